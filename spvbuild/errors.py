@@ -1,0 +1,51 @@
+"""Every error that spvbuild raises on purpose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """Says what was wrong, where, and what to do."""
+
+    __module__ = "spvbuild"
+
+
+class BuildError(Error):
+    """A project, setting, source or plugin that cannot be built."""
+
+
+class InvalidModule(BuildError):
+    """Bytes or text that are not well-formed SPIR-V."""
+
+
+class LoadError(Error):
+    """A built kernel that is missing, damaged or stale."""
+
+
+class DeviceError(Error):
+    """No device, or one that cannot do what was asked."""
+
+
+class ArgumentTypeError(Error, TypeError):
+    """An argument of the wrong kind, or a missing or unknown one."""
+
+
+class ArgumentValueError(Error, ValueError):
+    """An argument of the right kind that does not fit."""
+
+
+class ArgumentIndexError(Error, IndexError):
+    """An index that a device array does not have."""
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else the first few."""
+    import difflib  # Slow to import, and only failures need it.
+
+    names = sorted(known)
+    if close := difflib.get_close_matches(wrong, names, n=1):
+        return f"; did you mean {close[0]!r}?"
+    if not names:
+        return ""
+    return f"; choose from {', '.join(names[:12])}{', ...' if names[12:] else ''}"

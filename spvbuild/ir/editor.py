@@ -1,0 +1,276 @@
+"""The one way to change a module. It keeps every instruction's users right."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from spvbuild.ir.flow import structured_order
+from spvbuild.ir.grammar import opcodes_in
+from spvbuild.ir.model import (
+    NO_TYPE,
+    OUTSIDE,
+    Annotation,
+    Block,
+    Function,
+    Instruction,
+    Line,
+    Module,
+    incoming,
+    link,
+    unlink,
+)
+from spvbuild.ir.names import Op, StorageClass
+from spvbuild.ir.types import CONSTANTS, lanes_of, scalar_of, width_of
+
+_SHARED = (opcodes_in("Type-Declaration") | CONSTANTS | {Op.Undef}) - {
+    Op.TypeStruct,
+    Op.TypeForwardPointer,
+}
+"""Globals that are the same thing whenever their operands are."""
+
+
+class Editor:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.changes = 0
+        """Grows with every edit, so a pass can tell whether a step did anything."""
+        self._reshaped: dict[Function, None] = {}
+        self._shared: dict[tuple[Any, ...], Instruction] = {}
+        for found in module.globals:
+            if found.op in _SHARED and not found.decorations:
+                self._shared.setdefault((found.op, found.type, *found.operands), found)
+
+    # Types, constants and other globals
+
+    def declare(self, op: int, type: Instruction | None, *operands: Any) -> Instruction:
+        """The global with these operands: a type or constant is reused, anything else is new."""
+        key = (op, type or NO_TYPE, *operands)
+        found = self._shared.get(key)
+        if found is None or found.erased or found.decorations:
+            found = self._create(op, type, operands)
+            self.module.globals[found] = None
+            if op in _SHARED:
+                self._shared[key] = found
+        return found
+
+    def bool_type(self) -> Instruction:
+        return self.declare(Op.TypeBool, None)
+
+    def int_type(self, width: int = 32, signed: bool = False) -> Instruction:
+        return self.declare(Op.TypeInt, None, width, int(signed))
+
+    def vector_type(self, scalar: Instruction, lanes: int) -> Instruction:
+        """With one lane, the scalar itself."""
+        return scalar if lanes == 1 else self.declare(Op.TypeVector, None, scalar, lanes)
+
+    def pointer_type(self, storage: int, pointee: Instruction) -> Instruction:
+        return self.declare(Op.TypePointer, None, storage, pointee)
+
+    def constant(self, type: Instruction, bits: int | Sequence[int]) -> Instruction:
+        """A scalar or vector with these bits, wrapped to fit. One number fills every lane."""
+        if not isinstance(bits, int) or type.op == Op.TypeVector:
+            lanes = [bits] * lanes_of(type) if isinstance(bits, int) else bits
+            parts = [self.constant(scalar_of(type), lane) for lane in lanes]
+            if type.op != Op.TypeVector:
+                return parts[0]
+            return self.declare(Op.ConstantComposite, type, *parts)
+        if type.op == Op.TypeBool:
+            return self.declare(Op.ConstantTrue if bits & 1 else Op.ConstantFalse, type)
+        return self.declare(Op.Constant, type, bits & ((1 << width_of(type)) - 1))
+
+    def undefined(self, type: Instruction) -> Instruction:
+        return self.declare(Op.Undef, type)
+
+    def instruction_set(self, name: str) -> Instruction:
+        for found in self.module.imports:
+            if found.operands == [name]:
+                return found
+        self.module.imports.append(self._create(Op.ExtInstImport, None, [name]))
+        return self.module.imports[-1]
+
+    def set_capability(self, capability: int, needed: bool = True) -> None:
+        if needed != (capability in self.module.capabilities):
+            others = [found for found in self.module.capabilities if found != capability]
+            self.module.capabilities = others + [capability] * needed
+            self.changes += 1
+
+    # Instructions
+
+    def insert(
+        self, before: Instruction, op: int, type: Instruction | None, *operands: Any
+    ) -> Instruction:
+        """A new instruction, on the source line of the one that it precedes."""
+        instruction = self._create(op, type, operands)
+        instruction.line = before.line
+        link(instruction, before)
+        return instruction
+
+    def append(
+        self, block: Block, op: int, type: Instruction | None, *operands: Any
+    ) -> Instruction:
+        """A new instruction at the very end of a block that has no terminator yet."""
+        return self.insert(block, op, type, *operands)
+
+    def copy(self, original: Instruction, before: Instruction) -> Instruction:
+        copy = self.insert(before, original.op, original.type, *original.operands)
+        copy.line, copy.name, copy.decorations = original.line, original.name, original.decorations
+        return copy
+
+    def local_variable(self, function: Function, type: Instruction) -> Instruction:
+        pointer = self.pointer_type(StorageClass.Function, type)
+        return self.insert(function.entry.next, Op.Variable, pointer, StorageClass.Function)
+
+    def rewrite(
+        self, instruction: Instruction, op: int, *operands: Any, type: Instruction | None = None
+    ) -> None:
+        """Give `instruction` another opcode and operands. Its users, line and name stay."""
+        instruction.op = op
+        instruction.type = type or instruction.type
+        self.set_operands(instruction, operands)
+
+    def set_operands(self, instruction: Instruction, operands: Iterable[Any]) -> None:
+        for operand in instruction.operands:
+            if isinstance(operand, Instruction):
+                operand.users.pop(instruction, None)
+        instruction.operands = list(operands)
+        for operand in instruction.operands:
+            if isinstance(operand, Instruction):
+                operand.users[instruction] = None
+        self.changes += 1
+
+    def substitute(self, user: Instruction, old: Instruction, new: Instruction) -> None:
+        """Make one instruction use `new` wherever it used `old`."""
+        user.operands = [new if operand is old else operand for operand in user.operands]
+        old.users.pop(user, None)
+        new.users[user] = None
+        self.changes += 1
+
+    def replace(self, old: Instruction, new: Instruction) -> None:
+        """Make every user of `old` use `new`, and erase `old`. A local value inherits its name."""
+        for user in list(old.users):
+            self.substitute(user, old, new)
+        if new.name is None and new.block is not OUTSIDE and not isinstance(new, Block):
+            new.name = old.name
+        self.erase(old)
+
+    def move(self, instruction: Instruction, before: Instruction) -> None:
+        unlink(instruction)
+        link(instruction, before)
+        self.changes += 1
+
+    def erase(self, instruction: Instruction) -> None:
+        """Remove an instruction, or a block or function with all that is in it."""
+        module = self.module
+        if isinstance(instruction, Function):
+            for block in list(instruction.blocks):
+                self.erase(block)
+            module.functions.remove(instruction)
+        elif isinstance(instruction, Block):
+            for inner in instruction.instructions():
+                self.erase(inner)
+            del instruction.function.blocks[instruction]
+        elif instruction.block is not OUTSIDE:
+            unlink(instruction)
+        elif instruction in module.globals:
+            del module.globals[instruction]
+        else:
+            sections = (module.debug, module.imports, module.entry_points, module.execution_modes)
+            next(section for section in sections if instruction in section).remove(instruction)
+        self.set_operands(instruction, ())
+        instruction.erased = True
+
+    def decorate(
+        self, target: Instruction, kind: int, *operands: Any, member: int | None = None
+    ) -> None:
+        """Set a decoration, in place of any other of its kind."""
+        self.undecorate(target, kind, member)
+        target.decorations += (Annotation(kind, operands, member),)
+        self.changes += 1
+
+    def undecorate(self, target: Instruction, kind: int, member: int | None = None) -> None:
+        kept = tuple(d for d in target.decorations if (d.kind, d.member) != (kind, member))
+        self.changes += len(kept) != len(target.decorations)
+        target.decorations = kept
+
+    def set_name(self, target: Instruction, name: str | None) -> None:
+        target.name = name
+
+    def set_line(self, target: Instruction, line: Line | None) -> None:
+        target.line = line
+
+    # Blocks
+
+    def add_block(self, function: Function) -> Block:
+        """An empty block. `settle` will find it its place."""
+        block = Block()
+        block.function = function
+        function.blocks[block] = self._reshaped[function] = None
+        self.changes += 1
+        return block
+
+    def split_block(self, first: Instruction) -> tuple[Block, Block]:
+        """Move `first` and all after it to a new block: (the part before, the new block).
+
+        The part before is left with no terminator.
+        """
+        if first.block.is_loop_header:
+            first = self._empty_loop_header(first)
+        head = first.block
+        tail = self.add_block(head.function)
+        while first is not head:
+            following = first.next
+            self.move(first, before=tail)
+            first = following
+        self.rename_predecessor(head, tail)
+        return head, tail
+
+    def rename_predecessor(self, old: Block, new: Block) -> None:
+        """Tell the phis that `new` now ends with the branch that `old` had."""
+        for user in list(old.users):
+            if user.op == Op.Phi:
+                self.substitute(user, old, new)
+
+    def set_incoming(
+        self, phi: Instruction, predecessor: Block, value: Instruction | None
+    ) -> None:
+        """Set what a phi takes from a predecessor; None when it is no longer one."""
+        pairs = [pair for pair in incoming(phi) if pair[1] is not predecessor]
+        if value is not None:
+            pairs.append((value, predecessor))
+        self.set_operands(phi, [operand for pair in pairs for operand in pair])
+
+    def settle(self) -> None:
+        """Restore the rules of placement that edits may break. It runs after every pass."""
+        for function in self._reshaped:
+            if not function.erased:
+                function.blocks = dict.fromkeys([*structured_order(function), *function.blocks])
+                self._keep_sampled_images_local(function)
+        self._reshaped.clear()
+
+    def _empty_loop_header(self, first: Instruction) -> Instruction:
+        """Leave a loop's header only its phis and merge, which must stay where back edges go.
+
+        Returns what now stands in the place of `first`.
+        """
+        header, merge = first.block, first.block.end
+        body = self.add_block(header.function)
+        for instruction in header.instructions():
+            if instruction.op != Op.Phi and instruction is not merge:
+                self.move(instruction, before=body)
+        self.rename_predecessor(header, body)
+        if merge.operands[1] is header:
+            self.substitute(merge, header, body)
+        self.append(header, Op.Branch, None, body)
+        return body.terminator if first is merge else first
+
+    def _keep_sampled_images_local(self, function: Function) -> None:
+        for image in function.instructions():
+            if image.op == Op.SampledImage:
+                for user in [user for user in image.users if user.block is not image.block]:
+                    self.substitute(user, image, self.copy(image, before=user))
+
+    def _create(self, op: int, type: Instruction | None, operands: Iterable[Any]) -> Instruction:
+        instruction = Instruction(op, type)
+        self.set_operands(instruction, operands)
+        return instruction

@@ -1,0 +1,223 @@
+"""A SPIR-V module as a graph. Read it freely; change it through an `Editor`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from spvbuild.ir.grammar import FORMS
+from spvbuild.ir.names import Op
+
+BRANCHES = frozenset({Op.Branch, Op.BranchConditional, Op.Switch})
+RETURNS = frozenset({Op.Return, Op.ReturnValue})
+ABORTS = frozenset(
+    {
+        Op.Kill,
+        Op.TerminateInvocation,
+        Op.IgnoreIntersectionKHR,
+        Op.TerminateRayKHR,
+        Op.EmitMeshTasksEXT,
+        Op.AbortKHR,
+    }
+)
+TERMINATORS = BRANCHES | RETURNS | ABORTS | {Op.Unreachable}
+MERGES = frozenset({Op.SelectionMerge, Op.LoopMerge})
+ACCESS_CHAINS = frozenset({Op.AccessChain, Op.InBoundsAccessChain})
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+
+class Annotation(NamedTuple):
+    """One decoration, of an instruction or of one member of a struct type."""
+
+    kind: int
+    operands: tuple[Any, ...] = ()
+    member: int | None = None
+
+
+class Instruction:
+    """An instruction, which is also its own result.
+
+    An operand is an instruction, an int or a str. A constant's literal is its bits, unsigned.
+    """
+
+    __slots__ = (
+        "block",
+        "decorations",
+        "erased",
+        "line",
+        "member_names",
+        "name",
+        "next",
+        "op",
+        "operands",
+        "previous",
+        "type",
+        "users",
+    )
+    next: Instruction
+    previous: Instruction
+
+    def __init__(self, op: int, type: Instruction | None = None, operands: Any = ()) -> None:
+        self.op = op
+        self.type: Instruction = type or NO_TYPE
+        self.operands: list[Any] = list(operands)
+        self.users: dict[Instruction, None] = {}  # An ordered set keeps builds reproducible.
+        self.block: Block = OUTSIDE
+        self.erased = False
+        self.line: Line | None = None
+        self.name: str | None = None
+        self.member_names: tuple[tuple[int, str], ...] = ()
+        self.decorations: tuple[Annotation, ...] = ()
+
+    def decoration(self, kind: int, member: int | None = None) -> tuple[Any, ...] | None:
+        """The operands of that decoration, or None without it."""
+        for found in self.decorations:
+            if found.kind == kind and found.member == member:
+                return found.operands
+        return None
+
+    def is_decorated(self, kind: int, member: int | None = None) -> bool:
+        return self.decoration(kind, member) is not None
+
+    def references(self) -> list[Instruction]:
+        """The operands that are instructions."""
+        return [operand for operand in self.operands if isinstance(operand, Instruction)]
+
+    def __repr__(self) -> str:
+        name = f" %{self.name}" if self.name else ""
+        return f"<Op{FORMS[self.op].name}{name}{f' at {self.line}' if self.line else ''}>"
+
+
+class Block(Instruction):
+    """A label. It is the head of the ring of its instructions, so edits take constant time."""
+
+    __slots__ = ("function",)
+    function: Function
+
+    def __init__(self) -> None:
+        super().__init__(Op.Label)
+        self.block = self.next = self.previous = self
+
+    def instructions(self) -> list[Instruction]:
+        """A snapshot, so it is safe to edit while looping over it."""
+        found = []
+        instruction = self.next
+        while instruction is not self:
+            found.append(instruction)
+            instruction = instruction.next
+        return found
+
+    def phis(self) -> list[Instruction]:
+        found = []
+        instruction = self.next
+        while instruction.op == Op.Phi:
+            found.append(instruction)
+            instruction = instruction.next
+        return found
+
+    @property
+    def terminator(self) -> Instruction:
+        return self.previous
+
+    @property
+    def merge(self) -> Instruction | None:
+        """The `SelectionMerge` or `LoopMerge` that makes this block a header."""
+        candidate = self.previous.previous
+        return candidate if candidate.op in MERGES else None
+
+    @property
+    def end(self) -> Instruction:
+        """The instruction before which code goes to run last in this block."""
+        return self.merge or self.previous
+
+    @property
+    def is_loop_header(self) -> bool:
+        return self.previous.previous.op == Op.LoopMerge
+
+    def successors(self) -> list[Block]:
+        last = self.previous
+        if last.op == Op.Branch:
+            return last.operands[:]
+        return list(dict.fromkeys(o for o in last.operands if isinstance(o, Block)))
+
+    def predecessors(self) -> list[Block]:
+        return [user.block for user in self.users if user.op in BRANCHES]
+
+
+class Function(Instruction):
+    """A function: `type` is what it returns, and its first block is its entry."""
+
+    __slots__ = ("blocks", "parameters")
+
+    def __init__(self) -> None:
+        super().__init__(Op.Function)
+        self.parameters: list[Instruction] = []
+        self.blocks: dict[Block, None] = {}
+
+    @property
+    def entry(self) -> Block:
+        return next(iter(self.blocks))
+
+    def instructions(self) -> list[Instruction]:
+        """A snapshot of the body, without its labels."""
+        return [instruction for block in self.blocks for instruction in block.instructions()]
+
+    def variables(self) -> list[Instruction]:
+        return [i for i in self.entry.instructions() if i.op == Op.Variable]
+
+
+@dataclass(eq=False, repr=False)
+class Module:
+    version: tuple[int, int] = (1, 3)
+    capabilities: list[int] = field(default_factory=list)
+    extensions: list[str] = field(default_factory=list)
+    imports: list[Instruction] = field(default_factory=list)
+    memory_model: list[Instruction] = field(default_factory=list)
+    entry_points: list[Instruction] = field(default_factory=list)
+    execution_modes: list[Instruction] = field(default_factory=list)
+    debug: list[Instruction] = field(default_factory=list)
+    """Strings, and notes on the source and the tools."""
+    globals: dict[Instruction, None] = field(default_factory=dict)
+    """Types, constants and variables, each after what it refers to."""
+    functions: list[Function] = field(default_factory=list)
+
+    def variables(self) -> list[Instruction]:
+        return [i for i in self.globals if i.op == Op.Variable]
+
+    def bodies(self) -> list[Function]:
+        """The functions that are defined here, not just declared."""
+        return [function for function in self.functions if function.blocks]
+
+
+OUTSIDE: Block = Block.__new__(Block)
+"""The `block` of what is in none: globals, functions and parameters."""
+NO_TYPE: Instruction = Instruction.__new__(Instruction)
+"""The `type` of what has none."""
+NO_TYPE.__init__(Op.Nop)  # type: ignore[misc]
+OUTSIDE.__init__()  # type: ignore[misc]
+
+
+def link(instruction: Instruction, before: Instruction) -> None:
+    """Put `instruction` into a block's ring. Before the label means at the block's end."""
+    previous = instruction.previous = before.previous
+    previous.next = before.previous = instruction
+    instruction.next = before
+    instruction.block = before.block
+
+
+def unlink(instruction: Instruction) -> None:
+    instruction.previous.next = instruction.next
+    instruction.next.previous = instruction.previous
+
+
+def incoming(phi: Instruction) -> list[tuple[Instruction, Block]]:
+    """A phi's operands as (value, predecessor)."""
+    return list(zip(phi.operands[::2], phi.operands[1::2], strict=True))

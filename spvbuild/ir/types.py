@@ -1,0 +1,69 @@
+"""Questions about types and constants."""
+
+from __future__ import annotations
+
+from spvbuild.ir.model import Instruction
+from spvbuild.ir.names import Op
+
+NUMBERS = frozenset({Op.TypeInt, Op.TypeFloat})
+SCALARS = NUMBERS | {Op.TypeBool}
+SEQUENCES = frozenset({Op.TypeVector, Op.TypeMatrix, Op.TypeArray, Op.TypeRuntimeArray})
+CONSTANTS = frozenset(
+    {Op.Constant, Op.ConstantTrue, Op.ConstantFalse, Op.ConstantNull, Op.ConstantComposite}
+)
+"""Specialization constants are not among these: their values are unknown."""
+
+
+def scalar_of(type: Instruction) -> Instruction:
+    """A vector's lane type; any other type itself."""
+    return type.operands[0] if type.op == Op.TypeVector else type  # type: ignore[no-any-return]
+
+
+def lanes_of(type: Instruction) -> int:
+    return int(type.operands[1]) if type.op == Op.TypeVector else 1
+
+
+def width_of(type: Instruction) -> int:
+    """The bits in a scalar or in one lane of a vector. A bool has one."""
+    scalar = scalar_of(type)
+    return 1 if scalar.op == Op.TypeBool else int(scalar.operands[0])
+
+
+def pointee_of(pointer: Instruction) -> Instruction:
+    """The type that the value `pointer` points to."""
+    return pointer.type.operands[1]  # type: ignore[no-any-return]
+
+
+def storage_of(pointer: Instruction) -> int:
+    """The storage class that the value `pointer` points into."""
+    return int(pointer.type.operands[0])
+
+
+def part_of(type: Instruction, index: int) -> Instruction:
+    """The type of a composite's member or element."""
+    return type.operands[index if type.op == Op.TypeStruct else 0]  # type: ignore[no-any-return]
+
+
+def length_of(type: Instruction) -> int | None:
+    """How many parts a composite has, where that is known at build."""
+    if type.op == Op.TypeStruct:
+        return len(type.operands)
+    if type.op in (Op.TypeVector, Op.TypeMatrix):
+        return int(type.operands[1])
+    return bits_of(type.operands[1]) if type.op == Op.TypeArray else None
+
+
+def bits_of(value: Instruction) -> int | None:
+    """A scalar constant's bits, unsigned; None for any other value."""
+    op = value.op
+    if op == Op.Constant:
+        return value.operands[0]  # type: ignore[no-any-return]
+    if op == Op.ConstantTrue:
+        return 1
+    if op == Op.ConstantFalse or (op == Op.ConstantNull and value.type.op in SCALARS):
+        return 0
+    return None
+
+
+def to_signed(bits: int, width: int) -> int:
+    return bits - (bits >> (width - 1) << width)

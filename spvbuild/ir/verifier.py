@@ -1,0 +1,174 @@
+"""Checks the structure that passes rely on. spirv-val checks much more; this needs no program."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from spvbuild.errors import InvalidModule
+from spvbuild.ir.flow import Flow, postorder
+from spvbuild.ir.grammar import FORMS
+from spvbuild.ir.model import (
+    BRANCHES,
+    MERGES,
+    NO_TYPE,
+    OUTSIDE,
+    TERMINATORS,
+    Block,
+    Function,
+    Instruction,
+    Module,
+    incoming,
+)
+from spvbuild.ir.names import Op
+from spvbuild.ir.type_rules import TYPES, is_well_typed
+
+_TAKE_BLOCKS = BRANCHES | MERGES | {Op.Phi}
+_REFER_FORWARD = (Op.TypeForwardPointer, Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
+
+
+def verify(module: Module, name: str = "module") -> None:
+    """Raise `InvalidModule`, starting with `name`, at the first rule that the module breaks."""
+    try:
+        _verify_globals(module)
+        for function in module.functions:
+            _verify_function(function, module)
+        _verify_entry_points(module)
+    except InvalidModule as error:
+        raise InvalidModule(f"{name}: {error}") from None
+
+
+def _fault(instruction: Instruction, problem: str) -> InvalidModule:
+    return InvalidModule(f"{repr(instruction)[1:-1]} {problem}")
+
+
+def _verify_types(instruction: Instruction) -> None:
+    type = instruction.type
+    if FORMS[instruction.op].has_type != (type.op in TYPES) or type.erased:
+        raise _fault(instruction, "has a result type that is not a type")
+    if not is_well_typed(instruction):
+        raise _fault(instruction, "has operands of the wrong type or number")
+
+
+def _verify_globals(module: Module) -> None:
+    if not module.memory_model:
+        raise InvalidModule("it has no OpMemoryModel")
+    defined = {NO_TYPE, *module.imports, *module.debug}
+    for instruction in module.globals:
+        if instruction.op == Op.TypeForwardPointer and instruction.operands[0].op in TYPES:
+            defined.add(instruction.operands[0])
+        if instruction.op not in _REFER_FORWARD:
+            for used in (instruction.type, *instruction.references()):
+                if used not in defined:
+                    raise _fault(instruction, "uses what is not defined before it")
+        _verify_types(instruction)
+        defined.add(instruction)
+
+
+def _verify_entry_points(module: Module) -> None:
+    if not module.entry_points:
+        raise InvalidModule("it has no entry point")
+    for entry_point in module.entry_points:
+        _, function, name, *interface = entry_point.operands
+        if function not in module.functions or not function.blocks or function.parameters:
+            raise InvalidModule(f"the entry point {name!r} is not a function without parameters")
+        if any(variable not in module.globals for variable in interface):
+            raise InvalidModule(f"the entry point {name!r} lists what is not a global variable")
+        finished: set[Function] = set()
+        for caller in postorder(function, callees):
+            if not finished.issuperset(callees(caller)):
+                raise _fault(caller, "is recursive")
+            finished.add(caller)
+
+
+def callees(function: Function) -> list[Function]:
+    """The function of each call in `function`."""
+    return [i.operands[0] for i in function.instructions() if i.op == Op.FunctionCall]
+
+
+def _verify_function(function: Function, module: Module) -> None:
+    _verify_types(function)
+    if not function.blocks:
+        return
+    for block in function.blocks:
+        _verify_shape(block)
+    merges = Counter(block.merge.operands[0] for block in function.blocks if block.merge)
+    if merges and max(merges.values()) > 1:
+        raise _fault(function, "has a block that is the merge of two constructs")
+    if function.entry.users:
+        raise _fault(function, "has a branch to its first block")
+    flow = Flow(function)
+    outside = {*module.imports, *module.debug, *function.parameters}
+    for block in function.blocks:
+        defined: set[Instruction] = set()
+        for instruction in block.instructions():
+            for used in instruction.references():
+                if used in defined or used in module.globals or used in outside:
+                    continue
+                if not _is_available(used, instruction, flow):
+                    raise _fault(instruction, f"uses {used}, which is not defined on every path")
+            _verify_types(instruction)
+            if instruction.op == Op.Phi:
+                _verify_phi(instruction, flow)
+            defined.add(instruction)
+    _verify_back_edges(flow)
+
+
+def _verify_shape(block: Block) -> None:
+    if block.terminator.op not in TERMINATORS:
+        raise _fault(block, "does not end with a branch or a return")
+    previous = Op.Phi
+    for instruction in block.instructions():
+        op = instruction.op
+        if (
+            previous in TERMINATORS
+            or (previous in MERGES and op not in BRANCHES)
+            or (op == Op.Phi and previous != Op.Phi)
+            or (op == Op.Variable and block is not block.function.entry)
+            or op in TYPES
+        ):
+            raise _fault(instruction, "is out of place in its block")
+        if op in _TAKE_BLOCKS and not _has_own_blocks(instruction):
+            raise _fault(instruction, "needs blocks of its own function")
+        previous = op
+
+
+def _has_own_blocks(instruction: Instruction) -> bool:
+    op, operands = instruction.op, instruction.references()
+    if op == Op.Phi:
+        targets = operands[1::2]
+    else:
+        targets = operands[1:] if op in (Op.BranchConditional, Op.Switch) else operands
+    blocks = instruction.block.function.blocks
+    return all(target in blocks for target in targets) and len(targets) == sum(
+        isinstance(operand, Block) for operand in operands
+    )
+
+
+def _is_available(used: Instruction, user: Instruction, flow: Flow) -> bool:
+    if used.erased:
+        return False
+    if isinstance(used, Block | Function):
+        return isinstance(used, Function) or user.op in _TAKE_BLOCKS
+    if used.block is OUTSIDE or used.block.function is not user.block.function:
+        return False
+    if user.op == Op.Phi or user.block not in flow:
+        return True
+    return used.block is not user.block and flow.dominates(used.block, user.block)
+
+
+def _verify_phi(phi: Instruction, flow: Flow) -> None:
+    if Counter(phi.operands[1::2]) != Counter(phi.block.predecessors()):
+        raise _fault(phi, "does not have one value for each predecessor")
+    for value, predecessor in incoming(phi):
+        is_checked = predecessor in flow and value.block is not OUTSIDE
+        if is_checked and not flow.dominates(value.block, predecessor):
+            raise _fault(phi, f"takes {value} from a block where it is not defined")
+
+
+def _verify_back_edges(flow: Flow) -> None:
+    passed = set()
+    for block in flow.order:
+        passed.add(block)
+        for target in block.successors():
+            if target in passed and not (target.is_loop_header and flow.dominates(target, block)):
+                raise _fault(block.terminator, "branches back to what is not its loop's header")

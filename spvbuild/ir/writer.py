@@ -1,0 +1,76 @@
+"""A module to bytes."""
+
+from __future__ import annotations
+
+import struct
+
+from spvbuild.errors import InvalidModule
+from spvbuild.ir.grammar import FORMS
+from spvbuild.ir.model import NO_TYPE, Instruction, Module
+from spvbuild.ir.names import Op
+from spvbuild.ir.reader import MAGIC
+from spvbuild.ir.sections import flatten
+from spvbuild.ir.types import to_signed
+
+_UNREGISTERED_GENERATOR = 0
+
+
+def write(module: Module) -> bytes:
+    """The module's binary form. Ids count up in order, so equal modules give equal bytes."""
+    instructions = flatten(module)
+    results = (i for i in instructions if FORMS[i.op].has_result)
+    ids = {instruction: number for number, instruction in enumerate(results, 1)}
+    major, minor = module.version
+    words = [MAGIC, major << 16 | minor << 8, _UNREGISTERED_GENERATOR, len(ids) + 1, 0]
+    for instruction in instructions:
+        start = len(words)
+        words.append(0)
+        try:
+            _encode(instruction, ids, words)
+        except KeyError as missing:
+            raise InvalidModule(f"{instruction} uses {missing}, which is gone") from None
+        words[start] = first_word(instruction.op, len(words) - start)
+    return struct.pack(f"<{len(words)}I", *words)
+
+
+def _encode(instruction: Instruction, ids: dict[Instruction, int], words: list[int]) -> None:
+    if instruction.type is not NO_TYPE:
+        words.append(ids[instruction.type])
+    if instruction in ids:
+        words.append(ids[instruction])
+    for operand in instruction.operands:
+        if isinstance(operand, Instruction):
+            words.append(ids[operand])
+        elif isinstance(operand, str):
+            words += string_words(operand)
+        elif (type := literal_type(instruction)) is not None:
+            words += number_words(operand, type)
+        else:
+            words.append(operand)
+
+
+def literal_type(instruction: Instruction) -> Instruction | None:
+    """The type of the instruction's literals, where they are not plain words."""
+    if instruction.op in (Op.Constant, Op.SpecConstant):
+        return instruction.type
+    return instruction.operands[0].type if instruction.op == Op.Switch else None
+
+
+def first_word(op: int, size: int) -> int:
+    if size > 0xFFFF:
+        raise InvalidModule(f"Op{FORMS[op].name} has {size} words, past the limit of 65535")
+    return size << 16 | op
+
+
+def string_words(text: str) -> tuple[int, ...]:
+    data = text.encode("utf-8", "surrogateescape")
+    count = len(data) // 4 + 1
+    return struct.unpack(f"<{count}I", data.ljust(4 * count, b"\0"))
+
+
+def number_words(bits: int, type: Instruction) -> list[int]:
+    width = type.operands[0]
+    if width > 32:
+        return [bits & 0xFFFFFFFF, bits >> 32]
+    is_signed = type.op == Op.TypeInt and type.operands[1]
+    return [to_signed(bits, width) & 0xFFFFFFFF if is_signed else bits]
