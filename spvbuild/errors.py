@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
+from typing import ParamSpec, TypeVar
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
 
 class Error(Exception):
@@ -49,3 +54,16 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     if not names:
         return ""
     return f"; choose from {', '.join(names[:12])}{', ...' if names[12:] else ''}"
+
+
+def exit_on_error(command: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """For hooks and commands: bad input ends the process with one message and no traceback."""
+
+    @functools.wraps(command)
+    def run(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        try:
+            return command(*args, **kwargs)
+        except (Error, OSError) as error:
+            raise SystemExit(f"spvbuild: error: {error}") from None
+
+    return run

@@ -45,14 +45,18 @@ class Editor:
 
     def declare(self, op: int, type: Instruction | None, *operands: Any) -> Instruction:
         """The global with these operands: a type or constant is reused, anything else is new."""
-        key = (op, type or NO_TYPE, *operands)
-        found = self._shared.get(key)
-        if found is None or found.erased or found.decorations:
+        found = self.find(op, type, *operands)
+        if found is None:
             found = self._create(op, type, operands)
             self.module.globals[found] = None
             if op in _SHARED:
-                self._shared[key] = found
+                self._shared[(op, found.type, *operands)] = found
         return found
+
+    def find(self, op: int, type: Instruction | None, *operands: Any) -> Instruction | None:
+        """The first plain type or constant with these operands, if there is one."""
+        found = self._shared.get((op, type or NO_TYPE, *operands))
+        return None if found is None or found.erased or found.decorations else found
 
     def bool_type(self) -> Instruction:
         return self.declare(Op.TypeBool, None)
@@ -93,6 +97,12 @@ class Editor:
         if needed != (capability in self.module.capabilities):
             others = [found for found in self.module.capabilities if found != capability]
             self.module.capabilities = others + [capability] * needed
+            self.changes += 1
+
+    def set_extension(self, extension: str, needed: bool = True) -> None:
+        if needed != (extension in self.module.extensions):
+            others = [found for found in self.module.extensions if found != extension]
+            self.module.extensions = others + [extension] * needed
             self.changes += 1
 
     # Instructions
@@ -231,9 +241,7 @@ class Editor:
             if user.op == Op.Phi:
                 self.substitute(user, old, new)
 
-    def set_incoming(
-        self, phi: Instruction, predecessor: Block, value: Instruction | None
-    ) -> None:
+    def set_incoming(self, phi: Instruction, predecessor: Block, value: Instruction | None) -> None:
         """Set what a phi takes from a predecessor; None when it is no longer one."""
         pairs = [pair for pair in incoming(phi) if pair[1] is not predecessor]
         if value is not None:

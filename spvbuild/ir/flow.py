@@ -36,7 +36,10 @@ def structured_order(function: Function) -> list[Block]:
 
     def last_first(block: Block) -> list[Block]:
         merge = block.merge
-        return [*(merge.references() if merge else ()), *reversed(block.successors())]  # type: ignore[list-item]
+        return [
+            *(merge.operands[: 1 + block.is_loop_header] if merge else ()),
+            *reversed(block.successors()),
+        ]
 
     return postorder(function.entry, last_first)[::-1]
 

@@ -32,7 +32,7 @@ def parse_number(text: str, type: Instruction) -> int:
     """The bits of `text` as a `type`."""
     if type.op not in NUMBERS or not 0 < type.operands[0] <= 64:
         raise InvalidModule(f"the type of {text} is not a number declared before it")
-    width = type.operands[0]
+    width: int = type.operands[0]
     if type.op == Op.TypeInt:
         return parse_integer(text, width)
     digits = text.lstrip("+-")
@@ -54,7 +54,7 @@ def parse_number(text: str, type: Instruction) -> int:
 
 
 def format_number(bits: int, type: Instruction) -> str:
-    width = type.operands[0]
+    width: int = type.operands[0]
     if type.op == Op.TypeInt:
         return str(to_signed(bits, width) if type.operands[1] else bits)
     fraction_bits, bias = _float_format(type)

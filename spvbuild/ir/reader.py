@@ -49,11 +49,11 @@ class Decoder:
             raise InvalidModule("SPIR-V {}.{} is not one of 1.0 to 1.6".format(*version))
         gatherer = Gatherer(version)
         # Operands may refer forward, so every result must exist before any operand is read.
-        for self.position, instruction, words in self._split():
-            form = FORMS[instruction.op]
+        for position, instruction, words in self._split():
+            self.position, form = position, FORMS[instruction.op]
             try:
                 if form.has_type:
-                    instruction.type = self._results[self.words[self.position + 1]]
+                    instruction.type = self._results[self.words[position + 1]]
                 if len(words) in form.id_counts:
                     instruction.operands = [self._results[word] for word in words]
                 else:

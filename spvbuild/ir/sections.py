@@ -92,13 +92,12 @@ class Gatherer:
         for use in self._group_uses:
             group, *targets = use.operands
             if use.op == Op.GroupDecorate:
-                for target in targets:
-                    target.decorations += group.decorations
+                places = [(target, None) for target in targets]
             else:
-                for target, member in zip(targets[::2], targets[1::2], strict=True):
-                    target.decorations += tuple(
-                        found._replace(member=member) for found in group.decorations
-                    )
+                places = list(zip(targets[::2], targets[1::2], strict=True))
+            for target, member in places:
+                added = (found._replace(member=member) for found in group.decorations)
+                target.decorations = tuple(dict.fromkeys([*target.decorations, *added]))
         return self._module
 
     def _add_between_blocks(self, instruction: Instruction) -> None:

@@ -79,7 +79,7 @@ def _number(_: Instruction, width: int, *rest: int) -> bool:
 
 @_rule(Op.TypeVector)
 def _vector(_: Instruction, lane: Instruction, count: int) -> bool:
-    return lane.op in SCALARS and 2 <= count <= 16
+    return lane.op in SCALARS and count >= 2
 
 
 @_rule(Op.TypeMatrix)
@@ -214,7 +214,7 @@ def _copy(result: Instruction, value: Instruction) -> bool:
 def _select(result: Instruction, condition: Instruction, a: Instruction, b: Instruction) -> bool:
     return (
         a.type is b.type is result.type
-        and scalar_of(condition.type).op == Op.TypeBool
+        and scalar_of(condition.type).op in (Op.TypeBool, Op.TypeVectorIdEXT)
         and lanes_of(condition.type) in (1, lanes_of(result.type))
     )
 

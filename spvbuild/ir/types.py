@@ -16,7 +16,7 @@ CONSTANTS = frozenset(
 
 def scalar_of(type: Instruction) -> Instruction:
     """A vector's lane type; any other type itself."""
-    return type.operands[0] if type.op == Op.TypeVector else type  # type: ignore[no-any-return]
+    return type.operands[0] if type.op == Op.TypeVector else type
 
 
 def lanes_of(type: Instruction) -> int:

@@ -94,7 +94,7 @@ def _verify_function(function: Function, module: Module) -> None:
     merges = Counter(block.merge.operands[0] for block in function.blocks if block.merge)
     if merges and max(merges.values()) > 1:
         raise _fault(function, "has a block that is the merge of two constructs")
-    if function.entry.users:
+    if function.entry.predecessors():
         raise _fault(function, "has a branch to its first block")
     flow = Flow(function)
     outside = {*module.imports, *module.debug, *function.parameters}

@@ -1,0 +1,93 @@
+"""Clean copies of the sources for the compiler, under plain names, and the way back.
+
+Compilers refuse a byte-order mark, and let `a/k.comp` and `b/k.comp` overwrite one output.
+"""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from spvbuild.ir import Editor, Module
+from spvbuild.plugin import Source
+from spvbuild_plugins.glsl import sources
+
+_STAGED = re.compile(r"(?:\./)?(spvbuild\d+\.[a-z]+)(?::(\d+))?")
+_NOISE = re.compile(r"\d+ (compilation )?(error|warning)s?\b|compilation terminated|SPIR-V is not")
+_MAX_REPORT_LINES = 24
+
+
+class Staging:
+    def __init__(self, folder: Path, add_include_extension: bool) -> None:
+        self._folder = folder
+        self._add_include_extension = add_include_extension
+        self._originals: dict[str, tuple[str, Path | None]] = {}
+        self._headers: dict[tuple[Path, tuple[Path, ...]], str] = {}
+
+    def add(self, source: Source) -> str:
+        """Copy a shader and what it includes. Gives the shader's name in the folder."""
+        files = sources.closure(source)
+        for path in files:
+            if (path, source.include_dirs) not in self._headers:
+                name = self._new_name("glsl", source.name_of(path), path)
+                self._headers[path, source.include_dirs] = name
+        for path, code in list(files.items())[1:]:
+            name = self._headers[path, source.include_dirs]
+            if not (self._folder / name).exists():
+                self._write(name, code, path, source)
+
+        code = files[source.path]
+        if self._add_include_extension and (version := sources.VERSION.search(code)):
+            next_line = code.count("\n", 0, version.end()) + 2
+            enable = f"\n#extension GL_GOOGLE_include_directive : enable\n#line {next_line}"
+            code = code[: version.end()] + enable + code[version.end() :]
+        stage = sources.stage_of(source, "\n".join(files.values()))
+        name = self._new_name(stage, source.name, source.path)
+        self._write(name, code, source.path, source)
+        return name
+
+    def explain(self, report: str) -> str:
+        """The compiler's report in the user's own file names, with the lines that it blames."""
+        lines, quoted = [], set()
+        for line in report.splitlines():
+            if not line.strip() or _NOISE.search(line):
+                continue
+            lines.append("  " + _STAGED.sub(self._original_place, line.rstrip()))
+            place = _STAGED.search(line)
+            if place and place[2] and place[0] not in quoted:
+                quoted.add(place[0])
+                lines += [f"      {text.strip()}" for text in self._quote(place[1], int(place[2]))]
+        return "\n".join(lines[:_MAX_REPORT_LINES])
+
+    def restore_names(self, module: Module) -> None:
+        edit = Editor(module)
+        for function in module.functions:
+            for instruction in function.instructions():
+                if line := instruction.line:
+                    file, _ = self._originals.get(line.file.removeprefix("./"), (line.file, None))
+                    edit.set_line(instruction, line._replace(file=file))
+
+    def _new_name(self, suffix: str, shown: str, path: Path | None) -> str:
+        name = f"spvbuild{len(self._originals)}.{suffix}"
+        self._originals[name] = (shown, path)
+        return name
+
+    def _write(self, name: str, code: str, path: Path, source: Source) -> None:
+        def staged(include: re.Match[str]) -> str:
+            if found := sources.resolve(include, path, source):
+                return f'{include[1]}"{self._headers[found, source.include_dirs]}"'
+            # Only the compiler knows whether a missing file is really needed.
+            return f'{include[1]}"{self._new_name("glsl", include[2] or include[3], None)}"'
+
+        text = sources.INCLUDE.sub(staged, code) + "\n"
+        (self._folder / name).write_text(text, "utf-8", "surrogateescape")
+
+    def _original_place(self, place: re.Match[str]) -> str:
+        shown, _ = self._originals.get(place[1], (place[1], None))
+        return f"{shown}:{place[2]}" if place[2] else shown
+
+    def _quote(self, name: str, number: int) -> list[str]:
+        _, path = self._originals.get(name, ("", None))
+        return (
+            path.read_text("utf-8-sig", "replace").split("\n")[number - 1 : number] if path else []
+        )

@@ -1,0 +1,32 @@
+"""The `normalize` pass: one function for each entry point, in SSA form, with nothing dead."""
+
+from __future__ import annotations
+
+from spvbuild import transform
+from spvbuild.plugin import Pass, Unit, hookimpl
+from spvbuild_plugins.normalize.debug import keep_only_lines
+from spvbuild_plugins.normalize.globals import localize_private_variables, merge_equal_constants
+from spvbuild_plugins.normalize.inline import inline_calls
+
+
+@hookimpl
+def spvbuild_passes() -> list[Pass]:
+    return [Pass("normalize", normalize, stage="normalize", required=True)]
+
+
+def normalize(unit: Unit) -> None:
+    module, edit = unit.module, unit.edit
+    keep_only_lines(edit)
+    merge_equal_constants(edit)
+    for function in module.bodies():
+        transform.remove_unreachable_blocks(function, edit)
+    inline_calls(unit)
+    localize_private_variables(edit)
+    for function in module.bodies():
+        transform.remove_unreachable_blocks(function, edit)
+        transform.promote_variables(function, edit)
+        transform.tidy(function, edit)
+        # An index that was itself in a variable is a constant only now.
+        while transform.promote_variables(function, edit):
+            transform.tidy(function, edit)
+    transform.remove_dead_globals(edit)

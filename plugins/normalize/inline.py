@@ -1,0 +1,107 @@
+"""Inlines every call, from the entry points down."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spvbuild.analysis.memory import functions_of
+from spvbuild.analysis.structure import Structure
+from spvbuild.ir import Block, Editor, Function, Instruction, Op
+from spvbuild.ir.model import ABORTS, RETURNS
+from spvbuild.plugin import BuildError, Unit
+from spvbuild.transform import remove_dead_globals
+from spvbuild_plugins.normalize.returns import unify_returns
+
+MAX_INSTRUCTIONS = 2_000_000
+
+
+def inline_calls(unit: Unit) -> None:
+    edit = unit.edit
+    functions = dict.fromkeys(f for e in unit.module.entry_points for f in functions_of(e))
+    aborting = _survey(list(functions), unit.name)
+    for function in functions:
+        if function.blocks and any(user.op == Op.FunctionCall for user in function.users):
+            unify_returns(function, edit)
+    inlined = 0
+    for caller in dict.fromkeys(e.operands[1] for e in unit.module.entry_points):
+        # Last first, so that splitting a block moves each instruction only once.
+        calls = [i for i in caller.instructions() if i.op == Op.FunctionCall]
+        while calls:
+            call = calls.pop()
+            callee = call.operands[0]
+            if not callee.blocks:
+                unit.remark(f"left a call of {callee.name}: it has no body", call)
+            elif callee in aborting and _is_in_continue_part(call.block):
+                unit.remark(f"left a call of {callee.name}: it ends the invocation", call)
+            else:
+                calls += _inline(call, edit)
+                inlined += 1
+    if inlined:
+        unit.remark(f"inlined {inlined} call{'s' * (inlined > 1)}")
+    if len(unit.module.functions) > 1:
+        remove_dead_globals(edit)
+
+
+def _survey(callees_first: list[Function], name: str) -> set[Function]:
+    """The functions that may end the invocation. Refuses a module that would grow too large."""
+    aborting: set[Function] = set()
+    sizes: dict[Function, int] = {}
+    for function in callees_first:
+        body = function.instructions()
+        callees = [i.operands[0] for i in body if i.op == Op.FunctionCall]
+        if any(i.op in ABORTS for i in body) or aborting.intersection(callees):
+            aborting.add(function)
+        sizes[function] = len(body) + sum(sizes[callee] for callee in callees)
+        if sizes[function] > MAX_INSTRUCTIONS:
+            raise BuildError(
+                f"{name}: with its calls inlined, {function.name or 'a function'} is past the limit"
+                f" of {MAX_INSTRUCTIONS} instructions; replace repeated calls with a loop"
+            )
+    return aborting
+
+
+def _is_in_continue_part(block: Block) -> bool:
+    is_own_continue_target = block.is_loop_header and block.end.operands[1] is block
+    return is_own_continue_target or bool(Structure(block.function).innermost(block, "continue"))
+
+
+def _inline(call: Instruction, edit: Editor) -> list[Instruction]:
+    """Replace a call of a function that has one return. Gives the calls that came with it."""
+    callee, *arguments = call.operands
+    caller = call.block.function
+    copies: dict[Any, Instruction] = dict(zip(callee.parameters, arguments, strict=True))
+    if len(callee.blocks) == 1:
+        places = {callee.entry: call}
+    else:
+        head, tail = edit.split_block(call)
+        places = {b: head if b is callee.entry else edit.add_block(caller) for b in callee.blocks}
+        copies.update(places)
+
+    made, result = [], None
+    for block, place in places.items():
+        for original in block.instructions():
+            if original.op == Op.Variable:
+                copies[original] = _copy_variable(original, place, edit)
+            elif original.op in RETURNS:
+                result = original.operands[0] if original.operands else None
+                if place is not call:
+                    edit.insert(place, Op.Branch, None, tail)
+            else:
+                copies[original] = edit.copy(original, before=place)
+                made.append(copies[original])
+    for copy in made:
+        edit.set_operands(copy, [copies.get(operand, operand) for operand in copy.operands])
+    if result is None:
+        edit.erase(call)
+    else:
+        edit.replace(call, copies.get(result, result))
+    return [copy for copy in made if copy.op == Op.FunctionCall]
+
+
+def _copy_variable(original: Instruction, place: Instruction, edit: Editor) -> Instruction:
+    variable = edit.copy(original, before=place.block.function.entry.next)
+    storage, *initial = original.operands
+    if initial:  # It must be set again at each call.
+        edit.set_operands(variable, [storage])
+        edit.insert(place, Op.Store, None, variable, *initial)
+    return variable

@@ -1,0 +1,27 @@
+"""The front ends for SPIR-V that is already compiled: `.spv` and `.spvasm`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from spvbuild.ir import Module, assemble, read
+from spvbuild.plugin import TARGETS, FrontEnd, Job, hookimpl
+
+
+@hookimpl
+def spvbuild_front_ends() -> list[FrontEnd]:
+    return [
+        FrontEnd("spv", [".spv"], read_binaries, takes_defines=False),
+        FrontEnd("spvasm", [".spvasm"], read_texts, takes_defines=False),
+    ]
+
+
+def read_binaries(jobs: Sequence[Job]) -> Iterator[Module]:
+    for job in jobs:
+        yield read(job.source.path.read_bytes(), job.source.name)
+
+
+def read_texts(jobs: Sequence[Job]) -> Iterator[Module]:
+    for job in jobs:
+        text = job.source.path.read_text("utf-8-sig", "surrogateescape")
+        yield assemble(text, job.source.name, TARGETS[job.target])

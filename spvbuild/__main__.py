@@ -1,0 +1,5 @@
+"""`python -m spvbuild`."""
+
+from spvbuild.cli import main
+
+main()

@@ -1,0 +1,76 @@
+"""Which instructions may be merged or dropped. One not known to be pure has side effects."""
+
+from __future__ import annotations
+
+from spvbuild.analysis.memory import is_storage_buffer, root_of
+from spvbuild.ir import BuiltIn, Decoration, Glsl, Instruction, Op, StorageClass
+from spvbuild.ir.grammar import opcodes_in
+from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.names import MemoryAccess
+from spvbuild.ir.types import bits_of, part_of, pointee_of, storage_of
+
+GLSL = "GLSL.std.450"
+
+_COMPUTES = opcodes_in("Arithmetic", "Bit", "Relational_and_Logical", "Conversion", "Composite")
+_PURE = (
+    {op for op in _COMPUTES if op <= Op.SUDotAccSat}  # Later ones involve other invocations.
+    | ACCESS_CHAINS
+    | {Op.ArrayLength, Op.Image}
+)
+_UNOBSERVABLE = (
+    _PURE
+    | {op for op in opcodes_in("Image", "Derivative") if op <= Op.ImageSparseRead}
+    | {Op.Phi, Op.Undef, Op.Variable, Op.ImageTexelPointer, Op.PtrAccessChain}
+) - {Op.ImageWrite}
+_FIXED_STORAGE = {StorageClass.Input, StorageClass.PushConstant, StorageClass.UniformConstant}
+
+
+def glsl_function(instruction: Instruction) -> int | None:
+    """Which GLSL.std.450 function the instruction calls, if any."""
+    if instruction.op == Op.ExtInst and instruction.operands[0].operands[0] == GLSL:
+        return int(instruction.operands[1])
+    return None
+
+
+def is_pure(instruction: Instruction) -> bool:
+    """Whether the same operands always give the same result, and nothing else happens."""
+    op = instruction.op
+    if op == Op.Load:
+        return _never_changes(root_of(instruction.operands[0])) and not is_volatile(instruction)
+    if op == Op.ExtInst:
+        return glsl_function(instruction) not in (None, Glsl.Modf, Glsl.Frexp)
+    return op in _PURE
+
+
+def is_removable(instruction: Instruction) -> bool:
+    """Whether it can go once nothing uses its result."""
+    if instruction.op == Op.Load:
+        return not is_volatile(instruction)
+    return instruction.op in _UNOBSERVABLE or is_pure(instruction)
+
+
+def is_volatile(access: Instruction) -> bool:
+    """Whether a load or store must happen exactly as written."""
+    memory = access.operands[1 if access.op == Op.Load else 2 :]
+    if memory and memory[0] & MemoryAccess.Volatile:
+        return True
+    pointer: Instruction = access.operands[0]
+    while pointer.op in ACCESS_CHAINS:
+        base, *indices = pointer.operands
+        type = pointee_of(base)
+        for index in indices:
+            member = bits_of(index) or 0
+            if type.decorations and type.is_decorated(Decoration.Volatile, member):
+                return True
+            type = part_of(type, member)
+        pointer = base
+    return pointer.is_decorated(Decoration.Volatile)
+
+
+def _never_changes(root: Instruction) -> bool:
+    if root.op != Op.Variable:
+        return False
+    if storage_of(root) == StorageClass.Uniform:
+        return not is_storage_buffer(root)
+    is_helper = root.decoration(Decoration.BuiltIn) == (BuiltIn.HelperInvocation,)
+    return storage_of(root) in _FIXED_STORAGE and not is_helper

@@ -1,0 +1,94 @@
+"""Where pointers come from, and what is done through them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from spvbuild.ir import OUTSIDE, Decoration, Function, Instruction, Module, Op, StorageClass
+from spvbuild.ir.flow import postorder
+from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.types import pointee_of, storage_of
+from spvbuild.ir.verifier import callees
+
+_DERIVES = ACCESS_CHAINS | {Op.PtrAccessChain, Op.CopyObject, Op.Select, Op.Phi}
+_ONLY_READS = {
+    Op.Load,
+    Op.AtomicLoad,
+    Op.ArrayLength,
+    Op.CooperativeMatrixLoadKHR,
+    Op.CooperativeMatrixLoadNV,
+    Op.EntryPoint,
+}
+_ARRAYS = (Op.TypeArray, Op.TypeRuntimeArray)
+
+
+def root_of(pointer: Instruction) -> Instruction:
+    """What `pointer` was indexed from: a variable, unless it came by a call or a choice."""
+    while pointer.op in ACCESS_CHAINS or pointer.op == Op.CopyObject:
+        pointer = pointer.operands[0]
+    return pointer
+
+
+def final_uses(variable: Instruction) -> Iterator[tuple[Instruction, Instruction]]:
+    """Each (user, pointer) that does more than make one pointer into `variable` from another."""
+    pending, seen = [variable], {variable}
+    while pending:
+        pointer = pending.pop()
+        for user in pointer.users:
+            if user.op == Op.FunctionCall:
+                callee, *arguments = user.operands
+                pairs = zip(callee.parameters, arguments, strict=True)
+                derived = [parameter for parameter, argument in pairs if argument is pointer]
+                derived += [user] if user.type.op == Op.TypePointer else []
+            elif user.op in _DERIVES:
+                derived = [user]
+            else:
+                yield user, pointer
+                continue
+            pending += [found for found in derived if found not in seen]
+            seen.update(derived)
+
+
+def is_written(variable: Instruction) -> bool:
+    """Whether anything may store to it, whatever its declaration says."""
+    return any(
+        user.op not in _ONLY_READS and (user.op != Op.CopyMemory or user.operands[0] is pointer)
+        for user, pointer in final_uses(variable)
+    )
+
+
+def binding_of(variable: Instruction) -> tuple[int, int] | None:
+    """A resource's (set, binding)."""
+    binding = variable.decoration(Decoration.Binding)
+    group = variable.decoration(Decoration.DescriptorSet) or (0,)
+    return None if binding is None else (group[0], binding[0])
+
+
+def resource_type(variable: Instruction) -> Instruction:
+    """The block or image type of a resource, or of each in an array of them."""
+    type = pointee_of(variable)
+    while type.op in _ARRAYS:
+        type = type.operands[0]
+    return type
+
+
+def is_storage_buffer(variable: Instruction) -> bool:
+    storage = storage_of(variable)
+    if storage == StorageClass.Uniform:
+        return resource_type(variable).is_decorated(Decoration.BufferBlock)
+    return storage == StorageClass.StorageBuffer
+
+
+def built_ins(module: Module, *kinds: int) -> list[Instruction]:
+    """The globals that are one of these built-ins."""
+    wanted = {(kind,) for kind in kinds}
+    return [i for i in module.globals if i.decoration(Decoration.BuiltIn) in wanted]
+
+
+def functions_of(entry_point: Instruction) -> list[Function]:
+    """The entry point's function and all that it calls, callees first."""
+    return postorder(entry_point.operands[1], callees)
+
+
+def is_used_in(variable: Instruction, functions: list[Function]) -> bool:
+    return any(u.block is not OUTSIDE and u.block.function in functions for u in variable.users)

@@ -1,0 +1,183 @@
+"""What each entry point of a module takes, in the terms of the manifest."""
+
+from __future__ import annotations
+
+from spvbuild.analysis import memory
+from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of
+from spvbuild.artifact.layout import Member
+from spvbuild.artifact.manifest import Constant, Entry, Resource
+from spvbuild.ir import (
+    BuiltIn,
+    Decoration,
+    ExecutionMode,
+    ExecutionModel,
+    Instruction,
+    Module,
+    Op,
+    StorageClass,
+)
+from spvbuild.ir.grammar import enum_name
+from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.types import (
+    SCALARS,
+    SEQUENCES,
+    bits_of,
+    length_of,
+    pointee_of,
+    storage_of,
+    width_of,
+)
+
+_OTHER_RESOURCES = {
+    Op.TypeImage: "an image",
+    Op.TypeSampler: "a sampler",
+    Op.TypeSampledImage: "a sampled image",
+    Op.TypeAccelerationStructureKHR: "an acceleration structure",
+}
+_RESOURCE_STORAGE = {StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.UniformConstant}
+
+
+def reflect(module: Module) -> tuple[Entry, ...]:
+    """The entry points as the source declares them. Read it before any pass changes a layout."""
+    return tuple(_entry(module, entry_point) for entry_point in module.entry_points)
+
+
+def with_usage(entry: Entry, module: Module, entry_point: Instruction) -> Entry:
+    """`entry`, with what the finished module really writes, measures and tells apart."""
+    variables = _variables_of(module, entry_point)
+    bound = _by_binding(variables)
+    resources = []
+    for resource in entry.resources:
+        views = bound.get((resource.set, resource.binding), [])
+        uses = {user.op for view in views for user, _ in memory.final_uses(view)}
+        written = any(map(memory.is_written, views))
+        resources.append(resource._replace(written=written, measured=Op.ArrayLength in uses))
+    ids = memory.built_ins(module, BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId)
+    lanes = {lane for variable in ids if variable in variables for lane in _lanes_read(variable)}
+    return entry._replace(
+        resources=tuple(resources),
+        axes=tuple(axis in lanes for axis in range(3)),
+        shared_bytes=_shared_bytes(module, variables),
+    )
+
+
+def workgroup_size(module: Module, entry_point: Instruction) -> list[Instruction | int]:
+    """The size along each axis: a number, or else a specialization constant."""
+    sizes = [1, 1, 1]
+    for mode in module.execution_modes:
+        function, kind, *operands = mode.operands
+        is_size = kind in (ExecutionMode.LocalSize, ExecutionMode.LocalSizeId)
+        if is_size and function is entry_point.operands[1]:
+            sizes = operands
+    for overriding in memory.built_ins(module, BuiltIn.WorkgroupSize):
+        if overriding.op in (Op.ConstantComposite, Op.SpecConstantComposite):
+            sizes = overriding.operands
+    return [bits_of(size) or size if isinstance(size, Instruction) else size for size in sizes]
+
+
+def parameter_name(variable: Instruction) -> str:
+    """A resource's instance name, else its only member's, else its block's; empty if stripped."""
+    type = memory.resource_type(variable)
+    only_member = dict(type.member_names).get(0) if len(type.operands) == 1 else None
+    return variable.name or only_member or type.name or ""
+
+
+def _entry(module: Module, entry_point: Instruction) -> Entry:
+    model, _, name, *_ = entry_point.operands
+    is_compute = model == ExecutionModel.GLCompute
+    stage = "compute" if is_compute else enum_name("ExecutionModel", model)
+    variables = _variables_of(module, entry_point)
+    constants = tuple(
+        Constant(found.name or "", id[0], dtype_of(found.type))
+        for found in module.globals
+        if (id := found.decoration(Decoration.SpecId)) and found.type.op in SCALARS
+    )
+    try:
+        sizes, size_ids = zip(*map(_axis, workgroup_size(module, entry_point)), strict=True)
+        resources = tuple(_resource(*pair) for pair in sorted(_by_binding(variables).items()))
+        push_constants = _push_constants(module, entry_point, variables)
+    except NoLayout as reason:
+        return Entry(name, stage, (1, 1, 1), (None,) * 3, (), (), constants, str(reason))
+    return Entry(name, stage, sizes, size_ids, resources, push_constants, constants, None)
+
+
+def _variables_of(module: Module, entry_point: Instruction) -> list[Instruction]:
+    """A lone entry point has all that is declared, so its parameters match what authors see."""
+    if len(module.entry_points) == 1:
+        return module.variables()
+    functions = memory.functions_of(entry_point)
+    return [v for v in module.variables() if memory.is_used_in(v, functions)]
+
+
+def _by_binding(variables: list[Instruction]) -> dict[tuple[int, int], list[Instruction]]:
+    bound: dict[tuple[int, int], list[Instruction]] = {}
+    for variable in variables:
+        if storage_of(variable) in _RESOURCE_STORAGE:
+            bound.setdefault(memory.binding_of(variable) or (-1, -1), []).append(variable)
+    return bound
+
+
+def _axis(size: Instruction | int) -> tuple[int, int | None]:
+    if isinstance(size, int):
+        return size, None
+    if size.op != Op.SpecConstant:
+        raise NoLayout("a workgroup size that is computed from specialization constants")
+    return size.operands[0], (size.decoration(Decoration.SpecId) or (None,))[0]
+
+
+def _resource(place: tuple[int, int], variables: list[Instruction]) -> Resource:
+    if place == (-1, -1):
+        raise NoLayout("a resource with no binding")
+    names = tuple(dict.fromkeys(filter(None, map(parameter_name, variables))))
+    kinds = set(map(_kind, variables))
+    kind = kinds.pop() if len(kinds) == 1 else "several kinds of resource on one binding"
+    is_buffer = kind in ("storage", "uniform")
+    views = dict.fromkeys(record_of(pointee_of(v)) for v in variables if is_buffer)
+    return Resource(names, *place, kind, tuple(views))
+
+
+def _kind(variable: Instruction) -> str:
+    type = memory.resource_type(variable)
+    if type is not pointee_of(variable):
+        return "an array of resources"
+    if storage_of(variable) == StorageClass.UniformConstant:
+        return _OTHER_RESOURCES.get(type.op, "an opaque resource")
+    return "storage" if memory.is_storage_buffer(variable) else "uniform"
+
+
+def _push_constants(
+    module: Module, entry_point: Instruction, variables: list[Instruction]
+) -> tuple[Member, ...]:
+    blocks = [v for v in variables if storage_of(v) == StorageClass.PushConstant]
+    if len(blocks) > 1:
+        blocks = [b for b in blocks if memory.is_used_in(b, memory.functions_of(entry_point))]
+    members = record_of(pointee_of(blocks[0])).members if blocks else ()
+    return tuple(sorted(members, key=lambda member: member.offset))
+
+
+def _lanes_read(variable: Instruction) -> set[int | None]:
+    lanes: set[int | None] = set()
+    for user in variable.users:
+        if user.op in ACCESS_CHAINS and len(user.operands) == 2:
+            lanes.add(bits_of(user.operands[1]))
+        elif user.op == Op.Load:
+            lanes |= {u.operands[1] if u.op == Op.CompositeExtract else None for u in user.users}
+        elif user.op != Op.EntryPoint:
+            lanes.add(None)
+    return {0, 1, 2} if None in lanes else lanes
+
+
+def _shared_bytes(module: Module, variables: list[Instruction]) -> int:
+    """The least that it can be: no padding, and one element for each unknown length."""
+    shared = [pointee_of(v) for v in variables if storage_of(v) == StorageClass.Workgroup]
+    sizes: dict[Instruction, int] = {}
+    for type in module.globals if shared else ():
+        if type.op in SCALARS:
+            sizes[type] = 4 if type.op == Op.TypeBool else width_of(type) // 8
+        elif type.op == Op.TypeStruct:
+            sizes[type] = sum(sizes.get(member, 0) for member in type.operands)
+        elif type.op in SEQUENCES:
+            sizes[type] = sizes.get(type.operands[0], 0) * (length_of(type) or 1)
+    each = [sizes.get(type, 0) for type in shared]
+    are_overlaid = any(type.is_decorated(Decoration.Block) for type in shared)
+    return max(each) if are_overlaid else sum(each)

@@ -1,0 +1,62 @@
+"""The nesting of a function's selections and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from spvbuild.ir import Block, Function, Op
+
+
+@dataclass(eq=False)
+class Construct:
+    kind: Literal["if", "switch", "loop", "continue"]
+    header: Block
+    merge: Block
+    """Where it ends. For the `continue` part of a loop, the loop's header."""
+    parent: Construct | None
+
+    def outwards(self) -> Iterator[Construct]:
+        construct: Construct | None = self
+        while construct is not None:
+            yield construct
+            construct = construct.parent
+
+
+class Structure:
+    """Which construct each block is directly in. A header is outside the construct it opens."""
+
+    def __init__(self, function: Function) -> None:
+        self.around: dict[Block, Construct | None] = {function.entry: None}
+        self.opened_by: dict[Block, Construct] = {}
+        pending = [function.entry]
+
+        def place(block: Block, construct: Construct | None) -> None:
+            if block not in self.around:
+                self.around[block] = construct
+                pending.append(block)
+
+        while pending:
+            block = pending.pop()
+            inside = self.around[block]
+            if merge := block.merge:
+                # Exits are placed first, so that branches to them do not draw them inside.
+                place(merge.operands[0], inside)
+                inside = Construct(_kind(block), block, merge.operands[0], inside)
+                self.opened_by[block] = inside
+                if merge.op == Op.LoopMerge:
+                    place(merge.operands[1], Construct("continue", block, block, inside))
+            for successor in block.successors():
+                place(successor, inside)
+
+    def innermost(self, block: Block, *kinds: str) -> Construct | None:
+        """The nearest construct of these kinds around `block`."""
+        around = self.around.get(block)
+        return next((c for c in around.outwards() if c.kind in kinds), None) if around else None
+
+
+def _kind(header: Block) -> Literal["if", "switch", "loop"]:
+    if header.is_loop_header:
+        return "loop"
+    return "switch" if header.terminator.op == Op.Switch else "if"

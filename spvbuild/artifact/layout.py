@@ -1,0 +1,41 @@
+"""Where a block's values lie in its bytes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Scalar(NamedTuple):
+    dtype: str
+    """As NumPy spells it, kind and bytes: `f4`, `u1`."""
+
+
+class Repeat(NamedTuple):
+    """A vector, a matrix or an array."""
+
+    element: Layout
+    length: int | None
+    """None where the launch decides it."""
+    stride: int
+
+
+class Member(NamedTuple):
+    name: str
+    offset: int
+    layout: Layout
+
+
+class Record(NamedTuple):
+    members: tuple[Member, ...]
+
+
+Layout = Scalar | Repeat | Record
+
+
+def extent(layout: Layout) -> int:
+    """The bytes up to the end of the last value, taking an open array as empty."""
+    if isinstance(layout, Scalar):
+        return int(layout.dtype[1:])
+    if isinstance(layout, Repeat):
+        return (layout.length - 1) * layout.stride + extent(layout.element) if layout.length else 0
+    return max((member.offset + extent(member.layout) for member in layout.members), default=0)

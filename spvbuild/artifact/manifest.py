@@ -1,0 +1,139 @@
+"""The manifest that lies beside each built shader, and its JSON form."""
+
+from __future__ import annotations
+
+import codecs
+import hashlib
+import json
+from typing import Any, NamedTuple
+
+from spvbuild.artifact.layout import Member, Record, Repeat, Scalar
+from spvbuild.errors import LoadError
+
+FORMAT = 1
+FOLDER = "__spv__"
+"""Holds a top-level package's built shaders, in the same tree as their sources."""
+
+
+class Resource(NamedTuple):
+    names: tuple[str, ...]
+    """One for each named variable on the binding; none in a stripped module."""
+    set: int
+    binding: int
+    kind: str
+    """`storage`, `uniform`, or in words whatever else it is."""
+    views: tuple[Record, ...]
+    """Each way in which the source lays the binding out."""
+    written: bool = True
+    measured: bool = True
+    """Whether the module asks the device for the buffer's length."""
+
+
+class Constant(NamedTuple):
+    """A specialization constant."""
+
+    name: str
+    id: int
+    dtype: str
+
+
+class Entry(NamedTuple):
+    name: str
+    stage: str
+    workgroup: tuple[int, ...]
+    workgroup_constants: tuple[int | None, ...]
+    """For each axis, the id of the specialization constant that sets its size."""
+    resources: tuple[Resource, ...]
+    push_constants: tuple[Member, ...]
+    constants: tuple[Constant, ...]
+    unsupported: str | None
+    """What, in words, no launch can supply."""
+    axes: tuple[bool, ...] = (True, True, True)
+    """Whether invocations can tell their workgroups apart along x, y and z."""
+    shared_bytes: int = 0
+
+
+class Binary(NamedTuple):
+    """One `.spv` file, and what a device needs to run it."""
+
+    digest: str
+    version: tuple[int, ...]
+    capabilities: tuple[str, ...]
+    extensions: tuple[str, ...]
+
+
+class Build(NamedTuple):
+    """A source built with one set of defines."""
+
+    variant: str | None
+    binary: Binary
+    entries: tuple[Entry, ...]
+
+
+class Input(NamedTuple):
+    path: str
+    """From the top-level package's folder."""
+    digest: str
+
+
+class Manifest(NamedTuple):
+    source: str
+    """The source's file name."""
+    inputs: tuple[Input, ...]
+    """The source and what it includes from the same top-level package."""
+    builds: tuple[Build, ...]
+
+
+_TYPES = (Scalar, Repeat, Member, Record, Resource, Constant, Entry, Binary, Build, Input, Manifest)
+_TYPE_WITH_FIELDS = {frozenset(type._fields): type for type in _TYPES}
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def source_digest(data: bytes) -> str:
+    """The same for a text file however an editor or a checkout saved it."""
+    is_text = b"\0" not in data
+    return digest(data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n") if is_text else data)
+
+
+def binary_name(stem: str, variant: str | None) -> str:
+    return f"{stem}.spv" if variant is None else f"{stem}@{variant}.spv"
+
+
+def encode(value: Any) -> bytes:
+    """JSON for any of this module's tuples, with the format number and a checksum."""
+    content = _plain(value)
+    return _compact({"format": FORMAT, "checksum": digest(_compact(content)), "content": content})
+
+
+def decode(data: bytes, name: str) -> Any:
+    try:
+        document = json.loads(data)
+        if document["format"] != FORMAT:
+            raise LoadError(
+                f"{name} has format {document['format']!r} and this spvbuild reads format {FORMAT};"
+                " upgrade spvbuild"
+            )
+        if document["checksum"] == digest(_compact(document["content"])):
+            return _typed(document["content"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        pass
+    raise LoadError(f"{name} is damaged; install its package again")
+
+
+def _compact(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, _TYPES):
+        return {field: _plain(item) for field, item in zip(value._fields, value, strict=True)}
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return _TYPE_WITH_FIELDS[frozenset(value)](**{k: _typed(v) for k, v in value.items()})
+    return tuple(map(_typed, value)) if isinstance(value, list) else value

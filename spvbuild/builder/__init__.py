@@ -1,0 +1,1 @@
+"""From a project's sources to the files that its wheel carries."""

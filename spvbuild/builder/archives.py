@@ -1,0 +1,81 @@
+"""Adds our files to the wheel and the sdist that setuptools made, and makes both reproducible."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import gzip
+import hashlib
+import io
+import os
+import stat
+import tarfile
+import time
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from spvbuild.artifact.manifest import FOLDER
+from spvbuild.builder.files import replacing
+
+_EARLIEST_ZIP_TIME = 315532800  # 1980
+
+
+def finish_wheel(draft: Path, wheel: Path, added: Mapping[PurePosixPath, bytes]) -> None:
+    """Whatever an earlier build left in a `__spv__` folder is dropped."""
+    with zipfile.ZipFile(draft) as old, replacing(wheel) as path, zipfile.ZipFile(path, "w") as new:
+        record_name = next(
+            n for n in old.namelist() if PurePosixPath(n).match("*.dist-info/RECORD")
+        )
+        record = io.StringIO()
+        rows = csv.writer(record, lineterminator="\n")
+
+        def put(name: str, data: bytes, mode: int = 0) -> None:
+            info = zipfile.ZipInfo(name, time.gmtime(_timestamp())[:6])
+            info.external_attr = (stat.S_IFREG | _plain_mode(mode)) << 16
+            info.create_system = 3  # Unix, wherever it is built.
+            new.writestr(info, data, zipfile.ZIP_DEFLATED)
+            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
+            rows.writerow([name, f"sha256={digest.decode()}", len(data)])
+
+        for name, data in sorted(added.items()):
+            put(str(name), data)
+        for info in old.infolist():
+            if info.filename != record_name and FOLDER not in info.filename.split("/"):
+                put(info.filename, old.read(info), info.external_attr >> 16)
+        rows.writerow([record_name, "", ""])
+        put(record_name, record.getvalue().encode())
+
+
+def finish_sdist(draft: Path, sdist: Path, added: Mapping[str, Path]) -> None:
+    """`added` has each file by its path from the project's root."""
+    with tarfile.open(draft) as old:
+        members = {member.name: member for member in old.getmembers()}
+        top = next(iter(members)).split("/")[0]
+        files = {f"{top}/{name}": path for name, path in added.items()}
+        with (
+            replacing(sdist) as path,
+            gzip.GzipFile(path, "wb", mtime=_timestamp()) as compressed,
+            tarfile.open(fileobj=compressed, mode="w", format=tarfile.PAX_FORMAT) as new,
+        ):
+            for name in sorted({*members, *files}):
+                info = tarfile.TarInfo(name)
+                info.mtime = _timestamp()
+                info.mode = _plain_mode(members[name].mode if name in members else 0)
+                if name in files:
+                    data = files[name].read_bytes()
+                elif content := old.extractfile(members[name]):
+                    data = content.read()
+                else:
+                    data, info.type = b"", tarfile.DIRTYPE
+                info.size = len(data)
+                new.addfile(info, io.BytesIO(data))
+
+
+def _timestamp() -> int:
+    return max(int(os.environ.get("SOURCE_DATE_EPOCH") or 0), _EARLIEST_ZIP_TIME)
+
+
+def _plain_mode(mode: int) -> int:
+    """The same under any umask."""
+    return 0o755 if mode & stat.S_IXUSR else 0o644

@@ -1,0 +1,135 @@
+"""Finds a project's kernels, and the place of each in the wheel."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from spvbuild.artifact.manifest import FOLDER
+from spvbuild.builder.project import Project, absolute
+from spvbuild.builder.registry import Registry, blaming, is_local
+from spvbuild.builder.settings import Settings, matches
+from spvbuild.errors import BuildError
+from spvbuild.plugin import FrontEnd, Scan, Source
+
+
+@dataclass(frozen=True)
+class Kernel:
+    source: Source
+    settings: Settings
+    registry: Registry
+    front_end: FrontEnd
+    scan: Scan
+    installed: PurePosixPath
+    """Where the source would be in the wheel, such as `demo/shaders/blur.comp`."""
+    stem: str
+    """What its files are called: the source's name, without its suffix unless two would clash."""
+
+    @property
+    def folder(self) -> PurePosixPath:
+        """Where its files go in the wheel."""
+        top, *rest = self.installed.parent.parts
+        return PurePosixPath(top, FOLDER, *rest)
+
+
+def discover(project: Project) -> list[Kernel]:
+    """Every kernel in the project's packages."""
+    files = [pair for name in sorted(project.packages) for pair in package_files(project, name)]
+    names = [Source(path, project.root).name for path, _ in files]
+    for glob in project.settings.overrides:
+        if not any(matches((glob,), name) for name in names):
+            raise BuildError(
+                f'pyproject.toml: tool.spvbuild.kernels."{glob}" matches no file in the packages;'
+                " paths start at the project's root"
+            )
+    kernels = kernels_among(project, files)
+    for path, user in needed_files(project, kernels).items():
+        if project.root not in path.parents:
+            raise BuildError(
+                f"{user} needs {path}, which is outside the project, so an sdist would lose it;"
+                " move it into the project or link to it from there"
+            )
+    return kernels
+
+
+def needed_files(project: Project, kernels: list[Kernel]) -> dict[Path, str]:
+    """All that a build reads besides its settings, each with the name of what needs it."""
+    plugins = filter(is_local, project.settings.all_plugins())
+    needed = {absolute(project.root / name): "pyproject.toml" for name in plugins}
+    for kernel in kernels:
+        needed |= dict.fromkeys([kernel.source.path, *kernel.scan.includes], kernel.source.name)
+    return needed
+
+
+def package_files(project: Project, package: str) -> Iterator[tuple[Path, PurePosixPath]]:
+    """Each file that is the package's own, with its place in the wheel."""
+    top = project.packages[package]
+    others = set(project.packages.values())
+    for name, folders, files in os.walk(top, followlinks=True):
+        here = Path(name)
+        folders[:] = sorted(f for f in folders if _is_data_folder(here / f, project, others))
+        place = PurePosixPath(*package.split("."), *here.relative_to(top).parts)
+        yield from ((here / file, place / file) for file in sorted(files) if file[0] != ".")
+
+
+def _is_data_folder(folder: Path, project: Project, packages: set[Path]) -> bool:
+    is_output = folder.parent == project.root and folder.name in ("build", "dist")
+    is_loop = folder.is_symlink() and folder.resolve() in [p.resolve() for p in folder.parents]
+    return not (
+        folder.name.startswith(".")
+        or folder.name in ("__pycache__", FOLDER)
+        or folder in packages
+        or is_output
+        or is_loop
+        or (folder / "__init__.py").exists()  # A package that the project leaves out.
+        or (folder / "pyvenv.cfg").exists()
+    )
+
+
+def kernels_among(project: Project, files: Iterable[tuple[Path, PurePosixPath]]) -> list[Kernel]:
+    found = [kernel for file in files if (kernel := _candidate(project, *file))]
+    included = {path for kernel in found for path in kernel.scan.includes}
+    found = [
+        kernel
+        for kernel in found
+        if kernel.scan.is_kernel
+        and not (kernel.scan.may_be_included and kernel.source.path in included)
+    ]
+
+    # `blur.spv` and `blur.comp.spv` are what a shader script left behind for `blur.comp`.
+    sources = [kernel.installed for kernel in found if not _is_binary(kernel)]
+    rebuilt = {*sources, *(source.with_suffix("") for source in sources)}
+    found = [k for k in found if not (_is_binary(k) and k.installed.with_suffix("") in rebuilt)]
+
+    # Compared without case, as they will be on Windows and macOS.
+    stems = Counter(str(kernel.installed.with_suffix("")).casefold() for kernel in found)
+    return [
+        kernel
+        if stems[str(kernel.installed.with_suffix("")).casefold()] == 1
+        else replace(kernel, stem=kernel.installed.name)
+        for kernel in found
+    ]
+
+
+def _is_binary(kernel: Kernel) -> bool:
+    return kernel.installed.suffix.lower() == ".spv"
+
+
+def _candidate(project: Project, path: Path, installed: PurePosixPath) -> Kernel | None:
+    suffix = path.suffix.lower()
+    if suffix not in project.registry(project.settings.all_plugins()).front_ends:
+        return None
+    name = Source(path, project.root).name
+    settings = project.settings.for_source(name)
+    registry = project.registry(settings.plugins)
+    if suffix not in registry.front_ends or matches(settings.exclude, name):
+        return None
+    front_end = registry.front_ends[suffix]
+    include_dirs = tuple(absolute(project.root / folder) for folder in settings.include_dirs)
+    source = Source(path, project.root, include_dirs)
+    with blaming(f"{name}: the front end {front_end.name!r} failed"):
+        scan = front_end.scan(source)
+    return Kernel(source, settings, registry, front_end, scan, installed, installed.stem)

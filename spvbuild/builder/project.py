@@ -1,0 +1,47 @@
+"""A project: its folder, settings, packages and plugins."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from spvbuild.builder.packages import find_packages
+from spvbuild.builder.registry import Registry
+from spvbuild.builder.settings import read_pyproject, read_settings
+
+BACKEND = "spvbuild.backend"
+
+
+class Project:
+    def __init__(self, root: Path, packages: Mapping[str, Path] | None = None) -> None:
+        """Without `packages`, it has those that setuptools finds."""
+        self.root = absolute(root)
+        self.settings = read_settings(self.root)
+        self.packages = {
+            name: absolute(folder)
+            for name, folder in (find_packages(self.root) if packages is None else packages).items()
+        }
+        self._registries: dict[tuple[str, ...], Registry] = {}
+
+    def registry(self, plugins: tuple[str, ...]) -> Registry:
+        if plugins not in self._registries:
+            self._registries[plugins] = Registry(self.root, plugins)
+        return self._registries[plugins]
+
+
+def absolute(path: Path) -> Path:
+    """Links are not followed: an sdist holds a linked file under the link's own name."""
+    return Path(os.path.abspath(path))
+
+
+def enclosing_project(folder: Path) -> Path | None:
+    """The root of the spvbuild project whose sources, not an installed copy, are in `folder`."""
+    for candidate in (folder, *folder.parents):
+        if candidate.name in ("site-packages", "dist-packages"):
+            break
+        if (candidate / "pyproject.toml").is_file():
+            document = read_pyproject(candidate)
+            is_ours = document.get("build-system", {}).get("build-backend") == BACKEND
+            return candidate if is_ours or "spvbuild" in document.get("tool", {}) else None
+    return None

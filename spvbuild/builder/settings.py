@@ -1,0 +1,151 @@
+"""`[tool.spvbuild]`: each setting is declared once, with the function that reads it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pathspec
+import tomli
+
+from spvbuild.errors import BuildError, suggestion
+from spvbuild.plugin import TARGETS
+
+_Reader = Callable[[Any, str], Any]
+
+
+def _strings(value: Any, where: str) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise BuildError(f'{where} must be a list of strings, such as ["a", "b"]')
+    return tuple(value)
+
+
+def _paths(value: Any, where: str) -> tuple[str, ...]:
+    return tuple(path.replace("\\", "/").removeprefix("./") for path in _strings(value, where))
+
+
+def _table(value: Any, where: str, example: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise BuildError(f"{where} must be a table, such as {example}")
+    return value
+
+
+def _defines(value: Any, where: str) -> dict[str, str]:
+    defines = {}
+    for name, given in _table(value, where, '{ TILE = 16, T = "float" }').items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise BuildError(f"{where}: {name!r} is not a macro's name")
+        text = str(int(given) if isinstance(given, bool) else given)
+        if not isinstance(given, str | int | float) or re.search(r"[\r\n\0]|\\$", text):
+            raise BuildError(f"{where}.{name} must be a number, a boolean or one line of text")
+        defines[name] = text
+    return defines
+
+
+def _variants(value: Any, where: str) -> dict[str, dict[str, str]]:
+    variants = _table(value, where, '{ half = { T = "float16_t" } }')
+    for name in variants:
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise BuildError(f"{where}: {name!r} may hold only letters, digits, `_`, `.` and `-`")
+    return {name: _defines(defines, f"{where}.{name}") for name, defines in variants.items()}
+
+
+def _one_of(*choices: str) -> _Reader:
+    def read(value: Any, where: str) -> Any:
+        if value not in choices:
+            raise BuildError(f"{where} cannot be {value!r}; choose from {', '.join(choices)}")
+        return value
+
+    return read
+
+
+def _setting(read: _Reader, default: Any) -> Any:
+    return field(default_factory=lambda: default, metadata={"read": read})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What applies to one source."""
+
+    exclude: tuple[str, ...] = _setting(_paths, ())
+    """Globs that discovery skips."""
+    include_dirs: tuple[str, ...] = _setting(_paths, ())
+    """Folders, from the project's root, in which to look for includes."""
+    defines: Mapping[str, str] = _setting(_defines, {})
+    variants: Mapping[str, Mapping[str, str]] = _setting(_variants, {})
+    """One more build for each set of defines."""
+    target: str = _setting(_one_of(*TARGETS), "vulkan1.1")
+    """The oldest Vulkan that the wheel runs on."""
+    plugins: tuple[str, ...] = _setting(_paths, ())
+    """Entry-point names, or paths of Python files."""
+    disable: tuple[str, ...] = _setting(_strings, ())
+    """Passes to turn off."""
+
+
+_FIELDS = {found.name.replace("_", "-"): found for found in fields(Settings)}
+
+
+@dataclass(frozen=True)
+class ProjectSettings:
+    common: Settings = field(default_factory=Settings)
+    overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    def for_source(self, name: str) -> Settings:
+        """Later globs win. Defines are overridden one by one, and any other setting whole."""
+        settings = self.common
+        for glob, values in self.overrides.items():
+            if matches((glob,), name):
+                defines = {**settings.defines, **values.get("defines", {})}
+                settings = replace(settings, **{**values, "defines": defines})
+        return settings
+
+    def all_plugins(self) -> tuple[str, ...]:
+        extra = (name for values in self.overrides.values() for name in values.get("plugins", ()))
+        return tuple(dict.fromkeys([*self.common.plugins, *extra]))
+
+
+def matches(globs: tuple[str, ...], name: str) -> bool:
+    """Globs mean what they mean in a `.gitignore` at the project's root."""
+    return bool(globs) and _compile(globs).match_file(name)
+
+
+@cache
+def _compile(globs: tuple[str, ...]) -> pathspec.GitIgnoreSpec:
+    try:
+        return pathspec.GitIgnoreSpec.from_lines(globs)
+    except (ValueError, re.error) as error:
+        raise BuildError(f"pyproject.toml: a glob in {list(globs)} is not valid: {error}") from None
+
+
+def read_pyproject(root: Path) -> dict[str, Any]:
+    path = root / "pyproject.toml"
+    try:
+        return tomli.loads(path.read_text("utf-8-sig")) if path.exists() else {}
+    except (tomli.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise BuildError(f"{path}: {error}") from None
+
+
+def read_settings(root: Path) -> ProjectSettings:
+    where = "pyproject.toml: tool.spvbuild"
+    tools = _table(read_pyproject(root).get("tool", {}), "pyproject.toml: tool", "[tool.spvbuild]")
+    table = dict(_table(tools.get("spvbuild", {}), where, "[tool.spvbuild]"))
+    example = '[tool.spvbuild.kernels."demo/*.comp"]'
+    overrides = {}
+    for glob, values in _table(table.pop("kernels", {}), f"{where}.kernels", example).items():
+        place = f'{where}.kernels."{glob}"'
+        overrides[_paths([glob], place)[0]] = _read_values(_table(values, place, example), place)
+    return ProjectSettings(Settings(**_read_values(table, where, "kernels")), overrides)
+
+
+def _read_values(table: dict[str, Any], where: str, *other_keys: str) -> dict[str, Any]:
+    values = {}
+    for key, value in table.items():
+        if key not in _FIELDS:
+            hint = suggestion(key.lower(), [*_FIELDS, *other_keys])
+            raise BuildError(f"{where} has no setting {key!r}{hint}")
+        values[_FIELDS[key].name] = _FIELDS[key].metadata["read"](value, f"{where}.{key}")
+    return values

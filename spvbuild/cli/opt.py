@@ -1,0 +1,42 @@
+"""`spvbuild opt`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from spvbuild import ir
+from spvbuild.builder.build import show_warnings
+from spvbuild.builder.files import write_whole
+from spvbuild.builder.pipeline import run_passes
+from spvbuild.builder.registry import Registry
+from spvbuild.builder.settings import Settings
+from spvbuild.plugin import Job, Source, Unit
+
+
+def run(input: Path, output: Path, passes: str | None) -> None:
+    registry = Registry(Path.cwd())
+    if passes is None:
+        chosen = registry.passes()
+    else:
+        chosen = registry.only([] if passes == "none" else passes.replace(",", " ").split())
+    front_end = registry.front_ends[".spvasm" if _is_text(input) else ".spv"]
+    source = Source(input.absolute(), Path.cwd())
+    (module,) = front_end.compile([Job(source, {}, Settings().target)])
+    ir.verify(module, source.name)
+
+    unit = Unit(module, source.name)
+    run_passes(unit, chosen)
+    show_warnings(source.name, unit.remarks)
+    if _is_text(output):
+        data = ir.disassemble(module).encode("utf-8", "surrogateescape")
+    else:
+        data = ir.write(module)
+    if str(output) == "-":
+        sys.stdout.buffer.write(data)
+    else:
+        write_whole(output, data)
+
+
+def _is_text(path: Path) -> bool:
+    return path.suffix.lower() == ".spvasm" or str(path) == "-"

@@ -1,0 +1,153 @@
+"""The contract with plugin authors: the hooks, what they return, and what a pass is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple, get_args
+
+import pluggy
+
+from spvbuild.errors import BuildError
+from spvbuild.ir import Editor, Instruction, Line, Module
+
+__all__ = [
+    "STAGES",
+    "TARGETS",
+    "BuildError",
+    "FrontEnd",
+    "Job",
+    "Pass",
+    "Remark",
+    "Scan",
+    "Source",
+    "Unit",
+    "hookimpl",
+]
+
+hookimpl = pluggy.HookimplMarker("spvbuild")
+_hookspec = pluggy.HookspecMarker("spvbuild")
+
+Stage = Literal["normalize", "optimize", "check", "legalize"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+TARGETS = {
+    "vulkan1.0": (1, 0),
+    "vulkan1.1": (1, 3),
+    "vulkan1.2": (1, 5),
+    "vulkan1.3": (1, 6),
+    "vulkan1.4": (1, 6),
+}
+"""The newest SPIR-V that each Vulkan must accept."""
+
+
+class Hooks:
+    """A plugin is a module that implements any of these, marked with `hookimpl`."""
+
+    @staticmethod
+    @_hookspec
+    def spvbuild_passes() -> Iterable[Pass]:
+        """The passes that the plugin adds."""
+        return ()
+
+    @staticmethod
+    @_hookspec
+    def spvbuild_front_ends() -> Iterable[FrontEnd]:
+        """The kinds of source that the plugin turns into SPIR-V."""
+        return ()
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Stages run in order; within one, passes run by `before` and `after`, then by name."""
+
+    name: str
+    run: Callable[[Unit], None]
+    stage: Stage = "optimize"
+    before: Sequence[str] = ()
+    after: Sequence[str] = ()
+    required: bool = False
+    """Whether the `disable` setting is refused for it."""
+
+
+class Remark(NamedTuple):
+    author: str
+    """The pass that made it."""
+    text: str
+    line: Line | None = None
+    is_warning: bool = False
+
+
+@dataclass
+class Unit:
+    """One module on its way through the passes."""
+
+    module: Module
+    name: str = "module"
+    """The source's path from the project's root."""
+    target: str = "vulkan1.1"
+    remarks: list[Remark] = field(default_factory=list)
+    running: str = ""
+    """The name of the pass at work."""
+    edit: Editor = field(init=False)
+    """Every change to the module goes through it."""
+
+    def __post_init__(self) -> None:
+        self.edit = Editor(self.module)
+
+    def remark(self, text: str, at: Instruction | None = None) -> None:
+        """Say what the pass did, or left alone and why."""
+        self.remarks.append(Remark(self.running, text, at.line if at else None))
+
+    def warn(self, text: str, at: Instruction | None = None) -> None:
+        """A remark that every build shows."""
+        self.remarks.append(Remark(self.running, text, at.line if at else None, is_warning=True))
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file that a front end may compile."""
+
+    path: Path
+    root: Path
+    """The project's folder."""
+    include_dirs: tuple[Path, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.name_of(self.path)
+
+    def name_of(self, path: Path) -> str:
+        """What to call a file in messages and modules: never an absolute path."""
+        return path.relative_to(self.root).as_posix() if self.root in path.parents else path.name
+
+
+class Scan(NamedTuple):
+    """What a front end finds in a source without compiling it."""
+
+    is_kernel: bool = True
+    """False for a header."""
+    includes: tuple[Path, ...] = ()
+    """Every other file that any build of it may read."""
+    may_be_included: bool = False
+    """Whether it is a header after all if another source includes it."""
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Source
+    defines: Mapping[str, str]
+    target: str
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    name: str
+    suffixes: Sequence[str]
+    """In lower case, with the dot."""
+    compile: Callable[[Sequence[Job]], Iterable[Module]]
+    """Gives a module for each job, in order, or raises `BuildError`. It gets many jobs at once."""
+    scan: Callable[[Source], Scan] = lambda source: Scan()
+    toolchain: Callable[[], str] = str
+    """Text that changes whenever an outside compiler does; it is part of the cache's key."""
+    takes_defines: bool = True

@@ -1,0 +1,1 @@
+"""Runs built kernels on a device, on NumPy arrays and device arrays."""

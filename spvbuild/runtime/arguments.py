@@ -1,0 +1,136 @@
+"""Gets one launch's buffers onto the device, and its results back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spvbuild.errors import ArgumentValueError
+from spvbuild.runtime.arrays import Allocation, DeviceArray, overlap, span_of
+from spvbuild.runtime.buffers import BufferParameter
+from spvbuild.runtime.device import Device, Span
+from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.packing import Packed
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Arguments:
+    """Making one checks every buffer, before the device is touched."""
+
+    def __init__(self, parameters: Sequence[BufferParameter], values: Sequence[Any]) -> None:
+        self._pairs = [(p, p.accept(value)) for p, value in zip(parameters, values, strict=True)]
+        self._on_device = [(p, v) for p, v in self._pairs if isinstance(v, DeviceArray)]
+        self.has_host_values = len(self._on_device) < len(self._pairs)
+        self.device = self._common_device()
+        self.nbytes = [(v.bytes if isinstance(v, Packed) else v).nbytes for _, v in self._pairs]
+        for parameter, nbytes in zip(parameters, self.nbytes, strict=True):
+            _check_reach(parameter, nbytes, self.device)
+        self._check_outputs()
+        self.copies: list[tuple[BufferParameter, Any, Any]] = []
+        """Each argument that could not be bound where it is, and what stands in for it."""
+
+    def place(self) -> tuple[Span, ...]:
+        spans = []
+        for parameter, value in self._pairs:
+            if isinstance(value, DeviceArray):
+                spans.append(self._place_device_array(parameter, value))
+            else:
+                array = value.bytes if isinstance(value, Packed) else value
+                copy = Allocation(self.device, array.nbytes)
+                self.device.write(copy.memory, 0, array)
+                self.copies.append((parameter, value, copy))
+                spans.append(Span(copy.memory, 0, array.nbytes))
+        return tuple(spans)
+
+    def collect(self) -> None:
+        """After the launch is queued: copy back what it writes. With host values, wait for it."""
+        written = [(value, copy) for p, value, copy in self.copies if p.resource.written]
+        for value, copy in written:
+            if isinstance(value, DeviceArray):
+                value[...] = copy
+        if self.has_host_values:
+            self.device.wait()
+        for value, copy in written:
+            if isinstance(value, Packed):
+                self.device.read(copy.memory, 0, value.bytes)
+                value.unpack()
+            elif not isinstance(value, DeviceArray):
+                self.device.read(copy.memory, 0, value)
+
+    def _place_device_array(self, parameter: BufferParameter, array: DeviceArray) -> Span:
+        span = span_of(array, self.device.limits.buffer_alignment[parameter.resource.kind])
+        if span is None or (
+            not parameter.resource.written
+            and any(p.resource.written and overlap(array, other) for p, other in self._on_device)
+        ):
+            copy = array.copy()
+            self.copies.append((parameter, array, copy))
+            span = span_of(copy, 1)
+        assert span is not None
+        return span
+
+    def _common_device(self) -> Device:
+        if not self._on_device:
+            return chosen_device()
+        first, array = self._on_device[0]
+        for parameter, other in self._on_device:
+            if other.device is not array.device:
+                raise ArgumentValueError(
+                    f"{first.name} and {parameter.short_name} are on different devices:"
+                    f" {array.device.name} and {other.device.name}"
+                )
+        return array.device
+
+    def _check_outputs(self) -> None:
+        outputs: list[tuple[BufferParameter, Any]] = [
+            (parameter, array)
+            for parameter, value in self._pairs
+            if parameter.resource.written
+            for array in (value.outputs() if isinstance(value, Packed) else [value])
+        ]
+        for parameter, array in outputs:
+            if isinstance(array, np.ndarray):
+                _check_writable(array, parameter.name)
+        for (first, a), (second, b) in combinations(outputs, 2):
+            if first is not second and _share_memory(a, b):
+                raise ArgumentValueError(
+                    f"{first.name} and {second.short_name} are both written, and they overlap"
+                )
+
+
+def _check_reach(parameter: BufferParameter, nbytes: int, device: Device) -> None:
+    kind = parameter.resource.kind
+    if not nbytes and parameter.resource.measured and any(f.stride == 1 for f in parameter.forms):
+        raise ArgumentValueError(
+            f"{parameter.name} is empty, and Vulkan cannot give an array of bytes a length of 0"
+        )
+    if nbytes > device.limits.buffer_bytes[kind]:
+        raise ArgumentValueError(
+            f"{parameter.name} has {nbytes} bytes, and a {kind} buffer on {device.name}"
+            f" can have {device.limits.buffer_bytes[kind]}; pass it in slices"
+        )
+
+
+def _check_writable(array: NDArray[Any], name: str) -> None:
+    axes = zip(array.strides, array.shape, strict=True)
+    if 0 in array.strides and any(stride == 0 and length > 1 for stride, length in axes):
+        problem = "its elements share memory"
+    elif not array.flags.writeable:
+        problem = "the array is read-only"
+    elif not array.dtype.isnative:
+        problem = "the array is not in this machine's byte order"
+    else:
+        return
+    if array.size:
+        raise ArgumentValueError(f"{name} is written, but {problem}; pass a plain copy")
+
+
+def _share_memory(a: Any, b: Any) -> bool:
+    if isinstance(a, DeviceArray) or isinstance(b, DeviceArray):
+        return type(a) is type(b) and overlap(a, b)
+    return bool(np.shares_memory(a, b))

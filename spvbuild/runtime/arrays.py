@@ -1,0 +1,181 @@
+"""Arrays that live on a device."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.runtime.device import Device, Span
+from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.views import View, copy_runs, dense_view
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+
+class Allocation:
+    """Device memory that goes back to the device with the last array that views it."""
+
+    __slots__ = ("device", "memory")
+
+    def __init__(self, device: Device, nbytes: int) -> None:
+        self.memory = None
+        self.device = device
+        self.memory = device.allocate(nbytes)
+
+    def __del__(self) -> None:
+        if self.memory is not None:
+            self.device.release(self.memory)
+
+
+class DeviceArray:
+    """Made by `to_device`, `empty` and `zeros`. A slice is a view, as in NumPy."""
+
+    __slots__ = ("__weakref__", "_allocation", "_dtype", "_identity", "_view")
+    __module__ = "spvbuild"
+
+    def __init__(self, allocation: Allocation, view: View, dtype: np.dtype[Any]) -> None:
+        self._allocation, self._view, self._dtype = allocation, view, dtype
+        # Equal for arrays that a launch treats alike; it keeps no memory in use.
+        self._identity = (allocation.memory, view, dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self._view.nbytes
+
+    @property
+    def device(self) -> Device:
+        return self._allocation.device
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy on the host, once the work queued so far has given it its values."""
+        out = np.empty(self.shape, self._dtype)
+        source = self if self._view.is_contiguous else self.copy()
+        self.device.read(source._allocation.memory, source._view.offset, out)
+        return out
+
+    def copy(self) -> DeviceArray:
+        """A contiguous copy on the same device."""
+        copy = allocate(self.device, self.shape, self._dtype)
+        copy._copy_from(self)
+        return copy
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentValueError("a device array cannot reach the host without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ArgumentTypeError("an array of shape () has no length")
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        part = self._select(key)
+        return part if part.shape or key is ... else part.numpy()[()]
+
+    def __setitem__(self, key: Any, value: ArrayLike) -> None:
+        part = self._select(key)
+        like_mine = (self.device, self._dtype, part.shape)
+        if isinstance(value, DeviceArray) and (value.device, value.dtype, value.shape) == like_mine:
+            part._copy_from(value.copy() if overlap(part, value) else value)
+            return
+        try:
+            values = np.broadcast_to(np.asarray(value, self._dtype), part.shape)
+        except (ValueError, OverflowError) as error:
+            raise ArgumentValueError(f"cannot assign to {part}: {error}") from None
+        if part._view.is_contiguous:
+            self.device.write(self._allocation.memory, part._view.offset, values)
+        else:
+            part._copy_from(upload(self.device, values))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle holds the values, on the device then in use."""
+        return to_device, (self.numpy(),)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self._dtype})"
+
+    def _select(self, key: Any) -> DeviceArray:
+        return DeviceArray(self._allocation, self._view.select(key), self._dtype)
+
+    def _copy_from(self, source: DeviceArray) -> None:
+        if self.nbytes:
+            runs = copy_runs(source._view, self._view)
+            self.device.copy(source._allocation.memory, self._allocation.memory, runs)
+
+
+def to_device(array: ArrayLike) -> DeviceArray:
+    """A copy of `array` on the device in use."""
+    return upload(chosen_device(), np.asarray(array))
+
+
+def empty(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceArray:
+    """A new array on the device in use, with whatever values its memory had."""
+    try:
+        lengths = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+        item = np.dtype(dtype)
+    except TypeError as error:
+        raise ArgumentTypeError(f"shape {shape!r} and dtype {dtype!r}: {error}") from None
+    if min(lengths, default=0) < 0:
+        raise ArgumentValueError(f"shape {lengths} has a negative length")
+    return allocate(chosen_device(), lengths + item.shape, item.base)
+
+
+def zeros(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceArray:
+    """A new array of zeros on the device in use."""
+    array = empty(shape, dtype)
+    array.device.clear(array._allocation.memory, array.nbytes)
+    return array
+
+
+def allocate(device: Device, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+    if dtype.hasobject or dtype.kind not in "biufcV":
+        raise ArgumentTypeError(f"a device holds numbers and records of them, not dtype {dtype}")
+    view = dense_view(shape, dtype.itemsize)
+    return DeviceArray(Allocation(device, view.nbytes), view, native(dtype))
+
+
+def upload(device: Device, array: NDArray[Any]) -> DeviceArray:
+    copy = allocate(device, array.shape, array.dtype)
+    device.write(copy._allocation.memory, 0, array)
+    return copy
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative and dtype.names is None else dtype.newbyteorder("=")
+
+
+def overlap(a: DeviceArray, b: DeviceArray) -> bool:
+    return a._allocation is b._allocation and a._view.overlaps(b._view)
+
+
+def span_of(array: DeviceArray, alignment: int) -> Span | None:
+    """None where the array is not one aligned run of bytes."""
+    view = array._view
+    if not view.nbytes:
+        return Span(array._allocation.memory, 0, 0)
+    if view.offset % alignment or not view.is_contiguous:
+        return None
+    return Span(array._allocation.memory, view.offset, view.nbytes)

@@ -1,0 +1,147 @@
+"""Checks an argument against the layout of the buffer that it is for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spvbuild.artifact.layout import Layout, Record, Repeat, extent
+from spvbuild.artifact.manifest import Resource
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
+from spvbuild.runtime.arrays import DeviceArray, native
+from spvbuild.runtime.packing import Field, Packed, describe, fields_of, layout_of, wrong_dtype
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Form:
+    """One view of a binding, and which arrays already have its bytes."""
+
+    def __init__(self, block: Record) -> None:
+        self.block = block
+        self.fields = list(fields_of(block))
+        self.fixed_bytes = extent(block)
+        last = max(block.members, key=lambda member: member.offset, default=None)
+        is_open = last and isinstance(last.layout, Repeat) and last.layout.length is None
+        self.tail = last if is_open else None
+        dtypes = {field.dtype for field in self.fields}
+        self.dtype = dtypes.pop() if len(dtypes) == 1 else None
+        """Of every value, where they have the same one."""
+        only = block.members[0] if len(block.members) == 1 and not block.members[0].offset else None
+        self.content: Layout = only.layout if only else block
+        self.stride = self.tail.layout.stride if self.tail else 0  # type: ignore[union-attr]
+        self.is_dense = self._is_dense()
+
+    def matches(self, array: NDArray[Any] | DeviceArray, dtype: np.dtype[Any]) -> bool:
+        """Whether the array's elements, in C order, lie where the shader looks for them."""
+        if dtype.names is not None:
+            whole = [layout_of(dtype)] if array.size == 1 else []
+            repeated = Repeat(layout_of(dtype), array.size, dtype.itemsize)
+            pairs = [
+                (given, want) for given in (repeated, *whole) for want in (self.content, self.block)
+            ]
+            return any(_same_fields(given, wanted) for given, wanted in pairs)
+        if self.dtype is None or dtype != self.dtype:
+            return False
+        # With padding, rows as wide as the stride show that the caller has allowed for it.
+        return self.is_dense or (array.ndim > 1 and self._row_bytes(array) == self._padded_stride())
+
+    def check_size(self, nbytes: int, name: str) -> None:
+        least = max(self.fixed_bytes, self.tail.offset if self.tail else 0)
+        if nbytes < least and (nbytes < self.fixed_bytes or nbytes):
+            raise ArgumentValueError(f"{name} needs at least {least} bytes, not {nbytes}")
+        if self.tail and nbytes and (nbytes - self.tail.offset) % self.stride:
+            raise ArgumentValueError(
+                f"{name} has elements of {self.stride} bytes,"
+                f" and {nbytes - self.tail.offset} bytes are not a whole number of them"
+            )
+
+    def stride_error(self, array: NDArray[Any] | DeviceArray, name: str) -> Error:
+        if wanted := self._padded_stride():
+            given = self._row_bytes(array) if array.ndim > 1 else array.dtype.itemsize
+            if given != wanted:
+                return ArgumentValueError(
+                    f"{name} has a stride of {wanted} bytes in the shader and {given} in the array;"
+                    f" pad each element to {wanted} bytes"
+                )
+        offsets = ", ".join(f"{'.'.join(f.path)}: {f.dtype} at {f.offset}" for f in self.fields)
+        return ArgumentValueError(f"{name} is laid out as {offsets}, and the array is not")
+
+    def _padded_stride(self) -> int:
+        return self.content.stride if isinstance(self.content, Repeat) else 0
+
+    @staticmethod
+    def _row_bytes(array: NDArray[Any] | DeviceArray) -> int:
+        return array.shape[-1] * array.dtype.itemsize
+
+    def _is_dense(self) -> bool:
+        used = sum(f.dtype.itemsize * math.prod(n or 1 for n in f.shape) for f in self.fields)
+        return used == (self.tail.offset + self.stride if self.tail else self.fixed_bytes)
+
+
+def _same_fields(given: Layout, wanted: Layout) -> bool:
+    def same(mine: Field, theirs: Field) -> bool:
+        return (
+            (mine.dtype, mine.offset, mine.strides) == (theirs.dtype, theirs.offset, theirs.strides)
+            and all(b in (None, a) for a, b in zip(mine.shape, theirs.shape, strict=True))
+            and (mine.path == theirs.path or not all(theirs.path))
+        )
+
+    mine, theirs = list(fields_of(given)), list(fields_of(wanted))
+    return len(mine) == len(theirs) and all(map(same, mine, theirs))
+
+
+class BufferParameter:
+    def __init__(self, resource: Resource, kernel: str, name: str) -> None:
+        self.resource, self.short_name, self.name = resource, name, f"{kernel}: {name}"
+        self.forms = [Form(view) for view in resource.views]
+
+    def accept(self, value: Any) -> NDArray[Any] | DeviceArray | Packed:
+        """The array itself if its bytes will do as they are, and otherwise a packed copy."""
+        refusals: list[Error] = []
+        if isinstance(value, np.ndarray | DeviceArray):
+            dtype = native(value.dtype)
+            for form in self.forms:
+                if form.matches(value, dtype):
+                    try:
+                        form.check_size(value.nbytes, self.name)
+                        return value
+                    except Error as refusal:
+                        refusals.append(refusal)
+            if refusals:
+                raise refusals[0]
+            return self._repack(value, dtype)
+        if self.resource.kind == "storage" and not isinstance(value, Mapping | np.void):
+            raise ArgumentTypeError(
+                f"{self.name} takes a NumPy array or a DeviceArray, not {describe(value)}"
+            )
+        return self._pack(value, self.forms)
+
+    def _repack(self, array: NDArray[Any] | DeviceArray, dtype: np.dtype[Any]) -> Packed:
+        forms = self.forms
+        if dtype.names is None:
+            dtypes = list(dict.fromkeys(form.dtype for form in forms if form.dtype is not None))
+            if dtypes and dtype not in dtypes:
+                raise wrong_dtype(self.name, dtype, dtypes)
+            forms = [
+                form for form in forms if form.dtype is not None and form.dtype == dtype
+            ] or forms
+        if isinstance(array, DeviceArray):
+            raise forms[0].stride_error(array, self.name)
+        try:
+            return self._pack(array, forms)
+        except ArgumentValueError:
+            if dtype.names is None:
+                raise forms[0].stride_error(array, self.name) from None
+            raise
+
+    def _pack(self, value: Any, forms: list[Form]) -> Packed:
+        for form in forms[:-1]:
+            with suppress(Error):
+                return Packed(form.block, value, self.name)
+        return Packed(forms[-1].block, value, self.name)

@@ -1,0 +1,97 @@
+"""What the runtime needs from a device."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from spvbuild.artifact.manifest import Binary, Entry
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Groups = tuple[int, int, int]
+
+
+class Limits(NamedTuple):
+    groups: Sequence[int]
+    buffer_bytes: Mapping[str, int]
+    """The most that one `storage` or `uniform` binding can reach."""
+    buffer_alignment: Mapping[str, int]
+
+
+class Span(NamedTuple):
+    memory: Any
+    """From `Device.allocate`."""
+    offset: int
+    nbytes: int
+
+
+class Shader(NamedTuple):
+    """All that it takes to make a pipeline."""
+
+    name: str
+    spirv: bytes
+    binary: Binary
+    entry: Entry
+    workgroup: Sequence[int]
+    push_bytes: int
+    constants: Mapping[int, bytes]
+
+
+class Binding(ABC):
+    """A pipeline with its buffers."""
+
+    device: Device
+
+    @abstractmethod
+    def dispatch(self, push: bytes, groups: Groups) -> None:
+        """Queue one launch."""
+
+
+class Pipeline(ABC):
+    @abstractmethod
+    def bind(self, spans: Sequence[Span]) -> Binding:
+        """One span for each of the entry's resources."""
+
+
+class Device(ABC):
+    """Work takes effect in the order of the calls. Only `read` and `wait` wait for it."""
+
+    name: str
+    kind: str
+    """`discrete`, `integrated`, `virtual`, `cpu` or `other`."""
+    driver: str
+    limits: Limits
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Any: ...
+
+    @abstractmethod
+    def release(self, memory: Any) -> None:
+        """Called from `__del__`, so at any time and on any thread. Queued work may still use it."""
+
+    @abstractmethod
+    def write(self, memory: Any, offset: int, array: NDArray[Any]) -> None:
+        """Store the elements in C order, whatever the array's strides and byte order."""
+
+    @abstractmethod
+    def read(self, memory: Any, offset: int, out: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def copy(self, source: Any, target: Any, runs: NDArray[Any]) -> None:
+        """Each row of `runs` is (source offset, target offset, bytes), as uint64."""
+
+    @abstractmethod
+    def clear(self, memory: Any, nbytes: int) -> None:
+        """Zero at least the first `nbytes`."""
+
+    @abstractmethod
+    def compile(self, shader: Shader) -> Pipeline: ...
+
+    @abstractmethod
+    def wait(self) -> None: ...
+
+    def __repr__(self) -> str:
+        return f"<spvbuild.Device {self.name!r}>"

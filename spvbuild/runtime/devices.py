@@ -1,0 +1,64 @@
+"""Which devices there are, and which one new arrays go to."""
+
+from __future__ import annotations
+
+import os
+import threading
+
+from spvbuild.errors import ArgumentTypeError, DeviceError
+from spvbuild.runtime.device import Device
+
+_PREFERENCE = ("discrete", "integrated", "virtual", "other", "cpu")
+_GET_A_DRIVER = (
+    "install your GPU's Vulkan driver, or Mesa's, which also runs on a CPU"
+    " (`apt install libvulkan1 mesa-vulkan-drivers`; on macOS, MoltenVK)"
+)
+
+_lock = threading.RLock()
+_found: list[Device] = []
+_chosen: Device | None = None
+
+
+def devices() -> list[Device]:
+    """Every device that can run kernels, the best first."""
+    with _lock:
+        if not _found:
+            try:
+                from spvbuild.runtime.vulkan import find_devices  # It opens the Vulkan loader.
+            except OSError:
+                raise DeviceError(f"there is no Vulkan loader: {_GET_A_DRIVER}") from None
+            _found.extend(sorted(find_devices(), key=lambda found: _PREFERENCE.index(found.kind)))
+        if not _found:
+            raise DeviceError(f"there is no Vulkan 1.1 device: {_GET_A_DRIVER}")
+        return list(_found)
+
+
+def use_device(device: Device | int | str) -> Device:
+    """Choose, by index or by a part of its name, where new arrays and calls on host arrays go."""
+    global _chosen
+    _chosen = device if isinstance(device, Device) else _find(device, "use_device")
+    return _chosen
+
+
+def chosen_device() -> Device:
+    return _chosen or use_device(_find(os.environ.get("SPVBUILD_DEVICE") or 0, "SPVBUILD_DEVICE"))
+
+
+def synchronize() -> None:
+    """Wait for all queued work, on every device."""
+    for device in _found:
+        device.wait()
+
+
+def _find(wanted: int | str, asker: str) -> Device:
+    if not isinstance(wanted, int | str):
+        raise ArgumentTypeError(f"{asker} takes a device, its index or a part of its name")
+    found, text = devices(), str(wanted).strip().casefold()
+    by_index = [device for index, device in enumerate(found) if text == str(index)]
+    # One digit is always an index; a longer number, such as 4090, may be part of a name.
+    may_be_name = isinstance(wanted, str) and not (len(text) == 1 and text.isdigit())
+    by_name = [device for device in found if may_be_name and text in device.name.casefold()]
+    if not by_index and not by_name:
+        known = "; ".join(f"{index}: {device.name}" for index, device in enumerate(found))
+        raise DeviceError(f"{asker} asks for {wanted!r}, but the devices are {known}")
+    return (by_index + by_name)[0]

@@ -1,0 +1,98 @@
+"""A built shader, as its users hold it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, NoReturn
+
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.runtime.device import Groups
+from spvbuild.runtime.launcher import Launcher
+from spvbuild.runtime.program import Loaded, Program
+from spvbuild.runtime.recent import remember
+
+
+class Kernel:
+    """Index it with a number of invocations, and call the result. Nothing is read until then."""
+
+    __module__ = "spvbuild"
+    __iter__ = None  # Or Python would loop over every grid.
+
+    def __init__(
+        self,
+        name: str,
+        find: Callable[[], Loaded],
+        entry: str | None = None,
+        constants: Mapping[str | int, Any] | None = None,
+    ) -> None:
+        self.name = name
+        self._find, self._entry, self._constants = find, entry, constants or {}
+        self._launchers: dict[Any, Launcher] = {}
+        self._specialized: dict[str, Kernel] = {}
+
+    def __getitem__(self, invocations: int | tuple[int, ...]) -> Launcher:
+        """A launcher for that many invocations, rounded up to whole workgroups."""
+        try:
+            return self._launchers[invocations]
+        except (KeyError, TypeError):
+            pass
+        program, counts = self._program, self._grid(invocations)
+        x, y, z = (-(-count // size) for count, size in zip(counts, program.workgroup, strict=True))
+        for axis, groups in ((1, y), (2, z)):
+            if groups > 1 and not program.entry.axes[axis]:
+                raise ArgumentValueError(
+                    f"{self.name} does not use its {'xyz'[axis]} axis, so {invocations} would"
+                    " repeat the same work. The brackets hold invocations along x, y and z, not"
+                    " blocks and threads: write kernel[n] for n items, or kernel.groups(blocks)"
+                )
+        return remember(self._launchers, invocations, Launcher(self._program, (x, y, z)))
+
+    def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher:
+        """A launcher for that many workgroups."""
+        return Launcher(self._program, self._grid((gx, gy, gz)))
+
+    def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel:
+        """The kernel with specialization constants set, by name or, if they have none, by id."""
+        constants: dict[str | int, Any] = {**self._constants, **(by_id or {}), **by_name}  # type: ignore[dict-item]
+        key = repr(constants)
+        if key in self._specialized:
+            return self._specialized[key]
+        kernel = Kernel(self.name, self._find, self._entry, constants)
+        kernel._loaded = self._loaded
+        _ = kernel._program  # A wrong name or value is refused here, not at the launch.
+        return remember(self._specialized, key, kernel)
+
+    @property
+    def spirv(self) -> bytes:
+        return self._loaded.spirv
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ArgumentTypeError(f"{self.name} needs a number of invocations: call kernel[n](...)")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self.name, self._find, self._entry, self._constants)
+
+    def __repr__(self) -> str:
+        return f"<spvbuild.Kernel {self.name}>"
+
+    @cached_property
+    def _loaded(self) -> Loaded:
+        return self._find()
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(self.name, self._loaded, self._entry, self._constants)
+
+    def _grid(self, given: Any) -> Groups:
+        counts = given if isinstance(given, tuple) else (given,)
+        try:
+            x, y, z = *map(operator.index, counts), *(1,) * (3 - len(counts) if counts else 0)
+        except (TypeError, ValueError):
+            raise ArgumentTypeError(
+                f"{self.name}: a grid is one, two or three integers, not {given!r}"
+            ) from None
+        if min(x, y, z) < 0:
+            raise ArgumentValueError(f"{self.name}: the grid {given!r} has a negative size")
+        return x, y, z

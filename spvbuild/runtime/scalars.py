@@ -1,0 +1,65 @@
+"""Packs push constants and specialization constants."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from spvbuild.artifact.layout import Member, Scalar, extent
+from spvbuild.artifact.manifest import Constant
+from spvbuild.errors import ArgumentTypeError, suggestion
+from spvbuild.runtime.packing import Packed
+
+_FORMATS = {np.dtype(code).str[1:]: code for code in "bBhHiIqQefd"}
+REFUSALS = (struct.error, OverflowError, TypeError)
+"""What `PushConstants.pack_quickly` raises for a value that does not fit."""
+
+
+class PushConstants:
+    def __init__(self, members: Sequence[Member], names: Sequence[str]) -> None:
+        self._members, self._names = members, names
+        format, end = "<", 0
+        for _, offset, layout in members:
+            code = _FORMATS[layout.dtype] if isinstance(layout, Scalar) else f"{extent(layout)}s"
+            format, end = f"{format}{offset - end}x{code}", offset + extent(layout)
+        self._struct = struct.Struct(f"{format}{-end % 4}x")
+        self.nbytes = self._struct.size
+        self._are_scalars = all(isinstance(member.layout, Scalar) for member in members)
+        self.pack_quickly: Callable[..., bytes] = (
+            self._struct.pack if self._are_scalars else self.pack
+        )
+
+    def pack(self, *values: Any) -> bytes:
+        """Like `pack_quickly`, but an error names the parameter."""
+        if self._are_scalars:
+            with suppress(*REFUSALS):
+                return self._struct.pack(*values)
+        data = bytearray(self.nbytes)
+        for (_, offset, layout), name, value in zip(
+            self._members, self._names, values, strict=True
+        ):
+            size = extent(layout)
+            data[offset : offset + size] = (
+                Packed(layout, value, name, convert=True).bytes[:size].data
+            )
+        return bytes(data)
+
+
+def pack_constants(
+    declared: Sequence[Constant], values: Mapping[str | int, Any], kernel: str
+) -> dict[int, bytes]:
+    """The bytes for each id, from values given by name or by id."""
+    known: dict[str | int, Constant] = {key: c for c in declared for key in (c.id, c.name or c.id)}
+    packed = {}
+    for key, value in values.items():
+        if key not in known:
+            hint = suggestion(str(key), [c.name or str(c.id) for c in declared])
+            raise ArgumentTypeError(f"{kernel} has no specialization constant {key!r}{hint}")
+        dtype = known[key].dtype
+        data = Packed(Scalar(dtype), value, f"{kernel}: {key}", convert=True).bytes.tobytes()
+        packed[known[key].id] = data.ljust(4, b"\0") if dtype == "b1" else data
+    return packed

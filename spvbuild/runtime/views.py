@@ -1,0 +1,105 @@
+"""The arithmetic of strided views of device memory, which NumPy cannot see."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from spvbuild.errors import ArgumentIndexError, ArgumentTypeError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class View(NamedTuple):
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    itemsize: int
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.itemsize
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.scattered_axes() == 0
+
+    def scattered_axes(self) -> int:
+        """How many leading axes are left when the contiguous trailing ones are taken as one run."""
+        run = self.itemsize
+        for axis in reversed(range(len(self.shape))):
+            if self.shape[axis] > 1 and self.strides[axis] != run and 0 not in self.shape:
+                return axis + 1
+            run *= self.shape[axis]
+        return 0
+
+    def runs(self, axes: int) -> tuple[NDArray[np.int64], int]:
+        """The offset of each run, in C order of the first `axes`, and the bytes in one."""
+        offsets = np.array(self.offset, np.int64)
+        for length, stride in zip(self.shape[:axes], self.strides, strict=False):
+            offsets = np.add.outer(offsets, np.arange(length, dtype=np.int64) * stride)
+        return offsets.ravel(), math.prod(self.shape[axes:]) * self.itemsize
+
+    def overlaps(self, other: View) -> bool:
+        if not self.nbytes or not other.nbytes:
+            return False
+        mine, my_size = self.runs(self.scattered_axes())
+        theirs, their_size = other.runs(other.scattered_axes())
+        mine.sort()
+        start_before_end = np.searchsorted(mine, theirs + their_size)
+        end_by_start = np.searchsorted(mine + my_size, theirs, side="right")
+        return bool((start_before_end > end_by_start).any())
+
+    def select(self, key: Any) -> View:
+        """NumPy's basic indexing: integers, slices, `...` and None."""
+        keys = list(key) if isinstance(key, tuple) else [key]
+        spare = len(self.shape) - sum(k is not None and k is not ... for k in keys)
+        if spare < 0:
+            raise ArgumentIndexError(f"too many indices for an array of shape {self.shape}")
+        at = next((at for at, k in enumerate(keys) if k is ...), len(keys))
+        keys[at : at + 1] = [slice(None)] * spare
+        offset, kept, axes = self.offset, [], zip(self.shape, self.strides, strict=True)
+        for k in keys:
+            if k is None:
+                kept.append((1, 0))
+            elif isinstance(k, slice):
+                length, stride = next(axes)
+                chosen = range(length)[k]
+                offset += chosen.start * stride if chosen else 0
+                kept.append((len(chosen), chosen.step * stride))
+            else:
+                index = _integer(k)
+                length, stride = next(axes)
+                if not -length <= index < length:
+                    raise ArgumentIndexError(f"index {index} is outside an axis of {length}")
+                offset += index % length * stride
+        return View(offset, tuple(k[0] for k in kept), tuple(k[1] for k in kept), self.itemsize)
+
+
+def dense_view(shape: tuple[int, ...], itemsize: int, offset: int = 0) -> View:
+    strides = [itemsize] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return View(offset, shape, tuple(strides), itemsize)
+
+
+def copy_runs(source: View, target: View) -> NDArray[np.uint64]:
+    """Rows of (source offset, target offset, bytes) that copy one view to another of its shape."""
+    axes = max(source.scattered_axes(), target.scattered_axes())
+    offsets, size = source.runs(axes)
+    rows = np.empty((len(offsets), 3), np.uint64)
+    rows[:, 0], rows[:, 1], rows[:, 2] = offsets, target.runs(axes)[0], size
+    return rows
+
+
+def _integer(key: Any) -> int:
+    if isinstance(key, bool) or not isinstance(key, int | np.integer):
+        raise ArgumentTypeError(
+            f"a device array takes integers and slices as indices, not {type(key).__name__};"
+            " index its .numpy() instead"
+        )
+    return operator.index(key)

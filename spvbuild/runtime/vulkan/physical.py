@@ -1,0 +1,74 @@
+"""The Vulkan instance, and what each physical device says about itself."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spvbuild.runtime.vulkan.api import ffi, lib, version_of, vk, vulkan_errors
+
+_NEWEST = vk.VK_MAKE_VERSION(1, 3, 0)
+_PORTABILITY = "VK_KHR_portability_enumeration"
+_KINDS = ("other", "integrated", "discrete", "virtual", "cpu")
+
+
+class Physical:
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+        self._properties = ffi.new("VkPhysicalDeviceProperties *")
+        lib.vkGetPhysicalDeviceProperties(handle, self._properties)
+        self.name: str = _text(self._properties.deviceName)
+        self.kind = _KINDS[self._properties.deviceType]
+        self.version = version_of(min(self._properties.apiVersion, _NEWEST))
+        self.limits = self._properties.limits
+        self.extensions = _extensions(lib.vkEnumerateDeviceExtensionProperties, handle)
+        families = vk.vkGetPhysicalDeviceQueueFamilyProperties(handle)
+        computing = (at for at, f in enumerate(families) if f.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
+        self.queue_family = next(computing, None)
+
+    def has(self, extension: str | None, core_since: tuple[int, int] | None) -> bool:
+        return extension in self.extensions or bool(core_since and self.version >= core_since)
+
+    def properties(self, structure: str) -> Any:
+        """One of the structures that extend `VkPhysicalDeviceProperties2`."""
+        wanted = getattr(vk, structure)()
+        chain = vk.VkPhysicalDeviceProperties2(pNext=ffi.addressof(wanted))
+        lib.vkGetPhysicalDeviceProperties2(self.handle, ffi.addressof(chain))
+        return wanted
+
+    def driver(self) -> str:
+        version = "Vulkan {}.{}".format(*version_of(self._properties.apiVersion))
+        if not self.has("VK_KHR_driver_properties", (1, 2)):
+            return version
+        driver = self.properties("VkPhysicalDeviceDriverProperties")
+        return f"{_text(driver.driverName)} {_text(driver.driverInfo)}; {version}"
+
+
+def physical_devices() -> list[Physical]:
+    """Those with Vulkan 1.1 and a compute queue."""
+    # MoltenVK is listed only for those who ask for drivers that are not fully conformant.
+    portable = _PORTABILITY in _extensions(lib.vkEnumerateInstanceExtensionProperties)
+    application = vk.VkApplicationInfo(pEngineName="spvbuild", apiVersion=_NEWEST)
+    info = vk.VkInstanceCreateInfo(
+        flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR * portable,
+        pApplicationInfo=application,
+        ppEnabledExtensionNames=[_PORTABILITY] * portable or None,
+    )
+    with vulkan_errors("Vulkan cannot start"):
+        try:
+            handles = vk.vkEnumeratePhysicalDevices(vk.vkCreateInstance(info, None))
+        except (vk.VkErrorIncompatibleDriver, vk.VkErrorInitializationFailed):
+            return []  # How the loader says that it has no driver, or no driver has a device.
+        found = [Physical(handle) for handle in handles]
+    return [p for p in found if p.version >= (1, 1) and p.queue_family is not None]
+
+
+def _extensions(enumerate_: Any, *owner: Any) -> frozenset[str]:
+    count = ffi.new("uint32_t *", 1024)  # One call: each makes the loader open every driver.
+    found = ffi.new("VkExtensionProperties[]", count[0])
+    if enumerate_(*owner, ffi.NULL, count, found) < 0:
+        return frozenset()
+    return frozenset(_text(found[at].extensionName) for at in range(count[0]))
+
+
+def _text(characters: Any) -> str:
+    return str(ffi.string(characters).decode("utf-8", "replace"))

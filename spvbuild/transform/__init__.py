@@ -1,0 +1,38 @@
+"""Clean-ups that keep a module's meaning, for any pass to call after its own edits."""
+
+from spvbuild.ir import Editor, Function
+from spvbuild.transform.blocks import join_blocks, remove_unreachable_blocks, unwrap_constructs
+from spvbuild.transform.branches import decide_branches
+from spvbuild.transform.dead import remove_dead_code, remove_dead_globals
+from spvbuild.transform.promote import promote_variables
+from spvbuild.transform.values import merge_equal_values
+
+__all__ = [
+    "merge_equal_values",
+    "promote_variables",
+    "remove_dead_code",
+    "remove_dead_globals",
+    "remove_unreachable_blocks",
+    "simplify_control_flow",
+    "tidy",
+]
+
+
+def simplify_control_flow(function: Function, edit: Editor) -> bool:
+    """Drop dead branches and the blocks and constructs left idle. Says whether there were any."""
+    before = edit.changes
+    decide_branches(function, edit)
+    remove_unreachable_blocks(function, edit)
+    unwrap_constructs(function, edit)
+    join_blocks(function, edit)
+    return edit.changes != before
+
+
+def tidy(function: Function, edit: Editor) -> None:
+    """Merge equal values and drop dead code and dead branches, until none is left."""
+    simplify_control_flow(function, edit)
+    while True:
+        merge_equal_values(function, edit)
+        remove_dead_code(function, edit)
+        if not simplify_control_flow(function, edit):
+            return

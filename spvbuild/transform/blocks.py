@@ -1,0 +1,134 @@
+"""Removes the blocks and constructs that do nothing."""
+
+from __future__ import annotations
+
+from spvbuild.analysis.structure import Construct, Structure
+from spvbuild.ir import Block, Editor, Flow, Function, Op
+from spvbuild.ir.model import MERGES, incoming
+from spvbuild.ir.types import bits_of
+from spvbuild.transform.branches import redirect
+
+
+def remove_unreachable_blocks(function: Function, edit: Editor) -> None:
+    """Those that a construct names as its merge or continue target stay, emptied."""
+    flow = Flow(function)
+    if len(flow.order) == len(function.blocks):
+        return
+    needed = _needed_stubs(flow, Structure(function))
+    for block in [block for block in function.blocks if block not in flow]:
+        after = needed.get(block)
+        wanted = (Op.Branch, [after]) if after else (Op.Unreachable, [])
+        if (block.next.op, block.next.operands) != wanted:
+            redirect(block, edit, Op.Unreachable)
+            for instruction in block.instructions()[:-1]:
+                edit.erase(instruction)
+    for block in [block for block in function.blocks if block not in flow]:
+        if block not in needed:
+            edit.erase(block)
+        elif (after := needed[block]) and block.terminator.op != Op.Branch:
+            redirect(block, edit, Op.Branch, after)
+        elif after:
+            for phi in after.phis():
+                if any(value.erased for value, _ in incoming(phi)):
+                    edit.set_incoming(phi, block, edit.undefined(phi.type))
+
+
+def _needed_stubs(flow: Flow, structure: Structure) -> dict[Block, Block | None]:
+    """Each unreachable block that must stay, and where it must branch."""
+    needed: dict[Block, Block | None] = {}
+    for header in flow.order:
+        if merge := header.merge:
+            if (exit := merge.operands[0]) not in flow:
+                # No path may end inside a loop's continue part, not even one that is never taken.
+                around = structure.around[header]
+                must_go_on = around and structure.innermost(header, "continue")
+                needed.setdefault(exit, around.merge if around and must_go_on else None)
+            if merge.op == Op.LoopMerge and merge.operands[1] not in flow:
+                needed[merge.operands[1]] = header
+    return needed
+
+
+def unwrap_constructs(function: Function, edit: Editor) -> None:
+    """Drop the header's merge where a construct neither chooses nor repeats."""
+    idle = [block for block in function.blocks if _is_idle(block)]
+    if not idle:
+        return
+    structure = Structure(function)
+    for header in idle:
+        construct = structure.opened_by.get(header)
+        if construct is None or header.end.op not in MERGES:
+            continue
+        if construct.kind != "loop" and _are_arms_empty(construct):
+            edit.erase(header.end)
+            redirect(header, edit, Op.Branch, construct.merge)
+        elif _is_decided(header) and _has_one_way_out(construct, structure):
+            edit.erase(header.end)
+            if construct.kind != "loop":
+                redirect(header, edit, Op.Branch, header.terminator.operands[1])
+    remove_unreachable_blocks(function, edit)
+
+
+def _is_idle(block: Block) -> bool:
+    merge = block.merge
+    return merge is not None and (_is_decided(block) or merge.operands[0].next.op != Op.Phi)
+
+
+def _is_decided(header: Block) -> bool:
+    if header.is_loop_header:
+        continue_target = header.end.operands[1]
+        return header.terminator.op == Op.Branch and not continue_target.predecessors()
+    return bits_of(header.terminator.operands[0]) is not None and (
+        header.successors()[1:] in ([], [header.end.operands[0]])
+    )
+
+
+def _are_arms_empty(construct: Construct) -> bool:
+    merge = construct.merge
+    return not merge.phis() and all(
+        arm is merge or (arm.next.op == Op.Branch and arm.next.operands[0] is merge)
+        for arm in construct.header.successors()
+    )
+
+
+def _has_one_way_out(construct: Construct, structure: Structure) -> bool:
+    """Whether its body simply runs into its merge, with no break."""
+    ways_out = [p for p in construct.merge.predecessors() if p is not construct.header]
+    return all(
+        structure.around.get(block) is construct and block.terminator.op == Op.Branch
+        for block in ways_out
+    )
+
+
+def join_blocks(function: Function, edit: Editor) -> None:
+    """Join each block to a successor that has no other way in."""
+    for block in Flow(function).order:
+        while not block.erased and block.terminator.op == Op.Branch:
+            successor = block.terminator.operands[0]
+            if not _can_join(block, successor):
+                break
+            _join(block, successor, edit)
+
+
+def _can_join(block: Block, successor: Block) -> bool:
+    if successor is block or len(successor.predecessors()) != 1:
+        return False
+    if any(user.op in MERGES for user in successor.users):
+        return False
+    if not block.is_loop_header:
+        return True
+    # A loop's header may end with a test that leaves the body, but opens no second construct.
+    last, exits = successor.terminator, block.end.operands[:2]
+    leaves = last.op == Op.BranchConditional and any(exit in last.operands for exit in exits)
+    return successor.merge is None and (last.op == Op.Branch or leaves)
+
+
+def _join(block: Block, successor: Block, edit: Editor) -> None:
+    for phi in successor.phis():
+        edit.replace(phi, phi.operands[0])
+    edit.erase(block.terminator)
+    loop_merge = block.previous if block.previous.op == Op.LoopMerge else None
+    for instruction in successor.instructions():
+        edit.move(instruction, before=block)
+    if loop_merge:
+        edit.move(loop_merge, before=block.terminator)
+    edit.replace(successor, block)

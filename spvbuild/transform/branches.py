@@ -1,0 +1,89 @@
+"""Decides the branches whose outcome is known, and keeps the control flow structured."""
+
+from __future__ import annotations
+
+from spvbuild.analysis.structure import Construct, Structure
+from spvbuild.ir import Block, Editor, Function, Instruction, Op
+from spvbuild.ir.types import bits_of
+
+
+def decide_branches(function: Function, edit: Editor) -> None:
+    decided = [
+        (target, block)
+        for block in function.blocks
+        if block.terminator.op in (Op.BranchConditional, Op.Switch)
+        and (target := _only_target(block.terminator))
+    ]
+    if decided:
+        structure = Structure(function)
+        for target, block in decided:
+            if block in structure.around:
+                _keep_only(target, block, structure, edit)
+
+
+def redirect(block: Block, edit: Editor, op: int, *operands: object) -> None:
+    """Give `block` another terminator. Phis forget a lost edge, and know nothing on a new one."""
+    before = block.successors()
+    edit.rewrite(block.terminator, op, *operands)
+    after = block.successors()
+    for successor in before + after:
+        if (successor in before) != (successor in after):
+            for phi in successor.phis():
+                value = edit.undefined(phi.type) if successor in after else None
+                edit.set_incoming(phi, block, value)
+
+
+def _only_target(branch: Instruction) -> Block | None:
+    selector, first, *rest = branch.operands
+    bits = bits_of(selector)
+    if bits is None:
+        targets = branch.block.successors()
+        return targets[0] if len(targets) == 1 else None
+    if branch.op == Op.BranchConditional:
+        return first if bits else rest[0]  # type: ignore[no-any-return]
+    return dict(zip(rest[::2], rest[1::2], strict=True)).get(bits, first)  # type: ignore[no-any-return]
+
+
+def _keep_only(target: Block, block: Block, structure: Structure, edit: Editor) -> None:
+    """A construct stays for now, as its body may break out of it: see `unwrap_constructs`."""
+    branch, merge = block.terminator, block.merge
+    around = structure.around[block]
+    if block.is_loop_header and block.end.operands[1] is block and target is not block:
+        _end_loop(block, block, target, edit)
+    elif merge is None and around and around.kind == "continue" and target is not around.header:
+        if around.header not in block.successors():
+            redirect(block, edit, Op.Branch, target)
+        elif _has_one_way_in(around, structure):
+            _end_loop(around.header, block, target, edit)
+    elif merge is None or merge.op == Op.LoopMerge:
+        redirect(block, edit, Op.Branch, target)
+    elif target is merge.operands[0]:
+        edit.erase(merge)
+        redirect(block, edit, Op.Branch, target)
+    else:
+        if branch.op == Op.Switch:
+            wanted = [edit.constant(edit.int_type(), 0), target]
+        else:
+            wanted = [edit.constant(edit.bool_type(), 1), target, merge.operands[0]]
+        if branch.operands != wanted:
+            redirect(block, edit, branch.op, *wanted)
+
+
+def _has_one_way_in(part: Construct, structure: Structure) -> bool:
+    """Whether a loop's continue part is simply the end of its body, with no `continue` to it."""
+    ways_in = [p for p in part.header.end.operands[1].predecessors() if p in structure.around]
+    if len(ways_in) != 1:
+        return False
+    (way_in,) = ways_in
+    is_direct = structure.around[way_in] is part.parent and way_in.merge is None
+    return is_direct or way_in is part.header
+
+
+def _end_loop(header: Block, latch: Block, exit: Block, edit: Editor) -> None:
+    """The loop never repeats, but must have a back edge: give it one that nothing reaches."""
+    unreached = edit.add_block(header.function)
+    edit.append(unreached, Op.Unreachable, None)
+    redirect(unreached, edit, Op.Branch, header)
+    merge, _, *control = header.end.operands
+    edit.set_operands(header.end, [merge, unreached, *control])
+    redirect(latch, edit, Op.Branch, exit)

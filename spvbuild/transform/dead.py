@@ -1,0 +1,94 @@
+"""Removes what no result depends on. The interface stays, used or not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from spvbuild.analysis.effects import is_removable, is_volatile
+from spvbuild.analysis.memory import final_uses, root_of
+from spvbuild.ir import Decoration, Editor, Function, Instruction, Op, StorageClass
+from spvbuild.ir.types import storage_of
+
+_INTERNAL = (StorageClass.Private, StorageClass.Workgroup)
+
+
+def remove_dead_code(function: Function, edit: Editor) -> None:
+    for variable in function.variables():
+        _remove_unread_stores(variable, edit)
+    instructions = function.instructions()
+    live = _reachable(i for i in instructions if not is_removable(i))
+    for instruction in instructions:
+        if instruction not in live:
+            edit.erase(instruction)
+
+
+def remove_dead_globals(edit: Editor) -> None:
+    """Drop the functions, types, constants and internal variables that nothing uses."""
+    module = edit.module
+    _remove_dead_functions(edit)
+    for variable in module.variables():
+        is_unused = all(user.op == Op.EntryPoint for user in variable.users)
+        if is_unused and storage_of(variable) in _INTERNAL:
+            erase_variable(variable, edit)
+
+    roots = [*module.entry_points, *module.execution_modes, *module.debug]
+    roots += [found for found in module.globals if _is_interface(found)]
+    for function in module.functions:
+        roots += [function, *function.parameters, *function.instructions()]
+    live = _reachable(roots, with_types=True)
+    for found in list(module.globals):
+        if (found.operands[0] if found.op == Op.TypeForwardPointer else found) not in live:
+            edit.erase(found)
+
+
+def erase_variable(variable: Instruction, edit: Editor) -> None:
+    """Erase a global variable that only entry points still list."""
+    for entry_point in list(variable.users):
+        edit.set_operands(entry_point, [o for o in entry_point.operands if o is not variable])
+    edit.erase(variable)
+
+
+def _remove_dead_functions(edit: Editor) -> None:
+    pending = list(edit.module.functions)
+    while pending:
+        function = pending.pop()
+        is_exported = function.is_decorated(Decoration.LinkageAttributes)
+        if not (function.users or function.erased or is_exported):
+            pending += [i.operands[0] for i in function.instructions() if i.op == Op.FunctionCall]
+            edit.erase(function)
+
+
+def _is_interface(found: Instruction) -> bool:
+    return (
+        found.op in (Op.Variable, Op.UntypedVariableKHR, Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
+        or found.is_decorated(Decoration.SpecId)
+        or found.is_decorated(Decoration.BuiltIn)
+    )
+
+
+def _remove_unread_stores(variable: Instruction, edit: Editor) -> None:
+    stores = []
+    for user, pointer in final_uses(variable):
+        if user.op != Op.Store or user.operands[1] is pointer or is_volatile(user):
+            return
+        stores.append(user)
+    # A store through a parameter or a choice of pointers may also be another variable's.
+    if all(root_of(store.operands[0]) is variable for store in stores):
+        for store in stores:
+            edit.erase(store)
+
+
+def _reachable(roots: Iterable[Instruction], with_types: bool = False) -> set[Instruction]:
+    pending = list(roots)
+    live = set(pending)
+    while pending:
+        instruction = pending.pop()
+        used = instruction.operands
+        if with_types:
+            used = [*used, instruction.type]
+            used += [operand for found in instruction.decorations for operand in found.operands]
+        for operand in used:
+            if isinstance(operand, Instruction) and operand not in live:
+                live.add(operand)
+                pending.append(operand)
+    return live

@@ -1,0 +1,47 @@
+"""Mends SSA form after new branches let control skip a definition."""
+
+from __future__ import annotations
+
+from spvbuild.ir import OUTSIDE, Block, Editor, Flow, Function, Instruction, Op
+from spvbuild.ir.model import incoming
+
+_CANNOT_BE_STORED = {
+    Op.TypePointer,
+    Op.TypeImage,
+    Op.TypeSampler,
+    Op.TypeSampledImage,
+    Op.TypeAccelerationStructureKHR,
+}
+
+
+def restore_dominance(function: Function, edit: Editor) -> None:
+    """Pass each such value through a variable, for `promote_variables` to turn into phis.
+
+    The new paths must never really use the value. A pointer or a handle is computed again.
+    """
+    flow = Flow(function)
+    variables: dict[Instruction, Instruction] = {}
+    pending = [user for block in flow.order for user in block.instructions()]
+
+    def available(value: Instruction, place: Instruction) -> Instruction:
+        if value.block is OUTSIDE or flow.dominates(value.block, place.block):
+            return value
+        if value.type.op in _CANNOT_BE_STORED and value.op not in (Op.Phi, Op.FunctionCall):
+            pending.append(edit.copy(value, before=place))
+            return pending[-1]
+        if value not in variables:
+            variables[value] = edit.local_variable(function, value.type)
+            edit.insert(value.block.end, Op.Store, None, variables[value], value)
+        return edit.insert(place, Op.Load, value.type, variables[value])
+
+    while pending:
+        user = pending.pop()
+        if user.op == Op.Phi:
+            for value, source in incoming(user):
+                if source in flow and (found := available(value, source.end)) is not value:
+                    edit.set_incoming(user, source, found)
+            continue
+        place = user.block.end if user is user.block.terminator else user
+        for value in dict.fromkeys(user.references()):
+            if not isinstance(value, Block) and (found := available(value, place)) is not value:
+                edit.substitute(user, value, found)

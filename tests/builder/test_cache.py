@@ -1,0 +1,76 @@
+import os
+import shutil
+
+import pytest
+
+from tests.support.projects import constants_in, shader
+
+
+@pytest.fixture
+def compiler(project, tmp_path, monkeypatch):
+    """A glslc that logs its runs: `compiler()` gives how many there were since last asked."""
+    log, wrapper = tmp_path / "log", tmp_path / "bin" / "glslc"
+    wrapper.parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\necho "$1" >> "{log}"\nexec "{shutil.which("glslc")}" "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}")
+    project.write(
+        {"demo/k.comp": shader("a[0] = N;", '#include "one.h"'), "demo/two.h": "#define N 11"}
+    )
+    project.write({"demo/one.h": '#include "two.h"\nlayout(binding = 0) buffer A { uint a[]; };'})
+    project.build()
+
+    def runs():
+        count = log.read_text().split().count("-c")
+        log.write_text("")
+        return count
+
+    assert runs() == 1
+    runs.path = wrapper
+    return runs
+
+
+def test_file_times_decide_nothing(project, compiler):
+    for path in project.root.rglob("*"):
+        os.utime(path, (1, 1))
+    project.build()
+    assert compiler() == 0
+    project.write({"demo/two.h": "#define N 22"})
+    os.utime(project.root / "demo/two.h", (1, 1))
+    assert 22 in constants_in(project.modules()["k.spv"])
+
+
+def test_a_new_header_that_shadows_another_is_seen(project, compiler):
+    (project.root / "demo/two.h").rename(project.root / "two.h")
+    assert 11 in constants_in(project.configure('include-dirs = ["."]').modules()["k.spv"])
+    project.write({"demo/two.h": "#define N 33"})
+    assert 33 in constants_in(project.modules()["k.spv"])
+
+
+def test_a_changed_define_compiler_or_plugin_rebuilds(project, compiler):
+    project.configure("defines = { X = 1 }").build()
+    assert compiler() == 1
+    compiler.path.write_text(compiler.path.read_text() + "# patched\n")
+    project.build()
+    assert compiler() == 1
+    project.configure('plugins = ["p.py"]').write({"p.py": "A = 1"}).build()
+    project.write({"p.py": "A = 2"}).build()
+    assert compiler() == 2
+
+
+def test_many_shaders_take_one_compiler_run(project, compiler):
+    project.write({f"demo/{n}/k.comp": shader(f"a[0] = {n};") for n in range(12)})
+    assert len(project.modules()) == 13 and compiler() == 1
+
+
+@pytest.mark.parametrize("damage", [lambda d: b"", lambda d: d[:-4], lambda d: d[:-1] + b"x"])
+def test_a_damaged_entry_is_built_again(project, compiler, tmp_path, damage):
+    before = project.build()
+    for entry in (tmp_path / "cache").iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert project.build() == before and compiler() == 1
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(project, compiler, monkeypatch):
+    monkeypatch.setenv("SPVBUILD_CACHE", str(project.root / "pyproject.toml" / "cache"))
+    assert list(project.modules()) == ["k.spv"]

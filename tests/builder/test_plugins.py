@@ -1,0 +1,98 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import spvbuild as spv
+from spvbuild.builder.registry import Registry
+from tests.support.projects import constants_in, filling
+
+HEADER = "from spvbuild.plugin import *\nfrom spvbuild.ir import *\n"
+
+
+def with_passes(project, passes, code=""):
+    plugin = f"{HEADER}{code}\n@hookimpl\ndef spvbuild_passes():\n    return [{passes}]\n"
+    return project.configure('plugins = ["p.py"]').write(
+        {"p.py": plugin, "demo/k.comp": filling(1)}
+    )
+
+
+def test_passes_run_by_stage_then_constraint_then_name(project):
+    with_passes(
+        project,
+        'Pass("x_a", print, "legalize"), Pass("x_d", print, before=["x_b"]), Pass("x_b", print),'
+        'Pass("x_c", print, after=["absent"]), Pass("x_e", print, "normalize")',
+    )
+    names = [found.name for found in Registry(project.root, ["p.py"]).passes()]
+    assert [name for name in names if name.startswith("x_")] == ["x_e", "x_c", "x_d", "x_b", "x_a"]
+
+
+def test_the_plugin_in_the_docs_changes_the_wheel(project, capfd):
+    page = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+    plugin = re.search(r"```python\n(.*?)```", page, re.S)[1]
+    project.configure('plugins = ["p.py"]').write({"p.py": plugin, "demo/k.comp": filling(1)})
+    assert all(i.name is None for i in project.modules()["k.spv"].functions[0].instructions())
+    project.configure('plugins = ["p.py"]\ndisable = ["anonymize"]')
+    assert any(i.name == "i" for i in project.modules()["k.spv"].functions[0].instructions())
+
+
+def test_warnings_show_again_when_the_build_is_cached(project, capfd):
+    with_passes(project, 'Pass("p", lambda unit: unit.warn("look out"))')
+    project.build(), project.build()
+    assert capfd.readouterr().err.count("demo/k.comp: warning: look out") == 2
+
+
+def test_a_plugin_can_add_a_front_end(project):
+    plugin = f"""{HEADER}
+from tests.support.modules import compute_module
+
+def compile_jobs(jobs):
+    for job in jobs:
+        constant = f"%n = OpConstant %u32 {{job.source.path.read_text()}}"
+        yield assemble(compute_module("OpStore %at0 %n", constant))
+
+@hookimpl
+def spvbuild_front_ends():
+    return [FrontEnd("numbers", [".number"], compile_jobs)]
+"""
+    project.write({"p.py": plugin, "demo/k.number": "4242"})
+    assert not project.modules()
+    assert 4242 in constants_in(project.configure('plugins = ["p.py"]').modules()["k.spv"])
+
+
+def test_an_installed_plugin_runs_only_when_named(project, monkeypatch, capfd):
+    with_passes(project, 'Pass("p", lambda unit: unit.warn("ran"))').configure("")
+    project.write(
+        {
+            "site/eager_plugin.py": (project.root / "p.py").read_text(),
+            "site/eager-1.dist-info/METADATA": "Name: eager\nVersion: 1\n",
+            "site/eager-1.dist-info/entry_points.txt": "[spvbuild]\neager = eager_plugin\n",
+        }
+    )
+    monkeypatch.syspath_prepend(project.root / "site")
+    project.build()
+    assert "ran" not in capfd.readouterr().err
+    project.configure('plugins = ["eager"]').build()
+    assert "ran" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("passes", "code", "message"),
+    [
+        ('Pass("p", lambda unit: 1 / 0)', "", r"k.comp: the pass 'p' failed: ZeroDivision.*p.py:6"),
+        (
+            'Pass("p", lambda u: u.edit.erase(u.module.functions[0].entry.terminator))',
+            "",
+            "demo/k.comp: the pass 'p' broke the module",
+        ),
+        ('Pass("a", print, after=["b"]), Pass("b", print, after=["a"])', "", "cycle: . before"),
+        ('Pass("a", print, before=["normalize"])', "", "cycle"),
+        ('Pass("a", print, "optimise")', "", "no stage 'optimise'; did you mean 'optimize'"),
+        ('Pass("normalize", print)', "", "two plugins have a pass named 'normalize'"),
+        ("", "@hookimpl\ndef spvbuild_pases(): pass", "'p.py'.*unknown hook 'spvbuild_pases'"),
+        ("", "import absent", "'p.py' failed to load: ModuleNotFoundError"),
+    ],
+)
+def test_a_faulty_plugin_is_named(project, passes, code, message):
+    with pytest.raises(spv.Error, match=message):
+        with_passes(project, passes, code).build()

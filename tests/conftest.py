@@ -1,0 +1,78 @@
+"""Every test runs under Vulkan's validation layer, and every module written passes spirv-val."""
+
+import importlib
+import os
+import sys
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+import spvbuild as spv
+from spvbuild import ir
+from tests.support import projects, tools
+
+os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
+os.environ["VK_LAYER_ENABLES"] = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache_and_validated_modules(tmp_path_factory):
+    write = ir.write
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPVBUILD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(ir, "write", lambda module: tools.validated(write(module)))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _silent_validation_layer(capfd):
+    yield
+    if "spvbuild.runtime.devices" in sys.modules:
+        spv.synchronize()
+    tools.assert_layer_is_silent(capfd.readouterr().out)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty project, with a cache of its own."""
+    monkeypatch.setenv("SPVBUILD_CACHE", str(tmp_path / "cache"))
+    return projects.Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    """Builds one source and loads it: `build(text, settings="", name="k.comp", **load)`."""
+
+    def build(source, settings="", name="k.comp", **options):
+        root = tmp_path_factory.mktemp("kernel")
+        project = projects.Project(root, package=root.name)
+        project.configure(settings).write({f"{root.name}/{name}": source})
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(root)
+            importlib.invalidate_caches()
+            kernel = spv.load(root.name, name, **options)
+            assert kernel.spirv
+        return kernel
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def staged_device():
+    from spvbuild.runtime.vulkan.device import VulkanDevice
+
+    return VulkanDevice(spv.devices()[0].physical, may_map_arrays=False)
+
+
+@pytest.fixture(params=["mapped", "staged"])
+def device(request, staged_device):
+    """Runs a test twice: as the device is, and with memory that only transfers can reach."""
+    chosen = spv.use_device(staged_device if request.param == "staged" else 0)
+    yield chosen
+    chosen.wait()
+    spv.use_device(0)

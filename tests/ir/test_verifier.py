@@ -1,0 +1,38 @@
+import subprocess
+
+import pytest
+
+import spvbuild as spv
+from spvbuild import ir
+from tests.support import tools
+from tests.support.modules import compute_module
+
+IF = "OpSelectionMerge %join None  OpBranchConditional %true %then %join  %then = OpLabel"
+END_IF = "OpBranch %join  %join = OpLabel"
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (f"{IF} %x = OpLoad %u32 %at0 {END_IF} OpStore %at1 %x", "not defined on every path"),
+        ("OpStore %at1 %x  %x = OpLoad %u32 %at0", "not defined on every path"),
+        (f"{IF} {END_IF} %x = OpPhi %u32 %c1 %then", "one value for each predecessor"),
+        ("OpBranch %again  %again = OpLabel  OpBranch %again  %end = OpLabel", "branches back"),
+        ("OpBranch %c1  %end = OpLabel", "needs blocks"),
+        ("OpStore %at0 %true", "OpStore has operands of the wrong type"),
+        ("%x = OpIAdd %u32 %c1 %true", "OpIAdd has operands of the wrong type"),
+        ("%x = OpAccessChain %to_u32 %buffer %c1 %c0", "wrong type"),
+        ("%x = OpLoad %c1 %at0", "result type that is not a type"),
+        ("%x = OpFunctionCall %void %main", "is recursive"),
+    ],
+)
+def test_what_spirv_val_refuses_is_refused(code, message):
+    text = compute_module(code)
+    outside = subprocess.run(
+        ["spirv-val", "--target-env", "vulkan1.1", "-"],
+        input=tools.spirv_as(text),
+        capture_output=True,
+    )
+    assert outside.returncode != 0
+    with pytest.raises(spv.Error, match=message):
+        ir.verify(ir.assemble(text))

@@ -1,0 +1,186 @@
+import base64
+import csv
+import hashlib
+import os
+import shutil
+import sys
+import tarfile
+import zipfile
+
+import pytest
+
+from tests.support import tools
+from tests.support.projects import Project, filling, shader, wheel_contents
+
+RUN = """
+import sys, numpy as np, spvbuild as spv
+a = np.zeros(3, np.uint32)
+try:
+    spv.load(*sys.argv[1:])[3](a)
+    print(a[2])
+except spv.Error as error:
+    print(error)
+"""
+
+
+def run_from(place, package="demo", path="k"):
+    environment = {**os.environ, "PYTHONPATH": str(place)}
+    return tools.python(RUN, package, path, env=environment, cwd=place.parent)
+
+
+def unpacked(wheel):
+    zipfile.ZipFile(wheel).extractall(wheel.parent / "installed")
+    return wheel.parent / "installed"
+
+
+def test_a_wheel_is_pure_and_its_record_is_right(project, tmp_path):
+    project.write({"demo/shaders/k.comp": filling(7), ".gitignore": "*.spv\n"})
+    wheel = project.hook("build_wheel", tmp_path / "dist")
+    files = wheel_contents(wheel)
+    assert wheel.name == "demo-1.0-py3-none-any.whl"
+    assert sorted(name for name in files if name.startswith("demo/")) == [
+        "demo/__init__.py",
+        "demo/__spv__/shaders/k.json",
+        "demo/__spv__/shaders/k.spv",
+    ]
+    record = files.pop("demo-1.0.dist-info/RECORD").decode()
+    rows = {name: (digest, size) for name, digest, size in csv.reader(record.splitlines())}
+    for name, data in files.items():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+        assert rows[name] == (f"sha256={digest}", str(len(data)))
+    assert run_from(wheel, path="shaders/k") == "7"  # Zipped, on sys.path.
+
+
+def test_builds_are_the_same_bytes_anywhere_and_through_the_sdist(project, tmp_path):
+    project.configure('plugins = ["tools/plugin.py"]\n[tool.setuptools]\npackages = ["demo"]').write(
+        {
+            "demo/k.comp": shader("a[0] = X; // secret remark", '#include "../shared/x.inc"'),
+            "shared/x.inc": '#include "y.tbl"\nlayout(binding = 0) buffer A { uint a[]; };',
+            "shared/y.tbl": "#define X 5",
+            "tools/plugin.py": "",
+        }
+    )
+    elsewhere = Project(tmp_path / "un autre dossier é")
+    shutil.copytree(project.root, elsewhere.root, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    sdist = project.hook("build_sdist", tmp_path / "sdist")
+    wheel = project.hook("build_wheel", tmp_path / "wheel")
+
+    cold = {**os.environ, "SPVBUILD_CACHE": str(tmp_path / "cold"), "PYTHONHASHSEED": "1"}
+    assert (
+        elsewhere.hook("build_sdist", tmp_path / "s2", umask=0o077).read_bytes()
+        == sdist.read_bytes()
+    )
+    assert (
+        elsewhere.hook("build_wheel", tmp_path / "w2", env=cold).read_bytes() == wheel.read_bytes()
+    )
+    with tarfile.open(sdist) as archive:
+        archive.extractall(tmp_path / "unpacked", filter="data")
+    elsewhere.root = tmp_path / "unpacked" / "demo-1.0"
+    assert elsewhere.hook("build_wheel", tmp_path / "w3").read_bytes() == wheel.read_bytes()
+
+    for data in wheel_contents(wheel).values():
+        assert b"secret remark" not in data and bytes(tmp_path) not in data
+
+
+def test_a_renamed_shader_leaves_nothing_behind(project, tmp_path):
+    project.write({"demo/old.comp": filling(1), "build/lib/demo/__spv__/older.spv": b"stale"})
+    project.hook("build_wheel", tmp_path / "first")
+    (project.root / "demo/old.comp").rename(project.root / "demo/new.comp")
+    files = wheel_contents(project.hook("build_wheel", tmp_path / "second"))
+    assert [name for name in files if name.endswith(".spv")] == ["demo/__spv__/new.spv"]
+
+
+OWN_BUILD = """
+from pathlib import Path
+from setuptools import setup
+from setuptools.command.build import build
+
+class Mine(build):
+    def run(self):
+        super().run()
+        Path(self.build_lib, "demo", "mine.txt").write_text("ran")
+
+setup(packages=["demo"], package_dir={"demo": "lib"}, cmdclass={"build": Mine})
+"""
+
+
+@pytest.mark.parametrize(
+    ("folder", "package", "settings", "extra"),
+    [
+        ("src/demo", "demo", "", {}),
+        ("src/space/demo", "space.demo", "", {}),
+        ("lib", "demo", '[tool.setuptools]\npackage-dir = {demo = "lib"}', {}),
+        ("lib", "demo", "", {"setup.py": OWN_BUILD}),
+    ],
+    ids=["src", "namespace", "remapped", "own cmdclass"],
+)
+def test_each_layout_ships_its_kernels(project, tmp_path, folder, package, settings, extra):
+    shutil.rmtree(project.root / "demo")
+    project.configure(settings).write(extra)
+    project.write({f"{folder}/__init__.py": "", f"{folder}/my-shaders/k.comp": filling(4)})
+    wheel = project.hook("build_wheel", tmp_path / "dist")
+    assert ("demo/mine.txt" in wheel_contents(wheel)) == bool(extra)
+    assert run_from(unpacked(wheel), package, "my-shaders/k") == "4"
+
+
+def test_an_installed_source_that_changed_stops_the_call(project, tmp_path):
+    project.configure('[tool.setuptools.package-data]\ndemo = ["*.comp", "*.h"]')
+    project.write({"demo/k.comp": '#version 450\n#include "k.h"\n', "demo/k.h": filling(1)[13:]})
+    installed = unpacked(project.hook("build_wheel", tmp_path / "dist"))
+    header = installed / "demo/k.h"
+    header.write_bytes(header.read_bytes().replace(b"\n", b"\r\n"))
+    assert run_from(installed) == "1"
+    header.write_text(filling(2)[13:])
+    assert "demo/k.h has changed since demo/k was built" in run_from(installed)
+    header.unlink()
+    (installed / "demo/__init__.py").unlink()
+    assert run_from(installed) == "1"
+
+
+def test_an_editable_install_follows_edits(project, tmp_path):
+    project.write({"demo/k.comp": filling(1)})
+    site = unpacked(project.hook("build_editable", tmp_path / "dist"))
+    run = f"import site; site.addsitedir({str(site)!r})\n{RUN}"
+    assert tools.python(run, "demo", "k", cwd=tmp_path) == "1"
+    project.write({"demo/k.comp": filling(2), "demo/new.comp": filling(3)})
+    assert tools.python(run, "demo", "k", cwd=tmp_path) == "2"
+    assert tools.python(run, "demo", "new.comp", cwd=tmp_path) == "3"
+
+
+@pytest.mark.parametrize(
+    ("hook", "files", "settings", "message"),
+    [
+        ("build_wheel", {"demo/k.comp": shader("oops;")}, "", "demo/k.comp:6: error: 'oops'"),
+        ("build_editable", {"demo/k.comp": shader("oops;")}, "", "demo/k.comp:6: error: 'oops'"),
+        (
+            "build_wheel",
+            {"demo/k.spv": b"\x03\x02\x23\x07\0\0"},
+            "",
+            "demo/k.spv: the module is cut",
+        ),
+        ("build_sdist", {}, "exlude = []", "no setting 'exlude'; did you mean 'exclude'?"),
+        ("build_wheel", {"other/__init__.py": ""}, "", "Multiple top-level packages"),
+    ],
+)
+def test_bad_input_gets_one_error_and_no_output(project, tmp_path, hook, files, settings, message):
+    done = project.configure(settings).write(files).try_hook(hook, tmp_path / "dist")
+    assert done.returncode == 1
+    assert message in done.stderr and "Traceback" not in done.stderr
+    assert not list((tmp_path / "dist").iterdir())
+
+
+def test_building_needs_neither_vulkan_nor_numpy(project, tmp_path):
+    project.write({"demo/k.comp": filling(1)})
+    for name in ("vulkan", "numpy"):
+        Project(tmp_path / "blocked").write({f"{name}.py": "raise OSError('not here')"})
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "blocked")}
+    wheel = project.hook("build_wheel", tmp_path / "dist", env=environment)
+    assert "demo/__spv__/k.spv" in wheel_contents(wheel)
+
+
+def test_python_m_build_makes_both_archives(project, tmp_path):
+    project.write({"demo/k.comp": filling(1)})
+    tools.run(
+        sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path / "dist", project.root
+    )
+    assert run_from(tmp_path / "dist" / "demo-1.0-py3-none-any.whl") == "1"

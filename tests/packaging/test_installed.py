@@ -1,0 +1,85 @@
+"""The main job as users do it: pip, with build isolation, and new environments."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import projects, rasptorch, tools
+
+ROOT = Path(__file__).parents[2]
+PIP = [sys.executable, "-m", "pip"]
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A copy of what a clone would hold, committed."""
+    copy = tmp_path / "checkout"
+    leftovers = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "tests")
+    shutil.copytree(ROOT, copy, ignore=leftovers)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "all"]):
+        tools.run("git", *command, cwd=copy)
+    return copy
+
+
+def new_environment(folder):
+    tools.run(sys.executable, "-m", "venv", "--without-pip", folder)
+    return folder / "bin" / "python"
+
+
+CHECK_RASPTORCH = """
+import sys
+sys.path.append(sys.argv[1])
+import numpy as np
+import spvbuild as spv
+from tests.support import rasptorch
+
+assert sys.prefix in spv.__file__
+for name, case in rasptorch.cases().items():
+    launcher = spv.load("real", f"shaders/{name}")[case.grid]
+    on_host = case.copies()
+    launcher(*on_host)
+    case.check(on_host)
+    on_device = [spv.to_device(a) if isinstance(a, np.ndarray) else a for a in case.arguments]
+    launcher(*on_device)
+    case.check(on_device)
+    print(name)
+assert not {"setuptools", "pluggy", "spvbuild.ir"} & set(sys.modules)
+"""
+
+
+def test_rasptorch_built_by_pip_agrees_with_numpy(checkout, tmp_path):
+    shaders = rasptorch.download_shaders(tmp_path)
+    assert len(shaders) == 53
+    project = projects.Project(tmp_path / "real", package="real")
+    project.write({f"real/shaders/{name}.comp": text for name, text in shaders.items()})
+    wheels = tmp_path / "wheels"
+    tools.run(*PIP, "wheel", "--no-deps", "-w", wheels, checkout)
+    tools.run(*PIP, "wheel", "--no-deps", "-w", wheels, "--find-links", wheels, project.root)
+    contents = projects.wheel_contents(wheels / "real-1.0-py3-none-any.whl")
+    assert {f"real/__spv__/shaders/{name}.spv" for name in shaders} <= set(contents)
+
+    python = new_environment(tmp_path / "environment")
+    tools.run(*PIP, "--python", python, "install", "--no-compile", *wheels.iterdir())
+    shutil.rmtree(project.root)
+    checked = tools.python(CHECK_RASPTORCH, ROOT, executable=python, cwd=tmp_path)
+    assert set(checked.split()) == set(shaders)
+
+
+def test_the_readme_example_installs_through_a_git_url(checkout, tmp_path):
+    project = tmp_path / "readme"
+    blocks = re.findall(
+        r"```(\w+)\n(?:#|//) (\S+)\n(.*?)```", (ROOT / "README.md").read_text(), re.S
+    )
+    files = {name: text for kind, name, text in blocks if kind != "sh"}
+    assert "pyproject.toml" in files
+    for name, text in files.items():
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text(text.replace("file:///path/to/spvbuild", checkout.as_uri()))
+    python = new_environment(tmp_path / "environment")
+    tools.run(*PIP, "--python", python, "install", "--no-compile", project)
+    shutil.rmtree(project)
+    assert tools.python("import demo", executable=python, cwd=tmp_path) == "[1. 3. 5. 7.]"

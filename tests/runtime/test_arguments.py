@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+
+import spvbuild as spv
+from tests.support.projects import shader
+
+f32 = np.float32
+ONES = np.ones(4, f32)
+VIEWS = [np.s_[::2], np.s_[::-1], np.s_[1:4, 2:5], np.s_[3], np.s_[:, 1], np.s_[2:]]
+
+
+@pytest.mark.parametrize("place", [np.copy, spv.to_device], ids=["host", "device"])
+def test_views_are_read_and_written_through(saxpy, device, place):
+    values = np.arange(42, dtype=f32).reshape(6, 7)
+    for view in VIEWS:
+        x, y, expected = place(values), place(values), values.copy()
+        saxpy[values[view].size](x[view], y[view], 2)
+        expected[view] *= 3
+        np.testing.assert_array_equal(y, expected)
+
+
+def test_a_transpose_is_taken_in_its_own_order(saxpy, device):
+    y = np.zeros((2, 3), f32)
+    saxpy[6](np.arange(6, dtype=">f4"), y.T, 1)
+    assert y.T.ravel().tolist() == [0, 1, 2, 3, 4, 5]
+
+
+def test_elements_that_are_not_written_keep_their_values(build, device):
+    kernel = build(shader("a[1] = 1;", "layout(binding = 0) writeonly buffer A { int a[]; };"))
+    out = np.full(3, 5, np.int32)
+    kernel[1](out)
+    assert out.tolist() == [5, 1, 5]
+
+
+@pytest.mark.parametrize("place", [np.copy, spv.to_device], ids=["host", "device"])
+def test_an_input_that_overlaps_an_output_is_read_as_it_was(shift, device, place):
+    values = np.arange(5000, dtype=np.int32)
+    a = place(values)
+    for _ in range(2):
+        shift[5000](a, a)
+    np.testing.assert_array_equal(a, (values - 2).clip(0))
+
+
+@pytest.mark.parametrize("place", [np.copy, spv.to_device], ids=["host", "device"])
+def test_outputs_may_interleave_but_not_overlap(build, place):
+    kernel = build(
+        shader(
+            "if (i < p.length()) { p[i] = 1; q[i] = 2; }",
+            "layout(binding = 0) buffer P { float p[]; }; layout(binding = 1) buffer Q { float q[]; };",
+        )
+    )
+    a = place(np.zeros(4, f32))
+    kernel[2](a[::2], a[1::2])
+    assert np.asarray(a).tolist() == [1, 2, 1, 2]
+    with pytest.raises(ValueError, match="p and q are both written, and they overlap"):
+        kernel[2](a[:2], a[1:3])
+
+
+@pytest.mark.parametrize(("glsl", "dtype"), [("float", f32), ("uint8_t", np.uint8)])
+def test_a_shader_sees_each_arrays_own_length(build, device, glsl, dtype):
+    kernel = build(
+        shader(
+            "n = a.length();",
+            "#extension GL_EXT_shader_8bit_storage : require\n"
+            f"layout(binding = 0) buffer A {{ {glsl} a[]; }}; layout(binding = 1) buffer N {{ int n; }};",
+        )
+    )
+    n = np.zeros((), np.int32)
+    for length in (60, 3, 1):
+        kernel[1](np.zeros(length, dtype), n)
+        assert n == length
+    if dtype is f32:
+        kernel[1](np.zeros(0, dtype), n)
+        assert n == 0
+    else:
+        with pytest.raises(ValueError, match="a is empty"):
+            kernel[1](np.zeros(0, dtype), n)
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+@pytest.mark.parametrize(
+    ("args", "kwargs", "error", "message"),
+    [
+        ((ONES, np.ones(4), 1), {}, TypeError, "y takes float32, not float64"),
+        (([1.0], ONES, 1), {}, TypeError, "x takes a NumPy array or a DeviceArray, not list"),
+        ((ONES, read_only(ONES.copy()), 1), {}, ValueError, "y is written.*read-only"),
+        ((ONES, ONES.astype(">f4"), 1), {}, ValueError, "y is written.*byte order"),
+        ((ONES, ONES, "2"), {}, TypeError, "a takes float32, not str"),
+        ((ONES, ONES, None), {}, TypeError, "a takes float32, not NoneType"),
+        ((ONES, ONES, 1e40), {}, ValueError, "a takes float32, and 1e\\+40 does not fit"),
+        ((ONES, ONES, ONES), {}, ValueError, "a has shape"),
+        ((ONES, ONES), {}, TypeError, r"\(x, y, a\) is missing 'a'"),
+        ((ONES, ONES, 1, 2), {}, TypeError, "takes 3 arguments, not 4"),
+        ((ONES, ONES), {"alpha": 1}, TypeError, "no parameter 'alpha'"),
+        ((ONES, ONES), {"x": ONES}, TypeError, "got 'x' twice"),
+    ],
+)
+def test_a_wrong_argument_is_named(saxpy, args, kwargs, error, message):
+    with pytest.raises(error, match=message) as caught:
+        saxpy[4](*args, **kwargs)
+    assert isinstance(caught.value, spv.Error)
+    assert ONES.tolist() == [1, 1, 1, 1]
+
+
+def test_a_wrong_scalar_is_refused_on_a_repeated_launch_too(build):
+    kernel = build(
+        shader(
+            "a[0] = n;",
+            "layout(binding = 0) buffer A { uint a[]; };"
+            "layout(push_constant) uniform P { uint n; };",
+        )
+    )
+    a = spv.zeros(1, np.uint32)
+    kernel[1](a, np.int64(4294967295))
+    for wrong, error in [(-1, ValueError), (1 << 32, ValueError), (2.0, TypeError), (a, TypeError)]:
+        with pytest.raises(error, match="n takes uint32"):
+            kernel[1](a, wrong)
+    assert a[0] == 4294967295
+
+
+def test_an_array_past_the_devices_reach_is_refused_with_both_numbers(saxpy):
+    limit = spv.devices()[0].limits.buffer_bytes["storage"]
+    count = limit // 4 + 1
+    with pytest.raises(ValueError, match=f"x has {4 * count} bytes.*can have {limit}"):
+        saxpy[1](np.broadcast_to(f32(1), count), ONES.copy(), 1)
+
+
+def test_arrays_of_two_devices_do_not_mix(saxpy, staged_device):
+    x = spv.zeros(1)
+    spv.use_device(staged_device)
+    y = spv.zeros(1)
+    spv.use_device(0)
+    with pytest.raises(ValueError, match="x and y are on different devices"):
+        saxpy[1](x, y, 1)

@@ -1,0 +1,121 @@
+import os
+
+import numpy as np
+import pytest
+
+import spvbuild as spv
+from tests.support import tools
+from tests.support.projects import filling, shader
+
+TYPES = "#extension GL_EXT_shader_explicit_arithmetic_types : require\n"
+
+
+@pytest.mark.parametrize(
+    ("glsl", "dtype"),
+    [
+        ("float16_t", "f2"),
+        ("double", "f8"),
+        ("int8_t", "i1"),
+        ("uint16_t", "u2"),
+        ("int64_t", "i8"),
+    ],
+)
+def test_each_scalar_type_runs(build, glsl, dtype):
+    declarations = (
+        f"{TYPES}layout(binding = 0) buffer A {{ {glsl} a[]; }};"
+        f"layout(push_constant) uniform P {{ {glsl} n; }};"
+    )
+    a = np.arange(7, dtype=dtype)
+    build(shader("if (i < a.length()) a[i] *= n;", declarations))[7](a, 3)
+    np.testing.assert_array_equal(a, np.arange(7) * 3)
+
+
+def test_subgroups_and_float_atomics_run(build):
+    kernel = build(
+        shader(
+            "float sum = subgroupAdd(float(i)); if (subgroupElect()) atomicAdd(total, sum);",
+            "#extension GL_KHR_shader_subgroup_arithmetic : require\n"
+            "#extension GL_EXT_shader_atomic_float : require\n"
+            "layout(binding = 0) buffer T { float total; };",
+        )
+    )
+    total = np.zeros(1, np.float32)
+    kernel[256](total)
+    assert total[0] == sum(range(256))
+
+
+def test_a_missing_feature_is_named_before_the_driver_sees_the_module(build, monkeypatch):
+    device = spv.devices()[0]
+    features = device.logical.features
+    monkeypatch.setattr(features, "capabilities", features.capabilities - {"Float64"})
+    monkeypatch.setattr(device.physical, "version", (1, 1))
+    kernel = build(filling("uint(sqrt(double(i)))"), 'target = "vulkan1.3"')
+    with pytest.raises(spv.Error, match=r"it needs SPIR-V 1\.6; shaderFloat64"):
+        kernel[1](np.zeros(1, np.uint32))
+
+
+def test_a_limit_that_is_passed_is_named_with_both_numbers(build):
+    kernel = build(shader("s[i] = 1; barrier(); s[0] += s[1];", "shared int s[1 << 20];"))
+    with pytest.raises(spv.Error, match=r"maxComputeSharedMemorySize of 4194304, not \d+"):
+        kernel[1]()
+
+
+def test_robust_buffer_access_stays_off():
+    assert not spv.devices()[0].logical.features.chain.features.robustBufferAccess
+
+
+def test_a_device_is_chosen_by_index_or_name():
+    first = spv.devices()[0]
+    assert spv.use_device(first.name[1:6].upper()) is spv.use_device("0") is first
+    for wrong in (99, -1, "9", "no such card"):
+        with pytest.raises(spv.Error, match="but the devices are 0: "):
+            spv.use_device(wrong)
+
+
+FAILS = "import spvbuild as spv\ntry: spv.zeros(1)\nexcept spv.Error as error: print(error)"
+
+
+def test_the_environment_chooses_a_device():
+    output = tools.python(FAILS, env=os.environ | {"SPVBUILD_DEVICE": "absent"})
+    assert output.startswith("SPVBUILD_DEVICE asks for 'absent'")
+
+
+def test_without_a_loader_the_error_says_what_to_install(tmp_path):
+    (tmp_path / "vulkan.py").write_text("raise OSError('Cannot find Vulkan SDK version')")
+    assert "no Vulkan loader" in tools.python(FAILS, cwd=tmp_path)
+
+
+LAUNCH = """
+import gc, os, numpy as np, spvbuild as spv
+kernel = spv.load("demo", "k")
+a = spv.zeros(3, np.uint32)
+"""
+
+
+def test_a_forked_child_is_told_to_spawn_and_the_parent_works_on(project):
+    code = f"""{LAUNCH}
+kernel[3](a)
+if os.fork() == 0:
+    try: kernel[3](a)
+    except spv.Error as error: print(error, flush=True)
+    os._exit(0)
+os.wait()
+print(a.numpy())
+"""
+    project.write({"demo/k.comp": filling(4)})
+    output = tools.python(code, cwd=project.root, env=os.environ | {"PYTHONWARNINGS": "ignore"})
+    assert '"spawn"' in output and output.endswith("[4 4 4]")
+
+
+def test_structures_outlive_collections_and_exit_is_quiet(project):
+    code = f"""{LAUNCH}
+kernel[3]
+gc.set_threshold(1)
+kernel[3](a)
+print(a.numpy())
+cycle = [a, kernel]; cycle.append(cycle)
+for _ in range(300): kernel[3](a)
+"""
+    project.write({"demo/k.comp": filling(4)})
+    environment = os.environ | {"PYTHONMALLOC": "debug"}
+    assert tools.python(code, cwd=project.root, env=environment) == "[4 4 4]"

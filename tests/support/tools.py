@@ -1,0 +1,60 @@
+"""Outside programs. A missing one fails the test."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+
+def run(*command, input=None, **options):
+    done = subprocess.run(list(map(str, command)), input=input, capture_output=True, **options)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
+    return done.stdout
+
+
+def validated(spirv):
+    environment = "vulkan1.1" if spirv[5] <= 3 else "vulkan1.3"
+    run("spirv-val", "--target-env", environment, "--scalar-block-layout", "-", input=spirv)
+    return spirv
+
+
+def glslc(source, *flags, stage="comp"):
+    command = ["glslc", f"-fshader-stage={stage}", "--target-env=vulkan1.1", *flags, "-o", "-", "-"]
+    return run(*command, input=source.encode())
+
+
+def glslc_all(sources, *flags):
+    """Many compute shaders in one run."""
+    with tempfile.TemporaryDirectory() as folder:
+        names = [f"{number}.comp" for number in range(len(sources))]
+        for name, source in zip(names, sources, strict=True):
+            Path(folder, name).write_text(source)
+        run("glslc", "-c", "--target-env=vulkan1.1", *flags, *names, cwd=folder)
+        return [Path(folder, f"{name}.spv").read_bytes() for name in names]
+
+
+def spirv_dis(spirv, *flags):
+    return run("spirv-dis", *flags, "-", input=spirv).decode()
+
+
+def spirv_as(text):
+    return run("spirv-as", "--target-env", "vulkan1.1", "-o", "-", "-", input=text.encode())
+
+
+def python(code, *arguments, executable=sys.executable, **options):
+    """Runs `code` in a new process, which must succeed in silence on stderr. Gives its output."""
+    done = subprocess.run(
+        [executable, "-c", code, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        **options,
+    )
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
+    assert_layer_is_silent(done.stdout)
+    return done.stdout.strip()
+
+
+def assert_layer_is_silent(output):
+    assert not re.search("Validation Error|VUID-|SYNC-HAZARD", output), output[:4000]

@@ -1,0 +1,101 @@
+"""Set up what is missing, then run the demo, the checks or the benchmarks.
+
+python tools/dev.py demo
+python tools/dev.py test [PYTEST ARGUMENTS]    with arguments, only pytest runs
+python tools/dev.py bench [NAME ...]
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import system_packages
+
+ROOT = Path(__file__).resolve().parent.parent
+ENVIRONMENTS = ROOT / ".venvs"
+
+
+def run(*command: str | Path, cwd: Path = ROOT, **environment: str) -> None:
+    words = [str(word) for word in command]
+    print("$", shlex.join(word.replace(f"{ROOT}{os.sep}", "") for word in words), flush=True)
+    if status := subprocess.call(words, cwd=cwd, env={**os.environ, **environment}):
+        raise SystemExit(status)
+
+
+def new_environment(folder: Path) -> Path:
+    """Gives its Python."""
+    run(sys.executable, "-m", "venv", "--clear", folder)
+    return python_in(folder)
+
+
+def python_in(folder: Path) -> Path:
+    return folder / ("Scripts" if os.name == "nt" else "bin") / "python"
+
+
+def environment_with(name: str, *requirements: str) -> Path:
+    """Made again whenever the project's dependencies, or its place, may have changed."""
+    stamp = ENVIRONMENTS / name / "made-from"
+    made_from = f"{ROOT}\n{sys.version}\n{(ROOT / 'pyproject.toml').read_text('utf-8')}"
+    if not stamp.exists() or stamp.read_text("utf-8") != made_from:
+        python = new_environment(stamp.parent)
+        run(python, "-m", "pip", "install", "--quiet", "pip>=25.1")  # For dependency groups.
+        run(python, "-m", "pip", "install", "--quiet", *requirements)
+        stamp.write_text(made_from, "utf-8")
+    return python_in(stamp.parent)
+
+
+def demo() -> None:
+    system_packages.require(system_packages.FOR_DEMO)
+    with tempfile.TemporaryDirectory(prefix="spvbuild-demo-") as temporary:
+        wheels = Path(temporary)
+        pip = [new_environment(ENVIRONMENTS / "demo"), "-m", "pip", "--quiet"]
+        shutil.rmtree(ROOT / "build", ignore_errors=True)  # setuptools ships what is left there.
+        run(*pip, "wheel", "--no-deps", "--wheel-dir", wheels, ".")
+        find = ("--find-links", wheels)
+        run(*pip, "wheel", "--no-deps", "--wheel-dir", wheels, *find, "./examples/demo")
+        run(*pip, "install", *sorted(wheels.glob("*.whl")))
+        run(pip[0], "-m", "demo", cwd=wheels, XDG_RUNTIME_DIR=_runtime_dir())
+
+
+def test(*arguments: str) -> None:
+    system_packages.require(system_packages.FOR_TESTS)
+    python = environment_with("test", "--editable", ".", "--group", "dev")
+    if not arguments:
+        run(python, "-m", "ruff", "check")
+        run(python, "-m", "ruff", "format", "--check")
+        with tempfile.TemporaryDirectory() as path:
+            # mypy cannot follow the mapping of plugins/ to its installed name.
+            Path(path, "spvbuild_plugins").symlink_to(ROOT / "plugins", target_is_directory=True)
+            run(python, "-m", "mypy", "-p", "spvbuild", "-p", "spvbuild_plugins", MYPYPATH=path)
+        run(python, "-m", "mypy", "tools")
+        run(python.with_name("lint-imports"), "--no-cache")
+    run(python, "-m", "pytest", *(arguments or ("-q", "-n", "auto")))
+
+
+def bench(*names: str) -> None:
+    system_packages.require(system_packages.FOR_TESTS)
+    python = environment_with("bench", "--group", "peers", "--group", "dev")
+    shutil.rmtree(ROOT / "build", ignore_errors=True)
+    run(python, "-m", "pip", "install", "--quiet", ".")  # Measured as users install it.
+    run(python, "-I", ROOT / "benchmarks" / "run.py", *names, XDG_RUNTIME_DIR=_runtime_dir())
+
+
+def _runtime_dir() -> str:
+    """Mesa complains if it is not set."""
+    return os.environ.get("XDG_RUNTIME_DIR") or tempfile.gettempdir()
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["demo"]:
+            demo()
+        case ["test", *rest]:
+            test(*rest)
+        case ["bench", *rest]:
+            bench(*rest)
+        case _:
+            raise SystemExit(__doc__)
