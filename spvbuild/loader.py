@@ -12,8 +12,8 @@ from spvbuild.artifact.manifest import (
     FOLDER,
     Manifest,
     binary_name,
+    checksum,
     decode,
-    digest,
     source_digest,
 )
 from spvbuild.errors import ArgumentTypeError, LoadError, suggestion
@@ -109,7 +109,7 @@ def _module(
         hint = suggestion(str(variant), filter(None, builds))
         raise LoadError(f"{label} has no variant {variant!r}{hint}")
     spirv = read(binary_name(stem, variant))
-    if spirv is None or digest(spirv) != builds[variant].binary.digest:
+    if spirv is None or checksum(spirv) != builds[variant].binary.checksum:
         raise LoadError(f"the module of {label} is missing or damaged; install its package again")
     return Loaded(builds[variant], spirv)
 

@@ -1,10 +1,8 @@
 """The manifest that lies beside each built shader, and its JSON form."""
 
-from __future__ import annotations
-
 import codecs
-import hashlib
 import json
+import zlib
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.layout import Member, Record, Repeat, Scalar
@@ -56,7 +54,7 @@ class Entry(NamedTuple):
 class Binary(NamedTuple):
     """One `.spv` file, and what a device needs to run it."""
 
-    digest: str
+    checksum: int
     version: tuple[int, ...]
     capabilities: tuple[str, ...]
     extensions: tuple[str, ...]
@@ -88,7 +86,15 @@ _TYPES = (Scalar, Repeat, Member, Record, Resource, Constant, Entry, Binary, Bui
 _TYPE_WITH_FIELDS = {frozenset(type._fields): type for type in _TYPES}
 
 
+def checksum(data: bytes) -> int:
+    """Shows damage."""
+    return zlib.crc32(data)
+
+
 def digest(data: bytes) -> str:
+    """Identifies content."""
+    import hashlib  # Slow to import, and a wheel without sources has no use for it.
+
     return hashlib.sha256(data).hexdigest()[:32]
 
 
@@ -105,7 +111,7 @@ def binary_name(stem: str, variant: str | None) -> str:
 def encode(value: Any) -> bytes:
     """JSON for any of this module's tuples, with the format number and a checksum."""
     content = _plain(value)
-    return _compact({"format": FORMAT, "checksum": digest(_compact(content)), "content": content})
+    return _compact({"format": FORMAT, "checksum": checksum(_compact(content)), "content": content})
 
 
 def decode(data: bytes, name: str) -> Any:
@@ -116,7 +122,7 @@ def decode(data: bytes, name: str) -> Any:
                 f"{name} has format {document['format']!r} and this spvbuild reads format {FORMAT};"
                 " upgrade spvbuild"
             )
-        if document["checksum"] == digest(_compact(document["content"])):
+        if document["checksum"] == checksum(_compact(document["content"])):
             return _typed(document["content"])
     except (ValueError, KeyError, TypeError, RecursionError):
         pass

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from spvbuild import ir
 from spvbuild.analysis.reflection import reflect, with_usage
-from spvbuild.artifact.manifest import Binary, Build, digest
+from spvbuild.artifact.manifest import Binary, Build, checksum
 from spvbuild.builder.registry import blaming
 from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import TARGETS, Pass, Remark, Unit
@@ -41,5 +41,5 @@ def build_module(unit: Unit, passes: Sequence[Pass], variant: str | None) -> Res
     entries = tuple(with_usage(declared[point], module, point) for point in module.entry_points)
     spirv = ir.write(module)
     capabilities = tuple(enum_name("Capability", found) for found in module.capabilities)
-    binary = Binary(digest(spirv), module.version, capabilities, tuple(module.extensions))
+    binary = Binary(checksum(spirv), module.version, capabilities, tuple(module.extensions))
     return Result(Build(variant, binary, entries), spirv, unit.remarks)

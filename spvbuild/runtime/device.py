@@ -1,7 +1,5 @@
 """What the runtime needs from a device."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -43,7 +41,7 @@ class Shader(NamedTuple):
 class Binding(ABC):
     """A pipeline with its buffers."""
 
-    device: Device
+    device: "Device"
 
     @abstractmethod
     def dispatch(self, push: bytes, groups: Groups) -> None:
@@ -73,14 +71,14 @@ class Device(ABC):
         """Called from `__del__`, so at any time and on any thread. Queued work may still use it."""
 
     @abstractmethod
-    def write(self, memory: Any, offset: int, array: NDArray[Any]) -> None:
+    def write(self, memory: Any, offset: int, array: "NDArray[Any]") -> None:
         """Store the elements in C order, whatever the array's strides and byte order."""
 
     @abstractmethod
-    def read(self, memory: Any, offset: int, out: NDArray[Any]) -> None: ...
+    def read(self, memory: Any, offset: int, out: "NDArray[Any]") -> None: ...
 
     @abstractmethod
-    def copy(self, source: Any, target: Any, runs: NDArray[Any]) -> None:
+    def copy(self, source: Any, target: Any, runs: "NDArray[Any]") -> None:
         """Each row of `runs` is (source offset, target offset, bytes), as uint64."""
 
     @abstractmethod

@@ -1,7 +1,5 @@
 """One entry point with its constants set: all that its launches share."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

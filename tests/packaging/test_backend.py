@@ -52,7 +52,9 @@ def test_a_wheel_is_pure_and_its_record_is_right(project, tmp_path):
 
 
 def test_builds_are_the_same_bytes_anywhere_and_through_the_sdist(project, tmp_path):
-    project.configure('plugins = ["tools/plugin.py"]\n[tool.setuptools]\npackages = ["demo"]').write(
+    project.configure(
+        'plugins = ["tools/plugin.py"]\n[tool.setuptools]\npackages = ["demo"]'
+    ).write(
         {
             "demo/k.comp": shader("a[0] = X; // secret remark", '#include "../shared/x.inc"'),
             "shared/x.inc": '#include "y.tbl"\nlayout(binding = 0) buffer A { uint a[]; };',

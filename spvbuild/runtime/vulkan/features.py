@@ -4,8 +4,6 @@ A device is made before any module is known, so every feature here that it has i
 is: `robustBufferAccess` would let a stray write land elsewhere in its buffer.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.manifest import Binary

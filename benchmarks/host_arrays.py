@@ -1,0 +1,37 @@
+"""A call on 64 MB host arrays, against its kernel plus one memcpy for each direction needed."""
+
+import numpy as np
+
+import spvbuild as spv
+from benchmarks.common import print_table, side_by_side
+from spvbuild.runtime.vulkan.device import VulkanDevice
+
+COUNT = 16_000_000
+
+
+def measure(label):
+    saxpy = spv.load("bench_kernels", "saxpy")[COUNT]
+    x, y, spare_x, spare_y = (np.ones(COUNT, np.float32) for _ in range(4))
+    on_device = spv.to_device(x), spv.to_device(y)
+
+    def kernel():
+        saxpy(*on_device, 0.5)
+        on_device[0].device.wait()
+
+    def copies():
+        spare_x[:], spare_y[:] = x, y
+        y[:] = spare_y
+
+    times = side_by_side({"call": lambda: saxpy(x, y, 0.5), "kernel": kernel, "copies": copies}, 21)
+    assert y[-1] == on_device[1][-1]
+    ratio = times["call"] / (times["kernel"] + times["copies"])
+    return [label, *(f"{seconds * 1e3:.1f} ms" for seconds in times.values()), f"{ratio:.2f}"]
+
+
+def main():
+    device = spv.empty(0).device
+    rows = [measure("as the device is")]
+    spv.use_device(VulkanDevice(device.physical, may_map_arrays=False))
+    rows.append(measure("staging forced"))
+    spv.use_device(device)
+    print_table(["Memory", "Call", "Kernel", "Three memcpys", "Ratio"], rows)

@@ -1,0 +1,1 @@
+"""The shaders that the benchmarks launch, installed from a wheel."""

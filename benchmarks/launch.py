@@ -1,0 +1,79 @@
+"""A 1,024-element saxpy whose scalar changes at each call, against bare Vulkan and the peers."""
+
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.common import FOLDER, print_table
+from tests.support import tools
+
+CONTESTANTS = {
+    "bare `vulkan.lib`": "bare",
+    "spvbuild": "ours",
+    "numba-vulkan": "with_numba_vulkan",
+    "Taichi": "with_taichi",
+    "Quadrants": "with_quadrants",
+    "wgpu": "with_wgpu",
+}
+ROUNDS = 9
+STARTS_IN_A_ROUND = 3
+TIMEOUT = 120
+MEMORY_CAP = 8 << 30
+
+
+def run(contestant, mode, folder):
+    """Gives the process's last line, and the seconds until it printed its first result."""
+    start = time.time()
+    done = subprocess.run(
+        [sys.executable, FOLDER / "saxpy" / "measure.py", contestant, mode],
+        cwd=folder,
+        env={**os.environ, "SAXPY_SPV": str(Path(folder, "saxpy.spv"))},
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP)),
+    )
+    lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
+    if not lines:
+        raise SystemExit(f"{contestant} failed:\n{done.stdout}{done.stderr}")
+    figures = json.loads(lines[0])
+    return figures | {"first": figures["first"] - start}
+
+
+def main():
+    samples = {name: {"queued": [], "waited": [], "first": []} for name in CONTESTANTS}
+    with tempfile.TemporaryDirectory() as folder:
+        source = (FOLDER / "kernels/bench_kernels/saxpy.comp").read_text()
+        Path(folder, "saxpy.spv").write_bytes(tools.glslc(source, "-O"))
+        for module in CONTESTANTS.values():
+            run(module, "first", folder)  # Fills each one's caches.
+        for _ in range(ROUNDS):
+            for name, module in CONTESTANTS.items():
+                figures = run(module, "launches", folder)
+                samples[name]["queued"].append(figures["queued"])
+                samples[name]["waited"].append(figures["waited"])
+                for _ in range(STARTS_IN_A_ROUND):
+                    samples[name]["first"].append(run(module, "first", folder)["first"])
+
+    medians = {
+        n: {k: statistics.median(v) for k, v in found.items()} for n, found in samples.items()
+    }
+    bare = next(iter(medians.values()))
+    print_table(
+        ["", "Queued launch, CPU time", "Launch and wait", "New process to first result"],
+        [
+            [
+                name,
+                f"{found['queued'] * 1e6:.1f} µs",
+                f"{found['waited'] * 1e6:.1f} µs ({found['waited'] / bare['waited']:.2f})",
+                f"{found['first'] * 1e3:.0f} ms ({found['first'] / bare['first']:.2f})",
+            ]
+            for name, found in medians.items()
+        ],
+    )

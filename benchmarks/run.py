@@ -1,0 +1,22 @@
+"""Runs the benchmarks that are named, or all of them. Start it with `tools/dev.py bench`."""
+
+import importlib
+import sys
+from pathlib import Path
+
+NAMES = ["launch", "host_arrays"]
+
+if __name__ == "__main__":
+    # Last, so that the installed spvbuild is measured and not the checkout's.
+    sys.path.append(str(Path(__file__).parents[1]))
+    import spvbuild as spv
+    from benchmarks.common import install_kernels
+
+    if unknown := set(sys.argv[1:]) - set(NAMES):
+        raise SystemExit(f"no benchmark {', '.join(unknown)}; choose from {', '.join(NAMES)}")
+    install_kernels()
+    device = spv.use_device(spv.empty(0).device)
+    print(f"{device.name}; {device.driver}; Python {sys.version.split()[0]}")
+    for name in sys.argv[1:] or NAMES:
+        print(f"\n## {name}\n")
+        importlib.import_module(f"benchmarks.{name}").main()
