@@ -11,6 +11,7 @@ import pluggy
 
 from spvbuild.errors import BuildError
 from spvbuild.ir import Editor, Instruction, Line, Module
+from spvbuild.rules import Rule, rule
 
 __all__ = [
     "STAGES",
@@ -20,10 +21,12 @@ __all__ = [
     "Job",
     "Pass",
     "Remark",
+    "Rule",
     "Scan",
     "Source",
     "Unit",
     "hookimpl",
+    "rule",
 ]
 
 hookimpl = pluggy.HookimplMarker("spvbuild")
@@ -56,6 +59,12 @@ class Hooks:
         """The kinds of source that the plugin turns into SPIR-V."""
         return ()
 
+    @staticmethod
+    @_hookspec
+    def spvbuild_rules() -> Iterable[Rule]:
+        """The rules that the plugin gives to the `folding` pass."""
+        return ()
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -86,6 +95,9 @@ class Unit:
     name: str = "module"
     """The source's path from the project's root."""
     target: str = "vulkan1.1"
+    rules: Sequence[Rule] = ()
+    """From every plugin in use."""
+    bounds: str = "raise"
     remarks: list[Remark] = field(default_factory=list)
     running: str = ""
     """The name of the pass at work."""

@@ -20,6 +20,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seeds", metavar="FIRST:LAST", help="for a long run of the random kernels")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `seeds` runs once for each batch of them."""
+    if "seeds" in metafunc.fixturenames:
+        first, last = map(int, (metafunc.config.getoption("seeds") or "0:60").split(":"))
+        batches = [range(start, min(start + 20, last)) for start in range(first, last, 20)]
+        metafunc.parametrize("seeds", batches, ids=[f"from {batch.start}" for batch in batches])
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache_and_validated_modules(tmp_path_factory):
     write = ir.write

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 from spvbuild.analysis.memory import is_storage_buffer, root_of
-from spvbuild.ir import BuiltIn, Decoration, Glsl, Instruction, Op, StorageClass
+from spvbuild.ir import (
+    OUTSIDE,
+    BuiltIn,
+    Decoration,
+    Flow,
+    Function,
+    Glsl,
+    Instruction,
+    Module,
+    Op,
+    StorageClass,
+)
 from spvbuild.ir.grammar import opcodes_in
-from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.model import ACCESS_CHAINS, incoming
 from spvbuild.ir.names import MemoryAccess
+from spvbuild.ir.operations import glsl_function, operation_of
 from spvbuild.ir.types import bits_of, part_of, pointee_of, storage_of
-
-GLSL = "GLSL.std.450"
 
 _COMPUTES = opcodes_in("Arithmetic", "Bit", "Relational_and_Logical", "Conversion", "Composite")
 _PURE = (
@@ -25,20 +35,13 @@ _UNOBSERVABLE = (
 _FIXED_STORAGE = {StorageClass.Input, StorageClass.PushConstant, StorageClass.UniformConstant}
 
 
-def glsl_function(instruction: Instruction) -> int | None:
-    """Which GLSL.std.450 function the instruction calls, if any."""
-    if instruction.op == Op.ExtInst and instruction.operands[0].operands[0] == GLSL:
-        return int(instruction.operands[1])
-    return None
-
-
 def is_pure(instruction: Instruction) -> bool:
     """Whether the same operands always give the same result, and nothing else happens."""
     op = instruction.op
     if op == Op.Load:
         return _never_changes(root_of(instruction.operands[0])) and not is_volatile(instruction)
     if op == Op.ExtInst:
-        return glsl_function(instruction) not in (None, Glsl.Modf, Glsl.Frexp)
+        return glsl_function(operation_of(instruction)[0]) not in (None, Glsl.Modf, Glsl.Frexp)
     return op in _PURE
 
 
@@ -65,6 +68,23 @@ def is_volatile(access: Instruction) -> bool:
             type = part_of(type, member)
         pointer = base
     return pointer.is_decorated(Decoration.Volatile)
+
+
+def maybe_undefined(function: Function, module: Module, flow: Flow) -> set[Instruction]:
+    """The values that an `OpUndef` can reach. Each use of one may see other bits."""
+    pending = [i for i in (*module.globals, *function.instructions()) if i.op == Op.Undef]
+    found = set(pending)
+    while pending:
+        value = pending.pop()
+        for user in value.users:
+            if user.op == Op.Phi:
+                passes_on = any(way is value and source in flow for way, source in incoming(user))
+            else:
+                passes_on = user.op != Op.Load and (user.block is OUTSIDE or is_pure(user))
+            if passes_on and user not in found:
+                found.add(user)
+                pending.append(user)
+    return found
 
 
 def _never_changes(root: Instruction) -> bool:

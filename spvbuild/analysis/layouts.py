@@ -2,15 +2,46 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar
 from spvbuild.ir import Decoration, Instruction, Op
-from spvbuild.ir.types import SEQUENCES, length_of, width_of
+from spvbuild.ir.types import SEQUENCES, length_of, part_of, width_of
 
 MAX_DEPTH = 64
 
 
 class NoLayout(Exception):
     """The type holds something that an array cannot; the message says what."""
+
+
+class Place(NamedTuple):
+    """A value somewhere in a block."""
+
+    type: Instruction
+    offset: int = 0
+    matrix_stride: int = 0
+    is_row_major: bool = False
+    """These two come down from the struct member that holds a matrix."""
+
+    @property
+    def stride(self) -> int:
+        """From one element, column or lane to the next."""
+        type = self.type
+        if type.op == Op.TypeVector:
+            return self.matrix_stride if self.is_row_major else width_of(type) // 8
+        if type.op == Op.TypeMatrix:
+            return width_of(type.operands[0]) // 8 if self.is_row_major else self.matrix_stride
+        return _number(type, Decoration.ArrayStride)
+
+    def part(self, index: int) -> Place:
+        type, part = self.type, part_of(self.type, index)
+        if type.op != Op.TypeStruct:
+            return self._replace(type=part, offset=self.offset + index * self.stride)
+        (matrix_stride,) = type.decoration(Decoration.MatrixStride, index) or (0,)
+        is_row_major = bool(matrix_stride) and type.is_decorated(Decoration.RowMajor, index)
+        offset = self.offset + _number(type, Decoration.Offset, index)
+        return Place(part, offset, matrix_stride, is_row_major)
 
 
 def dtype_of(type: Instruction) -> str:
@@ -27,34 +58,27 @@ def dtype_of(type: Instruction) -> str:
 def record_of(struct: Instruction, depth: int = 0) -> Record:
     if struct.op != Op.TypeStruct:
         raise NoLayout("a block that is not a struct")
-    names = dict(struct.member_names)
-    members = []
-    for index, type in enumerate(struct.operands):
-        layout = _layout(type, struct, index, depth + 1)
-        members.append(
-            Member(names.get(index, ""), _number(struct, Decoration.Offset, index), layout)
-        )
+    names, places = dict(struct.member_names), map(Place(struct).part, range(len(struct.operands)))
+    members = [
+        Member(names.get(index, ""), place.offset, _layout(place, depth + 1))
+        for index, place in enumerate(places)
+    ]
     return Record(tuple(members))
 
 
-def _layout(type: Instruction, owner: Instruction, member: int, depth: int) -> Layout:
-    """`owner` and `member` say where a matrix's decorations are."""
+def _layout(place: Place, depth: int) -> Layout:
+    type = place.type
     if depth > MAX_DEPTH:
         raise NoLayout(f"types nested more than {MAX_DEPTH} deep")
     if type.op == Op.TypeStruct:
         return record_of(type, depth)
     if type.op not in SEQUENCES:
         return Scalar(dtype_of(type))
-    element, length = _layout(type.operands[0], owner, member, depth + 1), length_of(type)
-    if type.op == Op.TypeVector:
-        return Repeat(element, length, width_of(type) // 8)
-    if type.op != Op.TypeMatrix:
-        return Repeat(element, length, _number(type, Decoration.ArrayStride))
-    assert isinstance(element, Repeat)
-    stride = _number(owner, Decoration.MatrixStride, member)
-    if owner.is_decorated(Decoration.RowMajor, member):
-        return Repeat(element._replace(length=length), element.length, stride)
-    return Repeat(element, length, stride)
+    element = _layout(place.part(0), depth + 1)
+    if type.op == Op.TypeMatrix and place.is_row_major and isinstance(element, Repeat):
+        # Arrays give a matrix in the order of its memory.
+        return Repeat(Repeat(element.element, length_of(type), place.stride), *element[1:])
+    return Repeat(element, length_of(type), place.stride)
 
 
 def _number(type: Instruction, decoration: int, member: int | None = None) -> int:

@@ -111,7 +111,9 @@ def _compile(tasks: list[Task]) -> Iterator[tuple[Task, Result]]:
             modules = batch[0].kernel.front_end.compile([task.job for task in batch])
             for task, module in zip(batch, modules, strict=True):
                 kernel = task.kernel
-                unit = Unit(module, kernel.source.name, kernel.settings.target)
+                unit = Unit(
+                    module, kernel.source.name, kernel.settings.target, kernel.registry.rules
+                )
                 passes = kernel.registry.passes(kernel.settings.disable)
                 yield task, build_module(unit, passes, task.variant)
 

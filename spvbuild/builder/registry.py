@@ -40,13 +40,14 @@ class Registry:
         self.fingerprint = digest("\n".join(fingerprints).encode())
         """Changes whenever spvbuild or one of the plugins does."""
 
-        self.hooks = manager.hook
+        hooks = manager.hook
         with blaming("a plugin's hook failed"):
-            self._passes = _in_order([p for found in self.hooks.spvbuild_passes() for p in found])
+            self._passes = _in_order([p for found in hooks.spvbuild_passes() for p in found])
+            self.rules = tuple(rule for found in hooks.spvbuild_rules() for rule in found)
             # Hooks answer last plugin first, so a project's own plugin takes a suffix from ours.
             self.front_ends: dict[str, FrontEnd] = {
                 suffix: front_end
-                for found in reversed(self.hooks.spvbuild_front_ends())
+                for found in reversed(hooks.spvbuild_front_ends())
                 for front_end in found
                 for suffix in front_end.suffixes
             }

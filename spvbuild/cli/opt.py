@@ -25,7 +25,7 @@ def run(input: Path, output: Path, passes: str | None) -> None:
     (module,) = front_end.compile([Job(source, {}, Settings().target)])
     ir.verify(module, source.name)
 
-    unit = Unit(module, source.name)
+    unit = Unit(module, source.name, rules=registry.rules)
     run_passes(unit, chosen)
     show_warnings(source.name, unit.remarks)
     if _is_text(output):

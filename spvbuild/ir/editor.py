@@ -21,6 +21,7 @@ from spvbuild.ir.model import (
     unlink,
 )
 from spvbuild.ir.names import Op, StorageClass
+from spvbuild.ir.operations import GLSL, glsl_function
 from spvbuild.ir.types import CONSTANTS, lanes_of, scalar_of, width_of
 
 _SHARED = (opcodes_in("Type-Declaration") | CONSTANTS | {Op.Undef}) - {
@@ -47,11 +48,16 @@ class Editor:
         """The global with these operands: a type or constant is reused, anything else is new."""
         found = self.find(op, type, *operands)
         if found is None:
-            found = self._create(op, type, operands)
-            self.module.globals[found] = None
+            found = self.declare_new(op, type, *operands)
             if op in _SHARED:
                 self._shared[(op, found.type, *operands)] = found
         return found
+
+    def declare_new(self, op: int, type: Instruction | None, *operands: Any) -> Instruction:
+        """A global of its own, such as an array type that is about to get a stride."""
+        made = self._create(op, type, operands)
+        self.module.globals[made] = None
+        return made
 
     def find(self, op: int, type: Instruction | None, *operands: Any) -> Instruction | None:
         """The first plain type or constant with these operands, if there is one."""
@@ -121,6 +127,17 @@ class Editor:
     ) -> Instruction:
         """A new instruction at the very end of a block that has no terminator yet."""
         return self.insert(block, op, type, *operands)
+
+    def operation(
+        self, before: Instruction, operation: int, type: Instruction, *operands: Any
+    ) -> Instruction:
+        """Like `insert`, for an opcode or a GLSL function from `ir.operations`."""
+        function = glsl_function(operation)
+        if function is None:
+            return self.insert(before, operation, type, *operands)
+        return self.insert(
+            before, Op.ExtInst, type, self.instruction_set(GLSL), function, *operands
+        )
 
     def copy(self, original: Instruction, before: Instruction) -> Instruction:
         copy = self.insert(before, original.op, original.type, *original.operands)

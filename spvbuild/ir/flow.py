@@ -65,7 +65,7 @@ class Flow:
 
     def dominates(self, above: Block, below: Block) -> bool:
         spans = self._spans
-        return above in spans and spans[below].start in spans[above]
+        return above in spans and below in spans and spans[below].start in spans[above]
 
     def walk(self) -> Iterator[tuple[Block, bool]]:
         """Down the dominator tree: (block, True) on entering one, (block, False) on leaving."""

@@ -79,7 +79,7 @@ def _number(_: Instruction, width: int, *rest: int) -> bool:
 
 @_rule(Op.TypeVector)
 def _vector(_: Instruction, lane: Instruction, count: int) -> bool:
-    return lane.op in SCALARS and count >= 2
+    return lane.op in SCALARS and count >= 1
 
 
 @_rule(Op.TypeMatrix)

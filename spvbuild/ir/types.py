@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spvbuild.ir.model import Instruction
-from spvbuild.ir.names import Op
+from spvbuild.ir.names import Capability, Op
 
 NUMBERS = frozenset({Op.TypeInt, Op.TypeFloat})
 SCALARS = NUMBERS | {Op.TypeBool}
@@ -12,6 +12,12 @@ CONSTANTS = frozenset(
     {Op.Constant, Op.ConstantTrue, Op.ConstantFalse, Op.ConstantNull, Op.ConstantComposite}
 )
 """Specialization constants are not among these: their values are unknown."""
+NARROW_ARITHMETIC = {
+    (Op.TypeInt, 8): Capability.Int8,
+    (Op.TypeInt, 16): Capability.Int16,
+    (Op.TypeFloat, 16): Capability.Float16,
+}
+"""What a module needs in order to do more with a narrow type than load, store and convert it."""
 
 
 def scalar_of(type: Instruction) -> Instruction:

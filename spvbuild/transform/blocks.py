@@ -102,11 +102,13 @@ def _has_one_way_out(construct: Construct, structure: Structure) -> bool:
 def join_blocks(function: Function, edit: Editor) -> None:
     """Join each block to a successor that has no other way in."""
     for block in Flow(function).order:
-        while not block.erased and block.terminator.op == Op.Branch:
-            successor = block.terminator.operands[0]
-            if not _can_join(block, successor):
-                break
-            _join(block, successor, edit)
+        if not block.erased:
+            join_successors(block, edit)
+
+
+def join_successors(block: Block, edit: Editor) -> None:
+    while block.terminator.op == Op.Branch and _can_join(block, block.terminator.operands[0]):
+        _join(block, block.terminator.operands[0], edit)
 
 
 def _can_join(block: Block, successor: Block) -> bool:

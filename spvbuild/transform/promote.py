@@ -6,9 +6,10 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from spvbuild.analysis.effects import is_volatile
+from spvbuild.analysis.memory import constant_path
 from spvbuild.ir import OUTSIDE, Block, Decoration, Editor, Flow, Function, Instruction, Op
 from spvbuild.ir.model import ACCESS_CHAINS
-from spvbuild.ir.types import SCALARS, bits_of, length_of, part_of, pointee_of
+from spvbuild.ir.types import SCALARS, length_of, pointee_of
 
 MAX_SCALARS = 64
 """Drivers copy a whole value to change one part of it, so a larger one stays in memory."""
@@ -74,23 +75,12 @@ def _accesses_of(
                 if user.operands[0] is not pointer or is_volatile(user):
                     return None
                 accesses[user] = access
-            elif user.op in ACCESS_CHAINS and (path := _constant_path(user)) is not None:
+            elif user.op in ACCESS_CHAINS and (path := constant_path(user)) is not None:
                 chains.append(user)
                 pending.append((user, _Access(variable, access.path + path)))
             else:
                 return None
     return accesses, chains
-
-
-def _constant_path(chain: Instruction) -> tuple[int, ...] | None:
-    type, path = pointee_of(chain.operands[0]), []
-    for operand in chain.operands[1:]:
-        index = bits_of(operand)
-        if index is None or index >= (length_of(type) or 0):
-            return None
-        path.append(index)
-        type = part_of(type, index)
-    return tuple(path)
 
 
 def _joins(accesses: dict[Instruction, _Access], flow: Flow) -> dict[Instruction, list[Block]]:

@@ -7,11 +7,7 @@ from typing import Any
 from spvbuild.analysis.effects import is_pure
 from spvbuild.ir import Decoration, Editor, Flow, Function, Instruction, Op
 from spvbuild.ir.model import incoming
-
-COMMUTATIVE = frozenset(
-    {Op.IAdd, Op.IMul, Op.BitwiseAnd, Op.BitwiseOr, Op.BitwiseXor, Op.IEqual, Op.INotEqual}
-    | {Op.LogicalAnd, Op.LogicalOr, Op.LogicalEqual, Op.LogicalNotEqual, Op.FAdd, Op.FMul}
-)
+from spvbuild.ir.operations import COMMUTATIVE
 
 
 def merge_equal_values(function: Function, edit: Editor) -> None:

@@ -23,14 +23,14 @@ def parse(module):
 
 def after(module, *passes, **options):
     """The unit after those passes, for a binary or text module. The result is validated."""
-    unit = Unit(parse(module), **options)
+    unit = Unit(parse(module), **{"rules": registry().rules, **options})
     run_passes(unit, registry().only(passes))
     ir.write(unit.module)
     return unit
 
 
 def kernel_from(module, *passes, **options):
-    unit = Unit(parse(module), "kernel", **options)
+    unit = Unit(parse(module), "kernel", rules=registry().rules, **options)
     result = build_module(unit, registry().only(passes), None)
     return Kernel("kernel", lambda: Loaded(result.build, result.spirv))
 

@@ -1,0 +1,78 @@
+"""Each use of a buffer, as the bytes that it touches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from spvbuild.analysis.layouts import NoLayout, Place
+from spvbuild.ir import Instruction, Op
+from spvbuild.ir.grammar import FORMS, opcodes_in
+from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.types import NUMBERS, bits_of, length_of, pointee_of
+
+ATOMICS = opcodes_in("Atomic")
+_MOST_SCALARS = 1024
+
+
+class CannotUnify(Exception):
+    """Its message says why."""
+
+
+class Access(NamedTuple):
+    instruction: Instruction
+    place: Place
+    """Its type, and the constant part of its offset."""
+    steps: tuple[tuple[Instruction, int], ...]
+    """The rest of the offset: each computed index, and its stride in bytes."""
+    scalars: list[Place]
+
+
+def accesses_of(variable: Instruction) -> Iterator[Access]:
+    if pointee_of(variable).op != Op.TypeStruct:
+        raise CannotUnify("it is not a single buffer")
+    pending: list[tuple[Instruction, Place, tuple[tuple[Instruction, int], ...]]]
+    pending = [(variable, Place(pointee_of(variable)), ())]
+    try:
+        while pending:
+            pointer, place, steps = pending.pop()
+            for user in pointer.users:
+                is_through = user.operands[0] is pointer
+                if user.op in ACCESS_CHAINS or user.op == Op.CopyObject:
+                    pending.append((user, *_follow(user.operands[1:], place, steps)))
+                elif user.op == Op.ArrayLength:
+                    yield Access(user, place.part(user.operands[1]), steps, [])
+                elif is_through and (user.op in (Op.Load, Op.Store) or user.op in ATOMICS):
+                    yield Access(user, place, steps, _scalars(place))
+                elif user.op != Op.EntryPoint:
+                    raise CannotUnify(f"a pointer into it is used by Op{FORMS[user.op].name}")
+    except NoLayout as reason:
+        raise CannotUnify(f"it holds {reason}") from None
+
+
+def _follow(
+    indices: list[Instruction], place: Place, steps: tuple[tuple[Instruction, int], ...]
+) -> tuple[Place, tuple[tuple[Instruction, int], ...]]:
+    for index in indices:
+        constant = bits_of(index)
+        if constant is None or constant >> 24:
+            steps += ((index, place.stride),)
+            constant = 0
+        place = place.part(constant)
+    return place, steps
+
+
+def _scalars(whole: Place) -> list[Place]:
+    found, pending = [], [whole]
+    while pending:
+        place = pending.pop()
+        if place.type.op in NUMBERS:
+            found.append(place)
+            continue
+        length = length_of(place.type)
+        if length is None:
+            raise CannotUnify("it holds a buffer address, or an array of unknown length is copied")
+        if len(found) + len(pending) + length > _MOST_SCALARS:
+            raise CannotUnify(f"more than {_MOST_SCALARS} values are copied at once")
+        pending += [place.part(index) for index in reversed(range(length))]
+    return found

@@ -1,0 +1,217 @@
+"""Rewrites an access to go through the kept view. It touches the same bytes, and no others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from spvbuild.analysis.layouts import Place
+from spvbuild.ir import Editor, Instruction, Op
+from spvbuild.ir.names import MemoryAccess
+from spvbuild.ir.operations import UMAX
+from spvbuild.ir.types import (
+    NARROW_ARITHMETIC,
+    NUMBERS,
+    lanes_of,
+    length_of,
+    scalar_of,
+    storage_of,
+    width_of,
+)
+from spvbuild_plugins.aliasing.accesses import Access
+from spvbuild_plugins.aliasing.shape import Shape
+
+
+class Redirector:
+    def __init__(self, kept: Instruction, shape: Shape, edit: Editor) -> None:
+        self._kept, self._shape, self._edit = kept, shape, edit
+        self._lane = edit.declare(shape.lane[0], None, *shape.lane[1:])
+        self._element = edit.vector_type(self._lane, shape.lanes)
+
+    def redirect(self, access: Access) -> None:
+        # An index may be the result of an access that has been rewritten: results keep their place.
+        self._access, self._at = access, access.instruction
+        instruction, edit = access.instruction, self._edit
+        if instruction.op == Op.ArrayLength:
+            edit.rewrite(instruction, Op.CopyObject, self._length(access.place))
+        elif instruction.op == Op.Load:
+            edit.rewrite(instruction, Op.CopyObject, self._load(access.place))
+        elif instruction.op == Op.Store:
+            self._store(access.place, instruction.operands[1])
+            edit.erase(instruction)
+        else:
+            self._atomic(instruction)
+
+    def _length(self, array: Place) -> Instruction:
+        type, stride = self._at.type, self._shape.stride
+        length = self._new(Op.ArrayLength, type, self._kept, 0)
+        if array.offset:
+            skipped = self._edit.constant(type, array.offset // stride)
+            length = self._new(Op.ISub, type, self._new(UMAX, type, length, skipped), skipped)
+        return self._divide(length, array.stride // stride)
+
+    def _load(self, place: Place) -> Instruction:
+        if not self._is_one_piece(place):
+            parts = [self._load(part) for part in _parts(place)]
+            return self._new(Op.CompositeConstruct, place.type, *parts)
+        memory = _without_alignment(self._at.operands[1:])
+        pieces = [
+            self._new(Op.Load, type, pointer, *memory) for pointer, type in self._pointers(place)
+        ]
+        return self._join(pieces, place.type)
+
+    def _store(self, place: Place, value: Instruction) -> None:
+        if not self._is_one_piece(place):
+            for index, part in enumerate(_parts(place)):
+                self._store(part, self._new(Op.CompositeExtract, part.type, value, index))
+            return
+        pointers = list(self._pointers(place))
+        pieces = self._split(value, pointers[0][1], len(pointers))
+        for (pointer, _), piece in zip(pointers, pieces, strict=True):
+            self._new(Op.Store, None, pointer, piece, *_without_alignment(self._at.operands[2:]))
+
+    def _atomic(self, instruction: Instruction) -> None:
+        ((pointer, lane),) = self._pointers(self._access.place)
+        first_value = 4 if instruction.op == Op.AtomicCompareExchange else 3
+        values = [self._cast(value, lane) for value in instruction.operands[first_value:]]
+        operands = [pointer, *instruction.operands[1:first_value], *values]
+        if instruction.op == Op.AtomicStore:
+            self._edit.set_operands(instruction, operands)
+        else:
+            result = self._cast(self._new(instruction.op, lane, *operands), instruction.type)
+            self._edit.rewrite(instruction, Op.CopyObject, result)
+
+    def _is_one_piece(self, place: Place) -> bool:
+        """A scalar, or a vector that is a whole number of kept vectors."""
+        if place.type.op != Op.TypeVector:
+            return place.type.op in NUMBERS
+        is_dense = place.stride * 8 == width_of(place.type)
+        return is_dense and self._shape.lanes > 1 and self._is_whole_elements(place)
+
+    def _is_whole_elements(self, place: Place) -> bool:
+        size = lanes_of(place.type) * width_of(place.type) // 8
+        numbers = [size, place.offset, *(stride for _, stride in self._access.steps)]
+        return not any(number % self._shape.stride for number in numbers)
+
+    def _pointers(self, place: Place) -> Iterator[tuple[Instruction, Instruction]]:
+        """(pointer, its type) for each piece of a value, lowest address first."""
+        shape, size = self._shape, lanes_of(place.type) * width_of(place.type) // 8
+        if self._is_whole_elements(place):
+            for offset in range(place.offset, place.offset + size, shape.stride):
+                yield self._pointer(self._element, self._index(offset, shape.stride)), self._element
+            return
+        is_lane_known = not any(stride % shape.stride for _, stride in self._access.steps)
+        for offset in range(place.offset, place.offset + size, shape.lane_bytes):
+            if is_lane_known:
+                element = self._index(offset, shape.stride)
+                lane = self._edit.constant(
+                    self._edit.int_type(), offset % shape.stride // shape.lane_bytes
+                )
+            else:
+                unit = self._index(offset, shape.lane_bytes)
+                element = self._divide(unit, shape.lanes)
+                mask = self._edit.constant(unit.type, shape.lanes - 1)
+                lane = self._new(Op.BitwiseAnd, unit.type, unit, mask)
+            yield self._pointer(self._lane, element, lane), self._lane
+
+    def _pointer(self, pointee: Instruction, *indices: Instruction) -> Instruction:
+        edit = self._edit
+        type = edit.pointer_type(storage_of(self._kept), pointee)
+        return self._new(
+            Op.AccessChain, type, self._kept, edit.constant(edit.int_type(), 0), *indices
+        )
+
+    def _index(self, offset: int, unit: int) -> Instruction:
+        """The access's address, counted in `unit` bytes."""
+        edit, steps = self._edit, self._access.steps
+        type = edit.int_type(max([32, *(width_of(index.type) for index, _ in steps)]))
+        terms = []
+        for index, stride in steps:
+            if width_of(index.type) < width_of(type):
+                index = self._new(Op.SConvert, type, index)
+            if stride != unit:
+                index = self._new(Op.IMul, type, index, edit.constant(type, stride // unit))
+            terms.append(index)
+        if offset // unit or not terms:
+            terms.append(edit.constant(type, offset // unit))
+        total = terms[0]
+        for term in terms[1:]:
+            total = self._new(Op.IAdd, type, total, term)
+        return total
+
+    def _divide(self, value: Instruction, by: int) -> Instruction:
+        if by == 1:
+            return value
+        if by & (by - 1):
+            return self._new(Op.UDiv, value.type, value, self._edit.constant(value.type, by))
+        shift = self._edit.constant(value.type, by.bit_length() - 1)
+        return self._new(Op.ShiftRightLogical, value.type, value, shift)
+
+    def _join(self, pieces: list[Instruction], type: Instruction) -> Instruction:
+        """Pieces of one type, low bits first, as one scalar or vector."""
+        if len(pieces) == 1:
+            return self._cast(pieces[0], type)
+        scalar, piece = scalar_of(type), pieces[0].type
+        piece_bits = lanes_of(piece) * width_of(piece)
+        if piece_bits >= width_of(type):
+            part = self._edit.vector_type(scalar, piece_bits // width_of(type))
+            return self._new(Op.CompositeConstruct, type, *(self._cast(p, part) for p in pieces))
+        if type.op == Op.TypeVector:
+            each = len(pieces) // lanes_of(type)
+            lanes = [
+                self._join(pieces[at : at + each], scalar) for at in range(0, len(pieces), each)
+            ]
+            return self._new(Op.CompositeConstruct, type, *lanes)
+        if len(pieces) * lanes_of(piece) > 4:  # No vector is that long: go by halves.
+            half, word = len(pieces) // 2, self._edit.int_type(width_of(type) // 2)
+            return self._join(
+                [self._join(pieces[:half], word), self._join(pieces[half:], word)], type
+            )
+        vector = self._edit.vector_type(scalar_of(piece), len(pieces) * lanes_of(piece))
+        return self._cast(self._new(Op.CompositeConstruct, vector, *pieces), type)
+
+    def _split(self, value: Instruction, piece: Instruction, count: int) -> list[Instruction]:
+        """The reverse of `_join`."""
+        if count == 1:
+            return [self._cast(value, piece)]
+        if value.type.op != Op.TypeVector:
+            word = self._edit.int_type(width_of(value.type) // 2)
+            value = self._cast(value, self._edit.vector_type(word, 2))
+        lanes = lanes_of(value.type)
+        groups = min(count, lanes)
+        part = self._edit.vector_type(scalar_of(value.type), lanes // groups)
+        pieces = []
+        for start in range(0, lanes, lanes // groups):
+            if part.op == Op.TypeVector:
+                chosen = range(start, start + lanes // groups)
+                found = self._new(Op.VectorShuffle, part, value, value, *chosen)
+            else:
+                found = self._new(Op.CompositeExtract, part, value, start)
+            pieces += self._split(found, piece, count // groups)
+        return pieces
+
+    def _cast(self, value: Instruction, type: Instruction) -> Instruction:
+        return value if value.type is type else self._new(Op.Bitcast, type, value)
+
+    def _new(self, operation: int, type: Any, *operands: Any) -> Instruction:
+        made = self._edit.operation(self._at, operation, type, *operands)
+        if operation not in (Op.Load, Op.Store, Op.AccessChain):
+            # Storage capabilities alone allow a narrow type only to be loaded and stored.
+            for value in (made, *made.references()):
+                scalar = scalar_of(value.type)
+                if scalar.op in NUMBERS and (
+                    needed := NARROW_ARITHMETIC.get((scalar.op, width_of(scalar)))
+                ):
+                    self._edit.set_capability(needed)
+        return made
+
+
+def _parts(place: Place) -> list[Place]:
+    return [place.part(index) for index in range(length_of(place.type) or 0)]
+
+
+def _without_alignment(memory: list[Any]) -> list[Any]:
+    """A piece is not aligned as the whole was."""
+    if memory and memory[0] & MemoryAccess.Aligned:
+        return [memory[0] & ~MemoryAccess.Aligned, *memory[2:]]
+    return memory

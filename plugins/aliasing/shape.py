@@ -1,0 +1,129 @@
+"""Chooses the one view that can stand for all, and declares it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from spvbuild.analysis import memory
+from spvbuild.analysis.layouts import Place, record_of
+from spvbuild.analysis.reflection import parameter_name
+from spvbuild.artifact.layout import extent
+from spvbuild.ir import Decoration, Editor, Instruction, Op, StorageClass
+from spvbuild.ir.types import lanes_of, pointee_of, storage_of, width_of
+from spvbuild_plugins.aliasing.accesses import ATOMICS, Access, CannotUnify
+
+_ONLY_MOVE_BITS = (Op.AtomicLoad, Op.AtomicStore, Op.AtomicExchange)
+_UNIFORM_STRIDE = 16
+
+
+class Shape(NamedTuple):
+    """An array of scalars or vectors over the whole buffer."""
+
+    lane: tuple[int, ...]
+    """The opcode and operands of a lane's type."""
+    lanes: int
+
+    @property
+    def lane_bytes(self) -> int:
+        return self.lane[1] // 8
+
+    @property
+    def stride(self) -> int:
+        return self.lanes * self.lane_bytes
+
+    def __str__(self) -> str:
+        kind = "f" if self.lane[0] == Op.TypeFloat else "i" if self.lane[2] else "u"
+        return f"{self.lanes} x " * (self.lanes > 1) + f"{kind}{self.lane[1]}"
+
+
+def shape_to_keep(views: list[Instruction], accesses: list[Access]) -> Shape:
+    if len({(storage_of(view), memory.is_storage_buffer(view)) for view in views}) > 1:
+        raise CannotUnify("they are different kinds of buffer")
+    lane = _lane(accesses)
+    size = lane[1] // 8
+    for access in accesses:
+        offsets = [place.offset for place in access.scalars] + [step for _, step in access.steps]
+        if any(offset % size for offset in offsets):
+            raise CannotUnify(f"a value is not aligned to {size} bytes")
+        if access.instruction.op in ATOMICS and not _stays_atomic(access, lane):
+            raise CannotUnify("an atomic operation would have to change its type or be split")
+    lengths = [access.place for access in accesses if access.instruction.op == Op.ArrayLength]
+    if not all(_can_measure(array, size) for array in lengths):
+        raise CannotUnify("the length of one cannot be had from another's")
+    if not memory.is_storage_buffer(views[0]):
+        if size != 4:
+            raise CannotUnify("a uniform buffer can only be kept as vectors of 32-bit lanes")
+        return Shape(lane, _UNIFORM_STRIDE // size)
+
+    # The smallest vector, so that each of the others is a whole number of them.
+    vectors = {_bytes(a.place.type) for a in accesses if a.place.type.op == Op.TypeVector}
+    vectors |= {_bytes(type) for view in views if (type := _element(view)).op == Op.TypeVector}
+    shape = Shape(lane, min(min(vectors, default=size) // size, 4))
+    has_atomics = any(access.instruction.op in ATOMICS for access in accesses)  # Not on lanes.
+    keeps_lengths = all(_can_measure(array, shape.stride) for array in lengths)
+    return shape if shape.lanes != 3 and keeps_lengths and not has_atomics else Shape(lane, 1)
+
+
+def _lane(accesses: list[Access]) -> tuple[int, ...]:
+    types = {(s.type.op, *s.type.operands) for access in accesses for s in access.scalars}
+    if len(types) == 1:
+        return types.pop()
+    # Integers, so that no bit pattern travels through a float.
+    width = min((type[1] for type in types), default=32)
+    return min((t for t in types if t[:2] == (Op.TypeInt, width)), default=(Op.TypeInt, width, 0))
+
+
+def _stays_atomic(access: Access, lane: tuple[int, ...]) -> bool:
+    type = access.place.type
+    same_kind = type.op == lane[0] or access.instruction.op in _ONLY_MOVE_BITS
+    return same_kind and type.op != Op.TypeVector and width_of(type) == lane[1]
+
+
+def _can_measure(array: Place, stride: int) -> bool:
+    return array.stride % stride == 0 and array.offset % stride == 0
+
+
+def _bytes(type: Instruction) -> int:
+    return lanes_of(type) * width_of(type) // 8
+
+
+def _element(view: Instruction) -> Instruction:
+    """What the view is an array of, however it is wrapped."""
+    type = pointee_of(view)
+    while type.operands and type.op in (Op.TypeStruct, Op.TypeArray, Op.TypeRuntimeArray):
+        type = type.operands[-1 if type.op == Op.TypeStruct else 0]
+    return type
+
+
+def declare_view(shape: Shape, views: list[Instruction], edit: Editor) -> Instruction:
+    first, storage = views[0], storage_of(views[0])
+    is_storage = memory.is_storage_buffer(first)
+    element = edit.vector_type(edit.declare(shape.lane[0], None, *shape.lane[1:]), shape.lanes)
+    if is_storage:
+        array = edit.declare_new(Op.TypeRuntimeArray, None, element)
+    else:
+        length = -(-max(extent(record_of(pointee_of(view))) for view in views) // shape.stride)
+        array = edit.declare_new(
+            Op.TypeArray, None, element, edit.constant(edit.int_type(), length)
+        )
+    edit.decorate(array, Decoration.ArrayStride, shape.stride)
+    block = edit.declare(Op.TypeStruct, None, array)
+    is_old_style = is_storage and storage == StorageClass.Uniform
+    edit.decorate(block, Decoration.BufferBlock if is_old_style else Decoration.Block)
+    edit.decorate(block, Decoration.Offset, 0, member=0)
+    if is_storage and not any(map(memory.is_written, views)):
+        edit.decorate(block, Decoration.NonWritable, member=0)
+    declared = [
+        d.kind for view in views for d in (*view.decorations, *pointee_of(view).decorations)
+    ]
+    for kind in (Decoration.Coherent, Decoration.Volatile):
+        if kind in declared:
+            edit.decorate(block, kind, member=0)
+    edit.set_name(block, pointee_of(first).name)
+
+    variable = edit.declare(Op.Variable, edit.pointer_type(storage, block), storage)
+    group, binding = memory.binding_of(first) or (0, 0)
+    edit.decorate(variable, Decoration.DescriptorSet, group)
+    edit.decorate(variable, Decoration.Binding, binding)
+    edit.set_name(variable, parameter_name(first) or None)
+    return variable

@@ -1,0 +1,165 @@
+"""Sees through the packing and unpacking of vectors, arrays and structs, and through casts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from spvbuild.ir import Decoration, Editor, Instruction, Op
+from spvbuild.ir.meaning import MEANINGS
+from spvbuild.ir.operations import operation_of
+from spvbuild.ir.types import bits_of, lanes_of, length_of, scalar_of, width_of
+from spvbuild_plugins.folding.constants import Constants
+
+_UNDEFINED_LANE = 0xFFFFFFFF
+_MOST_STEPS = 80
+
+
+def fold(instruction: Instruction, constants: Constants, edit: Editor) -> bool:
+    """Says whether it changed or replaced the instruction."""
+    before = (instruction.op, instruction.operands[:])
+    if constants.can_make(instruction.type):
+        _FOLDS.get(instruction.op, _broadcast)(instruction, constants, edit)
+    return (instruction.op, instruction.operands) != before
+
+
+def _extract(instruction: Instruction, constants: Constants, edit: Editor) -> None:
+    whole, *path = instruction.operands
+    for _ in range(_MOST_STEPS):
+        if not path or not (step := _look_inside(whole, path, constants)):
+            break
+        whole, path = step
+    if not path:
+        edit.replace(instruction, whole)
+    elif whole is not instruction.operands[0]:
+        edit.set_operands(instruction, [whole, *path])
+
+
+def _look_inside(
+    whole: Instruction, path: list[int], constants: Constants
+) -> tuple[Instruction, list[int]] | None:
+    """Where else the part at `path` can be had."""
+    op, operands = whole.op, whole.operands
+    if whole.is_decorated(Decoration.NonUniform) or not constants.can_make(whole.type):
+        return None
+    if op == Op.CompositeInsert:
+        part, rest, *place = operands
+        if path[: len(place)] == place:
+            return part, path[len(place) :]
+        return None if place[: len(path)] == path else (rest, path)
+    if op == Op.CompositeExtract:
+        return operands[0], [*operands[1:], *path]
+    if whole.type.op == Op.TypeVector and op in (Op.CompositeConstruct, Op.VectorShuffle):
+        lane = operands[2 + path[0]] if op == Op.VectorShuffle else path[0]
+        for part in whole.references():
+            if lane < lanes_of(part.type):
+                return part, [lane] if part.type.op == Op.TypeVector else []
+            lane -= lanes_of(part.type)
+        return None
+    parts = (
+        operands
+        if op == Op.CompositeConstruct and length_of(whole.type)
+        else constants.parts(whole)
+    )
+    return (parts[path[0]], path[1:]) if parts else None
+
+
+def _construct(instruction: Instruction, constants: Constants, edit: Editor) -> None:
+    """Taking a value apart and putting it together again gives the value."""
+    parts = instruction.operands
+    whole = parts[0].operands[0] if parts and parts[0].op == Op.CompositeExtract else None
+    if (
+        whole is not None
+        and whole.type is instruction.type
+        and all(
+            part.op == Op.CompositeExtract and part.operands == [whole, index]
+            for index, part in enumerate(parts)
+        )
+    ):
+        edit.replace(instruction, whole)
+
+
+def _insert(instruction: Instruction, constants: Constants, edit: Editor) -> None:
+    """Setting every part, one by one, is making the whole."""
+    parts: dict[int, Instruction] = {}
+    length, link = length_of(instruction.type), instruction
+    while (
+        link.op == Op.CompositeInsert and len(link.operands) == 3 and link.operands[2] not in parts
+    ):
+        parts[link.operands[2]] = link.operands[0]
+        link = link.operands[1]
+    if len(parts) == length:
+        edit.rewrite(instruction, Op.CompositeConstruct, *(parts[at] for at in sorted(parts)))
+
+
+def _shuffle(instruction: Instruction, constants: Constants, edit: Editor) -> None:
+    first, second, *lanes = instruction.operands
+    for whole, start in ((first, 0), (second, lanes_of(first.type))):
+        if whole.type is instruction.type and lanes == list(range(start, start + len(lanes))):
+            edit.replace(instruction, whole)
+            return
+    a, b = constants.parts(first), constants.parts(second)
+    if a and b and _UNDEFINED_LANE not in lanes:
+        edit.rewrite(instruction, Op.CompositeConstruct, *((a + b)[lane] for lane in lanes))
+
+
+def _constant_lane(instruction: Instruction, constants: Constants, edit: Editor) -> None:
+    vector, *part, index = instruction.operands
+    lane = bits_of(index)
+    if lane is not None and vector.type.op == Op.TypeVector and lane < lanes_of(vector.type):
+        op = Op.CompositeInsert if part else Op.CompositeExtract
+        edit.rewrite(instruction, op, *part, vector, lane)
+
+
+def _cast(instruction: Instruction, constants: Constants, edit: Editor) -> None:
+    (inner,) = instruction.operands
+    if inner.decorations or inner.type.op == Op.TypePointer:
+        return
+    if inner.op == Op.Bitcast == instruction.op:
+        source = inner.operands[0]
+        if source.type is instruction.type:
+            edit.replace(instruction, source)
+        elif lanes_of(source.type) == lanes_of(inner.type) and source.type.op == inner.type.op:
+            edit.set_operands(instruction, [source])
+    elif {inner.op, instruction.op} <= {Op.UConvert, Op.SConvert}:
+        source = inner.operands[0]
+        was_widened = width_of(inner.type) > width_of(source.type)
+        if source.type is instruction.type and was_widened:
+            edit.replace(instruction, source)
+
+
+def _broadcast(instruction: Instruction, constants: Constants, edit: Editor) -> None:
+    """An operation on broadcasts is a broadcast of one operation."""
+    type = instruction.type
+    operation, operands = operation_of(instruction)
+    if type.op != Op.TypeVector or operation not in MEANINGS or operation == Op.VectorTimesScalar:
+        return
+    if not any(o.op == Op.CompositeConstruct and len(o.users) == 1 for o in operands):
+        return
+    scalars = [_broadcast_lane(operand, constants) for operand in operands]
+    if None not in scalars:
+        lane = edit.operation(instruction, operation, scalar_of(type), *scalars)
+        for decoration in instruction.decorations:
+            edit.decorate(lane, decoration.kind, *decoration.operands)
+        whole = edit.insert(instruction, Op.CompositeConstruct, type, *[lane] * lanes_of(type))
+        edit.replace(instruction, whole)
+
+
+def _broadcast_lane(value: Instruction, constants: Constants) -> Any:
+    parts = value.operands if value.op == Op.CompositeConstruct else constants.parts(value)
+    return (
+        parts[0] if parts and len(parts) == lanes_of(value.type) and len(set(parts)) == 1 else None
+    )
+
+
+_FOLDS: dict[int, Callable[[Instruction, Constants, Editor], None]] = {
+    Op.CompositeExtract: _extract,
+    Op.CompositeConstruct: _construct,
+    Op.CompositeInsert: _insert,
+    Op.VectorShuffle: _shuffle,
+    Op.VectorExtractDynamic: _constant_lane,
+    Op.VectorInsertDynamic: _constant_lane,
+    Op.Bitcast: _cast,
+    Op.UConvert: _cast,
+    Op.SConvert: _cast,
+}

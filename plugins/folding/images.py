@@ -1,0 +1,57 @@
+"""A constant `Offset` becomes `ConstOffset`, which every device has, and a zero one goes."""
+
+from __future__ import annotations
+
+from spvbuild.ir import Capability, Editor, Instruction, Op
+from spvbuild.ir.grammar import FORMS, parameters_of
+from spvbuild.ir.names import ImageOperands
+from spvbuild.ir.types import CONSTANTS, bits_of
+
+_MASK_POSITION = {
+    op: position
+    for op, form in FORMS.items()
+    for position, kind in enumerate(form.operands)
+    if kind.startswith("ImageOperands")
+}
+_ONE_OFFSET = ImageOperands.ConstOffset | ImageOperands.Offset
+_NEED_GATHER_EXTENDED = ImageOperands.Offset | ImageOperands.ConstOffsets | ImageOperands.Offsets
+
+
+def fold_offsets(edit: Editor) -> int:
+    module = edit.module
+    accesses = [i for f in module.functions for i in f.instructions() if i.op in _MASK_POSITION]
+    count = sum(_fold_offset(access, edit) for access in accesses)
+    is_needed = any(_mask(access) & _NEED_GATHER_EXTENDED for access in accesses)
+    if Capability.ImageGatherExtended in module.capabilities and not is_needed:
+        edit.set_capability(Capability.ImageGatherExtended, needed=False)
+        edit.set_capability(Capability.Shader)  # It may have been only implied.
+    return count
+
+
+def _mask(access: Instruction) -> int:
+    position = _MASK_POSITION[access.op]
+    return int(access.operands[position]) if position < len(access.operands) else 0
+
+
+def _fold_offset(access: Instruction, edit: Editor) -> bool:
+    mask, operands = _mask(access), list(access.operands)
+    if mask & _ONE_OFFSET not in (ImageOperands.ConstOffset, ImageOperands.Offset):
+        return False
+    position = _MASK_POSITION[access.op]
+    # Parameters follow in the order of their bits: Bias, Lod and Grad's two come first.
+    at = position + 1 + len(parameters_of("ImageOperands", mask & (ImageOperands.ConstOffset - 1)))
+    offset = operands[at]
+    lanes = offset.operands if offset.op == Op.ConstantComposite else [offset]
+    if not all(lane.op in CONSTANTS for lane in lanes):
+        return False
+    operands[position] = mask & ~_ONE_OFFSET
+    if any(map(bits_of, lanes)):
+        operands[position] |= ImageOperands.ConstOffset
+    else:
+        del operands[at]
+        if operands[position] == 0 and FORMS[access.op].operands[position].endswith("?"):
+            del operands[position]
+    if operands == access.operands:
+        return False
+    edit.set_operands(access, operands)
+    return True

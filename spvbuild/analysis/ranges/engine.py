@@ -1,0 +1,276 @@
+"""Works out each value's interval where it is defined, and again where more is known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from spvbuild.analysis.effects import maybe_undefined
+from spvbuild.analysis.ranges.facts import Relation, Scope, Scopes, ordering
+from spvbuild.analysis.ranges.induction import Carried, Induction
+from spvbuild.analysis.ranges.inputs import promised
+from spvbuild.analysis.ranges.intervals import Integers, Interval, whole
+from spvbuild.analysis.ranges.relevance import Relevance
+from spvbuild.analysis.ranges.sums import Bounder, Sums
+from spvbuild.analysis.ranges.terms import Term, Terms, constant_of, is_tracked
+from spvbuild.analysis.ranges.transfer import TRANSFERS, Operand
+from spvbuild.ir import Block, Flow, Function, Instruction, Module, Op
+from spvbuild.ir import operations as ext
+from spvbuild.ir.model import incoming
+from spvbuild.ir.types import lanes_of, to_signed, width_of
+
+DEPTH = 10
+"""How many operands deep a value is worked out again for a place with more facts."""
+_SIDE_DEPTH = 2
+"""The same, for the other side of a fact."""
+_FALSE, _TRUE = Interval(0, 0), Interval(1, 1)
+
+
+class Range(NamedTuple):
+    unsigned: Interval
+    signed: Interval
+
+
+class Ranges:
+    """A snapshot: ask all that you need before you edit the function."""
+
+    def __init__(self, function: Function, module: Module, numbers: Integers | None = None) -> None:
+        self._function, self._module, self.numbers = function, module, numbers or Integers()
+        self.flow, self.terms = Flow(function), Terms()
+        self._undefined = maybe_undefined(function, module, self.flow)
+        self.scopes = Scopes(self.flow, self.terms, self._undefined)
+        self.sums, self.induction = Sums(self), Induction(self)
+        self._relevance = Relevance(self)
+        self._defined: dict[Term, Interval] = {}
+        self._known: dict[tuple[Term, Scope], tuple[int, Interval]] = {}
+        self._dead_edges: set[tuple[Block, Block]] = set()
+        for block in self.flow.order:
+            self._visit(block)
+
+    def at(self, value: Instruction, block: Block | None = None, lane: int | None = None) -> Range:
+        """An integer's range in `block`, or where it is defined. A vector's covers all lanes."""
+        lanes = range(lanes_of(value.type)) if lane is None else [lane]
+        found = [self.interval(self.terms.of(value, at), self._scope(value, block)) for at in lanes]
+        width, read, hull = width_of(value.type), self.numbers.read, self.numbers.hull
+        return Range(
+            *(hull(read(each, width, signed) for each in found) for signed in (False, True))
+        )
+
+    def constant(self, value: Instruction, block: Block | None = None) -> list[int] | None:
+        """The bits of each lane, for an integer or a boolean with one possible value."""
+        scope, lanes = self._scope(value, block), []
+        for lane in range(lanes_of(value.type)):
+            lo, hi = self.interval(self.terms.of(value, lane), scope)
+            if lo != hi:
+                return None
+            lanes.append(lo % (1 << width_of(value.type)))
+        return lanes
+
+    def decide(self, comparison: int, a: Instruction, b: Instruction, block: Block) -> bool | None:
+        """What an integer comparison, such as `Op.ULessThan`, gives in every lane, if known."""
+        scope, of = self._scope(a, block), self.terms.of
+        lanes = range(lanes_of(a.type))
+        found = {self._compare(comparison, of(a, at), of(b, at), scope, DEPTH) for at in lanes}
+        return {_TRUE: True, _FALSE: False, None: None}[found.pop()] if len(found) == 1 else None
+
+    def interval(self, term: Term, scope: Scope, depth: int = DEPTH) -> Interval:
+        known = self._known.get((term, scope))
+        if known and known[0] >= depth:
+            return known[1]
+        value = term[0]
+        width = width_of(value.type)
+        if (bits := constant_of(term)) is not None:
+            bits = to_signed(bits, width) if width > 1 else bits
+            found, depth = Interval(bits, bits), DEPTH
+        elif value in self._undefined:
+            found = whole(width)
+        else:
+            found = self._before_facts(term, scope, depth) or whole(width)
+            if depth and not found.is_point:
+                found = self._with_facts(term, found, scope, depth)
+        self._known[term, scope] = (depth, found)
+        return found
+
+    @contextmanager
+    def supposing(self, phi: Term, interval: Interval) -> Iterator[None]:
+        """Try out a span for a loop's phi. Nothing learnt meanwhile is kept."""
+        known, self._known, self._defined[phi] = self._known, {}, interval
+        yield
+        self._known = known
+        del self._defined[phi]
+
+    def _scope(self, value: Instruction, block: Block | None) -> Scope:
+        return self.scopes.of.get(block or value.block) or self.scopes.of[self.flow.order[0]]
+
+    def _visit(self, block: Block) -> None:
+        scope, terms = self.scopes.of[block], self.terms
+        if block.is_loop_header:
+            for phi, span in self._loop_spans(block):
+                self._defined[phi] = span
+        for value in block.instructions():
+            if is_tracked(value.type):
+                for lane in range(lanes_of(value.type)):
+                    term = terms.of(value, lane)
+                    if term[0] is value:
+                        self._relevance.add(term)
+                        if term not in self._defined:
+                            self._defined[term] = self.interval(term, scope)
+        if self.numbers.decides_branches:
+            self._find_dead_edges(block)
+
+    def _loop_spans(self, header: Block) -> Iterator[tuple[Term, Interval]]:
+        flow, loop = self.flow, []
+        for phi in header.phis():
+            ways = [(way, source) for way, source in incoming(phi) if source in flow]
+            ways.sort(key=lambda way: flow.dominates(header, way[1]))
+            is_simple = len(ways) == 2 and flow.dominates(header, ways[1][1])
+            if is_simple and is_tracked(phi.type) and phi not in self._undefined:
+                (first, before), (following, latch) = ways
+                for lane in range(lanes_of(phi.type)):
+                    start, end = self.terms.of(first, lane), self.terms.of(following, lane)
+                    span = self.interval(start, self.scopes.edge(before, header))
+                    loop.append(
+                        Carried((phi, lane), start, span, end, self.scopes.edge(latch, header))
+                    )
+        return self.induction.spans(loop)
+
+    def _find_dead_edges(self, block: Block) -> None:
+        dead, branch = self._dead_edges, block.terminator
+        ways_in = [(source, block) for source in self.flow.predecessors[block]]
+        if ways_in and dead.issuperset(ways_in) and block not in self.scopes.loop_ended_by:
+            dead.update((block, successor) for successor in block.successors())
+        elif branch.op == Op.BranchConditional and (
+            truth := self.constant(branch.operands[0], block)
+        ):
+            taken = branch.operands[1 if truth[0] else 2]
+            dead.update((block, other) for other in block.successors() if other is not taken)
+
+    def _before_facts(self, term: Term, scope: Scope, depth: int) -> Interval | None:
+        value = term[0]
+        if origin := self.terms.origins.get(term):
+            return self.numbers.input(origin) or promised(origin, self._function, self._module)
+        if value.op == Op.SpecConstant:
+            return self.numbers.input(value)
+        if self.scopes.has_left_loop(value, scope):
+            return None
+        defined = self._defined.get(term)
+        if not depth or (defined and not self._relevance.has_news(term, scope)):
+            return defined
+        found = self._compute(term, scope, depth - 1)
+        return found and self.numbers.simplified(found, width_of(value.type))
+
+    def _compute(self, term: Term, scope: Scope, depth: int) -> Interval | None:
+        (value, lane), numbers = term, self.numbers
+        if value.op == Op.Phi:
+            return self._defined.get(term) or self._join(value, lane, depth)
+        operation, parts = self.terms.parts(term)
+        if operation == Op.ISub and (remainder := self._as_remainder(*parts)):
+            operation, parts = remainder
+        if operation in TRANSFERS:
+            operands = [
+                Operand(self.interval(part, scope, depth), width_of(part[0].type), numbers)
+                for part in parts
+                if is_tracked(part[0].type)
+            ]
+            return TRANSFERS[operation](numbers, *operands) if len(operands) == len(parts) else None
+        if operation == Op.Select:
+            return self._select(parts, scope, depth)
+        if operation in ext.COMPARISONS and numbers.decides_branches:
+            return self._compare(operation, parts[0], parts[1], scope, depth)
+        if operation in (Op.Any, Op.All):
+            vector = value.operands[0]
+            lanes = [self.terms.of(vector, at) for at in range(lanes_of(vector.type))]
+            lows, highs = zip(*(self.interval(each, scope, depth) for each in lanes), strict=True)
+            combine = numbers.greatest if operation == Op.Any else numbers.least
+            return Interval(combine(*lows), combine(*highs))
+        return None
+
+    def _as_remainder(self, dividend: Term, multiple: Term) -> tuple[int, list[Term]] | None:
+        """`x - x / d * d`."""
+        operation, factors = self.terms.parts(multiple)
+        for quotient, divisor in (factors, factors[::-1]) if operation == Op.IMul else ():
+            division, operands = self.terms.parts(quotient)
+            if division in (Op.UDiv, Op.SDiv) and operands == [dividend, divisor]:
+                return Op.UMod if division == Op.UDiv else Op.SRem, operands
+        return None
+
+    def _join(self, phi: Instruction, lane: int, depth: int) -> Interval | None:
+        block = phi.block
+        if not self.scopes.is_plain_join(block):
+            return None
+        ways = [
+            self.interval(self.terms.of(way, lane), self.scopes.edge(source, block), depth)
+            for way, source in incoming(phi)
+            if source in self.flow and (source, block) not in self._dead_edges
+        ]
+        return self.numbers.hull(ways) if ways else None
+
+    def _select(self, parts: list[Term], scope: Scope, depth: int) -> Interval:
+        condition, a, b = parts
+        truth = self.interval(condition, scope, depth)
+        if truth in (_TRUE, _FALSE) and self.numbers.decides_branches:
+            return self.interval(a if truth.lo else b, scope, depth)
+        depth = min(depth, _SIDE_DEPTH + 2)
+        return self.numbers.hull(
+            self.interval(way, self.scopes.when(scope, condition, way_is_first), depth)
+            for way, way_is_first in ((a, True), (b, False))
+        )
+
+    def _with_facts(self, term: Term, found: Interval, scope: Scope, depth: int) -> Interval:
+        numbers, width = self.numbers, width_of(term[0].type)
+        side_depth = min(depth - 1, _SIDE_DEPTH)
+        for left, kind, right, signed in scope.about.get(term, ()):
+            if kind in ("true", "false"):
+                return _TRUE if kind == "true" else _FALSE
+            other = self.interval(right if left == term else left, scope, side_depth)
+            if kind == "!=":
+                found = numbers.without(found, other, width)
+                continue
+            (lo, hi), gap = numbers.read(other, width, signed), int(kind == "<")
+            least, most = whole(width, signed)
+            limits = Interval(least, hi - gap) if left == term else Interval(lo + gap, most)
+            found = numbers.narrow(found, limits, width, signed)
+        if term[0].op == Op.Phi and not self.scopes.has_left_loop(term[0], scope):
+            found = numbers.simplified(self.induction.sharpen(term, found, scope, depth), width)
+        if depth > _SIDE_DEPTH and width > 1 and self.sums.may_gain(term, scope):
+            related = Bounder(self, scope, side_depth).interval(self.sums.of(term))
+            found = numbers.meet(found, related, width)
+        return found
+
+    def _compare(
+        self, operation: int, a: Term, b: Term, scope: Scope, depth: int
+    ) -> Interval | None:
+        if operation in (Op.IEqual, Op.INotEqual):
+            equal = self._are_equal(a, b, scope, depth)
+            return None if equal is None else _TRUE if equal == (operation == Op.IEqual) else _FALSE
+        claim = ordering(operation, a, b)
+        if self._holds(claim, scope, depth):
+            return _TRUE
+        return _FALSE if self._holds(claim.negated(), scope, depth) else None
+
+    def _are_equal(self, a: Term, b: Term, scope: Scope, depth: int) -> bool | None:
+        turn = 1 << width_of(a[0].type)
+        lo, hi = self.interval(a, scope, depth).plus(self.interval(b, scope, depth).scaled(-1))
+        if hi // turn * turn < lo:
+            return False
+        if lo == hi:
+            return True
+        about = scope.about.get(a, ())
+        differ = any(r.kind in ("<", "!=") and {r.left, r.right} == {a, b} for r in about)
+        return False if differ and a != b else None
+
+    def _holds(self, claim: Relation, scope: Scope, depth: int) -> bool:
+        a, kind, b, signed = claim
+        if claim in scope.facts or claim._replace(kind="<") in scope.facts:
+            return True
+        width = width_of(a[0].type)
+        x, y = (self.numbers.read(self.interval(t, scope, depth), width, signed) for t in (a, b))
+        if x.hi + (kind == "<") <= y.lo:
+            return True
+        return (
+            depth > _SIDE_DEPTH
+            and self._undefined.isdisjoint((a[0], b[0]))
+            and self.sums.are_related(a, b, scope)
+            and Bounder(self, scope, _SIDE_DEPTH).proves(self.sums.inequality(claim))
+        )

@@ -1,0 +1,191 @@
+"""What the branches that lead to a place say about values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from spvbuild.analysis.ranges.terms import Term, Terms, constant_of, is_tracked
+from spvbuild.ir import Block, Flow, Instruction, Op
+from spvbuild.ir import operations as ext
+from spvbuild.ir.model import incoming
+from spvbuild.ir.types import lanes_of, scalar_of
+
+_MOST_FACTS = 64
+"""A place keeps only its nearest facts, so long functions stay linear."""
+
+
+class Relation(NamedTuple):
+    left: Term
+    kind: Literal["<", "<=", "!=", "true", "false"]
+    right: Term
+    signed: bool = False
+
+    def negated(self) -> Relation:
+        """For `<` and `<=`."""
+        return Relation(self.right, "<" if self.kind == "<=" else "<=", self.left, self.signed)
+
+
+class Scope:
+    """The relations that hold at some blocks, all in the same loops as `block`."""
+
+    def __init__(self, block: Block, facts: dict[Relation, None]) -> None:
+        self.block = block
+        self.facts = facts if len(facts) <= _MOST_FACTS else dict([*facts.items()][-_MOST_FACTS:])
+
+    @cached_property
+    def about(self) -> dict[Term, list[Relation]]:
+        found: dict[Term, list[Relation]] = {}
+        for relation in self.facts:
+            for term in dict.fromkeys([relation.left, relation.right]):
+                found.setdefault(term, []).append(relation)
+        return found
+
+
+_ORDERS: dict[int, tuple[Literal["<", "<="], bool]] = {
+    Op.ULessThan: ("<", False),
+    Op.SLessThan: ("<", True),
+    Op.ULessThanEqual: ("<=", False),
+    Op.SLessThanEqual: ("<=", True),
+}
+
+
+def ordering(operation: int, a: Term, b: Term) -> Relation:
+    """For any integer comparison but `==` and `!=`."""
+    if operation in ext.MIRRORED:
+        operation, a, b = ext.MIRRORED[operation], b, a
+    kind, signed = _ORDERS[operation]
+    return Relation(a, kind, b, signed)
+
+
+class Scopes:
+    """The scope of each block and of each edge."""
+
+    def __init__(self, flow: Flow, terms: Terms, undefined: set[Instruction]) -> None:
+        self._flow, self._terms, self._undefined = flow, terms, undefined
+        self.of: dict[Block, Scope] = {}
+        self.loop_of: dict[Block, Block | None] = {}
+        """The header of the innermost loop around each block."""
+        self.loop_ended_by = {b.end.operands[0]: b for b in flow.order if b.is_loop_header}
+        self.implied: dict[tuple[Term, bool], list[Relation]] = {}
+        self._loop_around: dict[Block, Block | None] = {}
+        self._edges: dict[tuple[Block, Block], Scope] = {}
+        self._extended: dict[tuple[Scope, Term, bool], Scope] = {}
+        for block in flow.order:
+            self._enter(block)
+            for successor in block.successors():
+                self._edges[block, successor] = self._along(block, successor)
+
+    def edge(self, source: Block, target: Block) -> Scope:
+        return self._edges[source, target]
+
+    def is_plain_join(self, block: Block) -> bool:
+        return not block.is_loop_header and block not in self.loop_ended_by
+
+    def has_left_loop(self, value: Instruction, scope: Scope) -> bool:
+        header = self.loop_of.get(value.block)
+        return header is not None and self._flow.dominates(header.end.operands[0], scope.block)
+
+    def when(self, scope: Scope, condition: Term, truth: bool) -> Scope:
+        key = (scope, condition, truth)
+        if key not in self._extended:
+            facts = dict.fromkeys(self.relations(condition, truth))
+            self._extended[key] = Scope(scope.block, scope.facts | facts)
+        return self._extended[key]
+
+    def relations(self, condition: Term, truth: bool) -> list[Relation]:
+        if (condition, truth) not in self.implied:
+            self.implied[condition, truth] = [
+                relation
+                for relation in self._implied(condition, truth)
+                if self._undefined.isdisjoint((relation.left[0], relation.right[0]))
+            ]
+        return self.implied[condition, truth]
+
+    def _enter(self, block: Block) -> None:
+        above = self._flow.dominator.get(block)
+        ways_in = [source for source in self._flow.predecessors[block] if source in self.of]
+        if above is None:
+            scope, loop = Scope(block, {}), None
+        elif header := self.loop_ended_by.get(block):
+            scope = Scope(block, self.of[header].facts)
+            loop = self._loop_around[header]
+        else:
+            scope = self._edges[above, block] if ways_in == [above] else self.of[above]
+            loop = self.loop_of[above]
+        if block.is_loop_header:
+            self._loop_around[block] = loop
+            scope, loop = Scope(block, scope.facts), block
+        self.of[block], self.loop_of[block] = scope, loop
+
+    def _along(self, source: Block, target: Block) -> Scope:
+        scope, branch = self.of[source], source.terminator
+        selector, *targets = branch.operands
+        if branch.op == Op.BranchConditional and targets[0] is not targets[1]:
+            return self.when(scope, self._terms.of(selector), target is targets[0])
+        return scope
+
+    def _implied(self, condition: Term, truth: bool) -> list[Relation]:
+        terms = self._terms
+        found: list[Relation] = []
+        pending = [(condition, truth)]
+        while pending and len(found) < _MOST_FACTS:
+            term, truth = pending.pop()
+            value = term[0]
+            found.append(_is(term, truth))
+            if value.op == Op.Phi:
+                # `a && b` is a phi that only one of its edges can make true.
+                if len(ways := self._ways_to_be(term, truth)) == 1:
+                    found += list(ways[0][1].facts)[-_MOST_FACTS // 2 :]
+                    pending.append((ways[0][0], truth))
+                continue
+            operation, operands = terms.parts(term)
+            if operation == Op.LogicalNot:
+                pending.append((operands[0], not truth))
+            elif operation == (Op.LogicalAnd if truth else Op.LogicalOr):
+                pending += [(operand, truth) for operand in reversed(operands)]
+            elif operation == (Op.All if truth else Op.Any):
+                vector = value.operands[0]
+                pending += [(terms.of(vector, at), truth) for at in range(lanes_of(vector.type))]
+            elif operation in ext.COMPARISONS and is_tracked(value.operands[-1].type):
+                found += _relations(operation, truth, operands[0], operands[1], terms)
+        return found
+
+    def _ways_to_be(self, phi: Term, truth: bool) -> list[tuple[Term, Scope]]:
+        value, lane = phi
+        if not self.is_plain_join(value.block):
+            return []
+        ways = [
+            (self._terms.of(way, lane), self._edges[source, value.block])
+            for way, source in incoming(value)
+            if source in self._flow
+        ]
+        return [
+            (term, scope)
+            for term, scope in ways
+            if constant_of(term) != (not truth) and _is(term, not truth) not in scope.facts
+        ]
+
+
+def _is(term: Term, truth: bool) -> Relation:
+    return Relation(term, "true" if truth else "false", term)
+
+
+def _relations(operation: int, truth: bool, a: Term, b: Term, terms: Terms) -> Iterator[Relation]:
+    if operation in (Op.IEqual, Op.INotEqual):
+        if truth == (operation == Op.INotEqual):
+            yield Relation(a, "!=", b)
+        else:
+            signed = bool(scalar_of(a[0].type).operands[1])
+            yield from (Relation(a, "<=", b, signed), Relation(b, "<=", a, signed))
+        return
+    relation = ordering(operation, a, b)
+    relation = relation if truth else relation.negated()
+    yield relation
+    # Below a minimum is below both of its operands.
+    minimum, maximum = (ext.SMIN, ext.SMAX) if relation.signed else (ext.UMIN, ext.UMAX)
+    if (parts := terms.parts(relation.right))[0] == minimum:
+        yield from (relation._replace(right=operand) for operand in parts[1])
+    if (parts := terms.parts(relation.left))[0] == maximum:
+        yield from (relation._replace(left=operand) for operand in parts[1])

@@ -1,0 +1,182 @@
+"""The span of a value that a loop carries round: guess it, and check that one turn keeps it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from spvbuild.analysis.ranges.facts import Scope
+from spvbuild.analysis.ranges.intervals import Interval, whole
+from spvbuild.analysis.ranges.terms import Term
+from spvbuild.ir import Op
+from spvbuild.ir.model import incoming
+from spvbuild.ir.types import scalar_of, width_of
+
+if TYPE_CHECKING:
+    from spvbuild.analysis.ranges.engine import Ranges
+
+_ZERO = Interval(0, 0)
+_STEP_DEPTH = 5
+
+
+class Carried(NamedTuple):
+    """A phi of a loop's header."""
+
+    phi: Term
+    first: Term
+    start: Interval
+    following: Term
+    latch: Scope
+
+
+class Counter(NamedTuple):
+    """It only moves one way, and never wraps around."""
+
+    phi: Term
+    first: Term
+    start: Interval
+    direction: int
+    distance: Interval
+    """How far it moves in one turn."""
+    signed: bool
+    basis: Any
+    """Zero, resting on whatever had to be assumed."""
+
+
+class Induction:
+    def __init__(self, ranges: Ranges) -> None:
+        self._ranges, self._numbers = ranges, ranges.numbers
+        self.counters: dict[Term, Counter] = {}
+        self._cursors: dict[Term, tuple[Interval, Interval, Counter]] = {}
+        """Each value with no limit of its own that moves beside a counter: start, step, counter."""
+
+    def spans(self, loop: list[Carried]) -> Iterator[tuple[Term, Interval]]:
+        steps = {}
+        for carried in loop:
+            span, steps[carried.phi] = self._span(carried)
+            yield carried.phi, span
+        counters = (self.counters.get(carried.phi) for carried in loop)
+        clocks = (c for c in counters if c and self._numbers.given(_ZERO, c.distance.lo - 1))
+        clock = next((c for c in clocks if self._is_limited(c, loop)), None)
+        for phi, _, start, _, _ in loop:
+            if clock and phi != clock.phi and (step := steps[phi]):
+                self._cursors[phi] = (start, step, clock)
+
+    def leaders(self, phi: Term) -> list[Term]:
+        """The terms whose facts also say where `phi` is."""
+        return [self._cursors[phi][2].phi] if phi in self._cursors else []
+
+    def sharpen(self, phi: Term, span: Interval, scope: Scope, depth: int) -> Interval:
+        """`span` is what the facts at `scope` say of the phi itself."""
+        if phi in self._cursors and phi not in scope.about:
+            return self._position(phi, scope, depth) or span
+        return self._on_stride(self.counters[phi], span) if phi in self.counters else span
+
+    def _is_limited(self, counter: Counter, loop: list[Carried]) -> bool:
+        carried = next(carried for carried in loop if carried.phi == counter.phi)
+        return carried.phi in carried.latch.about or carried.following in carried.latch.about
+
+    def _position(self, cursor: Term, scope: Scope, depth: int) -> Interval | None:
+        """A cursor has moved once for each turn that its counter shows."""
+        numbers = self._numbers
+        start, step, counter = self._cursors[cursor]
+        now = self._read(self._ranges.interval(counter.phi, scope, depth - 1), counter)
+        moved = now.plus(counter.start.scaled(-1)).scaled(counter.direction).hi + counter.basis
+        turns = Interval(0, moved // numbers.greatest(counter.distance.lo, 1))
+        found = start.plus(numbers.product(turns, numbers.tied(step)))
+        return numbers.given(found, counter.distance.lo - 1)
+
+    def _on_stride(self, counter: Counter, span: Interval) -> Interval:
+        """Pull the far end in to a value that the counter takes: 12, for 0, 4, ... below 16."""
+        if not (counter.distance.is_point and counter.start.is_point) or counter.distance.lo == 1:
+            return span
+        numbers = self._numbers
+        (lo, hi), origin = self._read(span, counter), numbers.tied(counter.start).lo + counter.basis
+        stride = numbers.greatest(numbers.tied(counter.distance).lo, 1)
+        if counter.direction > 0:
+            snapped = Interval(lo, origin + (hi - origin) // stride * stride)
+        else:
+            snapped = Interval(origin - (origin - lo) // stride * stride, hi)
+        low, high = numbers.outer(snapped)
+        return snapped if low <= high else span
+
+    def _read(self, interval: Interval, counter: Counter) -> Interval:
+        return self._numbers.read(interval, width_of(counter.phi[0].type), counter.signed)
+
+    def _span(self, carried: Carried) -> tuple[Interval, Interval | None]:
+        """Its span, and its step if it only adds to itself."""
+        ranges, numbers, phi = self._ranges, self._numbers, carried.phi
+        width = width_of(phi[0].type)
+        with ranges.supposing(phi, whole(width)):
+            step = self._step(carried.following, phi, carried.latch, _STEP_DEPTH)
+            after_any = ranges.interval(carried.following, carried.latch)
+        for signed, direction, start, guess in self._guesses(carried, step, after_any):
+            with ranges.supposing(phi, guess):
+                before = numbers.read(ranges.interval(phi, carried.latch), width, signed)
+                after = ranges.interval(carried.following, carried.latch)
+            fitted = numbers.fit(after, width, signed)
+            kept = fitted and numbers.given(guess, fitted.lo - guess.lo, guess.hi - fitted.hi)
+            if not kept:
+                continue
+            if step:
+                ahead, (least, most) = before.plus(step), whole(width, signed)
+                distance = step.scaled(direction)
+                room = most - ahead.hi if direction > 0 else ahead.lo - least
+                if basis := numbers.given(_ZERO, room, distance.lo, numbers.tied(kept).lo * 0):
+                    counter = Counter(
+                        phi, carried.first, start, direction, distance, signed, basis.lo
+                    )
+                    self.counters[phi] = counter
+            return kept, step
+        return numbers.simplified(numbers.hull([carried.start, after_any]), width), step
+
+    def _guesses(
+        self, carried: Carried, step: Interval | None, after_any: Interval
+    ) -> Iterator[tuple[bool, int, Interval, Interval]]:
+        """(signed, direction, start, span): it never goes back past where it started."""
+        numbers, phi, latch = self._numbers, carried.phi, carried.latch
+        type = scalar_of(phi[0].type)
+        if type.op == Op.TypeBool:
+            return
+        about = [*latch.about.get(phi, ()), *latch.about.get(carried.following, ())]
+        orders = (relation.signed for relation in about if relation.kind in ("<", "<="))
+        preferred = next(orders, bool(type.operands[1]))
+        stops = [
+            r.right if r.left == phi else r.left for r in latch.about.get(phi, ()) if r.kind == "!="
+        ]
+        with self._ranges.supposing(phi, whole(width_of(type))):
+            stop_spans = [self._ranges.interval(stop, latch) for stop in stops[:1]]
+        directions = [d for d in (1, -1) if not step or numbers.given(step, step.scaled(d).lo)]
+        for signed in (preferred, not preferred):
+            if not (start := numbers.fit(carried.start, width_of(type), signed)):
+                continue
+            # Under `i != n`, it may stop exactly at n.
+            ends = [*stop_spans, after_any]
+            for end in (numbers.read(end, width_of(type), signed) for end in ends):
+                lo, hi = numbers.hull([start, end])
+                for direction in directions:
+                    guess = Interval(start.lo, hi) if direction > 0 else Interval(lo, start.hi)
+                    yield signed, direction, start, guess
+
+    def _step(self, value: Term, phi: Term, scope: Scope, depth: int) -> Interval | None:
+        """What has been added to `phi` to give `value`."""
+        ranges, instruction = self._ranges, value[0]
+        if value == phi:
+            return _ZERO
+        if not depth or not ranges.flow.dominates(phi[0].block, instruction.block):
+            return None
+        if instruction.op in (Op.IAdd, Op.ISub):
+            a, b = ranges.terms.parts(value)[1]
+            sign = 1 if instruction.op == Op.IAdd else -1
+            for carrier, added in [(a, b), (b, a)] if sign > 0 else [(a, b)]:
+                if so_far := self._step(carrier, phi, scope, depth - 1):
+                    return so_far.plus(ranges.interval(added, scope).scaled(sign))
+            return None
+        if instruction.op == Op.Select:
+            ways = ranges.terms.parts(value)[1][1:]
+        elif instruction.op == Op.Phi and ranges.scopes.is_plain_join(instruction.block):
+            ways = [ranges.terms.of(way, value[1]) for way, _ in incoming(instruction)]
+        else:
+            return None
+        steps = [self._step(way, phi, scope, depth - 1) for way in dict.fromkeys(ways)]
+        return self._numbers.hull(filter(None, steps)) if all(steps) else None

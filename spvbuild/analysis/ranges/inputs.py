@@ -1,0 +1,54 @@
+"""What Vulkan promises about built-ins and the lengths of arrays."""
+
+from __future__ import annotations
+
+import math
+
+from spvbuild.analysis.memory import functions_of
+from spvbuild.analysis.ranges.intervals import Interval
+from spvbuild.analysis.ranges.terms import Origin
+from spvbuild.analysis.reflection import workgroup_size
+from spvbuild.ir import BuiltIn, Decoration, ExecutionModel, Function, Instruction, Module
+from spvbuild.ir.types import pointee_of
+
+_MOST = 0xFFFFFFFF
+_MOST_LANES = 128
+_ALWAYS = {
+    BuiltIn.NumWorkgroups: Interval(1, _MOST),
+    BuiltIn.SubgroupSize: Interval(1, _MOST_LANES),
+    BuiltIn.SubgroupLocalInvocationId: Interval(0, _MOST_LANES - 1),
+}
+
+
+def promised(origin: Origin, function: Function, module: Module) -> Interval | None:
+    variable, path = origin
+    if path[-1:] == (-1,):
+        return Interval(0, _MOST // array_stride(origin)) if len(path) == 2 else None
+    (built_in,) = variable.decoration(Decoration.BuiltIn) or (None,)
+    if built_in in _ALWAYS:
+        return _ALWAYS[built_in]
+    if built_in is None or not (sizes := _largest_workgroup(function, module)):
+        return None
+    if built_in == BuiltIn.LocalInvocationId and path[0] < 3:
+        return Interval(0, sizes[path[0]] - 1)
+    if built_in in (BuiltIn.LocalInvocationIndex, BuiltIn.SubgroupId):
+        return Interval(0, math.prod(sizes) - 1)
+    return Interval(1, math.prod(sizes)) if built_in == BuiltIn.NumSubgroups else None
+
+
+def array_stride(length: Origin) -> int:
+    variable, (member, _) = length
+    array: Instruction = pointee_of(variable).operands[member]
+    return max((array.decoration(Decoration.ArrayStride) or (1,))[0], 1)
+
+
+def _largest_workgroup(function: Function, module: Module) -> list[int] | None:
+    entry_points = module.entry_points
+    if len(entry_points) > 1:
+        entry_points = [e for e in entry_points if function in functions_of(e)]
+    sizes = [workgroup_size(module, entry_point) for entry_point in entry_points]
+    if any(e.operands[0] != ExecutionModel.GLCompute for e in entry_points) or not all(
+        isinstance(size, int) and size for each in sizes for size in each
+    ):
+        return None
+    return [max(axis) for axis in zip(*sizes, strict=True)]

@@ -1,0 +1,92 @@
+"""One name for each scalar, however it was packed into vectors, unpacked or recast."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spvbuild.analysis.effects import is_pure
+from spvbuild.ir import Instruction, Op
+from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.operations import operation_of
+from spvbuild.ir.types import bits_of, lanes_of, scalar_of
+
+Term = tuple[Instruction, int]
+"""A value, and one of its lanes."""
+Origin = tuple[Instruction, tuple[int, ...]]
+"""A variable that never changes, and the indices of one scalar in it."""
+
+_GATHERS = (Op.CompositeConstruct, Op.ConstantComposite, Op.SpecConstantComposite)
+_MOST_STEPS = 32
+
+
+def is_tracked(type: Instruction) -> bool:
+    return scalar_of(type).op in (Op.TypeInt, Op.TypeBool)
+
+
+class Terms:
+    def __init__(self) -> None:
+        self._terms: dict[Term, Term] = {}
+        self._first_read: dict[Any, Term] = {}
+        self.origins: dict[Term, Origin] = {}
+        """For each term that is fixed for the whole invocation; an array's length ends in -1."""
+
+    def of(self, value: Instruction, lane: int = 0) -> Term:
+        """A scalar stands for any lane, as it does in a select or a bit field's count."""
+        key = term = (value, lane if lane < lanes_of(value.type) else 0)
+        if found := self._terms.get(key):
+            return found
+        for _ in range(_MOST_STEPS):
+            if (source := _source(*term)) is None:
+                break
+            term = source
+        if origin := _origin(*term):
+            term = self._first_read.setdefault(origin, term)
+            self.origins[term] = origin
+        self._terms[key] = term
+        return term
+
+    def parts(self, term: Term) -> tuple[int, list[Term]]:
+        """The term's operation, and the same lane of each operand that is a value."""
+        operation, operands = operation_of(term[0])
+        return operation, [self.of(o, term[1]) for o in operands if isinstance(o, Instruction)]
+
+
+def constant_of(term: Term) -> int | None:
+    return 0 if term[0].op == Op.ConstantNull else bits_of(term[0])
+
+
+def _source(value: Instruction, lane: int) -> Term | None:
+    operation, operands = operation_of(value)
+    if operation == Op.CompositeExtract:
+        return (operands[0], operands[1]) if operands[0].type.op == Op.TypeVector else None
+    if operation in (Op.Bitcast, Op.CopyObject):
+        before = operands[0].type
+        is_same = is_tracked(before) and lanes_of(before) == lanes_of(value.type)
+        return (operands[0], lane) if is_same and is_tracked(value.type) else None
+    if value.type.op != Op.TypeVector:
+        return None
+    if operation == Op.CompositeInsert:
+        return (operands[0], 0) if operands[2] == lane else (operands[1], lane)
+    if operation == Op.VectorShuffle:
+        lane, operands = operands[2 + lane], operands[:2]
+    elif operation not in _GATHERS:
+        return None
+    for part in operands:
+        if lane < lanes_of(part.type):
+            return part, lane
+        lane -= lanes_of(part.type)
+    return None
+
+
+def _origin(value: Instruction, lane: int) -> Origin | None:
+    if value.op == Op.ArrayLength:
+        path = [value.operands[1], -1]
+    elif value.op == Op.Load and is_pure(value):
+        path = [lane] if value.type.op == Op.TypeVector else []
+    else:
+        return None
+    pointer = value.operands[0]
+    while pointer.op in ACCESS_CHAINS:
+        path[:0] = map(bits_of, pointer.operands[1:])
+        pointer = pointer.operands[0]
+    return (pointer, tuple(path)) if pointer.op == Op.Variable and None not in path else None

@@ -1,0 +1,220 @@
+"""The interval of each integer operation's result, from those of its operands."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from spvbuild.analysis.ranges.intervals import Integers, Interval, whole
+from spvbuild.ir import Op
+from spvbuild.ir import operations as ext
+
+
+class Operand(NamedTuple):
+    interval: Interval
+    width: int
+    numbers: Integers
+
+    def read(self, signed: bool = False, assume: bool = True) -> Interval:
+        return self.numbers.read(self.interval, self.width, signed, assume)
+
+    @property
+    def constant(self) -> int | None:
+        """Its bits, where they are known outright."""
+        lo, hi = self.interval
+        return lo % (1 << self.width) if type(lo) is type(hi) is int and lo == hi else None
+
+
+Transfer = Callable[..., Interval | None]
+TRANSFERS: dict[int, Transfer] = {}
+"""Each takes the numbers and the operands. None stands for the type's whole range."""
+
+
+def _transfer(*operations: int) -> Callable[[Transfer], Transfer]:
+    def register(function: Transfer) -> Transfer:
+        TRANSFERS.update(dict.fromkeys(operations, function))
+        return function
+
+    return register
+
+
+TRANSFERS[Op.IAdd] = lambda n, a, b: a.interval.plus(b.interval)
+TRANSFERS[Op.ISub] = lambda n, a, b: a.interval.plus(b.interval.scaled(-1))
+TRANSFERS[Op.IMul] = lambda n, a, b: n.product(a.interval, b.interval)
+TRANSFERS[Op.SNegate] = lambda n, a: a.interval.scaled(-1)
+TRANSFERS[Op.Not] = lambda n, a: a.interval.scaled(-1).plus(Interval(-1, -1))
+TRANSFERS[Op.UConvert] = lambda n, a: a.read(signed=False)
+TRANSFERS[Op.SConvert] = lambda n, a: a.read(signed=True)
+
+
+def _quotient(n: Integers, a: Interval, b: Interval) -> Interval | None:
+    """For a dividend that is not negative."""
+    by_least, by_most = n.greatest(b.lo, 1), n.greatest(b.hi, 1)
+    return n.given(Interval(a.lo // by_most, a.hi // by_least), a.lo, b.lo - 1)
+
+
+TRANSFERS[Op.UDiv] = lambda n, a, b: _quotient(n, a.read(), b.read())
+
+
+@_transfer(Op.SDiv)
+def _signed_quotient(n: Integers, a: Operand, b: Operand) -> Interval | None:
+    x, y = a.read(True), b.read(True)
+    if negative := n.surely(y.scaled(-1), -2 - y.hi):
+        x, y = x.scaled(-1), negative
+    if found := _quotient(n, x, y):
+        return found
+    by = n.greatest(y.lo, 1)
+    towards_zero = Interval(-(n.greatest(-x.lo, 0) // by), n.greatest(x.hi, 0) // by)
+    return n.given(towards_zero, y.lo - 1)
+
+
+def _remainder(n: Integers, a: Interval, b: Interval) -> Interval | None:
+    if smaller := n.surely(a, b.lo - 1 - a.hi):
+        return smaller
+    return n.given(Interval(0, n.better_hi(a.hi, b.hi - 1)), b.lo - 1)
+
+
+TRANSFERS[Op.UMod] = lambda n, a, b: _remainder(n, a.read(assume=False), b.read())
+
+
+@_transfer(Op.SRem, Op.SMod)
+def _signed_remainder(n: Integers, a: Operand, b: Operand) -> Interval | None:
+    x = a.read(True)
+    found = _remainder(n, x, b.read(True))
+    return found and n.given(found, x.lo)  # Vulkan leaves it undefined on negatives.
+
+
+def _powers(n: Integers, a: Operand, count: Operand) -> Interval | None:
+    """Two to the power of a shift's count, if the count is valid."""
+    bits = count.read()
+    if not (valid := n.given(bits, a.width - 1 - bits.hi)):
+        return None
+    return Interval(*(n.power_of_two(end) for end in valid))
+
+
+@_transfer(Op.ShiftLeftLogical)
+def _shift_left(n: Integers, a: Operand, count: Operand) -> Interval | None:
+    powers = _powers(n, a, count)
+    return powers and n.product(a.interval, powers)
+
+
+def _shift_right(signed: bool) -> Transfer:
+    def shift(n: Integers, a: Operand, count: Operand) -> Interval | None:
+        if not (powers := _powers(n, a, count)):
+            return None
+        x = a.read(signed)
+        corners = [end // power for end in x for power in powers]
+        return _quotient(n, x, powers) or Interval(n.least(*corners), n.greatest(*corners))
+
+    return shift
+
+
+TRANSFERS[Op.ShiftRightLogical] = _shift_right(signed=False)
+TRANSFERS[Op.ShiftRightArithmetic] = _shift_right(signed=True)
+
+
+def _exactly(combine: Callable[[int, int], int], a: Operand, b: Operand) -> Interval | None:
+    if a.constant is None or b.constant is None:
+        return None
+    return Interval(*[combine(a.constant, b.constant)] * 2)
+
+
+@_transfer(Op.BitwiseAnd, Op.LogicalAnd)
+def _and(n: Integers, a: Operand, b: Operand) -> Interval | None:
+    if found := _exactly(operator.and_, a, b):
+        return found
+    for x, mask in ((a, b.constant), (b, a.constant)):
+        if mask and (step := (1 << a.width) - mask) & step - 1 == 0:  # It clears only low bits.
+            lo, hi = x.interval
+            return Interval(lo // step * step, hi // step * step)
+    # A mask such as `n - 1` is worth an assumption; the other side may well wrap.
+    x, y = sorted((a, b), key=lambda operand: operand.interval.is_point)
+    return Interval(0, n.better_hi(x.read(assume=False).hi, y.read().hi))
+
+
+def _or_like(combine: Callable[[int, int], int]) -> Transfer:
+    def bound(n: Integers, a: Operand, b: Operand) -> Interval | None:
+        if found := _exactly(combine, a, b):
+            return found
+        x, y = a.read(), b.read()
+        ones = (1 << max(n.outer(x)[1], n.outer(y)[1], 0).bit_length()) - 1
+        capped = n.surely(Interval(0, ones), ones - x.hi, ones - y.hi) or whole(a.width)
+        lo = n.better_lo(x.lo, y.lo) if combine is operator.or_ else 0
+        return Interval(lo, n.better_hi(x.hi + y.hi, capped.hi))
+
+    return bound
+
+
+TRANSFERS[Op.BitwiseOr] = TRANSFERS[Op.LogicalOr] = _or_like(operator.or_)
+TRANSFERS[Op.BitwiseXor] = TRANSFERS[Op.LogicalNotEqual] = _or_like(operator.xor)
+TRANSFERS[Op.LogicalNot] = lambda n, a: a.read().scaled(-1).plus(Interval(1, 1))
+TRANSFERS[Op.LogicalEqual] = lambda n, a, b: _exactly(lambda x, y: int(x == y), a, b)
+
+
+def _minimum(n: Integers, x: Interval, y: Interval) -> Interval:
+    return Interval(n.least(x.lo, y.lo), n.better_hi(x.hi, y.hi))
+
+
+def _maximum(n: Integers, x: Interval, y: Interval) -> Interval:
+    return Interval(n.better_lo(x.lo, y.lo), n.greatest(x.hi, y.hi))
+
+
+def _clamp(signed: bool) -> Transfer:
+    def clamp(n: Integers, a: Operand, low: Operand, high: Operand) -> Interval | None:
+        floor, ceiling = low.read(signed), high.read(signed)
+        lo, hi = _minimum(n, _maximum(n, a.read(signed, signed), floor), ceiling)
+        within = Interval(n.better_lo(lo, floor.lo), n.better_hi(hi, ceiling.hi))
+        return n.given(within, ceiling.lo - floor.hi)  # Undefined if the ends cross.
+
+    return clamp
+
+
+TRANSFERS[ext.UMIN] = lambda n, a, b: _minimum(n, a.read(), b.read())
+TRANSFERS[ext.SMIN] = lambda n, a, b: _minimum(n, a.read(True), b.read(True))
+TRANSFERS[ext.UMAX] = lambda n, a, b: _maximum(n, a.read(), b.read())
+TRANSFERS[ext.SMAX] = lambda n, a, b: _maximum(n, a.read(True), b.read(True))
+TRANSFERS[ext.UCLAMP] = _clamp(signed=False)
+TRANSFERS[ext.SCLAMP] = _clamp(signed=True)
+
+
+@_transfer(ext.SABS)
+def _absolute(n: Integers, a: Operand) -> Interval:
+    lo, hi = a.read(True)
+    return Interval(n.greatest(lo, -hi, 0), n.greatest(-lo, hi))
+
+
+@_transfer(ext.SSIGN)
+def _sign(n: Integers, a: Operand) -> Interval:
+    return Interval(*(n.least(n.greatest(end, -1), 1) for end in a.read(True, assume=False)))
+
+
+def _by_bit_length(bound: Callable[[int, int], tuple[int, int]], otherwise: Any) -> Transfer:
+    """For bit counts: `bound` gets how many bits the least and the greatest operand have."""
+
+    def transfer(n: Integers, a: Operand) -> Interval:
+        lo, hi = a.read(assume=False)
+        if type(lo) is type(hi) is int:
+            return Interval(*bound(lo.bit_length(), hi.bit_length()))
+        return Interval(otherwise, a.width + otherwise)
+
+    return transfer
+
+
+TRANSFERS[Op.BitCount] = _by_bit_length(lambda lo, hi: (min(lo, 1), hi), 0)
+TRANSFERS[ext.HIGHEST_BIT] = _by_bit_length(lambda lo, hi: (lo - 1, hi - 1), -1)
+TRANSFERS[ext.LOWEST_BIT] = _by_bit_length(lambda lo, hi: (min(lo, 1) - 1, hi - 1), -1)
+TRANSFERS[ext.HIGHEST_SIGNED_BIT] = lambda n, a: Interval(-1, a.width - 2)
+
+
+def _field(signed: bool) -> Transfer:
+    def field(n: Integers, a: Operand, offset: Operand, count: Operand) -> Interval | None:
+        if not count.constant or count.constant > a.width:
+            return None
+        return n.given(whole(count.constant, signed), a.width - count.constant - offset.read().hi)
+
+    return field
+
+
+TRANSFERS[Op.BitFieldUExtract] = _field(signed=False)
+TRANSFERS[Op.BitFieldSExtract] = _field(signed=True)

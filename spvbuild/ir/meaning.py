@@ -1,0 +1,208 @@
+"""What each lane-wise operation means, on NumPy arrays. This is the only definition.
+
+Integers wrap, and signedness comes from the operation. Of floats, only what IEEE 754 fixes exactly
+is here.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spvbuild.ir import operations as ext
+from spvbuild.ir.names import Op
+
+Lanes = NDArray[Any]
+
+
+class Meaning(NamedTuple):
+    reads: str
+    """How each operand's bits are read, the last repeating: `u`, `i`, `f` or `b`."""
+    gives: str
+    compute: Callable[..., Any]
+    """Its result is then converted to the result's width. A pair stands for a struct."""
+    is_defined: Callable[..., Any] | None = None
+    """Where Vulkan gives it a value. It gets the result's dtype, then the operands."""
+
+
+def bits_dtype(width: int) -> np.dtype[Any]:
+    return np.dtype(bool if width == 1 else f"u{width // 8}")
+
+
+def evaluate(operation: int, width: int, operands: Sequence[Lanes]) -> tuple[Lanes, Lanes]:
+    """The result's bits, `width` for each lane, and the lanes in which it is defined."""
+    reads, gives, compute, is_defined = MEANINGS[operation]
+    kinds = reads.ljust(len(operands), reads[-1])
+    values = [_read(bits, kind) for bits, kind in zip(operands, kinds, strict=False)]
+    dtype = _read(np.empty(0, bits_dtype(width)), gives).dtype
+    with np.errstate(all="ignore"):
+        result = np.asarray(compute(*values)).astype(dtype)
+        if gives == "f" and operation != Op.FNegate:
+            result[np.isnan(result)] = np.nan  # Hosts differ in the NaN that they make.
+        defined = is_defined(dtype, *values) if is_defined else True
+    return result.view(bits_dtype(width)), np.broadcast_to(defined, result.shape)
+
+
+def _read(bits: Lanes, kind: str) -> Lanes:
+    return bits if bits.dtype == bool else bits.view(f"{kind}{bits.itemsize}")
+
+
+def _width(values: Lanes) -> int:
+    return 8 * values.itemsize
+
+
+def _bit_columns(values: Lanes) -> Lanes:
+    return np.array(values[..., None] >> np.arange(_width(values), dtype=values.dtype) & 1, bool)
+
+
+def _highest_bit(values: Lanes) -> Lanes:
+    return np.where(_bit_columns(values), np.arange(_width(values)), -1).max(-1)  # type: ignore[no-any-return]
+
+
+def _reverse(values: Lanes) -> Lanes:
+    weights = values.dtype.type(1) << np.arange(_width(values), dtype=values.dtype)[::-1]
+    return (_bit_columns(values) * weights).sum(-1, dtype=values.dtype)  # type: ignore[no-any-return]
+
+
+def _extract_field(base: Lanes, offset: Lanes, count: Lanes) -> Lanes:
+    spare = _width(base) - count.astype(base.dtype)
+    return np.where(count == 0, 0, base << (spare - offset.astype(base.dtype)) >> spare)
+
+
+def _insert_field(base: Lanes, field: Lanes, offset: Lanes, count: Lanes) -> Lanes:
+    offset = offset.astype(base.dtype)
+    mask = _extract_field(~np.zeros_like(base), np.zeros_like(base), count) << offset
+    return base & ~mask | field << offset & mask
+
+
+def _wide_product(a: Lanes, b: Lanes) -> Any:
+    product, mask = a.astype(object) * b.astype(object), (1 << _width(a)) - 1
+    return product & mask, product >> _width(a) & mask
+
+
+def _can_divide(_: Any, a: Lanes, b: Lanes) -> Any:
+    return (b != 0) & ~((a.dtype.kind == "i") & (a == np.iinfo(a.dtype).min) & (~b == 0))
+
+
+def _field_fits(_: Any, base: Lanes, *rest: Lanes) -> Any:
+    offset, count = (np.minimum(value, 127).astype(int) for value in rest[-2:])
+    return offset + count <= _width(base)
+
+
+def _fits(dtype: np.dtype[Any], values: Lanes) -> Any:
+    whole, limits = np.trunc(values.astype(np.float64)), np.iinfo(dtype)
+    return (whole >= float(limits.min)) & (whole < float(limits.max + 1))
+
+
+def _shift(kind: str, shift: Callable[[Lanes, Lanes], Lanes]) -> Meaning:
+    return Meaning(
+        f"{kind}u", kind, lambda a, n: shift(a, n.astype(a.dtype)), lambda _, a, n: n < _width(a)
+    )
+
+
+def _clamp(kind: str) -> Meaning:
+    return Meaning(
+        kind, kind, lambda x, lo, hi: np.minimum(np.maximum(x, lo), hi), lambda _, x, a, b: a <= b
+    )
+
+
+def _compare_floats(compare: Callable[[Lanes, Lanes], Any], with_nan: bool) -> Meaning:
+    return Meaning(
+        "f", "b", lambda a, b: np.where(np.isnan(a) | np.isnan(b), with_nan, compare(a, b))
+    )
+
+
+_SIGNED_REMAINDER = Meaning("i", "i", np.mod, lambda _, a, b: (a >= 0) & (b > 0))
+
+MEANINGS: dict[int, Meaning] = {
+    Op.IAdd: Meaning("u", "u", operator.add),
+    Op.ISub: Meaning("u", "u", operator.sub),
+    Op.IMul: Meaning("u", "u", operator.mul),
+    Op.SNegate: Meaning("i", "i", operator.neg),
+    Op.UDiv: Meaning("u", "u", operator.floordiv, _can_divide),
+    Op.SDiv: Meaning("i", "i", lambda a, b: (a - np.fmod(a, b)) // b, _can_divide),
+    Op.UMod: Meaning("u", "u", np.mod, _can_divide),
+    Op.SRem: _SIGNED_REMAINDER,
+    Op.SMod: _SIGNED_REMAINDER,
+    Op.IAddCarry: Meaning("u", "u", lambda a, b: (a + b, a + b < a)),
+    Op.ISubBorrow: Meaning("u", "u", lambda a, b: (a - b, a < b)),
+    Op.UMulExtended: Meaning("u", "u", _wide_product),
+    Op.SMulExtended: Meaning("i", "u", _wide_product),
+    ext.UMIN: Meaning("u", "u", np.minimum),
+    ext.SMIN: Meaning("i", "i", np.minimum),
+    ext.UMAX: Meaning("u", "u", np.maximum),
+    ext.SMAX: Meaning("i", "i", np.maximum),
+    ext.UCLAMP: _clamp("u"),
+    ext.SCLAMP: _clamp("i"),
+    ext.SABS: Meaning("i", "i", np.abs),
+    ext.SSIGN: Meaning("i", "i", np.sign),
+    # Bits
+    Op.Not: Meaning("u", "u", operator.invert),
+    Op.BitwiseAnd: Meaning("u", "u", operator.and_),
+    Op.BitwiseOr: Meaning("u", "u", operator.or_),
+    Op.BitwiseXor: Meaning("u", "u", operator.xor),
+    Op.ShiftLeftLogical: _shift("u", operator.lshift),
+    Op.ShiftRightLogical: _shift("u", operator.rshift),
+    Op.ShiftRightArithmetic: _shift("i", operator.rshift),
+    Op.BitCount: Meaning("u", "u", lambda a: _bit_columns(a).sum(-1)),
+    Op.BitReverse: Meaning("u", "u", _reverse),
+    Op.BitFieldUExtract: Meaning("u", "u", _extract_field, _field_fits),
+    Op.BitFieldSExtract: Meaning("iu", "i", _extract_field, _field_fits),
+    Op.BitFieldInsert: Meaning("u", "u", _insert_field, _field_fits),
+    ext.LOWEST_BIT: Meaning("u", "i", lambda a: _highest_bit(a & -a)),
+    ext.HIGHEST_BIT: Meaning("u", "i", _highest_bit),
+    ext.HIGHEST_SIGNED_BIT: Meaning("i", "i", lambda a: _highest_bit(np.where(a < 0, ~a, a))),
+    # Logic
+    Op.LogicalNot: Meaning("b", "b", operator.invert),
+    Op.LogicalAnd: Meaning("b", "b", operator.and_),
+    Op.LogicalOr: Meaning("b", "b", operator.or_),
+    Op.LogicalEqual: Meaning("b", "b", operator.eq),
+    Op.LogicalNotEqual: Meaning("b", "b", operator.ne),
+    Op.Select: Meaning("bu", "u", np.where),
+    Op.IEqual: Meaning("u", "b", operator.eq),
+    Op.INotEqual: Meaning("u", "b", operator.ne),
+    # Floats
+    Op.FNegate: Meaning("f", "f", operator.neg),
+    Op.FAdd: Meaning("f", "f", operator.add),
+    Op.FSub: Meaning("f", "f", operator.sub),
+    Op.FMul: Meaning("f", "f", operator.mul),
+    Op.VectorTimesScalar: Meaning("f", "f", operator.mul),
+    Op.IsNan: Meaning("f", "b", np.isnan),
+    Op.IsInf: Meaning("f", "b", np.isinf),
+    # Conversions
+    Op.UConvert: Meaning("u", "u", np.asarray),
+    Op.SConvert: Meaning("i", "i", np.asarray),
+    Op.FConvert: Meaning("f", "f", np.asarray),
+    Op.ConvertUToF: Meaning("u", "f", np.asarray),
+    Op.ConvertSToF: Meaning("i", "f", np.asarray),
+    Op.ConvertFToU: Meaning("f", "u", np.asarray, _fits),
+    Op.ConvertFToS: Meaning("f", "i", np.asarray, _fits),
+}
+for _name, _compare in [
+    ("Equal", operator.eq),
+    ("NotEqual", operator.ne),
+    ("LessThan", operator.lt),
+    ("LessThanEqual", operator.le),
+    ("GreaterThan", operator.gt),
+    ("GreaterThanEqual", operator.ge),
+]:
+    MEANINGS[getattr(Op, f"FOrd{_name}")] = _compare_floats(_compare, with_nan=False)
+    MEANINGS[getattr(Op, f"FUnord{_name}")] = _compare_floats(_compare, with_nan=True)
+    if "Than" in _name:
+        MEANINGS[getattr(Op, f"U{_name}")] = Meaning("u", "b", _compare)
+        MEANINGS[getattr(Op, f"S{_name}")] = Meaning("i", "b", _compare)
+
+
+def evaluate_constants(
+    operation: int, width: int, operands: Sequence[tuple[Sequence[int], int]]
+) -> Any:
+    """From each operand's (lanes, width) to a list of lanes; None unless all are defined."""
+    if operation not in MEANINGS:
+        return None
+    arrays = [np.array(lanes, bits_dtype(lane_width)) for lanes, lane_width in operands]
+    bits, defined = evaluate(operation, width, arrays)
+    return bits.astype(np.uint64).tolist() if defined.all() else None
