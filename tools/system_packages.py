@@ -68,6 +68,7 @@ FOR_TESTS = [
     _GLSLANG,
     _program("git", "git git git git"),
     _program("spirv-val", "spirv-tools spirv-tools spirv-tools spirv-tools"),
+    _program("spirv-cross", "spirv-cross spirv-cross spirv-cross spirv-cross"),
     Need(
         "the validation layer",
         lambda: (

@@ -2,9 +2,8 @@ import numpy as np
 
 from spvbuild import ir
 from tests.support import random_kernels, tools
-from tests.support.interpreter import binding, built_in, interpret
 from tests.support.modules import kernel_from
-from tests.support.random_kernels import INVOCATIONS, OUTPUTS
+from tests.support.random_kernels import INVOCATIONS, OUTPUTS, interpreted
 
 PASSES = ("normalize", "folding", "aliasing")
 
@@ -15,23 +14,10 @@ def on_the_device(kernel, seed):
     return out
 
 
-def interpreted(spirv, seed, invocation):
-    out = [0] * (INVOCATIONS * OUTPUTS)
-    memory = {
-        binding(0): [random_kernels.inputs(seed).ravel().tolist()],
-        binding(1): [out],
-        "push": [seed % 9],
-        built_in(ir.BuiltIn.GlobalInvocationId): [invocation, 0, 0],
-        built_in(ir.BuiltIn.LocalInvocationId): [invocation % (INVOCATIONS // 2), 0, 0],
-    }
-    interpret(ir.read(spirv), memory)
-    return out[invocation * OUTPUTS :][:OUTPUTS]
-
-
 def test_the_referee_agrees_with_the_device():
     (spirv,) = tools.glslc_all([random_kernels.kernel(1)])
     expected = on_the_device(kernel_from(spirv), 1)
-    assert [interpreted(spirv, 1, at) for at in range(8)] == expected[:8].tolist()
+    assert [interpreted(ir.read(spirv), 1, at) for at in range(8)] == expected[:8].tolist()
 
 
 def test_the_passes_change_no_result(seeds, record_property):
@@ -46,7 +32,7 @@ def test_the_passes_change_no_result(seeds, record_property):
         before, after = on_the_device(kernel_from(spirv), seed), on_the_device(ours, seed)
         # Drivers have faults too. Then both modules must still mean the same.
         for at in np.flatnonzero((before != after).any(axis=1)).tolist()[:4]:
-            expected = interpreted(spirv, seed, at)
-            assert interpreted(ours.spirv, seed, at) == expected, f"seed {seed}"
+            expected = interpreted(ir.read(spirv), seed, at)
+            assert interpreted(ir.read(ours.spirv), seed, at) == expected, f"seed {seed}"
             blamed = "ours" if after[at].tolist() != expected else "the original"
             record_property(f"seed {seed}", f"the driver is wrong on {blamed}")

@@ -9,9 +9,12 @@ from spvbuild.ir.operations import operation_of
 from spvbuild.ir.types import bits_of, length_of, part_of, pointee_of, width_of
 
 
-def interpret(module, memory):
-    """Runs one invocation. `memory` has each variable's value, by binding or built-in, or `push`."""
-    values = {}
+def interpret(module, memory, watch=None):
+    """Runs one invocation. `memory` has each variable's value, by binding or built-in, or `push`.
+
+    `watch` is given each instruction once it has run, and all the values so far.
+    """
+    values = {"watch": watch or (lambda *_: None)}
     for found in module.globals:
         if found.op == Op.Variable:
             keys = [(d.kind, *d.operands) for d in found.decorations] or ["push"] * (
@@ -61,6 +64,8 @@ def _call(function, values):
         for instruction in body:
             if instruction.op not in (Op.SelectionMerge, Op.LoopMerge):
                 values[instruction] = _execute(instruction, values)
+        for instruction in (*phis, *body):
+            values["watch"](instruction, values)
         first, *rest = last.operands or [None]
         if last.op in (Op.Return, Op.ReturnValue):
             return values.get(first)

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spvbuild.ir import BuiltIn
+from tests.support.interpreter import binding, built_in, interpret
+
 INVOCATIONS = 64
 INPUTS = 6
 OUTPUTS = 8
@@ -39,6 +42,19 @@ def inputs(seed):
     kinds = [generator.choice(EDGES, shape), generator.integers(0, 12, shape)]
     kinds.append(generator.integers(0, 1 << 32, shape))
     return np.choose(generator.integers(0, 3, shape), kinds).astype(np.uint32)
+
+
+def interpreted(module, seed, invocation, watch=None):
+    out = [0] * (INVOCATIONS * OUTPUTS)
+    memory = {
+        binding(0): [inputs(seed).ravel().tolist()],
+        binding(1): [out],
+        "push": [seed % 9],
+        built_in(BuiltIn.GlobalInvocationId): [invocation, 0, 0],
+        built_in(BuiltIn.LocalInvocationId): [invocation % (INVOCATIONS // 2), 0, 0],
+    }
+    interpret(module, memory, watch)
+    return out[invocation * OUTPUTS :][:OUTPUTS]
 
 
 def kernel(seed):
@@ -178,7 +194,7 @@ uint id = gl_GlobalInvocationID.x;
                 f"for ({k} = {type}(0); {k} != {bound}; {k}++) {body}",
                 f"for ({k} = {bound}; {k}-- > {type}(0);) {body}",
                 f"for ({k} = {type}(16); {k} > {type}(0); {k} >>= 1) {body}",
-                f"for ({k} = {type}(-6); {k} > {type}(9); {k} += {step}) {body}",
+                f"for ({k} = ~{bound}; {k} > {type}(9); {k} += {step}) {body}",
                 f"do {body} while (++{k} < {bound});\n",
                 f"do {body} while (false);\n",
             ]
