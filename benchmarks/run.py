@@ -4,7 +4,7 @@ import importlib
 import sys
 from pathlib import Path
 
-NAMES = ["launch", "host_arrays"]
+NAMES = ["launch", "host_arrays", "passes"]
 
 if __name__ == "__main__":
     # Last, so that the installed spvbuild is measured and not the checkout's.

@@ -9,6 +9,7 @@ from spvbuild import ir
 from spvbuild.analysis.reflection import reflect, with_usage
 from spvbuild.artifact.manifest import Binary, Build, checksum
 from spvbuild.builder.registry import blaming
+from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import TARGETS, Pass, Remark, Unit
 
@@ -19,6 +20,7 @@ class Result(NamedTuple):
     remarks: list[Remark]
 
 
+@collector_paused()
 def run_passes(unit: Unit, passes: Sequence[Pass]) -> None:
     """The module must be well formed, and stays so: a pass that breaks it is named."""
     for current in passes:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from spvbuild.errors import InvalidModule
+from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import EXTENDED_NAMES, FORMS, ID_KINDS, operand_kinds
 from spvbuild.ir.model import Block, Function, Instruction, Module
 from spvbuild.ir.names import Op
@@ -18,6 +19,7 @@ MAX_BYTES = 64 << 20
 _HEADER_WORDS = 5
 
 
+@collector_paused()
 def read(data: bytes, name: str = "module") -> Module:
     """Parse a binary module of either byte order. Errors start with `name`."""
     order = {struct.pack(f"{order}I", MAGIC): order for order in "<>"}.get(data[:4])

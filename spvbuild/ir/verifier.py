@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from spvbuild.errors import InvalidModule
+from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.flow import Flow, postorder
 from spvbuild.ir.grammar import FORMS
 from spvbuild.ir.model import (
@@ -26,6 +27,7 @@ _TAKE_BLOCKS = BRANCHES | MERGES | {Op.Phi}
 _REFER_FORWARD = (Op.TypeForwardPointer, Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
 
 
+@collector_paused()
 def verify(module: Module, name: str = "module") -> None:
     """Raise `InvalidModule`, starting with `name`, at the first rule that the module breaks."""
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 
 from spvbuild.errors import InvalidModule
+from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import FORMS
 from spvbuild.ir.model import NO_TYPE, Instruction, Module
 from spvbuild.ir.names import Op
@@ -15,6 +16,7 @@ from spvbuild.ir.types import to_signed
 _UNREGISTERED_GENERATOR = 0
 
 
+@collector_paused()
 def write(module: Module) -> bytes:
     """The module's binary form. Ids count up in order, so equal modules give equal bytes."""
     instructions = flatten(module)

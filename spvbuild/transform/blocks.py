@@ -8,6 +8,8 @@ from spvbuild.ir.model import MERGES, incoming
 from spvbuild.ir.types import bits_of
 from spvbuild.transform.branches import redirect
 
+_ROLES = MERGES | {Op.Switch}
+
 
 def remove_unreachable_blocks(function: Function, edit: Editor) -> None:
     """Those that a construct names as its merge or continue target stay, emptied."""
@@ -114,8 +116,10 @@ def join_successors(block: Block, edit: Editor) -> None:
 def _can_join(block: Block, successor: Block) -> bool:
     if successor is block or len(successor.predecessors()) != 1:
         return False
-    if any(user.op in MERGES for user in successor.users):
-        return False
+    if names := [user for user in successor.users if user.op in MERGES]:
+        # The end of a loop's body can become its continue target, if it has no other role.
+        is_plain = block.merge is None and all(u.op not in _ROLES for u in block.users)
+        return is_plain and all(name.operands[0] is not successor for name in names)
     if not block.is_loop_header:
         return True
     # A loop's header may end with a test that leaves the body, but opens no second construct.

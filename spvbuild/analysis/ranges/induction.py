@@ -151,12 +151,21 @@ class Induction:
             if not (start := numbers.fit(carried.start, width_of(type), signed)):
                 continue
             # Under `i != n`, it may stop exactly at n.
-            ends = [*stop_spans, after_any]
-            for end in (numbers.read(end, width_of(type), signed) for end in ends):
-                lo, hi = numbers.hull([start, end])
+            for stop in (numbers.read(span, width_of(type), signed) for span in stop_spans):
                 for direction in directions:
-                    guess = Interval(start.lo, hi) if direction > 0 else Interval(lo, start.hi)
-                    yield signed, direction, start, guess
+                    guess = (
+                        Interval(start.lo, stop.hi)
+                        if direction > 0
+                        else Interval(stop.lo, start.hi)
+                    )
+                    if holds_start := numbers.given(
+                        guess, guess.hi - start.hi, start.lo - guess.lo
+                    ):
+                        yield signed, direction, start, holds_start
+            lo, hi = numbers.hull([start, numbers.read(after_any, width_of(type), signed)])
+            for direction in directions:
+                guess = Interval(start.lo, hi) if direction > 0 else Interval(lo, start.hi)
+                yield signed, direction, start, guess
 
     def _step(self, value: Term, phi: Term, scope: Scope, depth: int) -> Interval | None:
         """What has been added to `phi` to give `value`."""

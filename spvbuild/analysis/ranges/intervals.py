@@ -152,9 +152,8 @@ class Integers:
         point = self.tied(other).lo
         if point == 0 and (unsigned := self.fit(old, width, False, assume=False)):
             return self.narrow(unsigned, Interval(point + 1, whole(width).hi), width, False)
-        # Only an end can be trimmed. An end such as `max(start, n)` is worth assuming to be n.
-        trimmed = self.given(Interval(old.lo, point - 1), point - old.hi, old.hi - point) or (
-            self.given(Interval(point + 1, old.hi), old.lo - point, point - old.lo)
+        trimmed = self.surely(Interval(old.lo, point - 1), point - old.hi, old.hi - point) or (
+            self.surely(Interval(point + 1, old.hi), old.lo - point, point - old.lo)
         )
         low, high = self.outer(trimmed or old)
         return trimmed if trimmed and low <= high else old

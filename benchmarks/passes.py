@@ -1,0 +1,84 @@
+"""The passes against `spirv-opt -O`, on rasptorch's shaders, and on kernels ten times as long."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from benchmarks.common import print_table, side_by_side
+from spvbuild import ir
+from spvbuild.builder.pipeline import run_passes
+from spvbuild.plugin import Unit
+from tests.support import rasptorch, tools
+from tests.support.modules import registry
+from tests.support.projects import shader
+
+LONG_KERNELS = {
+    "arithmetic": "x = x * 3 + (x >> 5) + {n};",
+    "branches": "if (x % 7 == {n} % 5) x += a[{n}]; else if (x > 90000 + {n}) return;",
+    "loops and calls": "for (uint k = 0; k < i; k++) x += pick(a[k], {n});",
+}
+HELPER = "layout(binding = 0) buffer A { uint a[]; };"
+HELPER += "uint pick(uint v, uint n) { if (v < n) return v; return n / 2; }"
+
+
+def optimized(spirv, bounds="off"):
+    unit = Unit(ir.read(spirv), rules=registry().rules, bounds=bounds)
+    ir.verify(unit.module)
+    run_passes(unit, registry().passes())
+    return ir.write(unit.module)
+
+
+def size(spirv):
+    """Instructions in function bodies, labels included."""
+    return sum(len(f.blocks) + len(f.instructions()) for f in ir.read(spirv).functions)
+
+
+def real_shaders(folder):
+    shaders = rasptorch.download_shaders(folder)
+    modules = tools.glslc_all([text.decode() for text in shaders.values()])
+    paths = [Path(folder, f"{name}.spv") for name in shaders]
+    for path, spirv in zip(paths, modules, strict=True):
+        path.write_bytes(spirv)
+
+    def spirv_opt():
+        for path in paths:
+            subprocess.run(["spirv-opt", "-O", path, "-o", path.with_suffix(".opt")], check=True)
+
+    actions = {
+        "spirv-opt -O": spirv_opt,
+        'spvbuild, `bounds = "off"`': lambda: [optimized(spirv) for spirv in modules],
+        "spvbuild, every pass": lambda: [optimized(spirv, "raise") for spirv in modules],
+    }
+    times, given = side_by_side(actions, 7), sum(map(size, modules))
+    theirs = [size(path.with_suffix(".opt").read_bytes()) for path in paths]
+    ours = [size(optimized(spirv)) for spirv in modules]
+    print_table(
+        [f"53 shaders, {given} instructions", "Left", "Time", "For an instruction", "Ratio"],
+        [
+            [
+                name,
+                left,
+                f"{t * 1e3:.0f} ms",
+                f"{t / given * 1e6:.0f} µs",
+                f"{t / times['spirv-opt -O']:.2f}",
+            ]
+            for (name, t), left in zip(times.items(), [sum(theirs), sum(ours), ""], strict=True)
+        ],
+    )
+    larger = [name for name, a, b in zip(shaders, ours, theirs, strict=True) if a > b]
+    print(f"Larger than spirv-opt's: {', '.join(larger) or 'none'}\n")
+
+
+def growth(name, statement):
+    bodies = ("".join(statement.format(n=n) for n in range(count)) for count in (100, 1000))
+    short, long = tools.glslc_all([shader(f"uint x = a[0]; {b} a[0] = x;", HELPER) for b in bodies])
+    actions = {spirv: lambda spirv=spirv: optimized(spirv, "raise") for spirv in (short, long)}
+    times = side_by_side(actions, 5)
+    return [name, f"{size(short)} to {size(long)}", f"{times[long] / times[short]:.1f}"]
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        real_shaders(folder)
+    rows = [growth(*pair) for pair in LONG_KERNELS.items()]
+    print_table(["Kernel", "Instructions", "Times as long"], rows)
