@@ -1,12 +1,13 @@
 """The passes against `spirv-opt -O`, on rasptorch's shaders, and on kernels ten times as long."""
 
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.common import print_table, side_by_side
 from spvbuild import ir
-from spvbuild.builder.pipeline import run_passes
+from spvbuild.builder.pipeline import build_module
 from spvbuild.plugin import Unit
 from tests.support import rasptorch, tools
 from tests.support.modules import registry
@@ -21,11 +22,23 @@ HELPER = "layout(binding = 0) buffer A { uint a[]; };"
 HELPER += "uint pick(uint v, uint n) { if (v < n) return v; return n / 2; }"
 
 
-def optimized(spirv, bounds="off"):
-    unit = Unit(ir.read(spirv), rules=registry().rules, bounds=bounds)
-    ir.verify(unit.module)
-    run_passes(unit, registry().passes())
-    return ir.write(unit.module)
+WITHOUT_BOUNDS = ("normalize", "folding", "aliasing")
+
+
+def optimized(spirv, names=None):
+    """Reads it, runs those passes or else all, and writes every version."""
+    passes = registry().only(names) if names else registry().passes()
+    return build_module(Unit(ir.read(spirv), rules=registry().rules), passes, None).modules[-1]
+
+
+def cold(modules, names=None):
+    """As in a new process, nothing is remembered from the round before."""
+    for name, module in list(sys.modules.items()):
+        for found in vars(module).values() if name.startswith("spvbuild") else ():
+            if hasattr(found, "cache_clear"):
+                found.cache_clear()
+    for spirv in modules:
+        optimized(spirv, names)
 
 
 def size(spirv):
@@ -46,12 +59,12 @@ def real_shaders(folder):
 
     actions = {
         "spirv-opt -O": spirv_opt,
-        'spvbuild, `bounds = "off"`': lambda: [optimized(spirv) for spirv in modules],
-        "spvbuild, every pass": lambda: [optimized(spirv, "raise") for spirv in modules],
+        "normalize, folding, aliasing": lambda: cold(modules, WITHOUT_BOUNDS),
+        "with bounds and its alternatives": lambda: cold(modules),
     }
     times, given = side_by_side(actions, 7), sum(map(size, modules))
     theirs = [size(path.with_suffix(".opt").read_bytes()) for path in paths]
-    ours = [size(optimized(spirv)) for spirv in modules]
+    ours = [size(optimized(spirv, WITHOUT_BOUNDS)) for spirv in modules]
     print_table(
         [f"53 shaders, {given} instructions", "Left", "Time", "For an instruction", "Ratio"],
         [
@@ -72,7 +85,7 @@ def real_shaders(folder):
 def growth(name, statement):
     bodies = ("".join(statement.format(n=n) for n in range(count)) for count in (100, 1000))
     short, long = tools.glslc_all([shader(f"uint x = a[0]; {b} a[0] = x;", HELPER) for b in bodies])
-    actions = {spirv: lambda spirv=spirv: optimized(spirv, "raise") for spirv in (short, long)}
+    actions = {spirv: lambda spirv=spirv: cold([spirv]) for spirv in (short, long)}
     times = side_by_side(actions, 5)
     return [name, f"{size(short)} to {size(long)}", f"{times[long] / times[short]:.1f}"]
 

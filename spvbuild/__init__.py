@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from spvbuild.errors import Error
+from spvbuild.errors import Error, OutOfBounds
 
 __all__ = [
     "Device",
@@ -11,6 +11,7 @@ __all__ = [
     "Error",
     "Kernel",
     "Launcher",
+    "OutOfBounds",
     "devices",
     "empty",
     "load",

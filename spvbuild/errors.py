@@ -44,6 +44,18 @@ class ArgumentIndexError(Error, IndexError):
     """An index that a device array does not have."""
 
 
+class OutOfBounds(Error, IndexError):
+    """A kernel went outside an array. What its module does not say is None."""
+
+    __module__ = "spvbuild"
+    kernel: str | None = None
+    file: str | None = None
+    line: int | None = None
+    array: str | None = None
+    index: int | None = None
+    length: int | None = None
+
+
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else the first few."""
     import difflib  # Slow to import, and only failures need it.

@@ -11,7 +11,7 @@ from functools import partial
 from spvbuild.artifact.manifest import (
     FOLDER,
     Manifest,
-    binary_name,
+    binary_names,
     checksum,
     decode,
     source_digest,
@@ -62,7 +62,7 @@ def _find(package: str, path: str, variant: str | None) -> Loaded:
         read_built = partial(read, location, FOLDER, parent)
         if found := _manifest(read_built, name, label):
             _require_fresh(found[1], partial(read, location), package, label)
-            return _module(read_built, *found, variant, label)
+            return _module(read_built, partial(read, location), *found, variant, label)
 
     # Not built into a wheel: the package may be running from its project's folder.
     from spvbuild.builder.editable import build_namesakes
@@ -70,7 +70,7 @@ def _find(package: str, path: str, variant: str | None) -> Loaded:
     for location in locations:
         files = build_namesakes(package, location, path)
         if found := _manifest(files.get, name, label):
-            return _module(files.get, *found, variant, label)
+            return _module(files.get, partial(read, location), *found, variant, label)
         if files:
             raise _not_found(label, name, list(files))
     folders = [os.path.join(location, FOLDER, parent) for location in locations]
@@ -102,16 +102,32 @@ def _require_fresh(manifest: Manifest, read: _Reader, package: str, label: str) 
 
 
 def _module(
-    read: _Reader, stem: str, manifest: Manifest, variant: str | None, label: str
+    read: _Reader,
+    read_source: _Reader,
+    stem: str,
+    manifest: Manifest,
+    variant: str | None,
+    label: str,
 ) -> Loaded:
     builds = {build.variant: build for build in manifest.builds}
     if variant not in builds:
         hint = suggestion(str(variant), filter(None, builds))
         raise LoadError(f"{label} has no variant {variant!r}{hint}")
-    spirv = read(binary_name(stem, variant))
-    if spirv is None or checksum(spirv) != builds[variant].binary.checksum:
-        raise LoadError(f"the module of {label} is missing or damaged; install its package again")
-    return Loaded(builds[variant], spirv)
+    build = builds[variant]
+
+    def module(version: int) -> bytes:
+        spirv = read(binary_names(stem, build)[version])
+        if spirv is None or checksum(spirv) != build.versions[version].binary.checksum:
+            raise LoadError(
+                f"the module of {label} is missing or damaged; install its package again"
+            )
+        return spirv
+
+    def source(file: str) -> bytes | None:
+        paths = [path for path, _ in manifest.inputs if f"/{file}".endswith(f"/{path}")]
+        return read_source(max(paths, key=len)) if paths else None
+
+    return Loaded(build, module, source)
 
 
 def _not_found(label: str, name: str, neighbours: list[str]) -> LoadError:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import pluggy
 
+from spvbuild.artifact.checks import Checks
+from spvbuild.artifact.conditions import Expression, Value, all_of
 from spvbuild.errors import BuildError
 from spvbuild.ir import Editor, Instruction, Line, Module
+from spvbuild.ir.cloning import clone
 from spvbuild.rules import Rule, rule
 
 __all__ = [
+    "BOUNDS",
     "STAGES",
     "TARGETS",
     "BuildError",
@@ -25,6 +29,7 @@ __all__ = [
     "Scan",
     "Source",
     "Unit",
+    "Value",
     "hookimpl",
     "rule",
 ]
@@ -34,6 +39,7 @@ _hookspec = pluggy.HookspecMarker("spvbuild")
 
 Stage = Literal["normalize", "optimize", "check", "legalize"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+BOUNDS = ("raise", "zero", "off")
 TARGETS = {
     "vulkan1.0": (1, 0),
     "vulkan1.1": (1, 3),
@@ -87,7 +93,7 @@ class Remark(NamedTuple):
     is_warning: bool = False
 
 
-@dataclass
+@dataclass(eq=False)
 class Unit:
     """One module on its way through the passes."""
 
@@ -98,6 +104,11 @@ class Unit:
     rules: Sequence[Rule] = ()
     """From every plugin in use."""
     bounds: str = "raise"
+    checks: Checks = field(default_factory=Checks)
+    """The module's hidden inputs, which the loader supplies."""
+    reason: str = ""
+    """What `launcher.plan` says when this module runs."""
+    alternatives: list[tuple[Expression, Unit]] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     running: str = ""
     """The name of the pass at work."""
@@ -106,6 +117,28 @@ class Unit:
 
     def __post_init__(self) -> None:
         self.edit = Editor(self.module)
+
+    def add_alternative(self, condition: Expression) -> tuple[Unit, dict[Any, Any]]:
+        """A copy of the module, which runs in its place at launches where `condition` holds.
+
+        Gives its unit, for this pass to change, and the copy of each instruction.
+        """
+        self.edit.settle()
+        module, copies = clone(self.module)
+        alternative = replace(self, module=module, alternatives=[], remarks=[])
+        self.alternatives.append((condition, alternative))
+        return alternative, copies
+
+    def versions(self) -> list[tuple[Expression, Unit]]:
+        """Each alternative, and theirs, in the order that a launch tries them; then this unit."""
+        return [
+            *(
+                (all_of(condition, further), unit)
+                for condition, alternative in self.alternatives
+                for further, unit in alternative.versions()
+            ),
+            (1, self),
+        ]
 
     def remark(self, text: str, at: Instruction | None = None) -> None:
         """Say what the pass did, or left alone and why."""

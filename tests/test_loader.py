@@ -109,7 +109,7 @@ def test_a_path_stays_inside_its_package(path):
 def test_a_damaged_file_never_reaches_the_driver(installed, file, damage, message):
     (installed / file).write_bytes(damage((installed / file).read_bytes()))
     with pytest.raises(spv.Error, match=message):
-        spv.load("demo", "v")[1]
+        result_of(spv.load("demo", "v"))
 
 
 def test_importing_and_loading_bring_in_no_builder_and_no_vulkan():

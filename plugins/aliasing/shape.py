@@ -121,9 +121,8 @@ def declare_view(shape: Shape, views: list[Instruction], edit: Editor) -> Instru
             edit.decorate(block, kind, member=0)
     edit.set_name(block, pointee_of(first).name)
 
-    variable = edit.declare(Op.Variable, edit.pointer_type(storage, block), storage)
+    variable = edit.global_variable(storage, block, parameter_name(first) or None)
     group, binding = memory.binding_of(first) or (0, 0)
     edit.decorate(variable, Decoration.DescriptorSet, group)
     edit.decorate(variable, Decoration.Binding, binding)
-    edit.set_name(variable, parameter_name(first) or None)
     return variable

@@ -99,6 +99,8 @@ def _flatten(
     for arm in arms:
         for instruction in arm.instructions()[:-1] if arm is not join else ():
             edit.move(instruction, before=header.end)
+    if condition.op == Op.LogicalNot:  # `a || b` tests the opposite of the `a` that it passes on.
+        condition, arms = condition.operands[0], arms[::-1]
     for phi in join.phis():
         by_source = {source: value for value, source in incoming(phi)}
         values = [by_source[header if arm is join else arm] for arm in arms]

@@ -8,7 +8,8 @@ from spvbuild import transform
 from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.ranges import Ranges
 from spvbuild.analysis.ranges.terms import is_tracked
-from spvbuild.ir import Decoration, Flow, Function, Instruction, Op
+from spvbuild.ir import Decoration, Function, Instruction, Op
+from spvbuild.ir.flow import reachable_blocks
 from spvbuild.plugin import Unit
 from spvbuild_plugins.folding import composites, images
 from spvbuild_plugins.folding.choices import flatten_choices, fold_choice
@@ -49,7 +50,7 @@ class Folder:
         for _ in range(_MOST_ROUNDS):
             before = edit.changes
             self._done["short branches into selects"] += flatten_choices(function, edit)
-            for block in Flow(function).order:
+            for block in reachable_blocks(function):
                 pending = block.instructions()[::-1]
                 while pending:
                     if not (instruction := pending.pop()).erased:

@@ -31,8 +31,7 @@ def localize_private_variables(edit: Editor) -> None:
         (function,) = functions
         if any(user.op == Op.FunctionCall for user in function.users):
             continue
-        local = edit.local_variable(function, pointee_of(variable))
-        edit.set_operands(local, [StorageClass.Function, *variable.operands[1:]])
+        local = edit.local_variable(function, pointee_of(variable), *variable.operands[1:])
         edit.set_name(local, variable.name)
         for chain in chains:
             type = edit.pointer_type(StorageClass.Function, pointee_of(chain))

@@ -55,9 +55,8 @@ class _Gates:
     def __init__(self, structure: Structure, finish: Block, edit: Editor) -> None:
         self._structure, self._edit = structure, edit
         self._gates: dict[Construct | None, Block] = {None: finish}
-        self.returned = edit.local_variable(finish.function, edit.bool_type())
         not_yet = edit.constant(edit.bool_type(), 0)
-        edit.set_operands(self.returned, [*self.returned.operands, not_yet])
+        self.returned = edit.local_variable(finish.function, not_yet.type, not_yet)
 
     def out_of(self, construct: Construct | None) -> Block:
         missing, outer = [], construct

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from spvbuild.analysis import memory
 from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of
 from spvbuild.artifact.layout import Member
@@ -23,6 +25,7 @@ from spvbuild.ir.types import (
     SEQUENCES,
     bits_of,
     length_of,
+    part_of,
     pointee_of,
     storage_of,
     width_of,
@@ -42,22 +45,29 @@ def reflect(module: Module) -> tuple[Entry, ...]:
     return tuple(_entry(module, entry_point) for entry_point in module.entry_points)
 
 
-def with_usage(entry: Entry, module: Module, entry_point: Instruction) -> Entry:
-    """`entry`, with what the finished module really writes, measures and tells apart."""
-    variables = _variables_of(module, entry_point)
-    bound = _by_binding(variables)
-    resources = []
-    for resource in entry.resources:
-        views = bound.get((resource.set, resource.binding), [])
-        uses = {user.op for view in views for user, _ in memory.final_uses(view)}
-        written = any(map(memory.is_written, views))
-        resources.append(resource._replace(written=written, measured=Op.ArrayLength in uses))
-    ids = memory.built_ins(module, BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId)
-    lanes = {lane for variable in ids if variable in variables for lane in _lanes_read(variable)}
+def with_usage(entry: Entry, versions: Sequence[Module]) -> Entry:
+    """`entry`, with what its finished modules really write, measure and tell apart."""
+    written, measured, lanes, shared_bytes = set(), set(), set(), 0
+    for module in versions:
+        point = next(p for p in module.entry_points if _identity(p) == (entry.name, entry.stage))
+        variables = _variables_of(module, point)
+        for place, views in _by_binding(variables).items():
+            if any(map(memory.is_written, views)):
+                written.add(place)
+            if any(user.op == Op.ArrayLength for view in views for user in view.users):
+                measured.add(place)
+        ids = memory.built_ins(module, BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId)
+        lanes |= {lane for found in ids if found in variables for lane in _lanes_read(found)}
+        shared_bytes = max(shared_bytes, _shared_bytes(module, variables))
     return entry._replace(
-        resources=tuple(resources),
+        resources=tuple(
+            r._replace(
+                written=(r.set, r.binding) in written, measured=(r.set, r.binding) in measured
+            )
+            for r in entry.resources
+        ),
         axes=tuple(axis in lanes for axis in range(3)),
-        shared_bytes=_shared_bytes(module, variables),
+        shared_bytes=shared_bytes,
     )
 
 
@@ -82,10 +92,34 @@ def parameter_name(variable: Instruction) -> str:
     return variable.name or only_member or type.name or ""
 
 
-def _entry(module: Module, entry_point: Instruction) -> Entry:
+def path_name(variable: Instruction, path: Sequence[int | None], with_indices: bool = False) -> str:
+    """What the source calls a part of a variable, such as `b.data`; empty if it is stripped."""
+    type, name = pointee_of(variable), variable.name or ""
+    if storage_of(variable) == StorageClass.PushConstant:
+        name = ""  # Its members are parameters.
+    is_lone_member = (
+        bool(memory.binding_of(variable)) and len(memory.resource_type(variable).operands) == 1
+    )
+    for index in path:
+        if type.op == Op.TypeStruct and is_lone_member:
+            name, is_lone_member = parameter_name(variable), False
+        elif type.op == Op.TypeStruct:
+            name = ".".join(filter(None, [name, dict(type.member_names).get(index or 0)]))
+        elif with_indices and name:
+            name += f"[{index}]"
+        type = part_of(type, index or 0)
+    return name
+
+
+def _identity(entry_point: Instruction) -> tuple[str, str]:
+    """Its name and stage."""
     model, _, name, *_ = entry_point.operands
     is_compute = model == ExecutionModel.GLCompute
-    stage = "compute" if is_compute else enum_name("ExecutionModel", model)
+    return name, "compute" if is_compute else enum_name("ExecutionModel", model)
+
+
+def _entry(module: Module, entry_point: Instruction) -> Entry:
+    name, stage = _identity(entry_point)
     variables = _variables_of(module, entry_point)
     constants = tuple(
         Constant(found.name or "", id[0], dtype_of(found.type))

@@ -39,3 +39,12 @@ def extent(layout: Layout) -> int:
     if isinstance(layout, Repeat):
         return (layout.length - 1) * layout.stride + extent(layout.element) if layout.length else 0
     return max((member.offset + extent(member.layout) for member in layout.members), default=0)
+
+
+def padded_size(layout: Layout, open_length: int = 0) -> int:
+    """The bytes up to the end of the last element's stride."""
+    if isinstance(layout, Scalar):
+        return extent(layout)
+    if isinstance(layout, Repeat):
+        return (open_length if layout.length is None else layout.length) * layout.stride
+    return max((m.offset + padded_size(m.layout, open_length) for m in layout.members), default=0)

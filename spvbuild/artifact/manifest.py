@@ -5,10 +5,14 @@ import json
 import zlib
 from typing import Any, NamedTuple
 
+from spvbuild.artifact.checks import Checks, Site
+from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.layout import Member, Record, Repeat, Scalar
 from spvbuild.errors import LoadError
 
 FORMAT = 1
+ALTERNATIVE = ".alt"
+"""SPIR-V too, but not called so: nobody who gathers `*.spv` should get an unchecked module."""
 FOLDER = "__spv__"
 """Holds a top-level package's built shaders, in the same tree as their sources."""
 
@@ -60,11 +64,22 @@ class Binary(NamedTuple):
     extensions: tuple[str, ...]
 
 
+class Version(NamedTuple):
+    """One module that can stand for a kernel."""
+
+    condition: Any
+    """When it may run: an expression of `conditions`."""
+    reason: str
+    binary: Binary
+    checks: Checks
+
+
 class Build(NamedTuple):
     """A source built with one set of defines."""
 
     variant: str | None
-    binary: Binary
+    versions: tuple[Version, ...]
+    """The first whose condition holds runs. The last is the safe module, and has none."""
     entries: tuple[Entry, ...]
 
 
@@ -82,7 +97,23 @@ class Manifest(NamedTuple):
     builds: tuple[Build, ...]
 
 
-_TYPES = (Scalar, Repeat, Member, Record, Resource, Constant, Entry, Binary, Build, Input, Manifest)
+_TYPES = (
+    Scalar,
+    Repeat,
+    Member,
+    Record,
+    Resource,
+    Constant,
+    Entry,
+    Value,
+    Site,
+    Checks,
+    Binary,
+    Version,
+    Build,
+    Input,
+    Manifest,
+)
 _TYPE_WITH_FIELDS = {frozenset(type._fields): type for type in _TYPES}
 
 
@@ -104,8 +135,13 @@ def source_digest(data: bytes) -> str:
     return digest(data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n") if is_text else data)
 
 
-def binary_name(stem: str, variant: str | None) -> str:
-    return f"{stem}.spv" if variant is None else f"{stem}@{variant}.spv"
+def binary_names(stem: str, build: Build) -> list[str]:
+    """The file of each version."""
+    stem += "" if build.variant is None else f"@{build.variant}"
+    return [
+        *(f"{stem}~{number}{ALTERNATIVE}" for number in range(1, len(build.versions))),
+        f"{stem}.spv",
+    ]
 
 
 def encode(value: Any) -> bytes:

@@ -39,7 +39,11 @@ class Built:
         """By name, within the kernel's folder."""
         stem, builds = self.kernel.stem, tuple(result.build for result in self.results)
         described = manifest.Manifest(self.kernel.installed.name, self.inputs, builds)
-        binaries = {manifest.binary_name(stem, r.build.variant): r.spirv for r in self.results}
+        binaries = {
+            name: spirv
+            for build, modules, _ in self.results
+            for name, spirv in zip(manifest.binary_names(stem, build), modules, strict=True)
+        }
         return {**binaries, f"{stem}.json": manifest.encode(described)}
 
 
@@ -111,10 +115,11 @@ def _compile(tasks: list[Task]) -> Iterator[tuple[Task, Result]]:
             modules = batch[0].kernel.front_end.compile([task.job for task in batch])
             for task, module in zip(batch, modules, strict=True):
                 kernel = task.kernel
+                settings, registry = kernel.settings, kernel.registry
                 unit = Unit(
-                    module, kernel.source.name, kernel.settings.target, kernel.registry.rules
+                    module, kernel.source.name, settings.target, registry.rules, settings.bounds
                 )
-                passes = kernel.registry.passes(kernel.settings.disable)
+                passes = registry.passes(settings.disable)
                 yield task, build_module(unit, passes, task.variant)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import os
 from contextlib import suppress
@@ -18,7 +19,7 @@ from spvbuild.plugin import Remark
 
 
 class Cache:
-    """An entry is a digest, the build, the remarks and the module, with a line end between."""
+    """An entry is a line each for a digest, the build, the remarks and every module."""
 
     def __init__(self) -> None:
         self._folder = Path(
@@ -30,13 +31,14 @@ class Cache:
         with suppress(OSError, ValueError, LoadError):
             checksum, content = (self._folder / key).read_bytes().split(b"\n", 1)
             if checksum == _checksum(key, content):
-                build, remarks, spirv = content.split(b"\n", 2)
-                return Result(manifest.decode(build, key), spirv, _remarks(remarks))
+                build, remarks, *modules = content.split(b"\n")
+                decoded = list(map(base64.b64decode, modules))
+                return Result(manifest.decode(build, key), decoded, _remarks(remarks))
         return None
 
     def put(self, key: str, result: Result) -> None:
-        parts = [manifest.encode(result.build), json.dumps(result.remarks).encode(), result.spirv]
-        content = b"\n".join(parts)
+        parts = [manifest.encode(result.build), json.dumps(result.remarks).encode()]
+        content = b"\n".join([*parts, *map(base64.b64encode, result.modules)])
         with suppress(OSError):  # A read-only home must not stop a build.
             write_whole(self._folder / key, _checksum(key, content) + b"\n" + content)
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from spvbuild import ir
 from spvbuild.analysis.reflection import reflect, with_usage
-from spvbuild.artifact.manifest import Binary, Build, checksum
+from spvbuild.artifact.conditions import Expression
+from spvbuild.artifact.manifest import Binary, Build, Version, checksum
 from spvbuild.builder.registry import blaming
 from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import enum_name
@@ -16,20 +18,33 @@ from spvbuild.plugin import TARGETS, Pass, Remark, Unit
 
 class Result(NamedTuple):
     build: Build
-    spirv: bytes
+    modules: list[bytes]
+    """For each version."""
     remarks: list[Remark]
 
 
 @collector_paused()
 def run_passes(unit: Unit, passes: Sequence[Pass]) -> None:
     """The module must be well formed, and stays so: a pass that breaks it is named."""
-    for current in passes:
-        unit.running, before = current.name, unit.edit.changes
+    checked_at = {unit: unit.edit.changes}
+    for current, following in zip_longest(passes, passes[1:]):
+        # Our own passes are checked together, where another's is about to run or none is left.
+        is_checked = not (following and _is_ours(current) and _is_ours(following))
         with blaming(f"{unit.name}: the pass {current.name!r} failed"):
-            current.run(unit)
-            if unit.edit.changes != before:
-                unit.edit.settle()
-                ir.verify(unit.module, f"{unit.name}: the pass {current.name!r} broke the module")
+            for _, version in unit.versions():
+                version.running = current.name
+                current.run(version)
+            for _, version in unit.versions():
+                version.edit.settle()
+                if is_checked and version.edit.changes != checked_at.get(version):
+                    checked_at[version] = version.edit.changes
+                    ir.verify(
+                        version.module, f"{unit.name}: the pass {current.name!r} broke the module"
+                    )
+
+
+def _is_ours(found: Pass) -> bool:
+    return getattr(found.run, "__module__", "").startswith("spvbuild_plugins.")
 
 
 def build_module(unit: Unit, passes: Sequence[Pass], variant: str | None) -> Result:
@@ -38,10 +53,17 @@ def build_module(unit: Unit, passes: Sequence[Pass], variant: str | None) -> Res
     if module.version > TARGETS[unit.target]:
         unit.warn("it is SPIR-V {}.{}, which {} need not run".format(*module.version, unit.target))
     with blaming(f"{unit.name}: its interface cannot be read"):
-        declared = dict(zip(module.entry_points, reflect(module), strict=True))
+        declared = reflect(module)
     run_passes(unit, passes)
-    entries = tuple(with_usage(declared[point], module, point) for point in module.entry_points)
-    spirv = ir.write(module)
+    conditions, units = zip(*unit.versions(), strict=True)
+    entries = tuple(with_usage(entry, [each.module for each in units]) for entry in declared)
+    modules = [ir.write(each.module) for each in units]
+    versions = tuple(map(_version, conditions, units, modules))
+    return Result(Build(variant, versions, entries), modules, unit.remarks)
+
+
+def _version(condition: Expression, unit: Unit, spirv: bytes) -> Version:
+    module = unit.module
     capabilities = tuple(enum_name("Capability", found) for found in module.capabilities)
     binary = Binary(checksum(spirv), module.version, capabilities, tuple(module.extensions))
-    return Result(Build(variant, binary, entries), spirv, unit.remarks)
+    return Version(condition, unit.reason, binary, unit.checks)

@@ -13,7 +13,7 @@ import pathspec
 import tomli
 
 from spvbuild.errors import BuildError, suggestion
-from spvbuild.plugin import TARGETS
+from spvbuild.plugin import BOUNDS, TARGETS
 
 _Reader = Callable[[Any, str], Any]
 
@@ -80,6 +80,8 @@ class Settings:
     """One more build for each set of defines."""
     target: str = _setting(_one_of(*TARGETS), "vulkan1.1")
     """The oldest Vulkan that the wheel runs on."""
+    bounds: str = _setting(_one_of(*BOUNDS), "raise")
+    """What an access out of bounds does."""
     plugins: tuple[str, ...] = _setting(_paths, ())
     """Entry-point names, or paths of Python files."""
     disable: tuple[str, ...] = _setting(_strings, ())

@@ -41,6 +41,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     opt.add_argument("--passes", metavar="A,B", help="default: all; `none` only reads and writes")
 
+    opt.add_argument("--bounds", choices=["raise", "zero", "off"], help="default: raise")
+
+    _add_path(
+        command("explain", "Show how each access is kept in bounds, and what the passes did.")
+    )
+
     command("devices", "List the devices that kernels can run on.")
     return parser
 

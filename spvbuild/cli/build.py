@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from spvbuild.artifact.manifest import FOLDER
+from spvbuild.artifact.manifest import ALTERNATIVE, FOLDER
 from spvbuild.builder.build import build_kernels, wheel_files
 from spvbuild.builder.files import write_whole
 from spvbuild.builder.project import absolute
@@ -29,6 +29,6 @@ def run(path: Path, output: Path | None) -> None:
     if not is_loose:
         for top in {name.split(".")[0] for name in project.packages}:
             for old in (folder / top / FOLDER).rglob("*"):
-                if old.suffix in (".spv", ".json") and old not in files:
+                if old.suffix in (".spv", ".json", ALTERNATIVE) and old not in files:
                     old.unlink()
     print(f"{len(kernels)} kernel{'s' * (len(kernels) > 1)} in {output or folder}")

@@ -14,18 +14,18 @@ from spvbuild.builder.settings import Settings
 from spvbuild.plugin import Job, Source, Unit
 
 
-def run(input: Path, output: Path, passes: str | None) -> None:
+def run(input: Path, output: Path, passes: str | None, bounds: str | None) -> None:
     registry = Registry(Path.cwd())
-    if passes is None:
-        chosen = registry.passes()
-    else:
-        chosen = registry.only([] if passes == "none" else passes.replace(",", " ").split())
+    names = [] if passes in (None, "none") else str(passes).replace(",", " ").split()
+    if "bounds" in names or (bounds and names):
+        names += ["normalize", "bounds"]  # Checks need calls inlined.
+    chosen = registry.passes() if passes is None else registry.only(names)
     front_end = registry.front_ends[".spvasm" if _is_text(input) else ".spv"]
     source = Source(input.absolute(), Path.cwd())
     (module,) = front_end.compile([Job(source, {}, Settings().target)])
     ir.verify(module, source.name)
 
-    unit = Unit(module, source.name, rules=registry.rules)
+    unit = Unit(module, source.name, rules=registry.rules, bounds=bounds or Settings().bounds)
     run_passes(unit, chosen)
     show_warnings(source.name, unit.remarks)
     if _is_text(output):

@@ -10,6 +10,7 @@ from spvbuild.ir.grammar import opcodes_in
 from spvbuild.ir.model import (
     NO_TYPE,
     OUTSIDE,
+    TERMINATORS,
     Annotation,
     Block,
     Function,
@@ -22,13 +23,15 @@ from spvbuild.ir.model import (
 )
 from spvbuild.ir.names import Op, StorageClass
 from spvbuild.ir.operations import GLSL, glsl_function
-from spvbuild.ir.types import CONSTANTS, lanes_of, scalar_of, width_of
+from spvbuild.ir.types import CONSTANTS, SCALARS, lanes_of, scalar_of, width_of
 
 _SHARED = (opcodes_in("Type-Declaration") | CONSTANTS | {Op.Undef}) - {
     Op.TypeStruct,
     Op.TypeForwardPointer,
 }
 """Globals that are the same thing whenever their operands are."""
+_NULLABLE = SCALARS | {Op.TypeVector, Op.TypeMatrix, Op.TypeArray, Op.TypeStruct}
+_NULLABLE |= {Op.TypeCooperativeMatrixKHR}
 
 
 class Editor:
@@ -89,8 +92,35 @@ class Editor:
             return self.declare(Op.ConstantTrue if bits & 1 else Op.ConstantFalse, type)
         return self.declare(Op.Constant, type, bits & ((1 << width_of(type)) - 1))
 
+    def has_zero(self, type: Instruction) -> bool:
+        """Whether `zero` works for it: not for handles and pointers."""
+        pending, seen = [type], {type}
+        while pending:
+            part = pending.pop()
+            if part.op not in _NULLABLE:
+                return False
+            inner = {o for o in part.references() if o.type is NO_TYPE} - seen
+            pending += inner
+            seen |= inner
+        return True
+
+    def zero(self, type: Instruction) -> Instruction:
+        is_plain = scalar_of(type).op in SCALARS
+        return self.constant(type, 0) if is_plain else self.declare(Op.ConstantNull, type)
+
     def undefined(self, type: Instruction) -> Instruction:
         return self.declare(Op.Undef, type)
+
+    def global_variable(self, storage: int, type: Instruction, name: str | None) -> Instruction:
+        variable = self.declare(Op.Variable, self.pointer_type(storage, type), storage)
+        variable.name = name
+        return variable
+
+    def use_in_entry_point(self, variable: Instruction, function: Function) -> None:
+        """From SPIR-V 1.4 on, an entry point lists every global variable that it uses."""
+        for point in list(function.users) if self.module.version >= (1, 4) else ():
+            if point.op == Op.EntryPoint and variable not in point.operands:
+                self.set_operands(point, [*point.operands, variable])
 
     def instruction_set(self, name: str) -> Instruction:
         for found in self.module.imports:
@@ -141,17 +171,23 @@ class Editor:
 
     def copy(self, original: Instruction, before: Instruction) -> Instruction:
         copy = self.insert(before, original.op, original.type, *original.operands)
-        copy.line, copy.name, copy.decorations = original.line, original.name, original.decorations
+        copy.line = original.line
+        self.copy_attributes(original, copy)
         return copy
 
-    def local_variable(self, function: Function, type: Instruction) -> Instruction:
-        pointer = self.pointer_type(StorageClass.Function, type)
-        return self.insert(function.entry.next, Op.Variable, pointer, StorageClass.Function)
+    def local_variable(
+        self, function: Function, type: Instruction, *initial: Instruction
+    ) -> Instruction:
+        storage = StorageClass.Function
+        pointer = self.pointer_type(storage, type)
+        return self.insert(function.entry.next, Op.Variable, pointer, storage, *initial)
 
     def rewrite(
         self, instruction: Instruction, op: int, *operands: Any, type: Instruction | None = None
     ) -> None:
         """Give `instruction` another opcode and operands. Its users, line and name stay."""
+        if op in TERMINATORS:
+            self._reshaped[instruction.block.function] = None
         instruction.op = op
         instruction.type = type or instruction.type
         self.set_operands(instruction, operands)
@@ -197,6 +233,7 @@ class Editor:
             for inner in instruction.instructions():
                 self.erase(inner)
             del instruction.function.blocks[instruction]
+            self._reshaped[instruction.function] = None
         elif instruction.block is not OUTSIDE:
             unlink(instruction)
         elif instruction in module.globals:
@@ -219,6 +256,10 @@ class Editor:
         kept = tuple(d for d in target.decorations if (d.kind, d.member) != (kind, member))
         self.changes += len(kept) != len(target.decorations)
         target.decorations = kept
+
+    def copy_attributes(self, source: Instruction, target: Instruction) -> None:
+        target.name, target.member_names = source.name, source.member_names
+        target.decorations = source.decorations
 
     def set_name(self, target: Instruction, name: str | None) -> None:
         target.name = name
@@ -251,6 +292,28 @@ class Editor:
             first = following
         self.rename_predecessor(head, tail)
         return head, tail
+
+    def insert_branch(
+        self,
+        first: Instruction,
+        condition: Instruction,
+        when: bool = True,
+        last: Instruction | None = None,
+    ) -> Instruction:
+        """An `if` before `first`: empty, or around all from `first` to `last`.
+
+        Gives the branch that ends its body.
+        """
+        before, after = self.split_block(last.next if last else first)
+        if last:
+            before, inside = self.split_block(first)
+        else:
+            inside = self.add_block(before.function)
+        self.append(before, Op.SelectionMerge, None, after, 0)
+        self.append(
+            before, Op.BranchConditional, None, condition, *(inside, after)[:: 1 if when else -1]
+        )
+        return self.append(inside, Op.Branch, None, after)
 
     def rename_predecessor(self, old: Block, new: Block) -> None:
         """Tell the phis that `new` now ends with the branch that `old` had."""

@@ -44,12 +44,16 @@ def structured_order(function: Function) -> list[Block]:
     return postorder(function.entry, last_first)[::-1]
 
 
+def reachable_blocks(function: Function) -> list[Block]:
+    """In reverse postorder: each block comes after its dominators."""
+    return postorder(function.entry, lambda block: block.successors()[::-1])[::-1]
+
+
 class Flow:
     """The reachable blocks of a function and their dominator tree, as they were when made."""
 
     def __init__(self, function: Function) -> None:
-        self.order = postorder(function.entry, lambda block: block.successors()[::-1])[::-1]
-        """Reverse postorder: each block comes after its dominators."""
+        self.order = reachable_blocks(function)
         self.predecessors: dict[Block, list[Block]] = {block: [] for block in self.order}
         for block in self.order:
             for successor in block.successors():

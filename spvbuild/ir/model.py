@@ -146,6 +146,8 @@ class Block(Instruction):
         last = self.previous
         if last.op == Op.Branch:
             return last.operands[:]
+        if last.op == Op.BranchConditional and last.operands[1] is not last.operands[2]:
+            return last.operands[1:3]
         return list(dict.fromkeys(o for o in last.operands if isinstance(o, Block)))
 
     def predecessors(self) -> list[Block]:

@@ -100,7 +100,11 @@ def _verify_function(function: Function, module: Module) -> None:
         raise _fault(function, "has a branch to its first block")
     flow = Flow(function)
     outside = {*module.imports, *module.debug, *function.parameters}
+    earlier = set()
     for block in function.blocks:
+        earlier.add(block)
+        if flow.dominator.get(block, block) not in earlier:
+            raise _fault(block, "comes before a block that dominates it")
         defined: set[Instruction] = set()
         for instruction in block.instructions():
             for used in instruction.references():

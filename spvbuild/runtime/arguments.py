@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.errors import ArgumentValueError
-from spvbuild.runtime.arrays import Allocation, DeviceArray, overlap, span_of
+from spvbuild.runtime.arrays import DeviceArray, native, overlap, roomy_copy, span_of
 from spvbuild.runtime.buffers import BufferParameter
-from spvbuild.runtime.device import Device, Span
+from spvbuild.runtime.device import Allocation, Device, Span
 from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.faults import raise_faults
 from spvbuild.runtime.packing import Packed
 
 if TYPE_CHECKING:
@@ -27,25 +28,38 @@ class Arguments:
         self._on_device = [(p, v) for p, v in self._pairs if isinstance(v, DeviceArray)]
         self.has_host_values = len(self._on_device) < len(self._pairs)
         self.device = self._common_device()
-        self.nbytes = [(v.bytes if isinstance(v, Packed) else v).nbytes for _, v in self._pairs]
+        self.nbytes = [_bytes_of(v).nbytes for _, v in self._pairs]
         for parameter, nbytes in zip(parameters, self.nbytes, strict=True):
             _check_reach(parameter, nbytes, self.device)
         self._check_outputs()
         self.copies: list[tuple[BufferParameter, Any, Any]] = []
         """Each argument that could not be bound where it is, and what stands in for it."""
 
-    def place(self) -> tuple[Span, ...]:
+    def place(self, needs_an_element: bool) -> tuple[Span, ...]:
+        """A guarded read lands on element 0, so with `needs_an_element` an empty array gets one."""
         spans = []
-        for parameter, value in self._pairs:
+        for (parameter, value), nbytes in zip(self._pairs, self.nbytes, strict=True):
+            size = max(nbytes, parameter.one_element_bytes) if needs_an_element else nbytes
             if isinstance(value, DeviceArray):
-                spans.append(self._place_device_array(parameter, value))
+                spans.append(self._place_device_array(parameter, value, size))
             else:
-                array = value.bytes if isinstance(value, Packed) else value
-                copy = Allocation(self.device, array.nbytes)
-                self.device.write(copy.memory, 0, array)
+                copy = Allocation(self.device, size)
+                self.device.write(copy.memory, 0, _bytes_of(value))
                 self.copies.append((parameter, value, copy))
-                spans.append(Span(copy.memory, 0, array.nbytes))
+                spans.append(Span(copy.memory, 0, size))
         return tuple(spans)
+
+    @property
+    def can_be_bound_again(self) -> bool:
+        """After `place`: whether the same arrays would do as they are, for any module."""
+        sizes = zip(self._pairs, self.nbytes, strict=True)
+        return not self.copies and all(n >= p.one_element_bytes for (p, _), n in sizes)
+
+    def host_bytes(self, position: int) -> bytes | None:
+        value = self._pairs[position][1]
+        if isinstance(value, DeviceArray):
+            return None
+        return bytes(_bytes_of(value).astype(native(_bytes_of(value).dtype)).tobytes())
 
     def collect(self) -> None:
         """After the launch is queued: copy back what it writes. With host values, wait for it."""
@@ -55,6 +69,7 @@ class Arguments:
                 value[...] = copy
         if self.has_host_values:
             self.device.wait()
+            raise_faults(self.device)
         for value, copy in written:
             if isinstance(value, Packed):
                 self.device.read(copy.memory, 0, value.bytes)
@@ -62,17 +77,25 @@ class Arguments:
             elif not isinstance(value, DeviceArray):
                 self.device.read(copy.memory, 0, value)
 
-    def _place_device_array(self, parameter: BufferParameter, array: DeviceArray) -> Span:
+    def _place_device_array(
+        self, parameter: BufferParameter, array: DeviceArray, size: int
+    ) -> Span:
         span = span_of(array, self.device.limits.buffer_alignment[parameter.resource.kind])
-        if span is None or (
-            not parameter.resource.written
-            and any(p.resource.written and overlap(array, other) for p, other in self._on_device)
+        if (
+            span is None
+            or size > span.nbytes
+            or (
+                not parameter.resource.written
+                and any(
+                    p.resource.written and overlap(array, other) for p, other in self._on_device
+                )
+            )
         ):
-            copy = array.copy()
+            copy = roomy_copy(array, size)
             self.copies.append((parameter, array, copy))
             span = span_of(copy, 1)
         assert span is not None
-        return span
+        return span._replace(nbytes=size)
 
     def _common_device(self) -> Device:
         if not self._on_device:
@@ -101,6 +124,10 @@ class Arguments:
                 raise ArgumentValueError(
                     f"{first.name} and {second.short_name} are both written, and they overlap"
                 )
+
+
+def _bytes_of(value: Any) -> Any:
+    return value.bytes if isinstance(value, Packed) else value
 
 
 def _check_reach(parameter: BufferParameter, nbytes: int, device: Device) -> None:

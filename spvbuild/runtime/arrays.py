@@ -10,27 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
-from spvbuild.runtime.device import Device, Span
+from spvbuild.runtime.device import Allocation, Device, Span
 from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.faults import raise_faults
 from spvbuild.runtime.views import View, copy_runs, dense_view
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
-
-
-class Allocation:
-    """Device memory that goes back to the device with the last array that views it."""
-
-    __slots__ = ("device", "memory")
-
-    def __init__(self, device: Device, nbytes: int) -> None:
-        self.memory = None
-        self.device = device
-        self.memory = device.allocate(nbytes)
-
-    def __del__(self) -> None:
-        if self.memory is not None:
-            self.device.release(self.memory)
 
 
 class DeviceArray:
@@ -73,13 +59,12 @@ class DeviceArray:
         out = np.empty(self.shape, self._dtype)
         source = self if self._view.is_contiguous else self.copy()
         self.device.read(source._allocation.memory, source._view.offset, out)
+        raise_faults(self.device, reading=self._allocation.memory)
         return out
 
     def copy(self) -> DeviceArray:
         """A contiguous copy on the same device."""
-        copy = allocate(self.device, self.shape, self._dtype)
-        copy._copy_from(self)
-        return copy
+        return roomy_copy(self, 0)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -150,11 +135,19 @@ def zeros(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceAr
     return array
 
 
-def allocate(device: Device, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+def allocate(
+    device: Device, shape: tuple[int, ...], dtype: np.dtype[Any], least_bytes: int = 0
+) -> DeviceArray:
     if dtype.hasobject or dtype.kind not in "biufcV":
         raise ArgumentTypeError(f"a device holds numbers and records of them, not dtype {dtype}")
     view = dense_view(shape, dtype.itemsize)
-    return DeviceArray(Allocation(device, view.nbytes), view, native(dtype))
+    return DeviceArray(Allocation(device, max(view.nbytes, least_bytes)), view, native(dtype))
+
+
+def roomy_copy(array: DeviceArray, least_bytes: int) -> DeviceArray:
+    copy = allocate(array.device, array.shape, array.dtype, least_bytes)
+    copy._copy_from(array)
+    return copy
 
 
 def upload(device: Device, array: NDArray[Any]) -> DeviceArray:

@@ -100,6 +100,9 @@ class BufferParameter:
     def __init__(self, resource: Resource, kernel: str, name: str) -> None:
         self.resource, self.short_name, self.name = resource, name, f"{kernel}: {name}"
         self.forms = [Form(view) for view in resource.views]
+        self.one_element_bytes = max(
+            form.tail.offset + form.stride if form.tail else 0 for form in self.forms
+        )
 
     def accept(self, value: Any) -> NDArray[Any] | DeviceArray | Packed:
         """The array itself if its bytes will do as they are, and otherwise a packed copy."""

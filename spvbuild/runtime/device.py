@@ -17,6 +17,8 @@ class Limits(NamedTuple):
     buffer_bytes: Mapping[str, int]
     """The most that one `storage` or `uniform` binding can reach."""
     buffer_alignment: Mapping[str, int]
+    loop_turns: int
+    """After how many in all the driver silently ends an invocation's loops; 0 if it never does."""
 
 
 class Span(NamedTuple):
@@ -33,6 +35,7 @@ class Shader(NamedTuple):
     spirv: bytes
     binary: Binary
     entry: Entry
+    """Its resources end with the fault record, if it has one."""
     workgroup: Sequence[int]
     push_bytes: int
     constants: Mapping[int, bytes]
@@ -64,7 +67,8 @@ class Device(ABC):
     limits: Limits
 
     @abstractmethod
-    def allocate(self, nbytes: int) -> Any: ...
+    def allocate(self, nbytes: int, near_host: bool = False) -> Any:
+        """`near_host` is for a few bytes that the host reads far more often than the device."""
 
     @abstractmethod
     def release(self, memory: Any) -> None:
@@ -93,3 +97,18 @@ class Device(ABC):
 
     def __repr__(self) -> str:
         return f"<spvbuild.Device {self.name!r}>"
+
+
+class Allocation:
+    """Device memory that goes back to the device with the last array that views it."""
+
+    __slots__ = ("device", "memory")
+
+    def __init__(self, device: Device, nbytes: int, near_host: bool = False) -> None:
+        self.memory = None
+        self.device = device
+        self.memory = device.allocate(nbytes, near_host)
+
+    def __del__(self) -> None:
+        if self.memory is not None:
+            self.device.release(self.memory)

@@ -7,6 +7,7 @@ import threading
 
 from spvbuild.errors import ArgumentTypeError, DeviceError
 from spvbuild.runtime.device import Device
+from spvbuild.runtime.faults import PENDING, raise_faults
 
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "cpu")
 _GET_A_DRIVER = (
@@ -45,9 +46,11 @@ def chosen_device() -> Device:
 
 
 def synchronize() -> None:
-    """Wait for all queued work, on every device."""
+    """Wait for all queued work, on every device, and raise any fault in it."""
     for device in _found:
         device.wait()
+    for device in list(PENDING):
+        raise_faults(device)
 
 
 def _find(wanted: int | str, asker: str) -> Device:

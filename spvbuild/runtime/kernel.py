@@ -66,7 +66,8 @@ class Kernel:
 
     @property
     def spirv(self) -> bytes:
-        return self._loaded.spirv
+        """The safe module."""
+        return self._loaded.module(-1)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ArgumentTypeError(f"{self.name} needs a number of invocations: call kernel[n](...)")

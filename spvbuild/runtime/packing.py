@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar
+from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar, padded_size
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
 from spvbuild.runtime.arrays import DeviceArray, native
 
@@ -75,7 +75,7 @@ class Packed:
         open_lengths = {len(s.values) for s in self._slots if s.field.shape[:1] == (None,)}
         if len(open_lengths) > 1:
             raise ArgumentValueError(f"{label}: its members differ in length: {open_lengths}")
-        self.bytes = np.zeros(_size(layout, max(open_lengths, default=0)), np.uint8)
+        self.bytes = np.zeros(padded_size(layout, max(open_lengths, default=0)), np.uint8)
         for slot in self._slots:
             self._view(slot)[...] = slot.values
 
@@ -164,14 +164,6 @@ class Packed:
 
 def _is_plain(layout: Layout) -> bool:
     return _is_plain(layout.element) if isinstance(layout, Repeat) else isinstance(layout, Scalar)
-
-
-def _size(layout: Layout, open_length: int) -> int:
-    if isinstance(layout, Scalar):
-        return np.dtype(layout.dtype).itemsize
-    if isinstance(layout, Repeat):
-        return (open_length if layout.length is None else layout.length) * layout.stride
-    return max((m.offset + _size(m.layout, open_length) for m in layout.members), default=0)
 
 
 def numbers_as(value: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:

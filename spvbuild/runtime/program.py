@@ -1,23 +1,27 @@
 """One entry point with its constants set: all that its launches share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.layout import Repeat
-from spvbuild.artifact.manifest import Build, Entry
+from spvbuild.artifact.manifest import Build, Entry, Resource
 from spvbuild.errors import ArgumentValueError, DeviceError, LoadError, suggestion
 from spvbuild.runtime.buffers import BufferParameter
-from spvbuild.runtime.device import Binding, Device, Pipeline, Shader
+from spvbuild.runtime.choice import Chooser
+from spvbuild.runtime.device import Device, Pipeline, Shader
 from spvbuild.runtime.packing import fields_of
 from spvbuild.runtime.parameters import Parameters
 from spvbuild.runtime.scalars import PushConstants, pack_constants
 
 
 class Loaded(NamedTuple):
-    """A module as the loader found it."""
+    """A kernel as the loader found it."""
 
     build: Build
-    spirv: bytes
+    module: Callable[[int], bytes]
+    """Reads one version's SPIR-V."""
+    source: Callable[[str], bytes | None] = lambda file: None
+    """Reads a source file, if it is there."""
 
 
 class Program:
@@ -41,23 +45,27 @@ class Program:
         ]
         if 0 in self.workgroup:
             raise ArgumentValueError(f"{name} cannot have a workgroup of {self.workgroup}")
-        self._shader = Shader(
-            name,
-            loaded.spirv,
-            loaded.build.binary,
-            self.entry,
-            self.workgroup,
-            self.push.nbytes,
-            packed,
-        )
-        self._pipelines: dict[Device, Pipeline] = {}
-        self.bindings: dict[Any, Binding] = {}
-        """By the arrays' identities, or by spans. It keeps no array's memory in use."""
+        self.loaded, self._constants = loaded, packed
+        self.chooser = Chooser(name, loaded.build.versions, self.entry, packed, self.workgroup)
+        self._pipelines: dict[tuple[Device, int], Pipeline] = {}
+        self.targets: dict[Any, Any] = {}
+        """Checked buffers, by the arrays' identities or by spans. It keeps no array's memory."""
 
-    def pipeline(self, device: Device) -> Pipeline:
-        if device not in self._pipelines:
-            self._pipelines[device] = device.compile(self._shader)
-        return self._pipelines[device]
+    def pipeline(self, device: Device, version: int) -> Pipeline:
+        if (device, version) not in self._pipelines:
+            self._pipelines[device, version] = device.compile(self._shader(version))
+        return self._pipelines[device, version]
+
+    def _shader(self, version: int) -> Shader:
+        _, _, binary, checks = self.loaded.build.versions[version]
+        entry, push_bytes = self.entry, self.push.nbytes
+        if checks.record:
+            record = Resource((), checks.record[0], checks.record[1], "storage", ())
+            entry = entry._replace(resources=(*entry.resources, record))
+        if checks.lengths_offset is not None:
+            push_bytes = checks.lengths_offset + 4 * len(checks.lengths)
+        spirv = self.loaded.module(version)
+        return Shader(self.name, spirv, binary, entry, self.workgroup, push_bytes, self._constants)
 
 
 def _choose_entry(entries: tuple[Entry, ...], wanted: str | None, name: str) -> Entry:

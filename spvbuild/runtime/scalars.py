@@ -14,7 +14,7 @@ from spvbuild.artifact.manifest import Constant
 from spvbuild.errors import ArgumentTypeError, suggestion
 from spvbuild.runtime.packing import Packed
 
-_FORMATS = {np.dtype(code).str[1:]: code for code in "bBhHiIqQefd"}
+FORMATS = {np.dtype(code).str[1:]: code for code in "bBhHiIqQefd"}
 REFUSALS = (struct.error, OverflowError, TypeError)
 """What `PushConstants.pack_quickly` raises for a value that does not fit."""
 
@@ -24,7 +24,7 @@ class PushConstants:
         self._members, self._names = members, names
         format, end = "<", 0
         for _, offset, layout in members:
-            code = _FORMATS[layout.dtype] if isinstance(layout, Scalar) else f"{extent(layout)}s"
+            code = FORMATS[layout.dtype] if isinstance(layout, Scalar) else f"{extent(layout)}s"
             format, end = f"{format}{offset - end}x{code}", offset + extent(layout)
         self._struct = struct.Struct(f"{format}{-end % 4}x")
         self.nbytes = self._struct.size

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from spvbuild.analysis.structure import Construct, Structure
 from spvbuild.ir import Block, Editor, Flow, Function, Op
+from spvbuild.ir.flow import reachable_blocks
 from spvbuild.ir.model import MERGES, incoming
 from spvbuild.ir.types import bits_of
 from spvbuild.transform.branches import redirect
@@ -13,9 +14,9 @@ _ROLES = MERGES | {Op.Switch}
 
 def remove_unreachable_blocks(function: Function, edit: Editor) -> None:
     """Those that a construct names as its merge or continue target stay, emptied."""
-    flow = Flow(function)
-    if len(flow.order) == len(function.blocks):
+    if len(reachable_blocks(function)) == len(function.blocks):
         return
+    flow = Flow(function)
     needed = _needed_stubs(flow, Structure(function))
     for block in [block for block in function.blocks if block not in flow]:
         after = needed.get(block)
@@ -103,7 +104,7 @@ def _has_one_way_out(construct: Construct, structure: Structure) -> bool:
 
 def join_blocks(function: Function, edit: Editor) -> None:
     """Join each block to a successor that has no other way in."""
-    for block in Flow(function).order:
+    for block in reachable_blocks(function):
         if not block.erased:
             join_successors(block, edit)
 

@@ -17,7 +17,7 @@ _CANNOT_BE_STORED = {
 def restore_dominance(function: Function, edit: Editor) -> None:
     """Pass each such value through a variable, for `promote_variables` to turn into phis.
 
-    The new paths must never really use the value. A pointer or a handle is computed again.
+    On a new path the value is zero. A pointer or a handle is computed again.
     """
     flow = Flow(function)
     variables: dict[Instruction, Instruction] = {}
@@ -30,7 +30,8 @@ def restore_dominance(function: Function, edit: Editor) -> None:
             pending.append(edit.copy(value, before=place))
             return pending[-1]
         if value not in variables:
-            variables[value] = edit.local_variable(function, value.type)
+            initial = [edit.zero(value.type)] if edit.has_zero(value.type) else []
+            variables[value] = edit.local_variable(function, value.type, *initial)
             edit.insert(value.block.end, Op.Store, None, variables[value], value)
         return edit.insert(place, Op.Load, value.type, variables[value])
 

@@ -171,10 +171,9 @@ def test_bad_input_gets_one_error_and_no_output(project, tmp_path, hook, files, 
     assert not list((tmp_path / "dist").iterdir())
 
 
-def test_building_needs_neither_vulkan_nor_numpy(project, tmp_path):
+def test_building_needs_no_vulkan(project, tmp_path):
     project.write({"demo/k.comp": filling(1)})
-    for name in ("vulkan", "numpy"):
-        Project(tmp_path / "blocked").write({f"{name}.py": "raise OSError('not here')"})
+    Project(tmp_path / "blocked").write({"vulkan.py": "raise OSError('not here')"})
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "blocked")}
     wheel = project.hook("build_wheel", tmp_path / "dist", env=environment)
     assert "demo/__spv__/k.spv" in wheel_contents(wheel)

@@ -56,25 +56,20 @@ def test_outputs_may_interleave_but_not_overlap(build, place):
         kernel[2](a[:2], a[1:3])
 
 
+@pytest.mark.parametrize("bounds", ["raise", "off"])
 @pytest.mark.parametrize(("glsl", "dtype"), [("float", f32), ("uint8_t", np.uint8)])
-def test_a_shader_sees_each_arrays_own_length(build, device, glsl, dtype):
-    kernel = build(
-        shader(
-            "n = a.length();",
-            "#extension GL_EXT_shader_8bit_storage : require\n"
-            f"layout(binding = 0) buffer A {{ {glsl} a[]; }}; layout(binding = 1) buffer N {{ int n; }};",
-        )
-    )
+def test_a_shader_sees_each_arrays_own_length(build, device, glsl, dtype, bounds):
+    declarations = f"""#extension GL_EXT_shader_8bit_storage : require
+        layout(binding = 0) buffer A {{ {glsl} a[]; }}; layout(binding = 1) buffer N {{ int n; }};"""
+    kernel = build(shader("n = a.length();", declarations), f'bounds = "{bounds}"')
     n = np.zeros((), np.int32)
-    for length in (60, 3, 1):
-        kernel[1](np.zeros(length, dtype), n)
-        assert n == length
-    if dtype is f32:
-        kernel[1](np.zeros(0, dtype), n)
-        assert n == 0
-    else:
-        with pytest.raises(ValueError, match="a is empty"):
-            kernel[1](np.zeros(0, dtype), n)
+    for length in (60, 3, 1, 0):
+        if (length, dtype, bounds) == (0, np.uint8, "off"):
+            with pytest.raises(ValueError, match="a is empty"):
+                kernel[1](np.zeros(0, dtype), n)
+        else:
+            kernel[1](np.zeros(length, dtype), n)
+            assert n == length
 
 
 def read_only(array):

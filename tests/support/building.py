@@ -58,12 +58,7 @@ class Computation:
 
     def only_if(self, condition):
         """What is added from now on runs only under `condition`."""
-        edit = self.edit
-        head, inside = edit.split_block(self.end)
-        _, join = edit.split_block(self.end)
-        edit.append(head, Op.SelectionMerge, None, join, 0)
-        edit.append(head, Op.BranchConditional, None, condition, inside, join)
-        self.end = edit.append(inside, Op.Branch, None, join)
+        self.end = self.edit.insert_branch(self.end, condition)
 
     def spirv(self):
         self.edit.settle()

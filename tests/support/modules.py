@@ -32,7 +32,7 @@ def after(module, *passes, **options):
 def kernel_from(module, *passes, **options):
     unit = Unit(parse(module), "kernel", rules=registry().rules, **options)
     result = build_module(unit, registry().only(passes), None)
-    return Kernel("kernel", lambda: Loaded(result.build, result.spirv))
+    return Kernel("kernel", lambda: Loaded(result.build, result.modules.__getitem__))
 
 
 def body(unit):

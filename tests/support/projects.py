@@ -86,7 +86,7 @@ def wheel_contents(wheel):
     with zipfile.ZipFile(wheel) as archive:
         files = {name: archive.read(name) for name in archive.namelist()}
     for name, data in files.items():
-        if "__spv__" in name and name.endswith(".spv"):
+        if "__spv__" in name and name.endswith((".spv", ".alt")):
             tools.validated(data)
     return files
 

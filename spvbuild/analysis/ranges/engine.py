@@ -18,7 +18,7 @@ from spvbuild.analysis.ranges.transfer import TRANSFERS, Operand
 from spvbuild.ir import Block, Flow, Function, Instruction, Module, Op
 from spvbuild.ir import operations as ext
 from spvbuild.ir.model import incoming
-from spvbuild.ir.types import lanes_of, to_signed, width_of
+from spvbuild.ir.types import lanes_of, scalar_of, to_signed, width_of
 
 DEPTH = 10
 """How many operands deep a value is worked out again for a place with more facts."""
@@ -41,6 +41,7 @@ class Ranges:
         self._undefined = maybe_undefined(function, module, self.flow)
         self.scopes = Scopes(self.flow, self.terms, self._undefined)
         self.sums, self.induction = Sums(self), Induction(self)
+        self._kinds = (Op.TypeInt, Op.TypeBool) if self.numbers.decides_branches else (Op.TypeInt,)
         self._relevance = Relevance(self)
         self._defined: dict[Term, Interval] = {}
         self._known: dict[tuple[Term, Scope], tuple[int, Interval]] = {}
@@ -83,7 +84,7 @@ class Ranges:
         if (bits := constant_of(term)) is not None:
             bits = to_signed(bits, width) if width > 1 else bits
             found, depth = Interval(bits, bits), DEPTH
-        elif value in self._undefined:
+        elif value in self._undefined or scalar_of(value.type).op not in self._kinds:
             found = whole(width)
         else:
             found = self._before_facts(term, scope, depth) or whole(width)
@@ -109,7 +110,7 @@ class Ranges:
             for phi, span in self._loop_spans(block):
                 self._defined[phi] = span
         for value in block.instructions():
-            if is_tracked(value.type):
+            if scalar_of(value.type).op in self._kinds:
                 for lane in range(lanes_of(value.type)):
                     term = terms.of(value, lane)
                     if term[0] is value:
@@ -125,7 +126,7 @@ class Ranges:
             ways = [(way, source) for way, source in incoming(phi) if source in flow]
             ways.sort(key=lambda way: flow.dominates(header, way[1]))
             is_simple = len(ways) == 2 and flow.dominates(header, ways[1][1])
-            if is_simple and is_tracked(phi.type) and phi not in self._undefined:
+            if is_simple and scalar_of(phi.type).op in self._kinds and phi not in self._undefined:
                 (first, before), (following, latch) = ways
                 for lane in range(lanes_of(phi.type)):
                     start, end = self.terms.of(first, lane), self.terms.of(following, lane)
@@ -165,8 +166,6 @@ class Ranges:
         if value.op == Op.Phi:
             return self._defined.get(term) or self._join(value, lane, depth)
         operation, parts = self.terms.parts(term)
-        if operation == Op.ISub and (remainder := self._as_remainder(*parts)):
-            operation, parts = remainder
         if operation in TRANSFERS:
             operands = [
                 Operand(self.interval(part, scope, depth), width_of(part[0].type), numbers)
@@ -176,7 +175,7 @@ class Ranges:
             return TRANSFERS[operation](numbers, *operands) if len(operands) == len(parts) else None
         if operation == Op.Select:
             return self._select(parts, scope, depth)
-        if operation in ext.COMPARISONS and numbers.decides_branches:
+        if operation in ext.COMPARISONS:
             return self._compare(operation, parts[0], parts[1], scope, depth)
         if operation in (Op.Any, Op.All):
             vector = value.operands[0]
@@ -184,15 +183,6 @@ class Ranges:
             lows, highs = zip(*(self.interval(each, scope, depth) for each in lanes), strict=True)
             combine = numbers.greatest if operation == Op.Any else numbers.least
             return Interval(combine(*lows), combine(*highs))
-        return None
-
-    def _as_remainder(self, dividend: Term, multiple: Term) -> tuple[int, list[Term]] | None:
-        """`x - x / d * d`."""
-        operation, factors = self.terms.parts(multiple)
-        for quotient, divisor in (factors, factors[::-1]) if operation == Op.IMul else ():
-            division, operands = self.terms.parts(quotient)
-            if division in (Op.UDiv, Op.SDiv) and operands == [dividend, divisor]:
-                return Op.UMod if division == Op.UDiv else Op.SRem, operands
         return None
 
     def _join(self, phi: Instruction, lane: int, depth: int) -> Interval | None:
@@ -209,7 +199,7 @@ class Ranges:
     def _select(self, parts: list[Term], scope: Scope, depth: int) -> Interval:
         condition, a, b = parts
         truth = self.interval(condition, scope, depth)
-        if truth in (_TRUE, _FALSE) and self.numbers.decides_branches:
+        if truth in (_TRUE, _FALSE):
             return self.interval(a if truth.lo else b, scope, depth)
         depth = min(depth, _SIDE_DEPTH + 2)
         return self.numbers.hull(

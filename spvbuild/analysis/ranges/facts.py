@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -43,6 +43,7 @@ class Scope:
         return found
 
 
+_EQUALITIES = {Op.IEqual, Op.INotEqual}
 _ORDERS: dict[int, tuple[Literal["<", "<="], bool]] = {
     Op.ULessThan: ("<", False),
     Op.SLessThan: ("<", True),
@@ -69,7 +70,7 @@ class Scopes:
         """The header of the innermost loop around each block."""
         self.loop_ended_by = {b.end.operands[0]: b for b in flow.order if b.is_loop_header}
         self.implied: dict[tuple[Term, bool], list[Relation]] = {}
-        self._loop_around: dict[Block, Block | None] = {}
+        self.loop_around: dict[Block, Block | None] = {}
         self._edges: dict[tuple[Block, Block], Scope] = {}
         self._extended: dict[tuple[Scope, Term, bool], Scope] = {}
         for block in flow.order:
@@ -110,12 +111,12 @@ class Scopes:
             scope, loop = Scope(block, {}), None
         elif header := self.loop_ended_by.get(block):
             scope = Scope(block, self.of[header].facts)
-            loop = self._loop_around[header]
+            loop = self.loop_around[header]
         else:
             scope = self._edges[above, block] if ways_in == [above] else self.of[above]
             loop = self.loop_of[above]
         if block.is_loop_header:
-            self._loop_around[block] = loop
+            self.loop_around[block] = loop
             scope, loop = Scope(block, scope.facts), block
         self.of[block], self.loop_of[block] = scope, loop
 
@@ -134,10 +135,11 @@ class Scopes:
             term, truth = pending.pop()
             value = term[0]
             found.append(_is(term, truth))
-            if value.op == Op.Phi:
-                # `a && b` is a phi that only one of its edges can make true.
-                if len(ways := self._ways_to_be(term, truth)) == 1:
-                    found += list(ways[0][1].facts)[-_MOST_FACTS // 2 :]
+            if value.op in (Op.Phi, Op.Select):
+                # `a && b` is a choice that only one of its ways can make true.
+                ways = [way for way in self._ways(term) if self._can_be(truth, *way)]
+                if len(ways) == 1:
+                    found += list(ways[0][1])[-_MOST_FACTS // 2 :]
                     pending.append((ways[0][0], truth))
                 continue
             operation, operands = terms.parts(term)
@@ -152,20 +154,29 @@ class Scopes:
                 found += _relations(operation, truth, operands[0], operands[1], terms)
         return found
 
-    def _ways_to_be(self, phi: Term, truth: bool) -> list[tuple[Term, Scope]]:
-        value, lane = phi
-        if not self.is_plain_join(value.block):
-            return []
-        ways = [
-            (self._terms.of(way, lane), self._edges[source, value.block])
-            for way, source in incoming(value)
-            if source in self._flow
-        ]
+    def _ways(self, choice: Term) -> list[tuple[Term, Collection[Relation]]]:
+        """What a phi or select may be, each with what then holds."""
+        value, lane = choice
+        if value.op == Op.Select:
+            condition, a, b = self._terms.parts(choice)[1]
+            return [(a, self._direct(condition, True)), (b, self._direct(condition, False))]
         return [
-            (term, scope)
-            for term, scope in ways
-            if constant_of(term) != (not truth) and _is(term, not truth) not in scope.facts
+            (self._terms.of(way, lane), self._edges[source, value.block].facts)
+            for way, source in incoming(value)
+            if self.is_plain_join(value.block) and source in self._flow
         ]
+
+    def _can_be(self, truth: bool, term: Term, facts: Collection[Relation]) -> bool:
+        is_excluded = any(relation in facts for relation in self._direct(term, not truth))
+        return constant_of(term) != (not truth) and not is_excluded
+
+    def _direct(self, condition: Term, truth: bool) -> list[Relation]:
+        """Relations that each say exactly what the condition does."""
+        operation, operands = self._terms.parts(condition)
+        if operation in ext.COMPARISONS - _EQUALITIES and is_tracked(operands[0][0].type):
+            order = ordering(operation, operands[0], operands[1])
+            return [_is(condition, truth), order if truth else order.negated()]
+        return [_is(condition, truth)]
 
 
 def _is(term: Term, truth: bool) -> Relation:
@@ -173,7 +184,7 @@ def _is(term: Term, truth: bool) -> Relation:
 
 
 def _relations(operation: int, truth: bool, a: Term, b: Term, terms: Terms) -> Iterator[Relation]:
-    if operation in (Op.IEqual, Op.INotEqual):
+    if operation in _EQUALITIES:
         if truth == (operation == Op.INotEqual):
             yield Relation(a, "!=", b)
         else:

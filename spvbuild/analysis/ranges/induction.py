@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spvbuild.analysis.ranges.facts import Scope
 from spvbuild.analysis.ranges.intervals import Interval, whole
-from spvbuild.analysis.ranges.terms import Term
-from spvbuild.ir import Op
+from spvbuild.analysis.ranges.terms import Term, constant_of
+from spvbuild.ir import Block, Op
 from spvbuild.ir.model import incoming
+from spvbuild.ir.operations import SHIFTS
 from spvbuild.ir.types import scalar_of, width_of
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _ZERO = Interval(0, 0)
 _STEP_DEPTH = 5
+_SCALINGS = SHIFTS | {Op.IMul, Op.UDiv, Op.SDiv}
 
 
 class Carried(NamedTuple):
@@ -49,15 +51,20 @@ class Induction:
         self.counters: dict[Term, Counter] = {}
         self._cursors: dict[Term, tuple[Interval, Interval, Counter]] = {}
         """Each value with no limit of its own that moves beside a counter: start, step, counter."""
+        self.most_turns: dict[Block, Any] = {}
+        """How often a loop's header can run each time that the loop is entered, where known."""
 
     def spans(self, loop: list[Carried]) -> Iterator[tuple[Term, Interval]]:
         steps = {}
+        spans = {}
         for carried in loop:
-            span, steps[carried.phi] = self._span(carried)
-            yield carried.phi, span
+            spans[carried.phi], steps[carried.phi] = self._span(carried)
+            yield carried.phi, spans[carried.phi]
         counters = (self.counters.get(carried.phi) for carried in loop)
         clocks = (c for c in counters if c and self._numbers.given(_ZERO, c.distance.lo - 1))
         clock = next((c for c in clocks if self._is_limited(c, loop)), None)
+        if clock:
+            self._count_turns(clock, spans[clock.phi])
         for phi, _, start, _, _ in loop:
             if clock and phi != clock.phi and (step := steps[phi]):
                 self._cursors[phi] = (start, step, clock)
@@ -72,6 +79,25 @@ class Induction:
             return self._position(phi, scope, depth) or span
         return self._on_stride(self.counters[phi], span) if phi in self.counters else span
 
+    def _count_turns(self, clock: Counter, span: Interval) -> None:
+        numbers = self._numbers
+        reach = numbers.greatest(span.hi - span.lo + clock.basis, 0)
+        turns = Interval(1, numbers.divided(reach, clock.distance.lo) + 1)
+        if known := numbers.given(turns, clock.distance.lo - 1):
+            self.most_turns[clock.phi[0].block] = known.hi
+
+    def _count_scalings(self, carried: Carried, before: Interval, most: int) -> None:
+        """A positive value can be halved or doubled only once for each of its bits."""
+        operation, operands = self._ranges.terms.parts(carried.following)
+        by = constant_of(operands[1]) if operands[:1] == [carried.phi] and operands[1:] else None
+        width = width_of(carried.phi[0].type)
+        if by is None or operation not in _SCALINGS or not 0 < by < width:
+            return
+        factor = 1 << by if operation in SHIFTS else by
+        room = most - before.hi * factor if operation in (Op.ShiftLeftLogical, Op.IMul) else 0
+        if known := self._numbers.given(Interval(1, width + 1), before.lo - 1, factor - 2, room):
+            self.most_turns[carried.phi[0].block] = known.hi
+
     def _is_limited(self, counter: Counter, loop: list[Carried]) -> bool:
         carried = next(carried for carried in loop if carried.phi == counter.phi)
         return carried.phi in carried.latch.about or carried.following in carried.latch.about
@@ -82,7 +108,7 @@ class Induction:
         start, step, counter = self._cursors[cursor]
         now = self._read(self._ranges.interval(counter.phi, scope, depth - 1), counter)
         moved = now.plus(counter.start.scaled(-1)).scaled(counter.direction).hi + counter.basis
-        turns = Interval(0, moved // numbers.greatest(counter.distance.lo, 1))
+        turns = Interval(0, numbers.divided(moved, counter.distance.lo))
         found = start.plus(numbers.product(turns, numbers.tied(step)))
         return numbers.given(found, counter.distance.lo - 1)
 
@@ -92,13 +118,13 @@ class Induction:
             return span
         numbers = self._numbers
         (lo, hi), origin = self._read(span, counter), numbers.tied(counter.start).lo + counter.basis
-        stride = numbers.greatest(numbers.tied(counter.distance).lo, 1)
+        stride = numbers.tied(counter.distance).lo
         if counter.direction > 0:
-            snapped = Interval(lo, origin + (hi - origin) // stride * stride)
+            snapped = Interval(lo, origin + numbers.divided(hi - origin, stride) * stride)
         else:
-            snapped = Interval(origin - (origin - lo) // stride * stride, hi)
+            snapped = Interval(origin - numbers.divided(origin - lo, stride) * stride, hi)
         low, high = numbers.outer(snapped)
-        return snapped if low <= high else span
+        return (low <= high and numbers.given(snapped, stride - 1)) or span
 
     def _read(self, interval: Interval, counter: Counter) -> Interval:
         return self._numbers.read(interval, width_of(counter.phi[0].type), counter.signed)
@@ -116,15 +142,22 @@ class Induction:
                 after = ranges.interval(carried.following, carried.latch)
             fitted = numbers.fit(after, width, signed)
             kept = fitted and numbers.given(guess, fitted.lo - guess.lo, guess.hi - fitted.hi)
-            if not kept:
+            if not fitted or not kept:
                 continue
-            if step:
+            basis = numbers.tied(kept).lo * 0
+            if guess[direction > 0] in _well_short(width, signed):
+                kept = numbers.hull([start, fitted]).plus(Interval(basis, basis))
+            if not step:
+                self._count_scalings(
+                    carried, before.plus(Interval(basis, basis)), whole(width, signed).hi
+                )
+            else:
                 ahead, (least, most) = before.plus(step), whole(width, signed)
                 distance = step.scaled(direction)
                 room = most - ahead.hi if direction > 0 else ahead.lo - least
-                if basis := numbers.given(_ZERO, room, distance.lo, numbers.tied(kept).lo * 0):
+                if steady := numbers.given(_ZERO, room, distance.lo, basis):
                     counter = Counter(
-                        phi, carried.first, start, direction, distance, signed, basis.lo
+                        phi, carried.first, start, direction, distance, signed, steady.lo
                     )
                     self.counters[phi] = counter
             return kept, step
@@ -165,6 +198,15 @@ class Induction:
             lo, hi = numbers.hull([start, numbers.read(after_any, width_of(type), signed)])
             for direction in directions:
                 guess = Interval(start.lo, hi) if direction > 0 else Interval(lo, start.hi)
+                # Under `i + 3 < n` nothing is known of i until the sum is known not to wrap.
+                short = _well_short(width_of(type), signed)
+                modest = (
+                    Interval(start.lo, short.hi) if direction > 0 else Interval(short.lo, start.hi)
+                )
+                if guess[direction > 0] in whole(width_of(type), signed) and (
+                    holds_start := numbers.given(modest, modest.hi - start.hi, start.lo - modest.lo)
+                ):
+                    yield signed, direction, start, holds_start
                 yield signed, direction, start, guess
 
     def _step(self, value: Term, phi: Term, scope: Scope, depth: int) -> Interval | None:
@@ -174,18 +216,24 @@ class Induction:
             return _ZERO
         if not depth or not ranges.flow.dominates(phi[0].block, instruction.block):
             return None
-        if instruction.op in (Op.IAdd, Op.ISub):
-            a, b = ranges.terms.parts(value)[1]
-            sign = 1 if instruction.op == Op.IAdd else -1
+        operation, parts = ranges.terms.parts(value)
+        if operation in (Op.IAdd, Op.ISub):
+            (a, b), sign = parts, 1 if operation == Op.IAdd else -1
             for carrier, added in [(a, b), (b, a)] if sign > 0 else [(a, b)]:
                 if so_far := self._step(carrier, phi, scope, depth - 1):
                     return so_far.plus(ranges.interval(added, scope).scaled(sign))
             return None
-        if instruction.op == Op.Select:
-            ways = ranges.terms.parts(value)[1][1:]
+        if operation == Op.Select:
+            ways = parts[1:]
         elif instruction.op == Op.Phi and ranges.scopes.is_plain_join(instruction.block):
             ways = [ranges.terms.of(way, value[1]) for way, _ in incoming(instruction)]
         else:
             return None
         steps = [self._step(way, phi, scope, depth - 1) for way in dict.fromkeys(ways)]
         return self._numbers.hull(filter(None, steps)) if all(steps) else None
+
+
+def _well_short(width: int, signed: bool) -> Interval:
+    """The type's range, less a margin at each end."""
+    margin = 1 << width - 4
+    return whole(width, signed).plus(Interval(margin, -margin))

@@ -6,12 +6,14 @@ and multiplying never care about overflow; only reading the value as signed or u
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from spvbuild.analysis.ranges.terms import Origin
 from spvbuild.ir import Instruction
+
+Certainty = Literal["surely", "likely", "given"]
 
 
 class Interval(NamedTuple):
@@ -39,13 +41,19 @@ def whole(width: int, signed: bool = False) -> Interval:
 class Integers:
     """The numbers that bound intervals. A subclass brings in symbols, and may make assumptions."""
 
-    decides_branches = True
+    def __init__(self, decides_branches: bool = True) -> None:
+        self.decides_branches = decides_branches
+        """Whether to work out booleans too, which takes as long again."""
 
     def least(self, *numbers: Any) -> Any:
         return min(numbers)
 
     def greatest(self, *numbers: Any) -> Any:
         return max(numbers)
+
+    def divided(self, dividend: Any, divisor: Any) -> Any:
+        """Rounded down. A divisor below 1 counts as 1."""
+        return dividend // max(divisor, 1)
 
     def power_of_two(self, exponent: Any) -> Any:
         return 1 << exponent
@@ -61,8 +69,12 @@ class Integers:
         """`result`, which rests on none of these being negative; None unless that is certain."""
         return result if min(non_negative) >= 0 else None
 
+    def likely(self, result: Interval, *non_negative: Any) -> Interval | None:
+        """Like `surely`, where it may be assumed that ordinary launches meet them."""
+        return result if min(non_negative) >= 0 else None
+
     def given(self, result: Interval, *non_negative: Any) -> Interval | None:
-        """Like `surely`, for when it is worth assuming."""
+        """Like `surely`, where any assumption is better than knowing nothing."""
         return result if min(non_negative) >= 0 else None
 
     def outer(self, interval: Interval) -> tuple[int, int]:
@@ -96,7 +108,7 @@ class Integers:
         return Interval(self.least(*lows), self.greatest(*highs))
 
     def fit(
-        self, interval: Interval, width: int, signed: bool, assume: bool = True
+        self, interval: Interval, width: int, signed: bool, how: Certainty = "given"
     ) -> Interval | None:
         """The values read as signed or unsigned; None if they may wrap around."""
         least, most = whole(width, signed)
@@ -104,11 +116,13 @@ class Integers:
         turns = (low - least) >> width
         if turns and turns == (high - least) >> width:
             interval = Interval(interval.lo - (turns << width), interval.hi - (turns << width))
-        check = self.given if assume else self.surely
+        check: Callable[..., Interval | None] = getattr(self, how)
         return check(interval, interval.lo - least, most - interval.hi)
 
-    def read(self, interval: Interval, width: int, signed: bool, assume: bool = True) -> Interval:
-        return self.fit(interval, width, signed, assume) or whole(width, signed)
+    def read(
+        self, interval: Interval, width: int, signed: bool, how: Certainty = "given"
+    ) -> Interval:
+        return self.fit(interval, width, signed, how) or whole(width, signed)
 
     def product(self, a: Interval, b: Interval) -> Interval:
         for x, y in ((a, b), (b, a)):
@@ -124,14 +138,18 @@ class Integers:
         low, high = self.outer(limits)
         if low > high:
             return old  # No value at all: the place is never reached.
-        seen = self.fit(old, width, signed, assume=signed)
+        seen = self.fit(old, width, signed, "likely" if signed else "surely")
         if seen is None and not signed:
             # What is below 2**31 as unsigned is also not negative as signed.
-            small = self.given(limits, whole(width, True).hi - limits.hi)
-            if small and not self.surely(old, old.lo) and (seen := self.fit(old, width, True)):
+            small = self.likely(limits, whole(width, True).hi - limits.hi)
+            if (
+                small
+                and not self.surely(old, old.lo)
+                and (seen := self.fit(old, width, True, "likely"))
+            ):
                 limits = small
             else:
-                seen = self.fit(old, width, False)
+                seen = self.fit(old, width, False, "likely")
         if seen is None:
             return limits if self.size(limits) < self.size(old) else old
         new = Interval(self.better_lo(seen.lo, limits.lo), self.better_hi(seen.hi, limits.hi))
@@ -141,7 +159,7 @@ class Integers:
     def meet(self, a: Interval, b: Interval, width: int) -> Interval:
         """For a value that is in both."""
         for signed in (False, True):
-            if limits := self.fit(b, width, signed):
+            if limits := self.fit(b, width, signed, "likely"):
                 return self.narrow(a, limits, width, signed)
         return a
 
@@ -150,7 +168,7 @@ class Integers:
         if not other.is_point:
             return old
         point = self.tied(other).lo
-        if point == 0 and (unsigned := self.fit(old, width, False, assume=False)):
+        if point == 0 and (unsigned := self.fit(old, width, False, "surely")):
             return self.narrow(unsigned, Interval(point + 1, whole(width).hi), width, False)
         trimmed = self.surely(Interval(old.lo, point - 1), point - old.hi, old.hi - point) or (
             self.surely(Interval(point + 1, old.hi), old.lo - point, point - old.lo)

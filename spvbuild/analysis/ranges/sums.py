@@ -107,11 +107,12 @@ class Sums:
         value = term[0]
         if (bits := constant_of(term)) is not None:
             return Sum({}, to_signed(bits, width_of(value.type)))
-        if value.op not in (Op.IAdd, Op.ISub, Op.IMul):
+        operation, parts = self._ranges.terms.parts(term)
+        if operation not in (Op.IAdd, Op.ISub, Op.IMul):
             return None
-        a, b = (self.of(operand, depth - 1) for operand in self._ranges.terms.parts(term)[1])
-        if value.op != Op.IMul:
-            return a.plus(b, 1 if value.op == Op.IAdd else -1)
+        a, b = (self.of(part, depth - 1) for part in parts)
+        if operation != Op.IMul:
+            return a.plus(b, 1 if operation == Op.IAdd else -1)
         if a.factors and b.factors:
             return None
         return ZERO.plus(a, b.constant) if a.factors else ZERO.plus(b, a.constant)
@@ -155,7 +156,7 @@ class Bounder:
             if numbers.better_hi(best, bound) != best:
                 left_room = limits.hi - self.most(left, steps - 1)
                 right_room = -self.most(ZERO.plus(right, -1), steps - 1) - limits.lo
-                if found := numbers.given(Interval(bound, bound), left_room, right_room):
+                if found := numbers.likely(Interval(bound, bound), left_room, right_room):
                     best = numbers.better_hi(best, found.hi)
         return best
 

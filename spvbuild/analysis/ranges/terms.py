@@ -26,6 +26,7 @@ def is_tracked(type: Instruction) -> bool:
 class Terms:
     def __init__(self) -> None:
         self._terms: dict[Term, Term] = {}
+        self._parts: dict[Term, tuple[int, list[Term]]] = {}
         self._first_read: dict[Any, Term] = {}
         self.origins: dict[Term, Origin] = {}
         """For each term that is fixed for the whole invocation; an array's length ends in -1."""
@@ -47,8 +48,26 @@ class Terms:
 
     def parts(self, term: Term) -> tuple[int, list[Term]]:
         """The term's operation, and the same lane of each operand that is a value."""
+        found = self._parts.get(term)
+        if found is None:
+            found = operation, parts = self._plain_parts(term)
+            if operation == Op.ISub:
+                found = self._as_remainder(*parts) or found
+            self._parts[term] = found
+        return found
+
+    def _plain_parts(self, term: Term) -> tuple[int, list[Term]]:
         operation, operands = operation_of(term[0])
         return operation, [self.of(o, term[1]) for o in operands if isinstance(o, Instruction)]
+
+    def _as_remainder(self, dividend: Term, multiple: Term) -> tuple[int, list[Term]] | None:
+        """`x - x / d * d`."""
+        operation, factors = self._plain_parts(multiple)
+        for quotient, divisor in (factors, factors[::-1]) if operation == Op.IMul else ():
+            division, operands = self._plain_parts(quotient)
+            if division in (Op.UDiv, Op.SDiv) and operands == [dividend, divisor]:
+                return Op.UMod if division == Op.UDiv else Op.SRem, operands
+        return None
 
 
 def constant_of(term: Term) -> int | None:

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from spvbuild.analysis.ranges.intervals import Integers, Interval, whole
+from spvbuild.analysis.ranges.intervals import Certainty, Integers, Interval, whole
 from spvbuild.ir import Op
 from spvbuild.ir import operations as ext
 
@@ -16,8 +16,8 @@ class Operand(NamedTuple):
     width: int
     numbers: Integers
 
-    def read(self, signed: bool = False, assume: bool = True) -> Interval:
-        return self.numbers.read(self.interval, self.width, signed, assume)
+    def read(self, signed: bool = False, how: Certainty = "given") -> Interval:
+        return self.numbers.read(self.interval, self.width, signed, how)
 
     @property
     def constant(self) -> int | None:
@@ -50,8 +50,7 @@ TRANSFERS[Op.SConvert] = lambda n, a: a.read(signed=True)
 
 def _quotient(n: Integers, a: Interval, b: Interval) -> Interval | None:
     """For a dividend that is not negative."""
-    by_least, by_most = n.greatest(b.lo, 1), n.greatest(b.hi, 1)
-    return n.given(Interval(a.lo // by_most, a.hi // by_least), a.lo, b.lo - 1)
+    return n.given(Interval(n.divided(a.lo, b.hi), n.divided(a.hi, b.lo)), a.lo, b.lo - 1)
 
 
 TRANSFERS[Op.UDiv] = lambda n, a, b: _quotient(n, a.read(), b.read())
@@ -64,9 +63,8 @@ def _signed_quotient(n: Integers, a: Operand, b: Operand) -> Interval | None:
         x, y = x.scaled(-1), negative
     if found := _quotient(n, x, y):
         return found
-    by = n.greatest(y.lo, 1)
-    towards_zero = Interval(-(n.greatest(-x.lo, 0) // by), n.greatest(x.hi, 0) // by)
-    return n.given(towards_zero, y.lo - 1)
+    below, above = (n.divided(n.greatest(end, 0), y.lo) for end in (-x.lo, x.hi))
+    return n.given(Interval(-below, above), y.lo - 1)
 
 
 def _remainder(n: Integers, a: Interval, b: Interval) -> Interval | None:
@@ -75,7 +73,7 @@ def _remainder(n: Integers, a: Interval, b: Interval) -> Interval | None:
     return n.given(Interval(0, n.better_hi(a.hi, b.hi - 1)), b.lo - 1)
 
 
-TRANSFERS[Op.UMod] = lambda n, a, b: _remainder(n, a.read(assume=False), b.read())
+TRANSFERS[Op.UMod] = lambda n, a, b: _remainder(n, a.read(how="surely"), b.read())
 
 
 @_transfer(Op.SRem, Op.SMod)
@@ -104,8 +102,10 @@ def _shift_right(signed: bool) -> Transfer:
         if not (powers := _powers(n, a, count)):
             return None
         x = a.read(signed)
-        corners = [end // power for end in x for power in powers]
-        return _quotient(n, x, powers) or Interval(n.least(*corners), n.greatest(*corners))
+        if found := _quotient(n, x, powers):
+            return found
+        corners = [n.divided(end, power) for end in x for power in powers]
+        return Interval(n.least(*corners), n.greatest(*corners))
 
     return shift
 
@@ -127,10 +127,10 @@ def _and(n: Integers, a: Operand, b: Operand) -> Interval | None:
     for x, mask in ((a, b.constant), (b, a.constant)):
         if mask and (step := (1 << a.width) - mask) & step - 1 == 0:  # It clears only low bits.
             lo, hi = x.interval
-            return Interval(lo // step * step, hi // step * step)
+            return Interval(n.divided(lo, step) * step, n.divided(hi, step) * step)
     # A mask such as `n - 1` is worth an assumption; the other side may well wrap.
     x, y = sorted((a, b), key=lambda operand: operand.interval.is_point)
-    return Interval(0, n.better_hi(x.read(assume=False).hi, y.read().hi))
+    return Interval(0, n.better_hi(x.read(how="surely").hi, y.read().hi))
 
 
 def _or_like(combine: Callable[[int, int], int]) -> Transfer:
@@ -163,17 +163,24 @@ def _maximum(n: Integers, x: Interval, y: Interval) -> Interval:
 def _clamp(signed: bool) -> Transfer:
     def clamp(n: Integers, a: Operand, low: Operand, high: Operand) -> Interval | None:
         floor, ceiling = low.read(signed), high.read(signed)
-        lo, hi = _minimum(n, _maximum(n, a.read(signed, signed), floor), ceiling)
+        lo, hi = _minimum(n, _maximum(n, a.read(signed, "likely"), floor), ceiling)
         within = Interval(n.better_lo(lo, floor.lo), n.better_hi(hi, ceiling.hi))
         return n.given(within, ceiling.lo - floor.hi)  # Undefined if the ends cross.
 
     return clamp
 
 
-TRANSFERS[ext.UMIN] = lambda n, a, b: _minimum(n, a.read(), b.read())
-TRANSFERS[ext.SMIN] = lambda n, a, b: _minimum(n, a.read(True), b.read(True))
-TRANSFERS[ext.UMAX] = lambda n, a, b: _maximum(n, a.read(), b.read())
-TRANSFERS[ext.SMAX] = lambda n, a, b: _maximum(n, a.read(True), b.read(True))
+def _either(pick: Callable[..., Interval], signed: bool) -> Transfer:
+    def either(n: Integers, a: Operand, b: Operand) -> Interval:
+        # `min(i - k, n)` may well wrap on purpose, but hardly a limit that the launch fixes.
+        x, y = (o.read(signed, "given" if o.interval.is_point else "likely") for o in (a, b))
+        return pick(n, x, y)
+
+    return either
+
+
+TRANSFERS[ext.UMIN], TRANSFERS[ext.SMIN] = _either(_minimum, False), _either(_minimum, True)
+TRANSFERS[ext.UMAX], TRANSFERS[ext.SMAX] = _either(_maximum, False), _either(_maximum, True)
 TRANSFERS[ext.UCLAMP] = _clamp(signed=False)
 TRANSFERS[ext.SCLAMP] = _clamp(signed=True)
 
@@ -186,14 +193,14 @@ def _absolute(n: Integers, a: Operand) -> Interval:
 
 @_transfer(ext.SSIGN)
 def _sign(n: Integers, a: Operand) -> Interval:
-    return Interval(*(n.least(n.greatest(end, -1), 1) for end in a.read(True, assume=False)))
+    return Interval(*(n.least(n.greatest(end, -1), 1) for end in a.read(True, how="surely")))
 
 
 def _by_bit_length(bound: Callable[[int, int], tuple[int, int]], otherwise: Any) -> Transfer:
     """For bit counts: `bound` gets how many bits the least and the greatest operand have."""
 
     def transfer(n: Integers, a: Operand) -> Interval:
-        lo, hi = a.read(assume=False)
+        lo, hi = a.read(how="surely")
         if type(lo) is type(hi) is int:
             return Interval(*bound(lo.bit_length(), hi.bit_length()))
         return Interval(otherwise, a.width + otherwise)

@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from spvbuild.artifact.checks import LEAST_LOOP_LIMIT
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.device import Device, Limits, Pipeline, Shader
 from spvbuild.runtime.vulkan.logical import Logical
@@ -41,6 +42,7 @@ class VulkanDevice(Device):
                 "storage": limits.minStorageBufferOffsetAlignment,
                 "uniform": limits.minUniformBufferOffsetAlignment,
             },
+            LEAST_LOOP_LIMIT if physical.may_cut_loops else 0,
         )
         self._logical: Logical | None = None
         self._opening = threading.Lock()
@@ -51,13 +53,13 @@ class VulkanDevice(Device):
         """Opened on first use, so that listing devices wakes none."""
         return self._logical or self._open()
 
-    def allocate(self, nbytes: int) -> Slot:
+    def allocate(self, nbytes: int, near_host: bool = False) -> Slot:
         logical = self.logical
         with logical.queue.lock:
-            return logical.pool.take(nbytes)
+            return (logical.host_pool if near_host else logical.pool).take(nbytes)
 
     def release(self, memory: Slot) -> None:
-        self.logical.pool.release(memory)
+        memory.release()
 
     def write(self, memory: Slot, offset: int, array: NDArray[Any]) -> None:
         logical = self.logical

@@ -32,6 +32,8 @@ class Logical:
         self.queue = Queue(self.handle, family, physical.name)
         for_arrays = [_SHARED_WITH_HOST, LOCAL] if may_map_arrays else [LOCAL]
         self.pool = Pool(Heap(self.handle, physical, for_arrays), self.queue.wait)
+        near_host = [VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT]
+        self.host_pool = Pool(Heap(self.handle, physical, near_host), self.queue.wait)
         staging = Heap(self.handle, physical, [VISIBLE | CACHED, VISIBLE])
         self.transfers = Transfers(self.queue, staging)
         self._discarded: deque[tuple[int, list[tuple[Any, Any]]]] = deque()

@@ -82,14 +82,18 @@ class Block:
 class Slot:
     """A part of a block. It outlives the arrays in it, so hazards are tracked across its reuse."""
 
-    __slots__ = ("batch", "block", "offset", "read_in", "size", "written_in")
+    __slots__ = ("_free", "batch", "block", "offset", "read_in", "written_in")
 
-    def __init__(self, block: Block, offset: int, size: int) -> None:
-        self.block, self.offset, self.size = block, offset, size
+    def __init__(self, block: Block, offset: int, free: list[Slot]) -> None:
+        self.block, self.offset, self._free = block, offset, free
         self.batch = 0
         """The last batch of commands that uses it."""
         self.read_in = self.written_in = 0
         """The last stretches between barriers that do."""
+
+    def release(self) -> None:
+        """Needs no lock."""
+        self._free.append(self)
 
 
 class Heap:
@@ -140,7 +144,7 @@ class _SizeClass:
 
 
 class Pool:
-    """Callers hold the device's lock, except for `release`."""
+    """Callers hold the device's lock."""
 
     def __init__(self, heap: Heap, wait_until_idle: Callable[[], None]) -> None:
         self._heap, self._wait_until_idle = heap, wait_until_idle
@@ -158,10 +162,7 @@ class Pool:
             block = self._new_block(max(1, min(held, _LARGEST_SHARED_BLOCK) // size) * size)
             sized.slots_cut[block] = 0
         sized.slots_cut[block] += 1
-        return Slot(block, (sized.slots_cut[block] - 1) * size, size)
-
-    def release(self, slot: Slot) -> None:
-        self._classes[slot.size].free.append(slot)
+        return Slot(block, (sized.slots_cut[block] - 1) * size, sized.free)
 
     def blocks(self) -> list[Block]:
         return [block for sized in self._classes.values() for block in sized.slots_cut]

@@ -19,6 +19,9 @@ class Physical:
         self.name: str = _text(self._properties.deviceName)
         self.kind = _KINDS[self._properties.deviceType]
         self.version = version_of(min(self._properties.apiVersion, _NEWEST))
+        # Seen in Mesa 22.3 and not in 26.2. To watch a release between them does no harm.
+        is_old = self._properties.driverVersion < vk.VK_MAKE_VERSION(26, 2, 0)
+        self.may_cut_loops = self.name.startswith("llvmpipe") and is_old
         self.limits = self._properties.limits
         self.extensions = _extensions(lib.vkEnumerateDeviceExtensionProperties, handle)
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(handle)

@@ -89,7 +89,7 @@ class Transfers:
             self._queue.submit()
             if len(self._ring) < _SEGMENTS:
                 with vulkan_errors(f"{self._heap.name} has no room for staging memory"):
-                    self._ring.append(Slot(self._heap.block(SEGMENT_BYTES), 0, SEGMENT_BYTES))
+                    self._ring.append(Slot(self._heap.block(SEGMENT_BYTES), 0, []))
             else:
                 self._queue.wait(self._ring[0].batch)
                 self._ring.append(self._ring.pop(0))

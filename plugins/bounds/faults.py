@@ -1,0 +1,115 @@
+"""Keeps an invocation's first fault in registers, and writes it once, at the end."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spvbuild.analysis.launch.inputs import length_value
+from spvbuild.artifact.checks import INDEX_BIAS, UNKNOWN_INDEX, Site
+from spvbuild.ir import Editor, Function, Instruction, Op, StorageClass
+from spvbuild.ir.model import RETURNS
+from spvbuild.ir.names import MemorySemantics, Scope
+from spvbuild.ir.operations import UMIN
+from spvbuild.ir.types import bits_of, width_of
+from spvbuild_plugins.bounds.accesses import Check
+from spvbuild_plugins.bounds.exits import LoopExit
+from spvbuild_plugins.bounds.hidden import Hidden
+
+_VULKAN_MEMORY_MODEL = 3
+
+
+def site_of(check: Check, access: Instruction) -> Site:
+    length = check.length.operands[0] if check.length.op == Op.UConvert else check.length
+    known = length_value(*length.operands) if length.op == Op.ArrayLength else bits_of(length)
+    file, line, _ = access.line or (None, None, None)
+    return Site(check.array or None, file, line, check.is_signed, known)
+
+
+class Fault:
+    """Each check overwrites the site and the index until one fails, and then they stand still."""
+
+    def __init__(self, function: Function, edit: Editor) -> None:
+        self._function, self._edit, self._u32 = function, edit, edit.int_type()
+        self._is_clean = edit.local_variable(function, edit.bool_type(), self._bool(True))
+        self._site, self._index, self._length = (
+            edit.local_variable(function, self._u32, self._number(0)) for _ in range(3)
+        )
+        self._has_lengths = False
+        self._shared_flag: Instruction | None = None
+
+    def note(self, number: int, site: Site, check: Check, passes: Instruction) -> None:
+        self._at = passes.next
+        is_clean = self._new(Op.Load, passes.type, self._is_clean)
+        updates = {self._site: self._number(2 * number), self._index: self._word(check.index)}
+        if site.length is None:
+            self._has_lengths, updates[self._length] = True, self._word(check.length)
+        for variable, value in updates.items():
+            old = self._new(Op.Load, self._u32, variable)
+            self._new(
+                Op.Store, None, variable, self._new(Op.Select, self._u32, is_clean, value, old)
+            )
+        self._new(
+            Op.Store, None, self._is_clean, self._new(Op.LogicalAnd, passes.type, is_clean, passes)
+        )
+
+    def leave_by(self, exit: LoopExit) -> None:
+        self._at, type = exit.stand_in, exit.stand_in.type
+        is_clean = self._new(Op.Load, type, self._is_clean)
+        if exit.has_barrier:
+            is_clean = self._is_workgroup_clean(is_clean)
+        test = self._new(Op.LogicalNot, type, is_clean) if exit.leaves_when else is_clean
+        self._edit.replace(exit.stand_in, test)
+
+    def report(self, hidden: Hidden, first_word: int) -> None:
+        edit, u32 = self._edit, self._u32
+        is_vulkan_model = edit.module.memory_model[0].operands[1] == _VULKAN_MEMORY_MODEL
+        scope = self._number(Scope.QueueFamily if is_vulkan_model else Scope.Device)
+        for end in [b.terminator for b in self._function.blocks if b.terminator.op in RETURNS]:
+            is_clean = edit.insert(end, Op.Load, edit.bool_type(), self._is_clean)
+            self._at = edit.insert_branch(end, is_clean, when=False)
+            site, index, length = (
+                self._new(Op.Load, u32, v) for v in (self._site, self._index, self._length)
+            )
+            biased = self._new(Op.ISub, u32, index, self._number(INDEX_BIAS))
+            values = [self._new(UMIN, u32, biased, self._number(UNKNOWN_INDEX)), length]
+            # The least index wins, so the report is the same in whatever order invocations run.
+            for offset, value in enumerate(values[: 1 + self._has_lengths]):
+                word = self._new(Op.IAdd, u32, site, self._number(first_word + offset))
+                self._new(
+                    Op.AtomicUMin, u32, hidden.word(self._at, word), scope, self._number(0), value
+                )
+
+    def _is_workgroup_clean(self, is_clean: Instruction) -> Instruction:
+        edit, u32, zero = self._edit, self._u32, self._number(0)
+        group = self._number(Scope.Workgroup)
+        order = self._number(MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory)
+        if self._shared_flag is None:
+            self._shared_flag = edit.global_variable(StorageClass.Workgroup, u32, "spvbuild_fault")
+            edit.use_in_entry_point(self._shared_flag, self._function)
+            start = next(i for i in self._function.entry.instructions() if i.op != Op.Variable)
+            edit.insert(start, Op.AtomicStore, None, self._shared_flag, group, zero, zero)
+            edit.insert(start, Op.ControlBarrier, None, group, group, order)
+        mine = self._new(Op.Select, u32, is_clean, zero, self._number(1))
+        self._new(Op.AtomicOr, u32, self._shared_flag, group, zero, mine)
+        self._new(Op.ControlBarrier, None, group, group, order)
+        anyones = self._new(Op.AtomicLoad, u32, self._shared_flag, group, zero)
+        # Or a quick invocation's next turn could change what a slow one reads in this.
+        self._new(Op.ControlBarrier, None, group, group, order)
+        return self._new(Op.IEqual, is_clean.type, anyones, zero)
+
+    def _word(self, value: Instruction) -> Instruction:
+        if width_of(value.type) == 32:
+            return value if value.type is self._u32 else self._new(Op.Bitcast, self._u32, value)
+        low = self._new(Op.UConvert, self._u32, value)
+        again = self._new(Op.SConvert if value.type.operands[1] else Op.UConvert, value.type, low)
+        fits = self._new(Op.IEqual, self._edit.bool_type(), again, value)
+        return self._new(Op.Select, self._u32, fits, low, self._number(UNKNOWN_INDEX + INDEX_BIAS))
+
+    def _new(self, operation: int, type: Any, *operands: Any) -> Instruction:
+        return self._edit.operation(self._at, operation, type, *operands)
+
+    def _number(self, value: int) -> Instruction:
+        return self._edit.constant(self._u32, value)
+
+    def _bool(self, value: bool) -> Instruction:
+        return self._edit.constant(self._edit.bool_type(), value)

@@ -1,0 +1,115 @@
+"""What a module takes from the loader besides its parameters: true lengths, and a fault record."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spvbuild.analysis import memory
+from spvbuild.analysis.launch.inputs import length_value
+from spvbuild.analysis.layouts import NoLayout, record_of
+from spvbuild.artifact.conditions import Value
+from spvbuild.artifact.layout import Scalar, padded_size
+from spvbuild.ir import Decoration, Instruction, Op, StorageClass
+from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.types import pointee_of, storage_of
+from spvbuild.plugin import Unit
+
+_PUSH_BYTES = 128
+"""What every device has."""
+
+
+class Hidden:
+    def __init__(self, unit: Unit, record: Instruction | None = None) -> None:
+        self._unit, self._edit, self._record = unit, unit.edit, record
+
+    def for_copy(self, unit: Unit, copies: dict[Any, Any]) -> Hidden:
+        return Hidden(unit, copies.get(self._record))
+
+    def record(self, user: Instruction) -> Instruction:
+        """The buffer of words, on the first binding that set 0 leaves free."""
+        edit, module = self._edit, self._unit.module
+        if self._record is None or self._record.erased:
+            is_modern = module.version >= (1, 3)
+            storage = StorageClass.StorageBuffer if is_modern else StorageClass.Uniform
+            words = edit.declare_new(Op.TypeRuntimeArray, None, edit.int_type())
+            edit.decorate(words, Decoration.ArrayStride, 4)
+            block = edit.declare(Op.TypeStruct, None, words)
+            edit.decorate(block, Decoration.Block if is_modern else Decoration.BufferBlock)
+            edit.decorate(block, Decoration.Offset, 0, member=0)
+            taken = set(map(memory.binding_of, module.variables()))
+            binding = next(free for free in range(len(taken) + 1) if (0, free) not in taken)
+            self._record = edit.global_variable(storage, block, "spvbuild_record")
+            edit.decorate(self._record, Decoration.DescriptorSet, 0)
+            edit.decorate(self._record, Decoration.Binding, binding)
+            self._unit.checks = self._unit.checks._replace(record=(0, binding))
+        edit.use_in_entry_point(self._record, user.block.function)
+        return self._record
+
+    def word(self, before: Instruction, index: Instruction) -> Instruction:
+        """A pointer to one word of the record."""
+        edit, record = self._edit, self.record(before)
+        type = edit.pointer_type(storage_of(record), edit.int_type())
+        return edit.insert(
+            before, Op.AccessChain, type, record, edit.constant(index.type, 0), index
+        )
+
+    def pass_lengths(self, kernels: list[Any]) -> None:
+        """Read each buffer's length as data: drivers round it, and none can make it zero."""
+        edit, u32 = self._edit, self._edit.int_type()
+        asked = {
+            instruction: value
+            for function in kernels
+            for instruction in function.instructions()
+            if instruction.op == Op.ArrayLength and (value := length_value(*instruction.operands))
+        }
+        lengths: list[Value] = list(dict.fromkeys(asked.values()))
+        if not lengths:
+            return
+        pushed = self._extend_push_constants(len(lengths))
+        for instruction, value in asked.items():
+            if pushed:
+                block, first, _ = pushed
+                edit.use_in_entry_point(block, instruction.block.function)
+                member = edit.constant(u32, first + lengths.index(value))
+                type = edit.pointer_type(StorageClass.PushConstant, u32)
+                pointer = edit.insert(instruction, Op.AccessChain, type, block, member)
+            else:
+                pointer = self.word(instruction, edit.constant(u32, 1 + lengths.index(value)))
+            length = edit.insert(instruction, Op.Load, u32, pointer)
+            if instruction.type is not u32:
+                length = edit.insert(instruction, Op.UConvert, instruction.type, length)
+            edit.replace(instruction, length)
+        offset = pushed[2] if pushed else None
+        self._unit.checks = self._unit.checks._replace(
+            lengths=tuple(lengths), lengths_offset=offset
+        )
+
+    def _extend_push_constants(self, count: int) -> tuple[Instruction, int, int] | None:
+        """(the block, its first new member, that member's offset); None if there is no room."""
+        edit, module = self._edit, self._unit.module
+        blocks = [v for v in module.variables() if storage_of(v) == StorageClass.PushConstant]
+        users = [user for block in blocks for user in block.users if user.op != Op.EntryPoint]
+        only_members = all(user.op in ACCESS_CHAINS and user.operands[1:] for user in users)
+        if blocks[1:] or module.entry_points[1:] or not only_members:
+            return None
+        old = pointee_of(blocks[0]) if blocks else Instruction(Op.TypeStruct)
+        try:
+            layout = record_of(old)
+        except NoLayout:
+            return None
+        alignment = 4 if all(isinstance(m.layout, Scalar) for m in layout.members) else 16
+        offset = -(-padded_size(layout) // alignment) * alignment
+        if offset + 4 * count > _PUSH_BYTES:
+            return None
+
+        first = len(old.operands)
+        struct = edit.declare(Op.TypeStruct, None, *old.operands, *[edit.int_type()] * count)
+        edit.copy_attributes(old, struct)
+        edit.decorate(struct, Decoration.Block)
+        for at in range(count):
+            edit.decorate(struct, Decoration.Offset, offset + 4 * at, member=first + at)
+        block = edit.global_variable(StorageClass.PushConstant, struct, None)
+        for replaced in blocks:
+            edit.copy_attributes(replaced, block)
+            edit.replace(replaced, block)
+        return block, first, offset

@@ -1,0 +1,157 @@
+"""Decides, for each check, whether it is proved at build, proved at launch, or guarded."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from spvbuild.analysis.effects import is_pure
+from spvbuild.analysis.launch import LaunchNumbers, Polynomial, condition_of
+from spvbuild.analysis.launch.polynomials import assumptions
+from spvbuild.analysis.memory import root_of
+from spvbuild.analysis.ranges import Integers, Interval, Ranges
+from spvbuild.artifact.checks import MOST_ELEMENTS
+from spvbuild.artifact.conditions import Expression, summary
+from spvbuild.ir import OUTSIDE, Block, Editor, Function, Instruction, Op
+from spvbuild.ir.grammar import FORMS, opcodes_in
+from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.types import bits_of, width_of
+from spvbuild.plugin import Unit
+from spvbuild_plugins.bounds.accesses import DERIVES, Access, Check, Verdict, unsafe
+
+_MOST_CONDITIONS = 400
+_FROM_MEMORY = opcodes_in("Atomic", "Image") | {Op.Load}
+_SLICE_SEARCHED = 200
+
+
+class Prover:
+    def __init__(self, function: Function, entry_point: Instruction | None, unit: Unit) -> None:
+        self._function, self._entry_point, self._unit = function, entry_point, unit
+        self._assumed: set[Polynomial] = set()
+        self._at_build: dict[tuple[Instruction, Instruction, Block], bool | None] = {}
+
+    @cached_property
+    def _measured(self) -> set[Instruction]:
+        """The buffers whose length the source uses; what only a check asks for has no users yet."""
+        body = self._function.instructions()
+        return {root_of(i.operands[0]) for i in body if i.op == Op.ArrayLength and i.users}
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self._function, self._unit.module, Integers(decides_branches=False))
+
+    @cached_property
+    def launch_ranges(self) -> Ranges:
+        assert self._entry_point is not None
+        module = self._unit.module
+        return Ranges(self._function, module, LaunchNumbers(module, self._entry_point))
+
+    def prove(self, accesses: list[Access]) -> Expression | None:
+        """Sets every verdict. Gives the condition for all that are proved at launch, if any are."""
+        for access in accesses:
+            for check in access.checks:
+                detail = self._judge(check, access)
+                subject = f"{_verb(access.instruction)} {check.array or 'an array'}"
+                self._unit.remark(f"{subject}: {check.verdict.value}{detail}", access.instruction)
+        is_needed = any(c.verdict is Verdict.LAUNCH for access in accesses for c in access.checks)
+        return condition_of(frozenset(self._assumed)) if is_needed else None
+
+    def _judge(self, check: Check, access: Access) -> str:
+        at = access.instruction
+        decided = self._decide(check, check.chain.block) if check.chain else None
+        if not decided and not access.can_be_guarded:
+            raise unsafe(self._unit, at, f"a pointer that Op{FORMS[at.op].name} passes on")
+        if not decided:
+            check.chain, decided = None, self._decide(check, at.block)
+        if decided:
+            check.verdict = Verdict.BUILD
+            return ""
+        if decided is False:
+            self._unit.warn(f"{check.array or 'an index'} is out of bounds whenever this runs", at)
+            return ", because it is always out of bounds"
+        assumed = self._assumptions_for(check, at.block) if self._entry_point else None
+        if assumed is None or len(self._assumed) + len(assumed) > _MOST_CONDITIONS:
+            why = _obstacle(check) if self._entry_point else "its launch is not known"
+            return f", because {why}"
+        self._assumed |= assumed
+        # Under "zero" any host may run the module, and what only our loader ensures does not count.
+        if not assumed and self._unit.bounds == "raise":
+            check.verdict = Verdict.BUILD
+            return ""
+        check.verdict = Verdict.LAUNCH
+        return f", if {summary(condition_of(assumed))}" if assumed else ""
+
+    def _decide(self, check: Check, block: Block) -> bool | None:
+        key = (check.index, check.length, block)
+        if key not in self._at_build:
+            index, length = bits_of(check.index), bits_of(check.length)
+            if index is not None and length is not None:
+                self._at_build[key] = index < length
+            elif (
+                check.length.op == Op.ArrayLength
+                and root_of(check.length.operands[0]) not in self._measured
+            ):
+                # It may be empty, and no test in the source says otherwise.
+                self._at_build[key] = False if index and index > MOST_ELEMENTS else None
+            else:
+                self._at_build[key] = self.ranges.decide(Op.ULessThan, *key)
+        return self._at_build[key]
+
+    def _assumptions_for(self, check: Check, block: Block) -> frozenset[Polynomial] | None:
+        ranges = self.launch_ranges
+        numbers, scope, width = ranges.numbers, ranges.scopes.of[block], width_of(check.index.type)
+        index, length = (
+            numbers.fit(ranges.interval(ranges.terms.of(value), scope), width, signed=False)
+            for value in (check.index, check.length)
+        )
+        proof = index and length and numbers.given(Interval(0, 0), length.lo - 1 - index.hi)
+        return assumptions(*proof) if proof else None
+
+
+def _verb(access: Instruction) -> str:
+    name = FORMS[access.op].name
+    if "Atomic" in name:
+        return "atomic on"
+    return "write to" if any(word in name for word in ("Store", "Write", "Insert")) else "read of"
+
+
+def _obstacle(check: Check) -> str:
+    if check.length.op not in (Op.ArrayLength, Op.UConvert) and check.length.block is not OUTSIDE:
+        return "only the device knows its size"
+    seen = [check.index]
+    for value in seen:
+        if value.op in (Op.ConvertFToS, Op.ConvertFToU):
+            return "its index comes from a float"
+        if value.op in _FROM_MEMORY and not is_pure(value):
+            return "its index depends on what is read from memory"
+        chains = chains_of(value.operands[0]) if value.op == Op.Load else []
+        if any(bits_of(index) is None for chain in chains for index in chain.operands[1:]):
+            return "its index is looked up in a table"
+        if len(seen) < _SLICE_SEARCHED and value.op != Op.Load:
+            seen += [o for o in value.references() if o not in seen and not isinstance(o, Block)]
+    return "no limit on its index was found"
+
+
+def mark_proved(accesses: list[Access], edit: Editor) -> None:
+    """Only a chain that is proved at build says that it is in bounds, whatever its source said."""
+    for access in accesses:
+        is_proved = all(check.verdict is Verdict.BUILD for check in access.checks)
+        holds_where_made = all(check.chain for check in access.checks if check.operand)
+        for pointer in access.instruction.references():
+            chains = chains_of(pointer)
+            if is_proved and chains and not holds_where_made:
+                copy = edit.copy(pointer, before=access.instruction)
+                edit.substitute(access.instruction, pointer, copy)
+                chains = [copy]
+            for chain in chains:
+                op = Op.InBoundsAccessChain if is_proved else Op.AccessChain
+                if chain.op in ACCESS_CHAINS and chain.op != op:
+                    edit.rewrite(chain, op, *chain.operands)
+
+
+def chains_of(pointer: Instruction) -> list[Instruction]:
+    """From `pointer` back towards its variable."""
+    chains = []
+    while pointer.op in DERIVES and pointer.type.op == Op.TypePointer:
+        chains.append(pointer)
+        pointer = pointer.operands[0]
+    return chains

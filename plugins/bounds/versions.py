@@ -1,0 +1,175 @@
+"""Makes the safe module, and an alternative to it for each way in which a launch can do better."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from spvbuild import transform
+from spvbuild.artifact.checks import Site
+from spvbuild.artifact.conditions import Expression, Value, all_of, summary
+from spvbuild.ir import OUTSIDE, Editor, ExecutionModel, Flow, Function, Instruction, Op
+from spvbuild.plugin import Unit
+from spvbuild_plugins.bounds.accesses import Access, Check, Verdict, find_accesses
+from spvbuild_plugins.bounds.exits import LoopExit, add_fault_exits, remove_exit
+from spvbuild_plugins.bounds.faults import Fault, site_of
+from spvbuild_plugins.bounds.guards import guard
+from spvbuild_plugins.bounds.hidden import Hidden
+from spvbuild_plugins.bounds.loop_limit import add_canary, may_be_cut
+from spvbuild_plugins.bounds.proofs import Prover, mark_proved
+
+
+@dataclass
+class Findings:
+    """What is known about one function."""
+
+    function: Function
+    is_kernel: bool
+    accesses: list[Access] = field(default_factory=list)
+    exits: list[LoopExit] = field(default_factory=list)
+    proved_if: Expression | None = None
+    cut_if: Expression = 0
+
+
+def make_versions(unit: Unit) -> None:
+    findings = [_examine(function, unit) for function in unit.module.bodies()]
+    for found in findings:
+        if found.proved_if is not None:
+            alternative, copies = unit.add_alternative(found.proved_if)
+            _Version(alternative, copies, is_hosted=True).finish(findings, proved=found)
+    _Version(unit, {}, is_hosted=unit.bounds == "raise").finish(findings, proved=None)
+
+
+def _examine(function: Function, unit: Unit) -> Findings:
+    edit = unit.edit
+    points = [user for user in function.users if user.op in (Op.EntryPoint, Op.FunctionCall)]
+    is_kernel = [point.operands[0] for point in points] == [ExecutionModel.GLCompute]
+    found = Findings(function, is_kernel)
+    prover = Prover(function, points[0] if is_kernel else None, unit)
+    transform.remove_unreachable_blocks(function, edit)
+    if unit.bounds != "off":
+        if is_kernel and unit.bounds == "raise":
+            found.exits = add_fault_exits(function, edit)
+        _define_everything(function, edit)
+        found.accesses = find_accesses(function, unit)
+    condition = prover.prove(found.accesses)
+    if is_kernel:
+        name = points[0].operands[2]
+        is_launched = Value("entry", (name,), name) if unit.module.entry_points[1:] else 1
+        found.proved_if = None if condition is None else all_of(is_launched, condition)
+        may_be = may_be_cut(function, prover)
+        found.cut_if = may_be and all_of(is_launched, may_be)
+    mark_proved(found.accesses, edit)
+    return found
+
+
+def _define_everything(function: Function, edit: Editor) -> None:
+    """An undefined index could pass its check with one value, and be used with another."""
+    for value in [*edit.module.globals, *function.instructions()]:
+        if value.op == Op.Undef and edit.has_zero(value.type):
+            for user in list(value.users):
+                if user.block is not OUTSIDE:
+                    edit.substitute(user, value, edit.zero(value.type))
+
+
+class _Version:
+    """`is_hosted` says that only our loader will run it, so it may have hidden inputs."""
+
+    def __init__(self, unit: Unit, copies: dict[Any, Any], is_hosted: bool) -> None:
+        self._unit, self._edit, self._is_hosted = unit, unit.edit, is_hosted
+        self._copies = copies
+        self._sites: list[Site] = []
+        self._guarded: dict[str, None] = {}
+
+    def finish(self, findings: list[Findings], proved: Findings | None) -> None:
+        unit, edit, hidden = self._unit, self._edit, Hidden(self._unit)
+        faults = [self._guard(found, is_proved=found is proved) for found in findings]
+        functions = [self._copy(found.function) for found in findings]
+        if self._is_hosted:
+            for function in functions:
+                transform.remove_dead_code(function, edit)
+            hidden.pass_lengths(
+                [f for f, found in zip(functions, findings, strict=True) if found.is_kernel]
+            )
+        unit.checks = unit.checks._replace(guards=len(self._guarded), sites=tuple(self._sites))
+        for fault in filter(None, faults):
+            fault.report(hidden, unit.checks.first_site_word)
+        for function in functions:
+            if self._guarded or any(found.exits for found in findings):
+                transform.remove_unreachable_blocks(function, edit)
+                transform.promote_variables(function, edit)
+                transform.tidy(function, edit)
+            else:
+                transform.remove_dead_code(function, edit)
+        transform.remove_dead_globals(edit)
+        unit.reason = self._reason(proved)
+        for found in findings:
+            if found.cut_if != 0 and proved in (None, found):
+                watched, copies = unit.add_alternative(found.cut_if)
+                watched.reason += "; this driver may cut a loop short, which is watched for"
+                add_canary(
+                    copies[self._copy(found.function)],
+                    hidden.for_copy(watched, copies),
+                    watched.edit,
+                )
+
+    def _copy(self, original: Any) -> Any:
+        return self._copies.get(original, original)
+
+    def _guard(self, found: Findings, is_proved: bool) -> Fault | None:
+        edit, copy, function = self._edit, self._copy, self._copy(found.function)
+        skipped = (Verdict.BUILD, Verdict.LAUNCH) if is_proved else (Verdict.BUILD,)
+        work = []
+        for access in found.accesses:
+            checks = [
+                replace(c, index=copy(c.index), length=copy(c.length), operand=copy(c.operand))
+                for c in access.checks
+                if c.verdict not in skipped
+            ]
+            if checks:
+                work.append((copy(access.instruction), checks))
+                place = f" at {access.instruction.line}" if access.instruction.line else ""
+                self._guarded.update({f"{c.array or 'an array'}{place}": None for c in checks})
+        reports = work and found.is_kernel and self._unit.bounds == "raise"
+        fault = Fault(function, edit) if reports else None
+        noted = partial(self._note, fault, self._number_sites(work, function)) if fault else None
+        # Last first, so that splitting a block moves each instruction only once.
+        for instruction, checks in reversed(work):
+            guard(instruction, checks, edit, noted)
+        for exit in (exit._replace(stand_in=copy(exit.stand_in)) for exit in found.exits):
+            if fault:
+                fault.leave_by(exit)
+            else:
+                remove_exit(exit, edit)
+        return fault
+
+    def _number_sites(
+        self, work: list[tuple[Instruction, list[Check]]], function: Function
+    ) -> dict[int, int]:
+        """By the check's id. One that repeats a check above it needs no site of its own."""
+        flow, numbers = Flow(function), {}
+        last_made_in: dict[tuple[Instruction, ...], Any] = {}
+        for access, checks in work:
+            for check in checks:
+                key = (check.index, check.length)
+                if not flow.dominates(last_made_in.get(key, OUTSIDE), access.block):
+                    last_made_in[key], numbers[id(check)] = access.block, len(self._sites)
+                    self._sites.append(site_of(check, access))
+        return numbers
+
+    def _note(
+        self, fault: Fault, numbers: dict[int, int], check: Check, passes: Instruction
+    ) -> None:
+        if (number := numbers.get(id(check))) is not None:
+            fault.note(number, self._sites[number], check, passes)
+
+    def _reason(self, proved: Findings | None) -> str:
+        if self._unit.bounds == "off":
+            return 'it was built with bounds = "off"'
+        if self._guarded:
+            names = list(self._guarded)
+            return f"guarded: {', '.join(names[:4])}{', ...' if names[4:] else ''}"
+        if proved and proved.proved_if not in (None, 1):
+            return f"proved at launch: {summary(proved.proved_if)}"
+        return "every access is proved"

@@ -1,0 +1,108 @@
+"""The launch values behind built-ins, lengths, push constants and specialization constants."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from spvbuild.analysis import memory
+from spvbuild.analysis.launch.polynomials import assuming, atom
+from spvbuild.analysis.layouts import NoLayout, Place, dtype_of
+from spvbuild.analysis.ranges.intervals import Interval, whole
+from spvbuild.analysis.ranges.terms import Origin
+from spvbuild.analysis.reflection import path_name, workgroup_size
+from spvbuild.artifact.checks import MOST_ELEMENTS
+from spvbuild.artifact.conditions import Value
+from spvbuild.ir import BuiltIn, Decoration, Instruction, Module, Op, StorageClass
+from spvbuild.ir.types import length_of, pointee_of, storage_of, to_signed, width_of
+
+_USUAL_GRID = 1 << 31
+
+
+def length_value(variable: Instruction, member: int) -> Value | None:
+    """For the array that ends a buffer."""
+    binding = memory.binding_of(variable)
+    if variable.op != Op.Variable or binding is None:
+        return None
+    array = Place(pointee_of(variable)).part(member)
+    name = f"len({path_name(variable, [member]) or f'binding {binding[1]}'})"
+    return Value("length", (*binding, array.offset, array.stride), name)
+
+
+class LaunchInputs:
+    def __init__(self, module: Module, entry_point: Instruction) -> None:
+        self._known: dict[Any, Interval | None] = {}
+        self._sizes: list[Any] = []
+        for size in workgroup_size(module, entry_point):
+            found = Interval(size, size) if isinstance(size, int) else self.interval(size)
+            self._sizes.append(found and found.lo)
+
+    def interval(self, source: Origin | Instruction) -> Interval | None:
+        if source not in self._known:
+            try:
+                found = (
+                    _constant(source) if isinstance(source, Instruction) else self._read(*source)
+                )
+                self._known[source] = found
+            except NoLayout:
+                self._known[source] = None
+        return self._known[source]
+
+    def _read(self, variable: Instruction, path: tuple[int, ...]) -> Interval | None:
+        if built_in := variable.decoration(Decoration.BuiltIn):
+            return self._built_in(built_in[0], path) if None not in self._sizes else None
+        if path[-1:] == (-1,):
+            length = length_value(variable, path[0]) if len(path) == 2 else None
+            return length and _point(length, Interval(0, MOST_ELEMENTS))
+        place = Place(pointee_of(variable))
+        if storage_of(variable) == StorageClass.Input or place.type.op != Op.TypeStruct:
+            return None
+        for index in path:
+            if index >= (length_of(place.type) or 0):
+                return None
+            place = place.part(index)
+        binding = memory.binding_of(variable) or ()
+        where = (*binding, place.offset, dtype_of(place.type))
+        name = path_name(variable, path, with_indices=True) or f"the scalar at {place.offset}"
+        return _scalar(Value("uniform" if binding else "push", where, name), place.type)
+
+    def _built_in(self, kind: int, path: tuple[int, ...]) -> Interval | None:
+        if kind == BuiltIn.LocalInvocationIndex:
+            return Interval(0, math.prod(self._sizes) - 1)
+        if len(path) != 1 or path[0] > 2:
+            return None
+        axis = "xyz"[path[0]]
+        grid, groups = (Value(kind, path, f"{kind}.{axis}") for kind in ("grid", "groups"))
+        # Assumed to be so few that an invocation's number also fits a signed integer.
+        room: Any = _USUAL_GRID - atom(None, [grid], 1, 1 << 64)
+        invocations, count = (
+            assuming(atom(None, [value], 1, _USUAL_GRID), frozenset([room]))
+            for value in (grid, groups)
+        )
+        return {
+            BuiltIn.GlobalInvocationId: Interval(0, invocations - 1),
+            BuiltIn.WorkgroupId: Interval(0, count - 1),
+            BuiltIn.NumWorkgroups: Interval(count, count),
+            BuiltIn.LocalInvocationId: Interval(0, self._sizes[path[0]] - 1),
+        }.get(kind)
+
+
+def _constant(constant: Instruction) -> Interval | None:
+    id = constant.decoration(Decoration.SpecId)
+    if constant.op != Op.SpecConstant or constant.type.op != Op.TypeInt or id is None:
+        return None
+    bits, signed = constant.operands[0], constant.type.operands[1]
+    default = to_signed(bits, width_of(constant.type)) if signed else bits
+    place = (id[0], dtype_of(constant.type), default)
+    return _scalar(Value("constant", place, constant.name or f"constant {id[0]}"), constant.type)
+
+
+def _scalar(value: Value, type: Instruction) -> Interval | None:
+    if type.op != Op.TypeInt:
+        return None
+    return _point(value, whole(width_of(type), bool(type.operands[1])))
+
+
+def _point(value: Value, limits: Interval) -> Interval:
+    number = atom(None, [value], *limits)
+    return Interval(number, number)

@@ -1,0 +1,178 @@
+"""Lets the range analysis run over launch values, assuming whatever a real launch may well meet."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable
+from functools import cache, lru_cache, partial
+from typing import Any
+
+from spvbuild.analysis.launch.inputs import LaunchInputs
+from spvbuild.analysis.launch.polynomials import (
+    Number,
+    Polynomial,
+    assuming,
+    assumptions,
+    atom,
+    bare,
+    extreme,
+    is_never_negative,
+    limits_of,
+    quotient,
+    sides_of,
+    size_of,
+    tree_of,
+)
+from spvbuild.analysis.ranges.intervals import Integers, Interval, whole
+from spvbuild.analysis.ranges.terms import Origin
+from spvbuild.artifact.conditions import Expression, Value, all_of, evaluate
+from spvbuild.ir import Instruction, Module
+
+_LARGEST_BOUND = 200
+_MUCH_LARGER = 4
+_MOST_ASSUMPTIONS = 40
+_ALL_LAUNCHES = range(30)
+_SMALL_LAUNCHES = range(1, 13)
+_MOST_COMPARED = 60
+
+
+class LaunchNumbers(Integers):
+    def __init__(self, module: Module, entry_point: Instruction) -> None:
+        super().__init__(decides_branches=False)
+        self._inputs = LaunchInputs(module, entry_point)
+
+    def input(self, source: Origin | Instruction) -> Interval | None:
+        return self._inputs.interval(source)
+
+    def least(self, *numbers: Any) -> Any:
+        return extreme("min", numbers)
+
+    def greatest(self, *numbers: Any) -> Any:
+        return extreme("max", numbers)
+
+    def divided(self, dividend: Any, divisor: Any) -> Any:
+        return quotient(dividend, divisor)
+
+    def power_of_two(self, exponent: Any) -> Any:
+        lo, hi = (1 << min(max(end, 0), 64) for end in limits_of(exponent))
+        return assuming(atom("<<", (1, bare(exponent)), lo, hi), assumptions(exponent))
+
+    def better_lo(self, a: Any, b: Any) -> Any:
+        return self._better("max", a, b, a - b)
+
+    def better_hi(self, a: Any, b: Any) -> Any:
+        return self._better("min", a, b, b - a)
+
+    def surely(self, result: Interval, *non_negative: Any) -> Interval | None:
+        if not all(map(is_never_negative, non_negative)):
+            return None
+        return _resting_on(result, assumptions(*non_negative))
+
+    def likely(self, result: Interval, *non_negative: Any) -> Interval | None:
+        are_usual = all(is_never_negative(number) or _is_usual(number) for number in non_negative)
+        return self.given(result, *non_negative) if are_usual else None
+
+    def given(self, result: Interval, *non_negative: Any) -> Interval | None:
+        verdicts = [_verdict(number) for number in non_negative]
+        if False in verdicts:
+            return None
+        open_ones: Any = (bare(n) for n, v in zip(non_negative, verdicts, strict=True) if v is None)
+        return _resting_on(result, assumptions(*non_negative).union(open_ones))
+
+    def outer(self, interval: Interval) -> tuple[int, int]:
+        return limits_of(interval.lo)[0], limits_of(interval.hi)[1]
+
+    def size(self, interval: Interval) -> int:
+        return max(_trials(interval.hi - interval.lo + 1))
+
+    def tied(self, interval: Interval) -> Interval:
+        return _resting_on(interval, assumptions(*interval))
+
+    def simplified(self, interval: Interval, width: int) -> Interval:
+        lo, hi = interval
+        if type(lo) is type(hi) is int:
+            return super().simplified(interval, width)
+        assumed = assumptions(lo, hi)
+        if len(assumed) > _MOST_ASSUMPTIONS or limits_of(hi - lo + 1)[0] >> width > 0:
+            return whole(width)
+        low, high = self.outer(interval)
+        if max(size_of(lo), size_of(hi)) > _LARGEST_BOUND or (high - low) >> 8 * 64:
+            return _resting_on(super().simplified(Interval(low, max(low, high)), width), assumed)
+        return interval
+
+    def _better(self, operator: str, a: Number, b: Number, lead_of_a: Number) -> Number:
+        if a == b:
+            return min(a, b, key=lambda number: len(assumptions(number)))
+        if is_never_negative(lead_of_a):
+            return a
+        if is_never_negative(-lead_of_a):
+            return b
+        # A plain launch value is what the kernel's author tested against: it is enough.
+        plain, other = sorted((a, b), key=size_of)
+        if isinstance(bare(plain), Polynomial) and size_of(other) > size_of(plain) + _MUCH_LARGER:
+            return plain
+        return extreme(operator, (a, b))
+
+
+def _verdict(number: Number) -> bool | None:
+    """True if it is never negative, False if it is hardly ever not, and otherwise None."""
+    return number >= 0 if isinstance(number, int) else is_never_negative(number) or _chance(number)
+
+
+@lru_cache(maxsize=4096)
+def _chance(number: Polynomial) -> bool | None:
+    return None if any(value >= 0 for value in _trials(number)) else False
+
+
+@lru_cache(maxsize=4096)
+def _is_usual(number: Polynomial) -> bool:
+    return all(value >= 0 for value in _trials(number, _SMALL_LAUNCHES))
+
+
+def _resting_on(interval: Interval, assumed: frozenset[Polynomial]) -> Interval:
+    return Interval(assuming(interval.lo, assumed), assuming(interval.hi, assumed))
+
+
+def _trials(number: Number, trials: range = _ALL_LAUNCHES) -> Iterable[int]:
+    """Its value at some made-up launches. They only decide what is worth assuming."""
+    tree = tree_of(number)
+    return (evaluate(tree, partial(_trial_value, trial)) for trial in trials)
+
+
+@cache
+def _trial_value(trial: int, value: Value) -> int:
+    noise = zlib.crc32(repr((value.place, trial, value.kind, trial**5)).encode()) >> 4
+    is_small = trial in _SMALL_LAUNCHES
+    if value.kind == "length":
+        return 1 << (30 if trial == 0 else 4 + noise % (16 if is_small else 27))
+    if value.kind in ("grid", "groups"):
+        return 1 << noise % 7 + 3 * (value.kind == "grid")
+    return 2 + noise % (7 if trial % 3 == 0 else 30 if is_small else 1 << 4 + noise // 7 % 17)
+
+
+@lru_cache(maxsize=256)
+def condition_of(assumed: frozenset[Polynomial]) -> Expression:
+    """That none of these is negative, leaving out each that another implies."""
+    strongest: dict[Any, Polynomial] = {}
+    for number in assumed:
+        varying = frozenset(term for term in number.terms.items() if term[0])
+        if varying not in strongest or is_never_negative(strongest[varying] - number):
+            strongest[varying] = number
+    kept = sorted(strongest.values(), key=lambda number: repr(tree_of(number)))
+    for number in kept[:] if len(kept) <= _MOST_COMPARED else ():
+        rivals = (
+            o for o in kept if o is not number and _negative_terms(o) & _negative_terms(number)
+        )
+        if any(is_never_negative(number - other) for other in rivals):
+            kept.remove(number)
+    return all_of(*map(_comparison, kept))
+
+
+def _negative_terms(number: Polynomial) -> set[Any]:
+    return {monomial for monomial, factor in number.terms.items() if monomial and factor < 0}
+
+
+def _comparison(number: Number) -> Expression:
+    is_strict = isinstance(number, Polynomial) and number.terms.get(()) == -1
+    larger, smaller = sides_of(number + is_strict)
+    return ("<" if is_strict else "<=", smaller, larger)

@@ -1,0 +1,109 @@
+"""Conditions on what the host knows at launch. They are data, never code.
+
+An expression is an integer, a `Value`, or a tuple of an operator and its operands. Integers never
+overflow, a comparison gives 0 or 1, and a divisor below 1 counts as 1.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+
+class Value(NamedTuple):
+    """Something that a launch fixes. `place` says which one of its kind:
+
+    - `groups`: (axis,); and `grid`, the invocations in those workgroups
+    - `push`: (offset, dtype)
+    - `uniform`: (set, binding, offset, dtype); known only when the host supplies the block
+    - `length`: (set, binding, offset, stride) of an array that ends a buffer
+    - `constant`: (id, dtype, default)
+    - `entry`: (name,); 1 if that entry point is launched
+    - `loop limit`: (); how many loop iterations the driver allows an invocation, or 0 for any
+    """
+
+    kind: str
+    place: tuple[Any, ...]
+    name: str
+
+
+Expression = int | Value | tuple[Any, ...]
+
+_OPERATORS: dict[str, Callable[..., int]] = {
+    "+": lambda *terms: sum(terms),
+    "*": lambda *factors: math.prod(factors),
+    "-": operator.sub,
+    "//": lambda a, b: a // max(b, 1),
+    "<<": lambda a, b: a << min(max(b, 0), 64),
+    "min": min,
+    "max": max,
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "and": lambda *parts: all(parts),
+    "or": lambda *parts: any(parts),
+}
+_LOOSENESS = {"*": 1, "//": 1, "+": 2, "-": 2, "<<": 3, "<": 4, "<=": 4, "==": 4, "and": 5, "or": 6}
+
+
+class Unknown(Exception):
+    """A value that this launch does not tell the host. No comparison with it holds."""
+
+
+def evaluate(expression: Any, value_of: Callable[[Value], int]) -> int:
+    if type(expression) is int:
+        return expression
+    if type(expression) is Value:
+        return value_of(expression)
+    try:
+        return _OPERATORS[expression[0]](*[evaluate(part, value_of) for part in expression[1:]])
+    except Unknown:
+        if expression[0] in ("<", "<=", "=="):
+            return False
+        raise
+
+
+def values_in(expression: Any) -> Iterator[Value]:
+    if isinstance(expression, Value):
+        yield expression
+    elif not isinstance(expression, int):
+        for part in expression[1:]:
+            yield from values_in(part)
+
+
+def conjuncts(expression: Any) -> list[Any]:
+    """The parts that must all hold."""
+    if type(expression) is tuple and expression[0] == "and":
+        return [each for part in expression[1:] for each in conjuncts(part)]
+    return [] if expression == 1 else [expression]
+
+
+def all_of(*conditions: Expression) -> Expression:
+    parts = list(dict.fromkeys(part for condition in conditions for part in conjuncts(condition)))
+    return ("and", *parts) if parts[1:] else parts[0] if parts else 1
+
+
+def render(expression: Any, within: int = 9) -> str:
+    if isinstance(expression, int | Value):
+        return expression.name if isinstance(expression, Value) else str(expression)
+    name, *parts = expression
+    if name not in _LOOSENESS:
+        return f"{name}({', '.join(map(render, parts))})"
+    looseness = _LOOSENESS[name]
+    texts = [render(part, looseness - bool(at)) for at, part in enumerate(parts)]
+    text = f" {name} ".join(texts)
+    return f"({text})" if looseness > within else text
+
+
+def summary(condition: Expression) -> str:
+    """For people: lengths first, and the limits of the integer types in a few words."""
+    parts = conjuncts(condition)
+    texts = [render(part) for part in parts if not _is_a_types_limit(part)]
+    texts.sort(key=lambda text: "len(" not in text)
+    return " and ".join(texts + ["nothing wraps around"] * (len(texts) < len(parts)))
+
+
+def _is_a_types_limit(expression: Any) -> bool:
+    if type(expression) is tuple:
+        return expression[0] in ("<", "<=", "+") and any(map(_is_a_types_limit, expression[1:]))
+    return type(expression) is int and expression > 1 << 30
