@@ -2,7 +2,7 @@
 
 A test of the loop's own condition does not show it, as the driver takes that to be false. So where
 the turns may pass the limit, and only on such a driver, a module runs that ends with one more loop,
-of two turns. If that one is cut, others may have been.
+of eight turns. If that one is cut, others may have been.
 """
 
 from __future__ import annotations
@@ -49,25 +49,26 @@ def add_canary(function: Function, hidden: Hidden, edit: Editor) -> None:
     for end in [
         b.terminator for b in flow.order if b in after_a_loop and b.terminator.op in RETURNS
     ]:
-        _two_turns(end, hidden, edit)
+        _count_turns(end, hidden, edit)
 
 
-def _two_turns(end: Instruction, hidden: Hidden, edit: Editor) -> None:
+def _count_turns(end: Instruction, hidden: Hidden, edit: Editor) -> None:
     u32, boolean = edit.int_type(), edit.bool_type()
-    zero, one, two, sixteen, high = (edit.constant(u32, n) for n in (0, 1, 2, 16, 1 << 16))
-    # Two shifts empty it, but the driver cannot know that, and so cannot unroll the loop.
+    zero, one, turns, step, high = (edit.constant(u32, n) for n in (0, 1, 8, 4, 1 << 31))
+    # Eight shifts empty it, but the driver cannot know that, and so cannot unroll the loop.
+    # Two would not do: the driver peels a turn off, and a loop that is cut still makes one.
     length = edit.insert(end, Op.ArrayLength, u32, hidden.record(end), 0)
     opaque = edit.insert(end, Op.BitwiseOr, u32, length, high)
     before, after = edit.split_block(end)
     loop = edit.add_block(before.function)
     edit.append(before, Op.Branch, None, loop)
     bits, count = edit.append(loop, Op.Phi, u32), edit.append(loop, Op.Phi, u32)
-    fewer = edit.append(loop, Op.ShiftRightLogical, u32, bits, sixteen)
+    fewer = edit.append(loop, Op.ShiftRightLogical, u32, bits, step)
     more = edit.append(loop, Op.IAdd, u32, count, one)
     goes_on = edit.append(loop, Op.INotEqual, boolean, fewer, zero)
     edit.append(loop, Op.LoopMerge, None, after, loop, 0)
     edit.append(loop, Op.BranchConditional, None, goes_on, loop, after)
     edit.set_operands(bits, [opaque, before, fewer, loop])
     edit.set_operands(count, [zero, before, more, loop])
-    inside = edit.insert_branch(end, edit.insert(end, Op.IEqual, boolean, more, two), when=False)
+    inside = edit.insert_branch(end, edit.insert(end, Op.IEqual, boolean, more, turns), when=False)
     edit.insert(inside, Op.Store, None, hidden.word(inside, zero), zero)

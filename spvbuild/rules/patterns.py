@@ -61,6 +61,9 @@ class Pattern:
     def __lshift__(self, other: Like) -> Pattern:
         return apply(Op.ShiftLeftLogical, self, other)
 
+    def __rlshift__(self, other: Like) -> Pattern:
+        return apply(Op.ShiftLeftLogical, other, self)
+
     def __neg__(self) -> Pattern:
         return apply(Op.SNegate, self)
 

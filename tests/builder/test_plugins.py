@@ -1,10 +1,10 @@
 import re
-from pathlib import Path
 
 import pytest
 
 import spvbuild as spv
 from spvbuild.builder.registry import Registry
+from tests.support import tools
 from tests.support.projects import constants_in, filling
 
 HEADER = "from spvbuild.plugin import *\nfrom spvbuild.ir import *\n"
@@ -28,7 +28,7 @@ def test_passes_run_by_stage_then_constraint_then_name(project):
 
 
 def test_the_plugin_in_the_docs_changes_the_wheel(project, capfd):
-    page = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+    page = (tools.ROOT / "docs/plugins.md").read_text()
     plugin = re.search(r"```python\n(.*?)```", page, re.S)[1]
     project.configure('plugins = ["p.py"]').write({"p.py": plugin, "demo/k.comp": filling(1)})
     assert all(i.name is None for i in project.modules()["k.spv"].functions[0].instructions())

@@ -3,13 +3,12 @@
 import re
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.support import projects, rasptorch, tools
+from tests.support.tools import ROOT
 
-ROOT = Path(__file__).parents[2]
 PIP = [sys.executable, "-m", "pip"]
 
 

@@ -67,6 +67,7 @@ def cases(seed=0, scale=1):
 
 def _elementwise(add, values, n):
     x, g = values(n), values(n)
+    x[-1] = 1  # So that relu_backward reads the last of its other input too.
     sigmoid = 1 / (1 + np.exp(-x))
     k = np.sqrt(2 / np.pi)
     t = np.tanh(k * (x + 0.044715 * x**3))

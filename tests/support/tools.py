@@ -6,6 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+ROOT = Path(__file__).parents[2]
+
 
 def run(*command, input=None, **options):
     done = subprocess.run(list(map(str, command)), input=input, capture_output=True, **options)

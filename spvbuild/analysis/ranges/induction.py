@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spvbuild.analysis.ranges.facts import Scope
@@ -29,6 +30,16 @@ class Carried(NamedTuple):
     start: Interval
     following: Term
     latch: Scope
+
+
+class Guess(NamedTuple):
+    """That a phi never goes back past where it started, nor on past some end."""
+
+    signed: bool
+    direction: int
+    start: Interval
+    span: Interval
+    is_far_end_known: bool
 
 
 class Counter(NamedTuple):
@@ -136,78 +147,75 @@ class Induction:
         with ranges.supposing(phi, whole(width)):
             step = self._step(carried.following, phi, carried.latch, _STEP_DEPTH)
             after_any = ranges.interval(carried.following, carried.latch)
-        for signed, direction, start, guess in self._guesses(carried, step, after_any):
-            with ranges.supposing(phi, guess):
-                before = numbers.read(ranges.interval(phi, carried.latch), width, signed)
+        for guess in self._guesses(carried, step, after_any):
+            with ranges.supposing(phi, guess.span):
+                before = numbers.read(ranges.interval(phi, carried.latch), width, guess.signed)
                 after = ranges.interval(carried.following, carried.latch)
-            fitted = numbers.fit(after, width, signed)
-            kept = fitted and numbers.given(guess, fitted.lo - guess.lo, guess.hi - fitted.hi)
-            if not fitted or not kept:
-                continue
-            basis = numbers.tied(kept).lo * 0
-            if guess[direction > 0] in _well_short(width, signed):
-                kept = numbers.hull([start, fitted]).plus(Interval(basis, basis))
-            if not step:
-                self._count_scalings(
-                    carried, before.plus(Interval(basis, basis)), whole(width, signed).hi
-                )
-            else:
-                ahead, (least, most) = before.plus(step), whole(width, signed)
-                distance = step.scaled(direction)
-                room = most - ahead.hi if direction > 0 else ahead.lo - least
-                if steady := numbers.given(_ZERO, room, distance.lo, basis):
-                    counter = Counter(
-                        phi, carried.first, start, direction, distance, signed, steady.lo
-                    )
-                    self.counters[phi] = counter
-            return kept, step
+            if span := self._confirmed(guess, numbers.fit(after, width, guess.signed)):
+                basis = numbers.tied(span).lo * 0
+                self._classify(carried, guess, step, before.plus(Interval(basis, basis)))
+                return span, step
         return numbers.simplified(numbers.hull([carried.start, after_any]), width), step
+
+    def _confirmed(self, guess: Guess, after: Interval | None) -> Interval | None:
+        """The span, if one turn from within the guess stays within it."""
+        if after is None:
+            return None
+        numbers, span = self._numbers, guess.span
+        near, far = (after.lo - span.lo, span.hi - after.hi)[:: guess.direction]
+        if guess.is_far_end_known:
+            return numbers.given(numbers.tied(span), near, far * 0)
+        return numbers.given(numbers.hull([guess.start, after]), near, far)
+
+    def _classify(
+        self, carried: Carried, guess: Guess, step: Interval | None, before: Interval
+    ) -> None:
+        """`before` is the phi at the end of a turn."""
+        least, most = whole(width_of(carried.phi[0].type), guess.signed)
+        before = self._numbers.tied(before)
+        if step is None:
+            self._count_scalings(carried, before, most)
+            return
+        ahead, distance = before.plus(step), step.scaled(guess.direction)
+        room = most - ahead.hi if guess.direction > 0 else ahead.lo - least
+        if steady := self._numbers.given(_ZERO, room, distance.lo):
+            self.counters[carried.phi] = Counter(
+                carried.phi,
+                carried.first,
+                guess.start,
+                guess.direction,
+                distance,
+                guess.signed,
+                steady.lo,
+            )
 
     def _guesses(
         self, carried: Carried, step: Interval | None, after_any: Interval
-    ) -> Iterator[tuple[bool, int, Interval, Interval]]:
-        """(signed, direction, start, span): it never goes back past where it started."""
+    ) -> Iterator[Guess]:
         numbers, phi, latch = self._numbers, carried.phi, carried.latch
-        type = scalar_of(phi[0].type)
+        type, about = scalar_of(phi[0].type), latch.about.get(phi, [])
         if type.op == Op.TypeBool:
             return
-        about = [*latch.about.get(phi, ()), *latch.about.get(carried.following, ())]
-        orders = (relation.signed for relation in about if relation.kind in ("<", "<="))
-        preferred = next(orders, bool(type.operands[1]))
-        stops = [
-            r.right if r.left == phi else r.left for r in latch.about.get(phi, ()) if r.kind == "!="
-        ]
-        with self._ranges.supposing(phi, whole(width_of(type))):
+        width, tests = width_of(type), [*about, *latch.about.get(carried.following, ())]
+        preferred = next((r.signed for r in tests if r.kind in ("<", "<=")), bool(type.operands[1]))
+        stops = [r.right if r.left == phi else r.left for r in about if r.kind == "!="]
+        with self._ranges.supposing(phi, whole(width)):
             stop_spans = [self._ranges.interval(stop, latch) for stop in stops[:1]]
         directions = [d for d in (1, -1) if not step or numbers.given(step, step.scaled(d).lo)]
-        for signed in (preferred, not preferred):
-            if not (start := numbers.fit(carried.start, width_of(type), signed)):
+        for signed, direction in product((preferred, not preferred), directions):
+            if not (start := numbers.fit(carried.start, width, signed)):
                 continue
+            reached = numbers.hull([start, numbers.read(after_any, width, signed)])
             # Under `i != n`, it may stop exactly at n.
-            for stop in (numbers.read(span, width_of(type), signed) for span in stop_spans):
-                for direction in directions:
-                    guess = (
-                        Interval(start.lo, stop.hi)
-                        if direction > 0
-                        else Interval(stop.lo, start.hi)
-                    )
-                    if holds_start := numbers.given(
-                        guess, guess.hi - start.hi, start.lo - guess.lo
-                    ):
-                        yield signed, direction, start, holds_start
-            lo, hi = numbers.hull([start, numbers.read(after_any, width_of(type), signed)])
-            for direction in directions:
-                guess = Interval(start.lo, hi) if direction > 0 else Interval(lo, start.hi)
-                # Under `i + 3 < n` nothing is known of i until the sum is known not to wrap.
-                short = _well_short(width_of(type), signed)
-                modest = (
-                    Interval(start.lo, short.hi) if direction > 0 else Interval(short.lo, start.hi)
-                )
-                if guess[direction > 0] in whole(width_of(type), signed) and (
-                    holds_start := numbers.given(modest, modest.hi - start.hi, start.lo - modest.lo)
-                ):
-                    yield signed, direction, start, holds_start
-                yield signed, direction, start, guess
+            ends = [numbers.read(span, width, signed) for span in stop_spans]
+            if reached[direction > 0] in whole(width, signed):
+                # Under `i + 3 < n`, nothing is known of i until the sum is known not to wrap.
+                margin = 1 << width - 4
+                ends.append(whole(width, signed).plus(Interval(margin, -margin)))
+            for end in (*ends, reached):
+                span = Interval(start.lo, end.hi) if direction > 0 else Interval(end.lo, start.hi)
+                if holds_start := numbers.given(span, span.hi - start.hi, start.lo - span.lo):
+                    yield Guess(signed, direction, start, holds_start, end is reached)
 
     def _step(self, value: Term, phi: Term, scope: Scope, depth: int) -> Interval | None:
         """What has been added to `phi` to give `value`."""
@@ -231,9 +239,3 @@ class Induction:
             return None
         steps = [self._step(way, phi, scope, depth - 1) for way in dict.fromkeys(ways)]
         return self._numbers.hull(filter(None, steps)) if all(steps) else None
-
-
-def _well_short(width: int, signed: bool) -> Interval:
-    """The type's range, less a margin at each end."""
-    margin = 1 << width - 4
-    return whole(width, signed).plus(Interval(margin, -margin))
