@@ -27,14 +27,19 @@ def add_fault_exits(function: Function, edit: Editor) -> list[LoopExit]:
     if not any(block.is_loop_header for block in function.blocks):
         return []
     survey = _Survey(function)
-    latches = {loop: latch for loop in survey.loops_at_risk() if (latch := survey.latch(loop))}
-    if not latches:
+    places = {loop: place for loop in survey.loops_at_risk() if (place := survey.way_out(loop))}
+    if not places:
         return []
+    settled = set(filter(survey.is_settled_on_entry, places))
     unknown = edit.local_variable(function, edit.bool_type())
     exits = []
-    for loop, latch in latches.items():
-        stand_in = edit.insert(latch.end, Op.Load, edit.bool_type(), unknown)
-        exits.append(LoopExit(stand_in, _leave(loop, stand_in, edit), loop in survey.with_barrier))
+    for loop, place in places.items():
+        # Asking at every turn would make the loop wait for its own reads.
+        asked_in = survey.flow.dominator[loop.header] if loop in settled else place
+        stand_in = edit.insert(asked_in.end, Op.Load, edit.bool_type(), unknown)
+        exits.append(
+            LoopExit(stand_in, _leave(loop, place, stand_in, edit), loop in survey.with_barrier)
+        )
     restore_dominance(function, edit)
     return exits
 
@@ -47,17 +52,17 @@ def remove_exit(exit: LoopExit, edit: Editor) -> None:
     edit.replace(exit.stand_in, edit.constant(exit.stand_in.type, not exit.leaves_when))
 
 
-def _leave(loop: Construct, stand_in: Instruction, edit: Editor) -> bool:
-    latch, header, merge = stand_in.block, loop.header, loop.merge
+def _leave(loop: Construct, block: Block, stand_in: Instruction, edit: Editor) -> bool:
+    merge = loop.merge
     if merge.terminator.op == Op.Unreachable:
         edit.rewrite(merge.terminator, Op.Return)
-    if latch.successors() == [header]:
-        redirect(latch, edit, Op.BranchConditional, stand_in, merge, header)
+    if merge not in block.successors():
+        redirect(block, edit, Op.BranchConditional, stand_in, merge, loop.header)
         return True
-    condition, when_true, *_ = latch.terminator.operands
-    op = Op.LogicalAnd if when_true is header else Op.LogicalOr
-    both = edit.insert(latch.end, op, condition.type, condition, stand_in)
-    edit.substitute(latch.terminator, condition, both)
+    condition, when_true, *_ = block.terminator.operands
+    op = Op.LogicalOr if when_true is merge else Op.LogicalAnd
+    both = edit.insert(block.end, op, condition.type, condition, stand_in)
+    edit.substitute(block.terminator, condition, both)
     return op == Op.LogicalOr
 
 
@@ -65,11 +70,11 @@ class _Survey:
     """Follows what a bad read could change, through values and through branches."""
 
     def __init__(self, function: Function) -> None:
-        self._structure, self._flow = Structure(function), Flow(function)
+        self._structure, self.flow = Structure(function), Flow(function)
         self.with_barrier: set[Construct] = set()
         self._with_return: set[Construct] = set()
         self._pending: list[Instruction] = []
-        for block in self._flow.order:
+        for block in self.flow.order:
             for instruction in block.instructions():
                 if instruction.op == Op.ControlBarrier:
                     self._mark_around(block, self.with_barrier)
@@ -78,9 +83,36 @@ class _Survey:
                 elif _may_be_garbage(instruction):
                     self._pending.append(instruction)
 
+    def way_out(self, loop: Construct) -> Block | None:
+        """A test that every turn makes anyway, as a second exit slows a loop; or else its end."""
+        latch = self.latch(loop)
+        for block in self.flow.predecessors.get(loop.merge, ()):
+            is_test = block.terminator.op == Op.BranchConditional and len(block.successors()) == 2
+            if is_test and latch and self.flow.dominates(block, latch):
+                return block
+        return latch
+
+    def is_settled_on_entry(self, loop: Construct) -> bool:
+        """Whether nothing that the loop itself reads has a say in when it ends."""
+        if loop in self.with_barrier or self._has_side_exits(loop):
+            return False
+        pending = [block.terminator for block in self.flow.predecessors.get(loop.merge, ())]
+        seen = set(pending)
+        while pending:
+            value = pending.pop()
+            if value.op == Op.Phi and value.block is not loop.header:
+                return False
+            if value.op not in BRANCHES and _may_be_garbage(value):
+                return False
+            inside = (o for o in value.references() if self.flow.dominates(loop.header, o.block))
+            fresh = {o for o in inside if not isinstance(o, Block)} - seen
+            pending += fresh
+            seen |= fresh
+        return True
+
     def latch(self, loop: Construct) -> Block | None:
-        last = self._flow.predecessors[loop.header][-1]
-        return last if self._flow.dominates(loop.header, last) else None
+        last = self.flow.predecessors[loop.header][-1]
+        return last if self.flow.dominates(loop.header, last) else None
 
     def loops_at_risk(self) -> list[Construct]:
         pending, seen = self._pending, set(self._pending)
@@ -89,7 +121,7 @@ class _Survey:
         while pending:
             found = pending.pop()
             affected = list(found.users)
-            if found.op in BRANCHES and found.block in self._flow:
+            if found.op in BRANCHES and found.block in self.flow:
                 newly = self._mark_around(found.block, steered)
                 loops = [c for c in newly if c.kind == "loop" and self._has_side_exits(c)]
                 ended = (self._structure.innermost(found.block, "loop"), self._inside(found.block))
@@ -115,7 +147,7 @@ class _Survey:
 
     def _has_side_exits(self, loop: Construct) -> bool:
         """Whether it may end elsewhere than at tests that every turn makes."""
-        flow, latch = self._flow, self.latch(loop)
+        flow, latch = self.flow, self.latch(loop)
         leaving = flow.predecessors.get(loop.merge, [])
         return loop in self._with_return or not all(
             latch and flow.dominates(b, latch) for b in leaving

@@ -86,7 +86,7 @@ class Fault:
         if self._shared_flag is None:
             self._shared_flag = edit.global_variable(StorageClass.Workgroup, u32, "spvbuild_fault")
             edit.use_in_entry_point(self._shared_flag, self._function)
-            start = next(i for i in self._function.entry.instructions() if i.op != Op.Variable)
+            start = self._function.start
             edit.insert(start, Op.AtomicStore, None, self._shared_flag, group, zero, zero)
             edit.insert(start, Op.ControlBarrier, None, group, group, order)
         mine = self._new(Op.Select, u32, is_clean, zero, self._number(1))

@@ -9,7 +9,7 @@ from spvbuild.analysis.launch.inputs import length_value
 from spvbuild.analysis.layouts import NoLayout, record_of
 from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.layout import Scalar, padded_size
-from spvbuild.ir import Decoration, Instruction, Op, StorageClass
+from spvbuild.ir import Decoration, Function, Instruction, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import pointee_of, storage_of
 from spvbuild.plugin import Unit
@@ -53,9 +53,9 @@ class Hidden:
             before, Op.AccessChain, type, record, edit.constant(index.type, 0), index
         )
 
-    def pass_lengths(self, kernels: list[Any]) -> None:
+    def pass_lengths(self, kernels: list[Function]) -> None:
         """Read each buffer's length as data: drivers round it, and none can make it zero."""
-        edit, u32 = self._edit, self._edit.int_type()
+        edit = self._edit
         asked = {
             instruction: value
             for function in kernels
@@ -66,23 +66,36 @@ class Hidden:
         if not lengths:
             return
         pushed = self._extend_push_constants(len(lengths))
+        loaded: dict[tuple[Function, Value], Instruction] = {}
         for instruction, value in asked.items():
-            if pushed:
-                block, first, _ = pushed
-                edit.use_in_entry_point(block, instruction.block.function)
-                member = edit.constant(u32, first + lengths.index(value))
-                type = edit.pointer_type(StorageClass.PushConstant, u32)
-                pointer = edit.insert(instruction, Op.AccessChain, type, block, member)
-            else:
-                pointer = self.word(instruction, edit.constant(u32, 1 + lengths.index(value)))
-            length = edit.insert(instruction, Op.Load, u32, pointer)
-            if instruction.type is not u32:
+            key = (instruction.block.function, value)
+            if (
+                key not in loaded
+            ):  # At the start: some drivers would load it at every turn of a loop.
+                loaded[key] = self._load_length(key[0].start, lengths.index(value), pushed)
+            length = loaded[key]
+            if instruction.type is not length.type:
                 length = edit.insert(instruction, Op.UConvert, instruction.type, length)
             edit.replace(instruction, length)
         offset = pushed[2] if pushed else None
         self._unit.checks = self._unit.checks._replace(
             lengths=tuple(lengths), lengths_offset=offset
         )
+
+    def _load_length(
+        self, before: Instruction, number: int, pushed: tuple[Instruction, int, int] | None
+    ) -> Instruction:
+        edit, u32 = self._edit, self._edit.int_type()
+        if pushed is None:
+            pointer = self.word(before, edit.constant(u32, 1 + number))
+        else:
+            block, first, _ = pushed
+            edit.use_in_entry_point(block, before.block.function)
+            type = edit.pointer_type(StorageClass.PushConstant, u32)
+            pointer = edit.insert(
+                before, Op.AccessChain, type, block, edit.constant(u32, first + number)
+            )
+        return edit.insert(before, Op.Load, u32, pointer)
 
     def _extend_push_constants(self, count: int) -> tuple[Instruction, int, int] | None:
         """(the block, its first new member, that member's offset); None if there is no room."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from spvbuild.analysis.launch import condition_of
+from spvbuild.analysis.launch import Assumptions
 from spvbuild.analysis.launch.polynomials import assumptions, limits_of, size_of, tree_of
 from spvbuild.artifact.checks import LEAST_LOOP_LIMIT
 from spvbuild.artifact.conditions import Expression, Value, all_of
@@ -36,7 +36,9 @@ def may_be_cut(function: Function, prover: Prover) -> Expression:
         total = total + turns[header]
     if limits_of(total)[1] <= LEAST_LOOP_LIMIT and not assumptions(total):
         return 0
-    stays_within = all_of(condition_of(assumptions(total)), ("<=", tree_of(total), _LIMIT))
+    stays_within = all_of(
+        Assumptions(assumptions(total)).condition(), ("<=", tree_of(total), _LIMIT)
+    )
     return all_of(has_limit, ("==", 0, stays_within))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from spvbuild.analysis.effects import is_pure
-from spvbuild.analysis.launch import LaunchNumbers, Polynomial, condition_of
+from spvbuild.analysis.launch import Assumptions, LaunchNumbers, Polynomial
 from spvbuild.analysis.launch.polynomials import assumptions
 from spvbuild.analysis.memory import root_of
 from spvbuild.analysis.ranges import Integers, Interval, Ranges
@@ -26,7 +26,7 @@ _SLICE_SEARCHED = 200
 class Prover:
     def __init__(self, function: Function, entry_point: Instruction | None, unit: Unit) -> None:
         self._function, self._entry_point, self._unit = function, entry_point, unit
-        self._assumed: set[Polynomial] = set()
+        self._assumed = Assumptions()
         self._at_build: dict[tuple[Instruction, Instruction, Block], bool | None] = {}
 
     @cached_property
@@ -53,7 +53,7 @@ class Prover:
                 subject = f"{_verb(access.instruction)} {check.array or 'an array'}"
                 self._unit.remark(f"{subject}: {check.verdict.value}{detail}", access.instruction)
         is_needed = any(c.verdict is Verdict.LAUNCH for access in accesses for c in access.checks)
-        return condition_of(frozenset(self._assumed)) if is_needed else None
+        return self._assumed.condition() if is_needed else None
 
     def _judge(self, check: Check, access: Access) -> str:
         at = access.instruction
@@ -72,13 +72,13 @@ class Prover:
         if assumed is None or len(self._assumed) + len(assumed) > _MOST_CONDITIONS:
             why = _obstacle(check) if self._entry_point else "its launch is not known"
             return f", because {why}"
-        self._assumed |= assumed
+        self._assumed.update(assumed)
         # Under "zero" any host may run the module, and what only our loader ensures does not count.
         if not assumed and self._unit.bounds == "raise":
             check.verdict = Verdict.BUILD
             return ""
         check.verdict = Verdict.LAUNCH
-        return f", if {summary(condition_of(assumed))}" if assumed else ""
+        return f", if {summary(Assumptions(assumed).condition())}" if assumed else ""
 
     def _decide(self, check: Check, block: Block) -> bool | None:
         key = (check.index, check.length, block)

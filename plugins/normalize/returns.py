@@ -41,8 +41,7 @@ def unify_returns(function: Function, edit: Editor) -> None:
             edit.insert(end, Op.Store, None, gates.returned, edit.constant(edit.bool_type(), 1))
         edit.rewrite(end, Op.Branch, target)
 
-    first = next(i for i in function.entry.instructions() if i.op != Op.Variable)
-    start, body = edit.split_block(first)
+    start, body = edit.split_block(function.start)
     edit.append(start, Op.SelectionMerge, None, finish, 0)
     edit.append(start, Op.Switch, None, edit.constant(edit.int_type(), 0), body)
     if gates:

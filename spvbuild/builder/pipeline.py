@@ -47,6 +47,7 @@ def _is_ours(found: Pass) -> bool:
     return getattr(found.run, "__module__", "").startswith("spvbuild_plugins.")
 
 
+@collector_paused()
 def build_module(unit: Unit, passes: Sequence[Pass], variant: str | None) -> Result:
     module = unit.module
     ir.verify(module, unit.name)

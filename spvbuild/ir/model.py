@@ -172,6 +172,14 @@ class Function(Instruction):
         """A snapshot of the body, without its labels."""
         return [instruction for block in self.blocks for instruction in block.instructions()]
 
+    @property
+    def start(self) -> Instruction:
+        """The instruction before which code goes to run first."""
+        instruction = self.entry.next
+        while instruction.op == Op.Variable:
+            instruction = instruction.next
+        return instruction
+
     def variables(self) -> list[Instruction]:
         return [i for i in self.entry.instructions() if i.op == Op.Variable]
 

@@ -5,7 +5,7 @@ from tests.support import random_kernels, tools
 from tests.support.modules import kernel_from
 from tests.support.random_kernels import INVOCATIONS, OUTPUTS, interpreted
 
-PASSES = ("normalize", "folding", "aliasing")
+PASSES = ("normalize", "folding", "bounds", "aliasing")
 
 
 def on_the_device(kernel, seed):
@@ -33,6 +33,8 @@ def test_the_passes_change_no_result(seeds, record_property):
         # Drivers have faults too. Then both modules must still mean the same.
         for at in np.flatnonzero((before != after).any(axis=1)).tolist()[:4]:
             expected = interpreted(ir.read(spirv), seed, at)
-            assert interpreted(ir.read(ours.spirv), seed, at) == expected, f"seed {seed}"
+            for number, version in enumerate(ours._loaded.build.versions):
+                module = ir.read(ours._loaded.module(number))
+                assert interpreted(module, seed, at, None, version.checks.lengths) == expected, seed
             blamed = "ours" if after[at].tolist() != expected else "the original"
             record_property(f"seed {seed}", f"the driver is wrong on {blamed}")

@@ -105,6 +105,8 @@ def _execute(instruction, values):
             return [lane for part in given for lane in _lanes(part)] if is_vector else given
         case Op.VectorShuffle:
             return [(first + given[1])[lane] for lane in given[2:]]
+        case Op.ArrayLength:
+            return len(first[0][first[1]][given[1]])
         case Op.Bitcast | Op.CopyObject:
             return first
         case Op.Any | Op.All:

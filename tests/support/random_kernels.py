@@ -44,12 +44,13 @@ def inputs(seed):
     return np.choose(generator.integers(0, 3, shape), kinds).astype(np.uint32)
 
 
-def interpreted(module, seed, invocation, watch=None):
+def interpreted(module, seed, invocation, watch=None, lengths=()):
     out = [0] * (INVOCATIONS * OUTPUTS)
     memory = {
         binding(0): [inputs(seed).ravel().tolist()],
         binding(1): [out],
-        "push": [seed % 9],
+        binding(2): [[0]],
+        "push": [seed % 9, *(INVOCATIONS * (INPUTS, OUTPUTS)[v.place[1]] for v in lengths)],
         built_in(BuiltIn.GlobalInvocationId): [invocation, 0, 0],
         built_in(BuiltIn.LocalInvocationId): [invocation % (INVOCATIONS // 2), 0, 0],
     }

@@ -1,6 +1,7 @@
 """Ranges over what is known only at launch, and the conditions that come of them."""
 
-from spvbuild.analysis.launch.numbers import LaunchNumbers, condition_of
+from spvbuild.analysis.launch.assumptions import Assumptions
+from spvbuild.analysis.launch.numbers import LaunchNumbers
 from spvbuild.analysis.launch.polynomials import Polynomial
 
-__all__ = ["LaunchNumbers", "Polynomial", "condition_of"]
+__all__ = ["Assumptions", "LaunchNumbers", "Polynomial"]

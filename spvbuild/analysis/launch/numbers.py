@@ -19,13 +19,12 @@ from spvbuild.analysis.launch.polynomials import (
     is_never_negative,
     limits_of,
     quotient,
-    sides_of,
     size_of,
     tree_of,
 )
 from spvbuild.analysis.ranges.intervals import Integers, Interval, whole
 from spvbuild.analysis.ranges.terms import Origin
-from spvbuild.artifact.conditions import Expression, Value, all_of, evaluate
+from spvbuild.artifact.conditions import Value, evaluate
 from spvbuild.ir import Instruction, Module
 
 _LARGEST_BOUND = 200
@@ -33,7 +32,6 @@ _MUCH_LARGER = 4
 _MOST_ASSUMPTIONS = 40
 _ALL_LAUNCHES = range(30)
 _SMALL_LAUNCHES = range(1, 13)
-_MOST_COMPARED = 60
 
 
 class LaunchNumbers(Integers):
@@ -101,6 +99,8 @@ class LaunchNumbers(Integers):
         return interval
 
     def _better(self, operator: str, a: Number, b: Number, lead_of_a: Number) -> Number:
+        if type(a) is type(b) is int:
+            return a if is_never_negative(lead_of_a) else b
         if a == b:
             return min(a, b, key=lambda number: len(assumptions(number)))
         if is_never_negative(lead_of_a):
@@ -130,6 +130,8 @@ def _is_usual(number: Polynomial) -> bool:
 
 
 def _resting_on(interval: Interval, assumed: frozenset[Polynomial]) -> Interval:
+    if not assumed:
+        return interval
     return Interval(assuming(interval.lo, assumed), assuming(interval.hi, assumed))
 
 
@@ -148,31 +150,3 @@ def _trial_value(trial: int, value: Value) -> int:
     if value.kind in ("grid", "groups"):
         return 1 << noise % 7 + 3 * (value.kind == "grid")
     return 2 + noise % (7 if trial % 3 == 0 else 30 if is_small else 1 << 4 + noise // 7 % 17)
-
-
-@lru_cache(maxsize=256)
-def condition_of(assumed: frozenset[Polynomial]) -> Expression:
-    """That none of these is negative, leaving out each that another implies."""
-    strongest: dict[Any, Polynomial] = {}
-    for number in assumed:
-        varying = frozenset(term for term in number.terms.items() if term[0])
-        if varying not in strongest or is_never_negative(strongest[varying] - number):
-            strongest[varying] = number
-    kept = sorted(strongest.values(), key=lambda number: repr(tree_of(number)))
-    for number in kept[:] if len(kept) <= _MOST_COMPARED else ():
-        rivals = (
-            o for o in kept if o is not number and _negative_terms(o) & _negative_terms(number)
-        )
-        if any(is_never_negative(number - other) for other in rivals):
-            kept.remove(number)
-    return all_of(*map(_comparison, kept))
-
-
-def _negative_terms(number: Polynomial) -> set[Any]:
-    return {monomial for monomial, factor in number.terms.items() if monomial and factor < 0}
-
-
-def _comparison(number: Number) -> Expression:
-    is_strict = isinstance(number, Polynomial) and number.terms.get(()) == -1
-    larger, smaller = sides_of(number + is_strict)
-    return ("<" if is_strict else "<=", smaller, larger)

@@ -119,12 +119,13 @@ def assumptions(*numbers: Number) -> frozenset[Polynomial]:
     found = _NOTHING
     for number in numbers:
         if isinstance(number, Polynomial) and number.assumed:
-            found = found | number.assumed if found else number.assumed
+            found = number.assumed if found <= number.assumed else found | number.assumed
     return found
 
 
 def assuming(number: Number, assumed: frozenset[Polynomial]) -> Number:
-    return _number(_terms(number), assumptions(number) | assumed) if assumed else number
+    own = assumptions(number)
+    return number if assumed <= own else _number(_terms(number), own | assumed)
 
 
 def bare(number: Number) -> Number:

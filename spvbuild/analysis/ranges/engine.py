@@ -13,7 +13,7 @@ from spvbuild.analysis.ranges.inputs import promised
 from spvbuild.analysis.ranges.intervals import Integers, Interval, whole
 from spvbuild.analysis.ranges.relevance import Relevance
 from spvbuild.analysis.ranges.sums import Bounder, Sums
-from spvbuild.analysis.ranges.terms import Term, Terms, constant_of, is_tracked
+from spvbuild.analysis.ranges.terms import Origin, Term, Terms, constant_of, is_tracked
 from spvbuild.analysis.ranges.transfer import TRANSFERS, Operand
 from spvbuild.ir import Block, Flow, Function, Instruction, Module, Op
 from spvbuild.ir import operations as ext
@@ -45,6 +45,7 @@ class Ranges:
         self._relevance = Relevance(self)
         self._defined: dict[Term, Interval] = {}
         self._known: dict[tuple[Term, Scope], tuple[int, Interval]] = {}
+        self._inputs: dict[Origin, Interval | None] = {}
         self._dead_edges: set[tuple[Block, Block]] = set()
         for block in self.flow.order:
             self._visit(block)
@@ -150,7 +151,10 @@ class Ranges:
     def _before_facts(self, term: Term, scope: Scope, depth: int) -> Interval | None:
         value = term[0]
         if origin := self.terms.origins.get(term):
-            return self.numbers.input(origin) or promised(origin, self._function, self._module)
+            if origin not in self._inputs:
+                found = self.numbers.input(origin) or promised(origin, self._function, self._module)
+                self._inputs[origin] = found
+            return self._inputs[origin]
         if value.op == Op.SpecConstant:
             return self.numbers.input(value)
         if self.scopes.has_left_loop(value, scope):

@@ -170,6 +170,7 @@ def test_a_fault_that_nothing_waited_for_is_printed_at_exit(project):
         "uint k = 0; while (a[k] == 0) k++; a[0] = k;",
         "for (uint k = 0; true; k++) if (a[k] != 0) return;",
         "uint k = 0; bool found = false; do { if (a[k++] != 0) found = true; } while (!found);",
+        "for (uint k = 1; k != a[10]; k += 2) a[1]++;",
         "uint k = 0; while (a[k + i / 63] == 0) { k++; barrier(); } barrier();",
     ],
 )
