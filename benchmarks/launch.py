@@ -10,7 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.common import FOLDER, print_table
+import numpy as np
+
+from benchmarks.common import FOLDER, print_table, side_by_side
+from benchmarks.saxpy import bare, ours
 from tests.support import tools
 
 CONTESTANTS = {
@@ -46,11 +49,27 @@ def run(contestant, mode, folder):
     return figures | {"first": figures["first"] - start}
 
 
+def paired(folder):
+    """Launch and wait in one process, where both get the same scheduling of the driver's threads."""
+    os.environ["SAXPY_SPV"] = str(Path(folder, "saxpy.spv"))
+
+    def repeated(launch, wait, _):
+        return lambda: [(launch(step * 1e-6), wait()) for step in range(100)]
+
+    x = np.ones(1024, np.float32)
+    times = side_by_side({each: repeated(*each.prepare(x, x)) for each in (bare, ours)}, 200)
+    return (
+        f"Launch and wait, taking turns in one process: {times[ours] * 1e4:.1f} µs against"
+        f" {times[bare] * 1e4:.1f} µs for bare calls ({times[ours] / times[bare]:.2f})."
+    )
+
+
 def main():
     samples = {name: {"queued": [], "waited": [], "first": []} for name in CONTESTANTS}
     with tempfile.TemporaryDirectory() as folder:
         source = (FOLDER / "kernels/bench_kernels/saxpy.comp").read_text()
         Path(folder, "saxpy.spv").write_bytes(tools.glslc(source, "-O"))
+        in_one_process = paired(folder)
         for module in CONTESTANTS.values():
             run(module, "first", folder)  # Fills each one's caches.
         for _ in range(ROUNDS):
@@ -64,16 +83,17 @@ def main():
     medians = {
         n: {k: statistics.median(v) for k, v in found.items()} for n, found in samples.items()
     }
-    bare = next(iter(medians.values()))
+    least = next(iter(medians.values()))
     print_table(
         ["", "Queued launch, CPU time", "Launch and wait", "New process to first result"],
         [
             [
                 name,
                 f"{found['queued'] * 1e6:.1f} µs",
-                f"{found['waited'] * 1e6:.1f} µs ({found['waited'] / bare['waited']:.2f})",
-                f"{found['first'] * 1e3:.0f} ms ({found['first'] / bare['first']:.2f})",
+                f"{found['waited'] * 1e6:.1f} µs ({found['waited'] / least['waited']:.2f})",
+                f"{found['first'] * 1e3:.0f} ms ({found['first'] / least['first']:.2f})",
             ]
             for name, found in medians.items()
         ],
     )
+    print(in_one_process)
