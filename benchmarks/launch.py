@@ -50,7 +50,7 @@ def run(contestant, mode, folder):
 
 
 def paired(folder):
-    """Launch and wait in one process, where both get the same scheduling of the driver's threads."""
+    """Launch and wait in one process, so that both meet the same scheduling of threads."""
     os.environ["SAXPY_SPV"] = str(Path(folder, "saxpy.spv"))
 
     def repeated(launch, wait, _):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spvbuild.ir import Editor, Instruction, Op
 from spvbuild.ir.operations import UMAX, UMIN
-from spvbuild.ir.types import lanes_of, pointee_of, width_of
+from spvbuild.ir.types import bits_of, lanes_of, pointee_of, width_of
 
 TRANSFERS = frozenset({Op.CooperativeMatrixLoadKHR, Op.CooperativeMatrixStoreKHR})
 
@@ -27,11 +27,11 @@ def extents(transfer: Instruction, first: Instruction, edit: Editor) -> list[Ins
         op = Op.UConvert if width_of(value.type) != 32 else Op.Bitcast
         return value if value.type is u32 else new(op, value)
 
-    by_rows = new(Op.IEqual, word(rest[0]), 0, type=edit.bool_type())
-    lines = new(Op.Select, by_rows, word(rows), word(columns))
-    line_bits = new(
-        Op.IMul, new(Op.Select, by_rows, word(columns), word(rows)), width_of(component)
-    )
+    lines, line = (word(rows), word(columns))[:: -1 if bits_of(rest[0]) else 1]
+    if bits_of(rest[0]) is None:  # The layout is a specialization constant.
+        by_rows = new(Op.IEqual, word(rest[0]), 0, type=edit.bool_type())
+        lines, line = new(Op.Select, by_rows, lines, line), new(Op.Select, by_rows, line, lines)
+    line_bits = new(Op.IMul, line, width_of(component))
     last_in_line = new(Op.UDiv, new(Op.ISub, line_bits, 1), lanes_of(element) * width_of(element))
     gaps = new(Op.ISub, lines, 1)
     # A larger stride would wrap; this one already reaches past any array.
