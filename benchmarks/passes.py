@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from benchmarks.common import print_table, side_by_side
@@ -85,13 +86,20 @@ def real_shaders(folder):
 def growth(name, statement):
     bodies = ("".join(statement.format(n=n) for n in range(count)) for count in (100, 1000))
     short, long = tools.glslc_all([shader(f"uint x = a[0]; {b} a[0] = x;", HELPER) for b in bodies])
-    actions = {spirv: lambda spirv=spirv: cold([spirv]) for spirv in (short, long)}
-    times = side_by_side(actions, 5)
-    return [name, f"{size(short)} to {size(long)}", f"{times[long] / times[short]:.1f}"]
+    row = [name, f"{size(short)} to {size(long)}"]
+    for names in (WITHOUT_BOUNDS, None):
+        # Ten short ones, so that each side pays for collecting its own garbage.
+        actions = {
+            "short": lambda n=names: [cold([short], n) for _ in range(10)],
+            "long": partial(cold, [long], names),
+        }
+        times = side_by_side(actions, 3)
+        row.append(f"{10 * times['long'] / times['short']:.1f}")
+    return row
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         real_shaders(folder)
     rows = [growth(*pair) for pair in LONG_KERNELS.items()]
-    print_table(["Kernel", "Instructions", "Times as long"], rows)
+    print_table(["Kernel", "Instructions", "Times as long", "With bounds"], rows)

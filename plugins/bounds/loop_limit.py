@@ -26,6 +26,8 @@ def may_be_cut(function: Function, prover: Prover) -> Expression:
     if not any(block.is_loop_header for block in function.blocks):
         return 0
     has_limit = ("<", 0, _LIMIT)
+    if prover.entry_point is None:
+        return has_limit
     ranges, total = prover.launch_ranges, 0
     turns: dict[Any, Any] = {None: 1}
     for header in (block for block in ranges.flow.order if block.is_loop_header):

@@ -25,7 +25,7 @@ _SLICE_SEARCHED = 200
 
 class Prover:
     def __init__(self, function: Function, entry_point: Instruction | None, unit: Unit) -> None:
-        self._function, self._entry_point, self._unit = function, entry_point, unit
+        self._function, self.entry_point, self._unit = function, entry_point, unit
         self._assumed = Assumptions()
         self._at_build: dict[tuple[Instruction, Instruction, Block], bool | None] = {}
 
@@ -41,9 +41,9 @@ class Prover:
 
     @cached_property
     def launch_ranges(self) -> Ranges:
-        assert self._entry_point is not None
+        assert self.entry_point is not None
         module = self._unit.module
-        return Ranges(self._function, module, LaunchNumbers(module, self._entry_point))
+        return Ranges(self._function, module, LaunchNumbers(module, self.entry_point))
 
     def prove(self, accesses: list[Access]) -> Expression | None:
         """Sets every verdict. Gives the condition for all that are proved at launch, if any are."""
@@ -68,9 +68,9 @@ class Prover:
         if decided is False:
             self._unit.warn(f"{check.array or 'an index'} is out of bounds whenever this runs", at)
             return ", because it is always out of bounds"
-        assumed = self._assumptions_for(check, at.block) if self._entry_point else None
+        assumed = self._assumptions_for(check, at.block) if self.entry_point else None
         if assumed is None or len(self._assumed) + len(assumed) > _MOST_CONDITIONS:
-            why = _obstacle(check) if self._entry_point else "its launch is not known"
+            why = _obstacle(check) if self.entry_point else "its launch is not known"
             return f", because {why}"
         self._assumed.update(assumed)
         # Under "zero" any host may run the module, and what only our loader ensures does not count.

@@ -44,9 +44,10 @@ def make_versions(unit: Unit) -> None:
 def _examine(function: Function, unit: Unit) -> Findings:
     edit = unit.edit
     points = [user for user in function.users if user.op in (Op.EntryPoint, Op.FunctionCall)]
-    is_kernel = [point.operands[0] for point in points] == [ExecutionModel.GLCompute]
+    is_kernel = {point.operands[0] for point in points} == {ExecutionModel.GLCompute}
     found = Findings(function, is_kernel)
-    prover = Prover(function, points[0] if is_kernel else None, unit)
+    # Entry points that share a function may differ in workgroup size, so their launch is not known.
+    prover = Prover(function, points[0] if is_kernel and not points[1:] else None, unit)
     transform.remove_unreachable_blocks(function, edit)
     if unit.bounds != "off":
         if is_kernel and unit.bounds == "raise":
@@ -55,8 +56,8 @@ def _examine(function: Function, unit: Unit) -> Findings:
         found.accesses = find_accesses(function, unit)
     condition = prover.prove(found.accesses)
     if is_kernel:
-        name = points[0].operands[2]
-        is_launched = Value("entry", (name,), name) if unit.module.entry_points[1:] else 1
+        names = [Value("entry", (point.operands[2],), point.operands[2]) for point in points]
+        is_launched = ("or", *names) if unit.module.entry_points[1:] else 1
         found.proved_if = None if condition is None else all_of(is_launched, condition)
         may_be = may_be_cut(function, prover)
         found.cut_if = may_be and all_of(is_launched, may_be)

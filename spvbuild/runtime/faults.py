@@ -83,12 +83,9 @@ class Record:
 
     def _quote(self, site: Site) -> str:
         lines = ((site.file and self._source(site.file)) or b"").splitlines()
-        is_there = site.line and site.line <= len(lines)
-        return (
-            f":  {lines[(site.line or 0) - 1].decode('utf-8-sig', 'replace').strip()}"
-            if is_there
-            else ""
-        )
+        if not site.line or site.line > len(lines):
+            return ""
+        return ":  " + lines[site.line - 1].decode("utf-8-sig", "replace").strip()
 
 
 def raise_faults(device: Device, reading: Any = None, anyones: bool = False) -> None:

@@ -102,6 +102,12 @@ def test_an_index_too_wide_to_report_still_raises():
     assert fault_of(kernel_from(text, "normalize", "bounds")[1], np.ones(4, u32)).index is None
 
 
+def test_a_function_with_two_entry_points_raises_too(build):
+    second = 'OpEntryPoint GLCompute %main "other"\nOpEntryPoint'
+    text = compute_module("OpStore %at3 %c1").replace("OpEntryPoint", second)
+    assert fault_of(build(text, name="k.spvasm", entry="other")[1], np.zeros(3, u32)).index == 3
+
+
 def test_a_byte_index_of_200_is_element_200(build):
     a = np.full(256, 200, u32)
     build(shader("a[uint8_t(a[0])] = 1;", TYPES + A, size="1"))[1](a)
