@@ -41,10 +41,12 @@ def build_wheel(
     config_settings: ConfigSettings = None,
     metadata_directory: str | None = None,
 ) -> str:
-    files = wheel_files(build_kernels(discover(Project(Path.cwd()))))
+    kernels = discover(Project(Path.cwd()))
+    files = wheel_files(build_kernels(kernels))
+    sources = {place: path for k in kernels for place, path in k.installed_inputs().items()}
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as drafts:
         name = build_meta.build_wheel(drafts, config_settings, metadata_directory)
-        archives.finish_wheel(Path(drafts, name), Path(wheel_directory, name), files)
+        archives.finish_wheel(Path(drafts, name), Path(wheel_directory, name), files, sources)
     return name
 
 

@@ -52,29 +52,39 @@ def _find(package: str, path: str, variant: str | None) -> Loaded:
     parent, name = posixpath.split(path)
     label = f"{package}/{path}"
 
-    def read(*parts: str) -> bytes | None:
-        try:
-            return get_data(os.path.normpath(os.path.join(*parts)))
-        except OSError:
-            return None
-
+    read = partial(_read, get_data)
     for location in locations:
         read_built = partial(read, location, FOLDER, parent)
         if found := _manifest(read_built, name, label):
             _require_fresh(found[1], partial(read, location), package, label)
             return _module(read_built, partial(read, location), *found, variant, label)
 
-    # Not built into a wheel: the package may be running from its project's folder.
-    from spvbuild.builder.editable import build_namesakes
-
-    for location in locations:
-        files = build_namesakes(package, location, path)
-        if found := _manifest(files.get, name, label):
-            return _module(files.get, partial(read, location), *found, variant, label)
-        if files:
-            raise _not_found(label, name, list(files))
+    if found_in_project := _from_project(package, path, variant, label):
+        return found_in_project
     folders = [os.path.join(location, FOLDER, parent) for location in locations]
     raise _not_found(label, name, [n for f in folders if os.path.isdir(f) for n in os.listdir(f)])
+
+
+def _from_project(package: str, path: str, variant: str | None, label: str) -> Loaded | None:
+    """For a package that runs from its project's folder, as after an editable install."""
+    from spvbuild.builder.editable import build_namesakes, source_folders
+
+    for folder, rest in source_folders(package, path):
+        files = build_namesakes(package, folder, rest)
+        if found := _manifest(files.get, rest.name, label):
+            return _module(
+                files.get, partial(_read, _read_file, str(folder)), *found, variant, label
+            )
+        if files:
+            raise _not_found(label, rest.name, list(files))
+    return None
+
+
+def _read(get_data: Callable[[str], bytes], *parts: str) -> bytes | None:
+    try:
+        return get_data(os.path.normpath(os.path.join(*parts)))
+    except OSError:
+        return None
 
 
 def _read_file(path: str) -> bytes:

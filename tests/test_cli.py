@@ -39,6 +39,11 @@ def test_build_never_overwrites_a_source(project):
     assert (project.root / "demo/k.spv").read_bytes() == original
 
 
+def test_build_does_not_put_into_a_package_what_would_go_stale_there(project):
+    with pytest.raises(SystemExit, match="would go stale"):
+        cli("build", project.write({"demo/k.comp": filling(1)}).root, "-o", project.root)
+
+
 def test_a_failed_build_writes_nothing(project, tmp_path):
     project.write({"demo/a.comp": filling(1), "demo/b.comp": filling("nothing")})
     with pytest.raises(SystemExit, match=r"demo/b\.comp:6"):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from spvbuild.analysis import memory
 from spvbuild.analysis.layouts import Place, record_of
 from spvbuild.analysis.reflection import parameter_name
-from spvbuild.artifact.layout import extent
+from spvbuild.artifact.layout import extent, is_specialized
 from spvbuild.ir import Decoration, Editor, Instruction, Op, StorageClass
 from spvbuild.ir.types import lanes_of, pointee_of, storage_of, width_of
 from spvbuild_plugins.aliasing.accesses import ATOMICS, Access, CannotUnify
@@ -51,6 +51,8 @@ def shape_to_keep(views: list[Instruction], accesses: list[Access]) -> Shape:
     if not all(_can_measure(array, size) for array in lengths):
         raise CannotUnify("the length of one cannot be had from another's")
     if not memory.is_storage_buffer(views[0]):
+        if any(is_specialized(record_of(pointee_of(view))) for view in views):
+            raise CannotUnify("a uniform buffer's size depends on specialization")
         if size != 4:
             raise CannotUnify("a uniform buffer can only be kept as vectors of 32-bit lanes")
         return Shape(lane, _UNIFORM_STRIDE // size)

@@ -8,7 +8,7 @@ from spvbuild.analysis import memory
 from spvbuild.analysis.launch.inputs import length_value
 from spvbuild.analysis.layouts import NoLayout, record_of
 from spvbuild.artifact.conditions import Value
-from spvbuild.artifact.layout import Scalar, padded_size
+from spvbuild.artifact.layout import Scalar, is_specialized, padded_size
 from spvbuild.ir import Decoration, Function, Instruction, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import pointee_of, storage_of
@@ -112,7 +112,7 @@ class Hidden:
             return None
         alignment = 4 if all(isinstance(m.layout, Scalar) for m in layout.members) else 16
         offset = -(-padded_size(layout) // alignment) * alignment
-        if offset + 4 * count > _PUSH_BYTES:
+        if offset + 4 * count > _PUSH_BYTES or is_specialized(layout):
             return None
 
         first = len(old.operands)

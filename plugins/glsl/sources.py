@@ -13,7 +13,7 @@ _GRAPHICS = ("vert", "frag", "geom", "tesc", "tese", "mesh", "task")
 STAGES = ("comp", *_GRAPHICS, "rgen", "rint", "rahit", "rchit", "rmiss", "rcall")
 
 INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
-VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*", re.MULTILINE)
+VERSION = re.compile(r"^[ \t]*#[ \t]*version[ \t]+\d+([ \t]+\w+)?", re.MULTILINE)
 _COMMENT_OR_STRING = re.compile(r'"[^"\n]*"|//(?:\\\n|.)*|/\*[\s\S]*?(?:\*/|\Z)')
 _MAIN = re.compile(r"\bvoid\s+main\s*\(")
 _PRAGMA = re.compile(r"#[ \t]*pragma[ \t]+shader_stage[ \t]*\([ \t]*(\w+)")
@@ -25,18 +25,19 @@ _STAGE_SIGNS = {
 }
 
 
-def code_of(path: Path, source: Source) -> str:
-    """The file without its comments, line for line."""
+def text_of(path: Path, source: Source) -> str:
     text = path.read_text("utf-8-sig", "surrogateescape")
     if "\0" in text:
         raise BuildError(f"{source.name_of(path)} is not UTF-8 text; save it as UTF-8")
-    return _without_comments(text)
+    return text
 
 
 @lru_cache(maxsize=256)
-def _without_comments(text: str) -> str:
+def code_of(text: str) -> str:
+    """For searching: spaces in place of the comments, so that every position stays."""
+
     def blank(found: re.Match[str]) -> str:
-        return found[0] if found[0][0] == '"' else " " + "\n" * found[0].count("\n")
+        return found[0] if found[0][0] == '"' else re.sub(".", " ", found[0])
 
     return _COMMENT_OR_STRING.sub(blank, text)
 
@@ -50,19 +51,21 @@ def resolve(include: re.Match[str], includer: Path, source: Source) -> Path | No
 
 
 def closure(source: Source) -> dict[Path, str]:
-    """The code of the source and of all that it may include, whatever is defined."""
+    """The text of the source and of all that it may include, whatever is defined."""
     found: dict[Path, str] = {}
     pending = [source.path]
     while pending:
         if (path := pending.pop()) not in found:
-            found[path] = code_of(path, source)
-            includes = (resolve(include, path, source) for include in INCLUDE.finditer(found[path]))
+            found[path] = text_of(path, source)
+            includes = (
+                resolve(include, path, source) for include in INCLUDE.finditer(code_of(found[path]))
+            )
             pending += filter(None, includes)
     return found
 
 
 def scan(source: Source) -> Scan:
-    files = closure(source)
+    files = {path: code_of(text) for path, text in closure(source).items()}
     has_main = any(map(_MAIN.search, files.values()))
     return Scan(
         is_kernel=has_main or source.path.suffix.lower() != ".glsl",

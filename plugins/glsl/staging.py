@@ -31,19 +31,21 @@ class Staging:
             if (path, source.include_dirs) not in self._headers:
                 name = self._new_name("glsl", source.name_of(path), path)
                 self._headers[path, source.include_dirs] = name
-        for path, code in list(files.items())[1:]:
+        for path, text in list(files.items())[1:]:
             name = self._headers[path, source.include_dirs]
             if not (self._folder / name).exists():
-                self._write(name, code, path, source)
+                self._write(name, text, path, source)
 
-        code = files[source.path]
-        if self._add_include_extension and (version := sources.VERSION.search(code)):
-            next_line = code.count("\n", 0, version.end()) + 2
-            enable = f"\n#extension GL_GOOGLE_include_directive : enable\n#line {next_line}"
-            code = code[: version.end()] + enable + code[version.end() :]
-        stage = sources.stage_of(source, "\n".join(files.values()))
+        text = files[source.path]
+        if self._add_include_extension and (
+            version := sources.VERSION.search(sources.code_of(text))
+        ):
+            line = text.count("\n", 0, version.end()) + 1
+            enable = f"\n#extension GL_GOOGLE_include_directive : enable\n#line {line}\n"
+            text = text[: version.end()] + enable + text[version.end() :]
+        stage = sources.stage_of(source, "\n".join(map(sources.code_of, files.values())))
         name = self._new_name(stage, source.name, source.path)
-        self._write(name, code, source.path, source)
+        self._write(name, text, source.path, source)
         return name
 
     def explain(self, report: str) -> str:
@@ -72,15 +74,18 @@ class Staging:
         self._originals[name] = (shown, path)
         return name
 
-    def _write(self, name: str, code: str, path: Path, source: Source) -> None:
-        def staged(include: re.Match[str]) -> str:
+    def _write(self, name: str, text: str, path: Path, source: Source) -> None:
+        pieces, end = [], 0
+        for include in sources.INCLUDE.finditer(sources.code_of(text)):
             if found := sources.resolve(include, path, source):
-                return f'{include[1]}"{self._headers[found, source.include_dirs]}"'
-            # Only the compiler knows whether a missing file is really needed.
-            return f'{include[1]}"{self._new_name("glsl", include[2] or include[3], None)}"'
-
-        text = sources.INCLUDE.sub(staged, code) + "\n"
-        (self._folder / name).write_text(text, "utf-8", "surrogateescape")
+                staged = self._headers[found, source.include_dirs]
+            else:  # Only the compiler knows whether a missing file is really needed.
+                staged = self._new_name("glsl", include[2] or include[3], None)
+            pieces += [text[end : include.end(1)], f'"{staged}"']
+            end = include.end()
+        (self._folder / name).write_text(
+            "".join([*pieces, text[end:], "\n"]), "utf-8", "surrogateescape"
+        )
 
     def _original_place(self, place: re.Match[str]) -> str:
         shown, _ = self._originals.get(place[1], (place[1], None))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from spvbuild.analysis.specialized import by_default, expression_of
 from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar
 from spvbuild.ir import Decoration, Instruction, Op
 from spvbuild.ir.types import SEQUENCES, length_of, part_of, width_of
@@ -77,7 +78,11 @@ def _layout(place: Place, depth: int) -> Layout:
     element = _layout(place.part(0), depth + 1)
     if type.op == Op.TypeMatrix and place.is_row_major and isinstance(element, Repeat):
         # Arrays give a matrix in the order of its memory.
-        return Repeat(Repeat(element.element, length_of(type), place.stride), *element[1:])
+        return Repeat(Repeat(element.element, length_of(type), place.stride), *element[1:3])
+    if type.op == Op.TypeArray and length_of(type) is None:
+        if (length := expression_of(type.operands[1])) is None:
+            raise NoLayout("an array whose length is not plain arithmetic on constants")
+        return Repeat(element, by_default(length), place.stride, length)
     return Repeat(element, length_of(type), place.stride)
 
 

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of
-from spvbuild.artifact.layout import Member
+from spvbuild.analysis.specialized import by_default, expression_of
+from spvbuild.artifact.conditions import Expression
+from spvbuild.artifact.layout import Member, is_specialized
 from spvbuild.artifact.manifest import Constant, Entry, Resource
 from spvbuild.ir import (
     BuiltIn,
@@ -47,7 +49,7 @@ def reflect(module: Module) -> tuple[Entry, ...]:
 
 def with_usage(entry: Entry, versions: Sequence[Module]) -> Entry:
     """`entry`, with what its finished modules really write, measure and tell apart."""
-    written, measured, lanes, shared_bytes = set(), set(), set(), 0
+    written, measured, lanes, shared_bytes = set(), set(), set(), dict[Expression, None]()
     for module in versions:
         point = next(p for p in module.entry_points if _identity(p) == (entry.name, entry.stage))
         variables = _variables_of(module, point)
@@ -58,7 +60,7 @@ def with_usage(entry: Entry, versions: Sequence[Module]) -> Entry:
                 measured.add(place)
         ids = memory.built_ins(module, BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId)
         lanes |= {lane for found in ids if found in variables for lane in _lanes_read(found)}
-        shared_bytes = max(shared_bytes, _shared_bytes(module, variables))
+        shared_bytes[_shared_bytes(module, variables)] = None
     return entry._replace(
         resources=tuple(
             r._replace(
@@ -67,7 +69,7 @@ def with_usage(entry: Entry, versions: Sequence[Module]) -> Entry:
             for r in entry.resources
         ),
         axes=tuple(axis in lanes for axis in range(3)),
-        shared_bytes=shared_bytes,
+        shared_bytes=_combine("max", [0, *shared_bytes]),
     )
 
 
@@ -127,12 +129,16 @@ def _entry(module: Module, entry_point: Instruction) -> Entry:
         if (id := found.decoration(Decoration.SpecId)) and found.type.op in SCALARS
     )
     try:
-        sizes, size_ids = zip(*map(_axis, workgroup_size(module, entry_point)), strict=True)
+        sizes = tuple(map(_axis, workgroup_size(module, entry_point)))
         resources = tuple(_resource(*pair) for pair in sorted(_by_binding(variables).items()))
         push_constants = _push_constants(module, entry_point, variables)
     except NoLayout as reason:
-        return Entry(name, stage, (1, 1, 1), (None,) * 3, (), (), constants, str(reason))
-    return Entry(name, stage, sizes, size_ids, resources, push_constants, constants, None)
+        return Entry(name, stage, (1, 1, 1), (), (), constants, (), str(reason))
+    lengths = (
+        expression_of(type.operands[1]) for type in module.globals if type.op == Op.TypeArray
+    )
+    specialized = tuple(dict.fromkeys(n for n in lengths if n and not isinstance(n, int)))
+    return Entry(name, stage, sizes, resources, push_constants, constants, specialized, None)
 
 
 def _variables_of(module: Module, entry_point: Instruction) -> list[Instruction]:
@@ -151,12 +157,11 @@ def _by_binding(variables: list[Instruction]) -> dict[tuple[int, int], list[Inst
     return bound
 
 
-def _axis(size: Instruction | int) -> tuple[int, int | None]:
-    if isinstance(size, int):
-        return size, None
-    if size.op != Op.SpecConstant:
-        raise NoLayout("a workgroup size that is computed from specialization constants")
-    return size.operands[0], (size.decoration(Decoration.SpecId) or (None,))[0]
+def _axis(size: Instruction | int) -> Expression:
+    found = size if isinstance(size, int) else expression_of(size)
+    if found is None:
+        raise NoLayout("a workgroup size that is not plain arithmetic on constants")
+    return found
 
 
 def _resource(place: tuple[int, int], variables: list[Instruction]) -> Resource:
@@ -186,6 +191,8 @@ def _push_constants(
     if len(blocks) > 1:
         blocks = [b for b in blocks if memory.is_used_in(b, memory.functions_of(entry_point))]
     members = record_of(pointee_of(blocks[0])).members if blocks else ()
+    if any(is_specialized(member.layout) for member in members):
+        raise NoLayout("a push constant whose length is a specialization constant")
     return tuple(sorted(members, key=lambda member: member.offset))
 
 
@@ -201,17 +208,22 @@ def _lanes_read(variable: Instruction) -> set[int | None]:
     return {0, 1, 2} if None in lanes else lanes
 
 
-def _shared_bytes(module: Module, variables: list[Instruction]) -> int:
-    """The least that it can be: no padding, and one element for each unknown length."""
+def _shared_bytes(module: Module, variables: list[Instruction]) -> Expression:
+    """The least that it can be: no padding, and one element for a length that is not known."""
     shared = [pointee_of(v) for v in variables if storage_of(v) == StorageClass.Workgroup]
-    sizes: dict[Instruction, int] = {}
+    sizes: dict[Instruction, Expression] = {}
     for type in module.globals if shared else ():
         if type.op in SCALARS:
             sizes[type] = 4 if type.op == Op.TypeBool else width_of(type) // 8
         elif type.op == Op.TypeStruct:
-            sizes[type] = sum(sizes.get(member, 0) for member in type.operands)
+            sizes[type] = _combine("+", [sizes.get(member, 0) for member in type.operands])
         elif type.op in SEQUENCES:
-            sizes[type] = sizes.get(type.operands[0], 0) * (length_of(type) or 1)
-    each = [sizes.get(type, 0) for type in shared]
+            length = expression_of(type.operands[1]) if type.op == Op.TypeArray else length_of(type)
+            sizes[type] = _combine("*", [sizes.get(type.operands[0], 0), length or 1])
     are_overlaid = any(type.is_decorated(Decoration.Block) for type in shared)
-    return max(each) if are_overlaid else sum(each)
+    return _combine("max" if are_overlaid else "+", [0, *(sizes.get(type, 0) for type in shared)])
+
+
+def _combine(operator: str, parts: list[Expression]) -> Expression:
+    whole = (operator, *parts)
+    return by_default(whole) if all(isinstance(part, int) for part in parts) else whole

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 
 class Scalar(NamedTuple):
@@ -15,8 +16,10 @@ class Repeat(NamedTuple):
 
     element: Layout
     length: int | None
-    """None where the launch decides it."""
+    """None where the argument decides it."""
     stride: int
+    specialized: Any = None
+    """An expression of `conditions`, where `length` is only what it gives by default."""
 
 
 class Member(NamedTuple):
@@ -48,3 +51,21 @@ def padded_size(layout: Layout, open_length: int = 0) -> int:
     if isinstance(layout, Repeat):
         return (open_length if layout.length is None else layout.length) * layout.stride
     return max((m.offset + padded_size(m.layout, open_length) for m in layout.members), default=0)
+
+
+def is_specialized(layout: Layout) -> bool:
+    if isinstance(layout, Repeat):
+        return layout.specialized is not None or is_specialized(layout.element)
+    return isinstance(layout, Record) and any(is_specialized(m.layout) for m in layout.members)
+
+
+def with_lengths(layout: Any, length_of: Callable[[Any], int]) -> Any:
+    """The layout once its specialization constants are known. No offset moves."""
+    if isinstance(layout, Repeat):
+        length = layout.length if layout.specialized is None else length_of(layout.specialized)
+        return Repeat(with_lengths(layout.element, length_of), length, layout.stride)
+    if isinstance(layout, Record):
+        return Record(
+            tuple(m._replace(layout=with_lengths(m.layout, length_of)) for m in layout.members)
+        )
+    return layout

@@ -42,17 +42,17 @@ class Constant(NamedTuple):
 class Entry(NamedTuple):
     name: str
     stage: str
-    workgroup: tuple[int, ...]
-    workgroup_constants: tuple[int | None, ...]
-    """For each axis, the id of the specialization constant that sets its size."""
+    workgroup: tuple[Any, ...]
+    """Like `array_lengths` and `shared_bytes`, expressions in the specialization constants."""
     resources: tuple[Resource, ...]
     push_constants: tuple[Member, ...]
     constants: tuple[Constant, ...]
+    array_lengths: tuple[Any, ...]
     unsupported: str | None
     """What, in words, no launch can supply."""
     axes: tuple[bool, ...] = (True, True, True)
     """Whether invocations can tell their workgroups apart along x, y and z."""
-    shared_bytes: int = 0
+    shared_bytes: Any = 0
 
 
 class Binary(NamedTuple):

@@ -19,10 +19,16 @@ from spvbuild.artifact.manifest import FOLDER
 from spvbuild.builder.files import replacing
 
 _EARLIEST_ZIP_TIME = 315532800  # 1980
+_LATEST_GZIP_TIME = (1 << 32) - 1
 
 
-def finish_wheel(draft: Path, wheel: Path, added: Mapping[PurePosixPath, bytes]) -> None:
-    """Whatever an earlier build left in a `__spv__` folder is dropped."""
+def finish_wheel(
+    draft: Path,
+    wheel: Path,
+    added: Mapping[PurePosixPath, bytes],
+    sources: Mapping[PurePosixPath, Path],
+) -> None:
+    """setuptools trusts file times: old `__spv__` files go, and `sources` are read anew."""
     with zipfile.ZipFile(draft) as old, replacing(wheel) as path, zipfile.ZipFile(path, "w") as new:
         record_name = next(
             n for n in old.namelist() if PurePosixPath(n).match("*.dist-info/RECORD")
@@ -42,7 +48,12 @@ def finish_wheel(draft: Path, wheel: Path, added: Mapping[PurePosixPath, bytes])
             put(str(name), data)
         for info in old.infolist():
             if info.filename != record_name and FOLDER not in info.filename.split("/"):
-                put(info.filename, old.read(info), info.external_attr >> 16)
+                source = sources.get(PurePosixPath(info.filename))
+                put(
+                    info.filename,
+                    source.read_bytes() if source else old.read(info),
+                    info.external_attr >> 16,
+                )
         rows.writerow([record_name, "", ""])
         put(record_name, record.getvalue().encode())
 
@@ -73,7 +84,9 @@ def finish_sdist(draft: Path, sdist: Path, added: Mapping[str, Path]) -> None:
 
 
 def _timestamp() -> int:
-    return max(int(os.environ.get("SOURCE_DATE_EPOCH") or 0), _EARLIEST_ZIP_TIME)
+    return min(
+        max(int(os.environ.get("SOURCE_DATE_EPOCH") or 0), _EARLIEST_ZIP_TIME), _LATEST_GZIP_TIME
+    )
 
 
 def _plain_mode(mode: int) -> int:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import posixpath
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -125,9 +123,5 @@ def _compile(tasks: list[Task]) -> Iterator[tuple[Task, Result]]:
 
 def _inputs(kernel: Kernel, digest_of: Callable[[Path], str]) -> Iterator[manifest.Input]:
     """The kernel's files that could be installed with it, for the loader to compare."""
-    source = kernel.source.path
-    for path in (source, *kernel.scan.includes):
-        relative = Path(os.path.relpath(path, source.parent)).as_posix()
-        top, *rest = posixpath.normpath(kernel.installed.parent / relative).split("/")
-        if top == kernel.installed.parts[0]:
-            yield manifest.Input("/".join(rest), digest_of(path))
+    for place, path in kernel.installed_inputs().items():
+        yield manifest.Input("/".join(place.parts[1:]), digest_of(path))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -33,6 +34,16 @@ class Kernel:
         """Where its files go in the wheel."""
         top, *rest = self.installed.parent.parts
         return PurePosixPath(top, FOLDER, *rest)
+
+    def installed_inputs(self) -> dict[PurePosixPath, Path]:
+        """The source and its includes, by where they would be in its top-level package."""
+        source, found = self.source.path, {}
+        for path in (source, *self.scan.includes):
+            relative = Path(os.path.relpath(path, source.parent)).as_posix()
+            place = PurePosixPath(posixpath.normpath(self.installed.parent / relative))
+            if place.parts[0] == self.installed.parts[0]:
+                found[place] = path
+        return found
 
 
 def discover(project: Project) -> list[Kernel]:

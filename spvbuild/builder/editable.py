@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.util
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from spvbuild.builder.build import build_kernels
@@ -9,11 +11,24 @@ from spvbuild.builder.discovery import kernels_among
 from spvbuild.builder.project import Project, enclosing_project
 
 
-def build_namesakes(package: str, location: str, name: str) -> dict[str, bytes]:
-    """What the wheel would hold, by file name, for each source that `name` may mean."""
-    folder, path = Path(location), PurePosixPath(name)
-    if (marker := folder / "__init__.py").is_symlink():  # A strict editable install is all links.
-        folder = marker.resolve().parent
+def source_folders(package: str, path: str) -> Iterator[tuple[Path, PurePosixPath]]:
+    """Each package's folder on the way to `path`, and the rest of the way: any may be remapped."""
+    parts = PurePosixPath(path).parts
+    for depth in range(len(parts)):
+        name = ".".join([package, *parts[:depth]])
+        spec = importlib.util.find_spec(name) if "." not in "".join(parts[:depth]) else None
+        if spec is None or not spec.submodule_search_locations:
+            return
+        for folder in map(Path, spec.submodule_search_locations):
+            marker = folder / "__init__.py"  # A strict editable install is all links.
+            yield (
+                marker.resolve().parent if marker.is_symlink() else folder,
+                PurePosixPath(*parts[depth:]),
+            )
+
+
+def build_namesakes(package: str, folder: Path, path: PurePosixPath) -> dict[str, bytes]:
+    """What the wheel would hold, by file name, for each source that `path` may mean."""
     parent = folder / path.parent
     root = enclosing_project(folder) if parent.is_dir() else None
     if root is None:

@@ -16,6 +16,10 @@ def run(path: Path, output: Path | None) -> None:
     project, kernels = select_kernels(path)
     folder = absolute(output or project.root / "build" / "spvbuild")
     is_loose = LOOSE in project.packages
+    if not is_loose and any(
+        folder / name.split(".")[0] in project.packages.values() for name in project.packages
+    ):
+        raise BuildError("inside its package, the output would go stale; choose another -o")
     files = {
         folder.joinpath(*place.parts[2:] if is_loose else place.parts): data
         for place, data in wheel_files(build_kernels(kernels)).items()

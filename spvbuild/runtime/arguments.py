@@ -120,7 +120,7 @@ class Arguments:
             if isinstance(array, np.ndarray):
                 _check_writable(array, parameter.name)
         for (first, a), (second, b) in combinations(outputs, 2):
-            if first is not second and _share_memory(a, b):
+            if _share_memory(a, b):
                 raise ArgumentValueError(
                     f"{first.name} and {second.short_name} are both written, and they overlap"
                 )
@@ -132,6 +132,10 @@ def _bytes_of(value: Any) -> Any:
 
 def _check_reach(parameter: BufferParameter, nbytes: int, device: Device) -> None:
     kind = parameter.resource.kind
+    if nbytes < parameter.least_bytes:
+        raise ArgumentValueError(
+            f"{parameter.name} needs at least {parameter.least_bytes} bytes, not {nbytes}"
+        )
     if not nbytes and parameter.resource.measured and any(f.stride == 1 for f in parameter.forms):
         raise ArgumentValueError(
             f"{parameter.name} is empty, and Vulkan cannot give an array of bytes a length of 0"
@@ -144,8 +148,7 @@ def _check_reach(parameter: BufferParameter, nbytes: int, device: Device) -> Non
 
 
 def _check_writable(array: NDArray[Any], name: str) -> None:
-    axes = zip(array.strides, array.shape, strict=True)
-    if 0 in array.strides and any(stride == 0 and length > 1 for stride, length in axes):
+    if not array.flags.forc and _overlaps_itself(array):
         problem = "its elements share memory"
     elif not array.flags.writeable:
         problem = "the array is read-only"
@@ -155,6 +158,15 @@ def _check_writable(array: NDArray[Any], name: str) -> None:
         return
     if array.size:
         raise ArgumentValueError(f"{name} is written, but {problem}; pass a plain copy")
+
+
+def _overlaps_itself(array: NDArray[Any]) -> bool:
+    covered = array.itemsize
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if length > 1 and stride < covered:
+            return True
+        covered += stride * (length - 1)
+    return False
 
 
 def _share_memory(a: Any, b: Any) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 from spvbuild.runtime.device import Allocation, Device, Span
 from spvbuild.runtime.devices import chosen_device
 from spvbuild.runtime.faults import raise_faults
@@ -76,6 +77,9 @@ class DeviceArray:
             raise ArgumentTypeError("an array of shape () has no length")
         return self.shape[0]
 
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
     def __getitem__(self, key: Any) -> Any:
         part = self._select(key)
         return part if part.shape or key is ... else part.numpy()[()]
@@ -86,10 +90,8 @@ class DeviceArray:
         if isinstance(value, DeviceArray) and (value.device, value.dtype, value.shape) == like_mine:
             part._copy_from(value.copy() if overlap(part, value) else value)
             return
-        try:
+        with _as_our_error(f"cannot assign to {part}"):
             values = np.broadcast_to(np.asarray(value, self._dtype), part.shape)
-        except (ValueError, OverflowError) as error:
-            raise ArgumentValueError(f"cannot assign to {part}: {error}") from None
         if part._view.is_contiguous:
             self.device.write(self._allocation.memory, part._view.offset, values)
         else:
@@ -103,7 +105,11 @@ class DeviceArray:
         return f"DeviceArray(shape={self.shape}, dtype={self._dtype})"
 
     def _select(self, key: Any) -> DeviceArray:
-        return DeviceArray(self._allocation, self._view.select(key), self._dtype)
+        try:
+            return DeviceArray(self._allocation, self._view.select(key), self._dtype)
+        except (TypeError, ValueError):
+            with _as_our_error(f"cannot index {self}"):  # Only now: it would double a slice's cost.
+                raise
 
     def _copy_from(self, source: DeviceArray) -> None:
         if self.nbytes:
@@ -113,7 +119,9 @@ class DeviceArray:
 
 def to_device(array: ArrayLike) -> DeviceArray:
     """A copy of `array` on the device in use."""
-    return upload(chosen_device(), np.asarray(array))
+    with _as_our_error("to_device"):
+        values = np.asarray(array)
+    return upload(chosen_device(), values)
 
 
 def empty(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceArray:
@@ -154,6 +162,18 @@ def upload(device: Device, array: NDArray[Any]) -> DeviceArray:
     copy = allocate(device, array.shape, array.dtype)
     device.write(copy._allocation.memory, 0, array)
     return copy
+
+
+@contextmanager
+def _as_our_error(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except TypeError as error:
+        raise ArgumentTypeError(f"{doing}: {error}") from None
+    except (ValueError, OverflowError) as error:
+        raise ArgumentValueError(f"{doing}: {error}") from None
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:

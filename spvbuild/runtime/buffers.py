@@ -49,13 +49,11 @@ class Form:
         if self.dtype is None or dtype != self.dtype:
             return False
         # With padding, rows as wide as the stride show that the caller has allowed for it.
-        return self.is_dense or (array.ndim > 1 and self._row_bytes(array) == self._padded_stride())
+        rows = (math.prod(array.shape[axis:]) * dtype.itemsize for axis in range(1, array.ndim))
+        return self.is_dense or self._padded_stride() in rows
 
     def check_size(self, nbytes: int, name: str) -> None:
-        least = max(self.fixed_bytes, self.tail.offset if self.tail else 0)
-        if nbytes < least and (nbytes < self.fixed_bytes or nbytes):
-            raise ArgumentValueError(f"{name} needs at least {least} bytes, not {nbytes}")
-        if self.tail and nbytes and (nbytes - self.tail.offset) % self.stride:
+        if self.tail and nbytes > self.tail.offset and (nbytes - self.tail.offset) % self.stride:
             raise ArgumentValueError(
                 f"{name} has elements of {self.stride} bytes,"
                 f" and {nbytes - self.tail.offset} bytes are not a whole number of them"
@@ -63,7 +61,7 @@ class Form:
 
     def stride_error(self, array: NDArray[Any] | DeviceArray, name: str) -> Error:
         if wanted := self._padded_stride():
-            given = self._row_bytes(array) if array.ndim > 1 else array.dtype.itemsize
+            given = math.prod(array.shape[1:]) * array.dtype.itemsize
             if given != wanted:
                 return ArgumentValueError(
                     f"{name} has a stride of {wanted} bytes in the shader and {given} in the array;"
@@ -74,10 +72,6 @@ class Form:
 
     def _padded_stride(self) -> int:
         return self.content.stride if isinstance(self.content, Repeat) else 0
-
-    @staticmethod
-    def _row_bytes(array: NDArray[Any] | DeviceArray) -> int:
-        return array.shape[-1] * array.dtype.itemsize
 
     def _is_dense(self) -> bool:
         used = sum(f.dtype.itemsize * math.prod(n or 1 for n in f.shape) for f in self.fields)
@@ -100,6 +94,8 @@ class BufferParameter:
     def __init__(self, resource: Resource, kernel: str, name: str) -> None:
         self.resource, self.short_name, self.name = resource, name, f"{kernel}: {name}"
         self.forms = [Form(view) for view in resource.views]
+        self.least_bytes = max(form.fixed_bytes for form in self.forms)
+        """Proofs take every view's fixed part to be there."""
         self.one_element_bytes = max(
             form.tail.offset + form.stride if form.tail else 0 for form in self.forms
         )

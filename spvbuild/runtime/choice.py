@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.checks import MOST_ELEMENTS
@@ -13,7 +13,7 @@ from spvbuild.artifact.manifest import Entry, Version
 from spvbuild.errors import ArgumentValueError
 from spvbuild.runtime.device import Device, Groups
 from spvbuild.runtime.recent import remember
-from spvbuild.runtime.scalars import FORMATS
+from spvbuild.runtime.scalars import FORMATS, Constants
 
 Situation = tuple[Device, Groups, tuple[int | None, ...], tuple[int, ...]]
 """All that a choice depends on. The last two: what the buffers tell, and the pushed integers."""
@@ -31,11 +31,10 @@ class Chooser:
         name: str,
         versions: Sequence[Version],
         entry: Entry,
-        constants: Mapping[int, bytes],
-        workgroup: Sequence[int],
+        constants: Constants,
     ) -> None:
         self._name, self._versions, self._entry = name, versions, entry
-        self._constants, self._workgroup = constants, workgroup
+        self._constants = constants
         used = [value for version in versions for value in values_in(version.condition)]
         used += [value for version in versions for value in version.checks.lengths]
         used += [s.length for v in versions for s in v.checks.sites if isinstance(s.length, Value)]
@@ -119,11 +118,11 @@ class Chooser:
             if kind == "push":
                 found = integers[self._pushed[place]] if place in self._pushed else None
             elif kind in ("grid", "groups"):
-                found = groups[place[0]] * (self._workgroup[place[0]] if kind == "grid" else 1)
+                found = groups[place[0]] * (
+                    self._entry.workgroup[place[0]] if kind == "grid" else 1
+                )
             elif kind == "constant":
-                id, dtype, default = place
-                data = self._constants.get(id)
-                found = default if data is None else struct.unpack(FORMATS[dtype], data)[0]
+                found = self._constants.value_of(value)
             elif kind == "entry":
                 found = int(place[0] == self._entry.name)
             else:

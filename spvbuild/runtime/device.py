@@ -36,7 +36,6 @@ class Shader(NamedTuple):
     binary: Binary
     entry: Entry
     """Its resources end with the fault record, if it has one."""
-    workgroup: Sequence[int]
     push_bytes: int
     constants: Mapping[int, bytes]
 

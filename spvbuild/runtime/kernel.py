@@ -39,7 +39,9 @@ class Kernel:
         except (KeyError, TypeError):
             pass
         program, counts = self._program, self._grid(invocations)
-        x, y, z = (-(-count // size) for count, size in zip(counts, program.workgroup, strict=True))
+        x, y, z = (
+            -(-count // size) for count, size in zip(counts, program.entry.workgroup, strict=True)
+        )
         for axis, groups in ((1, y), (2, z)):
             if groups > 1 and not program.entry.axes[axis]:
                 raise ArgumentValueError(
@@ -55,6 +57,8 @@ class Kernel:
 
     def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel:
         """The kernel with specialization constants set, by name or, if they have none, by id."""
+        if not isinstance(by_id, Mapping | None):
+            raise ArgumentTypeError(f"{self.name}: specialize takes N=8 or {{0: 8}}, not {by_id!r}")
         constants: dict[str | int, Any] = {**self._constants, **(by_id or {}), **by_name}  # type: ignore[dict-item]
         key = repr(constants)
         if key in self._specialized:

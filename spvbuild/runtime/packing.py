@@ -145,6 +145,10 @@ class Packed:
         return [value[key] for key in wanted], value
 
     def _typed(self, value: Any, field: Field) -> NDArray[Any]:
+        if isinstance(value, DeviceArray) and not self._convert:
+            raise ArgumentTypeError(
+                f"{self._name(field)} is packed on the host, so it cannot be a DeviceArray"
+            )
         if isinstance(value, np.ndarray) and not self._convert:
             if native(value.dtype) != field.dtype:
                 raise wrong_dtype(self._name(field), value.dtype, [field.dtype])

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from spvbuild.artifact.layout import Repeat
+from spvbuild.artifact.conditions import evaluate, render
+from spvbuild.artifact.layout import with_lengths
 from spvbuild.artifact.manifest import Build, Entry, Resource
 from spvbuild.errors import ArgumentValueError, DeviceError, LoadError, suggestion
 from spvbuild.runtime.buffers import BufferParameter
 from spvbuild.runtime.choice import Chooser
 from spvbuild.runtime.device import Device, Pipeline, Shader
-from spvbuild.runtime.packing import fields_of
 from spvbuild.runtime.parameters import Parameters
-from spvbuild.runtime.scalars import PushConstants, pack_constants
+from spvbuild.runtime.scalars import Constants, PushConstants
 
 
 class Loaded(NamedTuple):
@@ -29,24 +29,19 @@ class Program:
         self, name: str, loaded: Loaded, entry: str | None, constants: Mapping[str | int, Any]
     ) -> None:
         self.name = name
-        self.entry = _choose_entry(loaded.build.entries, entry, name)
-        if problem := _unsupported(self.entry):
+        declared = _choose_entry(loaded.build.entries, entry, name)
+        if problem := _unsupported(declared):
             raise DeviceError(f"{name} has {problem}, which spvbuild cannot launch")
+        self._constants = Constants(declared.constants, constants, name)
+        self.entry = _specialized(declared, self._constants, name)
         self.parameters = Parameters(self.entry, name)
         names, resources = self.parameters.names, self.entry.resources
         self.buffers = [BufferParameter(r, name, n) for r, n in zip(resources, names, strict=False)]
         labels = [f"{name}: {scalar}" for scalar in names[len(resources) :]]
         self.push = PushConstants(self.entry.push_constants, labels)
 
-        packed = pack_constants(self.entry.constants, constants, name)
-        self.workgroup = [
-            size if id is None or id not in packed else int.from_bytes(packed[id], "little")
-            for size, id in zip(self.entry.workgroup, self.entry.workgroup_constants, strict=True)
-        ]
-        if 0 in self.workgroup:
-            raise ArgumentValueError(f"{name} cannot have a workgroup of {self.workgroup}")
-        self.loaded, self._constants = loaded, packed
-        self.chooser = Chooser(name, loaded.build.versions, self.entry, packed, self.workgroup)
+        self.loaded = loaded
+        self.chooser = Chooser(name, loaded.build.versions, self.entry, self._constants)
         self._pipelines: dict[tuple[Device, int], Pipeline] = {}
         self.targets: dict[Any, Any] = {}
         """Checked buffers, by the arrays' identities or by spans. It keeps no array's memory."""
@@ -65,7 +60,7 @@ class Program:
         if checks.lengths_offset is not None:
             push_bytes = checks.lengths_offset + 4 * len(checks.lengths)
         spirv = self.loaded.module(version)
-        return Shader(self.name, spirv, binary, entry, self.workgroup, push_bytes, self._constants)
+        return Shader(self.name, spirv, binary, entry, push_bytes, self._constants.packed)
 
 
 def _choose_entry(entries: tuple[Entry, ...], wanted: str | None, name: str) -> Entry:
@@ -85,20 +80,30 @@ def _choose_entry(entries: tuple[Entry, ...], wanted: str | None, name: str) -> 
     return compute[0]
 
 
+def _specialized(entry: Entry, constants: Constants, name: str) -> Entry:
+    """With numbers in place of its expressions."""
+
+    def size(expression: Any) -> int:
+        found = evaluate(expression, constants.value_of)
+        if not 0 < found < 1 << 31:
+            raise ArgumentValueError(
+                f"{name}: {render(expression)} is a size, and cannot be {found}"
+            )
+        return found
+
+    for length in entry.array_lengths:
+        size(length)
+    return entry._replace(
+        workgroup=tuple(map(size, entry.workgroup)),
+        resources=tuple(
+            r._replace(views=tuple(with_lengths(v, size) for v in r.views)) for r in entry.resources
+        ),
+        shared_bytes=evaluate(entry.shared_bytes, constants.value_of),
+    )
+
+
 def _unsupported(entry: Entry) -> str | None:
     for resource in entry.resources:
         if resource.kind not in ("storage", "uniform"):
             return f"{resource.kind} ({'/'.join(resource.names) or resource.binding})"
-    # The launch can size one array, at a buffer's end; any other length must be known at build.
-    fixed = [member.layout for member in entry.push_constants]
-    open_ended = []
-    for view in (view for resource in entry.resources for view in resource.views):
-        fixed += [member.layout for member in view.members[:-1]]
-        open_ended += [member.layout for member in view.members[-1:]]
-    if any(None in f.shape for layout in fixed for f in fields_of(layout)) or any(
-        None in f.shape[isinstance(layout, Repeat) :]
-        for layout in open_ended
-        for f in fields_of(layout)
-    ):
-        return "an inner array whose length is a specialization constant"
     return entry.unsupported

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.layout import Member, Scalar, extent
 from spvbuild.artifact.manifest import Constant
 from spvbuild.errors import ArgumentTypeError, suggestion
@@ -49,17 +50,24 @@ class PushConstants:
         return bytes(data)
 
 
-def pack_constants(
-    declared: Sequence[Constant], values: Mapping[str | int, Any], kernel: str
-) -> dict[int, bytes]:
-    """The bytes for each id, from values given by name or by id."""
-    known: dict[str | int, Constant] = {key: c for c in declared for key in (c.id, c.name or c.id)}
-    packed = {}
-    for key, value in values.items():
-        if key not in known:
-            hint = suggestion(str(key), [c.name or str(c.id) for c in declared])
-            raise ArgumentTypeError(f"{kernel} has no specialization constant {key!r}{hint}")
-        dtype = known[key].dtype
-        data = Packed(Scalar(dtype), value, f"{kernel}: {key}", convert=True).bytes.tobytes()
-        packed[known[key].id] = data.ljust(4, b"\0") if dtype == "b1" else data
-    return packed
+class Constants:
+    """Specialization constants, given by name or by id."""
+
+    def __init__(
+        self, declared: Sequence[Constant], values: Mapping[str | int, Any], kernel: str
+    ) -> None:
+        known: dict[str | int, Constant] = {k: c for c in declared for k in (c.id, c.name or c.id)}
+        self.packed: dict[int, bytes] = {}
+        for key, value in values.items():
+            if key not in known:
+                hint = suggestion(str(key), [c.name or str(c.id) for c in declared])
+                raise ArgumentTypeError(f"{kernel} has no specialization constant {key!r}{hint}")
+            _, id, dtype = known[key]
+            data = Packed(Scalar(dtype), value, f"{kernel}: {key}", convert=True).bytes.tobytes()
+            self.packed[id] = data.ljust(4, b"\0") if dtype == "b1" else data
+
+    def value_of(self, constant: Value) -> int:
+        id, dtype, default = constant.place
+        return int(
+            struct.unpack(FORMATS[dtype], self.packed[id])[0] if id in self.packed else default
+        )

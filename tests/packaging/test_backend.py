@@ -139,6 +139,23 @@ def test_an_installed_source_that_changed_stops_the_call(project, tmp_path):
     assert run_from(installed) == "1"
 
 
+def test_a_source_that_ships_is_the_one_that_was_built(project, tmp_path):
+    project.configure('[tool.setuptools.package-data]\ndemo = ["*.comp"]')
+    project.write({"demo/k.comp": filling(1)}).hook("build_wheel", tmp_path / "first")
+    os.utime(project.write({"demo/k.comp": filling(2)}).root / "demo/k.comp", (1e9, 1e9))
+    assert run_from(project.hook("build_wheel", tmp_path / "second")) == "2"
+
+
+def test_an_editable_install_finds_a_remapped_subpackage(project, tmp_path):
+    project.configure(
+        '[tool.setuptools]\npackages = ["demo", "demo.sub"]\npackage-dir = {"demo.sub" = "other"}'
+    )
+    project.write({"other/__init__.py": "", "other/k.comp": filling(6)})
+    site = unpacked(project.hook("build_editable", tmp_path / "dist"))
+    run = f"import site; site.addsitedir({str(site)!r})\n{RUN}"
+    assert tools.python(run, "demo.sub", "k", cwd=tmp_path) == "6"
+
+
 def test_an_editable_install_follows_edits(project, tmp_path):
     project.write({"demo/k.comp": filling(1)})
     site = unpacked(project.hook("build_editable", tmp_path / "dist"))

@@ -63,6 +63,12 @@ def test_includes_are_found_in_include_dirs_and_may_be_circular(project, compile
     assert 100 in constants_in(project.modules()["k.spv"])
 
 
+def test_comments_reach_the_compiler_as_they_are(project, compiler):
+    macros = '#define NEVER /* two\nlines */ a[1] = 111;\n/* #include "absent.h"\n*/ a[0] = 222;'
+    constants = constants_in(project.write({"demo/k.comp": shader(macros)}).modules()["k.spv"])
+    assert 222 in constants and 111 not in constants
+
+
 def test_a_define_stays_text(project, compiler):
     project.configure("""defines = { V = "(40 + 2) /* $(touch x) `y` \\" */" }""")
     assert 42 in constants_in(project.write({"demo/k.comp": filling("V")}).modules()["k.spv"])

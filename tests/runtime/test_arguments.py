@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import spvbuild as spv
 from tests.support.projects import shader
@@ -84,6 +85,12 @@ def read_only(array):
         (([1.0], ONES, 1), {}, TypeError, "x takes a NumPy array or a DeviceArray, not list"),
         ((ONES, read_only(ONES.copy()), 1), {}, ValueError, "y is written.*read-only"),
         ((ONES, ONES.astype(">f4"), 1), {}, ValueError, "y is written.*byte order"),
+        (
+            (ONES, sliding_window_view(ONES, 2, writeable=True), 1),
+            {},
+            ValueError,
+            "y is written.*share memory",
+        ),
         ((ONES, ONES, "2"), {}, TypeError, "a takes float32, not str"),
         ((ONES, ONES, None), {}, TypeError, "a takes float32, not NoneType"),
         ((ONES, ONES, 1e40), {}, ValueError, "a takes float32, and 1e\\+40 does not fit"),

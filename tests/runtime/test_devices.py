@@ -60,6 +60,15 @@ def test_a_limit_that_is_passed_is_named_with_both_numbers(build):
         kernel[1]()
 
 
+def test_specialized_sizes_are_checked_too(build):
+    declarations = "layout(constant_id = 0) const int N = 1; shared int s[N * 2];"
+    kernel = build(shader("s[i] = 1; barrier(); s[0] += s[1];", declarations, size="2"))
+    with pytest.raises(spv.Error, match=r"maxComputeSharedMemorySize of 8000000, not \d+"):
+        kernel.specialize(N=1_000_000)[1]()
+    with pytest.raises(ValueError, match=r"N \* 2 is a size, and cannot be 0"):
+        kernel.specialize(N=0)
+
+
 def test_robust_buffer_access_stays_off():
     assert not spv.devices()[0].logical.features.chain.features.robustBufferAccess
 
@@ -105,6 +114,31 @@ print(a.numpy())
     project.write({"demo/k.comp": filling(4)})
     output = tools.python(code, cwd=project.root, env=os.environ | {"PYTHONWARNINGS": "ignore"})
     assert '"spawn"' in output and output.endswith("[4 4 4]")
+
+
+def test_ctrl_c_at_any_moment_leaves_a_usable_device(project):
+    code = f"""{LAUNCH}
+import signal
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+kernel[1](a)
+for attempt in range(400):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-5 + attempt * 7e-7)
+        while True:
+            kernel[1](a), kernel[1](a), spv.synchronize()
+    except KeyboardInterrupt:
+        before = a[0]
+        kernel[1](a)
+        assert a[0] == before + 1
+print("usable")
+"""
+    project.write({"demo/k.comp": filling("a[i] + 1")})
+    assert tools.python(code, cwd=project.root) == "usable"
+
+
+def test_an_exit_handler_can_still_read_its_results():
+    code = "import atexit, spvbuild as spv; atexit.register(lambda: print(a.numpy())); a = spv.zeros(1)"
+    assert tools.python(code) == "[0.]"
 
 
 def test_structures_outlive_collections_and_exit_is_quiet(project):

@@ -3,6 +3,7 @@ import threading
 
 import numpy as np
 import pytest
+import vulkan
 
 import spvbuild as spv
 from tests.support import tools
@@ -41,6 +42,15 @@ def test_the_layer_would_notice_a_missing_barrier(saxpy, device, capfd):
     saxpy[8](x, y, 1)
     device.wait()
     assert "SYNC-HAZARD" in capfd.readouterr().out
+
+
+def test_a_device_that_has_gone_idle_starts_on_a_launch_at_once(saxpy, device):
+    x, y, queue = spv.zeros(8), spv.zeros(8), device.logical.queue
+    device.wait()
+    saxpy[8](x, y, 1)
+    vulkan.vkDeviceWaitIdle(device.logical.handle)
+    saxpy[8](x, y, 1)
+    assert queue.count == 0
 
 
 def test_memory_of_a_dropped_array_is_not_reused_too_soon(saxpy, device):

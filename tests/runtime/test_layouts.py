@@ -126,11 +126,47 @@ def test_a_binding_seen_as_several_types_takes_any(build):
         ("layout(binding = 0, r32f) uniform image2D picture;", r"an image \(picture\)"),
         ("layout(binding = 0) buffer B { int x; } many[2];", r"an array of resources \(many\)"),
         (
-            "layout(constant_id = 0) const int N = 2; layout(binding = 0) buffer B { int x[N], y; };",
-            "an inner array whose length is a specialization constant",
+            "layout(constant_id = 0) const int N = 2; layout(push_constant) uniform P { int x[N]; };",
+            "a push constant whose length is a specialization constant",
         ),
     ],
 )
 def test_what_cannot_be_bound_is_refused_by_name(build, declaration, message):
     with pytest.raises(spv.Error, match=message):
         build(shader("", declaration))[1]
+
+
+def test_an_array_that_specialization_sizes_must_be_that_large(build):
+    declarations = (
+        "layout(constant_id = 0) const int N = 2; layout(binding = 0) buffer X { float x[2 * N]; };"
+    )
+    kernel, x = build(shader("x[i] = 7;", declarations, size="1")), np.zeros(4, f32)
+    kernel[4](x)
+    assert x.tolist() == [7] * 4
+    with pytest.raises(ValueError, match="x needs at least 800 bytes, not 16"):
+        kernel.specialize(N=100)[200](x)
+
+
+def test_every_views_fixed_part_must_be_there(build):
+    declarations = (
+        "layout(binding = 0) buffer F { float f[]; }; layout(binding = 0) buffer H { float h[8]; };"
+    )
+    with pytest.raises(ValueError, match="needs at least 32 bytes, not 8"):
+        build(shader("f[0] = h[7];", declarations))[1](np.zeros(2, f32))
+
+
+def test_padded_matrices_are_taken_as_they_are(build):
+    kernel = build(shader("m[1][2] = vec3(1);", "layout(binding = 0) buffer M { mat3 m[]; };"))
+    for shape, place in [((2, 3, 4), spv.to_device), ((2, 3, 3), np.copy)]:
+        m = place(np.zeros(shape, f32))
+        kernel[1](m)
+        assert np.argwhere(np.asarray(m)).tolist() == [[1, 2, 0], [1, 2, 1], [1, 2, 2]]
+
+
+def test_members_that_are_written_must_not_overlap(build):
+    kernel, x = (
+        build(shader("p[0] = 1;", "layout(binding = 0) buffer B { float p[2], q[2]; };")),
+        np.zeros(2, f32),
+    )
+    with pytest.raises(ValueError, match="overlap"):
+        kernel[1]({"p": x, "q": x})

@@ -11,10 +11,11 @@ from spvbuild.analysis.layouts import NoLayout, Place, dtype_of
 from spvbuild.analysis.ranges.intervals import Interval, whole
 from spvbuild.analysis.ranges.terms import Origin
 from spvbuild.analysis.reflection import path_name, workgroup_size
+from spvbuild.analysis.specialized import value_of
 from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.conditions import Value
 from spvbuild.ir import BuiltIn, Decoration, Instruction, Module, Op, StorageClass
-from spvbuild.ir.types import length_of, pointee_of, storage_of, to_signed, width_of
+from spvbuild.ir.types import length_of, pointee_of, storage_of, width_of
 
 _USUAL_GRID = 1 << 31
 
@@ -88,13 +89,8 @@ class LaunchInputs:
 
 
 def _constant(constant: Instruction) -> Interval | None:
-    id = constant.decoration(Decoration.SpecId)
-    if constant.op != Op.SpecConstant or constant.type.op != Op.TypeInt or id is None:
-        return None
-    bits, signed = constant.operands[0], constant.type.operands[1]
-    default = to_signed(bits, width_of(constant.type)) if signed else bits
-    place = (id[0], dtype_of(constant.type), default)
-    return _scalar(Value("constant", place, constant.name or f"constant {id[0]}"), constant.type)
+    value = value_of(constant)
+    return value and _scalar(value, constant.type)
 
 
 def _scalar(value: Value, type: Instruction) -> Interval | None:

@@ -107,4 +107,3 @@ class VulkanDevice(Device):
         """The driver must be idle when the process unloads it. The system frees the rest."""
         with suppress(DeviceError):
             self.wait()
-            self.logical.queue.refuse("the interpreter is shutting down")

@@ -78,13 +78,15 @@ class VulkanPipeline(Pipeline):
             ("maxPerStageDescriptorStorageBuffers", kinds["storage"]),
             ("maxPerStageDescriptorUniformBuffers", kinds["uniform"]),
             ("maxComputeSharedMemorySize", shader.entry.shared_bytes),
-            ("maxComputeWorkGroupInvocations", math.prod(shader.workgroup)),
+            ("maxComputeWorkGroupInvocations", math.prod(shader.entry.workgroup)),
         ]
         missing = [
             f"{n} of {need}, not {has}" for n, need in needs if need > (has := getattr(limits, n))
         ]
-        if any(map(int.__gt__, shader.workgroup, sizes := list(limits.maxComputeWorkGroupSize))):
-            missing.append(f"maxComputeWorkGroupSize of {shader.workgroup}, not {sizes}")
+        if any(
+            map(int.__gt__, shader.entry.workgroup, sizes := list(limits.maxComputeWorkGroupSize))
+        ):
+            missing.append(f"maxComputeWorkGroupSize of {shader.entry.workgroup}, not {sizes}")
         if missing := self.device.logical.features.lacking(shader.binary) + missing:
             raise DeviceError(
                 f"{self.name} cannot run on {self.device.name}: it needs {'; '.join(missing)}"
@@ -175,13 +177,14 @@ class VulkanBinding(Binding):
         with queue.lock:
             commands = queue.commands
             if queue.bound is self:
+                queue.count += 1
                 queue.barrier()
             else:
                 queue.order(self._reads, self._writes)
                 _bind_pipeline(commands, _COMPUTE, pipeline.pipeline)
                 if count := pipeline.set_count:
                     _bind_sets(commands, _COMPUTE, self._layout, 0, count, self._sets, 0, _NULL)
-                queue.bound, self._last_batch = self, queue.open_batch
+                self._last_batch, queue.bound = queue.open_batch, self
             if push:
                 _push_constants(commands, self._layout, _COMPUTE_STAGE, 0, len(push), push)
             _dispatch(commands, *groups)

@@ -1,0 +1,48 @@
+"""Integers that specialization decides, as expressions that the loader can work out."""
+
+from __future__ import annotations
+
+from spvbuild.artifact.conditions import Expression, Value, evaluate
+from spvbuild.ir import Decoration, Instruction, Op
+from spvbuild.ir.operations import operation_of
+from spvbuild.ir.types import bits_of, to_signed, width_of
+
+_OPERATORS = {Op.IAdd: "+", Op.ISub: "-", Op.IMul: "*", Op.UDiv: "//", Op.SDiv: "//"}
+_OPERATORS |= {Op.ShiftLeftLogical: "<<"}
+_DEEPEST = 8
+
+
+def value_of(constant: Instruction) -> Value | None:
+    """For an integer specialization constant that has an id."""
+    id, type = constant.decoration(Decoration.SpecId), constant.type
+    if constant.op != Op.SpecConstant or type.op != Op.TypeInt or id is None:
+        return None
+    dtype = f"{'i' if type.operands[1] else 'u'}{width_of(type) // 8}"
+    place = (id[0], dtype, _number(constant, constant.operands[0]))
+    return Value("constant", place, constant.name or f"constant {id[0]}")
+
+
+def expression_of(size: Instruction, depth: int = _DEEPEST) -> Expression | None:
+    """None unless it is plain arithmetic, such as a size is made of."""
+    if (bits := bits_of(size)) is not None:
+        return _number(size, bits)
+    if size.op == Op.SpecConstant:
+        return value_of(size) or _number(size, size.operands[0])
+    operation, operands = operation_of(size)
+    if operation == Op.CompositeExtract and operands[0].op == Op.SpecConstantComposite and depth:
+        return None if operands[2:] else expression_of(operands[0].operands[operands[1]], depth - 1)
+    is_right_shift = operation in (Op.ShiftRightLogical, Op.ShiftRightArithmetic)
+    if not depth or not (operation in _OPERATORS or is_right_shift):
+        return None
+    a, b = (expression_of(operand, depth - 1) for operand in operands)
+    if a is None or b is None:
+        return None
+    return ("//", a, ("<<", 1, b)) if is_right_shift else (_OPERATORS[operation], a, b)
+
+
+def by_default(expression: Expression) -> int:
+    return evaluate(expression, lambda value: value.place[2])
+
+
+def _number(constant: Instruction, bits: int) -> int:
+    return to_signed(bits, width_of(constant.type)) if constant.type.operands[1:] == [1] else bits
