@@ -12,10 +12,8 @@ from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.operations import UMIN
 from spvbuild.ir.types import bits_of, width_of
 from spvbuild_plugins.bounds.accesses import Check
-from spvbuild_plugins.bounds.exits import LoopExit
+from spvbuild_plugins.bounds.exits import FaultExits
 from spvbuild_plugins.bounds.hidden import Hidden
-
-_VULKAN_MEMORY_MODEL = 3
 
 
 def site_of(check: Check, access: Instruction) -> Site:
@@ -28,14 +26,16 @@ def site_of(check: Check, access: Instruction) -> Site:
 class Fault:
     """Each check overwrites the site and the index until one fails, and then they stand still."""
 
-    def __init__(self, function: Function, edit: Editor) -> None:
+    def __init__(self, function: Function, exits: FaultExits, edit: Editor) -> None:
         self._function, self._edit, self._u32 = function, edit, edit.int_type()
-        self._is_clean = edit.local_variable(function, edit.bool_type(), self._bool(True))
+        self._exits = exits
+        self._is_clean, self._is_steering_clean, self._is_group_clean = (
+            edit.local_variable(function, edit.bool_type(), self._bool(True)) for _ in range(3)
+        )
         self._site, self._index, self._length = (
             edit.local_variable(function, self._u32, self._number(0)) for _ in range(3)
         )
         self._has_lengths = False
-        self._shared_flag: Instruction | None = None
 
     def note(self, number: int, site: Site, check: Check, passes: Instruction) -> None:
         self._at = passes.next
@@ -52,18 +52,27 @@ class Fault:
             Op.Store, None, self._is_clean, self._new(Op.LogicalAnd, passes.type, is_clean, passes)
         )
 
-    def leave_by(self, exit: LoopExit) -> None:
-        self._at, type = exit.stand_in, exit.stand_in.type
-        is_clean = self._new(Op.Load, type, self._is_clean)
-        if exit.has_barrier:
-            is_clean = self._is_workgroup_clean(is_clean)
-        test = self._new(Op.LogicalNot, type, is_clean) if exit.leaves_when else is_clean
-        self._edit.replace(exit.stand_in, test)
+    def steer(self, access: Instruction, passes: Instruction) -> None:
+        if access in (self._exits.steering or ()):
+            self._at, flag = passes.next, self._is_steering_clean
+            so_far = self._new(Op.Load, passes.type, flag)
+            self._new(Op.Store, None, flag, self._new(Op.LogicalAnd, passes.type, so_far, passes))
+
+    def leave_loops(self) -> None:
+        if self._exits.votes:
+            flag = self._shared_flag()
+            for barrier in self._exits.votes:
+                self._vote(barrier, flag)
+        own = self._is_clean if self._exits.steering is None else self._is_steering_clean
+        for stand_in, leaves_when, is_together in self._exits.loops:
+            self._at, type = stand_in, stand_in.type
+            is_clean = self._new(Op.Load, type, self._is_group_clean if is_together else own)
+            test = self._new(Op.LogicalNot, type, is_clean) if leaves_when else is_clean
+            self._edit.replace(stand_in, test)
 
     def report(self, hidden: Hidden, first_word: int) -> None:
         edit, u32 = self._edit, self._u32
-        is_vulkan_model = edit.module.memory_model[0].operands[1] == _VULKAN_MEMORY_MODEL
-        scope = self._number(Scope.QueueFamily if is_vulkan_model else Scope.Device)
+        scope = hidden.scope()
         for end in [b.terminator for b in self._function.blocks if b.terminator.op in RETURNS]:
             is_clean = edit.insert(end, Op.Load, edit.bool_type(), self._is_clean)
             self._at = edit.insert_branch(end, is_clean, when=False)
@@ -79,23 +88,39 @@ class Fault:
                     Op.AtomicUMin, u32, hidden.word(self._at, word), scope, self._number(0), value
                 )
 
-    def _is_workgroup_clean(self, is_clean: Instruction) -> Instruction:
-        edit, u32, zero = self._edit, self._u32, self._number(0)
+    def _shared_flag(self) -> Instruction:
+        edit, zero = self._edit, self._number(0)
+        flag = edit.global_variable(StorageClass.Workgroup, self._u32, "spvbuild_fault")
+        edit.use_in_entry_point(flag, self._function)
+        self._at = self._function.start
+        self._new(Op.AtomicStore, None, flag, self._number(Scope.Workgroup), zero, zero)
+        self._barrier()
+        return flag
+
+    def _vote(self, barrier: Instruction, flag: Instruction) -> None:
+        self._at, u32, boolean = barrier, self._u32, self._edit.bool_type()
+        zero, group = self._number(0), self._number(Scope.Workgroup)
+        is_clean = self._new(Op.Load, boolean, self._is_clean)
+        self._new(
+            Op.AtomicOr,
+            u32,
+            flag,
+            group,
+            zero,
+            self._new(Op.Select, u32, is_clean, zero, self._number(1)),
+        )
+        self._barrier()
+        anyones = self._new(Op.AtomicLoad, u32, flag, group, zero)
+        self._new(
+            Op.Store, None, self._is_group_clean, self._new(Op.IEqual, boolean, anyones, zero)
+        )
+        # Or a quick invocation's next vote could change what a slow one reads in this.
+        self._barrier()
+
+    def _barrier(self) -> None:
         group = self._number(Scope.Workgroup)
         order = self._number(MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory)
-        if self._shared_flag is None:
-            self._shared_flag = edit.global_variable(StorageClass.Workgroup, u32, "spvbuild_fault")
-            edit.use_in_entry_point(self._shared_flag, self._function)
-            start = self._function.start
-            edit.insert(start, Op.AtomicStore, None, self._shared_flag, group, zero, zero)
-            edit.insert(start, Op.ControlBarrier, None, group, group, order)
-        mine = self._new(Op.Select, u32, is_clean, zero, self._number(1))
-        self._new(Op.AtomicOr, u32, self._shared_flag, group, zero, mine)
         self._new(Op.ControlBarrier, None, group, group, order)
-        anyones = self._new(Op.AtomicLoad, u32, self._shared_flag, group, zero)
-        # Or a quick invocation's next turn could change what a slow one reads in this.
-        self._new(Op.ControlBarrier, None, group, group, order)
-        return self._new(Op.IEqual, is_clean.type, anyones, zero)
 
     def _word(self, value: Instruction) -> Instruction:
         if width_of(value.type) == 32:

@@ -11,11 +11,13 @@ from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.layout import Scalar, is_specialized, padded_size
 from spvbuild.ir import Decoration, Function, Instruction, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.names import Scope
 from spvbuild.ir.types import pointee_of, storage_of
 from spvbuild.plugin import Unit
 
 _PUSH_BYTES = 128
 """What every device has."""
+_VULKAN_MEMORY_MODEL = 3
 
 
 class Hidden:
@@ -52,6 +54,12 @@ class Hidden:
         return edit.insert(
             before, Op.AccessChain, type, record, edit.constant(index.type, 0), index
         )
+
+    def scope(self) -> Instruction:
+        """For an atomic operation on the record."""
+        is_vulkan_model = self._unit.module.memory_model[0].operands[1] == _VULKAN_MEMORY_MODEL
+        scope = Scope.QueueFamily if is_vulkan_model else Scope.Device
+        return self._edit.constant(self._edit.int_type(), scope)
 
     def pass_lengths(self, kernels: list[Function]) -> None:
         """Read each buffer's length as data: drivers round it, and none can make it zero."""

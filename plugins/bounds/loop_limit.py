@@ -3,6 +3,9 @@
 A test of the loop's own condition does not show it, as the driver takes that to be false. So where
 the turns may pass the limit, and only on such a driver, a module runs that ends with one more loop,
 of eight turns. If that one is cut, others may have been.
+
+The driver runs a row of a workgroup in groups of eight lanes. Lanes past the row's end take part in
+every loop, with ids that no proof allows for, and their turns count too.
 """
 
 from __future__ import annotations
@@ -11,22 +14,28 @@ from typing import Any
 
 from spvbuild.analysis.launch import Assumptions
 from spvbuild.analysis.launch.polynomials import assumptions, limits_of, size_of, tree_of
+from spvbuild.analysis.reflection import workgroup_size
 from spvbuild.artifact.checks import LEAST_LOOP_LIMIT
 from spvbuild.artifact.conditions import Expression, Value, all_of
-from spvbuild.ir import Block, Editor, Flow, Function, Instruction, Op
-from spvbuild.ir.model import RETURNS
+from spvbuild.ir import Editor, Function, Instruction, Module, Op, StorageClass
+from spvbuild.ir.model import ACCESS_CHAINS, RETURNS
+from spvbuild.ir.operations import UMIN
+from spvbuild.ir.types import bits_of, length_of, part_of, pointee_of, storage_of, width_of
+from spvbuild.transform.returns import unify_returns
 from spvbuild_plugins.bounds.hidden import Hidden
 from spvbuild_plugins.bounds.proofs import Prover
 
 _LIMIT = Value("loop limit", (), "the driver's loop limit")
 _LARGEST_COUNT = 300
+_LANES = 8
+_UNPROTECTED = (StorageClass.Function, StorageClass.Private, StorageClass.Workgroup)
 
 
-def may_be_cut(function: Function, prover: Prover) -> Expression:
+def may_be_cut(function: Function, module: Module, prover: Prover) -> Expression:
     if not any(block.is_loop_header for block in function.blocks):
         return 0
     has_limit = ("<", 0, _LIMIT)
-    if prover.entry_point is None:
+    if prover.entry_point is None or _has_idle_lanes(function, module):
         return has_limit
     ranges, total = prover.launch_ranges, 0
     turns: dict[Any, Any] = {None: 1}
@@ -44,16 +53,54 @@ def may_be_cut(function: Function, prover: Prover) -> Expression:
     return all_of(has_limit, ("==", 0, stays_within))
 
 
-def add_canary(function: Function, hidden: Hidden, edit: Editor) -> None:
-    after_a_loop: set[Block] = set()
-    flow = Flow(function)
-    for block in flow.order:
-        if block.is_loop_header or after_a_loop.intersection(flow.predecessors[block]):
-            after_a_loop.add(block)
-    for end in [
-        b.terminator for b in flow.order if b in after_a_loop and b.terminator.op in RETURNS
-    ]:
-        _count_turns(end, hidden, edit)
+def watch_loops(function: Function, hidden: Hidden, edit: Editor) -> None:
+    _clamp_indices(function, edit)
+    if _has_idle_lanes(function, edit.module):
+        _stop_idle_lanes(function, hidden, edit)
+    # One end, outside every loop: the driver runs a loop even for no invocation, and counts it.
+    unify_returns(function, edit)
+    (end,) = [block.terminator for block in function.blocks if block.terminator.op in RETURNS]
+    _count_turns(end, hidden, edit)
+
+
+def _has_idle_lanes(function: Function, module: Module) -> bool:
+    rows = (workgroup_size(module, user)[0] for user in function.users if user.op == Op.EntryPoint)
+    return any(not isinstance(row, int) or row % _LANES for row in rows)
+
+
+def _stop_idle_lanes(function: Function, hidden: Hidden, edit: Editor) -> None:
+    """An atomic gives them zero, which tells them apart."""
+    start, u32 = function.start, edit.int_type()
+    zero = edit.constant(u32, 0)
+    pointer = hidden.word(start, zero)
+    word = edit.insert(start, Op.AtomicOr, u32, pointer, hidden.scope(), zero, zero)
+    is_idle = edit.insert(start, Op.IEqual, edit.bool_type(), word, zero)
+    edit.rewrite(edit.insert_branch(start, is_idle), Op.Return)
+
+
+def _clamp_indices(function: Function, edit: Editor) -> None:
+    """After a cut, the driver skips any check that repeats the loop's test, but not a minimum.
+
+    It checks buffers itself; past any other array, the process would crash before the report.
+    """
+    for chain in function.instructions():
+        if chain.op in ACCESS_CHAINS and storage_of(chain) in _UNPROTECTED:
+            type, operands = pointee_of(chain.operands[0]), chain.operands[:]
+            for position, index in enumerate(chain.operands[1:], 1):
+                if bits_of(index) is None and (last := _last_index(type, index.type, chain, edit)):
+                    operands[position] = edit.operation(chain, UMIN, index.type, index, last)
+                type = part_of(type, bits_of(index) or 0)
+            edit.set_operands(chain, operands)
+
+
+def _last_index(
+    array: Instruction, type: Instruction, before: Instruction, edit: Editor
+) -> Instruction | None:
+    if length := length_of(array):
+        return edit.constant(type, min(length, 1 << width_of(type) - 1) - 1)
+    if array.op != Op.TypeArray or width_of(array.operands[1].type) != width_of(type):
+        return None
+    return edit.insert(before, Op.ISub, type, array.operands[1], edit.constant(type, 1))
 
 
 def _count_turns(end: Instruction, hidden: Hidden, edit: Editor) -> None:

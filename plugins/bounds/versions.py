@@ -12,11 +12,11 @@ from spvbuild.artifact.conditions import Expression, Value, all_of, summary
 from spvbuild.ir import OUTSIDE, Editor, ExecutionModel, Flow, Function, Instruction, Op
 from spvbuild.plugin import Unit
 from spvbuild_plugins.bounds.accesses import Access, Check, Verdict, find_accesses
-from spvbuild_plugins.bounds.exits import LoopExit, add_fault_exits, remove_exit
+from spvbuild_plugins.bounds.exits import FaultExits, add_fault_exits, remove_exits
 from spvbuild_plugins.bounds.faults import Fault, site_of
 from spvbuild_plugins.bounds.guards import guard
 from spvbuild_plugins.bounds.hidden import Hidden
-from spvbuild_plugins.bounds.loop_limit import add_canary, may_be_cut
+from spvbuild_plugins.bounds.loop_limit import may_be_cut, watch_loops
 from spvbuild_plugins.bounds.proofs import Prover, mark_proved
 
 
@@ -27,7 +27,7 @@ class Findings:
     function: Function
     is_kernel: bool
     accesses: list[Access] = field(default_factory=list)
-    exits: list[LoopExit] = field(default_factory=list)
+    exits: FaultExits = field(default_factory=FaultExits)
     proved_if: Expression | None = None
     cut_if: Expression = 0
 
@@ -59,7 +59,7 @@ def _examine(function: Function, unit: Unit) -> Findings:
         names = [Value("entry", (point.operands[2],), point.operands[2]) for point in points]
         is_launched = ("or", *names) if unit.module.entry_points[1:] else 1
         found.proved_if = None if condition is None else all_of(is_launched, condition)
-        may_be = may_be_cut(function, prover)
+        may_be = may_be_cut(function, unit.module, prover)
         found.cut_if = may_be and all_of(is_launched, may_be)
     mark_proved(found.accesses, edit)
     return found
@@ -97,7 +97,7 @@ class _Version:
         for fault in filter(None, faults):
             fault.report(hidden, unit.checks.first_site_word)
         for function in functions:
-            if self._guarded or any(found.exits for found in findings):
+            if self._guarded or any(found.exits.loops for found in findings):
                 transform.remove_unreachable_blocks(function, edit)
                 transform.promote_variables(function, edit)
                 transform.tidy(function, edit)
@@ -109,7 +109,7 @@ class _Version:
             if found.cut_if != 0 and proved in (None, found):
                 watched, copies = unit.add_alternative(found.cut_if)
                 watched.reason += "; this driver may cut a loop short, which is watched for"
-                add_canary(
+                watch_loops(
                     copies[self._copy(found.function)],
                     hidden.for_copy(watched, copies),
                     watched.edit,
@@ -133,16 +133,17 @@ class _Version:
                 place = f" at {access.instruction.line}" if access.instruction.line else ""
                 self._guarded.update({f"{c.array or 'an array'}{place}": None for c in checks})
         reports = work and found.is_kernel and self._unit.bounds == "raise"
-        fault = Fault(function, edit) if reports else None
-        noted = partial(self._note, fault, self._number_sites(work, function)) if fault else None
+        exits = found.exits.copied(copy)
+        fault = Fault(function, exits, edit) if reports else None
+        numbers = self._number_sites(work, function) if fault else {}
         # Last first, so that splitting a block moves each instruction only once.
         for instruction, checks in reversed(work):
-            guard(instruction, checks, edit, noted)
-        for exit in (exit._replace(stand_in=copy(exit.stand_in)) for exit in found.exits):
-            if fault:
-                fault.leave_by(exit)
-            else:
-                remove_exit(exit, edit)
+            note = partial(self._note, fault, numbers, instruction) if fault else None
+            guard(instruction, checks, edit, note)
+        if fault:
+            fault.leave_loops()
+        else:
+            remove_exits(exits, edit)
         return fault
 
     def _number_sites(
@@ -160,8 +161,14 @@ class _Version:
         return numbers
 
     def _note(
-        self, fault: Fault, numbers: dict[int, int], check: Check, passes: Instruction
+        self,
+        fault: Fault,
+        numbers: dict[int, int],
+        access: Instruction,
+        check: Check,
+        passes: Instruction,
     ) -> None:
+        fault.steer(access, passes)
         if (number := numbers.get(id(check))) is not None:
             fault.note(number, self._sites[number], check, passes)
 

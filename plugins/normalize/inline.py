@@ -10,7 +10,7 @@ from spvbuild.ir import Block, Editor, Function, Instruction, Op
 from spvbuild.ir.model import ABORTS, RETURNS
 from spvbuild.plugin import BuildError, Unit
 from spvbuild.transform import remove_dead_globals
-from spvbuild_plugins.normalize.returns import unify_returns
+from spvbuild.transform.returns import unify_returns
 
 MAX_INSTRUCTIONS = 2_000_000
 

@@ -42,7 +42,11 @@ def launch(generator):
     """(workgroups, scalars): mostly small, and now and then at the edge of a type."""
 
     def scalar():
-        return generator.choice(EDGES) if generator.random() < 0.08 else generator.randint(0, 9)
+        return (
+            generator.choice(EDGES)
+            if generator.random() < 0.08
+            else max(generator.randint(-1, 9), 0)
+        )
 
     signed = generator.choice(
         [scalar(), -generator.randint(1, 4)] if generator.random() < 0.3 else [scalar()]
@@ -124,7 +128,11 @@ class _Generator:
         return text
 
     def statement(self, depth):
-        nested = [self.branch, self.branch, self.loop, self.loop, self.leave] if depth else []
+        nested = (
+            [self.branch, self.branch, self.loop, self.loop, self.leave, self.switch]
+            if depth
+            else []
+        )
         return self.choice([self.touch, self.declare, *nested])(depth)
 
     def touch(self, _=None):
@@ -146,6 +154,13 @@ class _Generator:
         otherwise = f"else {{\n{self.statements(1, depth - 1)}}}\n" if self.chance(0.2) else ""
         return f"if {self.test()} {{\n{self.statements(2, depth - 1)}}}\n{otherwise}"
 
+    def switch(self, depth):
+        cases = [
+            f"case {n}u: {{\n{self.statements(1, depth - 1)}}}{' break;' * self.chance(0.7)}\n"
+            for n in (1, 3)
+        ]
+        return f"switch (uint({self.variable()})) {{\ncase 0u: {''.join(cases)}}}\n"
+
     def leave(self, _):
         return f"if (!{self.condition()}) return;\n"
 
@@ -156,11 +171,19 @@ class _Generator:
         step = f"{type}({self.choice(['1', '1', '1', '2', '3', '4', 'all', self.fixed()])})"
         text = f"{type} {i} = {start}, {cursor} = {type}({self.value(1)});\n"
         move = self.choice(
-            ["", f"{cursor} += {type}({self.fixed()});", f"if {self.test()} {cursor}++;"]
+            [
+                "",
+                f"{cursor} += {type}({self.fixed()});",
+                f"{cursor} += {type}({self.variable()});",
+                f"if {self.test()} {cursor}++;",
+            ]
         )
         self.variables += [cursor, i]
-        jump = f"if {self.test()} {self.choice(['break', 'continue'])};\n" * self.chance(0.2)
-        body = f"{{ TURN\n{jump}{self.statements(2, depth - 1)}{move}}}\n"
+        jump = f"if {self.test()} {self.choice(['break', 'continue'])};\n" * self.chance(0.4)
+        early = self.chance(0.4)
+        body = (
+            f"{{ TURN\n{jump * early}{self.statements(2, depth - 1)}{jump * (not early)}{move}}}\n"
+        )
         return text + self.choice(
             [
                 *[f"for (; {i} < {end}; {i} += {step}) {body}"] * 4,

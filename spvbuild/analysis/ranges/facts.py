@@ -69,8 +69,9 @@ class Scopes:
         self.loop_of: dict[Block, Block | None] = {}
         """The header of the innermost loop around each block."""
         self.loop_ended_by = {b.end.operands[0]: b for b in flow.order if b.is_loop_header}
-        self.implied: dict[tuple[Term, bool], list[Relation]] = {}
+        self.implied: dict[tuple[Term, bool | Block], list[Relation]] = {}
         self.loop_around: dict[Block, Block | None] = {}
+        self._labels: dict[Instruction, dict[Block, list[int]]] = {}
         self._edges: dict[tuple[Block, Block], Scope] = {}
         self._extended: dict[tuple[Scope, Term, bool], Scope] = {}
         for block in flow.order:
@@ -125,7 +126,25 @@ class Scopes:
         selector, *targets = branch.operands
         if branch.op == Op.BranchConditional and targets[0] is not targets[1]:
             return self.when(scope, self._terms.of(selector), target is targets[0])
+        if (
+            branch.op == Op.Switch
+            and target is not targets[0]
+            and self._terms.of(selector)[0] not in self._undefined
+        ):
+            labels, term = self._case_labels(branch)[target], self._terms.of(selector)
+            low, high = (
+                (Instruction(Op.Constant, selector.type, [f(labels)]), 0) for f in (min, max)
+            )
+            self.implied[term, target] = [Relation(low, "<=", term), Relation(term, "<=", high)]
+            return Scope(source, scope.facts | dict.fromkeys(self.implied[term, target]))
         return scope
+
+    def _case_labels(self, switch: Instruction) -> dict[Block, list[int]]:
+        if switch not in self._labels:
+            labels = self._labels[switch] = {}
+            for label, case in zip(switch.operands[2::2], switch.operands[3::2], strict=True):
+                labels.setdefault(case, []).append(label)
+        return self._labels[switch]
 
     def _implied(self, condition: Term, truth: bool) -> list[Relation]:
         terms = self._terms

@@ -120,7 +120,8 @@ class Induction:
         now = self._read(self._ranges.interval(counter.phi, scope, depth - 1), counter)
         moved = now.plus(counter.start.scaled(-1)).scaled(counter.direction).hi + counter.basis
         turns = Interval(0, numbers.divided(moved, counter.distance.lo))
-        found = start.plus(numbers.product(turns, numbers.tied(step)))
+        # The step was measured at the end of a turn, and means nothing if no turn ever ends.
+        found = start.plus(numbers.hull([_ZERO, numbers.product(turns, numbers.tied(step))]))
         return numbers.given(found, counter.distance.lo - 1)
 
     def _on_stride(self, counter: Counter, span: Interval) -> Interval:

@@ -170,8 +170,9 @@ class Integers:
         point = self.tied(other).lo
         if point == 0 and (unsigned := self.fit(old, width, False, "surely")):
             return self.narrow(unsigned, Interval(point + 1, whole(width).hi), width, False)
-        trimmed = self.surely(Interval(old.lo, point - 1), point - old.hi, old.hi - point) or (
-            self.surely(Interval(point + 1, old.hi), old.lo - point, point - old.lo)
+        lo, hi = old
+        trimmed = self.surely(Interval(lo, self.better_hi(hi, point - 1)), point - hi) or (
+            self.surely(Interval(self.better_lo(lo, point + 1), hi), lo - point)
         )
         low, high = self.outer(trimmed or old)
         return trimmed if trimmed and low <= high else old

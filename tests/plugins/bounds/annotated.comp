@@ -22,6 +22,7 @@ uint j = data; if (j < a.length()) a[j] = 1; // proved
 uint j = data, e = size; if (j < e && e <= a.length()) a[j] = 1; // proved
 if (i > 0 && i <= a.length()) a[i - 1] = 1; // proved
 s[lid] = 1; // proved
+uint j = data; switch (j) { case 1: case 63: s[j] = 1; } // proved
 s[63 - lid] = 1; // proved
 s[data % 64] = 1; // proved
 s[min(data, 63u)] = 1; // proved
@@ -50,6 +51,8 @@ for (uint j = i; j < n; j += gl_NumWorkGroups.x * 64) a[j] = 1; // launch
 a[clamp(int(i) + dx, 0, w - 1)] = 1; // launch
 uint x = i + dx; if (x < n) a[x] = 1; // launch
 if (fits(int(i) + dx)) a[int(i) + dx] = 1; // launch
+if (i < n && i != n - 1) a[i + 1] = 1; // launch
+if (i >= n || i == 0 || i == n - 1) return; a[i - 1] = 1; // launch
 if (i + 1 < n) a[i] = 1; // launch
 a[data & 255] = 1; // launch
 a[data % n] = 1; // launch
@@ -59,6 +62,7 @@ s[lid + n] = 1; // guarded
 a[7 % n] = 1; // launch
 
 a[data] = 1; // guarded
+uint j = data; switch (j) { case 99: f = 0; case 1: s[j] = 1; } // guarded
 if (data < 9) { f = 0; a[data] = 1; } // guarded
 uint j = data; if (j + 1 < a.length()) a[j] = 1; // guarded
 if (!(f < 0 || f > 9)) a[int(f)] = 1; // guarded

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
+from spvbuild.ir import Op
 from tests.support import tools
-from tests.support.modules import compute_module, kernel_from
+from tests.support.modules import after, body, compute_module, kernel_from
 from tests.support.projects import shader
 
 u32 = np.uint32
@@ -220,3 +221,60 @@ def test_other_drivers_pay_nothing_for_the_loop_limit(build, monkeypatch):
     ]:
         monkeypatch.setattr(device, "limits", device.limits._replace(loop_turns=turns))
         assert ("watched" in build(source)[1].plan(np.zeros(count, u32)).reason) == is_watched
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "uint j = 0; while (true) { j += a[1]; a[0] = j; if (j >= a[2]) return; }",
+        "for (uint j = 0; j < 9999999; j += a[1]) if (j == a[2]) { a[0] = j; return; } a[0] = 2;",
+        "uint j = a[2] + 63; while (j >= 64) j -= a[1]; s[j] = a[2]; barrier(); a[0] = s[62 + a[1]];",
+    ],
+)
+def test_a_cut_is_seen_however_the_loop_ends_and_crashes_nothing(build, code):
+    kernel = build(shader(code, A + "shared uint s[64];", size="1"))
+    for turns in (40_000, 5_000_000):
+        a = np.array([0, 1, turns], u32)
+        try:
+            kernel[1](a)
+        except spv.Error as error:
+            assert spv.devices()[0].driver in str(error) and turns > 65_535
+        else:
+            assert a[0] == turns
+
+
+def test_lanes_outside_a_narrow_workgroup_use_up_no_turns(build):
+    code = """uint c = 0, k = gl_LocalInvocationID.x;
+        if (k >= n) for (uint j = 0; j != 0x10000000 * (k / n); j++) c = c * 3 + j;
+        for (uint j = 0; j < 10 * n; j++) c += j;
+        a[k] = c;"""
+    a = np.zeros(4, u32)
+    build(shader(code, A + "layout(push_constant) uniform P { uint n; };", size="4"))[4](a, 4)
+    assert a.tolist() == [sum(range(40))] * 4
+
+
+def barriers_after_the_passes(code):
+    spirv = tools.glslc(shader(code, "#extension GL_KHR_shader_subgroup_basic : require\n" + A))
+    unit = after(spirv, "normalize", "folding", "bounds")
+    return [i for i in body(unit) if i.op == Op.ControlBarrier], unit
+
+
+def test_a_workgroup_votes_only_where_the_source_has_its_barriers():
+    barriers, _ = barriers_after_the_passes(
+        "for (uint j = 0; j < a[gl_SubgroupID]; j++) { a[a[j]]++; subgroupBarrier(); }"
+    )
+    assert len(barriers) == 1
+    barriers, unit = barriers_after_the_passes(
+        "for (uint j = 0; j < a[i]; j++) if (a[0] == 1) barrier();"
+    )
+    assert {b.block for b in barriers} == {unit.module.functions[0].entry, barriers[-1].block}
+
+
+def test_an_unrelated_fault_does_not_steer_one_invocation_past_a_barrier(build):
+    code = """if (i == 3) a[a[0]] = 1;
+        uint c = 0; for (uint j = 0; j < a[1]; j++) c += a[2 + j];
+        if (c == 0) return;
+        barrier(); atomicAdd(a[4], 1);"""
+    a = spv.to_device(np.array([99, 1, 1, 0, 0], u32))
+    assert fault_of(build(shader(code))[64], a).index == 99
+    assert a[4] == 64

@@ -67,6 +67,12 @@ def test_wrap_around_is_part_of_the_condition(build):
         launcher(a, 0xFFFFFFF8, 0)
 
 
+def test_a_loop_that_never_finishes_a_turn_still_makes_its_first(build):
+    code = "uint c = 50; for (uint j = 0; j < 100; j++) { a[c] = 1; if (i >= n) break; c += i; }"
+    with pytest.raises(spv.OutOfBounds, match=r"a\[50\]"):
+        build(shader(code, N, size="1"))[1](np.zeros(4, u32), 0, 0)
+
+
 def test_specialization_constants_in_force_count(build):
     declarations = A + "layout(constant_id = 0) const uint K = 4; layout(local_size_x_id = 1) in;"
     kernel, a = (

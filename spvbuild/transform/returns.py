@@ -1,4 +1,4 @@
-"""Gives a function one return, at its end, so that its body can stand in for a call.
+"""Gives a function one return, at its end, so that code can follow its body.
 
 The body goes into a one-case switch, and each return becomes a break. A return inside a loop or
 another switch sets a flag and breaks from each of them in turn.
@@ -7,18 +7,17 @@ another switch sets a flag and breaks from each of them in turn.
 from __future__ import annotations
 
 from spvbuild.analysis.structure import Construct, Structure
-from spvbuild.ir import Block, Editor, Flow, Function, Instruction, Op
+from spvbuild.ir import Block, Editor, Function, Instruction, Op
 from spvbuild.ir.model import RETURNS, incoming
+from spvbuild.transform.blocks import remove_unreachable_blocks
 from spvbuild.transform.repair import restore_dominance
 
 _BREAKABLE = ("loop", "switch")
 
 
 def unify_returns(function: Function, edit: Editor) -> None:
-    structure, flow = Structure(function), Flow(function)
-    ends = [
-        b for b in flow.order if b.terminator.op in RETURNS or b.terminator.op == Op.Unreachable
-    ]
+    structure = Structure(function)
+    ends = [b for b in function.blocks if b.terminator.op in (*RETURNS, Op.Unreachable)]
     if len(ends) == 1 and ends[0].terminator.op in RETURNS and not structure.around[ends[0]]:
         return
     exits = {end.terminator: structure.innermost(end, *_BREAKABLE) for end in ends}
@@ -44,6 +43,7 @@ def unify_returns(function: Function, edit: Editor) -> None:
     start, body = edit.split_block(function.start)
     edit.append(start, Op.SelectionMerge, None, finish, 0)
     edit.append(start, Op.Switch, None, edit.constant(edit.int_type(), 0), body)
+    remove_unreachable_blocks(function, edit)
     if gates:
         restore_dominance(function, edit)
 
