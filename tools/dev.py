@@ -52,13 +52,14 @@ def demo() -> None:
     system_packages.require(system_packages.FOR_DEMO)
     with tempfile.TemporaryDirectory(prefix="spvbuild-demo-") as temporary:
         wheels = Path(temporary)
-        pip = [new_environment(ENVIRONMENTS / "demo"), "-m", "pip", "--quiet"]
+        python = new_environment(ENVIRONMENTS / "demo")
+        pip = (python, "-m", "pip", "--quiet")
         shutil.rmtree(ROOT / "build", ignore_errors=True)  # setuptools ships what is left there.
         run(*pip, "wheel", "--no-deps", "--wheel-dir", wheels, ".")
         find = ("--find-links", wheels)
         run(*pip, "wheel", "--no-deps", "--wheel-dir", wheels, *find, "./examples/demo")
         run(*pip, "install", *sorted(wheels.glob("*.whl")))
-        run(pip[0], "-m", "demo", cwd=wheels, XDG_RUNTIME_DIR=_runtime_dir())
+        run(python, "-m", "demo", cwd=wheels, XDG_RUNTIME_DIR=_runtime_dir())
 
 
 def test(*arguments: str) -> None:
