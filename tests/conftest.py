@@ -14,6 +14,9 @@ from tests.support import projects, tools
 
 os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
 os.environ["VK_LAYER_ENABLES"] = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+# Newer layers call that setting deprecated, and leave out what shaders access unless asked.
+os.environ["VK_LAYER_MESSAGE_ID_FILTER"] = "VALIDATION-SETTINGS"
+os.environ["VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC"] = "1"
 os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

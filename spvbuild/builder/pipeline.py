@@ -14,6 +14,7 @@ from spvbuild.builder.registry import blaming
 from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import TARGETS, Pass, Remark, Unit
+from spvbuild.transform.repair import unsign_negative_indices
 
 
 class Result(NamedTuple):
@@ -35,6 +36,8 @@ def run_passes(unit: Unit, passes: Sequence[Pass]) -> None:
                 version.running = current.name
                 current.run(version)
             for _, version in unit.versions():
+                if not following:
+                    unsign_negative_indices(version.edit)
                 version.edit.settle()
                 if is_checked and version.edit.changes != checked_at.get(version):
                     checked_at[version] = version.edit.changes

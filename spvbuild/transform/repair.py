@@ -1,9 +1,10 @@
-"""Mends SSA form after new branches let control skip a definition."""
+"""Mends what right edits can leave invalid."""
 
 from __future__ import annotations
 
 from spvbuild.ir import OUTSIDE, Block, Editor, Flow, Function, Instruction, Op
-from spvbuild.ir.model import incoming
+from spvbuild.ir.model import ACCESS_CHAINS, incoming
+from spvbuild.ir.types import bits_of, to_signed, width_of
 
 _CANNOT_BE_STORED = {
     Op.TypePointer,
@@ -14,10 +15,23 @@ _CANNOT_BE_STORED = {
 }
 
 
-def restore_dominance(function: Function, edit: Editor) -> None:
-    """Pass each such value through a variable, for `promote_variables` to turn into phis.
+def unsign_negative_indices(edit: Editor) -> None:
+    """An index may turn out to be constant, but no valid one is both signed and negative."""
+    for constant in list(edit.module.globals):
+        type = constant.type
+        if constant.op != Op.Constant or type.op != Op.TypeInt or not type.operands[1]:
+            continue
+        bits, width = bits_of(constant) or 0, width_of(type)
+        if to_signed(bits, width) < 0:
+            for chain in [user for user in constant.users if user.op in ACCESS_CHAINS]:
+                edit.substitute(chain, constant, edit.constant(edit.int_type(width), bits))
 
-    On a new path the value is zero. A pointer or a handle is computed again.
+
+def restore_dominance(function: Function, edit: Editor) -> None:
+    """Mend SSA form after new branches let control skip a definition.
+
+    Each such value passes through a variable, for `promote_variables` to turn into phis. On a new
+    path it is zero. A pointer or a handle is computed again.
     """
     flow = Flow(function)
     variables: dict[Instruction, Instruction] = {}

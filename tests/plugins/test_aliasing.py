@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -165,15 +167,26 @@ def test_uniform_views_become_one():
     assert out.tolist() == [101, 105] and len(on_binding(after(spirv, *ALL).module)) == 1
 
 
+def with_last_store_as_modf(text):
+    library, type = (
+        re.search(rf"(%\w+) = Op{op}", text)[1] for op in ("ExtInstImport", "TypeFloat")
+    )
+    store = list(re.finditer(r"OpStore (%\w+) (%\w+)", text))[-1]
+    return text.replace(store[0], f"%whole = OpExtInst {type} {library} Modf {store[2]} {store[1]}")
+
+
 @pytest.mark.parametrize(
     ("code", "types", "reason"),
     [
         ("atomicAdd(v0[0], 1); v1[9] = int16_t(1);", ["uint", "int16_t"], "atomic operation"),
-        ("modf(v1[9].x, v0[0]);", ["float", "vec4"], "used by OpExtInst"),
+        ("v0[0] = v1[9].x;", ["float", "vec4"], "used by OpExtInst"),
     ],
 )
 def test_views_that_stay_apart_are_marked_and_explained(code, types, reason):
-    unit = after(tools.glslc(shader(code, views(*types, qualifier="restrict"))), *ALL)
+    text = ir.disassemble(ir.read(tools.glslc(shader(code, views(*types, qualifier="restrict")))))
+    if "ExtInst" in reason:  # Newer compilers no longer give `modf` a pointer.
+        text = with_last_store_as_modf(text)
+    unit = after(ir.write(ir.assemble(text)), *ALL)
     assert reason in remarks(unit) and "Restrict" not in ir.disassemble(unit.module)
     assert [v.is_decorated(Decoration.Aliased) for v in on_binding(unit.module)] == [True, True]
 

@@ -3,6 +3,7 @@ import pytest
 
 import spvbuild as spv
 from spvbuild import ir
+from spvbuild.ir.types import bits_of
 from tests.support import tools
 from tests.support.modules import after, body, compute_module, kernel_from, opcodes, remarks
 from tests.support.projects import shader
@@ -171,3 +172,11 @@ def test_inlining_that_would_explode_is_refused_at_once():
     doubling = "".join(f"void f{n}() {{ f{n - 1}(); f{n - 1}(); }}" for n in range(1, 40))
     with pytest.raises(spv.Error, match="past the limit of 2000000 instructions"):
         normalized("f39();", f"{BUFFER} void f0() {{ a[0]++; }} {doubling}")
+
+
+def test_an_index_that_turns_out_negative_is_not_written_as_a_signed_constant():
+    unit = normalized("int k = -1; if (i == 99) a[k] = 1;")
+    (store,) = [each for each in body(unit) if each.op == ir.Op.Store]
+    index = store.operands[0].operands[-1]
+    assert index.type is unit.edit.int_type(signed=False)
+    assert bits_of(index) == 0xFFFFFFFF
