@@ -62,7 +62,9 @@ def test_outputs_may_interleave_but_not_overlap(build, place):
 def test_a_shader_sees_each_arrays_own_length(build, device, glsl, dtype, bounds):
     declarations = f"""#extension GL_EXT_shader_8bit_storage : require
         layout(binding = 0) buffer A {{ {glsl} a[]; }}; layout(binding = 1) buffer N {{ int n; }};"""
-    kernel = build(shader("n = a.length();", declarations), f'bounds = "{bounds}"')
+    # Newer validation layers see a hazard in a buffer that is only measured.
+    code = "n = n < 0 ? int(a[0]) : a.length();"
+    kernel = build(shader(code, declarations), f'bounds = "{bounds}"')
     n = np.zeros((), np.int32)
     for length in (60, 3, 1, 0):
         if (length, dtype, bounds) == (0, np.uint8, "off"):

@@ -27,7 +27,10 @@ uint lx = gl_LocalInvocationID.x, gx = gl_WorkGroupID.x, all = gl_NumWorkGroups.
 int turns = 0;
 {body}}}
 """
-_REAL = "#define TOUCH(array, number, index) atomicOr(array[index], 0u)\n#define TURN"
+# The call hides a constant index that is out of range from the compiler, which would refuse it.
+_REAL = """int same(int j) { return j; } uint same(uint j) { return j; }
+#define TOUCH(array, number, index) atomicOr(array[same(index)], 0u)
+#define TURN"""
 _TWIN = """#define TOUCH(array, number, index) (atomicMax(seen[number], uint(index)), seen[4 + number] = 1u)
 #define TURN if (++turns > 300) { seen[8] = 1u; return; }"""
 
