@@ -77,8 +77,9 @@ def test_the_readme_example_installs_through_a_git_url(checkout, tmp_path):
     assert "pyproject.toml" in files
     for name, text in files.items():
         (project / name).parent.mkdir(parents=True, exist_ok=True)
-        (project / name).write_text(text.replace("file:///path/to/spvbuild", checkout.as_uri()))
+        (project / name).write_text(text.replace("/path/to/spvbuild", checkout.as_posix()))
     python = new_environment(tmp_path / "environment")
-    tools.run(*PIP, "--python", python, "install", "--no-compile", project)
+    tools.run(python, "-m", "ensurepip")  # The pip that comes with Python may be old.
+    tools.run(python, "-m", "pip", "install", "--no-compile", project)
     shutil.rmtree(project)
     assert tools.python("import demo", executable=python, cwd=tmp_path) == "[1. 3. 5. 7.]"
