@@ -37,9 +37,12 @@ def test_queued_launches_see_each_others_results(saxpy, device):
 
 
 def test_the_layer_would_notice_a_missing_barrier(saxpy, device, capfd):
-    x, y = spv.zeros(8), spv.zeros(8)
+    x, y, launcher = spv.zeros(8), spv.zeros(8), saxpy[8]
+    launcher(x, y, 1)  # A first launch may start a new batch.
+    device.wait()
     device.logical.queue.barrier = lambda: None  # Until the next batch.
-    saxpy[8](x, y, 1)
+    y[:] = x
+    launcher(x, y, 1)
     device.wait()
     assert "SYNC-HAZARD" in capfd.readouterr().out
 
