@@ -51,6 +51,11 @@ class Check:
     is_signed: bool = False
     verdict: Verdict = Verdict.GUARDED
 
+    @property
+    def unconverted_length(self) -> Instruction:
+        """The length before it was brought to the index's width."""
+        return self.length.operands[0] if self.length.op == Op.UConvert else self.length
+
 
 @dataclass
 class Access:

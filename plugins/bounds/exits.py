@@ -40,7 +40,7 @@ class FaultExits(NamedTuple):
 
 
 def add_fault_exits(function: Function, edit: Editor) -> FaultExits:
-    if not any(block.is_loop_header for block in function.blocks):
+    if not function.has_loop:
         return FaultExits()
     survey = LoopSurvey(function)
     places = {loop: place for loop in survey.loops_at_risk() if (place := survey.way_out(loop))}

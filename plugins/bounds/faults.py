@@ -7,7 +7,6 @@ from typing import Any
 from spvbuild.analysis.launch.inputs import length_value
 from spvbuild.artifact.checks import INDEX_BIAS, UNKNOWN_INDEX, Site
 from spvbuild.ir import Editor, Function, Instruction, Op, StorageClass
-from spvbuild.ir.model import RETURNS
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.operations import UMIN
 from spvbuild.ir.types import bits_of, width_of
@@ -17,7 +16,7 @@ from spvbuild_plugins.bounds.hidden import Hidden
 
 
 def site_of(check: Check, access: Instruction) -> Site:
-    length = check.length.operands[0] if check.length.op == Op.UConvert else check.length
+    length = check.unconverted_length
     known = length_value(*length.operands) if length.op == Op.ArrayLength else bits_of(length)
     file, line, _ = access.line or (None, None, None)
     return Site(check.array or None, file, line, check.is_signed, known)
@@ -73,7 +72,7 @@ class Fault:
     def report(self, hidden: Hidden, first_word: int) -> None:
         edit, u32 = self._edit, self._u32
         scope = hidden.scope()
-        for end in [b.terminator for b in self._function.blocks if b.terminator.op in RETURNS]:
+        for end in self._function.returns():
             is_clean = edit.insert(end, Op.Load, edit.bool_type(), self._is_clean)
             self._at = edit.insert_branch(end, is_clean, when=False)
             site, index, length = (

@@ -44,7 +44,7 @@ def guard(
 
 
 def _has_a_first_element(check: Check) -> bool:
-    length = check.length.operands[0] if check.length.op == Op.UConvert else check.length
+    length = check.unconverted_length
     return length.op != Op.ArrayLength or length_value(*length.operands) is not None
 
 

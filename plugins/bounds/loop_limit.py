@@ -18,7 +18,7 @@ from spvbuild.analysis.reflection import workgroup_size
 from spvbuild.artifact.checks import LEAST_LOOP_LIMIT
 from spvbuild.artifact.conditions import Expression, Value, all_of
 from spvbuild.ir import Editor, Function, Instruction, Module, Op, StorageClass
-from spvbuild.ir.model import ACCESS_CHAINS, RETURNS
+from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import UMIN
 from spvbuild.ir.types import bits_of, length_of, part_of, pointee_of, storage_of, width_of
 from spvbuild.transform.returns import unify_returns
@@ -32,7 +32,7 @@ _UNPROTECTED = (StorageClass.Function, StorageClass.Private, StorageClass.Workgr
 
 
 def may_be_cut(function: Function, module: Module, prover: Prover) -> Expression:
-    if not any(block.is_loop_header for block in function.blocks):
+    if not function.has_loop:
         return 0
     has_limit = ("<", 0, _LIMIT)
     if prover.entry_point is None or _has_idle_lanes(function, module):
@@ -59,7 +59,7 @@ def watch_loops(function: Function, hidden: Hidden, edit: Editor) -> None:
         _stop_idle_lanes(function, hidden, edit)
     # One end, outside every loop: the driver runs a loop even for no invocation, and counts it.
     unify_returns(function, edit)
-    (end,) = [block.terminator for block in function.blocks if block.terminator.op in RETURNS]
+    (end,) = function.returns()
     _count_turns(end, hidden, edit)
 
 

@@ -180,6 +180,13 @@ class Function(Instruction):
             instruction = instruction.next
         return instruction
 
+    @property
+    def has_loop(self) -> bool:
+        return any(block.is_loop_header for block in self.blocks)
+
+    def returns(self) -> list[Instruction]:
+        return [block.terminator for block in self.blocks if block.terminator.op in RETURNS]
+
     def variables(self) -> list[Instruction]:
         return [i for i in self.entry.instructions() if i.op == Op.Variable]
 
