@@ -56,6 +56,14 @@ class OutOfBounds(Error, IndexError):
     length: int | None = None
 
 
+class AssertionFailed(Error, AssertionError):
+    """An `assert` in a Python kernel."""
+
+    kernel: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else the first few."""
     import difflib  # Slow to import, and only failures need it.

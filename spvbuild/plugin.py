@@ -11,6 +11,7 @@ import pluggy
 
 from spvbuild.artifact.checks import Checks
 from spvbuild.artifact.conditions import Expression, Value, all_of
+from spvbuild.artifact.function import Function
 from spvbuild.errors import BuildError
 from spvbuild.ir import Editor, Instruction, Line, Module
 from spvbuild.ir.cloning import clone
@@ -104,6 +105,8 @@ class Unit:
     rules: Sequence[Rule] = ()
     """From every plugin in use."""
     bounds: str = "raise"
+    is_python: bool = False
+    """Then only our loader runs it, whatever `bounds` is."""
     checks: Checks = field(default_factory=Checks)
     """The module's hidden inputs, which the loader supplies."""
     reason: str = ""
@@ -157,6 +160,8 @@ class Source:
     root: Path
     """The project's folder."""
     include_dirs: tuple[Path, ...] = ()
+    packages: Mapping[str, Path] = field(default_factory=dict, compare=False)
+    """Each of the project's packages and lone modules, by its dotted name."""
 
     @property
     def name(self) -> str:
@@ -185,14 +190,50 @@ class Job:
     target: str
 
 
+class Instance(NamedTuple):
+    """A kernel function, for one choice of types."""
+
+    variant: str | None
+    function: Function
+    modules: Sequence[tuple[Expression, bytes]]
+    """Each with when it runs. The last runs otherwise."""
+
+
+class Part(NamedTuple):
+    """One of the kernels in a source that may have many."""
+
+    name: str
+    bounds: str | None
+    instances: Sequence[Instance]
+
+
+class Live(NamedTuple):
+    part: Part
+    sources: Mapping[str, bytes]
+    """By the names that its lines have."""
+    is_current: Callable[[], bool] | None
+    """Whether all that it read from the process is as it was; None if that cannot change."""
+
+
+class Functions(NamedTuple):
+    """What a front end for Python functions has. It runs at every build, as constants may be
+    any Python; what it gives is then the cache's key."""
+
+    compile_sources: Callable[[Sequence[Source]], Iterable[Sequence[Part]]]
+    compile_live: Callable[[Any, Source], Live]
+    """For a `lang.definition.Definition` in this process."""
+
+
 @dataclass(frozen=True)
 class FrontEnd:
     name: str
     suffixes: Sequence[str]
     """In lower case, with the dot."""
-    compile: Callable[[Sequence[Job]], Iterable[Module]]
+    compile: Callable[[Sequence[Job]], Iterable[Module]] = lambda jobs: ()
     """Gives a module for each job, in order, or raises `BuildError`. It gets many jobs at once."""
     scan: Callable[[Source], Scan] = lambda source: Scan()
     toolchain: Callable[[], str] = str
     """Text that changes whenever an outside compiler does; it is part of the cache's key."""
     takes_defines: bool = True
+    functions: Functions | None = None
+    """In place of `compile`."""

@@ -11,6 +11,7 @@ from spvbuild.analysis.reflection import path_name
 from spvbuild.ir import Capability, Function, Instruction, Op, StorageClass
 from spvbuild.ir.flow import reachable_blocks
 from spvbuild.ir.grammar import FORMS, opcodes_in
+from spvbuild.ir.marks import LIMIT, REQUIRE, mark_of
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of, part_of, pointee_of, storage_of, width_of
 from spvbuild.plugin import BuildError, Unit
@@ -50,6 +51,8 @@ class Check:
     chain: Instruction | None = None
     is_signed: bool = False
     verdict: Verdict = Verdict.GUARDED
+    part: str = ""
+    """The axis or slice that a front end marked."""
 
     @property
     def unconverted_length(self) -> Instruction:
@@ -82,6 +85,15 @@ def find_accesses(function: Function, unit: Unit) -> list[Access]:
     return finder.accesses
 
 
+def _limits(index: Instruction) -> list[Instruction]:
+    """Innermost first."""
+    found: list[Instruction] = []
+    while mark_of(index) == LIMIT:
+        found.insert(0, index)
+        index = index.operands[2]
+    return found
+
+
 class _Finder:
     def __init__(self, unit: Unit) -> None:
         self._unit, self._edit = unit, unit.edit
@@ -98,6 +110,9 @@ class _Finder:
         if op in ACCESS_CHAINS:
             self._of_pointer[instruction] = self._follow(instruction)
             return
+        if mark_of(instruction) == REQUIRE:
+            self.accesses.append(Access(instruction, [self._marked(instruction, instruction)]))
+            return
         operands = instruction.references()
         pointers = [operand for operand in operands if operand.type.op == Op.TypePointer]
         if op in _DEREFERENCES and any(
@@ -113,7 +128,7 @@ class _Finder:
             checks = [
                 self._check(instruction, operands[-1], vector.type.operands[1], vector.name or "")
             ]
-        elif op in matrices.TRANSFERS:
+        elif op in matrices.TRANSFERS and not mark_of(pointers[0].operands[-1]):
             if not checks or checks[-1].chain is not pointers[0]:
                 raise unsafe(self._unit, instruction, "a matrix that is not in an array")
             extents = matrices.extents(instruction, checks[-1].index, self._edit)
@@ -145,7 +160,12 @@ class _Finder:
         for position, index in enumerate(indices):
             bits = bits_of(index)
             is_plain_lane = type.op in (Op.TypeVector, Op.TypeMatrix) and bits is not None
-            if type.op != Op.TypeStruct and not (is_plain_lane and (bits or 0) < type.operands[1]):
+            if mark_of(index):
+                limits = [self._marked(chain, mark) for mark in _limits(index)]
+                checks += [replace(check, operand=index, chain=chain) for check in limits]
+            elif type.op != Op.TypeStruct and not (
+                is_plain_lane and (bits or 0) < type.operands[1]
+            ):
                 name = path_name(root, path) if root.op == Op.Variable else ""
                 check = self._check(chain, index, self._length(chain, position, type), name)
                 check.operand, check.chain = index, chain
@@ -153,6 +173,10 @@ class _Finder:
             path.append(bits)
             type = part_of(type, bits or 0)
         return checks, path
+
+    def _marked(self, at: Instruction, mark: Instruction) -> Check:
+        index, length, array, part = mark.operands[-4:]
+        return replace(self._check(at, index, length, array.operands[0]), part=part.operands[0])
 
     def _length(self, chain: Instruction, position: int, type: Instruction) -> Instruction | int:
         if type.op in (Op.TypeVector, Op.TypeMatrix, Op.TypeVectorIdEXT, Op.TypeArray):

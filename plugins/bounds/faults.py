@@ -19,7 +19,7 @@ def site_of(check: Check, access: Instruction) -> Site:
     length = check.unconverted_length
     known = length_value(*length.operands) if length.op == Op.ArrayLength else bits_of(length)
     file, line, _ = access.line or (None, None, None)
-    return Site(check.array or None, file, line, check.is_signed, known)
+    return Site(check.array or None, file, line, check.is_signed, known, check.part)
 
 
 class Fault:

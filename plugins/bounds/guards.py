@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from spvbuild.analysis.launch.inputs import length_value
 from spvbuild.ir import Editor, Instruction, Op
+from spvbuild.ir.marks import mark_of
 from spvbuild.ir.types import (
     NARROW_ARITHMETIC,
     NUMBERS,
@@ -35,6 +36,8 @@ def guard(
             noted(check, passes)
         ok = edit.insert(access, Op.LogicalAnd, passes.type, ok, passes) if ok else passes
     assert ok is not None
+    if mark_of(access):  # It touches nothing.
+        return
     # The loader binds at least one element of each array whose length it passes.
     may_clamp = noted and access.op == Op.Load and all(map(_has_a_first_element, checks))
     if may_clamp or access.op == Op.ArrayLength or access.type.op in HANDLES:

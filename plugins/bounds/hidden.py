@@ -8,6 +8,7 @@ from spvbuild.analysis import memory
 from spvbuild.analysis.launch.inputs import length_value
 from spvbuild.analysis.layouts import NoLayout, record_of
 from spvbuild.artifact.conditions import Value
+from spvbuild.artifact.function import PUSH_BYTES
 from spvbuild.artifact.layout import Scalar, is_specialized, padded_size
 from spvbuild.ir import Decoration, Function, Instruction, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
@@ -15,8 +16,6 @@ from spvbuild.ir.names import Scope
 from spvbuild.ir.types import pointee_of, storage_of
 from spvbuild.plugin import Unit
 
-_PUSH_BYTES = 128
-"""What every device has."""
 _VULKAN_MEMORY_MODEL = 3
 
 
@@ -120,7 +119,7 @@ class Hidden:
             return None
         alignment = 4 if all(isinstance(m.layout, Scalar) for m in layout.members) else 16
         offset = -(-padded_size(layout) // alignment) * alignment
-        if offset + 4 * count > _PUSH_BYTES or is_specialized(layout):
+        if offset + 4 * count > PUSH_BYTES or is_specialized(layout):
             return None
 
         first = len(old.operands)

@@ -13,6 +13,7 @@ from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.conditions import Expression, summary
 from spvbuild.ir import OUTSIDE, Block, Editor, Function, Instruction, Op
 from spvbuild.ir.grammar import FORMS, opcodes_in
+from spvbuild.ir.marks import mark_of
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of, width_of
 from spvbuild.plugin import Unit
@@ -50,7 +51,7 @@ class Prover:
         for access in accesses:
             for check in access.checks:
                 detail = self._judge(check, access)
-                subject = f"{_verb(access.instruction)} {check.array or 'an array'}"
+                subject = f"{_verb(access.instruction)} {check.part or check.array or 'an array'}"
                 self._unit.remark(f"{subject}: {check.verdict.value}{detail}", access.instruction)
         is_needed = any(c.verdict is Verdict.LAUNCH for access in accesses for c in access.checks)
         return self._assumed.condition() if is_needed else None
@@ -109,13 +110,16 @@ class Prover:
 
 def _verb(access: Instruction) -> str:
     name = FORMS[access.op].name
+    if mark_of(access):
+        return "check of"
     if "Atomic" in name:
         return "atomic on"
     return "write to" if any(word in name for word in ("Store", "Write", "Insert")) else "read of"
 
 
 def _obstacle(check: Check) -> str:
-    if check.length.op not in (Op.ArrayLength, Op.UConvert) and check.length.block is not OUTSIDE:
+    is_measured = check.part or check.length.op in (Op.ArrayLength, Op.UConvert)
+    if not is_measured and check.length.block is not OUTSIDE:
         return "only the device knows its size"
     seen = [check.index]
     for value in seen:

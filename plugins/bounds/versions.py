@@ -10,6 +10,7 @@ from spvbuild import transform
 from spvbuild.artifact.checks import Site
 from spvbuild.artifact.conditions import Expression, Value, all_of, summary
 from spvbuild.ir import OUTSIDE, Editor, ExecutionModel, Flow, Function, Instruction, Op
+from spvbuild.ir.marks import remove_marks
 from spvbuild.plugin import Unit
 from spvbuild_plugins.bounds.accesses import Access, Check, Verdict, find_accesses
 from spvbuild_plugins.bounds.exits import FaultExits, add_fault_exits, remove_exits
@@ -38,7 +39,8 @@ def make_versions(unit: Unit) -> None:
         if found.proved_if is not None:
             alternative, copies = unit.add_alternative(found.proved_if)
             _Version(alternative, copies, is_hosted=True).finish(findings, proved=found)
-    _Version(unit, {}, is_hosted=unit.bounds == "raise").finish(findings, proved=None)
+    is_hosted = unit.bounds == "raise" or unit.is_python
+    _Version(unit, {}, is_hosted).finish(findings, proved=None)
 
 
 def _examine(function: Function, unit: Unit) -> Findings:
@@ -86,6 +88,7 @@ class _Version:
     def finish(self, findings: list[Findings], proved: Findings | None) -> None:
         unit, edit, hidden = self._unit, self._edit, Hidden(self._unit)
         faults = [self._guard(found, is_proved=found is proved) for found in findings]
+        remove_marks(edit)
         functions = [self._copy(found.function) for found in findings]
         if self._is_hosted:
             for function in functions:

@@ -16,6 +16,7 @@ from spvbuild.ir import (
     StorageClass,
 )
 from spvbuild.ir.grammar import opcodes_in
+from spvbuild.ir.marks import LIMIT, UNCHECKED, mark_of
 from spvbuild.ir.model import ACCESS_CHAINS, incoming
 from spvbuild.ir.names import MemoryAccess
 from spvbuild.ir.operations import glsl_function, operation_of
@@ -41,7 +42,10 @@ def is_pure(instruction: Instruction) -> bool:
     if op == Op.Load:
         return _never_changes(root_of(instruction.operands[0])) and not is_volatile(instruction)
     if op == Op.ExtInst:
-        return glsl_function(operation_of(instruction)[0]) not in (None, Glsl.Modf, Glsl.Frexp)
+        function = glsl_function(operation_of(instruction)[0])
+        if function is None:
+            return mark_of(instruction) in (LIMIT, UNCHECKED)
+        return function not in (Glsl.Modf, Glsl.Frexp)
     return op in _PURE
 
 

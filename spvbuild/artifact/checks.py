@@ -23,6 +23,8 @@ class Site(NamedTuple):
     signed: bool
     length: int | Value | None
     """None where only the device knows it."""
+    part: str = ""
+    """In words, the axis or slice that `length` is of, if not the whole array."""
 
 
 class Checks(NamedTuple):

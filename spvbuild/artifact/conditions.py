@@ -19,6 +19,7 @@ class Value(NamedTuple):
     - `length`: (set, binding, offset, stride) of an array that ends a buffer
     - `constant`: (id, dtype, default)
     - `entry`: (name,); 1 if that entry point is launched
+    - `feature`: (name,); 1 if the device has that feature, by its name in Vulkan
     - `loop limit`: (); how many loop iterations the driver allows an invocation, or 0 for any
     """
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from spvbuild.artifact.checks import Checks, Site
 from spvbuild.artifact.conditions import Value
+from spvbuild.artifact.function import ArrayParameter, Function, Message, Shown
 from spvbuild.artifact.layout import Member, Record, Repeat, Scalar
 from spvbuild.errors import LoadError
 
@@ -53,6 +54,8 @@ class Entry(NamedTuple):
     axes: tuple[bool, ...] = (True, True, True)
     """Whether invocations can tell their workgroups apart along x, y and z."""
     shared_bytes: Any = 0
+    function: Function | None = None
+    """For a Python kernel."""
 
 
 class Binary(NamedTuple):
@@ -75,7 +78,7 @@ class Version(NamedTuple):
 
 
 class Build(NamedTuple):
-    """A source built with one set of defines."""
+    """A source built with one set of defines, or a Python kernel with one choice of types."""
 
     variant: str | None
     versions: tuple[Version, ...]
@@ -104,6 +107,10 @@ _TYPES = (
     Record,
     Resource,
     Constant,
+    ArrayParameter,
+    Shown,
+    Message,
+    Function,
     Entry,
     Value,
     Site,

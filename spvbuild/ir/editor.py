@@ -21,7 +21,7 @@ from spvbuild.ir.model import (
     link,
     unlink,
 )
-from spvbuild.ir.names import Op, StorageClass
+from spvbuild.ir.names import ExecutionModel, Op, StorageClass
 from spvbuild.ir.operations import GLSL, glsl_function
 from spvbuild.ir.types import CONSTANTS, SCALARS, lanes_of, scalar_of, width_of
 
@@ -128,6 +128,23 @@ class Editor:
                 return found
         self.module.imports.append(self._create(Op.ExtInstImport, None, [name]))
         return self.module.imports[-1]
+
+    def string(self, text: str) -> Instruction:
+        """For an extended instruction's operand."""
+        found = self.find(Op.String, None, text)
+        if found is None:
+            found = self._shared[Op.String, NO_TYPE, text] = self._create(Op.String, None, [text])
+            self.module.debug.append(found)
+        return found
+
+    def add_entry_point(self, function: Function, name: str, *interface: Instruction) -> None:
+        """A compute shader's."""
+        operands = [ExecutionModel.GLCompute, function, name, *interface]
+        self.module.entry_points.append(self._create(Op.EntryPoint, None, operands))
+
+    def add_execution_mode(self, function: Function, mode: int, *operands: int) -> None:
+        made = self._create(Op.ExecutionMode, None, [function, mode, *operands])
+        self.module.execution_modes.append(made)
 
     def set_capability(self, capability: int, needed: bool = True) -> None:
         if needed != (capability in self.module.capabilities):
