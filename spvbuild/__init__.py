@@ -14,15 +14,36 @@ __all__ = [
     "OutOfBounds",
     "devices",
     "empty",
+    "kernel",
     "load",
     "synchronize",
     "to_device",
     "use_device",
     "zeros",
 ]
+# What kernels are written with.
+__all__ += [  # noqa: F405, RUF022
+    "Array", "Array2D", "Array3D", "Array4D", "Const", "Vec2", "Vec3", "Vec4", "absd", "atomic_add",
+    "atomic_and", "atomic_compare_exchange", "atomic_exchange", "atomic_max", "atomic_min",
+    "atomic_or", "atomic_xor", "barrier", "bf16", "bitcast", "clamp", "clz", "ctz", "f16", "f32",
+    "f64", "fma", "global_id", "grid_size", "group_id", "group_size", "halving_add", "halving_sub",
+    "i16", "i32", "i64", "i8", "lane_id", "local", "local_id", "matrix_fill", "matrix_load",
+    "matrix_multiply_add", "matrix_store", "mul_shift_right", "num_groups", "num_subgroups",
+    "popcount", "rounding_halving_add", "rounding_mul_shift_right", "rounding_shift_left",
+    "rounding_shift_right", "saturating_add", "saturating_cast", "saturating_sub", "saturating_sum",
+    "select", "shared", "subgroup_all", "subgroup_and", "subgroup_any", "subgroup_ballot",
+    "subgroup_elect", "subgroup_exclusive_product", "subgroup_exclusive_sum", "subgroup_first",
+    "subgroup_id", "subgroup_inclusive_product", "subgroup_inclusive_sum", "subgroup_max",
+    "subgroup_min", "subgroup_or", "subgroup_product", "subgroup_shuffle", "subgroup_size",
+    "subgroup_sum", "subgroup_xor", "u16", "u32", "u64", "u8", "unchecked", "widen_right_add",
+    "widen_right_mul", "widen_right_sub", "widening_add", "widening_mul", "widening_shift_left",
+    "widening_shift_right", "widening_sub",
+]  # fmt: skip
 
 if TYPE_CHECKING:
-    from spvbuild.loader import load
+    from spvbuild.lang import *  # noqa: F403
+    from spvbuild.loader.functions import kernel
+    from spvbuild.loader.shaders import load
     from spvbuild.runtime.arrays import DeviceArray, empty, to_device, zeros
     from spvbuild.runtime.device import Device
     from spvbuild.runtime.devices import devices, synchronize, use_device
@@ -31,7 +52,8 @@ if TYPE_CHECKING:
 else:
     # Imported on first use, so that a build does not wait for NumPy.
     _HOMES = {
-        "loader": ["load"],
+        "loader.functions": ["kernel"],
+        "loader.shaders": ["load"],
         "runtime.arrays": ["DeviceArray", "empty", "to_device", "zeros"],
         "runtime.device": ["Device"],
         "runtime.devices": ["devices", "synchronize", "use_device"],
@@ -40,11 +62,11 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        for home, names in _HOMES.items():
-            if name in names:
-                globals()[name] = getattr(importlib.import_module(f"spvbuild.{home}"), name)
-                return globals()[name]
-        raise AttributeError(f"module 'spvbuild' has no attribute {name!r}")
+        home = next((home for home, names in _HOMES.items() if name in names), "lang")
+        if name not in __all__:
+            raise AttributeError(f"module 'spvbuild' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"spvbuild.{home}"), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return __all__

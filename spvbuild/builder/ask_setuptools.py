@@ -21,6 +21,9 @@ def main(answer: str) -> None:
         locator = build_py(distribution)
         locator.package_dir = distribution.package_dir or {}
         folders = {name: locator.get_package_dir(name) for name in distribution.packages or ()}
+        for name in distribution.py_modules or ():
+            package, _, stem = name.rpartition(".")
+            folders[name] = str(Path(locator.get_package_dir(package), f"{stem}.py"))
         Path(answer).write_text(json.dumps(folders), "utf-8")
         raise SystemExit
 

@@ -4,38 +4,36 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from spvbuild import ir
 from spvbuild.artifact import manifest
+from spvbuild.artifact.conditions import Expression
 from spvbuild.builder.cache import Cache
 from spvbuild.builder.discovery import Kernel
 from spvbuild.builder.pipeline import Result, build_module
 from spvbuild.builder.registry import blaming
+from spvbuild.builder.settings import Settings
 from spvbuild.errors import BuildError
-from spvbuild.plugin import Job, Remark, Unit
+from spvbuild.plugin import Functions, Instance, Job, Part, Remark, Unit
 
-
-@dataclass
-class Task:
-    """One variant of one kernel."""
-
-    kernel: Kernel
-    variant: str | None
-    job: Job
-    key: str
+_MANY = 8
 
 
 @dataclass
 class Built:
+    """A shader, or one function of a Python source."""
+
     kernel: Kernel
-    inputs: tuple[manifest.Input, ...]
-    results: list[Result]
+    stem: str
+    results: list[Result] = field(default_factory=list)
+    inputs: tuple[manifest.Input, ...] = ()
 
     def files(self) -> dict[str, bytes]:
         """By name, within the kernel's folder."""
-        stem, builds = self.kernel.stem, tuple(result.build for result in self.results)
+        stem, builds = self.stem, tuple(result.build for result in self.results)
         described = manifest.Manifest(self.kernel.installed.name, self.inputs, builds)
         binaries = {
             name: spirv
@@ -45,31 +43,75 @@ class Built:
         return {**binaries, f"{stem}.json": manifest.encode(described)}
 
 
+@dataclass
+class Task:
+    """One variant of one kernel."""
+
+    built: Built
+    variant: str | None
+    settings: Settings
+    work: Job | Instance
+    key: str
+
+
 def build_kernels(kernels: list[Kernel]) -> list[Built]:
     digest_of = cache(lambda path: manifest.source_digest(path.read_bytes()))
     toolchain_of = cache(lambda describe: describe())
-    tasks = []
+    tasks: list[Task] = []
+    with_functions: dict[Functions, list[Kernel]] = {}
     for kernel in kernels:
-        source, settings = kernel.source, kernel.settings
-        kernel.registry.passes(settings.disable)  # A wrong name is refused before any work.
-        files = [(source.name_of(p), digest_of(p)) for p in (source.path, *kernel.scan.includes)]
-        tools = (kernel.registry.fingerprint, toolchain_of(kernel.front_end.toolchain))
-        variants = settings.variants if kernel.front_end.takes_defines else {}
-        for variant, defines in [(None, {}), *variants.items()]:
-            job = Job(source, {**settings.defines, **defines}, settings.target)
-            key = manifest.digest(ascii((files, tools, settings, variant)).encode())
-            tasks.append(Task(kernel, variant, job, key))
+        kernel.registry.passes(kernel.settings.disable)  # A wrong name is refused before any work.
+        if functions := kernel.front_end.functions:
+            with_functions.setdefault(functions, []).append(kernel)
+        else:
+            tasks += _shader_tasks(kernel, digest_of, toolchain_of(kernel.front_end.toolchain))
+    for functions, batch in with_functions.items():
+        with blaming(f"the front end {batch[0].front_end.name!r} failed"):
+            found = functions.compile_sources([kernel.source for kernel in batch])
+            for kernel, parts in zip(batch, found, strict=True):
+                tasks += [task for part in parts for task in _function_tasks(kernel, part)]
+    built = _run(tasks)
+    for each in built:
+        each.inputs = tuple(_inputs(each.kernel, digest_of))
+    return built
 
+
+def build_part(kernel: Kernel, part: Part) -> Built:
+    return _run(list(_function_tasks(kernel, part)))[0]
+
+
+def _shader_tasks(
+    kernel: Kernel, digest_of: Callable[[Path], str], toolchain: str
+) -> Iterator[Task]:
+    source, settings, built = kernel.source, kernel.settings, Built(kernel, kernel.stem)
+    files = [(source.name_of(p), digest_of(p)) for p in (source.path, *kernel.scan.includes)]
+    variants = settings.variants if kernel.front_end.takes_defines else {}
+    for variant, defines in [(None, {}), *variants.items()]:
+        job = Job(source, {**settings.defines, **defines}, settings.target)
+        yield Task(built, variant, settings, job, _key(kernel, files, toolchain, variant))
+
+
+def _function_tasks(kernel: Kernel, part: Part) -> Iterator[Task]:
+    built = Built(kernel, f"{kernel.stem}.{part.name}")
+    settings = replace(kernel.settings, bounds=part.bounds or kernel.settings.bounds)
+    for instance in part.instances:
+        key = _key(kernel, kernel.source.name, part.bounds, instance)
+        yield Task(built, instance.variant, settings, instance, key)
+
+
+def _key(kernel: Kernel, *content: object) -> str:
+    return manifest.digest(ascii((kernel.registry.fingerprint, kernel.settings, content)).encode())
+
+
+def _run(tasks: list[Task]) -> list[Built]:
     store = Cache()
     results = {task.key: found for task in tasks if (found := store.get(task.key))}
     for task, result in _with_progress([task for task in tasks if task.key not in results]):
         results[task.key] = result
         store.put(task.key, result)
-
-    built = {id(k): Built(k, tuple(_inputs(k, digest_of)), []) for k in kernels}
     for task in tasks:
-        built[id(task.kernel)].results.append(results[task.key])
-    return list(built.values())
+        task.built.results.append(results[task.key])
+    return list({id(task.built): task.built for task in tasks}.values())
 
 
 def wheel_files(built: list[Built]) -> dict[PurePosixPath, bytes]:
@@ -81,8 +123,9 @@ def wheel_files(built: list[Built]) -> dict[PurePosixPath, bytes]:
         show_warnings(name, [remark for result in each.results for remark in result.remarks])
         for file, data in each.files().items():
             path = each.kernel.folder / file
-            if (other := owners.setdefault(str(path).casefold(), name)) != name:
-                raise BuildError(f"{other} and {name} would both be built to {path}; rename one")
+            owner = name + each.stem.removeprefix(each.kernel.stem).replace(".", ": ")
+            if (other := owners.setdefault(str(path).casefold(), owner)) != owner:
+                raise BuildError(f"{other} and {owner} would both be built to {path}; rename one")
             files[path] = data
     return files
 
@@ -94,9 +137,9 @@ def show_warnings(name: str, remarks: list[Remark]) -> None:
 
 
 def _with_progress(tasks: list[Task]) -> Iterable[tuple[Task, Result]]:
-    if not tasks:
-        return ()
-    from tqdm import tqdm  # Slow to import, and a cached build has no use for it.
+    if len(tasks) < _MANY:
+        return _compile(tasks)
+    from tqdm import tqdm  # Slow to import, and a short build has no use for it.
 
     # `disable=None` hides it unless a person is watching.
     return tqdm(
@@ -105,23 +148,29 @@ def _with_progress(tasks: list[Task]) -> Iterable[tuple[Task, Result]]:
 
 
 def _compile(tasks: list[Task]) -> Iterator[tuple[Task, Result]]:
-    batches: dict[str, list[Task]] = {}
+    batches: dict[str, list[tuple[Task, Job]]] = {}
     for task in tasks:
-        batches.setdefault(task.kernel.front_end.name, []).append(task)
+        if isinstance(task.work, Job):
+            batches.setdefault(task.built.kernel.front_end.name, []).append((task, task.work))
+        else:
+            yield task, _finish(task, [(c, ir.read(data)) for c, data in task.work.modules])
     for name, batch in batches.items():
         with blaming(f"the front end {name!r} failed"):
-            modules = batch[0].kernel.front_end.compile([task.job for task in batch])
-            for task, module in zip(batch, modules, strict=True):
-                kernel = task.kernel
-                settings, registry = kernel.settings, kernel.registry
-                unit = Unit(
-                    module, kernel.source.name, settings.target, registry.rules, settings.bounds
-                )
-                passes = registry.passes(settings.disable)
-                yield task, build_module(unit, passes, task.variant)
+            modules = batch[0][0].built.kernel.front_end.compile([job for _, job in batch])
+            for (task, _), module in zip(batch, modules, strict=True):
+                yield task, _finish(task, [(1, module)])
+
+
+def _finish(task: Task, modules: list[tuple[Expression, ir.Module]]) -> Result:
+    kernel, settings = task.built.kernel, task.settings
+    function = task.work.function if isinstance(task.work, Instance) else None
+    common = (kernel.source.name, settings.target, kernel.registry.rules, settings.bounds)
+    *others, (_, unit) = [(c, Unit(module, *common, bool(function))) for c, module in modules]
+    unit.alternatives += others
+    return build_module(unit, kernel.registry.passes(settings.disable), task.variant, function)
 
 
 def _inputs(kernel: Kernel, digest_of: Callable[[Path], str]) -> Iterator[manifest.Input]:
     """The kernel's files that could be installed with it, for the loader to compare."""
     for place, path in kernel.installed_inputs().items():
-        yield manifest.Input("/".join(place.parts[1:]), digest_of(path))
+        yield manifest.Input(place.relative_to(kernel.top).as_posix(), digest_of(path))

@@ -30,10 +30,14 @@ class Kernel:
     """What its files are called: the source's name, without its suffix unless two would clash."""
 
     @property
+    def top(self) -> PurePosixPath:
+        """Its top-level package's folder in the wheel; for a lone module, the wheel's root."""
+        return PurePosixPath(*self.installed.parent.parts[:1])
+
+    @property
     def folder(self) -> PurePosixPath:
         """Where its files go in the wheel."""
-        top, *rest = self.installed.parent.parts
-        return PurePosixPath(top, FOLDER, *rest)
+        return self.top / FOLDER / self.installed.parent.relative_to(self.top)
 
     def installed_inputs(self) -> dict[PurePosixPath, Path]:
         """The source and its includes, by where they would be in its top-level package."""
@@ -41,7 +45,7 @@ class Kernel:
         for path in (source, *self.scan.includes):
             relative = Path(os.path.relpath(path, source.parent)).as_posix()
             place = PurePosixPath(posixpath.normpath(self.installed.parent / relative))
-            if place.parts[0] == self.installed.parts[0]:
+            if place.is_relative_to(self.top) and place.parts[0] != "..":
                 found[place] = path
         return found
 
@@ -78,6 +82,8 @@ def needed_files(project: Project, kernels: list[Kernel]) -> dict[Path, str]:
 def package_files(project: Project, package: str) -> Iterator[tuple[Path, PurePosixPath]]:
     """Each file that is the package's own, with its place in the wheel."""
     top = project.packages[package]
+    if top.suffix == ".py" and top.is_file():
+        yield top, PurePosixPath(f"{package.replace('.', '/')}.py")
     others = set(project.packages.values())
     for name, folders, files in os.walk(top, followlinks=True):
         here = Path(name)
@@ -110,6 +116,9 @@ def kernels_among(project: Project, files: Iterable[tuple[Path, PurePosixPath]])
         and not (kernel.scan.may_be_included and kernel.source.path in included)
     ]
 
+    modules = [kernel for kernel in found if kernel.front_end.functions]
+    found = [kernel for kernel in found if not kernel.front_end.functions]
+
     # `blur.spv` and `blur.comp.spv` are what a shader script left behind for `blur.comp`.
     sources = [kernel.installed for kernel in found if not _is_binary(kernel)]
     rebuilt = {*sources, *(source.with_suffix("") for source in sources)}
@@ -117,7 +126,7 @@ def kernels_among(project: Project, files: Iterable[tuple[Path, PurePosixPath]])
 
     # Compared without case, as they will be on Windows and macOS.
     stems = Counter(str(kernel.installed.with_suffix("")).casefold() for kernel in found)
-    return [
+    return modules + [
         kernel
         if stems[str(kernel.installed.with_suffix("")).casefold()] == 1
         else replace(kernel, stem=kernel.installed.name)
@@ -140,7 +149,7 @@ def _candidate(project: Project, path: Path, installed: PurePosixPath) -> Kernel
         return None
     front_end = registry.front_ends[suffix]
     include_dirs = tuple(absolute(project.root / folder) for folder in settings.include_dirs)
-    source = Source(path, project.root, include_dirs)
+    source = Source(path, project.root, include_dirs, project.packages)
     with blaming(f"{name}: the front end {front_end.name!r} failed"):
         scan = front_end.scan(source)
     return Kernel(source, settings, registry, front_end, scan, installed, installed.stem)

@@ -37,7 +37,9 @@ def build_namesakes(package: str, folder: Path, path: PurePosixPath) -> dict[str
     files = [
         (file, PurePosixPath(package, path.parent, file.name))
         for file in sorted(parent.iterdir())
-        if file.name.split(".")[0].casefold() == first_word and file.is_file()
+        if file.name.split(".")[0].casefold() == first_word
+        and file.is_file()
+        and file.suffix != ".py"
     ]
     kernels = kernels_among(Project(root, {package: folder}), files)
     wanted = [k for k in kernels if path.name in (k.installed.name, k.installed.stem)]

@@ -20,7 +20,7 @@ main(sys.argv[1])
 
 
 def find_packages(root: Path) -> dict[str, Path]:
-    """The folder of each package, by its dotted name."""
+    """The folder of each package, and the file of each lone module, by its dotted name."""
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
         answer = Path(folder, "packages.json")
         done = subprocess.run(

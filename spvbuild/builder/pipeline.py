@@ -9,6 +9,7 @@ from typing import NamedTuple
 from spvbuild import ir
 from spvbuild.analysis.reflection import reflect, with_usage
 from spvbuild.artifact.conditions import Expression
+from spvbuild.artifact.function import Function
 from spvbuild.artifact.manifest import Binary, Build, Version, checksum
 from spvbuild.builder.registry import blaming
 from spvbuild.ir.collector import collector_paused
@@ -27,7 +28,7 @@ class Result(NamedTuple):
 @collector_paused()
 def run_passes(unit: Unit, passes: Sequence[Pass]) -> None:
     """The module must be well formed, and stays so: a pass that breaks it is named."""
-    checked_at = {unit: unit.edit.changes}
+    checked_at = {version: version.edit.changes for _, version in unit.versions()}
     for current, following in zip_longest(passes, passes[1:]):
         # Our own passes are checked together, where another's is about to run or none is left.
         is_checked = not (following and _is_ours(current) and _is_ours(following))
@@ -51,9 +52,12 @@ def _is_ours(found: Pass) -> bool:
 
 
 @collector_paused()
-def build_module(unit: Unit, passes: Sequence[Pass], variant: str | None) -> Result:
+def build_module(
+    unit: Unit, passes: Sequence[Pass], variant: str | None, function: Function | None = None
+) -> Result:
     module = unit.module
-    ir.verify(module, unit.name)
+    for _, version in unit.versions():
+        ir.verify(version.module, unit.name)
     if module.version > TARGETS[unit.target]:
         unit.warn("it is SPIR-V {}.{}, which {} need not run".format(*module.version, unit.target))
     with blaming(f"{unit.name}: its interface cannot be read"):
@@ -61,6 +65,8 @@ def build_module(unit: Unit, passes: Sequence[Pass], variant: str | None) -> Res
     run_passes(unit, passes)
     conditions, units = zip(*unit.versions(), strict=True)
     entries = tuple(with_usage(entry, [each.module for each in units]) for entry in declared)
+    if function:
+        entries = (entries[0]._replace(function=function, axes=function.grid_axes),)
     modules = [ir.write(each.module) for each in units]
     versions = tuple(map(_version, conditions, units, modules))
     return Result(Build(variant, versions, entries), modules, unit.remarks)

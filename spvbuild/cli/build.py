@@ -20,9 +20,10 @@ def run(path: Path, output: Path | None) -> None:
         folder / name.split(".")[0] in project.packages.values() for name in project.packages
     ):
         raise BuildError("inside its package, the output would go stale; choose another -o")
+    built = build_kernels(kernels)
     files = {
         folder.joinpath(*place.parts[2:] if is_loose else place.parts): data
-        for place, data in wheel_files(build_kernels(kernels)).items()
+        for place, data in wheel_files(built).items()
     }
     for kernel in kernels:
         if kernel.source.path in files:
@@ -35,4 +36,4 @@ def run(path: Path, output: Path | None) -> None:
             for old in (folder / top / FOLDER).rglob("*"):
                 if old.suffix in (".spv", ".json", ALTERNATIVE) and old not in files:
                     old.unlink()
-    print(f"{len(kernels)} kernel{'s' * (len(kernels) > 1)} in {output or folder}")
+    print(f"{len(built)} kernel{'s' * (len(built) != 1)} in {output or folder}")

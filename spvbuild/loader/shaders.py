@@ -1,26 +1,18 @@
-"""`load`: finds a shader's built module, and makes sure that it is whole and not stale."""
+"""`load`: finds a shader's built module, in a wheel or through its project."""
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import posixpath
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-from spvbuild.artifact.manifest import (
-    FOLDER,
-    Manifest,
-    binary_names,
-    checksum,
-    decode,
-    source_digest,
-)
+from spvbuild.artifact.manifest import FOLDER, Manifest
 from spvbuild.errors import ArgumentTypeError, LoadError, suggestion
+from spvbuild.loader import files
+from spvbuild.loader.files import Reader
 from spvbuild.runtime.kernel import Kernel
 from spvbuild.runtime.program import Loaded
-
-_Reader = Callable[[str], bytes | None]
 
 
 def load(
@@ -28,7 +20,7 @@ def load(
     path: str | os.PathLike[str],
     variant: str | None = None,
     entry: str | None = None,
-) -> Kernel:
+) -> Kernel[...]:
     """A built shader, by its source's path in `package`, with or without the suffix.
 
     Nothing is read until its first use.
@@ -44,24 +36,19 @@ def load(
 
 
 def _find(package: str, path: str, variant: str | None) -> Loaded:
-    spec = importlib.util.find_spec(package)
-    if spec is None or not spec.submodule_search_locations:
+    if not (readers := files.package_folders(package)):
         raise LoadError(f"there is no package {package!r} to load {path!r} from")
-    locations = list(spec.submodule_search_locations)  # A namespace package has several.
-    get_data = getattr(spec.loader, "get_data", _read_file)  # It may be inside a zip file.
     parent, name = posixpath.split(path)
     label = f"{package}/{path}"
-
-    read = partial(_read, get_data)
-    for location in locations:
-        read_built = partial(read, location, FOLDER, parent)
+    for read in readers.values():
+        read_built = partial(read, FOLDER, parent)
         if found := _manifest(read_built, name, label):
-            _require_fresh(found[1], partial(read, location), package, label)
-            return _module(read_built, partial(read, location), *found, variant, label)
+            files.require_fresh(found[1], read, f"{package}/", label)
+            return _variant(read_built, read, *found, variant, label)
 
     if found_in_project := _from_project(package, path, variant, label):
         return found_in_project
-    folders = [os.path.join(location, FOLDER, parent) for location in locations]
+    folders = [os.path.join(location, FOLDER, parent) for location in readers]
     raise _not_found(label, name, [n for f in folders if os.path.isdir(f) for n in os.listdir(f)])
 
 
@@ -70,74 +57,33 @@ def _from_project(package: str, path: str, variant: str | None, label: str) -> L
     from spvbuild.builder.editable import build_namesakes, source_folders
 
     for folder, rest in source_folders(package, path):
-        files = build_namesakes(package, folder, rest)
-        if found := _manifest(files.get, rest.name, label):
-            return _module(
-                files.get, partial(_read, _read_file, str(folder)), *found, variant, label
-            )
-        if files:
-            raise _not_found(label, rest.name, list(files))
+        built = build_namesakes(package, folder, rest)
+        if found := _manifest(built.get, rest.name, label):
+            return _variant(built.get, files.reader(str(folder)), *found, variant, label)
+        if built:
+            raise _not_found(label, rest.name, list(built))
     return None
 
 
-def _read(get_data: Callable[[str], bytes], *parts: str) -> bytes | None:
-    try:
-        return get_data(os.path.normpath(os.path.join(*parts)))
-    except OSError:
-        return None
-
-
-def _read_file(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
-
-
-def _manifest(read: _Reader, name: str, label: str) -> tuple[str, Manifest] | None:
+def _manifest(read: Reader, name: str, label: str) -> tuple[str, Manifest] | None:
     """The stem of the shader's files, and its manifest."""
     for stem in dict.fromkeys([posixpath.splitext(name)[0], name]):
-        if (data := read(f"{stem}.json")) is not None:
-            manifest = decode(data, f"the manifest of {label}")
-            if name in (stem, manifest.source):
-                return stem, manifest
+        manifest = files.manifest_named(read, stem, label)
+        if manifest and name in (stem, manifest.source):
+            if any(entry.function for entry in manifest.builds[0].entries):
+                raise LoadError(f"{label} is a Python kernel: import it from its module")
+            return stem, manifest
     return None
 
 
-def _require_fresh(manifest: Manifest, read: _Reader, package: str, label: str) -> None:
-    for path, built_from in manifest.inputs:
-        if (data := read(path)) is not None and source_digest(data) != built_from:
-            raise LoadError(
-                f"{package}/{path} has changed since {label} was built;"
-                " install the package again, or use an editable install, which follows edits"
-            )
-
-
-def _module(
-    read: _Reader,
-    read_source: _Reader,
-    stem: str,
-    manifest: Manifest,
-    variant: str | None,
-    label: str,
+def _variant(
+    read: Reader, read_source: Reader, stem: str, manifest: Manifest, variant: Any, label: str
 ) -> Loaded:
     builds = {build.variant: build for build in manifest.builds}
     if variant not in builds:
         hint = suggestion(str(variant), filter(None, builds))
         raise LoadError(f"{label} has no variant {variant!r}{hint}")
-    build = builds[variant]
-
-    def module(version: int) -> bytes:
-        spirv = read(binary_names(stem, build)[version])
-        if spirv is None or checksum(spirv) != build.versions[version].binary.checksum:
-            raise LoadError(
-                f"the module of {label} is missing or damaged; install its package again"
-            )
-        return spirv
-
-    def source(file: str) -> bytes | None:
-        paths = [path for path, _ in manifest.inputs if f"/{file}".endswith(f"/{path}")]
-        return read_source(max(paths, key=len)) if paths else None
-
-    return Loaded(build, module, source)
+    return files.loaded(read, stem, builds[variant], label, files.sources(manifest, read_source))
 
 
 def _not_found(label: str, name: str, neighbours: list[str]) -> LoadError:

@@ -35,6 +35,11 @@ class Arguments:
         self.copies: list[tuple[BufferParameter, Any, Any]] = []
         """Each argument that could not be bound where it is, and what stands in for it."""
 
+    def add_spilled(self, parameter: BufferParameter, scalars: bytes) -> None:
+        """Unlike other host values, they do not make the launch wait."""
+        self._pairs.append((parameter, np.frombuffer(scalars, np.uint8)))
+        self.nbytes.append(len(scalars))
+
     def place(self, needs_an_element: bool) -> tuple[Span, ...]:
         """A guarded read lands on element 0, so with `needs_an_element` an empty array gets one."""
         spans = []

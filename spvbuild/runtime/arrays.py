@@ -55,6 +55,18 @@ class DeviceArray:
     def device(self) -> Device:
         return self._allocation.device
 
+    @property
+    def T(self) -> DeviceArray:
+        view = self._view._replace(shape=self.shape[::-1], strides=self._view.strides[::-1])
+        return DeviceArray(self._allocation, view, self._dtype)
+
+    def view(self, dtype: DTypeLike) -> DeviceArray:
+        """The same bytes as another dtype. The last axis changes its length, as in NumPy."""
+        with _as_our_error(f"cannot view {self}"):
+            item = _storable(np.dtype(dtype))
+            view = self._view.recast(item.itemsize)
+        return DeviceArray(self._allocation, view, item)
+
     def numpy(self) -> NDArray[Any]:
         """A copy on the host, once the work queued so far has given it its values."""
         out = np.empty(self.shape, self._dtype)
@@ -76,6 +88,9 @@ class DeviceArray:
         if not self.shape:
             raise ArgumentTypeError("an array of shape () has no length")
         return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
 
     def __bool__(self) -> bool:
         return bool(self.numpy())
@@ -146,10 +161,14 @@ def zeros(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceAr
 def allocate(
     device: Device, shape: tuple[int, ...], dtype: np.dtype[Any], least_bytes: int = 0
 ) -> DeviceArray:
+    view = dense_view(shape, _storable(dtype).itemsize)
+    return DeviceArray(Allocation(device, max(view.nbytes, least_bytes)), view, native(dtype))
+
+
+def _storable(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.hasobject or dtype.kind not in "biufcV":
         raise ArgumentTypeError(f"a device holds numbers and records of them, not dtype {dtype}")
-    view = dense_view(shape, dtype.itemsize)
-    return DeviceArray(Allocation(device, max(view.nbytes, least_bytes)), view, native(dtype))
+    return dtype
 
 
 def roomy_copy(array: DeviceArray, least_bytes: int) -> DeviceArray:

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spvbuild.artifact.layout import Layout, Record, Repeat, extent
+from spvbuild.artifact.checks import MOST_ELEMENTS
+from spvbuild.artifact.function import ArrayParameter
+from spvbuild.artifact.layout import Layout, Member, Record, Repeat, extent
 from spvbuild.artifact.manifest import Resource
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 from spvbuild.runtime.arrays import DeviceArray, native
@@ -91,7 +93,10 @@ def _same_fields(given: Layout, wanted: Layout) -> bool:
 
 
 class BufferParameter:
-    def __init__(self, resource: Resource, kernel: str, name: str) -> None:
+    def __init__(
+        self, resource: Resource, kernel: str, name: str, array: ArrayParameter | None = None
+    ) -> None:
+        """A Python kernel's `array` takes only its own type, whatever else it is viewed as."""
         self.resource, self.short_name, self.name = resource, name, f"{kernel}: {name}"
         self.forms = [Form(view) for view in resource.views]
         self.least_bytes = max(form.fixed_bytes for form in self.forms)
@@ -99,11 +104,18 @@ class BufferParameter:
         self.one_element_bytes = max(
             form.tail.offset + form.stride if form.tail else 0 for form in self.forms
         )
+        self.array = array
+        if array:
+            self.forms = [Form(Record((Member("", 0, Repeat(array.element, None, array.stride)),)))]
 
     def accept(self, value: Any) -> NDArray[Any] | DeviceArray | Packed:
         """The array itself if its bytes will do as they are, and otherwise a packed copy."""
         refusals: list[Error] = []
         if isinstance(value, np.ndarray | DeviceArray):
+            if value.dtype.kind == "V" and value.dtype.name == "bfloat16":  # From ml_dtypes.
+                return self.accept(value.view(np.uint16))
+            if self.array:
+                self._check_axes(value, self.array)
             dtype = native(value.dtype)
             for form in self.forms:
                 if form.matches(value, dtype):
@@ -115,11 +127,23 @@ class BufferParameter:
             if refusals:
                 raise refusals[0]
             return self._repack(value, dtype)
-        if self.resource.kind == "storage" and not isinstance(value, Mapping | np.void):
+        is_block = not self.array and isinstance(value, Mapping | np.void)
+        if self.resource.kind == "storage" and not is_block:
             raise ArgumentTypeError(
                 f"{self.name} takes a NumPy array or a DeviceArray, not {describe(value)}"
             )
         return self._pack(value, self.forms)
+
+    def _check_axes(self, value: NDArray[Any] | DeviceArray, array: ArrayParameter) -> None:
+        lanes = (array.element.length,) if isinstance(array.element, Repeat) else ()
+        if value.ndim != array.axes + len(lanes) or value.shape[array.axes :] != lanes:
+            wanted = ", ".join([*"nmkl"[: array.axes], *map(str, lanes)])
+            raise ArgumentValueError(
+                f"{self.name} takes an array of shape ({wanted}{',' * (len(wanted) == 1)}),"
+                f" not {value.shape}; reshape it"
+            )
+        if (most := max(value.size, *value.shape)) > MOST_ELEMENTS:
+            raise ArgumentValueError(f"{self.name} has {most} elements, past {MOST_ELEMENTS}")
 
     def _repack(self, array: NDArray[Any] | DeviceArray, dtype: np.dtype[Any]) -> Packed:
         forms = self.forms

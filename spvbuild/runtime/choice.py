@@ -125,6 +125,8 @@ class Chooser:
                 found = self._constants.value_of(value)
             elif kind == "entry":
                 found = int(place[0] == self._entry.name)
+            elif kind == "feature":
+                found = int(device.has(place[0]))
             else:
                 found = (
                     device.limits.loop_turns if kind == "loop limit" else from_buffers.get(value)

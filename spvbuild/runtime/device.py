@@ -66,6 +66,10 @@ class Device(ABC):
     limits: Limits
 
     @abstractmethod
+    def has(self, feature: str) -> bool:
+        """By its name in Vulkan, or one from `artifact.function` for cooperative matrices."""
+
+    @abstractmethod
     def allocate(self, nbytes: int, near_host: bool = False) -> Any:
         """`near_host` is for a few bytes that the host reads far more often than the device."""
 

@@ -5,41 +5,46 @@ from __future__ import annotations
 import atexit
 import sys
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from spvbuild.artifact.checks import INDEX_BIAS, NO_FAULT, UNKNOWN_INDEX, Checks, Site
+from spvbuild.artifact.checks import (
+    INDEX_BIAS,
+    MOST_ELEMENTS,
+    NO_FAULT,
+    UNKNOWN_INDEX,
+    Checks,
+    Site,
+)
 from spvbuild.artifact.conditions import Value
 from spvbuild.errors import DeviceError, Error, OutOfBounds
 from spvbuild.runtime.device import Allocation, Device, Span
 
-PENDING: dict[Device, dict[Record, int]] = {}
-"""The records of the launches that nobody has looked at yet, each with the thread that made it."""
+PENDING: dict[Device, dict[Report, int]] = {}
+"""The reports of the launches that nobody has looked at yet, each with the thread that made it."""
 _MOST_PENDING = 4096
 
 
-class Record:
-    """For one module with one set of buffers."""
+class Report(ABC):
+    """A buffer of `words` that starts with `blank`, which a launch changes to tell of a fault."""
 
     def __init__(
         self,
         device: Device,
         kernel: str,
-        checks: Checks,
-        lengths: Mapping[Value, int],
         source: Callable[[str], bytes | None],
         outputs: Collection[Any],
+        blank: Any,
+        words: int,
     ) -> None:
-        self._device, self._kernel, self._checks = device, kernel, checks
-        self._lengths, self._source, self.outputs = lengths, source, outputs
-        self._blank = np.full(checks.first_site_word + 2 * len(checks.sites), NO_FAULT, np.uint32)
-        if checks.lengths_offset is None:
-            self._blank[1 : checks.first_site_word] = [lengths[value] for value in checks.lengths]
-        self._allocation = Allocation(device, self._blank.nbytes, near_host=True)
-        self.span = Span(self._allocation.memory, 0, self._blank.nbytes)
-        device.write(self.span.memory, 0, self._blank)
+        self._device, self._kernel, self._source = device, kernel, source
+        self.outputs, self._blank = outputs, blank
+        self._allocation = Allocation(device, 4 * words, near_host=True)
+        self.span = Span(self._allocation.memory, 0, 4 * words)
+        device.write(self.span.memory, 0, blank)
         if device not in PENDING:
             atexit.register(_print_faults, device)
         self.pending = PENDING.setdefault(device, {})
@@ -53,6 +58,38 @@ class Record:
         if words.tobytes() == self._blank.tobytes():
             return None
         self._device.write(self.span.memory, 0, self._blank)
+        return self._fault_in(words)
+
+    @abstractmethod
+    def _fault_in(self, words: Any) -> Error | None: ...
+
+    def _place(self, file: str | None, line: int | None) -> str:
+        place = f"{f'{file}:{line} ' if file else ''}in {self._kernel}"
+        lines = ((file and self._source(file)) or b"").splitlines()
+        if not line or line > len(lines):
+            return place
+        return f"{place}:  {lines[line - 1].decode('utf-8-sig', 'replace').strip()}"
+
+
+class Record(Report):
+    """What the `bounds` pass adds, for one module with one set of buffers."""
+
+    def __init__(
+        self,
+        device: Device,
+        kernel: str,
+        checks: Checks,
+        lengths: Mapping[Value, int],
+        source: Callable[[str], bytes | None],
+        outputs: Collection[Any],
+    ) -> None:
+        self._checks, self._lengths = checks, lengths
+        blank = np.full(checks.first_site_word + 2 * len(checks.sites), NO_FAULT, np.uint32)
+        if checks.lengths_offset is None:
+            blank[1 : checks.first_site_word] = [lengths[value] for value in checks.lengths]
+        super().__init__(device, kernel, source, outputs, blank, len(blank))
+
+    def _fault_in(self, words: Any) -> Error:
         if words[0] != NO_FAULT:
             return DeviceError(
                 f"{self._kernel} gave no result: the driver ({self._device.driver}) silently ends"
@@ -68,24 +105,22 @@ class Record:
         if biased != UNKNOWN_INDEX:
             index = (biased + INDEX_BIAS) % (1 << 32)
             index -= (site.signed and index >> 31) << 32
-        length = recorded_length if site.length is None else site.length
+        length: Any = recorded_length if site.length is None else site.length
         length = self._lengths[length] if isinstance(length, Value) else length
         elements = f"{length} element{'s' * (length != 1)}"
         shown = "..." if index is None else index
-        what = (
-            f"{site.array}[{shown}] is outside its" if site.array else f"index {shown} is outside"
-        )
-        place = f"{site.file}:{site.line} " if site.file else ""
-        error = OutOfBounds(f"{what} {elements}\n  {place}in {self._kernel}{self._quote(site)}")
+        if length > MOST_ELEMENTS:
+            what, length = f"{site.part} is {shown}, and a computed one cannot be negative", None
+        elif site.part:
+            what = f"index {shown} is outside the {elements} of {site.part}"
+        elif site.array:
+            what = f"{site.array}[{shown}] is outside its {elements}"
+        else:
+            what = f"index {shown} is outside {elements}"
+        error = OutOfBounds(f"{what}\n  {self._place(site.file, site.line)}")
         error.kernel, error.file, error.line = self._kernel, site.file, site.line
         error.array, error.index, error.length = site.array, index, length
         return error
-
-    def _quote(self, site: Site) -> str:
-        lines = ((site.file and self._source(site.file)) or b"").splitlines()
-        if not site.line or site.line > len(lines):
-            return ""
-        return ":  " + lines[site.line - 1].decode("utf-8-sig", "replace").strip()
 
 
 def raise_faults(device: Device, reading: Any = None, anyones: bool = False) -> None:

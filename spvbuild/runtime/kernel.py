@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+import struct
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, Generic, NoReturn
 
+from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
 from spvbuild.runtime.device import Groups
-from spvbuild.runtime.launcher import Launcher
+from spvbuild.runtime.launcher import Launcher, P
 from spvbuild.runtime.program import Loaded, Program
 from spvbuild.runtime.recent import remember
 
 
-class Kernel:
+class Kernel(Generic[P]):
     """Index it with a number of invocations, and call the result. Nothing is read until then."""
 
     __module__ = "spvbuild"
@@ -29,11 +31,11 @@ class Kernel:
     ) -> None:
         self.name = name
         self._find, self._entry, self._constants = find, entry, constants or {}
-        self._launchers: dict[Any, Launcher] = {}
-        self._specialized: dict[str, Kernel] = {}
+        self._launchers: dict[Any, Launcher[P]] = {}
+        self._specialized: dict[str, Kernel[...]] = {}
 
-    def __getitem__(self, invocations: int | tuple[int, ...]) -> Launcher:
-        """A launcher for that many invocations, rounded up to whole workgroups."""
+    def __getitem__(self, invocations: int | tuple[int, ...]) -> Launcher[P]:
+        """A launcher for that many invocations, which a shader rounds up to whole workgroups."""
         try:
             return self._launchers[invocations]
         except (KeyError, TypeError):
@@ -49,13 +51,16 @@ class Kernel:
                     " repeat the same work. The brackets hold invocations along x, y and z, not"
                     " blocks and threads: write kernel[n] for n items, or kernel.groups(blocks)"
                 )
-        return remember(self._launchers, invocations, Launcher(self._program, (x, y, z)))
+        return remember(self._launchers, invocations, self._launcher((x, y, z), counts))
 
-    def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher:
+    def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
         """A launcher for that many workgroups."""
-        return Launcher(self._program, self._grid((gx, gy, gz)))
+        groups = self._grid((gx, gy, gz))
+        return self._launcher(
+            groups, list(map(operator.mul, groups, self._program.entry.workgroup))
+        )
 
-    def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel:
+    def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel[...]:
         """The kernel with specialization constants set, by name or, if they have none, by id."""
         if not isinstance(by_id, Mapping | None):
             raise ArgumentTypeError(f"{self.name}: specialize takes N=8 or {{0: 8}}, not {by_id!r}")
@@ -63,7 +68,7 @@ class Kernel:
         key = repr(constants)
         if key in self._specialized:
             return self._specialized[key]
-        kernel = Kernel(self.name, self._find, self._entry, constants)
+        kernel: Kernel[...] = Kernel(self.name, self._find, self._entry, constants)
         kernel._loaded = self._loaded
         _ = kernel._program  # A wrong name or value is refused here, not at the launch.
         return remember(self._specialized, key, kernel)
@@ -89,6 +94,13 @@ class Kernel:
     @cached_property
     def _program(self) -> Program:
         return Program(self.name, self._loaded, self._entry, self._constants)
+
+    def _launcher(self, groups: Groups, invocations: Sequence[int]) -> Launcher[P]:
+        function = self._program.entry.function
+        if function and (most := max(invocations)) > MOST_ELEMENTS:
+            raise ArgumentValueError(f"{self.name}: {most} invocations are too many for an i32")
+        grid = struct.pack("<3I", *invocations) if function and function.is_exact else b""
+        return Launcher(self._program, groups, grid)
 
     def _grid(self, given: Any) -> Groups:
         counts = given if isinstance(given, tuple) else (given,)

@@ -1,16 +1,18 @@
 """One entry point with its constants set: all that its launches share."""
 
 from collections.abc import Callable, Mapping
+from inspect import Signature
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.conditions import evaluate, render
-from spvbuild.artifact.layout import with_lengths
+from spvbuild.artifact.layout import extent, with_lengths
 from spvbuild.artifact.manifest import Build, Entry, Resource
 from spvbuild.errors import ArgumentValueError, DeviceError, LoadError, suggestion
 from spvbuild.runtime.buffers import BufferParameter
 from spvbuild.runtime.choice import Chooser
 from spvbuild.runtime.device import Device, Pipeline, Shader
-from spvbuild.runtime.parameters import Parameters
+from spvbuild.runtime.parameters import Parameters, shader_parameters, without
 from spvbuild.runtime.scalars import Constants, PushConstants
 
 
@@ -22,6 +24,8 @@ class Loaded(NamedTuple):
     """Reads one version's SPIR-V."""
     source: Callable[[str], bytes | None] = lambda file: None
     """Reads a source file, if it is there."""
+    signature: Signature | None = None
+    """A Python kernel's."""
 
 
 class Program:
@@ -34,13 +38,26 @@ class Program:
             raise DeviceError(f"{name} has {problem}, which spvbuild cannot launch")
         self._constants = Constants(declared.constants, constants, name)
         self.entry = _specialized(declared, self._constants, name)
-        self.parameters = Parameters(self.entry, name)
+        self.loaded, self.parameters = loaded, self._parameters(loaded)
         names, resources = self.parameters.names, self.entry.resources
-        self.buffers = [BufferParameter(r, name, n) for r, n in zip(resources, names, strict=False)]
-        labels = [f"{name}: {scalar}" for scalar in names[len(resources) :]]
-        self.push = PushConstants(self.entry.push_constants, labels)
+        if function := self.entry.function:
+            pairs = zip(resources, function.arrays, strict=False)
+            self.buffers = [BufferParameter(r, name, array.name, array) for r, array in pairs]
+            members, scalars = function.scalars, [member.name for member in function.scalars]
+        else:
+            self.buffers = [BufferParameter(r, name, names[at]) for at, r in enumerate(resources)]
+            members, scalars = self.entry.push_constants, names[len(resources) :]
+        self.buffers_in = _picker([names.index(buffer.short_name) for buffer in self.buffers])
+        self.scalars_in = _picker([names.index(scalar) for scalar in scalars])
+        self.push = PushConstants(members, [f"{name}: {scalar}" for scalar in scalars])
+        end = max((m.offset + extent(m.layout) for m in self.entry.push_constants), default=0)
+        self.push_bytes = end + -end % 4
+        """With a Python kernel's grid and shapes."""
+        self.spill = None
+        """Takes them instead, where they are too many to push."""
+        if function and function.is_spilled:
+            self.spill = BufferParameter(resources[len(self.buffers)], name, "its scalars")
 
-        self.loaded = loaded
         self.chooser = Chooser(name, loaded.build.versions, self.entry, self._constants)
         self._pipelines: dict[tuple[Device, int], Pipeline] = {}
         self.targets: dict[Any, Any] = {}
@@ -51,9 +68,15 @@ class Program:
             self._pipelines[device, version] = device.compile(self._shader(version))
         return self._pipelines[device, version]
 
+    def _parameters(self, loaded: Loaded) -> Parameters:
+        if loaded.signature is None:
+            return shader_parameters(self.entry, self.name)
+        constants = [constant.name for constant in self.entry.constants]
+        return Parameters(without(loaded.signature, constants), self.name)
+
     def _shader(self, version: int) -> Shader:
         _, _, binary, checks = self.loaded.build.versions[version]
-        entry, push_bytes = self.entry, self.push.nbytes
+        entry, push_bytes = self.entry, self.push_bytes
         if checks.record:
             record = Resource((), checks.record[0], checks.record[1], "storage", ())
             entry = entry._replace(resources=(*entry.resources, record))
@@ -61,6 +84,13 @@ class Program:
             push_bytes = checks.lengths_offset + 4 * len(checks.lengths)
         spirv = self.loaded.module(version)
         return Shader(self.name, spirv, binary, entry, push_bytes, self._constants.packed)
+
+
+def _picker(positions: list[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    first = min(positions, default=0)
+    if positions == list(range(first, first + len(positions))):
+        return itemgetter(slice(first, first + len(positions)))
+    return itemgetter(*positions)
 
 
 def _choose_entry(entries: tuple[Entry, ...], wanted: str | None, name: str) -> Entry:

@@ -15,7 +15,7 @@ from spvbuild.artifact.manifest import Constant
 from spvbuild.errors import ArgumentTypeError, suggestion
 from spvbuild.runtime.packing import Packed
 
-FORMATS = {np.dtype(code).str[1:]: code for code in "bBhHiIqQefd"}
+FORMATS = {np.dtype(code).str[1:]: code for code in "bBhHiIqQefd"} | {"b1": "B"}
 REFUSALS = (struct.error, OverflowError, TypeError)
 """What `PushConstants.pack_quickly` raises for a value that does not fit."""
 

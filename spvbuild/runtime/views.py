@@ -54,6 +54,18 @@ class View(NamedTuple):
         end_by_start = np.searchsorted(mine + my_size, theirs, side="right")
         return bool((start_before_end > end_by_start).any())
 
+    def recast(self, itemsize: int) -> View:
+        if itemsize == self.itemsize:
+            return self
+        if not self.shape or (self.shape[-1] > 1 and self.strides[-1] != self.itemsize):
+            raise ValueError("its last axis is not contiguous")
+        length, rest = divmod(self.shape[-1] * self.itemsize, itemsize or 1)
+        if rest or not itemsize:
+            raise ValueError(f"its last axis is not a whole number of items of {itemsize} bytes")
+        return View(
+            self.offset, (*self.shape[:-1], length), (*self.strides[:-1], itemsize), itemsize
+        )
+
     def select(self, key: Any) -> View:
         """NumPy's basic indexing: integers, slices, `...` and None."""
         keys = list(key) if isinstance(key, tuple) else [key]

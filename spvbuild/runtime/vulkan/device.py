@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from spvbuild.artifact.checks import LEAST_LOOP_LIMIT
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.device import Device, Limits, Pipeline, Shader
+from spvbuild.runtime.vulkan.float_modes import asking_only_what_is_there
 from spvbuild.runtime.vulkan.logical import Logical
 from spvbuild.runtime.vulkan.memory import Slot
 from spvbuild.runtime.vulkan.physical import Physical, physical_devices
@@ -53,6 +54,9 @@ class VulkanDevice(Device):
         """Opened on first use, so that listing devices wakes none."""
         return self._logical or self._open()
 
+    def has(self, feature: str) -> bool:
+        return feature in self.logical.features.names
+
     def allocate(self, nbytes: int, near_host: bool = False) -> Slot:
         logical = self.logical
         with logical.queue.lock:
@@ -85,7 +89,7 @@ class VulkanDevice(Device):
     def compile(self, shader: Shader) -> Pipeline:
         with self.logical.queue.lock:
             self.logical.destroy_discarded()
-        return VulkanPipeline(self, shader)
+        return VulkanPipeline(self, asking_only_what_is_there(shader, self.has))
 
     def wait(self) -> None:
         if logical := self._logical:

@@ -4,8 +4,10 @@ A device is made before any module is known, so every feature here that it has i
 is: `robustBufferAccess` would let a stray write land elsewhere in its buffer.
 """
 
+from itertools import product
 from typing import Any, NamedTuple
 
+from spvbuild.artifact.function import matrix_feature, product_feature
 from spvbuild.artifact.manifest import Binary
 from spvbuild.runtime.vulkan.api import ffi, lib, vk
 from spvbuild.runtime.vulkan.physical import Physical
@@ -117,6 +119,7 @@ _BY_EXTENSION_ALONE: dict[str, tuple[str, tuple[int, int] | None]] = {
     "SPV_AMD_shader_trinary_minmax": ("VK_AMD_shader_trinary_minmax", None),
 }
 _CHECKED_BY_EXTENSION = ["SubgroupBallotKHR", "SubgroupVoteKHR"]
+_COMPONENTS = dict(enumerate(["f2", "f4", "f8", *(k + size for k in "iu" for size in "1248")]))
 _NEWEST_SPIRV = {(1, 1): (1, 3), (1, 2): (1, 5), (1, 3): (1, 6)}
 
 
@@ -132,10 +135,14 @@ class Features:
             last.pNext, last = ffi.addressof(structure), structure
         lib.vkGetPhysicalDeviceFeatures2(physical.handle, ffi.addressof(self.chain))
 
+        self.names: set[str] = set()
+        """Of the features, float controls and cooperative matrices that it has."""
         self.capabilities = {*_ALWAYS, *_CHECKED_BY_EXTENSION, *self._from_properties()}
         self._keep_only(self.chain.features, _BASIC)
         for structure, group in zip(self._structures, groups, strict=True):
             self._keep_only(structure, group.fields)
+        if "cooperativeMatrix" in self.names:
+            self.names |= _matrix_features(physical)
         wanted = [(g.extension, g.core_since) for g in groups] + [*_BY_EXTENSION_ALONE.values()]
         wanted.append(("VK_KHR_portability_subset", None))
         self.extensions = [
@@ -163,6 +170,7 @@ class Features:
     def _keep_only(self, structure: Any, wanted: dict[str, str]) -> None:
         for name, _ in ffi.typeof(structure).fields:
             if name in wanted and getattr(structure, name):
+                self.names.add(name)
                 self.capabilities.update(wanted[name].split())
             elif name not in ("sType", "pNext"):
                 setattr(structure, name, 0)
@@ -176,9 +184,21 @@ class Features:
         ]
         if self._physical.has(*_BY_EXTENSION_ALONE["SPV_KHR_float_controls"]):
             floats = self._physical.properties("VkPhysicalDeviceFloatControlsProperties")
-            found += [
-                name
-                for name in _FLOAT_CONTROLS
-                if any(getattr(floats, f"shader{name}Float{width}") for width in (16, 32, 64))
-            ]
+            for name, width in product(_FLOAT_CONTROLS, (16, 32, 64)):
+                if getattr(floats, field := f"shader{name}Float{width}"):
+                    self.names.add(field)
+                    found.append(name)
         return found
+
+
+def _matrix_features(physical: Physical) -> set[str]:
+    names = set()
+    for found in physical.matrix_products():
+        m, n, k = found.MSize, found.NSize, found.KSize
+        a, b, c = (_COMPONENTS.get(type) for type in (found.AType, found.BType, found.CType))
+        if a and b and c and found.scope == vk.VK_SCOPE_SUBGROUP_KHR:
+            names |= {matrix_feature("a", m, k, a), matrix_feature("b", k, n, b)}
+            names.add(matrix_feature("accumulator", m, n, c))
+            if found.ResultType == found.CType and not found.saturatingAccumulation:
+                names.add(product_feature(m, n, k, a, b, c))
+    return names

@@ -12,8 +12,8 @@ _KINDS = ("other", "integrated", "discrete", "virtual", "cpu")
 
 
 class Physical:
-    def __init__(self, handle: Any) -> None:
-        self.handle = handle
+    def __init__(self, instance: Any, handle: Any) -> None:
+        self._instance, self.handle = instance, handle
         self._properties = ffi.new("VkPhysicalDeviceProperties *")
         lib.vkGetPhysicalDeviceProperties(handle, self._properties)
         self.name: str = _text(self._properties.deviceName)
@@ -38,6 +38,17 @@ class Physical:
         lib.vkGetPhysicalDeviceProperties2(self.handle, ffi.addressof(chain))
         return wanted
 
+    def matrix_products(self) -> list[Any]:
+        """Each `VkCooperativeMatrixPropertiesKHR`."""
+        name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
+        ask = ffi.cast(f"PFN_{name}", lib.vkGetInstanceProcAddr(self._instance, name.encode()))
+        count = ffi.new("uint32_t *")
+        ask(self.handle, count, ffi.NULL)
+        blank = {"sType": vk.VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR}
+        self._products = ffi.new("VkCooperativeMatrixPropertiesKHR[]", [blank] * count[0])
+        ask(self.handle, count, self._products)
+        return list(self._products)
+
     def driver(self) -> str:
         version = "Vulkan {}.{}".format(*version_of(self._properties.apiVersion))
         if not self.has("VK_KHR_driver_properties", (1, 2)):
@@ -58,10 +69,11 @@ def physical_devices() -> list[Physical]:
     )
     with vulkan_errors("Vulkan cannot start"):
         try:
-            handles = vk.vkEnumeratePhysicalDevices(vk.vkCreateInstance(info, None))
+            instance = vk.vkCreateInstance(info, None)
+            handles = vk.vkEnumeratePhysicalDevices(instance)
         except (vk.VkErrorIncompatibleDriver, vk.VkErrorInitializationFailed):
             return []  # How the loader says that it has no driver, or no driver has a device.
-        found = [Physical(handle) for handle in handles]
+        found = [Physical(instance, handle) for handle in handles]
     return [p for p in found if p.version >= (1, 1) and p.queue_family is not None]
 
 

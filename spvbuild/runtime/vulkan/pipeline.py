@@ -87,10 +87,22 @@ class VulkanPipeline(Pipeline):
             map(int.__gt__, shader.entry.workgroup, sizes := list(limits.maxComputeWorkGroupSize))
         ):
             missing.append(f"maxComputeWorkGroupSize of {shader.entry.workgroup}, not {sizes}")
+        if function := shader.entry.function:
+            missing += self._lacking_for_matrices(function.matrices, shader.entry.workgroup[0])
         if missing := self.device.logical.features.lacking(shader.binary) + missing:
             raise DeviceError(
                 f"{self.name} cannot run on {self.device.name}: it needs {'; '.join(missing)}"
             )
+
+    def _lacking_for_matrices(self, matrices: Sequence[str], row: int) -> list[str]:
+        if not matrices or not self.device.has("cooperativeMatrix"):
+            return []
+        lanes = self.device.physical.properties("VkPhysicalDeviceSubgroupProperties").subgroupSize
+        missing = [f"a workgroup of whole subgroups of {lanes} along x"] * bool(row % lanes)
+        if absent := [name for name in matrices if not self.device.has(name)]:
+            offered = sorted(name for name in self.device.logical.features.names if " by " in name)
+            missing.append(f"{absent[-1]}, and it has {', '.join(offered)}")
+        return missing
 
     def _own(self, kind: str, made: Any) -> Any:
         self._owned.append((getattr(lib, f"vkDestroy{kind}"), made))

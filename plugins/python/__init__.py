@@ -1,0 +1,1 @@
+"""The front end for kernels in typed Python."""

@@ -1,0 +1,57 @@
+"""What kernels need beyond `math` and NumPy's ufuncs. Each also works on the host."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+__all__ = ["bitcast", "clamp", "clz", "ctz", "fma", "popcount", "select"]
+
+
+def select(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Like `np.where`: both are worked out, and a vector chooses lane by lane."""
+    return np.where(condition, *alike(if_true, if_false))[()]
+
+
+def clamp(value: Any, low: Any, high: Any) -> Any:
+    return np.minimum(np.maximum(value, low), high)
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, which the device may round once."""
+    return a * b + c
+
+
+def bitcast(value: Any, type: Any) -> Any:
+    """The same bits, as another type of that size."""
+    return alike(value)[0].view(type)
+
+
+def popcount(value: Any) -> Any:
+    """How many bits are set. This and the next two give the type that they get."""
+    return _counting(lambda bits: bits.count("1"), value)
+
+
+def clz(value: Any) -> Any:
+    """How many zero bits lead."""
+    return _counting(lambda bits: len(bits) - len(bits.lstrip("0")), value)
+
+
+def ctz(value: Any) -> Any:
+    """How many zero bits trail."""
+    return _counting(lambda bits: len(bits) - len(bits.rstrip("0")), value)
+
+
+def alike(*values: Any) -> tuple[Any, ...]:
+    """All in the type that their sum would have."""
+    typed = any(hasattr(value, "dtype") for value in values)
+    is_float = any(isinstance(value, float) for value in values)
+    dtype = np.result_type(*values) if typed else np.float32 if is_float else np.int32
+    return tuple(np.asarray(value, dtype)[()] for value in values)
+
+
+def _counting(count: Any, value: Any) -> Any:
+    (typed,) = alike(value)
+    each = np.vectorize(lambda lane: count(np.binary_repr(lane, 8 * typed.itemsize)), [typed.dtype])
+    return each(typed)[()]

@@ -1,0 +1,29 @@
+"""Cooperative matrices: tiles that a whole subgroup holds, and multiplies in one step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spvbuild.lang.device_only import device_only
+
+__all__ = ["matrix_fill", "matrix_load", "matrix_multiply_add", "matrix_store"]
+
+
+@device_only
+def matrix_fill(element: Any, shape: tuple[int, int], value: Any, use: str = "accumulator") -> Any:
+    """A tile with `value` everywhere. `use` is its place: `a`, `b` or `accumulator`."""
+
+
+@device_only
+def matrix_load(array: Any, corner: tuple[Any, Any], shape: tuple[int, int], use: str) -> Any:
+    """The tile of a 2-D array that starts at the (row, column) `corner`."""
+
+
+@device_only
+def matrix_store(array: Any, corner: tuple[Any, Any], matrix: Any) -> None:
+    """Write a tile into a 2-D array."""
+
+
+@device_only
+def matrix_multiply_add(a: Any, b: Any, accumulator: Any) -> Any:
+    """`a @ b + accumulator`."""

@@ -1,0 +1,112 @@
+"""Operations across the lanes of a subgroup. Those lanes take part that reach the call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spvbuild.lang.device_only import device_only
+
+__all__ = [
+    "subgroup_all",
+    "subgroup_and",
+    "subgroup_any",
+    "subgroup_ballot",
+    "subgroup_elect",
+    "subgroup_exclusive_product",
+    "subgroup_exclusive_sum",
+    "subgroup_first",
+    "subgroup_inclusive_product",
+    "subgroup_inclusive_sum",
+    "subgroup_max",
+    "subgroup_min",
+    "subgroup_or",
+    "subgroup_product",
+    "subgroup_shuffle",
+    "subgroup_sum",
+    "subgroup_xor",
+]
+
+
+@device_only
+def subgroup_sum(value: Any) -> Any:
+    """The sum over the lanes, in an order that the device chooses."""
+
+
+@device_only
+def subgroup_product(value: Any) -> Any:
+    """The product over the lanes."""
+
+
+@device_only
+def subgroup_min(value: Any) -> Any:
+    """The least over the lanes."""
+
+
+@device_only
+def subgroup_max(value: Any) -> Any:
+    """The greatest over the lanes."""
+
+
+@device_only
+def subgroup_and(value: Any) -> Any:
+    """`&` over the lanes."""
+
+
+@device_only
+def subgroup_or(value: Any) -> Any:
+    """`|` over the lanes."""
+
+
+@device_only
+def subgroup_xor(value: Any) -> Any:
+    """`^` over the lanes."""
+
+
+@device_only
+def subgroup_inclusive_sum(value: Any) -> Any:
+    """The sum over this lane and those below it."""
+
+
+@device_only
+def subgroup_exclusive_sum(value: Any) -> Any:
+    """The sum over the lanes below this one."""
+
+
+@device_only
+def subgroup_inclusive_product(value: Any) -> Any:
+    """The product over this lane and those below it."""
+
+
+@device_only
+def subgroup_exclusive_product(value: Any) -> Any:
+    """The product over the lanes below this one."""
+
+
+@device_only
+def subgroup_any(condition: Any) -> Any:
+    """Whether it holds in some lane."""
+
+
+@device_only
+def subgroup_all(condition: Any) -> Any:
+    """Whether it holds in every lane."""
+
+
+@device_only
+def subgroup_ballot(condition: Any) -> Any:
+    """A `Vec4[u32]` with a bit for each lane in which it holds, lowest first."""
+
+
+@device_only
+def subgroup_elect() -> Any:
+    """True in the lowest lane alone."""
+
+
+@device_only
+def subgroup_first(value: Any) -> Any:
+    """The lowest lane's value."""
+
+
+@device_only
+def subgroup_shuffle(value: Any, lane: Any) -> Any:
+    """That lane's value; one's own, if that lane takes no part."""

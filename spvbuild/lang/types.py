@@ -1,0 +1,98 @@
+"""Scalars, vectors and arrays, as a kernel's annotations name them."""
+
+from __future__ import annotations
+
+from types import GenericAlias
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import numpy as np
+
+__all__ = [
+    "Array",
+    "Array2D",
+    "Array3D",
+    "Array4D",
+    "Const",
+    "Vec2",
+    "Vec3",
+    "Vec4",
+    "bf16",
+    "f16",
+    "f32",
+    "f64",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+]
+
+i8, i16, i32, i64 = np.int8, np.int16, np.int32, np.int64
+u8, u16, u32, u64 = np.uint8, np.uint16, np.uint32, np.uint64
+f16, f32, f64 = np.float16, np.float32, np.float64
+
+_T = TypeVar("_T")
+CONSTANT = "specialization constant"
+Const = Annotated[_T, CONSTANT]
+"""A parameter that the driver sees as a constant. Each value makes another pipeline."""
+
+
+class bf16:
+    """Stored in 16 bits, and computed in `f32`. On the host its arrays are `uint16`."""
+
+    dtype = np.dtype(np.uint16)
+
+
+class Vector:
+    """On the host, making one gives a NumPy array, which a kernel may use as a constant."""
+
+    lanes: ClassVar[int]
+    lane_type: ClassVar[Any] = None
+
+    def __class_getitem__(cls, lane_type: Any) -> type[Vector]:
+        return type(cls.__name__, (cls,), {"lane_type": lane_type})
+
+    def __new__(cls, *parts: Any) -> Any:
+        lanes = np.broadcast_to(np.hstack(parts), cls.lanes)
+        usual = {"i": i32, "f": f32}.get(lanes.dtype.kind) if lanes.itemsize == 8 else None
+        return lanes.astype(
+            {int: i32, float: f32}.get(cls.lane_type, cls.lane_type) or usual or lanes.dtype
+        )
+
+
+class Vec2(Vector):
+    lanes = 2
+
+
+class Vec3(Vector):
+    lanes = 3
+
+
+class Vec4(Vector):
+    lanes = 4
+
+
+class AnyArray:
+    axes: ClassVar[int]
+
+    def __class_getitem__(cls, element: Any) -> GenericAlias:
+        return GenericAlias(cls, (element,))
+
+
+class Array(AnyArray):
+    axes = 1
+
+
+class Array2D(AnyArray):
+    axes = 2
+
+
+class Array3D(AnyArray):
+    axes = 3
+
+
+class Array4D(AnyArray):
+    axes = 4

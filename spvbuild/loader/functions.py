@@ -1,0 +1,87 @@
+"""`kernel`: finds what a wheel holds for a Python function, or else compiles it."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import Any, Literal, overload
+
+from spvbuild.artifact.manifest import FOLDER
+from spvbuild.lang.definition import Definition, define
+from spvbuild.loader import files
+from spvbuild.runtime.family import Family, FunctionKernel
+from spvbuild.runtime.kernel import Kernel
+from spvbuild.runtime.launcher import P
+from spvbuild.runtime.program import Loaded
+
+_Function = Callable[P, None]
+
+
+@overload
+def kernel(function: _Function[P], /) -> Kernel[P]: ...
+@overload
+def kernel(
+    *,
+    workgroup: int | tuple[int, ...] | None = None,
+    fastmath: bool = False,
+    bounds: Literal["raise", "zero", "off"] | None = None,
+) -> Callable[[_Function[P]], Kernel[P]]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """Make a typed Python function a kernel. Nothing is read or compiled until its first use.
+
+    `workgroup` fixes the workgroup's size, which shared memory, barriers and subgroups need.
+    `fastmath` lets the device fuse and reorder floats, and forget NaN, infinity and signed zero.
+    `bounds` takes the place of the project's setting.
+    """
+    frame = sys._getframe(1)
+    if function is None:
+        return lambda function: _PythonKernel(define(function, frame, **options))
+    return _PythonKernel(define(function, frame, **options))
+
+
+class _PythonKernel(FunctionKernel[P]):
+    def __init__(self, definition: Definition) -> None:
+        function = definition.function
+        super().__init__(function.__name__, partial(_find, definition))
+        self.__wrapped__, self.__doc__ = function, function.__doc__
+        self.__name__, self.__qualname__ = function.__name__, function.__qualname__
+        self.__module__ = function.__module__
+
+    def __reduce__(self) -> Any:
+        """By reference, as a function is."""
+        return self.__qualname__
+
+
+def _find(definition: Definition) -> Family:
+    builds, is_current = _installed(definition), None
+    if not builds:
+        from spvbuild.builder.live import build_function
+
+        built, (_, sources, is_current) = build_function(definition)
+        builds = [Loaded(build, each.__getitem__, sources.get) for build, each, _ in built.results]
+    signature = inspect.signature(definition.function, follow_wrapped=False)
+    return Family([build._replace(signature=signature) for build in builds], is_current)
+
+
+def _installed(definition: Definition) -> list[Loaded]:
+    names, name = definition.function.__globals__, definition.function.__code__.co_name
+    if not (file := names.get("__file__")) or not (origin := definition.origin):
+        return []
+    *folders, module = definition.module.split(".") + ["__init__"] * ("__path__" in names)
+    label = f"{definition.module}.{name}"
+    if folders:
+        readers = list(files.package_folders(folders[0]).values())
+    else:
+        readers = [files.reader(os.path.dirname(file), names.get("__loader__"))]
+    for read, stem in product(readers, [f"{module}.{name}", f"{module}.{name}-{origin}"]):
+        read_built = partial(read, FOLDER, *folders[1:])
+        if manifest := files.manifest_named(read_built, stem, label):
+            files.require_fresh(manifest, read, f"{folders[0]}/" if folders else "", label)
+            function, source = manifest.builds[0].entries[0].function, files.sources(manifest, read)
+            if function and function.origin == origin:
+                return [files.loaded(read_built, stem, b, label, source) for b in manifest.builds]
+    return []

@@ -1,0 +1,173 @@
+"""A Python kernel, which stands for one kernel for each choice of types and constants."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from inspect import Signature
+from operator import itemgetter, methodcaller
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spvbuild.errors import ArgumentTypeError
+from spvbuild.runtime.choice import Plan
+from spvbuild.runtime.kernel import Kernel
+from spvbuild.runtime.launcher import Launcher, P
+from spvbuild.runtime.parameters import Parameters, without
+from spvbuild.runtime.program import Loaded
+from spvbuild.runtime.recent import remember
+
+_USUAL: dict[type, list[str]] = {float: ["f4", "f8", "f2"], bool: ["b1"]}
+_USUAL[int] = ["i4", "i8", "u4", "u8", "i2", "u2", "i1", "u1", *_USUAL[float]]
+
+
+class Family(NamedTuple):
+    builds: Sequence[Loaded]
+    is_current: Callable[[], bool] | None
+    """Whether the helpers and constants are still those that it was compiled with."""
+
+
+class FunctionKernel(Kernel[P]):
+    def __init__(
+        self,
+        name: str,
+        find_family: Callable[[], Family],
+        constants: Mapping[str | int, Any] | None = None,
+    ) -> None:
+        super().__init__(name, lambda: self.members.builds[0], None, constants)
+        self._find_family = find_family
+        self._members: _Members | None = None
+
+    @property
+    def members(self) -> _Members:
+        members = self._members
+        if members is None or not (members.is_current is None or members.is_current()):
+            members = self._members = _Members(self.name, self._find_family(), self._constants)
+        return members
+
+    def __getitem__(self, invocations: int | tuple[int, ...]) -> Launcher[P]:
+        try:
+            return self._launchers[invocations]
+        except (KeyError, TypeError):
+            launcher = self._launcher_by(itemgetter(invocations))
+            return remember(self._launchers, invocations, launcher)
+
+    def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
+        return self._launcher_by(methodcaller("groups", gx, gy, gz))
+
+    def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel[...]:
+        self.members.first.specialize(by_id, **by_name)  # It refuses a wrong name or value.
+        declared = self.members.builds[0].build.entries[0].constants
+        named = {declared[id].name: value for id, value in (by_id or {}).items()}
+        constants: dict[str | int, Any] = {**self._constants, **named, **by_name}  # type: ignore[dict-item]
+        return self._specialized.get(key := repr(constants)) or remember(
+            self._specialized, key, _Specialized(self, constants)
+        )
+
+    @property
+    def spirv(self) -> bytes:
+        """The safe module; of a generic kernel, the one for its first types."""
+        return self.members.builds[0].module(-1)
+
+    def _launcher_by(self, ask: Callable[[Kernel[P]], Launcher[P]]) -> Launcher[P]:
+        members = self.members
+        launcher = ask(members.first)
+        return launcher if members.is_alone and not members.is_current else _Late(self, ask)
+
+
+class _Specialized(FunctionKernel[...]):
+    def __init__(self, general: FunctionKernel[Any], constants: Mapping[str | int, Any]) -> None:
+        super().__init__(general.name, lambda: general.members.family, constants)
+        self._general = general
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Specialized, (self._general, self._constants)
+
+
+class _Members:
+    def __init__(self, name: str, family: Family, fixed: Mapping[str | int, Any]) -> None:
+        self.family, (self.builds, self.is_current) = family, family
+        self._name, self._fixed = name, fixed
+        first = self.builds[0]
+        self.parameters = Parameters(without(first.signature or Signature(), fixed), name)
+        names, entry = self.parameters.names, first.build.entries[0]
+        self._constants = [names.index(c.name) for c in entry.constants if c.name in names]
+        self._others = [at for at in range(len(names)) if at not in self._constants]
+        self._picks = [names.index(pick) for pick in _picks_of(first) if pick in names]
+        self.is_alone = not self._constants and not self.builds[1:]
+        self._kernels: dict[tuple[Any, ...], Kernel[Any]] = {}
+
+    @cached_property
+    def first(self) -> Kernel[Any]:
+        return self._kernel(self.builds[0], self._fixed)
+
+    def choose(self, args: tuple[Any, ...]) -> tuple[Kernel[Any], list[Any]]:
+        """The kernel for all the arguments, and those that it takes."""
+        types = [getattr(args[at], "dtype", None) or type(args[at]) for at in self._picks]
+        key = (*types, *[repr(args[at]) for at in self._constants])
+        if (kernel := self._kernels.get(key)) is None:
+            names = self.parameters.names
+            constants = dict(self._fixed)
+            constants.update((names[at], args[at]) for at in self._constants)
+            build = self._build_for({names[at]: args[at] for at in self._picks})
+            kernel = remember(self._kernels, key, self._kernel(build, constants))
+        return kernel, [args[at] for at in self._others]
+
+    def _kernel(self, build: Loaded, constants: Mapping[str | int, Any]) -> Kernel[Any]:
+        return Kernel(self._name, lambda: build, None, constants)
+
+    def _build_for(self, given: dict[str, Any]) -> Loaded:
+        wanted = {name: _dtypes_for(value) for name, value in given.items()}
+        fitting = [b for b in self.builds if all(_picks_of(b)[n] in wanted[n] for n in wanted)]
+        if fitting:
+            return min(fitting, key=lambda b: [wanted[n].index(_picks_of(b)[n]) for n in wanted])
+        offered = " or ".join(
+            f"({', '.join(f'{n}: {np.dtype(dtype)}' for n, dtype in _picks_of(build).items())})"
+            for build in self.builds
+        )
+        have = ", ".join(f"{n}: {getattr(v, 'dtype', type(v).__name__)}" for n, v in given.items())
+        raise ArgumentTypeError(f"{self._name} takes {offered}, not ({have})")
+
+
+def _picks_of(build: Loaded) -> dict[str, str]:
+    function = build.build.entries[0].function
+    return dict(function.picks if function else ())
+
+
+def _dtypes_for(value: Any) -> list[str]:
+    """The best first."""
+    if isinstance(value, tuple | list) and value:
+        return _dtypes_for(value[0])
+    if not isinstance(dtype := getattr(value, "dtype", None), np.dtype):
+        return _USUAL.get(type(value), [])
+    return ["u2" if dtype.name == "bfloat16" else dtype.str[1:]]
+
+
+class _Late(Launcher[P]):
+    """Finds the real launcher at each call."""
+
+    def __init__(self, kernel: FunctionKernel[P], ask: Callable[[Kernel[P]], Launcher[P]]) -> None:
+        self._kernel, self._ask = kernel, ask
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        members = self._kernel.members
+        if members.is_alone:
+            return self._ask(members.first)(*args, **kwargs)
+        kernel, rest = members.choose(members.parameters.in_order(args, kwargs))
+        return self._ask(kernel)(*rest)  # type: ignore[call-arg]
+
+    def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
+        members = self._kernel.members
+        kernel, rest = members.choose(members.parameters.in_order(args, kwargs))
+        return self._ask(kernel).plan(*rest)  # type: ignore[call-arg]
+
+    @property
+    def __signature__(self) -> Signature:
+        return self._kernel.members.parameters.signature
+
+    def __repr__(self) -> str:
+        return repr(self._ask(self._kernel.members.first))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._ask, (self._kernel,)
