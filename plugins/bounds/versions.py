@@ -71,9 +71,11 @@ def _define_everything(function: Function, edit: Editor) -> None:
     """An undefined index could pass its check with one value, and be used with another."""
     for value in [*edit.module.globals, *function.instructions()]:
         if value.op == Op.Undef and edit.has_zero(value.type):
+            zero = edit.declare_new(Op.ConstantNull, value.type)
+            edit.set_name(zero, "spvbuild_unset")  # So that the simulator can still report its use.
             for user in list(value.users):
                 if user.block is not OUTSIDE:
-                    edit.substitute(user, value, edit.zero(value.type))
+                    edit.substitute(user, value, zero)
 
 
 class _Version:

@@ -16,6 +16,9 @@ ALTERNATIVE = ".alt"
 """SPIR-V too, but not called so: nobody who gathers `*.spv` should get an unchecked module."""
 FOLDER = "__spv__"
 """Holds a top-level package's built shaders, in the same tree as their sources."""
+BUFFERS = ("storage", "uniform")
+HANDLES = ("storage image", "sampled image", "combined image", "sampler")
+"""A combined image comes with its sampler."""
 
 
 class Resource(NamedTuple):
@@ -24,12 +27,21 @@ class Resource(NamedTuple):
     set: int
     binding: int
     kind: str
-    """`storage`, `uniform`, or in words whatever else it is."""
+    """One of `BUFFERS` or `HANDLES`, or in words whatever else it is."""
     views: tuple[Record, ...]
     """Each way in which the source lays the binding out."""
     written: bool = True
     measured: bool = True
     """Whether the module asks the device for the buffer's length."""
+    elements: Any = None
+    """How many an array of resources has: an expression in the specialization constants."""
+    only_written: tuple[int, ...] | None = None
+    """Those of them that are written, where that is known."""
+    element: int = 0
+    """A device gets one resource for each."""
+    image: tuple[str, ...] = ()
+    """An image's shape, such as `2D array`; `f`, `i` or `u` for what a read gives; and its format
+    as GLSL spells it, which may be empty."""
 
 
 class Constant(NamedTuple):

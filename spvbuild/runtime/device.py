@@ -1,15 +1,22 @@
 """What the runtime needs from a device."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from spvbuild.artifact.checks import Checks
 from spvbuild.artifact.manifest import Binary, Entry
+from spvbuild.errors import DeviceError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from spvbuild.runtime.texels import Texels
+
 Groups = tuple[int, int, int]
+Step = Callable[[], None]
+"""A call of `Binding.dispatch`, `Device.copy` or `Device.copy_texels`, with its arguments."""
 
 
 class Limits(NamedTuple):
@@ -38,6 +45,8 @@ class Shader(NamedTuple):
     """Its resources end with the fault record, if it has one."""
     push_bytes: int
     constants: Mapping[int, bytes]
+    checks: Checks
+    source: Callable[[str], bytes | None]
 
 
 class Binding(ABC):
@@ -52,8 +61,8 @@ class Binding(ABC):
 
 class Pipeline(ABC):
     @abstractmethod
-    def bind(self, spans: Sequence[Span]) -> Binding:
-        """One span for each of the entry's resources."""
+    def bind(self, spans: Sequence[Any]) -> Binding:
+        """For each of the entry's resources, a `Span`; or else (image, `Sampler`), either None."""
 
 
 class Device(ABC):
@@ -97,6 +106,31 @@ class Device(ABC):
 
     @abstractmethod
     def wait(self) -> None: ...
+
+    def record(self, steps: Sequence[Step]) -> Step:
+        """Runs nothing. Gives a step that does all of them, as often as it is called."""
+
+        def replay() -> None:
+            for step in steps:
+                step()
+
+        return replay
+
+    def time(self, step: Step) -> float:
+        """Does the step, waits, and gives the seconds that the device spent on it."""
+        self.wait()
+        start = time.perf_counter()
+        step()
+        self.wait()
+        return time.perf_counter() - start
+
+    def allocate_image(self, texels: "Texels") -> Any:
+        """It goes back through `release`."""
+        raise DeviceError(f"{self.name} has no images")
+
+    def copy_texels(self, image: Any, span: Span, into_image: bool) -> None:
+        """All of an image, from or to the same texels in C order."""
+        raise DeviceError(f"{self.name} has no images")
 
     def __repr__(self) -> str:
         return f"<spvbuild.Device {self.name!r}>"

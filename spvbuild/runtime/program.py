@@ -83,7 +83,8 @@ class Program:
         if checks.lengths_offset is not None:
             push_bytes = checks.lengths_offset + 4 * len(checks.lengths)
         spirv = self.loaded.module(version)
-        return Shader(self.name, spirv, binary, entry, push_bytes, self._constants.packed)
+        constants, source = self._constants.packed, self.loaded.source
+        return Shader(self.name, spirv, binary, entry, push_bytes, constants, checks, source)
 
 
 def _picker(positions: list[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
