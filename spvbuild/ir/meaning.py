@@ -28,6 +28,10 @@ class Meaning(NamedTuple):
     is_defined: Callable[..., Any] | None = None
     """Where Vulkan gives it a value. It gets the result's dtype, then the operands."""
 
+    def dtypes(self, operands: Sequence[np.dtype[Any]]) -> list[np.dtype[Any]]:
+        """How it reads operands of these sizes."""
+        return list(map(as_kind, operands, self.reads.ljust(len(operands), self.reads[-1])))
+
 
 def bits_dtype(width: int) -> np.dtype[Any]:
     return np.dtype(bool if width == 1 else f"u{width // 8}")
@@ -35,37 +39,45 @@ def bits_dtype(width: int) -> np.dtype[Any]:
 
 def evaluate(operation: int, width: int, operands: Sequence[Lanes]) -> tuple[Lanes, Lanes]:
     """The result's bits, `width` for each lane, and the lanes in which it is defined."""
-    reads, gives, compute, is_defined = MEANINGS[operation]
-    kinds = reads.ljust(len(operands), reads[-1])
-    values = [_read(bits, kind) for bits, kind in zip(operands, kinds, strict=False)]
-    dtype = _read(np.empty(0, bits_dtype(width)), gives).dtype
+    meaning = MEANINGS[operation]
+    read_as = meaning.dtypes([bits.dtype for bits in operands])
+    values = [bits.view(dtype) for bits, dtype in zip(operands, read_as, strict=True)]
+    dtype = as_kind(bits_dtype(width), meaning.gives)
     with np.errstate(all="ignore"):
-        result = np.asarray(compute(*values)).astype(dtype)
-        if gives == "f" and operation != Op.FNegate:
+        result = np.asarray(meaning.compute(*values)).astype(dtype)
+        if meaning.gives == "f" and operation != Op.FNegate:
             result[np.isnan(result)] = np.nan  # Hosts differ in the NaN that they make.
-        defined = is_defined(dtype, *values) if is_defined else True
+        defined = meaning.is_defined(dtype, *values) if meaning.is_defined else True
     return result.view(bits_dtype(width)), np.broadcast_to(defined, result.shape)
 
 
-def _read(bits: Lanes, kind: str) -> Lanes:
-    return bits if bits.dtype == bool else bits.view(f"{kind}{bits.itemsize}")
+def as_kind(dtype: np.dtype[Any], kind: str) -> np.dtype[Any]:
+    """The dtype that reads the same bits as `u`, `i` or `f`. A bool stays one."""
+    return dtype if dtype.kind == "b" else np.dtype(f"{kind}{dtype.itemsize}")
 
 
 def _width(values: Lanes) -> int:
     return 8 * values.itemsize
 
 
-def _bit_columns(values: Lanes) -> Lanes:
-    return np.array(values[..., None] >> np.arange(_width(values), dtype=values.dtype) & 1, bool)
+def _bytes(values: Lanes) -> Lanes:
+    """Each value's bytes, along a new last axis."""
+    return np.ascontiguousarray(values)[..., None].view(np.uint8)
+
+
+def _count_bits(values: Lanes) -> Lanes:
+    return np.unpackbits(_bytes(values), axis=-1).sum(-1, dtype=np.int8)  # type: ignore[no-any-return]
 
 
 def _highest_bit(values: Lanes) -> Lanes:
-    return np.where(_bit_columns(values), np.arange(_width(values)), -1).max(-1)  # type: ignore[no-any-return]
+    for step in range(_width(values).bit_length() - 1):
+        values = values | values >> (1 << step)
+    return _count_bits(values) - 1
 
 
 def _reverse(values: Lanes) -> Lanes:
-    weights = values.dtype.type(1) << np.arange(_width(values), dtype=values.dtype)[::-1]
-    return (_bit_columns(values) * weights).sum(-1, dtype=values.dtype)  # type: ignore[no-any-return]
+    bits = np.unpackbits(_bytes(values), axis=-1)
+    return np.ascontiguousarray(np.packbits(bits[..., ::-1], axis=-1)).view(values.dtype)[..., 0]
 
 
 def _extract_field(base: Lanes, offset: Lanes, count: Lanes) -> Lanes:
@@ -80,8 +92,18 @@ def _insert_field(base: Lanes, field: Lanes, offset: Lanes, count: Lanes) -> Lan
 
 
 def _wide_product(a: Lanes, b: Lanes) -> Any:
-    product, mask = a.astype(object) * b.astype(object), (1 << _width(a)) - 1
+    wide = object if a.itemsize == 8 else as_kind(bits_dtype(64), a.dtype.kind)
+    product, mask = a.astype(wide) * b.astype(wide), (1 << _width(a)) - 1
     return product & mask, product >> _width(a) & mask
+
+
+def _remainder(a: Lanes, b: Lanes) -> Any:
+    return a - a // b * b  # Several times faster than `np.mod`.
+
+
+def _truncated_quotient(a: Lanes, b: Lanes) -> Any:
+    floor = a // b
+    return floor + ((floor < 0) & (floor * b != a))
 
 
 def _can_divide(_: Any, a: Lanes, b: Lanes) -> Any:
@@ -111,12 +133,14 @@ def _clamp(kind: str) -> Meaning:
 
 
 def _compare_floats(compare: Callable[[Lanes, Lanes], Any], with_nan: bool) -> Meaning:
+    if with_nan == (compare is operator.ne):  # As NumPy has it.
+        return Meaning("f", "b", compare)
     return Meaning(
         "f", "b", lambda a, b: np.where(np.isnan(a) | np.isnan(b), with_nan, compare(a, b))
     )
 
 
-_SIGNED_REMAINDER = Meaning("i", "i", np.mod, lambda _, a, b: (a >= 0) & (b > 0))
+_SIGNED_REMAINDER = Meaning("i", "i", _remainder, lambda _, a, b: (a >= 0) & (b > 0))
 
 MEANINGS: dict[int, Meaning] = {
     Op.IAdd: Meaning("u", "u", operator.add),
@@ -124,8 +148,8 @@ MEANINGS: dict[int, Meaning] = {
     Op.IMul: Meaning("u", "u", operator.mul),
     Op.SNegate: Meaning("i", "i", operator.neg),
     Op.UDiv: Meaning("u", "u", operator.floordiv, _can_divide),
-    Op.SDiv: Meaning("i", "i", lambda a, b: (a - np.fmod(a, b)) // b, _can_divide),
-    Op.UMod: Meaning("u", "u", np.mod, _can_divide),
+    Op.SDiv: Meaning("i", "i", _truncated_quotient, _can_divide),
+    Op.UMod: Meaning("u", "u", _remainder, _can_divide),
     Op.SRem: _SIGNED_REMAINDER,
     Op.SMod: _SIGNED_REMAINDER,
     Op.IAddCarry: Meaning("u", "u", lambda a, b: (a + b, a + b < a)),
@@ -148,7 +172,7 @@ MEANINGS: dict[int, Meaning] = {
     Op.ShiftLeftLogical: _shift("u", operator.lshift),
     Op.ShiftRightLogical: _shift("u", operator.rshift),
     Op.ShiftRightArithmetic: _shift("i", operator.rshift),
-    Op.BitCount: Meaning("u", "u", lambda a: _bit_columns(a).sum(-1)),
+    Op.BitCount: Meaning("u", "u", _count_bits),
     Op.BitReverse: Meaning("u", "u", _reverse),
     Op.BitFieldUExtract: Meaning("u", "u", _extract_field, _field_fits),
     Op.BitFieldSExtract: Meaning("iu", "i", _extract_field, _field_fits),
