@@ -10,6 +10,8 @@ from hypothesis import settings
 
 import spvbuild as spv
 from spvbuild import ir
+from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.simulator.device import Simulator
 from tests.support import projects, tools
 
 os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
@@ -75,6 +77,15 @@ def build(tmp_path_factory):
         return kernel
 
     return build
+
+
+@pytest.fixture
+def simulator():
+    """A new one, in sanitizing mode, as the chosen device."""
+    before, device = chosen_device(), Simulator()
+    device.sanitize = True
+    yield spv.use_device(device)
+    spv.use_device(before)
 
 
 @pytest.fixture(scope="session")

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
+
 from spvbuild.runtime.devices import chosen_device, devices
 
 
 def run() -> None:
-    chosen = chosen_device()
+    with warnings.catch_warnings(record=True) as advice:
+        warnings.simplefilter("always", RuntimeWarning)
+        chosen = chosen_device()
     for index, device in enumerate(devices()):
         mark = "*" if device is chosen else " "
         print(f"{mark} {index}  {device.name}  ({device.kind}; {device.driver})")
+    for each in advice:
+        print(f"spvbuild: {each.message}", file=sys.stderr)

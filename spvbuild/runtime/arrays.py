@@ -6,13 +6,12 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
-from spvbuild.runtime.device import Allocation, Device, Span, Step, is_recording, perform
+from spvbuild.runtime.device import Allocation, Device, Span
 from spvbuild.runtime.devices import chosen_device
 from spvbuild.runtime.faults import raise_faults
 from spvbuild.runtime.views import View, copy_runs, dense_view
@@ -71,12 +70,9 @@ class DeviceArray:
     def numpy(self) -> NDArray[Any]:
         """A copy on the host, once the work queued so far has given it its values."""
         out = np.empty(self.shape, self._dtype)
-        source = self
-        if not self._view.is_contiguous:
-            source = allocate(self.device, self.shape, self._dtype)
-            source._copier(self)()
+        source = self if self._view.is_contiguous else self.copy()
         self.device.read(source._allocation.memory, source._view.offset, out)
-        raise_faults(self.device, reading=self._allocation)
+        raise_faults(self.device, reading=self._allocation.memory)
         return out
 
     def copy(self) -> DeviceArray:
@@ -109,16 +105,9 @@ class DeviceArray:
         if isinstance(value, DeviceArray) and (value.device, value.dtype, value.shape) == like_mine:
             part._copy_from(value.copy() if overlap(part, value) else value)
             return
-        is_recorded = is_recording()
-        if is_recorded and isinstance(value, DeviceArray):
-            raise ArgumentValueError(
-                f"assigning {value} to {part} goes through the host, and cannot be recorded;"
-                " give them one shape, dtype and device"
-            )
         with _as_our_error(f"cannot assign to {part}"):
-            values = np.asarray(as_array(value, "an assignment"), self._dtype)
-            values = np.broadcast_to(values, part.shape)
-        if part._view.is_contiguous and not is_recorded:
+            values = np.broadcast_to(np.asarray(value, self._dtype), part.shape)
+        if part._view.is_contiguous:
             self.device.write(self._allocation.memory, part._view.offset, values)
         else:
             part._copy_from(upload(self.device, values))
@@ -139,20 +128,14 @@ class DeviceArray:
 
     def _copy_from(self, source: DeviceArray) -> None:
         if self.nbytes:
-            perform(self.device, self._copier(source), (source, self))
-
-    def _copier(self, source: DeviceArray) -> Step:
-        runs = copy_runs(source._view, self._view)
-        return partial(self.device.copy, source._allocation.memory, self._allocation.memory, runs)
-
-
-_OUR_OWN = (np.ndarray, DeviceArray, int, float, np.generic, dict, list, tuple)
+            runs = copy_runs(source._view, self._view)
+            self.device.copy(source._allocation.memory, self._allocation.memory, runs)
 
 
 def to_device(array: ArrayLike) -> DeviceArray:
     """A copy of `array` on the device in use."""
     with _as_our_error("to_device"):
-        values = np.asarray(as_array(array, "to_device"))
+        values = np.asarray(array)
     return upload(chosen_device(), values)
 
 
@@ -210,15 +193,6 @@ def _as_our_error(doing: str) -> Iterator[None]:
         raise ArgumentTypeError(f"{doing}: {error}") from None
     except (ValueError, OverflowError) as error:
         raise ArgumentValueError(f"{doing}: {error}") from None
-
-
-def as_array(value: Any, name: str) -> Any:
-    """Another library's tensor or buffer as a NumPy array on its memory; anything else as it is."""
-    if isinstance(value, _OUR_OWN):
-        return value
-    from spvbuild.runtime.foreign import viewed
-
-    return viewed(value, name)
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:

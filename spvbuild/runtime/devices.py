@@ -4,36 +4,38 @@ from __future__ import annotations
 
 import os
 import threading
+import warnings
+from typing import TYPE_CHECKING, Literal, overload
 
 from spvbuild.errors import ArgumentTypeError, DeviceError
 from spvbuild.runtime.device import Device
 from spvbuild.runtime.faults import PENDING, raise_faults
+
+if TYPE_CHECKING:
+    from spvbuild.runtime.simulator.device import Simulator
 
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "cpu")
 _GET_A_DRIVER = (
     "install your GPU's Vulkan driver, or Mesa's, which also runs on a CPU"
     " (`apt install libvulkan1 mesa-vulkan-drivers`; on macOS, MoltenVK)"
 )
+_SIMULATOR = "simulator"
 
 _lock = threading.RLock()
 _found: list[Device] = []
+_simulators: list[Simulator] = []
 _chosen: Device | None = None
 
 
 def devices() -> list[Device]:
-    """Every device that can run kernels, the best first."""
-    with _lock:
-        if not _found:
-            try:
-                from spvbuild.runtime.vulkan import find_devices  # It opens the Vulkan loader.
-            except OSError:
-                raise DeviceError(f"there is no Vulkan loader: {_GET_A_DRIVER}") from None
-            _found.extend(sorted(find_devices(), key=lambda found: _PREFERENCE.index(found.kind)))
-        if not _found:
-            raise DeviceError(f"there is no Vulkan 1.1 device: {_GET_A_DRIVER}")
-        return list(_found)
+    """Every device that can run kernels, the best first. The last is the simulator."""
+    return [*_vulkan_devices(), _simulator()]
 
 
+@overload
+def use_device(device: Literal["simulator"]) -> Simulator: ...
+@overload
+def use_device(device: Device | int | str) -> Device: ...
 def use_device(device: Device | int | str) -> Device:
     """Choose, by index or by a part of its name, where new arrays and calls on host arrays go."""
     global _chosen
@@ -42,7 +44,10 @@ def use_device(device: Device | int | str) -> Device:
 
 
 def chosen_device() -> Device:
-    return _chosen or use_device(_find(os.environ.get("SPVBUILD_DEVICE") or 0, "SPVBUILD_DEVICE"))
+    if _chosen:
+        return _chosen
+    with _lock:
+        return _chosen or use_device(_default())
 
 
 def synchronize() -> None:
@@ -53,10 +58,47 @@ def synchronize() -> None:
         raise_faults(device)
 
 
+def _vulkan_devices() -> list[Device]:
+    with _lock:
+        if not _found:
+            try:
+                from spvbuild.runtime.vulkan import find_devices  # It opens the Vulkan loader.
+            except OSError:
+                return []
+            _found.extend(sorted(find_devices(), key=lambda found: _PREFERENCE.index(found.kind)))
+        return _found
+
+
+def _simulator() -> Simulator:
+    from spvbuild.runtime.simulator.device import Simulator
+
+    with _lock:
+        if not _simulators:
+            _simulators.append(Simulator())
+        return _simulators[0]
+
+
+def _default() -> Device:
+    if wanted := os.environ.get("SPVBUILD_DEVICE"):
+        return _find(wanted, "SPVBUILD_DEVICE")
+    if found := _vulkan_devices():
+        return found[0]
+    warnings.warn(
+        f"there is no Vulkan 1.1 device, so kernels run slowly on spvbuild's simulator:"
+        f" {_GET_A_DRIVER}. SPVBUILD_DEVICE=simulator chooses it without this warning",
+        RuntimeWarning,
+        stacklevel=1,
+    )
+    return _simulator()
+
+
 def _find(wanted: int | str, asker: str) -> Device:
     if not isinstance(wanted, int | str):
         raise ArgumentTypeError(f"{asker} takes a device, its index or a part of its name")
-    found, text = devices(), str(wanted).strip().casefold()
+    text = str(wanted).strip().casefold()
+    if text == _SIMULATOR:  # It must work even where Vulkan is broken.
+        return _simulator()
+    found = devices()
     by_index = [device for index, device in enumerate(found) if text == str(index)]
     # One digit is always an index; a longer number, such as 4090, may be part of a name.
     may_be_name = isinstance(wanted, str) and not (len(text) == 1 and text.isdigit())

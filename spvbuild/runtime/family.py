@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError
-from spvbuild.runtime.arrays import as_array
 from spvbuild.runtime.choice import Plan
 from spvbuild.runtime.kernel import Kernel
 from spvbuild.runtime.launcher import Launcher, P
@@ -74,7 +73,6 @@ class FunctionKernel(Kernel[P]):
     def _launcher_by(self, ask: Callable[[Kernel[P]], Launcher[P]]) -> Launcher[P]:
         members = self.members
         launcher = ask(members.first)
-        launcher.recipe = (ask, (self,))
         return launcher if members.is_alone and not members.is_current else _Late(self, ask)
 
 
@@ -106,16 +104,13 @@ class _Members:
 
     def choose(self, args: tuple[Any, ...]) -> tuple[Kernel[Any], list[Any]]:
         """The kernel for all the arguments, and those that it takes."""
-        picks = [as_array(args[at], self._name) for at in self._picks]
-        types = [getattr(pick, "dtype", None) or type(pick) for pick in picks]
+        types = [getattr(args[at], "dtype", None) or type(args[at]) for at in self._picks]
         key = (*types, *[repr(args[at]) for at in self._constants])
         if (kernel := self._kernels.get(key)) is None:
             names = self.parameters.names
             constants = dict(self._fixed)
             constants.update((names[at], args[at]) for at in self._constants)
-            build = self._build_for(
-                {names[at]: p for at, p in zip(self._picks, picks, strict=True)}
-            )
+            build = self._build_for({names[at]: args[at] for at in self._picks})
             kernel = remember(self._kernels, key, self._kernel(build, constants))
         return kernel, [args[at] for at in self._others]
 
@@ -153,7 +148,7 @@ class _Late(Launcher[P]):
     """Finds the real launcher at each call."""
 
     def __init__(self, kernel: FunctionKernel[P], ask: Callable[[Kernel[P]], Launcher[P]]) -> None:
-        self._kernel, self._ask, self.recipe = kernel, ask, (ask, (kernel,))
+        self._kernel, self._ask = kernel, ask
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         members = self._kernel.members
@@ -173,3 +168,6 @@ class _Late(Launcher[P]):
 
     def __repr__(self) -> str:
         return repr(self._ask(self._kernel.members.first))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._ask, (self._kernel,)

@@ -1,0 +1,126 @@
+"""The simulator behind the runtime's interface. A launch is over when `dispatch` returns."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spvbuild.errors import ArgumentValueError, DeviceError
+from spvbuild.runtime.device import Device, Limits, Pipeline, Shader, Span
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from spvbuild.runtime.texels import Texels
+
+_SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
+_MOST = (1 << 32) - 1
+_SPARE_BYTES, _SPARE_BUFFERS = 64 << 20, 16
+
+
+class Simulator(Device):
+    """Runs kernels on NumPy, with no driver. Its settings hold from the next launch on."""
+
+    name, kind, driver = "simulator", "simulator", f"NumPy {np.__version__}"
+    limits = Limits(
+        [_MOST] * 3, dict.fromkeys(("storage", "uniform"), _MOST), {"storage": 1, "uniform": 1}, 0
+    )
+
+    def __init__(self) -> None:
+        self.sanitize = os.environ.get("SPVBUILD_SANITIZE", "") not in ("", "0")
+        """Whether a race, a missed barrier or an undefined value raises `spvbuild.Error`."""
+        self.debugged: int | tuple[int, ...] | None = None
+        """The global id that stops at `breakpoint()`; None for the first to reach one."""
+        self.subgroup_size = 32
+        self.lock = threading.RLock()
+        self._spare: dict[_Buffer, bool] = {}
+        """Oldest first. Whoever pops one owns it, so no lock is needed."""
+
+    @property
+    def subgroup_size(self) -> int:
+        return self._subgroup_size
+
+    @subgroup_size.setter
+    def subgroup_size(self, size: int) -> None:
+        if size not in _SUBGROUP_SIZES:
+            raise ArgumentValueError(f"subgroup_size is one of {_SUBGROUP_SIZES}, not {size!r}")
+        self._subgroup_size = int(size)
+
+    def has(self, feature: str) -> bool:
+        return True
+
+    def allocate(self, nbytes: int, near_host: bool = False) -> Any:
+        for spare in list(self._spare):
+            if spare.nbytes == nbytes and self._spare.pop(spare, False):
+                return spare
+        try:
+            return _Buffer(nbytes)
+        except (MemoryError, ValueError):
+            raise DeviceError(f"the simulator is out of memory for {nbytes} bytes") from None
+
+    def release(self, memory: Any) -> None:
+        """A little is kept, as fresh pages would cost a launch more than its arithmetic.
+
+        The rest is emptied, since the runtime may still have it in a key.
+        """
+        if not isinstance(memory, _Buffer):
+            vars(memory).clear()
+            return
+        self._spare[memory], total = True, 0
+        for count, spare in enumerate(list(self._spare)[::-1]):
+            total += spare.nbytes
+            if (total > _SPARE_BYTES or count >= _SPARE_BUFFERS) and self._spare.pop(spare, False):
+                del spare.bytes
+
+    def write(self, memory: Any, offset: int, array: NDArray[Any]) -> None:
+        with self.lock:
+            _typed(memory, offset, array)[...] = array
+
+    def read(self, memory: Any, offset: int, out: NDArray[Any]) -> None:
+        with self.lock:
+            out[...] = _typed(memory, offset, out)
+
+    def copy(self, source: Any, target: Any, runs: NDArray[Any]) -> None:
+        with self.lock:
+            for size in np.unique(runs[:, 2]).tolist():
+                starts, ends, _ = runs[runs[:, 2] == size].astype(np.intp).T
+                _windows(target, size)[ends] = _windows(source, size)[starts]
+
+    def clear(self, memory: Any, nbytes: int) -> None:
+        with self.lock:
+            memory.bytes[:nbytes] = 0
+
+    def compile(self, shader: Shader) -> Pipeline:
+        from spvbuild.runtime.simulator.pipeline import SimulatedPipeline  # It loads all of `ir`.
+
+        return SimulatedPipeline(self, shader)
+
+    def allocate_image(self, texels: Texels) -> Any:
+        from spvbuild.runtime.simulator.resources import Picture
+
+        return Picture(texels)
+
+    def copy_texels(self, image: Any, span: Span, into_image: bool) -> None:
+        with self.lock:
+            image.copy(span.memory.bytes[span.offset :][: span.nbytes], into_image)
+
+    def wait(self) -> None:
+        with self.lock:  # For another thread's launch.
+            pass
+
+
+class _Buffer:
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes, self.bytes = nbytes, np.zeros(nbytes, np.uint8)
+
+
+def _typed(memory: _Buffer, offset: int, like: NDArray[Any]) -> NDArray[Any]:
+    return np.ndarray(like.shape, like.dtype.newbyteorder("="), memory.bytes[offset:])
+
+
+def _windows(memory: _Buffer, size: int) -> NDArray[Any]:
+    """The `size` bytes from each offset on, as one element."""
+    return np.ndarray(len(memory.bytes) - size + 1, f"V{size}", memory.bytes, strides=(1,))

@@ -1,0 +1,146 @@
+"""Turns an entry point into nodes of steps, with its calls inlined and its constants set."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from spvbuild.ir import Block, Decoration, Flow, Function, Instruction, Module, Op
+from spvbuild.ir.flow import structured_order
+from spvbuild.ir.grammar import FORMS
+from spvbuild.ir.meaning import bits_dtype
+from spvbuild.ir.model import MERGES, RETURNS, incoming
+from spvbuild.ir.operations import glsl_function, operation_name, operation_of
+from spvbuild.ir.types import bits_of, width_of
+from spvbuild.runtime.simulator import operations  # noqa: F401  It fills RULES.
+from spvbuild.runtime.simulator.batch import Shape
+from spvbuild.runtime.simulator.builder import RULES, Builder, Value, dtype_of, scalars
+from spvbuild.runtime.simulator.machine import DType, Edge, Node, Register, constant
+from spvbuild.runtime.simulator.operations.memory import Regions
+from spvbuild.runtime.simulator.reports import Unsupported
+
+UNSET = "spvbuild_unset"
+"""The name of the zeros that `bounds` puts where nothing was set."""
+_LITERALS = {Op.Constant, Op.ConstantTrue, Op.ConstantFalse}
+_LITERALS |= {Op.SpecConstant, Op.SpecConstantTrue, Op.SpecConstantFalse}
+
+
+class Lowering(Builder):
+    def __init__(
+        self, module: Module, entry: str, shape: Shape, constants: Mapping[int, bytes]
+    ) -> None:
+        super().__init__(shape)
+        self._constants, self.regions = constants, Regions(self)
+        function = next(p.operands[1] for p in module.entry_points if p.operands[2] == entry)
+        self._problems: dict[Instruction, Unsupported] = {}
+        for found in module.globals:
+            if FORMS[found.op].has_type:
+                try:
+                    self.lower(found)
+                except Unsupported as problem:  # Only a use of it matters.
+                    self._problems[found] = problem
+        self._inline(function, after=None)
+
+    def lower(self, instruction: Instruction) -> None:
+        self.at = instruction
+        self.values[instruction] = self._value_of(instruction)
+
+    def _value_of(self, instruction: Instruction) -> Value:
+        op, type = instruction.op, instruction.type
+        if op == Op.Undef or instruction.name == UNSET:
+            return self.filled(type, self._new_unset)
+        if op in _LITERALS:
+            return self._literal(instruction)
+        if op == Op.Phi:
+            value = self.filled(type, Register)
+            self.nodes[-1].parameters += scalars(value)
+            return value
+        if op == Op.Variable:
+            return self.regions.declare(instruction)
+        operation, operands = operation_of(instruction)
+        values = list(map(self._operand, operands))
+        if op == Op.FunctionCall:
+            return self._call(values[0], values[1:])
+        if operation not in RULES:
+            prefix = "Op" if glsl_function(operation) is None else "the GLSL function "
+            raise Unsupported(prefix + operation_name(operation))
+        return RULES[operation](self, *values)
+
+    def _operand(self, operand: Any) -> Value:
+        if operand in self._problems:
+            raise self._problems[operand]
+        return self.values.get(operand, operand)
+
+    def _literal(self, literal: Instruction) -> Register:
+        bits = bits_of(literal)
+        if bits is None:
+            (id,) = literal.decoration(Decoration.SpecId) or (None,)
+            default = literal.operands[0] if literal.operands else literal.op == Op.SpecConstantTrue
+            given = self._constants.get(id)
+            bits = default if given is None else int.from_bytes(given, "little")
+        dtype = dtype_of(literal.type)
+        return constant(dtype, np.array(bits, bits_dtype(width_of(literal.type))).view(dtype))
+
+    def _new_unset(self, dtype: DType) -> Register:
+        self.unset[zero := constant(dtype, 0)] = None
+        return zero
+
+    def _call(self, function: Function, arguments: Sequence[Value]) -> Value:
+        self.values.update(zip(function.parameters, arguments, strict=True))
+        result = () if function.type.op == Op.TypeVoid else self.filled(function.type, Register)
+        after = Node(anchor=self.nodes[-1], parameters=list(scalars(result)))
+        self._inline(function, after)
+        self._start(after)
+        return result
+
+    def _inline(self, function: Function, after: Node | None) -> None:
+        """Its entry goes on in the current node."""
+        flow = Flow(function)
+        first = {block: Node() for block in flow.order}
+        last: dict[Block, Node] = {}
+        for block in filter(flow.__contains__, structured_order(function)):
+            if block is not function.entry:
+                first[block].anchor = last[flow.dominator[block]]
+                self._start(first[block])
+            for instruction in block.instructions()[:-1]:
+                if instruction.op not in MERGES:
+                    self.lower(instruction)
+            last[block] = self.nodes[-1]
+            self._branch(block, first, after)
+
+    def _start(self, node: Node) -> None:
+        node.rank = len(self.nodes)
+        self.nodes.append(node)
+
+    def _branch(self, block: Block, first: Mapping[Block, Node], after: Node | None) -> None:
+        node, branch = self.nodes[-1], block.terminator
+        node.branch = self.at = branch
+
+        def edge(target: Block, cases: Sequence[int] = ()) -> Edge:
+            taken = (v for phi in target.phis() for v, source in incoming(phi) if source is block)
+            values = list(scalars(tuple(map(self._operand, taken))))
+            return Edge(
+                first[target], values, np.array(cases, node.selector and node.selector.dtype)
+            )
+
+        if branch.op in RETURNS:
+            returned = scalars(tuple(map(self._operand, branch.operands)))
+            node.edges = [] if after is None else [Edge(after, list(returned))]
+        elif len(targets := block.successors()) == 1:
+            node.edges = [edge(targets[0])]
+        elif branch.op == Op.BranchConditional:
+            node.selector = self._operand(branch.operands[0])
+            node.edges = list(map(edge, targets))
+        elif branch.op == Op.Switch:
+            node.selector = self._operand(branch.operands[0])
+            cases: dict[Block, list[int]] = {target: [] for target in targets}
+            for literal, target in zip(branch.operands[2::2], branch.operands[3::2], strict=True):
+                cases[target].append(literal % (1 << width_of(branch.operands[0].type)))
+            node.edges = [
+                *(edge(target, cases[target]) for target in targets[1:]),
+                edge(targets[0]),
+            ]
+        elif branch.op != Op.Unreachable:
+            raise Unsupported(f"Op{FORMS[branch.op].name}")

@@ -1,0 +1,120 @@
+"""Operations on whole vectors and matrices.
+
+Each gets arrays whose last axis is the lanes. A matrix's first axis is its columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from spvbuild.ir import Glsl, Op
+from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.operations import glsl
+from spvbuild.runtime.simulator.builder import RULES, Builder, Value, scalars
+from spvbuild.runtime.simulator.machine import Register
+
+
+def whole(function: Callable[..., Any], build: Builder, *operands: Value) -> Value:
+    """The instruction's result, from its operands as arrays. A scalar is a vector of one."""
+    shapes, dtypes = list(map(_shape, operands)), build.dtypes()
+
+    def compute(*values: Lanes) -> Any:
+        remaining = iter(np.broadcast_arrays(*values))
+        arrays = [
+            np.stack([next(remaining) for _ in np.ndindex(shape)]).reshape(*shape, -1)
+            for shape in shapes
+        ]
+        rows = function(*arrays).astype(dtypes[0], copy=False).reshape(len(dtypes), -1)
+        return tuple(rows) if dtypes[1:] else rows[0]
+
+    return build.shaped(build.compute(compute, list(scalars(operands)), dtypes))
+
+
+def _shape(value: Value) -> tuple[int, ...]:
+    if isinstance(value, Register):
+        return (1,)
+    return (len(value),) if isinstance(value[0], Register) else (len(value), len(value[0]))
+
+
+def _dot(a: Lanes, b: Lanes) -> Any:
+    return (a * b).sum(-2)
+
+
+def _length(vector: Lanes) -> Any:
+    return np.sqrt(_dot(vector, vector))
+
+
+def _transform(matrix: Lanes, vector: Lanes) -> Any:
+    return (matrix * vector[:, None]).sum(0)
+
+
+def _refract(incident: Lanes, normal: Lanes, ratio: Lanes) -> Any:
+    cosine = _dot(normal, incident)
+    k = 1 - ratio * ratio * (1 - cosine * cosine)
+    return np.where(k < 0, 0, ratio * incident - (ratio * cosine + np.sqrt(k)) * normal)
+
+
+def _cofactor(matrix: Lanes, column: int, row: int) -> Any:
+    minor = np.delete(np.delete(matrix, column, 0), row, 1)
+    return (-1) ** (column + row) * _determinant(minor)
+
+
+def _determinant(matrix: Lanes) -> Any:
+    if len(matrix) == 1:
+        return matrix[0, 0]
+    return sum(matrix[0, row] * _cofactor(matrix, 0, row) for row in range(len(matrix)))
+
+
+def _inverse(matrix: Lanes) -> Any:
+    size = range(len(matrix))
+    adjugate = np.array([[_cofactor(matrix, row, column) for row in size] for column in size])
+    return adjugate / _determinant(matrix)
+
+
+def encode(values: Lanes, dtype: Any) -> Lanes:
+    """Floats as `dtype`, in which an integer stands for a fraction of its greatest."""
+    if (dtype := np.dtype(dtype)).kind != "f":
+        values = np.rint(values.clip(-(dtype.kind == "i"), 1) * np.iinfo(dtype).max)
+    return values.astype(dtype)
+
+
+def decode(values: Lanes) -> Lanes:
+    floats = values.astype(np.float32)
+    return (
+        floats if values.dtype.kind == "f" else np.maximum(floats / np.iinfo(values.dtype).max, -1)
+    )
+
+
+def _joined(parts: Lanes, dtype: str) -> Lanes:
+    return np.ascontiguousarray(parts.T).view(dtype).T
+
+
+_FUNCTIONS: dict[int, Callable[..., Any]] = {
+    Op.Dot: _dot,
+    Op.VectorTimesMatrix: _dot,
+    Op.MatrixTimesVector: _transform,
+    Op.MatrixTimesMatrix: lambda a, b: np.stack([_transform(a, column) for column in b]),
+    Op.OuterProduct: lambda a, b: b[:, None] * a,
+    glsl(Glsl.Determinant): _determinant,
+    glsl(Glsl.MatrixInverse): _inverse,
+    glsl(Glsl.Length): _length,
+    glsl(Glsl.Distance): lambda a, b: _length(a - b),
+    glsl(Glsl.Normalize): lambda vector: vector / _length(vector),
+    glsl(Glsl.Cross): partial(np.cross, axis=0),
+    glsl(Glsl.FaceForward): lambda n, i, reference: np.where(_dot(reference, i) < 0, n, -n),
+    glsl(Glsl.Reflect): lambda i, n: i - 2 * _dot(n, i) * n,
+    glsl(Glsl.Refract): _refract,
+    glsl(Glsl.PackDouble2x32): lambda words: _joined(words, "f8"),
+    glsl(Glsl.UnpackDouble2x32): lambda double: _joined(double, "u4"),
+}
+_PACKINGS = {"Snorm4x8": "i1", "Unorm4x8": "u1", "Snorm2x16": "i2", "Unorm2x16": "u2"}
+for _name, _dtype in (_PACKINGS | {"Half2x16": "f2"}).items():
+    _pack, _unpack = (glsl(getattr(Glsl, verb + _name)) for verb in ("Pack", "Unpack"))
+    _FUNCTIONS[_pack] = lambda vector, dtype=_dtype: _joined(encode(vector, dtype), "u4")
+    _FUNCTIONS[_unpack] = lambda word, dtype=_dtype: decode(_joined(word, dtype))
+for _operation, _function in _FUNCTIONS.items():
+    RULES[_operation] = partial(whole, _function)

@@ -1,0 +1,234 @@
+"""Operations across the lanes of a subgroup that are active together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from spvbuild.ir import Op
+from spvbuild.ir.grammar import enum_name
+from spvbuild.ir.meaning import MEANINGS, Lanes, as_kind
+from spvbuild.ir.names import GroupOperation
+from spvbuild.runtime.simulator.batch import SEAT
+from spvbuild.runtime.simulator.builder import RULES, Builder, Value, lanewise, rule, scalars
+from spvbuild.runtime.simulator.machine import BOOL, INDEX, U32, DType, Frame, Register, Step
+from spvbuild.runtime.simulator.operations.arithmetic import apply
+from spvbuild.runtime.simulator.operations.geometry import whole
+from spvbuild.runtime.simulator.reports import Unsupported
+
+_REDUCTIONS = {
+    "IAdd": (np.add, "u"),
+    "FAdd": (np.add, "f"),
+    "IMul": (np.multiply, "u"),
+    "FMul": (np.multiply, "f"),
+    "UMin": (np.minimum, "u"),
+    "SMin": (np.minimum, "i"),
+    "FMin": (np.fmin, "f"),
+    "UMax": (np.maximum, "u"),
+    "SMax": (np.maximum, "i"),
+    "FMax": (np.fmax, "f"),
+    "BitwiseAnd": (np.bitwise_and, "u"),
+    "BitwiseOr": (np.bitwise_or, "u"),
+    "BitwiseXor": (np.bitwise_xor, "u"),
+    "LogicalAnd": (np.logical_and, "b"),
+    "LogicalOr": (np.logical_or, "b"),
+    "LogicalXor": (np.logical_xor, "b"),
+}
+
+
+@dataclass(eq=False)
+class Collective(Step):
+    """Each lane's outputs depend on the inputs of the others in its subgroup."""
+
+    function: Callable[..., Any]
+    """From the seats and the inputs, each with an element for every lane, to the outputs."""
+
+    def run(self, frame: Frame) -> None:
+        results = self.function(*(frame.each(frame[r]) for r in (SEAT, *self.inputs)))
+        frame.update(zip(self.outputs, results, strict=True))
+
+
+class Shuffle(Collective):
+    """Its inputs are the seat to read from, and the value."""
+
+
+def seated(seats: Lanes, values: Lanes, size: int, absent: Any = 0) -> Lanes:
+    """A row for each `size` seats, up to the last that is taken."""
+    rows = np.full((int(seats[-1]) // size + 1) * size, absent, values.dtype)
+    rows[seats] = values
+    return rows.reshape(-1, size)
+
+
+def _together(
+    build: Builder, function: Callable[..., Lanes], dtype: DType, *inputs: Register
+) -> Any:
+    step = Collective(build.at, inputs, [Register(dtype)], lambda *given: [function(*given)])
+    return build.add(step).outputs[0]
+
+
+def _identity(combine: Any, dtype: DType) -> Any:
+    if combine.identity is not None:
+        return np.array(combine.identity).astype(dtype)
+    limits = np.iinfo(dtype) if dtype.kind != "f" else None
+    least, most = (limits.min, limits.max) if limits else (-np.inf, np.inf)
+    return most if combine in (np.minimum, np.fmin) else least
+
+
+def _reduce(
+    combine: Any, kind: str, build: Builder, _: Any, how: int, value: Value, *cluster: Register
+) -> Value:
+    if how > GroupOperation.ClusteredReduce:
+        raise Unsupported(f"the group operation {enum_name('GroupOperation', how)}")
+    size = build.number(cluster[0]) if cluster else build.shape.subgroup_size
+    if size > build.shape.subgroup_size:
+        raise Unsupported(f"clusters of {size} in subgroups of {build.shape.subgroup_size}")
+
+    def compute(seats: Lanes, values: Lanes) -> Lanes:
+        dtype = as_kind(values.dtype, kind)
+        identity = _identity(combine, dtype)
+        rows = seated(seats, values.view(dtype), size, identity)
+        if how in (GroupOperation.Reduce, GroupOperation.ClusteredReduce):
+            return combine.reduce(rows, 1, dtype)[seats // size].view(values.dtype)  # type: ignore[no-any-return]
+        if how == GroupOperation.ExclusiveScan:
+            rows[:, 1:], rows[:, 0] = rows[:, :-1], identity
+        return combine.accumulate(rows, 1, dtype).ravel()[seats].view(values.dtype)  # type: ignore[no-any-return]
+
+    return lanewise(lambda part: _together(build, compute, part.dtype, part), value)
+
+
+for _name, (_combine, _kind) in _REDUCTIONS.items():
+    RULES[getattr(Op, f"GroupNonUniform{_name}")] = partial(_reduce, _combine, _kind)
+
+
+@rule(Op.GroupNonUniformAll, Op.GroupNonUniformAny)
+def _vote(build: Builder, scope: Any, vote: Register) -> Value:
+    combine = np.logical_or if build.at.op == Op.GroupNonUniformAny else np.logical_and
+    return _reduce(combine, "b", build, scope, GroupOperation.Reduce, vote)
+
+
+@rule(Op.GroupNonUniformAllEqual)
+def _all_equal(build: Builder, scope: Any, value: Value) -> Value:
+    pairs = zip(scalars(value), scalars(_from_first(build, scope, value)), strict=True)
+    same = [build.compute(np.equal, pair, [BOOL])[0] for pair in pairs]
+    return _vote(build, scope, reduce(partial(apply, build, MEANINGS[Op.LogicalAnd], [BOOL]), same))
+
+
+def _first_seat(build: Builder) -> Register:
+    size = build.shape.subgroup_size
+
+    def first(seats: Lanes) -> Lanes:
+        leads = np.diff(seats // size, prepend=-1) != 0
+        return np.maximum.accumulate(seats * leads)
+
+    return _together(build, first, INDEX)  # type: ignore[no-any-return]
+
+
+@rule(Op.GroupNonUniformElect)
+def _elect(build: Builder, _: Any) -> Value:
+    return build.compute(np.equal, [SEAT, _first_seat(build)], [BOOL])[0]
+
+
+@rule(Op.GroupNonUniformBroadcastFirst)
+def _from_first(build: Builder, _: Any, value: Value) -> Value:
+    return _read_from(build, _first_seat(build), value)
+
+
+def read_seats(seats: Lanes, sources: Lanes, values: Lanes, *, absent: Any = 0) -> Lanes:
+    """`absent` where the source is -1 or no active lane's seat."""
+    row = np.full(int(seats[-1]) + 2, absent, values.dtype)
+    row[seats] = values
+    return row[np.minimum(sources, len(row) - 1)]
+
+
+def _read_from(build: Builder, source: Register, value: Value) -> Value:
+    def read(part: Register) -> Register:
+        outputs = [Register(part.dtype)]
+        build.add(Shuffle(build.at, [source, part], outputs, lambda *given: [read_seats(*given)]))
+        return outputs[0]
+
+    return lanewise(read, value)
+
+
+def _shuffle(
+    choose: Callable[..., Any], build: Builder, _: Any, value: Value, how: Register
+) -> Value:
+    size = build.shape.subgroup_size
+
+    def source(seats: Lanes, operand: Lanes) -> Lanes:
+        own = seats & (size - 1)
+        other = choose(own, operand.astype(INDEX))
+        return np.where((other >= 0) & (other < size), seats - own + other, -1)
+
+    return _read_from(build, build.compute(source, [SEAT, how], [INDEX])[0], value)
+
+
+_SHUFFLES: dict[int, Callable[..., Any]] = {
+    Op.GroupNonUniformBroadcast: lambda _, lane: lane,
+    Op.GroupNonUniformShuffle: lambda _, lane: lane,
+    Op.GroupNonUniformShuffleXor: np.bitwise_xor,
+    Op.GroupNonUniformShuffleUp: np.subtract,
+    Op.GroupNonUniformShuffleDown: np.add,
+    Op.GroupNonUniformQuadBroadcast: lambda own, at: np.where(at < 4, (own & ~3) + at, -1),
+    Op.GroupNonUniformQuadSwap: lambda own, direction: own ^ (direction + 1),
+}
+for _operation, _choose in _SHUFFLES.items():
+    RULES[_operation] = partial(_shuffle, _choose)
+
+
+@rule(Op.GroupNonUniformRotateKHR)
+def _rotate(build: Builder, scope: Any, value: Value, by: Register, *cluster: Register) -> Value:
+    low = (build.number(cluster[0]) if cluster else build.shape.subgroup_size) - 1
+    return _shuffle(lambda own, n: own & ~low | (own + n) & low, build, scope, value, by)
+
+
+@rule(Op.GroupNonUniformBallot)
+def _ballot(build: Builder, _: Any, vote: Register) -> Value:
+    size = build.shape.subgroup_size
+
+    def words(seats: Lanes, votes: Lanes) -> Any:
+        bits = np.pad(seated(seats, votes, size), [(0, 0), (0, 128 - size)])
+        return np.packbits(bits, axis=1, bitorder="little").view("<u4").T[:, seats // size]
+
+    return tuple(
+        build.add(Collective(build.at, [vote], [Register(U32) for _ in "xyzw"], words)).outputs
+    )
+
+
+def _of_ballot(build: Builder, function: Callable[..., Any], ballot: Value, *more: Register) -> Any:
+    """`function` gets a row of bits for each lane, the lane's own number, and `more`."""
+    size = build.shape.subgroup_size
+
+    def compute(words: Lanes, seats: Lanes, *rest: Lanes) -> Any:
+        bytes = np.ascontiguousarray(words.T, "<u4").view(np.uint8)
+        bits = np.unpackbits(bytes, axis=1, count=size, bitorder="little")
+        return function(bits, seats.T & (size - 1), *(operand.T for operand in rest))
+
+    return whole(compute, build, ballot, SEAT, *more)
+
+
+@rule(Op.GroupNonUniformInverseBallot, Op.GroupNonUniformBallotBitExtract)
+def _bit_of_ballot(build: Builder, _: Any, ballot: Value, *index: Register) -> Value:
+    def bit(bits: Lanes, *lanes: Lanes) -> Any:
+        return (bits & (np.arange(bits.shape[1]) == lanes[-1])).any(1)
+
+    return _of_ballot(build, bit, ballot, *index)
+
+
+@rule(Op.GroupNonUniformBallotBitCount)
+def _count_ballot(build: Builder, _: Any, how: int, ballot: Value) -> Value:
+    size = build.shape.subgroup_size
+    reach = {GroupOperation.InclusiveScan: 1, GroupOperation.ExclusiveScan: 0}.get(how, size)
+    return _of_ballot(
+        build, lambda bits, own: (bits & (np.arange(size) < own + reach)).sum(1), ballot
+    )
+
+
+@rule(Op.GroupNonUniformBallotFindLSB, Op.GroupNonUniformBallotFindMSB)
+def _find_in_ballot(build: Builder, _: Any, ballot: Value) -> Value:
+    if build.at.op == Op.GroupNonUniformBallotFindLSB:
+        return _of_ballot(build, lambda bits, _: bits.argmax(1), ballot)
+    return _of_ballot(build, lambda bits, _: bits.shape[1] - 1 - bits[:, ::-1].argmax(1), ballot)

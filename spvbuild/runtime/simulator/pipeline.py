@@ -1,0 +1,119 @@
+"""A module on the simulator: what it may use, and what each launch of it reports."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spvbuild import ir
+from spvbuild.artifact.checks import NO_FAULT, Checks
+from spvbuild.artifact.manifest import BUFFERS, Resource
+from spvbuild.errors import DeviceError
+from spvbuild.ir.collector import collector_paused
+from spvbuild.runtime.device import Binding, Groups, Pipeline, Shader
+from spvbuild.runtime.simulator.batch import Launch, Shape
+from spvbuild.runtime.simulator.lowering import Lowering
+from spvbuild.runtime.simulator.machine import U32
+from spvbuild.runtime.simulator.memory import Memory
+from spvbuild.runtime.simulator.program import Program
+from spvbuild.runtime.simulator.reports import SanitizerError, UncheckedAccess, Unsupported
+from spvbuild.runtime.simulator.resources import Bound, Element
+
+if TYPE_CHECKING:
+    from spvbuild.runtime.simulator.device import Simulator
+
+_OTHER_FLOAT_RULES = {"RoundingModeRTZ", "DenormFlushToZero"}
+_MOST_INVOCATIONS, _MOST_SHARED_BYTES = 1024, 1 << 18
+"""No GPU has more."""
+_MOST_FINDINGS = 10
+
+
+class SimulatedPipeline(Pipeline):
+    def __init__(self, device: Simulator, shader: Shader) -> None:
+        self.device, self.shader = device, shader
+        self._programs: dict[tuple[int, bool], tuple[Shape, Program]] = {}
+        self.program()
+
+    def bind(self, spans: Sequence[Any]) -> Binding:
+        return SimulatedBinding(self, spans)
+
+    def program(self) -> tuple[Shape, Program]:
+        """For the device's settings as they are now."""
+        settings = size, sanitize = self.device.subgroup_size, self.device.sanitize
+        if settings not in self._programs:
+            shape = Shape(self.shader.entry.workgroup, size)
+            with collector_paused():
+                self._programs[settings] = shape, Program(self._lowered(shape), sanitize)
+        return self._programs[settings]
+
+    def _lowered(self, shape: Shape) -> Lowering:
+        shader, entry = self.shader, self.shader.entry
+        needs = sorted(_OTHER_FLOAT_RULES.intersection(shader.binary.capabilities))
+        for name, need, most in [
+            ("maxComputeWorkGroupInvocations", math.prod(entry.workgroup), _MOST_INVOCATIONS),
+            ("maxComputeSharedMemorySize", entry.shared_bytes, _MOST_SHARED_BYTES),
+        ]:
+            needs += [f"{name} of {need}, not {most}"] * (need > most)
+        try:
+            if not needs:
+                with np.errstate(all="ignore"):
+                    return Lowering(ir.read(shader.spirv), entry.name, shape, shader.constants)
+        except Unsupported as lacking:
+            needs = [str(lacking)]
+        raise DeviceError(f"{shader.name} cannot run on the simulator: it needs {'; '.join(needs)}")
+
+
+class SimulatedBinding(Binding):
+    def __init__(self, pipeline: SimulatedPipeline, spans: Sequence[Any]) -> None:
+        self.device, self._pipeline, self._spans = pipeline.device, pipeline, spans
+
+    def dispatch(self, push: bytes, groups: Groups) -> None:
+        device, shader = self._pipeline.device, self._pipeline.shader
+        with device.lock:
+            shape, program = self._pipeline.program()
+            bindings = _bindings(shader.entry.resources, self._spans)
+            resources = {None: Memory(np.frombuffer(push, np.uint8)), **bindings}
+            launch = Launch(shader.name, shader.source, shape, groups, resources)
+            if device.debugged is not None:
+                launch.debugged = tuple(np.ravel(device.debugged).tolist())
+            try:
+                program.run(launch)
+            except UncheckedAccess as error:
+                error.args = ("\n".join([*error.args, *launch.findings.values()]),)
+                raise
+            for bound in bindings.values():
+                bound.copy_back()
+            # After a fault, guards read element 0 and leave loops; the fault is what to report.
+            if launch.findings and not _has_fault(shader.checks, bindings):
+                findings = list(launch.findings.values())
+                rest = len(findings[_MOST_FINDINGS:])
+                raise SanitizerError(
+                    "\n".join(findings[:_MOST_FINDINGS] + [f"and {rest} more"][:rest])
+                )
+
+
+def _bindings(resources: Sequence[Resource], spans: Sequence[Any]) -> dict[Any, Bound]:
+    elements = defaultdict(list)
+    for resource, given in zip(resources, spans, strict=True):
+        elements[resource.set, resource.binding].append(_element(resource, given))
+    return {binding: Bound(found) for binding, found in elements.items()}
+
+
+def _element(resource: Resource, given: Any) -> Element:
+    if resource.kind in BUFFERS:
+        memory, offset, nbytes = given
+        return Element(memory.bytes[offset:][:nbytes], resource.written)
+    picture, sampler = given
+    bytes = picture.bytes if picture else np.empty(0, np.uint8)
+    return Element(bytes, resource.written, picture, sampler)
+
+
+def _has_fault(checks: Checks, bindings: Mapping[Any, Bound]) -> bool:
+    if checks.record is None:
+        return False
+    sites = bindings[checks.record][U32][checks.first_site_word :][: 2 * len(checks.sites)]
+    return bool((sites != NO_FAULT).any())

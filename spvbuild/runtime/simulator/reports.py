@@ -1,0 +1,66 @@
+"""The simulator's errors, and how they name lines and invocations."""
+
+from __future__ import annotations
+
+from spvbuild.errors import Error, OutOfBounds
+from spvbuild.ir import Instruction
+from spvbuild.ir.meaning import Lanes
+from spvbuild.runtime.simulator.batch import LANE, Launch
+from spvbuild.runtime.simulator.machine import Frame
+
+
+class Unsupported(Exception):
+    """Names what a module uses and the simulator lacks."""
+
+
+class UncheckedAccess(OutOfBounds):
+    """An access out of bounds that the module itself would have let through."""
+
+
+class SanitizerError(Error):
+    """A launch did what Vulkan leaves undefined. It has one paragraph for each finding."""
+
+
+def value_at(values: Lanes, position: int) -> int:
+    return int(values[position if len(values) > 1 else 0])
+
+
+def invocation_at(frame: Frame, position: int) -> int:
+    return frame.batch.first_invocation + int(frame[LANE][position])
+
+
+def name_invocation(launch: Launch, number: int) -> str:
+    """By its global id, along the axes that the grid has."""
+    sizes = [n * size for n, size in zip(launch.groups, launch.shape.workgroup, strict=True)]
+    axes = 3 if sizes[2] > 1 else 2 if sizes[1] > 1 else 1
+    found = launch.global_id(number)[:axes]
+    return f"invocation {found if axes > 1 else found[0]}"
+
+
+def quote(launch: Launch, instruction: Instruction) -> str:
+    """Its place and its source line, as far as they are known."""
+    if (line := instruction.line) is None:
+        return f"in {launch.kernel}"
+    text = (launch.source(line.file) or b"").splitlines()[line.number - 1 : line.number]
+    quoted = f":  {text[0].decode('utf-8-sig', 'replace').strip()}" if text else ""
+    return f"{line} in {launch.kernel}{quoted}"
+
+
+def out_of_bounds(
+    frame: Frame, position: int, access: Instruction, array: str, index: int, length: int
+) -> UncheckedAccess:
+    launch = frame.batch.launch
+    what = f"{array}[{index}] is outside its" if array else f"index {index} is outside"
+    error = UncheckedAccess(
+        f"{what} {length} element{'s' * (length != 1)}\n  {quote(launch, access)}\n"
+        f"  The simulator stopped {name_invocation(launch, invocation_at(frame, position))} here."
+        " The module has no check of its own, so a GPU would not."
+    )
+    error.file, error.line, _ = access.line or (None, None, None)
+    error.kernel, error.array, error.index, error.length = (
+        launch.kernel,
+        array or None,
+        index,
+        length,
+    )
+    return error

@@ -1,0 +1,77 @@
+"""Reads an image through a sampler, as Vulkan's chapter on image operations has it."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from spvbuild.ir.meaning import Lanes
+from spvbuild.runtime.simulator.machine import INDEX
+from spvbuild.runtime.simulator.resources import Picture
+
+_GATHERED = [(0, 1), (1, 1), (1, 0), (0, 0)]
+
+
+def sample(
+    picture: Picture, sampler: Any, coordinates: Sequence[Lanes], offsets: Sequence[Lanes]
+) -> Sequence[Lanes]:
+    """There is one offset for each axis. A further coordinate is the layer."""
+    if sampler.filter == "nearest":
+        corner, _ = _corner(picture, coordinates, offsets, 0)
+        return _fetch(picture, sampler, corner, coordinates, [0] * len(offsets))
+    corner, fractions = _corner(picture, coordinates, offsets, 0.5)
+    total: Any = 0
+    for steps in itertools.product((0, 1), repeat=len(offsets)):
+        weight = math.prod(f if step else 1 - f for f, step in zip(fractions, steps, strict=True))
+        texel = np.broadcast_arrays(*_fetch(picture, sampler, corner, coordinates, steps))
+        total = total + np.where(weight == 0, 0, weight * np.stack(texel))
+    return list(total)
+
+
+def gather(
+    channel: int,
+    picture: Picture,
+    sampler: Any,
+    coordinates: Sequence[Lanes],
+    offsets: Sequence[Lanes],
+) -> Sequence[Lanes]:
+    corner, _ = _corner(picture, coordinates, offsets, 0.5)
+    return [_fetch(picture, sampler, corner, coordinates, steps)[channel] for steps in _GATHERED]
+
+
+def _corner(
+    picture: Picture, coordinates: Sequence[Lanes], offsets: Sequence[Lanes], shift: float
+) -> tuple[list[Lanes], list[Lanes]]:
+    """Along each axis, the texel at or before the point, and how far beyond it the point is."""
+    axes = zip(coordinates, picture.lengths[::-1], offsets, strict=False)
+    points = [
+        np.nan_to_num(at * length).clip(-(2**40), 2**40) + np.float64(-shift) + by
+        for at, length, by in axes
+    ]
+    return [np.floor(point).astype(INDEX) for point in points], [point % 1 for point in points]
+
+
+def _fetch(
+    picture: Picture,
+    sampler: Any,
+    corner: Sequence[Lanes],
+    coordinates: Sequence[Lanes],
+    steps: Sequence[int],
+) -> list[Lanes]:
+    indices, is_border = [], np.zeros(1, bool)
+    for start, step, length in zip(corner, steps, picture.lengths[::-1], strict=False):
+        index = start + step
+        if sampler.address == "repeat":
+            index %= length
+        elif sampler.address == "mirror":
+            index = np.minimum(index % (2 * length), ~index % (2 * length))
+        elif sampler.address == "border":
+            is_border = is_border | (index < 0) | (index >= length)
+        indices.append(index.clip(0, length - 1))
+    for layer in coordinates[len(corner) :]:
+        indices.append(np.rint(np.nan_to_num(layer)).clip(0, picture.lengths[0] - 1).astype(INDEX))
+    return picture.decode(list(picture.words[tuple(indices[::-1])].T * ~is_border))
