@@ -16,6 +16,7 @@ from tests.support import random_kernels, tools
 from tests.support.building import Computation
 from tests.support.modules import after, body
 from tests.support.projects import shader
+from tests.support.watching import watching
 
 UNARY = [Op.SNegate, Op.Not, Op.BitCount, ext.SABS, ext.SSIGN, ext.LOWEST_BIT, ext.HIGHEST_BIT]
 UNARY += [ext.HIGHEST_SIGNED_BIT]
@@ -89,23 +90,23 @@ def test_random_expressions_stay_in_range(seeds):
             check_every_pair_of_bytes(4 * seed + variation)
 
 
-def test_random_kernels_stay_in_range_at_each_definition_and_use(seeds):
+def test_random_kernels_stay_in_range_at_each_definition_and_use(seeds, simulator):
     for seed, spirv in zip(
         seeds, tools.glslc_all([*map(random_kernels.kernel, seeds)]), strict=True
     ):
         module = after(spirv, "normalize").module
         ranges = Ranges(module.functions[0], module)
 
-        def watch(instruction, values, ranges=ranges, seed=seed):
-            used = [] if instruction.op == Op.Phi else instruction.references()
-            for value in (v for v in (instruction, *used) if is_tracked(v.type)):
-                for lane, bits in enumerate(np.ravel(np.array(values[value], object))):
-                    unsigned, signed = ranges.at(value, instruction.block, lane)
-                    assert unsigned.lo <= bits <= unsigned.hi, f"seed {seed}"
-                    assert signed.lo <= to_signed(bits, width_of(value.type)) <= signed.hi
+        def watch(instruction, value, lane, bits, ranges=ranges, seed=seed):
+            if is_tracked(value.type):
+                unsigned, signed = ranges.at(value, instruction.block, lane)
+                for number in set(bits.tolist()):
+                    assert unsigned.lo <= number <= unsigned.hi, f"seed {seed}"
+                    assert signed.lo <= to_signed(number, width_of(value.type)) <= signed.hi
 
-        for invocation in (0, 1, 17, 63):
-            random_kernels.interpreted(module, seed, invocation, watch)
+        simulator.sanitize = False
+        with watching(module, watch) as kernel:
+            random_kernels.results(kernel, seed)
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,23 @@
 import numpy as np
 
-from spvbuild import ir
+import spvbuild as spv
+from spvbuild.runtime.kernel import Kernel
 from tests.support import random_kernels, tools
 from tests.support.modules import kernel_from
-from tests.support.random_kernels import INVOCATIONS, OUTPUTS, interpreted
 
 PASSES = ("normalize", "folding", "bounds", "aliasing")
 
 
-def on_the_device(kernel, seed):
-    out = np.zeros((INVOCATIONS, OUTPUTS), np.uint32)
-    kernel[INVOCATIONS](random_kernels.inputs(seed), out, seed % 9)
-    return out
+def each_version(kernel):
+    """A kernel for each of its modules, whatever their conditions."""
+    loaded = kernel._loaded
+    for number, version in enumerate(loaded.build.versions):
+        build = loaded.build._replace(versions=(version._replace(condition=1),))
+        alone = loaded._replace(build=build, module=lambda _, n=number: loaded.module(n))
+        yield Kernel("kernel", lambda alone=alone: alone)
 
 
-def test_the_referee_agrees_with_the_device():
-    (spirv,) = tools.glslc_all([random_kernels.kernel(1)])
-    expected = on_the_device(kernel_from(spirv), 1)
-    assert [interpreted(ir.read(spirv), 1, at) for at in range(8)] == expected[:8].tolist()
-
-
-def test_the_passes_change_no_result(seeds, record_property):
+def test_the_passes_change_no_result_and_both_devices_agree(seeds, simulator, record_property):
     modules = tools.glslc_all([*map(random_kernels.kernel, seeds)])
     for seed, spirv in zip(seeds, modules, strict=True):
         given = spirv
@@ -28,13 +25,15 @@ def test_the_passes_change_no_result(seeds, record_property):
             given = tools.run(
                 "spirv-opt", "--ssa-rewrite", "--merge-blocks", "-", "-o", "-", input=spirv
             )
-        ours = kernel_from(given, *PASSES)
-        before, after = on_the_device(kernel_from(spirv), seed), on_the_device(ours, seed)
-        # Drivers have faults too. Then both modules must still mean the same.
-        for at in np.flatnonzero((before != after).any(axis=1)).tolist()[:4]:
-            expected = interpreted(ir.read(spirv), seed, at)
-            for number, version in enumerate(ours._loaded.build.versions):
-                module = ir.read(ours._loaded.module(number))
-                assert interpreted(module, seed, at, None, version.checks.lengths) == expected, seed
-            blamed = "ours" if after[at].tolist() != expected else "the original"
-            record_property(f"seed {seed}", f"the driver is wrong on {blamed}")
+        kernels = {"the original": kernel_from(spirv), "ours": kernel_from(given, *PASSES)}
+        spv.use_device(simulator)
+        expected = random_kernels.results(kernels["the original"], seed)
+        for version in each_version(kernels["ours"]):
+            assert np.array_equal(random_kernels.results(version, seed), expected), seed
+        spv.use_device(0)
+        wrong = [
+            n for n, k in kernels.items() if (random_kernels.results(k, seed) != expected).any()
+        ]
+        assert len(wrong) < 2, seed
+        if wrong:  # Drivers have faults too.
+            record_property(f"seed {seed}", f"the driver is wrong on {wrong[0]}")

@@ -8,9 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spvbuild.ir import BuiltIn
-from tests.support.interpreter import binding, built_in, interpret
-
 INVOCATIONS = 64
 INPUTS = 6
 OUTPUTS = 8
@@ -44,18 +41,10 @@ def inputs(seed):
     return np.choose(generator.integers(0, 3, shape), kinds).astype(np.uint32)
 
 
-def interpreted(module, seed, invocation, watch=None, lengths=()):
-    out = [0] * (INVOCATIONS * OUTPUTS)
-    memory = {
-        binding(0): [inputs(seed).ravel().tolist()],
-        binding(1): [out],
-        binding(2): [[0]],
-        "push": [seed % 9, *(INVOCATIONS * (INPUTS, OUTPUTS)[v.place[1]] for v in lengths)],
-        built_in(BuiltIn.GlobalInvocationId): [invocation, 0, 0],
-        built_in(BuiltIn.LocalInvocationId): [invocation % (INVOCATIONS // 2), 0, 0],
-    }
-    interpret(module, memory, watch)
-    return out[invocation * OUTPUTS :][:OUTPUTS]
+def results(built, seed):
+    out = np.zeros((INVOCATIONS, OUTPUTS), np.uint32)
+    built[INVOCATIONS](inputs(seed), out, seed % 9)
+    return out
 
 
 def kernel(seed):
