@@ -1,1 +1,32 @@
-"""The front end for kernels in typed Python."""
+"""The front end for kernels in typed Python. The compiler is imported only where one is found."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from spvbuild.plugin import FrontEnd, Functions, Live, Part, Scan, Source, hookimpl
+
+
+@hookimpl
+def spvbuild_front_ends() -> list[FrontEnd]:
+    functions = Functions(compile_sources, compile_live)
+    return [FrontEnd("python", [".py"], scan=scan, takes_defines=False, functions=functions)]
+
+
+def scan(source: Source) -> Scan:
+    from spvbuild_plugins.python.project import scanning
+
+    return scanning.scan(source)
+
+
+def compile_sources(sources: Sequence[Source]) -> Iterable[Sequence[Part]]:
+    from spvbuild_plugins.python.project.parent import compile_in_child
+
+    return compile_in_child(sources)
+
+
+def compile_live(definition: Any, source: Source) -> Live:
+    from spvbuild_plugins.python.compiler import compile_kernel
+
+    return compile_kernel(definition, source)

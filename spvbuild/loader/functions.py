@@ -11,6 +11,7 @@ from itertools import product
 from typing import Any, Literal, overload
 
 from spvbuild.artifact.manifest import FOLDER
+from spvbuild.errors import BuildError
 from spvbuild.lang.definition import Definition, define
 from spvbuild.loader import files
 from spvbuild.runtime.family import Family, FunctionKernel
@@ -61,7 +62,10 @@ def _find(definition: Definition) -> Family:
     if not builds:
         from spvbuild.builder.live import build_function
 
-        built, (_, sources, is_current) = build_function(definition)
+        try:
+            built, (_, sources, is_current) = build_function(definition)
+        except BuildError as error:
+            raise error.with_traceback(None) from error.__cause__  # It names the place itself.
         builds = [Loaded(build, each.__getitem__, sources.get) for build, each, _ in built.results]
     signature = inspect.signature(definition.function, follow_wrapped=False)
     return Family([build._replace(signature=signature) for build in builds], is_current)

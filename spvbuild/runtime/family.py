@@ -50,8 +50,8 @@ class FunctionKernel(Kernel[P]):
         try:
             return self._launchers[invocations]
         except (KeyError, TypeError):
-            launcher = self._launcher_by(itemgetter(invocations))
-            return remember(self._launchers, invocations, launcher)
+            pass
+        return remember(self._launchers, invocations, self._launcher_by(itemgetter(invocations)))
 
     def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
         return self._launcher_by(methodcaller("groups", gx, gy, gz))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from spvbuild.analysis.effects import maybe_undefined
 from spvbuild.analysis.ranges.facts import Relation, Scope, Scopes, ordering
@@ -25,6 +27,9 @@ DEPTH = 10
 _SIDE_DEPTH = 2
 """The same, for the other side of a fact."""
 _FALSE, _TRUE = Interval(0, 0), Interval(1, 1)
+_SIGN_TESTS = {Op.IEqual: operator.eq, Op.SLessThan: operator.lt, Op.SGreaterThan: operator.gt}
+_SIGN_TESTS |= {Op.SLessThanEqual: operator.le, Op.SGreaterThanEqual: operator.ge}
+_SIGN_TESTS |= {Op.INotEqual: operator.ne}
 
 
 class Range(NamedTuple):
@@ -205,11 +210,48 @@ class Ranges:
         truth = self.interval(condition, scope, depth)
         if truth in (_TRUE, _FALSE):
             return self.interval(a if truth.lo else b, scope, depth)
+        if not self.numbers.decides_branches and (sign := self._sign_test(condition, scope, depth)):
+            way = self.interval(a if sign[0] else b, scope, depth)
+            if found := self.numbers.given(way, *sign[1]):
+                return found
         depth = min(depth, _SIDE_DEPTH + 2)
         return self.numbers.hull(
             self.interval(way, self.scopes.when(scope, condition, way_is_first), depth)
             for way, way_is_first in ((a, True), (b, False))
         )
+
+    def _sign_test(self, test: Term, scope: Scope, depth: int) -> tuple[bool, list[Any]] | None:
+        """What a comparison with 0 gives, and the numbers that this rests on not being negative.
+
+        Division that rounds down is made of such tests. A divisor is taken to be positive.
+        """
+        operation, parts = self.terms.parts(test)
+        if operation == Op.Select:
+            outer = self._sign_test(parts[0], scope, depth)
+            inner = outer and self._sign_test(parts[1 if outer[0] else 2], scope, depth)
+            return (inner[0], outer[1] + inner[1]) if outer and inner else None
+        if operation not in _SIGN_TESTS or 0 not in map(constant_of, parts):
+            return None
+        value = parts[constant_of(parts[0]) == 0]
+        span = self.numbers.read(
+            self.interval(value, scope, depth), width_of(value[0].type), True, "likely"
+        )
+        holds = self.numbers.likely if value in self._divisors else self.numbers.surely
+        at_zero, above = (
+            _SIGN_TESTS[operation](*(n * (p == value) for p in parts)) for n in (0, 1)
+        )
+        margin = self.numbers.tied(span).lo - (at_zero != above)
+        return (above, [margin]) if holds(span, margin) else None
+
+    @cached_property
+    def _divisors(self) -> set[Term]:
+        """With what they were chosen from."""
+        divisions = (i for i in self._function.instructions() if i.op in (Op.UDiv, Op.UMod))
+        found = [self.terms.of(division.operands[1]) for division in divisions]
+        for term in found:
+            if term[0].op == Op.Select:
+                found += [part for part in self.terms.parts(term)[1][1:] if part not in found]
+        return set(found)
 
     def _with_facts(self, term: Term, found: Interval, scope: Scope, depth: int) -> Interval:
         numbers, width = self.numbers, width_of(term[0].type)

@@ -1,0 +1,135 @@
+"""Compiles one kernel: a module for each choice of types, and of what a device may have."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+from spvbuild.artifact.conditions import Expression, Value, all_of
+from spvbuild.artifact.function import Function
+from spvbuild.ir import Op, writer
+from spvbuild.ir.collector import collector_paused
+from spvbuild.lang.definition import Definition
+from spvbuild.plugin import BuildError, Instance, Live, Part, Source
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.finishing import finish
+from spvbuild_plugins.python.model.invocations import Invocations
+from spvbuild_plugins.python.model.types import element_of
+from spvbuild_plugins.python.parameters import Interface, Parameter, read_parameters
+from spvbuild_plugins.python.syntax import calls, loops  # noqa: F401  They register their nodes.
+from spvbuild_plugins.python.syntax.annotations import evaluate
+from spvbuild_plugins.python.syntax.outside import Outside
+from spvbuild_plugins.python.syntax.sources import Sources
+from spvbuild_plugins.python.syntax.walker import Choices, Findings, Frame, Walker
+
+MOST_INSTANCES = 256
+
+
+@collector_paused()
+def compile_kernel(definition: Definition, source: Source) -> Live:
+    name = definition.function.__code__.co_name
+    try:
+        compiler = _Compiler(definition, source)
+        part = Part(name, definition.bounds, list(compiler.instances()))
+    except Refusal as refusal:
+        error = (
+            refusal.as_error()
+            if refusal.places
+            else BuildError(f"{source.name}: {refusal.problem}")
+        )
+    except RecursionError:
+        error = BuildError(
+            f"{source.name}: {name} is nested too deeply; split its long expressions"
+        )
+    else:
+        return Live(part, compiler.sources.by_name, compiler.outside.test())
+    raise error
+
+
+class _Compiler:
+    def __init__(self, definition: Definition, source: Source) -> None:
+        self._definition = definition
+        self.sources, self.outside = Sources(source.name_of), Outside()
+        self._first = self._walker(Choices({}))
+        self._parameters: list[Parameter] = read_parameters(self._first)
+
+    def instances(self) -> Iterator[Instance]:
+        variables = list(dict.fromkeys(p.variable for p in self._parameters if p.variable))
+        options = [[evaluate(self._first, type) for type in v.__constraints__] for v in variables]
+        names = [{str(element_of(type, {})): type for type in each} for each in options]
+        chosen = list(product(*names))
+        if len(chosen) > MOST_INSTANCES:
+            raise Refusal(f"its type variables make {len(chosen)} kernels, past {MOST_INSTANCES}")
+        for choice in chosen:
+            types = {v: each[n] for v, each, n in zip(variables, names, choice, strict=True)}
+            try:
+                yield Instance("-".join(choice) or None, *self._modules(Choices(types)))
+            except Refusal as refusal:
+                where = ", ".join(
+                    f"{v.__name__} is {n}" for v, n in zip(variables, choice, strict=True)
+                )
+                refusal.problem = f"where {where}, {refusal.problem}" if where else refusal.problem
+                raise
+
+    def _modules(self, choices: Choices) -> tuple[Function, list[tuple[Expression, bytes]]]:
+        function, spirv, found = self._module(choices)
+        if found.need_bits:
+            choices = choices._replace(kept_as_bits=found.need_bits)
+            function, spirv, found = self._module(choices)
+        modules: list[tuple[Expression, bytes]] = []
+        features = [_feature(name) for name, _ in found.float_adds]
+        if found.has_breakpoints:
+            stopping = self._module(choices._replace(has_breakpoints=True))[1]
+            modules.append((all_of(_feature("breakpoints"), *features), stopping))
+        modules.append((all_of(*features), spirv))
+        if features:
+            as_bits = {*choices.kept_as_bits, *(key for _, key in found.float_adds)}
+            modules.append((1, self._module(choices._replace(kept_as_bits=as_bits))[1]))
+        return function, modules
+
+    def _module(self, choices: Choices) -> tuple[Function, bytes, Findings]:
+        w, workgroup = self._walker(choices), self._definition.workgroup
+        emit, tree = w.emit, w.frame.code.tree
+        with emit.at(emit.entry):
+            interface = Interface(w, self._parameters, is_exact=workgroup is None)
+        w.invocations = Invocations(w, workgroup, interface.grid)
+        w.run(tree.body)
+        if emit.before is not None:
+            emit.end_block(Op.Return)
+        w.invocations.enter()
+        log_words = w.log.finish(interface.bindings)
+        w.uniformity.check(emit.function)
+        finish(emit, tree.name, w.invocations.workgroup, bool(w.findings.matrices))
+        function = Function(
+            self._definition.origin or "",
+            interface.arrays,
+            interface.scalars,
+            interface.is_spilled,
+            workgroup is None,
+            tuple(w.invocations.axes),
+            tuple(self._picks(choices)),
+            tuple(w.log.messages),
+            log_words,
+            tuple(w.findings.matrices),
+        )
+        return function, writer.write(emit.module), w.findings
+
+    def _picks(self, choices: Choices) -> Iterator[tuple[str, str]]:
+        """Arrays decide a type variable, and scalars only one that no array has."""
+        in_arrays = {p.variable for p in self._parameters if p.axes}
+        for found in self._parameters:
+            if found.variable and (found.axes or found.variable not in in_arrays):
+                element: Any = element_of(found.annotation, choices.types)
+                yield found.node.arg, element.on_host.str[1:]
+
+    def _walker(self, choices: Choices) -> Walker:
+        function = self._definition.function
+        w = Walker(self.sources, self.outside, choices, self._definition.fastmath)
+        w.frame = Frame(function, self.sources.code_of(function), None)
+        w.frame.types_around = self._definition.types_around
+        return w
+
+
+def _feature(name: str) -> Value:
+    return Value("feature", (name,), name)

@@ -1,0 +1,158 @@
+"""The attributes and methods of numbers, vectors and arrays."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from spvbuild.errors import suggestion
+from spvbuild.ir import StorageClass
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.intrinsics.maths import bitcast
+from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.model import access, vectors
+from spvbuild_plugins.python.model.convert import as_type, cast, typed
+from spvbuild_plugins.python.model.operators import compare
+from spvbuild_plugins.python.model.types import BOOL, Element, Type, element_of, size_of
+from spvbuild_plugins.python.model.values import Method, Number, describe, kind_of
+from spvbuild_plugins.python.model.views import Axis, View, field, lane_of, times
+from spvbuild_plugins.python.syntax.walker import Walker
+
+
+def attribute_of(w: Walker, owner: Any, name: str) -> Any:
+    if isinstance(owner, View) and name in (getattr(owner.element, "names", None) or ()):
+        return field(w, owner, name)
+    if access.is_number(owner) and not owner.held:
+        lanes = vectors.swizzle(name, owner.element.lanes) if owner.element.lanes > 1 else None
+        if lanes and not lanes[1:]:
+            return lane_of(owner, lanes[0])
+    owner = w.read(owner)
+    if isinstance(owner, View) and name in _OF_NUMBERS and name not in _OF_ARRAYS:
+        owner = w.vectorized(owner)
+    if kind_of(owner):
+        owner = typed(w, owner, name)
+        if vectors.is_vector(owner) and (lanes := vectors.swizzle(name, owner.type.lanes)):
+            return vectors.chosen(w, owner, lanes)
+    known = _OF_ARRAYS if isinstance(owner, View) else _OF_NUMBERS if kind_of(owner) else {}
+    if name not in known:
+        fields = getattr(getattr(owner, "element", None), "names", None) or ()
+        hint = "; write a loop" if name in _OF_NUMBERS else suggestion(name, fields or known)
+        raise Refusal(f"in a kernel, {describe(owner)} has no {name!r}{hint}")
+    return known[name](w, owner)
+
+
+def _method(intrinsic: Callable[..., Any]) -> Callable[[Walker, Any], Method]:
+    return lambda w, owner: Method(intrinsic, owner)
+
+
+def _reduction(function: Any, combine: Any) -> Callable[[Walker, Any], Method]:
+    @stands_for(function)
+    def reduced(w: Walker, vector: Any) -> Any:
+        lanes = w.lanes_of(typed(w, vector, function.__name__))
+        if combine in (np.logical_and, np.logical_or):
+            lanes = [as_type(w, lane, BOOL) for lane in lanes]
+        return reduce(partial(w.call, combine), lanes)
+
+    return _method(reduced)
+
+
+def _as_type(w: Walker, number: Number, type: Any) -> Any:
+    if not isinstance(wanted := element_of(type, w.choices.types), Type):
+        raise Refusal(f"astype takes a type, not {describe(type)}")
+    return cast(w, wanted.lane, number)
+
+
+def _copy(w: Walker, original: View) -> View:
+    """In local memory."""
+    if not all(isinstance(length, int) and length for length in original.shape):
+        raise Refusal("only an array of known length can be copied; use spv.local and a loop")
+    count = w.emit.word(math.prod(original.shape))
+    copy = access.new_array(w, StorageClass.Function, original.element, original.shape, count)
+    access.store(w, copy, original)
+    return copy
+
+
+def _view(w: Walker, array: View, type: Any) -> View:
+    """Its last axis keeps as many whole elements as fit."""
+    new, old = element_of(type, w.choices.types), array.element
+    if new is None:
+        raise Refusal(f"view takes a type, not {describe(type)}")
+    if not array.axes or array.axes[-1].stride != 1 or array.path or array.within or array.held:
+        raise Refusal("only an array whose last axis is contiguous has a view as another type")
+    *outer, last = array.axes
+    common = math.gcd(size_of(old), size_of(new))
+    grows, shrinks = size_of(old) // common, size_of(new) // common
+
+    def scaled(count: Any, must_divide: bool = False) -> Any:
+        count = times(w, count, grows) if count != 0 else 0
+        if must_divide and shrinks > 1:
+            is_whole = compare(w, ast.Eq, w.binary(ast.Mod, count, shrinks), 0)
+            w.log.check(is_whole, lambda: f"this view does not start at a whole {new}")
+        return w.binary(ast.FloorDiv, count, shrinks) if shrinks > 1 else count
+
+    part = f"{last.part or '{}'} viewed as {new if isinstance(new, Type) else 'records'}"
+    if array.storage.is_buffer:
+        storage = w.memory.buffer(array.storage.name, array.storage.key, new)  # type: ignore[arg-type]
+        axes = [axis._replace(stride=scaled(axis.stride, True)) for axis in outer]
+        axes.append(Axis(scaled(last.length), 1, part))
+        return replace(
+            array, storage=storage, element=new, axes=(*axes,), offset=scaled(array.offset, True)
+        )
+    held = _held(array, new, shrinks if grows == 1 else 0)
+    return replace(
+        array, element=new, held=held, axes=(*outer, Axis(scaled(last.length), shrinks, part))
+    )
+
+
+def _held(array: View, new: Element, count: int) -> Type:
+    """Only a buffer can have two variables. Elsewhere, `count` elements are read and joined."""
+    old = array.element
+    if isinstance(old, Type) and isinstance(new, Type) and array.storage.literals is None:
+        are_plain = all(type.kind != "b" and not type.is_bf16 for type in (old, new))
+        if are_plain and 1 <= count <= (4 if old.lanes == 1 else 1):
+            return old
+    raise Refusal(
+        f"outside a buffer, {old} can be viewed only as a type of one to four times its size;"
+        " use spv.bitcast on each element"
+    )
+
+
+def _dtype(array: View) -> Any:
+    return array.element.dtype if isinstance(array.element, Type) else array.element
+
+
+stands_for(np.sum)(vectors.total)
+_OF_NUMBERS: dict[str, Callable[[Walker, Any], Any]] = {
+    "dtype": lambda w, number: number.type.dtype,
+    "itemsize": lambda w, number: number.type.dtype.itemsize,
+    "size": lambda w, number: number.type.lanes,
+    "shape": lambda w, number: (number.type.lanes,) * (number.type.lanes > 1),
+    "ndim": lambda w, number: int(number.type.lanes > 1),
+    "astype": _method(_as_type),
+    "view": _method(bitcast),
+    "copy": _method(lambda w, number: number),
+    "clip": _method(lambda w, number, min=None, max=None: w.call(np.clip, number, min, max)),
+    "sum": _method(vectors.total),
+    "dot": _method(vectors.dot),
+    "min": _reduction(np.min, np.minimum),
+    "max": _reduction(np.max, np.maximum),
+    "any": _reduction(np.any, np.logical_or),
+    "all": _reduction(np.all, np.logical_and),
+}
+_OF_ARRAYS: dict[str, Callable[[Walker, Any], Any]] = {
+    "dtype": lambda w, array: _dtype(array),
+    "itemsize": lambda w, array: _dtype(array).itemsize,
+    "size": lambda w, array: reduce(partial(times, w), array.shape, 1),
+    "shape": lambda w, array: array.shape,
+    "ndim": lambda w, array: len(array.axes),
+    "T": lambda w, array: replace(array, axes=array.axes[::-1]),
+    "view": _method(_view),
+    "copy": _method(_copy),
+    "fill": _method(lambda w, array, value: access.store(w, array, value)),
+}

@@ -1,0 +1,184 @@
+"""The functions on numbers that have rules of their own for types or arguments."""
+
+from __future__ import annotations
+
+import ast
+import math
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from spvbuild import lang
+from spvbuild.ir import Glsl, Op
+from spvbuild.ir import operations as ext
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.library import arrays, floats, powers
+from spvbuild_plugins.python.model import convert, operators, vectors
+from spvbuild_plugins.python.model.convert import alike, as_type, kind_for, typed
+from spvbuild_plugins.python.model.types import Type, element_of, promoted
+from spvbuild_plugins.python.model.values import Number, describe, is_literal
+from spvbuild_plugins.python.syntax.walker import Walker
+
+_EXTREMES = {"min": {"i": ext.SMIN, "u": ext.UMIN, "b": Op.LogicalAnd}}
+_EXTREMES["max"] = {"i": ext.SMAX, "u": ext.UMAX, "b": Op.LogicalOr}
+
+
+def _as_floats(w: Walker, values: Any, name: str, is_numpy: bool) -> list[Number]:
+    """NumPy takes an integer as the narrowest float that holds it; `math` has only `float`."""
+    values = [w.vectorized(value) for value in values]
+    kinds = [kind_for(value, name) for value in values]
+    for at, kind in enumerate(kinds):
+        if isinstance(kind, Type) and (kind.kind != "f" or not is_numpy):
+            least = min(2 * kind.bits, 32) if is_numpy else 32
+            kinds[at] = kind.like("f", max(kind.bits, least))
+    type = promoted([*kinds, float])
+    if not is_numpy and type.lanes > 1:
+        raise Refusal(f"math.{name} takes scalars, not {type}; NumPy's function takes vectors")
+    return [as_type(w, value, type) for value in values]
+
+
+def on_floats(function: Any, is_numpy: bool, w: Walker, *values: Any) -> Any:
+    return operators.through_f32(w, function, *_as_floats(w, values, function.__name__, is_numpy))
+
+
+def rounded(function: Any, gives_int: bool, w: Walker, value: Any) -> Any:
+    number = typed(w, value, function.__name__)
+    if number.type.kind == "f":
+        number = operators.through_f32(w, function, number)
+    is_kept = not gives_int or (number.type.kind != "f" and number.type.bits >= 32)
+    return number if is_kept else as_type(w, number, number.type.like("i", 32))
+
+
+def extreme(which: str, for_floats: Any, w: Walker, *values: Any) -> Any:
+    a, b = alike(w, values, which)
+    if a.type.kind != "f":
+        return w.emit.op(_EXTREMES[which][a.type.kind], a.type, a, b)
+    if for_floats:
+        return w.lane_by_lane(for_floats, a, b)
+    # Python keeps the first unless the second is better, which decides NaN's place.
+    is_better = operators.compare(w, ast.Lt if which == "min" else ast.Gt, b, a)
+    return operators.select(w, is_better, b, a)
+
+
+def _pythons_extreme(function: Any) -> None:
+    @stands_for(function)
+    def work(w: Walker, first: Any, *others: Any) -> Any:
+        if not others and not isinstance(first, tuple) and not vectors.is_vector(first):
+            return w.call(arrays.best, first, function)
+        if not others:
+            first, *rest = first if isinstance(first, tuple) else w.lanes_of(typed(w, first, "it"))
+            return w.call(function, first, *rest) if rest else first
+        return reduce(lambda a, b: extreme(function.__name__, None, w, a, b), others, first)
+
+
+@stands_for(abs, np.abs)
+def _absolute(w: Walker, x: Any) -> Any:
+    number = typed(w, x, "abs")
+    how = {"i": ext.SABS, "f": ext.glsl(Glsl.FAbs)}.get(number.type.kind)
+    return w.emit.op(how, number.type, number) if how else number
+
+
+@stands_for(round)
+def _round(w: Walker, number: Any, ndigits: Any = None) -> Any:
+    return rounded(floats.rint, True, w, number) if ndigits is None else _around(w, number, ndigits)
+
+
+@stands_for(np.round, np.around)
+def _around(w: Walker, a: Any, decimals: Any = 0) -> Any:
+    number, rint = typed(w, a, "round"), partial(rounded, floats.rint, False)
+    if (
+        type(decimals) is not int
+        or abs(decimals) > 22
+        or (decimals < 0 and number.type.kind != "f")
+    ):
+        raise Refusal(
+            "round takes a small constant number of digits, and an integer no negative one"
+        )
+    if not decimals or number.type.kind != "f":
+        return rint(w, number)
+    there, back = (ast.Mult, ast.Div) if decimals > 0 else (ast.Div, ast.Mult)
+    scale = 10.0 ** abs(decimals)
+    return w.binary(back, rint(w, w.binary(there, number, scale)), scale)
+
+
+@stands_for(divmod, np.divmod)
+def _divmod(w: Walker, x: Any, y: Any) -> Any:
+    return w.binary(ast.FloorDiv, x, y), w.binary(ast.Mod, x, y)
+
+
+@stands_for(math.log)
+def _log(w: Walker, x: Any, base: Any = None) -> Any:
+    if base is None:
+        return on_floats(powers.log, False, w, x)
+    return w.binary(ast.Div, w.call(math.log2, x), w.call(math.log2, base))
+
+
+@stands_for(math.hypot)
+def _hypot(w: Walker, x: Any, *others: Any) -> Any:
+    return reduce(lambda a, b: on_floats(powers.hypot, False, w, a, b), others or (0.0,), x)
+
+
+@stands_for(math.isclose)
+def _is_close(w: Walker, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    return w.call(floats.isclose, *_as_floats(w, (a, b), "isclose", False), rel_tol, abs_tol)
+
+
+def ldexp(is_numpy: bool, w: Walker, x: Any, power: Any) -> Any:
+    if (power := typed(w, power, "ldexp")).type.kind not in "iu":
+        raise Refusal(f"ldexp takes an integer power, not {power.type}")
+    power = w.call(lang.saturating_cast, lang.i32, power)
+    return operators.through_f32(w, floats.ldexp, *_as_floats(w, [x], "ldexp", is_numpy), power)
+
+
+@stands_for(pow)
+def _power(w: Walker, base: Any, exp: Any) -> Any:
+    return w.binary(ast.Pow, base, exp)
+
+
+@stands_for(np.square)
+def _square(w: Walker, x: Any) -> Any:
+    return w.binary(ast.Mult, x, x)
+
+
+@stands_for(lang.clamp, np.clip)
+def _clamp(w: Walker, value: Any, low: Any, high: Any) -> Any:
+    for bound, function in ((low, np.maximum), (high, np.minimum)):
+        value = value if bound is None else w.call(function, value, bound)
+    return value
+
+
+@stands_for(lang.select, np.where)
+def _select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
+    return operators.select(w, condition, if_true, if_false)
+
+
+@stands_for(lang.fma, getattr(math, "fma", lang.fma))
+def _fma(w: Walker, a: Any, b: Any, c: Any) -> Any:
+    numbers = alike(w, (a, b, c), "fma")
+    if numbers[0].type.kind != "f":
+        return w.binary(ast.Add, w.binary(ast.Mult, *numbers[:2]), numbers[2])
+    return w.emit.op(ext.glsl(Glsl.Fma), numbers[0].type, *numbers)
+
+
+@stands_for(lang.bitcast)
+def bitcast(w: Walker, value: Any, type: Any) -> Any:
+    wanted = element_of(type, w.choices.types)
+    if not isinstance(wanted, Type):
+        raise Refusal(f"bitcast takes a value and then a type, not {describe(type)}")
+    if is_literal(value) and wanted.kind == "f" and isinstance(value, int) and value >= 0:
+        value = as_type(w, value, wanted.like("u", 8 * wanted.on_host.itemsize).lane)
+    number = typed(w, value, "bitcast")
+    has, lane_bits = number.type.bits * number.type.lanes, 8 * wanted.on_host.itemsize
+    if wanted.lanes == 1 and lane_bits == number.type.bits:
+        wanted = wanted._replace(lanes=number.type.lanes)
+    if has != lane_bits * wanted.lanes or "b" in (wanted.kind, number.type.kind):
+        raise Refusal(f"{number.type} and {wanted} do not have the same bits; cast it first")
+    if wanted.is_bf16:
+        return convert.from_bf16(w, convert.bitcast(w, number, wanted.like("u", 16)))
+    return convert.bitcast(w, number, wanted)
+
+
+_pythons_extreme(min)
+_pythons_extreme(max)

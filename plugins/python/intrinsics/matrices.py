@@ -1,0 +1,124 @@
+"""Cooperative matrices."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+from typing import Any
+
+from spvbuild import lang
+from spvbuild.artifact.function import matrix_feature, product_feature
+from spvbuild.ir import Instruction, Op, StorageClass
+from spvbuild.ir.names import Scope
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.model import access
+from spvbuild_plugins.python.model.convert import as_stored, as_type
+from spvbuild_plugins.python.model.operators import compare
+from spvbuild_plugins.python.model.types import I32, Type, element_of
+from spvbuild_plugins.python.model.uniformity import Meeting
+from spvbuild_plugins.python.model.values import Matrix, describe
+from spvbuild_plugins.python.model.views import Limit, View, index_of, indexed, plus
+from spvbuild_plugins.python.syntax.walker import Walker
+
+_USES = ("a", "b", "accumulator")
+_MOST_ALIGNMENT = 16
+
+
+@stands_for(lang.matrix_fill)
+def _fill(w: Walker, element: Any, shape: Any, value: Any, use: Any = "accumulator") -> Matrix:
+    lane = element_of(element, w.choices.types)
+    type = _type(w, lane, shape, use)
+    assert isinstance(lane, Type)
+    made = _together(w, Op.CompositeConstruct, type, as_stored(w, value, lane, "this matrix"))
+    return Matrix(made, lane, shape, use)
+
+
+@stands_for(lang.matrix_load)
+def _load(w: Walker, array: Any, corner: Any, shape: Any, use: Any) -> Matrix:
+    type = _type(w, _element(array), shape, use)
+    made = _together(w, Op.CooperativeMatrixLoadKHR, type, *_tile(w, array, corner, shape))
+    return Matrix(made, array.element, shape, use)
+
+
+@stands_for(lang.matrix_store)
+def _store(w: Walker, array: Any, corner: Any, matrix: Any) -> None:
+    if not isinstance(matrix, Matrix) or matrix.element != _element(array):
+        raise Refusal(f"{describe(array)} cannot hold {describe(matrix)}; their types must agree")
+    pointer, *layout = _tile(w, array, corner, matrix.shape)
+    _together(w, Op.CooperativeMatrixStoreKHR, None, pointer, matrix.ir, *layout)
+
+
+@stands_for(lang.matrix_multiply_add)
+def _multiply_add(w: Walker, a: Any, b: Any, accumulator: Any) -> Matrix:
+    three = (a, b, accumulator)
+    if tuple(getattr(each, "use", None) for each in three) != _USES or (
+        (a.shape[0], b.shape[1]) != accumulator.shape or a.shape[1] != b.shape[0]
+    ):
+        raise Refusal(
+            "matrix_multiply_add takes m x k as a, k x n as b and m x n as accumulator,"
+            f" not {', '.join(map(describe, three))}"
+        )
+    dtypes = [each.element.dtype.str[1:] for each in three]
+    w.findings.matrices[product_feature(a.shape[0], b.shape[1], a.shape[1], *dtypes)] = None
+    signs = sum(
+        1 << at for at, each in enumerate((*three, accumulator)) if each.element.kind == "i"
+    )
+    operands = [*(each.ir for each in three), *[signs] * bool(signs)]
+    made = _together(w, Op.CooperativeMatrixMulAddKHR, accumulator.ir.type, *operands)
+    return replace(accumulator, ir=made)  # type: ignore[no-any-return]
+
+
+def _together(w: Walker, op: int, type: Instruction | None, *operands: Any) -> Instruction:
+    made = w.emit.new(op, type, *operands)
+    w.uniformity.require(Meeting(made, "this matrix operation", True, w.places()))
+    return made
+
+
+def _type(w: Walker, element: Any, shape: Any, use: Any) -> Instruction:
+    w.invocations.require_workgroup("a cooperative matrix")
+    if not isinstance(element, Type) or element.lanes > 1 or element.kind == "b" or element.is_bf16:
+        raise Refusal("a cooperative matrix holds integers, f16, f32 or f64")
+    is_pair = isinstance(shape, tuple) and len(shape) == 2
+    if not is_pair or not all(type(length) is int and 0 < length <= 256 for length in shape):
+        raise Refusal("a matrix's shape is two constants, as in (16, 16)")
+    if not isinstance(use, str) or use not in _USES:
+        raise Refusal(f'use is "a", "b" or "accumulator", not {describe(use)}')
+    w.findings.matrices[matrix_feature(use, shape[0], shape[1], element.dtype.str[1:])] = None
+    numbers = map(w.emit.word, (Scope.Subgroup, *shape, _USES.index(use)))
+    return w.emit.edit.declare(Op.TypeCooperativeMatrixKHR, None, w.emit.type(element), *numbers)
+
+
+def _element(array: Any) -> Any:
+    is_plain = isinstance(array, View) and not (array.path or array.within or array.held)
+    spaces = (StorageClass.StorageBuffer, StorageClass.Workgroup)
+    if not is_plain or len(array.axes) != 2 or array.storage.space not in spaces:
+        raise Refusal(f"a matrix lies in a 2-D parameter or shared array, not in {describe(array)}")
+    if array.storage.floats_are_bits:
+        raise Refusal("an array of matrices cannot also have atomics on floats; use another")
+    return array.element
+
+
+def _tile(w: Walker, array: View, corner: Any, shape: tuple[int, int]) -> list[Any]:
+    """The pointer, the layout and the stride."""
+    strides = [axis.stride for axis in array.axes]
+    if not isinstance(corner, tuple) or len(corner) != 2 or 1 not in strides:
+        raise Refusal("a tile takes a (row, column) corner, in an array with one contiguous axis")
+    first = [index_of(w, at, axis.length) for at, axis in zip(corner, array.axes, strict=True)]
+    place = indexed(w, array, tuple(first))
+    last = [
+        Limit(plus(w, as_type(w, at, I32), length - 1), axis.length, axis.part)
+        for at, length, axis in zip(first, shape, array.axes, strict=True)
+    ]
+    by_columns = int(strides[1] != 1)
+    stride, size = strides[by_columns], array.element.dtype.itemsize  # type: ignore[union-attr]
+    step = min(_MOST_ALIGNMENT // size, shape[1 - by_columns])
+    apart = [
+        compare(w, ast.Eq, w.binary(ast.Mod, each, step), 0) for each in (place.offset, stride)
+    ]
+    is_aligned = w.binary(ast.BitAnd, w.binary(ast.BitAnd, *apart), compare(w, ast.Gt, stride, 0))
+    w.log.check(
+        is_aligned, lambda: f"each line of this tile must start at a multiple of {step} elements"
+    )
+    pointer = access.pointer(w, replace(place, limits=(*place.limits, *last)))
+    return [pointer, w.emit.word(by_columns), w.emit.index(stride)]

@@ -1,0 +1,162 @@
+"""Python's built-in functions, apart from those on numbers."""
+
+from __future__ import annotations
+
+import ast
+import math
+import typing
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from spvbuild import lang
+from spvbuild.ir import Op
+from spvbuild.lang.invocations import Position
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.library import arrays
+from spvbuild_plugins.python.model.convert import typed
+from spvbuild_plugins.python.model.sequences import items_of
+from spvbuild_plugins.python.model.values import (
+    Dynamic,
+    Items,
+    Number,
+    Range,
+    Weak,
+    describe,
+    is_static,
+    kind_of,
+)
+from spvbuild_plugins.python.model.views import View
+from spvbuild_plugins.python.syntax.walker import Walker
+
+_DEBUG_SET, _BREAKPOINT = "NonSemantic.spvbuild.debug", 1
+_VECTORS: dict[int, Any] = {2: lang.Vec2, 3: lang.Vec3, 4: lang.Vec4}
+
+
+@stands_for(len)
+def _length(w: Walker, value: Any) -> Any:
+    if not isinstance(value, Dynamic):
+        return w.evaluated(len, value)
+    if isinstance(value, Range) or (isinstance(value, View) and value.axes):
+        return items_of(w, value).count
+    if isinstance(value, Number) and value.type.lanes > 1:
+        return value.type.lanes
+    raise Refusal(f"{describe(value)} has no length")
+
+
+@stands_for(range)
+def _range(w: Walker, first: Any, stop: Any = None, step: Any = 1) -> Any:
+    bounds = (0, first, step) if stop is None else (first, stop, step)
+    are_known = all(type(bound) is int for bound in bounds) and step != 0
+    return range(*bounds) if are_known else Range(*bounds)
+
+
+@stands_for(enumerate)
+def _enumerate(w: Walker, iterable: Any, start: Any = 0) -> Any:
+    def number(at: Any) -> Any:
+        return at if start == 0 else w.binary(ast.Add, start, at)
+
+    if isinstance(iterable, tuple | list):
+        return tuple((number(at), each) for at, each in enumerate(iterable))
+    items = items_of(w, iterable)
+    return Items(items.count, lambda at: (number(at), items.item(at)))
+
+
+@stands_for(zip)
+def _zip(w: Walker, *iterables: Any, strict: bool = False) -> Any:
+    if all(isinstance(each, tuple | list) for each in iterables):
+        return w.evaluated(lambda: tuple(zip(*iterables, strict=strict)))
+    columns = [items_of(w, each) for each in iterables]
+    for column in columns[1:] if strict else ():
+        are_equal = w.call(np.equal, column.count, columns[0].count)
+        w.log.check(are_equal, lambda: "the arguments of zip differ in length")
+    count = reduce(lambda a, b: w.call(min, a, b), (column.count for column in columns))
+    return Items(count, lambda at: tuple(column.item(at) for column in columns))
+
+
+@stands_for(reversed)
+def _reversed(w: Walker, sequence: Any) -> Any:
+    if isinstance(sequence, tuple | list | range):
+        return sequence[::-1]
+    items = items_of(w, sequence)
+    last = w.binary(ast.Sub, items.count, 1)
+    return Items(items.count, lambda at: items.item(w.binary(ast.Sub, last, at)))
+
+
+@stands_for(sum)
+def _sum(w: Walker, values: Any, start: Any = 0) -> Any:
+    return w.call(arrays.total, values, start)
+
+
+@stands_for(math.prod)
+def _product(w: Walker, values: Any, *, start: Any = 1) -> Any:
+    return w.call(arrays.product, values, start=start)
+
+
+@stands_for(any)
+def _any(w: Walker, values: Any) -> Any:
+    return w.call(arrays.any_of, values)
+
+
+@stands_for(all)
+def _all(w: Walker, values: Any) -> Any:
+    return w.call(arrays.all_of, values)
+
+
+@stands_for(type)
+def _type(w: Walker, value: Any) -> Any:
+    if isinstance(value, Number):
+        lane = value.type.dtype.type
+        return lane if value.type.lanes == 1 else _VECTORS[value.type.lanes][lane]
+    if isinstance(value, Dynamic) and not isinstance(value, Weak):
+        raise Refusal(f"type takes a number, not {describe(value)}; an array has .dtype")
+    return value.kind if isinstance(value, Weak) else type(value)
+
+
+@stands_for(isinstance)
+def _is_instance(w: Walker, value: Any, types: Any) -> Any:
+    return w.evaluated(issubclass, _type(w, value), types)
+
+
+@stands_for(hasattr)
+def _has_attribute(w: Walker, value: Any, name: Any) -> bool:
+    example = np.empty(0) if isinstance(value, Number | View) else value
+    return bool(w.evaluated(hasattr, example, name))
+
+
+@stands_for(typing.cast)
+def _cast_for_type_checkers(w: Walker, type: Any, value: Any) -> Any:
+    return value
+
+
+@stands_for(print)
+def _print(w: Walker, *values: Any, sep: Any = " ", end: Any = "\n", flush: Any = False) -> None:
+    if not is_static((sep, end)):
+        raise Refusal("sep and end must be known at build")
+    shown = [w.invocations.part_of(v, "xyz") if isinstance(v, Position) else v for v in values]
+    sep, end = (
+        usual if given is None else str(given) for given, usual in ((sep, " "), (end, "\n"))
+    )
+    w.log.print([*[part for v in shown for part in (sep, *w.log.parts_of(v))][1:], end])
+
+
+@stands_for(breakpoint)
+def _breakpoint(w: Walker) -> None:
+    """It is in a module of its own, which only the simulator is given."""
+    emit, edit = w.emit, w.emit.edit
+    w.findings.has_breakpoints = True
+    if not w.choices.has_breakpoints:
+        return
+    operands = []
+    for name, value in w.frame.variables.items():
+        if name.isidentifier() and isinstance(value, View) and value.storage.variable:
+            operands += [edit.string(name), value.storage.variable]
+        elif name.isidentifier() and kind_of(value):
+            is_long = isinstance(value, int) and value.bit_length() > 31
+            operands += [edit.string(name), typed(w, float(value) if is_long else value, name).ir]
+    edit.set_extension("SPV_KHR_non_semantic_info")
+    emit.new(
+        Op.ExtInst, emit.function.type, edit.instruction_set(_DEBUG_SET), _BREAKPOINT, *operands
+    )

@@ -1,0 +1,114 @@
+"""Operations across the lanes of a subgroup."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spvbuild import lang
+from spvbuild.ir import Capability, Op
+from spvbuild.ir.names import GroupOperation, Scope
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.model.convert import as_type, truth, typed
+from spvbuild_plugins.python.model.operators import select
+from spvbuild_plugins.python.model.types import BOOL, U32, Type
+from spvbuild_plugins.python.model.values import Number
+from spvbuild_plugins.python.model.views import integer
+from spvbuild_plugins.python.syntax.walker import Walker
+
+_BALLOT = U32._replace(lanes=4)
+_COMBINE = {
+    "sum": {"i": "IAdd", "u": "IAdd", "f": "FAdd"},
+    "product": {"i": "IMul", "u": "IMul", "f": "FMul"},
+    "min": {"i": "SMin", "u": "UMin", "f": "FMin"},
+    "max": {"i": "SMax", "u": "UMax", "f": "FMax"},
+    **{
+        name.lower(): {"i": f"Bitwise{name}", "u": f"Bitwise{name}", "b": f"Logical{name}"}
+        for name in ("And", "Or", "Xor")
+    },
+}
+_SCANS = {"inclusive": GroupOperation.InclusiveScan, "exclusive": GroupOperation.ExclusiveScan}
+
+
+def _across(w: Walker, needs: str, name: str, type: Type, *operands: Any, varies: bool) -> Number:
+    """`varies` says whether the lanes of one subgroup may get different results."""
+    w.invocations.require_workgroup("a subgroup operation")
+    for capability in ("GroupNonUniform", f"GroupNonUniform{needs}"):
+        w.emit.edit.set_capability(getattr(Capability, capability))
+    op = getattr(Op, f"GroupNonUniform{name}")
+    result = w.emit.op(op, type, w.emit.word(Scope.Subgroup), *operands)
+    w.uniformity.varies(result, varies)
+    w.uniformity.has_company = True
+    return result
+
+
+def _wide(w: Walker, value: Any, name: str) -> tuple[Number, Type]:
+    """It and its own type. Narrow ones would need a feature that some devices lack."""
+    number = typed(w, value, name)
+    type = number.type
+    return as_type(w, number, type.like(type.kind, max(type.bits, 32))), type
+
+
+def _condition(w: Walker, value: Any) -> Number:
+    return as_type(w, truth(w, value), BOOL)
+
+
+def _arithmetic(name: str) -> None:
+    scan, _, what = name.rpartition("_")
+
+    @stands_for(getattr(lang, f"subgroup_{name}"))
+    def combined(w: Walker, value: Any) -> Number:
+        number, type = _wide(w, value, f"subgroup_{name}")
+        if type.kind not in _COMBINE[what]:
+            raise Refusal(f"subgroup_{name} does not take {type}; cast it with int(...)")
+        how, op = _SCANS.get(scan, GroupOperation.Reduce), _COMBINE[what][type.kind]
+        found = _across(w, "Arithmetic", op, number.type, how, number, varies=bool(scan))
+        return as_type(w, found, type)
+
+
+@stands_for(lang.subgroup_any)
+def _any(w: Walker, condition: Any) -> Number:
+    return _across(w, "Vote", "Any", BOOL, _condition(w, condition), varies=False)
+
+
+@stands_for(lang.subgroup_all)
+def _all(w: Walker, condition: Any) -> Number:
+    return _across(w, "Vote", "All", BOOL, _condition(w, condition), varies=False)
+
+
+@stands_for(lang.subgroup_ballot)
+def _ballot(w: Walker, condition: Any) -> Number:
+    return _across(w, "Ballot", "Ballot", _BALLOT, _condition(w, condition), varies=False)
+
+
+@stands_for(lang.subgroup_elect)
+def _elect(w: Walker) -> Number:
+    return _across(w, "", "Elect", BOOL, varies=True)
+
+
+@stands_for(lang.subgroup_first)
+def _first(w: Walker, value: Any) -> Number:
+    number, type = _wide(w, value, "subgroup_first")
+    return as_type(
+        w, _across(w, "Ballot", "BroadcastFirst", number.type, number, varies=False), type
+    )
+
+
+@stands_for(lang.subgroup_shuffle)
+def _shuffle(w: Walker, value: Any, lane: Any) -> Number:
+    """Vulkan leaves it undefined for a lane that takes no part."""
+    number, type = _wide(w, value, "subgroup_shuffle")
+    lane = w.call(lang.saturating_cast, lang.i32, integer(lane, "a lane"))
+    own, size = (w.invocations.of_subgroup(name) for name in ("lane_id", "subgroup_size"))
+    lane = select(w, w.emit.op(Op.ULessThan, BOOL, lane, size), lane, own)
+    is_there = _across(
+        w, "Ballot", "BallotBitExtract", BOOL, _ballot(w, True), as_type(w, lane, U32), varies=True
+    )
+    source = as_type(w, select(w, is_there, lane, own), U32)
+    return as_type(
+        w, _across(w, "Shuffle", "Shuffle", number.type, number, source, varies=True), type
+    )
+
+
+for _name in (*_COMBINE, *(f"{scan}_{what}" for scan in _SCANS for what in ("sum", "product"))):
+    _arithmetic(_name)

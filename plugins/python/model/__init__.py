@@ -1,0 +1,1 @@
+"""What the compiler knows about values, types and memory, and the SPIR-V that each becomes."""

@@ -1,0 +1,220 @@
+"""Reads and writes one element. Its limits are marked for the `bounds` pass, which checks them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spvbuild.ir import Instruction, Op, StorageClass
+from spvbuild.ir.marks import LIMIT, REQUIRE, UNCHECKED
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.library import arrays
+from spvbuild_plugins.python.model.convert import (
+    alike,
+    as_stored,
+    as_type,
+    bitcast,
+    from_bf16,
+    to_bf16,
+)
+from spvbuild_plugins.python.model.storage import Storage
+from spvbuild_plugins.python.model.types import Element, Type, number_type, promoted, size_of
+from spvbuild_plugins.python.model.values import Number, Weak, describe, is_literal, kind_of
+from spvbuild_plugins.python.model.views import Limit, View, dense_axes, field, lane_of, plus
+
+if TYPE_CHECKING:
+    from spvbuild_plugins.python.syntax.walker import Walker
+
+
+def is_number(value: Any) -> bool:
+    """Whether it is the place of a scalar or a vector. A record stays a place, as in NumPy."""
+    return isinstance(value, View) and not value.axes and isinstance(value.element, Type)
+
+
+def pointer(w: Walker, place: View) -> Instruction:
+    """For a scalar, or a vector that is not spread."""
+    assert isinstance(place.element, Type)
+    storage = place.storage
+    type = w.emit.edit.pointer_type(storage.space, w.memory.type(place.element, storage))
+    return w.emit.new(Op.AccessChain, type, storage.variable, *_indices(w, place))
+
+
+def load(w: Walker, place: View) -> Any:
+    emit, storage, element = w.emit, place.storage, place.element
+    assert isinstance(element, Type)
+    if storage.literals is not None:
+        return _literal_in(w, place)
+    type = Type(element.dtype, element.lanes)
+    if pieces := _pieces(w, place):
+        values = [load(w, piece) for piece in pieces]
+        joined = values[0].type._replace(lanes=len(values))
+        return bitcast(
+            w, emit.op(Op.CompositeConstruct, joined, *values) if values[1:] else values[0], type
+        )
+    held = storage.lane_type(element)._replace(lanes=element.lanes)
+    value = emit.op(Op.Load, held, pointer(w, place))
+    if element.is_bf16:
+        return from_bf16(w, value)
+    return as_type(w, value, type) if type.kind == "b" else bitcast(w, value, type)
+
+
+def store(w: Walker, place: View, value: Any) -> None:
+    storage, element, name = place.storage, place.element, place.storage.name or "this array"
+    if storage.space == StorageClass.Private:
+        raise Refusal(f"{name} is a constant; copy it into spv.local(...), or pass it as an array")
+    if place.axes:
+        return _fill(w, place, value)
+    if isinstance(element, np.dtype):
+        return _store_record(w, place, element.names or (), value)
+    value = as_stored(w, value, Type(element.dtype, element.lanes), name)
+    if pieces := _pieces(w, place):
+        piece_type: Any = pieces[0].element
+        whole = bitcast(w, value, piece_type._replace(lanes=piece_type.lanes * len(pieces)))
+        for piece, part in zip(pieces, w.lanes_of(whole) if pieces[1:] else [whole], strict=True):
+            store(w, piece, part)
+        return None
+    held = storage.lane_type(element)._replace(lanes=element.lanes)
+    if element.is_bf16:
+        value = to_bf16(w, value)
+    value = as_type(w, value, held) if element.kind == "b" else bitcast(w, value, held)
+    w.emit.new(Op.Store, None, pointer(w, place), value)
+    return None
+
+
+def table(w: Walker, constant: Any, name: str) -> View:
+    """A tuple, a list or a NumPy array of numbers, for indices that only the device knows."""
+    if not isinstance(constant, np.ndarray):
+        literals = np.array(list(constant) if isinstance(constant, bytes) else constant, object)
+        kinds = [kind_of(each) for each in literals.flat]
+        if None in kinds or not kinds:
+            raise Refusal(
+                "only a table of numbers, with rows of one length, can take an index that is"
+                " computed; choose with `if`"
+            )
+        if all(map(is_literal, literals.flat)) and (int in kinds or float in kinds):
+            storage = Storage(name, StorageClass.Private, length=len(kinds), literals=literals)
+            return View(storage, promoted(kinds), dense_axes(w, literals.shape))  # type: ignore[arg-type]
+        constant = np.array(constant, promoted(kinds).dtype)  # type: ignore[arg-type]
+    if (element := number_type(constant.dtype)) is None:
+        raise Refusal(f"a table holds numbers, not {constant.dtype}; pass it as an array")
+    return View(w.memory.table(name, constant, element), element, dense_axes(w, constant.shape))
+
+
+def new_array(w: Walker, space: int, element: Element, shape: tuple[Any, ...], count: Any) -> View:
+    """In shared or local memory."""
+    storage = w.memory.array(space, tuple(id(place.node) for place in w.places()), element, count)
+    storage.length = shape[0] if len(shape) == 1 else None
+    return View(storage, element, dense_axes(w, shape))
+
+
+def copy_of(w: Walker, values: tuple[Any, ...]) -> View:
+    """A tuple of numbers, where an index that only the device knows can reach them."""
+    numbers = alike(w, values, "a tuple with a computed index")
+    count = len(numbers)
+    array = new_array(w, StorageClass.Function, numbers[0].type, (count,), w.emit.word(count))
+    for at, number in enumerate(numbers):
+        store(w, replace(array, axes=(), offset=at), number)
+    return array
+
+
+def _literal_in(w: Walker, place: View) -> Weak:
+    literals, after, line = place.storage.literals, w.emit.block.previous, w.emit.line
+
+    @cache
+    def make(type: Type) -> Number:
+        for extreme in (literals.min(), literals.max()):
+            as_type(w, extreme, type)  # It refuses one that does not fit.
+        with np.errstate(over="ignore"):
+            storage = w.memory.table(place.storage.name, literals.astype(type.dtype), type)
+        with w.emit.at(after.next, line):
+            return load(w, replace(place, storage=storage, element=type))  # type: ignore[no-any-return]
+
+    return Weak(float if place.element.kind == "f" else int, make)
+
+
+def _pieces(w: Walker, place: View) -> list[View]:
+    """The places that make up a number which is not one value in memory."""
+    element = place.element
+    assert isinstance(element, Type)
+    if held := place.held:
+        first, count = replace(place, element=held, held=None), size_of(element) // size_of(held)
+        return [replace(first, offset=plus(w, first.offset, at)) for at in range(count)]
+    if place.storage.is_spread(element, is_field=bool(place.path)):
+        return [lane_of(place, at) for at in range(element.lanes)]
+    return []
+
+
+def _indices(w: Walker, place: View) -> list[Instruction]:
+    emit = w.emit
+    outer = _indices(w, place.within) if place.within else [emit.word(0)] * place.storage.is_buffer
+    path = [emit.word(step) for step in place.path]
+    if not place.is_checked:
+        path = [step if step.op == Op.Constant else _unchecked(w, step) for step in path]
+    return [*outer, _position(w, place), *path]
+
+
+def _position(w: Walker, place: View) -> Instruction:
+    emit, limits = w.emit, place.limits
+    position = emit.index(place.offset).ir
+    if not place.is_checked:
+        return _unchecked(w, position)
+    if not place.within and [limit[:2] for limit in limits] == [
+        (place.offset, place.storage.length)
+    ]:
+        return position
+    for limit in limits:
+        position = emit.mark(LIMIT, position.type, position, *_operands(w, place, limit))
+    return position
+
+
+def require_limits(w: Walker, view: View) -> None:
+    """Check here what an access through it would."""
+    for limit in view.limits:
+        w.emit.mark(REQUIRE, None, *_operands(w, view, limit))
+
+
+def _operands(w: Walker, view: View, limit: Limit) -> tuple[Any, ...]:
+    name = view.storage.name
+    part = limit.part.replace("{}", name or "an array")
+    return w.emit.index(limit.at), w.emit.index(limit.length), name, part
+
+
+def _unchecked(w: Walker, index: Instruction) -> Instruction:
+    return w.emit.mark(UNCHECKED, index.type, index)
+
+
+def _fill(w: Walker, target: View, value: Any) -> None:
+    if isinstance(value, View) and value.axes:
+        if value.storage.key == target.storage.key:
+            raise Refusal("these two slices may overlap; copy them with a loop, in the right order")
+        w.call(arrays.copy_into, target, value)
+    elif (
+        isinstance(value, tuple | np.ndarray)
+        and isinstance(target.element, Type)
+        and target.element.lanes == 1
+    ):
+        w.call(arrays.copy_into, target, value)
+    elif isinstance(value, Number) and value.type.lanes > getattr(target.element, "lanes", 1):
+        w.call(arrays.copy_into, target, tuple(w.lanes_of(value)))
+    else:
+        w.call(arrays.fill, target, value)
+
+
+def _store_record(w: Walker, place: View, names: tuple[str, ...], value: Any) -> None:
+    if isinstance(value, View) and not value.axes and isinstance(value.element, np.dtype):
+        value = tuple(w.read(field(w, value, name)) for name in value.element.names or ())
+    elif isinstance(value, np.void):
+        value = tuple(value[name] for name in value.dtype.names or ())
+    elif kind_of(value):
+        value = (value,) * len(names)
+    if not isinstance(value, tuple) or len(value) != len(names):
+        raise Refusal(f"this record takes a record or ({', '.join(names)}), not {describe(value)}")
+    for name, part in zip(names, value, strict=True):
+        target = field(w, place, name)
+        if isinstance(part, View) and part.axes:  # Two records' fields are the same or apart.
+            w.call(arrays.copy_into, target, part)
+        else:
+            store(w, target, part)

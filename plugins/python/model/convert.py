@@ -1,0 +1,158 @@
+"""Gives a number another type: as an operand, in a store, or by a cast."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spvbuild.ir import Op
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.library import conversions
+from spvbuild_plugins.python.model.types import F32, Kind, Type, promoted
+from spvbuild_plugins.python.model.values import (
+    Dynamic,
+    Number,
+    Weak,
+    describe,
+    is_literal,
+    kind_of,
+)
+
+if TYPE_CHECKING:
+    from spvbuild_plugins.python.syntax.walker import Walker
+
+
+def kind_for(value: Any, doing: str) -> Kind:
+    if (kind := kind_of(value)) is None:
+        hint = "; index it" if "array" in describe(value) or "table" in describe(value) else ""
+        raise Refusal(f"{doing} takes numbers, not {describe(value)}{hint}")
+    return kind
+
+
+def alike(w: Walker, values: Any, doing: str) -> list[Number]:
+    """All in the type that their sum would have."""
+    values = [w.vectorized(value) for value in values]
+    type = promoted([kind_for(value, doing) for value in values])
+    return [as_type(w, value, type) for value in values]
+
+
+def typed(w: Walker, value: Any, doing: str) -> Number:
+    return value if isinstance(value, Number) else alike(w, [value], doing)[0]
+
+
+def fits(literal: int, type: Type) -> bool:
+    return literal >> type.bits - (type.kind == "i") in ((0, -1) if type.kind == "i" else (0,))
+
+
+def as_type(w: Walker, value: Any, type: Type) -> Number:
+    """A scalar fills every lane. A float becomes an integer by saturating."""
+    if isinstance(value, Weak):
+        is_cut = value.kind is float and type.kind != "f"
+        value = value.make(promoted([value.kind]) if is_cut or type.kind == "b" else type.lane)
+    elif is_literal(value):
+        return w.emit.constant(type, _literal_as(value, type))
+    elif not isinstance(value, Number):
+        value = w.emit.constant(promoted([kind_for(value, "it")]), value)
+    if value.type == type:
+        return value  # type: ignore[no-any-return]
+    if value.type.lanes not in (1, type.lanes):
+        raise Refusal(f"{value.type} does not fit {type}; choose lanes, as in v.x")
+    number = _converted(w, value, type._replace(lanes=value.type.lanes))
+    if number.type.lanes == type.lanes:
+        return number
+    return w.emit.op(Op.CompositeConstruct, type, *[number] * type.lanes)
+
+
+def as_stored(w: Walker, value: Any, type: Type, holder: str) -> Number:
+    """As NumPy's assignment, except that a float needs a cast to become an integer."""
+    if isinstance(value, tuple) and len(value) == type.lanes > 1:
+        lanes = [as_stored(w, lane, type.lane, holder) for lane in value]
+        return w.emit.op(Op.CompositeConstruct, type, *lanes)
+    value = w.vectorized(value)
+    if (kind := kind_of(value)) is None:
+        raise Refusal(f"{holder} holds {type}, and this is {describe(value)}")
+    if type.kind in "iu" and promoted([kind]).kind == "f":
+        raise Refusal(
+            f"{holder} holds {type}, and this is {promoted([kind])};"
+            f" write {type.lane}(...) to cut off the fraction, or round it first"
+        )
+    return as_type(w, value, type)
+
+
+def cast(w: Walker, type: Type, *values: Any) -> Any:
+    """`f32(x)` and the like. A vector is cast lane by lane."""
+    if values[1:]:
+        raise Refusal(f"{type} takes one value; for a vector, write Vec{len(values)}[{type}](...)")
+    value = w.vectorized(values[0]) if values else 0
+    if isinstance(value, str) and type.kind == "f":
+        value = w.evaluated(float, value)
+    lanes = promoted([kind_for(value, f"a cast to {type}")]).lanes
+    if type.is_bf16:
+        return from_bf16(w, to_bf16(w, as_type(w, value, F32._replace(lanes=lanes))))
+    return as_type(w, value, type._replace(lanes=lanes))
+
+
+def to_bf16(w: Walker, value: Number) -> Number:
+    return w.lane_by_lane(conversions.to_bf16, value)  # type: ignore[no-any-return]
+
+
+def from_bf16(w: Walker, bits: Number) -> Number:
+    return w.lane_by_lane(conversions.from_bf16, bits)  # type: ignore[no-any-return]
+
+
+def bitcast(w: Walker, value: Number, type: Type) -> Number:
+    return value if value.type == type else w.emit.op(Op.Bitcast, type, value)
+
+
+def truth(w: Walker, value: Any) -> Any:
+    """A `Number`, or a Python bool if it is known."""
+    kind = kind_of(value)
+    if isinstance(kind, Type) and kind.lanes > 1:
+        raise Refusal(f"the truth of a {kind} is ambiguous; use .any(), .all() or spv.select")
+    if isinstance(value, Number | Weak):
+        return as_type(w, value, F32.like("b"))
+    if isinstance(value, Dynamic | np.ndarray):
+        raise Refusal(f"{describe(value)} is neither true nor false; compare a number")
+    return bool(value)
+
+
+def _literal_as(value: Any, type: Type) -> Any:
+    if type.kind == "b":
+        return bool(value)
+    if type.kind == "f":
+        if abs(value) >= 1 << 1023 and isinstance(value, int):
+            raise Refusal(f"this integer is too large for {type}")
+        return float(value)
+    limits = np.iinfo(type.dtype)
+    if isinstance(value, float):
+        return 0 if math.isnan(value) else int(min(max(value, limits.min), limits.max))
+    if not fits(value, type):
+        types = (type.like(kind, bits).lane for bits in (16, 32, 64) for kind in "iu")
+        roomy = next((each for each in types if each.bits >= type.bits and fits(value, each)), None)
+        hint = f"; work in a type that holds it, as in {roomy}(...)" if roomy else ""
+        raise Refusal(
+            f"{value if value.bit_length() < 200 else 'it'} does not fit {type.lane}{hint}"
+        )
+    return int(value)
+
+
+def _converted(w: Walker, value: Number, type: Type) -> Number:
+    emit, old = w.emit, value.type
+    if old == type:
+        return value
+    if type.kind == "b":
+        differs = Op.FUnordNotEqual if old.kind == "f" else Op.INotEqual
+        return emit.op(differs, type, value, emit.constant(old, 0))
+    if old.kind == "b":
+        return emit.op(Op.Select, type, value, emit.constant(type, 1), emit.constant(type, 0))
+    if type.kind == "f":
+        how = {"f": Op.FConvert, "i": Op.ConvertSToF, "u": Op.ConvertUToF}[old.kind]
+        return emit.op(how, type, value)
+    if old.kind == "f":
+        return w.lane_by_lane(conversions.to_integer, value, type.dtype.type)  # type: ignore[no-any-return]
+    if old.bits != type.bits:
+        how = Op.SConvert if old.kind == "i" else Op.UConvert
+        value = emit.op(how, old.like(old.kind, type.bits), value)
+    return bitcast(w, value, type)

@@ -1,0 +1,130 @@
+"""The module being made, and the place in it where the next instruction goes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from spvbuild.ir import (
+    Block,
+    Capability,
+    Decoration,
+    Editor,
+    Function,
+    Glsl,
+    Instruction,
+    Line,
+    Module,
+    Op,
+)
+from spvbuild.ir.marks import MARKS
+from spvbuild.ir.operations import glsl
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model.types import I32, U32, Type
+from spvbuild_plugins.python.model.values import Number
+
+MOST_INSTRUCTIONS = 200_000
+_ROUNDS = {Op.FAdd, Op.FSub, Op.FMul, Op.FDiv, Op.FNegate, glsl(Glsl.Fma)}
+
+
+class Emitter:
+    def __init__(self, fastmath: bool) -> None:
+        self.module = Module(capabilities=[Capability.Shader])
+        self.edit = edit = Editor(self.module)
+        self.fastmath = fastmath
+        self.function = function = Function()
+        function.type = edit.declare(Op.TypeVoid, None)
+        edit.set_operands(function, [0, edit.declare(Op.TypeFunction, None, function.type)])
+        self.module.functions.append(function)
+        self.entry = self.add_block()
+        """Holds the variables, and reads the parameters and built-ins. It is finished last."""
+        self.body = self.add_block()
+        self.before: Instruction | None = self.body
+        """A block stands for its end. None where no invocation can be."""
+        self.line: Line | None = None
+        self._types: dict[Type, Instruction] = {}
+        self._room = MOST_INSTRUCTIONS
+
+    @property
+    def block(self) -> Block:
+        assert self.before is not None
+        return self.before.block
+
+    def add_block(self) -> Block:
+        return self.edit.add_block(self.function)
+
+    @contextmanager
+    def at(self, before: Instruction, line: Line | None = None) -> Iterator[None]:
+        outer, self.before, self.line = (self.before, self.line), before, line
+        try:
+            yield
+        finally:
+            self.before, self.line = outer
+
+    def type(self, type: Type) -> Instruction:
+        if (found := self._types.get(type)) is None:
+            if type.kind == "f":
+                lane = self.edit.declare(Op.TypeFloat, None, type.bits)
+            elif type.kind == "b":
+                lane = self.edit.bool_type()
+            else:
+                lane = self.edit.int_type(type.bits, signed=type.kind == "i")
+            found = self._types[type] = self.edit.vector_type(lane, type.lanes)
+        return found
+
+    def constant(self, type: Type, value: Any) -> Number:
+        """`value` fits, unless the type is a float's."""
+        if type.kind == "f":
+            with np.errstate(over="ignore"):
+                value = np.array(value, type.dtype).view(f"u{type.dtype.itemsize}")
+        bits = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        return Number(self.edit.constant(self.type(type), bits), type)
+
+    def word(self, value: Any) -> Instruction:
+        """For an operand that is a 32-bit integer, whose sign does not matter."""
+        return value.ir if isinstance(value, Number) else self.constant(U32, value).ir
+
+    def new(self, operation: int, type: Any, *operands: Any) -> Instruction:
+        assert self.before is not None
+        self._room -= 1
+        if self._room < 0:
+            raise Refusal(
+                f"with its helpers inlined, this kernel passes {MOST_INSTRUCTIONS:,} instructions;"
+                " call them from loops"
+            )
+        values = [operand.ir if isinstance(operand, Number) else operand for operand in operands]
+        made = self.edit.operation(self.before, operation, type, *values)
+        made.line = self.line
+        if operation in _ROUNDS and not self.fastmath:
+            self.edit.decorate(made, Decoration.NoContraction)
+        return made
+
+    def op(self, operation: int, type: Type, *operands: Any) -> Number:
+        return Number(self.new(operation, self.type(type), *operands), type)
+
+    def index_op(self, operation: int, *operands: Any) -> Number:
+        return self.op(operation, I32, *(self.index(operand) for operand in operands))
+
+    def index(self, value: Any) -> Number:
+        if isinstance(value, int):
+            return self.constant(I32, value)
+        return value if isinstance(value, Number) else value.make(I32)
+
+    def mark(self, kind: int, type: Instruction | None, *operands: Any) -> Instruction:
+        edit = self.edit
+        values = [edit.string(o) if isinstance(o, str) else o for o in operands]
+        return self.new(
+            Op.ExtInst, type or self.function.type, edit.instruction_set(MARKS), kind, *values
+        )
+
+    def end_block(self, op: int, *operands: Any) -> Instruction:
+        made, self.before = self.new(op, None, *operands), None
+        return made
+
+    def erase_blocks_from(self, first: Block) -> None:
+        """It, and all that were made after it."""
+        while not first.erased:
+            self.edit.erase(next(reversed(self.function.blocks)))

@@ -1,0 +1,125 @@
+"""The built-ins that say where an invocation is, and the test that keeps it inside the grid."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any
+
+from spvbuild.artifact.checks import MOST_ELEMENTS
+from spvbuild.ir import BuiltIn, Capability, Decoration, Instruction, Op, StorageClass
+from spvbuild.ir.operations import UCLAMP
+from spvbuild.lang import invocations as names
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model import vectors
+from spvbuild_plugins.python.model.types import BOOL, I32, U32
+from spvbuild_plugins.python.model.values import Number
+from spvbuild_plugins.python.model.views import plus, times
+
+if TYPE_CHECKING:
+    from spvbuild_plugins.python.syntax.walker import Walker
+
+_BUILT_INS = {
+    "global_id": BuiltIn.GlobalInvocationId,
+    "local_id": BuiltIn.LocalInvocationId,
+    "group_id": BuiltIn.WorkgroupId,
+    "num_groups": BuiltIn.NumWorkgroups,
+    "lane_id": BuiltIn.SubgroupLocalInvocationId,
+    "subgroup_size": BuiltIn.SubgroupSize,
+    "subgroup_id": BuiltIn.SubgroupId,
+    "num_subgroups": BuiltIn.NumSubgroups,
+}
+_SIZE_OF = {"global_id": "grid_size", "local_id": "group_size", "group_id": "num_groups"}
+_USUAL_WORKGROUPS = {0: (128, 1, 1), 1: (16, 8, 1), 2: (8, 4, 4)}
+"""By the last axis that a kernel names. Every device takes 128 invocations."""
+
+
+class Invocations:
+    def __init__(self, w: Walker, workgroup: tuple[int, ...] | None, grid: list[Number]) -> None:
+        """A kernel has one of `workgroup` and `grid`."""
+        self._w, self._workgroup, self._grid = w, workgroup, grid
+        self._variables: dict[str, Instruction] = {}
+        self._values: dict[tuple[str, int | None], Any] = {}
+        self.axes = [True, False, False]
+        """Those that it can tell apart."""
+        self._last_named = 0
+
+    @property
+    def workgroup(self) -> tuple[int, ...]:
+        usual = _USUAL_WORKGROUPS[self._last_named]
+        if self._last_named == 2 and not self.axes[1]:
+            usual = (16, 1, 8)
+        return self._workgroup or usual
+
+    def require_workgroup(self, what: str) -> None:
+        if not self._workgroup:
+            raise Refusal(
+                f"{what} needs a workgroup of known size: write @spv.kernel(workgroup=64)"
+            )
+
+    def part_of(self, position: names.Position, name: str) -> Any:
+        if position not in (names.global_id, names.grid_size):
+            self.require_workgroup(repr(position))
+        lanes = [0, 1, 2] if name == "flat" else vectors.swizzle(name, 3)
+        if lanes is None:
+            raise Refusal(f"{position} has x, y, z and flat, not {name!r}")
+        if position in (names.global_id, names.group_id):
+            self.axes = [is_used or axis in lanes for axis, is_used in enumerate(self.axes)]
+            self._last_named = max(self._last_named, 0 if name == "flat" else max(lanes))
+        values = [self.along(position.name, axis) for axis in lanes]
+        if name != "flat":
+            return vectors.make(self._w, len(lanes), I32, (*values,)) if lanes[1:] else values[0]
+        if position.name not in _SIZE_OF:
+            return reduce(partial(times, self._w), values)
+        total = 0
+        for axis in (2, 1, 0):
+            size = self.along(_SIZE_OF[position.name], axis)
+            total = plus(self._w, total and times(self._w, total, size), values[axis])
+        return total
+
+    def of_subgroup(self, name: str) -> Any:
+        self.require_workgroup(f"spv.{name}")
+        self._w.emit.edit.set_capability(Capability.GroupNonUniform)
+        return self.along(name, None)
+
+    def along(self, name: str, axis: Any) -> Any:
+        if (name, axis) not in self._values:
+            with self._w.emit.at(self._w.emit.entry):
+                self._values[name, axis] = self._read(name, axis)
+        return self._values[name, axis]
+
+    def enter(self) -> None:
+        """Ends the entry block. Only the invocations that were asked for go on to the body."""
+        emit = self._w.emit
+        axes = [axis for axis, is_used in enumerate(self.axes) if is_used and self._grid]
+        pairs = [(self.along("global_id", axis), self._grid[axis]) for axis in axes]
+        emit.before, emit.line = emit.entry, None
+        if not pairs:
+            emit.end_block(Op.Branch, emit.body)
+            return
+        tests = [emit.op(Op.ULessThan, BOOL, *pair) for pair in pairs]
+        is_inside = reduce(partial(emit.op, Op.LogicalAnd, BOOL), tests)
+        emit.new(Op.SelectionMerge, None, emit.body, 0)
+        emit.end_block(Op.BranchConditional, is_inside, emit.body, outside := emit.add_block())
+        emit.edit.append(outside, Op.Return, None)
+
+    def _read(self, name: str, axis: Any) -> Any:
+        w, emit = self._w, self._w.emit
+        if name == "group_size":
+            return self.workgroup[axis]
+        if name == "grid_size" and self._grid:
+            return self._grid[axis]
+        if name == "grid_size":  # The clamp changes nothing, but shows that it is positive.
+            total = times(w, self.along("num_groups", axis), self.workgroup[axis])
+            return emit.index_op(UCLAMP, total, 1, MOST_ELEMENTS)
+        type = U32._replace(lanes=1 if axis is None else 3)
+        if name not in self._variables:
+            variable = emit.edit.global_variable(StorageClass.Input, emit.type(type), name)
+            emit.edit.decorate(variable, Decoration.BuiltIn, _BUILT_INS[name])
+            self._variables[name] = variable
+        value = emit.op(Op.Load, type, self._variables[name])
+        value = emit.op(Op.Bitcast, I32, value if axis is None else vectors.chosen(w, value, axis))
+        if name == "subgroup_id":
+            w.uniformity.varies(value, within_subgroup=False)
+        elif name == "lane_id" or (name in ("global_id", "local_id") and self.workgroup[axis] > 1):
+            w.uniformity.varies(value)
+        return value

@@ -1,0 +1,131 @@
+"""`print` and `assert`: each appends an entry to a buffer, which the loader reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spvbuild.artifact.function import LOG_HEADER, Message, Shown, words_in
+from spvbuild.ir import Decoration, Instruction, Op, StorageClass
+from spvbuild.ir.marks import UNCHECKED
+from spvbuild.ir.names import Scope
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model.convert import as_type, bitcast, typed
+from spvbuild_plugins.python.model.types import BOOL, U32
+from spvbuild_plugins.python.model.values import Number, Text, describe, is_static, kind_of
+
+if TYPE_CHECKING:
+    from spvbuild_plugins.python.syntax.walker import Walker
+
+_WORDS_FOR_PRINTS, _WORDS_FOR_FAILURES = 1 << 18, 1 << 10
+
+
+class Log:
+    def __init__(self, w: Walker) -> None:
+        self._w, self._emit = w, w.emit
+        self.messages: list[Message] = []
+        self._variable: Any = None
+        self._room: Any = None
+        self._stops: list[Instruction] = []
+
+    def parts_of(self, value: Any, conversion: str = "", spec: Any = "") -> list[Any]:
+        """For an f-string's field, or an argument of `print`."""
+        w = self._w
+        if not isinstance(spec, str):
+            raise Refusal("a format must be known at build")
+        template = f"{{{conversion and '!'}{conversion}:{{}}}}"
+        if is_static(value):
+            return [w.evaluated(template.format, value, spec)]
+        if isinstance(value, Text) and not spec:
+            return value.parts
+        if isinstance(value, tuple) and not spec:
+            inner = [part for each in value for part in (", ", *self.parts_of(each))][1:]
+            return ["(", *inner, ",)" if len(value) == 1 else ")"]
+        if not kind_of(value := w.vectorized(value)):
+            raise Refusal(f"{describe(value)} cannot be shown; show its elements, one at a time")
+        number = typed(w, value, "print")
+        example = np.zeros(number.type.lanes, number.type.dtype)
+        w.evaluated(template.format, example if number.type.lanes > 1 else example[0], spec)
+        return [(number, conversion, spec)]
+
+    def print(self, parts: list[Any], is_failure: bool = False) -> None:
+        w, emit, number = self._w, self._emit, len(self.messages)
+        assert emit.line is not None
+        shown = [p if isinstance(p, str) else _shown(*p) for p in parts]
+        self.messages.append(message := Message(*emit.line[:2], is_failure, tuple(shown)))
+        values = [w.invocations.along("global_id", axis) for axis in range(3)]
+        values += [
+            lane for part in parts if not isinstance(part, str) for lane in w.lanes_of(part[0])
+        ]
+        words = [emit.constant(U32, number), *(word for v in values for word in self._words(v))]
+        if is_failure:
+            self._atomic(Op.AtomicUMin, 1, words[0])
+
+        def append() -> None:
+            at = self._atomic(Op.AtomicIAdd, 0, emit.word(words_in(message)))
+            w.branch(emit.op(Op.ULessThan, BOOL, at, self._room), lambda: write(at))
+
+        def write(at: Number) -> None:
+            for offset, word in enumerate(words, LOG_HEADER):
+                index = emit.op(Op.IAdd, U32, at, emit.word(offset))
+                emit.new(Op.Store, None, self._pointer(index), word)
+
+        # Looking first keeps the count from wrapping around.
+        used = self._atomic(Op.AtomicLoad, 0)
+        w.branch(emit.op(Op.ULessThanEqual, BOOL, used, self._room), append)
+
+    def check(self, condition: Any, message: Callable[[], Any]) -> None:
+        def fail() -> None:
+            variables = dict(self._w.frame.variables)
+            self.print(self.parts_of(message()), is_failure=True)
+            self._w.frame.variables = variables
+            self._stops.append(self._emit.block)
+
+        if condition is not True:
+            is_false = condition or self._emit.constant(BOOL, False)
+            self._w.branch(self._emit.op(Op.LogicalNot, BOOL, is_false), fail)
+
+    def finish(self, binding: int) -> int:
+        """Gives how many words of entries it holds."""
+        edit = self._emit.edit
+        if not self.messages:
+            if self._variable:
+                edit.erase(self._variable)
+            return 0
+        are_failures = all(message.is_failure for message in self.messages)
+        room = _WORDS_FOR_FAILURES if are_failures else _WORDS_FOR_PRINTS
+        edit.replace(self._room, self._emit.word(room))
+        edit.decorate(self._variable, Decoration.Binding, binding)
+        # After a failure an invocation stops, unless others would then wait for it.
+        for block in () if self._w.uniformity.has_company else self._stops:
+            if not block.erased:
+                edit.rewrite(block.block.terminator, Op.Return)
+        return room
+
+    def _atomic(self, op: int, index: int, *operands: Any) -> Number:
+        emit = self._emit
+        pointer = self._pointer(emit.constant(U32, index))
+        return emit.op(op, U32, pointer, emit.word(Scope.Device), emit.word(0), *operands)
+
+    def _pointer(self, index: Number) -> Instruction:
+        emit, edit, space = self._emit, self._emit.edit, StorageClass.StorageBuffer
+        if self._variable is None:
+            words = edit.declare_new(Op.TypeRuntimeArray, None, emit.type(U32))
+            edit.decorate(words, Decoration.ArrayStride, 4)
+            self._variable = self._w.memory.block(space, "spvbuild_log", [("words", 0, words)], 0)
+            self._room = edit.append(emit.entry, Op.CopyObject, index.ir.type, emit.word(0))
+        position = emit.mark(UNCHECKED, index.ir.type, index)
+        type = edit.pointer_type(space, emit.type(U32))
+        return emit.new(Op.AccessChain, type, self._variable, emit.word(0), position)
+
+    def _words(self, value: Number) -> list[Number]:
+        w, type = self._w, value.type
+        if type.bits == 64:
+            return w.lanes_of(bitcast(w, value, U32._replace(lanes=2)))
+        return [as_type(w, value if type.kind == "b" else bitcast(w, value, type.like("u")), U32)]
+
+
+def _shown(number: Number, conversion: str, spec: str) -> Shown:
+    return Shown(number.type.dtype.str[1:], number.type.lanes, conversion, spec)

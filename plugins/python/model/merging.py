@@ -1,0 +1,178 @@
+"""Where ways meet, each variable becomes one value, with a phi for each number."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from spvbuild.ir import Block, Instruction, Op
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model.convert import as_type, fits
+from spvbuild_plugins.python.model.types import Kind, Type, promoted
+from spvbuild_plugins.python.model.values import (
+    Matrix,
+    Number,
+    Unset,
+    Weak,
+    describe,
+    is_literal,
+    kind_of,
+)
+from spvbuild_plugins.python.model.views import Axis, Limit, View
+
+if TYPE_CHECKING:
+    from spvbuild_plugins.python.syntax.walker import Walker
+
+Variables = dict[str, Any]
+RETURNED, RESULT = "<returned>", "<result>"
+"""A helper is inlined, so its `return` only sets these two."""
+
+
+class Edge(NamedTuple):
+    block: Block
+    variables: Variables
+
+
+def zip_numbers(values: Sequence[Any], each: Callable[..., Any], even_if_same: bool = False) -> Any:
+    """Gives the form that the values share, with `each` of their numbers at every place in it."""
+    first = values[0]
+    are_same = all(_is_same(first, value) for value in values[1:])
+    if are_same and not even_if_same:
+        return first
+    if all(kind_of(value) or isinstance(value, Matrix) for value in values):
+        return each(*values)
+
+    def inner(parts: Sequence[Any]) -> Any:
+        return zip_numbers(parts, each, even_if_same)
+
+    if isinstance(first, Axis | Limit):
+        *numbers, parts = zip(*values, strict=True)
+        return type(first)(*map(inner, numbers), part=max(parts))  # type: ignore[misc]
+    if all(isinstance(value, tuple) and len(value) == len(first) for value in values):
+        return getattr(first, "_make", tuple)(map(inner, zip(*values, strict=True)))
+    if all(isinstance(value, View) and _form(value) == _form(first) for value in values):
+        fields = ("axes", "offset", "limits", "within")
+        return replace(first, **{f: inner([getattr(v, f) for v in values]) for f in fields})
+    if are_same:
+        return first
+    raise _mismatch(values)
+
+
+def common_kind(values: Sequence[Any]) -> Kind:
+    """A literal takes the others' type, but a variable never changes from one type to another."""
+    kinds: list[Any] = [kind_of(value) for value in values]
+    types = {kind for kind in kinds if isinstance(kind, Type)}
+    if None in kinds or len(types) > 1 or (types and promoted(kinds) not in types):
+        raise _mismatch(values)
+    if not types:
+        return float if float in kinds else int
+    (type,) = types
+    if type.kind in "iu" and not all(fits(v, type) for v in values if is_literal(v)):
+        raise _mismatch(values)
+    return type
+
+
+def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
+    def join(*values: Any) -> Any:
+        return _phi(w, block, [edge.block for edge in edges], values)
+
+    merged: Variables = {}
+    for name in dict.fromkeys(name for edge in edges for name in edge.variables):
+        values = [edge.variables.get(name, _MISSING) for edge in edges]
+        if all(value is values[0] for value in values):
+            merged[name] = values[0]
+            continue
+        values = _without_dead_ones(w, name, edges, values)
+        unset = [value for value in values if isinstance(value, Unset)]
+        try:
+            merged[name] = unset[0] if unset else zip_numbers(values, join)
+        except Refusal as mismatch:
+            merged[name] = Unset(mismatch.problem)
+        if isinstance(merged[name], Number):
+            w.name(merged[name], name)
+    return merged
+
+
+def as_operand(w: Walker, value: Any, like: Any) -> Instruction:
+    """For the phi of `like`. No instruction is needed on the way, as only literals change type."""
+    if isinstance(value, Weak) and like.type.lanes > 1:
+        raise _mismatch([value, like])
+    return value.ir if isinstance(like, Matrix) else as_type(w, value, like.type).ir
+
+
+def require_same_matrices(values: Sequence[Any]) -> None:
+    if len(set(map(describe, values))) > 1:
+        raise _mismatch(values)
+
+
+_MISSING = Unset("is not set on every way here; give it a value before the `if` or the loop")
+
+
+def _without_dead_ones(w: Walker, name: str, edges: Sequence[Edge], values: list[Any]) -> list[Any]:
+    """A way that has returned has no use for variables, and one that has not has no result."""
+    if name == RESULT:
+        are_live = [value is not _MISSING for value in values]
+    else:
+        are_live = [name == RETURNED or edge.variables[RETURNED] is not True for edge in edges]
+    if all(are_live) or not any(are_live):
+        return values
+    live = values[are_live.index(True)]
+    filler = zip_numbers([live], lambda number: _nothing_like(w, number), even_if_same=True)
+    return [
+        v if is_live or v is live else filler for v, is_live in zip(values, are_live, strict=True)
+    ]
+
+
+def _nothing_like(w: Walker, value: Any) -> Any:
+    if isinstance(value, Matrix):
+        return replace(value, ir=w.emit.edit.zero(value.ir.type))
+    if isinstance(value, Number):
+        return w.emit.constant(value.type, 0)
+    return value.kind() if isinstance(value, Weak) else value
+
+
+def _phi(w: Walker, block: Block, sources: list[Block], values: Sequence[Any]) -> Any:
+    def fill(made: Any) -> Any:
+        operands = [as_operand(w, value, made) for value in values]
+        pairs = [part for pair in zip(operands, sources, strict=True) for part in pair]
+        made.ir = w.emit.edit.insert(block.next, Op.Phi, operands[0].type, *pairs)
+        return made
+
+    @cache
+    def make(type: Type) -> Number:
+        return fill(Number(block, type))  # type: ignore[no-any-return]
+
+    if isinstance(values[0], Matrix):
+        require_same_matrices(values)
+        return fill(replace(values[0]))
+    kind = common_kind(values)
+    if isinstance(kind, Type):
+        return make(kind)
+    return Weak(kind, make, any(isinstance(value, Weak) and value.is_trial for value in values))
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    is_plain = type(a) is type(b) and isinstance(a, int | float | str)
+    return a is b or (is_plain and repr(a) == repr(b))
+
+
+def _form(view: View) -> tuple[Any, ...]:
+    sizes = (len(view.axes), len(view.limits))
+    return view.storage, str(view.element), view.path, view.held, view.is_checked, sizes
+
+
+def _mismatch(values: Sequence[Any]) -> Refusal:
+    if all(isinstance(value, View) for value in values):
+        names = list(dict.fromkeys(value.storage.name for value in values))
+        what = " or ".join(names) if names[1:] else "different kinds of view"
+        return Refusal(
+            f"may be {what} here; repeat the code for each, or use the rows of one array"
+        )
+    first, *others = dict.fromkeys(map(describe, values))
+    if None in [kind_of(value) for value in values]:
+        return Refusal(
+            f"may be {first} or {' or '.join(others) or 'another'} here; use a name for each"
+        )
+    return Refusal(f"may be {first} or {' or '.join(others)} here; cast so that it has one type")

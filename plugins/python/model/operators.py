@@ -1,0 +1,208 @@
+"""Python's operators, as NumPy means them. What needs more than one instruction is in `library`."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from spvbuild.ir import Op
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.library import floats, integers, powers
+from spvbuild_plugins.python.model import vectors
+from spvbuild_plugins.python.model.convert import alike, as_type, fits, kind_for, typed
+from spvbuild_plugins.python.model.types import BOOL, Kind, Type, promoted
+from spvbuild_plugins.python.model.values import (
+    Number,
+    Weak,
+    describe,
+    is_literal,
+    is_static,
+    kind_of,
+)
+
+if TYPE_CHECKING:
+    from spvbuild_plugins.python.syntax.walker import Walker
+
+_LARGEST_LITERAL_BITS = 4096
+_MOST_MULTIPLIED = 16
+
+
+class Operator(NamedTuple):
+    """For each kind of operand, an opcode or a function of the library."""
+
+    symbol: str
+    python: Callable[..., Any]
+    integers: Any
+    floats: Any = None
+    bools: Any = None
+
+
+BINARY: dict[type, Operator] = {
+    ast.Add: Operator("+", operator.add, Op.IAdd, Op.FAdd),
+    ast.Sub: Operator("-", operator.sub, Op.ISub, Op.FSub),
+    ast.Mult: Operator("*", operator.mul, Op.IMul, Op.FMul, Op.LogicalAnd),
+    ast.Div: Operator("/", operator.truediv, None, Op.FDiv),
+    ast.FloorDiv: Operator("//", operator.floordiv, integers.quotient, floats.quotient),
+    ast.Mod: Operator("%", operator.mod, integers.remainder, floats.remainder),
+    ast.Pow: Operator("**", operator.pow, integers.power, powers.power),
+    ast.LShift: Operator("<<", operator.lshift, integers.shift_left),
+    ast.RShift: Operator(">>", operator.rshift, integers.shift_right),
+    ast.BitAnd: Operator("&", operator.and_, Op.BitwiseAnd, None, Op.LogicalAnd),
+    ast.BitOr: Operator("|", operator.or_, Op.BitwiseOr, None, Op.LogicalOr),
+    ast.BitXor: Operator("^", operator.xor, Op.BitwiseXor, None, Op.LogicalNotEqual),
+}
+UNARY: dict[type, Operator] = {
+    ast.USub: Operator("-", operator.neg, Op.SNegate, Op.FNegate),
+    ast.UAdd: Operator("+", operator.pos, Op.CopyObject, Op.CopyObject),
+    ast.Invert: Operator("~", operator.invert, Op.Not, None, Op.LogicalNot),
+}
+COMPARISONS: dict[type, tuple[str, Callable[..., Any], str]] = {
+    ast.Eq: ("==", operator.eq, "Equal"),
+    ast.NotEq: ("!=", operator.ne, "NotEqual"),
+    ast.Lt: ("<", operator.lt, "LessThan"),
+    ast.LtE: ("<=", operator.le, "LessThanEqual"),
+    ast.Gt: (">", operator.gt, "GreaterThan"),
+    ast.GtE: (">=", operator.ge, "GreaterThanEqual"),
+}
+
+
+def binary(w: Walker, op: type, a: Any, b: Any) -> Any:
+    if op is ast.MatMult:
+        return vectors.dot(w, a, b)
+    how = BINARY[op]
+    if is_literal(a) and is_literal(b):
+        if (known := _of_literals(op, a, b)) is not None:
+            return known
+    elif op is ast.Add and isinstance(a, str | tuple) and isinstance(b, a.__class__):
+        return how.python(a, b)
+    elif op is ast.Mult and isinstance(a, str | tuple) and isinstance(b, int) and b < 1 << 16:
+        return a * b
+    a, b = w.vectorized(a), w.vectorized(b)
+    kinds = [kind_for(value, how.symbol) for value in (a, b)]
+    if op is ast.Div:
+        kinds.append(float)
+    if trial := _trial(kinds, a, b):
+        return Weak(float if float in kinds else int, trial.make, is_trial=True)
+    if op in (ast.LShift, ast.RShift) and _differ_in_sign(kinds):
+        shifted = promoted(kinds[:1]).dtype.type
+        b = w.lane_by_lane(integers.shift_count, typed(w, b, how.symbol), shifted)
+        kinds[1] = b.type
+    type = promoted(kinds)
+    if op is ast.Pow and is_literal(b) and (found := _small_power(w, as_type(w, a, type), b)):
+        return found
+    return _apply(w, how, as_type(w, a, type), as_type(w, b, type))
+
+
+def unary(w: Walker, op: type, value: Any) -> Any:
+    how = UNARY[op]
+    if is_literal(value) and not (op is ast.Invert and type(value) is not int):
+        return how.python(value)
+    if isinstance(value, Weak) and value.is_trial:
+        return value
+    return _apply(w, how, typed(w, value, how.symbol))
+
+
+def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
+    """Integers compare exactly, whatever their types."""
+    symbol, python, name = COMPARISONS[op]
+    are_numbers = kind_of(a) and kind_of(b)
+    if is_static((a, b)) and (not are_numbers or np.ndim(a) == np.ndim(b) == 0):
+        return w.evaluated(lambda: bool(python(a, b)))
+    a, b = w.vectorized(a), w.vectorized(b)
+    kinds = [kind_for(value, symbol) for value in (a, b)]
+    if trial := _trial(kinds, a, b):
+        return trial.make(BOOL)
+    if _differ_in_sign(kinds):
+        if op in (ast.Gt, ast.GtE):
+            a, b = b, a
+        across = {"Equal": integers.equal, "NotEqual": integers.unequal}.get(name)
+        less = integers.at_most if name.endswith("Equal") else integers.less
+        return w.lane_by_lane(across or less, typed(w, a, symbol), typed(w, b, symbol))
+    type = promoted([*kinds, int])
+    if type.kind != "f" and not all(fits(value, type) for value in (a, b) if is_literal(value)):
+        known = python(*(value if is_literal(value) else 0 for value in (a, b)))
+        return w.emit.constant(type.like("b"), known)
+    if type.kind == "f":
+        name = f"FUnord{name}" if op is ast.NotEq else f"FOrd{name}"
+    else:
+        name = f"I{name}" if op in (ast.Eq, ast.NotEq) else {"i": "S", "u": "U"}[type.kind] + name
+    return w.emit.op(getattr(Op, name), type.like("b"), as_type(w, a, type), as_type(w, b, type))
+
+
+def select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
+    if is_literal(condition) and is_literal(if_true) and is_literal(if_false):
+        return if_true if condition else if_false
+    condition = typed(w, condition, "select")
+    a, b = alike(w, (if_true, if_false), "select")
+    type = promoted([a.type, condition.type.like("b")])
+    values = (as_type(w, condition, type.like("b")), as_type(w, a, type), as_type(w, b, type))
+    return w.emit.op(Op.Select, type, *values)
+
+
+def through_f32(w: Walker, function: Any, *values: Number) -> Any:
+    """The library has no 16-bit floats. NumPy, too, works those out in 32 bits."""
+    type = values[0].type
+    if type.kind != "f" or type.bits > 16 or function is floats.nextafter:
+        return w.lane_by_lane(function, *values)
+
+    def narrowed(result: Any) -> Any:
+        if isinstance(result, tuple):
+            return tuple(map(narrowed, result))
+        return as_type(w, result, type) if result.type.kind == "f" else result
+
+    wide = [as_type(w, v, v.type.like("f", 32)) if v.type.kind == "f" else v for v in values]
+    return narrowed(w.lane_by_lane(function, *wide))
+
+
+def _apply(w: Walker, how: Operator, *values: Number) -> Any:
+    type = values[0].type
+    found = {"f": how.floats, "b": how.bools}.get(type.kind, how.integers)
+    if found is None and type.kind == "b":
+        raise Refusal(f"{how.symbol} is not for {type}; count with int(...), or use & | ^ ~")
+    if found is None:
+        raise Refusal(f"{how.symbol} takes integers, not {type}; cast with int(...) or spv.bitcast")
+    if isinstance(found, int):
+        return w.emit.op(found, type, *values)
+    return through_f32(w, found, *values)
+
+
+def _of_literals(op: type, a: Any, b: Any) -> Any:
+    """None where Python would raise, as for `1 / 0`: then the device's meaning holds."""
+    grows = op in (ast.Pow, ast.LShift) and isinstance(a, int) and abs(a) > (op is ast.Pow)
+    if grows and isinstance(b, int) and b > _LARGEST_LITERAL_BITS:
+        raise Refusal("this number is too large for any type")
+    with suppress(ArithmeticError, ValueError, TypeError):
+        found = BINARY[op].python(a, b)
+        if isinstance(found, int) and found.bit_length() > _LARGEST_LITERAL_BITS:
+            raise Refusal("this number is too large for any type")
+        return found if is_literal(found) else None
+    return None
+
+
+def _trial(kinds: list[Kind], *values: Any) -> Weak | None:
+    trials = (value for value in values if isinstance(value, Weak) and value.is_trial)
+    return None if any(isinstance(kind, Type) for kind in kinds) else next(trials, None)
+
+
+def _differ_in_sign(kinds: list[Kind]) -> bool:
+    """Whether they do, with no type of ours that holds both."""
+    types = {kind.kind: kind for kind in kinds if isinstance(kind, Type)}
+    return types.keys() == {"i", "u"} and types["u"].bits >= max(types["i"].bits, 32)
+
+
+def _small_power(w: Walker, base: Number, exponent: Any) -> Any:
+    """By multiplying, which is exact where the result is, and far quicker than `pow`."""
+    if base.type.kind != "f" and exponent < 0:
+        raise Refusal(f"{describe(base)} cannot have a negative power; make it a float first")
+    if not 0 < exponent <= _MOST_MULTIPLIED or exponent != int(exponent) or base.type.bits < 32:
+        return None
+    result = base
+    for bit in f"{int(exponent):b}"[1:]:
+        result = binary(w, ast.Mult, result, result)
+        result = binary(w, ast.Mult, result, base) if bit == "1" else result
+    return result

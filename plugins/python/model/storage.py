@@ -1,0 +1,148 @@
+"""The variables that hold arrays: buffers, shared and local memory, and constant tables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spvbuild.ir import Capability, Decoration, Instruction, Op, StorageClass
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model.emitter import Emitter
+from spvbuild_plugins.python.model.types import U32, Element, Type, field_of, size_of
+
+MOST_IN_A_TABLE = 65_000
+"""One instruction lists them all."""
+
+
+@dataclass(eq=False)
+class Storage:
+    name: str
+    space: int
+    """Its storage class."""
+    key: Hashable = None
+    """The same in each walk of the kernel: a buffer's binding, or a place in the source."""
+    floats_are_bits: bool = False
+    """Whether floats are kept as integers, since only those can be compared and exchanged."""
+    variable: Any = None
+    length: Any = None
+    """Where an index below it needs no mark, as the variable has just so many elements."""
+    literals: Any = None
+    """For a table of literals, which has a variable for each type that it is read as."""
+
+    @property
+    def is_buffer(self) -> bool:
+        return self.space == StorageClass.StorageBuffer
+
+    def lane_type(self, element: Type) -> Type:
+        """What a lane of that type is, in memory."""
+        lane = element.lane
+        if lane.is_bf16 or (lane.kind == "b" and self.is_buffer):
+            return lane.like("u", 8 * lane.on_host.itemsize)
+        return lane.like("u") if lane.kind == "f" and self.floats_are_bits else lane
+
+    def is_spread(self, element: Type, is_field: bool) -> bool:
+        """Whether a vector is kept as an array, as Vulkan would align it otherwise than NumPy."""
+        return element.lanes > 1 and (is_field or (self.is_buffer and element.lanes == 3))
+
+
+class Memory:
+    def __init__(self, emit: Emitter, kept_as_bits: Collection[Hashable]) -> None:
+        self._emit, self._edit, self._kept_as_bits = emit, emit.edit, kept_as_bits
+        self._made: dict[Hashable, Storage] = {}
+
+    def buffer(self, name: str, binding: int, element: Element) -> Storage:
+        """Each type that a binding is seen as has its own variable."""
+        edit = self._edit
+        if (key := (binding, str(element))) in self._made:
+            return self._made[key]
+        storage = Storage(name, StorageClass.StorageBuffer, binding, binding in self._kept_as_bits)
+        items = edit.declare_new(Op.TypeRuntimeArray, None, self.type(element, storage))
+        edit.decorate(items, Decoration.ArrayStride, size_of(element))
+        storage.variable = self.block(storage.space, name, [(name, 0, items)], binding)
+        self._made[key] = storage
+        if others := [each for each in self._made.values() if each.key == binding][:-1]:
+            for each in (*others, storage):
+                edit.decorate(each.variable, Decoration.Aliased)
+        return storage
+
+    def block(
+        self,
+        space: int,
+        name: str,
+        members: list[tuple[str, int, Instruction]],
+        binding: int | None,
+    ) -> Instruction:
+        edit = self._edit
+        struct = self._struct(members, has_layout=True)
+        edit.decorate(struct, Decoration.Block)
+        variable = edit.global_variable(space, struct, name or None)
+        if binding is not None:
+            edit.decorate(variable, Decoration.DescriptorSet, 0)
+            edit.decorate(variable, Decoration.Binding, binding)
+        return variable
+
+    def array(self, space: int, key: Hashable, element: Element, count: Instruction) -> Storage:
+        storage = Storage("", space, key, key in self._kept_as_bits)
+        type = self._edit.declare(Op.TypeArray, None, self.type(element, storage), count)
+        if space == StorageClass.Function:
+            storage.variable = self._edit.local_variable(self._emit.function, type)
+        else:
+            storage.variable = self._edit.global_variable(space, type, None)
+        return storage
+
+    def table(self, name: str, values: Any, element: Type) -> Storage:
+        if not 0 < values.size <= MOST_IN_A_TABLE:
+            raise Refusal(
+                f"a table has 1 to {MOST_IN_A_TABLE:,} numbers, and this has {values.size:,};"
+                " pass it as an array"
+            )
+        if (key := (name, element, values.tobytes())) not in self._made:
+            emit, edit, space = self._emit, self._edit, StorageClass.Private
+            type = edit.declare(Op.TypeArray, None, emit.type(element), emit.word(values.size))
+            bits = values.astype(element.dtype).view(f"u{element.dtype.itemsize}").ravel().tolist()
+            numbers = [edit.constant(emit.type(element), each) for each in bits]
+            whole = edit.declare(Op.ConstantComposite, type, *numbers)
+            variable = edit.declare(Op.Variable, edit.pointer_type(space, type), space, whole)
+            edit.set_name(variable, name or None)
+            self._made[key] = Storage(name, space, variable=variable, length=values.size)
+        return self._made[key]
+
+    def type(self, element: Element, storage: Storage, is_field: bool = False) -> Instruction:
+        if isinstance(element, np.dtype):
+            fields: Any = element.fields
+            members = [(n, f[1], self._field(element, n, storage)) for n, f in fields.items()]
+            return self._struct(members, storage.is_buffer)
+        lane = storage.lane_type(element)
+        if storage.is_buffer and lane.bits < 32:
+            self._edit.set_capability(getattr(Capability, f"StorageBuffer{lane.bits}BitAccess"))
+            if lane.bits == 8:
+                self._edit.set_extension("SPV_KHR_8bit_storage")
+        if storage.is_spread(element, is_field):
+            return self._repeated(self._emit.type(lane), element.lane, element.lanes, storage)
+        return self._emit.type(lane._replace(lanes=element.lanes))
+
+    def _field(self, record: np.dtype[Any], name: str, storage: Storage) -> Instruction:
+        element, shape = field_of(record, name)
+        type = self.type(element, storage, is_field=True)
+        return self._repeated(type, element, math.prod(shape), storage) if shape else type
+
+    def _repeated(
+        self, type: Instruction, element: Element, count: int, storage: Storage
+    ) -> Instruction:
+        length = self._emit.constant(U32, count)
+        if not storage.is_buffer:
+            return self._edit.declare(Op.TypeArray, None, type, length.ir)
+        array = self._edit.declare_new(Op.TypeArray, None, type, length.ir)
+        self._edit.decorate(array, Decoration.ArrayStride, size_of(element))
+        return array
+
+    def _struct(self, members: list[tuple[str, int, Instruction]], has_layout: bool) -> Instruction:
+        struct = self._edit.declare(Op.TypeStruct, None, *(type for _, _, type in members))
+        struct.member_names = tuple((at, name) for at, (name, _, _) in enumerate(members))
+        for at, (_, offset, _) in enumerate(members if has_layout else ()):
+            self._edit.decorate(struct, Decoration.Offset, offset, member=at)
+        return struct

@@ -1,0 +1,143 @@
+"""The types of numbers, and which one an operation on several of them has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
+
+import numpy as np
+
+from spvbuild.lang.types import Vector, bf16
+from spvbuild_plugins.python.errors import Refusal
+
+
+class Type(NamedTuple):
+    dtype: np.dtype[Any]
+    lanes: int = 1
+    is_bf16: bool = False
+    """Only of memory: what is read from it is an `f32`."""
+
+    @property
+    def kind(self) -> str:
+        return self.dtype.kind
+
+    @property
+    def bits(self) -> int:
+        return 8 * self.dtype.itemsize
+
+    @property
+    def lane(self) -> Type:
+        return self._replace(lanes=1)
+
+    @property
+    def on_host(self) -> np.dtype[Any]:
+        return bf16.dtype if self.is_bf16 else self.dtype
+
+    def like(self, kind: str, bits: int | None = None) -> Type:
+        """As many lanes, of another kind."""
+        size = 1 if kind == "b" else (bits or self.bits) // 8
+        return Type(np.dtype(f"{kind}{size}"), self.lanes)
+
+    def __str__(self) -> str:
+        name = "bf16" if self.is_bf16 else "bool" if self.kind == "b" else f"{self.kind}{self.bits}"
+        return name if self.lanes == 1 else f"Vec{self.lanes}[{name}]"
+
+
+Kind = Type | type[int] | type[float]
+"""`int` and `float` stand for literals, which take the type of what they meet."""
+Element = Type | np.dtype[Any]
+"""A dtype is a record's."""
+
+BOOL, I32, U32, F32 = (Type(np.dtype(code)) for code in ("b1", "i4", "u4", "f4"))
+_PYTHONS: dict[Any, Type] = {bool: BOOL, int: I32, float: F32, bf16: F32._replace(is_bf16=True)}
+
+
+def number_type(dtype: np.dtype[Any]) -> Type | None:
+    is_known = dtype.kind in "biuf" and dtype.itemsize <= 8
+    return Type(np.dtype(dtype.str[1:])) if is_known else None
+
+
+def element_of(annotation: Any, chosen: Mapping[Any, Any]) -> Element | None:
+    """What a type means, as the source wrote it. `chosen` has the type variables' values."""
+    if get_origin(annotation) is Annotated:
+        inner, *notes = get_args(annotation)
+        return element_of(next((n for n in notes if isinstance(n, np.dtype)), inner), chosen)
+    if isinstance(annotation, TypeVar):
+        return element_of(chosen.get(annotation), chosen)
+    if isinstance(annotation, np.dtype):
+        return _aligned(annotation) if annotation.names else number_type(annotation)
+    if not isinstance(annotation, type):
+        return None
+    if issubclass(annotation, Vector):
+        lane = element_of(annotation.lane_type, chosen)
+        is_scalar = isinstance(lane, Type) and lane.lanes == 1
+        return lane._replace(lanes=annotation.lanes) if is_scalar else None  # type: ignore[union-attr]
+    if issubclass(annotation, np.generic) and not annotation.__subclasses__():
+        return number_type(np.dtype(annotation))
+    return _PYTHONS.get(annotation)
+
+
+def field_of(record: np.dtype[Any], name: str) -> tuple[Element, tuple[int, ...]]:
+    """Its element and its axes. Two to four numbers are a vector."""
+    base, shape = record[name].base, record[name].shape
+    number = number_type(base)
+    if number and len(shape) == 1 and 2 <= shape[0] <= 4:
+        return number._replace(lanes=shape[0]), ()
+    return number or base, shape
+
+
+def size_of(element: Element) -> int:
+    if isinstance(element, Type):
+        return element.on_host.itemsize * element.lanes
+    return element.itemsize
+
+
+def _aligned(record: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype itself, if a device can read it so. The loader repacks a host array if not."""
+    fields, offsets = [], []
+    for name, (field, offset, *_) in (record.fields or {}).items():
+        base = _aligned(field.base) if field.base.names else field.base.newbyteorder("=")
+        if not (base.names or number_type(base)) or not field.itemsize:
+            raise Refusal(f"a record holds numbers and arrays of them, and {name!r} is {field}")
+        fields.append((name, np.dtype((base, field.shape))))
+        offsets.append(offset)
+    natural = np.dtype(fields, align=True)
+    ends = [offset + field.itemsize for offset, (_, field) in zip(offsets, fields, strict=True)]
+    starts = [*offsets, record.itemsize]
+    steps = [*(field.alignment for _, field in fields), natural.alignment]
+    is_in_order = all(end <= start for end, start in zip(ends, starts[1:], strict=True))
+    if not is_in_order or any(start % step for start, step in zip(starts, steps, strict=True)):
+        return natural
+    names, formats = zip(*fields, strict=True)
+    given: Any = {
+        "names": names,
+        "formats": formats,
+        "offsets": offsets,
+        "itemsize": record.itemsize,
+    }
+    return np.dtype(given, align=True)  # type: ignore[no-any-return]
+
+
+def promoted(kinds: Sequence[Kind]) -> Type:
+    """NumPy 2's rule, except that nothing narrower grows to 64 bits."""
+    types = list(dict.fromkeys(kind for kind in kinds if isinstance(kind, Type)))
+    if not types:
+        return F32 if float in kinds else I32
+    found = types[0]
+    if types[1:]:
+        names = " and ".join(map(str, types))
+        if len({type.lanes for type in types} - {1}) > 1:
+            raise Refusal(f"{names} have different numbers of lanes")
+        found = Type(np.result_type(*(t.dtype for t in types)), max(t.lanes for t in types))
+        if not any(type.kind == "f" for type in types) and float not in kinds:
+            if found.kind == "f" or found.bits == 64 > max(type.bits for type in types):
+                signed, unsigned = (next(t for t in types if t.kind == kind) for kind in "iu")
+                raise Refusal(
+                    f"{names} differ in sign; cast one of them,"
+                    f" as in {unsigned.lane}(...) or {signed.like('i', unsigned.bits).lane}(...)"
+                )
+        elif found.bits == 64 > max(type.bits for type in types):
+            found = found.like("f", 32)
+    if float in kinds and found.kind != "f":
+        return found.like("f", max(found.bits, 32))
+    return found.like("i", 32) if int in kinds and found.kind == "b" else found

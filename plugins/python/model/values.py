@@ -1,0 +1,150 @@
+"""What an expression can stand for. Whatever is known at build is just a Python object."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from spvbuild.ir import Instruction
+from spvbuild_plugins.python.model.types import BOOL, Kind, Type, number_type
+
+
+class Dynamic:
+    """Known only on the device."""
+
+    __slots__ = ()
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+
+@dataclass(eq=False, slots=True)
+class Number(Dynamic):
+    """A scalar or a vector."""
+
+    ir: Instruction
+    type: Type
+
+    def describe(self) -> str:
+        return str(self.type)
+
+
+@dataclass(eq=False, slots=True)
+class Weak(Dynamic):
+    """One of several literals. Like a literal, it takes the type of what it meets."""
+
+    kind: type[int] | type[float]
+    make: Callable[[Type], Number]
+    is_trial: bool = False
+    """It stands in for a loop's variable, in a pass that only finds out types."""
+
+    def describe(self) -> str:
+        return self.kind.__name__
+
+
+@dataclass(eq=False, slots=True)
+class Matrix(Dynamic):
+    """A cooperative matrix."""
+
+    ir: Instruction
+    element: Type
+    shape: tuple[int, int]
+    use: str
+
+    def describe(self) -> str:
+        return f"a {self.shape[0]}x{self.shape[1]} matrix of {self.element} as {self.use}"
+
+
+@dataclass(eq=False, slots=True)
+class Text(Dynamic):
+    """An f-string. Each part is a string, or a value with its conversion and format."""
+
+    parts: list[Any]
+
+    def describe(self) -> str:
+        return "an f-string"
+
+
+@dataclass(eq=False, slots=True)
+class Range(Dynamic):
+    start: Any
+    stop: Any
+    step: Any
+
+    def describe(self) -> str:
+        return "a range"
+
+
+@dataclass(eq=False, slots=True)
+class Items(Dynamic):
+    """Anything else that `for` can go through."""
+
+    count: Any
+    item: Callable[[Any], Any]
+
+    def describe(self) -> str:
+        return "an iterator"
+
+
+@dataclass(eq=False, slots=True)
+class Method(Dynamic):
+    intrinsic: Callable[..., Any]
+    owner: Any
+
+    def describe(self) -> str:
+        return "a method"
+
+
+@dataclass(eq=False, slots=True)
+class Unset:
+    """A variable that must not be read here."""
+
+    why: str
+
+
+def kind_of(value: Any) -> Kind | None:
+    """None for what is no number. A NumPy array of two to four numbers is a vector."""
+    kind = type(value)
+    if kind is Number:
+        return value.type  # type: ignore[no-any-return]
+    if kind is Weak:
+        return value.kind  # type: ignore[no-any-return]
+    if isinstance(value, np.generic | np.ndarray):
+        lane = number_type(value.dtype)
+        is_vector = value.shape in ((), (2,), (3,), (4,))
+        return lane._replace(lanes=value.size) if lane and is_vector else None
+    if isinstance(value, int | float):
+        return BOOL if kind is bool else int if isinstance(value, int) else float
+    return None
+
+
+def is_literal(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, np.generic)
+
+
+def is_static(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(is_static, value))
+    if isinstance(value, slice):
+        return is_static((value.start, value.stop, value.step))
+    return not isinstance(value, Dynamic)
+
+
+def describe(value: Any) -> str:
+    if isinstance(value, Dynamic):
+        return value.describe()
+    if isinstance(kind := kind_of(value), Type):
+        return str(kind)
+    if kind or value is None:
+        return repr(value)
+    if isinstance(value, tuple):
+        return f"a tuple of {len(value)}"
+    if isinstance(value, np.ndarray):
+        return f"a table of {value.dtype}"
+    if isinstance(value, ModuleType) or callable(value):
+        return str(getattr(value, "__name__", type(value).__name__))
+    return f"a {type(value).__name__}"

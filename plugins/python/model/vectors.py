@@ -1,0 +1,123 @@
+"""Vectors: making them, choosing their lanes, and reducing them."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+from spvbuild.ir import Op
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model.convert import alike, as_stored, as_type, kind_for, typed
+from spvbuild_plugins.python.model.types import Type, promoted
+from spvbuild_plugins.python.model.values import Number, describe, is_static, kind_of
+from spvbuild_plugins.python.model.views import index_of
+
+if TYPE_CHECKING:
+    from spvbuild_plugins.python.syntax.walker import Walker
+
+_LANE_NAMES = ("xyzw", "rgba")
+
+
+def is_vector(value: Any) -> bool:
+    kind = kind_of(value)
+    return isinstance(kind, Type) and kind.lanes > 1
+
+
+def swizzle(name: str, count: int) -> list[int] | None:
+    """The lanes that a name such as `xy` stands for; None if it is no such name."""
+    for letters in _LANE_NAMES:
+        if len(name) <= 4 and set(name) <= set(letters):
+            lanes = [letters.index(letter) for letter in name]
+            if max(lanes) >= count:
+                raise Refusal(f"a vector of {count} has no lane {letters[max(lanes)]}")
+            return lanes
+    return None
+
+
+def make(w: Walker, count: int, lane: Type | None, parts: tuple[Any, ...]) -> Number:
+    """From scalars, vectors and tuples, or from one scalar for every lane."""
+    values = [each for part in parts for each in _spread(w, w.vectorized(part))] or [0]
+    if len(values) not in (1, count):
+        raise Refusal(f"Vec{count} takes {count} values or one, not {len(values)}")
+    lane = Type((lane or promoted([kind_for(value, f"Vec{count}") for value in values])).dtype)
+    lanes = [as_type(w, value, lane) for value in values]
+    return joined(w, lanes * (count // len(lanes)))
+
+
+def joined(w: Walker, lanes: list[Number]) -> Number:
+    type = lanes[0].type._replace(lanes=len(lanes))
+    return w.emit.op(Op.CompositeConstruct, type, *lanes) if lanes[1:] else lanes[0]
+
+
+def chosen(w: Walker, vector: Number, key: Any) -> Number:
+    """`key` is an index, a slice, or a list of lanes."""
+    lanes = lanes_for(w, vector.type, key)
+    if isinstance(lanes, Number):
+        return w.emit.op(Op.VectorExtractDynamic, vector.type.lane, vector, lanes)
+    if lanes[1:]:
+        type = vector.type._replace(lanes=len(lanes))
+        return w.emit.op(Op.VectorShuffle, type, vector, vector, *lanes)
+    return w.emit.op(Op.CompositeExtract, vector.type.lane, vector, *lanes)
+
+
+def changed(w: Walker, vector: Number, key: Any, value: Any) -> Number:
+    lanes, type = lanes_for(w, vector.type, key), vector.type
+    if isinstance(lanes, Number):
+        value = as_stored(w, value, type.lane, "this lane")
+        return w.emit.op(Op.VectorInsertDynamic, type, vector, value, lanes)
+    for lane, part in zip(lanes, parts_for(w, type, lanes, value), strict=True):
+        vector = w.emit.op(Op.CompositeInsert, type, part, vector, lane)
+    return vector
+
+
+def parts_for(w: Walker, type: Type, lanes: list[int], value: Any) -> list[Number]:
+    if len(set(lanes)) < len(lanes):
+        raise Refusal("one lane is assigned twice")
+    return w.lanes_of(as_stored(w, value, Type(type.dtype, len(lanes)), "this part of the vector"))
+
+
+def lanes_for(w: Walker, type: Type, key: Any) -> Any:
+    """A list, or a `Number` that only the device knows."""
+    if isinstance(key, list):
+        return key
+    if isinstance(key, slice):
+        if not is_static(key) or not (
+            lanes := w.evaluated(operator.getitem, range(type.lanes), key)
+        ):
+            raise Refusal("a vector's slice needs constant bounds, with a lane between them")
+        return list(lanes)
+    lane = index_of(w, key, type.lanes)
+    if isinstance(lane, int) and not 0 <= lane < type.lanes:
+        raise Refusal(f"a {type} has no lane {key}")
+    return [lane] if isinstance(lane, int) else lane
+
+
+def total(w: Walker, vector: Any) -> Any:
+    """NumPy sums narrow integers in a wide type, which here is 32 bits."""
+    vector = typed(w, vector, "sum")
+    if vector.type.kind != "f":
+        kind = "u" if vector.type.kind == "u" else "i"
+        vector = as_type(w, vector, vector.type.like(kind, max(vector.type.bits, 32)))
+    return _added(w, vector)
+
+
+def dot(w: Walker, a: Any, b: Any) -> Any:
+    if not is_vector(w.vectorized(a)) or not is_vector(w.vectorized(b)):
+        raise Refusal(f"dot takes two vectors, not {describe(a)} and {describe(b)}; write a loop")
+    return _added(w, w.binary(ast.Mult, *alike(w, (a, b), "dot")))
+
+
+def _added(w: Walker, vector: Number) -> Any:
+    if vector.type.kind == "f" and vector.type.bits == 16:  # As NumPy does.
+        return as_type(
+            w, _added(w, as_type(w, vector, vector.type.like("f", 32))), vector.type.lane
+        )
+    return reduce(lambda a, b: w.binary(ast.Add, a, b), w.lanes_of(vector))
+
+
+def _spread(w: Walker, part: Any) -> list[Any]:
+    if isinstance(part, tuple):
+        return [each for inner in part for each in _spread(w, inner)]
+    return w.lanes_of(typed(w, part, "a vector")) if is_vector(part) else [part]

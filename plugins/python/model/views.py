@@ -1,0 +1,215 @@
+"""Arrays, their slices and their elements: where each lies, and the limits that it must keep."""
+
+from __future__ import annotations
+
+import math
+import operator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from spvbuild.artifact.checks import MOST_ELEMENTS
+from spvbuild.errors import suggestion
+from spvbuild.ir import Op
+from spvbuild.ir.marks import REQUIRE
+from spvbuild.ir.operations import SMAX, SMIN, UMIN
+from spvbuild.lang import saturating_cast
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model.convert import as_type
+from spvbuild_plugins.python.model.storage import Storage
+from spvbuild_plugins.python.model.types import I32, Element, Type, field_of, promoted
+from spvbuild_plugins.python.model.values import Dynamic, Number, describe, kind_of
+
+if TYPE_CHECKING:
+    from spvbuild_plugins.python.syntax.walker import Walker
+
+
+class Axis(NamedTuple):
+    length: Any
+    stride: Any
+    part: str
+    """What messages call it, with `{}` for the array's name; empty if it is the whole array."""
+
+
+class Limit(NamedTuple):
+    at: Any
+    length: Any
+    part: str
+
+
+@dataclass(frozen=True, eq=False)
+class View(Dynamic):
+    """With no axes, it is one element. Each number here is an int or a 32-bit `Number`."""
+
+    storage: Storage
+    element: Element
+    axes: tuple[Axis, ...]
+    offset: Any = 0
+    limits: tuple[Limit, ...] = ()
+    within: View | None = None
+    """The field of a record that this is an array in."""
+    path: tuple[Any, ...] = ()
+    """From the element at `offset` to a field or a lane of it."""
+    held: Type | None = None
+    """What the memory really holds, where it has no second variable for another type."""
+    is_checked: bool = True
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(axis.length for axis in self.axes)
+
+    def describe(self) -> str:
+        element = "records" if isinstance(self.element, np.dtype) else self.element
+        if not self.axes:
+            return "a record"
+        return f"{f'a {len(self.axes)}-D' if self.axes[1:] else 'an'} array of {element}"
+
+
+def dense_axes(w: Walker, shape: tuple[Any, ...], whole: str = "") -> tuple[Axis, ...]:
+    axes: list[Axis] = []
+    for number, length in reversed(list(enumerate(shape))):
+        stride = times(w, axes[0].length, axes[0].stride) if axes else 1
+        part = f"axis {number} of {whole or '{}'}" if shape[1:] else whole
+        axes.insert(0, Axis(length, stride, part))
+    return tuple(axes)
+
+
+def plus(w: Walker, a: Any, b: Any) -> Any:
+    if isinstance(a, int) and isinstance(b, int):
+        return a + b
+    return b if a == 0 else a if b == 0 else w.emit.index_op(Op.IAdd, a, b)
+
+
+def times(w: Walker, a: Any, b: Any) -> Any:
+    if isinstance(a, int) and isinstance(b, int):
+        return a * b
+    return b if a == 1 else a if b == 1 else w.emit.index_op(Op.IMul, a, b)
+
+
+def indexed(w: Walker, view: View, key: Any) -> View:
+    """NumPy's basic indexing. Indices past the last axis choose a vector's lane."""
+    if isinstance(key, str):
+        return field(w, view, key)
+    keys = list(key) if isinstance(key, tuple) else [key]
+    lanes = view.element.lanes if isinstance(view.element, Type) else 1
+    spare = len(view.axes) + (lanes > 1) - sum(each is not ... for each in keys)
+    if spare < 0:
+        raise Refusal(
+            f"{len(keys)} {'indices are' if keys[1:] else 'index is'} too many for {describe(view)}"
+        )
+    at = next((at for at, each in enumerate(keys) if each is ...), len(keys))
+    keys[at : at + 1] = [slice(None)] * spare
+    offset, kept, limits = view.offset, [], list(view.limits)
+    for axis, each in zip(view.axes, keys, strict=False):
+        if isinstance(each, slice):
+            first, axis_left = _sliced(w, view, axis, each)
+            kept.append(axis_left)
+        else:
+            index = index_of(w, each, axis.length)
+            is_known = isinstance(index, int) and isinstance(axis.length, int)
+            if not is_known or not 0 <= index < axis.length:
+                limits.append(Limit(index, axis.length, axis.part))
+            first = as_type(w, index, I32) if _is_long(index) else index
+        offset = plus(w, offset, times(w, first, axis.stride))
+    view = replace(view, axes=tuple(kept), offset=offset, limits=tuple(limits))
+    if lanes == 1 or (isinstance(keys[-1], slice) and keys[-1] == slice(None)):
+        return view
+    return lane_of(view, index_of(w, keys[-1], lanes))
+
+
+def lane_of(view: View, lane: Any) -> View:
+    assert isinstance(view.element, Type)
+    if isinstance(lane, int) and not 0 <= lane < view.element.lanes:
+        raise Refusal(f"a {view.element} has no such lane")
+    if view.held:
+        raise Refusal("this view has whole vectors only; read one into a variable first")
+    return replace(view, element=view.element.lane, path=(*view.path, lane))
+
+
+def field(w: Walker, view: View, name: str) -> View:
+    names = view.element.names if isinstance(view.element, np.dtype) else None
+    if not names or name not in names:
+        raise Refusal(f"{describe(view)} has no field {name!r}{suggestion(name, names or ())}")
+    element, shape = field_of(view.element, name)  # type: ignore[arg-type]
+    found = replace(view, element=element, path=(*view.path, names.index(name)))
+    if not shape:
+        return found
+    if view.axes:
+        raise Refusal(f"{name!r} is an array itself; choose a record first, as in a[i][{name!r}]")
+    axes = dense_axes(w, shape, f"the field {name} of {{}}")
+    return View(view.storage, element, axes, within=found, is_checked=view.is_checked)
+
+
+def index_of(w: Walker, value: Any, length: Any) -> Any:
+    """At least 32 bits wide. A negative literal counts from the end."""
+    value = integer(value, "an index")
+    if isinstance(value, int):
+        as_type(w, value, I32)  # It refuses one that no array could have.
+        return plus(w, length, value) if value < 0 else value
+    type = promoted([kind_of(value) or int])
+    return as_type(w, value, type if type.bits >= 32 else I32)
+
+
+def integer(value: Any, what: str) -> Any:
+    kind = kind_of(value)
+    type = promoted([kind]) if kind else None
+    if type is None or type.kind not in "iu" or type.lanes > 1:
+        hint = "; write int(...), or // in place of /" if type and type.kind == "f" else ""
+        hint = "; give each lane, as in m[v.y, v.x]" if type and type.lanes > 1 else hint
+        raise Refusal(f"{what} is an integer, not {type or describe(value)}{hint}")
+    return value if isinstance(value, Dynamic) else operator.index(value)
+
+
+def _is_long(index: Any) -> bool:
+    return isinstance(index, Number) and index.type.bits > 32
+
+
+def _sliced(w: Walker, view: View, axis: Axis, key: slice) -> tuple[Any, Axis]:
+    """The slice's first index, and its axis. It is clipped, as in NumPy."""
+    start, stop, step = (
+        None if each is None else integer(each, "a slice's bound")
+        for each in (key.start, key.stop, key.step)
+    )
+    if not isinstance(step, int | None) or step == 0:
+        raise Refusal("a slice's step must be a constant, and not 0")
+    step, length, emit = step or 1, axis.length, w.emit
+    if start is None and stop is None and step == 1:
+        return 0, axis
+    part = axis.part if axis.part.startswith("a slice") else f"a slice of {axis.part or '{}'}"
+    stride = times(w, axis.stride, step)
+    if all(isinstance(each, int | None) for each in (start, stop, length)):
+        chosen = range(length)[start:stop:step]
+        return chosen.start if chosen else 0, Axis(len(chosen), stride, part)
+    if step < 0 and (start is not None or stop is not None):
+        raise Refusal(
+            "with a negative step, only the whole axis can be taken, as in a[lo:hi][::-1]"
+        )
+    first, count = _bound(w, view, start or 0, length), length
+    if first != 0:
+        count = emit.index_op(Op.ISub, length, emit.index_op(UMIN, first, length))
+    if stop is not None:
+        end = _bound(w, view, stop, length)
+        wanted = end if first == 0 else emit.index_op(Op.ISub, end, first)
+        count = emit.index_op(SMAX, emit.index_op(SMIN, wanted, count), 0)
+    if abs(step) > 1:
+        count = _rounded_up_quotient(w, count, abs(step))
+    return plus(w, length, -1) if step < 0 else first, Axis(count, stride, part)
+
+
+def _rounded_up_quotient(w: Walker, count: Any, step: int) -> Number:
+    step = min(step, MOST_ELEMENTS)
+    total = as_type(w, plus(w, count, step - 1), I32.like("u"))
+    return as_type(w, w.emit.op(Op.UDiv, total.type, total, w.emit.word(step)), I32)
+
+
+def _bound(w: Walker, view: View, value: Any, length: Any) -> Any:
+    if isinstance(value, int):
+        value = int(math.copysign(min(abs(value), MOST_ELEMENTS), -(value < 0) or 1))
+        return value if value >= 0 else w.emit.index_op(SMAX, plus(w, length, value), 0)
+    is_i32 = promoted([kind_of(value) or int]) == I32
+    bound = as_type(w, value, I32) if is_i32 else w.call(saturating_cast, np.int32, value)
+    if view.is_checked:
+        name, too_far = view.storage.name, w.emit.word(MOST_ELEMENTS + 1)
+        w.emit.mark(REQUIRE, None, bound, too_far, name, f"a slice bound of {name or 'an array'}")
+    return bound

@@ -1,0 +1,1 @@
+"""Finds the kernels in a project's modules, which a child process imports."""

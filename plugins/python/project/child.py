@@ -1,0 +1,106 @@
+"""The child process of a build: imports each module, and compiles the kernels that it makes."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import os
+import pickle
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import spvbuild
+from spvbuild.errors import Error
+from spvbuild.lang.definition import Definition, define
+from spvbuild.plugin import BuildError, Part, Source
+from spvbuild_plugins.python.compiler import compile_kernel
+from spvbuild_plugins.python.project.importing import ProjectFinder
+from spvbuild_plugins.python.project.layout import module_name
+from spvbuild_plugins.python.project.missing import MissingUsed
+from spvbuild_plugins.python.project.scanning import syntax_error
+
+_defined: list[Definition] = []
+
+
+def main(question: str, answer: str) -> None:
+    found: Any
+    try:
+        found = _compile(pickle.loads(Path(question).read_bytes()))
+    except Error as error:
+        found = str(error)
+    Path(answer).write_bytes(pickle.dumps(found))
+    os._exit(0)  # The modules may have started threads, or asked for work at exit.
+
+
+class _Unbuilt:
+    """What `@kernel` gives here."""
+
+    def __init__(self, definition: Definition) -> None:
+        _defined.append(definition)
+
+    def specialize(self, *args: Any, **kwargs: Any) -> _Unbuilt:
+        return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        raise Error("a kernel cannot run while its package is built")
+
+    __getitem__ = groups = __call__
+
+
+def _kernel(function: Any = None, /, **options: Any) -> Any:
+    frame = sys._getframe(1)
+    if function is None:
+        return lambda function: _Unbuilt(define(function, frame, **options))
+    return _Unbuilt(define(function, frame, **options))
+
+
+def _compile(sources: Sequence[Source]) -> list[list[Part]]:
+    vars(spvbuild)["kernel"] = _kernel
+    finder = ProjectFinder(sources[0])
+    sys.meta_path.insert(0, finder)
+    for source in sources:
+        outside = next(p for p in source.path.parents if not (p / "__init__.py").exists())
+        sys.path.append(str(outside))  # For a script's neighbours, where a command names one file.
+        try:
+            importlib.import_module(module_name(source.path, source.packages))
+        except SyntaxError as error:
+            raise syntax_error(source.name_of(Path(error.filename or "")), error) from None
+    for names, statement, why in finder.failures:
+        _require_no_kernel_lost(sources[0], names, statement, why)
+    return [list(_parts(source)) for source in sources]
+
+
+def _require_no_kernel_lost(source: Source, names: dict[str, Any], node: Any, why: str) -> None:
+    path = names["__file__"]
+    if isinstance(node, ast.FunctionDef):
+        decorators = [ast.unparse(getattr(each, "func", each)) for each in node.decorator_list]
+        first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
+        codes = [definition.function.__code__ for definition in _defined]
+        is_there = any((c.co_filename, c.co_firstlineno) == (path, first) for c in codes)
+        if not is_there and any(_is_ours(each, names) for each in decorators):
+            name = source.name_of(Path(path))
+            raise BuildError(f"{name}:{first}: the kernel {node.name} cannot be built: {why}")
+    else:
+        for child in ast.iter_child_nodes(node):
+            _require_no_kernel_lost(source, names, child, why)
+
+
+def _is_ours(decorator: str, names: dict[str, Any]) -> bool:
+    with suppress(Exception, MissingUsed):
+        return eval(decorator, names) is _kernel
+    return False
+
+
+def _parts(source: Source) -> Iterator[Part]:
+    """One whose origin no process could tell is left to its first call."""
+    own = [each for each in _defined if each.function.__code__.co_filename == str(source.path)]
+    by_origin = {each.origin: each for each in own if each.origin}
+    namesakes = Counter(each.function.__code__.co_name.casefold() for each in by_origin.values())
+    for origin, definition in by_origin.items():
+        part = compile_kernel(definition, source).part
+        is_alone = namesakes[part.name.casefold()] == 1
+        yield part if is_alone else part._replace(name=f"{part.name}-{origin}")

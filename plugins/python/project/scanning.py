@@ -1,0 +1,83 @@
+"""Tells from its syntax whether a module has kernels, and which of the project's it imports."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from importlib.util import resolve_name
+from pathlib import Path
+
+from spvbuild.plugin import BuildError, Scan, Source
+from spvbuild_plugins.python.project.layout import module_name, module_path
+from spvbuild_plugins.python.syntax.sources import parse
+
+
+def scan(source: Source) -> Scan:
+    data = source.path.read_bytes()
+    if b"kernel" not in data or "." in source.path.stem:
+        return Scan(is_kernel=False)
+    try:
+        tree = parse(data, source.name)
+    except (SyntaxError, ValueError) as error:
+        if b"spvbuild" not in data:  # It may be a template, or for a newer Python.
+            return Scan(is_kernel=False)
+        raise syntax_error(source.name, error) from None
+    if not _has_kernels(tree, {name.partition(".")[0] for name in source.packages}):
+        return Scan(is_kernel=False)
+    files = [source.path]
+    for file in files:
+        found = (module_path(name, source.packages) for name in _imports(file, source))
+        files += [p for p in dict.fromkeys(found) if p and p.is_file() and p not in files]
+    return Scan(includes=tuple(files[1:]))
+
+
+def syntax_error(name: str, error: Exception) -> BuildError:
+    place = f":{error.lineno}:{error.offset}" if isinstance(error, SyntaxError) else ""
+    return BuildError(f"{name}{place}: {getattr(error, 'msg', error)}")
+
+
+def _has_kernels(tree: ast.Module, own_packages: set[str]) -> bool:
+    """Whether it names a `kernel` from spvbuild, or from the project, which may pass ours on."""
+    modules, functions, sources = set(), set(), {"spvbuild", *own_packages}
+    nodes = list(ast.walk(tree))
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            ours = (each for each in node.names if each.name.partition(".")[0] in sources)
+            modules |= {each.asname or each.name.partition(".")[0] for each in ours}
+        elif isinstance(node, ast.ImportFrom) and (
+            node.level or (node.module or "").partition(".")[0] in sources
+        ):
+            modules |= {each.asname or each.name for each in node.names}
+            functions |= {n.asname or "kernel" for n in node.names if n.name in ("kernel", "*")}
+    used = [each for node in nodes for each in getattr(node, "decorator_list", ())]
+    used += [node.func for node in nodes if isinstance(node, ast.Call)]
+    used += [node.args[0] for node in nodes if isinstance(node, ast.Call) and node.args]
+    used += [node.value for node in nodes if isinstance(node, ast.Assign)]
+    names = [ast.unparse(each) for each in used if isinstance(each, ast.Name | ast.Attribute)]
+    return any(
+        name in functions or (name.endswith(".kernel") and name.partition(".")[0] in modules)
+        for name in names
+    )
+
+
+def _imports(file: Path, source: Source) -> Iterator[str]:
+    name = module_name(file, source.packages)
+    package = name if file.name == "__init__.py" else name.rpartition(".")[0]
+    for imported in _imported_by(file.read_bytes()):
+        with suppress(ImportError):
+            yield resolve_name(imported, package)
+
+
+@lru_cache(maxsize=1024)
+def _imported_by(data: bytes) -> list[str]:
+    names: list[str] = []
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(parse(data)):
+            if isinstance(node, ast.Import):
+                names += [each.name for each in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                base = "." * node.level + (node.module or "")
+                names += [base, *(f"{base}{'.' * bool(node.module)}{n.name}" for n in node.names)]
+    return names

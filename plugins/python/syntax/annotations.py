@@ -1,0 +1,58 @@
+"""What an annotation means, whether it is an object, a string, or a string within a string."""
+
+from __future__ import annotations
+
+import ast
+from collections import ChainMap
+from contextlib import suppress
+from types import FunctionType, GenericAlias
+from typing import Annotated, Any, ForwardRef, get_args, get_origin
+
+import numpy as np
+
+import spvbuild
+from spvbuild import lang
+from spvbuild.lang.types import Vector
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model.values import is_static
+from spvbuild_plugins.python.project.missing import MissingUsed
+from spvbuild_plugins.python.syntax.outside import present
+from spvbuild_plugins.python.syntax.walker import Walker
+
+# For names that a module imports only under TYPE_CHECKING.
+_USUAL = {**vars(lang), "spv": spvbuild, "spvbuild": spvbuild, "np": np}
+_DEEPEST = 8
+
+
+def evaluate(w: Walker, annotation: Any, depth: int = _DEEPEST) -> Any:
+    """In the function that is being walked."""
+    if isinstance(annotation, ast.AST):
+        annotation = ast.unparse(annotation)
+    if isinstance(annotation, ForwardRef):
+        annotation = annotation.__forward_arg__
+    if not depth:
+        raise Refusal("this annotation refers to itself")
+    if isinstance(annotation, str):
+        return evaluate(w, _run(w, annotation), depth - 1)
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return Annotated[(evaluate(w, inner[0], depth - 1), *inner[1:])]
+    if isinstance(annotation, GenericAlias):
+        return GenericAlias(origin, tuple(evaluate(w, each, depth - 1) for each in inner))
+    if isinstance(annotation, type) and issubclass(annotation, Vector) and annotation.lane_type:
+        return annotation[evaluate(w, annotation.lane_type, depth - 1)]  # type: ignore[index]
+    return present(annotation, "this type")
+
+
+def _run(w: Walker, text: str) -> Any:
+    function: FunctionType = w.frame.function
+    around = {each.__name__: each for each in getattr(function, "__type_params__", ())}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):
+            around[name] = cell.cell_contents
+    known = {name: value for name, value in w.frame.variables.items() if is_static(value)}
+    names = ChainMap(known, around, dict(w.frame.types_around), function.__globals__, _USUAL)
+    try:
+        return w.evaluated(eval, text.strip(), {}, names)
+    except MissingUsed as used:
+        raise Refusal(f"{text} has no value while the package is built: {used}") from None

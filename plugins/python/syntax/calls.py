@@ -1,0 +1,138 @@
+"""Calls: of helpers, which are inlined; of types, which cast; and of what the language has."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import sys
+from contextlib import suppress
+from functools import lru_cache, partial
+from types import FunctionType, MethodType
+from typing import Any
+
+from spvbuild.lang.types import Vector
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.intrinsics import table
+from spvbuild_plugins.python.intrinsics.primitives import primitive
+from spvbuild_plugins.python.library.primitives import Primitive
+from spvbuild_plugins.python.model import vectors
+from spvbuild_plugins.python.model.convert import as_stored, cast
+from spvbuild_plugins.python.model.merging import RESULT, RETURNED
+from spvbuild_plugins.python.model.types import Type, element_of
+from spvbuild_plugins.python.model.values import Dynamic, Method, Weak, describe, is_literal
+from spvbuild_plugins.python.syntax.annotations import evaluate
+from spvbuild_plugins.python.syntax.expressions import values_of
+from spvbuild_plugins.python.syntax.walker import Frame, Walker, handles
+
+_DEEPEST = 48
+_NOT_HELPERS = sys.stdlib_module_names | {"numpy", "spvbuild"}
+_signature = lru_cache(maxsize=512)(partial(inspect.signature, follow_wrapped=False))
+
+
+@handles(ast.Call)
+def _call(w: Walker, node: ast.Call) -> Any:
+    callee, args = w.value(node.func), values_of(w, node.args)
+    if not all(keyword.arg for keyword in node.keywords):
+        raise Refusal("a kernel cannot pass **keywords; name each one")
+    return call(w, (callee, args, {k.arg: w.value(k.value) for k in node.keywords}))
+
+
+@handles(FunctionType)
+def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
+    callee, args, kwargs = called
+    if isinstance(callee, Primitive):
+        return primitive(w, callee.name, *args, **kwargs)
+    if isinstance(callee, Method):
+        return _intrinsic(w, callee.intrinsic, "this method", (callee.owner, *args), kwargs)
+    if isinstance(callee, Dynamic) or not callable(callee):
+        raise Refusal(f"{describe(callee)} cannot be called")
+    if (known := table.at_build(callee, args, kwargs)) is not None:
+        return known
+    if found := table.find(callee):
+        return _intrinsic(w, found, describe(callee), args, kwargs)
+    if isinstance(callee, type) and not kwargs:
+        type_named = element_of(callee, w.choices.types)
+        if issubclass(callee, Vector):
+            return vectors.make(w, callee.lanes, getattr(type_named, "lane", None), args)
+        if isinstance(type_named, Type):
+            return cast(w, type_named, *args)
+    if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
+        return w.evaluated(callee, *args, **kwargs)
+    if isinstance(callee, MethodType):
+        return call(w, (callee.__func__, (callee.__self__, *args), kwargs))
+    if isinstance(callee, partial):
+        return call(w, (callee.func, (*callee.args, *args), {**callee.keywords, **kwargs}))
+    if isinstance(callee, FunctionType) and _is_helper(callee):
+        return _inline(w, callee, args, kwargs)
+    raise _not_callable(callee)
+
+
+def _is_helper(function: FunctionType) -> bool:
+    module = str(function.__globals__.get("__name__"))
+    is_stdlib = function.__code__.co_filename.startswith((sys.base_prefix, "<frozen"))
+    top = module.partition(".")[0]
+    is_foreign = top in ("numpy", "spvbuild") or (top in _NOT_HELPERS and is_stdlib)
+    return module.startswith("spvbuild.lang.") or not is_foreign
+
+
+def _not_callable(callee: Any) -> Refusal:
+    name = describe(callee)
+    if hasattr(callee, "workgroup") or hasattr(callee, "specialize"):
+        return Refusal("a kernel cannot call a kernel; move the code that they share to a helper")
+    return Refusal(
+        f"{name} is not available in a kernel; work it out at the top of the module if it is"
+        " constant, or on the host and pass it in"
+    )
+
+
+def _intrinsic(w: Walker, handler: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    try:
+        return handler(w, *args, **kwargs)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:
+            raise
+    taken = list(inspect.signature(handler).parameters.values())[1:]
+    names = ", ".join(str(each.replace(annotation=each.empty)) for each in taken)
+    raise Refusal(f"in a kernel, {name} takes ({names})")
+
+
+def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
+    caller, name = w.frame, function.__name__
+    frame = Frame(function, w.sources.code_of(function), caller)
+    if frame.depth > _DEEPEST:
+        raise Refusal(f"{name} calls itself without end; a device has no stack, so write a loop")
+    try:
+        bound = _signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise Refusal(f"{name}{_signature(function)}: {error}") from None
+    bound.apply_defaults()
+    frame.variables.update(bound.arguments)
+    w.frame = frame
+    try:
+        if not frame.is_ours:
+            w.outside.helper(function)
+            _type_literals(w)
+        w.run(frame.code.tree.body)
+    finally:
+        w.frame = caller
+    if w.emit.before is None:
+        raise Refusal(f"{name} never returns; give its loop a way out")
+    result = frame.variables.get(RESULT)
+    if result is not None and frame.variables[RETURNED] is not True:
+        raise Refusal(f"{name} returns a value on some ways only; end it with `return`")
+    return w.known(result, f"what {name} returns")
+
+
+def _type_literals(w: Walker) -> None:
+    """A parameter's annotation gives a literal its type. As in Python, it converts nothing else."""
+    variables, arguments = w.frame.variables, w.frame.code.tree.args
+    for each in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs):
+        value, annotation = variables[each.arg], None
+        if each.annotation and (is_literal(value) or isinstance(value, Weak)):
+            with suppress(Refusal):
+                annotation = evaluate(w, each.annotation)
+        type = element_of(annotation, w.choices.types)
+        if isinstance(type, Type) and annotation not in (int, float, bool):
+            variables[each.arg] = w.on(
+                each, as_stored, value, Type(type.dtype, type.lanes), each.arg
+            )

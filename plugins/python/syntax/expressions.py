@@ -1,0 +1,228 @@
+"""Every expression but a call."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from spvbuild.ir import Op
+from spvbuild.lang.invocations import BuiltIn, Position
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.intrinsics.attributes import attribute_of
+from spvbuild_plugins.python.model import access, operators, vectors
+from spvbuild_plugins.python.model.convert import truth
+from spvbuild_plugins.python.model.values import (
+    Dynamic,
+    Number,
+    Text,
+    Unset,
+    describe,
+    is_static,
+    kind_of,
+)
+from spvbuild_plugins.python.model.views import View, indexed
+from spvbuild_plugins.python.syntax.walker import Walker, handles
+
+_NOT_YET = Unset("is not set yet")
+_IN_A_LOOP = "write a `for` loop"
+_AT_MODULE_LEVEL = "put it at the top of the module"
+_REFUSED: dict[tuple[type, ...], tuple[str, str]] = {
+    (ast.Lambda, ast.FunctionDef): ("an inner function", "write a helper with def, outside it"),
+    (ast.Try,): ("`try`", "test with `if`, or stop with `assert`"),
+    (ast.Raise,): ("`raise`", 'stop with `assert condition, "why"`'),
+    (ast.With,): ("`with`", "do that on the host"),
+    (ast.Match,): ("`match`", "write `if` and `elif`"),
+    (ast.Delete,): ("`del`", "leave it out"),
+    (ast.Global, ast.Nonlocal): ("assignment to an outer name", "pass an array, and write to it"),
+    (ast.Import, ast.ImportFrom, ast.ClassDef): ("an import or a class", _AT_MODULE_LEVEL),
+    (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp): ("a comprehension", _IN_A_LOOP),
+    (ast.Yield, ast.YieldFrom, ast.Await): ("a generator", _IN_A_LOOP),
+    (ast.List,): ("a list", "write a tuple, or spv.local(type, length) for one that changes"),
+    (ast.Dict, ast.Set): ("a dict or a set", _AT_MODULE_LEVEL),
+}
+
+
+@handles(ast.AST)
+def refuse(w: Walker, node: ast.AST) -> None:
+    unknown = (f"`{type(node).__name__}`", "do that on the host")
+    what, instead = next((v for kinds, v in _REFUSED.items() if isinstance(node, kinds)), unknown)
+    raise Refusal(f"a kernel cannot have {what}; {instead}")
+
+
+@handles(ast.Constant)
+def _constant(w: Walker, node: ast.Constant) -> Any:
+    return node.value
+
+
+@handles(ast.Name)
+def _name(w: Walker, node: ast.Name) -> Any:
+    frame, name = w.frame, node.id
+    if name in frame.variables or name in frame.code.variables:
+        return w.known(frame.variables.get(name, _NOT_YET), name)
+    return _resolved(w, w.outside.name(frame.function, name, not frame.is_ours))
+
+
+@handles(ast.Attribute)
+def _attribute(w: Walker, node: ast.Attribute) -> Any:
+    owner = w.visit(node.value)
+    if isinstance(owner, Position):
+        return w.invocations.part_of(owner, node.attr)
+    if isinstance(owner, Dynamic) or (kind_of(owner) and not hasattr(owner, node.attr)):
+        return attribute_of(w, owner, node.attr)
+    return _resolved(w, w.outside.attribute(owner, node.attr, not w.frame.is_ours))
+
+
+def _resolved(w: Walker, value: Any) -> Any:
+    if isinstance(value, TypeVar):
+        return w.choices.types.get(value, value)
+    is_number = isinstance(value, BuiltIn) and not isinstance(value, Position)
+    return w.invocations.of_subgroup(value.name) if is_number else value
+
+
+@handles(ast.Subscript)
+def _subscript(w: Walker, node: ast.Subscript) -> Any:
+    owner, key = w.visit(node.value), w.value(node.slice)
+    return item(w, owner, key, getattr(node.value, "id", None) or getattr(node.value, "attr", ""))
+
+
+def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
+    if isinstance(owner, Position):
+        is_lane = isinstance(key, int) and 0 <= key < 3
+        owner = w.invocations.part_of(owner, "xyz"[key] if is_lane else "xyz")
+        return owner if is_lane else item(w, owner, key)
+    if access.is_number(owner) and (isinstance(key, slice) or owner.held):
+        owner = access.load(w, owner)
+    if isinstance(owner, View):
+        return indexed(w, owner, key)
+    if isinstance(owner, Number) and owner.type.lanes > 1:
+        return vectors.chosen(w, owner, key)
+    if isinstance(owner, Dynamic) or (kind_of(owner) and not np.ndim(owner)):
+        raise Refusal(f"{describe(owner)} cannot be indexed")
+    if is_static(key):
+        found = w.evaluated(operator.getitem, owner, key)
+        return w.outside.item(owner, key, found, not w.frame.is_ours)
+    if not isinstance(owner, tuple | list | bytes | range | np.ndarray):
+        raise Refusal(f"{describe(owner)} takes only an index that is known at build")
+    if not isinstance(owner, np.ndarray) and isinstance(key, tuple):
+        raise Refusal("a tuple takes one index at a time, as in t[i][j]")
+    if isinstance(owner, tuple) and not is_static(owner):
+        return w.read(indexed(w, access.copy_of(w, owner), key))
+    return indexed(w, access.table(w, owner, name), key)
+
+
+@handles(ast.Slice)
+def _slice(w: Walker, node: ast.Slice) -> slice:
+    return slice(*(part and w.value(part) for part in (node.lower, node.upper, node.step)))
+
+
+@handles(ast.Tuple)
+def _tuple(w: Walker, node: ast.Tuple) -> tuple[Any, ...]:
+    return values_of(w, node.elts)
+
+
+def values_of(w: Walker, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
+    found: list[Any] = []
+    for node in nodes:
+        is_starred = isinstance(node, ast.Starred)
+        value = w.value(node.value if isinstance(node, ast.Starred) else node)
+        found += w.on(node, unpacked, value) if is_starred else [value]
+    return tuple(found)
+
+
+def unpacked(w: Walker, value: Any, count: int | None = None) -> Sequence[Any]:
+    """The items of something whose length is known. An array's is checked against `count`."""
+    if isinstance(value, Position):
+        return [w.invocations.part_of(value, axis) for axis in "xyz"]
+    if isinstance(value, Number) and value.type.lanes > 1:
+        return w.lanes_of(value)
+    if isinstance(value, View) and not value.axes and isinstance(value.element, np.dtype):
+        return [w.read(indexed(w, value, name)) for name in value.element.names or ()]
+    if isinstance(value, View) and value.axes:
+        length = value.shape[0]
+        if not isinstance(length, int) and count is not None:
+            is_right = operators.compare(w, ast.Eq, length, length := count)
+            w.log.check(is_right, lambda: f"this array does not have {count} items to unpack")
+        if isinstance(length, int):
+            return [w.read(indexed(w, value, at)) for at in range(length)]
+    if isinstance(value, Dynamic) or not isinstance(value, tuple | list | range | np.ndarray):
+        raise Refusal(f"{describe(value)} cannot be unpacked")
+    return list(value)
+
+
+@handles(ast.NamedExpr)
+def _named(w: Walker, node: ast.NamedExpr) -> Any:
+    value = ast.copy_location(ast.Constant(w.value(node.value)), node.value)
+    w.visit(ast.copy_location(ast.Assign([node.target], value), node))
+    return w.frame.variables[node.target.id]
+
+
+@handles(ast.BinOp)
+def _binary(w: Walker, node: ast.BinOp) -> Any:
+    return w.binary(type(node.op), w.value(node.left), w.value(node.right))
+
+
+@handles(ast.UnaryOp)
+def _unary(w: Walker, node: ast.UnaryOp) -> Any:
+    if isinstance(node.op, ast.Not):
+        return negated(w, w.test(node.operand))
+    return operators.unary(w, type(node.op), w.value(node.operand))
+
+
+def negated(w: Walker, condition: Any) -> Any:
+    is_known = not isinstance(condition, Number)
+    return not condition if is_known else w.emit.op(Op.LogicalNot, condition.type, condition)
+
+
+@handles(ast.BoolOp)
+def _and_or(w: Walker, node: ast.BoolOp) -> Any:
+    return w.short_circuit(node, w.value)
+
+
+@handles(ast.IfExp)
+def _conditional(w: Walker, node: ast.IfExp) -> Any:
+    return w.either(w.test(node.test), lambda: w.value(node.body), lambda: w.value(node.orelse))
+
+
+@handles(ast.Compare)
+def _chain(w: Walker, node: ast.Compare) -> Any:
+    def from_link(at: int, left: Any) -> Any:
+        right = w.value(node.comparators[at])
+        holds = _link(w, type(node.ops[at]), left, right)
+        if at + 1 == len(node.ops):
+            return holds
+        return w.either(truth(w, holds), lambda: from_link(at + 1, right), lambda: False)
+
+    return from_link(0, w.value(node.left))
+
+
+def _link(w: Walker, op: type, left: Any, right: Any) -> Any:
+    if op in (ast.Is, ast.IsNot):
+        if kind_of(left) and kind_of(right) and not is_static((left, right)):
+            raise Refusal("`is` does not compare numbers; write ==")
+        return (left is right) == (op is ast.Is)
+    if op not in (ast.In, ast.NotIn):
+        return operators.compare(w, op, left, right)
+    if is_static((left, right)):
+        found = w.evaluated(operator.contains, right, left)
+    else:
+        each = [operators.compare(w, ast.Eq, left, item) for item in unpacked(w, right)]
+        found = truth(w, reduce(lambda a, b: w.binary(ast.BitOr, a, b), each, False))
+    return found if op is ast.In else negated(w, found)
+
+
+@handles(ast.JoinedStr)
+def _f_string(w: Walker, node: ast.JoinedStr) -> Any:
+    parts: list[Any] = []
+    for part in node.values:
+        if isinstance(part, ast.FormattedValue):
+            spec = w.value(part.format_spec) if part.format_spec else ""
+            conversion = chr(part.conversion) if part.conversion > 0 else ""
+            parts += w.log.parts_of(w.value(part.value), conversion, spec)
+        else:
+            parts.append(w.value(part))
+    return "".join(parts) if all(isinstance(part, str) for part in parts) else Text(parts)

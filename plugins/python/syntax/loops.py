@@ -1,0 +1,262 @@
+"""`while` and `for`.
+
+A variable that enters a loop as a literal takes the type that the loop gives it. So the body may be
+walked more than once: first on trial, to learn the types, and that code is thrown away.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from spvbuild.ir import Block, Op
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model.merging import (
+    Edge,
+    Variables,
+    as_operand,
+    common_kind,
+    require_same_matrices,
+    zip_numbers,
+)
+from spvbuild_plugins.python.model.operators import compare, select
+from spvbuild_plugins.python.model.sequences import as_range, items_of, unrolled
+from spvbuild_plugins.python.model.types import BOOL, Type, promoted
+from spvbuild_plugins.python.model.values import Matrix, Number, Range, Unset, Weak, kind_of
+from spvbuild_plugins.python.syntax.statements import assign
+from spvbuild_plugins.python.syntax.walker import Loop, Walker, handles
+
+_MOST_ATTEMPTS = 40
+
+
+@handles(ast.Break)
+def _break(w: Walker, node: ast.Break) -> None:
+    w.jump(w.frame.loops[-1].after, w.frame.loops[-1].breaks)
+
+
+@handles(ast.Continue)
+def _continue(w: Walker, node: ast.Continue) -> None:
+    w.jump(w.frame.loops[-1].next_turn, w.frame.loops[-1].continues)
+
+
+@handles(ast.While)
+def _while(w: Walker, node: ast.While) -> None:
+    _repeat(w, node, {}, partial(w.test, node.test), partial(w.run, node.body), lambda: None)
+
+
+@handles(ast.For)
+def _for(w: Walker, node: ast.For) -> None:
+    iterable = w.value(node.iter)
+    if not any(map(_jumps, node.body)) and (values := unrolled(w, iterable)) is not None:
+        steps: list[ast.stmt] = []
+        for value in values:
+            binding = ast.Assign([node.target], ast.copy_location(ast.Constant(value), node.iter))
+            steps += [ast.copy_location(binding, node.target), *node.body]
+        return w.run(steps + node.orelse)
+    items = None if isinstance(iterable, range | Range) else w.on(node.iter, items_of, iterable)
+    counted = Range(0, items.count, 1) if items else iterable
+    counter = _Counter(w, w.on(node.iter, as_range, counted), f"<{id(node)}>")
+
+    def body() -> None:
+        assign(w, node.target, items.item(counter.value) if items else counter.value)
+        w.run(node.body)
+
+    return _repeat(w, node, counter.state, counter.goes_on, body, counter.advance)
+
+
+class _Counter:
+    """It never wraps around: a loop near the top of its type ends where Python's does."""
+
+    def __init__(self, w: Walker, counted: Range, name: str) -> None:
+        self._w, self._range, self._name, self._has_room = w, counted, name, f"{name} has room"
+        self.state = {name: counted.start}
+        if counted.step not in (1, -1):
+            self.state[self._has_room] = w.emit.constant(BOOL, True)
+
+    @property
+    def value(self) -> Any:
+        return self._w.frame.variables[self._name]
+
+    def goes_on(self) -> Any:
+        w, stop = self._w, self._range.stop
+        found = self._by_sign(lambda op: compare(w, op, self.value, stop), ast.Lt, ast.Gt)
+        has_room = w.frame.variables.get(self._has_room)
+        return found if has_room is None else w.binary(ast.BitAnd, found, has_room)
+
+    def advance(self) -> None:
+        w, value, step = self._w, self.value, self._range.step
+        is_falling = isinstance(step, int) and step < 0
+        following = (
+            w.binary(ast.Sub, value, -step) if is_falling else w.binary(ast.Add, value, step)
+        )
+        w.frame.variables[self._name] = following
+        if self._has_room in self.state:
+            has_room = self._by_sign(lambda op: compare(w, op, following, value), ast.Gt, ast.Lt)
+            w.frame.variables[self._has_room] = has_room
+
+    def _by_sign(self, test: Callable[[type], Any], rising: type, falling: type) -> Any:
+        w, step = self._w, self._range.step
+        if isinstance(step, int):
+            return test(rising if step > 0 else falling)
+        return select(w, compare(w, ast.Gt, step, 0), test(rising), test(falling))
+
+
+def _repeat(
+    w: Walker,
+    node: ast.While | ast.For,
+    state: Variables,
+    test: Callable[[], Any],
+    body: Callable[[], None],
+    advance: Callable[[], None],
+) -> None:
+    if node.orelse:
+        raise Refusal("a kernel's loop cannot have `else`; set a flag before `break`, and test it")
+    emit, frame = w.emit, w.frame
+    entry = Edge(emit.block, {**frame.variables, **state})
+    changed = {*state, *_assigned(node, entry.variables)}
+    forms = {name: value for name, value in entry.variables.items() if name in changed}
+    for _ in range(_MOST_ATTEMPTS):
+        header, messages = emit.add_block(), len(w.log.messages)
+        opened = {name: _each(form, partial(_open, w, header)) for name, form in forms.items()}
+        is_trial = any(isinstance(number, Weak) for number in _numbers(opened))
+        frame.variables = entry.variables | opened
+        w.trials += is_trial
+        loop, last = _turn(w, header, test, body, advance)
+        w.trials -= is_trial
+        found = {
+            n: _form(n, entry.variables[n], form, last.variables[n]) for n, form in forms.items()
+        }
+        is_stable = _signature(found) == _signature(forms)
+        if is_stable and (w.trials or not is_trial):
+            break
+        emit.erase_blocks_from(header)
+        del w.log.messages[messages:]
+        forms = {n: _each(form, _typed) for n, form in found.items()} if is_stable else found
+    else:
+        raise Refusal("the types of this loop's variables keep changing; annotate them")
+    with emit.at(entry.block, emit.line):
+        emit.new(Op.Branch, None, header)
+    for name, value in opened.items():
+        if not is_trial and not isinstance(value, Unset):
+            ends = [value, entry.variables[name], last.variables[name]]
+            zip_numbers(ends, partial(_close, w, entry.block, last.block), even_if_same=True)
+            w.name(value, name)
+    w.arrive(loop.after, loop.breaks)
+    for name in state:
+        frame.variables.pop(name, None)
+
+
+def _turn(
+    w: Walker,
+    header: Block,
+    test: Callable[[], Any],
+    body: Callable[[], None],
+    advance: Callable[[], None],
+) -> tuple[Loop, Edge]:
+    """Gives the loop, and its way back to the header."""
+    emit, frame, at_header = w.emit, w.frame, dict(w.frame.variables)
+    loop, first = Loop(emit.add_block(), emit.add_block()), emit.add_block()
+    emit.before = header
+    emit.new(Op.LoopMerge, None, loop.after, loop.next_turn, 0)
+    emit.end_block(Op.Branch, first)
+    emit.before = first
+    if isinstance(goes_on := test(), Number):
+        loop.breaks.append(Edge(emit.block, dict(frame.variables)))
+        emit.end_block(Op.BranchConditional, goes_on, inside := emit.add_block(), loop.after)
+        emit.before = inside
+    if goes_on:
+        frame.loops.append(loop)
+        body()
+        frame.loops.pop()
+        w.jump(loop.next_turn, loop.continues)
+    else:
+        w.jump(loop.after, loop.breaks)
+    emit.before, frame.variables = loop.next_turn, at_header
+    if loop.continues:
+        w.arrive(loop.next_turn, loop.continues)
+        advance()
+    last = Edge(emit.block, frame.variables)
+    emit.end_block(Op.Branch, header)
+    return loop, last
+
+
+def _each(value: Any, change: Callable[[Any], Any]) -> Any:
+    return zip_numbers([value], change, even_if_same=True)
+
+
+def _open(w: Walker, header: Block, form: Any) -> Any:
+    edit, kind = w.emit.edit, kind_of(form)
+    if isinstance(form, Matrix):
+        return replace(form, ir=edit.append(header, Op.Phi, form.ir.type))
+    if isinstance(kind, Type):
+        return Number(edit.append(header, Op.Phi, w.emit.type(kind)), kind)
+    assert kind is not None
+    return Weak(kind, lambda type: Number(edit.undefined(w.emit.type(type)), type), is_trial=True)
+
+
+def _close(w: Walker, before: Block, last: Block, phi: Any, first: Any, following: Any) -> None:
+    operands = [as_operand(w, first, phi), before, as_operand(w, following, phi), last]
+    w.emit.edit.set_operands(phi.ir, operands)
+
+
+def _form(name: str, first: Any, form: Any, following: Any) -> Any:
+    """A value with the types that the variable needs at the header."""
+
+    def number(first: Any, form: Any, following: Any) -> Any:
+        if isinstance(first, Matrix):
+            require_same_matrices([first, following])
+            return first
+        kind = common_kind([first, following])
+        if isinstance(kind, Type):
+            return _stand_in(kind)
+        return form if isinstance(kind_of(form), Type) and kind in (int, kind_of(first)) else kind()
+
+    if unset := [value for value in (form, following) if isinstance(value, Unset)]:
+        return unset[0]
+    try:
+        return zip_numbers([first, form, following], number, even_if_same=True)
+    except Refusal as mismatch:
+        return Unset(f"changes in the loop, and {mismatch.problem}")
+
+
+def _typed(form: Any) -> Any:
+    kind = kind_of(form)
+    return _stand_in(promoted([kind])) if kind else form
+
+
+def _stand_in(type: Type) -> Number:
+    return Number(Block(), type)
+
+
+def _numbers(variables: Variables) -> list[Any]:
+    found: list[Any] = []
+    for value in variables.values():
+        _each(value, found.append)
+    return found
+
+
+def _signature(forms: Variables) -> list[Any]:
+    return [*map(kind_of, _numbers(forms)), *(isinstance(form, Unset) for form in forms.values())]
+
+
+def _assigned(loop: ast.While | ast.For, variables: Variables) -> Iterator[str]:
+    parts: Sequence[ast.AST] = [loop.target if isinstance(loop, ast.For) else loop.test, *loop.body]
+    for node in (node for part in parts for node in ast.walk(part)):
+        if isinstance(getattr(node, "ctx", None), ast.Store):
+            owner = getattr(getattr(node, "value", None), "id", "")
+            if isinstance(node, ast.Name):
+                yield node.id
+            elif kind_of(variables.get(owner)):  # A vector's lane.
+                yield owner
+
+
+def _jumps(statement: ast.stmt) -> bool:
+    """Whether it has a `break` or `continue` of the loop around it."""
+    if isinstance(statement, ast.If):
+        return any(map(_jumps, statement.body + statement.orelse))
+    if isinstance(statement, ast.For | ast.While):
+        return any(map(_jumps, statement.orelse))
+    return isinstance(statement, ast.Break | ast.Continue)

@@ -1,0 +1,86 @@
+"""Finds a function's syntax tree, in a file, a zip or a notebook's cell."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import warnings
+from collections.abc import Callable
+from functools import lru_cache
+from importlib.util import decode_source
+from pathlib import Path
+from types import FunctionType
+from typing import NamedTuple
+
+from spvbuild_plugins.python.errors import Refusal
+
+
+class Code(NamedTuple):
+    file: str
+    lines: list[str]
+    tree: ast.FunctionDef
+    variables: frozenset[str]
+
+
+class Sources:
+    def __init__(self, name_of: Callable[[Path], str]) -> None:
+        self._name_of = name_of
+        self._texts: dict[str, str] = {}
+        self._codes: dict[FunctionType, Code] = {}
+        self.by_name: dict[str, bytes] = {}
+
+    def code_of(self, function: FunctionType) -> Code:
+        if function not in self._codes:
+            self._codes[function] = self._find(function)
+        return self._codes[function]
+
+    def _find(self, function: FunctionType) -> Code:
+        code = function.__code__
+        path, name = code.co_filename, code.co_name
+        if name == "<lambda>":
+            raise Refusal("a lambda cannot be compiled; write it with def")
+        if path not in self._texts:
+            self._texts[path] = _read(path, function)
+        if not (text := self._texts[path]):
+            raise Refusal(
+                f"the source of {name} cannot be read from {path};"
+                " put it in a file, or in a cell of IPython or a notebook"
+            )
+        lines, functions = _functions_in(text)
+        tree = functions.get((name, code.co_firstlineno))
+        if tree is None:
+            raise Refusal(f"{path} has changed since {name} was imported; import it again")
+        if not isinstance(tree, ast.FunctionDef):
+            raise Refusal(f"{name} is async; write a plain def")
+        self.by_name[file := self._name_of(Path(path))] = text.encode(errors="replace")
+        return Code(file, lines, tree, frozenset(code.co_varnames + code.co_cellvars))
+
+
+def parse(source: str | bytes, name: str = "<kernel>") -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python's own compiler has shown them, or will.
+        return ast.parse(source, name)
+
+
+def _read(path: str, function: FunctionType) -> str:
+    """A file is read afresh, as `linecache` would trust its time."""
+    try:
+        return decode_source(Path(path).read_bytes())
+    except (OSError, ValueError, SyntaxError):
+        return "".join(linecache.getlines(path, function.__globals__))
+
+
+@lru_cache(maxsize=64)
+def _functions_in(text: str) -> tuple[list[str], dict[tuple[str, int], ast.AST]]:
+    found: dict[tuple[str, int], ast.AST] = {}
+    try:
+        pending: list[ast.AST] = [parse(text)]
+    except SyntaxError:
+        pending = []
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            found[node.name, min(each.lineno for each in (node, *node.decorator_list))] = node
+        for part in ("body", "orelse", "finalbody", "handlers", "cases"):
+            pending += getattr(node, part, ())
+    return text.split("\n"), found

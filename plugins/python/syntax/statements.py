@@ -1,0 +1,187 @@
+"""Every statement but a loop."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from spvbuild.ir import Op
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model import access, vectors
+from spvbuild_plugins.python.model.convert import as_stored, as_type
+from spvbuild_plugins.python.model.merging import RESULT
+from spvbuild_plugins.python.model.types import Type, element_of, promoted
+from spvbuild_plugins.python.model.values import Number, describe, kind_of
+from spvbuild_plugins.python.model.views import View, field, indexed, lane_of
+from spvbuild_plugins.python.syntax.annotations import evaluate
+from spvbuild_plugins.python.syntax.expressions import item, refuse, unpacked
+from spvbuild_plugins.python.syntax.walker import Walker, handles
+
+
+@handles(ast.Pass)
+def _pass(w: Walker, node: ast.Pass) -> None:
+    pass
+
+
+@handles(ast.Expr)
+def _expression(w: Walker, node: ast.Expr) -> None:
+    w.value(node.value)
+
+
+@handles(ast.If)
+def _if(w: Walker, node: ast.If) -> None:
+    otherwise = partial(w.run, node.orelse) if node.orelse else None
+    w.branch(w.test(node.test), partial(w.run, node.body), otherwise)
+
+
+@handles(ast.Return)
+def _return(w: Walker, node: ast.Return) -> None:
+    value = w.value(node.value) if node.value else None
+    if w.frame.caller:
+        w.frame.variables[RESULT] = value
+        w.leave()
+    elif value is None:
+        w.emit.end_block(Op.Return)
+    else:
+        raise Refusal("a kernel returns nothing; store its result in an array")
+
+
+@handles(ast.Assert)
+def _assert(w: Walker, node: ast.Assert) -> None:
+    def message() -> Any:
+        return w.value(node.msg) if node.msg else f"{ast.unparse(node.test)} is false"
+
+    condition = w.test(node.test)
+    if condition is False and w.frame.is_ours:
+        raise Refusal(message())
+    w.log.check(condition, message)
+
+
+@handles(ast.Raise)
+def _raise(w: Walker, node: Any) -> None:
+    """Our own helpers refuse a type so."""
+    if not w.frame.is_ours:
+        refuse(w, node)
+    called = w.frame
+    while called.caller and called.caller.is_ours:
+        called = called.caller
+    raise Refusal(f"{called.code.tree.name}: {w.value(node.exc.args[0])}")
+
+
+@handles(ast.Assign)
+def _assign(w: Walker, node: ast.Assign) -> None:
+    value = w.value(node.value)
+    for target in node.targets:
+        assign(w, target, value)
+
+
+@handles(ast.AnnAssign)
+def _annotated(w: Walker, node: ast.AnnAssign) -> None:
+    value = w.value(node.value) if node.value else None
+    if isinstance(node.target, ast.Name):
+        type = element_of(w.on(node.annotation, evaluate, node.annotation), w.choices.types)
+        w.frame.declared.pop(node.target.id, None)
+        if isinstance(type, Type):
+            type = w.frame.declared[node.target.id] = Type(type.dtype, type.lanes)
+            value = node.value and as_stored(w, value, type, node.target.id)
+    if node.value:
+        assign(w, node.target, value)
+
+
+@handles(ast.AugAssign)
+def _augmented(w: Walker, node: ast.AugAssign) -> None:
+    target = _Target(w, node.target)
+    old = w.on(node.target, lambda _: target.get())
+    new = w.binary(type(node.op), old, w.value(node.value))
+    if isinstance(old, Number) and old.type.lanes > 1:  # In NumPy, an array keeps its type.
+        new = as_stored(w, new, old.type, ast.unparse(node.target))
+    if isinstance(old, View):
+        access.store(w, old, new)
+    else:
+        target.set(new)
+
+
+def assign(w: Walker, node: ast.expr, value: Any) -> None:
+    if isinstance(node, ast.Tuple | ast.List):
+        w.on(node, _assign_each, node.elts, value)
+    else:
+        w.on(node, lambda _: _Target(w, node).set(value))
+
+
+def _assign_each(w: Walker, targets: list[ast.expr], value: Any) -> None:
+    star = next((at for at, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
+    values = list(unpacked(w, value, len(targets) if star is None else None))
+    if star is not None and (end := len(values) - len(targets) + star + 1) >= star:
+        values[star:end] = [tuple(values[star:end])]
+    if len(values) != len(targets):
+        raise Refusal(f"{len(targets)} names take {len(targets)} values, not {len(values)}")
+    for target, each in zip(targets, values, strict=True):
+        assign(w, target.value if isinstance(target, ast.Starred) else target, each)
+
+
+class _Target:
+    """The left side of an assignment, with its indices worked out once."""
+
+    def __init__(self, w: Walker, node: Any) -> None:
+        self._w, self._node = w, node
+        if isinstance(node, ast.Name):
+            return
+        self._owner = owner = w.visit(node.value)
+        self._key: Any = w.value(node.slice) if isinstance(node, ast.Subscript) else node.attr
+        type: Any = owner.element if isinstance(owner, View) else kind_of(owner)
+        is_variable = isinstance(owner, Number) and isinstance(node.value, ast.Name)
+        self._is_lanes = (
+            isinstance(type, Type) and type.lanes > 1 and (is_variable or access.is_number(owner))
+        )
+        if self._is_lanes:
+            lanes = (
+                vectors.swizzle(node.attr, type.lanes) if isinstance(node, ast.Attribute) else None
+            )
+            self._key = vectors.lanes_for(w, type, lanes or self._key)
+        elif not isinstance(owner, View):
+            is_constant = isinstance(owner, np.ndarray | list | dict)
+            raise Refusal(
+                f"{ast.unparse(node.value)} is {'a constant' if is_constant else describe(owner)},"
+                " and cannot be changed; write to an array parameter, or to spv.local(...)"
+            )
+
+    def get(self) -> Any:
+        w = self._w
+        if isinstance(self._node, ast.Name):
+            return w.value(self._node)
+        if self._is_lanes:
+            return vectors.chosen(w, w.read(self._owner), self._key)
+        return w.read(item(w, self._owner, self._key))
+
+    def set(self, value: Any) -> None:
+        w, node = self._w, self._node
+        if isinstance(node, ast.Name):
+            _bind(w, node.id, value)
+        elif not self._is_lanes:
+            place = field if isinstance(node, ast.Attribute) else indexed
+            access.store(w, place(w, self._owner, self._key), value)
+        elif isinstance(self._owner, Number):
+            current = w.value(node.value)
+            _bind(w, node.value.id, vectors.changed(w, current, self._key, value))
+        elif isinstance(self._key, Number):
+            access.store(w, lane_of(self._owner, self._key), value)
+        else:  # Lane by lane, as another invocation may be writing the others.
+            parts = vectors.parts_for(w, self._owner.element, self._key, value)
+            for lane, part in zip(self._key, parts, strict=True):
+                access.store(w, lane_of(self._owner, lane), part)
+
+
+def _bind(w: Walker, name: str, value: Any) -> None:
+    if declared := w.frame.declared.get(name):
+        kind = kind_of(value)
+        if kind is None or promoted([kind, declared]) != declared:
+            raise Refusal(
+                f"{name} is declared {declared}, and this is {describe(value)};"
+                f" write {declared.lane}(...) if that is meant"
+            )
+        value = as_type(w, value, declared)
+    w.name(value, name)
+    w.frame.variables[name] = value

@@ -1,0 +1,292 @@
+"""The state of one walk through a kernel, and the steps that every kind of node is made of."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from types import FunctionType
+from typing import Any, NamedTuple, TypeVar
+
+from spvbuild.ir import OUTSIDE, Block, Line, Op
+from spvbuild_plugins.python.errors import Place, Refusal
+from spvbuild_plugins.python.model import access, operators, vectors
+from spvbuild_plugins.python.model.convert import alike, as_type, truth
+from spvbuild_plugins.python.model.emitter import Emitter
+from spvbuild_plugins.python.model.invocations import Invocations
+from spvbuild_plugins.python.model.log import Log
+from spvbuild_plugins.python.model.merging import RESULT, RETURNED, Edge, Variables, merge
+from spvbuild_plugins.python.model.storage import Memory
+from spvbuild_plugins.python.model.types import Type
+from spvbuild_plugins.python.model.uniformity import Uniformity
+from spvbuild_plugins.python.model.values import Number, Unset
+from spvbuild_plugins.python.model.views import View, indexed
+from spvbuild_plugins.python.syntax.outside import Outside
+from spvbuild_plugins.python.syntax.sources import Code, Sources
+
+_Handler = TypeVar("_Handler", bound=Callable[..., Any])
+_HANDLERS: dict[type, Callable[[Walker, Any], Any]] = {}
+_OURS = ("spvbuild.lang.", "spvbuild_plugins.python.library.")
+_VALUE = "<value>"
+
+
+def handles(*kinds: type) -> Callable[[_Handler], _Handler]:
+    def register(handler: _Handler) -> _Handler:
+        _HANDLERS.update(dict.fromkeys(kinds, handler))
+        return handler
+
+    return register
+
+
+class Choices(NamedTuple):
+    """What differs among the modules of one kernel."""
+
+    types: Mapping[Any, Any]
+    """The value of each type variable."""
+    kept_as_bits: Collection[Hashable] = ()
+    has_breakpoints: bool = False
+
+
+@dataclass
+class Findings:
+    """What a walk learns, for the next to choose by."""
+
+    need_bits: set[Hashable] = field(default_factory=set)
+    """The arrays with a float atomic that no device has."""
+    float_adds: dict[tuple[str, Hashable], None] = field(default_factory=dict)
+    """Those with one that some have, each after the feature's name."""
+    has_breakpoints: bool = False
+    matrices: dict[str, None] = field(default_factory=dict)
+
+
+@dataclass
+class Loop:
+    after: Block
+    next_turn: Block
+    breaks: list[Edge] = field(default_factory=list)
+    continues: list[Edge] = field(default_factory=list)
+
+
+class Frame:
+    def __init__(self, function: FunctionType, code: Code, caller: Frame | None) -> None:
+        self.function, self.code, self.caller = function, code, caller
+        self.is_ours = str(function.__module__).startswith(_OURS)
+        """Then lines and errors are its caller's."""
+        self.variables: Variables = {RETURNED: False}
+        self.declared: dict[str, Type] = {}
+        self.loops: list[Loop] = []
+        self.depth: int = caller.depth + 1 if caller else 0
+        self.types_around: Mapping[str, Any] = {}
+        self.node: Any = code.tree
+
+    def place(self) -> Place:
+        return Place(self.code.file, self.code.lines, self.code.tree.name, self.node)
+
+
+class Walker:
+    frame: Frame
+    invocations: Invocations
+
+    def __init__(
+        self, sources: Sources, outside: Outside, choices: Choices, fastmath: bool
+    ) -> None:
+        self.sources, self.outside, self.choices = sources, outside, choices
+        self.emit = Emitter(fastmath)
+        self.memory, self.log = Memory(self.emit, choices.kept_as_bits), Log(self)
+        self.uniformity, self.findings = Uniformity(), Findings()
+        self.trials = 0
+        """How many of the loops around here are walked only to find out types."""
+
+    # Nodes
+
+    def visit(self, node: Any) -> Any:
+        """An element of an array stays a place."""
+        return self.on(node, _HANDLERS.get(type(node)) or _HANDLERS[ast.AST], node)
+
+    def on(self, node: Any, step: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls `step(self, *arguments)`. Its instructions and its errors are at `node`."""
+        frame, emit = self.frame, self.emit
+        if frame.is_ours:
+            return step(self, *arguments)
+        outer, line, frame.node = frame.node, emit.line, node
+        if line is None or line[:2] != (frame.code.file, node.lineno):
+            emit.line = Line(frame.code.file, node.lineno)
+        try:
+            return step(self, *arguments)
+        except Refusal as refusal:
+            refusal.places = refusal.places or self.places()
+            raise
+        finally:
+            frame.node, emit.line = outer, line
+
+    def value(self, node: Any) -> Any:
+        found = self.visit(node)
+        if access.is_number(found) and not isinstance(node, ast.Name):
+            return self.on(node, access.load, found)
+        return found
+
+    def test(self, node: Any) -> Any:
+        """The node's truth: a `Number`, or a Python bool if it is known."""
+        if isinstance(node, ast.BoolOp):
+            return self.short_circuit(node, self.test)
+        return self.on(node, truth, self.value(node))
+
+    def run(self, statements: Sequence[ast.stmt]) -> None:
+        frame = self.frame
+        for at, statement in enumerate(statements, 1):
+            is_if = isinstance(statement, ast.If) and isinstance(statement.body[-1], ast.Return)
+            if is_if and frame.caller and not frame.loops and statements[at:]:
+                # The rest is its `else`, and then no flag is needed.
+                rest = ast.If(statement.test, statement.body, [*statement.orelse, *statements[at:]])  # type: ignore[attr-defined]
+                return self.run([ast.copy_location(rest, statement)])
+            self.visit(statement)
+            returned = frame.variables[RETURNED]
+            if self.emit.before is None or (returned is True and not frame.loops):
+                return None
+            if returned is not False and (frame.loops or statements[at:]):
+                return self.branch(returned, self.leave, partial(self._resume, statements[at:]))
+        return None
+
+    def places(self) -> list[Place]:
+        """Where the walk is, and each call on the way there."""
+        found, frame = [], self.frame
+        while True:
+            found += [] if frame.is_ours else [frame.place()]
+            if frame.caller is None:
+                return found
+            frame = frame.caller
+
+    # Control
+
+    def branch(
+        self,
+        condition: Any,
+        when_true: Callable[[], Any],
+        when_false: Callable[[], Any] | None = None,
+    ) -> None:
+        if not isinstance(condition, Number):
+            if taken := when_true if condition else when_false:
+                taken()
+            return
+        emit, frame = self.emit, self.frame
+        before = Edge(emit.block, frame.variables)
+        ways = [(emit.add_block(), way) for way in (when_true, when_false) if way]
+        after, edges = emit.add_block(), [] if when_false else [before]
+        emit.new(Op.SelectionMerge, None, after, 0)
+        emit.end_block(Op.BranchConditional, condition, *[*(block for block, _ in ways), after][:2])
+        for block, way in ways:
+            emit.before, frame.variables = block, dict(before.variables)
+            way()
+            self.jump(after, edges)
+        self.arrive(after, edges)
+
+    def either(
+        self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]
+    ) -> Any:
+        """The value of one of them. The other does not run."""
+
+        def keeping(way: Callable[[], Any]) -> None:
+            value = way()
+            self.frame.variables[_VALUE] = value
+
+        self.branch(condition, partial(keeping, if_true), partial(keeping, if_false))
+        return self.known(self.frame.variables.pop(_VALUE, None), "this")
+
+    def short_circuit(self, node: ast.BoolOp, of: Callable[[Any], Any], at: int = 0) -> Any:
+        first = of(node.values[at])
+        if at + 1 == len(node.values):
+            return first
+        holds, is_and = truth(self, first), isinstance(node.op, ast.And)
+        ways = (
+            lambda: self.short_circuit(node, of, at + 1),
+            lambda: (not is_and) if first is holds else first,
+        )
+        return self.either(holds, *ways[:: 1 if is_and else -1])
+
+    def jump(self, target: Block, edges: list[Edge]) -> None:
+        if self.emit.before is not None:
+            edges.append(Edge(self.emit.block, self.frame.variables))
+            self.emit.end_block(Op.Branch, target)
+
+    def arrive(self, block: Block, edges: Sequence[Edge]) -> None:
+        self.emit.before = block
+        if edges:
+            self.frame.variables = merge(self, block, edges)
+        else:
+            self.emit.end_block(Op.Unreachable)
+
+    def leave(self) -> None:
+        """A helper's `return`, once its result is set."""
+        self.frame.variables[RETURNED] = True
+        if self.frame.loops:
+            self.jump(self.frame.loops[-1].after, self.frame.loops[-1].breaks)
+
+    def _resume(self, statements: Sequence[ast.stmt]) -> None:
+        self.frame.variables[RETURNED] = False
+        self.frame.variables.pop(RESULT, None)
+        self.run(statements)
+
+    # Values
+
+    def known(self, value: Any, name: str) -> Any:
+        if isinstance(value, Unset):
+            raise Refusal(f"{name} {value.why}")
+        return value
+
+    def read(self, value: Any) -> Any:
+        return access.load(self, value) if access.is_number(value) else value
+
+    def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return _HANDLERS[FunctionType](self, (callee, args, kwargs))
+
+    def binary(self, op: type, a: Any, b: Any) -> Any:
+        return operators.binary(self, op, a, b)
+
+    def name(self, value: Any, name: str) -> None:
+        """A debug name, unless it has one."""
+        if not name.isidentifier():
+            return
+        if isinstance(value, View) and not value.storage.name:
+            value.storage.name = name
+            if value.storage.variable:
+                self.emit.edit.set_name(value.storage.variable, name)
+        elif isinstance(value, Number) and not self.frame.is_ours and value.ir.block is not OUTSIDE:
+            self.emit.edit.set_name(value.ir, value.ir.name or name)
+
+    def vectorized(self, value: Any) -> Any:
+        """An array of just two to four scalars is a vector too."""
+        if not isinstance(value, View) or value.shape not in ((2,), (3,), (4,)):
+            return value
+        if not isinstance(value.element, Type) or value.element.lanes > 1:
+            return value
+        lanes = [access.load(self, indexed(self, value, at)) for at in range(value.shape[0])]
+        return vectors.joined(self, alike(self, lanes, "it"))
+
+    def lanes_of(self, value: Number) -> list[Number]:
+        if value.type.lanes == 1:
+            return [value]
+        return [vectors.chosen(self, value, at) for at in range(value.type.lanes)]
+
+    def lane_by_lane(self, function: Any, *arguments: Any) -> Any:
+        """Calls a function of the library that takes scalars."""
+        count = max((a.type.lanes for a in arguments if isinstance(a, Number)), default=1)
+        if count == 1:
+            return self.call(function, *arguments)
+        columns = [
+            self.lanes_of(as_type(self, a, a.type._replace(lanes=count)))
+            if isinstance(a, Number)
+            else [a] * count
+            for a in arguments
+        ]
+        results = [self.call(function, *row) for row in zip(*columns, strict=True)]
+        if isinstance(results[0], tuple):
+            return tuple(vectors.joined(self, list(each)) for each in zip(*results, strict=True))
+        return vectors.joined(self, results)
+
+    def evaluated(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Runs Python on what is known at build."""
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            raise Refusal(f"{type(error).__name__}: {error}") from None
