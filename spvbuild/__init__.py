@@ -9,13 +9,18 @@ __all__ = [
     "Device",
     "DeviceArray",
     "Error",
+    "Image",
     "Kernel",
     "Launcher",
     "OutOfBounds",
+    "Recording",
+    "Sampler",
+    "device_time",
     "devices",
     "empty",
     "kernel",
     "load",
+    "record",
     "synchronize",
     "to_device",
     "use_device",
@@ -47,8 +52,10 @@ if TYPE_CHECKING:
     from spvbuild.runtime.arrays import DeviceArray, empty, to_device, zeros
     from spvbuild.runtime.device import Device
     from spvbuild.runtime.devices import devices, synchronize, use_device
+    from spvbuild.runtime.images import Image, Sampler
     from spvbuild.runtime.kernel import Kernel
     from spvbuild.runtime.launcher import Launcher
+    from spvbuild.runtime.recording import Recording, device_time, record
 else:
     # Imported on first use, so that a build does not wait for NumPy.
     _HOMES = {
@@ -57,8 +64,10 @@ else:
         "runtime.arrays": ["DeviceArray", "empty", "to_device", "zeros"],
         "runtime.device": ["Device"],
         "runtime.devices": ["devices", "synchronize", "use_device"],
+        "runtime.images": ["Image", "Sampler"],
         "runtime.kernel": ["Kernel"],
         "runtime.launcher": ["Launcher"],
+        "runtime.recording": ["Recording", "device_time", "record"],
     }
 
     def __getattr__(name: str) -> object:

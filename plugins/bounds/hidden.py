@@ -1,8 +1,8 @@
-"""What a module takes from the loader besides its parameters: true lengths, and a fault record."""
+"""What a module takes from the loader besides its parameters: pushed words, and a fault record."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.launch.inputs import length_value
@@ -17,6 +17,14 @@ from spvbuild.ir.types import pointee_of, storage_of
 from spvbuild.plugin import Unit
 
 _VULKAN_MEMORY_MODEL = 3
+
+
+class Pushed(NamedTuple):
+    """Words that were added to the push constants."""
+
+    block: Instruction
+    first_member: int
+    offset: int
 
 
 class Hidden:
@@ -72,31 +80,29 @@ class Hidden:
         lengths: list[Value] = list(dict.fromkeys(asked.values()))
         if not lengths:
             return
-        pushed = self._extend_push_constants(len(lengths))
+        pushed = self.push(len(lengths))
         loaded: dict[tuple[Function, Value], Instruction] = {}
         for instruction, value in asked.items():
             key = (instruction.block.function, value)
-            if (
-                key not in loaded
-            ):  # At the start: some drivers would load it at every turn of a loop.
-                loaded[key] = self._load_length(key[0].start, lengths.index(value), pushed)
+            if key not in loaded:
+                loaded[key] = self.load(key[0], lengths.index(value), pushed or 1)
             length = loaded[key]
             if instruction.type is not length.type:
                 length = edit.insert(instruction, Op.UConvert, instruction.type, length)
             edit.replace(instruction, length)
-        offset = pushed[2] if pushed else None
+        offset = pushed.offset if pushed else None
         self._unit.checks = self._unit.checks._replace(
             lengths=tuple(lengths), lengths_offset=offset
         )
 
-    def _load_length(
-        self, before: Instruction, number: int, pushed: tuple[Instruction, int, int] | None
-    ) -> Instruction:
+    def load(self, function: Function, number: int, place: Pushed | int) -> Instruction:
+        """One of the words that were pushed, or that start at that word of the record."""
         edit, u32 = self._edit, self._edit.int_type()
-        if pushed is None:
-            pointer = self.word(before, edit.constant(u32, 1 + number))
+        before = function.start  # Some drivers would load it at every turn of a loop.
+        if isinstance(place, int):
+            pointer = self.word(before, edit.constant(u32, place + number))
         else:
-            block, first, _ = pushed
+            block, first, _ = place
             edit.use_in_entry_point(block, before.block.function)
             type = edit.pointer_type(StorageClass.PushConstant, u32)
             pointer = edit.insert(
@@ -104,8 +110,8 @@ class Hidden:
             )
         return edit.insert(before, Op.Load, u32, pointer)
 
-    def _extend_push_constants(self, count: int) -> tuple[Instruction, int, int] | None:
-        """(the block, its first new member, that member's offset); None if there is no room."""
+    def push(self, count: int) -> Pushed | None:
+        """None if there is no room."""
         edit, module = self._edit, self._unit.module
         blocks = [v for v in module.variables() if storage_of(v) == StorageClass.PushConstant]
         users = [user for block in blocks for user in block.users if user.op != Op.EntryPoint]
@@ -117,7 +123,8 @@ class Hidden:
             layout = record_of(old)
         except NoLayout:
             return None
-        alignment = 4 if all(isinstance(m.layout, Scalar) for m in layout.members) else 16
+        last = max(layout.members, key=lambda member: member.offset, default=None)
+        alignment = 4 if last is None or isinstance(last.layout, Scalar) else 16
         offset = -(-padded_size(layout) // alignment) * alignment
         if offset + 4 * count > PUSH_BYTES or is_specialized(layout):
             return None
@@ -132,4 +139,4 @@ class Hidden:
         for replaced in blocks:
             edit.copy_attributes(replaced, block)
             edit.replace(replaced, block)
-        return block, first, offset
+        return Pushed(block, first, offset)

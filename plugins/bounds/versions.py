@@ -19,6 +19,7 @@ from spvbuild_plugins.bounds.guards import guard
 from spvbuild_plugins.bounds.hidden import Hidden
 from spvbuild_plugins.bounds.loop_limit import may_be_cut, watch_loops
 from spvbuild_plugins.bounds.proofs import Prover, mark_proved
+from spvbuild_plugins.bounds.split import allow_split
 
 
 @dataclass
@@ -110,15 +111,17 @@ class _Version:
                 transform.remove_dead_code(function, edit)
         transform.remove_dead_globals(edit)
         unit.reason = self._reason(proved)
+        finished = [(unit, hidden)]
         for found in findings:
             if found.cut_if != 0 and proved in (None, found):
                 watched, copies = unit.add_alternative(found.cut_if)
                 watched.reason += "; this driver may cut a loop short, which is watched for"
-                watch_loops(
-                    copies[self._copy(found.function)],
-                    hidden.for_copy(watched, copies),
-                    watched.edit,
-                )
+                finished.append((watched, hidden.for_copy(watched, copies)))
+                watch_loops(copies[self._copy(found.function)], finished[-1][1], watched.edit)
+        # Not where only a proved alternative could: the same grid would run or not by its data.
+        if unit.bounds == "raise" or unit.is_python:
+            for version in finished:
+                allow_split(*version)
 
     def _copy(self, original: Any) -> Any:
         return self._copies.get(original, original)

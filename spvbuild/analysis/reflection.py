@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of
+from spvbuild.analysis.resources import described, with_use
 from spvbuild.analysis.specialized import by_default, expression_of
 from spvbuild.artifact.conditions import Expression
 from spvbuild.artifact.layout import Member, is_specialized
@@ -33,12 +34,6 @@ from spvbuild.ir.types import (
     width_of,
 )
 
-_OTHER_RESOURCES = {
-    Op.TypeImage: "an image",
-    Op.TypeSampler: "a sampler",
-    Op.TypeSampledImage: "a sampled image",
-    Op.TypeAccelerationStructureKHR: "an acceleration structure",
-}
 _RESOURCE_STORAGE = {StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.UniformConstant}
 
 
@@ -49,25 +44,18 @@ def reflect(module: Module) -> tuple[Entry, ...]:
 
 def with_usage(entry: Entry, versions: Sequence[Module]) -> Entry:
     """`entry`, with what its finished modules really write, measure and tell apart."""
-    written, measured, lanes, shared_bytes = set(), set(), set(), dict[Expression, None]()
+    lanes, shared_bytes = set(), dict[Expression, None]()
+    bound: dict[tuple[int, int], list[Instruction]] = {}
     for module in versions:
         point = next(p for p in module.entry_points if _identity(p) == (entry.name, entry.stage))
         variables = _variables_of(module, point)
         for place, views in _by_binding(variables).items():
-            if any(map(memory.is_written, views)):
-                written.add(place)
-            if any(user.op == Op.ArrayLength for view in views for user in view.users):
-                measured.add(place)
+            bound.setdefault(place, []).extend(views)
         ids = memory.built_ins(module, BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId)
         lanes |= {lane for found in ids if found in variables for lane in _lanes_read(found)}
         shared_bytes[_shared_bytes(module, variables)] = None
     return entry._replace(
-        resources=tuple(
-            r._replace(
-                written=(r.set, r.binding) in written, measured=(r.set, r.binding) in measured
-            )
-            for r in entry.resources
-        ),
+        resources=tuple(with_use(r, bound.get((r.set, r.binding), [])) for r in entry.resources),
         axes=tuple(axis in lanes for axis in range(3)),
         shared_bytes=_combine("max", [0, *shared_bytes]),
     )
@@ -168,20 +156,7 @@ def _resource(place: tuple[int, int], variables: list[Instruction]) -> Resource:
     if place == (-1, -1):
         raise NoLayout("a resource with no binding")
     names = tuple(dict.fromkeys(filter(None, map(parameter_name, variables))))
-    kinds = set(map(_kind, variables))
-    kind = kinds.pop() if len(kinds) == 1 else "several kinds of resource on one binding"
-    is_buffer = kind in ("storage", "uniform")
-    views = dict.fromkeys(record_of(pointee_of(v)) for v in variables if is_buffer)
-    return Resource(names, *place, kind, tuple(views))
-
-
-def _kind(variable: Instruction) -> str:
-    type = memory.resource_type(variable)
-    if type is not pointee_of(variable):
-        return "an array of resources"
-    if storage_of(variable) == StorageClass.UniformConstant:
-        return _OTHER_RESOURCES.get(type.op, "an opaque resource")
-    return "storage" if memory.is_storage_buffer(variable) else "uniform"
+    return described(Resource(names, *place, "", ()), variables)
 
 
 def _push_constants(

@@ -37,6 +37,17 @@ class Checks(NamedTuple):
     record: tuple[int, ...] | None = None
     """The (set, binding) of a buffer of 32-bit words, all `NO_FAULT` at first."""
     sites: tuple[Site, ...] = ()
+    split: tuple[tuple[str, int], ...] | None = None
+    """The words that tell a piece of a grid where it lies, each with its axis: `first invocation`,
+    `first group` or `other groups`. None if the module can only run a whole grid."""
+    split_offset: int | None = None
+    """Where they go in the push constants; None puts them at the end of the record."""
+
+    @property
+    def push_bytes(self) -> int:
+        """Up to the end of the last hidden word."""
+        parts = ((self.lengths_offset, self.lengths), (self.split_offset, self.split or ()))
+        return max(0 if offset is None else offset + 4 * len(words) for offset, words in parts)
 
     @property
     def first_site_word(self) -> int:

@@ -20,6 +20,7 @@ class Value(NamedTuple):
     - `constant`: (id, dtype, default)
     - `entry`: (name,); 1 if that entry point is launched
     - `feature`: (name,); 1 if the device has that feature, by its name in Vulkan
+    - `split`: (); 1 if the grid has more workgroups than the device takes at once
     - `loop limit`: (); how many loop iterations the driver allows an invocation, or 0 for any
     """
 

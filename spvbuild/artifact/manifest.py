@@ -37,11 +37,15 @@ class Resource(NamedTuple):
     """How many an array of resources has: an expression in the specialization constants."""
     only_written: tuple[int, ...] | None = None
     """Those of them that are written, where that is known."""
+    is_indexed: bool = False
+    """Whether the module chooses among them as it runs."""
     element: int = 0
     """A device gets one resource for each."""
-    image: tuple[str, ...] = ()
-    """An image's shape, such as `2D array`; `f`, `i` or `u` for what a read gives; and its format
-    as GLSL spells it, which may be empty."""
+    image: tuple[Any, ...] = ()
+    """An image's shape, such as `2D array`; `f`, `i` or `u` for what a read gives; its format as
+    GLSL spells it, which may be empty; and how many channels every write to it has."""
+    samplers: tuple[tuple[int, int], ...] = ()
+    """The (set, binding) of each that the module combines with this image."""
 
 
 class Constant(NamedTuple):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spvbuild.errors import ArgumentValueError
-from spvbuild.runtime.arrays import DeviceArray, native, overlap, roomy_copy, span_of
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.runtime.arrays import DeviceArray, as_array, native, overlap, roomy_copy, span_of
 from spvbuild.runtime.buffers import BufferParameter
 from spvbuild.runtime.device import Allocation, Device, Span
 from spvbuild.runtime.devices import chosen_device
@@ -23,24 +24,48 @@ if TYPE_CHECKING:
 class Arguments:
     """Making one checks every buffer, before the device is touched."""
 
-    def __init__(self, parameters: Sequence[BufferParameter], values: Sequence[Any]) -> None:
-        self._pairs = [(p, p.accept(value)) for p, value in zip(parameters, values, strict=True)]
+    def __init__(
+        self,
+        parameters: Sequence[BufferParameter],
+        values: Sequence[Any],
+        images: Sequence[tuple[BufferParameter, Any]] = (),
+    ) -> None:
+        self._given = [(p, as_array(v, p.name)) for p, v in zip(parameters, values, strict=True)]
+        self._pairs = [(p, p.accept(value)) for p, value in self._given]
         self._on_device = [(p, v) for p, v in self._pairs if isinstance(v, DeviceArray)]
-        self.has_host_values = len(self._on_device) < len(self._pairs)
-        self.device = self._common_device()
+        self._waits = len(self._on_device) < len(self._pairs)
+        self.device = _common_device([*self._on_device, *images])
         self.nbytes = [_bytes_of(v).nbytes for _, v in self._pairs]
         for parameter, nbytes in zip(parameters, self.nbytes, strict=True):
-            _check_reach(parameter, nbytes, self.device)
-        self._check_outputs()
+            parameter.check_reach(nbytes, self.device)
+        self._check_outputs([*self._pairs, *images])
         self.copies: list[tuple[BufferParameter, Any, Any]] = []
         """Each argument that could not be bound where it is, and what stands in for it."""
+
+    def shapes(self) -> bytes:
+        """Those that a Python kernel takes."""
+        return b"".join(
+            struct.pack(f"<{array.axes}I", *value.shape[: array.axes])
+            for parameter, value in self._given
+            if (array := parameter.array) and array.axes > 1
+        )
+
+    def prepare_to_record(self) -> None:
+        """A uniform block is taken as it is now, like a scalar."""
+        for parameter, value in self._pairs:
+            if not isinstance(value, DeviceArray) and parameter.resource.kind != "uniform":
+                raise ArgumentTypeError(
+                    f"{parameter.name} is on the host, and a recording takes only device arrays;"
+                    " pass it through spv.to_device"
+                )
+        self._waits = False
 
     def add_spilled(self, parameter: BufferParameter, scalars: bytes) -> None:
         """Unlike other host values, they do not make the launch wait."""
         self._pairs.append((parameter, np.frombuffer(scalars, np.uint8)))
         self.nbytes.append(len(scalars))
 
-    def place(self, needs_an_element: bool) -> tuple[Span, ...]:
+    def place(self, needs_an_element: bool) -> tuple[Any, ...]:
         """A guarded read lands on element 0, so with `needs_an_element` an empty array gets one."""
         spans = []
         for (parameter, value), nbytes in zip(self._pairs, self.nbytes, strict=True):
@@ -72,7 +97,7 @@ class Arguments:
         for value, copy in written:
             if isinstance(value, DeviceArray):
                 value[...] = copy
-        if self.has_host_values:
+        if self._waits:
             self.device.wait()
             raise_faults(self.device)
         for value, copy in written:
@@ -85,7 +110,7 @@ class Arguments:
     def _place_device_array(
         self, parameter: BufferParameter, array: DeviceArray, size: int
     ) -> Span:
-        span = span_of(array, self.device.limits.buffer_alignment[parameter.resource.kind])
+        span = span_of(array, parameter.alignment(self.device))
         if (
             span is None
             or size > span.nbytes
@@ -102,22 +127,10 @@ class Arguments:
         assert span is not None
         return span._replace(nbytes=size)
 
-    def _common_device(self) -> Device:
-        if not self._on_device:
-            return chosen_device()
-        first, array = self._on_device[0]
-        for parameter, other in self._on_device:
-            if other.device is not array.device:
-                raise ArgumentValueError(
-                    f"{first.name} and {parameter.short_name} are on different devices:"
-                    f" {array.device.name} and {other.device.name}"
-                )
-        return array.device
-
-    def _check_outputs(self) -> None:
+    def _check_outputs(self, pairs: list[tuple[BufferParameter, Any]]) -> None:
         outputs: list[tuple[BufferParameter, Any]] = [
             (parameter, array)
-            for parameter, value in self._pairs
+            for parameter, value in pairs
             if parameter.resource.written
             for array in (value.outputs() if isinstance(value, Packed) else [value])
         ]
@@ -131,25 +144,21 @@ class Arguments:
                 )
 
 
+def _common_device(residents: list[tuple[BufferParameter, Any]]) -> Device:
+    if not residents:
+        return chosen_device()
+    first, device = residents[0][0], residents[0][1].device
+    for parameter, other in residents:
+        if other.device is not device:
+            raise ArgumentValueError(
+                f"{first.name} and {parameter.short_name} are on different devices:"
+                f" {device.name} and {other.device.name}"
+            )
+    return device  # type: ignore[no-any-return]
+
+
 def _bytes_of(value: Any) -> Any:
     return value.bytes if isinstance(value, Packed) else value
-
-
-def _check_reach(parameter: BufferParameter, nbytes: int, device: Device) -> None:
-    kind = parameter.resource.kind
-    if nbytes < parameter.least_bytes:
-        raise ArgumentValueError(
-            f"{parameter.name} needs at least {parameter.least_bytes} bytes, not {nbytes}"
-        )
-    if not nbytes and parameter.resource.measured and any(f.stride == 1 for f in parameter.forms):
-        raise ArgumentValueError(
-            f"{parameter.name} is empty, and Vulkan cannot give an array of bytes a length of 0"
-        )
-    if nbytes > device.limits.buffer_bytes[kind]:
-        raise ArgumentValueError(
-            f"{parameter.name} has {nbytes} bytes, and a {kind} buffer on {device.name}"
-            f" can have {device.limits.buffer_bytes[kind]}; pass it in slices"
-        )
 
 
 def _check_writable(array: NDArray[Any], name: str) -> None:
@@ -177,4 +186,6 @@ def _overlaps_itself(array: NDArray[Any]) -> bool:
 def _share_memory(a: Any, b: Any) -> bool:
     if isinstance(a, DeviceArray) or isinstance(b, DeviceArray):
         return type(a) is type(b) and overlap(a, b)
-    return bool(np.shares_memory(a, b))
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return bool(np.shares_memory(a, b))
+    return a is b

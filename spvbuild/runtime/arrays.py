@@ -6,12 +6,13 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
-from spvbuild.runtime.device import Allocation, Device, Span
+from spvbuild.runtime.device import Allocation, Device, Span, Step, is_recording, perform
 from spvbuild.runtime.devices import chosen_device
 from spvbuild.runtime.faults import raise_faults
 from spvbuild.runtime.views import View, copy_runs, dense_view
@@ -70,9 +71,12 @@ class DeviceArray:
     def numpy(self) -> NDArray[Any]:
         """A copy on the host, once the work queued so far has given it its values."""
         out = np.empty(self.shape, self._dtype)
-        source = self if self._view.is_contiguous else self.copy()
+        source = self
+        if not self._view.is_contiguous:
+            source = allocate(self.device, self.shape, self._dtype)
+            source._copier(self)()
         self.device.read(source._allocation.memory, source._view.offset, out)
-        raise_faults(self.device, reading=self._allocation.memory)
+        raise_faults(self.device, reading=self._allocation)
         return out
 
     def copy(self) -> DeviceArray:
@@ -105,9 +109,16 @@ class DeviceArray:
         if isinstance(value, DeviceArray) and (value.device, value.dtype, value.shape) == like_mine:
             part._copy_from(value.copy() if overlap(part, value) else value)
             return
+        is_recorded = is_recording()
+        if is_recorded and isinstance(value, DeviceArray):
+            raise ArgumentValueError(
+                f"assigning {value} to {part} goes through the host, and cannot be recorded;"
+                " give them one shape, dtype and device"
+            )
         with _as_our_error(f"cannot assign to {part}"):
-            values = np.broadcast_to(np.asarray(value, self._dtype), part.shape)
-        if part._view.is_contiguous:
+            values = np.asarray(as_array(value, "an assignment"), self._dtype)
+            values = np.broadcast_to(values, part.shape)
+        if part._view.is_contiguous and not is_recorded:
             self.device.write(self._allocation.memory, part._view.offset, values)
         else:
             part._copy_from(upload(self.device, values))
@@ -128,14 +139,20 @@ class DeviceArray:
 
     def _copy_from(self, source: DeviceArray) -> None:
         if self.nbytes:
-            runs = copy_runs(source._view, self._view)
-            self.device.copy(source._allocation.memory, self._allocation.memory, runs)
+            perform(self.device, self._copier(source), (source, self))
+
+    def _copier(self, source: DeviceArray) -> Step:
+        runs = copy_runs(source._view, self._view)
+        return partial(self.device.copy, source._allocation.memory, self._allocation.memory, runs)
+
+
+_OUR_OWN = (np.ndarray, DeviceArray, int, float, np.generic, dict, list, tuple)
 
 
 def to_device(array: ArrayLike) -> DeviceArray:
     """A copy of `array` on the device in use."""
     with _as_our_error("to_device"):
-        values = np.asarray(array)
+        values = np.asarray(as_array(array, "to_device"))
     return upload(chosen_device(), values)
 
 
@@ -193,6 +210,15 @@ def _as_our_error(doing: str) -> Iterator[None]:
         raise ArgumentTypeError(f"{doing}: {error}") from None
     except (ValueError, OverflowError) as error:
         raise ArgumentValueError(f"{doing}: {error}") from None
+
+
+def as_array(value: Any, name: str) -> Any:
+    """Another library's tensor or buffer as a NumPy array on its memory; anything else as it is."""
+    if isinstance(value, _OUR_OWN):
+        return value
+    from spvbuild.runtime.foreign import viewed
+
+    return viewed(value, name)
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:

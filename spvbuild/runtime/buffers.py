@@ -15,6 +15,7 @@ from spvbuild.artifact.layout import Layout, Member, Record, Repeat, extent
 from spvbuild.artifact.manifest import Resource
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 from spvbuild.runtime.arrays import DeviceArray, native
+from spvbuild.runtime.device import Device
 from spvbuild.runtime.packing import Field, Packed, describe, fields_of, layout_of, wrong_dtype
 
 if TYPE_CHECKING:
@@ -133,6 +134,25 @@ class BufferParameter:
                 f"{self.name} takes a NumPy array or a DeviceArray, not {describe(value)}"
             )
         return self._pack(value, self.forms)
+
+    def check_reach(self, nbytes: int, device: Device) -> None:
+        kind = self.resource.kind
+        if nbytes < self.least_bytes:
+            raise ArgumentValueError(
+                f"{self.name} needs at least {self.least_bytes} bytes, not {nbytes}"
+            )
+        if not nbytes and self.resource.measured and any(f.stride == 1 for f in self.forms):
+            raise ArgumentValueError(
+                f"{self.name} is empty, and Vulkan cannot give an array of bytes a length of 0"
+            )
+        if nbytes > device.limits.buffer_bytes[kind]:
+            raise ArgumentValueError(
+                f"{self.name} has {nbytes} bytes, and a {kind} buffer on {device.name}"
+                f" can have {device.limits.buffer_bytes[kind]}; pass it in slices"
+            )
+
+    def alignment(self, device: Device) -> int:
+        return device.limits.buffer_alignment[self.resource.kind]
 
     def _check_axes(self, value: NDArray[Any] | DeviceArray, array: ArrayParameter) -> None:
         lanes = (array.element.length,) if isinstance(array.element, Repeat) else ()

@@ -38,7 +38,7 @@ class Chooser:
         used = [value for version in versions for value in values_in(version.condition)]
         used += [value for version in versions for value in version.checks.lengths]
         used += [s.length for v in versions for s in v.checks.sites if isinstance(s.length, Value)]
-        places = {(r.set, r.binding): at for at, r in enumerate(entry.resources)}
+        places = {(r.set, r.binding): at for at, r in enumerate(entry.resources) if not r.elements}
         about_buffers = dict.fromkeys(v for v in used if v.kind in ("length", "uniform"))
         self._from_buffers = {value: places.get(value.place[:2]) for value in about_buffers}
         """Each with its buffer's position; None if it is another entry point's."""
@@ -81,21 +81,27 @@ class Chooser:
         return {value: n or 0 for value, n in zip(self._from_buffers, measured, strict=True)}
 
     def choose(self, situation: Situation) -> int:
-        if situation in self.choices:
-            return self.choices[situation]
+        """The version's number, or its complement (`~`) where the grid must be split."""
+        if (choice := self.choices.get(situation)) is not None:
+            return choice
         device, groups, _, _ = situation
-        for axis, count, limit in zip("xyz", groups, device.limits.groups, strict=True):
-            if count > limit:
-                raise ArgumentValueError(
-                    f"{self._name}: the grid has {count} workgroups along {axis},"
-                    f" and {device.name} takes {limit}"
-                )
         value_of = self._reader(situation)
-        holding = (at for at, v in enumerate(self._versions) if evaluate(v.condition, value_of))
-        return remember(self.choices, situation, next(holding))
+        at = next(at for at, v in enumerate(self._versions) if evaluate(v.condition, value_of))
+        for axis, count, size, limit in zip(
+            "xyz", groups, self._entry.workgroup, device.limits.groups, strict=True
+        ):
+            grid = f"{self._name}: the grid has {count} workgroups along {axis}"
+            if count * size > 1 << 32 or count >> 32:
+                raise ArgumentValueError(f"{grid}, too many for a shader to count its invocations")
+            if count > limit and self._versions[at].checks.split is None:
+                raise ArgumentValueError(
+                    f"{grid}, and {device.name} takes {limit};"
+                    ' only a shader built with bounds = "raise" can run in pieces'
+                )
+        return remember(self.choices, situation, ~at if _is_split(situation) else at)
 
     def plan(self, situation: Situation) -> Plan:
-        at = self.choose(situation)
+        at = max(choice := self.choose(situation), ~choice)
         _, reason, _, checks = self._versions[at]
         if better := [v for v in self._versions[:at] if v.checks.guards < checks.guards]:
             value_of = self._reader(situation)
@@ -125,6 +131,8 @@ class Chooser:
                 found = self._constants.value_of(value)
             elif kind == "entry":
                 found = int(place[0] == self._entry.name)
+            elif kind == "split":
+                found = int(_is_split(situation))
             elif kind == "feature":
                 found = int(device.has(place[0]))
             else:
@@ -136,3 +144,7 @@ class Chooser:
             return found  # type: ignore[no-any-return]
 
         return value_of
+
+
+def _is_split(situation: Situation) -> bool:
+    return any(map(int.__gt__, situation[1], situation[0].limits.groups))

@@ -3,6 +3,8 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from itertools import count
+from threading import get_ident
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spvbuild.artifact.checks import Checks
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 Groups = tuple[int, int, int]
 Step = Callable[[], None]
 """A call of `Binding.dispatch`, `Device.copy` or `Device.copy_texels`, with its arguments."""
+CLOCK = count()
+"""Tells whether an allocation was made before a launch, or has its memory second hand."""
 
 
 class Limits(NamedTuple):
@@ -139,13 +143,41 @@ class Device(ABC):
 class Allocation:
     """Device memory that goes back to the device with the last array that views it."""
 
-    __slots__ = ("device", "memory")
+    __slots__ = ("born", "device", "memory")
 
     def __init__(self, device: Device, nbytes: int, near_host: bool = False) -> None:
         self.memory = None
         self.device = device
         self.memory = device.allocate(nbytes, near_host)
+        self.born = next(CLOCK)  # Only now: until then, the memory was another's.
 
     def __del__(self) -> None:
         if self.memory is not None:
             self.device.release(self.memory)
+
+
+class Taker(ABC):
+    """Gets a thread's steps in place of the device, to record or to time them."""
+
+    runs_later = False
+    owner: object
+    """Whose reports its launches use."""
+
+    @abstractmethod
+    def take(self, device: Device, step: Step, reports: Sequence[Any], kept: Any) -> None:
+        """`kept` holds the memory that the step uses."""
+
+
+TAKERS: dict[int, Taker] = {}
+"""By the thread."""
+
+
+def perform(device: Device, step: Step, kept: Any) -> None:
+    if taker := TAKERS.get(get_ident()):
+        taker.take(device, step, (), kept)
+    else:
+        step()
+
+
+def is_recording() -> bool:
+    return bool(TAKERS) and getattr(TAKERS.get(get_ident()), "runs_later", False)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import os
 import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,15 +22,17 @@ from spvbuild.artifact.checks import (
 )
 from spvbuild.artifact.conditions import Value
 from spvbuild.errors import DeviceError, Error, OutOfBounds
-from spvbuild.runtime.device import Allocation, Device, Span
+from spvbuild.runtime.device import CLOCK, Allocation, Device, Span
 
-PENDING: dict[Device, dict[Report, int]] = {}
-"""The reports of the launches that nobody has looked at yet, each with the thread that made it."""
+PENDING: dict[Device, dict[int, dict[Report, int]]] = {}
+"""For each thread, the reports that it has yet to look at, with the time of their last launch."""
 _MOST_PENDING = 4096
 
 
 class Report(ABC):
     """A buffer of `words` that starts with `blank`, which a launch changes to tell of a fault."""
+
+    prints = False
 
     def __init__(
         self,
@@ -46,9 +49,9 @@ class Report(ABC):
         self.span = Span(self._allocation.memory, 0, 4 * words)
         device.write(self.span.memory, 0, blank)
         if device not in PENDING:
-            atexit.register(_print_faults, device)
-        self.pending = PENDING.setdefault(device, {})
-        if len(self.pending) > _MOST_PENDING:
+            atexit.register(_print_faults, device, os.getpid())
+        threading.current_thread()  # So that a thread which Python did not start is listed too.
+        if len(PENDING.setdefault(device, {}).get(threading.get_ident(), ())) > _MOST_PENDING:
             raise_faults(device)
 
     def take_fault(self) -> Error | None:
@@ -80,11 +83,13 @@ class Record(Report):
         kernel: str,
         checks: Checks,
         lengths: Mapping[Value, int],
+        last_words: Sequence[int],
         source: Callable[[str], bytes | None],
         outputs: Collection[Any],
     ) -> None:
         self._checks, self._lengths = checks, lengths
-        blank = np.full(checks.first_site_word + 2 * len(checks.sites), NO_FAULT, np.uint32)
+        self._sites_end = checks.first_site_word + 2 * len(checks.sites)
+        blank = np.array([NO_FAULT] * self._sites_end + [*last_words], np.uint32)
         if checks.lengths_offset is None:
             blank[1 : checks.first_site_word] = [lengths[value] for value in checks.lengths]
         super().__init__(device, kernel, source, outputs, blank, len(blank))
@@ -96,7 +101,7 @@ class Record(Report):
                 " all loops after 65,535 turns in an invocation. Give each invocation less to do,"
                 " or use a newer Mesa or a GPU's own driver"
             )
-        pairs = words[self._checks.first_site_word :].reshape(-1, 2).tolist()
+        pairs = words[self._checks.first_site_word : self._sites_end].reshape(-1, 2).tolist()
         faulted = zip(self._checks.sites, pairs, strict=True)
         return next(self._error(site, *pair) for site, pair in faulted if pair[0] != NO_FAULT)
 
@@ -123,25 +128,38 @@ class Record(Report):
         return error
 
 
-def raise_faults(device: Device, reading: Any = None, anyones: bool = False) -> None:
+def expect(device: Device, reports: Sequence[Report]) -> None:
+    """Before a launch that may change them."""
+    if reports:
+        pending, now = PENDING[device].setdefault(threading.get_ident(), {}), next(CLOCK)
+        for report in reports:
+            pending[report] = now
+
+
+def raise_faults(device: Device, reading: Allocation | None = None, anyones: bool = False) -> None:
     """The first fault of this thread, of one that has ended, or in the memory being read."""
-    if not (pending := PENDING.get(device)):
+    if not (threads := PENDING.get(device)):
         return
     me, faults = threading.get_ident(), []
-    for record, thread in list(pending.items()):
-        if thread == me or anyones or all(thread != t.ident for t in threading.enumerate()):
-            pending.pop(record, None)
-        elif reading not in record.outputs:
+    for thread, pending in threads.copy().items():
+        if not pending:
             continue
-        if fault := record.take_fault():
-            faults.append(fault)
-    if faults:
-        raise faults[0]
+        is_mine = thread == me or anyones or all(thread != t.ident for t in threading.enumerate())
+        for report, launched in pending.copy().items() if is_mine or reading else ():
+            if is_mine or (
+                reading and reading.born < launched and reading.memory in report.outputs
+            ):
+                faults.append(report.take_fault())
+            if is_mine and pending.get(report) == launched:  # Only now: a Ctrl-C may end the wait.
+                pending.pop(report, None)
+    if fault := next(filter(None, faults), None):
+        raise fault
 
 
-def _print_faults(device: Device) -> None:
+def _print_faults(device: Device, process: int) -> None:
     try:
-        raise_faults(device, anyones=True)
+        if os.getpid() == process:
+            raise_faults(device, anyones=True)
     except Error as error:
         print(
             f"spvbuild: a queued launch failed, and nothing waited for it: {error}", file=sys.stderr

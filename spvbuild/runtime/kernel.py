@@ -51,14 +51,14 @@ class Kernel(Generic[P]):
                     " repeat the same work. The brackets hold invocations along x, y and z, not"
                     " blocks and threads: write kernel[n] for n items, or kernel.groups(blocks)"
                 )
-        return remember(self._launchers, invocations, self._launcher((x, y, z), counts))
+        launcher = self._launcher((x, y, z), counts, operator.itemgetter(invocations))
+        return remember(self._launchers, invocations, launcher)
 
     def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
         """A launcher for that many workgroups."""
         groups = self._grid((gx, gy, gz))
-        return self._launcher(
-            groups, list(map(operator.mul, groups, self._program.entry.workgroup))
-        )
+        invocations = list(map(operator.mul, groups, self._program.entry.workgroup))
+        return self._launcher(groups, invocations, operator.methodcaller("groups", *groups))
 
     def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel[...]:
         """The kernel with specialization constants set, by name or, if they have none, by id."""
@@ -66,8 +66,8 @@ class Kernel(Generic[P]):
             raise ArgumentTypeError(f"{self.name}: specialize takes N=8 or {{0: 8}}, not {by_id!r}")
         constants: dict[str | int, Any] = {**self._constants, **(by_id or {}), **by_name}  # type: ignore[dict-item]
         key = repr(constants)
-        if key in self._specialized:
-            return self._specialized[key]
+        if found := self._specialized.get(key):
+            return found
         kernel: Kernel[...] = Kernel(self.name, self._find, self._entry, constants)
         kernel._loaded = self._loaded
         _ = kernel._program  # A wrong name or value is refused here, not at the launch.
@@ -82,7 +82,9 @@ class Kernel(Generic[P]):
         raise ArgumentTypeError(f"{self.name} needs a number of invocations: call kernel[n](...)")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Kernel, (self.name, self._find, self._entry, self._constants)
+        """By reference: the other process finds it in its own copy of the package."""
+        built = tuple(version.binary.checksum for version in self._loaded.build.versions)
+        return _unpickled, (built, self.name, self._find, self._entry, self._constants)
 
     def __repr__(self) -> str:
         return f"<spvbuild.Kernel {self.name}>"
@@ -95,12 +97,12 @@ class Kernel(Generic[P]):
     def _program(self) -> Program:
         return Program(self.name, self._loaded, self._entry, self._constants)
 
-    def _launcher(self, groups: Groups, invocations: Sequence[int]) -> Launcher[P]:
+    def _launcher(self, groups: Groups, invocations: Sequence[int], ask: Any) -> Launcher[P]:
         function = self._program.entry.function
         if function and (most := max(invocations)) > MOST_ELEMENTS:
             raise ArgumentValueError(f"{self.name}: {most} invocations are too many for an i32")
         grid = struct.pack("<3I", *invocations) if function and function.is_exact else b""
-        return Launcher(self._program, groups, grid)
+        return Launcher(self._program, groups, grid, (ask, (self,)))
 
     def _grid(self, given: Any) -> Groups:
         counts = given if isinstance(given, tuple) else (given,)
@@ -113,3 +115,12 @@ class Kernel(Generic[P]):
         if min(x, y, z) < 0:
             raise ArgumentValueError(f"{self.name}: the grid {given!r} has a negative size")
         return x, y, z
+
+
+_UNPICKLED: dict[tuple[Any, ...], Kernel[Any]] = {}
+
+
+def _unpickled(built: Any, name: str, find: Any, entry: Any, constants: Any) -> Kernel[Any]:
+    """A worker gets the kernel with each of its tasks, and makes its pipelines only once."""
+    key = (built, name, entry, repr(constants))
+    return _UNPICKLED.get(key) or remember(_UNPICKLED, key, Kernel(name, find, entry, constants))

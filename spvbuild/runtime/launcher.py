@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import struct
 from operator import attrgetter
+from threading import get_ident
 from typing import Any, Generic, ParamSpec
 
 from spvbuild.runtime.arguments import Arguments
 from spvbuild.runtime.choice import Plan, Situation
-from spvbuild.runtime.device import Groups
+from spvbuild.runtime.device import TAKERS, Groups
 from spvbuild.runtime.program import Program
 from spvbuild.runtime.recent import remember
 from spvbuild.runtime.scalars import REFUSALS
@@ -26,20 +26,24 @@ class Launcher(Generic[P]):
     With device arrays only, it queues.
     """
 
-    __slots__ = ("_arity", "_chooser", "_grid", "_groups", "_pack", "_program")
+    __slots__ = ("_arity", "_chooser", "_grid", "_groups", "_pack", "_program", "recipe")
     __module__ = "spvbuild"
 
-    def __init__(self, program: Program, groups: Groups, grid: bytes) -> None:
+    def __init__(
+        self, program: Program, groups: Groups, grid: bytes, recipe: tuple[Any, ...]
+    ) -> None:
         """`grid` is for a kernel that takes its exact number of invocations."""
         self._program, self._groups, self._chooser = program, groups, program.chooser
         self._arity, self._grid = len(program.parameters.names), grid
-        self._pack = program.push.pack_quickly
+        self._pack, self.recipe = program.push.pack_quickly, recipe
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         program, chooser = self._program, self._chooser
         values: Any = args
         if kwargs or len(args) != self._arity:
             values = program.parameters.in_order(args, kwargs)
+        if TAKERS and get_ident() in TAKERS:
+            return self._launch(values)
         try:
             # Device arrays that were checked and bound once need neither again.
             target = program.targets[tuple(map(_identity, program.buffers_in(values)))]
@@ -63,14 +67,14 @@ class Launcher(Generic[P]):
     def __repr__(self) -> str:
         return f"<spvbuild.Launcher {self._program.name} on {self._groups} workgroups>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By reference: the kernel, and what it was asked for."""
+        return self.recipe
+
     def _prepare(self, args: tuple[Any, ...]) -> tuple[Arguments, bytes, bytes, Situation]:
         program = self._program
-        arguments = Arguments(program.buffers, buffers := program.buffers_in(args))
-        shapes = b"".join(
-            struct.pack(f"<{array.axes}I", *value.shape[: array.axes])
-            for parameter, value in zip(program.buffers, buffers, strict=True)
-            if (array := parameter.array) and array.axes > 1
-        )
+        arguments = program.gather(program.buffers, program.buffers_in(args))
+        shapes = arguments.shapes()
         push = program.push.pack(*program.scalars_in(args)) + self._grid + shapes
         if program.spill:
             arguments.add_spilled(program.spill, push)
@@ -80,17 +84,23 @@ class Launcher(Generic[P]):
         return arguments, push, shapes, situation
 
     def _launch(self, args: tuple[Any, ...]) -> None:
-        program = self._program
+        program, taker = self._program, TAKERS.get(get_ident())
         arguments, push, shapes, situation = self._prepare(args)
+        if taker and taker.runs_later:
+            arguments.prepare_to_record()
         device, groups, measured, _ = situation
-        version = self._chooser.choose(situation)
+        choice = self._chooser.choose(situation)
         # What the device lacks is said before anything is copied.
-        program.pipeline(device, version)
+        program.pipeline(device, version := max(choice, ~choice))
         checks = program.loaded.build.versions[version].checks
         spans = arguments.place(needs_an_element=bool(checks.lengths or program.entry.function))
         key = (device, spans, measured, shapes)
         target = program.targets.get(key) or remember(program.targets, key, Target(program, *key))
-        if spans and arguments.can_be_bound_again:
+        if arguments.can_be_bound_again and spans:
             remember(program.targets, tuple(map(_identity, program.buffers_in(args))), target)
-        target.launch(version, push, groups)
+        if taker:
+            for step, reports in target.steps(choice, push, groups, taker.owner):
+                taker.take(device, step, reports, arguments)
+        else:
+            target.launch(choice, push, groups)
         arguments.collect()

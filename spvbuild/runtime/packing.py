@@ -11,7 +11,7 @@ import numpy as np
 
 from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar, padded_size
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
-from spvbuild.runtime.arrays import DeviceArray, native
+from spvbuild.runtime.arrays import DeviceArray, as_array, native
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -109,6 +109,7 @@ class Packed:
         return ".".join([self._label, *filter(None, field.path)])
 
     def _match(self, layout: Layout, value: Any, at: Field, holder: Any) -> Iterator[_Slot]:
+        value = as_array(value, self._label)
         if isinstance(layout, Scalar):
             field = at._replace(dtype=np.dtype(layout.dtype))
             yield _Slot(field, self._shaped(self._typed(value, field), field), value, holder)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from spvbuild.artifact.conditions import evaluate, render
 from spvbuild.artifact.layout import extent, with_lengths
-from spvbuild.artifact.manifest import Build, Entry, Resource
+from spvbuild.artifact.manifest import BUFFERS, HANDLES, Build, Entry, Resource
 from spvbuild.errors import ArgumentValueError, DeviceError, LoadError, suggestion
+from spvbuild.runtime.arguments import Arguments
 from spvbuild.runtime.buffers import BufferParameter
 from spvbuild.runtime.choice import Chooser
 from spvbuild.runtime.device import Device, Pipeline, Shader
@@ -40,14 +41,24 @@ class Program:
         self.entry = _specialized(declared, self._constants, name)
         self.loaded, self.parameters = loaded, self._parameters(loaded)
         names, resources = self.parameters.names, self.entry.resources
+        self.gather: Callable[..., Arguments] = Arguments
         if function := self.entry.function:
             pairs = zip(resources, function.arrays, strict=False)
             self.buffers = [BufferParameter(r, name, array.name, array) for r, array in pairs]
+            self.buffers_in = _picker([names.index(buffer.short_name) for buffer in self.buffers])
             members, scalars = function.scalars, [member.name for member in function.scalars]
         else:
-            self.buffers = [BufferParameter(r, name, names[at]) for at, r in enumerate(resources)]
             members, scalars = self.entry.push_constants, names[len(resources) :]
-        self.buffers_in = _picker([names.index(buffer.short_name) for buffer in self.buffers])
+            if all(r.kind in BUFFERS and not r.elements for r in resources):
+                self.buffers = [
+                    BufferParameter(r, name, names[at]) for at, r in enumerate(resources)
+                ]
+                self.buffers_in = _picker(list(range(len(resources))))
+            else:
+                from spvbuild.runtime.descriptors import spread
+
+                self.buffers, self.buffers_in, self.gather = spread(resources, names, name)
+                self.entry = self.entry._replace(resources=tuple(b.resource for b in self.buffers))
         self.scalars_in = _picker([names.index(scalar) for scalar in scalars])
         self.push = PushConstants(members, [f"{name}: {scalar}" for scalar in scalars])
         end = max((m.offset + extent(m.layout) for m in self.entry.push_constants), default=0)
@@ -62,6 +73,8 @@ class Program:
         self._pipelines: dict[tuple[Device, int], Pipeline] = {}
         self.targets: dict[Any, Any] = {}
         """Checked buffers, by the arrays' identities or by spans. It keeps no array's memory."""
+        self.owned: dict[Any, Any] = {}
+        """Their bindings that hold one thread's or recording's reports, or a piece of a grid."""
 
     def pipeline(self, device: Device, version: int) -> Pipeline:
         if (device, version) not in self._pipelines:
@@ -76,12 +89,10 @@ class Program:
 
     def _shader(self, version: int) -> Shader:
         _, _, binary, checks = self.loaded.build.versions[version]
-        entry, push_bytes = self.entry, self.push_bytes
+        entry, push_bytes = self.entry, max(self.push_bytes, checks.push_bytes)
         if checks.record:
             record = Resource((), checks.record[0], checks.record[1], "storage", ())
             entry = entry._replace(resources=(*entry.resources, record))
-        if checks.lengths_offset is not None:
-            push_bytes = checks.lengths_offset + 4 * len(checks.lengths)
         spirv = self.loaded.module(version)
         constants, source = self._constants.packed, self.loaded.source
         return Shader(self.name, spirv, binary, entry, push_bytes, constants, checks, source)
@@ -127,7 +138,11 @@ def _specialized(entry: Entry, constants: Constants, name: str) -> Entry:
     return entry._replace(
         workgroup=tuple(map(size, entry.workgroup)),
         resources=tuple(
-            r._replace(views=tuple(with_lengths(v, size) for v in r.views)) for r in entry.resources
+            r._replace(
+                views=tuple(with_lengths(v, size) for v in r.views),
+                elements=r.elements and size(r.elements),
+            )
+            for r in entry.resources
         ),
         shared_bytes=evaluate(entry.shared_bytes, constants.value_of),
     )
@@ -135,6 +150,6 @@ def _specialized(entry: Entry, constants: Constants, name: str) -> Entry:
 
 def _unsupported(entry: Entry) -> str | None:
     for resource in entry.resources:
-        if resource.kind not in ("storage", "uniform"):
+        if resource.kind not in BUFFERS + HANDLES:
             return f"{resource.kind} ({'/'.join(resource.names) or resource.binding})"
     return entry.unsupported

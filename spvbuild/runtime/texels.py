@@ -45,13 +45,14 @@ def parts_of(format: str) -> tuple[str, int, str]:
 
 
 def texels_of(
-    shape: tuple[int, ...], dtype: np.dtype[Any], image: tuple[str, ...], name: str
+    shape: tuple[int, ...], dtype: np.dtype[Any], image: tuple[Any, ...], name: str
 ) -> Texels:
     """How an array is seen by a parameter whose `Resource.image` is given."""
-    kind, reads, format = image
+    kind, reads, format, most_channels = image
     axes = _AXES[kind]
     lengths, rest = shape[: len(axes)], shape[len(axes) :] or (1,)
-    counts = [_declared_channels(format, dtype, name)] if format else list(_CHANNELS)
+    counts = [_declared_channels(format, dtype, name)] if format else []
+    counts = counts or [count for count in _CHANNELS if count <= most_channels]
     is_cube = not kind.startswith("cube") or lengths[-3:] == (6, *lengths[-1:] * 2)
     if len(lengths) < len(axes) or rest[1:] or rest[0] not in counts or not is_cube:
         channels = [] if counts == [1] else [" or ".join(map(str, counts))]

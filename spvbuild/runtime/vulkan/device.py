@@ -5,13 +5,13 @@ from __future__ import annotations
 import atexit
 import os
 import threading
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.checks import LEAST_LOOP_LIMIT
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.device import Device, Limits, Pipeline, Shader
-from spvbuild.runtime.vulkan.float_modes import asking_only_what_is_there
+from spvbuild.runtime.device import Device, Limits, Pipeline, Shader, Span, Step
 from spvbuild.runtime.vulkan.logical import Logical
 from spvbuild.runtime.vulkan.memory import Slot
 from spvbuild.runtime.vulkan.physical import Physical, physical_devices
@@ -19,6 +19,9 @@ from spvbuild.runtime.vulkan.pipeline import VulkanPipeline
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from spvbuild.runtime.texels import Texels
+    from spvbuild.runtime.vulkan.images import VulkanImage
 
 _FORKED = (
     "Vulkan does not survive a fork, and this process's parent had started it;"
@@ -62,39 +65,65 @@ class VulkanDevice(Device):
         with logical.queue.lock:
             return (logical.host_pool if near_host else logical.pool).take(nbytes)
 
-    def release(self, memory: Slot) -> None:
+    def allocate_image(self, texels: Texels) -> VulkanImage:
+        from spvbuild.runtime.vulkan.images import VulkanImage
+
+        logical = self.logical
+        with logical.queue.lock:
+            logical.destroy_discarded()
+            image = VulkanImage(self, texels)
+        logical.queue.keep_up()
+        return image
+
+    def release(self, memory: Slot | VulkanImage) -> None:
         memory.release()
 
     def write(self, memory: Slot, offset: int, array: NDArray[Any]) -> None:
-        logical = self.logical
         if array.nbytes:
-            with logical.queue.lock:
-                logical.transfers.write(memory, offset, array)
+            self.logical.transfers.write(memory, offset, array)
 
     def read(self, memory: Slot, offset: int, out: NDArray[Any]) -> None:
-        logical = self.logical
         if out.nbytes:
-            with logical.queue.lock:
-                logical.transfers.read(memory, offset, out)
+            self.logical.transfers.read(memory, offset, out)
 
     def copy(self, source: Slot, target: Slot, runs: NDArray[Any]) -> None:
-        with self.logical.queue.lock:
-            self.logical.transfers.copy(source, target, runs)
+        self._queue(self.logical.transfers.copy, source, target, runs)
+
+    def copy_texels(self, image: VulkanImage, span: Span, into_image: bool) -> None:
+        self._queue(image.copy, span, into_image)
 
     def clear(self, memory: Slot, nbytes: int) -> None:
         if nbytes:
-            with self.logical.queue.lock:
-                self.logical.transfers.clear(memory, nbytes)
+            self._queue(self.logical.transfers.clear, memory, nbytes)
 
     def compile(self, shader: Shader) -> Pipeline:
         with self.logical.queue.lock:
             self.logical.destroy_discarded()
-        return VulkanPipeline(self, asking_only_what_is_there(shader, self.has))
+        if shader.entry.function:
+            from spvbuild.runtime.vulkan.float_modes import asking_only_what_is_there
+
+            shader = asking_only_what_is_there(shader, self.has)
+        return VulkanPipeline(self, shader)
 
     def wait(self) -> None:
         if logical := self._logical:
-            with logical.queue.lock:
-                logical.queue.wait()
+            logical.queue.wait()
+
+    def record(self, steps: Sequence[Step]) -> Step:
+        from spvbuild.runtime.vulkan.replay import Replay
+
+        return Replay(self.logical, self.physical, steps)
+
+    def time(self, step: Step) -> float:
+        from spvbuild.runtime.vulkan.replay import seconds_for
+
+        return seconds_for(self.logical, self.physical, step)
+
+    def _queue(self, record: Callable[..., None], *arguments: Any) -> None:
+        queue = self.logical.queue
+        with queue.lock:
+            record(*arguments)
+        queue.keep_up()
 
     def _open(self) -> Logical:
         if os.getpid() != self._process:
@@ -108,6 +137,5 @@ class VulkanDevice(Device):
             return self._logical
 
     def _finish(self) -> None:
-        """The driver must be idle when the process unloads it. The system frees the rest."""
         with suppress(DeviceError):
-            self.wait()
+            self.logical.queue.prepare_for_exit()

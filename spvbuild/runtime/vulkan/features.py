@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from spvbuild.artifact.function import matrix_feature, product_feature
 from spvbuild.artifact.manifest import Binary
-from spvbuild.runtime.vulkan.api import ffi, lib, vk
+from spvbuild.runtime.vulkan.api import ffi, vk
 from spvbuild.runtime.vulkan.physical import Physical
 
 
@@ -36,7 +36,17 @@ _BASIC = {
     "shaderInt16": "Int16",
     "shaderStorageBufferArrayDynamicIndexing": "StorageBufferArrayDynamicIndexing",
     "shaderUniformBufferArrayDynamicIndexing": "UniformBufferArrayDynamicIndexing",
+    "shaderStorageImageArrayDynamicIndexing": "StorageImageArrayDynamicIndexing",
+    "shaderSampledImageArrayDynamicIndexing": "SampledImageArrayDynamicIndexing",
+    "shaderStorageImageReadWithoutFormat": "StorageImageReadWithoutFormat",
+    "shaderStorageImageWriteWithoutFormat": "StorageImageWriteWithoutFormat",
+    "shaderImageGatherExtended": "ImageGatherExtended",
+    "imageCubeArray": "ImageCubeArray SampledCubeArray",
 }
+_TEXEL_BUFFERS = ["UniformTexelBuffer", "StorageTexelBuffer"]
+_IN_ARRAYS = ["UniformBuffer", "StorageBuffer", "SampledImage", "StorageImage", *_TEXEL_BUFFERS]
+_INDEXING = [f"{kind}ArrayNonUniformIndexing" for kind in _IN_ARRAYS]
+_INDEXING += [f"{kind}ArrayDynamicIndexing" for kind in _TEXEL_BUFFERS]
 # fmt: off
 _GROUPS = [
     Group("16BitStorageFeatures", None, (1, 1), {
@@ -74,6 +84,9 @@ _GROUPS = [
     Group("UniformBufferStandardLayoutFeatures", "VK_KHR_uniform_buffer_standard_layout", (1, 2), {
         "uniformBufferStandardLayout": "",
     }),
+    Group("DescriptorIndexingFeatures", "VK_EXT_descriptor_indexing", (1, 2), {
+        f"shader{name}": f"{name} ShaderNonUniform" for name in _INDEXING
+    }),
     Group("Maintenance4Features", "VK_KHR_maintenance4", (1, 3), {"maintenance4": ""}),
     Group("ZeroInitializeWorkgroupMemoryFeatures", "VK_KHR_zero_initialize_workgroup_memory", (1, 3), {  # noqa: E501
         "shaderZeroInitializeWorkgroupMemory": "",
@@ -85,6 +98,8 @@ _GROUPS = [
     Group("ShaderAtomicFloatFeaturesEXT", "VK_EXT_shader_atomic_float", None, {
         **_float_atomics("Atomics", "", 32, 64),
         **_float_atomics("AtomicAdd", "AtomicFloat{}AddEXT", 32, 64),
+        "shaderImageFloat32Atomics": "",
+        "shaderImageFloat32AtomicAdd": "",
     }),
     Group("ShaderAtomicFloat2FeaturesEXT", "VK_EXT_shader_atomic_float2", None, {
         **_float_atomics("Atomics", "", 16),
@@ -102,6 +117,7 @@ _GROUPS = [
 # fmt: on
 
 _ALWAYS = ["Matrix", "Shader", "DeviceGroup", "ImageQuery", "DerivativeControl"]
+_ALWAYS += ["Sampled1D", "Image1D", "SampledBuffer", "ImageBuffer", "StorageImageExtendedFormats"]
 _SUBGROUP_BITS = ["", "Vote", "Arithmetic", "Ballot", "Shuffle", "ShuffleRelative", "Clustered"]
 _SUBGROUP_BITS += ["Quad"]
 _FLOAT_CONTROLS = ["SignedZeroInfNanPreserve", "DenormPreserve", "DenormFlushToZero"]
@@ -133,14 +149,16 @@ class Features:
         self.chain = last = vk.VkPhysicalDeviceFeatures2()
         for structure in self._structures:
             last.pNext, last = ffi.addressof(structure), structure
-        lib.vkGetPhysicalDeviceFeatures2(physical.handle, ffi.addressof(self.chain))
+        physical.fill_features(self.chain)
 
         self.names: set[str] = set()
         """Of the features, float controls and cooperative matrices that it has."""
         self.capabilities = {*_ALWAYS, *_CHECKED_BY_EXTENSION, *self._from_properties()}
         self._keep_only(self.chain.features, _BASIC)
         for structure, group in zip(self._structures, groups, strict=True):
-            self._keep_only(structure, group.fields)
+            # Without that scope, the memory model would outlaw every ordinary shader's atomics.
+            is_harmless = getattr(structure, "vulkanMemoryModelDeviceScope", True)
+            self._keep_only(structure, group.fields if is_harmless else {})
         if "cooperativeMatrix" in self.names:
             self.names |= _matrix_features(physical)
         wanted = [(g.extension, g.core_since) for g in groups] + [*_BY_EXTENSION_ALONE.values()]

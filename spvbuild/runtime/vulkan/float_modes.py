@@ -17,7 +17,7 @@ _SETS_MODE, _MODE = 4 << 16 | 16, 4461
 def asking_only_what_is_there(shader: Shader, has: Callable[[str], bool]) -> Shader:
     widths = [width for width in (16, 32, 64) if has(f"shader{_CAPABILITY}Float{width}")]
     binary = shader.binary
-    if not shader.entry.function or _CAPABILITY not in binary.capabilities or len(widths) == 3:
+    if _CAPABILITY not in binary.capabilities or len(widths) == 3:
         return shader
     words = struct.unpack(f"<{len(shader.spirv) // 4}I", shader.spirv)
     kept, at = list(words[:_HEADER_WORDS]), _HEADER_WORDS

@@ -7,7 +7,7 @@ from typing import Any
 
 from spvbuild.runtime.vulkan.api import ffi, vk, vulkan_errors
 from spvbuild.runtime.vulkan.features import Features
-from spvbuild.runtime.vulkan.memory import CACHED, COHERENT, LOCAL, VISIBLE, Heap, Pool
+from spvbuild.runtime.vulkan.memory import CACHED, COHERENT, LOCAL, VISIBLE, Allocations, Heap, Pool
 from spvbuild.runtime.vulkan.physical import Physical
 from spvbuild.runtime.vulkan.queue import Queue
 from spvbuild.runtime.vulkan.transfers import Transfers
@@ -29,22 +29,29 @@ class Logical:
         )
         with vulkan_errors(f"{physical.name} cannot be opened"):
             self.handle = vk.vkCreateDevice(physical.handle, info, None)
-        self.queue = Queue(self.handle, family, physical.name)
-        for_arrays = [_SHARED_WITH_HOST, LOCAL] if may_map_arrays else [LOCAL]
-        self.pool = Pool(Heap(self.handle, physical, for_arrays), self.queue.wait)
-        near_host = [VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT]
-        self.host_pool = Pool(Heap(self.handle, physical, near_host), self.queue.wait)
-        staging = Heap(self.handle, physical, [VISIBLE | CACHED, VISIBLE])
-        self.transfers = Transfers(self.queue, staging)
-        self._discarded: deque[tuple[int, list[tuple[Any, Any]]]] = deque()
+        self.family, self.queue = family, Queue(self.handle, family, physical.name)
+        self.allocations = Allocations(self.handle, physical)
+        self.pools: list[Pool] = []
+        self.pool = self.new_pool([_SHARED_WITH_HOST, LOCAL] if may_map_arrays else [LOCAL])
+        self.host_pool = self.new_pool([VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT])
+        self.transfers = Transfers(self.queue, self.new_pool([VISIBLE | CACHED, VISIBLE]))
+        self.image_pools: dict[tuple[int, int], Pool] = {}
+        self.samplers: dict[Any, Any] = {}
+        self._discarded: deque[tuple[int, list[tuple[Any, Any]], Any]] = deque()
 
-    def discard(self, objects: list[tuple[Any, Any]]) -> None:
-        """Destroy each (destructor, handle) once no queued work can use it. Takes no lock."""
-        self._discarded.append((self.queue.open_batch, objects))
+    def new_pool(self, preferences: list[int], *purpose: int) -> Pool:
+        return Pool(Heap(self.allocations, preferences, *purpose), self.queue.wait, self.pools)
+
+    def discard(self, objects: list[tuple[Any, Any]], needed: Any = None) -> None:
+        """Destroy each (destructor, handle) once no queued work can use it. Takes no lock.
+
+        What is `needed` by them is kept until then.
+        """
+        self._discarded.append((self.queue.open_batch, objects, needed))
 
     def destroy_discarded(self) -> None:
-        while self._discarded:
-            batch, objects = self._discarded.popleft()
-            self.queue.wait(batch)
+        """With the lock, before making more objects of any kind."""
+        while self._discarded and self._discarded[0][0] <= self.queue.finished:
+            _, objects, _needed = self._discarded.popleft()
             for destroy, handle in reversed(objects):
                 destroy(self.handle, handle, ffi.NULL)

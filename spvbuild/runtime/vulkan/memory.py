@@ -20,12 +20,8 @@ ALIGNMENT = 256
 _SMALLEST_BLOCK = 64 << 10
 _LARGEST_SHARED_BLOCK = 32 << 20
 _IDLE_BYTES_KEPT = 256 << 20
-_USAGE = (
-    vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
-    | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
-    | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
-    | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
-)
+TRANSFERS = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
+_USAGE = TRANSFERS | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
 LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 VISIBLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT
 COHERENT = vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
@@ -33,31 +29,30 @@ CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
 
 
 class Block:
-    """One allocation, with one buffer over all of it."""
+    """One allocation, with one buffer over all of it unless it is for images."""
 
     def __init__(self, heap: Heap, size: int) -> None:
-        self.size = size
-        self._device = device = heap.device
-        self.buffer = vk.vkCreateBuffer(
-            device, vk.VkBufferCreateInfo(size=size, usage=_USAGE), None
-        )
-        self._memory = ffi.NULL
+        self.size, self._allocations = size, heap.allocations
+        self._device = device = heap.allocations.device
+        self.buffer = self.memory = ffi.NULL
         self.bytes: NDArray[np.uint8] | None = None
         """The block as the host sees it, if it does."""
         try:
-            needs = vk.vkGetBufferMemoryRequirements(device, self.buffer)
-            index, wanted, flags = heap.choose_type(needs.memoryTypeBits, needs.size)
-            info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index)
-            self._memory = vk.vkAllocateMemory(device, info, None)
-            vk.vkBindBufferMemory(device, self.buffer, self._memory, 0)
+            if not (types := heap.image_types):
+                info = vk.VkBufferCreateInfo(size=size, usage=heap.usage)
+                self.buffer = vk.vkCreateBuffer(device, info, None)
+                needs = vk.vkGetBufferMemoryRequirements(device, self.buffer)
+                types, size = needs.memoryTypeBits, needs.size
+            self.memory, wanted, flags = heap.allocations.allocate(size, types, heap.preferences)
+            if self.buffer:
+                vk.vkBindBufferMemory(device, self.buffer, self.memory, 0)
             if wanted & VISIBLE:
-                self.bytes = np.frombuffer(
-                    vk.vkMapMemory(device, self._memory, 0, size, 0), np.uint8
-                )
+                mapped = vk.vkMapMemory(device, self.memory, 0, self.size, 0)
+                self.bytes = np.frombuffer(mapped, np.uint8)
         except BaseException:
             self.destroy()
             raise
-        self._is_coherent = bool(flags & COHERENT)
+        self.is_coherent = bool(flags & COHERENT)
 
     def flush(self, offset: int, size: int) -> None:
         """After the host writes. Both numbers are multiples of `ALIGNMENT`."""
@@ -70,11 +65,11 @@ class Block:
     def destroy(self) -> None:
         self.bytes = None
         lib.vkDestroyBuffer(self._device, self.buffer, ffi.NULL)
-        lib.vkFreeMemory(self._device, self._memory, ffi.NULL)
+        self._allocations.free(self.memory)
 
     def _synchronize(self, call: Any, offset: int, size: int) -> None:
-        if not self._is_coherent:
-            part = vk.VkMappedMemoryRange(memory=self._memory, offset=offset, size=size)
+        if not self.is_coherent:
+            part = vk.VkMappedMemoryRange(memory=self.memory, offset=offset, size=size)
             with vulkan_errors("mapped memory failed"):
                 call(self._device, 1, [part])
 
@@ -96,33 +91,44 @@ class Slot:
         self._free.append(self)
 
 
+class Allocations:
+    """All of one device's, within its limits."""
+
+    def __init__(self, device: Any, physical: Physical) -> None:
+        self.device, self.name, self.count = device, physical.name, 0
+        self.largest = physical.largest_buffer()
+        self._types, self._most = physical.memory_types(), physical.limits.maxMemoryAllocationCount
+
+    def allocate(self, size: int, allowed: int, preferences: Sequence[int]) -> tuple[Any, int, int]:
+        """(the memory, the flags that were asked for, the flags that it has)."""
+        if self.count >= self._most:
+            raise vk.VkErrorTooManyObjects
+        for wanted in preferences:
+            for index, flags, heap_size in self._types:
+                if allowed >> index & 1 and flags & wanted == wanted and size <= heap_size:
+                    info = vk.VkMemoryAllocateInfo(allocationSize=size, memoryTypeIndex=index)
+                    memory = vk.vkAllocateMemory(self.device, info, None)
+                    self.count += 1
+                    return memory, wanted, flags
+        raise vk.VkErrorOutOfDeviceMemory
+
+    def free(self, memory: Any) -> None:
+        self.count -= bool(memory)
+        lib.vkFreeMemory(self.device, memory, ffi.NULL)
+
+
 class Heap:
     """Makes blocks of the first kind of memory in `preferences` that the device has."""
 
-    def __init__(self, device: Any, physical: Physical, preferences: Sequence[int]) -> None:
-        self.device, self.name, self._preferences = device, physical.name, preferences
-        self._properties = vk.vkGetPhysicalDeviceMemoryProperties(physical.handle)
-        self._largest = physical.properties(
-            "VkPhysicalDeviceMaintenance3Properties"
-        ).maxMemoryAllocationSize
-
-    def block(self, size: int) -> Block:
-        if size > self._largest:
-            raise DeviceError(
-                f"{self.name} cannot hold {size} bytes in one array; its limit is {self._largest}"
-            )
-        return Block(self, size)
-
-    def choose_type(self, allowed: int, size: int) -> tuple[int, int, int]:
-        """(its index, the flags that were asked for, the flags that it has)."""
-        properties = self._properties
-        for wanted in self._preferences:
-            for index in range(properties.memoryTypeCount):
-                type = properties.memoryTypes[index]
-                fits = size <= properties.memoryHeaps[type.heapIndex].size
-                if allowed >> index & 1 and type.propertyFlags & wanted == wanted and fits:
-                    return index, wanted, type.propertyFlags
-        raise vk.VkErrorOutOfDeviceMemory
+    def __init__(
+        self,
+        allocations: Allocations,
+        preferences: Sequence[int],
+        usage: int = _USAGE,
+        image_types: int = 0,
+    ) -> None:
+        self.allocations, self.name, self.preferences = allocations, allocations.name, preferences
+        self.usage, self.image_types = usage, image_types
 
 
 class _SizeClass:
@@ -131,12 +137,13 @@ class _SizeClass:
         self.slots_cut: dict[Block, int] = {}
         """For each block. Only the last may have room for more."""
 
-    def take_idle_blocks(self) -> list[Block]:
+    def take_idle_blocks(self, wait: Callable[[int], None]) -> list[Block]:
         """Those with no slot in use, which the class then forgets."""
         # Slots may be released meanwhile, so only those seen here are removed.
         seen = self.free[:]
         counts = Counter(slot.block for slot in seen)
         idle = [block for block, cut in self.slots_cut.items() if counts[block] == cut]
+        wait(max((slot.batch for slot in seen), default=0) if idle else 0)
         for block in idle:
             del self.slots_cut[block]
         self.free[: len(seen)] = [slot for slot in seen if slot.block in self.slots_cut]
@@ -144,14 +151,23 @@ class _SizeClass:
 
 
 class Pool:
-    """Callers hold the device's lock."""
+    """Callers hold the queue's lock."""
 
-    def __init__(self, heap: Heap, wait_until_idle: Callable[[], None]) -> None:
-        self._heap, self._wait_until_idle = heap, wait_until_idle
+    def __init__(self, heap: Heap, wait: Callable[[int], None], others: list[Pool]) -> None:
+        """`wait` is for a batch. `others` give up their idle memory too when it is short."""
+        self._heap, self._wait, self._others = heap, wait, others
         self._classes: dict[int, _SizeClass] = defaultdict(_SizeClass)
+        others.append(self)
 
     def take(self, nbytes: int) -> Slot:
         size = _slot_size(nbytes)
+        if size > (largest := self._heap.allocations.largest):
+            size = -(-nbytes // ALIGNMENT) * ALIGNMENT
+            if size > largest:
+                raise DeviceError(
+                    f"{self._heap.name} cannot hold {nbytes} bytes in one array;"
+                    f" its limit is {largest}"
+                )
         sized = self._classes[size]
         if sized.free:
             return sized.free.pop()
@@ -172,16 +188,16 @@ class Pool:
             self._destroy_idle_blocks()
         with vulkan_errors(f"{self._heap.name} has no room for {size} more bytes"):
             try:
-                return self._heap.block(size)
+                return Block(self._heap, size)
             except OUT_OF_MEMORY:
-                self._destroy_idle_blocks()
-                return self._heap.block(size)
+                for pool in self._others:
+                    pool._destroy_idle_blocks()
+                return Block(self._heap, size)
 
     def _destroy_idle_blocks(self) -> None:
-        idle = [block for sized in self._classes.values() for block in sized.take_idle_blocks()]
-        self._wait_until_idle()
-        for block in idle:
-            block.destroy()
+        for sized in self._classes.values():
+            for block in sized.take_idle_blocks(self._wait):
+                block.destroy()
 
 
 def _slot_size(nbytes: int) -> int:

@@ -26,7 +26,8 @@ class Physical:
         self.extensions = _extensions(lib.vkEnumerateDeviceExtensionProperties, handle)
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(handle)
         computing = (at for at, f in enumerate(families) if f.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
-        self.queue_family = next(computing, None)
+        self.queue_family = family = next(computing, None)
+        self.timestamp_bits: int = 0 if family is None else families[family].timestampValidBits
 
     def has(self, extension: str | None, core_since: tuple[int, int] | None) -> bool:
         return extension in self.extensions or bool(core_since and self.version >= core_since)
@@ -37,6 +38,25 @@ class Physical:
         chain = vk.VkPhysicalDeviceProperties2(pNext=ffi.addressof(wanted))
         lib.vkGetPhysicalDeviceProperties2(self.handle, ffi.addressof(chain))
         return wanted
+
+    def fill_features(self, chain: Any) -> None:
+        lib.vkGetPhysicalDeviceFeatures2(self.handle, ffi.addressof(chain))
+
+    def memory_types(self) -> list[tuple[int, int, int]]:
+        """Each (index, flags, bytes in its heap), except those that need a feature or a use."""
+        found = vk.vkGetPhysicalDeviceMemoryProperties(self.handle)
+        types = [found.memoryTypes[index] for index in range(found.memoryTypeCount)]
+        return [
+            (index, type.propertyFlags, found.memoryHeaps[type.heapIndex].size)
+            for index, type in enumerate(types)
+            if type.propertyFlags < vk.VK_MEMORY_PROPERTY_LAZILY_ALLOCATED_BIT
+        ]
+
+    def largest_buffer(self) -> int:
+        sizes = [self.properties("VkPhysicalDeviceMaintenance3Properties").maxMemoryAllocationSize]
+        if self.has("VK_KHR_maintenance4", (1, 3)):
+            sizes.append(self.properties("VkPhysicalDeviceMaintenance4Properties").maxBufferSize)
+        return int(min(sizes))
 
     def matrix_products(self) -> list[Any]:
         """Each `VkCooperativeMatrixPropertiesKHR`."""

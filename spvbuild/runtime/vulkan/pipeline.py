@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from spvbuild.errors import DeviceError
-from spvbuild.runtime.device import Binding, Groups, Pipeline, Shader, Span
+from spvbuild.artifact.manifest import BUFFERS
+from spvbuild.runtime.device import Binding, Groups, Pipeline, Shader
 from spvbuild.runtime.vulkan.api import ffi, lib, vk, vulkan_errors
+from spvbuild.runtime.vulkan.needs import descriptor_type, require_what_it_needs
 
 if TYPE_CHECKING:
     from spvbuild.runtime.vulkan.device import VulkanDevice
+    from spvbuild.runtime.vulkan.memory import Slot
 
-_DESCRIPTOR_TYPES = {
-    "storage": vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-    "uniform": vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
-}
 _COMPUTE_STAGE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _COMPUTE = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 _BINDINGS_IN_A_POOL = 64
@@ -30,7 +27,7 @@ class VulkanPipeline(Pipeline):
     def __init__(self, device: VulkanDevice, shader: Shader) -> None:
         self.device, self.name, self.resources = device, shader.name, shader.entry.resources
         self.set_count = max((resource.set for resource in self.resources), default=-1) + 1
-        self._check_limits(shader)
+        require_what_it_needs(shader, device)
         self._handle = handle = device.logical.handle
         self._owned: list[tuple[Any, Any]] = []
         self.retired: deque[tuple[int, Any]] = deque()
@@ -50,59 +47,37 @@ class VulkanPipeline(Pipeline):
         self._writes = ffi.new("VkWriteDescriptorSet[]", len(self.resources))
         for at, (write, resource) in enumerate(zip(self._writes, self.resources, strict=True)):
             write.sType = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET
-            write.dstBinding, write.descriptorType = (
-                resource.binding,
-                _DESCRIPTOR_TYPES[resource.kind],
-            )
-            write.descriptorCount, write.pBufferInfo = 1, self._buffers + at
+            write.dstBinding, write.dstArrayElement = resource.binding, resource.element
+            write.descriptorType, write.descriptorCount = descriptor_type(resource), 1
+            write.pBufferInfo = self._buffers + at
 
     def __del__(self) -> None:
         if owned := getattr(self, "_owned", None):
             self.device.logical.discard(owned)
 
-    def bind(self, spans: Sequence[Span]) -> Binding:
+    def bind(self, spans: Sequence[Any]) -> Binding:
+        reads: list[Slot] = []
+        writes: list[Slot] = []
+        alive = []
         with self.device.logical.queue.lock:
+            for at, (span, resource) in enumerate(zip(spans, self.resources, strict=True)):
+                if resource.kind in BUFFERS:
+                    slot, offset, nbytes = span
+                    # An empty binding is illegal; one byte holds no element of any wider type.
+                    self._buffers[at] = (slot.block.buffer, slot.offset + offset, nbytes or 1)
+                else:
+                    from spvbuild.runtime.vulkan.images import describe
+
+                    alive.append(describe(self, spans, at, self._writes[at]))
+                    slot = span[0] and span[0].slot
+                if slot:
+                    # The validation layer takes a write to one element for a write to all.
+                    (writes if resource.written or resource.only_written else reads).append(slot)
             sets = self._take_sets()
-            for at, (slot, offset, nbytes) in enumerate(spans):
-                # An empty binding is illegal; one byte holds no element of any wider type.
-                self._buffers[at] = (slot.block.buffer, slot.offset + offset, nbytes or 1)
-                self._writes[at].dstSet = sets[self.resources[at].set]
+            for write, resource in zip(self._writes, self.resources, strict=True):
+                write.dstSet = sets[resource.set]
             lib.vkUpdateDescriptorSets(self._handle, len(spans), self._writes, 0, _NULL)
-            return VulkanBinding(self, sets, spans)
-
-    def _check_limits(self, shader: Shader) -> None:
-        limits, kinds = self.device.physical.limits, Counter(r.kind for r in self.resources)
-        needs = [
-            ("maxPushConstantsSize", shader.push_bytes),
-            ("maxBoundDescriptorSets", self.set_count),
-            ("maxPerStageDescriptorStorageBuffers", kinds["storage"]),
-            ("maxPerStageDescriptorUniformBuffers", kinds["uniform"]),
-            ("maxComputeSharedMemorySize", shader.entry.shared_bytes),
-            ("maxComputeWorkGroupInvocations", math.prod(shader.entry.workgroup)),
-        ]
-        missing = [
-            f"{n} of {need}, not {has}" for n, need in needs if need > (has := getattr(limits, n))
-        ]
-        if any(
-            map(int.__gt__, shader.entry.workgroup, sizes := list(limits.maxComputeWorkGroupSize))
-        ):
-            missing.append(f"maxComputeWorkGroupSize of {shader.entry.workgroup}, not {sizes}")
-        if function := shader.entry.function:
-            missing += self._lacking_for_matrices(function.matrices, shader.entry.workgroup[0])
-        if missing := self.device.logical.features.lacking(shader.binary) + missing:
-            raise DeviceError(
-                f"{self.name} cannot run on {self.device.name}: it needs {'; '.join(missing)}"
-            )
-
-    def _lacking_for_matrices(self, matrices: Sequence[str], row: int) -> list[str]:
-        if not matrices or not self.device.has("cooperativeMatrix"):
-            return []
-        lanes = self.device.physical.properties("VkPhysicalDeviceSubgroupProperties").subgroupSize
-        missing = [f"a workgroup of whole subgroups of {lanes} along x"] * bool(row % lanes)
-        if absent := [name for name in matrices if not self.device.has(name)]:
-            offered = sorted(name for name in self.device.logical.features.names if " by " in name)
-            missing.append(f"{absent[-1]}, and it has {', '.join(offered)}")
-        return missing
+        return VulkanBinding(self, sets, reads, writes)
 
     def _own(self, kind: str, made: Any) -> Any:
         self._owned.append((getattr(lib, f"vkDestroy{kind}"), made))
@@ -110,9 +85,11 @@ class VulkanPipeline(Pipeline):
 
     def _set_layout(self, index: int) -> Any:
         bindings = [
-            vk.VkDescriptorSetLayoutBinding(r.binding, _DESCRIPTOR_TYPES[r.kind], 1, _COMPUTE_STAGE)
+            vk.VkDescriptorSetLayoutBinding(
+                r.binding, descriptor_type(r), r.elements or 1, _COMPUTE_STAGE
+            )
             for r in self.resources
-            if r.set == index
+            if r.set == index and not r.element
         ]
         info = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings or None)
         return self._own(
@@ -152,15 +129,15 @@ class VulkanPipeline(Pipeline):
         with vulkan_errors(f"{self.device.name} has no room for the descriptors of {self.name}"):
             if not self._left_in_pool:
                 self._add_pool()
+            self._left_in_pool -= 1
             sets = ffi.new("VkDescriptorSet[]", self.set_count)
             vk.vkAllocateDescriptorSets(self._handle, self._allocate_info, sets)
-        self._left_in_pool -= 1
         return sets
 
     def _add_pool(self) -> None:
         sizes = [
-            vk.VkDescriptorPoolSize(_DESCRIPTOR_TYPES[kind], count * _BINDINGS_IN_A_POOL)
-            for kind, count in Counter(resource.kind for resource in self.resources).items()
+            vk.VkDescriptorPoolSize(type, count * _BINDINGS_IN_A_POOL)
+            for type, count in Counter(map(descriptor_type, self.resources)).items()
         ]
         most = self.set_count * _BINDINGS_IN_A_POOL
         info = vk.VkDescriptorPoolCreateInfo(maxSets=most, pPoolSizes=sizes)
@@ -172,32 +149,34 @@ class VulkanPipeline(Pipeline):
 
 
 class VulkanBinding(Binding):
-    def __init__(self, pipeline: VulkanPipeline, sets: Any, spans: Sequence[Span]) -> None:
+    def __init__(
+        self, pipeline: VulkanPipeline, sets: Any, reads: list[Slot], writes: list[Slot]
+    ) -> None:
+        self._sets, self._last_batch, self._pipeline = sets, 0, pipeline
         self.device, self._queue = pipeline.device, pipeline.device.logical.queue
-        self._pipeline, self._sets, self._layout = pipeline, sets, pipeline.layout
-        pairs = list(zip(spans, pipeline.resources, strict=True))
-        self._reads = [span.memory for span, resource in pairs if not resource.written]
-        self._writes = [span.memory for span, resource in pairs if resource.written]
-        self._last_batch = 0
+        self._layout, self._reads, self._writes = pipeline.layout, reads, writes
 
     def __del__(self) -> None:
-        if self._sets is not None:
+        if getattr(self, "_sets", None) is not None:
             self._pipeline.retired.append((self._last_batch, self._sets))
 
     def dispatch(self, push: bytes, groups: Groups) -> None:
-        queue, pipeline = self._queue, self._pipeline
+        queue = self._queue
         with queue.lock:
             commands = queue.commands
             if queue.bound is self:
                 queue.count += 1
                 queue.barrier()
             else:
+                pipeline, self._last_batch = self._pipeline, queue.open_batch
                 queue.order(self._reads, self._writes)
+                queue.kernels[pipeline.name] = None
                 _bind_pipeline(commands, _COMPUTE, pipeline.pipeline)
                 if count := pipeline.set_count:
                     _bind_sets(commands, _COMPUTE, self._layout, 0, count, self._sets, 0, _NULL)
-                self._last_batch, queue.bound = queue.open_batch, self
+                queue.bound = self
             if push:
                 _push_constants(commands, self._layout, _COMPUTE_STAGE, 0, len(push), push)
             _dispatch(commands, *groups)
-            queue.launched(pipeline.name)
+        if queue.count >= queue.look_at:
+            queue.launched()

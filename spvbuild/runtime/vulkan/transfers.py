@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spvbuild.runtime.arrays import native
-from spvbuild.runtime.vulkan.api import ffi, lib, vulkan_errors
-from spvbuild.runtime.vulkan.memory import ALIGNMENT, Heap, Slot
+from spvbuild.runtime.vulkan.api import ffi, lib
+from spvbuild.runtime.vulkan.memory import ALIGNMENT, Pool, Slot
 from spvbuild.runtime.vulkan.queue import Queue
 
 if TYPE_CHECKING:
@@ -19,49 +20,69 @@ if TYPE_CHECKING:
 SEGMENT_BYTES = 4 << 20
 _SEGMENTS = 3
 _RUNS_IN_A_COMMAND = 1 << 16
+_MOST_INLINE = 16 << 10
 
 
 class Transfers:
-    """Memory that the host cannot map is reached through a small ring of staging segments.
+    """Memory that the host cannot map is reached through a few segments of staging memory.
 
-    So no array is ever held whole in a third place. Callers hold the queue's lock.
+    So no array is ever held whole in a third place.
     """
 
-    def __init__(self, queue: Queue, staging: Heap) -> None:
-        self._queue, self._heap = queue, staging
-        self._ring: list[Slot] = []  # The last is being filled.
+    def __init__(self, queue: Queue, staging: Pool) -> None:
+        self._queue, self._staging = queue, staging
+        self._uploading = threading.Lock()
+        self._ring: list[Slot] = []  # For uploads. The last is being filled.
         self._filled = 0
 
     def write(self, slot: Slot, offset: int, array: NDArray[Any]) -> None:
-        if slot.block.bytes is not None:
-            self._queue.wait(slot.batch)
+        queue, nbytes = self._queue, array.nbytes
+        with queue.lock:
+            is_at_hand = slot.block.bytes is not None and slot.batch <= queue.finished
+            # Inside the command, a few bytes need neither a wait nor staging.
+            is_inline = not is_at_hand and nbytes <= _MOST_INLINE and not (offset | nbytes) % 4
+            if is_inline:
+                data = array.astype(native(array.dtype), copy=False).tobytes()
+                commands = queue.order([], [slot])
+                lib.vkCmdUpdateBuffer(
+                    commands, slot.block.buffer, slot.offset + offset, nbytes, data
+                )
+        if is_inline:
+            queue.keep_up()
+        elif slot.block.bytes is not None:
+            queue.wait(slot.batch)
             _mapped(slot, offset, array)[...] = array
-            return
-        for piece in _pieces(array):
-            segment, at, size = self._reserve(piece.nbytes)
-            _mapped(segment, at, piece)[...] = piece
-            segment.block.flush(at, size)
-            self.copy(segment, slot, np.array([[at, offset, piece.nbytes]], np.uint64))
-            offset += piece.nbytes
+        else:
+            for piece in _pieces(array):
+                self._upload(slot, offset, piece)
+                offset += piece.nbytes
 
     def read(self, slot: Slot, offset: int, out: NDArray[Any]) -> None:
+        queue = self._queue
         if slot.block.bytes is not None:
-            self._queue.wait(slot.batch)
+            queue.wait(slot.batch)
             out[...] = _mapped(slot, offset, out)
             return
-        arriving = None
-        for piece in _pieces(out):
-            segment, at, size = self._reserve(piece.nbytes)
-            self.copy(slot, segment, np.array([[offset, at, piece.nbytes]], np.uint64))
-            self._queue.submit()
-            if arriving:  # The host takes one piece while the device copies the next.
-                self._take(*arriving)
-            arriving = (piece, segment, at, size, segment.batch)
-            offset += piece.nbytes
-        if arriving:
-            self._take(*arriving)
+        arriving: list[tuple[NDArray[Any], Slot]] = []
+        try:
+            for piece in _pieces(out):
+                with queue.lock:
+                    # Powers of two, so that staging memory comes in few sizes.
+                    segment = self._staging.take(1 << (piece.nbytes - 1).bit_length())
+                    arriving.append((piece, segment))
+                    self.copy(slot, segment, np.array([[offset, 0, piece.nbytes]], np.uint64))
+                    queue.submit()
+                offset += piece.nbytes
+                if arriving[1:]:  # The host takes one piece while the device copies the next.
+                    self._take(*arriving[0])
+                    arriving.pop(0)[1].release()
+            self._take(*arriving[0])
+        finally:
+            for _, segment in arriving:
+                segment.release()
 
     def copy(self, source: Slot, target: Slot, runs: NDArray[np.uint64]) -> None:
+        """With the queue's lock, as is `clear`."""
         runs = runs + np.array([source.offset, target.offset, 0], np.uint64)
         for start in range(0, len(runs), _RUNS_IN_A_COMMAND):
             some = runs[start : start + _RUNS_IN_A_COMMAND]
@@ -70,32 +91,42 @@ class Transfers:
             lib.vkCmdCopyBuffer(
                 commands, source.block.buffer, target.block.buffer, len(some), regions
             )
-            self._queue.recorded()
+            self._queue.count += len(some) >> 8  # The regions take memory, as commands do.
 
     def clear(self, slot: Slot, nbytes: int) -> None:
         commands = self._queue.order([], [slot])
         lib.vkCmdFillBuffer(commands, slot.block.buffer, slot.offset, -(-nbytes // 4) * 4, 0)
-        self._queue.recorded()
 
-    def _take(self, piece: NDArray[Any], segment: Slot, at: int, size: int, batch: int) -> None:
-        self._queue.wait(batch)
-        segment.block.invalidate(at, size)
-        piece[...] = _mapped(segment, at, piece)
+    def _take(self, piece: NDArray[Any], segment: Slot) -> None:
+        self._queue.wait(segment.batch)
+        segment.block.invalidate(segment.offset, _aligned(piece.nbytes))
+        piece[...] = _mapped(segment, 0, piece)
 
-    def _reserve(self, nbytes: int) -> tuple[Slot, int, int]:
-        """(segment, offset, aligned size) of staging memory that the device is not using."""
-        size = -(-nbytes // ALIGNMENT) * ALIGNMENT
+    def _upload(self, slot: Slot, offset: int, piece: NDArray[Any]) -> None:
+        size = _aligned(piece.nbytes)
+        with self._uploading:
+            segment, at = self._reserve(size)
+            _mapped(segment, at, piece)[...] = piece
+            segment.block.flush(segment.offset + at, size)
+            with self._queue.lock:
+                self.copy(segment, slot, np.array([[at, offset, piece.nbytes]], np.uint64))
+        self._queue.keep_up()
+
+    def _reserve(self, size: int) -> tuple[Slot, int]:
+        """(segment, offset) of staging memory that the device is not using."""
         if not self._ring or self._filled + size > SEGMENT_BYTES:
-            self._queue.submit()
-            if len(self._ring) < _SEGMENTS:
-                with vulkan_errors(f"{self._heap.name} has no room for staging memory"):
-                    self._ring.append(Slot(self._heap.block(SEGMENT_BYTES), 0, []))
-            else:
-                self._queue.wait(self._ring[0].batch)
-                self._ring.append(self._ring.pop(0))
-            self._filled = 0
+            with self._queue.lock:
+                self._queue.submit()
+                is_whole = len(self._ring) == _SEGMENTS
+                segment = self._ring[0] if is_whole else self._staging.take(SEGMENT_BYTES)
+            self._queue.wait(segment.batch)
+            self._ring, self._filled = [*self._ring[is_whole:], segment], 0
         self._filled += size
-        return self._ring[-1], self._filled - size, size
+        return self._ring[-1], self._filled - size
+
+
+def _aligned(nbytes: int) -> int:
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
 
 
 def _mapped(slot: Slot, offset: int, like: NDArray[Any]) -> NDArray[Any]:

@@ -1,0 +1,131 @@
+"""What kind of thing each binding holds, and what a module does with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from spvbuild.analysis import memory
+from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of
+from spvbuild.analysis.specialized import expression_of
+from spvbuild.artifact.manifest import BUFFERS, Resource
+from spvbuild.ir import OUTSIDE, Instruction, Op, StorageClass
+from spvbuild.ir.grammar import FORMS, enum_name
+from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.names import Dim
+from spvbuild.ir.types import bits_of, lanes_of, pointee_of, storage_of, width_of
+
+_SHAPES = {Dim.Dim1D: "1D", Dim.Dim2D: "2D", Dim.Dim3D: "3D", Dim.Cube: "cube"}
+_SHAPES[Dim.Buffer] = "buffer"
+_PACKED = {
+    "r11fg11fb10f": "r11f_g11f_b10f",
+    "rgb10a2": "rgb10_a2",
+    "rgb10a2ui": "rgb10_a2ui",
+    "unknown": "",
+}
+_HOLDS_A_HANDLE = (Op.CopyObject, Op.Select, Op.Phi, Op.Image, Op.SampledImage)
+_FOR_STORAGE = 2
+
+
+def described(resource: Resource, variables: list[Instruction]) -> Resource:
+    """With its kind, layouts and number of elements."""
+    try:
+        (kind, image, elements), *others = {(*_kind(v), _elements(v)) for v in variables}
+    except NoLayout as reason:
+        return resource._replace(kind=str(reason))
+    if others:
+        return resource._replace(kind="several kinds of resource on one binding")
+    views = dict.fromkeys(record_of(memory.resource_type(v)) for v in variables if kind in BUFFERS)
+    return resource._replace(kind=kind, views=tuple(views), elements=elements, image=image)
+
+
+def with_use(resource: Resource, variables: list[Instruction]) -> Resource:
+    """With what is really written and measured, through its variables in all finished modules."""
+    is_written = _is_image_written if resource.kind == "storage image" else memory.is_written
+    written = [variable for variable in variables if is_written(variable)]
+    uses = (user for variable in variables for user, _ in memory.final_uses(variable))
+    resource = resource._replace(
+        written=bool(written), measured=any(user.op == Op.ArrayLength for user in uses)
+    )
+    if resource.kind == "sampled image":
+        resource = resource._replace(samplers=_samplers_with(variables))
+    if resource.elements is None:
+        return resource
+    chains = (user for v in variables for user in v.users if user.op in ACCESS_CHAINS)
+    is_indexed = any(index.block is not OUTSIDE for c in chains for index in c.operands[1:2])
+    resource, elements = resource._replace(is_indexed=is_indexed), set()
+    for user in (user for variable in written for user in variable.users):
+        if user.op in ACCESS_CHAINS and user.operands[1:]:
+            elements |= {bits_of(user.operands[1])} if is_written(user) else set()
+        elif user.op != Op.EntryPoint:
+            elements.add(None)
+    known = sorted(element for element in elements if element is not None)
+    return resource if None in elements else resource._replace(only_written=tuple(known))
+
+
+def _samplers_with(images: list[Instruction]) -> tuple[tuple[int, int], ...]:
+    uses = (user for image in images for user in _uses_of_handle(image))
+    loads = (user.operands[1] for user in uses if user.op == Op.SampledImage)
+    places = (memory.binding_of(memory.root_of(x.operands[0])) for x in loads if x.op == Op.Load)
+    return tuple(sorted(set(filter(None, places))))
+
+
+def _elements(variable: Instruction) -> object:
+    type = pointee_of(variable)
+    if type is memory.resource_type(variable):
+        return None
+    if type.operands[0] is not memory.resource_type(variable):
+        raise NoLayout("an array of arrays of resources")
+    if type.op != Op.TypeArray or (length := expression_of(type.operands[1])) is None:
+        raise NoLayout("an array of resources whose length is not known")
+    return length
+
+
+def _kind(variable: Instruction) -> tuple[str, tuple[object, ...]]:
+    type = memory.resource_type(variable)
+    if storage_of(variable) != StorageClass.UniformConstant:
+        return "storage" if memory.is_storage_buffer(variable) else "uniform", ()
+    if type.op == Op.TypeSampler:
+        return "sampler", ()
+    if type.op == Op.TypeAccelerationStructureKHR:
+        raise NoLayout("an acceleration structure")
+    if type.op not in (Op.TypeImage, Op.TypeSampledImage):
+        raise NoLayout("an opaque resource")
+    uses = list(_uses_of_handle(variable))
+    if any("Dref" in FORMS[user.op].name for user in uses):
+        raise NoLayout("an image whose depths are compared")
+    image = type.operands[0] if type.op == Op.TypeSampledImage else type
+    written = (user.operands[2] for user in uses if user.op == Op.ImageWrite)
+    found = (*_image(image), min((lanes_of(texel.type) for texel in written), default=4))
+    if type is not image and found[0] != "buffer":
+        return "combined image", found
+    return "storage image" if image.operands[5] == _FOR_STORAGE else "sampled image", found
+
+
+def _image(type: Instruction) -> tuple[str, ...]:
+    number, dim, _, is_arrayed, is_multisampled, _, format, *_ = type.operands
+    if is_multisampled:
+        raise NoLayout("a multisampled image")
+    if dim not in _SHAPES or (is_arrayed and dim in (Dim.Dim3D, Dim.Buffer)):
+        raise NoLayout(f"an image of the shape {enum_name('Dim', dim)}{' array' * is_arrayed}")
+    if width_of(number) != 32:
+        raise NoLayout(f"an image of {width_of(number)}-bit numbers")
+    name = enum_name("ImageFormat", format).lower().replace("snorm", "_snorm")
+    return _SHAPES[dim] + " array" * is_arrayed, dtype_of(number)[0], _PACKED.get(name, name)
+
+
+def _is_image_written(pointer: Instruction) -> bool:
+    uses = _uses_of_handle(pointer)
+    return memory.is_written(pointer) or any(
+        user.op in (Op.ImageWrite, Op.Store, Op.FunctionCall, Op.ReturnValue) for user in uses
+    )
+
+
+def _uses_of_handle(pointer: Instruction) -> Iterator[Instruction]:
+    handles = [user for user, _ in memory.final_uses(pointer) if user.op == Op.Load]
+    seen = set(handles)
+    for handle in handles:
+        for user in handle.users:
+            yield user
+            if user.op in _HOLDS_A_HANDLE and user not in seen:
+                seen.add(user)
+                handles.append(user)

@@ -1,0 +1,59 @@
+"""Sees other libraries' tensors and buffers on the host as NumPy arrays, without a copy."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spvbuild.errors import ArgumentTypeError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_ON_THE_HOST = (1, 3, 11)
+"""DLPack's numbers for plain memory, and for what CUDA and ROCm have pinned."""
+
+
+def viewed(value: Any, name: str) -> Any:
+    """`value` itself where it offers no memory."""
+    try:
+        if hasattr(value, "__dlpack__"):
+            return _from_dlpack(value)
+        if hasattr(value, "__array_interface__"):
+            return np.asarray(value)
+        try:
+            buffer = memoryview(value)
+        except TypeError:
+            return value
+        return np.asarray(buffer)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        is_bf16 = "bfloat16" in str(getattr(value, "dtype", ""))
+        why = "NumPy has no bfloat16, so view it as uint16" if is_bf16 else error
+        raise ArgumentTypeError(
+            f"{name} cannot take this {type(value).__name__} as a host array: {why}"
+        ) from None
+
+
+def _from_dlpack(value: Any) -> NDArray[Any]:
+    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in _ON_THE_HOST:
+        raise ValueError("it is on another library's device; move it to the CPU")
+    array = np.from_dlpack(value)
+    if array.flags.writeable or not _may_be_written(value, array):
+        return array
+    interface = array.__array_interface__
+    interface["data"] = (interface["data"][0], False)
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+
+
+def _may_be_written(value: Any, array: NDArray[Any]) -> bool:
+    """Before version 1, DLPack could not say, and so NumPy takes every such array as read-only."""
+    if hasattr(value, "__array__"):
+        own = np.asarray(value)
+        return bool(own.flags.writeable and own.ctypes.data == array.ctypes.data)
+    try:
+        value.__dlpack__()  # A producer must refuse the old form for what is read-only.
+    except BufferError:
+        return False
+    return True

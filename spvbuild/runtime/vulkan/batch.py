@@ -1,0 +1,66 @@
+"""A command buffer with its fence, and the calls that open and close it made ready."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from spvbuild.runtime.vulkan.api import ffi, lib, vk
+
+STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
+READS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_UNIFORM_READ_BIT
+READS |= vk.VK_ACCESS_TRANSFER_READ_BIT
+
+
+def barrier_in(commands: Any, stages: int = STAGES, access: int = READS | WRITES) -> Any:
+    """Gives the call that makes those stages wait for all that came before."""
+    barrier = ffi.new(
+        "VkMemoryBarrier *", (vk.VK_STRUCTURE_TYPE_MEMORY_BARRIER, ffi.NULL, WRITES, access)
+    )
+    others = (0, ffi.NULL, 0, ffi.NULL)
+    return partial(lib.vkCmdPipelineBarrier, commands, STAGES, stages, 0, 1, barrier, *others)
+
+
+def command_buffer(device: Any, family: int, level: int) -> tuple[Any, Any]:
+    """(a pool of its own, the buffer)."""
+    pool_info = vk.VkCommandPoolCreateInfo(
+        flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT, queueFamilyIndex=family
+    )
+    pool = vk.vkCreateCommandPool(device, pool_info, None)
+    info = vk.VkCommandBufferAllocateInfo(commandPool=pool, level=level, commandBufferCount=1)
+    try:
+        return pool, vk.vkAllocateCommandBuffers(device, info)[0]
+    except vk.VkError:
+        lib.vkDestroyCommandPool(device, pool, ffi.NULL)
+        raise
+
+
+class Batch:
+    def __init__(self, device: Any, family: int) -> None:
+        _, commands = command_buffer(device, family, vk.VK_COMMAND_BUFFER_LEVEL_PRIMARY)
+        self.commands, self.barrier = commands, barrier_in(commands)
+        self.fences = ffi.new(
+            "VkFence[1]", [vk.vkCreateFence(device, vk.VkFenceCreateInfo(), None)]
+        )
+        self.watch = threading.Lock()
+        """Held to wait for the fence, which must not be reset under a waiter."""
+        self.kernels: dict[str, None] = {}
+        self._begin = vk.VkCommandBufferBeginInfo(
+            flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
+        )
+        self._submit = vk.VkSubmitInfo(pCommandBuffers=[commands])
+        queue = vk.vkGetDeviceQueue(device, family, 0)
+        self.opening: tuple[Callable[[], Any], ...] = (
+            self.kernels.clear,
+            partial(lib.vkResetFences, device, 1, self.fences),
+            partial(lib.vkBeginCommandBuffer, commands, ffi.addressof(self._begin)),
+        )
+        host = vk.VK_ACCESS_HOST_READ_BIT | vk.VK_ACCESS_HOST_WRITE_BIT
+        self.closing: tuple[Callable[[], Any], ...] = (
+            barrier_in(commands, STAGES | vk.VK_PIPELINE_STAGE_HOST_BIT, READS | WRITES | host),
+            partial(lib.vkEndCommandBuffer, commands),
+            partial(lib.vkQueueSubmit, queue, 1, ffi.addressof(self._submit), self.fences[0]),
+        )

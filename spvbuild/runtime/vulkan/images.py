@@ -1,0 +1,241 @@
+"""Images, texel buffers and samplers. An image stays in the general layout, for every use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spvbuild.errors import DeviceError
+from spvbuild.runtime.device import Span
+from spvbuild.runtime.texels import PACKED, Texels, parts_of
+from spvbuild.runtime.vulkan.api import ffi, lib, vk, vulkan_errors
+from spvbuild.runtime.vulkan.batch import READS, STAGES, WRITES
+from spvbuild.runtime.vulkan.memory import LOCAL, TRANSFERS, Pool, Slot
+
+if TYPE_CHECKING:
+    from spvbuild.runtime.images import Sampler
+    from spvbuild.runtime.vulkan.device import VulkanDevice
+    from spvbuild.runtime.vulkan.pipeline import VulkanPipeline
+
+_NUMBERS = {"f": "SFLOAT", "": "UNORM", "_snorm": "SNORM", "i": "SINT", "ui": "UINT"}
+_PACKED = ("B10G11R11_UFLOAT_PACK32", "A2B10G10R10_UNORM_PACK32", "A2B10G10R10_UINT_PACK32")
+_ADDRESSES = {
+    "clamp": vk.VK_SAMPLER_ADDRESS_MODE_CLAMP_TO_EDGE,
+    "repeat": vk.VK_SAMPLER_ADDRESS_MODE_REPEAT,
+    "mirror": vk.VK_SAMPLER_ADDRESS_MODE_MIRRORED_REPEAT,
+    "border": vk.VK_SAMPLER_ADDRESS_MODE_CLAMP_TO_BORDER,
+}
+_COLOR, _GENERAL = vk.VK_IMAGE_ASPECT_COLOR_BIT, vk.VK_IMAGE_LAYOUT_GENERAL
+_TRANSFERS = lib.VK_FORMAT_FEATURE_TRANSFER_SRC_BIT | lib.VK_FORMAT_FEATURE_TRANSFER_DST_BIT
+
+
+class VulkanImage:
+    """`slot` is its memory, through which the queue tracks it."""
+
+    slot: Slot
+    view: Any
+
+    def __init__(self, device: VulkanDevice, texels: Texels) -> None:
+        self._device, self._logical, self._texels = device, device.logical, texels
+        self._format, texel_bytes = _vulkan_format(texels.format)
+        self._nbytes = math.prod(texels.lengths) * texel_bytes
+        self._owned: list[tuple[Any, Any]] = []
+        self._image = None
+        properties = vk.vkGetPhysicalDeviceFormatProperties(device.physical.handle, self._format)
+        try:
+            with vulkan_errors(f"{device.name} has no room for an image of {texels.lengths}"):
+                if texels.shape == "buffer":
+                    self._make_texel_buffer(properties.bufferFeatures)
+                else:
+                    self._make_image(properties.optimalTilingFeatures)
+        except BaseException:
+            self.release()
+            raise
+
+    def release(self) -> None:
+        self._logical.discard(self._owned)
+        if hasattr(self, "slot"):
+            self.slot.release()
+
+    def require(self, use: str, asker: str) -> None:
+        if not self._uses[use]:
+            raise DeviceError(
+                f"{asker} needs {self._texels.format} texels that can be {use},"
+                f" which {self._device.name} does not have"
+            )
+
+    def copy(self, span: Span, into_image: bool) -> None:
+        memory, offset, _ = span
+        if self._image is None:
+            ends = [(memory, offset), (self.slot, 0)]
+            (source, start), (target, to) = ends if into_image else ends[::-1]
+            runs = np.array([[start, to, self._nbytes]], np.uint64)
+            return self._logical.transfers.copy(source, target, runs)
+        region = ffi.new("VkBufferImageCopy *")
+        region.bufferOffset, region.imageExtent = memory.offset + offset, self._extent
+        region.imageSubresource = (_COLOR, 0, 0, self._layers)
+        queue, buffer = self._logical.queue, memory.block.buffer
+        if into_image:
+            commands = queue.order([memory], [self.slot])
+            lib.vkCmdCopyBufferToImage(commands, buffer, self._image, _GENERAL, 1, region)
+        else:
+            commands = queue.order([self.slot], [memory])
+            lib.vkCmdCopyImageToBuffer(commands, self._image, _GENERAL, buffer, 1, region)
+        return None
+
+    def _make_texel_buffer(self, features: int) -> None:
+        self._uses = {
+            "sampled": features & vk.VK_FORMAT_FEATURE_UNIFORM_TEXEL_BUFFER_BIT,
+            "stored": features & vk.VK_FORMAT_FEATURE_STORAGE_TEXEL_BUFFER_BIT,
+        }
+        self._require_limit("maxTexelBufferElements", self._texels.lengths[0])
+        usage = vk.VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT * bool(self._uses["sampled"])
+        usage |= vk.VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT * bool(self._uses["stored"])
+        if not usage:
+            self.require("sampled", "a texel buffer")
+        self.slot = self._pool(usage | TRANSFERS, 0).take(self._nbytes)
+        info = vk.VkBufferViewCreateInfo(
+            buffer=self.slot.block.buffer,
+            format=self._format,
+            offset=self.slot.offset,
+            range=self._nbytes,
+        )
+        self.view = self._create("BufferView", info)
+
+    def _make_image(self, features: int) -> None:
+        self._uses = {
+            "sampled": features & vk.VK_FORMAT_FEATURE_SAMPLED_IMAGE_BIT,
+            "stored": features & vk.VK_FORMAT_FEATURE_STORAGE_IMAGE_BIT,
+            "filtered": features & vk.VK_FORMAT_FEATURE_SAMPLED_IMAGE_FILTER_LINEAR_BIT,
+            "copied": features & _TRANSFERS == _TRANSFERS,
+        }
+        self.require("copied", "an image")
+        shape, lengths, _ = self._texels
+        is_cube = shape.startswith("cube")
+        axes = 2 if is_cube else int(shape[0])
+        self._extent = (*lengths[::-1][:axes], 1, 1)[:3]
+        self._layers = math.prod(lengths[:-axes])
+        self._require_limit(
+            f"maxImageDimension{'Cube' if is_cube else shape[:2]}", max(self._extent)
+        )
+        self._require_limit("maxImageArrayLayers", self._layers)
+        usage = vk.VK_IMAGE_USAGE_TRANSFER_SRC_BIT | vk.VK_IMAGE_USAGE_TRANSFER_DST_BIT
+        usage |= vk.VK_IMAGE_USAGE_SAMPLED_BIT * bool(self._uses["sampled"])
+        usage |= vk.VK_IMAGE_USAGE_STORAGE_BIT * bool(self._uses["stored"])
+        kind = {"format": self._format, "tiling": vk.VK_IMAGE_TILING_OPTIMAL, "usage": usage}
+        kind["flags"] = vk.VK_IMAGE_CREATE_CUBE_COMPATIBLE_BIT * is_cube
+        self._require_kind(axes - 1, kind)
+        extent = vk.VkExtent3D(*self._extent)
+        kind |= {"imageType": axes - 1, "mipLevels": 1, "samples": 1}
+        info = vk.VkImageCreateInfo(extent=extent, arrayLayers=self._layers, **kind)
+        self._image = image = self._create("Image", info)
+        needs = vk.vkGetImageMemoryRequirements(self._logical.handle, image)
+        size = needs.size + -needs.size % needs.alignment  # Which aligns every slot of that size.
+        self.slot = self._pool(0, needs.memoryTypeBits).take(size)
+        vk.vkBindImageMemory(self._logical.handle, image, self.slot.block.memory, self.slot.offset)
+        whole = vk.VkImageSubresourceRange(_COLOR, 0, 1, 0, self._layers)
+        type = getattr(vk, f"VK_IMAGE_VIEW_TYPE_{shape.upper().replace(' ', '_')}")
+        info = vk.VkImageViewCreateInfo(
+            image=image, viewType=type, format=self._format, subresourceRange=whole
+        )
+        self.view = self._create("ImageView", info)
+        self._make_general(whole)
+
+    def _make_general(self, whole: Any) -> None:
+        barrier = vk.VkImageMemoryBarrier(
+            srcAccessMask=WRITES,
+            dstAccessMask=READS | WRITES,
+            newLayout=_GENERAL,
+            srcQueueFamilyIndex=self._logical.family,
+            dstQueueFamilyIndex=self._logical.family,
+            image=self._image,
+            subresourceRange=whole,
+        )
+        commands = self._logical.queue.order([], [self.slot])
+        barriers = (0, ffi.NULL, 0, ffi.NULL, 1, ffi.addressof(barrier))
+        lib.vkCmdPipelineBarrier(commands, STAGES, STAGES, 0, *barriers)
+
+    def _require_limit(self, limit: str, needed: int) -> None:
+        if needed > (most := getattr(self._device.physical.limits, limit)):
+            raise DeviceError(
+                f"an image of {self._texels.lengths} cannot be made on {self._device.name}:"
+                f" it needs {limit} of {needed}, not {most}"
+            )
+
+    def _require_kind(self, type: int, kind: dict[str, int]) -> None:
+        shape, lengths, format = self._texels
+        with vulkan_errors(f"{self._device.name} has no {shape} images of {format}"):
+            found = vk.vkGetPhysicalDeviceImageFormatProperties(
+                self._device.physical.handle, type=type, **kind
+            )
+        if self._nbytes > found.maxResourceSize:
+            raise DeviceError(
+                f"an image of {lengths} has {self._nbytes} bytes,"
+                f" and one on {self._device.name} can have {found.maxResourceSize}"
+            )
+
+    def _pool(self, usage: int, image_types: int) -> Pool:
+        """Apart from buffers, so that the gaps which a device wants between them never arise."""
+        pools = self._logical.image_pools
+        if (usage, image_types) not in pools:
+            pools[usage, image_types] = self._logical.new_pool([LOCAL], usage, image_types)
+        return pools[usage, image_types]
+
+    def _create(self, kind: str, info: Any) -> Any:
+        made = getattr(vk, f"vkCreate{kind}")(self._logical.handle, info, None)
+        self._owned.append((getattr(lib, f"vkDestroy{kind}"), made))
+        return made
+
+
+def describe(pipeline: VulkanPipeline, spans: Sequence[Any], at: int, write: Any) -> Any:
+    """Fill in one resource's `VkWriteDescriptorSet`. Gives what it points to, to be kept alive."""
+    resource, (image, sampler) = pipeline.resources[at], spans[at]
+    pairs = list(zip(pipeline.resources, spans, strict=True))
+    if image:
+        asker = f"{pipeline.name}: {'/'.join(resource.names) or f'binding {resource.binding}'}"
+        image.require("stored" if resource.kind == "storage image" else "sampled", asker)
+        others = [span[1] for r, span in pairs if (r.set, r.binding) in resource.samplers]
+        if any(each and each.filter == "linear" for each in [sampler, *others]):
+            image.require("filtered", asker)
+        if resource.image[0] == "buffer":
+            write.pTexelBufferView = view = ffi.new("VkBufferView *", image.view)
+            return view
+    place = (resource.set, resource.binding)
+    sampled = [resource] if image else [r for r, _ in pairs if place in r.samplers]
+    reads_integers = any(r.image[1] != "f" for r in sampled)
+    made = _sampler(pipeline.device, sampler, reads_integers) if sampler else ffi.NULL
+    info = ffi.new("VkDescriptorImageInfo *", (made, image.view if image else ffi.NULL, _GENERAL))
+    write.pImageInfo = info
+    return info
+
+
+def _sampler(device: VulkanDevice, sampler: Sampler, reads_integers: bool) -> Any:
+    """There are few, so each is kept."""
+    logical, key = device.logical, (sampler, reads_integers)
+    if key not in logical.samplers:
+        filter = vk.VK_FILTER_LINEAR if sampler.filter == "linear" else vk.VK_FILTER_NEAREST
+        address = _ADDRESSES[sampler.address]
+        zero = f"VK_BORDER_COLOR_{'INT' if reads_integers else 'FLOAT'}_TRANSPARENT_BLACK"
+        info = vk.VkSamplerCreateInfo(
+            magFilter=filter,
+            minFilter=filter,
+            addressModeU=address,
+            addressModeV=address,
+            addressModeW=address,
+            borderColor=getattr(vk, zero),
+        )
+        with vulkan_errors(f"{device.name} has no room for a sampler"):
+            logical.samplers[key] = vk.vkCreateSampler(logical.handle, info, None)
+    return logical.samplers[key]
+
+
+def _vulkan_format(format: str) -> tuple[int, int]:
+    """With the bytes in a texel."""
+    if format in PACKED:
+        return getattr(vk, f"VK_FORMAT_{_PACKED[PACKED.index(format)]}"), 4
+    channels, bits, suffix = parts_of(format)
+    name = "".join(f"{channel}{bits}" for channel in channels.upper())
+    return getattr(vk, f"VK_FORMAT_{name}_{_NUMBERS[suffix]}"), len(channels) * bits // 8

@@ -1,0 +1,84 @@
+"""Refuses a module that needs more than the device has, before the driver can see it."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from spvbuild.artifact.manifest import Resource
+from spvbuild.errors import DeviceError
+from spvbuild.runtime.device import Shader
+from spvbuild.runtime.vulkan.api import vk
+
+if TYPE_CHECKING:
+    from spvbuild.runtime.vulkan.device import VulkanDevice
+
+_KINDS = {
+    "storage": (vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, "StorageBuffer"),
+    "uniform": (vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, "UniformBuffer"),
+    "storage image": (vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE, "StorageImage"),
+    "sampled image": (vk.VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE, "SampledImage"),
+    "combined image": (vk.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER, "SampledImage", "Sampler"),
+    "sampler": (vk.VK_DESCRIPTOR_TYPE_SAMPLER, "Sampler"),
+}
+"""Each with its descriptor type, and the limits that it counts towards."""
+_TEXEL_BUFFERS = {
+    "storage image": (vk.VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER, "StorageTexelBuffer"),
+    "sampled image": (vk.VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, "UniformTexelBuffer"),
+}
+
+
+def descriptor_type(resource: Resource) -> int:
+    return int(_kind_of(resource)[0])
+
+
+def require_what_it_needs(shader: Shader, device: VulkanDevice) -> None:
+    missing = device.logical.features.lacking(shader.binary) + _past_limits(shader, device)
+    indexed = (_kind_of(r)[1] for r in shader.entry.resources if r.is_indexed)
+    features = (
+        f"shader{k.replace('Sampler', 'SampledImage')}ArrayDynamicIndexing" for k in indexed
+    )
+    missing += [feature for feature in features if not device.has(feature)]
+    if function := shader.entry.function:
+        missing += _lacking_for_matrices(function.matrices, shader.entry.workgroup[0], device)
+    if missing:
+        needs = "; ".join(dict.fromkeys(missing))
+        raise DeviceError(f"{shader.name} cannot run on {device.name}: it needs {needs}")
+
+
+def _kind_of(resource: Resource) -> tuple[Any, ...]:
+    return (_TEXEL_BUFFERS if resource.image[:1] == ("buffer",) else _KINDS)[resource.kind]
+
+
+def _past_limits(shader: Shader, device: VulkanDevice) -> list[str]:
+    limits, entry = device.physical.limits, shader.entry
+    counts = Counter(name for resource in entry.resources for name in _KINDS[resource.kind][1:])
+    needs = [
+        ("maxPushConstantsSize", shader.push_bytes),
+        ("maxBoundDescriptorSets", max((r.set + 1 for r in entry.resources), default=0)),
+        *((f"maxPerStageDescriptor{name}s", count) for name, count in counts.items()),
+        ("maxPerStageResources", counts.total() - counts["Sampler"]),
+        ("maxComputeSharedMemorySize", entry.shared_bytes),
+        ("maxComputeWorkGroupInvocations", math.prod(entry.workgroup)),
+    ]
+    missing = [
+        f"{name} of {need}, not {has}"
+        for name, need in needs
+        if need > (has := getattr(limits, name))
+    ]
+    if any(map(int.__gt__, entry.workgroup, sizes := list(limits.maxComputeWorkGroupSize))):
+        missing.append(f"maxComputeWorkGroupSize of {entry.workgroup}, not {sizes}")
+    return missing
+
+
+def _lacking_for_matrices(matrices: Sequence[str], row: int, device: VulkanDevice) -> list[str]:
+    if not matrices or not device.has("cooperativeMatrix"):
+        return []
+    lanes = device.physical.properties("VkPhysicalDeviceSubgroupProperties").subgroupSize
+    missing = [f"a workgroup of whole subgroups of {lanes} along x"] * bool(row % lanes)
+    if absent := [name for name in matrices if not device.has(name)]:
+        offered = sorted(name for name in device.logical.features.names if " by " in name)
+        missing.append(f"{absent[-1]}, and it has {', '.join(offered)}")
+    return missing

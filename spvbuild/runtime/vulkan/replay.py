@@ -1,0 +1,103 @@
+"""Steps that are recorded once in a secondary command buffer, and steps between two timestamps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from spvbuild.errors import DeviceError
+from spvbuild.runtime.device import Step
+from spvbuild.runtime.vulkan.api import failure, ffi, lib, vk, vulkan_errors
+from spvbuild.runtime.vulkan.batch import barrier_in, command_buffer
+from spvbuild.runtime.vulkan.logical import Logical
+from spvbuild.runtime.vulkan.memory import Slot
+from spvbuild.runtime.vulkan.physical import Physical
+from spvbuild.runtime.vulkan.queue import Queue
+
+
+class Replay:
+    def __init__(self, logical: Logical, physical: Physical, steps: Sequence[Step]) -> None:
+        self._logical, self._steps = logical, steps
+        self._reads: set[Slot] = set()
+        self._writes: set[Slot] = set()
+        self._kernels: dict[str, None] = {}
+        queue, level = logical.queue, vk.VK_COMMAND_BUFFER_LEVEL_SECONDARY
+        inherited = vk.VkCommandBufferInheritanceInfo()
+        info = vk.VkCommandBufferBeginInfo(
+            flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT, pInheritanceInfo=inherited
+        )
+        with queue.lock, vulkan_errors(f"{physical.name} has no room for a recording"):
+            logical.destroy_discarded()
+            self._pool, commands = command_buffer(logical.handle, logical.family, level)
+            vk.vkBeginCommandBuffer(commands, info)
+            self._divert(queue, commands)
+            vk.vkEndCommandBuffer(commands)
+        self._commands = ffi.new("VkCommandBuffer[1]", [commands])
+        self._reads -= self._writes
+
+    def __del__(self) -> None:
+        if pool := getattr(self, "_pool", None):
+            self._logical.discard([(lib.vkDestroyCommandPool, pool)], self._steps)
+
+    def __call__(self) -> None:
+        queue = self._logical.queue
+        with queue.lock:
+            commands = queue.order(self._reads, self._writes)
+            queue.kernels.update(self._kernels)
+            lib.vkCmdExecuteCommands(commands, 1, self._commands)
+            queue.count += len(self._steps) >> 4  # The driver may copy it, but cheaply.
+        if queue.count >= queue.look_at:
+            queue.launched()
+
+    def _divert(self, queue: Queue, commands: Any) -> None:
+        """Do the steps while the queue records elsewhere."""
+
+        def order(reads: Iterable[Slot], writes: Iterable[Slot]) -> Any:
+            self._reads.update(reads)
+            self._writes.update(writes)
+            return Queue.order(queue, reads, writes)
+
+        queue.submit()  # The steps leave marks on slots that would hide the open batch's hazards.
+        diverted = {"commands": commands, "barrier": barrier_in(commands), "look_at": math.inf}
+        diverted |= {"kernels": self._kernels, "order": order, "count": 0, "bound": None}
+        restore = partial(vars(queue).update, {name: getattr(queue, name) for name in diverted})
+        try:
+            vars(queue).update(diverted)
+            for step in self._steps:
+                step()
+        finally:
+            restore()
+        queue.stretch += 1
+
+
+def seconds_for(logical: Logical, physical: Physical, step: Step) -> float:
+    if not physical.timestamp_bits:
+        raise DeviceError(f"{physical.name} has no timestamps, so its work cannot be timed")
+    queue, device = logical.queue, logical.handle
+    info = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
+    with queue.lock, vulkan_errors(f"{physical.name} has no room for timestamps"):
+        logical.destroy_discarded()
+        pool = vk.vkCreateQueryPool(device, info, None)
+    try:
+        with queue.lock:
+            queue.submit()  # Its last barrier keeps earlier work out of the time.
+            commands = queue.order((), ())
+            lib.vkCmdResetQueryPool(commands, pool, 0, 2)
+            lib.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, 0)
+            try:
+                queue.look_at = math.inf  # One batch, or the time to submit another would count.
+                step()
+            finally:
+                queue.look_at = 0
+            lib.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, 1)
+        queue.wait()
+        ticks = ffi.new("uint64_t[2]")
+        flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
+        if result := lib.vkGetQueryPoolResults(device, pool, 0, 2, 16, ticks, 8, flags):
+            raise DeviceError(f"{physical.name} gave no timestamps: {failure(result)}")
+    finally:
+        logical.discard([(lib.vkDestroyQueryPool, pool)])
+    elapsed = (ticks[1] - ticks[0]) % (1 << physical.timestamp_bits)
+    return float(elapsed * physical.limits.timestampPeriod / 1e9)

@@ -1,0 +1,50 @@
+"""Submits launches that found the device busy, if their thread goes on to other things."""
+
+from __future__ import annotations
+
+import _thread
+import threading
+import time
+from contextlib import suppress
+
+from spvbuild.errors import DeviceError
+from spvbuild.runtime.vulkan.queue import BATCHES_IN_FLIGHT, Queue
+
+_PATIENCE = 0.001
+"""Seconds. A thread that is still launching, or about to wait, submits them itself by then."""
+
+
+class Tails:
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._asleep, self._working = threading.Lock(), threading.Lock()
+        try:
+            # Not a `Thread`, whose start waits for it, and can be left half done by a Ctrl-C.
+            _thread.start_new_thread(self._run, ())
+            self._is_running = True
+        except RuntimeError:  # The process is ending, or may have no more threads.
+            self._is_running = False
+
+    def wake(self) -> bool:
+        """With the queue's lock. Gives whether the open batch will be seen to."""
+        if self._asleep.locked():
+            self._asleep.release()
+        return self._is_running
+
+    def stop(self) -> None:
+        with self._working:
+            self._is_running = False
+
+    def _run(self) -> None:
+        queue = self._queue
+        while self._asleep.acquire():
+            tail = queue.open_batch
+            time.sleep(_PATIENCE)
+            with self._working, suppress(DeviceError):  # The queue tells its next user.
+                if not self._is_running:
+                    return
+                if queue.open_batch == tail:
+                    queue.finish(tail - BATCHES_IN_FLIGHT)
+                    with queue.lock:
+                        if queue.open_batch == tail:
+                            queue.submit()
