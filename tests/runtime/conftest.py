@@ -1,6 +1,22 @@
+import functools
+
 import pytest
 
+from tests.runtime import weak
 from tests.support.projects import shader
+
+
+@pytest.fixture(scope="session")
+def build(build):
+    """Once for all the devices that a test runs on."""
+    return functools.cache(build)
+
+
+@pytest.fixture(params=["as it is", *weak.KINDS])
+def device(request):
+    """Runs a test on the device, and then on each weaker one."""
+    with weak.in_use(request.param) as chosen:
+        yield chosen
 
 
 @pytest.fixture(scope="session")

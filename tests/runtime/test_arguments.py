@@ -8,6 +8,7 @@ from tests.support.projects import shader
 f32 = np.float32
 ONES = np.ones(4, f32)
 VIEWS = [np.s_[::2], np.s_[::-1], np.s_[1:4, 2:5], np.s_[3], np.s_[:, 1], np.s_[2:]]
+pytestmark = pytest.mark.usefixtures("device")
 
 
 @pytest.mark.parametrize("place", [np.copy, spv.to_device], ids=["host", "device"])
@@ -65,9 +66,12 @@ def test_a_shader_sees_each_arrays_own_length(build, device, glsl, dtype, bounds
     # Newer validation layers see a hazard in a buffer that is only measured.
     code = "n = n < 0 ? int(a[0]) : a.length();"
     kernel = build(shader(code, declarations), f'bounds = "{bounds}"')
-    n = np.zeros((), np.int32)
+    n, has_bytes = np.zeros((), np.int32), device.has("storageBuffer8BitAccess")
     for length in (60, 3, 1, 0):
-        if (length, dtype, bounds) == (0, np.uint8, "off"):
+        if (length, dtype, bounds) != (0, np.uint8, "off") and not (dtype is f32 or has_bytes):
+            with pytest.raises(spv.Error, match="it needs storageBuffer8BitAccess"):
+                kernel[1](np.zeros(length, dtype), n)
+        elif (length, dtype, bounds) == (0, np.uint8, "off"):
             with pytest.raises(ValueError, match="a is empty"):
                 kernel[1](np.zeros(0, dtype), n)
         else:
@@ -126,17 +130,18 @@ def test_a_wrong_scalar_is_refused_on_a_repeated_launch_too(build):
     assert a[0] == 4294967295
 
 
-def test_an_array_past_the_devices_reach_is_refused_with_both_numbers(saxpy):
-    limit = spv.devices()[0].limits.buffer_bytes["storage"]
+def test_an_array_past_the_devices_reach_is_refused_with_both_numbers(saxpy, device):
+    limit = device.limits.buffer_bytes["storage"]
     count = limit // 4 + 1
     with pytest.raises(ValueError, match=f"x has {4 * count} bytes.*can have {limit}"):
         saxpy[1](np.broadcast_to(f32(1), count), ONES.copy(), 1)
 
 
-def test_arrays_of_two_devices_do_not_mix(saxpy, staged_device):
-    x = spv.zeros(1)
-    spv.use_device(staged_device)
-    y = spv.zeros(1)
-    spv.use_device(0)
-    with pytest.raises(ValueError, match="x and y are on different devices"):
-        saxpy[1](x, y, 1)
+@pytest.mark.parametrize("offset", [1, 3, 63, 64, 65])
+def test_a_slice_at_any_offset_is_read_and_written(saxpy, offset):
+    x, y = np.arange(200, dtype=f32), np.ones(200, f32)
+    on_device = spv.to_device(x), spv.to_device(y)
+    for _ in range(2):
+        saxpy[70](on_device[0][offset + 1 :], on_device[1][offset : offset + 70], 2)
+    y[offset : offset + 70] += 4 * x[offset + 1 : offset + 71]
+    np.testing.assert_array_equal(on_device[1], y)

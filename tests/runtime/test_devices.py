@@ -2,8 +2,12 @@ import os
 
 import numpy as np
 import pytest
+import vulkan as vk
 
 import spvbuild as spv
+from spvbuild.runtime.vulkan.features import Features
+from spvbuild.runtime.vulkan.physical import physical_devices
+from tests.runtime import weak
 from tests.support import tools
 from tests.support.projects import filling, shader
 
@@ -44,13 +48,12 @@ def test_subgroups_and_float_atomics_run(build):
     assert total[0] == sum(range(256))
 
 
-def test_a_missing_feature_is_named_before_the_driver_sees_the_module(build, monkeypatch):
-    device = spv.devices()[0]
-    features = device.logical.features
-    monkeypatch.setattr(features, "capabilities", features.capabilities - {"Float64"})
-    monkeypatch.setattr(device.physical, "version", (1, 1))
+def test_a_missing_feature_is_named_before_the_driver_sees_the_module(build):
     kernel = build(filling("uint(sqrt(double(i)))"), 'target = "vulkan1.3"')
-    with pytest.raises(spv.Error, match=r"it needs SPIR-V 1\.6; shaderFloat64"):
+    with (
+        weak.in_use("no features"),
+        pytest.raises(spv.Error, match=r"it needs SPIR-V 1\.6; shaderFloat64"),
+    ):
         kernel[1](np.zeros(1, np.uint32))
 
 
@@ -153,3 +156,60 @@ for _ in range(300): kernel[3](a)
     project.write({"demo/k.comp": filling(4)})
     environment = os.environ | {"PYTHONMALLOC": "debug"}
     assert tools.python(code, cwd=project.root, env=environment) == "[4 4 4]"
+
+
+def test_exit_is_quiet_whatever_is_left_running(project, request):
+    code = f"""{LAUNCH}
+import threading
+image = spv.Image(np.ones((2, 2), np.float32))
+with spv.record() as steps: kernel[3](a)
+def forever(b):
+    while True: kernel[3](b), kernel[3](b), b.numpy()
+threading.Thread(target=forever, args=[a.copy()], daemon=True).start()
+cycle = [a, kernel, steps, image]; cycle.append(cycle)
+for _ in range(100): kernel[3](a), steps.run()
+"""
+    project.write({"demo/k.comp": filling(4)})
+    for _ in range(50 if request.config.getoption("seeds") else 3):
+        tools.python(code, cwd=project.root)
+
+
+def test_each_array_belongs_to_one_of_several_devices(saxpy):
+    with weak.in_use("unmappable") as other:
+        x, y = spv.to_device(np.ones(4, np.float32)), spv.zeros(4)
+    u, v = spv.to_device(np.ones(4, np.float32)), spv.zeros(4)
+    with spv.record() as steps:
+        saxpy[4](x, y, 1), saxpy[4](u, v, 2)
+    steps.run()
+    saxpy[4](np.ones(4, np.float32), y, 10)
+    u[:] = y
+    assert (y.device, y[0], u[0], v[0]) == (other, 11, 11, 2)
+    with pytest.raises(ValueError, match="x and y are on different devices"):
+        saxpy[1](u, y, 1)
+
+
+def test_drivers_that_are_not_fully_conformant_are_asked_for(monkeypatch):
+    """MoltenVK is listed only then."""
+    asked, create = [], vk.vkCreateInstance
+
+    def watched(info, allocator):
+        names = [info.ppEnabledExtensionNames[at] for at in range(info.enabledExtensionCount)]
+        asked.append((info.flags, list(map(vk.ffi.string, names))))
+        return create(info, allocator)
+
+    monkeypatch.setattr(vk, "vkCreateInstance", watched)
+    assert physical_devices()
+    assert asked == [(1, [b"VK_KHR_portability_enumeration"])]
+
+
+def test_the_memory_model_stays_off_where_it_would_outlaw_plain_atomics():
+    class Partial(weak.Weakened):
+        def fill_features(self, chain):
+            super().fill_features(chain)
+            link = vk.ffi.cast("VkBaseOutStructure *", chain.pNext)
+            while link.sType != vk.VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES:
+                link = link.pNext
+            model = vk.ffi.cast("VkPhysicalDeviceVulkanMemoryModelFeatures *", link)
+            model.vulkanMemoryModel, model.vulkanMemoryModelDeviceScope = 1, 0
+
+    assert "vulkanMemoryModel" not in Features(Partial(spv.devices()[0].physical, ())).names

@@ -11,6 +11,7 @@ from tests.support.modules import kernel_from
 from tests.support.projects import filling, shader
 
 f32 = np.float32
+pytestmark = pytest.mark.usefixtures("device")
 
 
 def test_arguments_go_by_position_or_name(saxpy, device):

@@ -8,6 +8,7 @@ from tests.support.projects import shader
 
 f32 = np.float32
 OUT = "layout(binding = 9) buffer Out { float o[]; };"
+pytestmark = pytest.mark.usefixtures("device")
 
 
 def test_padded_vectors_get_right_values_or_both_strides(build):
@@ -123,8 +124,11 @@ def test_a_binding_seen_as_several_types_takes_any(build):
 @pytest.mark.parametrize(
     ("declaration", "message"),
     [
-        ("layout(binding = 0, r32f) uniform image2D picture;", r"an image \(picture\)"),
-        ("layout(binding = 0) buffer B { int x; } many[2];", r"an array of resources \(many\)"),
+        ("layout(binding = 0) uniform sampler2DMS picture;", r"a multisampled image \(picture\)"),
+        (
+            "layout(binding = 0) buffer B { int x; } one; layout(binding = 0) uniform sampler other;",
+            r"several kinds of resource on one binding \(one/other\)",
+        ),
         (
             "layout(constant_id = 0) const int N = 2; layout(push_constant) uniform P { int x[N]; };",
             "a push constant whose length is a specialization constant",

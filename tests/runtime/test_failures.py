@@ -1,0 +1,125 @@
+"""A driver that is slow, lost or out of memory. Mesa is none of them, so its calls are replaced."""
+
+import threading
+
+import numpy as np
+import pytest
+import vulkan as vk
+
+import spvbuild as spv
+from spvbuild.runtime.vulkan import queue as queue_module
+from tests.runtime import weak
+
+f32 = np.float32
+PATIENCE = 20
+
+
+class Driver:
+    """Stands for `vulkan.lib` in the queue. While it is not `ready`, no batch seems to finish."""
+
+    def __init__(self):
+        self.ready, self.is_waited_for, self.failure = threading.Event(), threading.Event(), 0
+
+    def vkGetFenceStatus(self, *arguments):
+        return vk.lib.vkGetFenceStatus(*arguments) if self.ready.is_set() else vk.VK_NOT_READY
+
+    def vkWaitForFences(self, *arguments):
+        self.is_waited_for.set()
+        if not self.ready.wait(0.01):
+            return vk.VK_TIMEOUT
+        return vk.lib.vkWaitForFences(*arguments) or self.failure
+
+
+@pytest.fixture(params=[(), ("unmappable",)], ids=["mapped", "staged"])
+def own_device(request):
+    """It is not among `spv.devices()`, so nothing else waits for it."""
+    device = spv.use_device(weak.new_device(*request.param))
+    yield device
+    spv.use_device(0)
+
+
+@pytest.fixture
+def driver(monkeypatch, own_device):
+    monkeypatch.setattr(queue_module, "lib", driver := Driver())
+    yield driver
+    driver.ready.set()
+
+
+def until(condition):
+    return any(condition() or threading.Event().wait(0.005) for _ in range(200 * PATIENCE))
+
+
+def test_the_tail_of_a_queue_is_sent_without_a_wait(saxpy, own_device, driver):
+    x, y, queue = spv.zeros(8), spv.zeros(8), own_device.logical.queue
+    for _ in range(3):
+        saxpy[8](x, y, 1)
+    assert until(lambda: queue.count == 0) and queue.finished == 0
+
+
+def test_a_long_queue_holds_its_thread_back(saxpy, own_device, driver):
+    x, y, made = spv.to_device(np.ones(8, f32)), spv.zeros(8), []
+    thread = threading.Thread(target=lambda: [made.append(saxpy[8](x, y, 1)) for _ in range(3000)])
+    thread.start()
+    assert until(lambda: own_device.logical.queue.open_batch > 5)
+    thread.join(0.1)
+    assert len(made) < 1600
+    driver.ready.set(), thread.join()
+    assert y[0] == 3000
+
+
+def test_a_thread_that_waits_holds_no_other_back(saxpy, own_device, driver):
+    x, y = spv.to_device(np.ones(8, f32)), spv.zeros(8)
+    saxpy[8](x, y, 1)
+    waiter = threading.Thread(target=y.numpy)
+    waiter.start()
+    assert driver.is_waited_for.wait(PATIENCE)
+    other = threading.Thread(target=lambda: saxpy[8](spv.to_device(np.ones(9999, f32)), y, 2))
+    other.start(), other.join(PATIENCE)
+    assert waiter.is_alive() and not other.is_alive()
+    driver.ready.set(), waiter.join()
+    assert y[0] == 3
+
+
+def test_a_lost_device_names_the_kernel_and_then_fails_at_once(saxpy, own_device, driver):
+    x, y = spv.zeros(8), spv.zeros(8)
+    saxpy[8](x, y, 1)
+    with spv.record() as steps:
+        saxpy[8](x, y, 1)
+    driver.failure = vk.VK_ERROR_DEVICE_LOST
+    driver.ready.set()
+    actions = [y.numpy, own_device.wait, steps.run, x.copy, lambda: spv.empty(1)]
+    for action in [*actions, lambda: saxpy[8](x, y, 1), lambda: x.__setitem__(0, 1)]:
+        with pytest.raises(spv.Error, match=f"while running {saxpy.name}: VK_ERROR_DEVICE_LOST"):
+            action()
+        driver.is_waited_for.clear()
+    assert not driver.is_waited_for.is_set()
+    driver.failure = 0
+    spv.use_device(0)
+    assert spv.zeros(1)[0] == 0
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["vkAllocateMemory", "vkCreateBuffer", "vkAllocateDescriptorSets", "vkCreateComputePipelines"],
+)
+def test_after_running_out_of_memory_later_calls_work(saxpy, own_device, monkeypatch, call):
+    def fail(*_):
+        raise vk.VkErrorOutOfDeviceMemory
+
+    x, y = np.ones(8, f32), np.zeros(8, f32)
+    with monkeypatch.context() as patch, pytest.raises(spv.Error, match="OutOfDeviceMemory"):
+        patch.setattr(vk, call, fail)
+        saxpy[8](x, y, 1)
+    saxpy[8](x, y, 2)
+    assert y.tolist() == [2] * 8
+
+
+def test_idle_memory_is_given_up_before_the_allocations_run_out():
+    with weak.in_use(weak.new_device(maxMemoryAllocationCount=3)):
+        for kilobytes in range(100, 2000, 150):
+            assert spv.zeros(kilobytes << 8)[-1] == 0
+        kept = [spv.empty(1 << 20) for _ in range(3)]
+        with pytest.raises(spv.Error, match="no room for 8388608 more bytes"):
+            spv.empty(2 << 20)
+        kept.pop()
+        assert spv.zeros(2 << 20)[-1] == 0

@@ -1,0 +1,125 @@
+"""The machine's device, made as weak as Vulkan allows a device to be."""
+
+import functools
+import mmap
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+
+import spvbuild as spv
+from spvbuild.runtime.vulkan import memory, pipeline
+from spvbuild.runtime.vulkan.device import VulkanDevice
+from spvbuild.runtime.vulkan.memory import CACHED, COHERENT, LOCAL, VISIBLE
+from spvbuild.runtime.vulkan.physical import Physical
+
+KINDS = ["least limits", "no features", "unmappable", "incoherent"]
+LEAST_LIMITS = {
+    "maxBoundDescriptorSets": 4,
+    "maxComputeSharedMemorySize": 16384,
+    "maxComputeWorkGroupCount": [65535] * 3,
+    "maxComputeWorkGroupInvocations": 128,
+    "maxComputeWorkGroupSize": [128, 128, 64],
+    "maxImageArrayLayers": 256,
+    "maxImageDimension1D": 4096,
+    "maxImageDimension2D": 4096,
+    "maxImageDimension3D": 256,
+    "maxImageDimensionCube": 4096,
+    "maxMemoryAllocationCount": 4096,
+    "maxPerStageDescriptorSampledImages": 16,
+    "maxPerStageDescriptorSamplers": 16,
+    "maxPerStageDescriptorStorageBuffers": 4,
+    "maxPerStageDescriptorStorageImages": 4,
+    "maxPerStageDescriptorUniformBuffers": 12,
+    "maxPerStageResources": 44,
+    "maxPushConstantsSize": 128,
+    "maxStorageBufferRange": 1 << 27,
+    "maxTexelBufferElements": 65536,
+    "maxUniformBufferRange": 16384,
+    "minStorageBufferOffsetAlignment": 256,
+    "minUniformBufferOffsetAlignment": 256,
+}
+_MEMORY = {
+    "unmappable": [LOCAL, VISIBLE | COHERENT | CACHED],
+    # Every device has some memory that is coherent, but it need not be cached.
+    "incoherent": [LOCAL, VISIBLE | CACHED, VISIBLE | COHERENT],
+}
+
+
+class Weakened(Physical):
+    def __init__(self, real, kinds, **limits):
+        super().__init__(real._instance, real.handle)
+        self._kinds = kinds
+        limits = LEAST_LIMITS | limits if "least limits" in kinds else limits
+        for name, value in limits.items():
+            setattr(self.limits, name, value)
+        if "no features" in kinds:
+            self.version, self.extensions = (1, 1), frozenset()
+
+    def fill_features(self, chain):
+        if "no features" not in self._kinds:
+            super().fill_features(chain)
+
+    def properties(self, structure):
+        found = super().properties(structure)
+        if "no features" in self._kinds and "Subgroup" in structure:
+            found.supportedOperations = 1
+        return found
+
+    def memory_types(self):
+        real = super().memory_types()
+        index, _, size = max(real, key=lambda type: type[1])
+        flags = [flags for kind in self._kinds for flags in _MEMORY.get(kind, ())]
+        return [(index, each, size) for each in flags] or real
+
+
+class _CachedBlock(memory.Block):
+    """Where memory is not coherent, the host sees a cache that only a flush or invalidation moves."""
+
+    def __init__(self, heap, size):
+        super().__init__(heap, size)
+        self._behind = None
+        if self.bytes is not None and not self.is_coherent:
+            self._behind, self.bytes = self.bytes, np.frombuffer(mmap.mmap(-1, size), np.uint8)
+
+    def flush(self, offset, size):
+        if self._behind is not None:
+            self._behind[offset : offset + size] = self.bytes[offset : offset + size]
+        super().flush(offset, size)
+
+    def invalidate(self, offset, size):
+        super().invalidate(offset, size)
+        if self._behind is not None:
+            self.bytes[offset : offset + size] = self._behind[offset : offset + size]
+
+
+def new_device(*kinds, **limits):
+    real = next(device for device in spv.devices() if isinstance(device, VulkanDevice))
+    return VulkanDevice(Weakened(real.physical, kinds, **limits))
+
+
+@functools.cache
+def device_of(kind):
+    return spv.devices()[0] if kind == "as it is" else new_device(kind)
+
+
+@contextmanager
+def in_use(device):
+    """A device, or the name of a kind. The validation layer knows only the real limits, so the
+    one that no set-up checks is held here."""
+    device = spv.use_device(device_of(device) if isinstance(device, str) else device)
+    dispatch = pipeline._dispatch
+
+    def limited(commands, *groups):
+        assert all(map(int.__le__, groups, device.limits.groups))
+        dispatch(commands, *groups)
+
+    with (
+        mock.patch.object(memory, "Block", _CachedBlock),
+        mock.patch.object(pipeline, "_dispatch", limited),
+    ):
+        try:
+            yield device
+        finally:
+            spv.use_device(0)
+        device.wait()
