@@ -17,13 +17,16 @@ def install_kernels():
 
 
 def side_by_side(actions, rounds):
-    """The median seconds of each action. They take turns, so a slow spell hits all alike."""
+    """The median seconds of each action. They take turns, so a slow spell hits all alike.
+
+    An action that returns a float has timed itself.
+    """
     times = {name: [] for name in actions}
     for _ in range(rounds + 1):
         for name, action in actions.items():
             start = time.perf_counter()
-            action()
-            times[name].append(time.perf_counter() - start)
+            own = action()
+            times[name].append(own if isinstance(own, float) else time.perf_counter() - start)
     return {name: statistics.median(found[1:]) for name, found in times.items()}
 
 

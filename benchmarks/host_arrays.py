@@ -15,8 +15,7 @@ def measure(label):
     on_device = spv.to_device(x), spv.to_device(y)
 
     def kernel():
-        saxpy(*on_device, 0.5)
-        on_device[0].device.wait()
+        return spv.device_time(saxpy, *on_device, 0.5)
 
     def copies():
         spare_x[:], spare_y[:] = x, y

@@ -4,7 +4,7 @@ import importlib
 import sys
 from pathlib import Path
 
-NAMES = ["launch", "host_arrays", "passes", "bounds"]
+NAMES = ["launch", "replay", "host_arrays", "passes", "bounds"]
 
 if __name__ == "__main__":
     # Last, so that the installed spvbuild is measured and not the checkout's.

@@ -48,6 +48,7 @@ class Batch:
         self.watch = threading.Lock()
         """Held to wait for the fence, which must not be reset under a waiter."""
         self.kernels: dict[str, None] = {}
+        self.count = 0
         self._begin = vk.VkCommandBufferBeginInfo(
             flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
         )

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 COMMANDS_IN_A_BATCH = 256
 BATCHES_IN_FLIGHT = 4
+_FEW_COMMANDS = 16
 _WAIT_SLICE_NS = 50_000_000  # Python sees Ctrl-C only between calls.
 _call = methodcaller("__call__")
 
@@ -109,6 +110,7 @@ class Queue:
     def submit(self) -> None:
         """With the lock."""
         if self.count:
+            self._batch.count = self.count
             sent = partial(self._sent.__setitem__, self.open_batch, self._batch)
             self._open_next(*self._batch.closing, sent)
 
@@ -133,6 +135,8 @@ class Queue:
                         if result != vk.VK_TIMEOUT:
                             self._fail(result)
                     self.finished = number
+                    if batch.count > _FEW_COMMANDS:  # Or whoever next submits would pay for it.
+                        lib.vkResetCommandBuffer(batch.commands, 0)
                     self._spare.append(self._sent.pop(number))
 
     def prepare_for_exit(self) -> None:
