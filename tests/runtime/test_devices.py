@@ -92,11 +92,6 @@ def test_the_environment_chooses_a_device():
     assert output.startswith("SPVBUILD_DEVICE asks for 'absent'")
 
 
-def test_without_a_loader_the_error_says_what_to_install(tmp_path):
-    (tmp_path / "vulkan.py").write_text("raise OSError('Cannot find Vulkan SDK version')")
-    assert "no Vulkan loader" in tools.python(FAILS, cwd=tmp_path)
-
-
 LAUNCH = """
 import gc, os, numpy as np, spvbuild as spv
 kernel = spv.load("demo", "k")

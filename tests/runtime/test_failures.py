@@ -20,6 +20,9 @@ class Driver:
     def __init__(self):
         self.ready, self.is_waited_for, self.failure = threading.Event(), threading.Event(), 0
 
+    def __getattr__(self, name):
+        return getattr(vk.lib, name)
+
     def vkGetFenceStatus(self, *arguments):
         return vk.lib.vkGetFenceStatus(*arguments) if self.ready.is_set() else vk.VK_NOT_READY
 
