@@ -109,9 +109,10 @@ def saturating_sum(lanes: Any) -> Any:
     rest = type((lanes & 3).sum())
     quarter = type((lanes >> 2).sum()) + (rest >> 2)
     total = clamp(quarter, limits.min >> 2, limits.max >> 2) * 4 + (rest & 3)
-    return select(
-        quarter > limits.max >> 2, limits.max, select(quarter < limits.min >> 2, limits.min, total)
-    )
+    total = select(quarter < limits.min >> 2, limits.min, total)
+    total = select(quarter > limits.max >> 2, limits.max, total)
+    are_small = (lanes.max() <= limits.max >> 2) & (lanes.min() >= limits.min >> 2)
+    return select(are_small, type(lanes.sum()), total)  # The same, but with a tighter range.
 
 
 def widening_add(a: Any, b: Any) -> Any:
@@ -190,7 +191,7 @@ def _scaled_product(a: Any, b: Any, count: Any, is_rounded: bool) -> Any:
         return saturating_cast(a.dtype.type, scaled)
     type, limits = a.dtype.type, np.iinfo(a.dtype)
     high, low = _long_product(a, b)
-    half = _long_shift(high, low, count - 1) & 1 if is_rounded else 0
+    half = _long_shift(high, low, np.maximum(count, 1) - 1) & 1 if is_rounded else 0
     high, low = high >> count, _long_shift(high, low, count)
     extension = low >> 63 if limits.min else 0
     result = select(high == extension, low, select(high < 0, type(limits.min), type(limits.max)))
@@ -208,12 +209,13 @@ def _long_product(a: Any, b: Any) -> tuple[Any, Any]:
 
 def _long_shift(high: Any, low: Any, count: Any) -> Any:
     """The low 64 bits of the two, shifted right as one."""
-    joined = low.dtype.type(u64(low) >> u64(count)) | high << 64 - count
-    return select(count < 64, joined, high >> count - 64)
+    joined = low.dtype.type(u64(low) >> u64(count)) | high << 64 - np.minimum(count, 64)
+    return select(count < 64, joined, high >> np.maximum(count, 64) - 64)
 
 
 def _rounded_shift(a: Any, count: Any) -> Any:
-    return select(count == 0, a, (a >> count) + ((a >> count - 1) & 1))
+    halves, most = a >> np.maximum(count, 1) - 1, np.iinfo(a.dtype).max
+    return select(count == 0, a, select(halves == most, most // 2 + 1, (halves + 1) >> 1))
 
 
 def _counts(count: Any, shifted: Any) -> tuple[Any, Any]:

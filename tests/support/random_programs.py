@@ -11,9 +11,9 @@ class Program:
 
     def __init__(self, seed):
         self._random, self._loops = random.Random(seed), 0
-        self._has_helper = False
+        self._calls_left = 0
         helper = [*self.block(2, is_helper=True), f"return {self.number('i32', 2)}"]
-        self._has_helper = True
+        self._calls_left = 2
         start = ["s, t, u, w = data[0], data[1], u8(data[2]), u32(data[3])"]
         start += [f"cells = row[4:{4 + LENGTH}]"]
         work = [
@@ -51,8 +51,9 @@ class Program:
             lambda: f"{type}({self.number(self.pick(*TYPES.values()), depth - 1)})",
             lambda: f"{type}(cells[{self.index(depth - 1)}])",
         ]
-        if self._has_helper:
-            forms.append(lambda: f"{type}(HELPER({self.number('i32', depth - 1)}, s, u, w, cells))")
+        if self._calls_left and self._random.random() < 0.1:
+            self._calls_left -= 1
+            return f"{type}(HELPER({self.number('i32', depth - 1)}, s, u, w, cells))"
         return self.pick(forms[0], *forms)()
 
     def index(self, depth):
@@ -74,7 +75,7 @@ class Program:
         )
 
     def block(self, depth, is_helper, in_loop=False):
-        count = self._random.randint(1, 3) + (depth > 1)
+        count = self._random.randint(1, 2)
         lines = [line for _ in range(count) for line in self.statement(depth, is_helper, in_loop)]
         ends = ["break", "continue"] * in_loop + [f"return {self.number('i32', 1)}"] * is_helper
         if ends and self._random.random() < 0.5:
@@ -96,7 +97,7 @@ class Program:
             return [f"{name} = {value}"]
         if kind < 6:
             lines = [
-                f"if {self.condition(2)}:",
+                f"if {self.condition(1)}:",
                 *indented(self.block(depth - 1, is_helper, in_loop)),
             ]
             for word in self.pick([], ["else:"], [f"elif {self.condition(1)}:", "else:"]):

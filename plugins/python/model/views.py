@@ -13,7 +13,7 @@ from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.errors import suggestion
 from spvbuild.ir import Op
 from spvbuild.ir.marks import REQUIRE
-from spvbuild.ir.operations import SMAX, SMIN, UMIN
+from spvbuild.ir.operations import SMAX, SMIN
 from spvbuild.lang import saturating_cast
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.model.convert import as_type
@@ -185,13 +185,18 @@ def _sliced(w: Walker, view: View, axis: Axis, key: slice) -> tuple[Any, Axis]:
         raise Refusal(
             "with a negative step, only the whole axis can be taken, as in a[lo:hi][::-1]"
         )
-    first, count = _bound(w, view, start or 0, length), length
-    if first != 0:
-        count = emit.index_op(Op.ISub, length, emit.index_op(UMIN, first, length))
+    bound = first = _bound(w, view, start or 0, length)
+    count = length
+    if first != 0:  # A negative bound is a fault, but even then the slice stays in its array.
+        first = first if isinstance(first, int) else emit.index_op(SMAX, first, 0)
+        count = emit.index_op(Op.ISub, length, first)
     if stop is not None:
         end = _bound(w, view, stop, length)
-        wanted = end if first == 0 else emit.index_op(Op.ISub, end, first)
-        count = emit.index_op(SMAX, emit.index_op(SMIN, wanted, count), 0)
+        count = emit.index_op(
+            SMIN, end if first == 0 else emit.index_op(Op.ISub, end, bound), count
+        )
+    if count is not length:
+        count = emit.index_op(SMAX, count, 0)
     if abs(step) > 1:
         count = _rounded_up_quotient(w, count, abs(step))
     return plus(w, length, -1) if step < 0 else first, Axis(count, stride, part)

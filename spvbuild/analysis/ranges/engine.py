@@ -226,10 +226,14 @@ class Ranges:
         Division that rounds down is made of such tests. A divisor is taken to be positive.
         """
         operation, parts = self.terms.parts(test)
-        if operation == Op.Select:
+        if (bit := constant_of(test)) is not None:
+            return bool(bit), []
+        if operation in (Op.Select, Op.LogicalAnd, Op.LogicalOr):
             outer = self._sign_test(parts[0], scope, depth)
-            inner = outer and self._sign_test(parts[1 if outer[0] else 2], scope, depth)
-            return (inner[0], outer[1] + inner[1]) if outer and inner else None
+            if not outer or operation == (Op.LogicalOr if outer[0] else Op.LogicalAnd):
+                return outer
+            inner = self._sign_test(parts[1 if outer[0] else -1], scope, depth)
+            return inner and (inner[0], outer[1] + inner[1])
         if operation not in _SIGN_TESTS or 0 not in map(constant_of, parts):
             return None
         value = parts[constant_of(parts[0]) == 0]
