@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import Signature
 from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError
+from spvbuild.runtime.arrays import as_array
 from spvbuild.runtime.choice import Plan
 from spvbuild.runtime.kernel import Kernel
 from spvbuild.runtime.launcher import Launcher, P
@@ -50,8 +51,8 @@ class FunctionKernel(Kernel[P]):
         try:
             return self._launchers[invocations]
         except (KeyError, TypeError):
-            pass
-        return remember(self._launchers, invocations, self._launcher_by(itemgetter(invocations)))
+            launcher = self._launcher_by(itemgetter(invocations))
+            return remember(self._launchers, invocations, launcher)
 
     def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
         return self._launcher_by(methodcaller("groups", gx, gy, gz))
@@ -73,6 +74,7 @@ class FunctionKernel(Kernel[P]):
     def _launcher_by(self, ask: Callable[[Kernel[P]], Launcher[P]]) -> Launcher[P]:
         members = self.members
         launcher = ask(members.first)
+        launcher.recipe = (ask, (self,))
         return launcher if members.is_alone and not members.is_current else _Late(self, ask)
 
 
@@ -82,7 +84,7 @@ class _Specialized(FunctionKernel[...]):
         self._general = general
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Specialized, (self._general, self._constants)
+        return partial(self._general.specialize, None, **self._constants), ()  # type: ignore[arg-type]
 
 
 class _Members:
@@ -104,13 +106,16 @@ class _Members:
 
     def choose(self, args: tuple[Any, ...]) -> tuple[Kernel[Any], list[Any]]:
         """The kernel for all the arguments, and those that it takes."""
-        types = [getattr(args[at], "dtype", None) or type(args[at]) for at in self._picks]
+        picks = [as_array(args[at], self._name) for at in self._picks]
+        types = [getattr(pick, "dtype", None) or type(pick) for pick in picks]
         key = (*types, *[repr(args[at]) for at in self._constants])
         if (kernel := self._kernels.get(key)) is None:
             names = self.parameters.names
             constants = dict(self._fixed)
             constants.update((names[at], args[at]) for at in self._constants)
-            build = self._build_for({names[at]: args[at] for at in self._picks})
+            build = self._build_for(
+                {names[at]: p for at, p in zip(self._picks, picks, strict=True)}
+            )
             kernel = remember(self._kernels, key, self._kernel(build, constants))
         return kernel, [args[at] for at in self._others]
 
@@ -148,7 +153,7 @@ class _Late(Launcher[P]):
     """Finds the real launcher at each call."""
 
     def __init__(self, kernel: FunctionKernel[P], ask: Callable[[Kernel[P]], Launcher[P]]) -> None:
-        self._kernel, self._ask = kernel, ask
+        self._kernel, self._ask, self.recipe = kernel, ask, (ask, (kernel,))
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         members = self._kernel.members
@@ -168,6 +173,3 @@ class _Late(Launcher[P]):
 
     def __repr__(self) -> str:
         return repr(self._ask(self._kernel.members.first))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._ask, (self._kernel,)

@@ -19,6 +19,12 @@ def device(request):
         yield chosen
 
 
+@pytest.fixture
+def tiny():
+    with weak.in_use("two workgroups") as chosen:
+        yield chosen
+
+
 @pytest.fixture(scope="session")
 def saxpy(build):
     return build(

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
-from tests.runtime import weak
 from tests.support.projects import filling, shader
 
 BUFFER = "layout(binding = 0) buffer A { uint a[]; };"
@@ -13,12 +12,6 @@ uint at = 4 * ((g.z * size.y + g.y) * size.x + g.x);
 atomicAdd(a[at], 1);
 for (int axis = 0; axis < 3; axis++) a[at + 1 + axis] = gl_WorkGroupID[axis] * 100 + gl_NumWorkGroups[axis];
 """
-
-
-@pytest.fixture
-def tiny():
-    with weak.in_use(weak.new_device(maxComputeWorkGroupCount=[3, 2, 2])) as device:
-        yield device
 
 
 def test_more_workgroups_than_the_device_takes_each_run_once(build, device):
@@ -34,7 +27,7 @@ def test_more_workgroups_than_the_device_takes_each_run_once(build, device):
 @pytest.mark.parametrize("push", ["", FULL], ids=["pushed", "no room to push"])
 def test_every_axis_is_split(build, tiny, push):
     kernel = build(shader(WHERE_AM_I, BUFFER + push, size="2, local_size_y = 3"))
-    for groups in [(7, 5, 3), (3, 2, 2), (4, 1, 1), (7, 5, 3), (1, 1, 5)]:
+    for groups in [(7, 5, 3), (2, 2, 2), (4, 1, 1), (7, 5, 3), (1, 1, 5)]:
         shape = (groups[2], groups[1] * 3, groups[0] * 2)
         a = spv.zeros((*shape, 4), np.uint32)
         kernel.groups(*groups)(a, *[[0] * 32] * bool(push))
@@ -72,11 +65,11 @@ def test_a_split_launch_is_recorded_and_timed(build, tiny):
 
 def test_a_grid_that_is_empty_along_another_axis_runs_nothing(build, tiny):
     a = np.zeros(4, np.uint32)
-    build(shader(WHERE_AM_I, BUFFER + "", size="2, local_size_y = 3")).groups(9, 0)(a)
+    build(shader(WHERE_AM_I, BUFFER, size="2, local_size_y = 3")).groups(9, 0)(a)
     assert not a.any()
 
 
 @pytest.mark.parametrize("bounds", ["zero", "off"])
 def test_a_shader_without_hidden_inputs_refuses_with_both_numbers(build, tiny, bounds):
-    with pytest.raises(ValueError, match=r'4 workgroups along x, and .* takes 3; .*"raise"'):
+    with pytest.raises(ValueError, match=r'4 workgroups along x, and .* takes 2; .*"raise"'):
         build(shader("a[i] = 1;"), f'bounds = "{bounds}"')[256](np.zeros(256, np.uint32))

@@ -100,6 +100,8 @@ def new_device(*kinds, **limits):
 
 @functools.cache
 def device_of(kind):
+    if kind == "two workgroups":  # Weaker than any may be, so that small grids are split.
+        return new_device(maxComputeWorkGroupCount=[2, 2, 2])
     return spv.devices()[0] if kind == "as it is" else new_device(kind)
 
 
