@@ -227,7 +227,7 @@ def test_33_scalars_work_and_still_queue(kernel, device):
         f"out: Array2D[f32], {', '.join(f'{n}: float' for n in names)}",
         f"out[0, i] += {' + '.join(names)}",
     )
-    assert "PushConstant" not in ir.disassemble(ir.read(k.spirv))
+    assert "OpTypePointer Uniform " in ir.disassemble(ir.read(k.spirv))
     out = spv.zeros((1, 3))
     for turn in range(4):
         k[3](out, *[float(turn)] * 33)

@@ -13,7 +13,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import spvbuild
 from spvbuild.errors import Error
 from spvbuild.lang.definition import Definition, define
 from spvbuild.plugin import BuildError, Part, Source
@@ -59,7 +58,7 @@ def _kernel(function: Any = None, /, **options: Any) -> Any:
 
 
 def _compile(sources: Sequence[Source]) -> list[list[Part]]:
-    vars(spvbuild)["kernel"] = _kernel
+    vars(sys.modules["spvbuild"])["kernel"] = _kernel
     finder = ProjectFinder(sources[0])
     sys.meta_path.insert(0, finder)
     for source in sources:

@@ -10,7 +10,6 @@ from typing import Annotated, Any, ForwardRef, get_args, get_origin
 
 import numpy as np
 
-import spvbuild
 from spvbuild import lang
 from spvbuild.lang.types import Vector
 from spvbuild_plugins.python.errors import Refusal
@@ -20,7 +19,7 @@ from spvbuild_plugins.python.syntax.outside import present
 from spvbuild_plugins.python.syntax.walker import Walker
 
 # For names that a module imports only under TYPE_CHECKING.
-_USUAL = {**vars(lang), "spv": spvbuild, "spvbuild": spvbuild, "np": np}
+_USUAL = {**vars(lang), "spv": lang, "spvbuild": lang, "np": np}
 _DEEPEST = 8
 
 
