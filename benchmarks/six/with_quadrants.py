@@ -1,0 +1,4 @@
+import quadrants
+from like_taichi import preparer
+
+prepare = preparer(quadrants)

@@ -1,0 +1,4 @@
+import taichi
+from like_taichi import preparer
+
+prepare = preparer(taichi)
