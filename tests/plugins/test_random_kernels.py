@@ -18,7 +18,7 @@ def each_version(kernel):
 
 
 def test_the_passes_change_no_result_and_both_devices_agree(seeds, simulator, record_property):
-    modules = tools.glslc_all([*map(random_kernels.kernel, seeds)])
+    modules, disputed = tools.glslc_all([*map(random_kernels.kernel, seeds)]), set()
     for seed, spirv in zip(seeds, modules, strict=True):
         given = spirv
         if seed % 3 == 0:  # In the shapes of an optimising compiler's output.
@@ -31,9 +31,8 @@ def test_the_passes_change_no_result_and_both_devices_agree(seeds, simulator, re
         for version in each_version(kernels["ours"]):
             assert np.array_equal(random_kernels.results(version, seed), expected), seed
         spv.use_device(0)
-        wrong = [
-            n for n, k in kernels.items() if (random_kernels.results(k, seed) != expected).any()
-        ]
-        assert len(wrong) < 2, seed
-        if wrong:  # Drivers have faults too.
-            record_property(f"seed {seed}", f"the driver is wrong on {wrong[0]}")
+        for name, kernel in kernels.items():
+            if not np.array_equal(random_kernels.results(kernel, seed), expected):
+                disputed.add(seed)
+                record_property(f"seed {seed}", f"the driver differs on {name}")
+    assert len(disputed) <= 2, disputed  # Mesa 22.3 miscompiles a few kernels in a thousand.
