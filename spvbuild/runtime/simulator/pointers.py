@@ -129,10 +129,16 @@ def resource_at(build: Builder, array: Place, index: Register, is_signed: bool) 
     type = pointee_of(array.variable)
     if type.op != Op.TypeArray or part_of(type, 0) is not resource_type(array.variable):
         raise Unsupported("an array of resources with no length, or with several axes")
-    check_index(build, index, build.length(type), array.name(), is_signed)
+    which = Index(index, 0, constant(INDEX, build.length(type)), 0, is_signed)
     place = array._replace(path=(index,), which=index)
     (start,) = per_element(build, [place], lambda bound, at: [bound.starts[at:][:1]], [], [INDEX])
-    return place._replace(indices=(Index(index, 0), Index(start, UNIT)))
+    return place._replace(indices=(which, Index(start, UNIT)))
+
+
+def check_resource(build: Builder, place: Place) -> None:
+    if place.which is not None:
+        length = build.length(pointee_of(place.variable))
+        check_index(build, place.which, length, place.name(), place.indices[0].is_signed)
 
 
 def check_index(
@@ -165,6 +171,8 @@ class PerElement(Step):
         results = [np.empty(frame.count, output.dtype) for output in self.outputs]
         for elements in np.unique(chosen, axis=0).tolist():
             lanes = slice(None) if len(chosen) == 1 else (chosen == elements).all(1)
+            # A pointer may lead past the array for as long as nothing uses it.
+            elements = [min(at, len(b.elements) - 1) for at, b in zip(elements, bounds, strict=True)]
             given = [v if len(v) == 1 else v[lanes] for v in values[: -len(self.places)]]
             found = self.function(*chain(*zip(bounds, elements, strict=True)), *given)
             if len(chosen) == 1:

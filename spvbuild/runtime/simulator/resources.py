@@ -32,6 +32,7 @@ class Picture:
             self._widths = (width,) * len(channels)
         if max(self._widths) > 32:
             raise DeviceError(f"the simulator has no images of {texels.format}")
+        self.holds_integers = self._suffix in ("i", "ui")
         self.words = np.zeros((*texels.lengths, 4), U32)
         self.bytes = self.words.reshape(-1).view(np.uint8)
 
@@ -70,12 +71,12 @@ class Picture:
             return bits.view(F32) if width == 32 else half.astype(F32)
         if self._suffix in ("i", "_snorm"):
             bits = (bits << 32 - width).view(np.int32) >> 32 - width
-        if self._suffix in ("i", "ui"):
+        if self.holds_integers:
             return bits.view(U32)
         return np.maximum(bits.astype(F32) / self._one(width), -1)
 
     def _encoded(self, values: Lanes, width: int) -> Any:
-        if self._suffix in ("i", "ui") or width == 32:
+        if self.holds_integers or width == 32:
             return values.view(U32)
         if self._suffix == "f":  # The packed ones are halves with no sign and fewer digits.
             half = (values if width == 16 else values.clip(0)).astype(np.float16)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from spvbuild.errors import DeviceError
 from spvbuild.ir.meaning import Lanes
 from spvbuild.runtime.simulator.machine import INDEX
 from spvbuild.runtime.simulator.resources import Picture
@@ -23,6 +24,8 @@ def sample(
     if sampler.filter == "nearest":
         corner, _ = _corner(picture, coordinates, offsets, 0)
         return _fetch(picture, sampler, corner, coordinates, [0] * len(offsets))
+    if picture.holds_integers:
+        raise DeviceError("an image of integers cannot be filtered; sample it with `nearest`")
     corner, fractions = _corner(picture, coordinates, offsets, 0.5)
     total: Any = 0
     for steps in itertools.product((0, 1), repeat=len(offsets)):

@@ -24,6 +24,7 @@ from spvbuild.runtime.simulator.pointers import (
     Fixed,
     Handle,
     Pointer,
+    check_resource,
     element,
     length_of,
     measure,
@@ -114,6 +115,7 @@ def _chain(build: Builder, pointer: Any, *indices: Register) -> Pointer | Fixed:
 
 @rule(Op.ArrayLength)
 def _array_length(build: Builder, block: Pointer, last: int) -> Register:
+    check_resource(build, block.place)
     length = length_of(build, member(build, block, last))
     (dtype,) = build.dtypes()
     return build.compute(lambda count: count.astype(dtype), [length], [dtype])[0]
@@ -138,6 +140,8 @@ def _is_volatile(access: Instruction) -> bool:
 @rule(Op.Load)
 def load(build: Builder, pointer: Pointer | Fixed, *_: Any) -> Value:
     if isinstance(pointer, Fixed):
+        if isinstance(pointer.value, Handle):
+            check_resource(build, pointer.value.place)
         return pointer.value
     at, place, value = build.at, pointer.place, build.filled(pointer.layout.type, Register)
     for size, offsets, outputs in _by_size(build, pointer, value):
