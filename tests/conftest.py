@@ -13,6 +13,7 @@ from spvbuild import ir
 from spvbuild.runtime.devices import chosen_device
 from spvbuild.runtime.simulator.device import Simulator
 from tests.support import projects, tools
+from tests.support.both_devices import runs_on_both
 
 os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
 os.environ["VK_LAYER_ENABLES"] = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
@@ -30,7 +31,10 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
-    """A test that takes `seeds` runs once for each batch of them."""
+    """A test that takes `seeds` runs once for each batch of them, and some run on both devices."""
+    chooses = {"device", "simulator"}.intersection(metafunc.fixturenames)
+    if runs_on_both(metafunc.definition.nodeid) and not chooses:
+        metafunc.parametrize("_either_device", ["vulkan", "simulator"], indirect=True)
     if "seeds" in metafunc.fixturenames:
         first, last = map(int, (metafunc.config.getoption("seeds") or "0:60").split(":"))
         batches = [range(start, min(start + 20, last)) for start in range(first, last, 20)]
@@ -88,6 +92,23 @@ def simulator():
     spv.use_device(before)
 
 
+@pytest.fixture(autouse=True)
+def _either_device(request):
+    if getattr(request, "param", None) == "simulator":
+        request.getfixturevalue("_second_opinion")
+
+
+@pytest.fixture
+def _second_opinion(simulator, monkeypatch):
+    """Where a test expects `OutOfBounds`, the module's own check must be what raises it."""
+
+    class FalseProof(AssertionError):
+        pass
+
+    monkeypatch.setattr("spvbuild.runtime.simulator.reports.UncheckedAccess", FalseProof)
+    return simulator
+
+
 @pytest.fixture(scope="session")
 def staged_device():
     from spvbuild.runtime.vulkan.device import VulkanDevice
@@ -95,9 +116,12 @@ def staged_device():
     return VulkanDevice(spv.devices()[0].physical, may_map_arrays=False)
 
 
-@pytest.fixture(params=["mapped", "staged"])
+@pytest.fixture(params=["mapped", "staged", "simulator"])
 def device(request, staged_device):
-    """Runs a test twice: as the device is, and with memory that only transfers can reach."""
+    """The device as it is, then with memory that only transfers can reach, then the simulator."""
+    if request.param == "simulator":
+        yield request.getfixturevalue("_second_opinion")
+        return
     chosen = spv.use_device(staged_device if request.param == "staged" else 0)
     yield chosen
     chosen.wait()

@@ -59,6 +59,8 @@ class Index(NamedTuple):
     depth: int = 0
     """Its place in the path."""
     is_signed: bool = False
+    may_straddle: bool = False
+    """Whether the array ends with its buffer, which may hold the start of one more element."""
 
 
 class Place(NamedTuple):
@@ -138,11 +140,19 @@ class Access(Step):
         if is_plain and highest < lengths.item() and not highest >> 8 * values.itemsize - 1:
             return
         signed = values.view(as_kind(values.dtype, "i"))
-        if (outside := (signed < 0) | (signed >= lengths)).any():
+        outside = (signed < 0) | (signed >= lengths)
+        if index.may_straddle:
+            outside = outside & ~((signed == lengths) & self._is_within_buffer(frame))
+        if outside.any():
             at = int(outside.argmax())
             array = self.place._replace(path=self.place.path[: index.depth]).name()
             shown = value_at(signed if index.is_signed else values, at)
             raise out_of_bounds(frame, at, self.origin, array, shown, value_at(lengths, at))
+
+    def _is_within_buffer(self, frame: Frame) -> Any:
+        starts = sum(frame[i.register].astype(INDEX) * i.stride for i in self.place.indices)
+        end = len(self.place.region.memory(frame.batch).bytes)
+        return starts + (max(self.offsets) + 1) * self.size <= end
 
 
 class Load(Access):

@@ -115,7 +115,9 @@ def element(build: Builder, pointer: Pointer, index: Register, is_signed: bool =
         number = build.number(index)
         if number < min(build.number(length), 1 << 8 * index.dtype.itemsize - 1):
             return member(build, pointer, number)
-    added = Index(index, stride_of(build, pointer), length, len(place.path), is_signed)
+    may_straddle = length.known is None and place.which is None
+    stride, depth = stride_of(build, pointer), len(place.path)
+    added = Index(index, stride, length, depth, is_signed, may_straddle)
     place = place._replace(path=(*place.path, index), indices=(*place.indices, added))
     return Pointer(place, member(build, pointer, 0).layout, pointer)
 
@@ -167,12 +169,14 @@ class PerElement(Step):
     def run(self, frame: Frame) -> None:
         values = [frame[register] for register in self.inputs]
         chosen = np.stack(np.broadcast_arrays(*values[-len(self.places) :]), axis=1)
-        bounds = [place.region.memory(frame.batch) for place in self.places]
+        bounds: list[Any] = [place.region.memory(frame.batch) for place in self.places]
         results = [np.empty(frame.count, output.dtype) for output in self.outputs]
         for elements in np.unique(chosen, axis=0).tolist():
             lanes = slice(None) if len(chosen) == 1 else (chosen == elements).all(1)
             # A pointer may lead past the array for as long as nothing uses it.
-            elements = [min(at, len(b.elements) - 1) for at, b in zip(elements, bounds, strict=True)]
+            elements = [
+                min(at, len(b.elements) - 1) for at, b in zip(elements, bounds, strict=True)
+            ]
             given = [v if len(v) == 1 else v[lanes] for v in values[: -len(self.places)]]
             found = self.function(*chain(*zip(bounds, elements, strict=True)), *given)
             if len(chosen) == 1:

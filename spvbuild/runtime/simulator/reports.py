@@ -46,6 +46,10 @@ def quote(launch: Launch, instruction: Instruction) -> str:
     return f"{line} in {launch.kernel}{quoted}"
 
 
+def at_line(launch: Launch, instruction: Instruction) -> str:
+    return "at " * (instruction.line is not None) + quote(launch, instruction)
+
+
 def out_of_bounds(
     frame: Frame, position: int, access: Instruction, array: str, index: int, length: int
 ) -> UncheckedAccess:

@@ -15,7 +15,7 @@ from spvbuild.runtime.simulator.batch import GROUP, LANE
 from spvbuild.runtime.simulator.machine import Action, Frame, Node, Step
 from spvbuild.runtime.simulator.memory import Access, Load, accesses_in
 from spvbuild.runtime.simulator.operations.atomics import Barrier
-from spvbuild.runtime.simulator.reports import invocation_at, name_invocation, quote
+from spvbuild.runtime.simulator.reports import at_line, invocation_at, name_invocation
 from spvbuild.runtime.simulator.sanitizer.cells import Grains, cell_count, cells_of
 from spvbuild.runtime.simulator.sanitizer.order import Order
 
@@ -97,7 +97,7 @@ class Races:
             frozenset(a.origin.line or a.origin for a in (other, access)),
             f"a race on {element}, with no barrier between the two:"
             + "".join(
-                f"\n  {name_invocation(launch, who)} {_kind(a)} it at {quote(launch, a.origin)}"
+                f"\n  {name_invocation(launch, who)} {_kind(a)} it {at_line(launch, a.origin)}"
                 for a, who in both
             ),
         )
@@ -145,6 +145,6 @@ def _pass_barrier(barrier: Barrier, frame: Frame) -> None:
             barrier,
             f"a barrier that only {present[at]} of a workgroup's {size} invocations reach:"
             f" {name_invocation(launch, absent)} misses it"
-            f"\n  {name_invocation(launch, invocation_at(frame, at))} waits at"
-            f" {quote(launch, barrier.origin)}",
+            f"\n  {name_invocation(launch, invocation_at(frame, at))} waits"
+            f" {at_line(launch, barrier.origin)}",
         )

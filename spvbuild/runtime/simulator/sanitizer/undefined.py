@@ -30,7 +30,7 @@ from spvbuild.runtime.simulator.memory import Access, Load, Store
 from spvbuild.runtime.simulator.operations.composites import Select, choose
 from spvbuild.runtime.simulator.operations.subgroups import Shuffle, read_seats
 from spvbuild.runtime.simulator.pointers import PerElement
-from spvbuild.runtime.simulator.reports import invocation_at, name_invocation, quote
+from spvbuild.runtime.simulator.reports import at_line, invocation_at, name_invocation
 from spvbuild.runtime.simulator.sanitizer.cells import Grains, cell_count, cells_of
 
 _CLEAN = constant(U32, 0)
@@ -150,11 +150,11 @@ class Taints:
             for taint in filter(np.count_nonzero, map(frame.__getitem__, taints)):
                 launch, at = frame.batch.launch, int(taint.nonzero()[0][0])
                 what, origin = self._causes[taint[at]]
-                made = f"\n  at {quote(launch, origin)}" if origin else ""
+                made = f"\n  {at_line(launch, origin)}" if origin else ""
                 launch.findings.setdefault(
                     (what, (origin or user).line),
                     f"{what}{made}\n  {name_invocation(launch, invocation_at(frame, at))}"
-                    f" {verb} it at {quote(launch, user)}",
+                    f" {verb} it {at_line(launch, user)}",
                 )
 
         if taints:
@@ -203,5 +203,5 @@ def _report(origin: Instruction, frame: Frame, at: int, what: str) -> None:
     launch = frame.batch.launch
     who = name_invocation(launch, invocation_at(frame, at))
     launch.findings.setdefault(
-        origin.line or origin, f"{what}\n  {who} is at {quote(launch, origin)}"
+        origin.line or origin, f"{what}\n  {who} is {at_line(launch, origin)}"
     )

@@ -1,0 +1,30 @@
+"""Which tests run a second time, on the simulator.
+
+Each holds its results to NumPy or to the specification, so the two devices agree. On the simulator
+its kernels must also give the sanitizer nothing to report, and rely on no false proof.
+"""
+
+from fnmatch import fnmatch
+
+ON_BOTH = [
+    "tests/lang/*",
+    "tests/plugins/bounds/test_faults.py::*",
+    "tests/plugins/bounds/test_zero.py::*",
+    "tests/plugins/bounds/test_verdicts.py::test_rasptorch_*",
+    "tests/plugins/test_aliasing.py::*",
+]
+ONLY_ON_VULKAN = [
+    # About Mesa's limit on loops. Their million turns in one invocation would take minutes.
+    "*::test_a_long_loop_*",
+    "*::test_a_cut_is_seen_*",
+    "*::test_one_invocation_sums_many_*",
+    "*::test_other_drivers_pay_nothing_*",
+]
+
+
+def runs_on_both(test_id):
+    is_listed, is_excepted = (
+        any(fnmatch(test_id, pattern) for pattern in patterns)
+        for patterns in (ON_BOTH, ONLY_ON_VULKAN)
+    )
+    return is_listed and not is_excepted
