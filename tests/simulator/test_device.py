@@ -87,6 +87,13 @@ def test_memory_does_not_grow_with_the_grid(simulator, build, length, few):
     assert a[0] == 17 * few and large < 1.2 * small and large < 80 << 20
 
 
+def test_many_branches_narrow_the_batch(simulator, build):
+    simulator.sanitize = False
+    code = "".join(f"if (i % 7 != {n % 7}) a[i] += i + {n};" for n in range(100))
+    launcher, a = build(shader(code))[1 << 18], spv.zeros(1 << 18, "u4")
+    assert peak_bytes(lambda: launcher(a)) < 50 << 20
+
+
 def test_arrays_that_are_gone_hold_no_memory(simulator, build):
     simulator.sanitize, kernel = False, build(filling(1))
 

@@ -172,10 +172,18 @@ def test_atomics_take_turns_in_order_in_long_and_short_queues(build):
     assert found.tolist() == seen and a.tolist() == held
 
 
-def test_a_workgroup_may_wait_for_an_earlier_one(build):
-    code = """uint g = gl_WorkGroupID.x;
-        if (i % 64 == 0) { while (atomicAdd(a[0], 0) != g); memoryBarrierBuffer();
-            a[2 + g] = a[1 + g] * 2 + 1; memoryBarrierBuffer(); atomicAdd(a[0], 1); }"""
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "while (atomicAdd(a[0], 0) != g);",
+        "for (bool go = false; !go;) if (atomicOr(a[0], 0) == g) { go = true; memoryBarrier(); }",
+        "while (true) { if (atomicMax(a[0], 0) != g) continue; memoryBarrier(); break; }",
+    ],
+)
+def test_a_workgroup_may_wait_for_an_earlier_one(build, wait):
+    code = f"""uint g = gl_WorkGroupID.x;
+        if (i % 64 == 0) {{ {wait} memoryBarrierBuffer();
+            a[2 + g] = a[1 + g] * 2 + 1; memoryBarrierBuffer(); atomicAdd(a[0], 1); }}"""
     a = np.zeros(12, "u4")
     build(shader(code)).groups(10)(a)
     assert a.tolist() == [10, *(2**n - 1 for n in range(11))]

@@ -2,32 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from spvbuild.analysis import layouts
-from spvbuild.analysis.memory import resource_type
 from spvbuild.ir import Instruction, Op
-from spvbuild.ir.meaning import Lanes, as_kind
-from spvbuild.ir.types import SCALARS, part_of, pointee_of
+from spvbuild.ir.types import SCALARS, part_of
 from spvbuild.runtime.simulator.builder import Builder, Value, dtype_of
+from spvbuild.runtime.simulator.elements import is_resource_array, per_element, resource_at
 from spvbuild.runtime.simulator.machine import (
     INDEX,
-    U32,
-    Action,
-    DType,
-    Frame,
     Register,
-    Step,
     constant,
 )
 from spvbuild.runtime.simulator.memory import Index, Place
-from spvbuild.runtime.simulator.reports import Unsupported, out_of_bounds, value_at
-from spvbuild.runtime.simulator.resources import UNIT
 
 
 @dataclass(frozen=True)
@@ -120,85 +111,6 @@ def element(build: Builder, pointer: Pointer, index: Register, is_signed: bool =
     added = Index(index, stride, length, depth, is_signed, may_straddle)
     place = place._replace(path=(*place.path, index), indices=(*place.indices, added))
     return Pointer(place, member(build, pointer, 0).layout, pointer)
-
-
-def is_resource_array(place: Place) -> bool:
-    is_whole = place.region.binding is not None and not place.path
-    return is_whole and resource_type(place.variable) is not pointee_of(place.variable)
-
-
-def resource_at(build: Builder, array: Place, index: Register, is_signed: bool) -> Place:
-    type = pointee_of(array.variable)
-    if type.op != Op.TypeArray or part_of(type, 0) is not resource_type(array.variable):
-        raise Unsupported("an array of resources with no length, or with several axes")
-    which = Index(index, 0, constant(INDEX, build.length(type)), 0, is_signed)
-    place = array._replace(path=(index,), which=index)
-    (start,) = per_element(build, [place], lambda bound, at: [bound.starts[at:][:1]], [], [INDEX])
-    return place._replace(indices=(which, Index(start, UNIT)))
-
-
-def check_resource(build: Builder, place: Place) -> None:
-    if place.which is not None:
-        length = build.length(pointee_of(place.variable))
-        check_index(build, place.which, length, place.name(), place.indices[0].is_signed)
-
-
-def check_index(
-    build: Builder, index: Register, length: int, array: str = "", is_signed: bool = False
-) -> None:
-    """For what is not in memory, and so has no access to check it."""
-    origin = build.at
-
-    def check(frame: Frame) -> None:
-        if (outside := frame[index] >= length).any():
-            at, values = int(outside.argmax()), frame[index]
-            shown = value_at(values.view(as_kind(values.dtype, "i" if is_signed else "u")), at)
-            raise out_of_bounds(frame, at, origin, array, shown, length)
-
-    build.add(Action(origin, [index], [], check))
-
-
-@dataclass(eq=False)
-class PerElement(Step):
-    """A function of bound resources and of its first inputs. Lanes may differ in the resources."""
-
-    places: Sequence[Place]
-    function: Callable[..., Sequence[Lanes]]
-    """From each place's `Bound` and element, and then the values, to the outputs."""
-
-    def run(self, frame: Frame) -> None:
-        values = [frame[register] for register in self.inputs]
-        chosen = np.stack(np.broadcast_arrays(*values[-len(self.places) :]), axis=1)
-        bounds: list[Any] = [place.region.memory(frame.batch) for place in self.places]
-        results = [np.empty(frame.count, output.dtype) for output in self.outputs]
-        for elements in np.unique(chosen, axis=0).tolist():
-            lanes = slice(None) if len(chosen) == 1 else (chosen == elements).all(1)
-            # A pointer may lead past the array for as long as nothing uses it.
-            elements = [
-                min(at, len(b.elements) - 1) for at, b in zip(elements, bounds, strict=True)
-            ]
-            given = [v if len(v) == 1 else v[lanes] for v in values[: -len(self.places)]]
-            found = self.function(*chain(*zip(bounds, elements, strict=True)), *given)
-            if len(chosen) == 1:
-                results = [
-                    f.astype(r.dtype, copy=False) for f, r in zip(found, results, strict=True)
-                ]
-                break
-            for result, part in zip(results, found, strict=True):
-                result[lanes] = part
-        frame.update(zip(self.outputs, results, strict=True))
-
-
-def per_element(
-    build: Builder,
-    places: Sequence[Place],
-    function: Callable[..., Sequence[Lanes]],
-    inputs: Sequence[Register],
-    dtypes: Sequence[DType],
-) -> list[Register]:
-    elements, outputs = [p.which or constant(U32, 0) for p in places], list(map(Register, dtypes))
-    build.add(PerElement(build.at, [*inputs, *elements], outputs, places, function))
-    return outputs
 
 
 def offsets_in(build: Builder, pointer: Pointer) -> Iterator[int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from spvbuild.runtime.simulator.machine import Node, Register, Step
+from spvbuild.runtime.simulator.machine import INDEX, Node, Register, Step
 
 
 def schedule(nodes: Sequence[Node]) -> int:
@@ -20,6 +20,9 @@ def schedule(nodes: Sequence[Node]) -> int:
     for node in nodes:
         passing = {r for r in _writes(node) if readers[r] <= {node}} - {*_read_by_branch(node)}
         kept += sum(r.dtype.itemsize for r in _writes(node) if r not in passing)
+        # Its frame may gather its own copy of what it reads, through an index for each lane.
+        gathered = {r for r in _reads(node) if r.known is None}.difference(_writes(node))
+        kept += INDEX.itemsize + sum(r.dtype.itemsize for r in gathered)
         most_passing = max(most_passing, _drop_after_last_use(node, passing))
     return kept + most_passing
 

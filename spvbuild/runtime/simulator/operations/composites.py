@@ -10,6 +10,7 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild.ir.meaning import Lanes
 from spvbuild.runtime.simulator.builder import Builder, Value, lanewise, rule, scalars
+from spvbuild.runtime.simulator.elements import check_index
 from spvbuild.runtime.simulator.machine import (
     BOOL,
     INDEX,
@@ -18,7 +19,6 @@ from spvbuild.runtime.simulator.machine import (
     Register,
     constant,
 )
-from spvbuild.runtime.simulator.pointers import check_index
 
 _NO_LANE = 0xFFFFFFFF
 
@@ -67,6 +67,11 @@ def _replicate(build: Builder, part: Value) -> Value:
 @rule(Op.CopyObject, Op.CopyLogical, Op.ExpectKHR)
 def _copy(_: Builder, value: Value, *hints: Value) -> Value:
     return value
+
+
+@rule(Op.Nop, Op.AssumeTrueKHR)
+def _ignore(*_: Value) -> None:
+    pass
 
 
 @rule(Op.CompositeExtract)

@@ -17,9 +17,10 @@ from spvbuild.ir.meaning import Lanes
 from spvbuild.ir.names import Dim, ImageOperands
 from spvbuild.runtime.simulator import sampling
 from spvbuild.runtime.simulator.builder import Builder, Value, rule, scalars
+from spvbuild.runtime.simulator.elements import per_element
 from spvbuild.runtime.simulator.machine import INDEX, U32, DType, Register, constant
 from spvbuild.runtime.simulator.memory import Index, Load, Place, Store
-from spvbuild.runtime.simulator.pointers import Fixed, Handle, Pointer, per_element
+from spvbuild.runtime.simulator.pointers import Fixed, Handle, Pointer
 from spvbuild.runtime.simulator.reports import Unsupported
 from spvbuild.runtime.simulator.resources import UNIT, Bound
 

@@ -17,6 +17,7 @@ from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import pointee_of, storage_of
 from spvbuild.runtime.simulator.batch import GROUP, LANE, built_ins
 from spvbuild.runtime.simulator.builder import Builder, Value, rule, scalars
+from spvbuild.runtime.simulator.elements import check_resource, resource_at
 from spvbuild.runtime.simulator.machine import Register
 from spvbuild.runtime.simulator.memory import Index, Load, Place, Region, Store
 from spvbuild.runtime.simulator.operations.composites import part_at
@@ -24,13 +25,11 @@ from spvbuild.runtime.simulator.pointers import (
     Fixed,
     Handle,
     Pointer,
-    check_resource,
     element,
     length_of,
     measure,
     member,
     offsets_in,
-    resource_at,
 )
 from spvbuild.runtime.simulator.reports import Unsupported
 

@@ -16,6 +16,7 @@ from spvbuild.ir import Instruction, Op
 from spvbuild.ir.meaning import Lanes
 from spvbuild.ir.operations import operation_name, operation_of
 from spvbuild.runtime.simulator.builder import Builder
+from spvbuild.runtime.simulator.elements import PerElement
 from spvbuild.runtime.simulator.machine import (
     U32,
     Action,
@@ -29,7 +30,6 @@ from spvbuild.runtime.simulator.machine import (
 from spvbuild.runtime.simulator.memory import Access, Load, Store
 from spvbuild.runtime.simulator.operations.composites import Select, choose
 from spvbuild.runtime.simulator.operations.subgroups import Shuffle, read_seats
-from spvbuild.runtime.simulator.pointers import PerElement
 from spvbuild.runtime.simulator.reports import at_line, invocation_at, name_invocation
 from spvbuild.runtime.simulator.sanitizer.cells import Grains, cell_count, cells_of
 
