@@ -1,6 +1,8 @@
 """The simulator, against plain NumPy and against Numba's CUDA simulator."""
 
+import copy
 import os
+from functools import partial
 
 import numpy as np
 
@@ -88,14 +90,14 @@ def numbas_launchers():
     return [k[FEW // 64, 64] for k in (saxpy, histogram, sums)] + [matmul[(8, 8), (8, 8)]]
 
 
-def ways(device, launcher, arguments):
-    """A launch on host arrays, without and with the sanitizer."""
+def ways(device, launcher):
+    """The launcher without the sanitizer, and with it."""
 
-    def launch(sanitize):
+    def launch(sanitize, *arguments):
         device.sanitize = sanitize
         launcher(*arguments)
 
-    return {"ours": lambda: launch(False), "sanitizing": lambda: launch(True)}
+    return {"ours": partial(launch, False), "sanitizing": partial(launch, True)}
 
 
 def against_numpy(device):
@@ -111,11 +113,14 @@ def against_numpy(device):
         ("saxpy", saxpy, [2.0], saxpy_in_numpy),
         ("gelu", gelu, [], gelu_in_numpy),
     ]:
-        launcher, on_device = kernel[ELEMENTS], [*scalars, spv.to_device(x), spv.to_device(y)]
-        on_host = ways(device, launcher, [*scalars, x, y])
-        actions = {"numpy": plain, "device": ways(device, launcher, on_device)["ours"]}
-        times = side_by_side(actions | {"host": on_host["ours"]}, 101)
-        times |= side_by_side({"sanitizing": on_host["sanitizing"]}, 5)
+        ours, sanitizing = ways(device, kernel[ELEMENTS]).values()
+        actions = {
+            "numpy": plain,
+            "device": partial(ours, *scalars, spv.to_device(x), spv.to_device(y)),
+            "host": partial(ours, *scalars, x, y),
+        }
+        times = side_by_side(actions, 101)
+        times |= side_by_side({"sanitizing": partial(sanitizing, *scalars, x, y)}, 5)
         base = times.pop("numpy")
         yield name, f"{base * 1e3:.2f}", *(f"{time / base:.1f}" for time in times.values())
 
@@ -130,11 +135,11 @@ def against_numba(device):
         "matmul": (matmul[64, 64], list(random.random((3, 64, 64), np.float32))),
     }
     for (name, (ours, arguments)), theirs in zip(cases.items(), numbas_launchers(), strict=True):
-        copies = [np.copy(a) if isinstance(a, np.ndarray) else a for a in arguments]
-        ours(*arguments), theirs(*copies)
-        np.testing.assert_allclose(arguments[-1], copies[-1], rtol=1e-5)
-        actions = {"numba": lambda theirs=theirs, copies=copies: theirs(*copies)}
-        times = side_by_side(actions | ways(device, ours, arguments), 3)
+        sides = {"numba": theirs, **ways(device, ours)}
+        own = {side: copy.deepcopy(arguments) for side in sides}
+        times = side_by_side({side: partial(sides[side], *own[side]) for side in sides}, 2)
+        for side in sides:
+            np.testing.assert_allclose(own[side][-1], own["numba"][-1], rtol=1e-5)
         base = times.pop("numba")
         yield name, f"{base * 1e3:.0f}", *(f"{base / time:.0f}" for time in times.values())
 

@@ -18,6 +18,10 @@ _BATCH_BYTES = 32 << 20
 _SHADOW_FACTOR = 16
 """About how much more the sanitizer keeps of a variable."""
 
+# glibc gives freed pages back to the system until a block this large has been freed. Faulting them
+# in again for each batch makes a launch several times slower.
+np.empty(_BATCH_BYTES - (1 << 20), np.uint8)
+
 
 class Program:
     def __init__(self, lowered: Builder, sanitize: bool = False) -> None:

@@ -30,8 +30,12 @@ class Select(Compute):
 def choose(condition: Lanes, a: Lanes, b: Lanes) -> Lanes:
     if len(condition) == 1:
         return a if condition[0] else b
-    taken = np.count_nonzero(condition)  # As a guard nearly always passes, this pays.
-    return a if taken == len(condition) else np.where(condition, a, b) if taken else b
+    taken = np.count_nonzero(condition)
+    if taken in (0, len(condition)):
+        return a if taken else b
+    # `np.where` branches for each lane, which takes several times longer.
+    x, y = a.view(bits := f"u{a.itemsize}"), b.view(bits)
+    return (y ^ (x ^ y) * condition).view(a.dtype)  # type: ignore[no-any-return]
 
 
 @rule(Op.Select)
