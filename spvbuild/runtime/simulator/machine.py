@@ -1,9 +1,8 @@
-"""Runs a graph of steps for many invocations in lockstep.
+"""A graph of steps, each of which works for many invocations at once.
 
 Each invocation is a lane. A register holds one scalar for each lane in a frame, or a single one if
 they all agree. Where lanes part, each way gets a frame of only its own lanes, so no step needs a
-mask and no work is done for an idle lane. The earliest waiting node always runs next, so lanes meet
-again as soon as they can, and a loop ends for all before any goes on.
+mask and no work is done for an idle lane.
 """
 
 from __future__ import annotations
@@ -191,56 +190,3 @@ class Node:
                     return
         if (rest := frame.only(~(np.any(masks, 0) if masks[1:] else masks[0]))) is not None:
             yield self.edges[-1], rest
-
-
-class _Arrival(NamedTuple):
-    positions: Lanes | None
-    """In the frame of the node's anchor."""
-    values: list[Lanes]
-
-
-def run(nodes: Sequence[Node], batch: Batch) -> None:
-    node, frame = nodes[0], Frame(batch)
-    ran_in: dict[Node | None, Frame] = {}
-    waiting: dict[int, list[_Arrival]] = {}
-    while True:
-        ran_in[node] = frame
-        for step in node.steps:
-            step.run(frame)
-            for register in step.last_uses:
-                del frame[register]
-        for (target, values, _), taken in node.ways(frame):
-            positions = taken.positions_in(ran_in[target.anchor])
-            arrival = _Arrival(positions, [taken[register] for register in values])
-            waiting.setdefault(target.rank, []).append(arrival)
-        if not waiting:
-            return
-        node = nodes[min(waiting)]
-        frame = ran_in[node.anchor]
-        positions, arrived = _join(waiting.pop(node.rank), frame.count)
-        if positions is not None:
-            last = ran_in.get(node)  # A loop's next turn keeps what its last one gathered.
-            is_same = last is not None and last.positions is positions and last.parent is frame
-            frame = ran_in[node] if is_same else Frame(batch, frame, positions)
-        frame.update(zip(node.parameters, arrived, strict=True))
-
-
-def _join(arrivals: list[_Arrival], count: int) -> _Arrival:
-    if len(arrivals) == 1:
-        return arrivals[0]
-    places: list[Any] = [arrival.positions for arrival in arrivals]
-    positions = None
-    if sum(map(len, places)) < count:
-        present = np.zeros(count, bool)
-        present[np.concatenate(places)] = True
-        positions = present.nonzero()[0]
-    values = []
-    for parts in zip(*(arrival.values for arrival in arrivals), strict=True):
-        if all(len(part) == 1 and part.tobytes() == parts[0].tobytes() for part in parts):
-            values.append(parts[0])
-            continue
-        whole = np.empty(count, parts[0].dtype)
-        for place, part in zip(places, parts, strict=True):
-            whole[place] = part
-        values.append(whole if positions is None else whole.take(positions))
-    return _Arrival(positions, values)

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from spvbuild.runtime.simulator import machine
+from spvbuild.runtime.simulator import lockstep, machine
 from spvbuild.runtime.simulator.batch import Batch, Launch
 from spvbuild.runtime.simulator.builder import Builder
 from spvbuild.runtime.simulator.memory import accesses_in
@@ -39,4 +39,4 @@ class Program:
         total, step = math.prod(launch.groups), self._groups_in_a_batch
         with np.errstate(all="ignore"):
             for first in range(0, total, step):
-                machine.run(self._nodes, Batch(launch, first, min(step, total - first)))
+                lockstep.run(self._nodes, Batch(launch, first, min(step, total - first)))
