@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
@@ -24,11 +25,15 @@ from spvbuild_plugins.python.syntax.sources import Sources
 from spvbuild_plugins.python.syntax.walker import Choices, Findings, Frame, Walker
 
 MOST_INSTANCES = 256
+_DEEPEST_STACK = 6000
+"""Each `elif`, each term of a sum and each helper takes several of Python's frames."""
 
 
 @collector_paused()
 def compile_kernel(definition: Definition, source: Source) -> Live:
     name = definition.function.__code__.co_name
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _DEEPEST_STACK))
     try:
         compiler = _Compiler(definition, source)
         part = Part(name, definition.bounds, list(compiler.instances()))
@@ -44,6 +49,8 @@ def compile_kernel(definition: Definition, source: Source) -> Live:
         )
     else:
         return Live(part, compiler.sources.by_name, compiler.outside.test())
+    finally:
+        sys.setrecursionlimit(limit)
     raise error
 
 

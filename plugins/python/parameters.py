@@ -12,7 +12,7 @@ from spvbuild.artifact.function import PUSH_BYTES, ArrayParameter
 from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar
 from spvbuild.ir import Decoration, Glsl, Op, StorageClass
 from spvbuild.ir.operations import UMIN, glsl
-from spvbuild.lang.types import CONSTANT, AnyArray
+from spvbuild.lang.types import CONSTANT, Array, Array2D, Array3D, Array4D
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.model import vectors
 from spvbuild_plugins.python.model.convert import as_stored, as_type
@@ -31,6 +31,7 @@ from spvbuild_plugins.python.model.views import View, dense_axes
 from spvbuild_plugins.python.syntax.annotations import evaluate
 from spvbuild_plugins.python.syntax.walker import Walker
 
+_ARRAYS: list[Any] = [Array, Array2D, Array3D, Array4D]
 _EXAMPLES = "int, float, u8, Vec3[f32], Array[f32], Array2D[i32] or Const[int]"
 
 
@@ -73,8 +74,8 @@ def _parameter(w: Walker, node: ast.arg) -> Parameter:
     is_constant, axes = False, 0
     if get_origin(annotation) is Annotated:
         is_constant, annotation = CONSTANT in get_args(annotation)[1:], get_args(annotation)[0]
-    if isinstance(origin := get_origin(annotation), type) and issubclass(origin, AnyArray):
-        axes, (annotation,) = origin.axes, get_args(annotation)
+    if (origin := get_origin(annotation)) in _ARRAYS:
+        axes, (annotation,) = _ARRAYS.index(origin) + 1, get_args(annotation)
     found = Parameter(node, annotation, axes, is_constant)
     choices = found.variable.__constraints__ if found.variable else [None]
     elements = [element_of(annotation, {found.variable: evaluate(w, each)}) for each in choices]

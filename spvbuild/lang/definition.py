@@ -10,7 +10,7 @@ from typing import Annotated, Any, ForwardRef, NamedTuple, TypeVar, get_args, ge
 
 import numpy as np
 
-from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
 
 _BOUNDS = ("raise", "zero", "off")
 _PLAIN = (int, float, str, bytes, type(None), range)
@@ -51,6 +51,7 @@ def define(
     workgroup: Any = None,
     fastmath: bool = False,
     bounds: str | None = None,
+    **unknown: Any,
 ) -> Definition:
     """`frame` is where the decorator stands."""
     if not isinstance(function, FunctionType):
@@ -59,6 +60,9 @@ def define(
             " as in @spv.kernel(workgroup=64)"
         )
     where = f"@spv.kernel on {function.__name__}"
+    for name in unknown:
+        hint = suggestion(name, ["workgroup", "fastmath", "bounds"])
+        raise ArgumentTypeError(f"{where}: there is no option {name!r}{hint}")
     if bounds is not None and bounds not in _BOUNDS:
         raise ArgumentValueError(f"{where}: bounds is one of {', '.join(_BOUNDS)}, not {bounds!r}")
     around = {} if frame.f_locals is frame.f_globals else frame.f_locals

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from spvbuild.errors import Error
@@ -36,6 +37,10 @@ class Position(BuiltIn):
         y: int
         z: int
         flat: int
+
+        def __iter__(self) -> Iterator[int]: ...
+        def __getitem__(self, axis: int) -> int: ...
+        def __getattr__(self, swizzle: str) -> Any: ...
     else:
 
         @property

@@ -76,23 +76,21 @@ class Vec4(Vector):
 
 
 class AnyArray:
-    axes: ClassVar[int]
-
     def __class_getitem__(cls, element: Any) -> GenericAlias:
         return GenericAlias(cls, (element,))
 
 
 class Array(AnyArray):
-    axes = 1
+    """With one axis."""
 
 
 class Array2D(AnyArray):
-    axes = 2
+    """With two axes."""
 
 
 class Array3D(AnyArray):
-    axes = 3
+    """With three axes."""
 
 
 class Array4D(AnyArray):
-    axes = 4
+    """With four axes."""

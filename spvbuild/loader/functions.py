@@ -8,29 +8,43 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from itertools import product
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from spvbuild.artifact.manifest import FOLDER
 from spvbuild.errors import BuildError
 from spvbuild.lang.definition import Definition, define
 from spvbuild.loader import files
+from spvbuild.runtime.choice import Plan
 from spvbuild.runtime.family import Family, FunctionKernel
 from spvbuild.runtime.kernel import Kernel
-from spvbuild.runtime.launcher import P
+from spvbuild.runtime.launcher import Launcher, P
 from spvbuild.runtime.program import Loaded
 
-_Function = Callable[P, None]
+_Function = TypeVar("_Function", bound=Callable[..., None])
+
+if TYPE_CHECKING:
+    # These keep the function's whole type, as a ParamSpec would lose its type variables.
+    class _TypedLauncher(Launcher[...], Generic[_Function]):
+        @property
+        def __call__(self) -> _Function: ...
+        def plan(
+            self: _TypedLauncher[Callable[P, None]], /, *args: P.args, **kwargs: P.kwargs
+        ) -> Plan: ...
+
+    class _TypedKernel(Kernel[...], Generic[_Function]):
+        def __getitem__(self, invocations: int | tuple[int, ...]) -> _TypedLauncher[_Function]: ...
+        def groups(self, gx: int, gy: int = 1, gz: int = 1) -> _TypedLauncher[_Function]: ...
 
 
 @overload
-def kernel(function: _Function[P], /) -> Kernel[P]: ...
+def kernel(function: _Function, /) -> _TypedKernel[_Function]: ...
 @overload
 def kernel(
     *,
     workgroup: int | tuple[int, ...] | None = None,
     fastmath: bool = False,
     bounds: Literal["raise", "zero", "off"] | None = None,
-) -> Callable[[_Function[P]], Kernel[P]]: ...
+) -> Callable[[_Function], _TypedKernel[_Function]]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
     """Make a typed Python function a kernel. Nothing is read or compiled until its first use.
 

@@ -100,9 +100,7 @@ def _unchecked(w: Walker, array: Any) -> View:
         array = access.table(w, array, "")
     if not isinstance(array, View):
         raise Refusal(f"unchecked takes an array, as in spv.unchecked(a)[i], not {describe(array)}")
-    if array.is_checked:
-        access.require_limits(w, array)
-    return replace(array, is_checked=False, limits=())
+    return replace(array, is_checked=False)
 
 
 @stands_for(lang.barrier)

@@ -139,7 +139,7 @@ def _print(w: Walker, *values: Any, sep: Any = " ", end: Any = "\n", flush: Any 
     sep, end = (
         usual if given is None else str(given) for given, usual in ((sep, " "), (end, "\n"))
     )
-    w.log.print([*[part for v in shown for part in (sep, *w.log.parts_of(v))][1:], end])
+    w.log.print([*[part for v in shown for part in (sep, *w.log.parts_of(v, "s"))][1:], end])
 
 
 @stands_for(breakpoint)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.ir import Instruction, Op, StorageClass
-from spvbuild.ir.marks import LIMIT, REQUIRE, UNCHECKED
+from spvbuild.ir.marks import LIMIT, UNCHECKED
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model.convert import (
@@ -159,21 +159,14 @@ def _indices(w: Walker, place: View) -> list[Instruction]:
 def _position(w: Walker, place: View) -> Instruction:
     emit, limits = w.emit, place.limits
     position = emit.index(place.offset).ir
-    if not place.is_checked:
-        return _unchecked(w, position)
-    if not place.within and [limit[:2] for limit in limits] == [
-        (place.offset, place.storage.length)
-    ]:
+    if not place.is_checked:  # The limits that it had before `unchecked` still count.
+        position = _unchecked(w, position)
+    is_whole = [limit[:2] for limit in limits] == [(place.offset, place.storage.length)]
+    if is_whole and not place.within:
         return position
     for limit in limits:
         position = emit.mark(LIMIT, position.type, position, *_operands(w, place, limit))
     return position
-
-
-def require_limits(w: Walker, view: View) -> None:
-    """Check here what an access through it would."""
-    for limit in view.limits:
-        w.emit.mark(REQUIRE, None, *_operands(w, view, limit))
 
 
 def _operands(w: Walker, view: View, limit: Limit) -> tuple[Any, ...]:

@@ -26,7 +26,7 @@ from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.model.types import I32, U32, Type
 from spvbuild_plugins.python.model.values import Number
 
-MOST_INSTRUCTIONS = 200_000
+MOST_INSTRUCTIONS = 100_000
 _ROUNDS = {Op.FAdd, Op.FSub, Op.FMul, Op.FDiv, Op.FNegate, glsl(Glsl.Fma)}
 
 

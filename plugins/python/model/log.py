@@ -41,7 +41,7 @@ class Log:
         if isinstance(value, Text) and not spec:
             return value.parts
         if isinstance(value, tuple) and not spec:
-            inner = [part for each in value for part in (", ", *self.parts_of(each))][1:]
+            inner = [part for each in value for part in (", ", *self.parts_of(each, "s"))][1:]
             return ["(", *inner, ",)" if len(value) == 1 else ")"]
         if not kind_of(value := w.vectorized(value)):
             raise Refusal(f"{describe(value)} cannot be shown; show its elements, one at a time")
@@ -79,7 +79,7 @@ class Log:
     def check(self, condition: Any, message: Callable[[], Any]) -> None:
         def fail() -> None:
             variables = dict(self._w.frame.variables)
-            self.print(self.parts_of(message()), is_failure=True)
+            self.print(self.parts_of(message(), "s"), is_failure=True)
             self._w.frame.variables = variables
             self._stops.append(self._emit.block)
 

@@ -80,7 +80,7 @@ def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
 
     merged: Variables = {}
     for name in dict.fromkeys(name for edge in edges for name in edge.variables):
-        values = [edge.variables.get(name, _MISSING) for edge in edges]
+        values = [edge.variables.get(name, SOMETIMES_SET) for edge in edges]
         if all(value is values[0] for value in values):
             merged[name] = values[0]
             continue
@@ -107,13 +107,13 @@ def require_same_matrices(values: Sequence[Any]) -> None:
         raise _mismatch(values)
 
 
-_MISSING = Unset("is not set on every way here; give it a value before the `if` or the loop")
+SOMETIMES_SET = Unset("is not set on every way here; give it a value before the `if` or the loop")
 
 
 def _without_dead_ones(w: Walker, name: str, edges: Sequence[Edge], values: list[Any]) -> list[Any]:
     """A way that has returned has no use for variables, and one that has not has no result."""
     if name == RESULT:
-        are_live = [value is not _MISSING for value in values]
+        are_live = [value is not SOMETIMES_SET for value in values]
     else:
         are_live = [name == RETURNED or edge.variables[RETURNED] is not True for edge in edges]
     if all(are_live) or not any(are_live):

@@ -108,7 +108,7 @@ def indexed(w: Walker, view: View, key: Any) -> View:
         else:
             index = index_of(w, each, axis.length)
             is_known = isinstance(index, int) and isinstance(axis.length, int)
-            if not is_known or not 0 <= index < axis.length:
+            if view.is_checked and not (is_known and 0 <= index < axis.length):
                 limits.append(Limit(index, axis.length, axis.part))
             first = as_type(w, index, I32) if _is_long(index) else index
         offset = plus(w, offset, times(w, first, axis.stride))

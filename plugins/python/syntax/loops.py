@@ -15,6 +15,7 @@ from typing import Any
 from spvbuild.ir import Block, Op
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.model.merging import (
+    SOMETIMES_SET,
     Edge,
     Variables,
     as_operand,
@@ -147,6 +148,8 @@ def _repeat(
     w.arrive(loop.after, loop.breaks)
     for name in state:
         frame.variables.pop(name, None)
+    for name in changed - state.keys():
+        frame.variables.setdefault(name, SOMETIMES_SET)
 
 
 def _turn(

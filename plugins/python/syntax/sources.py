@@ -25,7 +25,7 @@ class Code(NamedTuple):
 class Sources:
     def __init__(self, name_of: Callable[[Path], str]) -> None:
         self._name_of = name_of
-        self._texts: dict[str, str] = {}
+        self._texts: dict[str, tuple[str, str]] = {}
         self._codes: dict[FunctionType, Code] = {}
         self.by_name: dict[str, bytes] = {}
 
@@ -40,8 +40,10 @@ class Sources:
         if name == "<lambda>":
             raise Refusal("a lambda cannot be compiled; write it with def")
         if path not in self._texts:
-            self._texts[path] = _read(path, function)
-        if not (text := self._texts[path]):
+            file, text = self._texts[path] = self._name_of(Path(path)), _read(path, function)
+            self.by_name.setdefault(file, text.encode(errors="replace"))
+        file, text = self._texts[path]
+        if not text:
             raise Refusal(
                 f"the source of {name} cannot be read from {path};"
                 " put it in a file, or in a cell of IPython or a notebook"
@@ -52,7 +54,6 @@ class Sources:
             raise Refusal(f"{path} has changed since {name} was imported; import it again")
         if not isinstance(tree, ast.FunctionDef):
             raise Refusal(f"{name} is async; write a plain def")
-        self.by_name[file := self._name_of(Path(path))] = text.encode(errors="replace")
         return Code(file, lines, tree, frozenset(code.co_varnames + code.co_cellvars))
 
 

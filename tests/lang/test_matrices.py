@@ -1,0 +1,34 @@
+"""Debian's Mesa and spirv-val predate cooperative matrices, so these use conda-forge's."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import spvbuild as spv
+from tests.support import tools
+from tools import new_mesa
+
+
+@pytest.mark.skipif(
+    not os.environ.get("CI") and not shutil.which("micromamba"), reason="no micromamba"
+)
+def test_they_run_where_the_device_has_them_and_are_refused_by_name_elsewhere(kernel, monkeypatch):
+    environment = new_mesa.environment()
+    cases = Path(__file__).with_name("matrices.py")
+    tools.run(
+        sys.executable, "-m", "pytest", "-q", cases, env=os.environ | environment, cwd=tools.ROOT
+    )
+
+    monkeypatch.setenv("PATH", environment["PATH"])
+    k = kernel(
+        "c: Array2D[f32]", "matrix_store(c, (0, 0), matrix_fill(f32, (24, 40), 0))", "workgroup=32"
+    )
+    has_some = spv.empty(0).device.has("cooperativeMatrix")
+    with pytest.raises(
+        spv.Error, match=f"k cannot run on .*{'24x40' if has_some else 'cooperativeMatrix'}"
+    ):
+        k[32](np.zeros((24, 40), np.float32))

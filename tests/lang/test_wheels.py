@@ -1,0 +1,204 @@
+"""Python kernels in built packages."""
+
+import codecs
+import os
+import zipfile
+
+import pytest
+
+import spvbuild as spv
+from tests.support import tools
+from tests.support.projects import wheel_contents
+from tests.support.python_kernels import HEADER, kernel_text
+
+RUN = """
+import sys; sys.path.insert(0, sys.argv[1])
+import numpy as np
+def run(kernel, dtype=np.int32):
+    kernel[1](out := np.zeros(1, dtype))
+    return int(out[0])
+{}
+print([name for name in sys.modules if name.startswith(("spvbuild.ir", "spvbuild.builder", "spvbuild_plugins"))])
+"""
+
+
+def setting(value, before=""):
+    return HEADER + before + kernel_text("out: Array[i32]", f"out[i] = {value}")
+
+
+def installed(project, tmp_path):
+    wheel = project.hook("build_wheel", tmp_path / "dist")
+    wheel_contents(wheel)
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    return tmp_path / "site"
+
+
+def built_names(project):
+    return sorted(name.split("__spv__/")[1] for name in project.build() if name.endswith(".spv"))
+
+
+def test_it_runs_with_no_compiler_no_sources_and_from_a_zip(project, tmp_path):
+    more = """
+from typing import TypeVar
+T = TypeVar("T", i32, f16)
+@spv.kernel
+def generic(out: Array[T], n: Const[int] = 5) -> None:
+    out[0] = n + out.itemsize
+def make(n):
+    @kernel(fastmath=True)
+    def made(out: "Array[i32]"):
+        out[0] = n
+    return made
+one, two = make(1), make(2)
+"""
+    project.write(
+        {
+            "demo/__init__.py": setting(7),
+            "demo/inner/__init__.py": "",
+            "demo/inner/kernels.py": setting("twice(TABLE[i])", "from ..helpers import *\n") + more,
+            "demo/helpers.py": "import numpy as np\nTABLE = np.cumsum([4, 5], dtype='i4')\ndef twice(x):\n    return 2 * x\n",
+        }
+    )
+    site = installed(project, tmp_path)
+    code = RUN.format(
+        "import demo, demo.inner.kernels as m\nprint(*map(run, (demo.k, m.k, m.one, m.two, m.generic)), run(m.generic, 'f2'))"
+    )
+    (wheel,) = (tmp_path / "dist").iterdir()
+    assert tools.python(code, wheel) == "7 8 1 2 9 7\n[]"
+    tools.python(
+        "import compileall, sys; compileall.compile_dir(sys.argv[1], legacy=True, quiet=1)", site
+    )
+    for source in site.rglob("*.py"):
+        source.unlink()
+    assert tools.python(code, site) == "7 8 1 2 9 7\n[]"
+
+
+def test_an_installed_helper_that_has_changed_is_not_run_stale(project, tmp_path):
+    project.write(
+        {
+            "demo/k.py": setting("N", "from demo.near import N\n"),
+            "demo/near.py": "from .far import N",
+            "demo/far.py": "N = 1",
+        }
+    )
+    site = installed(project, tmp_path)
+    (site / "demo/far.py").write_text("N = 2")
+    code = RUN.format("import demo.k\ntry: run(demo.k.k)\nexcept Exception as error: print(error)")
+    assert tools.python(code, site).startswith("demo/far.py has changed since demo.k.k was built")
+
+
+def test_a_lone_module(project, tmp_path):
+    project.configure('[tool.setuptools]\npy-modules = ["solo", "aid"]')
+    site = installed(
+        project.write({"solo.py": setting("aid.N", "import aid\n"), "aid.py": "N = 3"}), tmp_path
+    )
+    assert tools.python(RUN.format("import solo; print(run(solo.k))"), site) == "3\n[]"
+
+
+def test_what_the_build_lacks_fails_no_kernel_that_does_without(project):
+    before = """
+import absent_torch, os
+from . import _native, helpers
+from absent_too import *
+from importlib.metadata import version
+try:
+    import absent_three
+    SIZE = 1
+except ImportError:
+    SIZE = 41
+class Net(absent_torch.nn.Module): pass
+@absent_torch.no_grad()
+def train(x: absent_torch.Tensor): pass
+DEVICE, VERSION = starred_in(), version("absent")
+print("noise")
+"""
+    after = "out = np.zeros(1, i32)\nk[1](out)\nraise SystemExit(1)\n"
+    project.write(
+        {"demo/__init__.py": "import absent_torch\nfrom .k import k", "demo/helpers.py": "N = 1000"}
+    )
+    project.write({"demo/k.py": setting("SIZE + helpers.N", before) + after})
+    assert 1041 in {c.operands[0] for c in project.modules()["k.k.spv"].globals if c.operands}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        setting("N", "import absent\nN = absent.size()\n"),
+        setting("N", "from absent import N\n"),
+        setting("T[i]", "import absent\nT = [1, 2]\nT[0] = absent.x\n"),
+        setting("T[i]", "import absent\nT = [1]\nT.append(absent.x)\n"),
+        setting("N", "import absent\ntry:\n    N = absent.x\nexcept Exception:\n    N = 1\n"),
+        HEADER + "import absent\n" + kernel_text("", "pass", "workgroup=absent.size"),
+        HEADER + "import absent\n" + kernel_text("a: Array[absent.T]", "pass"),
+        HEADER + "import absent\n" + kernel_text("a: 'Array[absent.T]'", "pass"),
+        HEADER + "import absent\nif absent.is_ready():\n    @spv.kernel\n    def k(): pass\n",
+    ],
+)
+def test_a_kernel_that_needs_it_names_the_way_out(project, text):
+    with pytest.raises(
+        spv.Error, match=r"demo/k.py:\d+.*No module named 'absent'.*build-system.requires"
+    ):
+        project.write({"demo/k.py": text}).build()
+
+
+def test_a_changed_constant_is_seen_whatever_the_files_size_and_time(project):
+    project.write({"demo/k.py": setting("N", "from .far import N\n"), "demo/far.py": "N = 1"})
+    tools.python("import compileall; compileall.compile_dir('.', quiet=1)", cwd=project.root)
+    first, far = project.build(), project.root / "demo/far.py"
+    times = far.stat()
+    far.write_text("N = 2")
+    os.utime(far, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert project.build()["demo/__spv__/k.k.spv"] != first["demo/__spv__/k.k.spv"]
+
+
+def test_every_way_of_writing_it_is_found_and_nothing_else_is_imported(project):
+    body = "def k(a: {0}Array[{0}f32], n: '{0}i32') -> 'None':\n    a[0] = n\n"
+    project.write(
+        {
+            "demo/aliased.py": "from __future__ import annotations\nimport spvbuild as anything\n@anything.kernel()\n"
+            + body.format("anything."),
+            "demo/renamed.py": "from spvbuild import kernel as gpu, Array, f32, i32\n@gpu\n"
+            + body.format(""),
+            "demo/called.py": HEADER + body.format("") + "k = spv.kernel(k)\n",
+            "demo/for_checkers.py": "from __future__ import annotations\nfrom .renamed import gpu as _, Array\nfrom .via import kernel\n@kernel\n"
+            + body.format(""),
+            "demo/via.py": "from spvbuild import kernel",
+            "demo/others.py": "import os, taichi as ti\nos.abort()\n@ti.kernel\ndef k(): pass",
+            "demo/aliased.comp": "#version 450\nvoid main() {}",
+        }
+    )
+    assert built_names(project) == [
+        "aliased.k.spv",
+        "aliased.spv",
+        "called.k.spv",
+        "for_checkers.k.spv",
+        "renamed.k.spv",
+    ]
+
+
+def test_a_file_as_people_save_it_builds_the_same(project):
+    text = "# Größe\n" + setting("größe", "größe = 3\n")
+    clean = project.write({"demo/k.py": text}).build()
+    assert (
+        project.write({"demo/k.py": codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode()}).build()
+        == clean
+    )
+    latin = text.replace("# Größe", "# coding: latin-1").encode("latin-1")
+    assert (
+        project.write({"demo/k.py": latin}).build()["demo/__spv__/k.k.spv"]
+        == clean["demo/__spv__/k.k.spv"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (setting("0.5"), "demo/k.py:5:5: out holds i32"),
+        (setting("("), "demo/k.py:5:14: '(' was never closed"),
+    ],
+)
+def test_a_broken_kernel_fails_the_build_with_no_traceback(project, tmp_path, text, message):
+    done = project.write({"demo/k.py": text}).try_hook("build_wheel", tmp_path / "dist")
+    assert done.stderr.startswith(f"spvbuild: error: {message}")
+    assert "Traceback" not in done.stderr
