@@ -18,7 +18,8 @@ from tests.support import tools
 
 CONTESTANTS = {
     "bare `vulkan.lib`": "bare",
-    "spvbuild": "ours",
+    "spvbuild, a shader": "ours",
+    "spvbuild, a Python kernel": "ours_in_python",
     "numba-vulkan": "with_numba_vulkan",
     "Taichi": "with_taichi",
     "Quadrants": "with_quadrants",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spvbuild.analysis import memory
+from spvbuild.analysis.features import features_needed
 from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of
 from spvbuild.analysis.resources import described, with_use
 from spvbuild.analysis.specialized import by_default, expression_of
@@ -56,6 +57,7 @@ def with_usage(entry: Entry, versions: Sequence[Module]) -> Entry:
         shared_bytes[_shared_bytes(module, variables)] = None
     return entry._replace(
         resources=tuple(with_use(r, bound.get((r.set, r.binding), [])) for r in entry.resources),
+        features=tuple(map(features_needed, versions)),
         axes=tuple(axis in lanes for axis in range(3)),
         shared_bytes=_combine("max", [0, *shared_bytes]),
     )

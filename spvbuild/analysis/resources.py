@@ -8,7 +8,7 @@ from spvbuild.analysis import memory
 from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of
 from spvbuild.analysis.specialized import expression_of
 from spvbuild.artifact.manifest import BUFFERS, Resource
-from spvbuild.ir import OUTSIDE, Instruction, Op, StorageClass
+from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.grammar import FORMS, enum_name
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.names import Dim
@@ -50,9 +50,7 @@ def with_use(resource: Resource, variables: list[Instruction]) -> Resource:
         resource = resource._replace(samplers=_samplers_with(variables))
     if resource.elements is None:
         return resource
-    chains = (user for v in variables for user in v.users if user.op in ACCESS_CHAINS)
-    is_indexed = any(index.block is not OUTSIDE for c in chains for index in c.operands[1:2])
-    resource, elements = resource._replace(is_indexed=is_indexed), set()
+    elements = set()
     for user in (user for variable in written for user in variable.users):
         if user.op in ACCESS_CHAINS and user.operands[1:]:
             elements |= {bits_of(user.operands[1])} if is_written(user) else set()

@@ -37,8 +37,6 @@ class Resource(NamedTuple):
     """How many an array of resources has: an expression in the specialization constants."""
     only_written: tuple[int, ...] | None = None
     """Those of them that are written, where that is known."""
-    is_indexed: bool = False
-    """Whether the module chooses among them as it runs."""
     element: int = 0
     """A device gets one resource for each."""
     image: tuple[Any, ...] = ()
@@ -72,6 +70,8 @@ class Entry(NamedTuple):
     shared_bytes: Any = 0
     function: Function | None = None
     """For a Python kernel."""
+    features: tuple[tuple[str, ...], ...] = ()
+    """For each version, those of Vulkan's that it needs although no capability says so."""
 
 
 class Binary(NamedTuple):
@@ -147,9 +147,12 @@ def checksum(data: bytes) -> int:
 
 def digest(data: bytes) -> str:
     """Identifies content."""
-    import hashlib  # Slow to import, and a wheel without sources has no use for it.
+    try:  # `hashlib` gives this very function, after 3 ms of loading OpenSSL for its others.
+        from _blake2 import blake2b
+    except ImportError:
+        from hashlib import blake2b
 
-    return hashlib.sha256(data).hexdigest()[:32]
+    return blake2b(data, digest_size=16).hexdigest()
 
 
 def source_digest(data: bytes) -> str:

@@ -46,7 +46,7 @@ class Shader(NamedTuple):
     spirv: bytes
     binary: Binary
     entry: Entry
-    """Its resources end with the fault record, if it has one."""
+    """Its resources end with the fault record, if it has one. Its features are this version's."""
     push_bytes: int
     constants: Mapping[int, bytes]
     checks: Checks
@@ -146,13 +146,12 @@ class Allocation:
     __slots__ = ("born", "device", "memory")
 
     def __init__(self, device: Device, nbytes: int, near_host: bool = False) -> None:
-        self.memory = None
         self.device = device
         self.memory = device.allocate(nbytes, near_host)
         self.born = next(CLOCK)  # Only now: until then, the memory was another's.
 
     def __del__(self) -> None:
-        if self.memory is not None:
+        if hasattr(self, "memory"):  # Not if the allocation failed.
             self.device.release(self.memory)
 
 

@@ -96,7 +96,7 @@ class _Members:
         names, entry = self.parameters.names, first.build.entries[0]
         self._constants = [names.index(c.name) for c in entry.constants if c.name in names]
         self._others = [at for at in range(len(names)) if at not in self._constants]
-        self._picks = [names.index(pick) for pick in _picks_of(first) if pick in names]
+        self._picks = {names.index(n): f"{name}: {n}" for n in _picks_of(first) if n in names}
         self.is_alone = not self._constants and not self.builds[1:]
         self._kernels: dict[tuple[Any, ...], Kernel[Any]] = {}
 
@@ -106,7 +106,7 @@ class _Members:
 
     def choose(self, args: tuple[Any, ...]) -> tuple[Kernel[Any], list[Any]]:
         """The kernel for all the arguments, and those that it takes."""
-        picks = [as_array(args[at], self._name) for at in self._picks]
+        picks = [as_array(args[at], label) for at, label in self._picks.items()]
         types = [getattr(pick, "dtype", None) or type(pick) for pick in picks]
         key = (*types, *[repr(args[at]) for at in self._constants])
         if (kernel := self._kernels.get(key)) is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -29,16 +30,19 @@ def viewed(value: Any, name: str) -> Any:
             return value
         return np.asarray(buffer)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        is_bf16 = "bfloat16" in str(getattr(value, "dtype", ""))
-        why = "NumPy has no bfloat16, so view it as uint16" if is_bf16 else error
         raise ArgumentTypeError(
-            f"{name} cannot take this {type(value).__name__} as a host array: {why}"
+            f"{name} cannot take this {type(value).__name__} as a host array: {error}"
         ) from None
 
 
 def _from_dlpack(value: Any) -> NDArray[Any]:
     if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in _ON_THE_HOST:
         raise ValueError("it is on another library's device; move it to the CPU")
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        if value.is_neg():  # It would hand over the values without their pending sign.
+            raise ValueError("it is only marked as negated; call its resolve_neg()")
+        if value.dtype == torch.bfloat16 and not value.requires_grad:
+            value = value.view(torch.uint16)  # NumPy has only their bits.
     array = np.from_dlpack(value)
     if array.flags.writeable or not _may_be_written(value, array):
         return array

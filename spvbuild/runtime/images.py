@@ -61,7 +61,6 @@ class _Texture(Allocation):
     __slots__ = ("texels",)
 
     def __init__(self, device: Device, texels: Texels) -> None:
-        self.memory = None
         self.device, self.texels = device, texels
         self.memory = device.allocate_image(texels)
         self.born = next(CLOCK)

@@ -89,7 +89,8 @@ class Program:
 
     def _shader(self, version: int) -> Shader:
         _, _, binary, checks = self.loaded.build.versions[version]
-        entry, push_bytes = self.entry, max(self.push_bytes, checks.push_bytes)
+        entry = self.entry._replace(features=self.entry.features[version : version + 1])
+        push_bytes = max(self.push_bytes, checks.push_bytes)
         if checks.record:
             record = Resource((), checks.record[0], checks.record[1], "storage", ())
             entry = entry._replace(resources=(*entry.resources, record))

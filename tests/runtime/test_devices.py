@@ -183,18 +183,21 @@ def test_each_array_belongs_to_one_of_several_devices(saxpy):
         saxpy[1](u, y, 1)
 
 
-def test_drivers_that_are_not_fully_conformant_are_asked_for(monkeypatch):
+@pytest.mark.parametrize("is_offered", [True, False])
+def test_drivers_that_are_not_fully_conformant_are_asked_for(monkeypatch, is_offered):
     """MoltenVK is listed only then."""
     asked, create = [], vk.vkCreateInstance
 
     def watched(info, allocator):
         names = [info.ppEnabledExtensionNames[at] for at in range(info.enabledExtensionCount)]
         asked.append((info.flags, list(map(vk.ffi.string, names))))
+        if names and not is_offered:
+            raise vk.VkErrorExtensionNotPresent
         return create(info, allocator)
 
     monkeypatch.setattr(vk, "vkCreateInstance", watched)
     assert physical_devices()
-    assert asked == [(1, [b"VK_KHR_portability_enumeration"])]
+    assert asked == [(1, [b"VK_KHR_portability_enumeration"])] + [(0, [])] * (not is_offered)
 
 
 def test_the_memory_model_stays_off_where_it_would_outlaw_plain_atomics():

@@ -1,5 +1,6 @@
 """A driver that is slow, lost or out of memory. Mesa is none of them, so its calls are replaced."""
 
+import _thread
 import threading
 
 import numpy as np
@@ -9,6 +10,7 @@ import vulkan as vk
 import spvbuild as spv
 from spvbuild.runtime.vulkan import queue as queue_module
 from tests.runtime import weak
+from tests.support.projects import shader
 
 f32 = np.float32
 PATIENCE = 20
@@ -81,6 +83,18 @@ def test_a_thread_that_waits_holds_no_other_back(saxpy, own_device, driver):
     assert waiter.is_alive() and not other.is_alive()
     driver.ready.set(), waiter.join()
     assert y[0] == 3
+
+
+def test_ctrl_c_ends_a_wait_and_loses_no_fault(build, own_device, driver):
+    kernel, a = build(shader("a[a[0]] = 7;", size="1")), spv.to_device(np.array([1, 0], "u4"))
+    kernel[1](a), a.__setitem__(0, 9), kernel[1](a)
+    threading.Thread(target=lambda: driver.is_waited_for.wait() and _thread.interrupt_main()).start()
+    with pytest.raises(KeyboardInterrupt):
+        spv.synchronize()
+    driver.ready.set()
+    with pytest.raises(spv.OutOfBounds, match=r"a\[9\]"):
+        spv.synchronize()
+    assert a.numpy().tolist() == [9, 7]
 
 
 def test_a_lost_device_names_the_kernel_and_then_fails_at_once(saxpy, own_device, driver):

@@ -1,5 +1,7 @@
 import array
 import ctypes
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -48,6 +50,15 @@ def test_strides_and_overlap_are_seen(shift):
     a = np.arange(8, dtype=np.int32)
     shift[4](Tensor(a[::2]), memoryview(a)[::2])
     assert a.tolist() == [0, 1, 0, 3, 2, 5, 4, 7]
+
+
+def test_a_tensor_that_is_only_marked_as_negated_is_refused(saxpy, monkeypatch):
+    """PyTorch exports `z.conj().imag` as `z.imag`."""
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor))
+    x = Tensor(np.ones(4, f32))
+    x.is_neg = lambda: True
+    with pytest.raises(TypeError, match="resolve_neg"):
+        saxpy[4](x, np.ones(4, f32), 1)
 
 
 def test_one_may_be_a_member_of_a_block(build):

@@ -134,6 +134,12 @@ _BY_EXTENSION_ALONE: dict[str, tuple[str, tuple[int, int] | None]] = {
     "SPV_AMD_gcn_shader": ("VK_AMD_gcn_shader", None),
     "SPV_AMD_shader_trinary_minmax": ("VK_AMD_shader_trinary_minmax", None),
 }
+_TOLD_BY_CAPABILITIES = (
+    *("_storage_buffer_storage_class", "_variable_pointers", "bit_storage", "_device_group"),
+    *("_vulkan_memory_model", "_descriptor_indexing", "_integer_dot_product", "_shader_clock"),
+    *("_atomic_float_add", "_atomic_float16_add", "_atomic_float_min_max", "_cooperative_matrix"),
+)
+"""How the names end of the other extensions that a module may have."""
 _CHECKED_BY_EXTENSION = ["SubgroupBallotKHR", "SubgroupVoteKHR"]
 _COMPONENTS = dict(enumerate(["f2", "f4", "f8", *(k + size for k in "iu" for size in "1248")]))
 _NEWEST_SPIRV = {(1, 1): (1, 3), (1, 2): (1, 5), (1, 3): (1, 6)}
@@ -183,6 +189,8 @@ class Features:
             needed = _BY_EXTENSION_ALONE.get(extension)
             if needed and not self._physical.has(*needed):
                 missing.append(needed[0])
+            elif not needed and not extension.endswith(_TOLD_BY_CAPABILITIES):
+                missing.append(extension)
         return missing
 
     def _keep_only(self, structure: Any, wanted: dict[str, str]) -> None:

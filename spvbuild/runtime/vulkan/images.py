@@ -113,6 +113,8 @@ class VulkanImage:
             "copied": features & _TRANSFERS == _TRANSFERS,
         }
         self.require("copied", "an image")
+        if not self._uses["stored"]:
+            self.require("sampled", "an image")
         shape, lengths, _ = self._texels
         is_cube = shape.startswith("cube")
         axes = 2 if is_cube else int(shape[0])

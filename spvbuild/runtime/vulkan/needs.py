@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from spvbuild.artifact.manifest import Resource
 from spvbuild.errors import DeviceError
@@ -25,31 +25,24 @@ _KINDS = {
 }
 """Each with its descriptor type, and the limits that it counts towards."""
 _TEXEL_BUFFERS = {
-    "storage image": (vk.VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER, "StorageTexelBuffer"),
-    "sampled image": (vk.VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, "UniformTexelBuffer"),
+    "storage image": vk.VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER,
+    "sampled image": vk.VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER,
 }
 
 
 def descriptor_type(resource: Resource) -> int:
-    return int(_kind_of(resource)[0])
+    is_texel_buffer = resource.image[:1] == ("buffer",)
+    return int(_TEXEL_BUFFERS[resource.kind] if is_texel_buffer else _KINDS[resource.kind][0])
 
 
 def require_what_it_needs(shader: Shader, device: VulkanDevice) -> None:
     missing = device.logical.features.lacking(shader.binary) + _past_limits(shader, device)
-    indexed = (_kind_of(r)[1] for r in shader.entry.resources if r.is_indexed)
-    features = (
-        f"shader{k.replace('Sampler', 'SampledImage')}ArrayDynamicIndexing" for k in indexed
-    )
-    missing += [feature for feature in features if not device.has(feature)]
+    missing += [name for names in shader.entry.features for name in names if not device.has(name)]
     if function := shader.entry.function:
         missing += _lacking_for_matrices(function.matrices, shader.entry.workgroup[0], device)
     if missing:
         needs = "; ".join(dict.fromkeys(missing))
         raise DeviceError(f"{shader.name} cannot run on {device.name}: it needs {needs}")
-
-
-def _kind_of(resource: Resource) -> tuple[Any, ...]:
-    return (_TEXEL_BUFFERS if resource.image[:1] == ("buffer",) else _KINDS)[resource.kind]
 
 
 def _past_limits(shader: Shader, device: VulkanDevice) -> list[str]:

@@ -23,7 +23,7 @@ class Physical:
         is_old = self._properties.driverVersion < vk.VK_MAKE_VERSION(26, 2, 0)
         self.may_cut_loops = self.name.startswith("llvmpipe") and is_old
         self.limits = self._properties.limits
-        self.extensions = _extensions(lib.vkEnumerateDeviceExtensionProperties, handle)
+        self.extensions = _extensions(handle)
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(handle)
         computing = (at for at, f in enumerate(families) if f.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
         self.queue_family = family = next(computing, None)
@@ -79,17 +79,13 @@ class Physical:
 
 def physical_devices() -> list[Physical]:
     """Those with Vulkan 1.1 and a compute queue."""
-    # MoltenVK is listed only for those who ask for drivers that are not fully conformant.
-    portable = _PORTABILITY in _extensions(lib.vkEnumerateInstanceExtensionProperties)
-    application = vk.VkApplicationInfo(pEngineName="spvbuild", apiVersion=_NEWEST)
-    info = vk.VkInstanceCreateInfo(
-        flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR * portable,
-        pApplicationInfo=application,
-        ppEnabledExtensionNames=[_PORTABILITY] * portable or None,
-    )
     with vulkan_errors("Vulkan cannot start"):
         try:
-            instance = vk.vkCreateInstance(info, None)
+            # To ask first whether the loader has the extension would open every driver once more.
+            try:
+                instance = _instance(portable=True)
+            except vk.VkErrorExtensionNotPresent:
+                instance = _instance(portable=False)
             handles = vk.vkEnumeratePhysicalDevices(instance)
         except (vk.VkErrorIncompatibleDriver, vk.VkErrorInitializationFailed):
             return []  # How the loader says that it has no driver, or no driver has a device.
@@ -97,10 +93,21 @@ def physical_devices() -> list[Physical]:
     return [p for p in found if p.version >= (1, 1) and p.queue_family is not None]
 
 
-def _extensions(enumerate_: Any, *owner: Any) -> frozenset[str]:
-    count = ffi.new("uint32_t *", 1024)  # One call: each makes the loader open every driver.
+def _instance(portable: bool) -> Any:
+    """MoltenVK is listed only for those who ask for drivers that are not fully conformant."""
+    application = vk.VkApplicationInfo(pEngineName="spvbuild", apiVersion=_NEWEST)
+    info = vk.VkInstanceCreateInfo(
+        flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR * portable,
+        pApplicationInfo=application,
+        ppEnabledExtensionNames=[_PORTABILITY] * portable or None,
+    )
+    return vk.vkCreateInstance(info, None)
+
+
+def _extensions(device: Any) -> frozenset[str]:
+    count = ffi.new("uint32_t *", 1024)
     found = ffi.new("VkExtensionProperties[]", count[0])
-    if enumerate_(*owner, ffi.NULL, count, found) < 0:
+    if lib.vkEnumerateDeviceExtensionProperties(device, ffi.NULL, count, found) < 0:
         return frozenset()
     return frozenset(_text(found[at].extensionName) for at in range(count[0]))
 

@@ -1,0 +1,141 @@
+"""The features that a module needs of a device, although none of its capabilities says so."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from spvbuild.analysis import memory
+from spvbuild.analysis.layouts import NoLayout, Place
+from spvbuild.ir import OUTSIDE, Instruction, Module, Op, StorageClass
+from spvbuild.ir.grammar import opcodes_in
+from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.names import Dim
+from spvbuild.ir.types import NUMBERS, length_of, pointee_of, scalar_of, storage_of, width_of
+
+_ATOMICS, _SUBGROUP = opcodes_in("Atomic"), opcodes_in("Non-Uniform")
+_FLOAT_ATOMICS = {Op.AtomicFAddEXT: "AtomicAdd"}
+_FLOAT_ATOMICS |= dict.fromkeys([Op.AtomicFMinEXT, Op.AtomicFMaxEXT], "AtomicMinMax")
+_MEMORY = {StorageClass.Workgroup: "Shared", StorageClass.Image: "Image"}
+_LAID_OUT = (StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.PushConstant)
+_ROW = 16
+
+
+def features_needed(module: Module) -> tuple[str, ...]:
+    """By their names in Vulkan."""
+    found = {name for variable in module.variables() for name in _for_variable(variable)}
+    for function in module.functions:
+        for instruction in function.instructions():
+            if instruction.op in _ATOMICS or instruction.op in _SUBGROUP:
+                found.update(_for_operation(instruction))
+    return tuple(sorted(found))
+
+
+def _for_operation(instruction: Instruction) -> Iterator[str]:
+    if instruction.op in _SUBGROUP:
+        types = [scalar_of(value.type) for value in instruction.references()]
+        if any(t.op in NUMBERS and _is_extended(t) for t in types):
+            yield "shaderSubgroupExtendedTypes"
+        return
+    pointer = instruction.operands[0]
+    type, where = pointee_of(pointer), _MEMORY.get(storage_of(pointer), "Buffer")
+    if type.op == Op.TypeFloat:
+        yield f"shader{where}Float{width_of(type)}{_FLOAT_ATOMICS.get(instruction.op, 'Atomics')}"
+    elif type.op == Op.TypeInt and width_of(type) == 64:
+        yield f"shader{where}Int64Atomics"
+
+
+def _is_extended(number: Instruction) -> bool:
+    return width_of(number) < 32 or (width_of(number) == 64 and number.op == Op.TypeInt)
+
+
+def _for_variable(variable: Instruction) -> Iterator[str]:
+    storage, type = storage_of(variable), memory.resource_type(variable)
+    if storage == StorageClass.Workgroup and variable.operands[1:]:
+        yield "shaderZeroInitializeWorkgroupMemory"
+    if memory.binding_of(variable) and type is not pointee_of(variable):
+        chains = (user for user in variable.users if user.op in ACCESS_CHAINS)
+        if any(index.block is not OUTSIDE for chain in chains for index in chain.operands[1:2]):
+            yield f"shader{_kind(variable, type)}ArrayDynamicIndexing"
+    if storage in _LAID_OUT and type.op == Op.TypeStruct:
+        is_uniform = storage == StorageClass.Uniform and not memory.is_storage_buffer(variable)
+        try:
+            if not _is_standard(Place(type), least=1):
+                yield "scalarBlockLayout"
+            elif is_uniform and not _is_standard(Place(type), least=_ROW):
+                yield "uniformBufferStandardLayout"
+        except NoLayout:
+            pass  # Its launch is refused for that.
+
+
+def _kind(variable: Instruction, type: Instruction) -> str:
+    if storage_of(variable) != StorageClass.UniformConstant:
+        return "StorageBuffer" if memory.is_storage_buffer(variable) else "UniformBuffer"
+    image = type.operands[0] if type.op == Op.TypeSampledImage else type
+    if image.op != Op.TypeImage:
+        return "SampledImage"
+    is_stored = image.operands[5] == 2
+    if image.operands[1] == Dim.Buffer:
+        return "StorageTexelBuffer" if is_stored else "UniformTexelBuffer"
+    return "StorageImage" if is_stored else "SampledImage"
+
+
+def _is_standard(block: Place, least: int) -> bool:
+    """Whether it is laid out as any Vulkan 1.1 device takes. Aggregates are aligned to `least`."""
+    return _measure(block, least, {}) is not None
+
+
+def _measure(
+    place: Place, least: int, known: dict[Place, tuple[int, int] | None]
+) -> tuple[int, int] | None:
+    """(alignment, size), or None if a rule is broken."""
+    place = place._replace(offset=0)
+    if place not in known:
+        measure = _measure_struct if place.type.op == Op.TypeStruct else _measure_other
+        known[place] = measure(place, least, known)
+    return known[place]
+
+
+def _measure_struct(
+    place: Place, least: int, known: dict[Place, tuple[int, int] | None]
+) -> tuple[int, int] | None:
+    members = sorted(map(place.part, range(len(place.type.operands))), key=lambda m: m.offset)
+    widest, end, free = least, 0, 0
+    for member in members:
+        if (found := _measure(member, least, known)) is None or member.offset < free:
+            return None
+        (alignment, size), start = found, member.offset
+        widest, end = max(widest, alignment), start + size
+        if member.type.op == Op.TypeVector:
+            if start % _ROW and start % _ROW + size > _ROW:
+                return None
+            free = end
+        elif start % alignment:
+            return None
+        else:
+            free = end + -end % alignment
+    return widest, end
+
+
+def _measure_other(
+    place: Place, least: int, known: dict[Place, tuple[int, int] | None]
+) -> tuple[int, int] | None:
+    type = place.type
+    if type.op == Op.TypeVector:
+        return _vector(type.operands[1], width_of(type))
+    if type.op == Op.TypeMatrix:
+        column, count = type.operands
+        count, lanes = (column.operands[1], count)[:: 1 if place.is_row_major else -1]
+        found, stride = _vector(lanes, width_of(column)), place.matrix_stride
+    elif type.op in (Op.TypeArray, Op.TypeRuntimeArray):
+        if (element := _measure(place.part(0), least, known)) is None:
+            return None
+        found, stride, count = element, place.stride, length_of(type) or 1
+    else:
+        size = width_of(type) // 8 if type.op in NUMBERS else 8  # Or else an address.
+        return size, size
+    alignment = max(found[0], least)
+    return None if stride % alignment else (alignment, (count - 1) * stride + found[1])
+
+
+def _vector(lanes: int, bits: int) -> tuple[int, int]:
+    return (2 if lanes == 2 else 4) * bits // 8, lanes * bits // 8
