@@ -67,11 +67,18 @@ class Report(ABC):
     def _fault_in(self, words: Any) -> Error | None: ...
 
     def _place(self, file: str | None, line: int | None) -> str:
-        place = f"{f'{file}:{line} ' if file else ''}in {self._kernel}"
-        lines = ((file and self._source(file)) or b"").splitlines()
-        if not line or line > len(lines):
-            return place
-        return f"{place}:  {lines[line - 1].decode('utf-8-sig', 'replace').strip()}"
+        return place_of(self._kernel, self._source, file, line)
+
+
+def place_of(
+    kernel: str, source: Callable[[str], bytes | None], file: str | None, line: int | None
+) -> str:
+    """With the line's text, if the source is there."""
+    place = f"{f'{file}:{line} ' if file else ''}in {kernel}"
+    lines = ((file and source(file)) or b"").splitlines()
+    if not line or line > len(lines):
+        return place
+    return f"{place}:  {lines[line - 1].decode('utf-8-sig', 'replace').strip()}"
 
 
 class Record(Report):

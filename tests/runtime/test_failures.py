@@ -88,7 +88,9 @@ def test_a_thread_that_waits_holds_no_other_back(saxpy, own_device, driver):
 def test_ctrl_c_ends_a_wait_and_loses_no_fault(build, own_device, driver):
     kernel, a = build(shader("a[a[0]] = 7;", size="1")), spv.to_device(np.array([1, 0], "u4"))
     kernel[1](a), a.__setitem__(0, 9), kernel[1](a)
-    threading.Thread(target=lambda: driver.is_waited_for.wait() and _thread.interrupt_main()).start()
+    threading.Thread(
+        target=lambda: driver.is_waited_for.wait() and _thread.interrupt_main()
+    ).start()
     with pytest.raises(KeyboardInterrupt):
         spv.synchronize()
     driver.ready.set()

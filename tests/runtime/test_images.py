@@ -252,3 +252,10 @@ def test_images_and_samplers_pickle(sample):
     assert (
         sample(pair, 1.3, 0.5) == sample(pickle.loads(pickle.dumps(pair)), 1.3, 0.5) == [6, 0, 0, 1]
     )
+
+
+def test_a_packed_format_takes_one_word_for_each_texel(build):
+    code = "imageStore(m, ivec2(0), uvec4(1, 2, 3, 1));"
+    kernel = build(shader(code, "layout(binding = 0, rgb10_a2ui) uniform uimage2D m;", size="1"))
+    kernel[1](texels := np.zeros((1, 1), np.uint32))
+    assert texels[0, 0] == 1 | 2 << 10 | 3 << 20 | 1 << 30
