@@ -60,7 +60,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 
 class _PythonKernel(FunctionKernel[P]):
     def __init__(self, definition: Definition) -> None:
-        function = definition.function
+        self.definition, function = definition, definition.function
         super().__init__(function.__name__, partial(_find, definition))
         self.__wrapped__, self.__doc__ = function, function.__doc__
         self.__name__, self.__qualname__ = function.__name__, function.__qualname__

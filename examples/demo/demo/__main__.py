@@ -1,20 +1,24 @@
-"""Runs both shaders, and checks them against NumPy."""
+"""Runs both kernels, checks them against NumPy, and shows what a wrong index does."""
 
 import numpy as np
 
 import spvbuild as spv
-from demo import blur, saxpy
+from demo.kernels import blur, saxpy
 
 x, y = np.arange(1000, dtype=np.float32), np.ones(1000, np.float32)
-saxpy[len(y)](x, y, a=2.0)
+saxpy[len(y)](2.0, x, y)
 np.testing.assert_array_equal(y, 2 * x + 1)
 print("saxpy, on NumPy arrays:", y[:4], "...")
 
-height, width = 300, 500
-image = np.random.default_rng(0).random((height, width), np.float32)
+image = np.random.default_rng(0).random((300, 500), np.float32)
 out = spv.empty(image.shape, np.float32)
-blur[width, height](src=spv.to_device(image), dst=out, w=width, h=height)
-windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, 1, "edge"), (3, 3))
-np.testing.assert_allclose(out.numpy(), windows.mean(axis=(2, 3)), rtol=1e-5)
-print(f"blur, on device arrays: {width} x {height} pixels agree with NumPy")
+blur[500, 300](spv.to_device(image), out)
+around = np.lib.stride_tricks.sliding_window_view(np.pad(image, 1, "edge"), (3, 3))
+np.testing.assert_allclose(out.numpy(), around.mean(axis=(2, 3)), rtol=1e-5)
+print("blur, on device arrays: 500 x 300 pixels agree with NumPy")
+
+try:
+    saxpy[len(y)](2.0, x[:999], y)
+except spv.OutOfBounds as error:
+    print("with an x that is too short:", error)
 print("ran on", out.device.name)
