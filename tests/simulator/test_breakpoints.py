@@ -63,8 +63,8 @@ def test_on_a_real_device_it_does_nothing(k, stops):
 def test_pdb_shows_the_kernels_line_and_can_change_an_array(tmp_path):
     launch = "spv.use_device('simulator'); k[4](a := np.zeros(4, 'f4'), 3); print(a)"
     (tmp_path / "example.py").write_text(HEADER + KERNEL + launch)
-    commands = "p f'{i=} {pair.dtype}'\n!a[0] = 40\ncontinue\ncontinue\n"
+    commands = "p f'{i=:d} {pair.dtype}'\n!a[0] = 40\ncontinue\ncontinue\n"
     output = tools.python("import example", cwd=tmp_path, input=commands)
     assert "invocation 3 is at a breakpoint" in output
-    assert "example.py(10)k()\n-> breakpoint()" in output and "3) int32" in output
+    assert "example.py(10)k()\n-> breakpoint()" in output and "i=3 int32" in output
     assert output.endswith("[42.  2.  2.  2.]")
