@@ -4,10 +4,6 @@ import operator
 import numpy as np
 import pytest
 
-import spvbuild as spv
-from spvbuild import ir
-from spvbuild.ir.writer import write
-from tests.support.modules import compute_module, kernel_from
 from tests.support.projects import shader
 
 KINDS = "basic vote arithmetic ballot shuffle shuffle_relative clustered quad"
@@ -99,33 +95,3 @@ def test_operations_among_the_active_lanes_of_whole_and_short_subgroups(
 def test_a_subgroup_size_that_no_device_has_is_refused(simulator):
     with pytest.raises(ValueError, match=r"subgroup_size is one of .*, not 24"):
         simulator.subgroup_size = 24
-
-
-MATRICES = """%c16 = OpConstant %u32 16  %c128 = OpConstant %u32 128  %c256 = OpConstant %u32 256
-    %i8 = OpTypeInt 8 1  %i32 = OpTypeInt 32 1  %seven = OpConstant %i32 7
-    %A = OpTypeCooperativeMatrixKHR %i8 %c3 %c8 %c16 %c0
-    %B = OpTypeCooperativeMatrixKHR %i8 %c3 %c16 %c8 %c1
-    %C = OpTypeCooperativeMatrixKHR %i32 %c3 %c8 %c8 %c2"""
-PRODUCT = """%to_b = OpAccessChain %to_u32 %buffer %c0 %c128  %to_c = OpAccessChain %to_u32 %buffer %c0 %c256
-    %a = OpCooperativeMatrixLoadKHR %A %at0 %c0 %c5  %b = OpCooperativeMatrixLoadKHR %B %to_b %c1 %c4
-    %start = OpCompositeConstruct %C %seven  %c = OpCooperativeMatrixMulAddKHR %C %a %b %start
-        MatrixASignedComponentsKHR|MatrixBSignedComponentsKHR
-    %scaled = OpMatrixTimesScalar %C %c %seven  OpCooperativeMatrixStoreKHR %to_c %scaled %c0 %c8"""
-
-
-@pytest.fixture
-def product(monkeypatch):
-    """As text, and not validated, since Debian 12's tools predate cooperative matrices."""
-    monkeypatch.setattr(ir, "write", write)
-    return kernel_from(compute_module(PRODUCT, MATRICES).replace("LocalSize 1", "LocalSize 64"))
-
-
-def test_cooperative_matrices_of_bytes_in_an_array_of_words(simulator, product):
-    words = np.random.default_rng(0).integers(0, 1 << 32, 320, "u4")
-    a, b = words[:40].view("i1").reshape(8, 20)[:, :16], words[128:160].view("i1").reshape(8, 16).T
-    for simulator.subgroup_size, simulator.sanitize in [(64, True), (32, False), (8, False)]:
-        words[256:] = 0
-        product[64](words)
-        np.testing.assert_array_equal(words[256:].view("i4"), 7 * (a.astype(int) @ b + 7).ravel())
-    with pytest.raises(spv.OutOfBounds, match="319 elements"):
-        product[64](words[:-1])

@@ -19,6 +19,12 @@ ONLY_ON_VULKAN = [
     "*::test_a_cut_is_seen_*",
     "*::test_one_invocation_sums_many_*",
     "*::test_other_drivers_pay_nothing_*",
+    # About what only the simulator has.
+    "*::test_breakpoint_does_nothing_on_a_real_device",
+    "*::test_what_the_device_lacks_is_named",
+    # Nothing runs on the chosen device.
+    *(f"tests/lang/test_{name}.py::*" for name in ("typing", "wheels", "errors", "matrices")),
+    "*::test_misuse_is_a_compile_error",
 ]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from spvbuild.errors import Error, OutOfBounds
 from spvbuild.ir import Instruction
 from spvbuild.ir.meaning import Lanes
+from spvbuild.runtime.faults import place_of
 from spvbuild.runtime.simulator.batch import LANE, Launch
 from spvbuild.runtime.simulator.machine import Frame
 
@@ -39,11 +40,8 @@ def name_invocation(launch: Launch, number: int) -> str:
 
 def quote(launch: Launch, instruction: Instruction) -> str:
     """Its place and its source line, as far as they are known."""
-    if (line := instruction.line) is None:
-        return f"in {launch.kernel}"
-    text = (launch.source(line.file) or b"").splitlines()[line.number - 1 : line.number]
-    quoted = f":  {text[0].decode('utf-8-sig', 'replace').strip()}" if text else ""
-    return f"{line} in {launch.kernel}{quoted}"
+    file, line, _ = instruction.line or (None, None, None)
+    return place_of(launch.kernel, launch.source, file, line)
 
 
 def at_line(launch: Launch, instruction: Instruction) -> str:
