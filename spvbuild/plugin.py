@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -32,6 +33,7 @@ __all__ = [
     "Unit",
     "Value",
     "hookimpl",
+    "later",
     "rule",
 ]
 
@@ -49,6 +51,20 @@ TARGETS = {
     "vulkan1.4": (1, 6),
 }
 """The newest SPIR-V that each Vulkan must accept."""
+
+
+def later(name: str) -> Callable[..., Any]:
+    """The function `"module:function"`, imported when it is first called."""
+    return _Later(*name.split(":"))
+
+
+@dataclass(frozen=True)
+class _Later:
+    module: str
+    function: str
+
+    def __call__(self, *args: Any) -> Any:
+        return getattr(importlib.import_module(self.module), self.function)(*args)
 
 
 class Hooks:
@@ -113,6 +129,8 @@ class Unit:
     """What `launcher.plan` says when this module runs."""
     alternatives: list[tuple[Expression, Unit]] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
+    label: str = ""
+    """What errors call it, where that is more than `name`: a file may have many kernels."""
     running: str = ""
     """The name of the pass at work."""
     edit: Editor = field(init=False)
@@ -235,5 +253,7 @@ class FrontEnd:
     toolchain: Callable[[], str] = str
     """Text that changes whenever an outside compiler does; it is part of the cache's key."""
     takes_defines: bool = True
+    requires: Callable[[], Sequence[str]] = tuple
+    """What a project that has such sources must install to build them, as pip would take it."""
     functions: Functions | None = None
     """In place of `compile`."""

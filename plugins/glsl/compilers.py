@@ -1,13 +1,12 @@
-"""How to call each GLSL compiler."""
+"""How to call each compiler of GLSL and HLSL."""
 
 from __future__ import annotations
 
-import hashlib
 import shutil
-import subprocess
 from abc import ABC, abstractmethod
 from pathlib import Path
 
+from spvbuild.frontend import call, define_flags, identity
 from spvbuild.plugin import BuildError, Job
 
 
@@ -23,24 +22,14 @@ class Compiler(ABC):
     def flags(self, job: Job) -> tuple[str, ...]: ...
 
     @abstractmethod
+    def hlsl_flags(self, entry_point: str) -> tuple[str, ...]: ...
+
+    @abstractmethod
     def run(self, flags: tuple[str, ...], names: list[str], folder: str) -> str:
         """Write a `.spv` beside each that compiles. Gives what the compiler said."""
 
     def identity(self) -> str:
-        # The version covers shared libraries, and the bytes cover a patched build or a wrapper.
-        return self._call("--version") + hashlib.sha256(Path(self.program).read_bytes()).hexdigest()
-
-    def _call(self, *arguments: str, folder: str | None = None) -> str:
-        done = subprocess.run(
-            [self.program, *arguments],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-        )
-        return done.stdout or f"{self.program} ended with status {done.returncode}"
+        return identity(self.program, "--version")
 
 
 class Glslc(Compiler):
@@ -48,10 +37,13 @@ class Glslc(Compiler):
     needs_include_extension = False
 
     def flags(self, job: Job) -> tuple[str, ...]:
-        return ("-c", "-g", f"--target-env={job.target}", *_defines(job))
+        return ("-c", "-g", f"--target-env={job.target}", *define_flags(job))
+
+    def hlsl_flags(self, entry_point: str) -> tuple[str, ...]:
+        return ("-x", "hlsl", f"-fentry-point={entry_point}", "-fauto-bind-uniforms")
 
     def run(self, flags: tuple[str, ...], names: list[str], folder: str) -> str:
-        return self._call(*flags, *names, folder=folder)
+        return call([self.program, *flags, *names], folder)
 
 
 class Glslang(Compiler):
@@ -59,10 +51,13 @@ class Glslang(Compiler):
     needs_include_extension = True
 
     def flags(self, job: Job) -> tuple[str, ...]:
-        return ("-V", "-g", "--quiet", "--target-env", job.target, *_defines(job))
+        return ("-V", "-g", "--quiet", "--target-env", job.target, *define_flags(job))
+
+    def hlsl_flags(self, entry_point: str) -> tuple[str, ...]:
+        return ("-D", "-e", entry_point, "--auto-map-bindings")
 
     def run(self, flags: tuple[str, ...], names: list[str], folder: str) -> str:
-        return self._call(*flags, "-o", f"{names[0]}.spv", names[0], folder=folder)
+        return call([self.program, *flags, "-o", f"{names[0]}.spv", names[0]], folder)
 
 
 def find_compiler() -> Compiler:
@@ -70,10 +65,6 @@ def find_compiler() -> Compiler:
         if program := shutil.which(name):
             return kind(str(Path(program).absolute()))
     raise BuildError(
-        "GLSL needs glslc or glslang, and neither is on PATH. Install one with"
+        "A shader needs glslc or glslang, and neither is on PATH. Install one with"
         " `apt install glslc`, `brew install shaderc`, `conda install shaderc` or the Vulkan SDK"
     )
-
-
-def _defines(job: Job) -> list[str]:
-    return [f"-D{name}={value}" for name, value in job.defines.items()]

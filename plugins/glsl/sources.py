@@ -1,20 +1,19 @@
-"""What a GLSL file includes, whether it is a shader, and for which stage."""
+"""What a file includes; whether a GLSL file is a shader, and for which stage."""
 
 from __future__ import annotations
 
 import os
 import re
-from functools import lru_cache
+from collections.abc import Iterator
 from pathlib import Path
 
-from spvbuild.plugin import BuildError, Scan, Source
-
-_GRAPHICS = ("vert", "frag", "geom", "tesc", "tese", "mesh", "task")
-STAGES = ("comp", *_GRAPHICS, "rgen", "rint", "rahit", "rchit", "rmiss", "rcall")
+from spvbuild import frontend
+from spvbuild.frontend import code_of
+from spvbuild.plugin import Scan, Source
+from spvbuild_plugins.glsl import STAGES
 
 INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 VERSION = re.compile(r"^[ \t]*#[ \t]*version[ \t]+\d+([ \t]+\w+)?", re.MULTILINE)
-_COMMENT_OR_STRING = re.compile(r'"[^"\n]*"|//(?:\\\n|.)*|/\*[\s\S]*?(?:\*/|\Z)')
 _MAIN = re.compile(r"\bvoid\s+main\s*\(")
 _PRAGMA = re.compile(r"#[ \t]*pragma[ \t]+shader_stage[ \t]*\([ \t]*(\w+)")
 _PRAGMA_STAGES = {"tesscontrol": "tesc", "tesseval": "tese"}
@@ -23,23 +22,6 @@ _STAGE_SIGNS = {
     "vert": re.compile(r"\bgl_(VertexIndex|InstanceIndex|Position)\b"),
     "frag": re.compile(r"\bgl_Frag|\bdiscard\b"),
 }
-
-
-def text_of(path: Path, source: Source) -> str:
-    text = path.read_text("utf-8-sig", "surrogateescape")
-    if "\0" in text:
-        raise BuildError(f"{source.name_of(path)} is not UTF-8 text; save it as UTF-8")
-    return text
-
-
-@lru_cache(maxsize=256)
-def code_of(text: str) -> str:
-    """For searching: spaces in place of the comments, so that every position stays."""
-
-    def blank(found: re.Match[str]) -> str:
-        return found[0] if found[0][0] == '"' else re.sub(".", " ", found[0])
-
-    return _COMMENT_OR_STRING.sub(blank, text)
 
 
 def resolve(include: re.Match[str], includer: Path, source: Source) -> Path | None:
@@ -51,17 +33,16 @@ def resolve(include: re.Match[str], includer: Path, source: Source) -> Path | No
 
 
 def closure(source: Source) -> dict[Path, str]:
-    """The text of the source and of all that it may include, whatever is defined."""
-    found: dict[Path, str] = {}
-    pending = [source.path]
-    while pending:
-        if (path := pending.pop()) not in found:
-            found[path] = text_of(path, source)
-            includes = (
-                resolve(include, path, source) for include in INCLUDE.finditer(code_of(found[path]))
-            )
-            pending += filter(None, includes)
-    return found
+    return frontend.closure(source, _includes)
+
+
+def _includes(code: str, path: Path, source: Source) -> Iterator[Path]:
+    return filter(None, (resolve(include, path, source) for include in INCLUDE.finditer(code)))
+
+
+def all_code(source: Source) -> str:
+    """Headers first, as a source usually has them."""
+    return "\n".join(map(code_of, reversed(closure(source).values())))
 
 
 def scan(source: Source) -> Scan:
@@ -74,11 +55,15 @@ def scan(source: Source) -> Scan:
     )
 
 
+def stage_in_name(source: Source) -> str | None:
+    suffixes = reversed(source.path.name.lower().split(".")[1:])
+    return next((suffix for suffix in suffixes if suffix in STAGES), None)
+
+
 def stage_of(source: Source, code: str) -> str:
     """From the file's name, else from a pragma, else from what only one stage can say."""
-    for suffix in reversed(source.path.name.lower().split(".")[1:]):
-        if suffix in STAGES:
-            return suffix
+    if stage := stage_in_name(source):
+        return stage
     if pragma := _PRAGMA.search(code):
         stage = _PRAGMA_STAGES.get(pragma[1], pragma[1][:4])
         if stage in STAGES:

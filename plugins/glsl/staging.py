@@ -8,13 +8,13 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from spvbuild.ir import Editor, Module
+from spvbuild.frontend import code_of, rename_files
+from spvbuild.ir import Module
 from spvbuild.plugin import Source
-from spvbuild_plugins.glsl import sources
+from spvbuild_plugins.glsl import hlsl, sources
 
 _STAGED = re.compile(r"(?:\./)?(spvbuild\d+\.[a-z]+)(?::(\d+))?")
 _NOISE = re.compile(r"\d+ (compilation )?(error|warning)s?\b|compilation terminated|SPIR-V is not")
-_MAX_REPORT_LINES = 24
 
 
 class Staging:
@@ -24,7 +24,7 @@ class Staging:
         self._originals: dict[str, tuple[str, Path | None]] = {}
         self._headers: dict[tuple[Path, tuple[Path, ...]], str] = {}
 
-    def add(self, source: Source) -> str:
+    def add(self, source: Source, stage: str | None = None) -> str:
         """Copy a shader and what it includes. Gives the shader's name in the folder."""
         files = sources.closure(source)
         for path in files:
@@ -37,37 +37,30 @@ class Staging:
                 self._write(name, text, path, source)
 
         text = files[source.path]
-        if self._add_include_extension and (
-            version := sources.VERSION.search(sources.code_of(text))
-        ):
+        if self._add_include_extension and (version := sources.VERSION.search(code_of(text))):
             line = text.count("\n", 0, version.end()) + 1
             enable = f"\n#extension GL_GOOGLE_include_directive : enable\n#line {line}\n"
             text = text[: version.end()] + enable + text[version.end() :]
-        stage = sources.stage_of(source, "\n".join(map(sources.code_of, files.values())))
+        stage = stage or sources.stage_of(source, "\n".join(map(code_of, files.values())))
         name = self._new_name(stage, source.name, source.path)
         self._write(name, text, source.path, source)
         return name
 
-    def explain(self, report: str) -> str:
+    def explain(self, report: str) -> list[str]:
         """The compiler's report in the user's own file names, with the lines that it blames."""
         lines, quoted = [], set()
         for line in report.splitlines():
             if not line.strip() or _NOISE.search(line):
                 continue
-            lines.append("  " + _STAGED.sub(self._original_place, line.rstrip()))
+            lines.append(_STAGED.sub(self._original_place, line.rstrip()))
             place = _STAGED.search(line)
             if place and place[2] and place[0] not in quoted:
                 quoted.add(place[0])
-                lines += [f"      {text.strip()}" for text in self._quote(place[1], int(place[2]))]
-        return "\n".join(lines[:_MAX_REPORT_LINES])
+                lines += [f"    {text.strip()}" for text in self._quote(place[1], int(place[2]))]
+        return lines
 
     def restore_names(self, module: Module) -> None:
-        edit = Editor(module)
-        for function in module.functions:
-            for instruction in function.instructions():
-                if line := instruction.line:
-                    file, _ = self._originals.get(line.file.removeprefix("./"), (line.file, None))
-                    edit.set_line(instruction, line._replace(file=file))
+        rename_files(module, lambda file: self._originals.get(file.removeprefix("./"), [file])[0])
 
     def _new_name(self, suffix: str, shown: str, path: Path | None) -> str:
         name = f"spvbuild{len(self._originals)}.{suffix}"
@@ -75,8 +68,9 @@ class Staging:
         return name
 
     def _write(self, name: str, text: str, path: Path, source: Source) -> None:
+        text = hlsl.for_glslang(text) if hlsl.is_hlsl(source) else text
         pieces, end = [], 0
-        for include in sources.INCLUDE.finditer(sources.code_of(text)):
+        for include in sources.INCLUDE.finditer(code_of(text)):
             if found := sources.resolve(include, path, source):
                 staged = self._headers[found, source.include_dirs]
             else:  # Only the compiler knows whether a missing file is really needed.

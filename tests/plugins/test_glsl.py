@@ -1,5 +1,4 @@
 import codecs
-import shutil
 
 import pytest
 
@@ -10,15 +9,6 @@ from tests.support.projects import constants_in, filling, shader
 HELPER = "// déjà vu\nuint twice(uint x) {\n    return 2 * x;\n}\n"
 BUFFER = "layout(binding = 0) buffer A { uint a[]; };"
 USES_HELPER = shader("a[0] = twice(a[1]);", f'#include "dossier é/aide.glsl"\n{BUFFER}')
-
-
-@pytest.fixture(params=["glslc", "glslangValidator"])
-def compiler(request, tmp_path, monkeypatch):
-    """Only that compiler is on the path."""
-    (tmp_path / "bin").mkdir()
-    for name in (request.param, "spirv-val"):
-        (tmp_path / "bin" / name).symlink_to(shutil.which(name))
-    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
 
 
 def test_lines_name_the_users_files(project, compiler):

@@ -1,0 +1,70 @@
+"""Compiles many sources in few runs of the compiler."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from os import cpu_count
+from pathlib import Path
+
+from spvbuild.frontend import does_not_compile
+from spvbuild.ir import Module, read
+from spvbuild.plugin import Job
+from spvbuild_plugins.glsl import hlsl
+from spvbuild_plugins.glsl.compilers import Compiler, find_compiler
+from spvbuild_plugins.glsl.staging import Staging
+
+_Run = tuple[tuple[str, ...], str]
+"""The compiler's flags, and a staged file."""
+
+
+def toolchain() -> str:
+    return find_compiler().identity()
+
+
+def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
+    compiler = find_compiler()
+    with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
+        staging = Staging(Path(folder), compiler.needs_include_extension)
+        runs = [_runs_for(job, compiler, staging) for job in jobs]
+        _run_all([run for each in runs for run in each], compiler, folder)
+        for job, each in zip(jobs, runs, strict=True):
+            modules = []
+            for flags, name in each:
+                # glslc keeps the suffixes of the older stages, and replaces those of the newer.
+                outputs = (Path(folder, f"{name}.spv"), Path(folder, name).with_suffix(".spv"))
+                output = next(filter(Path.exists, outputs), None)
+                if output is None:
+                    # A batch's report does not say which shader included a faulty header.
+                    report = compiler.run(flags, [name], folder)
+                    if hlsl.lacks_only_its_entry_point(report):
+                        continue
+                    raise does_not_compile(job, staging.explain(report))
+                modules.append(read(output.read_bytes(), job.source.name))
+                staging.restore_names(modules[-1])
+            yield hlsl.finish(modules, job) if hlsl.is_hlsl(job.source) else modules[0]
+
+
+def _runs_for(job: Job, compiler: Compiler, staging: Staging) -> list[_Run]:
+    flags = compiler.flags(job)
+    if not hlsl.is_hlsl(job.source):
+        return [(flags, staging.add(job.source))]
+    return [
+        ((*flags, *compiler.hlsl_flags(entry)), staging.add(job.source, stage))
+        for entry, stage in hlsl.entry_points(job.source).items()
+    ]
+
+
+def _run_all(runs: list[_Run], compiler: Compiler, folder: str) -> None:
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for flags, name in runs:  # Flags apply to a whole run of the compiler.
+        alike.setdefault(flags, []).append(name)
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        started = [
+            pool.submit(compiler.run, flags, names[start : start + compiler.batch], folder)
+            for flags, names in alike.items()
+            for start in range(0, len(names), compiler.batch)
+        ]
+    for each in started:
+        each.result()

@@ -1,0 +1,56 @@
+"""How to call each Slang compiler. Both take slangc's arguments."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import shutil
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from os import cpu_count
+from pathlib import Path
+
+from spvbuild.frontend import call, identity
+from spvbuild.plugin import BuildError
+
+Run = tuple[list[str], Path]
+"""The arguments, and where the module goes."""
+
+
+def requirements() -> list[str]:
+    return [] if shutil.which("slangc") else ["slangpy>=0.43"]
+
+
+def toolchain() -> str:
+    if program := shutil.which("slangc"):
+        return identity(program, "-version")
+    from importlib import metadata  # Slow to import.
+
+    return f"{_library().name} {metadata.version('slangpy')}"
+
+
+def run_all(runs: Sequence[Run], folder: Path) -> list[str]:
+    """Write each module that compiles. Gives what the compiler said of each."""
+    if program := shutil.which("slangc"):
+        commands = [[str(Path(program).absolute()), *flags, "-o", str(out)] for flags, out in runs]
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            return list(pool.map(lambda command: call(command, folder), commands))
+    question = folder / "runs.json"
+    question.write_text(json.dumps([(flags, str(output)) for flags, output in runs]))
+    script = Path(__file__).with_name("library.py")
+    said = call([sys.executable, "-I", str(script), str(_library()), str(question)], folder)
+    reports = (output.with_suffix(".txt") for _, output in runs)
+    return [each.read_text("utf-8", "replace") if each.exists() else said for each in reports]
+
+
+def _library() -> Path:
+    """slangpy itself is never imported: it wants a device before it will compile."""
+    spec = importlib.util.find_spec("slangpy")
+    for folder in (spec.submodule_search_locations or ()) if spec else ():
+        for path in sorted(Path(folder).glob("*slang-compiler*")):
+            if {".so", ".dylib", ".dll"} & set(path.suffixes):
+                return path
+    raise BuildError(
+        "Slang needs slangc on PATH, which the Vulkan SDK has, or else `pip install slangpy`"
+    )

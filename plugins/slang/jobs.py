@@ -1,0 +1,52 @@
+"""Compiles Slang sources, and gives their parameters the names that their authors wrote."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from spvbuild.analysis.memory import binding_of, resource_type
+from spvbuild.frontend import define_flags, does_not_compile, rename_files
+from spvbuild.ir import Editor, Module, read
+from spvbuild.plugin import TARGETS, Job
+from spvbuild_plugins.slang.compilers import run_all
+
+_FLAGS = (
+    *("-target", "spirv", "-fvk-use-entrypoint-name"),
+    *("-g1", "-O0"),  # Lines and names, and no pass that could lose them.
+    "-preserve-params",  # So that a call by position matches the source.
+    "-matrix-layout-column-major",  # slangc's default, but not the library's.
+)
+
+
+def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
+    with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
+        outputs = [Path(folder, f"{number}.spv") for number in range(len(jobs))]
+        reports = run_all(list(zip(map(_flags, jobs), outputs, strict=True)), Path(folder))
+        for job, output, report in zip(jobs, outputs, reports, strict=True):
+            if not output.exists():
+                report = report.replace(f"{job.source.root}{os.sep}", "")
+                raise does_not_compile(job, report.strip().splitlines())
+            yield _with_own_names(read(output.read_bytes(), job.source.name), job)
+
+
+def _flags(job: Job) -> list[str]:
+    # Slang writes nothing older than SPIR-V 1.3.
+    profile = "spirv_{}_{}".format(*max(TARGETS[job.target], (1, 3)))
+    folders = [f"-I{folder}" for folder in job.source.include_dirs]
+    source = ["-lang", "slang", str(job.source.path)]
+    return [*source, *_FLAGS, "-profile", profile, *folders, *define_flags(job)]
+
+
+def _with_own_names(module: Module, job: Job) -> Module:
+    rename_files(module, lambda file: job.source.name_of(Path(os.path.normpath(file))))
+    edit = Editor(module)
+    for variable in filter(binding_of, module.variables()):
+        if variable.name == "globalParams":  # Slang's block for the loose uniforms.
+            is_alone = len(resource_type(variable).operands) == 1
+            edit.set_name(variable, None if is_alone else "globals")
+        elif variable.name:
+            edit.set_name(variable, variable.name.removeprefix("entryPointParams."))
+    return module

@@ -1,0 +1,45 @@
+"""A script that does slangc's work with Slang's library: in a child, since a compiler may crash.
+
+Its arguments are the library and a JSON file of runs.
+"""
+
+import ctypes
+import json
+import sys
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from pathlib import Path
+
+_SIGNATURES = {
+    "spCreateSession": (c_void_p, [c_char_p]),
+    "spCreateCompileRequest": (c_void_p, [c_void_p]),
+    "spProcessCommandLineArguments": (c_int, [c_void_p, POINTER(c_char_p), c_int]),
+    "spCompile": (c_int, [c_void_p]),
+    "spGetDiagnosticOutput": (c_char_p, [c_void_p]),
+    "spGetCompileRequestCode": (c_void_p, [c_void_p, POINTER(c_size_t)]),
+    "spDestroyCompileRequest": (None, [c_void_p]),
+}
+
+
+def main(library: str, question: str) -> None:
+    slang = ctypes.CDLL(library)
+    for name, (result, parameters) in _SIGNATURES.items():
+        getattr(slang, name).restype, getattr(slang, name).argtypes = result, parameters
+    session = slang.spCreateSession(None)
+    for flags, output in json.loads(Path(question).read_bytes()):
+        words = [word.encode("utf-8", "surrogateescape") for word in [*flags, "-o", output]]
+        request, size = slang.spCreateCompileRequest(session), c_size_t()
+        if (
+            slang.spProcessCommandLineArguments(
+                request, (c_char_p * len(words))(*words), len(words)
+            )
+            >= 0
+            and slang.spCompile(request) >= 0
+            and (code := slang.spGetCompileRequestCode(request, size))
+        ):
+            Path(output).write_bytes(ctypes.string_at(code, size.value))
+        Path(output).with_suffix(".txt").write_bytes(slang.spGetDiagnosticOutput(request) or b"")
+        slang.spDestroyCompileRequest(request)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
