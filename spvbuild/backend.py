@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import configparser
+import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from setuptools import build_meta
 from setuptools.build_meta import (
-    get_requires_for_build_editable,
     get_requires_for_build_sdist,
-    get_requires_for_build_wheel,
     prepare_metadata_for_build_editable,
     prepare_metadata_for_build_wheel,
 )
 
-from spvbuild.builder import archives
+from spvbuild import stubs
+from spvbuild.builder import archives, links
 from spvbuild.builder.build import build_kernels, wheel_files
-from spvbuild.builder.discovery import discover, needed_files
+from spvbuild.builder.discovery import build_requirements, discover, needed_files
+from spvbuild.builder.environment import environment
 from spvbuild.builder.project import Project
 from spvbuild.errors import exit_on_error
 
@@ -36,17 +40,31 @@ ConfigSettings = dict[str, Any] | None
 
 
 @exit_on_error
+def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list[str]:
+    ours = build_requirements(Path.cwd())
+    return [*build_meta.get_requires_for_build_wheel(config_settings), *ours]
+
+
+@exit_on_error
+def get_requires_for_build_editable(config_settings: ConfigSettings = None) -> list[str]:
+    ours = build_requirements(Path.cwd())
+    return [*build_meta.get_requires_for_build_editable(config_settings), *ours]
+
+
+@exit_on_error
 def build_wheel(
     wheel_directory: str,
     config_settings: ConfigSettings = None,
     metadata_directory: str | None = None,
 ) -> str:
-    kernels = discover(Project(Path.cwd()))
-    files = wheel_files(build_kernels(kernels))
-    sources = {place: path for k in kernels for place, path in k.installed_inputs().items()}
+    project = Project(Path.cwd())
+    built = build_kernels(discover(project))
+    stubs.warn_of_stale(project, built)
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as drafts:
-        name = build_meta.build_wheel(drafts, config_settings, metadata_directory)
-        archives.finish_wheel(Path(drafts, name), Path(wheel_directory, name), files, sources)
+        with _staging_in(Path(drafts)):
+            name = build_meta.build_wheel(drafts, config_settings, metadata_directory)
+        archives.match_shipped_sources(Path(drafts, name), built)
+        archives.finish_wheel(Path(drafts, name), Path(wheel_directory, name), wheel_files(built))
     return name
 
 
@@ -68,5 +86,26 @@ def build_editable(
     metadata_directory: str | None = None,
 ) -> str:
     # The loader builds from the sources; building now reports a broken one and fills the cache.
-    wheel_files(build_kernels(discover(Project(Path.cwd()))))
-    return build_meta.build_editable(wheel_directory, config_settings, metadata_directory)
+    project = Project(Path.cwd())
+    wheel_files(build_kernels(discover(project)))
+    name = build_meta.build_editable(wheel_directory, config_settings, metadata_directory)
+    links.record_origins(project.root, project.packages)
+    return name
+
+
+@contextmanager
+def _staging_in(folder: Path) -> Iterator[None]:
+    """In `build/lib`, setuptools trusts file times, and ships whatever was ever put there."""
+    options = configparser.ConfigParser()
+    options.read(os.environ.get("DIST_EXTRA_CONFIG", ()), "utf-8")
+    place = str(folder).replace("%", "%%")
+    options.read_dict(
+        {
+            "build": {"build_lib": os.path.join(place, "lib")},
+            "bdist": {"bdist_base": os.path.join(place, "bdist")},
+        }
+    )
+    with (folder / "options.cfg").open("w", encoding="utf-8") as file:
+        options.write(file)
+    with environment({"DIST_EXTRA_CONFIG": file.name}):
+        yield

@@ -12,23 +12,33 @@ import stat
 import tarfile
 import time
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
 
-from spvbuild.artifact.manifest import FOLDER
+from spvbuild.artifact.manifest import FOLDER, source_digest
+from spvbuild.builder.build import Built
 from spvbuild.builder.files import replacing
 
 _EARLIEST_ZIP_TIME = 315532800  # 1980
 _LATEST_GZIP_TIME = (1 << 32) - 1
 
 
-def finish_wheel(
-    draft: Path,
-    wheel: Path,
-    added: Mapping[PurePosixPath, bytes],
-    sources: Mapping[PurePosixPath, Path],
-) -> None:
-    """setuptools trusts file times: old `__spv__` files go, and `sources` are read anew."""
+def match_shipped_sources(draft: Path, built: Sequence[Built]) -> None:
+    """A build step may rewrite a source, as with a version. That is no change after the build."""
+    with zipfile.ZipFile(draft) as wheel:
+        names = set(wheel.namelist())
+        digest_of = cache(lambda name: source_digest(wheel.read(name)))
+        for each in built:
+            places = [(found, str(each.kernel.top / found.path)) for found in each.inputs]
+            each.inputs = tuple(
+                found._replace(digest=digest_of(place)) if place in names else found
+                for found, place in places
+            )
+
+
+def finish_wheel(draft: Path, wheel: Path, added: Mapping[PurePosixPath, bytes]) -> None:
+    """Any `__spv__` files that the project had lying about are left out."""
     with zipfile.ZipFile(draft) as old, replacing(wheel) as path, zipfile.ZipFile(path, "w") as new:
         record_name = next(
             n for n in old.namelist() if PurePosixPath(n).match("*.dist-info/RECORD")
@@ -48,12 +58,7 @@ def finish_wheel(
             put(str(name), data)
         for info in old.infolist():
             if info.filename != record_name and FOLDER not in info.filename.split("/"):
-                source = sources.get(PurePosixPath(info.filename))
-                put(
-                    info.filename,
-                    source.read_bytes() if source else old.read(info),
-                    info.external_attr >> 16,
-                )
+                put(info.filename, old.read(info), info.external_attr >> 16)
         rows.writerow([record_name, "", ""])
         put(record_name, record.getvalue().encode())
 
@@ -66,7 +71,8 @@ def finish_sdist(draft: Path, sdist: Path, added: Mapping[str, Path]) -> None:
         files = {f"{top}/{name}": path for name, path in added.items()}
         with (
             replacing(sdist) as path,
-            gzip.GzipFile(path, "wb", mtime=_timestamp()) as compressed,
+            path.open("wb") as file,
+            gzip.GzipFile(sdist.name, "wb", fileobj=file, mtime=_timestamp()) as compressed,
             tarfile.open(fileobj=compressed, mode="w", format=tarfile.PAX_FORMAT) as new,
         ):
             for name in sorted({*members, *files}):

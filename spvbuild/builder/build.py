@@ -11,13 +11,14 @@ from pathlib import Path, PurePosixPath
 from spvbuild import ir
 from spvbuild.artifact import manifest
 from spvbuild.artifact.conditions import Expression
+from spvbuild.builder.blame import blaming
 from spvbuild.builder.cache import Cache
 from spvbuild.builder.discovery import Kernel
 from spvbuild.builder.pipeline import Result, build_module
-from spvbuild.builder.registry import blaming
 from spvbuild.builder.settings import Settings
+from spvbuild.builder.trace import Trace, tracing
 from spvbuild.errors import BuildError
-from spvbuild.plugin import Functions, Instance, Job, Part, Remark, Unit
+from spvbuild.plugin import FrontEnd, Functions, Instance, Job, Part, Remark, Unit
 
 _MANY = 8
 
@@ -30,6 +31,11 @@ class Built:
     stem: str
     results: list[Result] = field(default_factory=list)
     inputs: tuple[manifest.Input, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """Its source's, then its function's."""
+        return self.kernel.source.name + self.stem.removeprefix(self.kernel.stem).replace(".", ": ")
 
     def files(self) -> dict[str, bytes]:
         """By name, within the kernel's folder."""
@@ -105,10 +111,11 @@ def _key(kernel: Kernel, *content: object) -> str:
 
 def _run(tasks: list[Task]) -> list[Built]:
     store = Cache()
-    results = {task.key: found for task in tasks if (found := store.get(task.key))}
-    for task, result in _with_progress([task for task in tasks if task.key not in results]):
-        results[task.key] = result
-        store.put(task.key, result)
+    with tracing() as trace:
+        results = {t.key: found for t in tasks if not trace.is_on and (found := store.get(t.key))}
+        for task, result in _with_progress([t for t in tasks if t.key not in results], trace):
+            results[task.key] = result
+            store.put(task.key, result)
     for task in tasks:
         task.built.results.append(results[task.key])
     return list({id(task.built): task.built for task in tasks}.values())
@@ -123,7 +130,7 @@ def wheel_files(built: list[Built]) -> dict[PurePosixPath, bytes]:
         show_warnings(name, [remark for result in each.results for remark in result.remarks])
         for file, data in each.files().items():
             path = each.kernel.folder / file
-            owner = name + each.stem.removeprefix(each.kernel.stem).replace(".", ": ")
+            owner = each.name
             if (other := owners.setdefault(str(path).casefold(), owner)) != owner:
                 raise BuildError(f"{other} and {owner} would both be built to {path}; rename one")
             files[path] = data
@@ -136,38 +143,48 @@ def show_warnings(name: str, remarks: list[Remark]) -> None:
             print(f"{remark.line or name}: warning: {remark.text}", file=sys.stderr)
 
 
-def _with_progress(tasks: list[Task]) -> Iterable[tuple[Task, Result]]:
+def _with_progress(tasks: list[Task], trace: Trace) -> Iterable[tuple[Task, Result]]:
+    results = _compile(tasks, trace)
     if len(tasks) < _MANY:
-        return _compile(tasks)
+        return results
     from tqdm import tqdm  # Slow to import, and a short build has no use for it.
 
     # `disable=None` hides it unless a person is watching.
-    return tqdm(
-        _compile(tasks), total=len(tasks), unit="kernel", delay=1, leave=False, disable=None
-    )
+    return tqdm(results, total=len(tasks), unit="kernel", delay=1, leave=False, disable=None)
 
 
-def _compile(tasks: list[Task]) -> Iterator[tuple[Task, Result]]:
+def _compile(tasks: list[Task], trace: Trace) -> Iterator[tuple[Task, Result]]:
     batches: dict[str, list[tuple[Task, Job]]] = {}
     for task in tasks:
         if isinstance(task.work, Job):
             batches.setdefault(task.built.kernel.front_end.name, []).append((task, task.work))
         else:
-            yield task, _finish(task, [(c, ir.read(data)) for c, data in task.work.modules])
+            yield task, _finish(task, [(c, ir.read(data)) for c, data in task.work.modules], trace)
     for name, batch in batches.items():
-        with blaming(f"the front end {name!r} failed"):
-            modules = batch[0][0].built.kernel.front_end.compile([job for _, job in batch])
-            for (task, _), module in zip(batch, modules, strict=True):
-                yield task, _finish(task, [(1, module)])
+        modules = _modules(batch[0][0].built.kernel.front_end, [job for _, job in batch])
+        for task, job in batch:
+            with blaming(f"{job.source.name}: the front end {name!r} failed"):
+                module = next(modules, None)
+            if not isinstance(module, ir.Module):
+                raise BuildError(f"{job.source.name}: the front end {name!r} gave no Module")
+            yield task, _finish(task, [(1, module)], trace)
 
 
-def _finish(task: Task, modules: list[tuple[Expression, ir.Module]]) -> Result:
+def _modules(front_end: FrontEnd, jobs: list[Job]) -> Iterator[ir.Module]:
+    yield from front_end.compile(jobs)
+
+
+def _finish(task: Task, modules: list[tuple[Expression, ir.Module]], trace: Trace) -> Result:
     kernel, settings = task.built.kernel, task.settings
     function = task.work.function if isinstance(task.work, Instance) else None
     common = (kernel.source.name, settings.target, kernel.registry.rules, settings.bounds)
     *others, (_, unit) = [(c, Unit(module, *common, bool(function))) for c, module in modules]
+    unit.label = task.built.name
     unit.alternatives += others
-    return build_module(unit, kernel.registry.passes(settings.disable), task.variant, function)
+    place = task.built.name.replace(": ", "/") + (f"@{task.variant}" if task.variant else "")
+    trace.begin(place, unit)
+    passes = kernel.registry.passes(settings.disable)
+    return build_module(unit, passes, task.variant, function, trace)
 
 
 def _inputs(kernel: Kernel, digest_of: Callable[[Path], str]) -> Iterator[manifest.Input]:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import base64
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
-
-import platformdirs
 
 from spvbuild.artifact import manifest
 from spvbuild.builder.files import write_whole
@@ -17,20 +16,28 @@ from spvbuild.errors import LoadError
 from spvbuild.ir import Line
 from spvbuild.plugin import Remark
 
+MOST_BYTES = 512 << 20
+_SHARDS = 64
+_OURS = re.compile(r"[0-9a-f]{32}")
+
 
 class Cache:
-    """An entry is a line each for a digest, the build, the remarks and every module."""
+    """An entry is a line each for a digest, the build, the remarks and every module.
+
+    Each shard is trimmed by itself, so that no write has to list the whole cache.
+    """
 
     def __init__(self) -> None:
-        self._folder = Path(
-            os.environ.get("SPVBUILD_CACHE") or platformdirs.user_cache_dir("spvbuild")
-        )
+        self._folder = Path(os.environ.get("SPVBUILD_CACHE") or _usual_folder())
+        self._trimmed: set[Path] = set()
 
     def get(self, key: str) -> Result | None:
         """None if the entry is missing or damaged: either way it is just built again."""
         with suppress(OSError, ValueError, LoadError):
-            checksum, content = (self._folder / key).read_bytes().split(b"\n", 1)
+            checksum, content = self._path(key).read_bytes().split(b"\n", 1)
             if checksum == _checksum(key, content):
+                with suppress(OSError):
+                    os.utime(self._path(key))  # Its time says only when it was last of use.
                 build, remarks, *modules = content.split(b"\n")
                 decoded = list(map(base64.b64decode, modules))
                 return Result(manifest.decode(build, key), decoded, _remarks(remarks))
@@ -39,8 +46,32 @@ class Cache:
     def put(self, key: str, result: Result) -> None:
         parts = [manifest.encode(result.build), json.dumps(result.remarks).encode()]
         content = b"\n".join([*parts, *map(base64.b64encode, result.modules)])
+        path = self._path(key)
         with suppress(OSError):  # A read-only home must not stop a build.
-            write_whole(self._folder / key, _checksum(key, content) + b"\n" + content)
+            if path.parent not in self._trimmed:
+                self._trimmed.add(path.parent)
+                _trim(path.parent)
+        with suppress(OSError):
+            write_whole(path, _checksum(key, content) + b"\n" + content)
+
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{int(key, 16) % _SHARDS:02}" / key
+
+
+def _usual_folder() -> str:
+    import platformdirs  # Slow to import.
+
+    return platformdirs.user_cache_dir("spvbuild")
+
+
+def _trim(shard: Path) -> None:
+    """Drop the entries that have gone unused for longest, and nothing that is not an entry."""
+    entries = [(each.stat(), each.path) for each in os.scandir(shard) if _OURS.fullmatch(each.name)]
+    room = MOST_BYTES // _SHARDS
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        room -= status.st_size
+        if room < 0:
+            os.unlink(path)
 
 
 def _checksum(key: str, content: bytes) -> bytes:

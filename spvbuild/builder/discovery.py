@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from spvbuild.artifact.manifest import FOLDER
+from spvbuild.builder.blame import blaming
+from spvbuild.builder.plugins import is_local
 from spvbuild.builder.project import Project, absolute
-from spvbuild.builder.registry import Registry, blaming, is_local
+from spvbuild.builder.registry import Registry
 from spvbuild.builder.settings import Settings, matches
 from spvbuild.errors import BuildError
 from spvbuild.plugin import FrontEnd, Scan, Source
@@ -79,29 +81,52 @@ def needed_files(project: Project, kernels: list[Kernel]) -> dict[Path, str]:
     return needed
 
 
+def build_requirements(root: Path) -> list[str]:
+    """What the front ends in use need installed. Most projects need not even be searched."""
+    outline = Project(root, {})
+    front_ends = outline.registry(outline.settings.all_plugins()).front_ends
+    suffixes = {suffix for suffix, front_end in front_ends.items() if front_end.requires()}
+    everything = source_files(outline, outline.root)
+    if not suffixes or not any(path.suffix.lower() in suffixes for path in everything):
+        return []
+    in_use = {kernel.front_end.requires for kernel in discover(Project(root))}
+    return sorted({requirement for requires in in_use for requirement in requires()})
+
+
 def package_files(project: Project, package: str) -> Iterator[tuple[Path, PurePosixPath]]:
     """Each file that is the package's own, with its place in the wheel."""
     top = project.packages[package]
     if top.suffix == ".py" and top.is_file():
         yield top, PurePosixPath(f"{package.replace('.', '/')}.py")
     others = set(project.packages.values())
+
+    def is_data(folder: Path) -> bool:
+        is_package = folder in others or (folder / "__init__.py").exists()  # Even one left out.
+        return not is_package and _may_hold_sources(folder, project)
+
+    for path in _files_under(top, is_data):
+        yield path, PurePosixPath(*package.split("."), *path.relative_to(top).parts)
+
+
+def source_files(project: Project, top: Path) -> Iterator[Path]:
+    """Each file under `top`, in whatever package, but for outputs and environments."""
+    return _files_under(top, lambda folder: _may_hold_sources(folder, project))
+
+
+def _files_under(top: Path, enters: Callable[[Path], bool]) -> Iterator[Path]:
     for name, folders, files in os.walk(top, followlinks=True):
-        here = Path(name)
-        folders[:] = sorted(f for f in folders if _is_data_folder(here / f, project, others))
-        place = PurePosixPath(*package.split("."), *here.relative_to(top).parts)
-        yield from ((here / file, place / file) for file in sorted(files) if file[0] != ".")
+        folders[:] = sorted(folder for folder in folders if enters(Path(name, folder)))
+        yield from (Path(name, file) for file in sorted(files) if file[0] != ".")
 
 
-def _is_data_folder(folder: Path, project: Project, packages: set[Path]) -> bool:
+def _may_hold_sources(folder: Path, project: Project) -> bool:
     is_output = folder.parent == project.root and folder.name in ("build", "dist")
     is_loop = folder.is_symlink() and folder.resolve() in [p.resolve() for p in folder.parents]
     return not (
         folder.name.startswith(".")
         or folder.name in ("__pycache__", FOLDER)
-        or folder in packages
         or is_output
         or is_loop
-        or (folder / "__init__.py").exists()  # A package that the project leaves out.
         or (folder / "pyvenv.cfg").exists()
     )
 

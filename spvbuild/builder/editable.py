@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from spvbuild.builder.build import build_kernels
 from spvbuild.builder.discovery import kernels_among
+from spvbuild.builder.links import original
 from spvbuild.builder.project import Project, enclosing_project
 
 
@@ -19,12 +20,8 @@ def source_folders(package: str, path: str) -> Iterator[tuple[Path, PurePosixPat
         spec = importlib.util.find_spec(name) if "." not in "".join(parts[:depth]) else None
         if spec is None or not spec.submodule_search_locations:
             return
-        for folder in map(Path, spec.submodule_search_locations):
-            marker = folder / "__init__.py"  # A strict editable install is all links.
-            yield (
-                marker.resolve().parent if marker.is_symlink() else folder,
-                PurePosixPath(*parts[depth:]),
-            )
+        for folder in spec.submodule_search_locations:
+            yield original(Path(folder)), PurePosixPath(*parts[depth:])
 
 
 def build_namesakes(package: str, folder: Path, path: PurePosixPath) -> dict[str, bytes]:

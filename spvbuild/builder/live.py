@@ -5,18 +5,19 @@ from __future__ import annotations
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from spvbuild.builder.blame import blaming
 from spvbuild.builder.build import Built, build_part, show_warnings
 from spvbuild.builder.discovery import Kernel
+from spvbuild.builder.links import original
 from spvbuild.builder.project import absolute, enclosing_project
-from spvbuild.builder.registry import Registry, blaming
+from spvbuild.builder.registry import Registry
 from spvbuild.builder.settings import Settings, read_settings
 from spvbuild.lang.definition import Definition
 from spvbuild.plugin import Live, Scan, Source
 
 
 def build_function(definition: Definition) -> tuple[Built, Live]:
-    path = absolute(Path(definition.function.__code__.co_filename))
-    path = path.resolve() if path.is_symlink() else path  # A strict editable install is all links.
+    path = original(absolute(Path(definition.function.__code__.co_filename)))
     root = enclosing_project(path.parent) if path.is_file() else None
     source = Source(path, root or path.parent)
     settings = read_settings(root).for_source(source.name) if root else Settings()
@@ -25,7 +26,8 @@ def build_function(definition: Definition) -> tuple[Built, Live]:
     assert front_end.functions is not None
     with blaming(f"{source.name}: the front end {front_end.name!r} failed"):
         live = front_end.functions.compile_live(definition, source)
-    kernel = Kernel(source, settings, registry, front_end, Scan(), PurePosixPath(path.name), "live")
+    place = PurePosixPath(path.name)
+    kernel = Kernel(source, settings, registry, front_end, Scan(), place, place.stem)
     built = build_part(kernel, live.part)
     show_warnings(source.name, [remark for result in built.results for remark in result.remarks])
     return built, live

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
@@ -11,7 +12,8 @@ from spvbuild.analysis.reflection import reflect, with_usage
 from spvbuild.artifact.conditions import Expression
 from spvbuild.artifact.function import Function
 from spvbuild.artifact.manifest import Binary, Build, Version, checksum
-from spvbuild.builder.registry import blaming
+from spvbuild.builder.blame import blaming
+from spvbuild.builder.trace import Trace
 from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import TARGETS, Pass, Remark, Unit
@@ -26,34 +28,44 @@ class Result(NamedTuple):
 
 
 @collector_paused()
-def run_passes(unit: Unit, passes: Sequence[Pass]) -> None:
+def run_passes(unit: Unit, passes: Sequence[Pass], trace: Trace | None = None) -> None:
     """The module must be well formed, and stays so: a pass that breaks it is named."""
     checked_at = {version: version.edit.changes for _, version in unit.versions()}
     for current, following in zip_longest(passes, passes[1:]):
-        # Our own passes are checked together, where another's is about to run or none is left.
-        is_checked = not (following and _is_ours(current) and _is_ours(following))
-        with blaming(f"{unit.name}: the pass {current.name!r} failed"):
+        is_outside = not _is_ours(current)
+        whose = f"{unit.label or unit.name}: the pass {current.name!r}"
+        start = time.perf_counter()
+        with blaming(f"{whose} failed", even_on_purpose=is_outside):
             for _, version in unit.versions():
                 version.running = current.name
                 current.run(version)
+        with blaming(f"{whose} broke the module"):
             for _, version in unit.versions():
                 if not following:
                     unsign_negative_indices(version.edit)
                 version.edit.settle()
-                if is_checked and version.edit.changes != checked_at.get(version):
-                    checked_at[version] = version.edit.changes
-                    ir.verify(
-                        version.module, f"{unit.name}: the pass {current.name!r} broke the module"
-                    )
+            if trace:
+                trace.after(current.name, unit, time.perf_counter() - start)
+            # Our own passes are checked together, where another's is about to run or none is left.
+            if is_outside or not following or not _is_ours(following):
+                for _, version in unit.versions():
+                    if is_outside or version.edit.changes != checked_at.get(version):
+                        checked_at[version] = version.edit.changes
+                        ir.verify(version.module, f"{whose} broke the module")
 
 
 def _is_ours(found: Pass) -> bool:
-    return getattr(found.run, "__module__", "").startswith("spvbuild_plugins.")
+    home = getattr(found.run, "module", None) or getattr(found.run, "__module__", "")
+    return str(home).startswith("spvbuild_plugins.")
 
 
 @collector_paused()
 def build_module(
-    unit: Unit, passes: Sequence[Pass], variant: str | None, function: Function | None = None
+    unit: Unit,
+    passes: Sequence[Pass],
+    variant: str | None,
+    function: Function | None = None,
+    trace: Trace | None = None,
 ) -> Result:
     module = unit.module
     for _, version in unit.versions():
@@ -62,7 +74,7 @@ def build_module(
         unit.warn("it is SPIR-V {}.{}, which {} need not run".format(*module.version, unit.target))
     with blaming(f"{unit.name}: its interface cannot be read"):
         declared = reflect(module)
-    run_passes(unit, passes)
+    run_passes(unit, passes, trace)
     conditions, units = zip(*unit.versions(), strict=True)
     entries = tuple(with_usage(entry, [each.module for each in units]) for entry in declared)
     if function:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from spvbuild.builder.packages import find_packages
 from spvbuild.builder.registry import Registry
 from spvbuild.builder.settings import read_pyproject, read_settings
 
@@ -18,16 +18,34 @@ class Project:
         """Without `packages`, it has those that setuptools finds."""
         self.root = absolute(root)
         self.settings = read_settings(self.root)
-        self.packages = {
-            name: absolute(folder)
-            for name, folder in (find_packages(self.root) if packages is None else packages).items()
-        }
+        if packages is None:
+            from spvbuild.builder.packages import find_packages  # A first call needs no process.
+
+            packages = find_packages(self.root)
+        self.packages = {name: absolute(folder) for name, folder in packages.items()}
         self._registries: dict[tuple[str, ...], Registry] = {}
 
     def registry(self, plugins: tuple[str, ...]) -> Registry:
         if plugins not in self._registries:
             self._registries[plugins] = Registry(self.root, plugins)
         return self._registries[plugins]
+
+
+def loose_packages(modules: Sequence[Path]) -> dict[str, Path]:
+    """Packages in which those files have the names that Python would import them by."""
+    root = enclosing_project(modules[0].parent)
+    packages = Project(root).packages if root else {}
+    for module in modules:
+        if not any(module.is_relative_to(known) for known in packages.values()):
+            top = module
+            while (top.parent / "__init__.py").is_file():
+                top = top.parent
+            name = top.stem
+            # A script may be named for a module that is in use, or for another script.
+            while name in packages or name in sys.modules or name in sys.stdlib_module_names:
+                name += "_"
+            packages[name] = top
+    return packages
 
 
 def absolute(path: Path) -> Path:

@@ -3,54 +3,53 @@
 from __future__ import annotations
 
 import graphlib
-import inspect
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
-from importlib import metadata
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
+from typing import Any, TypeVar
 
 import pluggy
 
 from spvbuild.artifact.manifest import digest
-from spvbuild.errors import BuildError, Error, suggestion
-from spvbuild.plugin import STAGES, FrontEnd, Hooks, Pass
+from spvbuild.builder import plugins
+from spvbuild.builder.blame import blaming
+from spvbuild.errors import BuildError, suggestion
+from spvbuild.plugin import STAGES, FrontEnd, Hooks, Pass, Rule
 
-_GROUP = "spvbuild"
+_HOOKS = [name for name in vars(Hooks) if name.startswith("spvbuild_")]
+_Found = TypeVar("_Found")
 
 
 class Registry:
     """Our own plugins and those named. What merely happens to be installed is never loaded."""
 
-    def __init__(self, root: Path, names: Sequence[str] = ()) -> None:
-        manager = pluggy.PluginManager(_GROUP)
-        manager.add_hookspecs(Hooks)
-        ours = metadata.distribution("spvbuild").entry_points.select(group=_GROUP)
-        fingerprints = [_fingerprint(sys.modules["spvbuild"])]
-        for name in dict.fromkeys([*sorted(ours.names), *names]):
+    def __init__(self, root: Path, names: Sequence[str] = (), loaded: object = None) -> None:
+        """`loaded` is one more plugin, under test, which has no part in the fingerprint."""
+        self._manager = pluggy.PluginManager(plugins.GROUP)
+        self._manager.add_hookspecs(Hooks)
+        fingerprints = [plugins.our_fingerprint()]
+        for name in dict.fromkeys([*plugins.our_names(), *names]):
             with blaming(f"the plugin {name!r} failed to load"):
-                plugin, version = (
-                    (ours[name].load(), "") if name in ours.names else _load(name, root)
-                )
-                manager.register(plugin, name)
-                manager.check_pending()
-            fingerprints += [name, version, _fingerprint(plugin)]
+                plugin, fingerprint = plugins.load(name, root)
+                self._register(plugin, name)
+            fingerprints += [name, fingerprint]
+        if loaded is not None:
+            self._register(loaded, getattr(loaded, "__name__", "under test"))
         self.fingerprint = digest("\n".join(fingerprints).encode())
         """Changes whenever spvbuild or one of the plugins does."""
 
-        hooks = manager.hook
-        with blaming("a plugin's hook failed"):
-            self._passes = _in_order([p for found in hooks.spvbuild_passes() for p in found])
-            self.rules = tuple(rule for found in hooks.spvbuild_rules() for rule in found)
-            # Hooks answer last plugin first, so a project's own plugin takes a suffix from ours.
-            self.front_ends: dict[str, FrontEnd] = {
-                suffix: front_end
-                for found in reversed(hooks.spvbuild_front_ends())
-                for front_end in found
-                for suffix in front_end.suffixes
-            }
+        self._passes = _in_order(list(self._answers("spvbuild_passes", Pass)))
+        # A project's own plugin comes later, and so takes a suffix from ours.
+        self.front_ends = {
+            suffix.lower(): front_end
+            for front_end in self._answers("spvbuild_front_ends", FrontEnd)
+            for suffix in front_end.suffixes
+        }
+
+    @cached_property
+    def rules(self) -> tuple[Rule, ...]:
+        """The last plugin's first."""
+        return tuple(self._answers("spvbuild_rules", Rule, step=-1))
 
     def passes(self, disable: Sequence[str] = ()) -> list[Pass]:
         for found in self.only(disable):
@@ -65,62 +64,27 @@ class Registry:
                 raise BuildError(f"there is no pass {name!r}{suggestion(name, known)}")
         return [found for found in self._passes if found.name in names]
 
+    def _register(self, plugin: object, name: str) -> None:
+        self._manager.register(plugin, name)
+        hooks = {caller.name for caller in self._manager.get_hookcallers(plugin) or ()}
+        for hook in sorted(hooks.difference(_HOOKS)):
+            raise BuildError(
+                f"the plugin {name!r} has an unknown hook {hook!r}{suggestion(hook, _HOOKS)}"
+            )
+        for hook in _HOOKS:
+            if hook not in hooks and hasattr(plugin, hook):
+                raise BuildError(f"the plugin {name!r} must mark {hook} with @hookimpl")
 
-@contextmanager
-def blaming(culprit: str) -> Iterator[None]:
-    """Turn what a plugin raises by accident into one error that says whose it is, and where."""
-    try:
-        yield
-    except (Error, OSError):
-        raise
-    except Exception as error:
-        last = error.__traceback__
-        while last and last.tb_next:
-            last = last.tb_next
-        place = f" ({last.tb_frame.f_code.co_filename}:{last.tb_lineno})" if last else ""
-        raise BuildError(f"{culprit}: {type(error).__name__}: {error}{place}") from error
-
-
-def is_local(name: str) -> bool:
-    return name.lower().endswith(".py")
-
-
-def _load(name: str, root: Path) -> tuple[object, str]:
-    """A plugin and its version."""
-    if is_local(name):
-        path = root / name
-        if not path.is_file():
-            raise BuildError(f"the plugin {name!r} is not a file in {root}")
-        module = ModuleType(f"spvbuild_local_{digest(bytes(path))}")
-        module.__file__ = str(path)
-        sys.modules[module.__name__] = module
-        # Not an import: its bytecode cache trusts file times, and would litter the project.
-        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-        return module, ""
-    installed = metadata.entry_points(group=_GROUP)
-    if name not in installed.names:
-        raise BuildError(
-            f"the plugin {name!r} is not installed: add its package to build-system.requires"
-            + suggestion(name, installed.names)
-        )
-    entry_point = installed[name]
-    return entry_point.load(), entry_point.dist.version if entry_point.dist else ""
-
-
-def _fingerprint(plugin: object) -> str:
-    """Of its code, since a version does not move while someone works on it."""
-    module = inspect.getmodule(plugin) or inspect.getmodule(type(plugin))
-    package = sys.modules.get(getattr(module, "__package__", None) or "")
-    if package is not None and hasattr(package, "__path__"):
-        return "".join(map(_folder_digest, package.__path__))
-    file = getattr(module, "__file__", None)
-    return digest(Path(file).read_bytes()) if file else ""
-
-
-@cache
-def _folder_digest(folder: str) -> str:
-    """Once for each process, like the import that loaded the code."""
-    return digest(b"".join(path.read_bytes() for path in sorted(Path(folder).rglob("*.py"))))
+    def _answers(self, hook: str, kind: type[_Found], step: int = 1) -> Iterator[_Found]:
+        """Each plugin is called by itself, so that a fault has a name."""
+        for each in getattr(self._manager.hook, hook).get_hookimpls()[::step]:
+            where = f"{hook} of the plugin {each.plugin_name!r}"
+            with blaming(f"{where} failed", even_on_purpose=True):
+                answer = each.function()
+                found: list[Any] = list(answer) if hasattr(answer, "__iter__") else [None]
+            if not all(isinstance(item, kind) for item in found):
+                raise BuildError(f"{where} must return a list of {kind.__name__}, not {answer!r}")
+            yield from found
 
 
 def _in_order(passes: list[Pass]) -> list[Pass]:
@@ -131,6 +95,8 @@ def _in_order(passes: list[Pass]) -> list[Pass]:
                 f"the pass {found.name!r} has no stage {found.stage!r}"
                 + suggestion(found.stage, STAGES)
             )
+        if isinstance(found.before, str) or isinstance(found.after, str):
+            raise BuildError(f"the pass {found.name!r} needs lists for `before` and `after`")
         if by_name.setdefault(found.name, found) is not found:
             raise BuildError(f"two plugins have a pass named {found.name!r}")
     sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()

@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-import pathspec
-import tomli
+from typing import TYPE_CHECKING, Any
 
 from spvbuild.errors import BuildError, suggestion
 from spvbuild.plugin import BOUNDS, TARGETS
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 _Reader = Callable[[Any, str], Any]
 
@@ -116,14 +116,18 @@ def matches(globs: tuple[str, ...], name: str) -> bool:
 
 
 @cache
-def _compile(globs: tuple[str, ...]) -> pathspec.GitIgnoreSpec:
+def _compile(globs: tuple[str, ...]) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec  # Slow to import, and few projects have a glob.
+
     try:
-        return pathspec.GitIgnoreSpec.from_lines(globs)
+        return GitIgnoreSpec.from_lines(globs)
     except (ValueError, re.error) as error:
         raise BuildError(f"pyproject.toml: a glob in {list(globs)} is not valid: {error}") from None
 
 
 def read_pyproject(root: Path) -> dict[str, Any]:
+    import tomli  # A script that is in no project has no use for it.
+
     path = root / "pyproject.toml"
     try:
         return tomli.loads(path.read_text("utf-8-sig")) if path.exists() else {}

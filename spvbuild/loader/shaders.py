@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import sys
 from functools import partial
 from typing import Any
 
@@ -54,6 +55,8 @@ def _find(package: str, path: str, variant: str | None) -> Loaded:
 
 def _from_project(package: str, path: str, variant: str | None, label: str) -> Loaded | None:
     """For a package that runs from its project's folder, as after an editable install."""
+    if getattr(sys, "frozen", False):  # A bundle has no builder.
+        return None
     from spvbuild.builder.editable import build_namesakes, source_folders
 
     for folder, rest in source_folders(package, path):

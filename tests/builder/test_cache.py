@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from spvbuild.builder import cache
 from tests.support.projects import constants_in, shader
 
 
@@ -66,9 +67,25 @@ def test_many_shaders_take_one_compiler_run(project, compiler):
 @pytest.mark.parametrize("damage", [lambda d: b"", lambda d: d[:-4], lambda d: d[:-1] + b"x"])
 def test_a_damaged_entry_is_built_again(project, compiler, tmp_path, damage):
     before = project.build()
-    for entry in (tmp_path / "cache").iterdir():
+    for entry in (tmp_path / "cache").glob("*/*"):
         entry.write_bytes(damage(entry.read_bytes()))
     assert project.build() == before and compiler() == 1
+
+
+def test_the_entries_unused_for_longest_are_dropped(project, compiler, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_SHARDS", 1)
+    monkeypatch.setenv("SPVBUILD_CACHE", str(tmp_path / "small"))
+
+    def compiles(number):
+        project.write({"demo/two.h": f"#define N {number}"}).build()
+        return compiler()
+
+    assert compiles(20)
+    (entry,) = (tmp_path / "small").glob("*/*")
+    entry.with_name("notes.txt").write_text("not ours" * 1000)
+    monkeypatch.setattr(cache, "MOST_BYTES", entry.stat().st_size * 5 // 2)
+    assert [compiles(number) for number in (21, 22, 20, 23, 20, 21)] == [1, 1, 0, 1, 0, 1]
+    assert len(os.listdir(entry.parent)) == 4 and entry.with_name("notes.txt").exists()
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(project, compiler, monkeypatch):

@@ -3,9 +3,11 @@ import re
 import pytest
 
 import spvbuild as spv
+from spvbuild.builder.plugins import our_names
 from spvbuild.builder.registry import Registry
+from spvbuild.builder.settings import read_pyproject
 from tests.support import tools
-from tests.support.projects import constants_in, filling
+from tests.support.projects import constants_in, filling, python_kernel
 
 HEADER = "from spvbuild.plugin import *\nfrom spvbuild.ir import *\n"
 
@@ -74,6 +76,30 @@ def test_an_installed_plugin_runs_only_when_named(project, monkeypatch, capfd):
     assert "ran" not in capfd.readouterr().err
     project.configure('plugins = ["eager"]').build()
     assert "ran" in capfd.readouterr().err
+    before = Registry(project.root, ["eager"]).fingerprint
+    project.write({"site/eager-1.dist-info/METADATA": "Name: eager\nVersion: 2\n"})
+    assert Registry(project.root, ["eager"]).fingerprint != before
+
+
+def test_each_of_our_plugins_has_its_entry_point():
+    points = read_pyproject(tools.ROOT)["project"]["entry-points"]["spvbuild"]
+    assert points == {name: f"spvbuild_plugins.{name}" for name in our_names()}
+
+
+def test_a_failing_pass_is_named_with_the_python_kernel(project):
+    with_passes(project, 'Pass("p", lambda unit: 1 / (not unit.is_python))')
+    with pytest.raises(spv.Error, match=r"demo/m\.py: fill: the pass 'p' failed"):
+        project.write({"demo/m.py": python_kernel(1, "fill")}).build()
+
+
+def test_a_first_call_imports_only_what_it_needs_whatever_metadata_lies_about(project):
+    script = python_kernel(5) + "import sys; k.spirv; print(*sys.modules)"
+    project.write(
+        {"../s.py": script, "../spvbuild.egg-info/PKG-INFO": "Name: spvbuild\nVersion: 0"}
+    )
+    loaded = set(tools.python("import s", cwd=project.root.parent).split())
+    slow = {"importlib.metadata", "pathspec", "tomli", "subprocess", "spvbuild.frontend"}
+    assert "spvbuild_plugins.folding" in loaded and not loaded & slow
 
 
 @pytest.mark.parametrize(
@@ -89,7 +115,28 @@ def test_an_installed_plugin_runs_only_when_named(project, monkeypatch, capfd):
         ('Pass("a", print, before=["normalize"])', "", "cycle"),
         ('Pass("a", print, "optimise")', "", "no stage 'optimise'; did you mean 'optimize'"),
         ('Pass("normalize", print)', "", "two plugins have a pass named 'normalize'"),
-        ("", "@hookimpl\ndef spvbuild_pases(): pass", "'p.py'.*unknown hook 'spvbuild_pases'"),
+        ("", "@hookimpl\ndef spvbuild_pases(): pass", "'p.py'.*did you mean 'spvbuild_passes'"),
+        ("", "def spvbuild_rules(): pass", "'p.py' must mark spvbuild_rules with @hookimpl"),
+        ("1 / 0", "", "spvbuild_passes of the plugin 'p.py' failed: ZeroDivisionError"),
+        ("print", "", "plugin 'p.py' must return a list of Pass"),
+        ('Pass("a", print, after="folding")', "", "'a' needs lists"),
+        ('Pass("p", lambda unit: open("absent"))', "", "k.comp: the pass 'p' failed: FileNotFound"),
+        ('Pass("p", lambda unit: exit())', "", "k.comp: the pass 'p' failed: SystemExit"),
+        (
+            'Pass("p", no)',
+            "def no(unit): raise BuildError('no')",
+            "k.comp: the pass 'p' failed: no",
+        ),
+        (
+            'Pass("p", lambda u: setattr(u.module.functions[0].entry.terminator, "op", Op.Nop))',
+            "",
+            "demo/k.comp: the pass 'p' broke the module",
+        ),
+        (
+            "",
+            "@hookimpl\ndef spvbuild_front_ends(): return [FrontEnd('f', ['.comp'], lambda j: 1 / 0)]",
+            "demo/k.comp: the front end 'f' failed: ZeroDivisionError",
+        ),
         ("", "import absent", "'p.py' failed to load: ModuleNotFoundError"),
     ],
 )

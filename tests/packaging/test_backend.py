@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 from tests.support import tools
-from tests.support.projects import Project, filling, shader, wheel_contents
+from tests.support.projects import Project, filling, python_kernel, shader, wheel_contents
 
 RUN = """
 import sys, numpy as np, spvbuild as spv
@@ -85,11 +85,48 @@ def test_builds_are_the_same_bytes_anywhere_and_through_the_sdist(project, tmp_p
 
 
 def test_a_renamed_shader_leaves_nothing_behind(project, tmp_path):
+    project.configure('[tool.setuptools.package-data]\ndemo = ["*.comp"]')
     project.write({"demo/old.comp": filling(1), "build/lib/demo/__spv__/older.spv": b"stale"})
+    project.write({"build/lib/demo/gone.py": "", "build/lib/demo/gone.comp": ""})
     project.hook("build_wheel", tmp_path / "first")
     (project.root / "demo/old.comp").rename(project.root / "demo/new.comp")
     files = wheel_contents(project.hook("build_wheel", tmp_path / "second"))
-    assert [name for name in files if name.endswith(".spv")] == ["demo/__spv__/new.spv"]
+    ours = {name.removeprefix("demo/") for name in files if name.startswith("demo/")}
+    assert ours == {"__init__.py", "new.comp", "__spv__/new.json", "__spv__/new.spv"}
+
+
+WITH_C = """
+from pathlib import Path
+from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
+
+class Stamping(build_py):
+    def run(self):
+        super().run()
+        Path(self.build_lib, "demo", "version.py").write_text("VERSION = '1.0'")
+
+setup(ext_modules=[Extension("demo.native", ["native.c"])], cmdclass={"build_py": Stamping})
+"""
+NATIVE = """
+#include <Python.h>
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "native"};
+PyMODINIT_FUNC PyInit_native(void) { return PyModule_Create(&module); }
+"""
+
+
+def test_a_c_extension_and_a_module_that_the_build_rewrites_ship_with_the_kernels(
+    project, tmp_path
+):
+    project.write({"setup.py": WITH_C, "native.c": NATIVE, "demo/version.py": "VERSION = None"})
+    imports = "from demo import native\nfrom demo.version import VERSION\n"
+    project.write({"demo/s.comp": filling(3), "demo/kernels.py": imports + python_kernel(4)})
+    wheel = project.hook("build_wheel", tmp_path / "dist")
+    assert "none-any" not in wheel.name
+    installed = unpacked(wheel)
+    code = (
+        f"{RUN}\nfrom demo.kernels import *\nk[3](a)\nprint(a[2], VERSION, 'pluggy' in sys.modules)"
+    )
+    assert tools.python(code, "demo", "s", cwd=installed).split() == ["3", "4", "1.0", "False"]
 
 
 OWN_BUILD = """
@@ -146,26 +183,6 @@ def test_a_source_that_ships_is_the_one_that_was_built(project, tmp_path):
     assert run_from(project.hook("build_wheel", tmp_path / "second")) == "2"
 
 
-def test_an_editable_install_finds_a_remapped_subpackage(project, tmp_path):
-    project.configure(
-        '[tool.setuptools]\npackages = ["demo", "demo.sub"]\npackage-dir = {"demo.sub" = "other"}'
-    )
-    project.write({"other/__init__.py": "", "other/k.comp": filling(6)})
-    site = unpacked(project.hook("build_editable", tmp_path / "dist"))
-    run = f"import site; site.addsitedir({str(site)!r})\n{RUN}"
-    assert tools.python(run, "demo.sub", "k", cwd=tmp_path) == "6"
-
-
-def test_an_editable_install_follows_edits(project, tmp_path):
-    project.write({"demo/k.comp": filling(1)})
-    site = unpacked(project.hook("build_editable", tmp_path / "dist"))
-    run = f"import site; site.addsitedir({str(site)!r})\n{RUN}"
-    assert tools.python(run, "demo", "k", cwd=tmp_path) == "1"
-    project.write({"demo/k.comp": filling(2), "demo/new.comp": filling(3)})
-    assert tools.python(run, "demo", "k", cwd=tmp_path) == "2"
-    assert tools.python(run, "demo", "new.comp", cwd=tmp_path) == "3"
-
-
 @pytest.mark.parametrize(
     ("hook", "files", "settings", "message"),
     [
@@ -177,6 +194,7 @@ def test_an_editable_install_follows_edits(project, tmp_path):
             "",
             "demo/k.spv: the module is cut",
         ),
+        ("build_editable", {"demo/k.py": python_kernel("lambda: 1")}, "", "demo/k.py:4"),
         ("build_sdist", {}, "exlude = []", "no setting 'exlude'; did you mean 'exclude'?"),
         ("build_wheel", {"other/__init__.py": ""}, "", "Multiple top-level packages"),
     ],

@@ -14,9 +14,14 @@ PIP = [sys.executable, "-m", "pip"]
 
 @pytest.fixture
 def checkout(tmp_path):
-    """A copy of what a clone would hold, committed."""
-    copy = tmp_path / "checkout"
-    leftovers = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "tests")
+    return committed_copy(tmp_path / "checkout")
+
+
+def committed_copy(copy):
+    """What a clone would hold."""
+    leftovers = shutil.ignore_patterns(
+        ".git", ".venvs", ".*_cache", ".hypothesis", "build", "*.egg-info", "__pycache__"
+    )
     shutil.copytree(ROOT, copy, ignore=leftovers)
     author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
     for command in (["init"], ["add", "."], [*author, "commit", "-m", "all"]):

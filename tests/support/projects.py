@@ -33,6 +33,14 @@ def shader(body, declarations="layout(binding = 0) buffer A { uint a[]; };", siz
     )
 
 
+def python_kernel(value, name="k"):
+    """A module with a kernel that fills an array of u32."""
+    return (
+        f"import spvbuild as spv\n@spv.kernel\ndef {name}(a: spv.Array[spv.u32]):\n"
+        f"    a[spv.global_id.x] = {value}\n"
+    )
+
+
 def filling(value):
     return shader(f"if (i < a.length()) a[i] = {value};")
 
@@ -41,6 +49,13 @@ class Project:
     def __init__(self, root, package="demo"):
         self.root, self.package = root, package
         self.configure("").write({f"{package}/__init__.py": ""})
+
+    @classmethod
+    def at(cls, root):
+        """One that is there already."""
+        project = cls.__new__(cls)
+        project.root = root
+        return project
 
     def configure(self, settings):
         return self.write(
@@ -68,9 +83,9 @@ class Project:
             if name.endswith(".spv")
         }
 
-    def try_hook(self, hook, output, **options):
+    def try_hook(self, hook, output, settings=None, **options):
         """Calls a backend hook in a new process, as a build front end does."""
-        code = f"import sys; sys.path.pop(0); import spvbuild.backend as b; b.{hook}(sys.argv[1])"
+        code = f"import sys; sys.path.pop(0); import spvbuild.backend as b; b.{hook}(sys.argv[1], {settings})"
         output.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, "-c", code, str(output)]
         return subprocess.run(command, cwd=self.root, capture_output=True, text=True, **options)

@@ -1,0 +1,25 @@
+"""Turns what a plugin raises into one error that says whose it is, and where."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from spvbuild.errors import BuildError, Error
+
+
+@contextmanager
+def blaming(culprit: str, even_on_purpose: bool = False) -> Iterator[None]:
+    """One of our own errors passes as it is, unless it may not say where it came from."""
+    try:
+        yield
+    except Error as error:
+        if not even_on_purpose:
+            raise
+        raise BuildError(f"{culprit}: {error}") from error
+    except (Exception, SystemExit) as error:
+        last = error.__traceback__
+        while last and last.tb_next:
+            last = last.tb_next
+        place = f" ({last.tb_frame.f_code.co_filename}:{last.tb_lineno})" if last else ""
+        raise BuildError(f"{culprit}: {type(error).__name__}: {error}{place}") from error

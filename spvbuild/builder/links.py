@@ -1,0 +1,38 @@
+"""The way back to a project's sources from the tree of links of a strict editable install.
+
+The tree has only the files that a wheel would, and on Windows they may be hard links.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from spvbuild.builder.files import write_whole
+
+_TREE = "__editable__."
+_ORIGINS = "spvbuild-origins.json"
+
+
+def record_origins(root: Path, packages: Mapping[str, Path]) -> None:
+    for tree in (root / "build").glob(f"{_TREE}*"):
+        origins = {}
+        for name, source in packages.items():
+            place = name.replace(".", "/") + ".py" * source.is_file()
+            origins[place] = os.path.relpath(source, tree)
+            if source.is_dir():  # A namespace package may have only shaders.
+                (tree / place).mkdir(parents=True, exist_ok=True)
+        write_whole(tree / _ORIGINS, json.dumps(origins).encode())
+
+
+def original(path: Path) -> Path:
+    """What a file or folder in such a tree stands for. Any other is itself."""
+    for tree in path.parents:
+        if tree.name.startswith(_TREE) and (tree / _ORIGINS).is_file():
+            origins, inside = json.loads((tree / _ORIGINS).read_bytes()), path.relative_to(tree)
+            for place in (inside, *inside.parents):
+                if origin := origins.get(place.as_posix()):
+                    return Path(os.path.normpath(tree / origin / inside.relative_to(place)))
+    return path

@@ -1,0 +1,174 @@
+"""Writes a module in which each of a package's shaders has its real signature."""
+
+from __future__ import annotations
+
+import keyword
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from spvbuild.artifact.layout import Layout, Record, Repeat, Scalar
+from spvbuild.artifact.manifest import BUFFERS, Entry, Resource
+from spvbuild.builder.build import Built
+from spvbuild.builder.project import Project
+from spvbuild.runtime.parameters import shader_parameters
+
+FILE = "typed_shaders.py"
+FIRST_LINE = '"""The shaders, with their signatures. `spvbuild types` writes this file."""'
+_START = f'''{FIRST_LINE}
+# ruff: noqa
+# fmt: off
+
+from __future__ import annotations
+
+import typing as _t
+
+import numpy as _np
+
+import spvbuild as _spv
+
+_P = _t.ParamSpec("_P")
+_T = _t.TypeVar("_T", bound=_np.generic, covariant=True)
+
+
+class _Array(_t.Protocol[_T]):
+    """On the host or on the device."""
+
+    @property
+    def dtype(self) -> _np.dtype[_T]: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+_Fields = _t.Union[_t.Mapping[str, _t.Any], _Array[_np.void]]
+_Image = _t.Union[_spv.Image, _Array[_np.generic]]
+_Int = _t.Union[int, _np.integer[_t.Any]]
+_Float = _t.Union[float, _np.floating[_t.Any], _np.integer[_t.Any]]
+
+
+def _shader(
+    package: str, path: str, variant: str | None = None, entry: str | None = None
+) -> _t.Callable[[_t.Callable[_P, None]], _spv.Kernel[_P]]:
+    kernel: _t.Any = _spv.load(package, path, variant, entry)
+    return lambda signature: kernel
+'''
+_TAKEN = {"str", "int", "float", "tuple", "property"}
+_KINDS = {"f": "float", "i": "int", "u": "uint"}
+
+
+def modules(project: Project, built: Sequence[Built]) -> dict[Path, str]:
+    """The text of one for each package that has shaders and is inside no other."""
+    shaders = [each for each in built if not each.kernel.front_end.functions]
+    packages = [n for n, f in project.packages.items() if (f / "__init__.py").is_file()]
+    by_package: dict[str, list[Built]] = {
+        name: [] for name, folder in project.packages.items() if is_generated(folder / FILE)
+    }
+    for each in shaders:
+        parts = each.kernel.installed.parent.parts
+        around = [".".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
+        known = [n for n in around if n in packages] or [n for n in around if n in project.packages]
+        by_package.setdefault(known[0], []).append(each)
+    return {project.packages[n] / FILE: _module(n, found) for n, found in by_package.items()}
+
+
+def is_generated(path: Path) -> bool:
+    return path.is_file() and path.read_text("utf-8-sig", "replace").startswith(FIRST_LINE)
+
+
+def is_current(path: Path, text: str) -> bool:
+    return path.is_file() and path.read_text("utf-8-sig", "replace") == text
+
+
+def warn_of_stale(project: Project, built: Sequence[Built]) -> None:
+    if any(is_generated(folder / FILE) for folder in project.packages.values()):
+        for path, text in modules(project, built).items():
+            if is_generated(path) and not is_current(path, text):
+                name = path.relative_to(project.root).as_posix()
+                print(f"{name}: warning: it is out of date; run `spvbuild types`", file=sys.stderr)
+
+
+def _module(package: str, built: Sequence[Built]) -> str:
+    shaders = list(_shaders(package, built))
+    shortest = [_identifier(words[-1:] + more) for words, more, _, _ in shaders]
+    names, text = set(_TAKEN), _START
+    for name, (words, more, arguments, entry) in zip(shortest, shaders, strict=True):
+        name = name if shortest.count(name) == 1 else _identifier(words + more)
+        while name in names or keyword.iskeyword(name):
+            name += "_"
+        names.add(name)
+        text += f"\n\n@_shader({arguments})\ndef {name}({_parameters(entry)}) -> None: ...\n"
+    return text
+
+
+def _shaders(
+    package: str, built: Sequence[Built]
+) -> Iterator[tuple[list[str], list[str], str, Entry]]:
+    """(the words of its path, those of its entry point and variant, how to load it, what it is)."""
+    for each in sorted(built, key=lambda found: found.kernel.installed.parts):
+        path = each.kernel.installed.relative_to(package.replace(".", "/"))
+        for build, _, _ in each.results:
+            for entry in build.entries:
+                options = {"entry": entry.name * (len(build.entries) > 1), "variant": build.variant}
+                given = {key: value for key, value in options.items() if value}
+                arguments = [repr(package), repr(str(path))]
+                arguments += [f"{key}={value!r}" for key, value in given.items()]
+                words = [*path.parent.parts, each.stem]
+                yield words, list(given.values()), ", ".join(arguments), entry
+
+
+def _identifier(words: list[str]) -> str:
+    name = re.sub(r"\W", "_", "_".join(words)).lstrip("_")
+    return name if name.isidentifier() else "shader_" + re.sub(r"\W", "_", name, flags=re.ASCII)
+
+
+def _parameters(entry: Entry) -> str:
+    if entry.stage != "compute":
+        return ""
+    found = list(shader_parameters(entry, "").signature.parameters.values())
+    types = [*map(_resource_type, entry.resources)]
+    types += [_value_type(member.layout) for member in entry.push_constants]
+    words = [f"{parameter.name}: {type}" for parameter, type in zip(found, types, strict=True)]
+    return ", ".join(words + ["/"] * any(p.kind is p.POSITIONAL_ONLY for p in found))
+
+
+def _resource_type(resource: Resource) -> str:
+    if resource.kind in BUFFERS:
+        is_uniform = resource.kind == "uniform"
+        options = (each for view in resource.views for each in _buffer_types(view, is_uniform))
+        one = " | ".join(dict.fromkeys(options))
+    elif resource.kind == "combined image":
+        one = "_Image | tuple[_Image, _spv.Sampler]"
+    else:
+        one = "_spv.Sampler" if resource.kind == "sampler" else "_Image"
+    return f"_t.Sequence[{one}]" if resource.elements else one or "_t.Any"
+
+
+def _buffer_types(block: Record, is_uniform: bool) -> Iterator[str]:
+    dtypes = set(_dtypes(block))
+    if len(dtypes) == 1:
+        dtype = dtypes.pop()
+        yield f"_Array[_np.{_KINDS[dtype[0]]}{int(dtype[1:]) * 8}]"
+    content = block.members[0].layout if len(block.members) == 1 else block
+    if isinstance(content, Scalar) and is_uniform:
+        yield _value_type(content)
+    while isinstance(content, Repeat):
+        content = content.element
+    yield "_Fields" if isinstance(content, Record) else "_t.Mapping[str, _t.Any]"
+
+
+def _dtypes(layout: Layout) -> Iterator[str]:
+    if isinstance(layout, Scalar):
+        yield layout.dtype
+    elif isinstance(layout, Repeat):
+        yield from _dtypes(layout.element)
+    else:
+        yield from (dtype for member in layout.members for dtype in _dtypes(member.layout))
+
+
+def _value_type(layout: Layout) -> str:
+    if isinstance(layout, Scalar):
+        return "_Float" if layout.dtype[0] == "f" else "_Int"
+    if isinstance(layout, Record):
+        return "_Fields"
+    return f"_t.Sequence[{_value_type(layout.element)}] | _Array[_np.generic]"
