@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -7,7 +8,8 @@ import pytest
 import spvbuild as spv
 from spvbuild.cli import main
 from tests.support import tools
-from tests.support.projects import filling
+from tests.support.modules import registry
+from tests.support.projects import filling, python_kernel
 
 
 def cli(*arguments):
@@ -29,6 +31,57 @@ def test_build_takes_a_loose_folder_or_file(project, tmp_path):
     cli("build", project.root / "shaders/a.comp", "-o", tmp_path / "one")
     assert (tmp_path / "all/more/b.spv").exists()
     assert sorted(os.listdir(tmp_path / "one")) == ["a.json", "a.spv"]
+
+
+def test_build_prunes_a_lone_modules_kernels_and_not_anothers(project, tmp_path):
+    project.configure('[tool.setuptools]\npy-modules = ["lone"]')
+    project.write({"lone.py": python_kernel(1, "old"), "../out/__spv__/other.k.spv": b""})
+    cli("build", project.root, "-o", tmp_path / "out")
+    cli("build", project.write({"lone.py": python_kernel(1, "new")}).root, "-o", tmp_path / "out")
+    left = sorted(file.name for file in (tmp_path / "out/__spv__").glob("*.spv"))
+    assert left == ["lone.new.spv", "other.k.spv"]
+    with pytest.raises(SystemExit, match="would go stale"):
+        cli("build", project.root, "-o", project.root)
+
+
+@pytest.mark.parametrize("path", ["demo/inner/m.py", "demo"])
+@pytest.mark.parametrize("has_project", [True, False])
+def test_part_of_a_package_is_imported_by_its_real_name(project, capfd, path, has_project):
+    module = "from demo.sizes import A\nfrom ..sizes import B\n" + python_kernel("A + B", "fill")
+    project.write(
+        {"demo/sizes.py": "A = B = 1", "demo/inner/__init__.py": "", "demo/inner/m.py": module}
+    )
+    if not has_project:
+        (project.root / "pyproject.toml").unlink()
+    cli("explain", project.root / path)
+    assert "m.py: fill\n" in capfd.readouterr().out
+
+
+def test_a_script_may_have_the_name_of_a_module_in_use(tmp_path):
+    (tmp_path / "random.py").write_text(python_kernel(1))
+    cli("build", tmp_path / "random.py", "-o", tmp_path / "out")
+    assert (tmp_path / "out/random.k.spv").exists()
+
+
+def test_each_pass_is_dumped_and_timed_even_after_a_cached_build(project, tmp_path, capfd):
+    project.write({"demo/k.comp": filling("i * 8 / 8u")}).build()
+    cli("build", project.root / "demo/k.comp", "--times", "--dump", tmp_path / "dump")
+    passes = [found.name for found in registry().passes()]
+    assert re.findall(r"(?m)^(\w+) +[\d.]+ ms  1 module$", capfd.readouterr().err) == passes
+    dumps = sorted(f for f in (tmp_path / "dump/demo/k.comp").iterdir() if "~" not in f.name)
+    assert [file.stem[3:] for file in dumps] == ["input", *passes]
+    assert ["OpUDiv" in file.read_text() for file in dumps[:3]] == [True, True, False]
+    for file in dumps:
+        tools.validated(tools.spirv_as(file.read_text()))
+    assert "SPVBUILD_DUMP" not in os.environ
+
+
+def test_opt_takes_a_plugin(project, capfd, monkeypatch):
+    plugin = "from spvbuild.plugin import *\n@hookimpl\ndef spvbuild_passes():\n"
+    plugin += "    return [Pass('p', lambda unit: unit.warn('ran'))]"
+    monkeypatch.chdir(project.write({"p.py": plugin, "k.spv": tools.glslc(filling(1))}).root)
+    cli("opt", "k.spv", "-o", "out.spv", "--plugin", "p.py", "--passes", "p")
+    assert "k.spv: warning: ran" in capfd.readouterr().err
 
 
 def test_build_never_overwrites_a_source(project):
@@ -87,5 +140,5 @@ def test_devices_without_a_driver_says_how_to_get_one():
     nothing = dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"], os.devnull)
     command = [sys.executable, "-m", "spvbuild", "devices"]
     done = subprocess.run(command, env=os.environ | nothing, capture_output=True, text=True)
-    assert done.returncode == 1
+    assert done.returncode == 0 and done.stdout.startswith("* 0  simulator")
     assert "mesa-vulkan-drivers" in done.stderr and "Traceback" not in done.stderr

@@ -34,10 +34,10 @@ def _vulkan_file(pattern: str) -> bool:
     return any(any(Path(root, "vulkan").glob(pattern)) for root in roots)
 
 
-_BASICS = [
-    Need(
-        "venv", lambda: importlib.util.find_spec("ensurepip"), "python3-venv python3 python python"
-    ),
+_VENV = Need(
+    "venv", lambda: importlib.util.find_spec("ensurepip"), "python3-venv python3 python python"
+)
+_VULKAN = [
     Need(
         "the Vulkan loader",
         lambda: ctypes.util.find_library("vulkan") or ctypes.util.find_library("vulkan-1"),
@@ -59,11 +59,12 @@ _GLSLANG = _program("glslangValidator", "glslang-tools glslang glslang glslang")
 
 # Any release of Debian or Ubuntu has glslang; glslc came later.
 FOR_DEMO = [
-    *_BASICS,
+    _VENV,
     _GLSLANG._replace(what="a GLSL compiler", is_met=lambda: _GLSLC.is_met() or _GLSLANG.is_met()),
 ]
 FOR_TESTS = [
-    *_BASICS,
+    _VENV,
+    *_VULKAN,
     _GLSLC,
     _GLSLANG,
     _program("git", "git git git git"),

@@ -7,13 +7,16 @@ import importlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from spvbuild.builder.environment import environment
 from spvbuild.errors import exit_on_error
 
 
 @exit_on_error
 def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(_parser().parse_args(arguments))
-    importlib.import_module(f"{__name__}.{options.pop('command')}").run(**options)
+    asked = {name: options.pop(name, None) for name in ("SPVBUILD_DUMP", "SPVBUILD_TIMES")}
+    with environment({name: value for name, value in asked.items() if value}):
+        importlib.import_module(f"{__name__}.{options.pop('command')}").run(**options)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -22,6 +25,10 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary)
+
+    new = command("new", "Start a project with a kernel and tests.")
+    new.add_argument("name", metavar="NAME", type=Path, help="the folder, and the package's name")
+    new.add_argument("--plugin", action="store_true", help="a plugin, with a pass and a rule")
 
     build = command("build", "Build the kernels, as a wheel would hold them.")
     _add_path(build)
@@ -40,23 +47,50 @@ def _parser() -> argparse.ArgumentParser:
         help="text if it ends in .spvasm or is -, otherwise binary",
     )
     opt.add_argument("--passes", metavar="A,B", help="default: all; `none` only reads and writes")
-
     opt.add_argument("--bounds", choices=["raise", "zero", "off"], help="default: raise")
-
-    _add_path(
-        command("explain", "Show how each access is kept in bounds, and what the passes did.")
+    opt.add_argument(
+        "--plugin",
+        dest="plugins",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="one more plugin, by its entry point's name or its file",
     )
+
+    explain = command("explain", "Show how each access is kept in bounds, and what passes did.")
+    _add_path(explain)
+    for each in (build, opt, explain):
+        _add_tracing(each)
+
+    types = command("types", "Write a module in which each shader has its signature.")
+    _add_path(types, "a project")
+    types.add_argument("--check", action="store_true", help="only fail if it is out of date")
 
     command("devices", "List the devices that kernels can run on.")
     return parser
 
 
-def _add_path(command: argparse.ArgumentParser) -> None:
+def _add_tracing(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--dump", dest="SPVBUILD_DUMP", metavar="DIR", help="write the module after each pass"
+    )
+    command.add_argument(
+        "--times",
+        dest="SPVBUILD_TIMES",
+        action="store_const",
+        const="1",
+        help="show how long each pass takes",
+    )
+
+
+def _add_path(
+    command: argparse.ArgumentParser, what: str = "a project, a folder or one source"
+) -> None:
     command.add_argument(
         "path",
         metavar="PATH",
         type=Path,
         nargs="?",
         default=Path(),
-        help="a project, a folder of shaders or one shader; default: the current folder",
+        help=f"{what}; default: the current folder",
     )

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from spvbuild.artifact.manifest import ALTERNATIVE, FOLDER
 from spvbuild.builder.build import build_kernels, wheel_files
 from spvbuild.builder.files import write_whole
-from spvbuild.builder.project import absolute
-from spvbuild.cli.selection import LOOSE, select_kernels
+from spvbuild.builder.project import Project, absolute
+from spvbuild.cli.selection import select_kernels
 from spvbuild.errors import BuildError
 
 
 def run(path: Path, output: Path | None) -> None:
-    project, kernels = select_kernels(path)
+    project, kernels, is_whole_project = select_kernels(path)
     folder = absolute(output or project.root / "build" / "spvbuild")
-    is_loose = LOOSE in project.packages
-    if not is_loose and any(
-        folder / name.split(".")[0] in project.packages.values() for name in project.packages
+    if is_whole_project and any(
+        source.with_suffix("") == folder.joinpath(*name.split("."))
+        for name, source in project.packages.items()
     ):
         raise BuildError("inside its package, the output would go stale; choose another -o")
     built = build_kernels(kernels)
     files = {
-        folder.joinpath(*place.parts[2:] if is_loose else place.parts): data
+        folder.joinpath(*place.parts if is_whole_project else place.parts[2:]): data
         for place, data in wheel_files(built).items()
     }
     for kernel in kernels:
@@ -31,9 +32,18 @@ def run(path: Path, output: Path | None) -> None:
     for file, data in files.items():
         if not file.is_file() or file.read_bytes() != data:
             write_whole(file, data)
-    if not is_loose:
-        for top in {name.split(".")[0] for name in project.packages}:
-            for old in (folder / top / FOLDER).rglob("*"):
-                if old.suffix in (".spv", ".json", ALTERNATIVE) and old not in files:
-                    old.unlink()
+    if is_whole_project:
+        earlier = _built_before(project, folder) if output else folder.rglob(f"{FOLDER}/**/*")
+        for old in list(earlier):
+            if old.suffix in (".spv", ".json", ALTERNATIVE) and old.is_file() and old not in files:
+                old.unlink()
     print(f"{len(built)} kernel{'s' * (len(built) != 1)} in {output or folder}")
+
+
+def _built_before(project: Project, folder: Path) -> Iterator[Path]:
+    """Only this project's: the lone modules of others may share the folder."""
+    for name, source in project.packages.items():
+        if "." not in name and source.is_file():
+            yield from (folder / FOLDER).glob(f"{name}.*")
+    for top in {name.split(".")[0] for name in project.packages}:
+        yield from (folder / top / FOLDER).rglob("*")

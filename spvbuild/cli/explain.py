@@ -16,16 +16,16 @@ from spvbuild.plugin import Remark, Source
 def run(path: Path) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Sources may hold what a terminal cannot show.
-    for built in build_kernels(select_kernels(path)[1]):
+    for built in build_kernels(select_kernels(path).kernels):
         source = built.kernel.source
         files = {source.name_of(each): each for each in (source.path, *built.kernel.scan.includes)}
         for result in built.results:
-            print(*_explain(source, files, result), sep="\n", end="\n\n")
+            print(*_explain(built.name, source, files, result), sep="\n", end="\n\n")
 
 
-def _explain(source: Source, files: dict[str, Path], result: Result) -> Iterator[str]:
+def _explain(title: str, source: Source, files: dict[str, Path], result: Result) -> Iterator[str]:
     variant = result.build.variant
-    yield f"== {source.name}{f' (variant {variant})' if variant else ''}"
+    yield f"== {title}{f' (variant {variant})' if variant else ''}"
     remarks = list(dict.fromkeys(result.remarks))
     by_line: dict[tuple[str, int], list[Remark]] = {}
     for remark in remarks:

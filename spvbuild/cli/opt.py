@@ -11,11 +11,14 @@ from spvbuild.builder.files import write_whole
 from spvbuild.builder.pipeline import run_passes
 from spvbuild.builder.registry import Registry
 from spvbuild.builder.settings import Settings
+from spvbuild.builder.trace import tracing
 from spvbuild.plugin import Job, Source, Unit
 
 
-def run(input: Path, output: Path, passes: str | None, bounds: str | None) -> None:
-    registry = Registry(Path.cwd())
+def run(
+    input: Path, output: Path, passes: str | None, bounds: str | None, plugins: list[str]
+) -> None:
+    registry = Registry(Path.cwd(), plugins)
     names = [] if passes in (None, "none") else str(passes).replace(",", " ").split()
     if "bounds" in names or (bounds and names):
         names += ["normalize", "bounds"]  # Checks need calls inlined.
@@ -26,7 +29,9 @@ def run(input: Path, output: Path, passes: str | None, bounds: str | None) -> No
     ir.verify(module, source.name)
 
     unit = Unit(module, source.name, rules=registry.rules, bounds=bounds or Settings().bounds)
-    run_passes(unit, chosen)
+    with tracing() as trace:
+        trace.begin(input.name, unit)
+        run_passes(unit, chosen, trace)
     show_warnings(source.name, unit.remarks)
     if _is_text(output):
         data = ir.disassemble(module).encode("utf-8", "surrogateescape")

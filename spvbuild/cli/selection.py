@@ -3,30 +3,39 @@
 from __future__ import annotations
 
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-from spvbuild.builder.discovery import Kernel, discover, kernels_among, package_files
-from spvbuild.builder.project import Project, absolute, enclosing_project
+from spvbuild.builder.discovery import Kernel, discover, kernels_among, source_files
+from spvbuild.builder.project import Project, absolute, enclosing_project, loose_packages
 from spvbuild.errors import BuildError
 
-LOOSE = "loose"
-"""Stands in for the package of shaders that are in none."""
+_STAND_IN = "loose"
+"""The package in which part of a project is placed, so that its files are laid out as it is."""
 
 
-def select_kernels(path: Path) -> tuple[Project, list[Kernel]]:
+class Selection(NamedTuple):
+    project: Project
+    kernels: list[Kernel]
+    is_whole_project: bool
+
+
+def select_kernels(path: Path) -> Selection:
     path = absolute(path)
     if not path.exists():
         raise BuildError(f"{path} does not exist")
     if path.name == "pyproject.toml":
         path = path.parent
-    folder = path if path.is_dir() else path.parent
-    if (path / "pyproject.toml").is_file():
+    if is_whole_project := (path / "pyproject.toml").is_file():
         project = Project(path)
         kernels = discover(project)
     else:
-        project = Project(enclosing_project(folder) or folder, {LOOSE: folder})
-        only = [(path, PurePosixPath(LOOSE, path.name))]
-        kernels = kernels_among(project, package_files(project, LOOSE) if path.is_dir() else only)
+        folder = path if path.is_dir() else path.parent
+        project = Project(enclosing_project(folder) or folder, {})
+        files = list(source_files(project, path)) if path.is_dir() else [path]
+        if modules := [file for file in files if file.suffix == ".py"]:
+            project = Project(project.root, loose_packages(modules))
+        places = (PurePosixPath(_STAND_IN, *file.relative_to(folder).parts) for file in files)
+        kernels = kernels_among(project, zip(files, places, strict=True))
     if not kernels:
-        where = "the packages of " if LOOSE not in project.packages else ""
-        raise BuildError(f"there is no kernel in {where}{path}")
-    return project, kernels
+        raise BuildError(f"there is no kernel in {'the packages of ' * is_whole_project}{path}")
+    return Selection(project, kernels, is_whole_project)

@@ -1,0 +1,7 @@
+"""Puts kernels into a PyInstaller bundle. PyInstaller finds the hook here by an entry point."""
+
+import os
+
+
+def hook_folders() -> list[str]:
+    return [os.path.dirname(__file__)]

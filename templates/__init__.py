@@ -1,0 +1,1 @@
+"""What `spvbuild new` copies."""
