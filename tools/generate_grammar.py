@@ -1,4 +1,4 @@
-"""Regenerate spvbuild/ir/grammar.json and names.py from Khronos's SPIRV-Headers.
+"""Regenerate spvbuild/ir/grammar.json, requirements.json and names.py from Khronos's SPIRV-Headers.
 
 Usage: python tools/generate_grammar.py PREFIX/include/spirv/unified1
 """
@@ -81,6 +81,26 @@ def extended_rows(folder: Path) -> list[Any]:
     ]
 
 
+def requirement_rows(core: dict[str, Any]) -> list[Any]:
+    """For each that has any: capabilities of which it needs one, its first version, extensions."""
+    entries = [("Op", entry["opcode"], entry) for entry in core["instructions"]]
+    for kind in core["operand_kinds"]:
+        entries += [(kind["kind"], number(e["value"]), e) for e in kind.get("enumerants", [])]
+    rows = (
+        [kind, value, e.get("capabilities", []), e.get("version", "1.0"), e.get("extensions", [])]
+        for kind, value, e in entries
+    )
+    return [row for row in rows if row[2:] != [[], "1.0", []]]
+
+
+def write_tables(name: str, tables: dict[str, list[Any]]) -> None:
+    sections = (
+        f'"{title}": [\n' + ",\n".join(map(json.dumps, rows)) + "\n]"
+        for title, rows in tables.items()
+    )
+    (IR / name).write_text("{\n" + ",\n".join(sections) + "\n}\n", "utf-8")
+
+
 def constants_class(title: str, members: list[tuple[str, int]]) -> str:
     def identifier(name: str) -> str:
         if keyword.iskeyword(name):
@@ -105,11 +125,8 @@ def main(folder: Path) -> None:
         "enumerants": enumerant_rows(core),
         "extended": extended_rows(folder),
     }
-    sections = (
-        f'"{title}": [\n' + ",\n".join(map(json.dumps, rows)) + "\n]"
-        for title, rows in tables.items()
-    )
-    (IR / "grammar.json").write_text("{\n" + ",\n".join(sections) + "\n}\n", "utf-8")
+    write_tables("grammar.json", tables)
+    write_tables("requirements.json", {"credit": credit, "needs": requirement_rows(core)})
 
     classes = {
         "Op": [(names[0], code) for code, names, *_ in tables["instructions"]],

@@ -59,8 +59,8 @@ def watch_loops(function: Function, hidden: Hidden, edit: Editor) -> None:
         _stop_idle_lanes(function, hidden, edit)
     # One end, outside every loop: the driver runs a loop even for no invocation, and counts it.
     unify_returns(function, edit)
-    (end,) = function.returns()
-    _count_turns(end, hidden, edit)
+    for end in function.returns():  # It may have none, if it never ends.
+        _count_turns(end, hidden, edit)
 
 
 def _has_idle_lanes(function: Function, module: Module) -> bool:

@@ -18,10 +18,17 @@ def spvbuild_front_ends() -> list[FrontEnd]:
 
 def read_binaries(jobs: Sequence[Job]) -> Iterator[Module]:
     for job in jobs:
-        yield read(job.source.path.read_bytes(), job.source.name)
+        yield _validated(read(job.source.path.read_bytes(), job.source.name), job)
 
 
 def read_texts(jobs: Sequence[Job]) -> Iterator[Module]:
     for job in jobs:
         text = job.source.path.read_text("utf-8-sig", "surrogateescape")
-        yield assemble(text, job.source.name, TARGETS[job.target])
+        yield _validated(assemble(text, job.source.name, TARGETS[job.target]), job)
+
+
+def _validated(module: Module, job: Job) -> Module:
+    from spvbuild.analysis.validity import validate  # Most builds have no such source.
+
+    validate(module, job.source.name)
+    return module

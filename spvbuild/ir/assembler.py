@@ -11,17 +11,19 @@ from spvbuild.ir import grammar
 from spvbuild.ir.literals import parse_integer, parse_number
 from spvbuild.ir.model import NO_TYPE, Instruction, Module
 from spvbuild.ir.names import Op
-from spvbuild.ir.reader import Decoder
+from spvbuild.ir.reader import MAX_BYTES, Decoder
 from spvbuild.ir.writer import first_word, literal_type, number_words, string_words
 
 _TOKEN = re.compile(r'\n|;.*|"[^"\\]*(?:\\[\s\S][^"\\]*)*"|[="]|[^\s;"=]+')
 _OPCODE = re.compile(r"Op[A-Z]")
-_VERSION = re.compile(r"^\s*; Version: (\d)\.(\d)", re.MULTILINE)
+_VERSION = re.compile(r"^[ \t]*; Version: (\d)\.(\d)", re.MULTILINE)
 _FLOAT32 = Instruction(Op.TypeFloat, None, [32])
 
 
 def assemble(text: str, name: str = "module", version: tuple[int, int] = (1, 3)) -> Module:
     """Parse `text`. A `; Version:` comment overrides `version`; errors start with `name:line`."""
+    if len(text) > MAX_BYTES:
+        raise InvalidModule(f"{name}: {len(text)} characters is past the limit of {MAX_BYTES}")
     if stated := _VERSION.search(text):
         version = (int(stated[1]), int(stated[2]))
     statements = list(_statements(text))

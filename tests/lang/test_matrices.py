@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,9 +17,9 @@ from tools import new_mesa
 )
 def test_they_run_where_the_device_has_them_and_are_refused_by_name_elsewhere(kernel, monkeypatch):
     environment = new_mesa.environment()
-    cases = Path(__file__).with_name("matrices.py")
+    cases = sorted(tools.ROOT.glob("tests/*/matrices.py"))
     tools.run(
-        sys.executable, "-m", "pytest", "-q", cases, env=os.environ | environment, cwd=tools.ROOT
+        sys.executable, "-m", "pytest", "-q", *cases, env=os.environ | environment, cwd=tools.ROOT
     )
 
     monkeypatch.setenv("PATH", environment["PATH"])

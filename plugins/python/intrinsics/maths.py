@@ -67,6 +67,8 @@ def _pythons_extreme(function: Any) -> None:
     def work(w: Walker, first: Any, *others: Any) -> Any:
         if not others and not isinstance(first, tuple) and not vectors.is_vector(first):
             return w.call(arrays.best, first, function)
+        if not others and isinstance(first, tuple) and not first:
+            raise Refusal(f"{function.__name__} takes at least one value")
         if not others:
             first, *rest = first if isinstance(first, tuple) else w.lanes_of(typed(w, first, "it"))
             return w.call(function, first, *rest) if rest else first

@@ -1,0 +1,97 @@
+"""Each case changes one thing in a sound module, and spirv-val must refuse it too."""
+
+import subprocess
+
+import pytest
+
+import spvbuild as spv
+from spvbuild import ir
+from spvbuild.analysis.validity import validate
+from tests.fuzz import targets
+from tests.support.modules import compute_module
+
+IF = "OpBranchConditional %true %then %join  %then = OpLabel  OpBranch %join  %join = OpLabel"
+SOUND = compute_module("OpStore %at0 %c1")
+STORE, VOID, BLOCK = "OpStore %at0 %c1", "%void = OpTypeVoid", "OpDecorate %Block Block"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (BLOCK, f"{BLOCK} OpDecorate %buffer 9999", "9999, which is no Decoration"),
+        (STORE, "%x = OpGroupNonUniformElect %bool %c3", "needs the capability GroupNonUniform"),
+        (
+            "OpCapability Shader",
+            "OpCapability Shader OpCapability StorageBuffer8BitAccess",
+            "needs SPV_KHR_8bit_storage",
+        ),
+        ("OpTypeInt 32 0", "OpTypeInt 32 2", "is not a type that Vulkan has"),
+        (VOID, f"{VOID} %f64 = OpTypeFloat 64", "with these capabilities"),
+        (VOID, f"{VOID} %again = OpTypeBool", "is declared twice"),
+        ("OpExecutionMode %main", "OpExecutionMode %buffer", "is not for an entry point"),
+        (BLOCK, f"{BLOCK} OpMemberDecorate %Block 1 Offset 4", "a member that it lacks"),
+        (BLOCK, f"{BLOCK} OpDecorate %array Binding 1", "cannot be decorated Binding"),
+        (BLOCK, "", "is not decorated Block"),
+        ("OpDecorate %buffer Binding 0", "", "needs both a descriptor set and a binding"),
+        ("ArrayStride 4", "ArrayStride 2", "stride does not suit its elements"),
+        ("Offset 0", "Offset 2", "not aligned"),
+        (STORE, "%x = OpBitCount %u32 %u32", "which is not a value"),
+        (STORE, "%x = OpAtomicIAdd %u32 %at0 %c9 %c0 %c1", "a scope or memory semantics"),
+        (STORE, "%x = OpAtomicIAdd %bool %at0 %c1 %c0 %c1", "wrong type or number"),
+        (STORE, "%x = OpExtInst %u32 %glsl Sin %c1", "wrong type or number"),
+        (STORE, "%x = OpExtInst %u32 %glsl UMin %c1", "wrong type or number"),
+        (STORE, IF, "has no merge instruction"),
+    ],
+)
+def test_what_spirv_val_refuses_is_refused(project, old, new, message):
+    text = SOUND.replace(old, new)
+    spirv = ir.writer.write(ir.assemble(text))
+    outside = subprocess.run(
+        ["spirv-val", "--target-env", "vulkan1.1", "-"], input=spirv, capture_output=True
+    )
+    assert outside.returncode != 0
+    with pytest.raises(spv.Error, match=f"demo/k.spv: .*{message}"):
+        project.write({"demo/k.spv": spirv}).build()
+
+
+def test_sound_modules_pass():
+    for module in (ir.assemble(SOUND), *map(ir.read, targets.binaries())):
+        validate(module, "sound")
+        assert module.entry_points
+
+
+def nested_types(depth):
+    arrays = " ".join(f"%t{n + 1} = OpTypeArray %t{n} %c1" for n in range(depth))
+    return compute_module("", f"%t0 = OpTypeFloat 32 {arrays}")
+
+
+def nested_branches(depth):
+    opening = (
+        f"OpSelectionMerge %j{n} None OpBranchConditional %true %t{n} %j{n} %t{n} = OpLabel"
+        for n in range(depth)
+    )
+    closing = (f"OpBranch %j{n} %j{n} = OpLabel" for n in reversed(range(depth)))
+    return compute_module(" ".join([*opening, *closing]))
+
+
+@pytest.mark.parametrize(("nested", "most"), [(nested_types, 254), (nested_branches, 1023)])
+def test_nesting_builds_up_to_its_limit_and_is_refused_past_it(nested, most):
+    validate(ir.assemble(nested(most)), "deep")
+    with pytest.raises(spv.Error, match="is nested more than"):
+        validate(ir.assemble(nested(most + 1)), "deeper")
+
+
+def test_an_id_bound_past_the_limit_is_refused():
+    spirv = ir.write(ir.assemble(SOUND))
+    with pytest.raises(spv.Error, match="its id bound, 4194304, is past the limit"):
+        ir.read(spirv[:12] + (1 << 22).to_bytes(4, "little") + spirv[16:])
+
+
+def test_a_kernel_that_never_ends_builds(project):
+    text = compute_module(
+        "OpBranch %top %top = OpLabel OpStore %at0 %c1 OpLoopMerge %end %top None OpBranch %top %end = OpLabel"
+    )
+    project.configure('bounds = "off"').write(
+        {"demo/k.spvasm": text.replace("OpReturn", "OpUnreachable")}
+    )
+    assert list(project.modules()) == ["k.spv"]
