@@ -1,14 +1,13 @@
-"""What is particular to HLSL: its entry points, and bindings that glslang would get wrong."""
+"""What is particular to HLSL: its entry points, and what glslang takes otherwise than DXC."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import count
 
 from spvbuild.analysis.memory import binding_of, resource_type
-from spvbuild.analysis.reflection import parameter_name
-from spvbuild.ir import Decoration, Editor, Instruction, Module
+from spvbuild.frontend.registers import separate_bindings
+from spvbuild.ir import Editor, Module
 from spvbuild.plugin import BuildError, Job, Scan, Source
 from spvbuild_plugins.glsl import sources
 from spvbuild_plugins.glsl.linking import link
@@ -24,8 +23,9 @@ _STAGES = {
     "domain": "tese",
 }
 _PLAIN_PUSH_CONSTANT = re.compile(r"(\[\[\s*vk::push_constant\s*\]\]\s*)(\w+)(?=\s+\w+\s*;)")
-_RESOURCE = re.compile(r"(?:[Bb]uffer|Texture\w*|Sampler\w*)\s*(?:<[^;{]*?>)?\s*\b(\w+)\s*[\[:;{]")
-_PINNED = re.compile(r"\[\[\s*vk::binding\s*\([^;{]*?\b(\w+)\s*(?:\[[^\]]*\]\s*)?(?:[;{]|:[^:])")
+_DECLARED_PUSH_CONSTANT = re.compile(
+    r"(\[\[\s*vk::push_constant\s*\]\])(\s*struct\b)( *\w*)(\s*\{[^{}]*\})(?=\s*\w+\s*;)"
+)
 
 
 def is_hlsl(source: Source) -> bool:
@@ -55,7 +55,14 @@ def entry_points(source: Source) -> dict[str, str]:
 
 def for_glslang(text: str) -> str:
     """DXC takes a plain struct as push constants. glslang would make it a uniform."""
+    text = _DECLARED_PUSH_CONSTANT.sub(_declared_apart, text)
     return _PLAIN_PUSH_CONSTANT.sub(r"\1ConstantBuffer<\2>", text)
+
+
+def _declared_apart(found: re.Match[str]) -> str:
+    attribute, keyword, name, members = found.groups()
+    name = name.strip() or "PushConstants_"
+    return f"{keyword} {name}{members}; {attribute} {name} "
 
 
 def lacks_only_its_entry_point(report: str) -> bool:
@@ -75,27 +82,5 @@ def finish(modules: Sequence[Module], job: Job) -> Module:
     for variable in edit.module.variables():
         if binding_of(variable) and resource_type(variable).name == "$Global":
             edit.set_name(resource_type(variable), "globals")
-    _separate_bindings(edit, sources.all_code(job.source))
+    separate_bindings(edit, sources.all_code(job.source))
     return edit.module
-
-
-def _separate_bindings(edit: Editor, code: str) -> None:
-    """`t0`, `u0` and `b0` are three places in Direct3D, and would be one in Vulkan."""
-    resources: dict[str, list[Instruction]] = {}
-    owners: dict[tuple[int, int], set[str]] = {}
-    for variable in edit.module.variables():
-        if place := binding_of(variable):
-            name = variable.name or resource_type(variable).name or parameter_name(variable)
-            resources.setdefault(name, []).append(variable)
-            owners.setdefault(place, set()).add(name)
-    pinned = set(_PINNED.findall(code))
-    if all(len(names) == 1 or names <= pinned for names in owners.values()):
-        return
-    taken = {place for place, names in owners.items() if names & pinned}
-    free = (number for number in count() if (0, number) not in taken)
-    for name in dict.fromkeys([*_RESOURCE.findall(code), *resources]):
-        if name in resources and name not in pinned:
-            number = next(free)
-            for variable in resources[name]:
-                edit.decorate(variable, Decoration.DescriptorSet, 0)
-                edit.decorate(variable, Decoration.Binding, number)

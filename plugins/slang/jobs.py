@@ -9,9 +9,11 @@ from pathlib import Path
 
 from spvbuild.analysis.memory import binding_of, resource_type
 from spvbuild.frontend import define_flags, does_not_compile, rename_files
-from spvbuild.ir import Editor, Module, read
+from spvbuild.frontend.registers import separate_bindings
+from spvbuild.ir import Capability, Editor, Module, Op, read
 from spvbuild.plugin import TARGETS, Job
 from spvbuild_plugins.slang.compilers import run_all
+from spvbuild_plugins.slang.sources import all_code
 
 _FLAGS = (
     *("-target", "spirv", "-fvk-use-entrypoint-name"),
@@ -29,7 +31,9 @@ def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
             if not output.exists():
                 report = report.replace(f"{job.source.root}{os.sep}", "")
                 raise does_not_compile(job, report.strip().splitlines())
-            yield _with_own_names(read(output.read_bytes(), job.source.name), job)
+            module = read(output.read_bytes(), job.source.name)
+            _drop_unused_capabilities(module)
+            yield _with_own_names(module, job)
 
 
 def _flags(job: Job) -> list[str]:
@@ -40,9 +44,20 @@ def _flags(job: Job) -> list[str]:
     return [*source, *_FLAGS, "-profile", profile, *folders, *define_flags(job)]
 
 
+def _drop_unused_capabilities(module: Module) -> None:
+    """Slang asks to read and to write each image with no format, and devices may allow only one."""
+    used = {found.op for function in module.functions for found in function.instructions()}
+    edit = Editor(module)
+    if not used & {Op.ImageRead, Op.ImageSparseRead}:
+        edit.set_capability(Capability.StorageImageReadWithoutFormat, needed=False)
+    if Op.ImageWrite not in used:
+        edit.set_capability(Capability.StorageImageWriteWithoutFormat, needed=False)
+
+
 def _with_own_names(module: Module, job: Job) -> Module:
     rename_files(module, lambda file: job.source.name_of(Path(os.path.normpath(file))))
     edit = Editor(module)
+    separate_bindings(edit, all_code(job.source))
     for variable in filter(binding_of, module.variables()):
         if variable.name == "globalParams":  # Slang's block for the loose uniforms.
             is_alone = len(resource_type(variable).operands) == 1

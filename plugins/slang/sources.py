@@ -25,6 +25,11 @@ def scan(source: Source) -> Scan:
     return Scan(has_entry_point, tuple(closure(source, _needs))[1:])
 
 
+def all_code(source: Source) -> str:
+    """What it imports first, as a source usually has it."""
+    return "\n".join(map(code_of, reversed(closure(source, _needs).values())))
+
+
 def _needs(code: str, path: Path, source: Source, imports: bool = True) -> Iterator[Path]:
     """Every file that a name could mean, so that none that the compiler prefers is missed."""
     for keyword, quoted, bracketed, dotted in _REFERENCE.findall(code):

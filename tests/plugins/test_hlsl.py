@@ -47,6 +47,18 @@ def test_registers_of_different_letters_are_different_resources(build, compiler)
         saxpy[3](x[:2], y, {"a": 2.0, "n": 3}, 0.5)
 
 
+@pytest.mark.parametrize(
+    "block", ["struct { float b; } p;", "struct P\n{ float b; } p;", "ConstantBuffer<Q> p;"]
+)
+def test_push_constants_may_be_declared_as_for_dxc(build, block):
+    source = (
+        f"struct Q {{ float b; }};\n[[vk::push_constant]]\n{block}\nRWStructuredBuffer<float> y;"
+    )
+    kernel = build(source + "[numthreads(1, 1, 1)] void main() { y[0] = p.b; }", name="k.hlsl")
+    kernel[1](y := np.zeros(1, np.float32), b=2.5)
+    assert y[0] == 2.5
+
+
 def test_stated_bindings_stay(project):
     apart = SAXPY.replace("t0", "t5").replace("u0", "u3")
     pinned = SAXPY.replace("RWStr", "[[vk::binding(0)]] RWStr")

@@ -64,6 +64,17 @@ def test_an_unused_resource_and_a_loose_uniform_are_parameters(build):
     assert a[0] == 2.5
 
 
+def test_registers_of_different_letters_are_different_resources(build):
+    kernel = build(
+        "StructuredBuffer<int> x : register(t0);\nRWStructuredBuffer<int> y : register(u0);\n"
+        "RWTexture2D<float> z : register(u1);\n"
+        "[numthreads(1, 1, 1)] void main() { y[0] = x[0] + 1; z[int2(0)] = 2; }",
+        name="k.slang",
+    )
+    kernel[1](np.int32([4]), y := np.int32([0]), z := np.float32([[0]]))
+    assert (y[0], z[0, 0]) == (5, 2)
+
+
 def test_what_an_import_includes_is_followed(slang):
     assert list(slang.modules()) == ["my k.spv"]
     module = slang.write({"factor.h": "#define FACTOR 3\n"}).modules()["my k.spv"]
