@@ -5,23 +5,19 @@ from __future__ import annotations
 import configparser
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from setuptools import build_meta
-from setuptools.build_meta import (
-    get_requires_for_build_sdist,
-    prepare_metadata_for_build_editable,
-    prepare_metadata_for_build_wheel,
-)
 
 from spvbuild import stubs
 from spvbuild.builder import archives, links
 from spvbuild.builder.build import build_kernels, wheel_files
 from spvbuild.builder.discovery import build_requirements, discover, needed_files
 from spvbuild.builder.environment import environment
+from spvbuild.builder.flat_layout import skipping_folders_without_python
 from spvbuild.builder.project import Project
 from spvbuild.errors import exit_on_error
 
@@ -37,21 +33,32 @@ __all__ = [
 ]
 
 ConfigSettings = dict[str, Any] | None
+_P = ParamSpec("_P")
+_Result = TypeVar("_Result")
 
 
-@exit_on_error
+def _hook(hook: Callable[_P, _Result]) -> Callable[_P, _Result]:
+    return exit_on_error(skipping_folders_without_python()(hook))
+
+
+get_requires_for_build_sdist = _hook(build_meta.get_requires_for_build_sdist)
+prepare_metadata_for_build_editable = _hook(build_meta.prepare_metadata_for_build_editable)
+prepare_metadata_for_build_wheel = _hook(build_meta.prepare_metadata_for_build_wheel)
+
+
+@_hook
 def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list[str]:
     ours = build_requirements(Path.cwd())
     return [*build_meta.get_requires_for_build_wheel(config_settings), *ours]
 
 
-@exit_on_error
+@_hook
 def get_requires_for_build_editable(config_settings: ConfigSettings = None) -> list[str]:
     ours = build_requirements(Path.cwd())
     return [*build_meta.get_requires_for_build_editable(config_settings), *ours]
 
 
-@exit_on_error
+@_hook
 def build_wheel(
     wheel_directory: str,
     config_settings: ConfigSettings = None,
@@ -68,7 +75,7 @@ def build_wheel(
     return name
 
 
-@exit_on_error
+@_hook
 def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) -> str:
     project = Project(Path.cwd())
     needed = needed_files(project, discover(project))
@@ -79,7 +86,7 @@ def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) ->
     return name
 
 
-@exit_on_error
+@_hook
 def build_editable(
     wheel_directory: str,
     config_settings: ConfigSettings = None,

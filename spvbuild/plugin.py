@@ -24,7 +24,11 @@ __all__ = [
     "TARGETS",
     "BuildError",
     "FrontEnd",
+    "Functions",
+    "Instance",
     "Job",
+    "Live",
+    "Part",
     "Pass",
     "Remark",
     "Rule",
@@ -55,16 +59,13 @@ TARGETS = {
 
 def later(name: str) -> Callable[..., Any]:
     """The function `"module:function"`, imported when it is first called."""
-    return _Later(*name.split(":"))
+    module, function = name.split(":")
 
+    def call(*args: Any) -> Any:
+        return getattr(importlib.import_module(module), function)(*args)
 
-@dataclass(frozen=True)
-class _Later:
-    module: str
-    function: str
-
-    def __call__(self, *args: Any) -> Any:
-        return getattr(importlib.import_module(self.module), self.function)(*args)
+    call.__module__ = module
+    return call
 
 
 class Hooks:
@@ -89,8 +90,7 @@ class Hooks:
         return ()
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(NamedTuple):
     """Stages run in order; within one, passes run by `before` and `after`, then by name."""
 
     name: str
@@ -201,8 +201,7 @@ class Scan(NamedTuple):
     """Whether it is a header after all if another source includes it."""
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     source: Source
     defines: Mapping[str, str]
     target: str
@@ -242,8 +241,7 @@ class Functions(NamedTuple):
     """For a `lang.definition.Definition` in this process."""
 
 
-@dataclass(frozen=True)
-class FrontEnd:
+class FrontEnd(NamedTuple):
     name: str
     suffixes: Sequence[str]
     """In lower case, with the dot."""

@@ -24,6 +24,12 @@ def test_build_writes_the_wheels_tree_and_prunes_it(project, tmp_path):
     assert sorted(os.listdir(tmp_path / "out/demo/__spv__")) == ["a.json", "a.spv"]
 
 
+def test_an_output_folder_in_the_project_does_not_stop_the_next_build(project):
+    project.write({"demo/a.comp": filling(1), "out/demo/__spv__/old.spv": b""})
+    cli("build", project.root, "-o", project.root / "out")
+    assert sorted(os.listdir(project.root / "out/demo/__spv__")) == ["a.json", "a.spv"]
+
+
 def test_build_takes_a_loose_folder_or_file(project, tmp_path):
     (project.root / "pyproject.toml").unlink()
     project.write({"shaders/a.comp": filling(1), "shaders/more/b.comp": filling(2)})

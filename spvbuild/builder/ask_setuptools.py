@@ -11,7 +11,10 @@ from typing import Any, NoReturn
 import setuptools
 from setuptools.command.build_py import build_py
 
+from spvbuild.builder.flat_layout import skipping_folders_without_python
 
+
+@skipping_folders_without_python()
 def main(answer: str) -> None:
     def report(**attributes: Any) -> NoReturn:
         distribution = attributes.pop("distclass", setuptools.Distribution)(attributes)

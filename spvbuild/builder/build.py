@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from spvbuild import ir
 from spvbuild.artifact import manifest
@@ -49,8 +50,7 @@ class Built:
         return {**binaries, f"{stem}.json": manifest.encode(described)}
 
 
-@dataclass
-class Task:
+class Task(NamedTuple):
     """One variant of one kernel."""
 
     built: Built

@@ -6,8 +6,9 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from spvbuild.artifact.manifest import FOLDER
 from spvbuild.builder.blame import blaming
@@ -18,9 +19,11 @@ from spvbuild.builder.settings import Settings, matches
 from spvbuild.errors import BuildError
 from spvbuild.plugin import FrontEnd, Scan, Source
 
+_A_QUICK_LOOK = 5000
+"""Past this many files, asking setuptools for the packages is quicker."""
 
-@dataclass(frozen=True)
-class Kernel:
+
+class Kernel(NamedTuple):
     source: Source
     settings: Settings
     registry: Registry
@@ -82,12 +85,12 @@ def needed_files(project: Project, kernels: list[Kernel]) -> dict[Path, str]:
 
 
 def build_requirements(root: Path) -> list[str]:
-    """What the front ends in use need installed. Most projects need not even be searched."""
+    """What the front ends in use need installed. Few projects need discovery for it."""
     outline = Project(root, {})
     front_ends = outline.registry(outline.settings.all_plugins()).front_ends
     suffixes = {suffix for suffix, front_end in front_ends.items() if front_end.requires()}
-    everything = source_files(outline, outline.root)
-    if not suffixes or not any(path.suffix.lower() in suffixes for path in everything):
+    files = list(islice(source_files(outline, outline.root), _A_QUICK_LOOK)) if suffixes else []
+    if len(files) < _A_QUICK_LOOK and not any(path.suffix.lower() in suffixes for path in files):
         return []
     in_use = {kernel.front_end.requires for kernel in discover(Project(root))}
     return sorted({requirement for requires in in_use for requirement in requires()})
@@ -154,7 +157,7 @@ def kernels_among(project: Project, files: Iterable[tuple[Path, PurePosixPath]])
     return modules + [
         kernel
         if stems[str(kernel.installed.with_suffix("")).casefold()] == 1
-        else replace(kernel, stem=kernel.installed.name)
+        else kernel._replace(stem=kernel.installed.name)
         for kernel in found
     ]
 

@@ -55,8 +55,7 @@ def run_passes(unit: Unit, passes: Sequence[Pass], trace: Trace | None = None) -
 
 
 def _is_ours(found: Pass) -> bool:
-    home = getattr(found.run, "module", None) or getattr(found.run, "__module__", "")
-    return str(home).startswith("spvbuild_plugins.")
+    return getattr(found.run, "__module__", "").startswith("spvbuild_plugins.")
 
 
 @collector_paused()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spvbuild.errors import BuildError, suggestion
 from spvbuild.plugin import BOUNDS, TARGETS
@@ -91,10 +91,9 @@ class Settings:
 _FIELDS = {found.name.replace("_", "-"): found for found in fields(Settings)}
 
 
-@dataclass(frozen=True)
-class ProjectSettings:
-    common: Settings = field(default_factory=Settings)
-    overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+class ProjectSettings(NamedTuple):
+    common: Settings
+    overrides: Mapping[str, Mapping[str, Any]]
 
     def for_source(self, name: str) -> Settings:
         """Later globs win. Defines are overridden one by one, and any other setting whole."""

@@ -52,9 +52,7 @@ def test_a_wheel_is_pure_and_its_record_is_right(project, tmp_path):
 
 
 def test_builds_are_the_same_bytes_anywhere_and_through_the_sdist(project, tmp_path):
-    project.configure(
-        'plugins = ["tools/plugin.py"]\n[tool.setuptools]\npackages = ["demo"]'
-    ).write(
+    project.configure('plugins = ["tools/plugin.py"]').write(
         {
             "demo/k.comp": shader("a[0] = X; // secret remark", '#include "../shared/x.inc"'),
             "shared/x.inc": '#include "y.tbl"\nlayout(binding = 0) buffer A { uint a[]; };',
@@ -215,7 +213,7 @@ def test_building_needs_no_vulkan(project, tmp_path):
 
 
 def test_python_m_build_makes_both_archives(project, tmp_path):
-    project.write({"demo/k.comp": filling(1)})
+    project.write({"demo/k.comp": filling(1), "include/k.h": ""})
     tools.run(
         sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path / "dist", project.root
     )
