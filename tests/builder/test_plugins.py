@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 import spvbuild as spv
@@ -27,15 +25,6 @@ def test_passes_run_by_stage_then_constraint_then_name(project):
     )
     names = [found.name for found in Registry(project.root, ["p.py"]).passes()]
     assert [name for name in names if name.startswith("x_")] == ["x_e", "x_c", "x_d", "x_b", "x_a"]
-
-
-def test_the_plugin_in_the_docs_changes_the_wheel(project, capfd):
-    page = (tools.ROOT / "docs/plugins.md").read_text()
-    plugin = re.search(r"```python\n(.*?)```", page, re.S)[1]
-    project.configure('plugins = ["p.py"]').write({"p.py": plugin, "demo/k.comp": filling(1)})
-    assert all(i.name is None for i in project.modules()["k.spv"].functions[0].instructions())
-    project.configure('plugins = ["p.py"]\ndisable = ["anonymize"]')
-    assert any(i.name == "i" for i in project.modules()["k.spv"].functions[0].instructions())
 
 
 def test_warnings_show_again_when_the_build_is_cached(project, capfd):

@@ -1,0 +1,77 @@
+"""The examples in the pages for authors of packages and of plugins."""
+
+import re
+import runpy
+import shutil
+import sys
+
+from spvbuild import plugin
+from spvbuild.cli import main
+from spvbuild.ir import Op
+from tests.support import tools
+from tests.support.projects import shader
+
+
+def blocks(page, language):
+    text = (tools.ROOT / "docs" / page).read_text()
+    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
+
+
+def test_the_first_pass_warns_as_shown(project, capfd):
+    project.configure(blocks("plugins.md", "toml")[0].removeprefix("[tool.spvbuild]"))
+    project.write({"tools/doubles.py": blocks("plugins.md", "python")[0]})
+    body = "a[0] = a[1] * a[2] + 1;\na[3] = a[4];"
+    project.write({"demo/k.comp": shader(body, "layout(binding = 0) buffer A { double a[]; };")})
+    project.build()
+    assert capfd.readouterr().err == blocks("plugins.md", "text")[0]
+
+
+def test_the_second_pass_passes_its_tests_and_changes_a_build(project, monkeypatch):
+    _, fuse, tests, *_ = blocks("plugins.md", "python")
+    assert len(fuse.splitlines()) < 40
+    monkeypatch.syspath_prepend(project.write({"fuse.py": fuse, "tests.py": tests}).root)
+    names = runpy.run_path(str(project.root / "tests.py"))
+    del sys.modules["fuse"]
+    names["test_it_fuses"](), names["test_the_results_are_close"]()
+    project.write({"demo/k.comp": names["SHADER"]})
+    for settings, is_fused in [("", True), ('disable = ["fuse"]', False)]:
+        module = project.configure(f'plugins = ["fuse.py"]\n{settings}').modules()["k.spv"]
+        assert all(i.op != Op.FMul for i in module.functions[0].instructions()) == is_fused
+
+
+def test_the_reference_has_every_name():
+    page = (tools.ROOT / "docs/plugin-reference.md").read_text()
+    names = [*plugin.__all__, *vars(plugin.Hooks)]
+    for found in map(vars(plugin).get, plugin.__all__):
+        if isinstance(found, type) and not issubclass(found, Exception):
+            names += [*vars(found), *(vars(found).get("__dataclass_fields__", ()))]
+    assert [n for n in names if n[0] != "_" and not re.search(rf"[`( ]{n}[`(,)]", page)] == []
+
+
+def test_a_package_moves_as_the_guide_says(project):
+    (settings,), (source,) = blocks("moving.md", "toml"), blocks("moving.md", "glsl")
+    project.write({"pyproject.toml": settings, "demo/scale.comp": source})
+    assert list(project.modules()) == ["scale.spv", "scale@half.spv"]
+    project.write({"pyproject.toml": settings.replace('bounds = "zero"', "")})
+    assert tools.python(blocks("moving.md", "python")[0] + "print(1)", cwd=project.root) == "1"
+
+
+def test_another_host_finds_the_interface_in_the_manifest(project, monkeypatch, capfd):
+    (settings,) = blocks("other-hosts.md", "toml")
+    project.configure(settings.removeprefix("[tool.spvbuild]"))
+    monkeypatch.chdir(project.write({"demo/shaders/blur.comp": shader("a[i] = 1;")}).root)
+    main(["build", "-o", "out"])
+    exec(blocks("other-hosts.md", "python")[0], {})
+    assert capfd.readouterr().out.endswith("main [64, 1, 1] ['Shader']\n0 0 storage a\n")
+    project.write({"pyproject.toml": settings})
+    main(["build", "demo/shaders", "-o", "loose"])
+    built = [
+        (project.root / f"{f}/blur.spv").read_bytes() for f in ("loose", "out/demo/__spv__/shaders")
+    ]
+    assert built[0] == built[1] and tools.spirv_dis(built[0]).count(" Binding ") == 1
+
+
+def test_the_typed_shader_runs(tmp_path):
+    demo = shutil.copytree(tools.ROOT / "examples/glsl", tmp_path / "demo")
+    main(["types", str(demo)])
+    assert tools.python(blocks("building.md", "python")[0] + "print(y[0])", cwd=demo) == "3.0"
