@@ -42,7 +42,6 @@ def _hook(hook: Callable[_P, _Result]) -> Callable[_P, _Result]:
 
 
 get_requires_for_build_sdist = _hook(build_meta.get_requires_for_build_sdist)
-prepare_metadata_for_build_editable = _hook(build_meta.prepare_metadata_for_build_editable)
 prepare_metadata_for_build_wheel = _hook(build_meta.prepare_metadata_for_build_wheel)
 
 
@@ -87,6 +86,17 @@ def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) ->
 
 
 @_hook
+def prepare_metadata_for_build_editable(
+    metadata_directory: str, config_settings: ConfigSettings = None
+) -> str:
+    """An editable install builds as it runs, so it needs then what a wheel needs only now."""
+    name = build_meta.prepare_metadata_for_build_editable(metadata_directory, config_settings)
+    file = Path(metadata_directory, name, "METADATA")
+    file.write_bytes(archives.requiring(build_requirements(Path.cwd()), file.read_bytes()))
+    return name
+
+
+@_hook
 def build_editable(
     wheel_directory: str,
     config_settings: ConfigSettings = None,
@@ -95,7 +105,10 @@ def build_editable(
     # The loader builds from the sources; building now reports a broken one and fills the cache.
     project = Project(Path.cwd())
     wheel_files(build_kernels(discover(project)))
-    name = build_meta.build_editable(wheel_directory, config_settings, metadata_directory)
+    with tempfile.TemporaryDirectory(prefix="spvbuild-") as drafts:
+        name = build_meta.build_editable(drafts, config_settings, metadata_directory)
+        needed = build_requirements(project.root)
+        archives.finish_wheel(Path(drafts, name), Path(wheel_directory, name), {}, needed)
     links.record_origins(project.root, project.packages)
     return name
 

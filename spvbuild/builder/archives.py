@@ -37,7 +37,9 @@ def match_shipped_sources(draft: Path, built: Sequence[Built]) -> None:
             )
 
 
-def finish_wheel(draft: Path, wheel: Path, added: Mapping[PurePosixPath, bytes]) -> None:
+def finish_wheel(
+    draft: Path, wheel: Path, added: Mapping[PurePosixPath, bytes], requirements: Sequence[str] = ()
+) -> None:
     """Any `__spv__` files that the project had lying about are left out."""
     with zipfile.ZipFile(draft) as old, replacing(wheel) as path, zipfile.ZipFile(path, "w") as new:
         record_name = next(
@@ -58,9 +60,18 @@ def finish_wheel(draft: Path, wheel: Path, added: Mapping[PurePosixPath, bytes])
             put(str(name), data)
         for info in old.infolist():
             if info.filename != record_name and FOLDER not in info.filename.split("/"):
-                put(info.filename, old.read(info), info.external_attr >> 16)
+                data = old.read(info)
+                if info.filename == record_name.removesuffix("RECORD") + "METADATA":
+                    data = requiring(requirements, data)
+                put(info.filename, data, info.external_attr >> 16)
         rows.writerow([record_name, "", ""])
         put(record_name, record.getvalue().encode())
+
+
+def requiring(requirements: Sequence[str], metadata: bytes) -> bytes:
+    first, *rest = metadata.splitlines(keepends=True)
+    lines = (f"Requires-Dist: {requirement}\n".encode() for requirement in requirements)
+    return b"".join([first, *(line for line in lines if line not in rest), *rest])
 
 
 def finish_sdist(draft: Path, sdist: Path, added: Mapping[str, Path]) -> None:

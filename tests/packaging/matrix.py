@@ -85,7 +85,7 @@ def test_a_new_project_gets_spvbuild_from_where_it_came(checkout, wheel, tmp_pat
     assert tools.python(USE, executable=python, cwd=python.parent) == "3.0 7 False"
 
 
-def test_pip_fetches_slangpy_for_the_build_alone(wheel, tmp_path):
+def test_pip_fetches_slangpy_for_a_build_and_for_an_editable_install(wheel, tmp_path):
     assert not shutil.which("slangc")
     python = environment(tmp_path, wheel)
     project = new_project(python, tmp_path)
@@ -94,6 +94,9 @@ def test_pip_fetches_slangpy_for_the_build_alone(wheel, tmp_path):
     tools.run(python, "-m", "pip", "install", project.write({"made/s.slang": source}).root)
     assert tools.python(USE, executable=python, cwd=python.parent) == "3.0 9 False"
     assert b"slangpy" not in tools.run(python, "-m", "pip", "list")
+    tools.run(python, "-m", "pip", "install", "-e", project.root)
+    project.write({"made/s.slang": source.replace("9", "10")})
+    assert tools.python(USE, executable=python, cwd=python.parent) == "3.0 10 True"
 
 
 def test_slang_with_slangc(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 import spvbuild as spv
 from spvbuild.builder.discovery import build_requirements
-from tests.support.projects import constants_in, filling
+from tests.support.projects import constants_in, python_kernel, wheel_contents
 
 KERNELS = """\
 import maths.small_things;
@@ -59,7 +59,7 @@ def test_each_entry_point_runs_by_its_own_names(slang, monkeypatch):
 
 
 def test_an_unused_resource_and_a_loose_uniform_are_parameters(build):
-    kernel, a = build(SPARE, 'target = "vulkan1.3"', name="k.slang"), np.zeros(1, np.float32)
+    kernel, a = build(SPARE, 'target = "vulkan1.3"', name="my-k.v2.slang"), np.zeros(1, np.float32)
     kernel[1](spare=a.copy(), a=a, value=2.5)
     assert a[0] == 2.5
 
@@ -98,9 +98,12 @@ def test_an_error_names_the_users_line(slang):
 
 def test_only_a_project_that_needs_slangpy_asks_for_it(project, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    project.write({"demo/k.comp": filling(1), "demo/header.slang": "", "docs/k.slang": SPARE})
+    project.write({"demo/m.py": python_kernel(1), "demo/header.slang": "", "docs/k.slang": SPARE})
     assert build_requirements(project.root) == []
     assert build_requirements(project.write({"demo/k.slang": SPARE}).root) == ["slangpy>=0.43"]
+    wheel = project.hook("build_editable", tmp_path / "dist")
+    metadata = wheel_contents(wheel)["demo-1.0.dist-info/METADATA"]
+    assert b"\nRequires-Dist: slangpy>=0.43\n" in metadata
     (tmp_path / "slangc").touch(0o755)
     assert build_requirements(project.root) == []
 
