@@ -41,7 +41,7 @@ def command_buffer(device: Any, family: int, level: int) -> tuple[Any, Any]:
 class Batch:
     def __init__(self, device: Any, family: int) -> None:
         _, commands = command_buffer(device, family, vk.VK_COMMAND_BUFFER_LEVEL_PRIMARY)
-        self.commands, self.barrier = commands, barrier_in(commands)
+        self.commands = commands
         self.fences = ffi.new(
             "VkFence[1]", [vk.vkCreateFence(device, vk.VkFenceCreateInfo(), None)]
         )
@@ -49,6 +49,9 @@ class Batch:
         """Held to wait for the fence, which must not be reset under a waiter."""
         self.kernels: dict[str, None] = {}
         self.count = 0
+        self.as_open = {"_batch": self, "commands": commands, "barrier": barrier_in(commands)}
+        """The queue's attributes when it has just opened this batch."""
+        self.as_open |= {"kernels": self.kernels, "count": 0, "look_at": 0, "bound": None}
         self._begin = vk.VkCommandBufferBeginInfo(
             flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
         )

@@ -171,15 +171,9 @@ class Queue:
         batch = self._spare[-1]
         switch = partial(
             vars(self).update,
-            _batch=batch,
+            batch.as_open,
             stretch=self.stretch + 1,
             open_batch=self.open_batch + 1,
-            commands=batch.commands,
-            barrier=batch.barrier,
-            kernels=batch.kernels,
-            count=0,
-            look_at=0,
-            bound=None,
         )
         # No bytecode runs between these calls, so a Ctrl-C cannot leave them half done.
         steps = (*first, *batch.opening, partial(self._spare.remove, batch), switch)
