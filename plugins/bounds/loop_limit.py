@@ -13,7 +13,7 @@ from __future__ import annotations
 from typing import Any
 
 from spvbuild.analysis.launch import Assumptions
-from spvbuild.analysis.launch.polynomials import assumptions, limits_of, size_of, tree_of
+from spvbuild.analysis.launch.polynomials import assuming, assumptions, limits_of, size_of, tree_of
 from spvbuild.analysis.reflection import workgroup_size
 from spvbuild.artifact.checks import LEAST_LOOP_LIMIT
 from spvbuild.artifact.conditions import Expression, Value, all_of
@@ -37,7 +37,8 @@ def may_be_cut(function: Function, module: Module, prover: Prover) -> Expression
     has_limit = ("<", 0, _LIMIT)
     if prover.entry_point is None or _has_idle_lanes(function, module):
         return has_limit
-    ranges, total = prover.launch_ranges, 0
+    ranges, basis = prover.launch
+    total = assuming(0, basis)
     turns: dict[Any, Any] = {None: 1}
     for header in (block for block in ranges.flow.order if block.is_loop_header):
         each_time = ranges.induction.most_turns.get(header)

@@ -41,10 +41,23 @@ class Prover:
         return Ranges(self._function, self._unit.module, Integers(decides_branches=False))
 
     @cached_property
-    def launch_ranges(self) -> Ranges:
+    def launch(self) -> tuple[Ranges, frozenset[Polynomial]]:
+        """The ranges over launch values, and what all of them rest on: that loops count up."""
         assert self.entry_point is not None
         module = self._unit.module
-        return Ranges(self._function, module, LaunchNumbers(module, self.entry_point))
+        numbers = LaunchNumbers(module, self.entry_point)
+        ranges = Ranges(self._function, module, numbers, are_steps_positive=True)
+        steps = [
+            numbers.read(
+                ranges.interval(ranges.terms.of(step), ranges.scopes.of[block]),
+                width_of(step.type),
+                True,
+            )
+            for step, block in list((ranges.terms.steps or {}).items())
+        ]
+        if rising := numbers.given(Interval(0, 0), *(step.lo - 1 for step in steps)):
+            return ranges, assumptions(*rising)
+        return Ranges(self._function, module, numbers), frozenset()
 
     def prove(self, accesses: list[Access]) -> Expression | None:
         """Sets every verdict. Gives the condition for all that are proved at launch, if any are."""
@@ -98,14 +111,14 @@ class Prover:
         return self._at_build[key]
 
     def _assumptions_for(self, check: Check, block: Block) -> frozenset[Polynomial] | None:
-        ranges = self.launch_ranges
+        ranges, basis = self.launch
         numbers, scope, width = ranges.numbers, ranges.scopes.of[block], width_of(check.index.type)
         index, length = (
             numbers.fit(ranges.interval(ranges.terms.of(value), scope), width, signed=False)
             for value in (check.index, check.length)
         )
         proof = index and length and numbers.given(Interval(0, 0), length.lo - 1 - index.hi)
-        return assumptions(*proof) if proof else None
+        return assumptions(*proof) | basis if proof else None
 
 
 def _verb(access: Instruction) -> str:

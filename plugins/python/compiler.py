@@ -15,6 +15,7 @@ from spvbuild.lang.definition import Definition
 from spvbuild.plugin import BuildError, Instance, Live, Part, Source
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.finishing import finish
+from spvbuild_plugins.python.model.access import check_unused_loads
 from spvbuild_plugins.python.model.invocations import Invocations
 from spvbuild_plugins.python.model.types import element_of
 from spvbuild_plugins.python.parameters import Interface, Parameter, read_parameters
@@ -105,6 +106,8 @@ class _Compiler:
         if emit.before is not None:
             emit.end_block(Op.Return)
         w.invocations.enter()
+        w.copies.check()
+        check_unused_loads(w)
         log_words = w.log.finish(interface.bindings)
         w.uniformity.check(emit.function)
         finish(emit, tree.name, w.invocations.workgroup, bool(w.findings.matrices))
@@ -119,6 +122,7 @@ class _Compiler:
             tuple(w.log.messages),
             log_words,
             tuple(w.findings.matrices),
+            tuple(w.findings.sizes),
         )
         return function, writer.write(emit.module), w.findings
 

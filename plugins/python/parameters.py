@@ -186,7 +186,7 @@ class Interface:
 
 
 def _constant(w: Walker, name: str, id: int, type: Type) -> Number:
-    default = inspect.signature(w.frame.function, follow_wrapped=False).parameters[name].default
+    default = w.frame.code.signature.parameters[name].default
     value = as_stored(w, True if default is inspect.Parameter.empty else default, type, name).ir
     kinds = {Op.Constant: Op.SpecConstant, Op.ConstantTrue: Op.SpecConstantTrue}
     if value.op not in (*kinds, Op.ConstantFalse):

@@ -3,7 +3,7 @@
 The module's resources are the arrays, then the scalars if they are spilled, then any log.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spvbuild.artifact.layout import Layout, Member
 
@@ -59,6 +59,8 @@ class Function(NamedTuple):
     """How many words of entries the log holds. The last entry may reach past them."""
     matrices: tuple[str, ...] = ()
     """The cooperative matrices that it needs, as `matrix_feature` names them."""
+    sizes: tuple[tuple[str, Any, int], ...] = ()
+    """What must be from 1 to some most: its name, an expression in the constants, and that most."""
 
 
 def words_in(message: Message) -> int:

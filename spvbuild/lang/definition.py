@@ -5,6 +5,9 @@ from __future__ import annotations
 import operator
 import zlib
 from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import partial
 from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
 from typing import Annotated, Any, ForwardRef, NamedTuple, TypeVar, get_args, get_origin
 
@@ -26,9 +29,7 @@ class Definition(NamedTuple):
 
     @property
     def module(self) -> str:
-        """Its real name, also under `python -m`."""
-        names = self.function.__globals__
-        return str(getattr(names.get("__spec__"), "name", None) or names.get("__name__"))
+        return _module_of(self.function)
 
     @property
     def origin(self) -> str | None:
@@ -93,7 +94,8 @@ def _described(value: Any) -> str:
         return f"({','.join(map(_described, value))})"
     if isinstance(value, FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return _described((value.__qualname__, value.__code__.co_firstlineno, cells, _kept(value)))
+        place = (_module_of(value), value.__qualname__, value.__code__.co_firstlineno)
+        return _described((place, cells, _kept(value)))
     if isinstance(value, np.ndarray | np.generic):
         return _described((value.dtype, value.shape, value.tobytes()))
     if isinstance(value, np.dtype):
@@ -105,12 +107,31 @@ def _described(value: Any) -> str:
     if isinstance(value, ForwardRef):
         return value.__forward_arg__
     if isinstance(value, ModuleType | BuiltinFunctionType | np.ufunc):
-        return value.__name__
+        home = value.__module__ if isinstance(value, BuiltinFunctionType) else ""
+        return f"{home}.{value.__name__}"
     if isinstance(value, type) and value.__module__.startswith(("builtins", "numpy", "spvbuild.")):
-        return f"{value.__name__}{_described(getattr(value, 'lane_type', None))}"
+        lane_type = _described(getattr(value, "lane_type", None))
+        return f"{value.__module__.partition('.')[0]}.{value.__name__.rstrip('_')}{lane_type}"
+    if isinstance(value, type) and "<locals>" not in value.__qualname__:
+        return f"{value.__module__}.{value.__qualname__}"
+    if isinstance(value, Enum):
+        return _described((type(value), value.name))
     if isinstance(value, _PLAIN):
         return repr(value)
+    if isinstance(value, dict | set | frozenset):
+        items = value.items() if isinstance(value, dict) else value
+        return f"{{{','.join(sorted(map(_described, items)))}}}"
+    if isinstance(value, partial):
+        return _described((value.func, value.args, value.keywords))
+    if is_dataclass(value) and not isinstance(value, type):
+        return _described((type(value), [getattr(value, each.name) for each in fields(value)]))
     raise ValueError(value)
+
+
+def _module_of(function: FunctionType) -> str:
+    """Its real name, also under `python -m`."""
+    names = function.__globals__
+    return str(getattr(names.get("__spec__"), "name", None) or names.get("__name__"))
 
 
 def _kept(function: FunctionType) -> tuple[Any, ...]:

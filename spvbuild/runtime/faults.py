@@ -122,7 +122,10 @@ class Record(Report):
         elements = f"{length} element{'s' * (length != 1)}"
         shown = "..." if index is None else index
         if length > MOST_ELEMENTS:
-            what, length = f"{site.part} is {shown}, and a computed one cannot be negative", None
+            why = (
+                "a computed one cannot be negative" if site.signed else "it must fit a signed type"
+            )
+            what, length = f"{site.part} is {shown}, and {why}", None
         elif site.part:
             what = f"index {shown} is outside the {elements} of {site.part}"
         elif site.array:

@@ -134,6 +134,9 @@ def _specialized(entry: Entry, constants: Constants, name: str) -> Entry:
             )
         return found
 
+    for what, expression, most in entry.function.sizes if entry.function else ():
+        if not 0 < (found := evaluate(expression, constants.value_of)) <= most:
+            raise ArgumentValueError(f"{name}: {what} must be from 1 to {most}, not {found}")
     for length in entry.array_lengths:
         size(length)
     return entry._replace(

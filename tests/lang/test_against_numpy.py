@@ -222,7 +222,7 @@ def test_the_math_module_and_the_built_in_functions(tmp_path, type):
         "a and b",
         "a or b",
     ]
-    wholes = ["math.floor(a)", "math.ceil(a)", "math.trunc(a)", "round(a)", "int(a)"]
+    wholes = ["math.floor(a)", "math.ceil(a)", "math.trunc(a)", "round(a)"]
     truths = [
         "math.isnan(a)",
         "math.isinf(a)",
@@ -233,7 +233,7 @@ def test_the_math_module_and_the_built_in_functions(tmp_path, type):
     inputs = all_pairs(type, type)
     dtypes = (
         [inputs[0].dtype] * len(floats)
-        + [np.dtype("i4")] * len(wholes)
+        + [np.dtype(f"i{inputs[0].itemsize}")] * len(wholes)
         + [np.dtype(bool)] * len(truths)
     )
     expressions = floats + wholes + truths
@@ -243,9 +243,11 @@ def test_the_math_module_and_the_built_in_functions(tmp_path, type):
         keep, wanted = by_python(expression, inputs)
         keep &= ~is_bent(expression, inputs) & (abs(inputs[0]) != np.finfo(inputs[0].dtype).max)
         with np.errstate(over="ignore"):
-            wanted = (wanted.clip(-(2**31), 2**31 - 1) if got.dtype.kind == "i" else wanted).astype(
-                got.dtype
-            )
+            wanted = (
+                wanted.clip(np.iinfo(got.dtype).min, np.iinfo(got.dtype).max)
+                if got.dtype.kind == "i"
+                else wanted
+            ).astype(got.dtype)
         tolerance = TOLERANCE[type] * (10 if "gamma" in expression or "erfc" in expression else 1)
         floor = tolerance * bool(re.search(r"\b(sin|cos|tan|lgamma)\b", expression))
         assert_same(

@@ -120,11 +120,11 @@ def test_a_choice_of_literals_is_not_rounded_through_f32(kernel):
         w = 0.1
         if i == 1:
             w = 0.7
-        out[i] = out[i] * w + out[i] * (0.3 if i else 1) + out[i] * WEIGHTS[i]
+        out[i] = out[i] * w + out[i] * (0.3 if i else 1) + out[i] * -(w * 2 - WEIGHTS[i])
     """
     out = np.ones(2)
     kernel("out: Array[f64]", body, before="WEIGHTS = (0.01, 0.9)\n")[2](out)
-    assert out.tolist() == [0.1 + 1 + 0.01, 0.7 + 0.3 + 0.9]
+    assert out.tolist() == [0.1 + 1 - (0.1 * 2 - 0.01), 0.7 + 0.3 - (0.7 * 2 - 0.9)]
 
 
 def test_a_count_of_the_other_sign_shifts_in_the_left_sides_type(kernel):

@@ -69,6 +69,34 @@ def test_assignment_to_slices(kernel):
     assert m.tolist() == [[1, 2, 3, 4], [7, 7, 0, 0], [7, 7, 8, 9]]
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "m[:] = row",
+        "m[:] = (1.0, 2.0, 3.0, 4.0)",
+        "m[:] = row[2:3]",
+        "m[1:3] = row[::-1]",
+        "m[0] = m[3]",
+        "m.T[1:] = row",
+        "m[1:] *= 3",
+        "m[:] = ((1,), (2,), (3,), (4,))",
+    ],
+)
+def test_assignment_broadcasts_as_in_numpy(kernel, statement):
+    m, expected, row = numbers(4, 4), numbers(4, 4), -numbers(4)
+    kernel("m: Array2D[f32], row: Array[f32]", statement)[1](m, row)
+    exec(statement, {"m": expected, "row": row})
+    np.testing.assert_array_equal(m, expected)
+
+
+def test_assignment_to_vectors_broadcasts_over_them(kernel):
+    v = numbers(3, 3)
+    kernel("v: Array[Vec3[f32]], row: Array[f32]", "v[:] = row\nv[0].xy = v[2, 1:3]")[1](
+        v, -numbers(3)
+    )
+    assert v.tolist() == [[-2, -3, -3], [-1, -2, -3], [-1, -2, -3]]
+
+
 @pytest.mark.parametrize("lanes", [2, 3, 4])
 @pytest.mark.parametrize("type", ["f32", "u8", "i64", "f16"])
 def test_arrays_of_vectors_are_dense(kernel, type, lanes):

@@ -15,6 +15,9 @@ def arguments(n):
     ("statement", "n", "message"),
     [
         ("m[0, 0] = a[3]", 0, "a[3] is outside its 2 elements"),
+        ("x = a[3]", 0, "a[3] is outside its 2 elements"),
+        ("m[0, n]", 3, "axis 1 of m"),
+        ("for j in range(1, -2, n):\n    a[j] = 1", -1, "a[-1] is outside its 2 elements"),
         ("a[n] = 1", 3, "a[3] is outside its 2 elements"),
         ("a[n] = 1", -1, "a[-1] is outside its 2 elements"),
         ("a[-3] = 1", 0, "is outside its 2 elements"),
@@ -132,6 +135,10 @@ ORDINARY = {
     "a chunk": "chunk = wide[4 * i : 4 * i + 4]\nout[0, i] = chunk[0] + chunk[3]",
     "a remainder of data": "out[0, i] = a[int(a[i]) % 8] + a[int(a[i]) % len(a)]",
     "a tested index": "j = int(a[i])\nif 0 <= j < len(a):\n    out[0, i] = a[j]",
+    "a stencil between its ends": "if i != 0 and i != len(a) - 1:\n    out[0, i] = a[i - 1] + a[i + 1]",
+    "a given stride": "for j in range(i, len(a), n):\n    out[0, i] += a[j]",
+    "a row of a flat array": "row = wide[i * n : (i + 1) * n]\nfor j in range(n):\n    out[0, i] += row[j]",
+    "pairs": "out[0, i] = a[i ^ 1]",
     "bytes": "out[0, i] = wide[small[i]] + small[len(small) - 1 - i]",
 }
 

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+import spvbuild as spv
 from tests.support.python_kernels import kernel_text, module_from
 
 BEFORE = """
 from collections import namedtuple
 from functools import partial, wraps
-import enum
+import enum, operator
+from typing import NamedTuple
 Pair = namedtuple("Pair", "low high")
 STEPS = ((1, 2), (-3, 4), (5, 6))
 LONG = tuple(range(0, 120, 3))
@@ -46,6 +48,14 @@ def bump(row):
     if row[0] > 2:
         return
     row[0] += 100
+class Point(NamedTuple):
+    x: int
+    y: int
+    def __mul__(self, n): return Point(self.x * n, self.y * n)
+    def __neg__(self): return Point(-self.x, -self.y)
+    @property
+    def size(self): return abs(self.x) + abs(self.y)
+ODD, HASHES = {1, 3, 5}, (0xDEADBEEF, 0x9E3779B9, 5)
 add_five, config = partial(add, 5), Config()
 """
 BODIES = {
@@ -81,6 +91,14 @@ BODIES = {
     "a choice of slices": "part = a[:2] if x % 2 else a[3:]\nreturn part[-1] + len(part)",
     "reductions": "return sum(a[:x]) + max(a) + min(a[1:]) + int(any(a[:x])) + int(all(a))",
     "steps in slices": "return sum(a[x::2]) * 100 + a[::-1][x % 6] + len(a[1:x:3]) + sum(a[-2:]) + len(a[:-9])",
+    "methods of named tuples": "p = -(Point(x, 1) * 2)\nreturn p._replace(y=a[0]).size",
+    "lists, sets and ranges": "s = 0\nfor d in [-1, 2]:\n    s += d * x\nreturn s + 2 * int(x in [1, 2]) + 4 * int(x in ODD) + 8 * int(x in {0, 7}) + 16 * int(x in range(1, a[2] + 2, 2))",
+    "tuples compare": "return int(a[:x].shape == (3,)) + 2 * int((x, 1) != (2, 1))",
+    "methods of arrays": "return a[:x].sum() + a.max() * 3 + np.min(a[1:]) + int(a[:x].all()) + a[:5].dot(a[1:]) + x.bit_count()",
+    "in place on a slice": "a[x % 3 :] += x\nrest = a[1:]\nrest *= 2\nreturn a[2]",
+    "wide literals": "return int(HASHES[x % 3] >> 8) + int(u8(x) < HASHES[x % 3]) + int(u32(x) > (1 if x % 2 else -1))",
+    "a counter below an unsigned stop": "s = 0\nfor n in range(u32(x)):\n    s += n - 1\nreturn s",
+    "the counter after a known range": "for n in range(4):\n    x += n\nreturn n + operator.add(x, int(np.clip(u8(x), -5, 300)))",
     "annotations": "s: i32 = 0\nt: float\nt = 1.5\ns += x\nreturn s + int(t)",
 }
 
@@ -111,8 +129,6 @@ def test_an_early_return_ends_the_invocation(kernel):
 
 
 def test_one_invocation_sums_many_or_the_driver_is_named(kernel):
-    import spvbuild as spv
-
     out = np.zeros(1, np.int32)
     try:
         kernel("a: Array[i32], out: Array[i32]", "out[0] = sum(a)")[1](
@@ -122,3 +138,10 @@ def test_one_invocation_sums_many_or_the_driver_is_named(kernel):
         assert "Mesa 22" in str(error)
     else:
         assert out[0] == 100_000
+
+
+def test_a_range_past_i32_is_not_cut_short_in_silence(kernel):
+    with pytest.raises(spv.OutOfBounds, match="a bound of this range is 4000000000"):
+        kernel("a: Array[i32], n: u32", "for j in range(n - 2, n):\n    a[0] += 1")[1](
+            np.zeros(1, np.int32), 4000000002
+        )

@@ -13,6 +13,7 @@ TABLE = (1, 2)
 def sometimes(x):
     if x: return 1
 def forever(x): return forever(x)
+def lift(w): w.y = 1
 def either(x): return 1 if x else (1, 2)
 @spv.kernel
 def other(): pass
@@ -104,7 +105,26 @@ def error_of(kernel):
             "lambda: 1",
             "a kernel cannot have an inner function; write a helper with def",
         ),
-        ("x = [1, 2]", "[1, 2]", "a kernel cannot have a list; write a tuple, or spv.local"),
+        (
+            "x = [1, 2]\nx[0] = 3",
+            "x[0]",
+            "cannot be changed; write to an array parameter, or to spv.local",
+        ),
+        ("x: u8 = i", "x", "x is declared u8, and this is i32"),
+        (
+            "for w in m.view(Vec2[f32])[0]: w *= 2",
+            "w *= 2",
+            "w is a copy, so this change is lost; return it, or store it back",
+        ),
+        ("lift(v)\nm[0, 0] = v.y", "w.y", "w is a copy"),
+        ("a[:] = m", "a[:]", "a 2-D array of f32 has more axes than an array of i32"),
+        (
+            "m[0, 0] = m.view(Vec2[f32]).T[0, 0].x",
+            "m.view(Vec2[f32]).T",
+            "an array of vectors has no .T",
+        ),
+        ("a[0] = min(())", "min(())", "min takes at least one value"),
+        ("for _ in (1, 2): local(f32, 9000)", "local(f32, 9000)", "local arrays, 72,000, are past"),
         (
             "a[0] = sum(x for x in a)",
             "(x for x in a)",
@@ -157,7 +177,7 @@ def error_of(kernel):
         (
             "t = local(f32, 1 << 20)",
             "local(f32, 1 << 20)",
-            "4,194,304 bytes are past the limit of 65,536",
+            "local arrays, 4,194,304, are past the limit of 65,536",
         ),
         (
             "atomic_add(a[i], 1)",

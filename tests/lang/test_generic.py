@@ -59,6 +59,18 @@ def test_constants_by_argument_by_default_and_by_specialize(kernel):
         k[1](out, 4.0)
 
 
+@pytest.mark.parametrize(
+    ("array", "n", "message"),
+    [
+        ("local(f32, N)", 1 << 20, "the bytes of local arrays must be from 1 to 65536"),
+        ("shared(f32, (N, N))", -2, "the length N must be from 1"),
+    ],
+)
+def test_a_constant_cannot_size_an_array_wrongly(kernel, array, n, message):
+    with pytest.raises(ValueError, match=message):
+        kernel("N: Const[int]", f"t = {array}", "workgroup=1")[1](n)
+
+
 def test_it_keeps_the_functions_signature_and_defaults(kernel):
     k, out = (
         kernel(

@@ -58,6 +58,34 @@ def test_a_change_to_anything_that_it_reads_is_seen(tmp_path, monkeypatch):
     assert value_of(module.k) == 11113
 
 
+@pytest.mark.parametrize(
+    ("before", "value", "change"),
+    [
+        ("T = np.ones(1, i32)\ndef h(t=T): return t[0]", "h()", "T[0] = 2"),
+        ("def h(n=1): return n", "h()", "h.__defaults__ = (2,)"),
+        (
+            "from functools import partial\nT = [1]\ndef g(t): return t[0]\nh = partial(g, T)",
+            "h()",
+            "T[0] = 2",
+        ),
+        ("", "abs(-1)", "def abs(x): return 2"),
+        ("", "clamp(1, 1, 1)", "def clamp(*x): return 2"),
+        ("D = {'a': 0}", "len(D)", "D['b'] = 0"),
+        ("R = np.ones(1, [('n', 'i4')])[0]", "R['n']", "R['n'] = 2"),
+        ("from collections import deque\nQ = deque([1])", "Q[0]", "Q[0] = 2"),
+        ("T = u8\ndef size():\n    x: T = 0\n    return x.itemsize", "size()", "T = u16"),
+    ],
+)
+def test_each_kind_of_change(tmp_path, before, value, change):
+    module = module_from(
+        f"{before}\n" + kernel_text("out: Array[i32]", f"out[0] = {value}"), tmp_path
+    )
+    assert value_of(module.k) == 1
+    (tmp_path / "change.py").write_text(change)
+    exec(compile(change, tmp_path / "change.py", "exec"), vars(module))
+    assert value_of(module.k) == 2
+
+
 def test_the_passes_run_once_for_one_content(kernel, monkeypatch):
     from spvbuild.builder import build
 
@@ -94,9 +122,12 @@ def test_without_its_source_it_says_where_to_put_it():
         names["k"][1]
 
 
-def test_a_file_that_changed_after_its_import(tmp_path):
+@pytest.mark.parametrize(
+    "text", ["\n\n\n" + kernel_text("", "pass"), HEADER + kernel_text("", "i += 1")]
+)
+def test_a_file_that_changed_after_its_import(tmp_path, text):
     module = module_from(kernel_text("", "pass"), tmp_path)
     with open(module.__file__, "w") as file:
-        file.write("\n\n\n" + kernel_text("", "pass"))
+        file.write(text)
     with pytest.raises(spv.Error, match="has changed since k was imported"):
         module.k[1]

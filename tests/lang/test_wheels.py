@@ -74,6 +74,33 @@ one, two = make(1), make(2)
     assert tools.python(code, site) == "7 8 1 2 9 7\n[]"
 
 
+def test_factories_and_decorators_from_another_module(project, tmp_path):
+    common = (
+        HEADER
+        + """
+gpu = spv.kernel(workgroup=1)
+def make(op, options={"n": 5}):
+    @spv.kernel
+    def k(out: Array[i32]):
+        out[0] = op(options["n"])
+    return k
+"""
+    )
+    project.write(
+        {
+            "demo/common.py": common,
+            "demo/a.py": "def op(x): return x + 1",
+            "demo/b.py": "def op(x): return x * 10",
+            "demo/made.py": "from . import a, b, common\nfirst, second = common.make(a.op), common.make(b.op)",
+            "demo/decorated.py": "from .common import gpu, Array, i32\n@gpu\ndef k(out: Array[i32]): out[0] = 3",
+        }
+    )
+    code = RUN.format(
+        "from demo import made, decorated\nprint(*map(run, (made.first, made.second, decorated.k)))"
+    )
+    assert tools.python(code, installed(project, tmp_path)) == "6 50 3\n[]"
+
+
 def test_an_installed_helper_that_has_changed_is_not_run_stale(project, tmp_path):
     project.write(
         {

@@ -25,5 +25,6 @@ RULES = [
     rule(x * -1, -x),
     rule((x * c) * d, x * (c * d)),
     rule(x * c + x * d, x * (c + d)),
+    rule((x + 1) * y - x * y, y),
     rule(-x * c, x * -c),
 ]

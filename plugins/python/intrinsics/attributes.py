@@ -12,11 +12,14 @@ from typing import Any
 import numpy as np
 
 from spvbuild.errors import suggestion
-from spvbuild.ir import StorageClass
+from spvbuild.ir import Op, StorageClass
+from spvbuild.lang import popcount
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.maths import bitcast
 from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, vectors
+from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.convert import as_type, cast, typed
 from spvbuild_plugins.python.model.operators import compare
 from spvbuild_plugins.python.model.types import BOOL, Element, Type, element_of, size_of
@@ -53,13 +56,31 @@ def _method(intrinsic: Callable[..., Any]) -> Callable[[Walker, Any], Method]:
 
 def _reduction(function: Any, combine: Any) -> Callable[[Walker, Any], Method]:
     @stands_for(function)
-    def reduced(w: Walker, vector: Any) -> Any:
-        lanes = w.lanes_of(typed(w, vector, function.__name__))
+    def reduced(w: Walker, values: Any) -> Any:
+        if isinstance(values := w.vectorized(values), View):
+            start = {np.logical_and: True, np.logical_or: False}.get(combine)
+            first = w.call(arrays.first_of, values) if start is None else start
+            values = w.call(arrays.reduced, values, first, combine)
+        lanes = w.lanes_of(typed(w, values, function.__name__))
         if combine in (np.logical_and, np.logical_or):
             lanes = [as_type(w, lane, BOOL) for lane in lanes]
         return reduce(partial(w.call, combine), lanes)
 
     return _method(reduced)
+
+
+@stands_for(np.sum)
+def _sum(w: Walker, values: Any) -> Any:
+    if isinstance(values := w.vectorized(values), View) and isinstance(values.element, Type):
+        zero = w.emit.constant(vectors.sum_type(values.element), 0)
+        values = w.call(arrays.reduced, values, zero, np.add)
+    return vectors.total(w, values)
+
+
+def _transposed(w: Walker, array: View) -> View:
+    if getattr(array.element, "lanes", 1) > 1:
+        raise Refusal("an array of vectors has no .T, as NumPy's would move the lanes too")
+    return replace(array, axes=array.axes[::-1])
 
 
 def _as_type(w: Walker, number: Number, type: Any) -> Any:
@@ -74,7 +95,7 @@ def _copy(w: Walker, original: View) -> View:
         raise Refusal("only an array of known length can be copied; use spv.local and a loop")
     count = w.emit.word(math.prod(original.shape))
     copy = access.new_array(w, StorageClass.Function, original.element, original.shape, count)
-    access.store(w, copy, original)
+    assign_to(w, copy, original)
     return copy
 
 
@@ -127,7 +148,14 @@ def _dtype(array: View) -> Any:
     return array.element.dtype if isinstance(array.element, Type) else array.element
 
 
-stands_for(np.sum)(vectors.total)
+_REDUCTIONS: dict[str, Callable[[Walker, Any], Any]] = {
+    "sum": _method(_sum),
+    "dot": _method(vectors.dot),
+    "min": _reduction(np.min, np.minimum),
+    "max": _reduction(np.max, np.maximum),
+    "any": _reduction(np.any, np.logical_or),
+    "all": _reduction(np.all, np.logical_and),
+}
 _OF_NUMBERS: dict[str, Callable[[Walker, Any], Any]] = {
     "dtype": lambda w, number: number.type.dtype,
     "itemsize": lambda w, number: number.type.dtype.itemsize,
@@ -136,14 +164,10 @@ _OF_NUMBERS: dict[str, Callable[[Walker, Any], Any]] = {
     "ndim": lambda w, number: int(number.type.lanes > 1),
     "astype": _method(_as_type),
     "view": _method(bitcast),
-    "copy": _method(lambda w, number: number),
+    "copy": _method(lambda w, number: w.emit.op(Op.CopyObject, number.type, number)),
     "clip": _method(lambda w, number, min=None, max=None: w.call(np.clip, number, min, max)),
-    "sum": _method(vectors.total),
-    "dot": _method(vectors.dot),
-    "min": _reduction(np.min, np.minimum),
-    "max": _reduction(np.max, np.maximum),
-    "any": _reduction(np.any, np.logical_or),
-    "all": _reduction(np.all, np.logical_and),
+    "bit_count": _method(lambda w, n: w.call(int, w.call(popcount, w.call(abs, n)))),
+    **_REDUCTIONS,
 }
 _OF_ARRAYS: dict[str, Callable[[Walker, Any], Any]] = {
     "dtype": lambda w, array: _dtype(array),
@@ -151,8 +175,9 @@ _OF_ARRAYS: dict[str, Callable[[Walker, Any], Any]] = {
     "size": lambda w, array: reduce(partial(times, w), array.shape, 1),
     "shape": lambda w, array: array.shape,
     "ndim": lambda w, array: len(array.axes),
-    "T": lambda w, array: replace(array, axes=array.axes[::-1]),
+    "T": _transposed,
     "view": _method(_view),
     "copy": _method(_copy),
-    "fill": _method(lambda w, array, value: access.store(w, array, value)),
+    "fill": _method(lambda w, array, value: assign_to(w, array, value)),
+    **_REDUCTIONS,
 }

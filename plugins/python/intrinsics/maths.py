@@ -16,7 +16,7 @@ from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays, floats, powers
 from spvbuild_plugins.python.model import convert, operators, vectors
-from spvbuild_plugins.python.model.convert import alike, as_type, kind_for, typed
+from spvbuild_plugins.python.model.convert import alike, as_type, fits, kind_for, typed
 from spvbuild_plugins.python.model.types import Type, element_of, promoted
 from spvbuild_plugins.python.model.values import Number, describe, is_literal
 from spvbuild_plugins.python.syntax.walker import Walker
@@ -48,7 +48,9 @@ def rounded(function: Any, gives_int: bool, w: Walker, value: Any) -> Any:
     if number.type.kind == "f":
         number = operators.through_f32(w, function, number)
     is_kept = not gives_int or (number.type.kind != "f" and number.type.bits >= 32)
-    return number if is_kept else as_type(w, number, number.type.like("i", 32))
+    return (
+        number if is_kept else as_type(w, number, number.type.like("i", max(number.type.bits, 32)))
+    )
 
 
 def extreme(which: str, for_floats: Any, w: Walker, *values: Any) -> Any:
@@ -147,7 +149,10 @@ def _square(w: Walker, x: Any) -> Any:
 @stands_for(lang.clamp, np.clip)
 def _clamp(w: Walker, value: Any, low: Any, high: Any) -> Any:
     for bound, function in ((low, np.maximum), (high, np.minimum)):
-        value = value if bound is None else w.call(function, value, bound)
+        type = promoted([kind_for(w.vectorized(value), "clamp")])
+        is_beyond = type.kind in "iu" and isinstance(bound, int) and not fits(bound, type)
+        if bound is not None and not (is_beyond and (bound < 0) == (function is np.maximum)):
+            value = w.call(function, value, bound)
     return value
 
 

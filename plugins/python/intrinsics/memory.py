@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from spvbuild import lang
+from spvbuild.analysis.specialized import by_default, expression_of
 from spvbuild.artifact.checks import MOST_ELEMENTS
+from spvbuild.artifact.conditions import render, values_in
 from spvbuild.ir import Capability, Instruction, Op, StorageClass
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.types import bits_of
@@ -51,12 +53,23 @@ def _new_array(w: Walker, space: int, type: Any, shape: Any, align: int) -> View
         raise Refusal(f"the type comes first, as in (f32, 64), not {describe(type)}")
     lengths = tuple(_length(w, each) for each in (shape if isinstance(shape, tuple) else [shape]))
     count = reduce(partial(times, w), lengths, 1)
+    sizes = [expression_of(_specialized(w, w.emit.index(each).ir)) for each in lengths]
+    if None in sizes:
+        raise Refusal("this length is too long an expression; pass it as a Const[int] of its own")
+    for size in sizes:
+        _limit(w, f"the length {render(size)}", size, MOST_ELEMENTS)
+    nbytes = ("*", size_of(element), *sizes)
+    if space == StorageClass.Function:
+        w.memory.local_bytes += [] if w.trials else [nbytes]
+        _limit(
+            w,
+            "the bytes of local arrays",
+            ("+", *(w.memory.local_bytes or [nbytes])),
+            MOST_LOCAL_BYTES,
+        )
+    else:
+        _limit(w, "the bytes of a shared array", nbytes, MOST_ELEMENTS)
     if isinstance(count, int):
-        most = MOST_LOCAL_BYTES if space == StorageClass.Function else MOST_ELEMENTS
-        if (nbytes := count * size_of(element)) > most:
-            raise Refusal(
-                f"{nbytes:,} bytes are past the limit of {most:,}; pass a buffer to work in"
-            )
         count += -count % (align // math.gcd(align, size_of(element)))
     if not lengths:
         raise Refusal("an array needs an axis; for one element, give the shape 1")
@@ -64,6 +77,15 @@ def _new_array(w: Walker, space: int, type: Any, shape: Any, align: int) -> View
     if array.storage.length != count:
         array.storage.length = None
     return array
+
+
+def _limit(w: Walker, what: str, size: Any, most: int) -> None:
+    if any(values_in(size)):  # Then the loader sees to it.
+        w.findings.sizes[what, size, most] = None
+    elif (found := by_default(size)) > most:
+        raise Refusal(
+            f"{what}, {found:,}, are past the limit of {most:,}; pass a buffer to work in"
+        )
 
 
 def _length(w: Walker, value: Any) -> Any:

@@ -117,7 +117,9 @@ def _type(w: Walker, value: Any) -> Any:
 
 @stands_for(isinstance)
 def _is_instance(w: Walker, value: Any, types: Any) -> Any:
-    return w.evaluated(issubclass, _type(w, value), types)
+    own = _type(w, value)
+    names = (own, {np.int32: int, np.float32: float, np.bool_: bool}.get(own, own))
+    return any(w.evaluated(issubclass, each, types) for each in names)
 
 
 @stands_for(hasattr)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,7 +20,7 @@ from spvbuild_plugins.python.model import operators
 from spvbuild_plugins.python.model.convert import alike, as_type
 from spvbuild_plugins.python.syntax.walker import Walker
 
-_OPERATORS = {
+_OPERATORS: dict[str, type] = {
     "add": ast.Add,
     "subtract": ast.Sub,
     "multiply": ast.Mult,
@@ -116,6 +117,10 @@ def _on_ints(name: str, function: Any, w: Walker, *values: Any) -> Any:
 def _define_all() -> None:
     for name, op in _OPERATORS.items():
         _define(np, name, 2 - (op in operators.UNARY), partial(_operator, op))
+    for op, how in {**operators.BINARY, **operators.UNARY}.items():
+        _define(operator, how.python.__name__, 2 - (op in operators.UNARY), partial(_operator, op))
+    for op, (_, python, _) in operators.COMPARISONS.items():
+        _define(operator, python.__name__, 2, partial(_operator, op))
     for name, op in _LOGICAL.items():
         _define(np, f"logical_{name}", 2 - (op in operators.UNARY), partial(_logical, op))
     for library, names in _ON_FLOATS.items():

@@ -15,9 +15,43 @@ def fill(target: Any, value: Any) -> None:
 
 
 def copy_into(target: Any, source: Any) -> None:
-    assert len(target) == len(source), "the two sides of this assignment differ in length"
-    for at, value in enumerate(source):
-        target[at] = value
+    if len(source) == 1:
+        fill(target, source[0])
+    else:
+        assert len(target) == len(source), "the two sides of this assignment differ in length"
+        for at, value in enumerate(source):
+            target[at] = value
+
+
+def combine_into(target: Any, value: Any, combine: Any) -> None:
+    for at in range(len(target)):
+        if target.ndim > 1:
+            combine_into(target[at], value, combine)
+        else:
+            target[at] = combine(target[at], value)
+
+
+def reduced(array: Any, start: Any, combine: Any) -> Any:
+    for part in array:
+        start = reduced(part, start, combine) if array.ndim > 1 else combine(start, part)
+    return start
+
+
+def first_of(array: Any) -> Any:
+    assert array.size > 0, "an empty array has no least or greatest element"
+    return array[(0,) * array.ndim]
+
+
+def dot(a: Any, b: Any) -> Any:
+    found = 0
+    for x, y in zip(a, b, strict=True):
+        found = found + x * y
+    return found
+
+
+def is_in_range(x: Any, start: Any, stop: Any, step: Any) -> Any:
+    is_between = select(step > 0, (start <= x) & (x < stop), (stop < x) & (x <= start))
+    return is_between & ((x - start) % step == 0)
 
 
 def total(values: Any, start: Any = 0) -> Any:
@@ -72,6 +106,4 @@ def range_length(start: Any, stop: Any, step: Any) -> Any:
 
 
 def range_item(start: Any, step: Any, at: Any) -> Any:
-    if start.dtype.kind == "u" and not hasattr(step, "dtype") and step < 0:
-        return start - start.dtype.type(at) * -step
     return start + start.dtype.type(at) * step

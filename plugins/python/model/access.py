@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spvbuild.ir import Instruction, Op, StorageClass
-from spvbuild.ir.marks import LIMIT, UNCHECKED
+from spvbuild.ir.marks import LIMIT, REQUIRE, UNCHECKED
 from spvbuild_plugins.python.errors import Refusal
-from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model.convert import (
     alike,
     as_stored,
@@ -20,10 +18,11 @@ from spvbuild_plugins.python.model.convert import (
     from_bf16,
     to_bf16,
 )
+from spvbuild_plugins.python.model.literals import later
 from spvbuild_plugins.python.model.storage import Storage
 from spvbuild_plugins.python.model.types import Element, Type, number_type, promoted, size_of
-from spvbuild_plugins.python.model.values import Number, Weak, describe, is_literal, kind_of
-from spvbuild_plugins.python.model.views import Limit, View, dense_axes, field, lane_of, plus
+from spvbuild_plugins.python.model.values import Number, Weak, is_literal, kind_of
+from spvbuild_plugins.python.model.views import Limit, View, dense_axes, lane_of, plus
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -56,6 +55,7 @@ def load(w: Walker, place: View) -> Any:
         )
     held = storage.lane_type(element)._replace(lanes=element.lanes)
     value = emit.op(Op.Load, held, pointer(w, place))
+    w.loads.append((value.ir, place))
     if element.is_bf16:
         return from_bf16(w, value)
     return as_type(w, value, type) if type.kind == "b" else bitcast(w, value, type)
@@ -65,23 +65,19 @@ def store(w: Walker, place: View, value: Any) -> None:
     storage, element, name = place.storage, place.element, place.storage.name or "this array"
     if storage.space == StorageClass.Private:
         raise Refusal(f"{name} is a constant; copy it into spv.local(...), or pass it as an array")
-    if place.axes:
-        return _fill(w, place, value)
-    if isinstance(element, np.dtype):
-        return _store_record(w, place, element.names or (), value)
+    assert isinstance(element, Type)
     value = as_stored(w, value, Type(element.dtype, element.lanes), name)
     if pieces := _pieces(w, place):
         piece_type: Any = pieces[0].element
         whole = bitcast(w, value, piece_type._replace(lanes=piece_type.lanes * len(pieces)))
         for piece, part in zip(pieces, w.lanes_of(whole) if pieces[1:] else [whole], strict=True):
             store(w, piece, part)
-        return None
+        return
     held = storage.lane_type(element)._replace(lanes=element.lanes)
     if element.is_bf16:
         value = to_bf16(w, value)
     value = as_type(w, value, held) if element.kind == "b" else bitcast(w, value, held)
     w.emit.new(Op.Store, None, pointer(w, place), value)
-    return None
 
 
 def table(w: Walker, constant: Any, name: str) -> View:
@@ -121,18 +117,25 @@ def copy_of(w: Walker, values: tuple[Any, ...]) -> View:
 
 
 def _literal_in(w: Walker, place: View) -> Weak:
-    literals, after, line = place.storage.literals, w.emit.block.previous, w.emit.line
+    literals = place.storage.literals
 
-    @cache
-    def make(type: Type) -> Number:
+    def read(type: Type) -> Number:
         for extreme in (literals.min(), literals.max()):
             as_type(w, extreme, type)  # It refuses one that does not fit.
         with np.errstate(over="ignore"):
             storage = w.memory.table(place.storage.name, literals.astype(type.dtype), type)
-        with w.emit.at(after.next, line):
-            return load(w, replace(place, storage=storage, element=type))  # type: ignore[no-any-return]
+        return load(w, replace(place, storage=storage, element=type))  # type: ignore[no-any-return]
 
-    return Weak(float if place.element.kind == "f" else int, make)
+    return later(w, float if place.element.kind == "f" else int, read)
+
+
+def check_unused_loads(w: Walker) -> None:
+    """A later pass would drop such a load before its index was checked."""
+    for found, place in w.loads:
+        if not found.erased and not found.users:
+            with w.emit.at(found, found.line):
+                for limit in place.limits:
+                    w.emit.mark(REQUIRE, None, *_operands(w, place, limit))
 
 
 def _pieces(w: Walker, place: View) -> list[View]:
@@ -177,37 +180,3 @@ def _operands(w: Walker, view: View, limit: Limit) -> tuple[Any, ...]:
 
 def _unchecked(w: Walker, index: Instruction) -> Instruction:
     return w.emit.mark(UNCHECKED, index.type, index)
-
-
-def _fill(w: Walker, target: View, value: Any) -> None:
-    if isinstance(value, View) and value.axes:
-        if value.storage.key == target.storage.key:
-            raise Refusal("these two slices may overlap; copy them with a loop, in the right order")
-        w.call(arrays.copy_into, target, value)
-    elif (
-        isinstance(value, tuple | np.ndarray)
-        and isinstance(target.element, Type)
-        and target.element.lanes == 1
-    ):
-        w.call(arrays.copy_into, target, value)
-    elif isinstance(value, Number) and value.type.lanes > getattr(target.element, "lanes", 1):
-        w.call(arrays.copy_into, target, tuple(w.lanes_of(value)))
-    else:
-        w.call(arrays.fill, target, value)
-
-
-def _store_record(w: Walker, place: View, names: tuple[str, ...], value: Any) -> None:
-    if isinstance(value, View) and not value.axes and isinstance(value.element, np.dtype):
-        value = tuple(w.read(field(w, value, name)) for name in value.element.names or ())
-    elif isinstance(value, np.void):
-        value = tuple(value[name] for name in value.dtype.names or ())
-    elif kind_of(value):
-        value = (value,) * len(names)
-    if not isinstance(value, tuple) or len(value) != len(names):
-        raise Refusal(f"this record takes a record or ({', '.join(names)}), not {describe(value)}")
-    for name, part in zip(names, value, strict=True):
-        target = field(w, place, name)
-        if isinstance(part, View) and part.axes:  # Two records' fields are the same or apart.
-            w.call(arrays.copy_into, target, part)
-        else:
-            store(w, target, part)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.ir import BuiltIn, Capability, Decoration, Instruction, Op, StorageClass
-from spvbuild.ir.operations import UCLAMP
+from spvbuild.ir.operations import UMIN
 from spvbuild.lang import invocations as names
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.model import vectors
@@ -108,9 +108,8 @@ class Invocations:
             return self.workgroup[axis]
         if name == "grid_size" and self._grid:
             return self._grid[axis]
-        if name == "grid_size":  # The clamp changes nothing, but shows that it is positive.
-            total = times(w, self.along("num_groups", axis), self.workgroup[axis])
-            return emit.index_op(UCLAMP, total, 1, MOST_ELEMENTS)
+        if name == "grid_size":
+            return times(w, self.along("num_groups", axis), self.workgroup[axis])
         type = U32._replace(lanes=1 if axis is None else 3)
         if name not in self._variables:
             variable = emit.edit.global_variable(StorageClass.Input, emit.type(type), name)
@@ -118,6 +117,8 @@ class Invocations:
             self._variables[name] = variable
         value = emit.op(Op.Load, type, self._variables[name])
         value = emit.op(Op.Bitcast, I32, value if axis is None else vectors.chosen(w, value, axis))
+        if name == "num_groups":  # It changes nothing, but shows that the grid's size is positive.
+            return emit.index_op(UMIN, value, MOST_ELEMENTS // self.workgroup[axis])
         if name == "subgroup_id":
             w.uniformity.varies(value, within_subgroup=False)
         elif name == "lane_id" or (name in ("global_id", "local_id") and self.workgroup[axis] > 1):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
-from contextlib import suppress
+from functools import reduce
+from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,8 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.library import floats, integers, powers
-from spvbuild_plugins.python.model import vectors
-from spvbuild_plugins.python.model.convert import alike, as_type, fits, kind_for, typed
+from spvbuild_plugins.python.model import literals, vectors
+from spvbuild_plugins.python.model.convert import alike, as_type, fits, kind_for, truth, typed
 from spvbuild_plugins.python.model.types import BOOL, Kind, Type, promoted
 from spvbuild_plugins.python.model.values import (
     Number,
@@ -28,7 +29,6 @@ from spvbuild_plugins.python.model.values import (
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
 
-_LARGEST_LITERAL_BITS = 4096
 _MOST_MULTIPLIED = 16
 
 
@@ -40,6 +40,10 @@ class Operator(NamedTuple):
     integers: Any
     floats: Any = None
     bools: Any = None
+
+    @property
+    def dunder(self) -> str:
+        return self.python.__name__.rstrip("_")
 
 
 BINARY: dict[type, Operator] = {
@@ -75,8 +79,11 @@ def binary(w: Walker, op: type, a: Any, b: Any) -> Any:
     if op is ast.MatMult:
         return vectors.dot(w, a, b)
     how = BINARY[op]
+    for name, owner, other in ((f"__{how.dunder}__", a, b), (f"__r{how.dunder}__", b, a)):
+        if isinstance(owner, tuple) and isinstance(own := getattr(owner, name, 0), MethodType):
+            return w.call(own, other)
     if is_literal(a) and is_literal(b):
-        if (known := _of_literals(op, a, b)) is not None:
+        if (known := literals.by_python(op, how.python, a, b)) is not None:
             return known
     elif op is ast.Add and isinstance(a, str | tuple) and isinstance(b, a.__class__):
         return how.python(a, b)
@@ -88,6 +95,13 @@ def binary(w: Walker, op: type, a: Any, b: Any) -> Any:
         kinds.append(float)
     if trial := _trial(kinds, a, b):
         return Weak(float if float in kinds else int, trial.make, is_trial=True)
+    if all(kind in (int, float) for kind in kinds):
+        if float in kinds and isinstance(how.floats, int):
+            return literals.float_result(w, how.floats, a, b)
+        if float not in kinds and not (op is ast.Pow and is_literal(b)):
+            return _apply(w, how, *literals.as_integers(w, a, b))
+    if op is ast.Sub and kinds == [BOOL, BOOL]:  # NumPy refuses it, so it can only mean Python's.
+        kinds.append(int)
     if op in (ast.LShift, ast.RShift) and _differ_in_sign(kinds):
         shifted = promoted(kinds[:1]).dtype.type
         b = w.lane_by_lane(integers.shift_count, typed(w, b, how.symbol), shifted)
@@ -104,6 +118,10 @@ def unary(w: Walker, op: type, value: Any) -> Any:
         return how.python(value)
     if isinstance(value, Weak) and value.is_trial:
         return value
+    if isinstance(value, Weak) and value.kind is float and how.floats:
+        return literals.float_result(w, how.floats, value)
+    if isinstance(value, tuple) and hasattr(value, name := f"__{how.dunder}__"):
+        return w.call(getattr(value, name))
     return _apply(w, how, typed(w, value, how.symbol))
 
 
@@ -113,10 +131,17 @@ def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
     are_numbers = kind_of(a) and kind_of(b)
     if is_static((a, b)) and (not are_numbers or np.ndim(a) == np.ndim(b) == 0):
         return w.evaluated(lambda: bool(python(a, b)))
+    if isinstance(a, tuple) and isinstance(b, tuple) and op in (ast.Eq, ast.NotEq):
+        pairs = [truth(w, compare(w, ast.Eq, *pair)) for pair in zip(a, b, strict=False)]
+        are_equal = reduce(lambda x, y: binary(w, ast.BitAnd, x, y), pairs, len(a) == len(b))
+        return compare(w, op, are_equal, True)
     a, b = w.vectorized(a), w.vectorized(b)
     kinds = [kind_for(value, symbol) for value in (a, b)]
     if trial := _trial(kinds, a, b):
         return trial.make(BOOL)
+    if promoted(kinds[:1]).kind != "f" != promoted(kinds[1:]).kind:
+        a, b = (literals.as_integers(w, v)[0] if isinstance(v, Weak) else v for v in (a, b))
+        kinds = [kind_for(value, symbol) for value in (a, b)]
     if _differ_in_sign(kinds):
         if op in (ast.Gt, ast.GtE):
             a, b = b, a
@@ -169,19 +194,6 @@ def _apply(w: Walker, how: Operator, *values: Number) -> Any:
     if isinstance(found, int):
         return w.emit.op(found, type, *values)
     return through_f32(w, found, *values)
-
-
-def _of_literals(op: type, a: Any, b: Any) -> Any:
-    """None where Python would raise, as for `1 / 0`: then the device's meaning holds."""
-    grows = op in (ast.Pow, ast.LShift) and isinstance(a, int) and abs(a) > (op is ast.Pow)
-    if grows and isinstance(b, int) and b > _LARGEST_LITERAL_BITS:
-        raise Refusal("this number is too large for any type")
-    with suppress(ArithmeticError, ValueError, TypeError):
-        found = BINARY[op].python(a, b)
-        if isinstance(found, int) and found.bit_length() > _LARGEST_LITERAL_BITS:
-            raise Refusal("this number is too large for any type")
-        return found if is_literal(found) else None
-    return None
 
 
 def _trial(kinds: list[Kind], *values: Any) -> Weak | None:

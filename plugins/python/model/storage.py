@@ -52,6 +52,8 @@ class Storage:
 class Memory:
     def __init__(self, emit: Emitter, kept_as_bits: Collection[Hashable]) -> None:
         self._emit, self._edit, self._kept_as_bits = emit, emit.edit, kept_as_bits
+        self.local_bytes: list[Any] = []
+        """Of each local array, as an expression."""
         self._made: dict[Hashable, Storage] = {}
 
     def buffer(self, name: str, binding: int, element: Element) -> Storage:

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model.convert import alike, as_stored, as_type, kind_for, typed
 from spvbuild_plugins.python.model.types import Type, promoted
 from spvbuild_plugins.python.model.values import Number, describe, is_static, kind_of
-from spvbuild_plugins.python.model.views import index_of
+from spvbuild_plugins.python.model.views import View, index_of
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -94,18 +95,24 @@ def lanes_for(w: Walker, type: Type, key: Any) -> Any:
     return [lane] if isinstance(lane, int) else lane
 
 
-def total(w: Walker, vector: Any) -> Any:
+def sum_type(type: Type) -> Type:
     """NumPy sums narrow integers in a wide type, which here is 32 bits."""
+    kind = "i" if type.kind == "b" else type.kind
+    return type.like(kind, type.bits if kind == "f" else max(type.bits, 32))
+
+
+def total(w: Walker, vector: Any) -> Any:
     vector = typed(w, vector, "sum")
-    if vector.type.kind != "f":
-        kind = "u" if vector.type.kind == "u" else "i"
-        vector = as_type(w, vector, vector.type.like(kind, max(vector.type.bits, 32)))
-    return _added(w, vector)
+    return _added(w, as_type(w, vector, sum_type(vector.type)))
 
 
 def dot(w: Walker, a: Any, b: Any) -> Any:
+    if all(isinstance(each, View) and len(each.axes) == 1 for each in (a, b)):
+        return _added(w, typed(w, w.call(arrays.dot, a, b), "dot"))
     if not is_vector(w.vectorized(a)) or not is_vector(w.vectorized(b)):
-        raise Refusal(f"dot takes two vectors, not {describe(a)} and {describe(b)}; write a loop")
+        raise Refusal(
+            f"dot takes two vectors or two rows, not {describe(a)} and {describe(b)}; write a loop"
+        )
     return _added(w, w.binary(ast.Mult, *alike(w, (a, b), "dot")))
 
 

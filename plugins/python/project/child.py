@@ -6,6 +6,7 @@ import ast
 import importlib
 import os
 import pickle
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ from spvbuild_plugins.python.project.importing import ProjectFinder
 from spvbuild_plugins.python.project.layout import module_name
 from spvbuild_plugins.python.project.missing import MissingUsed
 from spvbuild_plugins.python.project.scanning import syntax_error
+from spvbuild_plugins.python.syntax.sources import parse
 
 _defined: list[Definition] = []
 
@@ -68,9 +70,28 @@ def _compile(sources: Sequence[Source]) -> list[list[Part]]:
             importlib.import_module(module_name(source.path, source.packages))
         except SyntaxError as error:
             raise syntax_error(source.name_of(Path(error.filename or "")), error) from None
+    for path in _factory_users(sources):
+        with suppress(SyntaxError):
+            importlib.import_module(module_name(path, sources[0].packages))
     for names, statement, why in finder.failures:
         _require_no_kernel_lost(sources[0], names, statement, why)
     return [list(_parts(source)) for source in sources]
+
+
+def _factory_users(sources: Sequence[Source]) -> Iterator[Path]:
+    """The modules that call, on being imported, a function of these which makes a kernel."""
+    factories = {
+        node.name
+        for source in sources
+        for node in parse(source.path.read_bytes()).body
+        if isinstance(node, ast.FunctionDef | ast.ClassDef)
+        if any(isinstance(inner, ast.FunctionDef) for each in node.body for inner in ast.walk(each))
+    }
+    call = re.compile(rf"^(?!def |class )\S.*\b({'|'.join(factories)})\(".encode(), re.MULTILINE)
+    for top in sources[0].packages.values() if factories else ():
+        for path in sorted(top.glob("*.py")) if top.is_dir() else [top]:
+            if path.name != "__main__.py" and call.search(path.read_bytes()):
+                yield path
 
 
 def _require_no_kernel_lost(source: Source, names: dict[str, Any], node: Any, why: str) -> None:

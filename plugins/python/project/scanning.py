@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -13,10 +14,12 @@ from spvbuild.plugin import BuildError, Scan, Source
 from spvbuild_plugins.python.project.layout import module_name, module_path
 from spvbuild_plugins.python.syntax.sources import parse
 
+_MAY_HAVE_KERNELS = re.compile(rb"kernel|Array|global_id")
+
 
 def scan(source: Source) -> Scan:
     data = source.path.read_bytes()
-    if b"kernel" not in data or "." in source.path.stem:
+    if not _MAY_HAVE_KERNELS.search(data) or "." in source.path.stem:
         return Scan(is_kernel=False)
     try:
         tree = parse(data, source.name)
@@ -24,7 +27,8 @@ def scan(source: Source) -> Scan:
         if b"spvbuild" not in data:  # It may be a template, or for a newer Python.
             return Scan(is_kernel=False)
         raise syntax_error(source.name, error) from None
-    if not _has_kernels(tree, {name.partition(".")[0] for name in source.packages}):
+    own = {name.partition(".")[0] for name in source.packages}
+    if not _has_kernels(tree, own) and not _has_borrowed_decorator(tree, source, own):
         return Scan(is_kernel=False)
     files = [source.path]
     for file in files:
@@ -60,6 +64,18 @@ def _has_kernels(tree: ast.Module, own_packages: set[str]) -> bool:
         name in functions or (name.endswith(".kernel") and name.partition(".")[0] in modules)
         for name in names
     )
+
+
+def _has_borrowed_decorator(tree: ast.Module, source: Source, own_packages: set[str]) -> bool:
+    """As after `gpu = spv.kernel(workgroup=64)` in another of the project's modules."""
+    if not any(getattr(node, "decorator_list", None) for node in ast.walk(tree)):
+        return False
+    for name in _imports(source.path, source):
+        if (path := module_path(name, source.packages)) and path.is_file():
+            with suppress(SyntaxError, ValueError):
+                if _has_kernels(parse(path.read_bytes()), own_packages):
+                    return True
+    return False
 
 
 def _imports(file: Path, source: Source) -> Iterator[str]:

@@ -6,7 +6,7 @@ import ast
 import inspect
 import sys
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -26,7 +26,6 @@ from spvbuild_plugins.python.syntax.walker import Frame, Walker, handles
 
 _DEEPEST = 48
 _NOT_HELPERS = sys.stdlib_module_names | {"numpy", "spvbuild"}
-_signature = lru_cache(maxsize=512)(partial(inspect.signature, follow_wrapped=False))
 
 
 @handles(ast.Call)
@@ -57,6 +56,8 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
         if isinstance(type_named, Type):
             return cast(w, type_named, *args)
     if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
+        return w.evaluated(callee, *args, **kwargs)
+    if isinstance(callee, MethodType) and callee.__name__ == "_replace":
         return w.evaluated(callee, *args, **kwargs)
     if isinstance(callee, MethodType):
         return call(w, (callee.__func__, (callee.__self__, *args), kwargs))
@@ -102,15 +103,17 @@ def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]
     if frame.depth > _DEEPEST:
         raise Refusal(f"{name} calls itself without end; a device has no stack, so write a loop")
     try:
-        bound = _signature(function).bind(*args, **kwargs)
+        bound = frame.code.signature.bind(*args, **kwargs)
     except TypeError as error:
-        raise Refusal(f"{name}{_signature(function)}: {error}") from None
+        raise Refusal(f"{name}{frame.code.signature}: {error}") from None
     bound.apply_defaults()
     frame.variables.update(bound.arguments)
     w.frame = frame
     try:
         if not frame.is_ours:
             w.outside.helper(function)
+            for value in bound.arguments.values():
+                w.copies.borrow(value)
             _type_literals(w)
         w.run(frame.code.tree.body)
     finally:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -14,11 +14,14 @@ from spvbuild.ir import Op
 from spvbuild.lang.invocations import BuiltIn, Position
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.attributes import attribute_of
+from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, operators, vectors
 from spvbuild_plugins.python.model.convert import truth
+from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.values import (
     Dynamic,
     Number,
+    Range,
     Text,
     Unset,
     describe,
@@ -42,7 +45,6 @@ _REFUSED: dict[tuple[type, ...], tuple[str, str]] = {
     (ast.Import, ast.ImportFrom, ast.ClassDef): ("an import or a class", _AT_MODULE_LEVEL),
     (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp): ("a comprehension", _IN_A_LOOP),
     (ast.Yield, ast.YieldFrom, ast.Await): ("a generator", _IN_A_LOOP),
-    (ast.List,): ("a list", "write a tuple, or spv.local(type, length) for one that changes"),
     (ast.Dict, ast.Set): ("a dict or a set", _AT_MODULE_LEVEL),
 }
 
@@ -74,6 +76,8 @@ def _attribute(w: Walker, node: ast.Attribute) -> Any:
         return w.invocations.part_of(owner, node.attr)
     if isinstance(owner, Dynamic) or (kind_of(owner) and not hasattr(owner, node.attr)):
         return attribute_of(w, owner, node.attr)
+    if not is_static(owner) and isinstance(own := getattr(type(owner), node.attr, 0), property):
+        return w.call(own.fget, owner)
     return _resolved(w, w.outside.attribute(owner, node.attr, not w.frame.is_ours))
 
 
@@ -97,6 +101,10 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
         return owner if is_lane else item(w, owner, key)
     if access.is_number(owner) and (isinstance(key, slice) or owner.held):
         owner = access.load(w, owner)
+    if isinstance(owner, View) and isinstance(key, tuple) and len(key) == len(owner.axes) + 1 > 1:
+        *outer, lanes = key
+        if isinstance(lanes, slice) and all(map(kind_of, outer)):
+            return item(w, indexed(w, owner, tuple(outer)), lanes)
     if isinstance(owner, View):
         return indexed(w, owner, key)
     if isinstance(owner, Number) and owner.type.lanes > 1:
@@ -120,8 +128,9 @@ def _slice(w: Walker, node: ast.Slice) -> slice:
     return slice(*(part and w.value(part) for part in (node.lower, node.upper, node.step)))
 
 
-@handles(ast.Tuple)
-def _tuple(w: Walker, node: ast.Tuple) -> tuple[Any, ...]:
+@handles(ast.Tuple, ast.List)
+def _tuple(w: Walker, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
+    """A list, too, cannot be changed."""
     return values_of(w, node.elts)
 
 
@@ -132,26 +141,6 @@ def values_of(w: Walker, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
         value = w.value(node.value if isinstance(node, ast.Starred) else node)
         found += w.on(node, unpacked, value) if is_starred else [value]
     return tuple(found)
-
-
-def unpacked(w: Walker, value: Any, count: int | None = None) -> Sequence[Any]:
-    """The items of something whose length is known. An array's is checked against `count`."""
-    if isinstance(value, Position):
-        return [w.invocations.part_of(value, axis) for axis in "xyz"]
-    if isinstance(value, Number) and value.type.lanes > 1:
-        return w.lanes_of(value)
-    if isinstance(value, View) and not value.axes and isinstance(value.element, np.dtype):
-        return [w.read(indexed(w, value, name)) for name in value.element.names or ()]
-    if isinstance(value, View) and value.axes:
-        length = value.shape[0]
-        if not isinstance(length, int) and count is not None:
-            is_right = operators.compare(w, ast.Eq, length, length := count)
-            w.log.check(is_right, lambda: f"this array does not have {count} items to unpack")
-        if isinstance(length, int):
-            return [w.read(indexed(w, value, at)) for at in range(length)]
-    if isinstance(value, Dynamic) or not isinstance(value, tuple | list | range | np.ndarray):
-        raise Refusal(f"{describe(value)} cannot be unpacked")
-    return list(value)
 
 
 @handles(ast.NamedExpr)
@@ -191,7 +180,8 @@ def _conditional(w: Walker, node: ast.IfExp) -> Any:
 @handles(ast.Compare)
 def _chain(w: Walker, node: ast.Compare) -> Any:
     def from_link(at: int, left: Any) -> Any:
-        right = w.value(node.comparators[at])
+        operand = node.comparators[at]
+        right = values_of(w, operand.elts) if isinstance(operand, ast.Set) else w.value(operand)
         holds = _link(w, type(node.ops[at]), left, right)
         if at + 1 == len(node.ops):
             return holds
@@ -209,8 +199,11 @@ def _link(w: Walker, op: type, left: Any, right: Any) -> Any:
         return operators.compare(w, op, left, right)
     if is_static((left, right)):
         found = w.evaluated(operator.contains, right, left)
+    elif isinstance(right, range | Range):
+        found = w.call(arrays.is_in_range, left, right.start, right.stop, right.step)
     else:
-        each = [operators.compare(w, ast.Eq, left, item) for item in unpacked(w, right)]
+        items = w.evaluated(sorted, right) if isinstance(right, Set) else unpacked(w, right)
+        each = [operators.compare(w, ast.Eq, left, item) for item in items]
         found = truth(w, reduce(lambda a, b: w.binary(ast.BitOr, a, b), each, False))
     return found if op is ast.In else negated(w, found)
 

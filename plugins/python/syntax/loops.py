@@ -61,6 +61,9 @@ def _for(w: Walker, node: ast.For) -> None:
     counted = Range(0, items.count, 1) if items else iterable
     counter = _Counter(w, w.on(node.iter, as_range, counted), f"<{id(node)}>")
 
+    if isinstance(iterable, range) and iterable:  # Then its name is set after the loop.
+        assign(w, node.target, counter.first)
+
     def body() -> None:
         assign(w, node.target, items.item(counter.value) if items else counter.value)
         w.run(node.body)
@@ -73,7 +76,7 @@ class _Counter:
 
     def __init__(self, w: Walker, counted: Range, name: str) -> None:
         self._w, self._range, self._name, self._has_room = w, counted, name, f"{name} has room"
-        self.state = {name: counted.start}
+        self.first, self.state = counted.start, {name: counted.start}
         if counted.step not in (1, -1):
             self.state[self._has_room] = w.emit.constant(BOOL, True)
 
@@ -89,10 +92,7 @@ class _Counter:
 
     def advance(self) -> None:
         w, value, step = self._w, self.value, self._range.step
-        is_falling = isinstance(step, int) and step < 0
-        following = (
-            w.binary(ast.Sub, value, -step) if is_falling else w.binary(ast.Add, value, step)
-        )
+        following = w.binary(ast.Add, value, step)
         w.frame.variables[self._name] = following
         if self._has_room in self.state:
             has_room = self._by_sign(lambda op: compare(w, op, following, value), ast.Gt, ast.Lt)

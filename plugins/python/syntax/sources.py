@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import linecache
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
+from importlib.machinery import SourceFileLoader
 from importlib.util import decode_source
 from pathlib import Path
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from spvbuild_plugins.python.errors import Refusal
@@ -20,6 +22,7 @@ class Code(NamedTuple):
     lines: list[str]
     tree: ast.FunctionDef
     variables: frozenset[str]
+    signature: inspect.Signature
 
 
 class Sources:
@@ -50,17 +53,37 @@ class Sources:
             )
         lines, functions = _functions_in(text)
         tree = functions.get((name, code.co_firstlineno))
-        if tree is None:
+        if tree is None or _has_changed(function, text):
             raise Refusal(f"{path} has changed since {name} was imported; import it again")
         if not isinstance(tree, ast.FunctionDef):
             raise Refusal(f"{name} is async; write a plain def")
-        return Code(file, lines, tree, frozenset(code.co_varnames + code.co_cellvars))
+        variables = frozenset(code.co_varnames + code.co_cellvars)
+        return Code(file, lines, tree, variables, inspect.signature(function, follow_wrapped=False))
 
 
 def parse(source: str | bytes, name: str = "<kernel>") -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python's own compiler has shown them, or will.
         return ast.parse(source, name)
+
+
+def _has_changed(function: FunctionType, text: str) -> bool:
+    """Only Python's own loader is sure to compile a file as it stands: pytest's rewrites it."""
+    code, names = function.__code__, function.__globals__
+    is_plain = type(names.get("__loader__")) is SourceFileLoader
+    is_ours = str(names.get("__name__")).startswith(("spvbuild.", "spvbuild_plugins."))
+    is_its_file = names.get("__file__") == code.co_filename
+    return is_plain and is_its_file and not is_ours and code not in _codes_in(text)
+
+
+@lru_cache(maxsize=64)
+def _codes_in(text: str) -> list[CodeType]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        found = [compile(text, "<kernel>", "exec", dont_inherit=True)]
+    for code in found:
+        found += [each for each in code.co_consts if isinstance(each, CodeType)]
+    return found
 
 
 def _read(path: str, function: FunctionType) -> str:

@@ -10,14 +10,18 @@ import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, vectors
+from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.convert import as_stored, as_type
 from spvbuild_plugins.python.model.merging import RESULT
+from spvbuild_plugins.python.model.operators import BINARY
+from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.types import Type, element_of, promoted
 from spvbuild_plugins.python.model.values import Number, describe, kind_of
 from spvbuild_plugins.python.model.views import View, field, indexed, lane_of
 from spvbuild_plugins.python.syntax.annotations import evaluate
-from spvbuild_plugins.python.syntax.expressions import item, refuse, unpacked
+from spvbuild_plugins.python.syntax.expressions import item, refuse
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
 
@@ -86,20 +90,32 @@ def _annotated(w: Walker, node: ast.AnnAssign) -> None:
         w.frame.declared.pop(node.target.id, None)
         if isinstance(type, Type):
             type = w.frame.declared[node.target.id] = Type(type.dtype, type.lanes)
-            value = node.value and as_stored(w, value, type, node.target.id)
+            if not _narrows(value, type):  # Or `_bind` refuses it.
+                value = node.value and as_stored(w, value, type, node.target.id)
     if node.value:
         assign(w, node.target, value)
+
+
+def _narrows(value: Any, type: Type) -> bool:
+    has = value.type if isinstance(value, Number) else type
+    return has.bits > type.bits and (has.kind == "f") == (type.kind == "f")
 
 
 @handles(ast.AugAssign)
 def _augmented(w: Walker, node: ast.AugAssign) -> None:
     target = _Target(w, node.target)
     old = w.on(node.target, lambda _: target.get())
-    new = w.binary(type(node.op), old, w.value(node.value))
+    op, value = type(node.op), w.value(node.value)
+    if isinstance(old, View) and kind_of(value) and not vectors.is_vector(value) and op in BINARY:
+        w.call(arrays.combine_into, old, value, BINARY[op].python)
+        return
+    new = w.binary(op, old, value)
     if isinstance(old, Number) and old.type.lanes > 1:  # In NumPy, an array keeps its type.
         new = as_stored(w, new, old.type, ast.unparse(node.target))
+        if isinstance(node.target, ast.Name):
+            w.copies.change(w, node.target.id, old, new)
     if isinstance(old, View):
-        access.store(w, old, new)
+        assign_to(w, old, new)
     else:
         target.set(new)
 
@@ -162,16 +178,18 @@ class _Target:
             _bind(w, node.id, value)
         elif not self._is_lanes:
             place = field if isinstance(node, ast.Attribute) else indexed
-            access.store(w, place(w, self._owner, self._key), value)
+            assign_to(w, place(w, self._owner, self._key), value)
         elif isinstance(self._owner, Number):
             current = w.value(node.value)
-            _bind(w, node.value.id, vectors.changed(w, current, self._key, value))
+            changed = vectors.changed(w, current, self._key, value)
+            w.copies.change(w, node.value.id, current, changed)
+            _bind(w, node.value.id, changed)
         elif isinstance(self._key, Number):
-            access.store(w, lane_of(self._owner, self._key), value)
+            assign_to(w, lane_of(self._owner, self._key), value)
         else:  # Lane by lane, as another invocation may be writing the others.
             parts = vectors.parts_for(w, self._owner.element, self._key, value)
             for lane, part in zip(self._key, parts, strict=True):
-                access.store(w, lane_of(self._owner, lane), part)
+                assign_to(w, lane_of(self._owner, lane), part)
 
 
 def _bind(w: Walker, name: str, value: Any) -> None:

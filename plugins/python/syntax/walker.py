@@ -9,10 +9,12 @@ from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
-from spvbuild.ir import OUTSIDE, Block, Line, Op
+from spvbuild.artifact.conditions import Expression
+from spvbuild.ir import OUTSIDE, Block, Instruction, Line, Op
 from spvbuild_plugins.python.errors import Place, Refusal
 from spvbuild_plugins.python.model import access, operators, vectors
 from spvbuild_plugins.python.model.convert import alike, as_type, truth
+from spvbuild_plugins.python.model.copies import Copies
 from spvbuild_plugins.python.model.emitter import Emitter
 from spvbuild_plugins.python.model.invocations import Invocations
 from spvbuild_plugins.python.model.log import Log
@@ -57,6 +59,7 @@ class Findings:
     float_adds: dict[tuple[str, Hashable], None] = field(default_factory=dict)
     """Those with one that some have, each after the feature's name."""
     has_breakpoints: bool = False
+    sizes: dict[tuple[str, Expression, int], None] = field(default_factory=dict)
     matrices: dict[str, None] = field(default_factory=dict)
 
 
@@ -95,6 +98,8 @@ class Walker:
         self.emit = Emitter(fastmath)
         self.memory, self.log = Memory(self.emit, choices.kept_as_bits), Log(self)
         self.uniformity, self.findings = Uniformity(), Findings()
+        self.copies = Copies()
+        self.loads: list[tuple[Instruction, View]] = []
         self.trials = 0
         """How many of the loops around here are walked only to find out types."""
 
@@ -123,7 +128,7 @@ class Walker:
     def value(self, node: Any) -> Any:
         found = self.visit(node)
         if access.is_number(found) and not isinstance(node, ast.Name):
-            return self.on(node, access.load, found)
+            return self.on(node, Walker.read, found)
         return found
 
     def test(self, node: Any) -> Any:
@@ -235,7 +240,9 @@ class Walker:
         return value
 
     def read(self, value: Any) -> Any:
-        return access.load(self, value) if access.is_number(value) else value
+        if access.is_number(value):
+            self.copies.borrow(value := access.load(self, value))
+        return value
 
     def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _HANDLERS[FunctionType](self, (callee, args, kwargs))

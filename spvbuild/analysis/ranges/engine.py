@@ -40,9 +40,16 @@ class Range(NamedTuple):
 class Ranges:
     """A snapshot: ask all that you need before you edit the function."""
 
-    def __init__(self, function: Function, module: Module, numbers: Integers | None = None) -> None:
+    def __init__(
+        self,
+        function: Function,
+        module: Module,
+        numbers: Integers | None = None,
+        are_steps_positive: bool = False,
+    ) -> None:
+        """With `are_steps_positive`, nothing holds unless each of `terms.steps` is."""
         self._function, self._module, self.numbers = function, module, numbers or Integers()
-        self.flow, self.terms = Flow(function), Terms()
+        self.flow, self.terms = Flow(function), Terms(are_steps_positive)
         self._undefined = maybe_undefined(function, module, self.flow)
         self.scopes = Scopes(self.flow, self.terms, self._undefined)
         self.sums, self.induction = Sums(self), Induction(self)

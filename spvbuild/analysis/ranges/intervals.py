@@ -174,5 +174,8 @@ class Integers:
         trimmed = self.surely(Interval(lo, self.better_hi(hi, point - 1)), point - hi) or (
             self.surely(Interval(self.better_lo(lo, point + 1), hi), lo - point)
         )
+        if trimmed is None and not isinstance(point, int) and not isinstance(hi, int):
+            # Under `i != n - 1`, it is one less at just those launches where it would reach that.
+            trimmed = Interval(lo, hi - 1 + self.least(1, self.greatest(hi - point, point - hi)))
         low, high = self.outer(trimmed or old)
         return trimmed if trimmed and low <= high else old

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from spvbuild.analysis.effects import is_pure
-from spvbuild.ir import Instruction, Op
+from spvbuild.ir import Block, Instruction, Op
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import operation_of
 from spvbuild.ir.types import bits_of, lanes_of, scalar_of
@@ -24,7 +24,9 @@ def is_tracked(type: Instruction) -> bool:
 
 
 class Terms:
-    def __init__(self) -> None:
+    def __init__(self, are_steps_positive: bool = False) -> None:
+        self.steps: dict[Instruction, Block] | None = {} if are_steps_positive else None
+        """Those taken to be so, in `i < stop if step > 0 else i > stop`, and where."""
         self._terms: dict[Term, Term] = {}
         self._parts: dict[Term, tuple[int, list[Term]]] = {}
         self._first_read: dict[Any, Term] = {}
@@ -37,7 +39,7 @@ class Terms:
         if found := self._terms.get(key):
             return found
         for _ in range(_MOST_STEPS):
-            if (source := _source(*term)) is None:
+            if (source := _source(*term) or self._when_rising(term[0])) is None:
                 break
             term = source
         if origin := _origin(*term):
@@ -45,6 +47,18 @@ class Terms:
             self.origins[term] = origin
         self._terms[key] = term
         return term
+
+    def _when_rising(self, test: Instruction) -> Term | None:
+        if self.steps is None or test.op != Op.Select or test.type.op != Op.TypeBool:
+            return None
+        sign, rising, falling = test.operands
+        are_opposite = {rising.op, falling.op} == {Op.SLessThan, Op.SGreaterThan}
+        if not are_opposite or rising.operands != falling.operands:
+            return None
+        if sign.op != Op.SGreaterThan or bits_of(sign.operands[1]) != 0:
+            return None
+        self.steps[sign.operands[0]] = sign.block
+        return rising, 0
 
     def parts(self, term: Term) -> tuple[int, list[Term]]:
         """The term's operation, and the same lane of each operand that is a value."""

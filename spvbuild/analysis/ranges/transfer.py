@@ -141,7 +141,12 @@ def _or_like(combine: Callable[[int, int], int]) -> Transfer:
         ones = (1 << max(n.outer(x)[1], n.outer(y)[1], 0).bit_length()) - 1
         capped = n.surely(Interval(0, ones), ones - x.hi, ones - y.hi) or whole(a.width)
         lo = n.better_lo(x.lo, y.lo) if combine is operator.or_ else 0
-        return Interval(lo, n.better_hi(x.hi + y.hi, capped.hi))
+        hi = n.better_hi(x.hi + y.hi, capped.hi)
+        for varying, mask in ((x, b.constant), (y, a.constant)):
+            if mask and type(hi) is not int:  # It changes only low bits: `i ^ 1` stays in its pair.
+                step = 1 << mask.bit_length()
+                hi = n.better_hi(hi, n.divided(varying.hi, step) * step + step - 1)
+        return Interval(lo, hi)
 
     return bound
 
