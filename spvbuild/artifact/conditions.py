@@ -45,6 +45,9 @@ _OPERATORS: dict[str, Callable[..., int]] = {
     "and": lambda *parts: all(parts),
     "or": lambda *parts: any(parts),
 }
+ARITY = dict.fromkeys(["+", "*", "and", "or"], range(1, 1 << 16))
+ARITY |= dict.fromkeys(["min", "max"], range(2, 1 << 16))
+ARITY |= dict.fromkeys(["-", "//", "<<", "<", "<=", "=="], range(2, 3))
 _LOOSENESS = {"*": 1, "//": 1, "+": 2, "-": 2, "<<": 3, "<": 4, "<=": 4, "==": 4, "and": 5, "or": 6}
 
 

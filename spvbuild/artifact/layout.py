@@ -1,7 +1,5 @@
 """Where a block's values lie in its bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,7 +12,7 @@ class Scalar(NamedTuple):
 class Repeat(NamedTuple):
     """A vector, a matrix or an array."""
 
-    element: Layout
+    element: "Layout"
     length: int | None
     """None where the argument decides it."""
     stride: int
@@ -25,7 +23,7 @@ class Repeat(NamedTuple):
 class Member(NamedTuple):
     name: str
     offset: int
-    layout: Layout
+    layout: "Layout"
 
 
 class Record(NamedTuple):

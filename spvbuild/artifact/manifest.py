@@ -9,6 +9,7 @@ from spvbuild.artifact.checks import Checks, Site
 from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.function import ArrayParameter, Function, Message, Shown
 from spvbuild.artifact.layout import Member, Record, Repeat, Scalar
+from spvbuild.artifact.soundness import is_sound
 from spvbuild.errors import LoadError
 
 FORMAT = 1
@@ -186,7 +187,7 @@ def decode(data: bytes, name: str) -> Any:
             )
         if document["checksum"] == checksum(_compact(document["content"])):
             return _typed(document["content"])
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         pass
     raise LoadError(f"{name} is damaged; install its package again")
 
@@ -203,5 +204,8 @@ def _plain(value: Any) -> Any:
 
 def _typed(value: Any) -> Any:
     if isinstance(value, dict):
-        return _TYPE_WITH_FIELDS[frozenset(value)](**{k: _typed(v) for k, v in value.items()})
+        found = _TYPE_WITH_FIELDS[frozenset(value)](**{k: _typed(v) for k, v in value.items()})
+        if not is_sound(found):
+            raise ValueError(found)
+        return found
     return tuple(map(_typed, value)) if isinstance(value, list) else value

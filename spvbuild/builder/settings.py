@@ -15,6 +15,8 @@ from spvbuild.plugin import BOUNDS, TARGETS
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
+_MOST_STARS = 6
+"""Matching a path can take its length to this power."""
 _Reader = Callable[[Any, str], Any]
 
 
@@ -118,8 +120,10 @@ def matches(globs: tuple[str, ...], name: str) -> bool:
 def _compile(globs: tuple[str, ...]) -> GitIgnoreSpec:
     from pathspec import GitIgnoreSpec  # Slow to import, and few projects have a glob.
 
+    if any(len(re.findall(r"\*+", glob)) > _MOST_STARS for glob in globs):
+        raise BuildError(f"pyproject.toml: a glob in {list(globs)} has over {_MOST_STARS} stars")
     try:
-        return GitIgnoreSpec.from_lines(globs)
+        return GitIgnoreSpec.from_lines(re.sub(r"\*{3,}", "*", glob) for glob in globs)
     except (ValueError, re.error) as error:
         raise BuildError(f"pyproject.toml: a glob in {list(globs)} is not valid: {error}") from None
 

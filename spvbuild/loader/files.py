@@ -37,7 +37,11 @@ def reader(folder: str, loader: Any = None) -> Reader:
 
 def manifest_named(read: Reader, stem: str, label: str) -> Manifest | None:
     data = read(f"{stem}.json")
-    return None if data is None else decode(data, f"the manifest of {label}")
+    if data is None:
+        return None
+    if not isinstance(found := decode(data, f"the manifest of {label}"), Manifest):
+        raise LoadError(f"the manifest of {label} is damaged; install its package again")
+    return found
 
 
 def require_fresh(manifest: Manifest, read: Reader, folder: str, label: str) -> None:

@@ -11,7 +11,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from spvbuild.artifact.manifest import FOLDER
-from spvbuild.errors import BuildError
+from spvbuild.errors import BuildError, LoadError
 from spvbuild.lang.definition import Definition, define
 from spvbuild.loader import files
 from spvbuild.runtime.choice import Plan
@@ -73,6 +73,11 @@ class _PythonKernel(FunctionKernel[P]):
 
 def _find(definition: Definition) -> Family:
     builds, is_current = _installed(definition), None
+    if not builds and getattr(sys, "frozen", False):
+        name = f"{definition.module}.{definition.function.__name__}"
+        raise LoadError(
+            f"{name} was not built into this bundle; make it when its module is imported"
+        )
     if not builds:
         from spvbuild.builder.live import build_function
 

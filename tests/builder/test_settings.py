@@ -46,3 +46,10 @@ def test_a_module_newer_than_the_target_gets_a_warning(project, capfd):
 def test_a_wrong_setting_is_named(project, settings, message):
     with pytest.raises(spv.Error, match=message):
         project.configure(settings).write({"demo/k.comp": filling(1)}).build()
+
+
+def test_a_glob_cannot_make_matching_slow(project):
+    project.write({f"demo/{'a' * 60}.comp": "not a shader"})
+    assert project.configure(f'exclude = ["demo/{"*" * 200}.comp"]').build() == {}
+    with pytest.raises(spv.Error, match="has over 6 stars"):
+        project.configure(f'exclude = ["{"a*" * 30}b"]').build()

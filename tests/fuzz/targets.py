@@ -3,12 +3,15 @@
 import ast
 import copy
 import functools
+import json
 import linecache
 import math
 import random
 import re
+import sys
 import tempfile
 import warnings
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +24,7 @@ from spvbuild.builder.settings import matches, read_settings
 from spvbuild.plugin import Unit
 from tests.support import tools
 from tests.support.modules import registry
+from tests.support.projects import Project
 from tests.support.python_kernels import HEADER
 
 FOLDER = tempfile.TemporaryDirectory(prefix="spvbuild-fuzz-")
@@ -169,9 +173,65 @@ def python(data):
     return names["k"].spirv
 
 
+@functools.cache
+def package():
+    """The folder of one that is built, and its manifest's content."""
+    project = Project(Path(FOLDER.name, "project"), package="fuzzed")
+    project.write(
+        {"fuzzed/k.comp": (tools.ROOT / "benchmarks/shaders/sparse_product.comp").read_text()}
+    )
+    project.write(project.build())
+    sys.path.append(str(project.root))
+    file = project.root / "fuzzed/__spv__/k.json"
+    return file, json.loads(file.read_bytes())["content"]
+
+
+def places_in(holder):
+    for key in holder if isinstance(holder, dict) else range(len(holder)):
+        yield holder, key
+        if isinstance(holder[key], dict | list):
+            yield from places_in(holder[key])
+
+
+def forged(content):
+    text = json.dumps(content, separators=(",", ":"))
+    return f'{{"format":1,"checksum":{zlib.crc32(text.encode())},"content":{text}}}'
+
+
+def manifest(data):
+    """Its checksum is right, or nothing behind that would be reached. Nothing is launched."""
+    file, content = package()
+    content = copy.deepcopy(content)
+    for choices in edits(data):
+        places = list(places_in(content))
+        (holder, key), (other, its) = choices.choice(places), choices.choice(places)
+        odd = [
+            None,
+            True,
+            -1,
+            0,
+            3,
+            1 << 31,
+            1 << 70,
+            0.5,
+            "",
+            "O8",
+            "../../x",
+            "min",
+            [],
+            ["//", 1],
+            {},
+        ]
+        holder[key] = copy.deepcopy(other[its] if choices.random() < 0.5 else choices.choice(odd))
+    file.write_text(forged(content))
+    words, floats = np.zeros(4, np.uint32), np.zeros(4, np.float32)
+    return spv.load("fuzzed", "k")[3].plan(words, words, floats, floats, floats.copy(), 3)
+
+
 TARGETS = {
     "binary": (binary, binaries),
     "text": (text, texts),
+    "manifest": (manifest, some_bytes),
     "settings": (settings, settings_files),
     "python": (python, some_bytes),
 }
