@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.launch.inputs import length_value
-from spvbuild.analysis.layouts import NoLayout, record_of
 from spvbuild.artifact.conditions import Value
-from spvbuild.artifact.function import PUSH_BYTES
-from spvbuild.artifact.layout import Scalar, is_specialized, padded_size
 from spvbuild.ir import Decoration, Function, Instruction, Op, StorageClass
-from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.names import Scope
-from spvbuild.ir.types import pointee_of, storage_of
+from spvbuild.ir.types import storage_of
 from spvbuild.plugin import Unit
+from spvbuild.transform.pushed import Pushed, push_words
 
 _VULKAN_MEMORY_MODEL = 3
-
-
-class Pushed(NamedTuple):
-    """Words that were added to the push constants."""
-
-    block: Instruction
-    first_member: int
-    offset: int
 
 
 class Hidden:
@@ -80,7 +69,7 @@ class Hidden:
         lengths: list[Value] = list(dict.fromkeys(asked.values()))
         if not lengths:
             return
-        pushed = self.push(len(lengths))
+        pushed = push_words(len(lengths), edit)
         loaded: dict[tuple[Function, Value], Instruction] = {}
         for instruction, value in asked.items():
             key = (instruction.block.function, value)
@@ -99,44 +88,7 @@ class Hidden:
         """One of the words that were pushed, or that start at that word of the record."""
         edit, u32 = self._edit, self._edit.int_type()
         before = function.start  # Some drivers would load it at every turn of a loop.
-        if isinstance(place, int):
-            pointer = self.word(before, edit.constant(u32, place + number))
-        else:
-            block, first, _ = place
-            edit.use_in_entry_point(block, before.block.function)
-            type = edit.pointer_type(StorageClass.PushConstant, u32)
-            pointer = edit.insert(
-                before, Op.AccessChain, type, block, edit.constant(u32, first + number)
-            )
+        if not isinstance(place, int):
+            return place.load(number, before, edit)
+        pointer = self.word(before, edit.constant(u32, place + number))
         return edit.insert(before, Op.Load, u32, pointer)
-
-    def push(self, count: int) -> Pushed | None:
-        """None if there is no room."""
-        edit, module = self._edit, self._unit.module
-        blocks = [v for v in module.variables() if storage_of(v) == StorageClass.PushConstant]
-        users = [user for block in blocks for user in block.users if user.op != Op.EntryPoint]
-        only_members = all(user.op in ACCESS_CHAINS and user.operands[1:] for user in users)
-        if blocks[1:] or module.entry_points[1:] or not only_members:
-            return None
-        old = pointee_of(blocks[0]) if blocks else Instruction(Op.TypeStruct)
-        try:
-            layout = record_of(old)
-        except NoLayout:
-            return None
-        last = max(layout.members, key=lambda member: member.offset, default=None)
-        alignment = 4 if last is None or isinstance(last.layout, Scalar) else 16
-        offset = -(-padded_size(layout) // alignment) * alignment
-        if offset + 4 * count > PUSH_BYTES or is_specialized(layout):
-            return None
-
-        first = len(old.operands)
-        struct = edit.declare(Op.TypeStruct, None, *old.operands, *[edit.int_type()] * count)
-        edit.copy_attributes(old, struct)
-        edit.decorate(struct, Decoration.Block)
-        for at in range(count):
-            edit.decorate(struct, Decoration.Offset, offset + 4 * at, member=first + at)
-        block = edit.global_variable(StorageClass.PushConstant, struct, None)
-        for replaced in blocks:
-            edit.copy_attributes(replaced, block)
-            edit.replace(replaced, block)
-        return Pushed(block, first, offset)

@@ -14,7 +14,8 @@ from spvbuild.ir import BuiltIn, Editor, ExecutionModel, Function, Instruction, 
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of
 from spvbuild.plugin import Unit
-from spvbuild_plugins.bounds.hidden import Hidden, Pushed
+from spvbuild.transform.pushed import Pushed, push_words
+from spvbuild_plugins.bounds.hidden import Hidden
 
 _IS_SPLIT = Value("split", (), "the grid is split")
 _ADDED = {
@@ -36,7 +37,7 @@ def allow_split(unit: Unit, hidden: Hidden) -> None:
     if (reads := _reads_in(unit.module)) is None:
         return
     words = sorted({word for read in reads for word in read.words})
-    pushed = hidden.push(len(words)) if words else None
+    pushed = push_words(len(words), unit.edit) if words else None
     if words and not pushed:  # The record costs each launch a little, so only split ones get it.
         unit, copies = unit.add_alternative(_IS_SPLIT)
         hidden, reads = hidden.for_copy(unit, copies), _reads_in(unit.module) or []

@@ -27,6 +27,20 @@ class Site(NamedTuple):
     """In words, the axis or slice that `length` is of, if not the whole array."""
 
 
+class Tile(NamedTuple):
+    """For a module whose invocations each do several of the grid's items."""
+
+    workgroup: tuple[int, ...]
+    """In place of the kernel's."""
+    covers: tuple[int, ...]
+    """How many items one such workgroup does, along each axis."""
+    lengths: tuple[Value, ...]
+    offset: int
+    """Where those lengths go in the push constants. The grid's three sizes follow, and end them."""
+    row: int | Value | None
+    """If it sees a grid of one axis as rows: their length, or the push constant that has it."""
+
+
 class Checks(NamedTuple):
     guards: int = 0
     """How many places are checked on the device."""
@@ -42,10 +56,13 @@ class Checks(NamedTuple):
     `first group` or `other groups`. None if the module can only run a whole grid."""
     split_offset: int | None = None
     """Where they go in the push constants; None puts them at the end of the record."""
+    tile: Tile | None = None
 
     @property
     def push_bytes(self) -> int:
         """Up to the end of the last hidden word."""
+        if self.tile:
+            return self.tile.offset + 4 * (len(self.tile.lengths) + 3)
         parts = ((self.lengths_offset, self.lengths), (self.split_offset, self.split or ()))
         return max(0 if offset is None else offset + 4 * len(words) for offset, words in parts)
 

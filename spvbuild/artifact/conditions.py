@@ -22,6 +22,9 @@ class Value(NamedTuple):
     - `feature`: (name,); 1 if the device has that feature, by its name in Vulkan
     - `split`: (); 1 if the grid has more workgroups than the device takes at once
     - `loop limit`: (); how many loop iterations the driver allows an invocation, or 0 for any
+    - `driver`: (text,); 1 if the driver's name and version start with that
+    - `cores`: (); the host's, which are what a CPU driver runs workgroups on
+    - `tiling`: (); the place in `TILING` of what `SPVBUILD_TILING` says
     """
 
     kind: str
@@ -30,6 +33,7 @@ class Value(NamedTuple):
 
 
 Expression = int | Value | tuple[Any, ...]
+TILING = ("off", "measured", "on", "always")
 
 _OPERATORS: dict[str, Callable[..., int]] = {
     "+": lambda *terms: sum(terms),

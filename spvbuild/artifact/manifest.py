@@ -5,7 +5,7 @@ import json
 import zlib
 from typing import Any, NamedTuple
 
-from spvbuild.artifact.checks import Checks, Site
+from spvbuild.artifact.checks import Checks, Site, Tile
 from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.function import ArrayParameter, Function, Message, Shown
 from spvbuild.artifact.layout import Member, Record, Repeat, Scalar
@@ -131,6 +131,7 @@ _TYPES = (
     Entry,
     Value,
     Site,
+    Tile,
     Checks,
     Binary,
     Version,

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.checks import MOST_ELEMENTS
-from spvbuild.artifact.conditions import Unknown, Value, conjuncts, evaluate, render, values_in
+from spvbuild.artifact.conditions import (
+    TILING,
+    Unknown,
+    Value,
+    conjuncts,
+    evaluate,
+    render,
+    values_in,
+)
 from spvbuild.artifact.layout import extent
 from spvbuild.artifact.manifest import Entry, Version
 from spvbuild.errors import ArgumentValueError
@@ -37,6 +46,7 @@ class Chooser:
         self._constants = constants
         used = [value for version in versions for value in values_in(version.condition)]
         used += [value for version in versions for value in version.checks.lengths]
+        used += [value for v in versions if v.checks.tile for value in v.checks.tile.lengths]
         used += [s.length for v in versions for s in v.checks.sites if isinstance(s.length, Value)]
         places = {(r.set, r.binding): at for at, r in enumerate(entry.resources) if not r.elements}
         about_buffers = dict.fromkeys(v for v in used if v.kind in ("length", "uniform"))
@@ -135,6 +145,12 @@ class Chooser:
                 found = int(_is_split(situation))
             elif kind == "feature":
                 found = int(device.has(place[0]))
+            elif kind == "driver":
+                found = int(device.driver.startswith(place[0]))
+            elif kind == "cores":
+                found = os.cpu_count() or 1
+            elif kind == "tiling":
+                found = _tiling_asked()
             else:
                 found = (
                     device.limits.loop_turns if kind == "loop limit" else from_buffers.get(value)
@@ -144,6 +160,14 @@ class Chooser:
             return found  # type: ignore[no-any-return]
 
         return value_of
+
+
+def _tiling_asked() -> int:
+    asked = os.environ.get("SPVBUILD_TILING", "").strip().lower() or "measured"
+    if asked not in TILING:
+        choices = ", ".join(TILING)
+        raise ArgumentValueError(f"SPVBUILD_TILING cannot be {asked!r}; choose from {choices}")
+    return TILING.index(asked)
 
 
 def _is_split(situation: Situation) -> bool:

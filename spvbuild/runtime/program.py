@@ -91,6 +91,8 @@ class Program:
         _, _, binary, checks = self.loaded.build.versions[version]
         entry = self.entry._replace(features=self.entry.features[version : version + 1])
         push_bytes = max(self.push_bytes, checks.push_bytes)
+        if checks.tile:
+            entry = entry._replace(workgroup=checks.tile.workgroup)
         if checks.record:
             record = Resource((), checks.record[0], checks.record[1], "storage", ())
             entry = entry._replace(resources=(*entry.resources, record))

@@ -9,6 +9,7 @@ from itertools import product
 from threading import get_ident
 from typing import Any
 
+from spvbuild.artifact.checks import Tile
 from spvbuild.runtime.device import Device, Groups, Step
 from spvbuild.runtime.faults import Record, Report, expect, raise_faults
 from spvbuild.runtime.program import Program
@@ -103,7 +104,31 @@ class Target:
             self._prints = log.prints
         spans += tuple(report.span for report in reversed(reports))
         binding = program.pipeline(self.device, version).bind(spans)
+        if tile := checks.tile:
+            words = [lengths[value] for value in tile.lengths]
+            pushed[tile.offset :] = struct.pack(f"<{len(words)}I", *words)
+            dispatch = _in_tiles(binding.dispatch, program.entry.workgroup, tile)
+            return dispatch, bytes(pushed[program.push_bytes :]), reports
         return binding.dispatch, bytes(pushed[program.push_bytes :]), reports
+
+
+def _in_tiles(
+    dispatch: Callable[[bytes, Groups], None], sizes: tuple[int, ...], tile: Tile
+) -> Callable[[bytes, Groups], None]:
+    """Takes the kernel's own workgroups, and runs as many of the tiled module's as cover them."""
+    (width, height, depth), (across, down, deep), row = sizes, tile.covers, tile.row
+
+    def dispatch_tiles(push: bytes, groups: Groups) -> None:
+        x, y, z = groups[0] * width, groups[1] * height, groups[2] * depth
+        push += struct.pack("<3I", x, y, z)
+        if row:
+            length = (
+                row if isinstance(row, int) else struct.unpack_from("<I", push, row.place[0])[0]
+            )
+            x, y = length, -(-x // length)
+        dispatch(push, (-(-x // across), -(-y // down), -(-z // deep)))
+
+    return dispatch_tiles
 
 
 def _pieces(groups: Groups, limits: Any) -> Iterator[tuple[Any, Any]]:
