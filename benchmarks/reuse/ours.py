@@ -50,6 +50,3 @@ def kernels(fastmath):
     found = {f"product_{a}{b}": product(a == "t", b == "t") for a in "nt" for b in "nt"}
     found |= {k.name: k for k in (convolution, distances, attention)}
     return found | {"n_body": six.kernels(fastmath)["n_body"]}
-
-
-prepare = six.preparer(kernels(fastmath=False))
