@@ -12,7 +12,7 @@ from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.types import NUMBERS, pointee_of, scalar_of
 from spvbuild_plugins.tiling.obstacles import path_of
 from spvbuild_plugins.tiling.steps import EVERY_AXIS, Kernel, Loop, Run, Step, axes_of, settle
-from spvbuild_plugins.tiling.windows import element_of
+from spvbuild_plugins.tiling.windows import LONGEST_INDEX, element_of
 
 
 def keep_outputs_in_cells(kernel: Kernel) -> None:
@@ -47,7 +47,9 @@ def _are_alike(a: object, b: object, loop: Loop) -> bool:
             if a != b:
                 return False
         elif (a, b) not in seen:
-            is_fixed = not a.needs_mask and a.op not in (Op.Phi, Op.Load)
+            is_fixed = (
+                not a.needs_mask and a.op not in (Op.Phi, Op.Load) and len(seen) < LONGEST_INDEX
+            )
             if not is_fixed or (a.op, a.type, len(a.operands)) != (b.op, b.type, len(b.operands)):
                 return False
             seen.add((a, b))

@@ -64,7 +64,8 @@ def _gains(
         terms: list[Expression] = [math.ceil(costs[loop])] if costs[loop] else []
         for inner in (part for part in loop.body if isinstance(part, Loop)):
             count = turns[inner]
-            terms.append(("*", _UNKNOWN_TURNS if count is None else count, total(costs, inner)))
+            count, each = _UNKNOWN_TURNS if count is None else count, total(costs, inner)
+            terms.append(count if each == 1 else ("*", count, each))
         return ("+", *terms) if terms[1:] else terms[0]
 
     extents = [extent for axis, extent in enumerate(estimates.extents()) if axis in kernel.ids]

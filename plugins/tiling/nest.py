@@ -46,7 +46,10 @@ class Nest:
             raise Obstacle("it returns from inside a loop", node.terminator)
         if any(target not in self.flow for target in found):
             raise Obstacle("a loop has no end", node.terminator)
-        return [t for t in found if loop is None or t not in (loop, loop.end.operands[0])]
+        found = [t for t in found if loop is None or t not in (loop, loop.end.operands[0])]
+        if any(self.around[target] is not loop for target in found):
+            raise Obstacle("a branch leaves its construct", node.terminator)
+        return found
 
     def companions(self, loop: Block | None) -> dict[Block, Block]:
         """For each node that has one, an earlier node that just the same items reach.

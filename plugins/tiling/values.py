@@ -18,6 +18,7 @@ _MAY_TRAP = {Op.ConvertFToS, Op.ConvertFToU, Op.VectorExtractDynamic, Op.VectorI
 _LANE_BY_LANE = {Op.Bitcast, Op.IAdd, Op.ISub, Op.IMul, Op.UConvert, Op.SConvert}
 _LANE_BY_LANE |= {Op.ConvertUToF, Op.ConvertSToF, SMIN, SMAX, SCLAMP, UMIN, UMAX, UCLAMP}
 _NO_LANE = 0xFFFFFFFF
+_MOST_LANES = 100
 
 
 class Values:
@@ -108,9 +109,10 @@ class Values:
 
     def _lane(self, vector: Instruction, lane: int) -> Instruction | None:
         """As a scalar of its own, so that one lane of a position does not vary with the others."""
-        if (vector, lane) not in self._lanes:
+        if (vector, lane) not in self._lanes and len(self._lanes) < _MOST_LANES:
+            self._lanes[vector, lane] = None
             self._lanes[vector, lane] = self._new_lane(vector, lane)
-        return self._lanes[vector, lane]
+        return self._lanes.get((vector, lane))
 
     def _new_lane(self, vector: Instruction, lane: int) -> Instruction | None:
         op, operands = vector.op, vector.operands

@@ -18,6 +18,9 @@ from spvbuild_plugins.tiling.estimates import stride_of
 from spvbuild_plugins.tiling.obstacles import path_of
 from spvbuild_plugins.tiling.steps import Kernel, Step, axes_of
 
+LONGEST_INDEX = 100
+"""In steps. It keeps what follows one from recursing too deeply."""
+
 
 class Window(NamedTuple):
     load: Step
@@ -81,9 +84,10 @@ def _window(load: Step, kernel: Kernel, axes: int) -> Window | None:
 
 def _change(value: Instruction, window: Window, known: dict[Instruction, int | None]) -> int | None:
     """What is added to it from one item at one turn to its heir at the next, if that is known."""
-    if value not in known:
+    if value not in known and len(known) < LONGEST_INDEX:
+        known[value] = None
         known[value] = _new_change(value, window, known) if is_recomputed(value, window) else 0
-    return known[value]
+    return known.get(value)
 
 
 def _new_change(

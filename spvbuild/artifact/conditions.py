@@ -46,9 +46,9 @@ _OPERATORS: dict[str, Callable[..., int]] = {
     "<": operator.lt,
     "<=": operator.le,
     "==": operator.eq,
-    "and": lambda *parts: all(parts),
-    "or": lambda *parts: any(parts),
 }
+_JOINS = {"and": all, "or": any}
+"""They stop at the first part that decides."""
 ARITY = dict.fromkeys(["+", "*", "and", "or"], range(1, 1 << 16))
 ARITY |= dict.fromkeys(["min", "max"], range(2, 1 << 16))
 ARITY |= dict.fromkeys(["-", "//", "<<", "<", "<=", "=="], range(2, 3))
@@ -64,6 +64,8 @@ def evaluate(expression: Any, value_of: Callable[[Value], int]) -> int:
         return expression
     if type(expression) is Value:
         return value_of(expression)
+    if join := _JOINS.get(expression[0]):
+        return join(evaluate(part, value_of) for part in expression[1:])
     try:
         return _OPERATORS[expression[0]](*[evaluate(part, value_of) for part in expression[1:]])
     except Unknown:

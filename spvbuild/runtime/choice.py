@@ -44,6 +44,7 @@ class Chooser:
     ) -> None:
         self._name, self._versions, self._entry = name, versions, entry
         self._constants = constants
+        self._conditions = [conjuncts(version.condition) for version in versions]
         used = [value for version in versions for value in values_in(version.condition)]
         used += [value for version in versions for value in version.checks.lengths]
         used += [value for v in versions if v.checks.tile for value in v.checks.tile.lengths]
@@ -96,7 +97,14 @@ class Chooser:
             return choice
         device, groups, _, _ = situation
         value_of = self._reader(situation)
-        at = next(at for at, v in enumerate(self._versions) if evaluate(v.condition, value_of))
+        known: dict[Any, int] = {}  # Several versions may rest on one proof.
+
+        def holds(part: Any) -> int:
+            if (found := known.get(part)) is None:
+                found = known[part] = evaluate(part, value_of)
+            return found
+
+        at = next(at for at, parts in enumerate(self._conditions) if all(map(holds, parts)))
         for axis, count, size, limit in zip(
             "xyz", groups, self._entry.workgroup, device.limits.groups, strict=True
         ):

@@ -29,7 +29,7 @@ def results(built, seed):
 
 
 def _place(seed):
-    return PLACES[seed // 2 % len(PLACES)]
+    return PLACES[seed // 4 % len(PLACES)]
 
 
 class Generator(random_kernels._Generator):

@@ -72,6 +72,19 @@ def test_a_refusal_says_why(why):
     assert said(REFUSED[why]) == [f"not tiled, because {why}"]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{LOOP} {{ int i = x + k; {'i = i * 3 + k;' * 280} total += a[i & 7] * b[k]; }} {STORE}",
+        f"{LOOP} {{ int i = x; {'i = i * 3 + y;' * 280} c[i & 7] += b[k]; }}",
+        f"ivec2 p = ivec2(x, y); {'p = p * p + n;' * 280} {LOOP} total += b[k]; c[p.x & 7] = total;",
+    ],
+    ids=["window", "output", "vector"],
+)
+def test_a_very_long_index_builds(body):
+    assert len(said(shader(body), bounds="off")) >= 1
+
+
 def test_a_streaming_kernel_is_left_alone():
     assert said(shader(f"{GUARD} c[y * w + x] = a[x] * b[y];")) == []
 

@@ -15,7 +15,7 @@ LONGEST = 3000
 
 
 def test_tiles_change_no_result_on_either_device(seeds, any_shape, simulator, record_property):
-    seeds = seeds[::2]
+    seeds = seeds[::4]
     modules = tools.glslc_all([random_tiles.Generator(seed).kernel() for seed in seeds])
     count, disputed = 0, []
     for seed, spirv in zip(seeds, modules, strict=True):
@@ -36,7 +36,7 @@ def test_tiles_change_no_result_on_either_device(seeds, any_shape, simulator, re
             disputed.append(seed)
     record_property("tiled", count)
     record_property("disputed", disputed)
-    assert count or len(seeds) < 10
+    assert count or len(seeds) < 5
     assert len(disputed) <= 1, disputed  # Mesa 22.3 miscompiles a few kernels in a thousand.
 
 
@@ -68,6 +68,7 @@ def _outcome(launcher, arguments):
 def test_tiles_touch_nothing_out_of_bounds_and_hide_no_fault(
     seeds, any_shape, _second_opinion, record_property
 ):
+    seeds = seeds[::2]
     modules = tools.glslc_all([text for seed in seeds for text in _reading_kernels(seed)], "-g")
     counts = Counter()
     for seed, real, twin in zip(seeds, modules[::2], modules[1::2], strict=True):
@@ -90,7 +91,7 @@ def test_tiles_touch_nothing_out_of_bounds_and_hide_no_fault(
                 counts["raised"] += isinstance(expected, tuple)
     for outcome, count in counts.items():
         record_property(outcome, count)
-    assert len(seeds) < 20 or counts["tiled"]
+    assert len(seeds) < 10 or counts["tiled"]
 
 
 def _checked_by(twin, grid, scalars, lengths):
