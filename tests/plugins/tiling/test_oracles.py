@@ -14,10 +14,15 @@ from tests.support.modules import kernel_from
 LONGEST = 3000
 
 
-def test_tiles_change_no_result_on_either_device(seeds, any_shape, simulator, record_property):
+def test_tiles_change_no_result_on_either_device(
+    seeds, any_shape, simulator, monkeypatch, record_property
+):
+    driver = spv.devices()[0]
+    # These loops are short, which cannot always be proved.
+    monkeypatch.setattr(driver, "limits", driver.limits._replace(loop_turns=0))
     seeds = seeds[::4]
     modules = tools.glslc_all([random_tiles.Generator(seed).kernel() for seed in seeds])
-    count, disputed = 0, []
+    count = 0
     for seed, spirv in zip(seeds, modules, strict=True):
         any_shape.seed(seed)
         given = spirv
@@ -27,17 +32,16 @@ def test_tiles_change_no_result_on_either_device(seeds, any_shape, simulator, re
         if not has_tiles(tiled := kernel_from(given, *PASSES)):
             continue
         spv.use_device(simulator)
-        expected, _ = random_tiles.results(kernel_from(spirv), seed)
+        expected, _ = random_tiles.results(original := kernel_from(spirv), seed)
         found, was_tiled = random_tiles.results(tiled, seed)
         assert np.array_equal(found, expected), seed
         count += was_tiled
-        spv.use_device(0)
+        spv.use_device(driver)
         if not np.array_equal(random_tiles.results(tiled, seed)[0], expected):
-            disputed.append(seed)
+            # The driver differs from the simulator on a few kernels, with no pass at all.
+            assert not np.array_equal(random_tiles.results(original, seed)[0], expected), seed
     record_property("tiled", count)
-    record_property("disputed", disputed)
     assert count or len(seeds) < 5
-    assert len(disputed) <= 1, disputed  # Mesa 22.3 miscompiles a few kernels in a thousand.
 
 
 def _reading_kernels(seed):
