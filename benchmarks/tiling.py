@@ -3,6 +3,8 @@
 Each figure is how many times faster ours is: by the clock, and in brackets by processor time.
 """
 
+from functools import partial
+
 import numpy as np
 
 import spvbuild as spv
@@ -11,11 +13,13 @@ from benchmarks.processes import in_own_process
 from benchmarks.reuse import ours, shaders
 from benchmarks.reuse.cases import CASES
 from benchmarks.reuse.measure import least_times
+from tests.plugins.tiling.support import is_tiled, plain_and_tiled
 from tests.support import tools
 from tests.support.modules import kernel_from, registry
 
 PEERS = {"Taichi": "taichi", "Quadrants": "quadrants", "numba-vulkan": "numba_vulkan"}
 ROUNDS = 9
+GRIDS = [(w, 3000) for w in (1, 9, 12, 17, 33)] + [(3000, h) for h in (1, 2, 3, 9)] + [(33, 33)]
 
 
 def against_glsl(case, optimized, plain, python):
@@ -28,7 +32,7 @@ def against_glsl(case, optimized, plain, python):
         launch, arrays[-1][...] = kernel[grid], 0
         launch(*values)
         np.testing.assert_allclose(arrays[-1].numpy(), expected, rtol=1e-3, atol=1e-2)
-        return lambda: (launch(*values), spv.synchronize())
+        return partial(run, launch, *values)
 
     passes = [found.name for found in registry().passes()]
     actions = {
@@ -40,10 +44,35 @@ def against_glsl(case, optimized, plain, python):
     return [np.divide(times["glslc"], times[side]) for side in ("ours", "python")]
 
 
+def against_untiled(name, spirv):
+    """The least gain of any launch that is tiled, over narrow, short and ragged sizes."""
+    plain, tiled = plain_and_tiled(spirv)
+    arrays = [spv.to_device(np.ones(1 << 20, np.float32)) for _ in range(3 - (name == "n_body"))]
+    if name == "n_body":
+        launches = [((n,), (n,)) for n in (257, 300, 520, 700, 1030)]
+    else:
+        turns = (2, 3, 7) if name == "convolution" else (3, 8, 100)
+        launches = [((w, h), (w, h, n)) for w, h in GRIDS for n in turns]
+    gains = []
+    for grid, sizes in launches:
+        if is_tiled(tiled[grid], *arrays, *sizes):
+            runs = {k: partial(run, k[grid], *arrays, *sizes) for k in (plain, tiled)}
+            times = least_times(runs, ROUNDS)
+            gains.append((*np.divide(times[plain], times[tiled]), sizes))
+    clock, processor, sizes = min(gains, key=lambda gain: gain[1])
+    return [name, f"{len(gains)} of {len(launches)}", f"{clock:.2f} ({processor:.2f})", sizes]
+
+
+def run(launch, *values):
+    launch(*values)
+    spv.synchronize()
+
+
 def main():
     names, python = [case.__name__ for case in CASES], ours.kernels(fastmath=False)
     sources = [shaders.SOURCES[name] for name in names]
-    modules = zip(tools.glslc_all(sources, "-O"), tools.glslc_all(sources), strict=True)
+    plain = tools.glslc_all(sources)
+    modules = zip(tools.glslc_all(sources, "-O"), plain, strict=True)
     ratios = [
         against_glsl(case, *pair, python[case.__name__])
         for case, pair in zip(CASES, modules, strict=True)
@@ -60,3 +89,5 @@ def main():
     ]
     against = ["Our GLSL over `glslc -O`", "Our Python over `glslc -O`"]
     print_table(["Kernel", *against, *(f"Over {peer}" for peer in PEERS), "Over the best"], rows)
+    rows = [against_untiled(*pair) for pair in zip(names, plain, strict=True)]
+    print_table(["Kernel", "Sizes tiled", "Least gain over untiled", "At"], rows)
