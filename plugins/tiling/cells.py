@@ -47,10 +47,9 @@ def _are_alike(a: object, b: object, loop: Loop) -> bool:
             if a != b:
                 return False
         elif (a, b) not in seen:
-            is_fixed = (
-                not a.needs_mask and a.op not in (Op.Phi, Op.Load) and len(seen) < LONGEST_INDEX
-            )
-            if not is_fixed or (a.op, a.type, len(a.operands)) != (b.op, b.type, len(b.operands)):
+            if a.needs_mask or a.op in (Op.Phi, Op.Load) or len(seen) > LONGEST_INDEX:
+                return False
+            if (a.op, a.type, len(a.operands)) != (b.op, b.type, len(b.operands)):
                 return False
             seen.add((a, b))
             pairs += zip(a.operands, b.operands, strict=True)
@@ -92,9 +91,8 @@ def _keep(accesses: list[tuple[Step, Run]], loop: Loop, kernel: Kernel) -> None:
     if any(step.op == Op.Load for step, _ in accesses):
         # The loop may never come to the access, and only that was proved to be in bounds.
         length = kernel.length(element[1])
-        parts.insert(
-            1, fetch := only_if(add(before, Op.ULessThan, boolean, element[0], length), before)
-        )
+        fetch = only_if(add(before, Op.ULessThan, boolean, element[0], length), before)
+        parts.insert(1, fetch)
         add(fetch, Op.Store, None, cell, access(fetch, Op.Load, type))
     if any(step.op == Op.Store for step, _ in accesses):
         add(before, Op.Store, None, is_changed, false)

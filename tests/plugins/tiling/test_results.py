@@ -66,6 +66,10 @@ KERNELS = {
         }} {STORE}""",
         safe_quotients,
     ),
+    "a division by zero just past the edge": (
+        f"{GUARD} {LOOP} total += abs({TERM}) / (w - x); {STORE}",
+        lambda a, b, c: (abs(a[:, None] * b) // np.arange(len(b), 0, -1)[:, None]).sum(2),
+    ),
     "a table and a switch": (
         f"""{GUARD} const int signs[2] = {{1, -1}};
         {LOOP} total += {TERM} * signs[k & 1];
