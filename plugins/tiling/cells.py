@@ -41,7 +41,7 @@ def _is_one_element(pointers: list[Instruction], loop: Loop, kernel: Kernel) -> 
 
 def _are_alike(a: object, b: object, loop: Loop) -> bool:
     """Whether they are computed in the same way from what does not change in the loop."""
-    pairs, seen = [(a, b)], set()
+    pairs, seen = [(a, b)], set[tuple[Step, Step]]()
     for a, b in pairs:
         if not (isinstance(a, Step) and isinstance(b, Step) and loop.holds(a)):
             if a != b:
