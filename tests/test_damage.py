@@ -80,6 +80,6 @@ def test_after_a_full_disk_the_next_build_is_right(project, tmp_path, monkeypatc
         patch.setattr(io, "open", open_on_a_full_disk)
         try:
             assert project.build() == expected
-        except OSError as error:
-            assert error.errno == errno.ENOSPC
+        except (OSError, spv.Error) as error:
+            assert os.strerror(errno.ENOSPC) in str(error)
     assert project.build() == expected
