@@ -31,6 +31,8 @@ _WORKGROUP = (8, 1, 1)
 def add_tiled_version(unit: Unit) -> None:
     try:
         kernel = flatten(function := kernel_of(unit.module), unit.edit)
+        if not any(loop.parent for loop in kernel.top.loops()):
+            raise Obstacle("no loop of it repeats")
         if 0 not in kernel.ids or not memory.built_ins(unit.module, BuiltIn.GlobalInvocationId):
             raise Obstacle("it does not read its global id along x")
         find_rows(kernel, estimates := Estimates(kernel, unit))

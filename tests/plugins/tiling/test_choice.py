@@ -29,6 +29,9 @@ REFUSED = {
     "it has an array of resources": shader(
         f"{SUM} total += d[1].e; {STORE}", "layout(binding = 3) buffer D { int e; } d[2];"
     ),
+    "no loop of it repeats": shader(
+        f"{GUARD} do {{ if (n > 3) break; if (n > 1) {{ total = a[x]; break; }} total = b[y]; }} while (false); {STORE}"
+    ),
     "it uses shared memory": shader(f"{SUM} s = total; {STORE}", "shared int s;"),
     "it reads LocalInvocationId": shader(f"{SUM} total += int(gl_LocalInvocationID.x); {STORE}"),
     "an item may read what another writes": shader(f"{SUM} total += c[x]; {STORE}"),

@@ -174,6 +174,28 @@ def test_a_window_on_one_of_several_views_reaches_its_last_element():
     assert np.array_equal(c, np.correlate(a, [2, 2, 2]))
 
 
+def test_hlsl_is_tiled_in_a_build(build):
+    source = """
+        [[vk::binding(0)]] StructuredBuffer<int> a;
+        [[vk::binding(1)]] StructuredBuffer<int> b;
+        [[vk::binding(2)]] RWStructuredBuffer<int> c;
+        struct Sizes { uint w; uint h; uint n; };
+        [[vk::push_constant]] ConstantBuffer<Sizes> sizes;
+
+        [numthreads(8, 8, 1)]
+        void main(uint3 id : SV_DispatchThreadID) {
+            if (any(id.xy >= uint2(sizes.w, sizes.h))) return;
+            int total = 0;
+            for (uint k = 0; k < sizes.n; k++) total += a[id.y * sizes.n + k] * b[id.x * sizes.n + k];
+            c[id.y * sizes.w + id.x] = total;
+        }"""
+    a, b, c = numbers(9, 5), numbers(37, 5), numbers(9, 37)
+    launcher = build(source, name="k.hlsl")[37, 9]
+    assert is_tiled(launcher, a, b, c, 37, 9, 5)
+    launcher(a, b, c, 37, 9, 5)
+    assert np.array_equal(c, a @ b.T)
+
+
 def test_only_the_items_of_the_rounded_up_grid_run_and_they_see_that_grid():
     body = f"""{LOOP} total += {TERM};
         c[y * w + x] = total + int(gl_WorkGroupID.x * 100 + gl_NumWorkGroups.y * gl_WorkGroupSize.y);"""
