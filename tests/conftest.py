@@ -46,6 +46,7 @@ def _private_cache_and_validated_modules(tmp_path_factory):
     write = ir.write
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPVBUILD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SPVBUILD_JOBS", "1")  # A worker would not validate what it writes.
         patch.setattr(ir, "write", lambda module: tools.validated(write(module)))
         yield
 

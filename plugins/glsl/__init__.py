@@ -13,7 +13,8 @@ STAGES = ("comp", *_GRAPHICS, "rgen", "rint", "rahit", "rchit", "rmiss", "rcall"
 
 @hookimpl
 def spvbuild_front_ends() -> list[FrontEnd]:
-    compile, toolchain = later(f"{__name__}.jobs:compile_jobs"), later(f"{__name__}.jobs:toolchain")
+    compile = later(f"{__name__}.jobs:compile_jobs")
+    toolchain = later(f"{__name__}.compilers:toolchain")
     suffixes = [".glsl", *(f".{stage}" for stage in STAGES)]
     return [
         FrontEnd("glsl", suffixes, compile, later(f"{__name__}.sources:scan"), toolchain),

@@ -60,6 +60,10 @@ class Glslang(Compiler):
         return call([self.program, *flags, "-o", f"{names[0]}.spv", names[0]], folder)
 
 
+def toolchain() -> str:
+    return find_compiler().identity()
+
+
 def find_compiler() -> Compiler:
     for name, kind in (("glslc", Glslc), ("glslang", Glslang), ("glslangValidator", Glslang)):
         if program := shutil.which(name):

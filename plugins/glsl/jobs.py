@@ -5,10 +5,10 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from os import cpu_count
 from pathlib import Path
 
 from spvbuild.frontend import does_not_compile
+from spvbuild.frontend.cores import cores
 from spvbuild.ir import Module, read
 from spvbuild.plugin import Job
 from spvbuild_plugins.glsl import hlsl
@@ -17,10 +17,6 @@ from spvbuild_plugins.glsl.staging import Staging
 
 _Run = tuple[tuple[str, ...], str]
 """The compiler's flags, and a staged file."""
-
-
-def toolchain() -> str:
-    return find_compiler().identity()
 
 
 def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
@@ -60,7 +56,7 @@ def _run_all(runs: list[_Run], compiler: Compiler, folder: str) -> None:
     alike: dict[tuple[str, ...], list[str]] = {}
     for flags, name in runs:  # Flags apply to a whole run of the compiler.
         alike.setdefault(flags, []).append(name)
-    with ThreadPoolExecutor(cpu_count()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         started = [
             pool.submit(compiler.run, flags, names[start : start + compiler.batch], folder)
             for flags, names in alike.items()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
+from itertools import groupby
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from spvbuild import ir
 from spvbuild.artifact import manifest
@@ -19,9 +21,12 @@ from spvbuild.builder.pipeline import Result, build_module
 from spvbuild.builder.settings import Settings
 from spvbuild.builder.trace import Trace, tracing
 from spvbuild.errors import BuildError
+from spvbuild.ir.collector import collector_paused
 from spvbuild.plugin import FrontEnd, Functions, Instance, Job, Part, Remark, Unit
 
+_Item = TypeVar("_Item")
 _MANY = 8
+_WORTH_A_PROCESS = 16
 
 
 @dataclass
@@ -113,9 +118,11 @@ def _run(tasks: list[Task]) -> list[Built]:
     store = Cache()
     with tracing() as trace:
         results = {t.key: found for t in tasks if not trace.is_on and (found := store.get(t.key))}
-        for task, result in _with_progress([t for t in tasks if t.key not in results], trace):
-            results[task.key] = result
-            store.put(task.key, result)
+        missing = sorted((t for t in tasks if t.key not in results), key=_front_end_name)
+        with closing(_results(missing, trace)) as fresh:
+            for task, result in _with_progress(fresh, len(missing)):
+                results[task.key] = result
+                store.put(task.key, result)
     for task in tasks:
         task.built.results.append(results[task.key])
     return list({id(task.built): task.built for task in tasks}.values())
@@ -143,34 +150,52 @@ def show_warnings(name: str, remarks: list[Remark]) -> None:
             print(f"{remark.line or name}: warning: {remark.text}", file=sys.stderr)
 
 
-def _with_progress(tasks: list[Task], trace: Trace) -> Iterable[tuple[Task, Result]]:
-    results = _compile(tasks, trace)
-    if len(tasks) < _MANY:
+def _with_progress(results: Iterable[_Item], count: int) -> Iterable[_Item]:
+    if count < _MANY or not sys.stderr or not sys.stderr.isatty():
         return results
-    from tqdm import tqdm  # Slow to import, and a short build has no use for it.
+    from tqdm import tqdm  # Slow to import, so only for a long build that a person watches.
 
-    # `disable=None` hides it unless a person is watching.
-    return tqdm(results, total=len(tasks), unit="kernel", delay=1, leave=False, disable=None)
-
-
-def _compile(tasks: list[Task], trace: Trace) -> Iterator[tuple[Task, Result]]:
-    batches: dict[str, list[tuple[Task, Job]]] = {}
-    for task in tasks:
-        if isinstance(task.work, Job):
-            batches.setdefault(task.built.kernel.front_end.name, []).append((task, task.work))
-        else:
-            yield task, _finish(task, [(c, ir.read(data)) for c, data in task.work.modules], trace)
-    for name, batch in batches.items():
-        modules = _modules(batch[0][0].built.kernel.front_end, [job for _, job in batch])
-        for task, job in batch:
-            with blaming(f"{job.source.name}: the front end {name!r} failed"):
-                module = next(modules, None)
-            if not isinstance(module, ir.Module):
-                raise BuildError(f"{job.source.name}: the front end {name!r} gave no Module")
-            yield task, _finish(task, [(1, module)], trace)
+    return tqdm(results, total=count, unit="kernel", delay=1, leave=False)
 
 
-def _modules(front_end: FrontEnd, jobs: list[Job]) -> Iterator[ir.Module]:
+def _results(tasks: list[Task], trace: Trace) -> Generator[tuple[Task, Result], None, None]:
+    work, most = partial(_compile, trace=trace), len(tasks) // _WORTH_A_PROCESS
+    if most < 2 or trace.is_on:
+        yield from zip(tasks, work(tasks), strict=True)
+    else:
+        from spvbuild.builder.workers import shared_out
+
+        yield from shared_out(work, tasks, most)
+
+
+def _front_end_name(task: Task) -> str:
+    return task.built.kernel.front_end.name
+
+
+def _compile(tasks: list[Task], trace: Trace) -> Iterator[Result]:
+    for name, group in groupby(tasks, _front_end_name):
+        batch = list(group)
+        jobs = [task.work for task in batch if isinstance(task.work, Job)]
+        with closing(_modules(batch[0].built.kernel.front_end, jobs)) as modules:
+            for task in batch:
+                with collector_paused():  # Until the module is garbage, so that it is walked once.
+                    result = _finish(task, _versions(task.work, name, modules), trace)
+                yield result
+
+
+def _versions(
+    work: Job | Instance, front_end: str, compiled: Iterator[ir.Module]
+) -> list[tuple[Expression, ir.Module]]:
+    if isinstance(work, Instance):
+        return [(condition, ir.read(data)) for condition, data in work.modules]
+    with blaming(f"{work.source.name}: the front end {front_end!r} failed"):
+        module = next(compiled, None)
+    if not isinstance(module, ir.Module):
+        raise BuildError(f"{work.source.name}: the front end {front_end!r} gave no Module")
+    return [(1, module)]
+
+
+def _modules(front_end: FrontEnd, jobs: list[Job]) -> Generator[ir.Module, None, None]:
     yield from front_end.compile(jobs)
 
 

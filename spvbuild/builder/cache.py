@@ -33,19 +33,27 @@ class Cache:
 
     def get(self, key: str) -> Result | None:
         """None if the entry is missing or damaged: either way it is just built again."""
-        with suppress(OSError, ValueError, LoadError):
-            checksum, content = self._path(key).read_bytes().split(b"\n", 1)
-            if checksum == _checksum(key, content):
-                with suppress(OSError):
-                    os.utime(self._path(key))  # Its time says only when it was last of use.
-                build, remarks, *modules = content.split(b"\n")
-                decoded = list(map(base64.b64decode, modules))
-                return Result(manifest.decode(build, key), decoded, _remarks(remarks))
+        with suppress(ValueError, LoadError):
+            build, remarks, *modules = (self.read(key) or b"").split(b"\n")
+            decoded = list(map(base64.b64decode, modules))
+            return Result(manifest.decode(build, key), decoded, _remarks(remarks))
         return None
 
     def put(self, key: str, result: Result) -> None:
         parts = [manifest.encode(result.build), json.dumps(result.remarks).encode()]
-        content = b"\n".join([*parts, *map(base64.b64encode, result.modules)])
+        self.write(key, b"\n".join([*parts, *map(base64.b64encode, result.modules)]))
+
+    def read(self, key: str) -> bytes | None:
+        path = self._path(key)
+        with suppress(OSError, ValueError):
+            checksum, content = path.read_bytes().split(b"\n", 1)
+            if checksum == _checksum(key, content):
+                with suppress(OSError):
+                    os.utime(path)  # Its time says only when it was last of use.
+                return content
+        return None
+
+    def write(self, key: str, content: bytes) -> None:
         path = self._path(key)
         with suppress(OSError):  # A read-only home must not stop a build.
             if path.parent not in self._trimmed:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spvbuild.artifact.manifest import FOLDER
 from spvbuild.builder.blame import blaming
@@ -34,6 +34,10 @@ class Kernel(NamedTuple):
     stem: str
     """What its files are called: the source's name, without its suffix unless two would clash."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A front end may be made of lambdas, so another process takes it from the registry."""
+        return _with_front_end, (self.source, self.settings, self.registry, *self[4:])
+
     @property
     def top(self) -> PurePosixPath:
         """Its top-level package's folder in the wheel; for a lone module, the wheel's root."""
@@ -53,6 +57,12 @@ class Kernel(NamedTuple):
             if place.is_relative_to(self.top) and place.parts[0] != "..":
                 found[place] = path
         return found
+
+
+def _with_front_end(source: Source, settings: Settings, registry: Registry, *rest: Any) -> Kernel:
+    return Kernel(
+        source, settings, registry, registry.front_ends[source.path.suffix.lower()], *rest
+    )
 
 
 def discover(project: Project) -> list[Kernel]:

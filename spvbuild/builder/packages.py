@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
-import subprocess
+import os
 import sys
-import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
+from spvbuild.artifact.manifest import digest
+from spvbuild.builder.cache import Cache
+from spvbuild.builder.plugins import our_fingerprint
 from spvbuild.errors import BuildError
 
 # The project's folder stays off the path, as it does in a build: it may shadow any module.
@@ -17,10 +20,58 @@ sys.path[:] = filter(None, sys.path)
 from spvbuild.builder.ask_setuptools import main
 main(sys.argv[1])
 """
+_A_QUICK_LOOK = 20_000
+"""Past this many files, asking setuptools is quicker than finding that nothing has changed."""
 
 
 def find_packages(root: Path) -> dict[str, Path]:
     """The folder of each package, and the file of each lone module, by its dotted name."""
+    # A setup.py may read anything. Without one, the answer follows from settings and names.
+    layout = None if (root / "setup.py").exists() else _layout(root)
+    if layout is None:
+        answer = _ask(root)
+    else:
+        store, key = Cache(), _key(root, layout)
+        answer = json.loads(store.read(key) or "{}")
+        if not answer:
+            answer = _ask(root)
+            places = (os.path.normpath(root / path) for path in answer.values())
+            if all((os.path.dirname(p) if p.endswith(".py") else p) in layout for p in places):
+                store.write(key, json.dumps(answer).encode())
+    return {name: root / path for name, path in answer.items()}
+
+
+def _layout(root: Path) -> dict[str, list[str]] | None:
+    """The Python files in each folder that could be a package. None if there are too many."""
+    layout, seen = {}, 0
+    for parent, folders, files in os.walk(root, followlinks=True):
+        if (seen := seen + 1 + len(files)) > _A_QUICK_LOOK:
+            return None
+        layout[parent] = sorted(name for name in files if name.endswith(".py"))
+        outputs = ("__pycache__", *(("build", "dist") if parent == str(root) else ()))
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not (name.startswith(".") or name.endswith(".egg-info") or name in outputs)
+            and "pyvenv.cfg" not in files
+        )
+    return layout
+
+
+def _key(root: Path, layout: dict[str, list[str]]) -> str:
+    setuptools = find_spec("setuptools")
+    assert setuptools and setuptools.origin
+    # Its version is in its metadata's name, which is quicker to see than to ask for.
+    version = [path.name for path in Path(setuptools.origin).parents[1].glob("setuptools-*")]
+    files = [root / "pyproject.toml", root / "setup.cfg", Path(os.getenv("DIST_EXTRA_CONFIG", ""))]
+    settings = [file.is_file() and file.read_bytes() for file in files]
+    return digest(ascii((our_fingerprint(), version, settings, layout)).encode())
+
+
+def _ask(root: Path) -> dict[str, str]:
+    import subprocess  # Slow to import, like the next.
+    import tempfile
+
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
         answer = Path(folder, "packages.json")
         done = subprocess.run(
@@ -35,4 +86,4 @@ def find_packages(root: Path) -> dict[str, Path]:
             raise BuildError(
                 f"setuptools cannot read the project in {root}:\n{done.stderr.strip()}"
             )
-        return {name: root / path for name, path in json.loads(answer.read_bytes()).items()}
+        return dict(json.loads(answer.read_bytes()))

@@ -25,6 +25,7 @@ class Registry:
 
     def __init__(self, root: Path, names: Sequence[str] = (), loaded: object = None) -> None:
         """`loaded` is one more plugin, under test, which has no part in the fingerprint."""
+        self._made_from = (root, names, loaded is None)
         self._manager = pluggy.PluginManager(plugins.GROUP)
         self._manager.add_hookspecs(Hooks)
         fingerprints = [plugins.our_fingerprint()]
@@ -45,6 +46,11 @@ class Registry:
             for front_end in self._answers("spvbuild_front_ends", FrontEnd)
             for suffix in front_end.suffixes
         }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process loads the plugins for itself."""
+        root, names, is_named_in_full = self._made_from
+        return _loaded_again, (root, names, self.fingerprint if is_named_in_full else None)
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
@@ -85,6 +91,13 @@ class Registry:
             if not all(isinstance(item, kind) for item in found):
                 raise BuildError(f"{where} must return a list of {kind.__name__}, not {answer!r}")
             yield from found
+
+
+def _loaded_again(root: Path, names: Sequence[str], fingerprint: str | None) -> Registry:
+    registry = Registry(root, names)
+    if registry.fingerprint != fingerprint:
+        raise BuildError("the plugins are not those that the build began with")
+    return registry
 
 
 def _in_order(passes: list[Pass]) -> list[Pass]:
