@@ -113,16 +113,13 @@ def main():
             found.append(run(name))
     sums = [found[0]["sum"] for found in runs.values()]
     assert max(sums) - min(sums) < 1e-3 * max(sums), sums
+    medians = {
+        name: [statistics.median(r[key] for r in found) for key in ("first", "second", "process")]
+        for name, found in runs.items()
+    }
     print_table(
         ["", "The first kernel", "Another kernel", "From the process's start to the first result"],
-        [
-            [
-                name,
-                *(
-                    f"{statistics.median(r[k] for r in found) * 1e3:.0f} ms"
-                    for k in ("first", "second", "process")
-                ),
-            ]
-            for name, found in runs.items()
-        ],
+        [[name, *(f"{each * 1e3:.0f} ms" for each in found)] for name, found in medians.items()],
     )
+    ours, *peers = (found[0] for found in medians.values())
+    return [("A script's first kernel, cold", min(peers) / ours)]

@@ -1,11 +1,7 @@
 """A 1,024-element saxpy whose scalar changes at each call, against bare Vulkan and the peers."""
 
-import json
 import os
-import resource
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import FOLDER, print_table, side_by_side
+from benchmarks.processes import in_own_process
 from benchmarks.saxpy import bare, ours
 from tests.support import tools
 
@@ -25,28 +22,20 @@ CONTESTANTS = {
     "Quadrants": "with_quadrants",
     "wgpu": "with_wgpu",
 }
+COLUMNS = {
+    "queued": "Queued launch, CPU time",
+    "waited": "Launch and wait",
+    "first": "New process to first result",
+}
 ROUNDS = 9
 STARTS_IN_A_ROUND = 3
-TIMEOUT = 120
-MEMORY_CAP = 8 << 30
 
 
 def run(contestant, mode, folder):
-    """Gives the process's last line, and the seconds until it printed its first result."""
+    """Gives the process's figures, with the seconds until its first result."""
+    script, module = FOLDER / "saxpy" / "measure.py", str(Path(folder, "saxpy.spv"))
     start = time.time()
-    done = subprocess.run(
-        [sys.executable, FOLDER / "saxpy" / "measure.py", contestant, mode],
-        cwd=folder,
-        env={**os.environ, "SAXPY_SPV": str(Path(folder, "saxpy.spv"))},
-        capture_output=True,
-        text=True,
-        timeout=TIMEOUT,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP)),
-    )
-    lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
-    if not lines:
-        raise SystemExit(f"{contestant} failed:\n{done.stdout}{done.stderr}")
-    figures = json.loads(lines[0])
+    figures = in_own_process(script, contestant, mode, folder=folder, SAXPY_SPV=module)
     return figures | {"first": figures["first"] - start}
 
 
@@ -86,7 +75,7 @@ def main():
     }
     least = next(iter(medians.values()))
     print_table(
-        ["", "Queued launch, CPU time", "Launch and wait", "New process to first result"],
+        ["", *COLUMNS.values()],
         [
             [
                 name,
@@ -98,3 +87,6 @@ def main():
         ],
     )
     print(in_one_process)
+    own = medians["spvbuild, a Python kernel"]
+    peers = [medians[name] for name, module in CONTESTANTS.items() if module.startswith("with_")]
+    return [(label, min(peer[key] for peer in peers) / own[key]) for key, label in COLUMNS.items()]

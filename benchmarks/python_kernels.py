@@ -47,9 +47,13 @@ def main():
     for _ in range(PROCESSES):
         for module, found in runs.items():
             found.append(in_own_process(FOLDER / "six" / "measure.py", module))
+    bars = []
     for row in rows:
         best = {module: min(run[row[0]] for run in found) for module, found in runs.items()}
-        row += [f"{best[module] / best['ours']:.2f}" for module in PEERS.values()]
+        gains = [best[module] / best["ours"] for module in PEERS.values()]
+        row += [f"{gain:.2f}" for gain in gains]
+        bars.append((f"Kernel: {row[0]}", min(gains)))
     ours_over_glsl = ["`fastmath` / GLSL", "Default / GLSL"]
     headings = ["Kernel", "Its accesses", "GLSL", *ours_over_glsl, *(f"{p} / ours" for p in PEERS)]
     print_table(headings, rows)
+    return bars

@@ -91,3 +91,4 @@ def main():
     print_table(["Kernel", *against, *(f"Over {peer}" for peer in PEERS), "Over the best"], rows)
     rows = [against_untiled(*pair) for pair in zip(names, plain, strict=True)]
     print_table(["Kernel", "Sizes tiled", "Least gain over untiled", "At"], rows)
+    return [("Kernels that reuse data, geometric mean", means[-1][0])]

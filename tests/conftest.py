@@ -63,6 +63,7 @@ def _silent_validation_layer(capfd):
 def project(tmp_path, monkeypatch):
     """An empty project, with a cache of its own."""
     monkeypatch.setenv("SPVBUILD_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delitem(sys.modules, "demo", raising=False)  # An earlier test's.
     return projects.Project(tmp_path / "project")
 
 

@@ -30,6 +30,7 @@ SOURCES["demo/kernels.py"] = HEADER + kernel_text("a: Array[i32]", "a[i] = 1")
         ("dtype", "O8"),
         ("condition", ["__import__", "os"]),
         ("versions", []),
+        ("specialized", False),
     ],
 )
 def test_a_manifest_cannot_lead_out_of_its_package(project, monkeypatch, field, value):

@@ -54,19 +54,14 @@ _VULKAN = [
         "mesa-vulkan-drivers mesa-vulkan-drivers vulkan-swrast molten-vk",
     ),
 ]
-_GLSLC = _program("glslc", "glslc glslc shaderc shaderc")
-_GLSLANG = _program("glslangValidator", "glslang-tools glslang glslang glslang")
 
-# Any release of Debian or Ubuntu has glslang; glslc came later.
-FOR_DEMO = [
-    _VENV,
-    _GLSLANG._replace(what="a GLSL compiler", is_met=lambda: _GLSLC.is_met() or _GLSLANG.is_met()),
-]
+FOR_DEMO = [_VENV]
+"""With no Vulkan driver, it runs on the simulator."""
 FOR_TESTS = [
     _VENV,
     *_VULKAN,
-    _GLSLC,
-    _GLSLANG,
+    _program("glslc", "glslc glslc shaderc shaderc"),
+    _program("glslangValidator", "glslang-tools glslang glslang glslang"),
     _program("git", "git git git git"),
     _program("spirv-val", "spirv-tools spirv-tools spirv-tools spirv-tools"),
     _program("spirv-cross", "spirv-cross spirv-cross spirv-cross spirv-cross"),

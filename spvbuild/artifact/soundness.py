@@ -63,9 +63,13 @@ def _is_size(value: Any) -> bool:
     return _is_expression(value) and all(each.kind == "constant" for each in values_in(value))
 
 
+def _is_size_or_none(value: Any) -> bool:
+    return value is None or _is_size(value)
+
+
 def _is_resource(resource: Any) -> bool:
     is_buffer = resource.kind in ("storage", "uniform")
-    return _is_size(resource.elements or 0) and bool(resource.views) >= is_buffer
+    return _is_size_or_none(resource.elements) and bool(resource.views) >= is_buffer
 
 
 def _is_layout(value: Any) -> bool:
@@ -117,9 +121,14 @@ def _are_checks(checks: Any) -> bool:
     return all(map(_is_offset, offsets)) and len(checks.record or (0, 0)) == 2
 
 
+def _is_tile(tile: Any) -> bool:
+    sizes = (*tile.workgroup, *tile.covers)
+    return len(tile.workgroup) == len(tile.covers) == 3 and all(sizes) and _is_offset(tile.offset)
+
+
 _RULES: dict[str, Callable[[Any], Any]] = {
     "Scalar": lambda scalar: _is_dtype(scalar.dtype),
-    "Repeat": lambda r: _is_layout(r.element) and _is_size(r.specialized or 0),
+    "Repeat": lambda r: _is_layout(r.element) and _is_size_or_none(r.specialized),
     "Member": lambda member: _is_layout(member.layout),
     "Value": _is_value,
     "Resource": _is_resource,
@@ -127,6 +136,7 @@ _RULES: dict[str, Callable[[Any], Any]] = {
     "Shown": lambda s: _is_dtype(s.dtype) and 0 < s.lanes <= 4 and s.conversion in ("", *"sra"),
     "Function": lambda function: all(_is_size(size) for _, size, _ in function.sizes),
     "Entry": _is_entry,
+    "Tile": _is_tile,
     "Checks": _are_checks,
     "Version": lambda version: _is_expression(version.condition),
     "Build": _is_build,

@@ -117,6 +117,7 @@ def error_of(kernel):
             "w is a copy, so this change is lost; return it, or store it back",
         ),
         ("lift(v)\nm[0, 0] = v.y", "w.y", "w is a copy"),
+        ("a[:] = u32", "a[:]", "a holds i32, and this is uint32"),
         ("a[:] = m", "a[:]", "a 2-D array of f32 has more axes than an array of i32"),
         (
             "m[0, 0] = m.view(Vec2[f32]).T[0, 0].x",

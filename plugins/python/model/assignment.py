@@ -53,7 +53,9 @@ def _rank(value: Any) -> int:
         return len(value.axes) + (isinstance(value.element, Type) and value.element.lanes > 1)
     if isinstance(value, tuple | list):
         return 1 + max(map(_rank, value), default=0)
-    return int(value.type.lanes > 1) if isinstance(value, Number) else getattr(value, "ndim", 0)
+    if isinstance(value, Number):
+        return int(value.type.lanes > 1)
+    return value.ndim if isinstance(value, np.ndarray) else 0
 
 
 def _set_record(w: Walker, place: View, names: tuple[str, ...], value: Any) -> None:
