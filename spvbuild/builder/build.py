@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
@@ -15,7 +15,7 @@ from spvbuild import ir
 from spvbuild.artifact import manifest
 from spvbuild.artifact.conditions import Expression
 from spvbuild.builder.blame import blaming
-from spvbuild.builder.cache import Cache
+from spvbuild.builder.cache import Cache, Stored
 from spvbuild.builder.discovery import Kernel
 from spvbuild.builder.pipeline import Result, build_module
 from spvbuild.builder.settings import Settings
@@ -35,22 +35,29 @@ class Built:
 
     kernel: Kernel
     stem: str
-    results: list[Result] = field(default_factory=list)
+    stored: list[Stored] = field(default_factory=list)
     inputs: tuple[manifest.Input, ...] = ()
 
     @property
+    def results(self) -> list[Result]:
+        return [each.result() for each in self.stored]
+
+    @cached_property
     def name(self) -> str:
         """Its source's, then its function's."""
         return self.kernel.source.name + self.stem.removeprefix(self.kernel.stem).replace(".", ": ")
 
+    def show_warnings(self) -> None:
+        show_warnings(self.kernel.source.name, [r for each in self.stored for r in each.remarks])
+
     def files(self) -> dict[str, bytes]:
         """By name, within the kernel's folder."""
-        stem, builds = self.stem, tuple(result.build for result in self.results)
+        stem, builds = self.stem, tuple(each.outline() for each in self.stored)
         described = manifest.Manifest(self.kernel.installed.name, self.inputs, builds)
         binaries = {
             name: spirv
-            for build, modules, _ in self.results
-            for name, spirv in zip(manifest.binary_names(stem, build), modules, strict=True)
+            for build, each in zip(builds, self.stored, strict=True)
+            for name, spirv in zip(manifest.binary_names(stem, build), each.modules, strict=True)
         }
         return {**binaries, f"{stem}.json": manifest.encode(described)}
 
@@ -124,7 +131,7 @@ def _run(tasks: list[Task]) -> list[Built]:
                 results[task.key] = result
                 store.put(task.key, result)
     for task in tasks:
-        task.built.results.append(results[task.key])
+        task.built.stored.append(results[task.key])
     return list({id(task.built): task.built for task in tasks}.values())
 
 
@@ -133,10 +140,10 @@ def wheel_files(built: list[Built]) -> dict[PurePosixPath, bytes]:
     files: dict[PurePosixPath, bytes] = {}
     owners: dict[str, str] = {}
     for each in built:
-        name = each.kernel.source.name
-        show_warnings(name, [remark for result in each.results for remark in result.remarks])
+        each.show_warnings()
+        folder = each.kernel.folder
         for file, data in each.files().items():
-            path = each.kernel.folder / file
+            path = folder / file
             owner = each.name
             if (other := owners.setdefault(str(path).casefold(), owner)) != owner:
                 raise BuildError(f"{other} and {owner} would both be built to {path}; rename one")
@@ -158,7 +165,7 @@ def _with_progress(results: Iterable[_Item], count: int) -> Iterable[_Item]:
     return tqdm(results, total=count, unit="kernel", delay=1, leave=False)
 
 
-def _results(tasks: list[Task], trace: Trace) -> Generator[tuple[Task, Result], None, None]:
+def _results(tasks: list[Task], trace: Trace) -> Generator[tuple[Task, Stored], None, None]:
     work, most = partial(_compile, trace=trace), len(tasks) // _WORTH_A_PROCESS
     if most < 2 or trace.is_on:
         yield from zip(tasks, work(tasks), strict=True)
@@ -172,7 +179,7 @@ def _front_end_name(task: Task) -> str:
     return task.built.kernel.front_end.name
 
 
-def _compile(tasks: list[Task], trace: Trace) -> Iterator[Result]:
+def _compile(tasks: list[Task], trace: Trace) -> Iterator[Stored]:
     for name, group in groupby(tasks, _front_end_name):
         batch = list(group)
         jobs = [task.work for task in batch if isinstance(task.work, Job)]
@@ -180,7 +187,7 @@ def _compile(tasks: list[Task], trace: Trace) -> Iterator[Result]:
             for task in batch:
                 with collector_paused():  # Until the module is garbage, so that it is walked once.
                     result = _finish(task, _versions(task.work, name, modules), trace)
-                yield result
+                yield Stored.of(result)
 
 
 def _versions(

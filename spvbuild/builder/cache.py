@@ -7,18 +7,40 @@ import json
 import os
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from spvbuild.artifact import manifest
 from spvbuild.builder.files import write_whole
 from spvbuild.builder.pipeline import Result
-from spvbuild.errors import LoadError
 from spvbuild.ir import Line
 from spvbuild.plugin import Remark
 
 MOST_BYTES = 512 << 20
 _SHARDS = 64
 _OURS = re.compile(r"[0-9a-f]{32}")
+
+
+@dataclass
+class Stored:
+    """A result whose build stays JSON until it is needed: a wheel only passes it on."""
+
+    encoded: bytes
+    modules: list[bytes]
+    remarks: list[Remark]
+    decoded: manifest.Build | None = None
+
+    @classmethod
+    def of(cls, result: Result) -> Stored:
+        return cls(manifest.encode(result.build), result.modules, result.remarks, result.build)
+
+    def result(self) -> Result:
+        self.decoded = self.decoded or manifest.decode(self.encoded, "the cache's entry")
+        return Result(self.decoded, self.modules, self.remarks)
+
+    def outline(self) -> manifest.Build:
+        """Its fields are plain JSON, which encodes as the real ones would."""
+        return manifest.Build(**json.loads(self.encoded)["content"])
 
 
 class Cache:
@@ -31,17 +53,16 @@ class Cache:
         self._folder = Path(os.environ.get("SPVBUILD_CACHE") or _usual_folder())
         self._trimmed: set[Path] = set()
 
-    def get(self, key: str) -> Result | None:
+    def get(self, key: str) -> Stored | None:
         """None if the entry is missing or damaged: either way it is just built again."""
-        with suppress(ValueError, LoadError):
-            build, remarks, *modules = (self.read(key) or b"").split(b"\n")
-            decoded = list(map(base64.b64decode, modules))
-            return Result(manifest.decode(build, key), decoded, _remarks(remarks))
-        return None
+        if not (content := self.read(key)):
+            return None
+        build, remarks, *modules = content.split(b"\n")
+        return Stored(build, list(map(base64.b64decode, modules)), _remarks(remarks))
 
-    def put(self, key: str, result: Result) -> None:
-        parts = [manifest.encode(result.build), json.dumps(result.remarks).encode()]
-        self.write(key, b"\n".join([*parts, *map(base64.b64encode, result.modules)]))
+    def put(self, key: str, stored: Stored) -> None:
+        parts = [stored.encoded, json.dumps(stored.remarks).encode()]
+        self.write(key, b"\n".join([*parts, *map(base64.b64encode, stored.modules)]))
 
     def read(self, key: str) -> bytes | None:
         path = self._path(key)

@@ -68,8 +68,8 @@ def _with_front_end(source: Source, settings: Settings, registry: Registry, *res
 def discover(project: Project) -> list[Kernel]:
     """Every kernel in the project's packages."""
     files = [pair for name in sorted(project.packages) for pair in package_files(project, name)]
-    names = [Source(path, project.root).name for path, _ in files]
     for glob in project.settings.overrides:
+        names = (Source(path, project.root).name for path, _ in files)
         if not any(matches((glob,), name) for name in names):
             raise BuildError(
                 f'pyproject.toml: tool.spvbuild.kernels."{glob}" matches no file in the packages;'

@@ -10,6 +10,7 @@ from spvbuild.builder.build import build_kernels
 from spvbuild.builder.discovery import kernels_among
 from spvbuild.builder.links import original
 from spvbuild.builder.project import Project, enclosing_project
+from spvbuild.ir.collector import collector_paused
 
 
 def source_folders(package: str, path: str) -> Iterator[tuple[Path, PurePosixPath]]:
@@ -24,6 +25,7 @@ def source_folders(package: str, path: str) -> Iterator[tuple[Path, PurePosixPat
             yield original(Path(folder)), PurePosixPath(*parts[depth:])
 
 
+@collector_paused()
 def build_namesakes(package: str, folder: Path, path: PurePosixPath) -> dict[str, bytes]:
     """What the wheel would hold, by file name, for each source that `path` may mean."""
     parent = folder / path.parent

@@ -6,16 +6,18 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from spvbuild.builder.blame import blaming
-from spvbuild.builder.build import Built, build_part, show_warnings
+from spvbuild.builder.build import Built, build_part
 from spvbuild.builder.discovery import Kernel
 from spvbuild.builder.links import original
 from spvbuild.builder.project import absolute, enclosing_project
 from spvbuild.builder.registry import Registry
 from spvbuild.builder.settings import Settings, read_settings
+from spvbuild.ir.collector import collector_paused
 from spvbuild.lang.definition import Definition
 from spvbuild.plugin import Live, Scan, Source
 
 
+@collector_paused()  # The compiler's imports make many objects, and no garbage.
 def build_function(definition: Definition) -> tuple[Built, Live]:
     path = original(absolute(Path(definition.function.__code__.co_filename)))
     root = enclosing_project(path.parent) if path.is_file() else None
@@ -29,7 +31,7 @@ def build_function(definition: Definition) -> tuple[Built, Live]:
     place = PurePosixPath(path.name)
     kernel = Kernel(source, settings, registry, front_end, Scan(), place, place.stem)
     built = build_part(kernel, live.part)
-    show_warnings(source.name, [remark for result in built.results for remark in result.remarks])
+    built.show_warnings()
     return built, live
 
 

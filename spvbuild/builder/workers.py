@@ -67,7 +67,8 @@ class _Worker:
         self.process = subprocess.Popen(
             [sys.executable, "-c", _SCRIPT, self._folder, *map(str, sys.path)],
             stdin=subprocess.DEVNULL,
-            env={**os.environ, "TMPDIR": str(self._folder)},
+            # Importing NumPy would start a thread for each core, in each worker.
+            env={**os.environ, "TMPDIR": str(self._folder), "OPENBLAS_NUM_THREADS": "1"},
         )
         stack.callback(self.process.wait)
         stack.callback(self.process.kill)

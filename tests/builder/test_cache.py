@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from spvbuild.artifact import manifest
 from spvbuild.builder import cache
 from tests.support.projects import constants_in, shader
 
@@ -86,6 +87,11 @@ def test_the_entries_unused_for_longest_are_dropped(project, compiler, tmp_path,
     monkeypatch.setattr(cache, "MOST_BYTES", entry.stat().st_size * 5 // 2)
     assert [compiles(number) for number in (21, 22, 20, 23, 20, 21)] == [1, 1, 0, 1, 0, 1]
     assert len(os.listdir(entry.parent)) == 4 and entry.with_name("notes.txt").exists()
+
+
+def test_a_manifest_from_the_cache_is_what_its_types_encode_to(project, compiler):
+    (data,) = [data for name, data in project.build().items() if name.endswith(".json")]
+    assert compiler() == 0 and manifest.encode(manifest.decode(data, "k.json")) == data
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(project, compiler, monkeypatch):
