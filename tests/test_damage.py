@@ -31,6 +31,7 @@ SOURCES["demo/kernels.py"] = HEADER + kernel_text("a: Array[i32]", "a[i] = 1")
         ("condition", ["__import__", "os"]),
         ("versions", []),
         ("specialized", False),
+        ("stride", 0),
     ],
 )
 def test_a_manifest_cannot_lead_out_of_its_package(project, monkeypatch, field, value):

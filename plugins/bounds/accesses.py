@@ -13,7 +13,7 @@ from spvbuild.ir.flow import reachable_blocks
 from spvbuild.ir.grammar import FORMS, opcodes_in
 from spvbuild.ir.marks import LIMIT, REQUIRE, mark_of
 from spvbuild.ir.model import ACCESS_CHAINS
-from spvbuild.ir.types import bits_of, part_of, pointee_of, storage_of, width_of
+from spvbuild.ir.types import bits_of, part_of, pointee_of, steps_of, storage_of, width_of
 from spvbuild.plugin import BuildError, Unit
 from spvbuild_plugins.bounds import matrices, texels
 
@@ -153,11 +153,10 @@ class _Finder:
         return [replace(c) for checks, _ in found for c in checks], found[0][1] if found else []
 
     def _follow(self, chain: Instruction) -> tuple[list[Check], list[int | None]]:
-        base, *indices = chain.operands
+        base = chain.operands[0]
         checks, path = self._of_pointer.get(base, ([], []))
-        checks, path, type = list(checks), list(path), pointee_of(base)
-        root = root_of(base)
-        for position, index in enumerate(indices):
+        checks, path, root = list(checks), list(path), root_of(base)
+        for position, (type, index) in enumerate(steps_of(chain)):
             bits = bits_of(index)
             is_plain_lane = type.op in (Op.TypeVector, Op.TypeMatrix) and bits is not None
             if mark_of(index):
@@ -171,7 +170,6 @@ class _Finder:
                 check.operand, check.chain = index, chain
                 checks.append(check)
             path.append(bits)
-            type = part_of(type, bits or 0)
         return checks, path
 
     def _marked(self, at: Instruction, mark: Instruction) -> Check:

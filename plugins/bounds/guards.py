@@ -10,11 +10,9 @@ from spvbuild.ir.marks import mark_of
 from spvbuild.ir.types import (
     NARROW_ARITHMETIC,
     NUMBERS,
-    bits_of,
     lanes_of,
-    part_of,
-    pointee_of,
     scalar_of,
+    steps_of,
     width_of,
 )
 from spvbuild_plugins.bounds.accesses import Check
@@ -57,12 +55,11 @@ def _clamp(
     chains = chains_of(access.operands[0])
     pointer = chains[-1].operands[0]
     for chain in reversed(chains):
-        type, indices = pointee_of(pointer), chain.operands[1:]
-        for position, index in enumerate(indices):
+        indices = chain.operands[1:]
+        for position, (type, index) in enumerate(steps_of(chain)):
             if type.op != Op.TypeStruct and index in suspects:
                 zero = edit.constant(index.type, 0)
                 indices[position] = edit.insert(access, Op.Select, index.type, ok, index, zero)
-            type = part_of(type, bits_of(index) or 0)
         copy = edit.copy(chain, before=access)
         edit.set_operands(copy, [pointer, *indices])
         pointer = copy

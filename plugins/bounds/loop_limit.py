@@ -20,7 +20,13 @@ from spvbuild.artifact.conditions import Expression, Value, all_of
 from spvbuild.ir import Editor, Function, Instruction, Module, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import UMIN
-from spvbuild.ir.types import bits_of, length_of, part_of, pointee_of, storage_of, width_of
+from spvbuild.ir.types import (
+    bits_of,
+    length_of,
+    steps_of,
+    storage_of,
+    width_of,
+)
 from spvbuild.transform.returns import unify_returns
 from spvbuild_plugins.bounds.hidden import Hidden
 from spvbuild_plugins.bounds.proofs import Prover
@@ -86,11 +92,10 @@ def _clamp_indices(function: Function, edit: Editor) -> None:
     """
     for chain in function.instructions():
         if chain.op in ACCESS_CHAINS and storage_of(chain) in _UNPROTECTED:
-            type, operands = pointee_of(chain.operands[0]), chain.operands[:]
-            for position, index in enumerate(chain.operands[1:], 1):
+            operands = chain.operands[:]
+            for position, (type, index) in enumerate(steps_of(chain), 1):
                 if bits_of(index) is None and (last := _last_index(type, index.type, chain, edit)):
                     operands[position] = edit.operation(chain, UMIN, index.type, index, last)
-                type = part_of(type, bits_of(index) or 0)
             edit.set_operands(chain, operands)
 
 

@@ -20,7 +20,7 @@ from spvbuild.ir.marks import LIMIT, UNCHECKED, mark_of
 from spvbuild.ir.model import ACCESS_CHAINS, incoming
 from spvbuild.ir.names import MemoryAccess
 from spvbuild.ir.operations import glsl_function, operation_of
-from spvbuild.ir.types import bits_of, part_of, pointee_of, storage_of
+from spvbuild.ir.types import bits_of, steps_of, storage_of
 
 _COMPUTES = opcodes_in("Arithmetic", "Bit", "Relational_and_Logical", "Conversion", "Composite")
 _PURE = (
@@ -63,14 +63,10 @@ def is_volatile(access: Instruction) -> bool:
         return True
     pointer: Instruction = access.operands[0]
     while pointer.op in ACCESS_CHAINS:
-        base, *indices = pointer.operands
-        type = pointee_of(base)
-        for index in indices:
-            member = bits_of(index) or 0
-            if type.decorations and type.is_decorated(Decoration.Volatile, member):
+        for type, index in steps_of(pointer):
+            if type.decorations and type.is_decorated(Decoration.Volatile, bits_of(index) or 0):
                 return True
-            type = part_of(type, member)
-        pointer = base
+        pointer = pointer.operands[0]
     return pointer.is_decorated(Decoration.Volatile)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from spvbuild.ir import OUTSIDE, Decoration, Function, Instruction, Module, Op, StorageClass
 from spvbuild.ir.flow import postorder
 from spvbuild.ir.model import ACCESS_CHAINS
-from spvbuild.ir.types import bits_of, length_of, part_of, pointee_of, storage_of
+from spvbuild.ir.types import bits_of, length_of, pointee_of, steps_of, storage_of
 from spvbuild.ir.verifier import callees
 
 _DERIVES = ACCESS_CHAINS | {Op.PtrAccessChain, Op.CopyObject, Op.Select, Op.Phi}
@@ -31,13 +31,12 @@ def root_of(pointer: Instruction) -> Instruction:
 
 def constant_path(chain: Instruction) -> tuple[int, ...] | None:
     """An access chain's indices, if each is a constant within a fixed length."""
-    type, path = pointee_of(chain.operands[0]), []
-    for operand in chain.operands[1:]:
+    path = []
+    for type, operand in steps_of(chain):
         index = bits_of(operand)
         if index is None or index >= (length_of(type) or 0):
             return None
         path.append(index)
-        type = part_of(type, index)
     return tuple(path)
 
 

@@ -10,7 +10,7 @@ from types import UnionType
 from typing import Any
 
 from spvbuild.artifact.conditions import ARITY, Value, values_in
-from spvbuild.artifact.layout import Record, Repeat, Scalar
+from spvbuild.artifact.layout import Record, Repeat, Scalar, extent
 
 _DTYPES = {"b1", "f2", "f4", "f8", *(kind + size for kind in "iu" for size in "1248")}
 _LARGEST = 1 << 32
@@ -76,6 +76,11 @@ def _is_layout(value: Any) -> bool:
     return isinstance(value, Scalar | Repeat | Record)
 
 
+def _is_repeat(repeat: Any) -> bool:
+    fits = _is_layout(repeat.element) and extent(repeat.element) <= repeat.stride
+    return fits and _is_size_or_none(repeat.specialized)
+
+
 def _is_inside(path: str) -> bool:
     """On any system."""
     parts = path.replace("\\", "/").split("/")
@@ -128,7 +133,7 @@ def _is_tile(tile: Any) -> bool:
 
 _RULES: dict[str, Callable[[Any], Any]] = {
     "Scalar": lambda scalar: _is_dtype(scalar.dtype),
-    "Repeat": lambda r: _is_layout(r.element) and _is_size_or_none(r.specialized),
+    "Repeat": _is_repeat,
     "Member": lambda member: _is_layout(member.layout),
     "Value": _is_value,
     "Resource": _is_resource,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from spvbuild.ir.model import Instruction
 from spvbuild.ir.names import Capability, Op
 
@@ -48,6 +50,14 @@ def storage_of(pointer: Instruction) -> int:
 def part_of(type: Instruction, index: int) -> Instruction:
     """The type of a composite's member or element."""
     return type.operands[index if type.op == Op.TypeStruct else 0]  # type: ignore[no-any-return]
+
+
+def steps_of(chain: Instruction) -> Iterator[tuple[Instruction, Instruction]]:
+    """Each of an access chain's indices, after the type that it goes into."""
+    type = pointee_of(chain.operands[0])
+    for index in chain.operands[1:]:
+        yield type, index
+        type = part_of(type, bits_of(index) or 0)
 
 
 def length_of(type: Instruction) -> int | None:

@@ -88,3 +88,9 @@ def test_the_readme_example_installs_through_a_git_url(checkout, tmp_path):
     tools.run(python, "-m", "pip", "install", "--no-compile", project)
     shutil.rmtree(project)
     assert tools.python("import demo", executable=python, cwd=tmp_path) == "[1. 3. 5. 7.]"
+    code = """if True:
+        import demo, traceback
+        try: demo.saxpy[4](2.0, demo.x[:3], demo.y)
+        except IndexError as error: print(*traceback.format_exception_only(error), end="")"""
+    shown = tools.python(code, executable=python, cwd=tmp_path).split("\n", 1)[1]
+    assert f"```text\n{shown}\n```" in (ROOT / "README.md").read_text()
