@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import spvbuild as spv
-from benchmarks.builds import BUILD, PYPROJECT
+from benchmarks.builds import PYPROJECT
 from benchmarks.common import print_table, side_by_side
 
 SIZES = {"4 B": 1, "64 kB": 16_000, "8 MB": 2_000_000, "128 MB": 32_000_000}
@@ -129,13 +129,15 @@ def processes(folder, project):
         return run
 
     built = folder / "built"
-    subprocess.run([*BUILD, project, "-o", built], check=True, capture_output=True)
+    python("-m", "spvbuild", "build", project, "-o", built)()
     (built / "timed" / "__init__.py").touch()
     (folder / "script.py").write_text(SCRIPT)
     device = "opening the device", python("-c", "import spvbuild as spv; spv.zeros(4).numpy()")
     for count in (1, KERNELS):
         action = python("-c", LOADING.format(count), place=built)
         yield f"Process: load and call {count} built", action, *device, 3
+    action = python("-c", LOADING.format(KERNELS), place=project)
+    yield f"Process: load and call {KERNELS} editable, cached", action, *device, 1
     for state, is_cold in (("cold", True), ("cached", False)):
         script = python("script.py", is_cold=is_cold)
         editable = python("-c", LOADING.format(1), place=project, is_cold=is_cold)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from abc import ABC, abstractmethod
+from functools import cache
 from pathlib import Path
 
 from spvbuild.frontend import call, define_flags, identity
@@ -27,9 +29,6 @@ class Compiler(ABC):
     @abstractmethod
     def run(self, flags: tuple[str, ...], names: list[str], folder: str) -> str:
         """Write a `.spv` beside each that compiles. Gives what the compiler said."""
-
-    def identity(self) -> str:
-        return identity(self.program, "--version")
 
 
 class Glslc(Compiler):
@@ -61,7 +60,15 @@ class Glslang(Compiler):
 
 
 def toolchain() -> str:
-    return find_compiler().identity()
+    program = find_compiler().program
+    status = os.stat(program)
+    return _identity(program, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@cache
+def _identity(program: str, *signs_of_change: int) -> str:
+    """Once for each process: an editable install asks at each shader's first use."""
+    return identity(program, "--version")
 
 
 def find_compiler() -> Compiler:

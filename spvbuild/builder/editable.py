@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -33,12 +34,11 @@ def build_namesakes(package: str, folder: Path, path: PurePosixPath) -> dict[str
     if root is None:
         return {}
     first_word = path.name.split(".")[0].casefold()
+    names = [name for name in os.listdir(parent) if name.split(".")[0].casefold() == first_word]
     files = [
         (file, PurePosixPath(package, path.parent, file.name))
-        for file in sorted(parent.iterdir())
-        if file.name.split(".")[0].casefold() == first_word
-        and file.is_file()
-        and file.suffix != ".py"
+        for file in sorted(parent / name for name in names)
+        if file.is_file() and file.suffix != ".py"
     ]
     kernels = kernels_among(Project(root, {package: folder}), files)
     wanted = [k for k in kernels if path.name in (k.installed.name, k.installed.stem)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from pathlib import Path, PurePosixPath
 
 from spvbuild.builder.blame import blaming
@@ -10,7 +9,7 @@ from spvbuild.builder.build import Built, build_part
 from spvbuild.builder.discovery import Kernel
 from spvbuild.builder.links import original
 from spvbuild.builder.project import absolute, enclosing_project
-from spvbuild.builder.registry import Registry
+from spvbuild.builder.registry import registry_for
 from spvbuild.builder.settings import Settings, read_settings
 from spvbuild.ir.collector import collector_paused
 from spvbuild.lang.definition import Definition
@@ -23,7 +22,7 @@ def build_function(definition: Definition) -> tuple[Built, Live]:
     root = enclosing_project(path.parent) if path.is_file() else None
     source = Source(path, root or path.parent)
     settings = read_settings(root).for_source(source.name) if root else Settings()
-    registry = Registry(source.root, settings.plugins) if settings.plugins else _our_plugins()
+    registry = registry_for(source.root, settings.plugins)
     front_end = registry.front_ends[".py"]
     assert front_end.functions is not None
     with blaming(f"{source.name}: the front end {front_end.name!r} failed"):
@@ -33,8 +32,3 @@ def build_function(definition: Definition) -> tuple[Built, Live]:
     built = build_part(kernel, live.part)
     built.show_warnings()
     return built, live
-
-
-@cache
-def _our_plugins() -> Registry:
-    return Registry(Path())

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from spvbuild.builder.registry import Registry
+from spvbuild.builder.registry import Registry, registry_for
 from spvbuild.builder.settings import read_pyproject, read_settings
 
 BACKEND = "spvbuild.backend"
@@ -27,7 +27,7 @@ class Project:
 
     def registry(self, plugins: tuple[str, ...]) -> Registry:
         if plugins not in self._registries:
-            self._registries[plugins] = Registry(self.root, plugins)
+            self._registries[plugins] = registry_for(self.root, plugins)
         return self._registries[plugins]
 
 

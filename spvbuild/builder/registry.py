@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -91,6 +91,16 @@ class Registry:
             if not all(isinstance(item, kind) for item in found):
                 raise BuildError(f"{where} must return a list of {kind.__name__}, not {answer!r}")
             yield from found
+
+
+def registry_for(root: Path, names: Sequence[str]) -> Registry:
+    """A project's plugins may have been edited since the last build; ours are loaded once."""
+    return Registry(root, names) if names else _only_ours()
+
+
+@cache
+def _only_ours() -> Registry:
+    return Registry(Path())
 
 
 def _loaded_again(root: Path, names: Sequence[str], fingerprint: str | None) -> Registry:
