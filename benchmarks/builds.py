@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.common import print_table
 from tests.support import rasptorch
 
-ROUNDS = 3
+ROUNDS = 2
 PYPROJECT = """\
 [build-system]
 requires = ["spvbuild"]
@@ -55,7 +55,8 @@ class Shaders:
         ) as process:
             _, status, usage = os.wait4(process.pid, 0)
         assert status == 0, command
-        self.peak = usage.ru_maxrss >> 10
+        if command is BUILD:
+            self.peak = max(self.peak, usage.ru_maxrss >> 10)
         return time.perf_counter() - start
 
     def cold(self, command):
@@ -80,7 +81,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         originals = rasptorch.download_shaders(folder)
         few, many = (Shaders(Path(folder, str(n)), originals, n) for n in (3, 30))
-        actions = {"each": partial(few.glslc_for_each, 6), "all": few.glslc_for_all}
+        actions = {"each": partial(few.glslc_for_each, 12), "all": few.glslc_for_all}
         for name, command in (("build", BUILD), ("wheel", WHEEL)):
             for case, action in (
                 ("cold", few.cold),
@@ -90,7 +91,6 @@ def main():
                 actions[name, case] = partial(action, command)
         rounds = [{name: action() for name, action in actions.items()} for _ in range(ROUNDS)]
         least = {name: min(each[name] for each in rounds) for name in actions}
-        few.cold(BUILD)
         all_of_many, cold_of_many = many.glslc_for_all(), many.cold(BUILD)
 
     def row(label, seconds, each, together, wheel=None):
@@ -113,7 +113,7 @@ def main():
     print_table(["Shaders", "`spvbuild build`", *speeds, "The wheel hook"], rows)
     print(
         f"The least of {ROUNDS} runs, on {os.cpu_count()} cores; the last row ran once."
-        f" glslc for each takes {each:.1f} s (scaled from every sixth file), and for all"
+        f" glslc for each takes {each:.1f} s (scaled from every twelfth file), and for all"
         f" {together:.2f} s.\nTen times the shaders take"
         f" {cold_of_many / least['build', 'cold']:.1f} times as long, and the largest process has"
         f" {many.peak} MiB against {few.peak} MiB."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -62,5 +63,7 @@ def _run_all(runs: list[_Run], compiler: Compiler, folder: str) -> None:
             for flags, names in alike.items()
             for start in range(0, len(names), compiler.batch)
         ]
+        # Folding needs it next, and loading its NumPy takes as long as the compiler's start.
+        importlib.import_module("spvbuild.ir.meaning")
     for each in started:
         each.result()
