@@ -29,7 +29,8 @@ def spvbuild_passes():
 def many(project, monkeypatch):
     monkeypatch.setenv("SPVBUILD_JOBS", "2")
     monkeypatch.setattr(build, "_WORTH_A_PROCESS", 2)
-    loop = "for (uint i = 0; i < a[0]; i++) a[i] = {};"
+    # An early return makes blocks whose labels have lines, which name a staged file.
+    loop = "if (a[1] > 9) return; for (uint i = 0; i < a[0]; i++) a[i] = {};"
     project.write({f"demo/k{n}.comp": shader(loop.format(n)) for n in range(4)})
     return project.configure('plugins = ["p.py"]').write({"p.py": PLUGIN % "pass"})
 
