@@ -118,3 +118,7 @@ def main():
         f" {cold_of_many / least['build', 'cold']:.1f} times as long, and the largest process has"
         f" {many.peak} MiB against {few.peak} MiB."
     )
+    return [
+        (f"Build of {len(few.files)} shaders, {case} (glslc for each)", each / least["build", case])
+        for case in ("cold", "unchanged")
+    ]

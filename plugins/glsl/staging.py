@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from spvbuild.frontend import code_of, rename_files
-from spvbuild.ir import Editor, Module
+from spvbuild.ir import Module
 from spvbuild.plugin import Source
 from spvbuild_plugins.glsl import hlsl, sources
 
@@ -61,11 +61,6 @@ class Staging:
 
     def restore_names(self, module: Module) -> None:
         rename_files(module, lambda file: self._originals.get(file.removeprefix("./"), [file])[0])
-        # New code may take its label's line, and a staged name depends on the rest of the batch.
-        edit = Editor(module)
-        for function in module.functions:
-            for block in function.blocks:
-                edit.set_line(block, None)
 
     def _new_name(self, suffix: str, shown: str, path: Path | None) -> str:
         name = f"spvbuild{len(self._originals)}.{suffix}"

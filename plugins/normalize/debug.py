@@ -21,7 +21,8 @@ def keep_only_lines(edit: Editor) -> None:
     for note in module.debug[::-1]:
         if note.op != Op.String or not note.users:
             edit.erase(note)
-    for outside in [*module.globals, *module.functions]:
+    labels = [block for function in module.functions for block in function.blocks]
+    for outside in [*module.globals, *module.functions, *labels]:
         edit.set_line(outside, None)
     for function in module.functions:
         for instruction in function.instructions():

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from spvbuild.ir import Module, assemble, read
+from spvbuild import ir
+from spvbuild.ir import Module
 from spvbuild.plugin import TARGETS, FrontEnd, Job, hookimpl
 
 
@@ -18,13 +19,13 @@ def spvbuild_front_ends() -> list[FrontEnd]:
 
 def read_binaries(jobs: Sequence[Job]) -> Iterator[Module]:
     for job in jobs:
-        yield _validated(read(job.source.path.read_bytes(), job.source.name), job)
+        yield _validated(ir.read(job.source.path.read_bytes(), job.source.name), job)
 
 
 def read_texts(jobs: Sequence[Job]) -> Iterator[Module]:
     for job in jobs:
         text = job.source.path.read_text("utf-8-sig", "surrogateescape")
-        yield _validated(assemble(text, job.source.name, TARGETS[job.target]), job)
+        yield _validated(ir.assemble(text, job.source.name, TARGETS[job.target]), job)
 
 
 def _validated(module: Module, job: Job) -> Module:
