@@ -1,6 +1,7 @@
 """What safety costs a kernel, against the unchecked `glslc -O` shader."""
 
 import math
+import os
 import tempfile
 from pathlib import Path
 
@@ -52,6 +53,7 @@ def compare(name, source, grid, arguments):
 
 
 def main():
+    os.environ["SPVBUILD_TILING"] = "off"  # Its gain would hide what safety costs.
     with tempfile.TemporaryDirectory() as folder:
         shaders = {name: text.decode() for name, text in rasptorch.download_shaders(folder).items()}
     passes = [found.name for found in registry().passes()]

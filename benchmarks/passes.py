@@ -36,7 +36,7 @@ def cold(modules, names=None):
     """As in a new process, nothing is remembered from the round before."""
     for name, module in list(sys.modules.items()):
         for found in vars(module).values() if name.startswith("spvbuild") else ():
-            if hasattr(found, "cache_clear"):
+            if hasattr(type(found), "cache_clear"):
                 found.cache_clear()
     for spirv in modules:
         optimized(spirv, names)

@@ -4,7 +4,9 @@ One that has peers returns its bars for the chart, which is redrawn if all of th
 """
 
 import importlib
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 NAMES = [
@@ -12,6 +14,11 @@ NAMES = [
     *("builds", "compiling", "passes", "simulator", "footprint", "interfaces"),
 ]
 CHARTED = ["tiling", "python_kernels", "launch", "builds", "compiling"]
+
+
+def run(name):
+    return importlib.import_module(f"benchmarks.{name}").main()
+
 
 if __name__ == "__main__":
     # Last, so that the installed spvbuild is measured and not the checkout's.
@@ -27,7 +34,9 @@ if __name__ == "__main__":
     print(f"{device.name}; {device.driver}; Python {sys.version.split()[0]}")
     bars = {}
     for name in sys.argv[1:] or NAMES:
-        print(f"\n## {name}\n")
-        bars[name] = importlib.import_module(f"benchmarks.{name}").main()
+        print(f"\n## {name}\n", flush=True)
+        # A new process, so that none inherits another's settings, caches or peak of memory.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            bars[name] = process.submit(run, name).result()
     if bars.keys() >= set(CHARTED):
         chart.draw([bar for name in CHARTED for bar in bars[name]], device)
