@@ -40,6 +40,8 @@ def _odd(x: Any, result: Any) -> Any:
 
 def atan(x: Any) -> Any:
     found = series.atan(x) if x.itemsize == 8 else spirv.Atan(clamp(x, -_HUGE, _HUGE))
+    # A tiny number is its own answer, and the series would pass through subnormal ones.
+    found = select(abs(x) < 1 / _HUGE, x, found) if x.itemsize == 8 else found
     return special(isnan(x) | (x == 0), x, found)
 
 

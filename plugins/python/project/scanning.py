@@ -38,7 +38,9 @@ def scan(source: Source) -> Scan:
 
 
 def syntax_error(name: str, error: Exception) -> BuildError:
-    place = f":{error.lineno}:{error.offset}" if isinstance(error, SyntaxError) else ""
+    place = (
+        f":{error.lineno}:{error.offset}" if isinstance(error, SyntaxError) and error.lineno else ""
+    )
     return BuildError(f"{name}{place}: {getattr(error, 'msg', error)}")
 
 
