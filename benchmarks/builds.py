@@ -12,17 +12,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import print_table
-from tests.support import rasptorch
+from tests.support import projects, rasptorch
 
 ROUNDS = 2
-PYPROJECT = """\
-[build-system]
-requires = ["spvbuild"]
-build-backend = "spvbuild.backend"
-[project]
-name = "many"
-version = "1"
-"""
+PYPROJECT = projects.PYPROJECT.format(name="many", settings="")
 BUILD = [sys.executable, "-m", "spvbuild", "build"]
 WHEEL = [sys.executable, "-c", "from spvbuild.backend import build_wheel; build_wheel('dist')"]
 GLSLC = ["glslc", "-O", "-c", "--target-env=vulkan1.1"]
