@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from spvbuild.frontend import does_not_compile
-from spvbuild.frontend.cores import cores
 from spvbuild.ir import Module, read
+from spvbuild.machine import build_processes
 from spvbuild.plugin import Job
 from spvbuild_plugins.glsl import hlsl
 from spvbuild_plugins.glsl.compilers import Compiler, find_compiler
@@ -57,7 +57,7 @@ def _run_all(runs: list[_Run], compiler: Compiler, folder: str) -> None:
     alike: dict[tuple[str, ...], list[str]] = {}
     for flags, name in runs:  # Flags apply to a whole run of the compiler.
         alike.setdefault(flags, []).append(name)
-    with ThreadPoolExecutor(cores()) as pool:
+    with ThreadPoolExecutor(build_processes()) as pool:
         started = [
             pool.submit(compiler.run, flags, names[start : start + compiler.batch], folder)
             for flags, names in alike.items()

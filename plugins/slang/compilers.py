@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from spvbuild.frontend import call, identity
-from spvbuild.frontend.cores import cores
+from spvbuild.machine import build_processes
 from spvbuild.plugin import BuildError
 
 Run = tuple[list[str], Path]
@@ -34,7 +34,7 @@ def run_all(runs: Sequence[Run], folder: Path) -> list[str]:
     """Write each module that compiles. Gives what the compiler said of each."""
     if program := shutil.which("slangc"):
         commands = [[str(Path(program).absolute()), *flags, "-o", str(out)] for flags, out in runs]
-        with ThreadPoolExecutor(cores()) as pool:
+        with ThreadPoolExecutor(build_processes()) as pool:
             return list(pool.map(lambda command: call(command, folder), commands))
     question = folder / "runs.json"
     question.write_text(json.dumps([(flags, str(output)) for flags, output in runs]))

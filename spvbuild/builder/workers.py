@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 
 from spvbuild.builder.environment import environment
 from spvbuild.builder.files import write_whole
-from spvbuild.frontend.cores import JOBS, cores
+from spvbuild.machine import JOBS, build_processes
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
@@ -39,11 +39,11 @@ def shared_out(
     work: Callable[[list[_Task]], Iterable[_Result]], tasks: list[_Task], most: int
 ) -> Iterator[tuple[_Task, _Result]]:
     """In any order, from up to `most` processes. `work` gives each task's result, in order."""
-    count = min(most, cores())
+    count = min(most, build_processes())
     own, *others = [tasks[first::count] for first in range(count)]
     with ExitStack() as stack:
         # Each process has its part of the cores for the compilers that it runs.
-        stack.enter_context(environment({JOBS: str(cores() // count)}))
+        stack.enter_context(environment({JOBS: str(build_processes() // count)}))
         workers = [_Worker(work, share, stack) for share in others]
         for done in zip(own, work(own), strict=True):
             yield done
