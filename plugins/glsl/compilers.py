@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from functools import cache
 from pathlib import Path
 
-from spvbuild.frontend import call, define_flags, identity
+from spvbuild.frontend.tools import call, define_flags, identity
 from spvbuild.plugin import BuildError, Job
 
 

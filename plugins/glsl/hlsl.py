@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from spvbuild.analysis.memory import binding_of, resource_type
 from spvbuild.frontend.registers import separate_bindings
+from spvbuild.frontend.text import all_code
 from spvbuild.ir import Editor, Module
 from spvbuild.plugin import BuildError, Job, Scan, Source
 from spvbuild_plugins.glsl import sources
@@ -33,13 +34,13 @@ def is_hlsl(source: Source) -> bool:
 
 
 def scan(source: Source) -> Scan:
-    includes = tuple(sources.closure(source))[1:]
+    includes = tuple(sources.files_of(source))[1:]
     return Scan(bool(entry_points(source)), includes, may_be_included=True)
 
 
 def entry_points(source: Source) -> dict[str, str]:
     """The stage of each function that has `numthreads` or `shader`; or else of `main`."""
-    code, found = sources.all_code(source), {}
+    code, found = all_code(sources.files_of(source)), {}
     functions = _FUNCTION.findall(code)
     for attributes, name in functions:
         if (stated := _SHADER.search(attributes)) and stated[1] in _STAGES:
@@ -82,5 +83,5 @@ def finish(modules: Sequence[Module], job: Job) -> Module:
     for variable in edit.module.variables():
         if binding_of(variable) and resource_type(variable).name == "$Global":
             edit.set_name(resource_type(variable), "globals")
-    separate_bindings(edit, sources.all_code(job.source))
+    separate_bindings(edit, all_code(sources.files_of(job.source)))
     return edit.module

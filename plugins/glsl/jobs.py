@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from spvbuild.frontend import does_not_compile
+from spvbuild.frontend.tools import does_not_compile
 from spvbuild.ir import Module, read
 from spvbuild.machine import build_processes
 from spvbuild.plugin import Job

@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from spvbuild import frontend
-from spvbuild.frontend import code_of
+from spvbuild.frontend.text import closure, code_of
 from spvbuild.plugin import Scan, Source
 from spvbuild_plugins.glsl import STAGES
 
@@ -32,21 +31,16 @@ def resolve(include: re.Match[str], includer: Path, source: Source) -> Path | No
     return next((path for path in candidates if path.is_file()), None)
 
 
-def closure(source: Source) -> dict[Path, str]:
-    return frontend.closure(source, _includes)
+def files_of(source: Source) -> dict[Path, str]:
+    return closure(source, _includes)
 
 
 def _includes(code: str, path: Path, source: Source) -> Iterator[Path]:
     return filter(None, (resolve(include, path, source) for include in INCLUDE.finditer(code)))
 
 
-def all_code(source: Source) -> str:
-    """Headers first, as a source usually has them."""
-    return "\n".join(map(code_of, reversed(closure(source).values())))
-
-
 def scan(source: Source) -> Scan:
-    files = {path: code_of(text) for path, text in closure(source).items()}
+    files = {path: code_of(text) for path, text in files_of(source).items()}
     has_main = any(map(_MAIN.search, files.values()))
     return Scan(
         is_kernel=has_main or source.path.suffix.lower() != ".glsl",

@@ -8,7 +8,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from spvbuild.frontend import code_of, rename_files
+from spvbuild.frontend.text import all_code, code_of
+from spvbuild.frontend.tools import rename_files
 from spvbuild.ir import Module
 from spvbuild.plugin import Source
 from spvbuild_plugins.glsl import hlsl, sources
@@ -26,7 +27,7 @@ class Staging:
 
     def add(self, source: Source, stage: str | None = None) -> str:
         """Copy a shader and what it includes. Gives the shader's name in the folder."""
-        files = sources.closure(source)
+        files = sources.files_of(source)
         for path in files:
             if (path, source.include_dirs) not in self._headers:
                 name = self._new_name("glsl", source.name_of(path), path)
@@ -41,7 +42,7 @@ class Staging:
             line = text.count("\n", 0, version.end()) + 1
             enable = f"\n#extension GL_GOOGLE_include_directive : enable\n#line {line}\n"
             text = text[: version.end()] + enable + text[version.end() :]
-        stage = stage or sources.stage_of(source, "\n".join(map(code_of, files.values())))
+        stage = stage or sources.stage_of(source, all_code(files))
         name = self._new_name(stage, source.name, source.path)
         self._write(name, text, source.path, source)
         return name

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from spvbuild.frontend import call, identity
+from spvbuild.frontend.tools import call, identity
 from spvbuild.machine import build_processes
 from spvbuild.plugin import BuildError
 

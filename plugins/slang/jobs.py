@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from spvbuild.analysis.memory import binding_of, resource_type
-from spvbuild.frontend import define_flags, does_not_compile, rename_files
 from spvbuild.frontend.registers import separate_bindings
+from spvbuild.frontend.text import all_code
+from spvbuild.frontend.tools import define_flags, does_not_compile, rename_files
 from spvbuild.ir import Capability, Editor, Module, Op, read
 from spvbuild.plugin import TARGETS, Job
 from spvbuild_plugins.slang.compilers import run_all
-from spvbuild_plugins.slang.sources import all_code
+from spvbuild_plugins.slang.sources import files_of
 
 _FLAGS = (
     *("-target", "spirv", "-fvk-use-entrypoint-name"),
@@ -57,7 +58,7 @@ def _drop_unused_capabilities(module: Module) -> None:
 def _with_own_names(module: Module, job: Job) -> Module:
     rename_files(module, lambda file: job.source.name_of(Path(os.path.normpath(file))))
     edit = Editor(module)
-    separate_bindings(edit, all_code(job.source))
+    separate_bindings(edit, all_code(files_of(job.source)))
     for variable in filter(binding_of, module.variables()):
         if variable.name == "globalParams":  # Slang's block for the loose uniforms.
             is_alone = len(resource_type(variable).operands) == 1

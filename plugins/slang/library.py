@@ -28,14 +28,10 @@ def main(library: str, question: str) -> None:
     for flags, output in json.loads(Path(question).read_bytes()):
         words = [word.encode("utf-8", "surrogateescape") for word in [*flags, "-o", output]]
         request, size = slang.spCreateCompileRequest(session), c_size_t()
-        if (
-            slang.spProcessCommandLineArguments(
-                request, (c_char_p * len(words))(*words), len(words)
-            )
-            >= 0
-            and slang.spCompile(request) >= 0
-            and (code := slang.spGetCompileRequestCode(request, size))
-        ):
+        arguments = (c_char_p * len(words))(*words)
+        is_parsed = slang.spProcessCommandLineArguments(request, arguments, len(words)) >= 0
+        is_compiled = is_parsed and slang.spCompile(request) >= 0
+        if is_compiled and (code := slang.spGetCompileRequestCode(request, size)):
             Path(output).write_bytes(ctypes.string_at(code, size.value))
         Path(output).with_suffix(".txt").write_bytes(slang.spGetDiagnosticOutput(request) or b"")
         slang.spDestroyCompileRequest(request)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from spvbuild.frontend import closure, code_of
+from spvbuild.frontend.text import closure, code_of
 from spvbuild.plugin import Scan, Source
 
 _REFERENCE = re.compile(
@@ -22,12 +22,11 @@ _PART_OF_ANOTHER = re.compile(r'\bimplementing\s+[\w"]')
 def scan(source: Source) -> Scan:
     own = [code_of(text) for text in closure(source, partial(_needs, imports=False)).values()]
     has_entry_point = any(map(_ENTRY_POINT.search, own)) and not _PART_OF_ANOTHER.search(own[0])
-    return Scan(has_entry_point, tuple(closure(source, _needs))[1:])
+    return Scan(has_entry_point, tuple(files_of(source))[1:])
 
 
-def all_code(source: Source) -> str:
-    """What it imports first, as a source usually has it."""
-    return "\n".join(map(code_of, reversed(closure(source, _needs).values())))
+def files_of(source: Source) -> dict[Path, str]:
+    return closure(source, _needs)
 
 
 def _needs(code: str, path: Path, source: Source, imports: bool = True) -> Iterator[Path]:

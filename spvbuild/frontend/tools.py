@@ -1,0 +1,54 @@
+"""Calls an outside compiler, and puts what it gives in the user's terms."""
+
+from __future__ import annotations
+
+import hashlib
+import subprocess
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from spvbuild.ir import Editor, Module
+from spvbuild.plugin import BuildError, Job
+
+_MOST_REPORT_LINES = 24
+
+
+def call(command: Sequence[str], folder: str | Path | None = None) -> str:
+    """Gives all that the program said."""
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    )
+    return done.stdout or f"{Path(command[0]).name} ended with status {done.returncode}"
+
+
+def identity(program: str, version_flag: str) -> str:
+    """The version covers shared libraries, and the bytes cover a patched build or a wrapper."""
+    return call([program, version_flag]) + hashlib.sha256(Path(program).read_bytes()).hexdigest()
+
+
+def define_flags(job: Job) -> list[str]:
+    return [f"-D{name}={value}" for name, value in job.defines.items()]
+
+
+def does_not_compile(job: Job, report: Sequence[str]) -> BuildError:
+    defines = ", ".join(f"{name}={value}" for name, value in job.defines.items())
+    lines = "".join(f"\n  {line}" for line in report[:_MOST_REPORT_LINES])
+    return BuildError(
+        f"{job.source.name} does not compile{f' with {defines}' if defines else ''}:{lines}"
+    )
+
+
+def rename_files(module: Module, name_of: Callable[[str], str]) -> None:
+    """Put the user's names in the module's lines, in place of those that the compiler saw."""
+    edit, name_of = Editor(module), lru_cache(maxsize=None)(name_of)
+    for function in module.functions:
+        for instruction in function.instructions():
+            if line := instruction.line:
+                edit.set_line(instruction, line._replace(file=name_of(line.file)))
