@@ -14,11 +14,13 @@ from setuptools import build_meta
 
 from spvbuild import stubs
 from spvbuild.builder import archives, links
-from spvbuild.builder.build import build_kernels, wheel_files
+from spvbuild.builder.build import build_kernels
+from spvbuild.builder.built import wheel_files
 from spvbuild.builder.discovery import build_requirements, discover, needed_files
 from spvbuild.builder.environment import environment
 from spvbuild.builder.flat_layout import skipping_folders_without_python
 from spvbuild.builder.project import Project
+from spvbuild.builder.snapshot import Snapshot
 from spvbuild.errors import exit_on_error
 
 __all__ = [
@@ -64,12 +66,15 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     project = Project(Path.cwd())
-    built = build_kernels(discover(project))
-    stubs.warn_of_stale(project, built)
+    kernels = discover(project)
+    built = build_kernels(kernels, snapshot := Snapshot(kernels))
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as drafts:
         with _staging_in(Path(drafts)):
             name = build_meta.build_wheel(drafts, config_settings, metadata_directory)
-        archives.match_shipped_sources(Path(drafts, name), built)
+        if edited := snapshot.changed():  # By setup.py, or by someone who did not wait.
+            built = build_kernels(discover(project))
+        stubs.warn_of_stale(project, built)
+        archives.match_shipped_sources(Path(drafts, name), built, edited)
         archives.finish_wheel(Path(drafts, name), Path(wheel_directory, name), wheel_files(built))
     return name
 

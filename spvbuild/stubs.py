@@ -5,12 +5,13 @@ from __future__ import annotations
 import keyword
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from spvbuild.artifact.layout import Layout, Record, Repeat, Scalar
 from spvbuild.artifact.manifest import BUFFERS, Entry, Resource
-from spvbuild.builder.build import Built
+from spvbuild.builder.built import Built
 from spvbuild.builder.project import Project
 from spvbuild.runtime.parameters import shader_parameters
 
@@ -91,9 +92,9 @@ def warn_of_stale(project: Project, built: Sequence[Built]) -> None:
 def _module(package: str, built: Sequence[Built]) -> str:
     shaders = list(_shaders(package, built))
     shortest = [_identifier(words[-1:] + more) for words, more, _, _ in shaders]
-    names, text = set(_TAKEN), _START
+    uses, names, text = Counter(shortest), set(_TAKEN), _START
     for name, (words, more, arguments, entry) in zip(shortest, shaders, strict=True):
-        name = name if shortest.count(name) == 1 else _identifier(words + more)
+        name = name if uses[name] == 1 else _identifier(words + more)
         while name in names or keyword.iskeyword(name):
             name += "_"
         names.add(name)

@@ -110,19 +110,15 @@ def _units(
         ir.verify(module, name)
         yield Unit(module, name, target, registry.rules), None, None
         return
-    definition, functions = (
-        getattr(program, "definition", None),
-        registry.front_ends[".py"].functions,
-    )
+    definition = getattr(program, "definition", None)
+    functions = registry.front_ends[".py"].functions
     if definition is None or functions is None:
         raise ArgumentTypeError(f"{program.name} has been through the passes; give its source")
     path = absolute(Path(definition.function.__code__.co_filename))
     part = functions.compile_live(definition, Source(path, path.parent)).part
-    for variant, function, modules in part.instances:
-        common = (part.name, target, registry.rules, part.bounds or "raise", True)
-        *others, (_, unit) = [(when, Unit(ir.read(data), *common)) for when, data in modules]
-        unit.alternatives += others
-        yield unit, variant, function
+    for instance in part.instances:
+        common = (part.name, target, registry.rules, part.bounds or "raise")
+        yield pipeline.function_unit(instance, *common), instance.variant, instance.function
 
 
 def _compiled(
@@ -137,9 +133,8 @@ def _compiled(
             is_glsl = program.lstrip().startswith("#version")
             path = Path(folder, "shader.comp" if is_glsl else "module.spvasm")
             path.write_text(program, "utf-8")
-        if (
-            front_end := registry.front_ends.get(path.suffix.lower())
-        ) is None or front_end.functions:
+        front_end = registry.front_ends.get(path.suffix.lower())
+        if front_end is None or front_end.functions:
             raise ArgumentTypeError(f"{path.name} is not a shader that any front end takes")
         (module,) = front_end.compile([Job(Source(path, path.parent), {}, target)])
         return path.name, module

@@ -9,7 +9,7 @@ import spvbuild as spv
 from spvbuild.cli import main
 from tests.support import tools
 from tests.support.modules import registry
-from tests.support.projects import filling, python_kernel
+from tests.support.projects import filling, python_kernel, shader
 
 
 def cli(*arguments):
@@ -108,6 +108,39 @@ def test_a_failed_build_writes_nothing(project, tmp_path):
     with pytest.raises(SystemExit, match=r"demo/b\.comp:6"):
         cli("build", project.root, "-o", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_opt_keeps_the_interface_of_a_module_that_has_no_manifest(tmp_path):
+    (tmp_path / "in.spv").write_bytes(tools.glslc(shader("a[a[0]] = 1;")))
+    cli("opt", tmp_path / "in.spv", "-o", tmp_path / "out.spvasm")
+    text = (tmp_path / "out.spvasm").read_text()
+    assert "OpArrayLength" in text and text.count(" Binding ") == 1 and "PushConstant" not in text
+
+
+def test_explain_counts_lines_as_the_compiler_does(project, capfd):
+    cli("explain", project.write({"demo/k.comp": shader("// \f \u2028\na[a[0]] = 1;")}).root)
+    assert re.search(r" 7 \| a\[a\[0\]\] = 1;\n +\| \^", capfd.readouterr().out)
+
+
+def test_a_reader_that_leaves_early_is_no_error(project):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [
+        sys.executable,
+        "-m",
+        "spvbuild",
+        "explain",
+        project.write({"demo/k.comp": filling(1)}).root,
+    ]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_script_is_not_stopped_by_an_odd_pyproject(tmp_path):
+    (tmp_path / "pyproject.toml").write_text("build-system = 1\ntool = 2")
+    (tmp_path / "s.py").write_text(python_kernel(1))
+    assert tools.python("import s; print(len(s.k.spirv) > 0)", cwd=tmp_path) == "True"
 
 
 def test_opt_goes_between_binary_and_text(tmp_path):

@@ -35,7 +35,7 @@ class Value(NamedTuple):
 Expression = int | Value | tuple[Any, ...]
 TILING = ("off", "measured", "on", "always")
 
-_OPERATORS: dict[str, Callable[..., int]] = {
+OPERATORS: dict[str, Callable[..., int]] = {
     "+": lambda *terms: sum(terms),
     "*": lambda *factors: math.prod(factors),
     "-": operator.sub,
@@ -67,7 +67,7 @@ def evaluate(expression: Any, value_of: Callable[[Value], int]) -> int:
     if join := _JOINS.get(expression[0]):
         return join(evaluate(part, value_of) for part in expression[1:])
     try:
-        return _OPERATORS[expression[0]](*[evaluate(part, value_of) for part in expression[1:]])
+        return OPERATORS[expression[0]](*[evaluate(part, value_of) for part in expression[1:]])
     except Unknown:
         if expression[0] in ("<", "<=", "=="):
             return False

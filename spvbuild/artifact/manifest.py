@@ -106,7 +106,7 @@ class Build(NamedTuple):
 class Input(NamedTuple):
     path: str
     """From the top-level package's folder."""
-    digest: str
+    checksum: int
 
 
 class Manifest(NamedTuple):
@@ -143,24 +143,18 @@ _TYPE_WITH_FIELDS = {frozenset(type._fields): type for type in _TYPES}
 
 
 def checksum(data: bytes) -> int:
-    """Shows damage."""
+    """Shows damage or an edit. A hash would cost a first launch the loading of OpenSSL."""
     return zlib.crc32(data)
 
 
-def digest(data: bytes) -> str:
-    """Identifies content."""
-    try:  # `hashlib` gives this very function, after 3 ms of loading OpenSSL for its others.
-        from _blake2 import blake2b
-    except ImportError:
-        from hashlib import blake2b
-
-    return blake2b(data, digest_size=16).hexdigest()
+def source_checksum(data: bytes) -> int:
+    return checksum(as_plainly_saved(data))
 
 
-def source_digest(data: bytes) -> str:
+def as_plainly_saved(data: bytes) -> bytes:
     """The same for a text file however an editor or a checkout saved it."""
     is_text = b"\0" not in data
-    return digest(data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n") if is_text else data)
+    return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n") if is_text else data
 
 
 def binary_names(stem: str, build: Build) -> list[str]:

@@ -12,28 +12,30 @@ import stat
 import tarfile
 import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from spvbuild.artifact.manifest import FOLDER, source_digest
-from spvbuild.builder.build import Built
+from spvbuild.artifact.manifest import FOLDER, source_checksum
+from spvbuild.builder.built import Built
 from spvbuild.builder.files import replacing
 
 _EARLIEST_ZIP_TIME = 315532800  # 1980
 _LATEST_GZIP_TIME = (1 << 32) - 1
 
 
-def match_shipped_sources(draft: Path, built: Sequence[Built]) -> None:
-    """A build step may rewrite a source, as with a version. That is no change after the build."""
+def match_shipped_sources(draft: Path, built: Sequence[Built], edited: Collection[Path]) -> None:
+    """A build step may rewrite its copy of a source, as with a version, which is no edit."""
     with zipfile.ZipFile(draft) as wheel:
         names = set(wheel.namelist())
-        digest_of = cache(lambda name: source_digest(wheel.read(name)))
+        shipped_checksum = cache(lambda name: source_checksum(wheel.read(name)))
         for each in built:
-            places = [(found, str(each.kernel.top / found.path)) for found in each.inputs]
+            places = each.kernel.installed_inputs().items()
             each.inputs = tuple(
-                found._replace(digest=digest_of(place)) if place in names else found
-                for found, place in places
+                found._replace(checksum=shipped_checksum(str(place)))
+                if str(place) in names and path not in edited
+                else found
+                for found, (place, path) in zip(each.inputs, places, strict=True)
             )
 
 

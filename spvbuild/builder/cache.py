@@ -11,14 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spvbuild.artifact import manifest
-from spvbuild.builder.files import write_whole
+from spvbuild.builder.digests import digest
+from spvbuild.builder.files import DRAFT, write_whole
 from spvbuild.builder.pipeline import Result
 from spvbuild.ir import Line
 from spvbuild.plugin import Remark
 
 MOST_BYTES = 512 << 20
 _SHARDS = 64
-_OURS = re.compile(r"[0-9a-f]{32}")
+_OURS = re.compile(rf"[0-9a-f]{{32}}|{re.escape(DRAFT)}[0-9a-f]+")
+"""An entry, or the draft of one that a killed build left."""
 
 
 @dataclass
@@ -55,10 +57,10 @@ class Cache:
 
     def get(self, key: str) -> Stored | None:
         """None if the entry is missing or damaged: either way it is just built again."""
-        if not (content := self.read(key)):
-            return None
-        build, remarks, *modules = content.split(b"\n")
-        return Stored(build, list(map(base64.b64decode, modules)), _remarks(remarks))
+        with suppress(ValueError, TypeError):
+            build, remarks, *modules = (self.read(key) or b"").split(b"\n")
+            return Stored(build, list(map(base64.b64decode, modules)), _remarks(remarks))
+        return None
 
     def put(self, key: str, stored: Stored) -> None:
         parts = [stored.encoded, json.dumps(stored.remarks).encode()]
@@ -104,7 +106,7 @@ def _trim(shard: Path) -> None:
 
 
 def _checksum(key: str, content: bytes) -> bytes:
-    return manifest.digest(key.encode() + content).encode()
+    return digest(key.encode() + content).encode()
 
 
 def _remarks(data: bytes) -> list[Remark]:

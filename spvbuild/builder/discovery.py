@@ -23,7 +23,9 @@ _A_QUICK_LOOK = 5000
 """Past this many files, asking setuptools for the packages is quicker."""
 
 
-class Kernel(NamedTuple):
+class KernelFile(NamedTuple):
+    """A shader, or a Python module with kernels, and all that says how to build it."""
+
     source: Source
     settings: Settings
     registry: Registry
@@ -39,6 +41,11 @@ class Kernel(NamedTuple):
         return _with_front_end, (self.source, self.settings, self.registry, *self[4:])
 
     @property
+    def files(self) -> tuple[Path, ...]:
+        """The source, and all that it may include."""
+        return (self.source.path, *self.scan.includes)
+
+    @property
     def top(self) -> PurePosixPath:
         """Its top-level package's folder in the wheel; for a lone module, the wheel's root."""
         return PurePosixPath(*self.installed.parent.parts[:1])
@@ -51,7 +58,7 @@ class Kernel(NamedTuple):
     def installed_inputs(self) -> dict[PurePosixPath, Path]:
         """The source and its includes, by where they would be in its top-level package."""
         source, found = self.source.path, {}
-        for path in (source, *self.scan.includes):
+        for path in self.files:
             relative = Path(os.path.relpath(path, source.parent)).as_posix()
             place = PurePosixPath(posixpath.normpath(self.installed.parent / relative))
             if place.is_relative_to(self.top) and place.parts[0] != "..":
@@ -59,13 +66,15 @@ class Kernel(NamedTuple):
         return found
 
 
-def _with_front_end(source: Source, settings: Settings, registry: Registry, *rest: Any) -> Kernel:
-    return Kernel(
+def _with_front_end(
+    source: Source, settings: Settings, registry: Registry, *rest: Any
+) -> KernelFile:
+    return KernelFile(
         source, settings, registry, registry.front_ends[source.path.suffix.lower()], *rest
     )
 
 
-def discover(project: Project) -> list[Kernel]:
+def discover(project: Project) -> list[KernelFile]:
     """Every kernel in the project's packages."""
     files = [pair for name in sorted(project.packages) for pair in package_files(project, name)]
     for glob in project.settings.overrides:
@@ -85,12 +94,12 @@ def discover(project: Project) -> list[Kernel]:
     return kernels
 
 
-def needed_files(project: Project, kernels: list[Kernel]) -> dict[Path, str]:
+def needed_files(project: Project, kernels: list[KernelFile]) -> dict[Path, str]:
     """All that a build reads besides its settings, each with the name of what needs it."""
     plugins = filter(is_local, project.settings.all_plugins())
     needed = {absolute(project.root / name): "pyproject.toml" for name in plugins}
     for kernel in kernels:
-        needed |= dict.fromkeys([kernel.source.path, *kernel.scan.includes], kernel.source.name)
+        needed |= dict.fromkeys(kernel.files, kernel.source.name)
     return needed
 
 
@@ -144,7 +153,9 @@ def _may_hold_sources(folder: Path, project: Project) -> bool:
     )
 
 
-def kernels_among(project: Project, files: Iterable[tuple[Path, PurePosixPath]]) -> list[Kernel]:
+def kernels_among(
+    project: Project, files: Iterable[tuple[Path, PurePosixPath]]
+) -> list[KernelFile]:
     found = [kernel for file in files if (kernel := _candidate(project, *file))]
     included = {path for kernel in found for path in kernel.scan.includes}
     found = [
@@ -172,11 +183,11 @@ def kernels_among(project: Project, files: Iterable[tuple[Path, PurePosixPath]])
     ]
 
 
-def _is_binary(kernel: Kernel) -> bool:
+def _is_binary(kernel: KernelFile) -> bool:
     return kernel.installed.suffix.lower() == ".spv"
 
 
-def _candidate(project: Project, path: Path, installed: PurePosixPath) -> Kernel | None:
+def _candidate(project: Project, path: Path, installed: PurePosixPath) -> KernelFile | None:
     suffix = path.suffix.lower()
     if suffix not in project.registry(project.settings.all_plugins()).front_ends:
         return None
@@ -190,4 +201,4 @@ def _candidate(project: Project, path: Path, installed: PurePosixPath) -> Kernel
     source = Source(path, project.root, include_dirs, project.packages)
     with blaming(f"{name}: the front end {front_end.name!r} failed"):
         scan = front_end.scan(source)
-    return Kernel(source, settings, registry, front_end, scan, installed, installed.stem)
+    return KernelFile(source, settings, registry, front_end, scan, installed, installed.stem)

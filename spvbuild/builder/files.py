@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+DRAFT = ".spvbuild-"
+"""How the name of a file that is still being written starts."""
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which becomes `path` if nothing goes wrong."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".spvbuild-{os.urandom(8).hex()}")
+    draft = path.with_name(DRAFT + os.urandom(8).hex())
     try:
         yield draft
         draft.replace(path)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path, PurePosixPath
 
 from spvbuild.builder.blame import blaming
-from spvbuild.builder.build import Built, build_part
-from spvbuild.builder.discovery import Kernel
+from spvbuild.builder.build import build_part
+from spvbuild.builder.built import Built
+from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.links import original
 from spvbuild.builder.project import absolute, enclosing_project
 from spvbuild.builder.registry import registry_for
@@ -28,7 +29,7 @@ def build_function(definition: Definition) -> tuple[Built, Live]:
     with blaming(f"{source.name}: the front end {front_end.name!r} failed"):
         live = front_end.functions.compile_live(definition, source)
     place = PurePosixPath(path.name)
-    kernel = Kernel(source, settings, registry, front_end, Scan(), place, place.stem)
+    kernel = KernelFile(source, settings, registry, front_end, Scan(), place, place.stem)
     built = build_part(kernel, live.part)
     built.show_warnings()
     return built, live

@@ -8,8 +8,8 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from spvbuild.artifact.manifest import digest
 from spvbuild.builder.cache import Cache
+from spvbuild.builder.digests import key_of
 from spvbuild.builder.plugins import our_fingerprint
 from spvbuild.errors import BuildError
 
@@ -65,7 +65,7 @@ def _key(root: Path, layout: dict[str, list[str]]) -> str:
     version = [path.name for path in Path(setuptools.origin).parents[1].glob("setuptools-*")]
     files = [root / "pyproject.toml", root / "setup.cfg", Path(os.getenv("DIST_EXTRA_CONFIG", ""))]
     settings = [file.is_file() and file.read_bytes() for file in files]
-    return digest(ascii((our_fingerprint(), version, settings, layout)).encode())
+    return key_of(our_fingerprint(), version, settings, layout)
 
 
 def _ask(root: Path) -> dict[str, str]:

@@ -16,7 +16,7 @@ from spvbuild.builder.blame import blaming
 from spvbuild.builder.trace import Trace
 from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import enum_name
-from spvbuild.plugin import TARGETS, Pass, Remark, Unit
+from spvbuild.plugin import TARGETS, Instance, Pass, Remark, Rule, Unit
 from spvbuild.transform.repair import unsign_negative_indices
 
 
@@ -25,6 +25,18 @@ class Result(NamedTuple):
     modules: list[bytes]
     """For each version."""
     remarks: list[Remark]
+
+
+def function_unit(
+    instance: Instance, name: str, target: str, rules: Sequence[Rule], bounds: str
+) -> Unit:
+    """A Python kernel, with the alternatives that its front end made."""
+    *alternatives, (_, unit) = [
+        (condition, Unit(ir.read(data), name, target, rules, bounds, is_python=True))
+        for condition, data in instance.modules
+    ]
+    unit.alternatives += alternatives
+    return unit
 
 
 @collector_paused()

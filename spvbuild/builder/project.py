@@ -10,8 +10,6 @@ from pathlib import Path
 from spvbuild.builder.registry import Registry, registry_for
 from spvbuild.builder.settings import read_pyproject, read_settings
 
-BACKEND = "spvbuild.backend"
-
 
 class Project:
     def __init__(self, root: Path, packages: Mapping[str, Path] | None = None) -> None:
@@ -59,7 +57,12 @@ def enclosing_project(folder: Path) -> Path | None:
         if candidate.name in ("site-packages", "dist-packages"):
             break
         if (candidate / "pyproject.toml").is_file():
-            document = read_pyproject(candidate)
-            is_ours = document.get("build-system", {}).get("build-backend") == BACKEND
-            return candidate if is_ours or "spvbuild" in document.get("tool", {}) else None
+            return candidate if _is_ours(read_pyproject(candidate)) else None
     return None
+
+
+def _is_ours(pyproject: object) -> bool:
+    match pyproject:
+        case {"build-system": {"build-backend": "spvbuild.backend"}} | {"tool": {"spvbuild": _}}:
+            return True
+    return False

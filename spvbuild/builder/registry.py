@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import pluggy
 
-from spvbuild.artifact.manifest import digest
 from spvbuild.builder import plugins
 from spvbuild.builder.blame import blaming
+from spvbuild.builder.digests import key_of
 from spvbuild.errors import BuildError, suggestion
 from spvbuild.plugin import STAGES, FrontEnd, Hooks, Pass, Rule
 
@@ -36,7 +36,7 @@ class Registry:
             fingerprints += [name, fingerprint]
         if loaded is not None:
             self._register(loaded, getattr(loaded, "__name__", "under test"))
-        self.fingerprint = digest("\n".join(fingerprints).encode())
+        self.fingerprint = key_of(*fingerprints)
         """Changes whenever spvbuild or one of the plugins does."""
 
         self._passes = _in_order(list(self._answers("spvbuild_passes", Pass)))

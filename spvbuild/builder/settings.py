@@ -53,6 +53,8 @@ def _variants(value: Any, where: str) -> dict[str, dict[str, str]]:
     for name in variants:
         if not re.fullmatch(r"[\w.-]+", name):
             raise BuildError(f"{where}: {name!r} may hold only letters, digits, `_`, `.` and `-`")
+    if len({name.casefold() for name in variants}) < len(variants):
+        raise BuildError(f"{where}: two names differ only in case, so their files would clash")
     return {name: _defines(defines, f"{where}.{name}") for name, defines in variants.items()}
 
 
@@ -134,7 +136,7 @@ def read_pyproject(root: Path) -> dict[str, Any]:
     path = root / "pyproject.toml"
     try:
         return tomli.loads(path.read_text("utf-8-sig")) if path.exists() else {}
-    except (tomli.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise BuildError(f"{path}: {error}") from None
 
 

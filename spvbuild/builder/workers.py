@@ -1,8 +1,9 @@
 """Shares a long build among processes.
 
 They are new interpreters: forking is unsafe beside threads, and `multiprocessing` would run the
-caller's main module again. A worker that fails just stops, and this process does what it left.
-So every error is raised here, with its cause.
+caller's main module again. Its pools, and loky's, also need shared semaphores, which some build
+sandboxes lack. A worker that fails just stops, and this process does what it left. So every error
+is raised here, with its cause.
 """
 
 from __future__ import annotations

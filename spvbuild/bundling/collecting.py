@@ -10,8 +10,9 @@ from typing import Any
 
 import spvbuild
 from spvbuild.artifact.manifest import FOLDER
-from spvbuild.builder.build import build_kernels, wheel_files
-from spvbuild.builder.discovery import Kernel, discover, kernels_among
+from spvbuild.builder.build import build_kernels
+from spvbuild.builder.built import wheel_files
+from spvbuild.builder.discovery import KernelFile, discover, kernels_among
 from spvbuild.builder.files import write_whole
 from spvbuild.builder.links import original
 from spvbuild.builder.project import Project, enclosing_project, loose_packages
@@ -61,7 +62,7 @@ def _packages_loaded_by_name(graph: Any) -> set[str]:
 def _kernel_files(graph: Any) -> dict[PurePosixPath, bytes]:
     """What a wheel installed is copied. The rest is built now."""
     files: dict[PurePosixPath, bytes] = {}
-    projects: dict[Path, list[Kernel]] = {}
+    projects: dict[Path, list[KernelFile]] = {}
     built: set[Path] = set()
     for name, folder in _top_level_packages(graph):
         for file in filter(Path.is_file, (folder / FOLDER).rglob("*")):

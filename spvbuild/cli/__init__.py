@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from spvbuild.builder.environment import environment
 from spvbuild.errors import exit_on_error
 
+_AS_IF_BY_SIGINT, _AS_IF_BY_SIGPIPE = 130, 141
+
 
 @exit_on_error
 def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(_parser().parse_args(arguments))
     asked = {name: options.pop(name, None) for name in ("SPVBUILD_DUMP", "SPVBUILD_TIMES")}
-    with environment({name: value for name, value in asked.items() if value}):
-        importlib.import_module(f"{__name__}.{options.pop('command')}").run(**options)
+    try:
+        with environment({name: value for name, value in asked.items() if value}):
+            importlib.import_module(f"{__name__}.{options.pop('command')}").run(**options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # Whoever reads, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(_AS_IF_BY_SIGPIPE) from None
+    except KeyboardInterrupt:
+        raise SystemExit(_AS_IF_BY_SIGINT) from None
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -47,7 +58,9 @@ def _parser() -> argparse.ArgumentParser:
         help="text if it ends in .spvasm or is -, otherwise binary",
     )
     opt.add_argument("--passes", metavar="A,B", help="default: all; `none` only reads and writes")
-    opt.add_argument("--bounds", choices=["raise", "zero", "off"], help="default: raise")
+    opt.add_argument(
+        "--bounds", choices=["raise", "zero", "off"], help="default: zero, which any host can run"
+    )
     opt.add_argument(
         "--plugin",
         dest="plugins",

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spvbuild.artifact.manifest import ALTERNATIVE, FOLDER
-from spvbuild.builder.build import build_kernels, wheel_files
+from spvbuild.builder.build import build_kernels
+from spvbuild.builder.built import wheel_files
 from spvbuild.builder.files import write_whole
 from spvbuild.builder.project import Project, absolute
 from spvbuild.cli.selection import select_kernels

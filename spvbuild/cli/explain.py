@@ -18,7 +18,7 @@ def run(path: Path) -> None:
         sys.stdout.reconfigure(errors="replace")  # Sources may hold what a terminal cannot show.
     for built in build_kernels(select_kernels(path).kernels):
         source = built.kernel.source
-        files = {source.name_of(each): each for each in (source.path, *built.kernel.scan.includes)}
+        files = {source.name_of(each): each for each in built.kernel.files}
         for result in built.results:
             print(*_explain(built.name, source, files, result), sep="\n", end="\n\n")
 
@@ -34,9 +34,9 @@ def _explain(title: str, source: Source, files: dict[str, Path], result: Result)
     for name in dict.fromkeys(name for name, _ in by_line if name in files):
         if name != source.name:
             yield f"-- {name}"
-        for number, text in enumerate(
-            files[name].read_text("utf-8-sig", "replace").splitlines(), 1
-        ):
+        # Not `splitlines`, which takes a form feed for the end of a line.
+        lines = files[name].read_text("utf-8-sig", "replace").removesuffix("\n").split("\n")
+        for number, text in enumerate(lines, 1):
             yield f"{number:5} | {text}"
             indent = text[: len(text) - len(text.lstrip())]
             yield from (f"      | {indent}^ {_text(r)}" for r in by_line.pop((name, number), ()))

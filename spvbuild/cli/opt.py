@@ -6,13 +6,16 @@ import sys
 from pathlib import Path
 
 from spvbuild import ir
-from spvbuild.builder.build import show_warnings
+from spvbuild.builder.built import show_warnings
 from spvbuild.builder.files import write_whole
 from spvbuild.builder.pipeline import run_passes
 from spvbuild.builder.registry import Registry
 from spvbuild.builder.settings import Settings
 from spvbuild.builder.trace import tracing
 from spvbuild.plugin import Job, Source, Unit
+
+_WITH_NO_MANIFEST = "zero"
+"""Nothing would tell a host of the hidden inputs that `"raise"` adds."""
 
 
 def run(
@@ -28,7 +31,7 @@ def run(
     (module,) = front_end.compile([Job(source, {}, Settings().target)])
     ir.verify(module, source.name)
 
-    unit = Unit(module, source.name, rules=registry.rules, bounds=bounds or Settings().bounds)
+    unit = Unit(module, source.name, rules=registry.rules, bounds=bounds or _WITH_NO_MANIFEST)
     with tracing() as trace:
         trace.begin(input.name, unit)
         run_passes(unit, chosen, trace)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from spvbuild.builder.discovery import Kernel, discover, kernels_among, source_files
+from spvbuild.builder.discovery import KernelFile, discover, kernels_among, source_files
 from spvbuild.builder.project import Project, absolute, enclosing_project, loose_packages
 from spvbuild.errors import BuildError
 
@@ -15,7 +15,7 @@ _STAND_IN = "loose"
 
 class Selection(NamedTuple):
     project: Project
-    kernels: list[Kernel]
+    kernels: list[KernelFile]
     is_whole_project: bool
 
 

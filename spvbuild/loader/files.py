@@ -14,7 +14,7 @@ from spvbuild.artifact.manifest import (
     binary_names,
     checksum,
     decode,
-    source_digest,
+    source_checksum,
 )
 from spvbuild.errors import LoadError
 from spvbuild.runtime.program import Loaded
@@ -46,7 +46,7 @@ def manifest_named(read: Reader, stem: str, label: str) -> Manifest | None:
 
 def require_fresh(manifest: Manifest, read: Reader, folder: str, label: str) -> None:
     for path, built_from in manifest.inputs:
-        if (data := read(path)) is not None and source_digest(data) != built_from:
+        if (data := read(path)) is not None and source_checksum(data) != built_from:
             raise LoadError(
                 f"{folder}{path} has changed since {label} was built;"
                 " install the package again, or use an editable install, which follows edits"

@@ -73,6 +73,14 @@ def test_a_damaged_entry_is_built_again(project, compiler, tmp_path, damage):
     assert project.build() == before and compiler() == 1
 
 
+@pytest.mark.parametrize("content", [b"", b"{}\n3\n", b"{}\n[[1]]\n", b"{}\n[]\nA"])
+def test_an_entry_of_another_form_is_built_again(project, compiler, tmp_path, content):
+    before = project.build()
+    for entry in (tmp_path / "cache").glob("*/*"):
+        cache.Cache().write(entry.name, content)
+    assert project.build() == before and compiler() == 1
+
+
 def test_the_entries_unused_for_longest_are_dropped(project, compiler, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "_SHARDS", 1)
     monkeypatch.setenv("SPVBUILD_CACHE", str(tmp_path / "small"))
@@ -84,6 +92,8 @@ def test_the_entries_unused_for_longest_are_dropped(project, compiler, tmp_path,
     assert compiles(20)
     (entry,) = (tmp_path / "small").glob("*/*")
     entry.with_name("notes.txt").write_text("not ours" * 1000)
+    (draft := entry.with_name(".spvbuild-00ff")).write_text("a killed build left this" * 1000)
+    os.utime(draft, (1, 1))
     monkeypatch.setattr(cache, "MOST_BYTES", entry.stat().st_size * 5 // 2)
     assert [compiles(number) for number in (21, 22, 20, 23, 20, 21)] == [1, 1, 0, 1, 0, 1]
     assert len(os.listdir(entry.parent)) == 4 and entry.with_name("notes.txt").exists()

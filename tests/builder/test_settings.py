@@ -34,6 +34,8 @@ def test_a_module_newer_than_the_target_gets_a_warning(project, capfd):
         ('defines = { "-o x" = 1 }', "'-o x' is not a macro's name"),
         ('defines = { A = "1\\n#include <x>" }', "defines.A must be .* one line"),
         ('variants = { "../x" = {} }', "may hold only letters"),
+        ("variants = { half = {}, Half = {} }", "differ only in case"),
+        ("defines = { A = " + "9" * 5000 + " }", "pyproject.toml: "),
         ("variants = { half = 1 }", "variants.half must be a table"),
         ('kernels."*.comp".Target = 1', r'kernels."\*.comp" has no setting .*\'target\''),
         ('kernels."shaders/k.comp" = {}', "matches no file"),

@@ -5,7 +5,8 @@ import sys
 import zipfile
 
 from spvbuild import ir
-from spvbuild.builder.build import build_kernels, wheel_files
+from spvbuild.builder.build import build_kernels
+from spvbuild.builder.built import wheel_files
 from spvbuild.builder.discovery import discover
 from spvbuild.builder.project import Project as BuilderProject
 from tests.support import tools

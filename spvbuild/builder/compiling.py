@@ -1,0 +1,59 @@
+"""Does tasks in this process: each front end's in one batch, and then the passes on each."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import groupby
+
+from spvbuild import ir
+from spvbuild.builder.blame import blaming
+from spvbuild.builder.cache import Stored
+from spvbuild.builder.pipeline import Result, build_module, function_unit
+from spvbuild.builder.tasks import Task
+from spvbuild.builder.trace import Trace
+from spvbuild.errors import BuildError
+from spvbuild.ir.collector import collector_paused
+from spvbuild.plugin import FrontEnd, Instance, Job, Unit
+
+
+def front_end_name(task: Task) -> str:
+    return task.built.kernel.front_end.name
+
+
+def compile_tasks(tasks: list[Task], trace: Trace) -> Iterator[Stored]:
+    """In order. They are batched as far as they are sorted by `front_end_name`."""
+    for _, group in groupby(tasks, front_end_name):
+        batch = list(group)
+        jobs = [task.work for task in batch if isinstance(task.work, Job)]
+        with closing(_modules(batch[0].built.kernel.front_end, jobs)) as modules:
+            for task in batch:
+                with collector_paused():  # Until the module is garbage, so that it is walked once.
+                    result = _through_passes(task, _unit(task, modules), trace)
+                yield Stored.of(result)
+
+
+def _modules(front_end: FrontEnd, jobs: list[Job]) -> Generator[ir.Module, None, None]:
+    """A generator, so that a front end starts under `blaming` and cleans up when it is closed."""
+    yield from front_end.compile(jobs)
+
+
+def _unit(task: Task, compiled: Iterator[ir.Module]) -> Unit:
+    kernel, settings = task.built.kernel, task.settings
+    common = (kernel.source.name, settings.target, kernel.registry.rules, settings.bounds)
+    if isinstance(task.work, Instance):
+        return function_unit(task.work, *common)
+    culprit = f"{kernel.source.name}: the front end {kernel.front_end.name!r}"
+    with blaming(f"{culprit} failed"):
+        module = next(compiled, None)
+    if not isinstance(module, ir.Module):
+        raise BuildError(f"{culprit} gave no Module")
+    return Unit(module, *common)
+
+
+def _through_passes(task: Task, unit: Unit, trace: Trace) -> Result:
+    unit.label = task.built.name
+    trace.begin(unit.label.replace(": ", "/") + (f"@{task.variant}" if task.variant else ""), unit)
+    passes = task.built.kernel.registry.passes(task.settings.disable)
+    function = task.work.function if isinstance(task.work, Instance) else None
+    return build_module(unit, passes, task.variant, function, trace)
