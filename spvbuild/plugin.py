@@ -121,8 +121,8 @@ class Unit:
     rules: Sequence[Rule] = ()
     """From every plugin in use."""
     bounds: str = "raise"
-    is_python: bool = False
-    """Then only our loader runs it, whatever `bounds` is."""
+    function: Function | None = None
+    """The parameters of a Python kernel."""
     checks: Checks = field(default_factory=Checks)
     """The module's hidden inputs, which the loader supplies."""
     reason: str = ""
@@ -138,6 +138,11 @@ class Unit:
 
     def __post_init__(self) -> None:
         self.edit = Editor(self.module)
+
+    @property
+    def is_python(self) -> bool:
+        """Then only our loader runs it, whatever `bounds` is."""
+        return self.function is not None
 
     def add_alternative(self, condition: Expression) -> tuple[Unit, dict[Any, Any]]:
         """A copy of the module, which runs in its place at launches where `condition` holds.

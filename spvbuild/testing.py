@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from spvbuild import ir
-from spvbuild.artifact.function import Function
 from spvbuild.builder import pipeline
 from spvbuild.builder.project import absolute
 from spvbuild.builder.registry import Registry
@@ -33,7 +32,7 @@ def run_passes(
 ) -> str:
     """The module's text after only those passes, with each remark in a comment at its end."""
     registry = Registry(Path(), loaded=plugin)
-    unit, _, _ = next(_units(program, registry, target))
+    unit, _ = next(_units(program, registry, target))
     pipeline.run_passes(unit, registry.only(passes))
     remarks = (f"{r.author}: {line}" for r in unit.remarks for line in r.text.splitlines())
     return ir.disassemble(unit.module) + "".join(f"; {remark}\n" for remark in remarks)
@@ -90,8 +89,8 @@ def _assert_same(name: str, expected: Any, found: Any, rtol: float, atol: float)
 
 def _built(program: Program, plugin: object, target: str) -> tuple[Kernel[...], list[bytes]]:
     registry, builds, modules = Registry(Path(), loaded=plugin), [], []
-    for unit, variant, function in _units(program, registry, target):
-        result = pipeline.build_module(unit, registry.passes(), variant, function)
+    for unit, variant in _units(program, registry, target):
+        result = pipeline.build_module(unit, registry.passes(), variant)
         builds.append(Loaded(result.build, result.modules.__getitem__))
         modules += result.modules
     if not isinstance(program, Kernel):
@@ -101,14 +100,12 @@ def _built(program: Program, plugin: object, target: str) -> tuple[Kernel[...], 
     return FunctionKernel(program.name, lambda: family), modules
 
 
-def _units(
-    program: Program, registry: Registry, target: str
-) -> Iterator[tuple[Unit, str | None, Function | None]]:
+def _units(program: Program, registry: Registry, target: str) -> Iterator[tuple[Unit, str | None]]:
     """A Python kernel has one for each choice of types."""
     if not isinstance(program, Kernel):
         name, module = _compiled(program, registry, target)
         ir.verify(module, name)
-        yield Unit(module, name, target, registry.rules), None, None
+        yield Unit(module, name, target, registry.rules), None
         return
     definition = getattr(program, "definition", None)
     functions = registry.front_ends[".py"].functions
@@ -118,7 +115,7 @@ def _units(
     part = functions.compile_live(definition, Source(path, path.parent)).part
     for instance in part.instances:
         common = (part.name, target, registry.rules, part.bounds or "raise")
-        yield pipeline.function_unit(instance, *common), instance.variant, instance.function
+        yield pipeline.function_unit(instance, *common), instance.variant
 
 
 def _compiled(

@@ -10,6 +10,7 @@ INDEX_BIAS = 0x9E3779B9
 """An index is recorded less this, so that -1 and other usual ones are neither of the above."""
 MOST_ELEMENTS = (1 << 31) - 1
 """SPIR-V reads an index as signed."""
+SPLIT_WORDS = ("first invocation", "first group", "other groups")
 LEAST_LOOP_LIMIT = 60_000
 """No driver is known to cut loops short before this many turns."""
 
@@ -52,8 +53,8 @@ class Checks(NamedTuple):
     """The (set, binding) of a buffer of 32-bit words, all `NO_FAULT` at first."""
     sites: tuple[Site, ...] = ()
     split: tuple[tuple[str, int], ...] | None = None
-    """The words that tell a piece of a grid where it lies, each with its axis: `first invocation`,
-    `first group` or `other groups`. None if the module can only run a whole grid."""
+    """Those of `SPLIT_WORDS` that tell a piece of a grid where it lies, each with its axis. None if
+    the module can only run a whole grid."""
     split_offset: int | None = None
     """Where they go in the push constants; None puts them at the end of the record."""
     tile: Tile | None = None

@@ -1,25 +1,22 @@
-"""The manifest that lies beside each built shader, and its JSON form."""
+"""The manifest that lies beside each built kernel, and the names and checksums of its files."""
 
 import codecs
-import json
 import zlib
 from typing import Any, NamedTuple
 
-from spvbuild.artifact.checks import Checks, Site, Tile
-from spvbuild.artifact.conditions import Value
-from spvbuild.artifact.function import ArrayParameter, Function, Message, Shown
-from spvbuild.artifact.layout import Member, Record, Repeat, Scalar
-from spvbuild.artifact.soundness import is_sound
-from spvbuild.errors import LoadError
+from spvbuild.artifact.checks import Checks
+from spvbuild.artifact.function import Function
+from spvbuild.artifact.layout import Member, Record
 
-FORMAT = 1
 ALTERNATIVE = ".alt"
 """SPIR-V too, but not called so: nobody who gathers `*.spv` should get an unchecked module."""
 FOLDER = "__spv__"
 """Holds a top-level package's built shaders, in the same tree as their sources."""
 BUFFERS = ("storage", "uniform")
-HANDLES = ("storage image", "sampled image", "combined image", "sampler")
+IMAGES = ("storage image", "sampled image", "combined image")
 """A combined image comes with its sampler."""
+HANDLES = (*IMAGES, "sampler")
+IMAGE_SHAPES = ("1D", "2D", "3D", "cube", "buffer", "1D array", "2D array", "cube array")
 
 
 class Resource(NamedTuple):
@@ -41,7 +38,7 @@ class Resource(NamedTuple):
     element: int = 0
     """A device gets one resource for each."""
     image: tuple[Any, ...] = ()
-    """An image's shape, such as `2D array`; `f`, `i` or `u` for what a read gives; its format as
+    """One of `IMAGE_SHAPES`; `f`, `i` or `u` for what a read gives; its format as
     GLSL spells it, which may be empty; and how many channels every write to it has."""
     samplers: tuple[tuple[int, int], ...] = ()
     """The (set, binding) of each that the module combines with this image."""
@@ -117,31 +114,6 @@ class Manifest(NamedTuple):
     builds: tuple[Build, ...]
 
 
-_TYPES = (
-    Scalar,
-    Repeat,
-    Member,
-    Record,
-    Resource,
-    Constant,
-    ArrayParameter,
-    Shown,
-    Message,
-    Function,
-    Entry,
-    Value,
-    Site,
-    Tile,
-    Checks,
-    Binary,
-    Version,
-    Build,
-    Input,
-    Manifest,
-)
-_TYPE_WITH_FIELDS = {frozenset(type._fields): type for type in _TYPES}
-
-
 def checksum(data: bytes) -> int:
     """Shows damage or an edit. A hash would cost a first launch the loading of OpenSSL."""
     return zlib.crc32(data)
@@ -164,43 +136,3 @@ def binary_names(stem: str, build: Build) -> list[str]:
         *(f"{stem}~{number}{ALTERNATIVE}" for number in range(1, len(build.versions))),
         f"{stem}.spv",
     ]
-
-
-def encode(value: Any) -> bytes:
-    """JSON for any of this module's tuples, with the format number and a checksum."""
-    content = _plain(value)
-    return _compact({"format": FORMAT, "checksum": checksum(_compact(content)), "content": content})
-
-
-def decode(data: bytes, name: str) -> Any:
-    try:
-        document = json.loads(data)
-        if document["format"] != FORMAT:
-            raise LoadError(
-                f"{name} has format {document['format']!r} and this spvbuild reads format {FORMAT};"
-                " upgrade spvbuild"
-            )
-        if document["checksum"] == checksum(_compact(document["content"])):
-            return _typed(document["content"])
-    except (ValueError, LookupError, TypeError, RecursionError):
-        pass
-    raise LoadError(f"{name} is damaged; install its package again")
-
-
-def _compact(value: Any) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, _TYPES):
-        return {field: _plain(item) for field, item in zip(value._fields, value, strict=True)}
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
-
-
-def _typed(value: Any) -> Any:
-    if isinstance(value, dict):
-        found = _TYPE_WITH_FIELDS[frozenset(value)](**{k: _typed(v) for k, v in value.items()})
-        if not is_sound(found):
-            raise ValueError(found)
-        return found
-    return tuple(map(_typed, value)) if isinstance(value, list) else value

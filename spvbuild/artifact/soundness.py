@@ -1,55 +1,66 @@
 """Whether what a manifest holds has the form that the loader counts on.
 
 Its checksum shows damage; this is for one that was edited with care. Above all, no path in it may
-lead out of its package, and no dtype may be one of Python's objects.
+lead out of its package, and no dtype may be one of Python's objects. It cannot show that a manifest
+describes its own module: whoever can forge one can replace the other.
 """
 
-from collections.abc import Callable
-from functools import cache
-from types import UnionType
+from itertools import pairwise
 from typing import Any
 
+from spvbuild.artifact.annotations import Test, each_passes, has_its_types, is_count
+from spvbuild.artifact.checks import SPLIT_WORDS, Checks, Site, Tile
 from spvbuild.artifact.conditions import ARITY, Value, values_in
-from spvbuild.artifact.layout import Record, Repeat, Scalar, extent
+from spvbuild.artifact.function import ArrayParameter, Function, Message, Shown
+from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar, extent
+from spvbuild.artifact.manifest import (
+    BUFFERS,
+    IMAGE_SHAPES,
+    IMAGES,
+    Binary,
+    Build,
+    Constant,
+    Entry,
+    Input,
+    Manifest,
+    Resource,
+    Version,
+)
 
-_DTYPES = {"b1", "f2", "f4", "f8", *(kind + size for kind in "iu" for size in "1248")}
-_LARGEST = 1 << 32
-_MOST_BYTES = 1 << 16
-"""Of push constants, and so of any offset into them."""
+_INTEGERS = {"b1", *(kind + size for kind in "iu" for size in "1248")}
+_DTYPES = {*_INTEGERS, "f2", "f4", "f8"}
+_MOST_PUSH_BYTES = 1 << 16
+_MOST_LOG_WORDS = 1 << 24
 
 
 def is_sound(found: Any) -> bool:
-    """For one of the manifest's tuples, whose parts have been checked."""
-    kind: type = type(found)
-    tests = _tests_for(kind)
-    rule = _RULES.get(kind.__name__)
-    return all(map(_passes, tests, found)) and (rule is None or bool(rule(found)))
+    """For one of `TYPES`, whose parts have been checked."""
+    rule = _RULES[type(found)]
+    return has_its_types(found) and (rule is None or bool(rule(found)))
 
 
-def _passes(test: Callable[[Any], bool], value: Any) -> bool:
-    return test(value)
+def _is_inside(path: str) -> bool:
+    """On any system."""
+    parts = path.replace("\\", "/").split("/")
+    return "\0" not in path and path[1:2] != ":" and not {"", ".."}.intersection(parts)
 
 
-@cache
-def _tests_for(kind: type) -> list[Callable[[Any], bool]]:
-    return [_test(hint) for hint in kind.__annotations__.values()]
+def _is_text(value: Any) -> bool:
+    return type(value) is str
 
 
-def _test(hint: Any) -> Callable[[Any], bool]:
-    parts = getattr(hint, "__args__", ())
-    if hint is int:
-        return lambda value: type(value) is int and 0 <= value <= _LARGEST
-    if isinstance(hint, UnionType):
-        options = list(map(_test, parts))
-        return lambda value: any(test(value) for test in options)
-    if parts and parts[-1] is ...:
-        each = _test(parts[0])
-        return lambda value: type(value) is tuple and all(map(each, value))
-    if parts:
-        tests = list(map(_test, parts))
-        return lambda v: type(v) is tuple and len(v) == len(tests) and all(map(_passes, tests, v))
-    is_class = isinstance(hint, type) and hint is not Any
-    return lambda value: not is_class or type(value) is hint
+_is_dtype, _is_integer = _DTYPES.__contains__, _INTEGERS.__contains__
+_is_axis, _is_offset = range(3).__contains__, range(_MOST_PUSH_BYTES).__contains__
+_PLACES: dict[str, tuple[Test, ...]] = {
+    "groups": (_is_axis,),
+    "grid": (_is_axis,),
+    "push": (_is_offset, _is_integer),
+    "uniform": (is_count, is_count, is_count, _is_integer),
+    "length": (is_count, is_count, is_count, lambda stride: is_count(stride) and stride),
+    "constant": (is_count, _is_integer, lambda default: type(default) is int),
+    **dict.fromkeys(["entry", "feature", "driver"], (_is_text,)),
+    **dict.fromkeys(["split", "loop limit", "cores", "tiling"], ()),
+}
 
 
 def _is_expression(value: Any) -> bool:
@@ -60,91 +71,145 @@ def _is_expression(value: Any) -> bool:
 
 def _is_size(value: Any) -> bool:
     """An expression in the specialization constants alone."""
-    return _is_expression(value) and all(each.kind == "constant" for each in values_in(value))
+    return _is_expression(value) and _are_of_kind("constant", *values_in(value))
 
 
-def _is_size_or_none(value: Any) -> bool:
-    return value is None or _is_size(value)
-
-
-def _is_resource(resource: Any) -> bool:
-    is_buffer = resource.kind in ("storage", "uniform")
-    return _is_size_or_none(resource.elements) and bool(resource.views) >= is_buffer
+def _are_of_kind(kind: str, *values: Any) -> bool:
+    return all(value.kind == kind for value in values if type(value) is Value)
 
 
 def _is_layout(value: Any) -> bool:
     return isinstance(value, Scalar | Repeat | Record)
 
 
-def _is_repeat(repeat: Any) -> bool:
-    fits = _is_layout(repeat.element) and extent(repeat.element) <= repeat.stride
-    return fits and _is_size_or_none(repeat.specialized)
+def _is_closed(layout: Layout) -> bool:
+    """Whether it has no array whose length the argument decides."""
+    if isinstance(layout, Record):
+        return all(_is_closed(member.layout) for member in layout.members)
+    return isinstance(layout, Scalar) or layout.length is not None
 
 
-def _is_inside(path: str) -> bool:
-    """On any system."""
-    parts = path.replace("\\", "/").split("/")
-    return "\0" not in path and path[1:2] != ":" and not {"", ".."}.intersection(parts)
+def _is_element(element: Any, stride: int) -> bool:
+    return _is_layout(element) and _is_closed(element) and max(extent(element), 1) <= stride
 
 
-_is_count, _is_text = _test(int), _test(str)
-_is_dtype = _DTYPES.__contains__
-_is_axis = range(3).__contains__
-_is_offset = range(_MOST_BYTES).__contains__
-_PLACES: dict[str, tuple[Callable[[Any], Any], ...]] = {
-    "groups": (_is_axis,),
-    "grid": (_is_axis,),
-    "push": (_is_offset, _is_dtype),
-    "uniform": (_is_count, _is_count, _is_count, _is_dtype),
-    "length": (_is_count, _is_count, _is_count, lambda stride: _is_count(stride) and stride),
-    "constant": (_is_count, _is_dtype, lambda default: type(default) is int),
-    **dict.fromkeys(["entry", "feature", "driver"], (_is_text,)),
-    **dict.fromkeys(["split", "loop limit", "cores", "tiling"], ()),
-}
+def _is_repeat(repeat: Repeat) -> bool:
+    is_sized = repeat.specialized is None or _is_size(repeat.specialized)
+    return is_sized and _is_element(repeat.element, repeat.stride)
 
 
-def _is_value(value: Value) -> bool:
-    tests = _PLACES[value.kind]
-    return len(tests) == len(value.place) and all(map(_passes, tests, value.place))
+def _are_packed(members: tuple[Member, ...]) -> bool:
+    """As push constants are: in order, apart, and of a fixed size."""
+    edges = [edge for m in members for edge in (m.offset, m.offset + extent(m.layout))]
+    is_in_order = all(one <= next for one, next in pairwise([*edges, _MOST_PUSH_BYTES]))
+    return is_in_order and _is_closed(Record(members))
 
 
-def _is_entry(entry: Any) -> bool:
-    sizes = (*entry.workgroup, *entry.array_lengths, entry.shared_bytes)
-    is_pushed = all(_is_offset(member.offset) for member in entry.push_constants)
-    return len(entry.workgroup) == len(entry.axes) == 3 and is_pushed and all(map(_is_size, sizes))
+def _is_resource(resource: Resource) -> bool:
+    if resource.kind in IMAGES:
+        tests = (
+            IMAGE_SHAPES.__contains__,
+            {*"fiu"}.__contains__,
+            _is_text,
+            range(1, 5).__contains__,
+        )
+        is_described = each_passes(tests, resource.image)
+    else:
+        is_described = not resource.image and bool(resource.views) == (resource.kind in BUFFERS)
+    if resource.elements is None:
+        return is_described and resource.only_written is None
+    return is_described and _is_size(resource.elements)
 
 
-def _is_build(build: Any) -> bool:
-    is_named = build.variant is None or (
-        _is_inside(f"_{build.variant}_") and "/" not in build.variant
+def _is_function(function: Function) -> bool:
+    return (
+        len(function.grid_axes) == 3
+        and function.log_words <= _MOST_LOG_WORDS
+        and _are_packed(function.scalars)
+        and all(_is_size(size) for _, size, _ in function.sizes)
     )
-    return is_named and bool(build.entries) and build.versions[-1].condition == 1
 
 
-def _are_checks(checks: Any) -> bool:
-    offsets = (checks.lengths_offset or 0, checks.split_offset or 0)
-    return all(map(_is_offset, offsets)) and len(checks.record or (0, 0)) == 2
+def _is_entry(entry: Entry) -> bool:
+    if function := entry.function:
+        buffers = len(function.arrays) + function.is_spilled + bool(function.messages)
+        plain = [r for r in entry.resources if r.kind in BUFFERS and r.elements is None]
+        if not buffers == len(plain) == len(entry.resources):
+            return False
+    return (
+        len(entry.workgroup) == len(entry.axes) == 3
+        and all(map(_is_size, (*entry.workgroup, *entry.array_lengths, entry.shared_bytes)))
+        and len({(each.set, each.binding) for each in entry.resources}) == len(entry.resources)
+        and _are_packed(entry.push_constants)
+    )
 
 
-def _is_tile(tile: Any) -> bool:
-    sizes = (*tile.workgroup, *tile.covers)
-    return len(tile.workgroup) == len(tile.covers) == 3 and all(sizes) and _is_offset(tile.offset)
+def _is_tile(tile: Tile) -> bool:
+    return (
+        len(tile.workgroup) == len(tile.covers) == 3
+        and all((*tile.workgroup, *tile.covers))
+        and tile.row != 0
+        and _are_of_kind("push", tile.row)
+        and _are_of_kind("length", *tile.lengths)
+    )
 
 
-_RULES: dict[str, Callable[[Any], Any]] = {
-    "Scalar": lambda scalar: _is_dtype(scalar.dtype),
-    "Repeat": _is_repeat,
-    "Member": lambda member: _is_layout(member.layout),
-    "Value": _is_value,
-    "Resource": _is_resource,
-    "Constant": lambda constant: _is_dtype(constant.dtype),
-    "Shown": lambda s: _is_dtype(s.dtype) and 0 < s.lanes <= 4 and s.conversion in ("", *"sra"),
-    "Function": lambda function: all(_is_size(size) for _, size, _ in function.sizes),
-    "Entry": _is_entry,
-    "Tile": _is_tile,
-    "Checks": _are_checks,
-    "Version": lambda version: _is_expression(version.condition),
-    "Build": _is_build,
-    "Input": lambda input: _is_inside(input.path),
-    "Manifest": lambda manifest: manifest.builds,
+def _are_checks(checks: Checks) -> bool:
+    lengths_in_record = checks.lengths and checks.lengths_offset is None
+    split_in_record = checks.split and checks.split_offset is None
+    return (
+        (checks.record is not None or not (lengths_in_record or split_in_record))
+        and (checks.record is None or len(checks.record) == 2)
+        and _is_offset(checks.push_bytes)
+        and all(word in SPLIT_WORDS and _is_axis(axis) for word, axis in checks.split or ())
+        and _are_of_kind("length", *checks.lengths, *(site.length for site in checks.sites))
+    )
+
+
+def _leaves_the_parameters_alone(checks: Checks, entry: Entry) -> bool:
+    offsets = (checks.lengths_offset, checks.split_offset, checks.tile and checks.tile.offset)
+    end = extent(Record(entry.push_constants))
+    is_free = all(checks.record != (each.set, each.binding) for each in entry.resources)
+    return is_free and all(at is None or (at >= end and at % 4 == 0) for at in offsets)
+
+
+def _is_build(build: Build) -> bool:
+    name = f"_{build.variant}_"
+    return (
+        _is_inside(name)
+        and not {"/", "\\"}.intersection(name)
+        and bool(build.entries)
+        and build.versions[-1].condition == 1
+        and all(len(entry.features) in (0, len(build.versions)) for entry in build.entries)
+        and all(
+            _leaves_the_parameters_alone(version.checks, entry)
+            for version in build.versions
+            for entry in build.entries
+            if entry.stage == "compute"
+        )
+    )
+
+
+_RULES: dict[Any, Test | None] = {
+    Scalar: lambda scalar: _is_dtype(scalar.dtype),
+    Repeat: _is_repeat,
+    Member: lambda member: _is_layout(member.layout),
+    Record: None,
+    Value: lambda value: each_passes(_PLACES[value.kind], value.place),
+    Resource: _is_resource,
+    Constant: lambda constant: _is_dtype(constant.dtype),
+    ArrayParameter: lambda array: 0 < array.axes <= 4 and _is_element(array.element, array.stride),
+    Shown: lambda s: _is_dtype(s.dtype) and 0 < s.lanes <= 4 and s.conversion in ("", *"sra"),
+    Message: None,
+    Function: _is_function,
+    Entry: _is_entry,
+    Site: None,
+    Tile: _is_tile,
+    Checks: _are_checks,
+    Binary: lambda binary: len(binary.version) == 2,
+    Version: lambda version: _is_expression(version.condition),
+    Build: _is_build,
+    Input: lambda input: _is_inside(input.path),
+    Manifest: lambda manifest: manifest.builds,
 }
+TYPES = tuple(_RULES)

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from spvbuild.artifact import manifest
+from spvbuild.artifact.encoding import encode
 from spvbuild.builder.cache import Stored
 from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.pipeline import Result
@@ -47,7 +48,7 @@ class Built:
             for build, each in zip(builds, self.stored, strict=True)
             for name, spirv in zip(manifest.binary_names(stem, build), each.modules, strict=True)
         }
-        return {**binaries, f"{stem}.json": manifest.encode(described)}
+        return {**binaries, f"{stem}.json": encode(described)}
 
 
 def wheel_files(built: Iterable[Built]) -> dict[PurePosixPath, bytes]:

@@ -10,7 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from spvbuild.artifact import manifest
+from spvbuild.artifact.encoding import decode, encode
+from spvbuild.artifact.manifest import Build
 from spvbuild.builder.digests import digest
 from spvbuild.builder.files import DRAFT, write_whole
 from spvbuild.builder.pipeline import Result
@@ -30,19 +31,19 @@ class Stored:
     encoded: bytes
     modules: list[bytes]
     remarks: list[Remark]
-    decoded: manifest.Build | None = None
+    decoded: Build | None = None
 
     @classmethod
     def of(cls, result: Result) -> Stored:
-        return cls(manifest.encode(result.build), result.modules, result.remarks, result.build)
+        return cls(encode(result.build), result.modules, result.remarks, result.build)
 
     def result(self) -> Result:
-        self.decoded = self.decoded or manifest.decode(self.encoded, "the cache's entry")
+        self.decoded = self.decoded or decode(self.encoded, Build, "the cache's entry")
         return Result(self.decoded, self.modules, self.remarks)
 
-    def outline(self) -> manifest.Build:
+    def outline(self) -> Build:
         """Its fields are plain JSON, which encodes as the real ones would."""
-        return manifest.Build(**json.loads(self.encoded)["content"])
+        return Build(**json.loads(self.encoded)["content"])
 
 
 class Cache:

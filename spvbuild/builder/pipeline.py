@@ -10,7 +10,6 @@ from typing import NamedTuple
 from spvbuild import ir
 from spvbuild.analysis.reflection import reflect, with_usage
 from spvbuild.artifact.conditions import Expression
-from spvbuild.artifact.function import Function
 from spvbuild.artifact.manifest import Binary, Build, Version, checksum
 from spvbuild.builder.blame import blaming
 from spvbuild.builder.trace import Trace
@@ -32,7 +31,7 @@ def function_unit(
 ) -> Unit:
     """A Python kernel, with the alternatives that its front end made."""
     *alternatives, (_, unit) = [
-        (condition, Unit(ir.read(data), name, target, rules, bounds, is_python=True))
+        (condition, Unit(ir.read(data), name, target, rules, bounds, instance.function))
         for condition, data in instance.modules
     ]
     unit.alternatives += alternatives
@@ -72,23 +71,21 @@ def _is_ours(found: Pass) -> bool:
 
 @collector_paused()
 def build_module(
-    unit: Unit,
-    passes: Sequence[Pass],
-    variant: str | None,
-    function: Function | None = None,
-    trace: Trace | None = None,
+    unit: Unit, passes: Sequence[Pass], variant: str | None, trace: Trace | None = None
 ) -> Result:
     module = unit.module
     for _, version in unit.versions():
         ir.verify(version.module, unit.name)
     if module.version > TARGETS[unit.target]:
         unit.warn("it is SPIR-V {}.{}, which {} need not run".format(*module.version, unit.target))
-    with blaming(f"{unit.name}: its interface cannot be read"):
+    unreadable = f"{unit.name}: its interface cannot be read"
+    with blaming(unreadable):
         declared = reflect(module)
     run_passes(unit, passes, trace)
     conditions, units = zip(*unit.versions(), strict=True)
-    entries = tuple(with_usage(entry, [each.module for each in units]) for entry in declared)
-    if function:
+    with blaming(unreadable):
+        entries = tuple(with_usage(entry, [each.module for each in units]) for entry in declared)
+    if function := unit.function:
         entries = (entries[0]._replace(function=function, axes=function.grid_axes),)
     modules = [ir.write(each.module) for each in units]
     versions = tuple(map(_version, conditions, units, modules))

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from spvbuild.artifact.encoding import decode
 from spvbuild.artifact.manifest import (
     Build,
     Manifest,
     binary_names,
     checksum,
-    decode,
     source_checksum,
 )
 from spvbuild.errors import LoadError
@@ -37,11 +37,7 @@ def reader(folder: str, loader: Any = None) -> Reader:
 
 def manifest_named(read: Reader, stem: str, label: str) -> Manifest | None:
     data = read(f"{stem}.json")
-    if data is None:
-        return None
-    if not isinstance(found := decode(data, f"the manifest of {label}"), Manifest):
-        raise LoadError(f"the manifest of {label} is damaged; install its package again")
-    return found
+    return None if data is None else decode(data, Manifest, f"the manifest of {label}")
 
 
 def require_fresh(manifest: Manifest, read: Reader, folder: str, label: str) -> None:

@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from spvbuild.artifact import manifest
+from spvbuild.artifact.encoding import decode, encode
+from spvbuild.artifact.manifest import Manifest
 from spvbuild.builder import cache
 from tests.support.projects import constants_in, shader
 
@@ -101,7 +102,7 @@ def test_the_entries_unused_for_longest_are_dropped(project, compiler, tmp_path,
 
 def test_a_manifest_from_the_cache_is_what_its_types_encode_to(project, compiler):
     (data,) = [data for name, data in project.build().items() if name.endswith(".json")]
-    assert compiler() == 0 and manifest.encode(manifest.decode(data, "k.json")) == data
+    assert compiler() == 0 and encode(decode(data, Manifest, "k.json")) == data
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(project, compiler, monkeypatch):
