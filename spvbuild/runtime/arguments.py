@@ -73,7 +73,7 @@ class Arguments:
             if isinstance(value, DeviceArray):
                 spans.append(self._place_device_array(parameter, value, size))
             else:
-                copy = Allocation(self.device, size)
+                copy = Allocation(self.device, self.device.allocate(size))
                 self.device.write(copy.memory, 0, _bytes_of(value))
                 self.copies.append((parameter, value, copy))
                 spans.append(Span(copy.memory, 0, size))

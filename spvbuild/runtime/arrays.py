@@ -179,7 +179,8 @@ def allocate(
     device: Device, shape: tuple[int, ...], dtype: np.dtype[Any], least_bytes: int = 0
 ) -> DeviceArray:
     view = dense_view(shape, _storable(dtype).itemsize)
-    return DeviceArray(Allocation(device, max(view.nbytes, least_bytes)), view, native(dtype))
+    memory = device.allocate(max(view.nbytes, least_bytes))
+    return DeviceArray(Allocation(device, memory), view, native(dtype))
 
 
 def _storable(dtype: np.dtype[Any]) -> np.dtype[Any]:

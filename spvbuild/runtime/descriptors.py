@@ -42,7 +42,7 @@ def _parameters(resource: Resource, kernel: str, name: str) -> list[BufferParame
     only = resource.only_written
     written = [resource.written if only is None else n in only for n in range(resource.elements)]
     return [
-        make(resource._replace(element=n, written=is_written), kernel, f"{name}[{n}]")
+        make(resource._replace(written=is_written), kernel, f"{name}[{n}]")
         for n, is_written in enumerate(written)
     ]
 

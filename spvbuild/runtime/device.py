@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from spvbuild.artifact.checks import Checks
 from spvbuild.artifact.manifest import Binary, Entry
-from spvbuild.errors import DeviceError
+from spvbuild.runtime.unbroken import Finalized, Unbroken
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -30,6 +30,13 @@ class Limits(NamedTuple):
     buffer_alignment: Mapping[str, int]
     loop_turns: int
     """After how many in all the driver silently ends an invocation's loops; 0 if it never does."""
+
+
+class Memory(Protocol):
+    """A buffer's or an image's, in whatever form its device likes."""
+
+    release: Unbroken
+    """Gives it back, at any time and on any thread. Queued work may still use it."""
 
 
 class Span(NamedTuple):
@@ -56,8 +63,6 @@ class Shader(NamedTuple):
 class Binding(ABC):
     """A pipeline with its buffers."""
 
-    device: "Device"
-
     @abstractmethod
     def dispatch(self, push: bytes, groups: Groups) -> None:
         """Queue one launch."""
@@ -74,7 +79,7 @@ class Device(ABC):
 
     name: str
     kind: str
-    """`discrete`, `integrated`, `virtual`, `cpu` or `other`."""
+    """`discrete`, `integrated`, `virtual`, `cpu`, `other` or `simulator`."""
     driver: str
     limits: Limits
 
@@ -83,12 +88,11 @@ class Device(ABC):
         """By its name in Vulkan, or one from `artifact.function` for cooperative matrices."""
 
     @abstractmethod
-    def allocate(self, nbytes: int, near_host: bool = False) -> Any:
+    def allocate(self, nbytes: int, near_host: bool = False) -> Memory:
         """`near_host` is for a few bytes that the host reads far more often than the device."""
 
     @abstractmethod
-    def release(self, memory: Any) -> None:
-        """Called from `__del__`, so at any time and on any thread. Queued work may still use it."""
+    def allocate_image(self, texels: "Texels") -> Memory: ...
 
     @abstractmethod
     def write(self, memory: Any, offset: int, array: "NDArray[Any]") -> None:
@@ -100,6 +104,10 @@ class Device(ABC):
     @abstractmethod
     def copy(self, source: Any, target: Any, runs: "NDArray[Any]") -> None:
         """Each row of `runs` is (source offset, target offset, bytes), as uint64."""
+
+    @abstractmethod
+    def copy_texels(self, image: Any, span: Span, into_image: bool) -> None:
+        """All of an image, from or to the same texels in C order."""
 
     @abstractmethod
     def clear(self, memory: Any, nbytes: int) -> None:
@@ -128,31 +136,18 @@ class Device(ABC):
         self.wait()
         return time.perf_counter() - start
 
-    def allocate_image(self, texels: "Texels") -> Any:
-        """It goes back through `release`."""
-        raise DeviceError(f"{self.name} has no images")
-
-    def copy_texels(self, image: Any, span: Span, into_image: bool) -> None:
-        """All of an image, from or to the same texels in C order."""
-        raise DeviceError(f"{self.name} has no images")
-
     def __repr__(self) -> str:
         return f"<spvbuild.Device {self.name!r}>"
 
 
-class Allocation:
+class Allocation(Finalized):
     """Device memory that goes back to the device with the last array that views it."""
 
     __slots__ = ("born", "device", "memory")
 
-    def __init__(self, device: Device, nbytes: int, near_host: bool = False) -> None:
-        self.device = device
-        self.memory = device.allocate(nbytes, near_host)
-        self.born = next(CLOCK)  # Only now: until then, the memory was another's.
-
-    def __del__(self) -> None:
-        if hasattr(self, "memory"):  # Not if the allocation failed.
-            self.device.release(self.memory)
+    def __init__(self, device: Device, memory: Memory) -> None:
+        self.__del__ = memory.release
+        self.device, self.memory, self.born = device, memory, next(CLOCK)
 
 
 class Taker(ABC):

@@ -45,7 +45,7 @@ class Report(ABC):
     ) -> None:
         self._device, self._kernel, self._source = device, kernel, source
         self.outputs, self._blank = outputs, blank
-        self._allocation = Allocation(device, 4 * words, near_host=True)
+        self._allocation = Allocation(device, device.allocate(4 * words, near_host=True))
         self.span = Span(self._allocation.memory, 0, 4 * words)
         device.write(self.span.memory, 0, blank)
         if device not in PENDING:

@@ -14,7 +14,7 @@ from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
 from spvbuild.runtime.arguments import Arguments
 from spvbuild.runtime.arrays import DeviceArray, allocate, as_array, native, span_of, to_device
 from spvbuild.runtime.buffers import BufferParameter
-from spvbuild.runtime.device import CLOCK, Allocation, Device, Span, perform
+from spvbuild.runtime.device import Allocation, Device, Span, perform
 from spvbuild.runtime.faults import raise_faults
 from spvbuild.runtime.packing import describe
 from spvbuild.runtime.texels import Texels, texels_of
@@ -61,9 +61,8 @@ class _Texture(Allocation):
     __slots__ = ("texels",)
 
     def __init__(self, device: Device, texels: Texels) -> None:
-        self.device, self.texels = device, texels
-        self.memory = device.allocate_image(texels)
-        self.born = next(CLOCK)
+        super().__init__(device, device.allocate_image(texels))
+        self.texels = texels
 
     def copy(self, span: Span, into_image: bool, kept: Any) -> None:
         step = partial(self.device.copy_texels, self.memory, span, into_image)

@@ -3,14 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import methodcaller
 from threading import get_ident
 from typing import Any, NoReturn, ParamSpec
 
 from spvbuild.errors import ArgumentTypeError, Error
 from spvbuild.runtime.device import TAKERS, Device, Step, Taker
 from spvbuild.runtime.faults import Report, expect, raise_faults
+from spvbuild.runtime.unbroken import Unbroken, once
 
 _P = ParamSpec("_P")
+
+
+class _Exit:
+    """Gives a `with` statement an `__exit__` that also ends the block when it is dropped.
+
+    A Ctrl-C can land after `__enter__` and outside the block, where Python calls no `__exit__`.
+    The thread's later launches must still run.
+    """
+
+    class _Call(partial[None]):
+        __slots__ = ("__del__",)
+        __del__: Unbroken
+
+    def __get__(self, recording: Recording | None, owner: object) -> Callable[..., None]:
+        if recording is None:
+            return Recording._end
+        call = self._Call(Recording._end, recording)
+        if not recording._is_started:
+            call.__del__ = partial(methodcaller("_hand_back"), recording)
+        return call
 
 
 class Recording(Taker):
@@ -23,18 +46,20 @@ class Recording(Taker):
         self._steps: dict[Device, tuple[list[Step], dict[Report, None]]] = {}
         self._kept: list[Any] = []
         self._replays: list[tuple[Device, Step, list[Report], bool]] | None = None
-        self._is_started = False
+        self._is_started, self._hand_back = False, once()
         self.owner = object()
 
     def __enter__(self) -> Recording:
         if self._is_started:
             raise Error("a recording is made once; call spv.record() for another")
-        self._is_started, self._thread = True, get_ident()
-        self._outer = _take_over(self._thread, self)
+        self._is_started, self._hand_back = True, _hand_back()
+        TAKERS[get_ident()] = self
         return self
 
-    def __exit__(self, failure: object, *_: object) -> None:
-        _take_over(self._thread, self._outer)
+    __exit__ = _Exit()
+
+    def _end(self, failure: object, *_: object) -> None:
+        self._hand_back()
         if failure is None:
             self._replays = [
                 (device, device.record(steps), list(reports), any(r.prints for r in reports))
@@ -90,22 +115,22 @@ def device_time(launch: Callable[_P, object], /, *args: _P.args, **kwargs: _P.kw
 
     It may be a launcher, a recording's `run`, or any function that calls them.
     """
-    thread, timer = get_ident(), _Timer()
+    thread, timer, hand_back = get_ident(), _Timer(), _hand_back()
     if (outer := TAKERS.get(thread)) and outer.runs_later:
         raise Error("nothing runs while it is recorded; time the recording's run instead")
     try:
-        _take_over(thread, timer)
+        TAKERS[thread] = timer
         launch(*args, **kwargs)
     finally:
-        _take_over(thread, outer)
+        hand_back()
     if isinstance(outer, _Timer):
         outer.seconds += timer.seconds
     return timer.seconds
 
 
-def _take_over(thread: int, taker: Taker | None) -> Taker | None:
-    """Gives the one before."""
-    before = TAKERS.pop(thread, None)
-    if taker:
-        TAKERS[thread] = taker
-    return before
+def _hand_back() -> Unbroken:
+    """Gives the call that returns this thread's steps to whoever takes them now."""
+    thread = get_ident()
+    if taker := TAKERS.get(thread):
+        return once(partial(TAKERS.__setitem__, thread, taker))
+    return once(partial(TAKERS.pop, thread, None))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
+from tests.runtime import weak
 from tests.support.modules import compute_module
 from tests.support.projects import shader
 
@@ -74,6 +75,13 @@ def test_each_entry_point_runs_by_its_name(build, device):
     for entry in ("main", "other"):
         build(text, name="k.spvasm", entry=entry)[1](a)
     assert a.tolist() == [1, 7, 0, 0]
+
+
+def test_a_guarded_kernel_that_lacks_one_buffer_is_told_why(build):
+    declarations = "layout(binding = 0) buffer B { int x[]; } b[4];"
+    kernel = build(shader("b[0].x[b[1].x[0]] = 1;", declarations))
+    with weak.in_use("least limits"), pytest.raises(spv.Error, match="for reporting faults; put"):
+        kernel[1]([np.zeros(1, np.int32) for _ in range(4)])
 
 
 def test_more_buffers_than_the_device_binds_are_refused_with_both_numbers(build, device):

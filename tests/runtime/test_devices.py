@@ -134,6 +134,42 @@ print("usable")
     assert tools.python(code, cwd=project.root) == "usable"
 
 
+def test_no_ctrl_c_is_lost_or_leaves_a_recording_open(project):
+    """Timers would reach only some places, so it comes at the start of each call in turn."""
+    code = f"""{LAUNCH}
+import inspect, itertools, sys
+from spvbuild.runtime import recent
+recent._CAPACITY = 1
+
+def work():
+    with spv.record() as steps:
+        kernel[1](spv.zeros(3, np.uint32))
+    spv.device_time(steps.run)
+
+def interrupt(frame, event, _):
+    if event == "call" and next(calls) == target and not frame.f_code.co_flags & inspect.CO_GENERATOR:
+        raised.append(target)
+        raise KeyboardInterrupt
+
+work()
+for target in itertools.count():
+    calls, raised, caught = itertools.count(), [], []
+    try:
+        sys.settrace(interrupt), work(), sys.settrace(None)
+    except KeyboardInterrupt as error:
+        caught.append(target)
+        kept = error  # As a notebook does.
+    before = a[0]
+    kernel[1](a)
+    assert raised == caught and a[0] == before + 1, target
+    if next(calls) <= target:
+        break
+print(target > 50)
+"""
+    project.write({"demo/k.comp": filling("a[i] + 1")})
+    assert tools.python(code, cwd=project.root) == "True"
+
+
 def test_an_exit_handler_can_still_read_its_results():
     code = "import atexit, spvbuild as spv; atexit.register(lambda: print(a.numpy())); a = spv.zeros(1)"
     assert tools.python(code) == "[0.]"

@@ -1,6 +1,7 @@
 """A driver that is slow, lost or out of memory. Mesa is none of them, so its calls are replaced."""
 
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import vulkan as vk
 
 import spvbuild as spv
+from spvbuild.runtime.vulkan import batch
 from spvbuild.runtime.vulkan import queue as queue_module
 from tests.runtime import weak
 from tests.support.projects import shader
@@ -85,12 +87,18 @@ def test_a_thread_that_waits_holds_no_other_back(saxpy, own_device, driver):
     assert y[0] == 3
 
 
-def test_ctrl_c_ends_a_wait_and_loses_no_fault(build, own_device, driver):
+@pytest.fixture
+def ctrl_c():
+    """A job in a shell's background starts out deaf to it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield _thread.interrupt_main
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_ends_a_wait_and_loses_no_fault(build, own_device, driver, ctrl_c):
     kernel, a = build(shader("a[a[0]] = 7;", size="1")), spv.to_device(np.array([1, 0], "u4"))
     kernel[1](a), a.__setitem__(0, 9), kernel[1](a)
-    threading.Thread(
-        target=lambda: driver.is_waited_for.wait() and _thread.interrupt_main()
-    ).start()
+    threading.Thread(target=lambda: driver.is_waited_for.wait() and ctrl_c()).start()
     with pytest.raises(KeyboardInterrupt):
         spv.synchronize()
     driver.ready.set()
@@ -131,6 +139,65 @@ def test_after_running_out_of_memory_later_calls_work(saxpy, own_device, monkeyp
         saxpy[8](x, y, 1)
     saxpy[8](x, y, 2)
     assert y.tolist() == [2] * 8
+
+
+class Crowded:
+    """Stands for `vulkan.lib` in a batch. It has no memory for the next `refusals` submissions."""
+
+    refusals = 0
+
+    def __getattr__(self, name):
+        return getattr(vk.lib, name)
+
+    def vkQueueSubmit(self, *arguments):
+        if self.refusals:
+            self.refusals -= 1
+            return vk.VK_ERROR_OUT_OF_DEVICE_MEMORY
+        return vk.lib.vkQueueSubmit(*arguments)
+
+
+@pytest.fixture
+def crowded(monkeypatch, own_device):
+    monkeypatch.setattr(batch, "lib", driver := Crowded())
+    return driver
+
+
+def test_idle_memory_is_given_up_for_a_submission(saxpy, own_device, crowded):
+    x, y, pool = spv.to_device(np.ones(8, f32)), spv.zeros(8), own_device.logical.pool
+    spv.empty(1 << 20), own_device.wait()
+    crowded.refusals = 1
+    saxpy[8](x, y, 1)
+    assert y[0] == 1 and max(block.size for block in pool.blocks()) < 1 << 20
+
+
+def test_work_that_finds_no_memory_stays_queued_and_runs_once(saxpy, own_device, crowded):
+    x, y = spv.to_device(np.ones(8, f32)), spv.zeros(8)
+    own_device.wait()
+    crowded.refusals = 1 << 30
+    for n in range(5):
+        saxpy[8](x, y, n)
+    for wait in (own_device.wait, y.numpy):
+        with pytest.raises(spv.Error, match=r"OUT_OF_DEVICE_MEMORY\. All of it stays queued"):
+            wait()
+    crowded.refusals = 0
+    assert y[0] == 10
+
+
+def test_an_integrated_gpu_goes_on_past_its_own_small_heap(monkeypatch):
+    device, allocate, asked = weak.new_device("unmappable"), vk.vkAllocateMemory, []
+
+    def full_at_first(*arguments):
+        asked.append(arguments)
+        if len(asked) % 3:  # The local heap is asked twice, and then the other.
+            raise vk.VkErrorOutOfDeviceMemory
+        return allocate(*arguments)
+
+    device.physical.kind = "integrated"
+    with weak.in_use(device):
+        with monkeypatch.context() as patch:
+            patch.setattr(vk, "vkAllocateMemory", full_at_first)
+            array = spv.zeros(8)
+        assert not array.numpy().any()
 
 
 def test_idle_memory_is_given_up_before_the_allocations_run_out():

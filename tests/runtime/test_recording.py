@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import threading
 import time
@@ -104,6 +105,18 @@ def test_recordings_nest(saxpy):
     del inner
     outer.run()
     np.testing.assert_array_equal(y, 12)
+
+
+def test_a_block_may_be_entered_and_inspected_by_other_means(saxpy):
+    x, y, steps = ones(), spv.zeros(70), spv.record()
+    assert steps.__exit__
+    with contextlib.ExitStack() as stack:
+        assert stack.enter_context(steps).__exit__
+        saxpy[70](x, y, 1)
+    saxpy[70](x, y, 10)
+    np.testing.assert_array_equal(y, 10)
+    steps.run()
+    np.testing.assert_array_equal(y, 11)
 
 
 def test_other_threads_are_not_recorded(saxpy):

@@ -10,6 +10,7 @@ import numpy as np
 
 from spvbuild.errors import ArgumentValueError, DeviceError
 from spvbuild.runtime.device import Device, Limits, Pipeline, Shader, Span
+from spvbuild.runtime.unbroken import Unbroken
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -36,8 +37,8 @@ class Simulator(Device):
         """The global id that stops at `breakpoint()`; None for the first to reach one."""
         self.subgroup_size = 32
         self.lock = threading.RLock()
-        self._spare: dict[_Buffer, bool] = {}
-        """Oldest first. Whoever pops one owns it, so no lock is needed."""
+        self._recent: list[tuple[_Buffer, NDArray[Any]]] = []
+        """The latest buffers, oldest first, with bytes that outlive them."""
 
     @property
     def subgroup_size(self) -> int:
@@ -52,28 +53,19 @@ class Simulator(Device):
     def has(self, feature: str) -> bool:
         return True
 
-    def allocate(self, nbytes: int, near_host: bool = False) -> Any:
-        for spare in list(self._spare):
-            if spare.nbytes == nbytes and self._spare.pop(spare, False):
-                return spare
-        try:
-            return _Buffer(nbytes)
-        except (MemoryError, ValueError):
-            raise DeviceError(f"the simulator is out of memory for {nbytes} bytes") from None
-
-    def release(self, memory: Any) -> None:
-        """A little is kept, as fresh pages would cost a launch more than its arithmetic.
-
-        The rest is emptied, since the runtime may still have it in a key.
-        """
-        if not isinstance(memory, _Buffer):
-            vars(memory).clear()
-            return
-        self._spare[memory], total = True, 0
-        for count, spare in enumerate(list(self._spare)[::-1]):
-            total += spare.nbytes
-            if (total > _SPARE_BYTES or count >= _SPARE_BUFFERS) and self._spare.pop(spare, False):
-                del spare.bytes
+    def allocate(self, nbytes: int, near_host: bool = False) -> _Buffer:
+        """A little memory is reused, as fresh pages cost a launch more than its arithmetic."""
+        with self.lock:
+            recent = self._recent
+            fits = [at for at, (b, held) in enumerate(recent) if len(held) == nbytes and b.is_gone]
+            try:
+                buffer = _Buffer(recent.pop(fits[-1])[1] if fits else np.zeros(nbytes, np.uint8))
+            except (MemoryError, ValueError):
+                raise DeviceError(f"the simulator is out of memory for {nbytes} bytes") from None
+            recent.append((buffer, buffer.bytes))
+            while recent[_SPARE_BUFFERS:] or sum(len(held) for _, held in recent) > _SPARE_BYTES:
+                del recent[0]
+            return buffer
 
     def write(self, memory: Any, offset: int, array: NDArray[Any]) -> None:
         with self.lock:
@@ -113,8 +105,13 @@ class Simulator(Device):
 
 
 class _Buffer:
-    def __init__(self, nbytes: int) -> None:
-        self.nbytes, self.bytes = nbytes, np.zeros(nbytes, np.uint8)
+    def __init__(self, bytes: NDArray[Any]) -> None:
+        self.bytes = bytes
+        self.release: Unbroken = vars(self).clear  # The runtime may still have the buffer in a key.
+
+    @property
+    def is_gone(self) -> bool:
+        return not vars(self)
 
 
 def _typed(memory: _Buffer, offset: int, like: NDArray[Any]) -> NDArray[Any]:

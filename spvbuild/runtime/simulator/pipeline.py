@@ -69,7 +69,7 @@ class SimulatedPipeline(Pipeline):
 
 class SimulatedBinding(Binding):
     def __init__(self, pipeline: SimulatedPipeline, spans: Sequence[Any]) -> None:
-        self.device, self._pipeline, self._spans = pipeline.device, pipeline, spans
+        self._pipeline, self._spans = pipeline, spans
 
     def dispatch(self, push: bytes, groups: Groups) -> None:
         device, shader = self._pipeline.device, self._pipeline.shader

@@ -35,6 +35,7 @@ class Picture:
         self.holds_integers = self._suffix in ("i", "ui")
         self.words = np.zeros((*texels.lengths, 4), U32)
         self.bytes = self.words.reshape(-1).view(np.uint8)
+        self.release = vars(self).clear
 
     def copy(self, bytes: Lanes, is_inwards: bool) -> None:
         """From or to the texels as an array has them."""

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 import vulkan as vk
 
@@ -16,7 +18,16 @@ from spvbuild.errors import DeviceError
 ffi, lib = vk.ffi, vk.lib
 OUT_OF_MEMORY = (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, vk.VkErrorTooManyObjects)
 
-__all__ = ["OUT_OF_MEMORY", "failure", "ffi", "lib", "version_of", "vk", "vulkan_errors"]
+__all__ = [
+    "OUT_OF_MEMORY",
+    "failure",
+    "ffi",
+    "lib",
+    "structure",
+    "version_of",
+    "vk",
+    "vulkan_errors",
+]
 
 
 @contextmanager
@@ -25,6 +36,19 @@ def vulkan_errors(doing: str) -> Iterator[None]:
         yield
     except (vk.VkError, vk.VkException) as error:
         raise DeviceError(f"{doing}: {type(error).__name__}") from None
+
+
+def structure(kind: str, **fields: Any) -> Any:
+    """A `Vk...` structure, for what is made again and again.
+
+    The package's own are slow, and are dropped by a weak reference, in which a Ctrl-C gets lost.
+    """
+    return ffi.new(f"Vk{kind} *", {"sType": _structure_type(kind), **fields})
+
+
+@cache
+def _structure_type(kind: str) -> int:
+    return int(getattr(vk, f"Vk{kind}")().sType)
 
 
 def failure(result: int) -> str:

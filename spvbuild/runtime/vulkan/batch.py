@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from spvbuild.runtime.vulkan.api import ffi, lib, vk
+from spvbuild.runtime.unbroken import Unbroken
+from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk
 
 STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
 WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
@@ -26,11 +26,15 @@ def barrier_in(commands: Any, stages: int = STAGES, access: int = READS | WRITES
 
 def command_buffer(device: Any, family: int, level: int) -> tuple[Any, Any]:
     """(a pool of its own, the buffer)."""
-    pool_info = vk.VkCommandPoolCreateInfo(
-        flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT, queueFamilyIndex=family
+    pool_info = structure(
+        "CommandPoolCreateInfo",
+        flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+        queueFamilyIndex=family,
     )
     pool = vk.vkCreateCommandPool(device, pool_info, None)
-    info = vk.VkCommandBufferAllocateInfo(commandPool=pool, level=level, commandBufferCount=1)
+    info = structure(
+        "CommandBufferAllocateInfo", commandPool=pool, level=level, commandBufferCount=1
+    )
     try:
         return pool, vk.vkAllocateCommandBuffers(device, info)[0]
     except vk.VkError:
@@ -57,14 +61,16 @@ class Batch:
         )
         self._submit = vk.VkSubmitInfo(pCommandBuffers=[commands])
         queue = vk.vkGetDeviceQueue(device, family, 0)
-        self.opening: tuple[Callable[[], Any], ...] = (
+        self.opening: tuple[Unbroken, ...] = (
             self.kernels.clear,
             partial(lib.vkResetFences, device, 1, self.fences),
             partial(lib.vkBeginCommandBuffer, commands, ffi.addressof(self._begin)),
         )
         host = vk.VK_ACCESS_HOST_READ_BIT | vk.VK_ACCESS_HOST_WRITE_BIT
-        self.closing: tuple[Callable[[], Any], ...] = (
+        self.closing: tuple[Unbroken, ...] = (
             barrier_in(commands, STAGES | vk.VK_PIPELINE_STAGE_HOST_BIT, READS | WRITES | host),
             partial(lib.vkEndCommandBuffer, commands),
-            partial(lib.vkQueueSubmit, queue, 1, ffi.addressof(self._submit), self.fences[0]),
+        )
+        self.send = partial(
+            lib.vkQueueSubmit, queue, 1, ffi.addressof(self._submit), self.fences[0]
         )

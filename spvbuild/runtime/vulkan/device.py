@@ -75,9 +75,6 @@ class VulkanDevice(Device):
         logical.queue.keep_up()
         return image
 
-    def release(self, memory: Slot | VulkanImage) -> None:
-        memory.release()
-
     def write(self, memory: Slot, offset: int, array: NDArray[Any]) -> None:
         if array.nbytes:
             self.logical.transfers.write(memory, offset, array)

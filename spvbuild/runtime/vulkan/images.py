@@ -11,9 +11,11 @@ import numpy as np
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.device import Span
 from spvbuild.runtime.texels import PACKED, Texels, parts_of
-from spvbuild.runtime.vulkan.api import ffi, lib, vk, vulkan_errors
+from spvbuild.runtime.unbroken import once
+from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import READS, STAGES, WRITES
-from spvbuild.runtime.vulkan.memory import LOCAL, TRANSFERS, Pool, Slot
+from spvbuild.runtime.vulkan.logical import Owned
+from spvbuild.runtime.vulkan.memory import TRANSFERS, Slot
 
 if TYPE_CHECKING:
     from spvbuild.runtime.images import Sampler
@@ -42,7 +44,8 @@ class VulkanImage:
         self._device, self._logical, self._texels = device, device.logical, texels
         self._format, texel_bytes = _vulkan_format(texels.format)
         self._nbytes = math.prod(texels.lengths) * texel_bytes
-        self._owned: list[tuple[Any, Any]] = []
+        self._owned = Owned()
+        self.release = self._logical.discarder(self._owned)
         self._image = None
         properties = vk.vkGetPhysicalDeviceFormatProperties(device.physical.handle, self._format)
         try:
@@ -54,11 +57,6 @@ class VulkanImage:
         except BaseException:
             self.release()
             raise
-
-    def release(self) -> None:
-        self._logical.discard(self._owned)
-        if hasattr(self, "slot"):
-            self.slot.release()
 
     def require(self, use: str, asker: str) -> None:
         if not self._uses[use]:
@@ -96,8 +94,9 @@ class VulkanImage:
         usage |= vk.VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT * bool(self._uses["stored"])
         if not usage:
             self.require("sampled", "a texel buffer")
-        self.slot = self._pool(usage | TRANSFERS, 0).take(self._nbytes)
-        info = vk.VkBufferViewCreateInfo(
+        self._take_slot(self._nbytes, usage | TRANSFERS, 0)
+        info = structure(
+            "BufferViewCreateInfo",
             buffer=self.slot.block.buffer,
             format=self._format,
             offset=self.slot.offset,
@@ -130,24 +129,28 @@ class VulkanImage:
         kind = {"format": self._format, "tiling": vk.VK_IMAGE_TILING_OPTIMAL, "usage": usage}
         kind["flags"] = vk.VK_IMAGE_CREATE_CUBE_COMPATIBLE_BIT * is_cube
         self._require_kind(axes - 1, kind)
-        extent = vk.VkExtent3D(*self._extent)
         kind |= {"imageType": axes - 1, "mipLevels": 1, "samples": 1}
-        info = vk.VkImageCreateInfo(extent=extent, arrayLayers=self._layers, **kind)
+        info = structure("ImageCreateInfo", extent=self._extent, arrayLayers=self._layers, **kind)
         self._image = image = self._create("Image", info)
         needs = vk.vkGetImageMemoryRequirements(self._logical.handle, image)
         size = needs.size + -needs.size % needs.alignment  # Which aligns every slot of that size.
-        self.slot = self._pool(0, needs.memoryTypeBits).take(size)
+        self._take_slot(size, 0, needs.memoryTypeBits)
         vk.vkBindImageMemory(self._logical.handle, image, self.slot.block.memory, self.slot.offset)
-        whole = vk.VkImageSubresourceRange(_COLOR, 0, 1, 0, self._layers)
+        whole = (_COLOR, 0, 1, 0, self._layers)
         type = getattr(vk, f"VK_IMAGE_VIEW_TYPE_{shape.upper().replace(' ', '_')}")
-        info = vk.VkImageViewCreateInfo(
-            image=image, viewType=type, format=self._format, subresourceRange=whole
+        info = structure(
+            "ImageViewCreateInfo",
+            image=image,
+            viewType=type,
+            format=self._format,
+            subresourceRange=whole,
         )
         self.view = self._create("ImageView", info)
         self._make_general(whole)
 
     def _make_general(self, whole: Any) -> None:
-        barrier = vk.VkImageMemoryBarrier(
+        barrier = structure(
+            "ImageMemoryBarrier",
             srcAccessMask=WRITES,
             dstAccessMask=READS | WRITES,
             newLayout=_GENERAL,
@@ -157,7 +160,7 @@ class VulkanImage:
             subresourceRange=whole,
         )
         commands = self._logical.queue.order([], [self.slot])
-        barriers = (0, ffi.NULL, 0, ffi.NULL, 1, ffi.addressof(barrier))
+        barriers = (0, ffi.NULL, 0, ffi.NULL, 1, barrier)
         lib.vkCmdPipelineBarrier(commands, STAGES, STAGES, 0, *barriers)
 
     def _require_limit(self, limit: str, needed: int) -> None:
@@ -179,17 +182,19 @@ class VulkanImage:
                 f" and one on {self._device.name} can have {found.maxResourceSize}"
             )
 
-    def _pool(self, usage: int, image_types: int) -> Pool:
+    def _take_slot(self, nbytes: int, usage: int, image_types: int) -> None:
         """Apart from buffers, so that the gaps which a device wants between them never arise."""
         pools = self._logical.image_pools
         if (usage, image_types) not in pools:
-            pools[usage, image_types] = self._logical.new_pool([LOCAL], usage, image_types)
-        return pools[usage, image_types]
+            pools[usage, image_types] = self._logical.new_pool(
+                self._logical.local, usage, image_types
+            )
+        self.slot = pools[usage, image_types].take(nbytes)
+        self.release = once(self.release, self.slot.release)
 
     def _create(self, kind: str, info: Any) -> Any:
         made = getattr(vk, f"vkCreate{kind}")(self._logical.handle, info, None)
-        self._owned.append((getattr(lib, f"vkDestroy{kind}"), made))
-        return made
+        return self._owned.add(kind, made)
 
 
 def describe(pipeline: VulkanPipeline, spans: Sequence[Any], at: int, write: Any) -> Any:

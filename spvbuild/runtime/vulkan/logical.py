@@ -3,17 +3,37 @@
 from __future__ import annotations
 
 from collections import deque
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
-from spvbuild.runtime.vulkan.api import ffi, vk, vulkan_errors
+from spvbuild.runtime.unbroken import Unbroken
+from spvbuild.runtime.vulkan.api import ffi, lib, vk, vulkan_errors
 from spvbuild.runtime.vulkan.features import Features
-from spvbuild.runtime.vulkan.memory import CACHED, COHERENT, LOCAL, VISIBLE, Allocations, Heap, Pool
+from spvbuild.runtime.vulkan.memory import (
+    ANY,
+    CACHED,
+    COHERENT,
+    LOCAL,
+    VISIBLE,
+    Allocations,
+    Heap,
+    Pool,
+)
 from spvbuild.runtime.vulkan.physical import Physical
 from spvbuild.runtime.vulkan.queue import Queue
 from spvbuild.runtime.vulkan.transfers import Transfers
 
 _SHARED_WITH_HOST = LOCAL | VISIBLE | COHERENT | CACHED
 """Arrays are mapped only where the host reads them at full speed."""
+
+
+class Owned(list[tuple[str, Any]]):
+    """Vulkan objects that go together, each with its kind, such as `ImageView`."""
+
+    def add(self, kind: str, handle: Any) -> Any:
+        self.append((kind, handle))
+        return handle
 
 
 class Logical:
@@ -29,29 +49,40 @@ class Logical:
         )
         with vulkan_errors(f"{physical.name} cannot be opened"):
             self.handle = vk.vkCreateDevice(physical.handle, info, None)
-        self.family, self.queue = family, Queue(self.handle, family, physical.name)
+        self.family, self.queue = family, Queue(self.handle, family, physical.name, self._trim)
         self.allocations = Allocations(self.handle, physical)
         self.pools: list[Pool] = []
-        self.pool = self.new_pool([_SHARED_WITH_HOST, LOCAL] if may_map_arrays else [LOCAL])
+        # What an integrated GPU calls local may be a small part of the memory that it shares.
+        self.local = [LOCAL, ANY] if physical.kind == "integrated" else [LOCAL]
+        self.pool = self.new_pool([_SHARED_WITH_HOST] * may_map_arrays + self.local)
         self.host_pool = self.new_pool([VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT])
         self.transfers = Transfers(self.queue, self.new_pool([VISIBLE | CACHED, VISIBLE]))
         self.image_pools: dict[tuple[int, int], Pool] = {}
         self.samplers: dict[Any, Any] = {}
-        self._discarded: deque[tuple[int, list[tuple[Any, Any]], Any]] = deque()
+        self._discarded: deque[tuple[int, Owned]] = deque()
+        """Each with the last batch that may use it."""
+        self._needed: dict[int, Any] = {}
 
     def new_pool(self, preferences: list[int], *purpose: int) -> Pool:
         return Pool(Heap(self.allocations, preferences, *purpose), self.queue.wait, self.pools)
 
-    def discard(self, objects: list[tuple[Any, Any]], needed: Any = None) -> None:
-        """Destroy each (destructor, handle) once no queued work can use it. Takes no lock.
+    def discarder(self, owned: Owned, needed: Any = None) -> Unbroken:
+        """Gives the call after which they are destroyed, once no queued work can use them.
 
-        What is `needed` by them is kept until then.
+        What is `needed` by them is held here until then, out of the garbage collector's reach.
         """
-        self._discarded.append((self.queue.open_batch, objects, needed))
+        self._needed[id(owned)] = needed
+        batch_by_then = map(attrgetter("open_batch"), [self.queue])
+        return partial(self._discarded.extend, zip(batch_by_then, [owned], strict=True))
 
     def destroy_discarded(self) -> None:
         """With the lock, before making more objects of any kind."""
         while self._discarded and self._discarded[0][0] <= self.queue.finished:
-            _, objects, _needed = self._discarded.popleft()
-            for destroy, handle in reversed(objects):
-                destroy(self.handle, handle, ffi.NULL)
+            _, owned = self._discarded.popleft()
+            for kind, handle in reversed(owned):
+                getattr(lib, f"vkDestroy{kind}")(self.handle, handle, ffi.NULL)
+            del self._needed[id(owned)]
+
+    def _trim(self) -> None:
+        for pool in self.pools:
+            pool.trim(self.queue.finished)

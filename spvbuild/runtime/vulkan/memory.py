@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.vulkan.api import OUT_OF_MEMORY, ffi, lib, vk, vulkan_errors
+from spvbuild.runtime.unbroken import Unbroken
+from spvbuild.runtime.vulkan.api import OUT_OF_MEMORY, ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.physical import Physical
 
 if TYPE_CHECKING:
@@ -22,6 +26,7 @@ _LARGEST_SHARED_BLOCK = 32 << 20
 _IDLE_BYTES_KEPT = 256 << 20
 TRANSFERS = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 _USAGE = TRANSFERS | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
+ANY = 0
 LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 VISIBLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT
 COHERENT = vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
@@ -39,7 +44,7 @@ class Block:
         """The block as the host sees it, if it does."""
         try:
             if not (types := heap.image_types):
-                info = vk.VkBufferCreateInfo(size=size, usage=heap.usage)
+                info = structure("BufferCreateInfo", size=size, usage=heap.usage)
                 self.buffer = vk.vkCreateBuffer(device, info, None)
                 needs = vk.vkGetBufferMemoryRequirements(device, self.buffer)
                 types, size = needs.memoryTypeBits, needs.size
@@ -69,26 +74,23 @@ class Block:
 
     def _synchronize(self, call: Any, offset: int, size: int) -> None:
         if not self.is_coherent:
-            part = vk.VkMappedMemoryRange(memory=self.memory, offset=offset, size=size)
+            part = structure("MappedMemoryRange", memory=self.memory, offset=offset, size=size)
             with vulkan_errors("mapped memory failed"):
-                call(self._device, 1, [part])
+                call(self._device, 1, part)
 
 
 class Slot:
     """A part of a block. It outlives the arrays in it, so hazards are tracked across its reuse."""
 
-    __slots__ = ("_free", "batch", "block", "offset", "read_in", "written_in")
+    __slots__ = ("batch", "block", "offset", "read_in", "release", "written_in")
 
     def __init__(self, block: Block, offset: int, free: list[Slot]) -> None:
-        self.block, self.offset, self._free = block, offset, free
+        self.block, self.offset = block, offset
+        self.release: Unbroken = partial(free.append, self)
         self.batch = 0
         """The last batch of commands that uses it."""
         self.read_in = self.written_in = 0
         """The last stretches between barriers that do."""
-
-    def release(self) -> None:
-        """Needs no lock."""
-        self._free.append(self)
 
 
 class Allocations:
@@ -106,10 +108,13 @@ class Allocations:
         for wanted in preferences:
             for index, flags, heap_size in self._types:
                 if allowed >> index & 1 and flags & wanted == wanted and size <= heap_size:
-                    info = vk.VkMemoryAllocateInfo(allocationSize=size, memoryTypeIndex=index)
-                    memory = vk.vkAllocateMemory(self.device, info, None)
-                    self.count += 1
-                    return memory, wanted, flags
+                    info = structure(
+                        "MemoryAllocateInfo", allocationSize=size, memoryTypeIndex=index
+                    )
+                    with suppress(vk.VkErrorOutOfDeviceMemory):  # Another heap may have room.
+                        memory = vk.vkAllocateMemory(self.device, info, None)
+                        self.count += 1
+                        return memory, wanted, flags
         raise vk.VkErrorOutOfDeviceMemory
 
     def free(self, memory: Any) -> None:
@@ -117,18 +122,14 @@ class Allocations:
         lib.vkFreeMemory(self.device, memory, ffi.NULL)
 
 
-class Heap:
-    """Makes blocks of the first kind of memory in `preferences` that the device has."""
+class Heap(NamedTuple):
+    """What a pool's blocks are made of."""
 
-    def __init__(
-        self,
-        allocations: Allocations,
-        preferences: Sequence[int],
-        usage: int = _USAGE,
-        image_types: int = 0,
-    ) -> None:
-        self.allocations, self.name, self.preferences = allocations, allocations.name, preferences
-        self.usage, self.image_types = usage, image_types
+    allocations: Allocations
+    preferences: Sequence[int]
+    """The memory's flags. The first kind that the device has, with room, is taken."""
+    usage: int = _USAGE
+    image_types: int = 0
 
 
 class _SizeClass:
@@ -137,13 +138,12 @@ class _SizeClass:
         self.slots_cut: dict[Block, int] = {}
         """For each block. Only the last may have room for more."""
 
-    def take_idle_blocks(self, wait: Callable[[int], None]) -> list[Block]:
-        """Those with no slot in use, which the class then forgets."""
+    def take_idle_blocks(self, finished: float) -> list[Block]:
+        """Those that no array has and no batch after `finished` uses. The class forgets them."""
         # Slots may be released meanwhile, so only those seen here are removed.
         seen = self.free[:]
-        counts = Counter(slot.block for slot in seen)
+        counts = Counter(slot.block for slot in seen if slot.batch <= finished)
         idle = [block for block, cut in self.slots_cut.items() if counts[block] == cut]
-        wait(max((slot.batch for slot in seen), default=0) if idle else 0)
         for block in idle:
             del self.slots_cut[block]
         self.free[: len(seen)] = [slot for slot in seen if slot.block in self.slots_cut]
@@ -153,8 +153,8 @@ class _SizeClass:
 class Pool:
     """Callers hold the queue's lock."""
 
-    def __init__(self, heap: Heap, wait: Callable[[int], None], others: list[Pool]) -> None:
-        """`wait` is for a batch. `others` give up their idle memory too when it is short."""
+    def __init__(self, heap: Heap, wait: Callable[[], None], others: list[Pool]) -> None:
+        """`wait` is for all queued work. `others` give up idle memory too when it is short."""
         self._heap, self._wait, self._others = heap, wait, others
         self._classes: dict[int, _SizeClass] = defaultdict(_SizeClass)
         others.append(self)
@@ -165,7 +165,7 @@ class Pool:
             size = -(-nbytes // ALIGNMENT) * ALIGNMENT
             if size > largest:
                 raise DeviceError(
-                    f"{self._heap.name} cannot hold {nbytes} bytes in one array;"
+                    f"{self._heap.allocations.name} cannot hold {nbytes} bytes in one array;"
                     f" its limit is {largest}"
                 )
         sized = self._classes[size]
@@ -183,21 +183,24 @@ class Pool:
     def blocks(self) -> list[Block]:
         return [block for sized in self._classes.values() for block in sized.slots_cut]
 
+    def trim(self, finished: float = math.inf) -> None:
+        """Give idle blocks back to the device, as far as it has `finished` with them."""
+        for sized in self._classes.values():
+            for block in sized.take_idle_blocks(finished):
+                block.destroy()
+
     def _new_block(self, size: int) -> Block:
         if sum(each * len(sized.free) for each, sized in self._classes.items()) > _IDLE_BYTES_KEPT:
-            self._destroy_idle_blocks()
-        with vulkan_errors(f"{self._heap.name} has no room for {size} more bytes"):
+            self._wait()
+            self.trim()
+        with vulkan_errors(f"{self._heap.allocations.name} has no room for {size} more bytes"):
             try:
                 return Block(self._heap, size)
             except OUT_OF_MEMORY:
+                self._wait()
                 for pool in self._others:
-                    pool._destroy_idle_blocks()
+                    pool.trim()
                 return Block(self._heap, size)
-
-    def _destroy_idle_blocks(self) -> None:
-        for sized in self._classes.values():
-            for block in sized.take_idle_blocks(self._wait):
-                block.destroy()
 
 
 def _slot_size(nbytes: int) -> int:

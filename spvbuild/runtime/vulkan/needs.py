@@ -36,13 +36,29 @@ def descriptor_type(resource: Resource) -> int:
 
 
 def require_what_it_needs(shader: Shader, device: VulkanDevice) -> None:
+    kinds = {(r.set, r.binding, descriptor_type(r)) for r in shader.entry.resources}
+    if len({kind[:2] for kind in kinds}) < len(kinds):
+        raise DeviceError(f"{shader.name} has several kinds of resource on one binding")
     missing = device.logical.features.lacking(shader.binary) + _past_limits(shader, device)
     missing += [name for names in shader.entry.features for name in names if not device.has(name)]
     if function := shader.entry.function:
         missing += _lacking_for_matrices(function.matrices, shader.entry.workgroup[0], device)
     if missing:
         needs = "; ".join(dict.fromkeys(missing))
-        raise DeviceError(f"{shader.name} cannot run on {device.name}: it needs {needs}")
+        raise DeviceError(
+            f"{shader.name} cannot run on {device.name}: it needs {needs}{_way_out(shader, device)}"
+        )
+
+
+def _way_out(shader: Shader, device: VulkanDevice) -> str:
+    buffers = sum(resource.kind == "storage" for resource in shader.entry.resources)
+    most = device.physical.limits.maxPerStageDescriptorStorageBuffers
+    if not shader.checks.record or buffers != most + 1:
+        return ""
+    return (
+        ". One of those buffers is for reporting faults; put two arrays in one,"
+        ' or build it with bounds = "zero"'
+    )
 
 
 def _past_limits(shader: Shader, device: VulkanDevice) -> list[str]:

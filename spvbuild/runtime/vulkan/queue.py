@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from operator import methodcaller
+from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from spvbuild.errors import DeviceError
+from spvbuild.runtime.unbroken import Unbroken, until_failure
 from spvbuild.runtime.vulkan.api import failure, lib, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import Batch
 from spvbuild.runtime.vulkan.memory import Slot
@@ -18,9 +19,11 @@ if TYPE_CHECKING:
 
 COMMANDS_IN_A_BATCH = 256
 BATCHES_IN_FLIGHT = 4
+PATIENCE = 0.001
+"""The seconds for which launches may be held back, to be sent together."""
 _FEW_COMMANDS = 16
 _WAIT_SLICE_NS = 50_000_000  # Python sees Ctrl-C only between calls.
-_call = methodcaller("__call__")
+_OUT_OF_MEMORY = (vk.VK_ERROR_OUT_OF_DEVICE_MEMORY, vk.VK_ERROR_OUT_OF_HOST_MEMORY)
 
 
 class _Refusal:
@@ -54,10 +57,15 @@ class Queue:
     """Those in the open batch."""
     _batch: Batch
 
-    def __init__(self, device: Any, family: int, name: str) -> None:
+    def __init__(self, device: Any, family: int, name: str, make_room: Callable[[], None]) -> None:
+        """`make_room` gives idle memory back to the device."""
         self.lock: Any = threading.RLock()
         self._device, self._family, self._name = device, family, name
         self._sent: dict[int, Batch] = {}
+        self._make_room = make_room
+        self._unsent: list[Batch] = []
+        """The latest of `_sent`, while the driver has no memory to take it."""
+        self._waited_for, self._sent_at = 0, 0.0
         self._spare: list[Batch] = []
         self._tails: Tails | None = None
         self._is_exiting = False
@@ -66,7 +74,8 @@ class Queue:
         self.open_batch = 0
         self.stretch = 0
         """Counts barriers."""
-        self._open_next()
+        if result := until_failure(self._opening()):
+            self._fail(result)
 
     def refuse(self, reason: str) -> None:
         """Make every later use fail at once."""
@@ -95,8 +104,8 @@ class Queue:
         with self.lock:
             if self.count < self.look_at:
                 return
-            if self._is_idle() or self.count >= COMMANDS_IN_A_BATCH or not self._send_soon():
-                self.submit()
+            if self._may_hurry() or self.count >= COMMANDS_IN_A_BATCH or not self._send_soon():
+                self._submit_or_keep()
             else:
                 self.look_at = COMMANDS_IN_A_BATCH
         if self.open_batch - self.finished > BATCHES_IN_FLIGHT or self._is_exiting:
@@ -109,17 +118,31 @@ class Queue:
 
     def submit(self) -> None:
         """With the lock."""
-        if self.count:
-            self._batch.count = self.count
-            sent = partial(self._sent.__setitem__, self.open_batch, self._batch)
-            self._open_next(*self._batch.closing, sent)
+        if self._unsent:
+            self._send_again()
+        if not self.count:
+            return
+        batch, opening = self._batch, self._opening()
+        batch.count, self._sent_at = self.count, monotonic()
+        note = partial(self._sent.__setitem__, self.open_batch, batch)
+        steps: Iterator[Unbroken] = iter((*batch.closing, batch.send, note, *opening))
+        if result := until_failure(steps):
+            if next(steps, None) == note and result in _OUT_OF_MEMORY:  # Vulkan left it whole.
+                result = until_failure([partial(self._unsent.append, batch), note, *opening])
+            if not result:
+                self._send_again()
+                return
+            try:
+                self._fail(result)
+            finally:
+                until_failure(opening)  # For threads that were already waiting for the lock.
 
     def wait(self, batch: int | None = None) -> None:
         """Until that batch is done, or all that has been queued so far."""
         with self.lock:
-            if batch is None or batch == self.open_batch:
+            if batch is None or batch >= self.open_batch - len(self._unsent):
                 self.submit()
-                batch = self.open_batch - 1
+                batch = self._waited_for = self.open_batch - 1
         self.finish(batch)
 
     def finish(self, last: int) -> None:
@@ -147,7 +170,14 @@ class Queue:
             self._tails.stop()
         self.wait()
 
-    def _is_idle(self) -> bool:
+    def _may_hurry(self) -> bool:
+        """Whether the device is idle, and not just because it outruns a stream of small launches.
+
+        To submit each of those alone would cost the host more than to make them.
+        """
+        is_stream = self.open_batch - self._waited_for > BATCHES_IN_FLIGHT
+        if is_stream and monotonic() - self._sent_at < PATIENCE:
+            return False
         if (latest := self._sent.get(self.open_batch - 1)) is None:
             return True
         if self.look_at or lib.vkGetFenceStatus(self._device, latest.fences[0]) != vk.VK_SUCCESS:
@@ -164,7 +194,27 @@ class Queue:
             self._tails = Tails(self)
         return self._tails.wake()
 
-    def _open_next(self, *first: Callable[[], Any]) -> None:
+    def _submit_or_keep(self) -> None:
+        """A launch that is queued has not failed, so a lack of memory is left for the next wait."""
+        try:
+            self.submit()
+        except DeviceError:
+            if not self._unsent or self.count >= COMMANDS_IN_A_BATCH or self._is_exiting:
+                raise
+
+    def _send_again(self) -> None:
+        self.finish(self.open_batch - 2)
+        self._make_room()
+        if (result := until_failure([self._unsent[0].send, self._unsent.clear])) in _OUT_OF_MEMORY:
+            raise DeviceError(
+                f"{self._name} has no room to start its work: {failure(result)}."
+                " All of it stays queued; drop some arrays, and wait again"
+            )
+        if result:
+            self._fail(result)
+
+    def _opening(self) -> tuple[Unbroken, ...]:
+        """The steps that open the next batch."""
         if not self._spare:
             with vulkan_errors(f"{self._name} cannot make a command buffer"):
                 self._spare.append(Batch(self._device, self._family))
@@ -175,19 +225,13 @@ class Queue:
             stretch=self.stretch + 1,
             open_batch=self.open_batch + 1,
         )
-        # No bytecode runs between these calls, so a Ctrl-C cannot leave them half done.
-        steps = (*first, *batch.opening, partial(self._spare.remove, batch), switch)
-        if result := next(filter(None, map(_call, steps)), 0):
-            try:
-                self._fail(result)
-            finally:
-                if first:  # For threads that were already waiting for the lock.
-                    next(filter(None, map(_call, steps[len(first) :])), 0)
+        return *batch.opening, partial(self._spare.remove, batch), switch
 
     def _fail(self, result: int) -> NoReturn:
         batches = [*list(self._sent.values()), getattr(self, "_batch", None)]
         names = list({name: None for batch in batches if batch for name in list(batch.kernels)})
         running = f" while running {' or '.join(names[:4])}{' or others' * bool(names[4:])}"
         reason = f"{self._name} failed{running * bool(names)}: {failure(result)}"
+        self._unsent.clear()
         self.refuse(f"{reason}; its arrays are lost")
         raise DeviceError(f"{reason}; its arrays are lost")

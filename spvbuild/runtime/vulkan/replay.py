@@ -9,37 +9,37 @@ from typing import Any
 
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.device import Step
-from spvbuild.runtime.vulkan.api import failure, ffi, lib, vk, vulkan_errors
+from spvbuild.runtime.unbroken import Finalized
+from spvbuild.runtime.vulkan.api import failure, ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import barrier_in, command_buffer
-from spvbuild.runtime.vulkan.logical import Logical
+from spvbuild.runtime.vulkan.logical import Logical, Owned
 from spvbuild.runtime.vulkan.memory import Slot
 from spvbuild.runtime.vulkan.physical import Physical
 from spvbuild.runtime.vulkan.queue import Queue
 
 
-class Replay:
+class Replay(Finalized):
     def __init__(self, logical: Logical, physical: Physical, steps: Sequence[Step]) -> None:
         self._logical, self._steps = logical, steps
         self._reads: set[Slot] = set()
         self._writes: set[Slot] = set()
         self._kernels: dict[str, None] = {}
         queue, level = logical.queue, vk.VK_COMMAND_BUFFER_LEVEL_SECONDARY
-        inherited = vk.VkCommandBufferInheritanceInfo()
-        info = vk.VkCommandBufferBeginInfo(
-            flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT, pInheritanceInfo=inherited
+        inherited = structure("CommandBufferInheritanceInfo")
+        info = structure(
+            "CommandBufferBeginInfo",
+            flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT,
+            pInheritanceInfo=inherited,
         )
         with queue.lock, vulkan_errors(f"{physical.name} has no room for a recording"):
             logical.destroy_discarded()
-            self._pool, commands = command_buffer(logical.handle, logical.family, level)
+            pool, commands = command_buffer(logical.handle, logical.family, level)
+            self.__del__ = logical.discarder(Owned([("CommandPool", pool)]), steps)
             vk.vkBeginCommandBuffer(commands, info)
             self._divert(queue, commands)
             vk.vkEndCommandBuffer(commands)
         self._commands = ffi.new("VkCommandBuffer[1]", [commands])
         self._reads -= self._writes
-
-    def __del__(self) -> None:
-        if pool := getattr(self, "_pool", None):
-            self._logical.discard([(lib.vkDestroyCommandPool, pool)], self._steps)
 
     def __call__(self) -> None:
         queue = self._logical.queue
@@ -76,10 +76,11 @@ def seconds_for(logical: Logical, physical: Physical, step: Step) -> float:
     if not physical.timestamp_bits:
         raise DeviceError(f"{physical.name} has no timestamps, so its work cannot be timed")
     queue, device = logical.queue, logical.handle
-    info = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
+    info = structure("QueryPoolCreateInfo", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
     with queue.lock, vulkan_errors(f"{physical.name} has no room for timestamps"):
         logical.destroy_discarded()
         pool = vk.vkCreateQueryPool(device, info, None)
+    discard = logical.discarder(Owned([("QueryPool", pool)]))
     try:
         with queue.lock:
             queue.submit()  # Its last barrier keeps earlier work out of the time.
@@ -98,6 +99,6 @@ def seconds_for(logical: Logical, physical: Physical, step: Step) -> float:
         if result := lib.vkGetQueryPoolResults(device, pool, 0, 2, 16, ticks, 8, flags):
             raise DeviceError(f"{physical.name} gave no timestamps: {failure(result)}")
     finally:
-        logical.discard([(lib.vkDestroyQueryPool, pool)])
+        discard()
     elapsed = (ticks[1] - ticks[0]) % (1 << physical.timestamp_bits)
     return float(elapsed * physical.limits.timestampPeriod / 1e9)

@@ -8,10 +8,7 @@ import time
 from contextlib import suppress
 
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.vulkan.queue import BATCHES_IN_FLIGHT, Queue
-
-_PATIENCE = 0.001
-"""Seconds. A thread that is still launching, or about to wait, submits them itself by then."""
+from spvbuild.runtime.vulkan.queue import BATCHES_IN_FLIGHT, PATIENCE, Queue
 
 
 class Tails:
@@ -39,7 +36,7 @@ class Tails:
         queue = self._queue
         while self._asleep.acquire():
             tail = queue.open_batch
-            time.sleep(_PATIENCE)
+            time.sleep(PATIENCE)  # A thread that launches on, or waits, submits it by then.
             with self._working, suppress(DeviceError):  # The queue tells its next user.
                 if not self._is_running:
                     return

@@ -1,0 +1,96 @@
+"""A pipeline's descriptor sets, which are used again once the device is done with them."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from spvbuild.artifact.manifest import Resource
+from spvbuild.runtime.device import Shader
+from spvbuild.runtime.vulkan.api import ffi, vk, vulkan_errors
+from spvbuild.runtime.vulkan.logical import Owned
+from spvbuild.runtime.vulkan.needs import descriptor_type
+
+if TYPE_CHECKING:
+    from spvbuild.runtime.vulkan.device import VulkanDevice
+
+_BINDINGS_IN_A_POOL = 64
+
+
+class Sets:
+    """Those of one binding."""
+
+    def __init__(self, handles: Any, writes: Any, retired: deque[Sets]) -> None:
+        self.handles, self.count = handles, len(handles)
+        self.writes = writes
+        """A `VkWriteDescriptorSet` for each resource."""
+        self.batch = 0
+        """The last that uses them."""
+        self.retire = partial(retired.append, self)
+
+
+class SetSupply:
+    """Callers hold the queue's lock."""
+
+    def __init__(self, device: VulkanDevice, shader: Shader, owned: Owned) -> None:
+        self._device, self._queue, self._owned = device.logical.handle, device.logical.queue, owned
+        self._no_room = f"{device.name} has no room for the descriptors of {shader.name}"
+        self._resources = resources = shader.entry.resources
+        count = max((resource.set + 1 for resource in resources), default=0)
+        self.layouts = [self._layout([r for r in resources if r.set == at]) for at in range(count)]
+        self._retired: deque[Sets] = deque()
+        self._left_in_pool = 0
+        self.buffers = ffi.new("VkDescriptorBufferInfo[]", len(resources))
+        """What all the writes point to."""
+        self._writes = ffi.new("VkWriteDescriptorSet[]", len(resources))
+        before = Counter[tuple[int, int]]()
+        for at, (write, resource) in enumerate(zip(self._writes, resources, strict=True)):
+            place = resource.set, resource.binding
+            write.sType = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET
+            write.dstBinding, write.dstArrayElement = resource.binding, before[place]
+            write.descriptorType, write.descriptorCount = descriptor_type(resource), 1
+            write.pBufferInfo = self.buffers + at
+            before[place] += 1
+
+    def take(self) -> Sets:
+        if self._retired and self._retired[0].batch <= self._queue.finished:
+            return self._retired.popleft()
+        handles = ffi.new("VkDescriptorSet[]", len(self.layouts))
+        if self.layouts:
+            with vulkan_errors(self._no_room):
+                if not self._left_in_pool:
+                    self._add_pool()
+                self._left_in_pool -= 1
+                vk.vkAllocateDescriptorSets(self._device, self._allocate_info, handles)
+        writes = ffi.new("VkWriteDescriptorSet[]", list(self._writes))
+        for write, resource in zip(writes, self._resources, strict=True):
+            write.dstSet = handles[resource.set]
+        return Sets(handles, writes, self._retired)
+
+    def _layout(self, resources: Sequence[Resource]) -> Any:
+        """An array has one resource for each element."""
+        counts = Counter((resource.binding, descriptor_type(resource)) for resource in resources)
+        bindings = [
+            vk.VkDescriptorSetLayoutBinding(binding, type, count, vk.VK_SHADER_STAGE_COMPUTE_BIT)
+            for (binding, type), count in counts.items()
+        ]
+        info = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings or None)
+        layout = vk.vkCreateDescriptorSetLayout(self._device, info, None)
+        return self._owned.add("DescriptorSetLayout", layout)
+
+    def _add_pool(self) -> None:
+        sizes = [
+            vk.VkDescriptorPoolSize(type, count * _BINDINGS_IN_A_POOL)
+            for type, count in Counter(map(descriptor_type, self._resources)).items()
+        ]
+        most = len(self.layouts) * _BINDINGS_IN_A_POOL
+        info = vk.VkDescriptorPoolCreateInfo(maxSets=most, pPoolSizes=sizes)
+        pool = self._owned.add(
+            "DescriptorPool", vk.vkCreateDescriptorPool(self._device, info, None)
+        )
+        self._allocate_info = vk.VkDescriptorSetAllocateInfo(
+            descriptorPool=pool, pSetLayouts=self.layouts
+        )
+        self._left_in_pool = _BINDINGS_IN_A_POOL
