@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
-from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
-from spvbuild.runtime.arrays import DeviceArray, as_array, native, overlap, roomy_copy, span_of
+from spvbuild.runtime.arrays import (
+    DeviceArray,
+    ends_its_memory,
+    native,
+    overlap,
+    roomy_copy,
+    span_of,
+)
 from spvbuild.runtime.buffers import BufferParameter
 from spvbuild.runtime.device import Allocation, Device, Span
 from spvbuild.runtime.devices import chosen_device
@@ -30,25 +35,33 @@ class Arguments:
         values: Sequence[Any],
         images: Sequence[tuple[BufferParameter, Any]] = (),
     ) -> None:
-        self._given = [(p, as_array(v, p.name)) for p, v in zip(parameters, values, strict=True)]
-        self._pairs = [(p, p.accept(value)) for p, value in self._given]
-        self._on_device = [(p, v) for p, v in self._pairs if isinstance(v, DeviceArray)]
-        self._waits = len(self._on_device) < len(self._pairs)
-        self.device = _common_device([*self._on_device, *images])
-        self.nbytes = [_bytes_of(v).nbytes for _, v in self._pairs]
-        for parameter, nbytes in zip(parameters, self.nbytes, strict=True):
-            parameter.check_reach(nbytes, self.device)
-        self._check_outputs([*self._pairs, *images])
-        self.copies: list[tuple[BufferParameter, Any, Any]] = []
-        """Each argument that could not be bound where it is, and what stands in for it."""
-
-    def shapes(self) -> bytes:
+        self._pairs: list[tuple[BufferParameter, Any]] = []
+        self._on_device: list[tuple[BufferParameter, DeviceArray]] = []
+        self._outputs: list[tuple[BufferParameter, Any]] = []
+        self.nbytes: list[int] = []
+        self.shapes = b""
         """Those that a Python kernel takes."""
-        return b"".join(
-            struct.pack(f"<{array.axes}I", *value.shape[: array.axes])
-            for parameter, value in self._given
-            if (array := parameter.array) and array.axes > 1
-        )
+        for parameter, given in zip(parameters, values, strict=True):
+            value, nbytes, shape = parameter.accept(given)
+            self._pairs.append(pair := (parameter, value))
+            self.nbytes.append(nbytes)
+            self.shapes += shape
+            if type(value) is DeviceArray:
+                self._on_device.append(pair)
+            if parameter.resource.written:
+                self._add_output(parameter, value)
+        for parameter, image in images:
+            if parameter.resource.written:
+                self._add_output(parameter, image)
+        self._waits = len(self._on_device) < len(self._pairs)
+        self.device = device = _common_device([*self._on_device, *images])
+        for parameter, nbytes in zip(parameters, self.nbytes, strict=True):
+            parameter.check_reach(nbytes, device)
+        self.can_be_bound_again = not self._waits
+        """After `place`: whether the same arrays would do as they are, for any module."""
+        self._results: list[tuple[Any, Any]] = []
+        """Each output that could not be bound where it is, and what stands in for it."""
+        self._copies: list[Any] = []
 
     def prepare_to_record(self) -> None:
         """A uniform block is taken as it is now, like a scalar."""
@@ -64,84 +77,74 @@ class Arguments:
         """Unlike other host values, they do not make the launch wait."""
         self._pairs.append((parameter, np.frombuffer(scalars, np.uint8)))
         self.nbytes.append(len(scalars))
+        self.can_be_bound_again = False
 
     def place(self, needs_an_element: bool) -> tuple[Any, ...]:
         """A guarded read lands on element 0, so with `needs_an_element` an empty array gets one."""
-        spans = []
-        for (parameter, value), nbytes in zip(self._pairs, self.nbytes, strict=True):
-            size = max(nbytes, parameter.one_element_bytes) if needs_an_element else nbytes
-            if isinstance(value, DeviceArray):
-                spans.append(self._place_device_array(parameter, value, size))
+        spans, device = [], self.device
+        for (parameter, value), size in zip(self._pairs, self.nbytes, strict=True):
+            if size < parameter.one_element_bytes:
+                self.can_be_bound_again = False
+                size = parameter.one_element_bytes if needs_an_element else size
+            if type(value) is not DeviceArray:
+                copy: Any = Allocation(device, device.allocate(size))
+                device.write(memory := copy.memory, 0, _bytes_of(value))
+            elif span := self._in_place(parameter, value, size):
+                spans.append(span)
+                continue
             else:
-                copy = Allocation(self.device, self.device.allocate(size))
-                self.device.write(copy.memory, 0, _bytes_of(value))
-                self.copies.append((parameter, value, copy))
-                spans.append(Span(copy.memory, 0, size))
+                memory = (copy := roomy_copy(value, size))._allocation.memory
+            spans.append(Span(memory, 0, size))
+            self.can_be_bound_again = False
+            self._copies.append(copy)
+            if parameter.resource.written:
+                self._results.append((value, copy))
         return tuple(spans)
 
-    @property
-    def can_be_bound_again(self) -> bool:
-        """After `place`: whether the same arrays would do as they are, for any module."""
-        sizes = zip(self._pairs, self.nbytes, strict=True)
-        return not self.copies and all(n >= p.one_element_bytes for (p, _), n in sizes)
-
     def host_bytes(self, position: int) -> bytes | None:
-        value = self._pairs[position][1]
+        value = _bytes_of(self._pairs[position][1])
         if isinstance(value, DeviceArray):
             return None
-        return bytes(_bytes_of(value).astype(native(_bytes_of(value).dtype)).tobytes())
+        return bytes(value.astype(native(value.dtype)).tobytes())
 
     def collect(self) -> None:
         """After the launch is queued: copy back what it writes. With host values, wait for it."""
-        written = [(value, copy) for p, value, copy in self.copies if p.resource.written]
-        for value, copy in written:
+        for value, copy in self._results:
             if isinstance(value, DeviceArray):
-                value[...] = copy
+                value._copy_from(copy)
         if self._waits:
             self.device.wait()
             raise_faults(self.device)
-        for value, copy in written:
+        for value, copy in self._results:
             if isinstance(value, Packed):
                 self.device.read(copy.memory, 0, value.bytes)
                 value.unpack()
             elif not isinstance(value, DeviceArray):
                 self.device.read(copy.memory, 0, value)
 
-    def _place_device_array(
-        self, parameter: BufferParameter, array: DeviceArray, size: int
-    ) -> Span:
-        span = span_of(array, parameter.alignment(self.device))
-        if (
-            span is None
-            or size > span.nbytes
-            or (
-                not parameter.resource.written
-                and any(
-                    p.resource.written and overlap(array, other) for p, other in self._on_device
-                )
-            )
-        ):
-            copy = roomy_copy(array, size)
-            self.copies.append((parameter, array, copy))
-            span = span_of(copy, 1)
-        assert span is not None
-        return span._replace(nbytes=size)
+    def _in_place(self, parameter: BufferParameter, array: DeviceArray, size: int) -> Span | None:
+        """None if the launch must get a copy."""
+        span, resource = span_of(array, parameter.alignment(self.device)), parameter.resource
+        if span is None or span.nbytes < size:
+            return None
+        if resource.written:
+            # A driver may round a binding up to whole words, and let stores past its end through.
+            is_ragged = resource.measured and (size % 4 or not size)
+            return None if is_ragged and not ends_its_memory(array) else span
+        for _, output in self._outputs:
+            if type(output) is DeviceArray and overlap(array, output):
+                return None
+        return span
 
-    def _check_outputs(self, pairs: list[tuple[BufferParameter, Any]]) -> None:
-        outputs: list[tuple[BufferParameter, Any]] = [
-            (parameter, array)
-            for parameter, value in pairs
-            if parameter.resource.written
-            for array in (value.outputs() if isinstance(value, Packed) else [value])
-        ]
-        for parameter, array in outputs:
+    def _add_output(self, parameter: BufferParameter, value: Any) -> None:
+        for array in value.outputs() if isinstance(value, Packed) else [value]:
             if isinstance(array, np.ndarray):
                 _check_writable(array, parameter.name)
-        for (first, a), (second, b) in combinations(outputs, 2):
-            if _share_memory(a, b):
-                raise ArgumentValueError(
-                    f"{first.name} and {second.short_name} are both written, and they overlap"
-                )
+            for first, other in self._outputs:
+                if _share_memory(other, array):
+                    names = f"{first.name} and {parameter.short_name}"
+                    raise ArgumentValueError(f"{names} are both written, and they overlap")
+            self._outputs.append((parameter, array))
 
 
 def _common_device(residents: list[tuple[BufferParameter, Any]]) -> Device:

@@ -30,7 +30,7 @@ class DeviceArray:
     def __init__(self, allocation: Allocation, view: View, dtype: np.dtype[Any]) -> None:
         self._allocation, self._view, self._dtype = allocation, view, dtype
         # Equal for arrays that a launch treats alike; it keeps no memory in use.
-        self._identity = (allocation.memory, view, dtype)
+        self._identity = (allocation.memory, allocation.nbytes, view, dtype)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -179,8 +179,8 @@ def allocate(
     device: Device, shape: tuple[int, ...], dtype: np.dtype[Any], least_bytes: int = 0
 ) -> DeviceArray:
     view = dense_view(shape, _storable(dtype).itemsize)
-    memory = device.allocate(max(view.nbytes, least_bytes))
-    return DeviceArray(Allocation(device, memory), view, native(dtype))
+    memory = device.allocate(max(nbytes := view.nbytes, least_bytes))
+    return DeviceArray(Allocation(device, memory, nbytes), view, native(dtype))
 
 
 def _storable(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -233,8 +233,14 @@ def overlap(a: DeviceArray, b: DeviceArray) -> bool:
 def span_of(array: DeviceArray, alignment: int) -> Span | None:
     """None where the array is not one aligned run of bytes."""
     view = array._view
-    if not view.nbytes:
+    if not (nbytes := view.nbytes):
         return Span(array._allocation.memory, 0, 0)
     if view.offset % alignment or not view.is_contiguous:
         return None
-    return Span(array._allocation.memory, view.offset, view.nbytes)
+    return Span(array._allocation.memory, view.offset, nbytes)
+
+
+def ends_its_memory(array: DeviceArray) -> bool:
+    """Whether no other element comes after those of a contiguous array, where it is bound."""
+    span = span_of(array, 1)
+    return span is not None and span.offset + span.nbytes == array._allocation.nbytes

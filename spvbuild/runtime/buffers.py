@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -14,12 +15,15 @@ from spvbuild.artifact.function import ArrayParameter
 from spvbuild.artifact.layout import Layout, Member, Record, Repeat, extent
 from spvbuild.artifact.manifest import Resource
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
-from spvbuild.runtime.arrays import DeviceArray, native
+from spvbuild.runtime.arrays import DeviceArray, as_array, native
 from spvbuild.runtime.device import Device
 from spvbuild.runtime.packing import Field, Packed, describe, fields_of, layout_of, wrong_dtype
+from spvbuild.runtime.recent import remember
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+_ARRAYS = (DeviceArray, np.ndarray)
 
 
 class Form:
@@ -51,16 +55,19 @@ class Form:
             return any(_same_fields(given, wanted) for given, wanted in pairs)
         if self.dtype is None or dtype != self.dtype:
             return False
+        if self.is_dense:
+            return True
         # With padding, rows as wide as the stride show that the caller has allowed for it.
         rows = (math.prod(array.shape[axis:]) * dtype.itemsize for axis in range(1, array.ndim))
-        return self.is_dense or self._padded_stride() in rows
+        return self._padded_stride() in rows
 
-    def check_size(self, nbytes: int, name: str) -> None:
+    def size_error(self, nbytes: int, name: str) -> Error | None:
         if self.tail and nbytes > self.tail.offset and (nbytes - self.tail.offset) % self.stride:
-            raise ArgumentValueError(
+            return ArgumentValueError(
                 f"{name} has elements of {self.stride} bytes,"
                 f" and {nbytes - self.tail.offset} bytes are not a whole number of them"
             )
+        return None
 
     def stride_error(self, array: NDArray[Any] | DeviceArray, name: str) -> Error:
         if wanted := self._padded_stride():
@@ -108,32 +115,35 @@ class BufferParameter:
         self.array = array
         if array:
             self.forms = [Form(Record((Member("", 0, Repeat(array.element, None, array.stride)),)))]
+        self._taken: dict[tuple[Any, ...], tuple[int, bytes]] = {}
+        """By their shapes and dtypes, arrays that did as they were."""
 
-    def accept(self, value: Any) -> NDArray[Any] | DeviceArray | Packed:
-        """The array itself if its bytes will do as they are, and otherwise a packed copy."""
-        refusals: list[Error] = []
-        if isinstance(value, np.ndarray | DeviceArray):
-            if value.dtype.kind == "V" and value.dtype.name == "bfloat16":  # From ml_dtypes.
-                return self.accept(value.view(np.uint16))
-            if self.array:
-                self._check_axes(value, self.array)
-            dtype = native(value.dtype)
-            for form in self.forms:
-                if form.matches(value, dtype):
-                    try:
-                        form.check_size(value.nbytes, self.name)
-                        return value
-                    except Error as refusal:
-                        refusals.append(refusal)
-            if refusals:
-                raise refusals[0]
-            return self._repack(value, dtype)
-        is_block = not self.array and isinstance(value, Mapping | np.void)
-        if self.resource.kind == "storage" and not is_block:
-            raise ArgumentTypeError(
-                f"{self.name} takes a NumPy array or a DeviceArray, not {describe(value)}"
-            )
-        return self._pack(value, self.forms)
+    def accept(self, value: Any) -> tuple[Any, int, bytes]:
+        """(the array if its bytes will do, or else a `Packed`; those bytes' number; its shape).
+
+        The shape is as a Python kernel takes it, if it does.
+        """
+        if not isinstance(value, _ARRAYS) and not isinstance(
+            value := as_array(value, self.name), _ARRAYS
+        ):
+            packed = self._pack_block(value)
+            return packed, packed.bytes.nbytes, b""
+        key = shape, dtype = value.shape, value.dtype
+        if known := self._taken.get(key):
+            return value, *known
+        if dtype.kind == "V" and dtype.name == "bfloat16":  # From ml_dtypes.
+            return self.accept(value.view(np.uint16))
+        pushed = self._pushed_shape(shape, self.array) if self.array else b""
+        dtype, nbytes, refusals = native(dtype), value.nbytes, []
+        for form in self.forms:
+            if form.matches(value, dtype):
+                if not (refusal := form.size_error(nbytes, self.name)):
+                    return value, *remember(self._taken, key, (nbytes, pushed))
+                refusals.append(refusal)
+        if refusals:
+            raise refusals[0]
+        packed = self._repack(value, dtype)
+        return packed, packed.bytes.nbytes, pushed
 
     def check_reach(self, nbytes: int, device: Device) -> None:
         kind = self.resource.kind
@@ -154,16 +164,25 @@ class BufferParameter:
     def alignment(self, device: Device) -> int:
         return device.limits.buffer_alignment[self.resource.kind]
 
-    def _check_axes(self, value: NDArray[Any] | DeviceArray, array: ArrayParameter) -> None:
+    def _pushed_shape(self, shape: tuple[int, ...], array: ArrayParameter) -> bytes:
         lanes = (array.element.length,) if isinstance(array.element, Repeat) else ()
-        if value.ndim != array.axes + len(lanes) or value.shape[array.axes :] != lanes:
+        if len(shape) < array.axes or shape[array.axes :] != lanes:
             wanted = ", ".join([*"nmkl"[: array.axes], *map(str, lanes)])
             raise ArgumentValueError(
                 f"{self.name} takes an array of shape ({wanted}{',' * (len(wanted) == 1)}),"
-                f" not {value.shape}; reshape it"
+                f" not {shape}; reshape it"
             )
-        if (most := max(value.size, *value.shape)) > MOST_ELEMENTS:
+        if (most := math.prod(shape) or max(shape)) > MOST_ELEMENTS:
             raise ArgumentValueError(f"{self.name} has {most} elements, past {MOST_ELEMENTS}")
+        return struct.pack(f"<{array.axes}I", *shape[: array.axes]) if array.axes > 1 else b""
+
+    def _pack_block(self, value: Any) -> Packed:
+        is_block = not self.array and isinstance(value, Mapping | np.void)
+        if self.resource.kind == "storage" and not is_block:
+            raise ArgumentTypeError(
+                f"{self.name} takes a NumPy array or a DeviceArray, not {describe(value)}"
+            )
+        return self._pack(value, self.forms)
 
     def _repack(self, array: NDArray[Any] | DeviceArray, dtype: np.dtype[Any]) -> Packed:
         forms = self.forms

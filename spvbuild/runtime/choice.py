@@ -8,19 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.checks import MOST_ELEMENTS
-from spvbuild.artifact.conditions import (
-    TILING,
-    Unknown,
-    Value,
-    conjuncts,
-    evaluate,
-    render,
-    values_in,
-)
-from spvbuild.artifact.layout import extent
+from spvbuild.artifact.conditions import TILING, Unknown, Value, render, values_in
 from spvbuild.artifact.manifest import Entry, Version
 from spvbuild.errors import ArgumentValueError
 from spvbuild.runtime.device import Device, Groups
+from spvbuild.runtime.facts import Conditions, Facts
 from spvbuild.runtime.recent import remember
 from spvbuild.runtime.scalars import FORMATS, Constants
 
@@ -41,10 +33,12 @@ class Chooser:
         versions: Sequence[Version],
         entry: Entry,
         constants: Constants,
+        push_bytes: int,
     ) -> None:
         self._name, self._versions, self._entry = name, versions, entry
         self._constants = constants
-        self._conditions = [conjuncts(version.condition) for version in versions]
+        self._surely_counted = ((1 << 32) - 1) // max(entry.workgroup)
+        """So many workgroups along an axis leave every id within 32 bits."""
         used = [value for version in versions for value in values_in(version.condition)]
         used += [value for version in versions for value in version.checks.lengths]
         used += [value for v in versions if v.checks.tile for value in v.checks.tile.lengths]
@@ -54,16 +48,16 @@ class Chooser:
         self._from_buffers = {value: places.get(value.place[:2]) for value in about_buffers}
         """Each with its buffer's position; None if it is another entry point's."""
 
-        end = max(
-            (member.offset + extent(member.layout) for member in entry.push_constants), default=0
+        pushed = sorted(
+            {v.place for v in used if v.kind == "push" and _end_of(v.place) <= push_bytes}
         )
-        pushed = sorted({v.place for v in used if v.kind == "push" and v.place[0] < end})
         self._pushed: dict[tuple[Any, ...], int] = {}
         format, end = "<", 0
         for offset, dtype in (place for place in pushed if place[0] >= end):
             self._pushed[offset, dtype] = len(self._pushed)
-            format, end = f"{format}{offset - end}x{FORMATS[dtype]}", offset + int(dtype[1:])
+            format, end = f"{format}{offset - end}x{FORMATS[dtype]}", _end_of((offset, dtype))
         self.read_integers = struct.Struct(format).unpack_from
+        self._conditions = Conditions([version.condition for version in versions], self._reader)
         self.choices: dict[Situation, int] = {}
 
     def measure(
@@ -71,18 +65,16 @@ class Chooser:
     ) -> tuple[int | None, ...]:
         """What the buffers tell: lengths, and the integers of uniform blocks that the host has."""
         found: list[int | None] = []
-        for (kind, (*_, offset, step), name), at in self._from_buffers.items():
+        for (kind, place, name), at in self._from_buffers.items():
             if at is None:
                 found.append(None)
             elif kind == "uniform":
-                data = host_bytes(at)
-                is_there = data is not None and offset + int(step[1:]) <= len(data)
+                data, (offset, dtype) = host_bytes(at) or b"", place[2:]
+                is_there = _end_of(place) <= len(data)
                 found.append(
-                    struct.unpack_from(FORMATS[step], data, offset)[0]
-                    if data and is_there
-                    else None
+                    struct.unpack_from(FORMATS[dtype], data, offset)[0] if is_there else None
                 )
-            elif (length := max(nbytes[at] - offset, 0) // step) <= MOST_ELEMENTS:
+            elif (length := max(nbytes[at] - place[2], 0) // place[3]) <= MOST_ELEMENTS:
                 found.append(length)
             else:
                 raise ArgumentValueError(f"{self._name}: {name} is {length}, past {MOST_ELEMENTS}")
@@ -95,79 +87,66 @@ class Chooser:
         """The version's number, or its complement (`~`) where the grid must be split."""
         if (choice := self.choices.get(situation)) is not None:
             return choice
-        device, groups, _, _ = situation
-        value_of = self._reader(situation)
-        known: dict[Any, int] = {}  # Several versions may rest on one proof.
+        at = self._conditions.first_that_holds(situation)
+        is_split = _is_split(situation)
+        if is_split or max(situation[1]) > self._surely_counted:
+            self._check_grid(situation[1], situation[0], self._versions[at])
+        return remember(self.choices, situation, ~at if is_split else at)
 
-        def holds(part: Any) -> int:
-            if (found := known.get(part)) is None:
-                found = known[part] = evaluate(part, value_of)
-            return found
+    def plan(self, situation: Situation) -> Plan:
+        at = max(choice := self.choose(situation), ~choice)
+        _, reason, _, checks = self._versions[at]
+        for better in reversed(range(at)):
+            if self._versions[better].checks.guards < checks.guards:
+                unmet = self._conditions.unmet(better, situation)
+                return Plan(True, f"{reason}; the launch does not meet {render(unmet[0])}")
+        return Plan(checks.guards > 0, reason)
 
-        at = next(at for at, parts in enumerate(self._conditions) if all(map(holds, parts)))
+    def _check_grid(self, groups: Groups, device: Device, version: Version) -> None:
         for axis, count, size, limit in zip(
             "xyz", groups, self._entry.workgroup, device.limits.groups, strict=True
         ):
             grid = f"{self._name}: the grid has {count} workgroups along {axis}"
             if count * size > 1 << 32 or count >> 32:
                 raise ArgumentValueError(f"{grid}, too many for a shader to count its invocations")
-            if count > limit and self._versions[at].checks.split is None:
+            if count > limit and version.checks.split is None:
                 raise ArgumentValueError(
                     f"{grid}, and {device.name} takes {limit};"
                     ' only a shader built with bounds = "raise" can run in pieces'
                 )
-        return remember(self.choices, situation, ~at if _is_split(situation) else at)
 
-    def plan(self, situation: Situation) -> Plan:
-        at = max(choice := self.choose(situation), ~choice)
-        _, reason, _, checks = self._versions[at]
-        if better := [v for v in self._versions[:at] if v.checks.guards < checks.guards]:
-            value_of = self._reader(situation)
-            failed = (
-                c
-                for v in reversed(better)
-                for c in conjuncts(v.condition)
-                if not evaluate(c, value_of)
-            )
-            reason += f"; the launch does not meet {render(next(failed))}"
-        return Plan(checks.guards > 0, reason)
+    def _reader(self, value: Value) -> Callable[[Facts], int]:
+        kind, place, _ = value
+        if kind in ("grid", "groups"):
+            axis, size = place[0], self._entry.workgroup[place[0]] if kind == "grid" else 1
+            return lambda facts: facts.situation[1][axis] * size
+        if kind == "push" and (at := self._pushed.get(place)) is not None:
+            return lambda facts: facts.situation[3][at]
+        if value in self._from_buffers:
+            position = list(self._from_buffers).index(value)
+            return lambda facts: _known(facts.situation[2][position])
+        readers: dict[str, Callable[[Facts], int]] = {
+            "constant": lambda _: self._constants.value_of(value),
+            "entry": lambda _: place[0] == self._entry.name,
+            "split": lambda facts: _is_split(facts.situation),
+            "feature": lambda facts: facts.situation[0].has(place[0]),
+            "driver": lambda facts: facts.situation[0].driver.startswith(place[0]),
+            "loop limit": lambda facts: facts.situation[0].limits.loop_turns,
+            "cores": lambda _: os.cpu_count() or 1,
+            "tiling": lambda _: _tiling_asked(),
+        }
+        return readers.get(kind, lambda _: _known(None))
 
-    def _reader(self, situation: Situation) -> Callable[[Value], int]:
-        device, groups, measured, integers = situation
-        from_buffers = dict(zip(self._from_buffers, measured, strict=True))
 
-        def value_of(value: Value) -> int:
-            kind, place, _ = value
-            found: Any = None
-            if kind == "push":
-                found = integers[self._pushed[place]] if place in self._pushed else None
-            elif kind in ("grid", "groups"):
-                found = groups[place[0]] * (
-                    self._entry.workgroup[place[0]] if kind == "grid" else 1
-                )
-            elif kind == "constant":
-                found = self._constants.value_of(value)
-            elif kind == "entry":
-                found = int(place[0] == self._entry.name)
-            elif kind == "split":
-                found = int(_is_split(situation))
-            elif kind == "feature":
-                found = int(device.has(place[0]))
-            elif kind == "driver":
-                found = int(device.driver.startswith(place[0]))
-            elif kind == "cores":
-                found = os.cpu_count() or 1
-            elif kind == "tiling":
-                found = _tiling_asked()
-            else:
-                found = (
-                    device.limits.loop_turns if kind == "loop limit" else from_buffers.get(value)
-                )
-            if found is None:
-                raise Unknown
-            return found  # type: ignore[no-any-return]
+def _known(found: int | None) -> int:
+    if found is None:
+        raise Unknown
+    return found
 
-        return value_of
+
+def _end_of(place: tuple[Any, ...]) -> int:
+    """In bytes, for a place that ends with an offset and a dtype."""
+    return int(place[-2] + int(place[-1][1:]))
 
 
 def _tiling_asked() -> int:
@@ -179,4 +158,5 @@ def _tiling_asked() -> int:
 
 
 def _is_split(situation: Situation) -> bool:
-    return any(map(int.__gt__, situation[1], situation[0].limits.groups))
+    (x, y, z), (most_x, most_y, most_z) = situation[1], situation[0].limits.groups
+    return x > most_x or y > most_y or z > most_z

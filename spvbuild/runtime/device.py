@@ -143,11 +143,13 @@ class Device(ABC):
 class Allocation(Finalized):
     """Device memory that goes back to the device with the last array that views it."""
 
-    __slots__ = ("born", "device", "memory")
+    __slots__ = ("born", "device", "memory", "nbytes")
 
-    def __init__(self, device: Device, memory: Memory) -> None:
+    def __init__(self, device: Device, memory: Memory, nbytes: int = 0) -> None:
         self.__del__ = memory.release
         self.device, self.memory, self.born = device, memory, next(CLOCK)
+        self.nbytes = nbytes
+        """How many hold an array's elements."""
 
 
 class Taker(ABC):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from inspect import Signature
-from operator import itemgetter, methodcaller
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,16 +47,6 @@ class FunctionKernel(Kernel[P]):
             members = self._members = _Members(self.name, self._find_family(), self._constants)
         return members
 
-    def __getitem__(self, invocations: int | tuple[int, ...]) -> Launcher[P]:
-        try:
-            return self._launchers[invocations]
-        except (KeyError, TypeError):
-            launcher = self._launcher_by(itemgetter(invocations))
-            return remember(self._launchers, invocations, launcher)
-
-    def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
-        return self._launcher_by(methodcaller("groups", gx, gy, gz))
-
     def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel[...]:
         self.members.first.specialize(by_id, **by_name)  # It refuses a wrong name or value.
         declared = self.members.builds[0].build.entries[0].constants
@@ -71,10 +61,19 @@ class FunctionKernel(Kernel[P]):
         """The safe module; of a generic kernel, the one for its first types."""
         return self.members.builds[0].module(-1)
 
-    def _launcher_by(self, ask: Callable[[Kernel[P]], Launcher[P]]) -> Launcher[P]:
-        members = self.members
-        launcher = ask(members.first)
-        launcher.recipe = (ask, (self,))
+    def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
+        ask = methodcaller("groups", gx, gy, gz)
+        return self._as_mine(ask(self.members.first), ask)
+
+    def _for_invocations(self, invocations: Any) -> Launcher[P]:
+        launcher = self.members.first._for_invocations(invocations)
+        return self._as_mine(launcher, launcher.recipe[0])
+
+    def _as_mine(
+        self, launcher: Launcher[P], ask: Callable[[Kernel[P]], Launcher[P]]
+    ) -> Launcher[P]:
+        """From the first member's launcher, whose making has checked the grid."""
+        members, launcher.recipe = self.members, (ask, (self,))
         return launcher if members.is_alone and not members.is_current else _Late(self, ask)
 
 

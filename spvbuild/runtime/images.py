@@ -126,8 +126,8 @@ class ImageParameter(BufferParameter):
         self.resource, self.short_name, self.name = resource, name, f"{kernel}: {name}"
         self.array, self.one_element_bytes = None, 0
 
-    def accept(self, value: Any) -> Any:
-        return value
+    def accept(self, value: Any) -> tuple[Any, int, bytes]:
+        return value, value.nbytes, b""
 
     def check_reach(self, nbytes: int, device: Device) -> None:
         pass
@@ -171,7 +171,7 @@ class ImageArguments(Arguments):
         placed = pairs[: self._buffer_count] + arrays
         super().__init__([p for p, _ in placed], [v for _, v in placed], self._images)
         # Samplers alone do not say which device is meant.
-        self._is_plain = bool(placed or self._images) and all(
+        self.can_be_bound_again &= bool(placed or self._images) and all(
             hasattr(v, "_identity") or isinstance(v, Image) for v in values
         )
         self._stand_ins: list[tuple[_Texture, Span | None]] = []
@@ -195,10 +195,6 @@ class ImageArguments(Arguments):
             bound.append((texture.memory if texture else None, sampler))
         return tuple(bound)
 
-    @property
-    def can_be_bound_again(self) -> bool:
-        return self._is_plain and not self._stand_ins and super().can_be_bound_again
-
     def collect(self) -> None:
         for texture, span in self._stand_ins:
             if span:
@@ -206,7 +202,7 @@ class ImageArguments(Arguments):
         super().collect()
 
     def _stand_in(self, texels: Texels, span: Span, is_written: bool, kept: Any) -> _Texture:
-        texture = _Texture(self.device, texels)
+        texture, self.can_be_bound_again = _Texture(self.device, texels), False
         self._stand_ins.append((texture, span if is_written else None))
         texture.copy(span, True, kept)
         return texture

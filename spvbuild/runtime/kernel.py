@@ -38,21 +38,11 @@ class Kernel(Generic[P]):
         """A launcher for that many invocations, which a shader rounds up to whole workgroups."""
         try:
             return self._launchers[invocations]
-        except (KeyError, TypeError):
-            pass
-        program, counts = self._program, self._grid(invocations)
-        x, y, z = (
-            -(-count // size) for count, size in zip(counts, program.entry.workgroup, strict=True)
-        )
-        for axis, groups in ((1, y), (2, z)):
-            if groups > 1 and not program.entry.axes[axis]:
-                raise ArgumentValueError(
-                    f"{self.name} does not use its {'xyz'[axis]} axis, so {invocations} would"
-                    " repeat the same work. The brackets hold invocations along x, y and z, not"
-                    " blocks and threads: write kernel[n] for n items, or kernel.groups(blocks)"
-                )
-        launcher = self._launcher((x, y, z), counts, operator.itemgetter(invocations))
-        return remember(self._launchers, invocations, launcher)
+        except KeyError:
+            key = invocations
+        except TypeError:  # Such as an array of no axes, which stands for an integer.
+            key = self._grid(invocations)
+        return remember(self._launchers, key, self._for_invocations(invocations))
 
     def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
         """A launcher for that many workgroups."""
@@ -97,6 +87,19 @@ class Kernel(Generic[P]):
     def _program(self) -> Program:
         return Program(self.name, self._loaded, self._entry, self._constants)
 
+    def _for_invocations(self, invocations: Any) -> Launcher[P]:
+        entry, counts = self._program.entry, self._grid(invocations)
+        (x, y, z), (width, height, depth) = counts, entry.workgroup
+        groups = -(-x // width), -(-y // height), -(-z // depth)
+        for axis in (1, 2):
+            if groups[axis] > 1 and not entry.axes[axis]:
+                raise ArgumentValueError(
+                    f"{self.name} does not use its {'xyz'[axis]} axis, so {invocations} would"
+                    " repeat the same work. The brackets hold invocations along x, y and z, not"
+                    " blocks and threads: write kernel[n] for n items, or kernel.groups(blocks)"
+                )
+        return self._launcher(groups, counts, operator.itemgetter(invocations))
+
     def _launcher(self, groups: Groups, invocations: Sequence[int], ask: Any) -> Launcher[P]:
         function = self._program.entry.function
         if function and (most := max(invocations)) > MOST_ELEMENTS:
@@ -105,6 +108,8 @@ class Kernel(Generic[P]):
         return Launcher(self._program, groups, grid, (ask, (self,)))
 
     def _grid(self, given: Any) -> Groups:
+        if type(given) is int and given >= 0:
+            return given, 1, 1
         counts = given if isinstance(given, tuple) else (given,)
         try:
             x, y, z = *map(operator.index, counts), *(1,) * (3 - len(counts) if counts else 0)

@@ -71,33 +71,34 @@ class Launcher(Generic[P]):
         """By reference: the kernel, and what it was asked for."""
         return self.recipe
 
-    def _prepare(self, args: tuple[Any, ...]) -> tuple[Arguments, bytes, bytes, Situation]:
-        program = self._program
+    def _prepare(self, args: tuple[Any, ...]) -> tuple[Arguments, bytes, Situation]:
+        program, chooser = self._program, self._chooser
         arguments = program.gather(program.buffers, program.buffers_in(args))
-        shapes = arguments.shapes()
-        push = program.push.pack(*program.scalars_in(args)) + self._grid + shapes
+        push = program.push.pack(*program.scalars_in(args)) + self._grid + arguments.shapes
         if program.spill:
             arguments.add_spilled(program.spill, push)
             push = b""
-        measured = self._chooser.measure(arguments.nbytes, arguments.host_bytes)
-        situation = (arguments.device, self._groups, measured, self._chooser.read_integers(push))
-        return arguments, push, shapes, situation
+        measured = chooser.measure(arguments.nbytes, arguments.host_bytes)
+        return (
+            arguments,
+            push,
+            (arguments.device, self._groups, measured, chooser.read_integers(push)),
+        )
 
     def _launch(self, args: tuple[Any, ...]) -> None:
         program, taker = self._program, TAKERS.get(get_ident())
-        arguments, push, shapes, situation = self._prepare(args)
+        arguments, push, situation = self._prepare(args)
         if taker and taker.runs_later:
             arguments.prepare_to_record()
         device, groups, measured, _ = situation
         choice = self._chooser.choose(situation)
         # What the device lacks is said before anything is copied.
         program.pipeline(device, version := max(choice, ~choice))
-        checks = program.loaded.build.versions[version].checks
-        spans = arguments.place(needs_an_element=bool(checks.lengths or program.entry.function))
-        key = (device, spans, measured, shapes)
-        target = program.targets.get(key) or remember(program.targets, key, Target(program, *key))
+        spans = arguments.place(bool(program.checks[version].lengths or program.entry.function))
+        parts = key = (device, spans, measured, arguments.shapes)
         if arguments.can_be_bound_again and spans:
-            remember(program.targets, tuple(map(_identity, program.buffers_in(args))), target)
+            key = tuple(map(_identity, program.buffers_in(args)))
+        target = program.targets.get(key) or remember(program.targets, key, Target(program, *parts))
         if taker:
             for step, reports in target.steps(choice, push, groups, taker.owner):
                 taker.take(device, step, reports, arguments)

@@ -68,8 +68,13 @@ class Program:
         """Takes them instead, where they are too many to push."""
         if function and function.is_spilled:
             self.spill = BufferParameter(resources[len(self.buffers)], name, "its scalars")
-
-        self.chooser = Chooser(name, loaded.build.versions, self.entry, self._constants)
+        self.checks = [version.checks for version in loaded.build.versions]
+        self._check_push()
+        self.hidden = [bytes(max(checks.push_bytes - self.push_bytes, 0)) for checks in self.checks]
+        """Room for the push constants that each version takes after those."""
+        self.chooser = Chooser(
+            name, loaded.build.versions, self.entry, self._constants, self.push_bytes
+        )
         self._pipelines: dict[tuple[Device, int], Pipeline] = {}
         self.targets: dict[Any, Any] = {}
         """Checked buffers, by the arrays' identities or by spans. It keeps no array's memory."""
@@ -77,9 +82,20 @@ class Program:
         """Their bindings that hold one thread's or recording's reports, or a piece of a grid."""
 
     def pipeline(self, device: Device, version: int) -> Pipeline:
-        if (device, version) not in self._pipelines:
-            self._pipelines[device, version] = device.compile(self._shader(version))
-        return self._pipelines[device, version]
+        if (pipeline := self._pipelines.get((device, version))) is None:
+            pipeline = self._pipelines[device, version] = device.compile(self._shader(version))
+        return pipeline
+
+    def _check_push(self) -> None:
+        """A driver takes the size of push constants on trust, so the manifest must add up."""
+        given = self.push.nbytes
+        if function := self.entry.function:
+            given += 12 * function.is_exact + sum(4 * a.axes for a in function.arrays if a.axes > 1)
+        if (0 if self.spill else given) != self.push_bytes or any(
+            checks.push_bytes % 4 or (checks.tile and checks.tile.offset < self.push_bytes)
+            for checks in self.checks
+        ):
+            raise LoadError(f"{self.name} has a damaged manifest; install its package again")
 
     def _parameters(self, loaded: Loaded) -> Parameters:
         if loaded.signature is None:
@@ -90,7 +106,7 @@ class Program:
     def _shader(self, version: int) -> Shader:
         _, _, binary, checks = self.loaded.build.versions[version]
         entry = self.entry._replace(features=self.entry.features[version : version + 1])
-        push_bytes = max(self.push_bytes, checks.push_bytes)
+        push_bytes = self.push_bytes + len(self.hidden[version])
         if checks.tile:
             entry = entry._replace(workgroup=checks.tile.workgroup)
         if checks.record:

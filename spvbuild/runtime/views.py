@@ -26,7 +26,7 @@ class View(NamedTuple):
 
     @property
     def is_contiguous(self) -> bool:
-        return self.scattered_axes() == 0
+        return self.strides == (self.itemsize,) or self.scattered_axes() == 0
 
     def scattered_axes(self) -> int:
         """How many leading axes are left when the contiguous trailing ones are taken as one run."""
@@ -44,9 +44,22 @@ class View(NamedTuple):
             offsets = np.add.outer(offsets, np.arange(length, dtype=np.int64) * stride)
         return offsets.ravel(), math.prod(self.shape[axes:]) * self.itemsize
 
+    def bounds(self) -> tuple[int, int]:
+        """Where its lowest element starts and its highest ends."""
+        start, end = self.offset, self.offset + self.itemsize
+        for length, stride in zip(self.shape, self.strides, strict=True):
+            if not length:
+                return self.offset, self.offset
+            reach = (length - 1) * stride
+            start, end = (start + reach, end) if reach < 0 else (start, end + reach)
+        return start, end
+
     def overlaps(self, other: View) -> bool:
-        if not self.nbytes or not other.nbytes:
+        (start, end), (other_start, other_end) = self.bounds(), other.bounds()
+        if max(start, other_start) >= min(end, other_end):
             return False
+        if self.is_contiguous and other.is_contiguous:
+            return True
         mine, my_size = self.runs(self.scattered_axes())
         theirs, their_size = other.runs(other.scattered_axes())
         mine.sort()
@@ -68,6 +81,10 @@ class View(NamedTuple):
 
     def select(self, key: Any) -> View:
         """NumPy's basic indexing: integers, slices, `...` and None."""
+        if type(key) is slice and self.shape:  # The usual one, at a third of the cost.
+            offset, length, stride = _sliced(self.shape[0], self.strides[0], key)
+            shape, strides = (length, *self.shape[1:]), (stride, *self.strides[1:])
+            return View(self.offset + offset, shape, strides, self.itemsize)
         keys = list(key) if isinstance(key, tuple) else [key]
         spare = len(self.shape) - sum(k is not None and k is not ... for k in keys)
         if spare < 0:
@@ -79,10 +96,9 @@ class View(NamedTuple):
             if k is None:
                 kept.append((1, 0))
             elif isinstance(k, slice):
-                length, stride = next(axes)
-                chosen = range(length)[k]
-                offset += chosen.start * stride if chosen else 0
-                kept.append((len(chosen), chosen.step * stride))
+                start, length, stride = _sliced(*next(axes), k)
+                offset += start
+                kept.append((length, stride))
             else:
                 index = _integer(k)
                 length, stride = next(axes)
@@ -101,11 +117,18 @@ def dense_view(shape: tuple[int, ...], itemsize: int, offset: int = 0) -> View:
 
 def copy_runs(source: View, target: View) -> NDArray[np.uint64]:
     """Rows of (source offset, target offset, bytes) that copy one view to another of its shape."""
-    axes = max(source.scattered_axes(), target.scattered_axes())
+    if not (axes := max(source.scattered_axes(), target.scattered_axes())):
+        return np.array([[source.offset, target.offset, source.nbytes]], np.uint64)
     offsets, size = source.runs(axes)
     rows = np.empty((len(offsets), 3), np.uint64)
     rows[:, 0], rows[:, 1], rows[:, 2] = offsets, target.runs(axes)[0], size
     return rows
+
+
+def _sliced(length: int, stride: int, key: slice) -> tuple[int, int, int]:
+    """(offset, length, stride) of that part of an axis."""
+    chosen = range(length)[key]
+    return chosen.start * stride if chosen else 0, len(chosen), chosen.step * stride
 
 
 def _integer(key: Any) -> int:

@@ -3,6 +3,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import spvbuild as spv
+from spvbuild.runtime.vulkan.pipeline import VulkanPipeline
 from tests.support.projects import shader
 
 f32 = np.float32
@@ -77,6 +78,28 @@ def test_a_shader_sees_each_arrays_own_length(build, device, glsl, dtype, bounds
         else:
             kernel[1](np.zeros(length, dtype), n)
             assert n == length
+
+
+@pytest.mark.parametrize(("glsl", "dtype", "length"), [("uint", "u4", 0), ("uint16_t", "u2", 3)])
+def test_a_driver_that_rounds_a_binding_up_spoils_no_neighbour(
+    build, device, monkeypatch, glsl, dtype, length
+):
+    """As RADV does, to whole words."""
+    bind = VulkanPipeline.bind
+
+    def rounding(pipeline, spans):
+        return bind(pipeline, [s._replace(nbytes=max(s.nbytes + -s.nbytes % 4, 4)) for s in spans])
+
+    if dtype == "u2" and not device.has("storageBuffer16BitAccess"):
+        return
+    monkeypatch.setattr(VulkanPipeline, "bind", rounding)
+    declarations = f"""#extension GL_EXT_shader_16bit_storage : require
+        layout(binding = 0) buffer A {{ {glsl} a[]; }};"""
+    kernel = build(shader(f"a[i] = {glsl}(7);", declarations), 'bounds = "zero"')
+    kernel[64](spv.zeros(length, dtype))  # The next array gets its memory.
+    a = spv.zeros(5, dtype)
+    kernel[64](a[:length])
+    assert a.numpy().tolist() == [7] * length + [0] * (5 - length)
 
 
 def read_only(array):

@@ -57,6 +57,19 @@ def test_a_device_that_has_gone_idle_starts_on_a_launch_at_once(saxpy, device):
     assert queue.count == 0
 
 
+def test_a_stream_of_small_launches_is_sent_together(saxpy, device, monkeypatch):
+    monkeypatch.setattr("spvbuild.runtime.vulkan.queue.monotonic", lambda: 0)
+    monkeypatch.setattr("spvbuild.runtime.vulkan.queue.Queue._send_soon", lambda _: True)
+    x, y, queue = spv.to_device(np.ones(8, f32)), spv.zeros(8), device.logical.queue
+    device.wait()
+    first = queue.open_batch
+    for _ in range(50):
+        saxpy[8](x, y, 1)
+        with queue.lock:
+            vulkan.vkDeviceWaitIdle(device.logical.handle)
+    assert queue.open_batch - first <= 5 and y[0] == 50
+
+
 def test_memory_of_a_dropped_array_is_not_reused_too_soon(saxpy, device):
     total = spv.zeros(1000)
     for n in range(300):
@@ -98,7 +111,7 @@ def test_a_grid_is_rounded_up_to_whole_workgroups(build):
     a = np.zeros(3, np.uint32)
     kernel[9, np.int64(3), 5](a)
     assert a.tolist() == [3, 2, 5]
-    kernel[0, 7](a)
+    kernel[0, np.array(7)](a)
     assert a.tolist() == [3, 2, 5]
 
 
@@ -118,6 +131,7 @@ def test_a_wrong_grid_is_refused(saxpy, grid, error, message):
     with pytest.raises(error, match=message) as caught:
         saxpy[grid](x, spv.zeros(1), 1)
     assert isinstance(caught.value, spv.Error)
+    assert not isinstance(caught.value.__context__, KeyError)
 
 
 def test_a_kernel_without_a_grid_says_so(saxpy):

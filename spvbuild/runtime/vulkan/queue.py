@@ -127,7 +127,8 @@ class Queue:
         note = partial(self._sent.__setitem__, self.open_batch, batch)
         steps: Iterator[Unbroken] = iter((*batch.closing, batch.send, note, *opening))
         if result := until_failure(steps):
-            if next(steps, None) == note and result in _OUT_OF_MEMORY:  # Vulkan left it whole.
+            is_whole = next(steps, None) is note  # A failed submission changes nothing.
+            if is_whole and result in _OUT_OF_MEMORY:
                 result = until_failure([partial(self._unsent.append, batch), note, *opening])
             if not result:
                 self._send_again()

@@ -1,0 +1,36 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spvbuild.artifact.conditions import OPERATORS, Unknown, Value, evaluate
+from spvbuild.runtime.facts import Conditions
+
+VALUES = [Value("push", (4 * at, "i4"), name) for at, name in enumerate("abc")]
+COMPARISONS = ["<", "<=", "=="]
+
+
+def joined(names, parts, most=2):
+    operands = st.lists(parts, min_size=2, max_size=most)
+    return st.builds(lambda name, operands: (name, *operands), st.sampled_from(names), operands)
+
+
+numbers = st.recursive(
+    st.integers(-3, 9) | st.sampled_from(VALUES),
+    lambda parts: joined(list(OPERATORS), parts) | joined(["+", "*", "min", "max"], parts, 3),
+    max_leaves=4,
+)
+conditions = st.recursive(
+    joined(COMPARISONS, numbers), lambda parts: joined(["and", "or"], parts, 3), max_leaves=3
+)
+
+
+@given(st.lists(conditions, max_size=3), st.dictionaries(st.sampled_from(VALUES), st.integers()))
+def test_closures_choose_as_the_conditions_own_meaning_does(conditions, known):
+    def value_of(value):
+        if value not in known:
+            raise Unknown
+        return known[value]
+
+    holds = [bool(evaluate(condition, value_of)) for condition in conditions]
+    compiled = Conditions([*conditions, 1], lambda value: lambda _: value_of(value))
+    assert compiled.first_that_holds(None) == [*holds, True].index(True)
+    assert [not compiled.unmet(at, None) for at in range(len(holds))] == holds

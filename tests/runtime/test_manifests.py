@@ -1,0 +1,29 @@
+"""What a manifest says never reaches the driver as a layout that does not fit."""
+
+import numpy as np
+import pytest
+
+import spvbuild as spv
+from spvbuild.runtime.kernel import Kernel
+from tests.support.python_kernels import kernel_text, module_from
+
+
+def altered(loaded, **changes):
+    entry = loaded.build.entries[0]._replace(**changes)
+    return Kernel("k", lambda: loaded._replace(build=loaded.build._replace(entries=(entry,))))
+
+
+def test_two_kinds_of_buffer_on_one_binding_are_refused(saxpy):
+    x, y = saxpy._loaded.build.entries[0].resources
+    kernel = altered(saxpy._loaded, resources=(x._replace(kind="uniform", binding=1), y))
+    with pytest.raises(spv.Error, match="several kinds of resource on one binding"):
+        kernel[1](np.ones(4, "f4"), np.ones(4, "f4"), 1)
+
+
+def test_scalars_that_pass_the_end_of_the_push_constants_are_refused(tmp_path):
+    module = module_from(kernel_text("a: Array[i32], n: int", "a[i] = n"), tmp_path)
+    loaded = module.k.members.builds[0]
+    function = loaded.build.entries[0].function
+    moved = function._replace(scalars=(function.scalars[0]._replace(offset=4000),))
+    with pytest.raises(spv.Error, match="damaged manifest"):
+        altered(loaded, function=moved)[1]
