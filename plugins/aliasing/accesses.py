@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spvbuild.analysis.layouts import NoLayout, Place
+from spvbuild.analysis.layouts import NoLayout, Place, require_walkable
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.grammar import FORMS, opcodes_in
 from spvbuild.ir.model import ACCESS_CHAINS
@@ -34,6 +34,7 @@ def accesses_of(variable: Instruction) -> Iterator[Access]:
     pending: list[tuple[Instruction, Place, tuple[tuple[Instruction, int], ...]]]
     pending = [(variable, Place(pointee_of(variable)), ())]
     try:
+        require_walkable(pointee_of(variable))
         while pending:
             pointer, place, steps = pending.pop()
             for user in pointer.users:

@@ -8,6 +8,7 @@ from spvbuild.analysis.memory import functions_of
 from spvbuild.analysis.structure import Structure
 from spvbuild.ir import Block, Editor, Function, Instruction, Op
 from spvbuild.ir.model import ABORTS, RETURNS
+from spvbuild.ir.types import SCALARS, pointee_of
 from spvbuild.plugin import BuildError, Unit
 from spvbuild.transform import remove_dead_globals
 from spvbuild.transform.returns import unify_returns
@@ -101,7 +102,10 @@ def _inline(call: Instruction, edit: Editor) -> list[Instruction]:
 def _copy_variable(original: Instruction, place: Instruction, edit: Editor) -> Instruction:
     variable = edit.copy(original, before=place.block.function.entry.next)
     storage, *initial = original.operands
-    if initial:  # It must be set again at each call.
+    # It is set again at each call. That a number starts undefined keeps its phis inside the callee.
+    if not initial and (type := pointee_of(variable)).op in SCALARS:
+        initial = [edit.undefined(type)]
+    if initial:
         edit.set_operands(variable, [storage])
         edit.insert(place, Op.Store, None, variable, *initial)
     return variable

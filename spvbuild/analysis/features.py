@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from spvbuild.analysis import memory
-from spvbuild.analysis.layouts import NoLayout, Place
+from spvbuild.analysis.layouts import NoLayout, Place, require_walkable
 from spvbuild.ir import OUTSIDE, Instruction, Module, Op, StorageClass
 from spvbuild.ir.grammar import opcodes_in
 from spvbuild.ir.model import ACCESS_CHAINS
@@ -59,6 +59,7 @@ def _for_variable(variable: Instruction) -> Iterator[str]:
     if storage in _LAID_OUT and type.op == Op.TypeStruct:
         is_uniform = storage == StorageClass.Uniform and not memory.is_storage_buffer(variable)
         try:
+            require_walkable(type)
             if not _is_standard(Place(type), least=1):
                 yield "scalarBlockLayout"
             elif is_uniform and not _is_standard(Place(type), least=_ROW):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import NamedTuple
 
 from spvbuild.analysis.specialized import by_default, expression_of
@@ -10,6 +11,7 @@ from spvbuild.ir import Decoration, Instruction, Op
 from spvbuild.ir.types import SEQUENCES, length_of, part_of, width_of
 
 MAX_DEPTH = 64
+MAX_PARTS = 1 << 16
 
 
 class NoLayout(Exception):
@@ -56,26 +58,47 @@ def dtype_of(type: Instruction) -> str:
     raise NoLayout("a buffer address" if type.op == Op.TypePointer else "a type with no layout")
 
 
-def record_of(struct: Instruction, depth: int = 0) -> Record:
+def require_walkable(type: Instruction) -> None:
+    """Refuses a type that is too deep to recurse into, or too large when it is written out."""
+    level, count = [type], 0
+    for _ in range(MAX_DEPTH + 1):
+        inner = (part for outer in level for part in _parts(outer))
+        if not (level := list(islice(inner, MAX_PARTS + 1))):
+            return
+        if (count := count + len(level)) > MAX_PARTS:
+            raise NoLayout(f"a type with more than {MAX_PARTS} members in all")
+    raise NoLayout(f"types nested more than {MAX_DEPTH} deep")
+
+
+def _parts(type: Instruction) -> list[Instruction]:
+    if type.op == Op.TypeStruct:
+        return type.operands
+    return type.operands[:1] if type.op in SEQUENCES else []
+
+
+def record_of(struct: Instruction) -> Record:
     if struct.op != Op.TypeStruct:
         raise NoLayout("a block that is not a struct")
+    require_walkable(struct)
+    return _record(struct)
+
+
+def _record(struct: Instruction) -> Record:
     names, places = dict(struct.member_names), map(Place(struct).part, range(len(struct.operands)))
     members = [
-        Member(names.get(index, ""), place.offset, _layout(place, depth + 1))
+        Member(names.get(index, ""), place.offset, _layout(place))
         for index, place in enumerate(places)
     ]
     return Record(tuple(members))
 
 
-def _layout(place: Place, depth: int) -> Layout:
+def _layout(place: Place) -> Layout:
     type = place.type
-    if depth > MAX_DEPTH:
-        raise NoLayout(f"types nested more than {MAX_DEPTH} deep")
     if type.op == Op.TypeStruct:
-        return record_of(type, depth)
+        return _record(type)
     if type.op not in SEQUENCES:
         return Scalar(dtype_of(type))
-    element = _layout(place.part(0), depth + 1)
+    element = _layout(place.part(0))
     if type.op == Op.TypeMatrix and place.is_row_major and isinstance(element, Repeat):
         # Arrays give a matrix in the order of its memory.
         return Repeat(Repeat(element.element, length_of(type), place.stride), *element[1:3])

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.features import features_needed
-from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of
+from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of, require_walkable
 from spvbuild.analysis.resources import described, with_use
 from spvbuild.analysis.specialized import by_default, expression_of
 from spvbuild.artifact.conditions import Expression
@@ -54,7 +55,7 @@ def with_usage(entry: Entry, versions: Sequence[Module]) -> Entry:
             bound.setdefault(place, []).extend(views)
         ids = memory.built_ins(module, BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId)
         lanes |= {lane for found in ids if found in variables for lane in _lanes_read(found)}
-        shared_bytes[_shared_bytes(module, variables)] = None
+        shared_bytes[_shared_bytes(variables)] = None
     return entry._replace(
         resources=tuple(with_use(r, bound.get((r.set, r.binding), [])) for r in entry.resources),
         features=tuple(map(features_needed, versions)),
@@ -185,22 +186,31 @@ def _lanes_read(variable: Instruction) -> set[int | None]:
     return {0, 1, 2} if None in lanes else lanes
 
 
-def _shared_bytes(module: Module, variables: list[Instruction]) -> Expression:
+def _shared_bytes(variables: list[Instruction]) -> Expression:
     """The least that it can be: no padding, and one element for a length that is not known."""
     shared = [pointee_of(v) for v in variables if storage_of(v) == StorageClass.Workgroup]
-    sizes: dict[Instruction, Expression] = {}
-    for type in module.globals if shared else ():
-        if type.op in SCALARS:
-            sizes[type] = 4 if type.op == Op.TypeBool else width_of(type) // 8
-        elif type.op == Op.TypeStruct:
-            sizes[type] = _combine("+", [sizes.get(member, 0) for member in type.operands])
-        elif type.op in SEQUENCES:
-            length = expression_of(type.operands[1]) if type.op == Op.TypeArray else length_of(type)
-            sizes[type] = _combine("*", [sizes.get(type.operands[0], 0), length or 1])
+    sizes: list[Expression] = [0]
+    for type in shared:
+        with suppress(NoLayout):
+            require_walkable(type)
+            sizes.append(_least_bytes(type))
     are_overlaid = any(type.is_decorated(Decoration.Block) for type in shared)
-    return _combine("max" if are_overlaid else "+", [0, *(sizes.get(type, 0) for type in shared)])
+    return _combine("max" if are_overlaid else "+", sizes)
+
+
+def _least_bytes(type: Instruction) -> Expression:
+    if type.op in SCALARS:
+        return 4 if type.op == Op.TypeBool else width_of(type) // 8
+    if type.op == Op.TypeStruct:
+        return _combine("+", [*map(_least_bytes, type.operands)])
+    if type.op not in SEQUENCES:
+        return 0
+    length = expression_of(type.operands[1]) if type.op == Op.TypeArray else length_of(type)
+    return _combine("*", [_least_bytes(type.operands[0]), length or 1])
 
 
 def _combine(operator: str, parts: list[Expression]) -> Expression:
+    if len(parts) == 1:
+        return parts[0]
     whole = (operator, *parts)
     return by_default(whole) if all(isinstance(part, int) for part in parts) else whole

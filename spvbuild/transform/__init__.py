@@ -17,6 +17,9 @@ __all__ = [
     "tidy",
 ]
 
+_MOST_ROUNDS = 8
+"""A chain of branches, each decided by the last, would otherwise take a round for every link."""
+
 
 def simplify_control_flow(function: Function, edit: Editor) -> bool:
     """Drop dead branches and the blocks and constructs left idle. Says whether there were any."""
@@ -29,9 +32,9 @@ def simplify_control_flow(function: Function, edit: Editor) -> bool:
 
 
 def tidy(function: Function, edit: Editor) -> None:
-    """Merge equal values and drop dead code and dead branches, until none is left."""
+    """Merge equal values and drop dead code and dead branches, which may uncover more."""
     simplify_control_flow(function, edit)
-    while True:
+    for _ in range(_MOST_ROUNDS):
         merge_equal_values(function, edit)
         remove_dead_code(function, edit)
         if not simplify_control_flow(function, edit):

@@ -51,7 +51,7 @@ def _is_small_value(type: Instruction) -> bool:
     pending, scalars = [(type, 1)], 0
     while pending and scalars <= MAX_SCALARS:
         type, count = pending.pop()
-        if type.op in SCALARS:
+        if type.op in SCALARS or (type.op == Op.TypeStruct and not type.operands):
             scalars += count
         elif type.op == Op.TypeStruct:
             pending += [(member, count) for member in type.operands]
@@ -86,26 +86,34 @@ def _accesses_of(
 def _joins(accesses: dict[Instruction, _Access], flow: Flow) -> dict[Instruction, list[Block]]:
     """Where each variable needs a phi. One that no block reads before setting it needs none."""
     stored_in: dict[Instruction, dict[Block, None]] = defaultdict(dict)
-    crosses_blocks = {}
+    read_first_in: dict[Instruction, list[Block]] = defaultdict(list)
     for block in flow.order:
         for instruction in block.instructions():
             if access := accesses.get(instruction):
                 variable, path = access
                 if (instruction.op == Op.Load or path) and block not in stored_in[variable]:
-                    crosses_blocks[variable] = True
+                    read_first_in[variable].append(block)
                 if instruction.op == Op.Store:
                     stored_in[variable][block] = None
-    joins = {}
-    for variable in crosses_blocks:
-        found: dict[Block, None] = {}
-        pending = list(stored_in[variable])
-        while pending:
-            for join in flow.frontiers[pending.pop()]:
-                if join not in found:
-                    found[join] = None
-                    pending.append(join)
-        joins[variable] = list(found)
-    return joins
+    return {
+        variable: _joins_of(list(stored_in[variable]), reads, flow)
+        for variable, reads in read_first_in.items()
+    }
+
+
+def _joins_of(stores: list[Block], reads: list[Block], flow: Flow) -> list[Block]:
+    def is_below_first_store(block: Block) -> bool:
+        return block is not stores[0] and flow.dominates(stores[0], block)
+
+    # If it is set above all its reads, as a declaration does, it needs no phi outside that scope.
+    has_scope = bool(stores) and all(map(is_below_first_store, reads))
+    pending, found = stores[:], dict[Block, None]()
+    while pending:
+        for join in flow.frontiers[pending.pop()]:
+            if join not in found and (not has_scope or is_below_first_store(join)):
+                found[join] = None
+                pending.append(join)
+    return list(found)
 
 
 def _rename(

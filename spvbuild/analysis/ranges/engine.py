@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from spvbuild.analysis.effects import maybe_undefined
-from spvbuild.analysis.ranges.facts import Relation, Scope, Scopes, ordering
+from spvbuild.analysis.ranges.comparisons import compare
+from spvbuild.analysis.ranges.facts import SIDE_DEPTH, Scope, Scopes
 from spvbuild.analysis.ranges.induction import Carried, Induction
 from spvbuild.analysis.ranges.inputs import promised
-from spvbuild.analysis.ranges.intervals import Integers, Interval, whole
+from spvbuild.analysis.ranges.intervals import FALSE, TRUE, Integers, Interval, whole
 from spvbuild.analysis.ranges.relevance import Relevance
+from spvbuild.analysis.ranges.signs import Signs
 from spvbuild.analysis.ranges.sums import Bounder, Sums
 from spvbuild.analysis.ranges.terms import Origin, Term, Terms, constant_of, is_tracked
 from spvbuild.analysis.ranges.transfer import TRANSFERS, Operand
@@ -24,12 +24,6 @@ from spvbuild.ir.types import lanes_of, scalar_of, to_signed, width_of
 
 DEPTH = 10
 """How many operands deep a value is worked out again for a place with more facts."""
-_SIDE_DEPTH = 2
-"""The same, for the other side of a fact."""
-_FALSE, _TRUE = Interval(0, 0), Interval(1, 1)
-_SIGN_TESTS = {Op.IEqual: operator.eq, Op.SLessThan: operator.lt, Op.SGreaterThan: operator.gt}
-_SIGN_TESTS |= {Op.SLessThanEqual: operator.le, Op.SGreaterThanEqual: operator.ge}
-_SIGN_TESTS |= {Op.INotEqual: operator.ne}
 
 
 class Range(NamedTuple):
@@ -50,11 +44,11 @@ class Ranges:
         """With `are_steps_positive`, nothing holds unless each of `terms.steps` is."""
         self._function, self._module, self.numbers = function, module, numbers or Integers()
         self.flow, self.terms = Flow(function), Terms(are_steps_positive)
-        self._undefined = maybe_undefined(function, module, self.flow)
-        self.scopes = Scopes(self.flow, self.terms, self._undefined)
+        self.undefined = maybe_undefined(function, module, self.flow)
+        self.scopes = Scopes(self.flow, self.terms, self.undefined)
         self.sums, self.induction = Sums(self), Induction(self)
         self._kinds = (Op.TypeInt, Op.TypeBool) if self.numbers.decides_branches else (Op.TypeInt,)
-        self._relevance = Relevance(self)
+        self._relevance, self._signs = Relevance(self), Signs(self, function)
         self._defined: dict[Term, Interval] = {}
         self._known: dict[tuple[Term, Scope], tuple[int, Interval]] = {}
         self._inputs: dict[Origin, Interval | None] = {}
@@ -85,8 +79,8 @@ class Ranges:
         """What an integer comparison, such as `Op.ULessThan`, gives in every lane, if known."""
         scope, of = self._scope(a, block), self.terms.of
         lanes = range(lanes_of(a.type))
-        found = {self._compare(comparison, of(a, at), of(b, at), scope, DEPTH) for at in lanes}
-        return {_TRUE: True, _FALSE: False, None: None}[found.pop()] if len(found) == 1 else None
+        found = {compare(self, comparison, of(a, at), of(b, at), scope, DEPTH) for at in lanes}
+        return {TRUE: True, FALSE: False, None: None}[found.pop()] if len(found) == 1 else None
 
     def interval(self, term: Term, scope: Scope, depth: int = DEPTH) -> Interval:
         known = self._known.get((term, scope))
@@ -97,7 +91,7 @@ class Ranges:
         if (bits := constant_of(term)) is not None:
             bits = to_signed(bits, width) if width > 1 else bits
             found, depth = Interval(bits, bits), DEPTH
-        elif value in self._undefined or scalar_of(value.type).op not in self._kinds:
+        elif value in self.undefined or scalar_of(value.type).op not in self._kinds:
             found = whole(width)
         else:
             found = self._before_facts(term, scope, depth) or whole(width)
@@ -139,7 +133,7 @@ class Ranges:
             ways = [(way, source) for way, source in incoming(phi) if source in flow]
             ways.sort(key=lambda way: flow.dominates(header, way[1]))
             is_simple = len(ways) == 2 and flow.dominates(header, ways[1][1])
-            if is_simple and scalar_of(phi.type).op in self._kinds and phi not in self._undefined:
+            if is_simple and scalar_of(phi.type).op in self._kinds and phi not in self.undefined:
                 (first, before), (following, latch) = ways
                 for lane in range(lanes_of(phi.type)):
                     start, end = self.terms.of(first, lane), self.terms.of(following, lane)
@@ -192,7 +186,7 @@ class Ranges:
         if operation == Op.Select:
             return self._select(parts, scope, depth)
         if operation in ext.COMPARISONS:
-            return self._compare(operation, parts[0], parts[1], scope, depth)
+            return compare(self, operation, parts[0], parts[1], scope, depth)
         if operation in (Op.Any, Op.All):
             vector = value.operands[0]
             lanes = [self.terms.of(vector, at) for at in range(lanes_of(vector.type))]
@@ -215,61 +209,24 @@ class Ranges:
     def _select(self, parts: list[Term], scope: Scope, depth: int) -> Interval:
         condition, a, b = parts
         truth = self.interval(condition, scope, depth)
-        if truth in (_TRUE, _FALSE):
+        if truth in (TRUE, FALSE):
             return self.interval(a if truth.lo else b, scope, depth)
-        if not self.numbers.decides_branches and (sign := self._sign_test(condition, scope, depth)):
-            way = self.interval(a if sign[0] else b, scope, depth)
-            if found := self.numbers.given(way, *sign[1]):
+        if not self.numbers.decides_branches and (test := self._signs.of(condition, scope, depth)):
+            way = self.interval(a if test.holds else b, scope, depth)
+            if found := self.numbers.given(way, *test.margins):
                 return found
-        depth = min(depth, _SIDE_DEPTH + 2)
+        depth = min(depth, SIDE_DEPTH + 2)
         return self.numbers.hull(
             self.interval(way, self.scopes.when(scope, condition, way_is_first), depth)
             for way, way_is_first in ((a, True), (b, False))
         )
 
-    def _sign_test(self, test: Term, scope: Scope, depth: int) -> tuple[bool, list[Any]] | None:
-        """What a comparison with 0 gives, and the numbers that this rests on not being negative.
-
-        Division that rounds down is made of such tests. A divisor is taken to be positive.
-        """
-        operation, parts = self.terms.parts(test)
-        if (bit := constant_of(test)) is not None:
-            return bool(bit), []
-        if operation in (Op.Select, Op.LogicalAnd, Op.LogicalOr):
-            outer = self._sign_test(parts[0], scope, depth)
-            if not outer or operation == (Op.LogicalOr if outer[0] else Op.LogicalAnd):
-                return outer
-            inner = self._sign_test(parts[1 if outer[0] else -1], scope, depth)
-            return inner and (inner[0], outer[1] + inner[1])
-        if operation not in _SIGN_TESTS or 0 not in map(constant_of, parts):
-            return None
-        value = parts[constant_of(parts[0]) == 0]
-        span = self.numbers.read(
-            self.interval(value, scope, depth), width_of(value[0].type), True, "likely"
-        )
-        holds = self.numbers.likely if value in self._divisors else self.numbers.surely
-        at_zero, above = (
-            _SIGN_TESTS[operation](*(n * (p == value) for p in parts)) for n in (0, 1)
-        )
-        margin = self.numbers.tied(span).lo - (at_zero != above)
-        return (above, [margin]) if holds(span, margin) else None
-
-    @cached_property
-    def _divisors(self) -> set[Term]:
-        """With what they were chosen from."""
-        divisions = (i for i in self._function.instructions() if i.op in (Op.UDiv, Op.UMod))
-        found = [self.terms.of(division.operands[1]) for division in divisions]
-        for term in found:
-            if term[0].op == Op.Select:
-                found += [part for part in self.terms.parts(term)[1][1:] if part not in found]
-        return set(found)
-
     def _with_facts(self, term: Term, found: Interval, scope: Scope, depth: int) -> Interval:
         numbers, width = self.numbers, width_of(term[0].type)
-        side_depth = min(depth - 1, _SIDE_DEPTH)
+        side_depth = min(depth - 1, SIDE_DEPTH)
         for left, kind, right, signed in scope.about.get(term, ()):
             if kind in ("true", "false"):
-                return _TRUE if kind == "true" else _FALSE
+                return TRUE if kind == "true" else FALSE
             other = self.interval(right if left == term else left, scope, side_depth)
             if kind == "!=":
                 found = numbers.without(found, other, width)
@@ -280,44 +237,7 @@ class Ranges:
             found = numbers.narrow(found, limits, width, signed)
         if term[0].op == Op.Phi and not self.scopes.has_left_loop(term[0], scope):
             found = numbers.simplified(self.induction.sharpen(term, found, scope, depth), width)
-        if depth > _SIDE_DEPTH and width > 1 and self.sums.may_gain(term, scope):
+        if depth > SIDE_DEPTH and width > 1 and self.sums.may_gain(term, scope):
             related = Bounder(self, scope, side_depth).interval(self.sums.of(term))
             found = numbers.meet(found, related, width)
         return found
-
-    def _compare(
-        self, operation: int, a: Term, b: Term, scope: Scope, depth: int
-    ) -> Interval | None:
-        if operation in (Op.IEqual, Op.INotEqual):
-            equal = self._are_equal(a, b, scope, depth)
-            return None if equal is None else _TRUE if equal == (operation == Op.IEqual) else _FALSE
-        claim = ordering(operation, a, b)
-        if self._holds(claim, scope, depth):
-            return _TRUE
-        return _FALSE if self._holds(claim.negated(), scope, depth) else None
-
-    def _are_equal(self, a: Term, b: Term, scope: Scope, depth: int) -> bool | None:
-        turn = 1 << width_of(a[0].type)
-        lo, hi = self.interval(a, scope, depth).plus(self.interval(b, scope, depth).scaled(-1))
-        if hi // turn * turn < lo:
-            return False
-        if lo == hi:
-            return True
-        about = scope.about.get(a, ())
-        differ = any(r.kind in ("<", "!=") and {r.left, r.right} == {a, b} for r in about)
-        return False if differ and a != b else None
-
-    def _holds(self, claim: Relation, scope: Scope, depth: int) -> bool:
-        a, kind, b, signed = claim
-        if claim in scope.facts or claim._replace(kind="<") in scope.facts:
-            return True
-        width = width_of(a[0].type)
-        x, y = (self.numbers.read(self.interval(t, scope, depth), width, signed) for t in (a, b))
-        if x.hi + (kind == "<") <= y.lo:
-            return True
-        return (
-            depth > _SIDE_DEPTH
-            and self._undefined.isdisjoint((a[0], b[0]))
-            and self.sums.are_related(a, b, scope)
-            and Bounder(self, scope, _SIDE_DEPTH).proves(self.sums.inequality(claim))
-        )

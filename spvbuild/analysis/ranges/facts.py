@@ -12,6 +12,8 @@ from spvbuild.ir import operations as ext
 from spvbuild.ir.model import incoming
 from spvbuild.ir.types import lanes_of, scalar_of
 
+SIDE_DEPTH = 2
+"""How many operands deep the other side of a fact is worked out."""
 _MOST_FACTS = 64
 """A place keeps only its nearest facts, so long functions stay linear."""
 

@@ -32,6 +32,9 @@ class Interval(NamedTuple):
         return Interval(lo, hi) if factor >= 0 else Interval(hi, lo)
 
 
+FALSE, TRUE = Interval(0, 0), Interval(1, 1)
+
+
 @cache
 def whole(width: int, signed: bool = False) -> Interval:
     least = -(1 << width - 1) if signed else 0
