@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from spvbuild.analysis.features import lacking_capability
 from spvbuild.analysis.layouts import Place
 from spvbuild.ir import Editor, Instruction, Op
 from spvbuild.ir.names import MemoryAccess
 from spvbuild.ir.operations import UMAX
 from spvbuild.ir.types import (
-    NARROW_ARITHMETIC,
     NUMBERS,
     lanes_of,
     length_of,
@@ -198,10 +198,7 @@ class Redirector:
         if operation not in (Op.Load, Op.Store, Op.AccessChain):
             # Storage capabilities alone allow a narrow type only to be loaded and stored.
             for value in (made, *made.references()):
-                scalar = scalar_of(value.type)
-                if scalar.op in NUMBERS and (
-                    needed := NARROW_ARITHMETIC.get((scalar.op, width_of(scalar)))
-                ):
+                if needed := lacking_capability(value.type, self._edit.module):
                     self._edit.set_capability(needed)
         return made
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import partial
 
-from spvbuild.analysis.memory import root_of
+from spvbuild.analysis.memory import INDEXES_OR_COPIES, root_of
 from spvbuild.analysis.reflection import path_name
 from spvbuild.ir import Capability, Function, Instruction, Op, StorageClass
 from spvbuild.ir.flow import reachable_blocks
@@ -17,7 +17,6 @@ from spvbuild.ir.types import bits_of, part_of, pointee_of, steps_of, storage_of
 from spvbuild.plugin import BuildError, Unit
 from spvbuild_plugins.bounds import matrices, texels
 
-DERIVES = ACCESS_CHAINS | {Op.CopyObject}
 _DEREFERENCES = opcodes_in("Atomic") | {
     Op.Load,
     Op.Store,
@@ -27,9 +26,9 @@ _DEREFERENCES = opcodes_in("Atomic") | {
 }
 _DEREFERENCES |= matrices.TRANSFERS
 _DYNAMIC_LANES = (Op.VectorExtractDynamic, Op.VectorInsertDynamic)
-_UNCHECKABLE = opcodes_in("Memory") - _DEREFERENCES - DERIVES - {Op.Variable, Op.ImageTexelPointer}
 _COMPARE_POINTERS = {Op.PtrEqual, Op.PtrNotEqual, Op.PtrDiff}
-_UNCHECKABLE -= _COMPARE_POINTERS
+_MAKE_POINTERS = INDEXES_OR_COPIES | {Op.Variable, Op.ImageTexelPointer}
+_UNCHECKABLE = opcodes_in("Memory") - _DEREFERENCES - _MAKE_POINTERS - _COMPARE_POINTERS
 _UNCHECKABLE |= {Op.CooperativeMatrixLoadNV, Op.CooperativeMatrixStoreNV}
 
 
@@ -183,7 +182,7 @@ class _Finder:
             return self._new(chain, Op.CooperativeMatrixLengthKHR, self._edit.int_type(), type)
         # A runtime array is measured through the block that it ends.
         pointer, indices = chain.operands[0], chain.operands[1 : position + 1]
-        while not indices and pointer.op in DERIVES:
+        while not indices and pointer.op in INDEXES_OR_COPIES:
             pointer, *indices = pointer.operands
         if type.op != Op.TypeRuntimeArray or not indices:
             raise unsafe(self._unit, chain, "an index into an array of unknown length")

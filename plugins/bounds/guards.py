@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from spvbuild.analysis.features import lacking_capability
 from spvbuild.analysis.launch.inputs import length_value
+from spvbuild.analysis.memory import chains_of
 from spvbuild.ir import Editor, Instruction, Op
 from spvbuild.ir.marks import mark_of
 from spvbuild.ir.types import (
-    NARROW_ARITHMETIC,
-    NUMBERS,
     lanes_of,
     scalar_of,
     steps_of,
-    width_of,
 )
 from spvbuild_plugins.bounds.accesses import Check
-from spvbuild_plugins.bounds.proofs import chains_of
 from spvbuild_plugins.bounds.texels import HANDLES
 
 
@@ -89,10 +87,9 @@ def _predicate(access: Instruction, ok: Instruction, edit: Editor) -> None:
 
 def _narrowing(type: Instruction, edit: Editor) -> tuple[int, Instruction] | None:
     """A type that may only be loaded and stored must cross a phi as a wider one: (how, which)."""
-    scalar = scalar_of(type)
-    needed = scalar.op in NUMBERS and NARROW_ARITHMETIC.get((scalar.op, width_of(scalar)))
-    if not needed or needed in edit.module.capabilities:
+    if not lacking_capability(type, edit.module):
         return None
+    scalar = scalar_of(type)
     is_float = scalar.op == Op.TypeFloat
     op = Op.FConvert if is_float else Op.SConvert if scalar.operands[1] else Op.UConvert
     wide = edit.declare(scalar.op, None, 32, *scalar.operands[1:])

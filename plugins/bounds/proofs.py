@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import cached_property
 
 from spvbuild.analysis.effects import is_pure
-from spvbuild.analysis.launch import Assumptions, LaunchNumbers, Polynomial
+from spvbuild.analysis.launch import Assumptions, LaunchInputs, LaunchNumbers, Polynomial
 from spvbuild.analysis.launch.polynomials import assumptions
-from spvbuild.analysis.memory import root_of
+from spvbuild.analysis.memory import chains_of, root_of
 from spvbuild.analysis.ranges import Integers, Interval, Ranges
 from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.conditions import Expression, summary
@@ -17,7 +17,7 @@ from spvbuild.ir.marks import mark_of
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of, width_of
 from spvbuild.plugin import Unit
-from spvbuild_plugins.bounds.accesses import DERIVES, Access, Check, Verdict, unsafe
+from spvbuild_plugins.bounds.accesses import Access, Check, Verdict, unsafe
 
 _MOST_CONDITIONS = 400
 _FROM_MEMORY = opcodes_in("Atomic", "Image") | {Op.Load}
@@ -45,7 +45,7 @@ class Prover:
         """The ranges over launch values, and what all of them rest on: that loops count up."""
         assert self.entry_point is not None
         module = self._unit.module
-        numbers = LaunchNumbers(module, self.entry_point)
+        numbers = LaunchNumbers(LaunchInputs(module, self.entry_point, self._unit.function))
         ranges = Ranges(self._function, module, numbers, are_steps_positive=True)
         steps = [
             numbers.read(
@@ -163,12 +163,3 @@ def mark_proved(accesses: list[Access], edit: Editor) -> None:
                 op = Op.InBoundsAccessChain if is_proved else Op.AccessChain
                 if chain.op in ACCESS_CHAINS and chain.op != op:
                     edit.rewrite(chain, op, *chain.operands)
-
-
-def chains_of(pointer: Instruction) -> list[Instruction]:
-    """From `pointer` back towards its variable."""
-    chains = []
-    while pointer.op in DERIVES and pointer.type.op == Op.TypePointer:
-        chains.append(pointer)
-        pointer = pointer.operands[0]
-    return chains

@@ -9,7 +9,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from spvbuild.analysis import memory
-from spvbuild.artifact.conditions import Value
+from spvbuild.analysis.launch.inputs import IS_SPLIT
+from spvbuild.artifact.checks import SPLIT_WORDS
 from spvbuild.ir import BuiltIn, Editor, ExecutionModel, Function, Instruction, Module, Op
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of
@@ -17,12 +18,8 @@ from spvbuild.plugin import Unit
 from spvbuild.transform.pushed import Pushed, push_words
 from spvbuild_plugins.bounds.hidden import Hidden
 
-_IS_SPLIT = Value("split", (), "the grid is split")
-_ADDED = {
-    BuiltIn.GlobalInvocationId: "first invocation",
-    BuiltIn.WorkgroupId: "first group",
-    BuiltIn.NumWorkgroups: "other groups",
-}
+_BUILT_INS = (BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId, BuiltIn.NumWorkgroups)
+_ADDED = dict(zip(_BUILT_INS, SPLIT_WORDS, strict=True))
 
 
 class _Read(NamedTuple):
@@ -39,7 +36,7 @@ def allow_split(unit: Unit, hidden: Hidden) -> None:
     words = sorted({word for read in reads for word in read.words})
     pushed = push_words(len(words), unit.edit) if words else None
     if words and not pushed:  # The record costs each launch a little, so only split ones get it.
-        unit, copies = unit.add_alternative(_IS_SPLIT)
+        unit, copies = unit.add_alternative(IS_SPLIT)
         hidden, reads = hidden.for_copy(unit, copies), _reads_in(unit.module) or []
     place: Pushed | int = pushed or unit.checks.first_site_word + 2 * len(unit.checks.sites)
     loaded: dict[tuple[Function, tuple[str, int]], Instruction] = {}

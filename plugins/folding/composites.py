@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from spvbuild.analysis.lanes import gathered_lane
 from spvbuild.ir import Decoration, Editor, Instruction, Op
 from spvbuild.ir.meaning import MEANINGS
 from spvbuild.ir.operations import operation_of
@@ -50,12 +51,10 @@ def _look_inside(
     if op == Op.CompositeExtract:
         return operands[0], [*operands[1:], *path]
     if whole.type.op == Op.TypeVector and op in (Op.CompositeConstruct, Op.VectorShuffle):
-        lane = operands[2 + path[0]] if op == Op.VectorShuffle else path[0]
-        for part in whole.references():
-            if lane < lanes_of(part.type):
-                return part, [lane] if part.type.op == Op.TypeVector else []
-            lane -= lanes_of(part.type)
-        return None
+        if not (found := gathered_lane(whole, path[0])):
+            return None
+        part, lane = found
+        return part, [lane] if part.type.op == Op.TypeVector else []
     parts = (
         operands
         if op == Op.CompositeConstruct and length_of(whole.type)

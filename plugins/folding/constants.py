@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from spvbuild.analysis.features import lacking_capability
 from spvbuild.ir import Decoration, ExecutionMode, Instruction, Op
 from spvbuild.ir.meaning import MEANINGS, bits_dtype, evaluate_constants
 from spvbuild.ir.operations import operation_name, operation_of
 from spvbuild.ir.types import (
     CONSTANTS,
-    NARROW_ARITHMETIC,
     SCALARS,
     bits_of,
     lanes_of,
@@ -46,10 +46,7 @@ class Constants:
 
     def can_make(self, type: Instruction) -> bool:
         """A module that only loads and stores a narrow type may have no constants of it."""
-        if type.op != Op.TypeVector and type.op not in SCALARS:
-            return True
-        needed = NARROW_ARITHMETIC.get((scalar_of(type).op, width_of(type)))
-        return needed is None or needed in self._unit.module.capabilities
+        return not lacking_capability(type, self._unit.module)
 
     def parts(self, value: Instruction) -> list[Instruction] | None:
         """Of a constant composite."""

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from spvbuild.analysis.memory import binding_of
+from spvbuild.analysis.memory import binding_of, path_of
 from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.types import NUMBERS, pointee_of, scalar_of
-from spvbuild_plugins.tiling.obstacles import path_of
 from spvbuild_plugins.tiling.steps import EVERY_AXIS, Kernel, Loop, Run, Step, axes_of, settle
 from spvbuild_plugins.tiling.windows import LONGEST_INDEX, element_of
 

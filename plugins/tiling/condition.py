@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 
+from spvbuild.analysis.launch.inputs import GRID, IS_SPLIT
 from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.conditions import TILING, Expression, Value, all_of
 from spvbuild_plugins.tiling.costs import Costs
-from spvbuild_plugins.tiling.estimates import GRID, Estimates
+from spvbuild_plugins.tiling.estimates import Estimates
 from spvbuild_plugins.tiling.shapes import Choice
 from spvbuild_plugins.tiling.steps import Kernel, Loop
 
 _ASKED = Value("tiling", (), "SPVBUILD_TILING")
 _IS_MEASURED = Value("driver", ("llvmpipe",), "the driver is Mesa's for the CPU")
 _IS_OLD = Value("driver", ("llvmpipe Mesa 22.",), "the driver is Mesa 22")
-_IS_SPLIT = Value("split", (), "the grid is split")
 _CORES = Value("cores", (), "the cores")
 _MOST_GROUPS = 65535
 """Along an axis, on every device."""
@@ -50,7 +50,7 @@ def _has_rows(kernel: Kernel, covers: tuple[int, ...], estimates: Estimates) -> 
         ("<", 0, width),
         ("<=", ("+", GRID[0], ("*", width, covers[1])), MOST_ELEMENTS),
         ("==", ("*", *GRID[1:]), 1),
-        ("==", _IS_SPLIT, 0),
+        ("==", IS_SPLIT, 0),
     )
 
 

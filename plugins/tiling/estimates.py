@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from spvbuild.analysis.launch.inputs import LaunchInputs
+from spvbuild.analysis.launch.inputs import GRID, LaunchInputs
 from spvbuild.analysis.launch.polynomials import tree_of
-from spvbuild.analysis.specialized import expression_of
+from spvbuild.analysis.memory import path_of
+from spvbuild.analysis.specialized import ARITHMETIC, expression_of
+from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.conditions import Expression, Value, evaluate, values_in
 from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.operations import SMAX, SMIN, UMAX, UMIN, operation_of
 from spvbuild.ir.types import bits_of, storage_of, to_signed, width_of
 from spvbuild.plugin import Unit
-from spvbuild_plugins.tiling.obstacles import path_of
 from spvbuild_plugins.tiling.steps import Exit, Kernel, Loop, Step, axes_of
 
-GRID = [Value("grid", (axis,), f"grid.{name}") for axis, name in enumerate("xyz")]
-_OPERATORS = {Op.IAdd: "+", Op.ISub: "-", Op.IMul: "*", Op.UDiv: "//", Op.SDiv: "//"}
-_OPERATORS |= {UMIN: "min", SMIN: "min", UMAX: "max", SMAX: "max"}
+_OPERATORS = ARITHMETIC | {UMIN: "min", SMIN: "min", UMAX: "max", SMAX: "max"}
 _INCLUSIVE = {Op.UGreaterThanEqual, Op.SGreaterThanEqual, Op.ULessThanEqual, Op.SLessThanEqual}
 _ORDERS = _INCLUSIVE | {Op.UGreaterThan, Op.SGreaterThan, Op.ULessThan, Op.SLessThan}
 _LINEAR = {Op.IAdd, Op.ISub, Op.IMul, Op.SNegate, Op.Bitcast, Op.ShiftLeftLogical, Op.Nop}
 _LINEAR |= {Op.CompositeConstruct, Op.VectorShuffle, Op.UConvert, Op.SConvert}
+_CHANGES_NOTHING = {"+": 0, "-": 0, "*": 1, "//": 1, "min": MOST_ELEMENTS}
 _DEEPEST = 6
 
 
@@ -164,5 +164,4 @@ def scattered_axes(condition: Instruction) -> int:
 def _fold(operator: str, a: Expression, b: Expression) -> Expression:
     if isinstance(a, int) and isinstance(b, int):
         return evaluate((operator, a, b), lambda _: 0)
-    is_idle = b == (0 if operator in "+-" else 1 if operator in "*//" else None)
-    return a if is_idle else (operator, a, b)
+    return a if b == _CHANGES_NOTHING.get(operator) else (operator, a, b)

@@ -6,6 +6,7 @@ from typing import Any
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.effects import is_pure, is_volatile
+from spvbuild.analysis.features import lacking_capability
 from spvbuild.ir import (
     OUTSIDE,
     BuiltIn,
@@ -21,7 +22,6 @@ from spvbuild.ir.grammar import FORMS, enum_name
 from spvbuild.ir.model import ACCESS_CHAINS, BRANCHES, MERGES
 from spvbuild.ir.types import (
     CONSTANTS,
-    NARROW_ARITHMETIC,
     NUMBERS,
     SCALARS,
     bits_of,
@@ -49,10 +49,7 @@ def kernel_of(module: Module) -> Function:
     resources = filter(memory.binding_of, module.variables())
     if any(memory.resource_type(each) is not pointee_of(each) for each in resources):
         raise Obstacle("it has an array of resources")
-    needed = (
-        NARROW_ARITHMETIC.get((t.op, t.operands[0])) for t in module.globals if t.op in NUMBERS
-    )
-    if any(each and each not in module.capabilities for each in needed):
+    if any(lacking_capability(type, module) for type in module.globals if type.op in NUMBERS):
         raise Obstacle("it has a narrow type that it may only load, store and convert")
     function: Function = module.entry_points[0].operands[1]
     body = function.instructions()
@@ -129,7 +126,7 @@ def _is_coherent(access: Instruction, root: Instruction) -> bool:
 
 def _is_same_or_apart(a: Instruction, b: Instruction, numbers: dict[Any, int]) -> bool:
     """Whether they are one element, as in `c[i] += x`, or different members or lanes."""
-    (root, path), (other_root, other_path) = path_of(a), path_of(b)
+    (root, path), (other_root, other_path) = memory.path_of(a), memory.path_of(b)
     pairs = zip(path, other_path, strict=False)
     unequal = [(i, j) for i, j in pairs if _number(i, numbers) != _number(j, numbers)]
     are_apart = any(None not in (bits_of(i), bits_of(j)) for i, j in unequal)
@@ -146,11 +143,3 @@ def _number(value: Any, numbers: dict[Any, int]) -> int:
             key = bits
         numbers[value] = numbers.setdefault(key, len(numbers))
     return numbers[value]
-
-
-def path_of(pointer: Instruction) -> tuple[Instruction, list[Instruction]]:
-    """Its variable, and every index from there."""
-    path: list[Instruction] = []
-    while pointer.op in ACCESS_CHAINS:
-        pointer, path = pointer.operands[0], pointer.operands[1:] + path
-    return pointer, path

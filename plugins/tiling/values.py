@@ -6,18 +6,18 @@ from typing import Any
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.effects import is_pure
+from spvbuild.analysis.lanes import gathered_lane
 from spvbuild.analysis.reflection import workgroup_size
 from spvbuild.ir import OUTSIDE, BuiltIn, Decoration, Editor, Instruction, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import SCLAMP, SMAX, SMIN, UCLAMP, UMAX, UMIN, operation_of
 from spvbuild.ir.types import bits_of, lanes_of, scalar_of, storage_of
-from spvbuild_plugins.tiling.obstacles import Obstacle, is_changed, path_of, table_in
+from spvbuild_plugins.tiling.obstacles import Obstacle, is_changed, table_in
 from spvbuild_plugins.tiling.steps import DIVISIONS, EVERY_AXIS, Kernel, Loop, Run, Step
 
 _MAY_TRAP = {Op.ConvertFToS, Op.ConvertFToU, Op.VectorExtractDynamic, Op.VectorInsertDynamic}
 _LANE_BY_LANE = {Op.Bitcast, Op.IAdd, Op.ISub, Op.IMul, Op.UConvert, Op.SConvert}
 _LANE_BY_LANE |= {Op.ConvertUToF, Op.ConvertSToF, SMIN, SMAX, SCLAMP, UMIN, UMAX, UCLAMP}
-_NO_LANE = 0xFFFFFFFF
 _MOST_LANES = 100
 
 
@@ -86,7 +86,7 @@ class Values:
         return step
 
     def _built_in(self, load: Instruction) -> Instruction:
-        variable, path = path_of(load.operands[0])
+        variable, path = memory.path_of(load.operands[0])
         (kind,) = variable.decoration(Decoration.BuiltIn) or ()
         if not path:
             lanes = [self._position(kind, axis, scalar_of(load.type)) for axis in range(3)]
@@ -103,7 +103,10 @@ class Values:
             value.axes = 1 << axis
         size = workgroup_size(self._module, self._module.entry_points[0])[axis]
         if kind != BuiltIn.GlobalInvocationId and size != 1:
-            size = self.constant(self._u32, size) if isinstance(size, int) else size
+            if isinstance(size, int):
+                size = self.constant(self._u32, size)
+            elif size.type is not self._u32:
+                size = self.add(Op.Bitcast, self._u32, size)
             value = self.add(Op.UDiv, self._u32, value, size)
         return value if type is self._u32 else self.add(Op.Bitcast, type, value)
 
@@ -115,17 +118,14 @@ class Values:
         return self._lanes.get((vector, lane))
 
     def _new_lane(self, vector: Instruction, lane: int) -> Instruction | None:
-        op, operands = vector.op, vector.operands
-        if op == Op.VectorShuffle and (lane := operands[2 + lane]) != _NO_LANE:
-            op, operands = Op.CompositeConstruct, operands[:2]
-        if op in (Op.CompositeConstruct, Op.ConstantComposite):
-            part, at = [(o, at) for o in operands for at in range(lanes_of(o.type))][lane]
-            return self._taken(part, at) if part.type.op == Op.TypeVector else part
+        if found := gathered_lane(vector, lane):
+            return self._taken(*found) if found[0].type.op == Op.TypeVector else found[0]
         (operation, inputs), count = operation_of(vector), lanes_of(vector.type)
         is_step = isinstance(vector, Step)
         if is_step and operation in _LANE_BY_LANE and {lanes_of(o.type) for o in inputs} == {count}:
             lanes = [self._taken(each, lane) for each in inputs]
-            return self.add(op, scalar_of(vector.type), *operands[: -len(lanes)], *lanes)
+            function = vector.operands[: -len(lanes)]  # Only an extended instruction names one.
+            return self.add(vector.op, scalar_of(vector.type), *function, *lanes)
         return None
 
     def _taken(self, vector: Instruction, lane: int) -> Instruction:

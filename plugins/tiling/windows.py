@@ -9,13 +9,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from spvbuild.analysis.launch.inputs import length_value
-from spvbuild.analysis.memory import binding_of
+from spvbuild.analysis.memory import binding_of, path_of
 from spvbuild.artifact.conditions import Value
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.operations import SHIFTS, operation_of
 from spvbuild.ir.types import bits_of, length_of, part_of, pointee_of, to_signed, width_of
 from spvbuild_plugins.tiling.estimates import stride_of
-from spvbuild_plugins.tiling.obstacles import path_of
 from spvbuild_plugins.tiling.steps import Kernel, Step, axes_of
 
 LONGEST_INDEX = 100

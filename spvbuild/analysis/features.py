@@ -1,4 +1,4 @@
-"""The features that a module needs of a device, although none of its capabilities says so."""
+"""What a module needs of a device, although none of its capabilities says so."""
 
 from __future__ import annotations
 
@@ -10,7 +10,15 @@ from spvbuild.ir import OUTSIDE, Instruction, Module, Op, StorageClass
 from spvbuild.ir.grammar import opcodes_in
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.names import Dim
-from spvbuild.ir.types import NUMBERS, length_of, pointee_of, scalar_of, storage_of, width_of
+from spvbuild.ir.types import (
+    NARROW_ARITHMETIC,
+    NUMBERS,
+    length_of,
+    pointee_of,
+    scalar_of,
+    storage_of,
+    width_of,
+)
 
 _ATOMICS, _SUBGROUP = opcodes_in("Atomic"), opcodes_in("Non-Uniform")
 _FLOAT_ATOMICS = {Op.AtomicFAddEXT: "AtomicAdd"}
@@ -30,14 +38,22 @@ def features_needed(module: Module) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
+def lacking_capability(type: Instruction, module: Module) -> int | None:
+    """The one without which the module may only load, store and convert that type."""
+    scalar = scalar_of(type)
+    needed = NARROW_ARITHMETIC.get((scalar.op, width_of(scalar))) if scalar.op in NUMBERS else None
+    return None if needed in module.capabilities else needed
+
+
 def _for_operation(instruction: Instruction) -> Iterator[str]:
     if instruction.op in _SUBGROUP:
         types = [scalar_of(value.type) for value in instruction.references()]
         if any(t.op in NUMBERS and _is_extended(t) for t in types):
             yield "shaderSubgroupExtendedTypes"
         return
-    pointer = instruction.operands[0]
-    type, where = pointee_of(pointer), _MEMORY.get(storage_of(pointer), "Buffer")
+    pointer, *_, last = instruction.operands
+    where = _MEMORY.get(storage_of(pointer), "Buffer")
+    type = last.type if instruction.op == Op.AtomicStore else instruction.type
     if type.op == Op.TypeFloat:
         yield f"shader{where}Float{width_of(type)}{_FLOAT_ATOMICS.get(instruction.op, 'Atomics')}"
     elif type.op == Op.TypeInt and width_of(type) == 64:

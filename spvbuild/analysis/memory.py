@@ -10,7 +10,8 @@ from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of, length_of, pointee_of, steps_of, storage_of
 from spvbuild.ir.verifier import callees
 
-_DERIVES = ACCESS_CHAINS | {Op.PtrAccessChain, Op.CopyObject, Op.Select, Op.Phi}
+INDEXES_OR_COPIES = ACCESS_CHAINS | {Op.CopyObject}
+_DERIVES = INDEXES_OR_COPIES | {Op.PtrAccessChain, Op.Select, Op.Phi}
 _ONLY_READS = {
     Op.Load,
     Op.AtomicLoad,
@@ -24,9 +25,26 @@ _ARRAYS = (Op.TypeArray, Op.TypeRuntimeArray)
 
 def root_of(pointer: Instruction) -> Instruction:
     """What `pointer` was indexed from: a variable, unless it came by a call or a choice."""
-    while pointer.op in ACCESS_CHAINS or pointer.op == Op.CopyObject:
+    while pointer.op in INDEXES_OR_COPIES:
         pointer = pointer.operands[0]
     return pointer
+
+
+def chains_of(pointer: Instruction) -> list[Instruction]:
+    """The access chains and copies from `pointer` back towards its variable."""
+    chains = []
+    while pointer.op in INDEXES_OR_COPIES and pointer.type.op == Op.TypePointer:
+        chains.append(pointer)
+        pointer = pointer.operands[0]
+    return chains
+
+
+def path_of(pointer: Instruction) -> tuple[Instruction, list[Instruction]]:
+    """Its variable, and every index from there."""
+    path: list[Instruction] = []
+    while pointer.op in ACCESS_CHAINS:
+        pointer, path = pointer.operands[0], pointer.operands[1:] + path
+    return pointer, path
 
 
 def constant_path(chain: Instruction) -> tuple[int, ...] | None:

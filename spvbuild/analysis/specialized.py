@@ -7,8 +7,8 @@ from spvbuild.ir import Decoration, Instruction, Op
 from spvbuild.ir.operations import operation_of
 from spvbuild.ir.types import bits_of, to_signed, width_of
 
-_OPERATORS = {Op.IAdd: "+", Op.ISub: "-", Op.IMul: "*", Op.UDiv: "//", Op.SDiv: "//"}
-_OPERATORS |= {Op.ShiftLeftLogical: "<<"}
+ARITHMETIC = {Op.IAdd: "+", Op.ISub: "-", Op.IMul: "*", Op.UDiv: "//", Op.SDiv: "//"}
+_OPERATORS = ARITHMETIC | {Op.ShiftLeftLogical: "<<"}
 _DEEPEST = 8
 
 

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from spvbuild.analysis import memory
-from spvbuild.analysis.launch.polynomials import assuming, atom
+from spvbuild.analysis.launch.polynomials import Number, assuming, atom
 from spvbuild.analysis.layouts import NoLayout, Place, dtype_of
 from spvbuild.analysis.ranges.intervals import Interval, whole
 from spvbuild.analysis.ranges.terms import Origin
@@ -14,9 +14,16 @@ from spvbuild.analysis.reflection import path_name, workgroup_size
 from spvbuild.analysis.specialized import value_of
 from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.conditions import Value
+from spvbuild.artifact.function import Function
+from spvbuild.artifact.layout import extent
 from spvbuild.ir import BuiltIn, Decoration, Instruction, Module, Op, StorageClass
 from spvbuild.ir.types import length_of, pointee_of, storage_of, width_of
 
+GRID, _GROUPS = (
+    [Value(kind, (axis,), f"{kind}.{name}") for axis, name in enumerate("xyz")]
+    for kind in ("grid", "groups")
+)
+IS_SPLIT = Value("split", (), "the grid is split")
 _USUAL_GRID = 1 << 31
 
 
@@ -31,7 +38,13 @@ def length_value(variable: Instruction, member: int) -> Value | None:
 
 
 class LaunchInputs:
-    def __init__(self, module: Module, entry_point: Instruction) -> None:
+    def __init__(
+        self, module: Module, entry_point: Instruction, function: Function | None = None
+    ) -> None:
+        """`function` is that of a Python kernel."""
+        self._function = function
+        self.surpluses: set[Number] = set()
+        """By how much the rounded-up grid passes the one that a Python kernel was asked for."""
         self._known: dict[Any, Interval | None] = {}
         self._sizes: list[Any] = []
         for size in workgroup_size(module, entry_point):
@@ -65,27 +78,41 @@ class LaunchInputs:
         binding = memory.binding_of(variable) or ()
         where = (*binding, place.offset, dtype_of(place.type))
         name = path_name(variable, path, with_indices=True) or f"the scalar at {place.offset}"
-        return _scalar(Value("uniform" if binding else "push", where, name), place.type)
+        value = Value("uniform" if binding else "push", where, name)
+        return self._size(value, place.offset) or _scalar(value, place.type)
+
+    def _size(self, value: Value, offset: int) -> Interval | None:
+        """A Python kernel's grid and shapes, which follow its scalars, are never negative."""
+        if (function := self._function) is None:
+            return None
+        end = max((each.offset + extent(each.layout) for each in function.scalars), default=0)
+        word, axes = (offset - end) // 4, 3 * function.is_exact
+        if not 0 <= word < axes + sum(each.axes for each in function.arrays if each.axes > 1):
+            return None
+        size = _point(value, Interval(0, MOST_ELEMENTS))
+        if word < axes:
+            self.surpluses.add(_count(GRID[word], word) - size.lo)
+        return size
 
     def _built_in(self, kind: int, path: tuple[int, ...]) -> Interval | None:
         if kind == BuiltIn.LocalInvocationIndex:
             return Interval(0, math.prod(self._sizes) - 1)
         if len(path) != 1 or path[0] > 2:
             return None
-        axis = "xyz"[path[0]]
-        grid, groups = (Value(kind, path, f"{kind}.{axis}") for kind in ("grid", "groups"))
-        # Assumed to be so few that an invocation's number also fits a signed integer.
-        room: Any = _USUAL_GRID - atom(None, [grid], 1, 1 << 64)
-        invocations, count = (
-            assuming(atom(None, [value], 1, _USUAL_GRID), frozenset([room]))
-            for value in (grid, groups)
-        )
+        (axis,) = path
+        invocations, count = _count(GRID[axis], axis), _count(_GROUPS[axis], axis)
         return {
             BuiltIn.GlobalInvocationId: Interval(0, invocations - 1),
             BuiltIn.WorkgroupId: Interval(0, count - 1),
             BuiltIn.NumWorkgroups: Interval(count, count),
-            BuiltIn.LocalInvocationId: Interval(0, self._sizes[path[0]] - 1),
+            BuiltIn.LocalInvocationId: Interval(0, self._sizes[axis] - 1),
         }.get(kind)
+
+
+def _count(value: Value, axis: int) -> Number:
+    """Assumed to be so few that an invocation's number also fits a signed integer."""
+    room: Any = _USUAL_GRID - atom(None, [GRID[axis]], 1, 1 << 64)
+    return assuming(atom(None, [value], 1, _USUAL_GRID), frozenset([room]))
 
 
 def _constant(constant: Instruction) -> Interval | None:

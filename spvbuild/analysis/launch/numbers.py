@@ -25,7 +25,7 @@ from spvbuild.analysis.launch.polynomials import (
 from spvbuild.analysis.ranges.intervals import Integers, Interval, whole
 from spvbuild.analysis.ranges.terms import Origin
 from spvbuild.artifact.conditions import Value, evaluate
-from spvbuild.ir import Instruction, Module
+from spvbuild.ir import Instruction
 
 _LARGEST_BOUND = 200
 _MUCH_LARGER = 4
@@ -35,9 +35,9 @@ _SMALL_LAUNCHES = range(1, 13)
 
 
 class LaunchNumbers(Integers):
-    def __init__(self, module: Module, entry_point: Instruction) -> None:
+    def __init__(self, inputs: LaunchInputs) -> None:
         super().__init__(decides_branches=False)
-        self._inputs = LaunchInputs(module, entry_point)
+        self._inputs = inputs
 
     def input(self, source: Origin | Instruction) -> Interval | None:
         return self._inputs.interval(source)
@@ -103,9 +103,9 @@ class LaunchNumbers(Integers):
             return a if is_never_negative(lead_of_a) else b
         if a == b:
             return min(a, b, key=lambda number: len(assumptions(number)))
-        if is_never_negative(lead_of_a):
+        if is_never_negative(lead_of_a) or lead_of_a in self._inputs.surpluses:
             return a
-        if is_never_negative(-lead_of_a):
+        if is_never_negative(lead_of_b := -lead_of_a) or lead_of_b in self._inputs.surpluses:
             return b
         # A plain launch value is what the kernel's author tested against: it is enough.
         plain, other = sorted((a, b), key=size_of)

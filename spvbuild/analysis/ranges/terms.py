@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from spvbuild.analysis.effects import is_pure
+from spvbuild.analysis.lanes import gathered_lane
+from spvbuild.analysis.memory import path_of
 from spvbuild.ir import Block, Instruction, Op
-from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import operation_of
 from spvbuild.ir.types import bits_of, lanes_of, scalar_of
 
@@ -15,7 +16,6 @@ Term = tuple[Instruction, int]
 Origin = tuple[Instruction, tuple[int, ...]]
 """A variable that never changes, and the indices of one scalar in it."""
 
-_GATHERS = (Op.CompositeConstruct, Op.ConstantComposite, Op.SpecConstantComposite)
 _MOST_STEPS = 32
 
 
@@ -100,15 +100,7 @@ def _source(value: Instruction, lane: int) -> Term | None:
         return None
     if operation == Op.CompositeInsert:
         return (operands[0], 0) if operands[2] == lane else (operands[1], lane)
-    if operation == Op.VectorShuffle:
-        lane, operands = operands[2 + lane], operands[:2]
-    elif operation not in _GATHERS:
-        return None
-    for part in operands:
-        if lane < lanes_of(part.type):
-            return part, lane
-        lane -= lanes_of(part.type)
-    return None
+    return gathered_lane(value, lane)
 
 
 def _origin(value: Instruction, lane: int) -> Origin | None:
@@ -118,8 +110,6 @@ def _origin(value: Instruction, lane: int) -> Origin | None:
         path = [lane] if value.type.op == Op.TypeVector else []
     else:
         return None
-    pointer = value.operands[0]
-    while pointer.op in ACCESS_CHAINS:
-        path[:0] = map(bits_of, pointer.operands[1:])
-        pointer = pointer.operands[0]
-    return (pointer, tuple(path)) if pointer.op == Op.Variable and None not in path else None
+    variable, indices = path_of(value.operands[0])
+    path[:0] = map(bits_of, indices)
+    return (variable, tuple(path)) if variable.op == Op.Variable and None not in path else None

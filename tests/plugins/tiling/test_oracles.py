@@ -6,7 +6,8 @@ from collections import Counter
 import numpy as np
 
 import spvbuild as spv
-from spvbuild.artifact.manifest import decode, encode
+from spvbuild.artifact.encoding import decode, encode
+from spvbuild.artifact.manifest import Build
 from tests.plugins.tiling import random_tiles
 from tests.plugins.tiling.support import PASSES, has_tiles, is_tiled, plain_and_tiled
 from tests.support import random_accesses, tools
@@ -32,7 +33,7 @@ def test_tiles_change_no_result_on_either_device(
             given = tools.run("spirv-opt", *flags, "--merge-blocks", "-", "-o", "-", input=spirv)
         if not has_tiles(tiled := kernel_from(given, *PASSES)):
             continue
-        assert decode(encode(tiled._loaded.build), "its manifest") == tiled._loaded.build
+        assert decode(encode(tiled._loaded.build), Build, "its manifest") == tiled._loaded.build
         spv.use_device(simulator)
         expected, _ = random_tiles.results(original := kernel_from(spirv), seed)
         found, was_tiled = random_tiles.results(tiled, seed)
