@@ -19,7 +19,7 @@ from spvbuild.ir.types import (
     width_of,
 )
 from spvbuild_plugins.aliasing.accesses import Access
-from spvbuild_plugins.aliasing.shape import Shape
+from spvbuild_plugins.aliasing.shape import Shape, is_dense
 
 
 class Redirector:
@@ -85,18 +85,14 @@ class Redirector:
         """A scalar, or a vector that is a whole number of kept vectors."""
         if place.type.op != Op.TypeVector:
             return place.type.op in NUMBERS
-        is_dense = place.stride * 8 == width_of(place.type)
-        return is_dense and self._shape.lanes > 1 and self._is_whole_elements(place)
-
-    def _is_whole_elements(self, place: Place) -> bool:
-        size = lanes_of(place.type) * width_of(place.type) // 8
-        numbers = [size, place.offset, *(stride for _, stride in self._access.steps)]
-        return not any(number % self._shape.stride for number in numbers)
+        return (
+            is_dense(place) and self._shape.lanes > 1 and self._shape.is_whole(place, self._access)
+        )
 
     def _pointers(self, place: Place) -> Iterator[tuple[Instruction, Instruction]]:
         """(pointer, its type) for each piece of a value, lowest address first."""
         shape, size = self._shape, lanes_of(place.type) * width_of(place.type) // 8
-        if self._is_whole_elements(place):
+        if shape.is_whole(place, self._access):
             for offset in range(place.offset, place.offset + size, shape.stride):
                 yield self._pointer(self._element, self._index(offset, shape.stride)), self._element
             return

@@ -9,7 +9,7 @@ from spvbuild.analysis.layouts import Place, record_of
 from spvbuild.analysis.reflection import parameter_name
 from spvbuild.artifact.layout import extent, is_specialized
 from spvbuild.ir import Decoration, Editor, Instruction, Op, StorageClass
-from spvbuild.ir.types import lanes_of, pointee_of, storage_of, width_of
+from spvbuild.ir.types import NUMBERS, lanes_of, pointee_of, scalar_of, storage_of, width_of
 from spvbuild_plugins.aliasing.accesses import ATOMICS, Access, CannotUnify
 
 _ONLY_MOVE_BITS = (Op.AtomicLoad, Op.AtomicStore, Op.AtomicExchange)
@@ -31,12 +31,24 @@ class Shape(NamedTuple):
     def stride(self) -> int:
         return self.lanes * self.lane_bytes
 
+    def is_whole(self, place: Place, access: Access) -> bool:
+        """Whether that scalar or vector of the access is a whole number of elements."""
+        numbers = [_bytes(place.type), place.offset, *(stride for _, stride in access.steps)]
+        return not any(number % self.stride for number in numbers)
+
+    def is_split_by(self, access: Access) -> bool:
+        """Whether it may touch some of an element's lanes and not the rest."""
+        if self.lanes == 1 or not access.scalars:
+            return False
+        is_plain = scalar_of(access.place.type).op in NUMBERS
+        return not (is_plain and self.is_whole(access.place, access) and is_dense(access.place))
+
     def __str__(self) -> str:
         kind = "f" if self.lane[0] == Op.TypeFloat else "i" if self.lane[2] else "u"
         return f"{self.lanes} x " * (self.lanes > 1) + f"{kind}{self.lane[1]}"
 
 
-def shape_to_keep(views: list[Instruction], accesses: list[Access]) -> Shape:
+def shape_to_keep(views: list[Instruction], accesses: list[Access], keeps_vectors: bool) -> Shape:
     if len({(storage_of(view), memory.is_storage_buffer(view)) for view in views}) > 1:
         raise CannotUnify("they are different kinds of buffer")
     lane = _lane(accesses)
@@ -57,6 +69,9 @@ def shape_to_keep(views: list[Instruction], accesses: list[Access]) -> Shape:
             raise CannotUnify("a uniform buffer can only be kept as vectors of 32-bit lanes")
         return Shape(lane, _UNIFORM_STRIDE // size)
 
+    if not keeps_vectors:
+        return Shape(lane, 1)
+
     # The smallest vector, so that each of the others is a whole number of them.
     vectors = {_bytes(a.place.type) for a in accesses if a.place.type.op == Op.TypeVector}
     vectors |= {_bytes(type) for view in views if (type := _element(view)).op == Op.TypeVector}
@@ -64,6 +79,11 @@ def shape_to_keep(views: list[Instruction], accesses: list[Access]) -> Shape:
     has_atomics = any(access.instruction.op in ATOMICS for access in accesses)  # Not on lanes.
     keeps_lengths = all(_can_measure(array, shape.stride) for array in lengths)
     return shape if shape.lanes != 3 and keeps_lengths and not has_atomics else Shape(lane, 1)
+
+
+def is_dense(place: Place) -> bool:
+    """For a scalar or a vector. A column of a row-major matrix is not."""
+    return place.type.op != Op.TypeVector or place.stride * 8 == width_of(place.type)
 
 
 def _lane(accesses: list[Access]) -> tuple[int, ...]:

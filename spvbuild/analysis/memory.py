@@ -93,6 +93,15 @@ def binding_of(variable: Instruction) -> tuple[int, int] | None:
     return None if binding is None else (group[0], binding[0])
 
 
+def by_binding(variables: list[Instruction]) -> dict[tuple[int, int], list[Instruction]]:
+    """The resources among them."""
+    bound: dict[tuple[int, int], list[Instruction]] = {}
+    for variable in variables:
+        if place := binding_of(variable):
+            bound.setdefault(place, []).append(variable)
+    return bound
+
+
 def resource_type(variable: Instruction) -> Instruction:
     """The block or image type of a resource, or of each in an array of them."""
     type = pointee_of(variable)

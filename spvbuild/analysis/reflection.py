@@ -51,7 +51,7 @@ def with_usage(entry: Entry, versions: Sequence[Module]) -> Entry:
     for module in versions:
         point = next(p for p in module.entry_points if _identity(p) == (entry.name, entry.stage))
         variables = _variables_of(module, point)
-        for place, views in _by_binding(variables).items():
+        for place, views in memory.by_binding(variables).items():
             bound.setdefault(place, []).extend(views)
         ids = memory.built_ins(module, BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId)
         lanes |= {lane for found in ids if found in variables for lane in _lanes_read(found)}
@@ -121,7 +121,7 @@ def _entry(module: Module, entry_point: Instruction) -> Entry:
     )
     try:
         sizes = tuple(map(_axis, workgroup_size(module, entry_point)))
-        resources = tuple(_resource(*pair) for pair in sorted(_by_binding(variables).items()))
+        resources = _resources(variables)
         push_constants = _push_constants(module, entry_point, variables)
     except NoLayout as reason:
         return Entry(name, stage, (1, 1, 1), (), (), constants, (), str(reason))
@@ -140,14 +140,6 @@ def _variables_of(module: Module, entry_point: Instruction) -> list[Instruction]
     return [v for v in module.variables() if memory.is_used_in(v, functions)]
 
 
-def _by_binding(variables: list[Instruction]) -> dict[tuple[int, int], list[Instruction]]:
-    bound: dict[tuple[int, int], list[Instruction]] = {}
-    for variable in variables:
-        if storage_of(variable) in _RESOURCE_STORAGE:
-            bound.setdefault(memory.binding_of(variable) or (-1, -1), []).append(variable)
-    return bound
-
-
 def _axis(size: Instruction | int) -> Expression:
     found = size if isinstance(size, int) else expression_of(size)
     if found is None:
@@ -155,11 +147,15 @@ def _axis(size: Instruction | int) -> Expression:
     return found
 
 
-def _resource(place: tuple[int, int], variables: list[Instruction]) -> Resource:
-    if place == (-1, -1):
+def _resources(variables: list[Instruction]) -> tuple[Resource, ...]:
+    if any(storage_of(v) in _RESOURCE_STORAGE and not memory.binding_of(v) for v in variables):
         raise NoLayout("a resource with no binding")
-    names = tuple(dict.fromkeys(filter(None, map(parameter_name, variables))))
-    return described(Resource(names, *place, "", ()), variables)
+    resources = []
+    bound = memory.by_binding([v for v in variables if storage_of(v) in _RESOURCE_STORAGE])
+    for place, views in sorted(bound.items()):
+        names = tuple(dict.fromkeys(filter(None, map(parameter_name, views))))
+        resources.append(described(Resource(names, *place, "", ()), views))
+    return tuple(resources)
 
 
 def _push_constants(

@@ -40,8 +40,7 @@ def described(resource: Resource, variables: list[Instruction]) -> Resource:
 
 def with_use(resource: Resource, variables: list[Instruction]) -> Resource:
     """With what is really written and measured, through its variables in all finished modules."""
-    is_written = _is_image_written if resource.kind == "storage image" else memory.is_written
-    written = [variable for variable in variables if is_written(variable)]
+    written = list(filter(may_change, variables))
     uses = (user for variable in variables for user, _ in memory.final_uses(variable))
     resource = resource._replace(
         written=bool(written), measured=any(user.op == Op.ArrayLength for user in uses)
@@ -53,11 +52,21 @@ def with_use(resource: Resource, variables: list[Instruction]) -> Resource:
     elements = set()
     for user in (user for variable in written for user in variable.users):
         if user.op in ACCESS_CHAINS and user.operands[1:]:
-            elements |= {bits_of(user.operands[1])} if is_written(user) else set()
+            elements |= {bits_of(user.operands[1])} if may_change(user) else set()
         elif user.op != Op.EntryPoint:
             elements.add(None)
     known = sorted(element for element in elements if element is not None)
     return resource if None in elements else resource._replace(only_written=tuple(known))
+
+
+def may_change(pointer: Instruction) -> bool:
+    """Whether anything may write to that buffer, or to the texels of that image."""
+    type = memory.resource_type(pointer)
+    is_storage_image = type.op == Op.TypeImage and type.operands[5] == _FOR_STORAGE
+    uses = _uses_of_handle(pointer) if is_storage_image else ()
+    return memory.is_written(pointer) or any(
+        user.op in (Op.ImageWrite, Op.Store, Op.FunctionCall, Op.ReturnValue) for user in uses
+    )
 
 
 def _samplers_with(images: list[Instruction]) -> tuple[tuple[int, int], ...]:
@@ -109,13 +118,6 @@ def _image(type: Instruction) -> tuple[str, ...]:
         raise NoLayout(f"an image of {width_of(number)}-bit numbers")
     name = enum_name("ImageFormat", format).lower().replace("snorm", "_snorm")
     return _SHAPES[dim] + " array" * is_arrayed, dtype_of(number)[0], _PACKED.get(name, name)
-
-
-def _is_image_written(pointer: Instruction) -> bool:
-    uses = _uses_of_handle(pointer)
-    return memory.is_written(pointer) or any(
-        user.op in (Op.ImageWrite, Op.Store, Op.FunctionCall, Op.ReturnValue) for user in uses
-    )
 
 
 def _uses_of_handle(pointer: Instruction) -> Iterator[Instruction]:

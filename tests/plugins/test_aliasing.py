@@ -3,15 +3,18 @@ import re
 import numpy as np
 import pytest
 
+import spvbuild as spv
 from spvbuild import ir
 from spvbuild.analysis.memory import binding_of
 from spvbuild.ir import Decoration, Op
 from spvbuild.ir.types import lanes_of, pointee_of, scalar_of, width_of
+from spvbuild.runtime.kernel import Kernel
 from tests.support import tools
 from tests.support.modules import after, compute_module, kernel_from, opcodes, remarks
 from tests.support.projects import shader
 
 TYPES = "#extension GL_EXT_shader_explicit_arithmetic_types : require\n"
+STORED_HALVES = "#extension GL_EXT_shader_16bit_storage : require\n"
 ALL = ("normalize", "folding", "aliasing")
 
 
@@ -146,6 +149,33 @@ def test_lengths_stay_and_the_last_element_is_reachable(measured, lanes, expecte
     values = np.zeros(10, np.float32)
     kernel_from(spirv, *ALL)[1](values)
     assert values[9] == expected and kept(after(spirv, *ALL).module)[2] == lanes
+
+
+def module_that_ran(kernel, *arguments):
+    """At a launch of one invocation."""
+    loaded, ran = kernel._loaded, []
+    watched = loaded._replace(module=lambda number: ran.append(number) or loaded.module(number))
+    Kernel("kernel", lambda: watched)[1](*arguments)
+    return ir.read(loaded.module(ran[-1]))
+
+
+@pytest.mark.parametrize("bounds", ["raise", "zero", "off"])
+@pytest.mark.parametrize(("length", "lanes"), [(10, 1), (12, 4)])
+def test_no_access_is_to_a_vector_that_the_buffer_holds_only_part_of(bounds, length, lanes):
+    spirv = tools.glslc(shader("v0[9] = v1[1].y;", views("float", "vec4"), size="1"))
+    values = np.arange(length, dtype=np.float32)
+    module = module_that_ran(kernel_from(spirv, *ALL, "bounds", bounds=bounds), values)
+    assert values[9] == 5 and kept(module)[2] == lanes
+
+
+def test_a_device_needs_no_feature_that_the_source_did_not(monkeypatch):
+    declarations = views("uint", "float16_t").replace(TYPES, STORED_HALVES)
+    spirv = tools.glslc(shader("v0[1] = uint(float(v1[1]));", declarations, size="1"))
+    monkeypatch.setattr(spv.empty(0).device, "has", lambda name: not name.endswith("16"))
+    words = np.array([3, 7, 0, 0], np.float16).view(np.uint32)
+    module = module_that_ran(kernel_from(spirv, *ALL, "bounds"), words)
+    assert words[1] == 7 and module.capabilities == ir.read(spirv).capabilities
+    assert [v.is_decorated(Decoration.Aliased) for v in on_binding(module)] == [True, True]
 
 
 def test_atomics_stay_atomic():

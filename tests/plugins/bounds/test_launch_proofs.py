@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
+from spvbuild import Array2D, Vec2, u8
 from tests.support import tools
 from tests.support.modules import kernel_from
 from tests.support.projects import shader
@@ -20,6 +21,36 @@ def test_the_plan_follows_the_launch_and_runs_nothing(build):
     checked, reason = launcher.plan(a, n=101, f=0)
     assert checked and reason.endswith("the launch does not meet min(grid.x, n) <= len(a)")
     assert not a.numpy().any()
+
+
+@spv.kernel
+def add_rows(by: Vec2[u8], a: Array2D[u32], b: Array2D[u32], first: int) -> None:
+    x, y = spv.global_id.xy
+    for k in range(a.shape[1]):
+        b[y + first, x] += b[y + first, k] * by.y
+
+
+def test_a_python_kernels_condition_has_no_term_that_always_holds():
+    @spv.kernel
+    def copy(scale: u8, a: Array2D[u32], b: Array2D[u32]) -> None:
+        x, y = spv.global_id.xy
+        b[y, x] = a[y, x] * scale
+
+    reason = copy[3, 2].plan(1, *np.zeros((2, 2, 3), u32)).reason
+    assert set(reason.removeprefix("proved at launch: ").split(" and ")) == {
+        f"grid_size.{axis} <= {name}.shape[{at}]" for name in "ab" for at, axis in enumerate("yx")
+    }
+
+
+def test_only_sizes_are_taken_not_to_be_negative():
+    a, b = np.zeros((2, 2, 3), u32)
+    assert not add_rows[3, 2].plan((1, 1), a, b, 0).checked
+    with pytest.raises(spv.OutOfBounds):
+        add_rows[3, 2]((1, 1), a, b, -1)
+    with pytest.raises(ValueError):
+        add_rows[3, 2].plan((1, 1), np.zeros((0, 1 << 31), u32), b, 0)
+    with pytest.raises(ValueError):
+        add_rows[1 << 31, 2].plan((1, 1), a, b, 0)
 
 
 def test_a_remembered_choice_is_not_used_for_another_launch(build):

@@ -7,7 +7,7 @@ import pytest
 
 import spvbuild as spv
 from benchmarks.reuse import shaders
-from spvbuild import Array, Array2D, Const, f32, i32
+from spvbuild import Array, Array2D, Const, f32, i32, ir
 from tests.plugins.tiling.support import is_tiled, plain_and_tiled, shader
 from tests.support import tools
 
@@ -207,6 +207,23 @@ def test_only_the_items_of_the_rounded_up_grid_run_and_they_see_that_grid():
     assert is_tiled(kernel[17, 7], a, b, c, 80, 40, 3)
     kernel[17, 7](a, b, c, 80, 40, 3)
     assert np.array_equal(c, expected)
+
+
+def test_a_workgroup_size_may_be_a_signed_specialization_constant():
+    body = f"{LOOP} total += a[k]; c[y * 8 + x] = total + int(gl_WorkGroupID[1]);"
+    spirv = tools.glslc(
+        shader(body, size="local_size_x = 8, local_size_y_id = 0"), "--target-env=vulkan1.3"
+    )
+    module = ir.read(spirv)
+    edit, (mode,) = ir.Editor(module), module.execution_modes
+    size = edit.declare_new(ir.Op.SpecConstant, edit.int_type(signed=True), 2)
+    edit.decorate(size, ir.Decoration.SpecId, 1)
+    edit.substitute(mode, mode.operands[3], size)
+    a, c = numbers(5), np.zeros(48, np.int32)
+    launcher = plain_and_tiled(ir.write(module))[1][8, 6]
+    assert is_tiled(launcher, a, a, c, 0, 0, 5)
+    launcher(a, a, c, 0, 0, 5)
+    assert np.array_equal(c, a.sum() + np.arange(48) // 16)
 
 
 def test_a_grid_that_runs_in_pieces(either_device, monkeypatch):
