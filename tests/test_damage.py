@@ -11,7 +11,7 @@ import time
 import pytest
 
 import spvbuild as spv
-from tests.fuzz.targets import forged, places_in
+from tests.fuzz.manifests import forged, places_in
 from tests.support.projects import filling, wheel_contents
 from tests.support.python_kernels import HEADER, kernel_text
 
@@ -32,6 +32,9 @@ SOURCES["demo/kernels.py"] = HEADER + kernel_text("a: Array[i32]", "a[i] = 1")
         ("versions", []),
         ("specialized", False),
         ("stride", 0),
+        ("image", ["2D", "f", "r32f", 1]),
+        ("features", [[], [], [], [], [], [], []]),
+        ("split", [["first group", 3]]),
     ],
 )
 def test_a_manifest_cannot_lead_out_of_its_package(project, monkeypatch, field, value):

@@ -5,6 +5,7 @@ lead out of its package, and no dtype may be one of Python's objects. It cannot 
 describes its own module: whoever can forge one can replace the other.
 """
 
+import re
 from itertools import pairwise
 from typing import Any
 
@@ -36,7 +37,18 @@ _MOST_LOG_WORDS = 1 << 24
 def is_sound(found: Any) -> bool:
     """For one of `TYPES`, whose parts have been checked."""
     rule = _RULES[type(found)]
-    return has_its_types(found) and (rule is None or bool(rule(found)))
+    try:
+        return has_its_types(found) and (rule is None or bool(rule(found)))
+    except (LookupError, TypeError, ValueError):
+        return False
+
+
+def unsound_part(found: Any) -> Any:
+    """The innermost of `TYPES` that is not sound, or None."""
+    for part in found:
+        if isinstance(part, tuple) and (unsound := unsound_part(part)):
+            return unsound
+    return found if type(found) in _RULES and not is_sound(found) else None
 
 
 def _is_inside(path: str) -> bool:
@@ -105,20 +117,33 @@ def _are_packed(members: tuple[Member, ...]) -> bool:
     return is_in_order and _is_closed(Record(members))
 
 
+_IMAGE: tuple[Test, ...] = (
+    IMAGE_SHAPES.__contains__,
+    {*"fiu"}.__contains__,
+    re.compile(r"(r|rg|rgba)(8|16|32|64)(f|i|ui|_snorm)?|r11f_g11f_b10f|rgb10_a2(ui)?|").fullmatch,
+    range(1, 5).__contains__,
+)
+
+
 def _is_resource(resource: Resource) -> bool:
-    if resource.kind in IMAGES:
-        tests = (
-            IMAGE_SHAPES.__contains__,
-            {*"fiu"}.__contains__,
-            _is_text,
-            range(1, 5).__contains__,
+    return (
+        each_passes(_IMAGE if resource.kind in IMAGES else (), resource.image)
+        and bool(resource.views) == (resource.kind in BUFFERS)
+        and (
+            resource.only_written is None
+            if resource.elements is None
+            else _is_size(resource.elements)
         )
-        is_described = each_passes(tests, resource.image)
-    else:
-        is_described = not resource.image and bool(resource.views) == (resource.kind in BUFFERS)
-    if resource.elements is None:
-        return is_described and resource.only_written is None
-    return is_described and _is_size(resource.elements)
+    )
+
+
+def _is_shown(shown: Shown) -> bool:
+    if not _is_dtype(shown.dtype) or re.search(r"\d{5}", shown.format):
+        return False
+    if shown.format:  # A wrong one raises here, and not in the middle of a launch.
+        number = 0.0 if shown.dtype[0] == "f" else 0
+        format("" if shown.conversion else number if shown.lanes == 1 else None, shown.format)
+    return 0 < shown.lanes <= 4 and shown.conversion in ("", *"sra")
 
 
 def _is_function(function: Function) -> bool:
@@ -130,17 +155,26 @@ def _is_function(function: Function) -> bool:
     )
 
 
+def _is_the_functions(entry: Entry, function: Function) -> bool:
+    """Whether the module takes just what the function gives."""
+    buffers = len(function.arrays) + function.is_spilled + bool(function.messages)
+    plain = [each for each in entry.resources if each.kind in BUFFERS and each.elements is None]
+    sizes = 3 * function.is_exact + sum(array.axes for array in function.arrays if array.axes > 1)
+    words = 0 if function.is_spilled else _words(function.scalars) + sizes
+    return buffers == len(plain) == len(entry.resources) and words == _words(entry.push_constants)
+
+
+def _words(members: tuple[Member, ...]) -> int:
+    return -(-extent(Record(members)) // 4)
+
+
 def _is_entry(entry: Entry) -> bool:
-    if function := entry.function:
-        buffers = len(function.arrays) + function.is_spilled + bool(function.messages)
-        plain = [r for r in entry.resources if r.kind in BUFFERS and r.elements is None]
-        if not buffers == len(plain) == len(entry.resources):
-            return False
     return (
         len(entry.workgroup) == len(entry.axes) == 3
         and all(map(_is_size, (*entry.workgroup, *entry.array_lengths, entry.shared_bytes)))
         and len({(each.set, each.binding) for each in entry.resources}) == len(entry.resources)
         and _are_packed(entry.push_constants)
+        and (entry.function is None or _is_the_functions(entry, entry.function))
     )
 
 
@@ -166,27 +200,30 @@ def _are_checks(checks: Checks) -> bool:
     )
 
 
-def _leaves_the_parameters_alone(checks: Checks, entry: Entry) -> bool:
+def _fits(checks: Checks, entries: tuple[Entry, ...]) -> bool:
+    """Whether its hidden inputs are of their resources, and leave their parameters alone."""
+    places = {(each.set, each.binding) for entry in entries for each in entry.resources}
+    lengths = [site.length for site in checks.sites if isinstance(site.length, Value)]
+    lengths += [*checks.lengths, *(checks.tile.lengths if checks.tile else ())]
     offsets = (checks.lengths_offset, checks.split_offset, checks.tile and checks.tile.offset)
-    end = extent(Record(entry.push_constants))
-    is_free = all(checks.record != (each.set, each.binding) for each in entry.resources)
-    return is_free and all(at is None or (at >= end and at % 4 == 0) for at in offsets)
+    pushed = max(_words(entry.push_constants) for entry in entries)
+    return (
+        checks.record not in places
+        and all(length.place[:2] in places for length in lengths)
+        and all(at is None or (at >= 4 * pushed and at % 4 == 0) for at in offsets)
+    )
 
 
 def _is_build(build: Build) -> bool:
     name = f"_{build.variant}_"
+    can_launch = all(entry.stage == "compute" and not entry.unsupported for entry in build.entries)
     return (
         _is_inside(name)
         and not {"/", "\\"}.intersection(name)
         and bool(build.entries)
         and build.versions[-1].condition == 1
         and all(len(entry.features) in (0, len(build.versions)) for entry in build.entries)
-        and all(
-            _leaves_the_parameters_alone(version.checks, entry)
-            for version in build.versions
-            for entry in build.entries
-            if entry.stage == "compute"
-        )
+        and (not can_launch or all(_fits(each.checks, build.entries) for each in build.versions))
     )
 
 
@@ -199,7 +236,7 @@ _RULES: dict[Any, Test | None] = {
     Resource: _is_resource,
     Constant: lambda constant: _is_dtype(constant.dtype),
     ArrayParameter: lambda array: 0 < array.axes <= 4 and _is_element(array.element, array.stride),
-    Shown: lambda s: _is_dtype(s.dtype) and 0 < s.lanes <= 4 and s.conversion in ("", *"sra"),
+    Shown: _is_shown,
     Message: None,
     Function: _is_function,
     Entry: _is_entry,

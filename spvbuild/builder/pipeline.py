@@ -11,8 +11,10 @@ from spvbuild import ir
 from spvbuild.analysis.reflection import reflect, with_usage
 from spvbuild.artifact.conditions import Expression
 from spvbuild.artifact.manifest import Binary, Build, Version, checksum
+from spvbuild.artifact.soundness import unsound_part
 from spvbuild.builder.blame import blaming
 from spvbuild.builder.trace import Trace
+from spvbuild.errors import BuildError
 from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import TARGETS, Instance, Pass, Remark, Rule, Unit
@@ -89,7 +91,10 @@ def build_module(
         entries = (entries[0]._replace(function=function, axes=function.grid_axes),)
     modules = [ir.write(each.module) for each in units]
     versions = tuple(map(_version, conditions, units, modules))
-    return Result(Build(variant, versions, entries), modules, unit.remarks)
+    build = Build(variant, versions, entries)
+    if unsound := unsound_part(build):  # As from a plugin's condition, which may be any value.
+        raise BuildError(f"{unit.label or unit.name}: no loader would take its {unsound!r:.300}")
+    return Result(build, modules, unit.remarks)
 
 
 def _version(condition: Expression, unit: Unit, spirv: bytes) -> Version:

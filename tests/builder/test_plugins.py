@@ -126,6 +126,16 @@ def test_a_first_call_imports_only_what_it_needs_whatever_metadata_lies_about(pr
             "@hookimpl\ndef spvbuild_front_ends(): return [FrontEnd('f', ['.comp'], lambda j: 1 / 0)]",
             "demo/k.comp: the front end 'f' failed: ZeroDivisionError",
         ),
+        (
+            'Pass("p", lambda u: u.add_alternative(("**", 2, 3)))',
+            "",
+            r"k.comp: no loader would take its Version\(condition=.*\*\*",
+        ),
+        (
+            'Pass("p", lambda u: u.add_alternative(Value("grid", (7,), "w")))',
+            "",
+            r"k.comp: no loader would take its Value\(kind='grid'",
+        ),
         ("", "import absent", "'p.py' failed to load: ModuleNotFoundError"),
     ],
 )

@@ -3,15 +3,11 @@
 import ast
 import copy
 import functools
-import json
 import linecache
 import math
-import random
 import re
-import sys
 import tempfile
 import warnings
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +18,10 @@ from spvbuild.analysis.validity import validate
 from spvbuild.builder.pipeline import build_module
 from spvbuild.builder.settings import matches, read_settings
 from spvbuild.plugin import Unit
+from tests.fuzz.edits import edits, some_bytes
+from tests.fuzz.manifests import manifest
 from tests.support import tools
 from tests.support.modules import registry
-from tests.support.projects import Project
 from tests.support.python_kernels import HEADER
 
 FOLDER = tempfile.TemporaryDirectory(prefix="spvbuild-fuzz-")
@@ -78,18 +75,6 @@ def settings(data):
     for name in ("demo/shaders/matmul.comp", "a b/é.glsl"):
         matches(found.for_source(name).exclude, name)
     return found.all_plugins()
-
-
-# The next two take their bytes as a list of edits, since neither format survives flipped bits.
-
-
-def edits(data):
-    """A source of choices for each four bytes, so that changing one leaves the other edits."""
-    return [random.Random(data[at : at + 4]) for at in range(1, min(len(data), 25), 4)]
-
-
-def some_bytes():
-    return [bytes([number, number, 1, 2, 3]) for number in range(12)]
 
 
 KERNELS = ast.parse((Path(__file__).parent / "kernels.txt").read_text())
@@ -171,61 +156,6 @@ def python(data):
         return None
     linecache.cache["<fuzzed>"] = (len(source), None, source.splitlines(True), "<fuzzed>")
     return names["k"].spirv
-
-
-@functools.cache
-def package():
-    """The folder of one that is built, and its manifest's content."""
-    project = Project(Path(FOLDER.name, "project"), package="fuzzed")
-    project.write(
-        {"fuzzed/k.comp": (tools.ROOT / "benchmarks/shaders/sparse_product.comp").read_text()}
-    )
-    project.write(project.build())
-    sys.path.append(str(project.root))
-    file = project.root / "fuzzed/__spv__/k.json"
-    return file, json.loads(file.read_bytes())["content"]
-
-
-def places_in(holder):
-    for key in holder if isinstance(holder, dict) else range(len(holder)):
-        yield holder, key
-        if isinstance(holder[key], dict | list):
-            yield from places_in(holder[key])
-
-
-def forged(content):
-    text = json.dumps(content, separators=(",", ":"))
-    return f'{{"format":1,"checksum":{zlib.crc32(text.encode())},"content":{text}}}'
-
-
-def manifest(data):
-    """Its checksum is right, or nothing behind that would be reached. Nothing is launched."""
-    file, content = package()
-    content = copy.deepcopy(content)
-    for choices in edits(data):
-        places = list(places_in(content))
-        (holder, key), (other, its) = choices.choice(places), choices.choice(places)
-        odd = [
-            None,
-            True,
-            -1,
-            0,
-            3,
-            1 << 31,
-            1 << 70,
-            0.5,
-            "",
-            "O8",
-            "../../x",
-            "min",
-            [],
-            ["//", 1],
-            {},
-        ]
-        holder[key] = copy.deepcopy(other[its] if choices.random() < 0.5 else choices.choice(odd))
-    file.write_text(forged(content))
-    words, floats = np.zeros(4, np.uint32), np.zeros(4, np.float32)
-    return spv.load("fuzzed", "k")[3].plan(words, words, floats, floats, floats.copy(), 3)
 
 
 TARGETS = {

@@ -9,7 +9,7 @@ from tests.fuzz.targets import TARGETS, survives
 
 
 @pytest.mark.parametrize("name", TARGETS)
-def test_each_input_gives_a_result_or_one_of_our_errors(name, monkeypatch):
+def test_each_input_gives_a_result_or_one_of_our_errors(name, monkeypatch, simulator):
     monkeypatch.setattr(ir, "write", ir.writer.write)  # spirv-val refuses more than we do.
     target, seeds = TARGETS[name]
     choices, seeds, outcomes = random.Random(0), seeds(), set()
