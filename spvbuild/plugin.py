@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -186,13 +187,16 @@ class Source:
     packages: Mapping[str, Path] = field(default_factory=dict, compare=False)
     """Each of the project's packages and lone modules, by its dotted name."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.name_of(self.path)
 
     def name_of(self, path: Path) -> str:
         """What to call a file in messages and modules: never an absolute path."""
-        return path.relative_to(self.root).as_posix() if self.root in path.parents else path.name
+        try:
+            return path.relative_to(self.root).as_posix()
+        except ValueError:
+            return path.name
 
 
 class Scan(NamedTuple):

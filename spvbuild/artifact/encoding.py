@@ -14,8 +14,8 @@ _TYPE_WITH_FIELDS = {frozenset(type._fields): type for type in TYPES}
 
 def encode(value: Any) -> bytes:
     """Any of the manifest's tuples, with the format number and a checksum."""
-    content = _plain(value)
-    return _compact({"format": FORMAT, "checksum": checksum(_compact(content)), "content": content})
+    content = _compact(_plain(value))
+    return b'{"format":%d,"checksum":%d,"content":%s}' % (FORMAT, checksum(content), content)
 
 
 def decode(data: bytes, expected: type[_Found], name: str) -> _Found:
