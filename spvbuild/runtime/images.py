@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from spvbuild.artifact.manifest import Resource
-from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError, DeviceError, suggestion
 from spvbuild.runtime.arguments import Arguments
 from spvbuild.runtime.arrays import DeviceArray, allocate, as_array, native, span_of, to_device
 from spvbuild.runtime.buffers import BufferParameter
 from spvbuild.runtime.device import Allocation, Device, Span, perform
 from spvbuild.runtime.faults import raise_faults
 from spvbuild.runtime.packing import describe
-from spvbuild.runtime.texels import Texels, texels_of
+from spvbuild.runtime.texels import FORMATS, Texels, texels_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -125,6 +125,8 @@ class ImageParameter(BufferParameter):
     def __init__(self, resource: Resource, kernel: str, name: str) -> None:
         self.resource, self.short_name, self.name = resource, name, f"{kernel}: {name}"
         self.array, self.one_element_bytes = None, 0
+        if resource.image and (format := resource.image[2]) and format not in FORMATS:
+            raise DeviceError(f"{self.name} has the format {format}, which spvbuild cannot launch")
 
     def accept(self, value: Any) -> tuple[Any, int, bytes]:
         return value, value.nbytes, b""

@@ -25,6 +25,13 @@ _SUFFIXES = {"ff": "f", "uf": "", "if": "_snorm", "uu": "ui", "ii": "i"}
 """By the kinds of number that the array holds and that a read gives."""
 PACKED = ("r11f_g11f_b10f", "rgb10_a2", "rgb10_a2ui")
 """Arrays hold each such texel as one uint32."""
+FORMATS = {
+    f"{channels}{bits}{suffix}"
+    for channels in _CHANNELS.values()
+    for bits in (8, 16, 32)
+    for suffix in _SUFFIXES.values()
+    if (bits, suffix) not in [(8, "f"), (32, ""), (32, "_snorm")]
+}.union(PACKED)
 
 
 class Texels(NamedTuple):

@@ -5,6 +5,7 @@ import pytest
 
 import spvbuild as spv
 from spvbuild.runtime.kernel import Kernel
+from tests.support.projects import shader
 from tests.support.python_kernels import kernel_text, module_from
 
 
@@ -18,6 +19,24 @@ def test_two_kinds_of_buffer_on_one_binding_are_refused(saxpy):
     kernel = altered(saxpy._loaded, resources=(x._replace(kind="uniform", binding=1), y))
     with pytest.raises(spv.Error, match="several kinds of resource on one binding"):
         kernel[1](np.ones(4, "f4"), np.ones(4, "f4"), 1)
+
+
+def test_a_binding_that_a_driver_would_make_a_huge_table_for_is_refused(build):
+    kernel = build(shader("a = 1;", "layout(binding = 0) buffer A { uint a; };"))
+    (resource,) = kernel._loaded.build.entries[0].resources
+    with pytest.raises(spv.Error, match="binding 4000000000, past 65535"):
+        altered(kernel._loaded, resources=(resource._replace(binding=4 * 10**9),))[1](
+            np.ones(1, "u4")
+        )
+
+
+def test_an_unknown_format_is_named(build):
+    kernel = build(
+        shader("imageStore(m, 0, vec4(1));", "layout(binding = 0, r32f) uniform image1D m;")
+    )
+    (resource,) = kernel._loaded.build.entries[0].resources
+    with pytest.raises(spv.Error, match="m has the format r8f"):
+        altered(kernel._loaded, resources=(resource._replace(image=("1D", "f", "r8f", 4)),))[1]
 
 
 def test_scalars_that_pass_the_end_of_the_push_constants_are_refused(tmp_path):

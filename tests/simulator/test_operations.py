@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import spvbuild as spv
 from tests.simulator.both import on_both
 from tests.support import tools
 from tests.support.modules import kernel_from
@@ -187,3 +188,28 @@ def test_a_workgroup_may_wait_for_an_earlier_one(build, wait):
     a = np.zeros(12, "u4")
     build(shader(code)).groups(10)(a)
     assert a.tolist() == [10, *(2**n - 1 for n in range(11))]
+
+
+@pytest.mark.parametrize(
+    ("code", "who"),
+    [
+        ("while (atomicCompSwap(a[0], 0, 1) != 0); a[1]++; atomicExchange(a[0], 0);", 1),
+        ("uint n = 0; if (i == 5) while (atomicOr(a[0], 0) == 0) n++; atomicAdd(a[0], n + 1);", 5),
+        ("if (i == 0) while (atomicOr(a[0], 0) == 0); if (i == 64) atomicAdd(a[0], 1);", 0),
+        ("if (i == 2) while (a[0] == 0) for (uint k = 0; k < a[1] + 3; k++) a[2] = k;", 2),
+    ],
+)
+@pytest.mark.parametrize("sanitize", [False, True])
+def test_a_spin_that_nothing_can_end_is_an_error(simulator, build, code, who, sanitize):
+    simulator.sanitize = sanitize
+    with pytest.raises(spv.Error, match=rf"invocation {who} would never leave the loop at \S+:6"):
+        build(shader(code))[128](np.zeros(3, "u4"))
+
+
+def test_a_long_loop_whose_state_is_in_memory_or_in_an_outer_loop_runs_on(simulator, build):
+    simulator.sanitize = False
+    code = """while (atomicAdd(a[0], 1) < 2500);
+        uint n = 0; for (uint j = 0; j < 3; j++) for (uint k = 0; k < a[2]; k++) n++; a[1] = n;"""
+    a = np.array([0, 0, 1100], "u4")
+    build(shader(code, size="1"))[1](a)
+    assert a.tolist() == [2501, 3300, 1100]

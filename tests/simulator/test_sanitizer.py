@@ -54,6 +54,31 @@ BUGS = {
         "if (atomicAdd(b[0], 1) == 3) b[1] = a[0] + a[64] + a[128];",
         r"a race on a\[0\]",
     ),
+    "a fence that is only for shared memory": (
+        "if (l > 0) return; a[i] = i; memoryBarrier{Buffer|Shared}();"
+        "if (atomicAdd(b[0], 1) == 3) b[1] = a[0] + a[64] + a[128];",
+        r"a race on a\[0\]",
+    ),
+    "one workgroup skips the fence": (
+        "if (l > 0) return; a[i] = i; if (i != {1|64}) memoryBarrierBuffer();"
+        "if (atomicAdd(b[0], 1) == 3) b[1] = a[0] + a[64] + a[128];",
+        r"a race on a\[64\]",
+    ),
+    "a ticket from a counter that nobody released": (
+        "if (l > 0) return; if (i < 128) { a[i] = i; memoryBarrierBuffer(); atomicAdd(b[0], 1); }"
+        "if (i == 192 && atomicAdd(b[{0|2}], 0) < 9) b[1] = a[0];",
+        r"a race on a\[0\]",
+    ),
+    "a ticket taken before the whole workgroup has written": (
+        "a[i] = i; memoryBarrierBuffer(); {barrier();|}"
+        "if (l == 0 && atomicAdd(b[0], 1) == 3) b[1] = a[5];",
+        r"a race on a\[5\]",
+    ),
+    "a flag within a workgroup, raised without a fence": (
+        "s[l] = 0; barrier(); if (l == 0) { a[i] = 1; {groupMemoryBarrier();|} atomicAdd(s[0], 1); }"
+        "memoryBarrier(); if (l == 63 && atomicAdd(s[0], 0) == 1) b[i] = a[i - 63];",
+        r"a race on a\[0\]",
+    ),
     "a retry that stores": (
         "uint old = b[0], was; do { was = old; old = atomicCompSwap(b[0], was, was + 1); }"
         "while (old != was); {|if (i == 0) b[0] = 0;}",

@@ -14,6 +14,7 @@ import numpy as np
 from spvbuild.ir.meaning import Lanes
 from spvbuild.runtime.simulator.batch import Batch
 from spvbuild.runtime.simulator.machine import Frame, Node
+from spvbuild.runtime.simulator.stalls import FIRST_LOOK
 
 
 class _Arrival(NamedTuple):
@@ -26,6 +27,7 @@ def run(nodes: Sequence[Node], batch: Batch) -> None:
     node, frame = nodes[0], Frame(batch)
     ran_in: dict[Node | None, Frame] = {}
     waiting: dict[int, list[_Arrival]] = {}
+    turns: dict[Node, int] = {}
     while True:
         ran_in[node] = frame
         for step in node.steps:
@@ -38,7 +40,7 @@ def run(nodes: Sequence[Node], batch: Batch) -> None:
             waiting.setdefault(target.rank, []).append(arrival)
         if not waiting:
             return
-        node = nodes[min(waiting)]
+        before, node = node, nodes[min(waiting)]
         frame = ran_in[node.anchor]
         positions, arrived = _join(waiting.pop(node.rank), frame.count)
         if positions is not None:
@@ -46,6 +48,10 @@ def run(nodes: Sequence[Node], batch: Batch) -> None:
             is_same = last is not None and last.positions is positions and last.parent is frame
             frame = ran_in[node] if is_same else Frame(batch, frame, positions)
         frame.update(zip(node.parameters, arrived, strict=True))
+        if node.stall:
+            turn = turns[node] = turns[node] + 1 if node.rank <= before.rank else 0
+            if turn >= FIRST_LOOK and turn.bit_count() == 1:
+                node.stall.look(frame, turn)
 
 
 def _join(arrivals: list[_Arrival], count: int) -> _Arrival:

@@ -18,6 +18,7 @@ from spvbuild.ir.meaning import Lanes
 
 if TYPE_CHECKING:
     from spvbuild.runtime.simulator.batch import Batch
+    from spvbuild.runtime.simulator.stalls import Stall
 
 DType = np.dtype[Any]
 BOOL, INDEX, U32, F32 = map(np.dtype, ("?", "intp", "u4", "f4"))
@@ -170,6 +171,8 @@ class Node:
     selector: Register | None = None
     edges: list[Edge] = field(default_factory=list)
     branch: Instruction | None = None
+    stall: Stall | None = None
+    """If it starts a loop."""
 
     def ways(self, frame: Frame) -> Iterator[tuple[Edge, Frame]]:
         if self.selector is None:

@@ -12,6 +12,7 @@ from spvbuild.runtime.simulator.builder import Builder
 from spvbuild.runtime.simulator.memory import accesses_in
 from spvbuild.runtime.simulator.sanitizer import add_sanitizer
 from spvbuild.runtime.simulator.scheduling import loops_of, schedule
+from spvbuild.runtime.simulator.stalls import Stall
 from spvbuild.runtime.simulator.waiting import may_wait
 
 _BATCH_BYTES = 32 << 20
@@ -26,7 +27,9 @@ np.empty(_BATCH_BYTES - (1 << 20), np.uint8)
 class Program:
     def __init__(self, lowered: Builder, sanitize: bool = False) -> None:
         self._nodes, size = lowered.nodes, lowered.shape.size
-        is_serial = any(map(may_wait, loops_of(self._nodes)))
+        is_serial = any(map(may_wait, loops := loops_of(self._nodes)))
+        for loop in loops:
+            loop[0].stall = Stall(loop)
         regions = {access.place.region for access in accesses_in(self._nodes)}
         variables = sum(r.nbytes * {"shared": 1, "local": size}.get(r.kind, 0) for r in regions)
         if sanitize:

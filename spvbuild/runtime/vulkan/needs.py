@@ -28,6 +28,8 @@ _TEXEL_BUFFERS = {
     "storage image": vk.VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER,
     "sampled image": vk.VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER,
 }
+_HIGHEST_BINDING = 0xFFFF
+"""Vulkan sets no limit, but drivers make a table with a row for every number up to it."""
 
 
 def descriptor_type(resource: Resource) -> int:
@@ -77,6 +79,8 @@ def _past_limits(shader: Shader, device: VulkanDevice) -> list[str]:
         for name, need in needs
         if need > (has := getattr(limits, name))
     ]
+    if (highest := max((r.binding for r in entry.resources), default=0)) > _HIGHEST_BINDING:
+        missing.append(f"binding {highest}, past {_HIGHEST_BINDING}")
     if any(map(int.__gt__, entry.workgroup, sizes := list(limits.maxComputeWorkGroupSize))):
         missing.append(f"maxComputeWorkGroupSize of {entry.workgroup}, not {sizes}")
     return missing

@@ -36,6 +36,8 @@ _RELEASES = (
     | MemorySemantics.AcquireRelease
     | MemorySemantics.SequentiallyConsistent
 )
+_WHOLE_DEVICE = (Scope.CrossDevice, Scope.Device, Scope.QueueFamily)
+_BOUND_MEMORY = MemorySemantics.UniformMemory | MemorySemantics.ImageMemory
 _SHORT_QUEUE = 64
 
 
@@ -45,8 +47,8 @@ class Barrier(Step):
 
     scope: int
     """Who waits; `Invocation` for nobody."""
-    is_fence: bool
-    """Whether a later atomic tells everyone of the accesses before it."""
+    fences: tuple[int, ...]
+    """Whom a later atomic tells of the accesses before it: the `Workgroup`, and the `Device`."""
 
     def run(self, frame: Frame) -> None:
         pass
@@ -106,10 +108,12 @@ def _exchange(elements: Lanes, where: Lanes, values: Lanes, expected: Lanes | No
 
 
 @rule(*_COMBINE, Op.AtomicExchange, Op.AtomicCompareExchange, Op.AtomicLoad, Op.AtomicStore)
-def _atomic(build: Builder, pointer: Pointer, _: Any, semantics: Register, *rest: Register) -> Any:
+def _atomic(
+    build: Builder, pointer: Pointer, scope: Register, semantics: Register, *rest: Register
+) -> Any:
     at, place, dtype = build.at, pointer.place, dtype_of(pointer.layout.type)
     if build.number(semantics) & _RELEASES:
-        build.add(Barrier(at, [], [], Scope.Invocation, is_fence=True))
+        _fence(build, scope, semantics)
     kind = {Op.AtomicLoad: Load, Op.AtomicStore: Store}.get(at.op, Update)
     operands = list(rest[at.op == Op.AtomicCompareExchange :])
     if at.op in (Op.AtomicIIncrement, Op.AtomicIDecrement):
@@ -122,11 +126,14 @@ def _atomic(build: Builder, pointer: Pointer, _: Any, semantics: Register, *rest
 
 
 @rule(Op.ControlBarrier)
-def _control_barrier(build: Builder, waiting: Register, seeing: Register, _: Register) -> None:
-    is_fence = build.number(seeing) in (Scope.CrossDevice, Scope.Device, Scope.QueueFamily)
-    build.add(Barrier(build.at, [], [], build.number(waiting), is_fence))
+def _control_barrier(build: Builder, waiting: Register, seeing: Register, how: Register) -> None:
+    if build.number(seeing) in _WHOLE_DEVICE:
+        _fence(build, seeing, how)
+    build.add(Barrier(build.at, [], [], build.number(waiting), ()))
 
 
 @rule(Op.MemoryBarrier)
-def _memory_barrier(build: Builder, *_: Register) -> None:
-    build.add(Barrier(build.at, [], [], Scope.Invocation, is_fence=True))
+def _fence(build: Builder, seeing: Register, how: Register) -> None:
+    is_wide = build.number(seeing) in _WHOLE_DEVICE and build.number(how) & _BOUND_MEMORY
+    fences = (Scope.Workgroup, Scope.Device) if is_wide else (Scope.Workgroup,)
+    build.add(Barrier(build.at, [], [], Scope.Invocation, fences))

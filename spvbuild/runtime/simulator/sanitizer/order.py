@@ -1,29 +1,35 @@
 """Which earlier accesses each lane is sure to come after.
 
-Barriers are exact. A fence and then an atomic write publish all that came before the fence, to
-whoever reads any atomic later: that may miss a race in a kernel with fences, but invents none.
+Barriers are exact. Otherwise an access comes first if its invocation released it, with a fence and
+then an atomic write, and the lane has read an atomic that was released no earlier. Those need not
+be one atomic, so a race after such a release can be missed. None is invented.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from functools import cached_property
 
 import numpy as np
 
 from spvbuild.ir.meaning import Lanes
 from spvbuild.ir.names import Scope
-from spvbuild.runtime.simulator.batch import LANE, SEAT, Batch
+from spvbuild.runtime.simulator.batch import LANE, SEAT, Batch, Launch
 from spvbuild.runtime.simulator.machine import Frame
 from spvbuild.runtime.simulator.operations.atomics import Barrier
 
 
-@dataclass
 class _Clock:
     """One for the launch. It ticks at each barrier and fence."""
 
-    now: int = 1
-    fenced: int = 1
-    published: int = 1
+    def __init__(self, launch: Launch) -> None:
+        self.now, self.has_releases = 1, False
+        self._invocations = math.prod(launch.groups) * launch.shape.size
+
+    @cached_property
+    def released(self) -> Lanes:
+        """For each invocation, the time before which other workgroups may see its accesses."""
+        return np.zeros(self._invocations, np.int64)
 
 
 class Order:
@@ -34,11 +40,15 @@ class Order:
         return batch.state[Order]  # type: ignore[no-any-return]
 
     def __init__(self, batch: Batch) -> None:
-        self._clock: _Clock = batch.launch.state.setdefault(_Clock, _Clock())
-        self._known = np.ones(batch.lanes, np.int64)
-        """For each lane, the time before which it has seen everybody's accesses."""
+        self._clock: _Clock = batch.launch.state.setdefault(_Clock, _Clock(batch.launch))
+        self._known = np.zeros(batch.lanes, np.int64)
+        """For each lane, the time before which it has seen all that was released."""
+        self._released = np.zeros_like(self._known)
+        """As the clock has it, for the lane's own workgroup."""
         self._met: dict[int, Lanes] = {}
         """By scope, when each lane last passed a barrier."""
+        self._fenced: dict[int, Lanes] = {}
+        """By scope, when it last passed a fence that reaches so far."""
 
     @property
     def now(self) -> int:
@@ -48,32 +58,59 @@ class Order:
         """For each lane, whether invocation `who`'s access at time `when` is before its own."""
         lanes, shape = frame[LANE], frame.batch.shape
         other = who - frame.batch.first_invocation
-        found: Lanes = (other == lanes) | (when < self._known[lanes])
-        for scope, met in () if found.all() else self._met.items():
-            is_near = other // shape.size == lanes // shape.size
+        found: Lanes = (other == lanes) | (when == 0)
+        if found.all():
+            return found
+        is_near = other // shape.size == lanes // shape.size
+        if self._clock.has_releases:
+            released = np.where(is_near, self._released[other * is_near], self._clock.released[who])
+            found |= when < np.minimum(released, self._known[lanes])
+        for scope, met in self._met.items():
+            has_met = is_near
             if scope == Scope.Subgroup:
                 size = shape.subgroup_size
-                is_near &= other % shape.size // size == lanes % shape.size // size
-            found |= is_near & (when < met[lanes])
+                has_met = is_near & (other % shape.size // size == lanes % shape.size // size)
+            found |= has_met & (when < met[lanes])
         return found
 
     def pass_barrier(self, barrier: Barrier, frame: Frame) -> None:
         clock, lanes, shape = self._clock, frame[LANE], frame.batch.shape
         clock.now += 1
-        if barrier.is_fence:
-            clock.fenced = clock.now
+        for scope in barrier.fences:
+            self._fenced.setdefault(scope, np.zeros_like(self._known))[lanes] = clock.now
         if barrier.scope not in (Scope.Workgroup, Scope.Subgroup):
             return
         self._met.setdefault(barrier.scope, np.zeros_like(self._known))[lanes] = clock.now
-        if clock.published > 1:  # What one has learnt, all who meet it know.
+        # What one has learnt or fenced, all who meet it have.
+        for times in [self._known] * clock.has_releases + [*self._fenced.values()]:
             is_whole = barrier.scope == Scope.Workgroup
             teams = lanes // shape.size if is_whole else frame[SEAT] // shape.subgroup_size
-            best = np.zeros(int(teams[-1]) + 1, np.int64)
-            np.maximum.at(best, teams, self._known[lanes])
-            self._known[lanes] = best[teams]
+            times[lanes] = _latest(times[lanes], teams, int(teams[-1]) + 1)[teams]
 
-    def release(self) -> None:
-        self._clock.published = self._clock.fenced
+    def release(self, frame: Frame) -> Lanes | None:
+        """At an atomic write. Gives the time of each lane's last fence, if there has been any."""
+        if not self._fenced:
+            return None
+        batch, lanes, self._clock.has_releases = frame.batch, frame[LANE], True
+        joined = np.max([times[lanes] for times in (self._known, *self._met.values())], axis=0)
+        for scope, fenced in self._fenced.items():
+            released = self._released
+            if scope == Scope.Device:
+                released = self._clock.released[batch.first_invocation :][: batch.lanes]
+            # A lane also releases what its workgroup did before they last met.
+            for_others = np.minimum(fenced[lanes], joined)
+            by_group = _latest(for_others, lanes // batch.shape.size, batch.groups)
+            np.maximum(released, by_group.repeat(batch.shape.size), out=released)
+            released[lanes] = np.maximum(released[lanes], fenced[lanes])
+        return self._fenced[Scope.Workgroup].take(lanes)
 
-    def acquire(self, frame: Frame) -> None:
-        self._known[frame[LANE]] = self._clock.published
+    def acquire(self, frame: Frame, times: Lanes) -> None:
+        """At an atomic read, of an element that was last released at those times."""
+        self._known[frame[LANE]] = np.maximum(self._known[frame[LANE]], times)
+
+
+def _latest(times: Lanes, teams: Lanes, count: int) -> Lanes:
+    """For each team."""
+    latest = np.zeros(count, np.int64)
+    np.maximum.at(latest, teams, times)
+    return latest

@@ -31,6 +31,7 @@ _CONFLICTS = {
     _ATOMIC_READ: (_WRITE,),
     _ATOMIC_WRITE: (_WRITE, _READ),
 }
+_SIGNALS = "signals"
 _VISIT = np.dtype([("who", "i8"), ("when", "i8"), ("site", "i4")], align=True)
 """All zero where there was none, which is before everything."""
 
@@ -45,6 +46,7 @@ class Races:
         self._grains, self._sites = grains, accesses_in(nodes)
         self._numbers = {access: number for number, access in enumerate(self._sites)}
         self._kinds = {(access.place.region, _kind(access)) for access in self._sites}
+        self._has_fences = any(isinstance(s, Barrier) and s.fences for n in nodes for s in n.steps)
 
     def watch(self, step: Step) -> Iterator[Step]:
         if isinstance(step, Barrier):
@@ -54,8 +56,8 @@ class Races:
             if rivals := [other for other in _CONFLICTS[kind] if (region, other) in self._kinds]:
                 visit = partial(self._visit, step, kind, rivals)
                 yield Action(step.origin, step.place.registers(), [], visit)
-            if step.is_atomic:
-                yield Action(step.origin, [], [], partial(_pass_atomic, step))
+            if step.is_atomic and self._has_fences:
+                yield Action(step.origin, step.place.registers(), [], partial(self._signal, step))
 
     def _visit(self, access: Access, kind: str, rivals: list[str], frame: Frame) -> None:
         order, who = Order.of(frame.batch), frame[LANE] + frame.batch.first_invocation
@@ -77,13 +79,26 @@ class Races:
                 lanes = np.flatnonzero(is_news)[::way]
                 visits.put(cells[lanes], now.take(lanes))
 
+    def _signal(self, access: Access, frame: Frame) -> None:
+        """An atomic carries the time of the latest fence that came before a write to it."""
+        order, (carried,) = Order.of(frame.batch), self._kept(access, _SIGNALS, 1, np.int64, frame)
+        cells = cells_of(access, frame, self._grains).reshape(-1, frame.count)
+        if not isinstance(access, Load) and (times := order.release(frame)) is not None:
+            for each in cells:
+                np.maximum.at(carried, each, times)
+        if access.outputs:
+            order.acquire(frame, carried[cells].max(0))
+
     def _visits(self, access: Access, kind: str, frame: Frame) -> Any:
+        return self._kept(access, kind, 1 if kind == _WRITE else 2, _VISIT, frame)
+
+    def _kept(self, access: Access, what: str, rows: int, dtype: Any, frame: Frame) -> Any:
+        """Rows with an element for each cell, which last as long as the access's memory does."""
         region = access.place.region
         state = frame.batch.state if region.kind == "shared" else frame.batch.launch.state
-        if (region, kind) not in state:
-            shape = (1 if kind == _WRITE else 2, cell_count(region, frame, self._grains))
-            state[region, kind] = np.zeros(shape, _VISIT)
-        return state[region, kind]
+        if (region, what) not in state:
+            state[region, what] = np.zeros((rows, cell_count(region, frame, self._grains)), dtype)
+        return state[region, what]
 
     def _compare(self, access: Access, earlier: Lanes, order: Order, frame: Frame) -> None:
         is_ordered = order.precedes(earlier["who"], earlier["when"], frame)
@@ -119,14 +134,6 @@ def _is_a_guess(load: Instruction) -> bool:
             if user.op in (Op.Phi, Op.Bitcast) and user not in values:
                 values.append(user)
     return False
-
-
-def _pass_atomic(access: Access, frame: Frame) -> None:
-    order = Order.of(frame.batch)
-    if not isinstance(access, Load):
-        order.release()
-    if access.outputs:
-        order.acquire(frame)
 
 
 def _pass_barrier(barrier: Barrier, frame: Frame) -> None:
