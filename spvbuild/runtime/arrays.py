@@ -15,7 +15,7 @@ from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 from spvbuild.runtime.device import Allocation, Device, Span, Step, is_recording, perform
 from spvbuild.runtime.devices import chosen_device
 from spvbuild.runtime.faults import raise_faults
-from spvbuild.runtime.views import View, copy_runs, dense_view
+from spvbuild.runtime.views import View, dense_view
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -99,6 +99,13 @@ class DeviceArray:
     def __bool__(self) -> bool:
         return bool(self.numpy())
 
+    def __eq__(self, other: object) -> Any:
+        """Element by element and on the host, as `!=` is."""
+        return self.numpy() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self.numpy() != other
+
     def __getitem__(self, key: Any) -> Any:
         part = self._select(key)
         return part if part.shape or key is ... else part.numpy()[()]
@@ -117,7 +124,8 @@ class DeviceArray:
             )
         with _as_our_error(f"cannot assign to {part}"):
             values = np.asarray(as_array(value, "an assignment"), self._dtype)
-            values = np.broadcast_to(values, part.shape)
+            spare = (1,) * (values.ndim - part.ndim)  # NumPy drops leading axes of one.
+            values = np.broadcast_to(values, spare + part.shape).reshape(part.shape)
         if part._view.is_contiguous and not is_recorded:
             self.device.write(self._allocation.memory, part._view.offset, values)
         else:
@@ -142,8 +150,8 @@ class DeviceArray:
             perform(self.device, self._copier(source), (source, self))
 
     def _copier(self, source: DeviceArray) -> Step:
-        runs = copy_runs(source._view, self._view)
-        return partial(self.device.copy, source._allocation.memory, self._allocation.memory, runs)
+        ends = (source._allocation.memory, source._view, self._allocation.memory, self._view)
+        return self.device.copier(*ends)
 
 
 _OUR_OWN = (np.ndarray, DeviceArray, int, float, np.generic, dict, list, tuple)
@@ -151,6 +159,10 @@ _OUR_OWN = (np.ndarray, DeviceArray, int, float, np.generic, dict, list, tuple)
 
 def to_device(array: ArrayLike) -> DeviceArray:
     """A copy of `array` on the device in use."""
+    if isinstance(array, DeviceArray) and is_recording():
+        raise ArgumentValueError(
+            f"a copy of {array} through the host cannot be recorded; use its .copy()"
+        )
     with _as_our_error("to_device"):
         values = np.asarray(as_array(array, "to_device"))
     return upload(chosen_device(), values)
@@ -159,7 +171,7 @@ def to_device(array: ArrayLike) -> DeviceArray:
 def empty(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceArray:
     """A new array on the device in use, with whatever values its memory had."""
     try:
-        lengths = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+        lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
         item = np.dtype(dtype)
     except TypeError as error:
         raise ArgumentTypeError(f"shape {shape!r} and dtype {dtype!r}: {error}") from None
@@ -171,7 +183,10 @@ def empty(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceAr
 def zeros(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceArray:
     """A new array of zeros on the device in use."""
     array = empty(shape, dtype)
-    array.device.clear(array._allocation.memory, array.nbytes)
+    clear = partial(array.device.clear, array._allocation.memory, array.nbytes)
+    clear()
+    if is_recording():  # Each run starts from zeros, as it would if it were not recorded.
+        perform(array.device, clear, array)
     return array
 
 

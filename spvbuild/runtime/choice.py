@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from spvbuild import machine
 from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.conditions import TILING, Unknown, Value, render, values_in
 from spvbuild.artifact.manifest import Entry, Version
@@ -132,7 +133,7 @@ class Chooser:
             "feature": lambda facts: facts.situation[0].has(place[0]),
             "driver": lambda facts: facts.situation[0].driver.startswith(place[0]),
             "loop limit": lambda facts: facts.situation[0].limits.loop_turns,
-            "cores": lambda _: os.cpu_count() or 1,
+            "cores": lambda _: machine.cores(),
             "tiling": lambda _: _tiling_asked(),
         }
         return readers.get(kind, lambda _: _known(None))

@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from spvbuild.runtime.texels import Texels
+    from spvbuild.runtime.views import View
 
 Groups = tuple[int, int, int]
 Step = Callable[[], None]
-"""A call of `Binding.dispatch`, `Device.copy` or `Device.copy_texels`, with its arguments."""
+"""Queues a launch, a copy or a clearing, each time it is called."""
 CLOCK = count()
 """Tells whether an allocation was made before a launch, or has its memory second hand."""
 
@@ -102,8 +103,8 @@ class Device(ABC):
     def read(self, memory: Any, offset: int, out: "NDArray[Any]") -> None: ...
 
     @abstractmethod
-    def copy(self, source: Any, target: Any, runs: "NDArray[Any]") -> None:
-        """Each row of `runs` is (source offset, target offset, bytes), as uint64."""
+    def copier(self, source: Any, seen: "View", target: Any, written: "View") -> Step:
+        """The step that copies one view to another, of the same shape and not overlapping it."""
 
     @abstractmethod
     def copy_texels(self, image: Any, span: Span, into_image: bool) -> None:

@@ -119,7 +119,6 @@ class Record(Report):
             index -= (site.signed and index >> 31) << 32
         length: Any = recorded_length if site.length is None else site.length
         length = self._lengths[length] if isinstance(length, Value) else length
-        elements = f"{length} element{'s' * (length != 1)}"
         shown = "..." if index is None else index
         if length > MOST_ELEMENTS:
             why = (
@@ -127,15 +126,22 @@ class Record(Report):
             )
             what, length = f"{site.part} is {shown}, and {why}", None
         elif site.part:
-            what = f"index {shown} is outside the {elements} of {site.part}"
-        elif site.array:
-            what = f"{site.array}[{shown}] is outside its {elements}"
+            what = f"index {shown} is outside the {_elements(length)} of {site.part}"
         else:
-            what = f"index {shown} is outside {elements}"
+            what = overrun(site.array, shown, length)
         error = OutOfBounds(f"{what}\n  {self._place(site.file, site.line)}")
         error.kernel, error.file, error.line = self._kernel, site.file, site.line
         error.array, error.index, error.length = site.array, index, length
         return error
+
+
+def overrun(array: str | None, index: object, length: int) -> str:
+    what = f"{array}[{index}] is outside its" if array else f"index {index} is outside"
+    return f"{what} {_elements(length)}"
+
+
+def _elements(count: int) -> str:
+    return f"{count} element{'s' * (count != 1)}"
 
 
 def expect(device: Device, reports: Sequence[Report]) -> None:
@@ -155,6 +161,8 @@ def raise_faults(device: Device, reading: Allocation | None = None, anyones: boo
         if not pending:
             continue
         is_mine = thread == me or anyones or all(thread != t.ident for t in threading.enumerate())
+        if is_mine and len(pending) > 1:
+            device.wait()  # Or a Ctrl-C in the wait for one report would lose the fault of another.
         for report, launched in pending.copy().items() if is_mine or reading else ():
             if is_mine or (
                 reading and reading.born < launched and reading.memory in report.outputs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -60,12 +61,13 @@ class View(NamedTuple):
             return False
         if self.is_contiguous and other.is_contiguous:
             return True
-        mine, my_size = self.runs(self.scattered_axes())
-        theirs, their_size = other.runs(other.scattered_axes())
-        mine.sort()
-        start_before_end = np.searchsorted(mine, theirs + their_size)
-        end_by_start = np.searchsorted(mine + my_size, theirs, side="right")
-        return bool((start_before_end > end_by_start).any())
+        return bool(np.shares_memory(self._outline(), other._outline()))
+
+    def _outline(self) -> NDArray[Any]:
+        """An array of this layout at a made-up address, which must never be read."""
+        layout = {"shape": self.shape, "strides": self.strides, "typestr": f"V{self.itemsize}"}
+        interface = {**layout, "data": (self.offset + 1, True), "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
 
     def recast(self, itemsize: int) -> View:
         if itemsize == self.itemsize:
@@ -115,9 +117,9 @@ def dense_view(shape: tuple[int, ...], itemsize: int, offset: int = 0) -> View:
     return View(offset, shape, tuple(strides), itemsize)
 
 
-def copy_runs(source: View, target: View) -> NDArray[np.uint64]:
-    """Rows of (source offset, target offset, bytes) that copy one view to another of its shape."""
-    if not (axes := max(source.scattered_axes(), target.scattered_axes())):
+def copy_runs(source: View, target: View, axes: int) -> NDArray[np.uint64]:
+    """Rows of (source offset, target offset, bytes), for views with that many scattered axes."""
+    if not axes:
         return np.array([[source.offset, target.offset, source.nbytes]], np.uint64)
     offsets, size = source.runs(axes)
     rows = np.empty((len(offsets), 3), np.uint64)

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis.extra.numpy import basic_indices
 
 import spvbuild as spv
+from spvbuild.runtime.arrays import overlap
 from spvbuild.runtime.vulkan.transfers import SEGMENT_BYTES
 
 SHAPE = (4, 5, 3)
@@ -32,6 +33,20 @@ def test_zeros_are_zero_in_reused_memory(device):
     assert (zeros.shape, zeros.dtype, len(zeros)) == ((7, 143), np.uint8, 7)
     assert not zeros.numpy().any()
     assert spv.zeros((0, 3)).numpy().shape == (0, 3)
+
+
+def test_comparisons_shapes_and_broadcasts_are_numpys():
+    array = spv.zeros(np.array([1, 3]))[0]
+    array[:] = [[1, 0, 2]]
+    assert (array == 0).tolist() == [False, True, False] and not (array != array.copy()).any()
+
+
+@given(indices, indices)
+def test_views_overlap_where_numpys_do(key, other):
+    array, host = spv.empty(SHAPE), np.empty(SHAPE, np.float32)
+    keys = [k if isinstance(k, tuple) else (k,) for k in (key, other)]
+    views = [[whole[(None, *k)] for k in keys] for whole in (array, host)]
+    assert overlap(*views[0]) == np.shares_memory(*views[1])
 
 
 def test_a_copy_is_apart_from_its_original(device):

@@ -107,6 +107,19 @@ def test_ctrl_c_ends_a_wait_and_loses_no_fault(build, own_device, driver, ctrl_c
     assert a.numpy().tolist() == [9, 7]
 
 
+def test_ctrl_c_in_the_wait_for_a_later_launch_loses_no_fault(build, own_device, driver, ctrl_c):
+    kernel = build(shader("a[a[0]] = 7;", size="1"))
+    bad, good = (spv.to_device(np.array([index, 0], "u4")) for index in (9, 1))
+    driver.ready.set(), kernel[1](bad), own_device.wait()
+    driver.ready.clear(), driver.is_waited_for.clear(), kernel[1](good)
+    threading.Thread(target=lambda: driver.is_waited_for.wait() and ctrl_c()).start()
+    with pytest.raises(KeyboardInterrupt):
+        spv.synchronize()
+    driver.ready.set()
+    with pytest.raises(spv.OutOfBounds, match=r"a\[9\]"):
+        spv.synchronize()
+
+
 def test_a_lost_device_names_the_kernel_and_then_fails_at_once(saxpy, own_device, driver):
     x, y = spv.zeros(8), spv.zeros(8)
     saxpy[8](x, y, 1)

@@ -70,6 +70,14 @@ def test_copies_assignments_and_views_are_replayed(saxpy):
     np.testing.assert_array_equal(x, expected)
 
 
+def test_zeros_in_a_block_are_zeros_at_each_run(saxpy):
+    x = ones()
+    with spv.record() as steps:
+        saxpy[70](x, total := spv.zeros(70), 3)
+    steps.run(), steps.run()
+    np.testing.assert_array_equal(total, 3)
+
+
 def test_a_uniform_block_is_taken_like_a_scalar(build):
     declarations = "layout(binding = 0) uniform U { float a; float b; }; layout(binding = 1) buffer O { float o; };"
     kernel, out = build(shader("o += a * b;", declarations, size="1")), spv.zeros(1)
@@ -136,6 +144,9 @@ def test_what_cannot_be_replayed_is_refused(saxpy):
         failed.run()
     with pytest.raises(ValueError, match="cannot be recorded"), spv.record():
         y[:] = x[:1]
+    for through_the_host in (spv.to_device, spv.Image):
+        with pytest.raises(ValueError, match="cannot be recorded"), spv.record():
+            through_the_host(x)
     with pytest.raises(spv.Error, match="time the recording's run"), spv.record():
         spv.device_time(saxpy[70], x, y, 1)
     saxpy[70](x, y, 1)

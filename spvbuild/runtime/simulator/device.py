@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.errors import ArgumentValueError, DeviceError
-from spvbuild.runtime.device import Device, Limits, Pipeline, Shader, Span
+from spvbuild.runtime.device import Device, Limits, Pipeline, Shader, Span, Step
 from spvbuild.runtime.unbroken import Unbroken
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from spvbuild.runtime.texels import Texels
+    from spvbuild.runtime.views import View
 
 _SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 _MOST = (1 << 32) - 1
@@ -75,11 +76,12 @@ class Simulator(Device):
         with self.lock:
             out[...] = _typed(memory, offset, out)
 
-    def copy(self, source: Any, target: Any, runs: NDArray[Any]) -> None:
-        with self.lock:
-            for size in np.unique(runs[:, 2]).tolist():
-                starts, ends, _ = runs[runs[:, 2] == size].astype(np.intp).T
-                _windows(target, size)[ends] = _windows(source, size)[starts]
+    def copier(self, source: Any, seen: View, target: Any, written: View) -> Step:
+        def copy() -> None:
+            with self.lock:
+                _items(target, written)[...] = _items(source, seen)
+
+        return copy
 
     def clear(self, memory: Any, nbytes: int) -> None:
         with self.lock:
@@ -118,6 +120,5 @@ def _typed(memory: _Buffer, offset: int, like: NDArray[Any]) -> NDArray[Any]:
     return np.ndarray(like.shape, like.dtype.newbyteorder("="), memory.bytes[offset:])
 
 
-def _windows(memory: _Buffer, size: int) -> NDArray[Any]:
-    """The `size` bytes from each offset on, as one element."""
-    return np.ndarray(len(memory.bytes) - size + 1, f"V{size}", memory.bytes, strides=(1,))
+def _items(memory: _Buffer, view: View) -> NDArray[Any]:
+    return np.ndarray(view.shape, f"V{view.itemsize}", memory.bytes, view.offset, view.strides)

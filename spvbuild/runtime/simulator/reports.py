@@ -5,7 +5,7 @@ from __future__ import annotations
 from spvbuild.errors import Error, OutOfBounds
 from spvbuild.ir import Instruction
 from spvbuild.ir.meaning import Lanes
-from spvbuild.runtime.faults import place_of
+from spvbuild.runtime.faults import overrun, place_of
 from spvbuild.runtime.simulator.batch import LANE, Launch
 from spvbuild.runtime.simulator.machine import Frame
 
@@ -52,17 +52,12 @@ def out_of_bounds(
     frame: Frame, position: int, access: Instruction, array: str, index: int, length: int
 ) -> UncheckedAccess:
     launch = frame.batch.launch
-    what = f"{array}[{index}] is outside its" if array else f"index {index} is outside"
     error = UncheckedAccess(
-        f"{what} {length} element{'s' * (length != 1)}\n  {quote(launch, access)}\n"
+        f"{overrun(array, index, length)}\n  {quote(launch, access)}\n"
         f"  The simulator stopped {name_invocation(launch, invocation_at(frame, position))} here."
         " The module has no check of its own, so a GPU would not."
     )
     error.file, error.line, _ = access.line or (None, None, None)
-    error.kernel, error.array, error.index, error.length = (
-        launch.kernel,
-        array or None,
-        index,
-        length,
-    )
+    error.kernel, error.array = launch.kernel, array or None
+    error.index, error.length = index, length
     return error

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.checks import LEAST_LOOP_LIMIT
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.device import Device, Limits, Pipeline, Shader, Span, Step
+from spvbuild.runtime.views import View, copy_runs
 from spvbuild.runtime.vulkan.logical import Logical
 from spvbuild.runtime.vulkan.memory import Slot
 from spvbuild.runtime.vulkan.physical import Physical, physical_devices
@@ -22,7 +25,10 @@ if TYPE_CHECKING:
 
     from spvbuild.runtime.texels import Texels
     from spvbuild.runtime.vulkan.images import VulkanImage
+    from spvbuild.runtime.vulkan.strided import StridedCopies
 
+MOST_RUNS = 1024
+"""A view in more is copied by a shader."""
 _FORKED = (
     "Vulkan does not survive a fork, and this process's parent had started it;"
     ' use multiprocessing.get_context("spawn")'
@@ -83,8 +89,13 @@ class VulkanDevice(Device):
         if out.nbytes:
             self.logical.transfers.read(memory, offset, out)
 
-    def copy(self, source: Slot, target: Slot, runs: NDArray[Any]) -> None:
-        self._queue(self.logical.transfers.copy, source, target, runs)
+    def copier(self, source: Slot, seen: View, target: Slot, written: View) -> Step:
+        axes = max(seen.scattered_axes(), written.scattered_axes())
+        is_scattered = math.prod(seen.shape[:axes]) > MOST_RUNS
+        if is_scattered and (step := self._strided.copier(source, seen, target, written)):
+            return step
+        runs = copy_runs(seen, written, axes)
+        return partial(self._queue, self.logical.transfers.copy, source, target, runs)
 
     def copy_texels(self, image: VulkanImage, span: Span, into_image: bool) -> None:
         self._queue(image.copy, span, into_image)
@@ -115,6 +126,12 @@ class VulkanDevice(Device):
         from spvbuild.runtime.vulkan.replay import seconds_for
 
         return seconds_for(self.logical, self.physical, step)
+
+    @cached_property
+    def _strided(self) -> StridedCopies:
+        from spvbuild.runtime.vulkan.strided import StridedCopies
+
+        return StridedCopies(self)
 
     def _queue(self, record: Callable[..., None], *arguments: Any) -> None:
         queue = self.logical.queue

@@ -100,7 +100,7 @@ class Queue:
         return self.commands
 
     def launched(self) -> None:
-        """A batch's first launch goes at once if the device is idle, and otherwise soon."""
+        """A batch's first launch goes at once if it may hurry, and otherwise soon."""
         with self.lock:
             if self.count < self.look_at:
                 return
@@ -143,7 +143,9 @@ class Queue:
         with self.lock:
             if batch is None or batch >= self.open_batch - len(self._unsent):
                 self.submit()
-                batch = self._waited_for = self.open_batch - 1
+                batch = self.open_batch - 1
+            if batch > self._waited_for:
+                self._waited_for = batch
         self.finish(batch)
 
     def finish(self, last: int) -> None:

@@ -1,0 +1,72 @@
+"""Copies views that lie in many runs with a shader. A driver takes a command for each run."""
+
+from __future__ import annotations
+
+import math
+import struct
+from functools import partial
+from typing import TYPE_CHECKING
+
+from spvbuild.artifact.checks import Checks
+from spvbuild.artifact.manifest import Binary, Entry, Resource
+from spvbuild.runtime.device import Binding, Pipeline, Shader, Span, Step
+from spvbuild.runtime.views import View
+from spvbuild.runtime.vulkan import copy_shader
+from spvbuild.runtime.vulkan.copy_shader import AXES, WORKGROUP
+from spvbuild.runtime.vulkan.memory import ALIGNMENT, Slot
+
+if TYPE_CHECKING:
+    from spvbuild.runtime.vulkan.device import VulkanDevice
+
+_PUSH = struct.Struct(f"<{4 + 3 * AXES}I")
+
+
+class StridedCopies:
+    def __init__(self, device: VulkanDevice) -> None:
+        self._device, self._limits = device, device.limits
+        self._pipelines: dict[tuple[int, int], Pipeline] = {}
+
+    def copier(self, source: Slot, seen: View, target: Slot, written: View) -> Step | None:
+        """None if the views have too many axes, or reach too far for a binding."""
+        axes = [a for a in zip(seen.shape, seen.strides, written.strides, strict=True) if a[0] > 1]
+        strides = [stride for _, *pair in axes for stride in pair]
+        unit = math.gcd(4, seen.itemsize, seen.offset, written.offset, *strides)
+        axes += [(seen.itemsize // unit, unit, unit)] * (seen.itemsize > unit)
+        spans = [_around(source, seen), _around(target, written)]
+        if axes[AXES:] or max(span.nbytes for span in spans) > self._limits.buffer_bytes["storage"]:
+            return None
+        starts = seen.offset - spans[0].offset, written.offset - spans[1].offset
+        words = [number % (1 << 32) for axis in reversed(axes) for number in axis]
+        words += [0] * (3 * AXES - len(words))
+        count, most = seen.nbytes // unit, self._limits.groups[0] * WORKGROUP
+        pieces = [(first, min(first + most, count)) for first in range(0, count, most)]
+        launches = [
+            (
+                _PUSH.pack(first, end, *starts, *words),
+                -((first - end) // WORKGROUP),
+            )
+            for first, end in pieces
+        ]
+        if (kind := (unit, len(axes))) not in self._pipelines:
+            self._pipelines[kind] = self._device.compile(_shader(*kind))
+        return partial(_launch_all, self._pipelines[kind].bind(spans), launches)
+
+
+def _shader(unit: int, axes: int) -> Shader:
+    resources = (Resource((), 0, 0, "storage", (), False), Resource((), 0, 1, "storage", ()))
+    entry = Entry("main", "compute", (WORKGROUP, 1, 1), resources, (), (), (), None)
+    spirv, binary = copy_shader.MODULE, Binary(0, (1, 0), ("Shader",), ())
+    constants = {0: struct.pack("<I", unit), 1: struct.pack("<I", axes)}
+    return Shader("a copy", spirv, binary, entry, _PUSH.size, constants, Checks(), lambda _: None)
+
+
+def _around(slot: Slot, view: View) -> Span:
+    """Whole words, from where any device can bind them."""
+    start, end = view.bounds()
+    start -= start % ALIGNMENT
+    return Span(slot, start, end + -end % 4 - start)
+
+
+def _launch_all(binding: Binding, launches: list[tuple[bytes, int]]) -> None:
+    for push, groups in launches:
+        binding.dispatch(push, (groups, 1, 1))
