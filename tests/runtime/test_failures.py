@@ -87,35 +87,31 @@ def test_a_thread_that_waits_holds_no_other_back(saxpy, own_device, driver):
     assert y[0] == 3
 
 
-@pytest.fixture
-def ctrl_c():
-    """A job in a shell's background starts out deaf to it."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield _thread.interrupt_main
-    signal.signal(signal.SIGINT, before)
-
-
-def test_ctrl_c_ends_a_wait_and_loses_no_fault(build, own_device, driver, ctrl_c):
-    kernel, a = build(shader("a[a[0]] = 7;", size="1")), spv.to_device(np.array([1, 0], "u4"))
-    kernel[1](a), a.__setitem__(0, 9), kernel[1](a)
-    threading.Thread(target=lambda: driver.is_waited_for.wait() and ctrl_c()).start()
+def interrupt_a_wait(driver):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
+    threading.Thread(
+        target=lambda: driver.is_waited_for.wait() and _thread.interrupt_main()
+    ).start()
     with pytest.raises(KeyboardInterrupt):
         spv.synchronize()
-    driver.ready.set()
+    driver.ready.set(), signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_ends_a_wait_and_loses_no_fault(build, own_device, driver):
+    kernel, a = build(shader("a[a[0]] = 7;", size="1")), spv.to_device(np.array([1, 0], "u4"))
+    kernel[1](a), a.__setitem__(0, 9), kernel[1](a)
+    interrupt_a_wait(driver)
     with pytest.raises(spv.OutOfBounds, match=r"a\[9\]"):
         spv.synchronize()
     assert a.numpy().tolist() == [9, 7]
 
 
-def test_ctrl_c_in_the_wait_for_a_later_launch_loses_no_fault(build, own_device, driver, ctrl_c):
+def test_ctrl_c_in_the_wait_for_a_later_launch_loses_no_fault(build, own_device, driver):
     kernel = build(shader("a[a[0]] = 7;", size="1"))
     bad, good = (spv.to_device(np.array([index, 0], "u4")) for index in (9, 1))
     driver.ready.set(), kernel[1](bad), own_device.wait()
     driver.ready.clear(), driver.is_waited_for.clear(), kernel[1](good)
-    threading.Thread(target=lambda: driver.is_waited_for.wait() and ctrl_c()).start()
-    with pytest.raises(KeyboardInterrupt):
-        spv.synchronize()
-    driver.ready.set()
+    interrupt_a_wait(driver)
     with pytest.raises(spv.OutOfBounds, match=r"a\[9\]"):
         spv.synchronize()
 
