@@ -82,12 +82,13 @@ def extended_rows(folder: Path) -> list[Any]:
 
 
 def requirement_rows(core: dict[str, Any]) -> list[Any]:
-    """For each that has any: capabilities of which it needs one, its first version, extensions."""
+    """For each that has any: its capabilities, first version, extensions, and any last version."""
     entries = [("Op", entry["opcode"], entry) for entry in core["instructions"]]
     for kind in core["operand_kinds"]:
         entries += [(kind["kind"], number(e["value"]), e) for e in kind.get("enumerants", [])]
     rows = (
         [kind, value, e.get("capabilities", []), e.get("version", "1.0"), e.get("extensions", [])]
+        + ([e["lastVersion"]] if "lastVersion" in e else [])
         for kind, value, e in entries
     )
     return [row for row in rows if row[2:] != [[], "1.0", []]]

@@ -8,18 +8,20 @@ from typing import Any
 
 from spvbuild.errors import InvalidModule, suggestion
 from spvbuild.ir import grammar
+from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.literals import parse_integer, parse_number
 from spvbuild.ir.model import NO_TYPE, Instruction, Module
-from spvbuild.ir.names import Op
 from spvbuild.ir.reader import MAX_BYTES, Decoder
 from spvbuild.ir.writer import first_word, literal_type, number_words, string_words
 
-_TOKEN = re.compile(r'\n|;.*|"[^"\\]*(?:\\[\s\S][^"\\]*)*"|[="]|[^\s;"=]+')
+_STRING = re.compile(r'"[^"\\]*(?:\\[\s\S][^"\\]*)*"')
+# A string with no end is a token too, or the search for its end would start again at each quote.
+_TOKEN = re.compile(rf'\n|;.*|{_STRING.pattern}?|=|[^\s;"=]+')
 _OPCODE = re.compile(r"Op[A-Z]")
 _VERSION = re.compile(r"^[ \t]*; Version: (\d)\.(\d)", re.MULTILINE)
-_FLOAT32 = Instruction(Op.TypeFloat, None, [32])
 
 
+@collector_paused()
 def assemble(text: str, name: str = "module", version: tuple[int, int] = (1, 3)) -> Module:
     """Parse `text`. A `; Version:` comment overrides `version`; errors start with `name:line`."""
     if len(text) > MAX_BYTES:
@@ -103,18 +105,18 @@ class _Encoder:
             operands.append(value)
             words += encoded
         if len(operands) < len(tokens):
-            raise InvalidModule(f"unexpected {tokens[len(operands)]!r} after Op{opname}")
+            raise InvalidModule(f"unexpected {tokens[len(operands)][:40]!r} after Op{opname}")
         return words
 
     def _operand(self, into: Instruction, kind: str, token: str) -> tuple[Any, Sequence[int]]:
         if kind in grammar.ID_KINDS:
             return self._seen.get(token, NO_TYPE), [self._id(token)]
         if kind == "LiteralString":
-            if len(token) < 2 or token[0] != '"':
-                raise InvalidModule(f"expected a string in quotes, not {token!r}")
+            if not _STRING.fullmatch(token):
+                raise InvalidModule(f"expected a string in quotes, not {token[:40]!r}")
             text = re.sub(r"\\([\s\S])", r"\1", token[1:-1])
             return text, string_words(text)
-        if type := _FLOAT32 if kind == "LiteralFloat" else literal_type(into):
+        if type := literal_type(into, kind):
             bits = parse_number(token, type)
             return bits, number_words(bits, type)
         if kind == "LiteralSpecConstantOpInteger":

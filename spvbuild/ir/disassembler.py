@@ -12,8 +12,6 @@ from spvbuild.ir.names import Op
 from spvbuild.ir.sections import flatten
 from spvbuild.ir.writer import literal_type
 
-_FLOAT32 = Instruction(Op.TypeFloat, None, [32])
-
 
 def disassemble(module: Module) -> str:
     instructions = flatten(module)
@@ -35,7 +33,7 @@ def disassemble(module: Module) -> str:
 def _literal(instruction: Instruction, kind: str, value: Any) -> str:
     if isinstance(value, str):
         return '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
-    if type := _FLOAT32 if kind == "LiteralFloat" else literal_type(instruction):
+    if type := literal_type(instruction, kind):
         return format_number(value, type)
     if kind == "LiteralSpecConstantOpInteger":
         return grammar.FORMS[value].name

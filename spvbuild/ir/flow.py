@@ -107,14 +107,15 @@ class Flow:
         """Structured control flow is reducible, so one sweep over the forward edges is exact."""
         rank = {block: position for position, block in enumerate(self.order)}
         dominator: dict[Block, Block] = {}
+        climbed_for: dict[Block, Block] = {}  # So that a long chain is climbed once for a join.
         for block in self.order[1:]:
             earlier = [p for p in self.predecessors[block] if rank[p] < rank[block]]
             common = earlier.pop()
-            for other in reversed(earlier):  # Latest first, so a long chain is climbed once.
-                while other is not common:
+            for other in earlier:
+                while other is not common and climbed_for.get(other) is not block:
                     if rank[other] > rank[common]:
-                        other = dominator[other]
+                        climbed_for[other], other = block, dominator[other]
                     else:
-                        common = dominator[common]
+                        climbed_for[common], common = block, dominator[common]
             dominator[block] = common
         return dominator

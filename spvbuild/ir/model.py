@@ -23,6 +23,7 @@ ABORTS = frozenset(
 TERMINATORS = BRANCHES | RETURNS | ABORTS | {Op.Unreachable}
 MERGES = frozenset({Op.SelectionMerge, Op.LoopMerge})
 ACCESS_CHAINS = frozenset({Op.AccessChain, Op.InBoundsAccessChain})
+_FEW = 16
 
 
 class Line(NamedTuple):
@@ -49,6 +50,7 @@ class Instruction:
     """
 
     __slots__ = (
+        "_index",
         "block",
         "decorations",
         "erased",
@@ -64,6 +66,7 @@ class Instruction:
     )
     next: Instruction
     previous: Instruction
+    _index: tuple[tuple[Annotation, ...], dict[tuple[int, int | None], tuple[Any, ...]]]
 
     def __init__(self, op: int, type: Instruction | None = None, operands: Any = ()) -> None:
         self.op = op
@@ -79,10 +82,19 @@ class Instruction:
 
     def decoration(self, kind: int, member: int | None = None) -> tuple[Any, ...] | None:
         """The operands of that decoration, or None without it."""
+        if len(self.decorations) > _FEW:
+            return self._decorations_by_place().get((kind, member))
         for found in self.decorations:
             if found.kind == kind and found.member == member:
                 return found.operands
         return None
+
+    def _decorations_by_place(self) -> dict[tuple[int, int | None], tuple[Any, ...]]:
+        """So that a look at each member of a large struct does not take quadratic time."""
+        if not hasattr(self, "_index") or self._index[0] is not self.decorations:
+            places = {(d.kind, d.member): d.operands for d in reversed(self.decorations)}
+            self._index = (self.decorations, places)
+        return self._index[1]
 
     def is_decorated(self, kind: int, member: int | None = None) -> bool:
         return self.decoration(kind, member) is not None

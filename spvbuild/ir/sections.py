@@ -5,6 +5,7 @@ Names, decorations and lines are instructions there, and attributes in a module.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from spvbuild.errors import InvalidModule
@@ -54,6 +55,8 @@ _GLOBALS = opcodes_in("Type-Declaration", "Constant-Creation") | {
 }
 _DECORATE = {Op.Decorate, Op.DecorateId, Op.DecorateString}
 _DECORATE_MEMBER = {Op.MemberDecorate, Op.MemberDecorateString, Op.MemberDecorateIdEXT}
+_MOST_IN_A_GROUP = 32
+"""Each is copied to each of the group's targets."""
 
 
 class Gatherer:
@@ -65,6 +68,9 @@ class Gatherer:
         self._block: Block | None = None
         self._line: Line | None = None
         self._group_uses: list[Instruction] = []
+        # Sets, as compilers sometimes repeat a decoration, which drivers need not take.
+        self._decorations: dict[Instruction, dict[Annotation, None]] = defaultdict(dict)
+        self._member_names: dict[Instruction, dict[int, str]] = defaultdict(dict)
 
     def add(self, instruction: Instruction) -> None:
         op = instruction.op
@@ -90,15 +96,25 @@ class Gatherer:
         if self._function is not None:
             raise InvalidModule("the module is cut short inside a function")
         for use in self._group_uses:
-            group, *targets = use.operands
-            if use.op == Op.GroupDecorate:
-                places = [(target, None) for target in targets]
-            else:
-                places = list(zip(targets[::2], targets[1::2], strict=True))
-            for target, member in places:
-                added = (found._replace(member=member) for found in group.decorations)
-                target.decorations = tuple(dict.fromkeys([*target.decorations, *added]))
+            self._apply_group(use)
+        for target, decorations in self._decorations.items():
+            target.decorations = tuple(decorations)
+        for target, names in self._member_names.items():
+            target.member_names = tuple(names.items())
         return self._module
+
+    def _apply_group(self, use: Instruction) -> None:
+        group, *targets = use.operands
+        decorations = list(self._decorations[group])
+        if len(decorations) > _MOST_IN_A_GROUP:
+            raise InvalidModule(f"a group has more than {_MOST_IN_A_GROUP} decorations")
+        if use.op == Op.GroupDecorate:
+            places = [(target, None) for target in targets]
+        else:
+            places = list(zip(targets[::2], targets[1::2], strict=True))
+        for target, member in places:
+            for found in decorations:
+                self._decorations[target][found._replace(member=member)] = None
 
     def _add_between_blocks(self, instruction: Instruction) -> None:
         function = self._function
@@ -129,11 +145,12 @@ class Gatherer:
         elif op == Op.Name:
             operands[0].name = operands[1]
         elif op == Op.MemberName:
-            operands[0].member_names += ((operands[1], operands[2]),)
+            self._member_names[operands[0]][operands[1]] = operands[2]
         elif op in _DECORATE:
-            operands[0].decorations += (Annotation(operands[1], tuple(operands[2:])),)
+            self._decorations[operands[0]][Annotation(operands[1], tuple(operands[2:]))] = None
         elif op in _DECORATE_MEMBER:
-            operands[0].decorations += (Annotation(operands[2], tuple(operands[3:]), operands[1]),)
+            target, member, kind, *rest = operands
+            self._decorations[target][Annotation(kind, tuple(rest), member)] = None
         elif op in (Op.GroupDecorate, Op.GroupMemberDecorate):
             self._group_uses.append(instruction)
         elif op == Op.Capability:

@@ -178,6 +178,13 @@ def _access_chain(chain: Instruction, base: Instruction, *indices: Instruction) 
     )
 
 
+@_rule(Op.PtrAccessChain)
+def _stepped_chain(
+    chain: Instruction, base: Instruction, step: Instruction, *indices: Instruction
+) -> bool:
+    return step.type.op == Op.TypeInt and _access_chain(chain, base, *indices)
+
+
 @_rule(Op.ArrayLength)
 def _array_length(length: Instruction, block: Instruction, member: int) -> bool:
     array = _part(pointee_of(block), (member,))

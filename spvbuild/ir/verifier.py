@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from spvbuild.errors import InvalidModule
 from spvbuild.ir.collector import collector_paused
@@ -30,25 +32,32 @@ _REFER_FORWARD = (Op.TypeForwardPointer, Op.ExtInst, Op.ExtInstWithForwardRefsKH
 @collector_paused()
 def verify(module: Module, name: str = "module") -> None:
     """Raise `InvalidModule`, starting with `name`, at the first rule that the module breaks."""
-    try:
+    with blamed_on(name):
         _verify_globals(module)
+        declared = {*module.imports, *module.debug, *module.globals}
         for function in module.functions:
-            _verify_function(function, module)
+            _verify_function(function, declared)
         _verify_entry_points(module)
+
+
+@contextmanager
+def blamed_on(name: str) -> Iterator[None]:
+    try:
+        yield
     except InvalidModule as error:
         raise InvalidModule(f"{name}: {error}") from None
 
 
-def _fault(instruction: Instruction, problem: str) -> InvalidModule:
+def fault(instruction: Instruction, problem: str) -> InvalidModule:
     return InvalidModule(f"{repr(instruction)[1:-1]} {problem}")
 
 
 def _verify_types(instruction: Instruction) -> None:
     type = instruction.type
     if FORMS[instruction.op].has_type != (type.op in TYPES) or type.erased:
-        raise _fault(instruction, "has a result type that is not a type")
+        raise fault(instruction, "has a result type that is not a type")
     if not is_well_typed(instruction):
-        raise _fault(instruction, "has operands of the wrong type or number")
+        raise fault(instruction, "has operands of the wrong type or number")
 
 
 def _verify_globals(module: Module) -> None:
@@ -61,7 +70,7 @@ def _verify_globals(module: Module) -> None:
         if instruction.op not in _REFER_FORWARD:
             for used in (instruction.type, *instruction.references()):
                 if used not in defined:
-                    raise _fault(instruction, "uses what is not defined before it")
+                    raise fault(instruction, "uses what is not defined before it")
         _verify_types(instruction)
         defined.add(instruction)
 
@@ -71,14 +80,19 @@ def _verify_entry_points(module: Module) -> None:
         raise InvalidModule("it has no entry point")
     for entry_point in module.entry_points:
         _, function, name, *interface = entry_point.operands
-        if function not in module.functions or not function.blocks or function.parameters:
+        if not isinstance(function, Function) or not function.blocks or function.parameters:
             raise InvalidModule(f"the entry point {name!r} is not a function without parameters")
         if any(variable not in module.globals for variable in interface):
             raise InvalidModule(f"the entry point {name!r} lists what is not a global variable")
-        finished: set[Function] = set()
-        for caller in postorder(function, callees):
-            if not finished.issuperset(callees(caller)):
-                raise _fault(caller, "is recursive")
+    finished: set[Function] = set()
+
+    def unfinished(function: Function) -> list[Function]:
+        return [] if function in finished else [f for f in callees(function) if f not in finished]
+
+    for entry_point in module.entry_points:
+        for caller in postorder(entry_point.operands[1], unfinished):
+            if unfinished(caller):
+                raise fault(caller, "is recursive")
             finished.add(caller)
 
 
@@ -87,31 +101,31 @@ def callees(function: Function) -> list[Function]:
     return [i.operands[0] for i in function.instructions() if i.op == Op.FunctionCall]
 
 
-def _verify_function(function: Function, module: Module) -> None:
+def _verify_function(function: Function, declared: set[Instruction]) -> None:
     _verify_types(function)
     if not function.blocks:
         return
     for block in function.blocks:
-        _verify_shape(block)
+        verify_shape(block)
     merges = Counter(block.merge.operands[0] for block in function.blocks if block.merge)
     if merges and max(merges.values()) > 1:
-        raise _fault(function, "has a block that is the merge of two constructs")
+        raise fault(function, "has a block that is the merge of two constructs")
     if function.entry.predecessors():
-        raise _fault(function, "has a branch to its first block")
+        raise fault(function, "has a branch to its first block")
     flow = Flow(function)
-    outside = {*module.imports, *module.debug, *function.parameters}
+    parameters = set(function.parameters)
     earlier = set()
     for block in function.blocks:
         earlier.add(block)
         if flow.dominator.get(block, block) not in earlier:
-            raise _fault(block, "comes before a block that dominates it")
+            raise fault(block, "comes before a block that dominates it")
         defined: set[Instruction] = set()
         for instruction in block.instructions():
             for used in instruction.references():
-                if used in defined or used in module.globals or used in outside:
+                if used in defined or used in declared or used in parameters:
                     continue
                 if not _is_available(used, instruction, flow):
-                    raise _fault(instruction, f"uses {used}, which is not defined on every path")
+                    raise fault(instruction, f"uses {used}, which is not defined on every path")
             _verify_types(instruction)
             if instruction.op == Op.Phi:
                 _verify_phi(instruction, flow)
@@ -119,9 +133,10 @@ def _verify_function(function: Function, module: Module) -> None:
     _verify_back_edges(flow)
 
 
-def _verify_shape(block: Block) -> None:
+def verify_shape(block: Block) -> None:
+    """What must hold before its branches can be followed."""
     if block.terminator.op not in TERMINATORS:
-        raise _fault(block, "does not end with a branch or a return")
+        raise fault(block, "does not end with a branch or a return")
     previous = Op.Phi
     for instruction in block.instructions():
         op = instruction.op
@@ -132,9 +147,9 @@ def _verify_shape(block: Block) -> None:
             or (op == Op.Variable and block is not block.function.entry)
             or op in TYPES
         ):
-            raise _fault(instruction, "is out of place in its block")
+            raise fault(instruction, "is out of place in its block")
         if op in _TAKE_BLOCKS and not _has_own_blocks(instruction):
-            raise _fault(instruction, "needs blocks of its own function")
+            raise fault(instruction, "needs blocks of its own function")
         previous = op
 
 
@@ -164,11 +179,11 @@ def _is_available(used: Instruction, user: Instruction, flow: Flow) -> bool:
 
 def _verify_phi(phi: Instruction, flow: Flow) -> None:
     if Counter(phi.operands[1::2]) != Counter(phi.block.predecessors()):
-        raise _fault(phi, "does not have one value for each predecessor")
+        raise fault(phi, "does not have one value for each predecessor")
     for value, predecessor in incoming(phi):
         is_checked = predecessor in flow and value.block is not OUTSIDE
         if is_checked and not flow.dominates(value.block, predecessor):
-            raise _fault(phi, f"takes {value} from a block where it is not defined")
+            raise fault(phi, f"takes {value} from a block where it is not defined")
 
 
 def _verify_back_edges(flow: Flow) -> None:
@@ -177,4 +192,4 @@ def _verify_back_edges(flow: Flow) -> None:
         passed.add(block)
         for target in block.successors():
             if target in passed and not (target.is_loop_header and flow.dominates(target, block)):
-                raise _fault(block.terminator, "branches back to what is not its loop's header")
+                raise fault(block.terminator, "branches back to what is not its loop's header")

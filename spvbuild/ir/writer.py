@@ -14,6 +14,7 @@ from spvbuild.ir.sections import flatten
 from spvbuild.ir.types import to_signed
 
 _UNREGISTERED_GENERATOR = 0
+_FLOAT32 = Instruction(Op.TypeFloat, None, [32])
 
 
 @collector_paused()
@@ -51,8 +52,10 @@ def _encode(instruction: Instruction, ids: dict[Instruction, int], words: list[i
             words.append(operand)
 
 
-def literal_type(instruction: Instruction) -> Instruction | None:
+def literal_type(instruction: Instruction, kind: str = "") -> Instruction | None:
     """The type of the instruction's literals, where they are not plain words."""
+    if kind == "LiteralFloat":
+        return _FLOAT32
     if instruction.op in (Op.Constant, Op.SpecConstant):
         return instruction.type
     return instruction.operands[0].type if instruction.op == Op.Switch else None

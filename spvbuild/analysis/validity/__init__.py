@@ -1,26 +1,46 @@
 """Checks SPIR-V that no compiler of ours has just made, since some drivers crash on a bad module.
 
-`ir.verify` holds what the passes rely on. This adds the commonest of the other rules; it is no
-complete validator, as spirv-val is.
+`ir.verify` holds what the passes rely on. This adds the other rules that spirv-val has for compute
+shaders, a module to a topic. Rules that only other stages or vendors' extensions have are left out.
 """
 
 from __future__ import annotations
 
 from spvbuild import ir
 from spvbuild.analysis.validity import (
-    declarations,
+    accesses,
+    buffers,
+    built_ins,
     decorations,
+    entry_points,
     operations,
     requirements,
     structure,
+    types,
+    values,
+    variables,
 )
-from spvbuild.errors import InvalidModule
+from spvbuild.analysis.validity.subject import Faults, Subject
 from spvbuild.ir.collector import collector_paused
+from spvbuild.ir.verifier import blamed_on, fault
+
+_DECLARATIONS = (requirements, types, decorations, variables, built_ins, buffers)
+_CODE = (operations, values, accesses, entry_points)
 
 
 @collector_paused()
 def validate(module: ir.Module, name: str) -> None:
+    """Raise `InvalidModule`, starting with `name`, at the first rule that the module breaks."""
+    with blamed_on(name):
+        # First, as `ir.verify` finds dominators, which takes quadratic time in tangled code.
+        _raise_first(structure.faults(module))
     ir.verify(module, name)
-    for part in (requirements, declarations, decorations, operations, structure):
-        for instruction, problem in part.faults(module):
-            raise InvalidModule(f"{name}: {repr(instruction)[1:-1]} {problem}")
+    subject = Subject(module)
+    with blamed_on(name):
+        for topic in (*_DECLARATIONS, *_CODE):
+            _raise_first(topic.faults(subject))
+
+
+def _raise_first(faults: Faults) -> None:
+    for instruction, problem in faults:
+        raise fault(instruction, problem)

@@ -1,119 +1,115 @@
-"""Each decoration is on what can have it, and each buffer has a binding and a sound layout."""
+"""Each decoration is on what can have it, once."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cache
-from typing import Any
-
 from spvbuild.analysis import memory
-from spvbuild.analysis.layouts import NoLayout, Place
-from spvbuild.ir import BuiltIn, Decoration, Instruction, Module, Op, StorageClass
-from spvbuild.ir.grammar import enum_name, opcodes_in
-from spvbuild.ir.types import (
-    NUMBERS,
-    SEQUENCES,
-    lanes_of,
-    length_of,
-    pointee_of,
-    scalar_of,
-    storage_of,
-    width_of,
-)
+from spvbuild.analysis.validity.signatures.wants import ANY_CONSTANTS, CONSTANT, INT
+from spvbuild.analysis.validity.subject import Faults, Subject, named
+from spvbuild.analysis.validity.variables import BUFFERS, UNSHARED
+from spvbuild.ir import Decoration, Instruction, Op, StorageClass
+from spvbuild.ir.grammar import enum_name
+from spvbuild.ir.model import NO_TYPE
+from spvbuild.ir.type_rules import TYPES
+from spvbuild.ir.types import storage_of
 
-_VARIABLES = {Op.Variable, Op.UntypedVariableKHR}
-_POINTERS = {Op.FunctionParameter, Op.RawAccessChainNV, Op.BufferPointerEXT}
-_MEMBER = -1
-_PLACES = {
-    "SpecId": {Op.SpecConstant, Op.SpecConstantTrue, Op.SpecConstantFalse},
-    "ArrayStride": {Op.TypeArray, Op.TypeRuntimeArray, Op.TypePointer, Op.TypeUntypedPointerKHR},
-    "BuiltIn": {*_VARIABLES, _MEMBER, *opcodes_in("Constant-Creation")},
-    "Block BufferBlock GLSLShared GLSLPacked": {Op.TypeStruct},
+_MEMBER = {-1}
+_VARIABLES = named(Op, "Variable UntypedVariableKHR")
+_OBJECTS = _VARIABLES | _MEMBER | named(Op, "FunctionParameter RawAccessChainNV BufferPointerEXT")
+_BETWEEN_STAGES = "Flat NoPerspective Centroid Sample"
+_TARGETS = {
+    "SpecId": named(Op, "SpecConstant SpecConstantTrue SpecConstantFalse"),
+    "ArrayStride": named(Op, "TypeArray TypeRuntimeArray TypePointer TypeUntypedPointerKHR"),
+    "BuiltIn": _VARIABLES | _MEMBER | ANY_CONSTANTS,
+    "Block BufferBlock": {Op.TypeStruct},
     "Binding DescriptorSet InputAttachmentIndex Index": _VARIABLES,
-    "RowMajor ColMajor MatrixStride": {_MEMBER},
-    "Offset Location Component Flat NoPerspective Centroid Invariant": {*_VARIABLES, _MEMBER},
-    "NonWritable NonReadable Coherent Volatile Restrict Aliased": {
-        *_VARIABLES,
-        _MEMBER,
-        *_POINTERS,
-    },
+    "RowMajor ColMajor MatrixStride": _MEMBER,
+    f"Offset Location Component Invariant Patch {_BETWEEN_STAGES}": _VARIABLES | _MEMBER,
+    "NonWritable NonReadable Coherent Volatile Restrict Stream XfbBuffer XfbStride": _OBJECTS,
+    "Aliased AliasedPointer RestrictPointer": _OBJECTS - _MEMBER,
+    "NoSignedWrap NoUnsignedWrap": named(Op, "IAdd ISub IMul ShiftLeftLogical SNegate ExtInst"),
+    "FPRoundingMode": {Op.FConvert},
 }
-_TARGETS = {getattr(Decoration, n): ops for names, ops in _PLACES.items() for n in names.split()}
-_BLOCKS = (StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.PushConstant)
-_BOUND = (StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.UniformConstant)
-_STAGED = (StorageClass.Input, StorageClass.Output)
-_BETWEEN_STAGES = (Decoration.Flat, Decoration.NoPerspective, Decoration.Centroid)
-_LANES = dict.fromkeys(range(BuiltIn.NumWorkgroups, BuiltIn.GlobalInvocationId + 1), 3)
-_LANES |= dict.fromkeys(
-    [BuiltIn.LocalInvocationIndex, BuiltIn.SubgroupSize, BuiltIn.NumSubgroups], 1
-)
-_LANES |= dict.fromkeys([BuiltIn.SubgroupId, BuiltIn.SubgroupLocalInvocationId], 1)
+_RESOURCES = "Uniform StorageBuffer UniformConstant TileAttachmentQCOM"
+_STORAGE = {
+    "Binding DescriptorSet NonReadable NonWritable": _RESOURCES,
+    f"Component Invariant {_BETWEEN_STAGES}": "Input Output",
+    "Location": "Input Output RayPayloadKHR IncomingRayPayloadKHR HitAttributeKHR CallableDataKHR"
+    " IncomingCallableDataKHR ShaderRecordBufferKHR HitObjectAttributeNV HitObjectAttributeEXT"
+    " TileImageEXT",
+    "Index": "Output",
+    "InputAttachmentIndex": "UniformConstant",
+}
+"""The storage classes of the variables that can have it."""
+_OPS_OF = {kind: ops for names, ops in _TARGETS.items() for kind in named(Decoration, names)}
+_STORAGE_OF = {
+    kind: named(StorageClass, classes)
+    for names, classes in _STORAGE.items()
+    for kind in named(Decoration, names)
+}
+_NOT_ON_MEMBERS = named(Decoration, "Uniform UniformId NoContraction NonUniform")
+_ONLY_ON_VALUES = named(Decoration, "Uniform UniformId")
+_TAKE_CONSTANTS = named(Decoration, "UniformId ArrayStrideIdEXT OffsetIdEXT")
+_NOT_IN_BUFFERS = named(Decoration, "Component Invariant BuiltIn")
+_MAY_REPEAT = named(Decoration, "UserSemantic UserTypeGOOGLE FuncParamAttr")
+_RIVALS = {
+    Decoration.Block: Decoration.BufferBlock,
+    Decoration.RowMajor: Decoration.ColMajor,
+    Decoration.Restrict: Decoration.Aliased,
+    Decoration.Location: Decoration.BuiltIn,
+    Decoration.Component: Decoration.BuiltIn,
+}
+_IMPLIED_BY_VULKAN_MEMORY = named(Decoration, "Coherent Volatile")
 
 
-def faults(module: Module) -> Iterator[tuple[Instruction, str]]:
-    inner = [i for f in module.functions for i in (f, *f.parameters, *f.blocks, *f.instructions())]
-    for target in [*module.imports, *module.debug, *module.globals, *inner]:
-        count = len(target.operands) if target.op == Op.TypeStruct else 0
-        members = [m for m, _ in target.member_names] + [d.member for d in target.decorations]
-        if any(member is not None and member >= count for member in members):
-            yield target, "has a name or a decoration for a member that it lacks"
-        for kind, operands, member in target.decorations:
-            what = target.op if member is None else _MEMBER
-            if what not in _TARGETS.get(kind, [what]):
-                yield target, f"cannot be decorated {enum_name('Decoration', kind)}"
-            if kind == Decoration.BuiltIn and member is None and not _suits(target, operands[0]):
-                yield target, f"has the wrong type for {enum_name('BuiltIn', operands[0])}"
-    extent = cache(lambda place: _extent(place, extent))
-    for variable in module.variables():
-        storage, block = storage_of(variable), memory.resource_type(variable)
-        is_bound = variable.is_decorated(Decoration.Binding)
-        is_from_heap = variable.is_decorated(Decoration.BuiltIn)
-        if is_bound != variable.is_decorated(Decoration.DescriptorSet) or (
-            storage in _BOUND and not is_bound and not is_from_heap and variable.users
-        ):
-            yield variable, "needs both a descriptor set and a binding"
-        if storage not in _STAGED and any(map(variable.is_decorated, _BETWEEN_STAGES)):
-            yield variable, "is decorated as only an input or an output can be"
-        if storage in _BLOCKS:
-            is_block, is_old = map(block.is_decorated, (Decoration.Block, Decoration.BufferBlock))
-            if is_block == is_old or (is_old and storage != StorageClass.Uniform):
-                yield variable, "is a buffer whose type is not decorated Block"
-            try:
-                extent(Place(block))
-            except NoLayout as reason:
-                yield variable, f"has {reason}"
+def faults(subject: Subject) -> Faults:
+    module = subject.module
+    inner = [each for f in module.functions for each in (f, *f.parameters, *f.blocks)]
+    for target in (*module.imports, *module.debug, *module.globals, *inner, *subject.body):
+        if target.decorations or target.member_names:
+            yield from _target_faults(target, subject)
+    buffers = [variable for variable in subject.variables if storage_of(variable) in BUFFERS]
+    for block in dict.fromkeys(map(memory.resource_type, buffers)):
+        if any(found.kind in _NOT_IN_BUFFERS for found in block.decorations):
+            yield block, "is a buffer's, and is decorated as only an input or an output can be"
+    for note in module.debug:
+        if any(file.op != Op.String for file in note.references()):
+            yield note, "names a file by what is not an OpString"
 
 
-def _suits(target: Instruction, built_in: int) -> bool:
-    is_variable = target.op == Op.Variable
-    if built_in not in _LANES or target.op == Op.UntypedVariableKHR:
-        return target.op in _VARIABLES
-    type = pointee_of(target) if is_variable else target.type
-    is_input = is_variable and storage_of(target) == StorageClass.Input
-    is_word = scalar_of(type).op == Op.TypeInt and width_of(type) == 32
-    is_placed = not is_variable if built_in == BuiltIn.WorkgroupSize else is_input
-    return is_placed and is_word and lanes_of(type) == _LANES[built_in]
+def _target_faults(target: Instruction, subject: Subject) -> Faults:
+    count = len(target.operands) if target.op == Op.TypeStruct else 0
+    members = [m for m, _ in target.member_names] + [d.member for d in target.decorations]
+    if any(member is not None and member >= count for member in members):
+        yield target, "has a name or a decoration for a member that it lacks"
+    seen = set()
+    for kind, operands, member in target.decorations:
+        name = enum_name("Decoration", kind)
+        if not _can_have(target, kind, member, subject):
+            yield target, f"cannot be decorated {name}"
+        if kind not in _MAY_REPEAT and (kind, member) in seen:
+            yield target, f"is decorated {name} twice"
+        if kind in _RIVALS and target.is_decorated(_RIVALS[kind], member):
+            yield target, f"is decorated both {name} and {enum_name('Decoration', _RIVALS[kind])}"
+        ids = [operand for operand in operands if isinstance(operand, Instruction)]
+        if kind in _TAKE_CONSTANTS and not all((CONSTANT & INT).holds(each, ()) for each in ids):
+            yield target, f"is decorated {name} with what is no constant integer"
+        seen.add((kind, member))
 
 
-def _extent(place: Place, extent: Any) -> tuple[int, int]:
-    """Its bytes and its alignment, by the loosest rules that Vulkan has: the scalar ones."""
-    type = place.type
-    if type.op in NUMBERS:
-        return width_of(type) // 8, width_of(type) // 8
-    if type.op in SEQUENCES:
-        size, alignment = extent(place.part(0)._replace(offset=0))
-        interleaves = type.op == Op.TypeMatrix and place.is_row_major
-        if place.stride % alignment or place.stride < (1 if interleaves else size):
-            raise NoLayout("an array or a matrix whose stride does not suit its elements")
-        return ((length_of(type) or 1) - 1) * place.stride + size, alignment
-    if type.op != Op.TypeStruct:
-        if type.op == Op.TypeBool:
-            raise NoLayout("a bool, which has no layout")
-        return 1, 1
-    end, strictest = 0, 1
-    for member in sorted(map(place.part, range(len(type.operands))), key=lambda each: each.offset):
-        size, alignment = extent(member._replace(offset=0))
-        if member.offset < end or member.offset % alignment:
-            raise NoLayout("members that overlap, or are not aligned")
-        end, strictest = member.offset + size, max(strictest, alignment)
-    return end, strictest
+def _can_have(target: Instruction, kind: int, member: int | None, subject: Subject) -> bool:
+    if kind in _IMPLIED_BY_VULKAN_MEMORY and subject.has("VulkanMemoryModel"):
+        return False
+    if member is not None:
+        return kind not in _NOT_ON_MEMBERS and _OPS_OF.get(kind, _MEMBER) >= _MEMBER
+    if kind in _ONLY_ON_VALUES:
+        return target.type is not NO_TYPE and target.type.op != Op.TypeVoid
+    if kind == Decoration.RelaxedPrecision:
+        return target.op not in TYPES
+    if target.op not in _OPS_OF.get(kind, {target.op}):
+        return False
+    if target.op in _VARIABLES and kind in _STORAGE_OF:
+        if kind == Decoration.NonWritable and storage_of(target) in UNSHARED:
+            return subject.module.version >= (1, 4)
+        return storage_of(target) in _STORAGE_OF[kind]
+    is_parameter = target.op == Op.FunctionParameter and kind in _OPS_OF
+    return not is_parameter or target.type.op in (Op.TypePointer, Op.TypeUntypedPointerKHR)
