@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from spvbuild.frontend.tools import does_not_compile
-from spvbuild.ir import Module, read
+from spvbuild.frontend.tools import does_not_compile, read_output
+from spvbuild.ir import Module
 from spvbuild.machine import build_processes
 from spvbuild.plugin import Job
 from spvbuild_plugins.glsl import hlsl
@@ -38,7 +38,7 @@ def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
                     if hlsl.lacks_only_its_entry_point(report):
                         continue
                     raise does_not_compile(job, staging.explain(report))
-                modules.append(read(output.read_bytes(), job.source.name))
+                modules.append(read_output(output, job))
                 staging.restore_names(modules[-1])
             yield hlsl.finish(modules, job) if hlsl.is_hlsl(job.source) else modules[0]
 

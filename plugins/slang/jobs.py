@@ -10,8 +10,8 @@ from pathlib import Path
 from spvbuild.analysis.memory import binding_of, resource_type
 from spvbuild.frontend.registers import separate_bindings
 from spvbuild.frontend.text import all_code
-from spvbuild.frontend.tools import define_flags, does_not_compile, rename_files
-from spvbuild.ir import Capability, Editor, Module, Op, read
+from spvbuild.frontend.tools import define_flags, does_not_compile, read_output, rename_files
+from spvbuild.ir import Capability, Editor, Module, Op
 from spvbuild.plugin import TARGETS, Job
 from spvbuild_plugins.slang.compilers import run_all
 from spvbuild_plugins.slang.sources import files_of
@@ -32,7 +32,7 @@ def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
             if not output.exists():
                 report = report.replace(f"{job.source.root}{os.sep}", "")
                 raise does_not_compile(job, report.strip().splitlines())
-            module = read(output.read_bytes(), job.source.name)
+            module = read_output(output, job)
             _drop_unused_capabilities(module)
             yield _with_own_names(module, job)
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import subprocess
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from spvbuild.ir import Editor, Module
+from spvbuild.errors import InvalidModule
+from spvbuild.ir import Editor, Module, read
 from spvbuild.plugin import BuildError, Job
 
 _MOST_REPORT_LINES = 24
@@ -43,6 +45,16 @@ def does_not_compile(job: Job, report: Sequence[str]) -> BuildError:
     return BuildError(
         f"{job.source.name} does not compile{f' with {defines}' if defines else ''}:{lines}"
     )
+
+
+def read_output(output: Path, job: Job) -> Module:
+    try:
+        return read(output.read_bytes(), "its output")
+    except InvalidModule as error:  # glslc does not report a write that fails.
+        raise BuildError(
+            f"{job.source.name}: the compiler did not finish, as when the disk of"
+            f" {tempfile.gettempdir()} is full ({error})"
+        ) from None
 
 
 def rename_files(module: Module, name_of: Callable[[str], str]) -> None:

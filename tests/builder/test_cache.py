@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+import spvbuild as spv
 from spvbuild.artifact.encoding import decode, encode
 from spvbuild.artifact.manifest import Manifest
 from spvbuild.builder import cache
@@ -59,6 +60,15 @@ def test_a_changed_define_compiler_or_plugin_rebuilds(project, compiler):
     project.configure('plugins = ["p.py"]').write({"p.py": "A = 1"}).build()
     project.write({"p.py": "A = 2"}).build()
     assert compiler() == 2
+
+
+def test_a_module_that_the_compiler_cut_short_is_not_kept(project, compiler):
+    whole = compiler.path.read_text()
+    compiler.path.write_text(whole.replace("exec ", "") + "truncate -c -s 0 spvbuild*.spv\n")
+    with pytest.raises(spv.Error, match=r"demo/k\.comp: the compiler did not finish.*full"):
+        project.build()
+    compiler.path.write_text(whole)
+    assert 11 in constants_in(project.modules()["k.spv"])
 
 
 def test_many_shaders_take_one_compiler_run(project, compiler):
