@@ -13,7 +13,7 @@ from spvbuild.plugin import BuildError, Job, Scan, Source
 from spvbuild_plugins.glsl import sources
 from spvbuild_plugins.glsl.linking import link
 
-_FUNCTION = re.compile(r"((?:\[[^\]]*\]\]?\s*)*)\b\w+(?:<[\w, ]+>)?\s+(\w+)\s*\(")
+_FUNCTION = re.compile(r"((?:\[[^\]]*\]\]?\s*){0,16})\b\w+(?:<[\w, ]+>)?\s+(\w+)\s*\(")
 _SHADER = re.compile(r'\[\s*shader\s*\(\s*"(\w+)"')
 _STAGES = {
     "compute": "comp",

@@ -8,8 +8,11 @@ from itertools import count
 from spvbuild.analysis.memory import binding_of, resource_type
 from spvbuild.ir import Decoration, Editor, Instruction
 
-_RESOURCE = re.compile(r"(?:[Bb]uffer|Texture\w*|Sampler\w*)\s*(?:<[^;{]*?>)?\s*\b(\w+)\s*[\[:;{]")
-_PINNED = re.compile(r"\[\[\s*vk::binding\s*\([^;{]*?\b(\w+)\s*(?:\[[^\]]*\]\s*)?(?:[;{]|:[^:])")
+# A declaration's length is bounded, so that searching takes linear time.
+_RESOURCE = re.compile(
+    r"(?:[Bb]uffer|Texture\w*|Sampler\w*) ?(?:<[^;{]{0,256}?> ?)?\b(\w+) ?[\[:;{]"
+)
+_PINNED = re.compile(r"\[\[ ?vk::binding ?\([^;{]{0,512}?\b(\w+) ?(?:\[[^\]]*\] ?)?(?:[;{]|:[^:])")
 
 
 def separate_bindings(edit: Editor, code: str) -> None:
@@ -24,6 +27,7 @@ def separate_bindings(edit: Editor, code: str) -> None:
             name = variable.name or resource_type(variable).name or ""
             resources.setdefault(name, []).append(variable)
             owners.setdefault(place, set()).add(name)
+    code = " ".join(code.split())
     pinned = set(_PINNED.findall(code))
     if all(len(names) == 1 or names <= pinned for names in owners.values()):
         return

@@ -61,7 +61,7 @@ def test_push_constants_may_be_declared_as_for_dxc(build, block):
 
 def test_stated_bindings_stay(project):
     apart = SAXPY.replace("t0", "t5").replace("u0", "u3")
-    pinned = SAXPY.replace("RWStr", "[[vk::binding(0)]] RWStr")
+    pinned = SAXPY.replace("RWStr", f"[[vk::binding(0)]] /* {'long ' * 20_000} */ RWStr")
     project.configure('bounds = "zero"').write({"demo/a.hlsl": apart, "demo/b.hlsl": pinned})
     found = list(map(bindings, project.modules().values()))
     assert found == [{"x": 5, "y": 3}, {"y": 0, "x": 1}]
