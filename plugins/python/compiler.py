@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
+from spvbuild.analysis.effects import is_removable
 from spvbuild.artifact.conditions import Expression, Value, all_of
 from spvbuild.artifact.function import Function
-from spvbuild.ir import Op, writer
+from spvbuild.ir import Instruction, Op, writer
 from spvbuild.ir.collector import collector_paused
 from spvbuild.lang.definition import Definition
 from spvbuild.plugin import BuildError, Instance, Live, Part, Source
@@ -17,7 +18,7 @@ from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.finishing import finish
 from spvbuild_plugins.python.model.access import check_unused_loads
 from spvbuild_plugins.python.model.invocations import Invocations
-from spvbuild_plugins.python.model.types import element_of
+from spvbuild_plugins.python.model.types import F32, F64, element_of
 from spvbuild_plugins.python.parameters import Interface, Parameter, read_parameters
 from spvbuild_plugins.python.syntax import calls, loops  # noqa: F401  They register their nodes.
 from spvbuild_plugins.python.syntax.annotations import evaluate
@@ -45,9 +46,7 @@ def compile_kernel(definition: Definition, source: Source) -> Live:
             else BuildError(f"{source.name}: {refusal.problem}")
         )
     except RecursionError:
-        error = BuildError(
-            f"{source.name}: {name} is nested too deeply; split its long expressions"
-        )
+        error = BuildError(f"{source.name}: {name} is nested too deeply; split it")
     else:
         return Live(part, compiler.sources.by_name, compiler.outside.test())
     finally:
@@ -82,8 +81,9 @@ class _Compiler:
 
     def _modules(self, choices: Choices) -> tuple[Function, list[tuple[Expression, bytes]]]:
         function, spirv, found = self._module(choices)
-        if found.need_bits:
-            choices = choices._replace(kept_as_bits=found.need_bits)
+        if found.need_bits or found.needs_f64:
+            python_float = F64 if found.needs_f64 else F32
+            choices = choices._replace(kept_as_bits=found.need_bits, python_float=python_float)
             function, spirv, found = self._module(choices)
         modules: list[tuple[Expression, bytes]] = []
         features = [_feature(name) for name, _ in found.float_adds]
@@ -106,8 +106,9 @@ class _Compiler:
         if emit.before is not None:
             emit.end_block(Op.Return)
         w.invocations.enter()
-        w.copies.check()
-        check_unused_loads(w)
+        live = _live_in(emit.function.instructions())
+        w.copies.check(live)
+        check_unused_loads(w, live)
         log_words = w.log.finish(interface.bindings)
         w.uniformity.check(emit.function)
         finish(emit, tree.name, w.invocations.workgroup, bool(w.findings.matrices))
@@ -140,6 +141,17 @@ class _Compiler:
         w.frame = Frame(function, self.sources.code_of(function), None)
         w.frame.types_around = self._definition.types_around
         return w
+
+
+def _live_in(instructions: list[Instruction]) -> set[Instruction]:
+    """Those with an effect, and all that they are made from."""
+    pending = [each for each in instructions if not is_removable(each)]
+    live = set(pending)
+    while pending:
+        operands = [each for each in pending.pop().references() if each not in live]
+        live.update(operands)
+        pending += operands
+    return live
 
 
 def _feature(name: str) -> Value:

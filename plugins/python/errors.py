@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from spvbuild.plugin import BuildError
@@ -30,6 +31,14 @@ class Refusal(Exception):
                 _quoted(caller),
             ]
         return BuildError("\n".join(parts))
+
+
+def evaluated(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Runs Python on what is known at build."""
+    try:
+        return function(*args, **kwargs)
+    except Exception as error:
+        raise Refusal(f"{type(error).__name__}: {error}") from None
 
 
 def _split(place: Place) -> tuple[str, str, str]:

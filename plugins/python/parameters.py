@@ -13,7 +13,7 @@ from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar
 from spvbuild.ir import Decoration, Glsl, Op, StorageClass
 from spvbuild.ir.operations import UMIN, glsl
 from spvbuild.lang.types import CONSTANT, Array, Array2D, Array3D, Array4D
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.model import vectors
 from spvbuild_plugins.python.model.convert import as_stored, as_type
 from spvbuild_plugins.python.model.types import (
@@ -70,7 +70,7 @@ def _refuse(w: Walker, problem: str) -> None:
 def _parameter(w: Walker, node: ast.arg) -> Parameter:
     if node.annotation is None:
         raise Refusal(f"{node.arg} needs a type, such as {_EXAMPLES}")
-    annotation = evaluate(w, w.evaluated(lambda: w.frame.function.__annotations__[node.arg]))
+    annotation = evaluate(w, evaluated(lambda: w.frame.function.__annotations__[node.arg]))
     is_constant, axes = False, 0
     if get_origin(annotation) is Annotated:
         is_constant, annotation = CONSTANT in get_args(annotation)[1:], get_args(annotation)[0]

@@ -30,7 +30,7 @@ def test_blocks_and_threads_are_refused(kernel):
 def test_shapes_on_host_and_device_arrays(kernel, device):
     k = kernel(
         "a: Array4D[f32], out: Array[i32]",
-        "out[:] = (*a.shape, a.size, a.ndim, len(a), len(a[0, 0]), a.T.shape[0])",
+        "out[:] = (*a.shape, a.size, a.ndim, len(a), len(a.T[0]), a.T.shape[0])",
     )
     out = spv.zeros(9, np.int32)
     for shape in [(2, 3, 4, 5), (5, 4, 3, 2), (2, 0, 1, 7)]:

@@ -87,10 +87,10 @@ def test_each_kind_of_change(tmp_path, before, value, change):
 
 
 def test_the_passes_run_once_for_one_content(kernel, monkeypatch):
-    from spvbuild.builder import build
+    from spvbuild.builder import compiling
 
     assert value_of(kernel("out: Array[i32]", "out[0] = 4711")) == 4711
-    monkeypatch.setattr(build, "build_module", None)
+    monkeypatch.setattr(compiling, "build_module", None)
     assert value_of(kernel("out: Array[i32]", "out[0] = 4711")) == 4711
 
 

@@ -16,6 +16,7 @@ from spvbuild.ir import Op, StorageClass
 from spvbuild.lang import popcount
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.maths import bitcast
+from spvbuild_plugins.python.intrinsics.memory import count_local
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, vectors
@@ -57,7 +58,7 @@ def _method(intrinsic: Callable[..., Any]) -> Callable[[Walker, Any], Method]:
 def _reduction(function: Any, combine: Any) -> Callable[[Walker, Any], Method]:
     @stands_for(function)
     def reduced(w: Walker, values: Any) -> Any:
-        if isinstance(values := w.vectorized(values), View):
+        if isinstance(values := access.reducible(w, values), View):
             start = {np.logical_and: True, np.logical_or: False}.get(combine)
             first = w.call(arrays.first_of, values) if start is None else start
             values = w.call(arrays.reduced, values, first, combine)
@@ -71,10 +72,12 @@ def _reduction(function: Any, combine: Any) -> Callable[[Walker, Any], Method]:
 
 @stands_for(np.sum)
 def _sum(w: Walker, values: Any) -> Any:
-    if isinstance(values := w.vectorized(values), View) and isinstance(values.element, Type):
-        zero = w.emit.constant(vectors.sum_type(values.element), 0)
-        values = w.call(arrays.reduced, values, zero, np.add)
-    return vectors.total(w, values)
+    values = access.reducible(w, values)
+    if not isinstance(values, View) or not isinstance(values.element, Type):
+        return vectors.total(w, values)
+    type = vectors.sum_type(values.element)
+    zero = w.emit.constant(type.like(type.kind, max(type.bits, 32)), 0)  # NumPy's, for `f16` too.
+    return as_type(w, vectors.total(w, w.call(arrays.reduced, values, zero, np.add)), type.lane)
 
 
 def _transposed(w: Walker, array: View) -> View:
@@ -93,6 +96,7 @@ def _copy(w: Walker, original: View) -> View:
     """In local memory."""
     if not all(isinstance(length, int) and length for length in original.shape):
         raise Refusal("only an array of known length can be copied; use spv.local and a loop")
+    count_local(w, math.prod(original.shape) * size_of(original.element))
     count = w.emit.word(math.prod(original.shape))
     copy = access.new_array(w, StorageClass.Function, original.element, original.shape, count)
     assign_to(w, copy, original)
@@ -148,7 +152,7 @@ def _dtype(array: View) -> Any:
     return array.element.dtype if isinstance(array.element, Type) else array.element
 
 
-_REDUCTIONS: dict[str, Callable[[Walker, Any], Any]] = {
+REDUCTIONS: dict[str, Callable[[Walker, Any], Any]] = {
     "sum": _method(_sum),
     "dot": _method(vectors.dot),
     "min": _reduction(np.min, np.minimum),
@@ -167,7 +171,7 @@ _OF_NUMBERS: dict[str, Callable[[Walker, Any], Any]] = {
     "copy": _method(lambda w, number: w.emit.op(Op.CopyObject, number.type, number)),
     "clip": _method(lambda w, number, min=None, max=None: w.call(np.clip, number, min, max)),
     "bit_count": _method(lambda w, n: w.call(int, w.call(popcount, w.call(abs, n)))),
-    **_REDUCTIONS,
+    **REDUCTIONS,
 }
 _OF_ARRAYS: dict[str, Callable[[Walker, Any], Any]] = {
     "dtype": lambda w, array: _dtype(array),
@@ -179,5 +183,5 @@ _OF_ARRAYS: dict[str, Callable[[Walker, Any], Any]] = {
     "view": _method(_view),
     "copy": _method(_copy),
     "fill": _method(lambda w, array, value: assign_to(w, array, value)),
-    **_REDUCTIONS,
+    **REDUCTIONS,
 }

@@ -15,7 +15,7 @@ from spvbuild.ir import operations as ext
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays, floats, powers
-from spvbuild_plugins.python.model import convert, operators, vectors
+from spvbuild_plugins.python.model import convert, narrowed, operators, vectors
 from spvbuild_plugins.python.model.convert import alike, as_type, fits, kind_for, typed
 from spvbuild_plugins.python.model.types import Type, element_of, promoted
 from spvbuild_plugins.python.model.values import Number, describe, is_literal
@@ -74,7 +74,8 @@ def _pythons_extreme(function: Any) -> None:
         if not others:
             first, *rest = first if isinstance(first, tuple) else w.lanes_of(typed(w, first, "it"))
             return w.call(function, first, *rest) if rest else first
-        return reduce(lambda a, b: extreme(function.__name__, None, w, a, b), others, first)
+        found = reduce(lambda a, b: extreme(function.__name__, None, w, a, b), others, first)
+        return found if w.frame.is_ours else narrowed.one_of(found, (first, *others))
 
 
 @stands_for(abs, np.abs)

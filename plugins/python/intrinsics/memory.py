@@ -60,13 +60,7 @@ def _new_array(w: Walker, space: int, type: Any, shape: Any, align: int) -> View
         _limit(w, f"the length {render(size)}", size, MOST_ELEMENTS)
     nbytes = ("*", size_of(element), *sizes)
     if space == StorageClass.Function:
-        w.memory.local_bytes += [] if w.trials else [nbytes]
-        _limit(
-            w,
-            "the bytes of local arrays",
-            ("+", *(w.memory.local_bytes or [nbytes])),
-            MOST_LOCAL_BYTES,
-        )
+        count_local(w, nbytes)
     else:
         _limit(w, "the bytes of a shared array", nbytes, MOST_ELEMENTS)
     if isinstance(count, int):
@@ -77,6 +71,11 @@ def _new_array(w: Walker, space: int, type: Any, shape: Any, align: int) -> View
     if array.storage.length != count:
         array.storage.length = None
     return array
+
+
+def count_local(w: Walker, nbytes: Any) -> None:
+    w.memory.local_bytes.append(nbytes)
+    _limit(w, "the bytes of local arrays", ("+", *w.memory.local_bytes), MOST_LOCAL_BYTES)
 
 
 def _limit(w: Walker, what: str, size: Any, most: int) -> None:

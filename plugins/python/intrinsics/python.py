@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import math
 import typing
-from functools import reduce
+from collections.abc import Callable
+from functools import reduce, wraps
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,11 @@ import numpy as np
 from spvbuild import lang
 from spvbuild.ir import Op
 from spvbuild.lang.invocations import Position
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model.convert import typed
-from spvbuild_plugins.python.model.sequences import items_of
+from spvbuild_plugins.python.model.sequences import items_of, unpacked
 from spvbuild_plugins.python.model.values import (
     Dynamic,
     Items,
@@ -38,7 +40,7 @@ _VECTORS: dict[int, Any] = {2: lang.Vec2, 3: lang.Vec3, 4: lang.Vec4}
 @stands_for(len)
 def _length(w: Walker, value: Any) -> Any:
     if not isinstance(value, Dynamic):
-        return w.evaluated(len, value)
+        return evaluated(len, value)
     if isinstance(value, Range) or (isinstance(value, View) and value.axes):
         return items_of(w, value).count
     if isinstance(value, Number) and value.type.lanes > 1:
@@ -53,10 +55,22 @@ def _range(w: Walker, first: Any, stop: Any = None, step: Any = 1) -> Any:
     return range(*bounds) if are_known else Range(*bounds)
 
 
+def _iterator(make: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(make)
+    def remembered(w: Walker, *args: Any, **kwargs: Any) -> Any:
+        evaluated(inspect.signature(make).bind, w, *args, **kwargs)
+        if made := make(w, *args, **kwargs):
+            w.iterators[id(made)] = made
+        return made
+
+    return remembered
+
+
 @stands_for(enumerate)
-def _enumerate(w: Walker, iterable: Any, start: Any = 0) -> Any:
+@_iterator
+def _enumerate(w: Walker, iterable: Any, start: Any = None) -> Any:
     def number(at: Any) -> Any:
-        return at if start == 0 else w.binary(ast.Add, start, at)
+        return at if start is None else w.binary(ast.Add, start, at)
 
     if isinstance(iterable, tuple | list):
         return tuple((number(at), each) for at, each in enumerate(iterable))
@@ -65,9 +79,10 @@ def _enumerate(w: Walker, iterable: Any, start: Any = 0) -> Any:
 
 
 @stands_for(zip)
+@_iterator
 def _zip(w: Walker, *iterables: Any, strict: bool = False) -> Any:
     if all(isinstance(each, tuple | list) for each in iterables):
-        return w.evaluated(lambda: tuple(zip(*iterables, strict=strict)))
+        return evaluated(lambda: tuple(zip(*iterables, strict=strict)))
     columns = [items_of(w, each) for each in iterables]
     for column in columns[1:] if strict else ():
         are_equal = w.call(np.equal, column.count, columns[0].count)
@@ -77,12 +92,18 @@ def _zip(w: Walker, *iterables: Any, strict: bool = False) -> Any:
 
 
 @stands_for(reversed)
+@_iterator
 def _reversed(w: Walker, sequence: Any) -> Any:
     if isinstance(sequence, tuple | list | range):
         return sequence[::-1]
     items = items_of(w, sequence)
     last = w.binary(ast.Sub, items.count, 1)
     return Items(items.count, lambda at: items.item(w.binary(ast.Sub, last, at)))
+
+
+@stands_for(tuple)
+def _tuple(w: Walker, values: Any = ()) -> tuple[Any, ...]:
+    return (*unpacked(w, values),)
 
 
 @stands_for(sum)
@@ -119,13 +140,13 @@ def _type(w: Walker, value: Any) -> Any:
 def _is_instance(w: Walker, value: Any, types: Any) -> Any:
     own = _type(w, value)
     names = (own, {np.int32: int, np.float32: float, np.bool_: bool}.get(own, own))
-    return any(w.evaluated(issubclass, each, types) for each in names)
+    return any(evaluated(issubclass, each, types) for each in names)
 
 
 @stands_for(hasattr)
 def _has_attribute(w: Walker, value: Any, name: Any) -> bool:
     example = np.empty(0) if isinstance(value, Number | View) else value
-    return bool(w.evaluated(hasattr, example, name))
+    return bool(evaluated(hasattr, example, name))
 
 
 @stands_for(typing.cast)

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from spvbuild_plugins.python.model.limits import LARGEST_BITS
+from spvbuild_plugins.python.model.literals import as_literal
 from spvbuild_plugins.python.model.values import is_literal, is_static
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
@@ -18,6 +20,7 @@ _HANDLERS: dict[int, Callable[..., Any]] = {}
 _MODULES = ("python", "ufuncs", "memory", "primitives", "subgroups", "matrices")
 _ON_ANYTHING = set(map(id, (np.iinfo, np.finfo, np.dtype, issubclass, str, repr, ord, chr)))
 _ON_LITERALS = set(map(id, (abs, min, max, pow, round, divmod, *vars(math).values())))
+_GROWING = (pow, math.factorial, math.comb, math.perm)
 
 
 def stands_for(*callables: Any) -> Callable[[_Handler], _Handler]:
@@ -35,27 +38,28 @@ def find(callee: Any) -> Callable[..., Any] | None:
     return _HANDLERS.get(id(callee))
 
 
+def is_on_numbers(callee: Any) -> bool:
+    """Whether, for Python's own numbers, it gives one too."""
+    return id(callee) in _ON_LITERALS or isinstance(callee, np.ufunc)
+
+
 def at_build(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """What a pure function gives for constants. None where it raises, or they are not."""
     values = (*args, *kwargs.values())
-    is_numeric = id(callee) in _ON_LITERALS or isinstance(callee, np.ufunc)
-    if is_numeric and all(map(is_literal, values)):
-        is_costly = callee in (pow, math.factorial, math.comb, math.perm) and not all(
-            abs(value) <= 1 << 12 for value in values
-        )
+    if is_on_numbers(callee) and all(map(is_literal, values)) and not _is_costly(callee, values):
         with suppress(ArithmeticError, ValueError, TypeError), np.errstate(all="ignore"):
-            return None if is_costly else _as_literal(callee(*args, **kwargs))
+            return as_literal(callee(*args, **kwargs))
     elif id(callee) in _ON_ANYTHING and is_static(values):
-        with suppress(ValueError, TypeError):
+        with suppress(ArithmeticError, ValueError, TypeError):
             return callee(*args, **kwargs)
     return None
 
 
-def _as_literal(result: Any) -> Any:
-    if isinstance(result, tuple):
-        return tuple(map(_as_literal, result))
-    result = result.item() if isinstance(result, np.generic) else result
-    return result if is_literal(result) else None
+def _is_costly(callee: Any, values: tuple[Any, ...]) -> bool:
+    if isinstance(callee, np.ufunc):  # NumPy leaves such an integer to Python.
+        return any(isinstance(value, int) and value.bit_length() > 63 for value in values)
+    sizes = values[1:] if callee is round else values if callee in _GROWING else ()
+    return not all(abs(size) <= LARGEST_BITS for size in sizes)
 
 
 @cache

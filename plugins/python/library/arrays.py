@@ -42,10 +42,9 @@ def first_of(array: Any) -> Any:
     return array[(0,) * array.ndim]
 
 
-def dot(a: Any, b: Any) -> Any:
-    found = 0
+def dot(a: Any, b: Any, found: Any) -> Any:
     for x, y in zip(a, b, strict=True):
-        found = found + x * y
+        found = found + found.dtype.type(x) * found.dtype.type(y)
     return found
 
 

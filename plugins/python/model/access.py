@@ -9,7 +9,7 @@ import numpy as np
 
 from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.marks import LIMIT, REQUIRE, UNCHECKED
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.model.convert import (
     alike,
     as_stored,
@@ -18,6 +18,7 @@ from spvbuild_plugins.python.model.convert import (
     from_bf16,
     to_bf16,
 )
+from spvbuild_plugins.python.model.limits import listed
 from spvbuild_plugins.python.model.literals import later
 from spvbuild_plugins.python.model.storage import Storage
 from spvbuild_plugins.python.model.types import Element, Type, number_type, promoted, size_of
@@ -83,7 +84,7 @@ def store(w: Walker, place: View, value: Any) -> None:
 def table(w: Walker, constant: Any, name: str) -> View:
     """A tuple, a list or a NumPy array of numbers, for indices that only the device knows."""
     if not isinstance(constant, np.ndarray):
-        literals = np.array(list(constant) if isinstance(constant, bytes) else constant, object)
+        literals = evaluated(np.array, listed(constant), object)
         kinds = [kind_of(each) for each in literals.flat]
         if None in kinds or not kinds:
             raise Refusal(
@@ -97,6 +98,12 @@ def table(w: Walker, constant: Any, name: str) -> View:
     if (element := number_type(constant.dtype)) is None:
         raise Refusal(f"a table holds numbers, not {constant.dtype}; pass it as an array")
     return View(w.memory.table(name, constant, element), element, dense_axes(w, constant.shape))
+
+
+def reducible(w: Walker, value: Any) -> Any:
+    """A vector if it can be one; else a constant array is a table."""
+    is_table = isinstance(value, np.ndarray) and not kind_of(value)
+    return table(w, value, "") if is_table else w.vectorized(value)
 
 
 def new_array(w: Walker, space: int, element: Element, shape: tuple[Any, ...], count: Any) -> View:
@@ -126,16 +133,22 @@ def _literal_in(w: Walker, place: View) -> Weak:
             storage = w.memory.table(place.storage.name, literals.astype(type.dtype), type)
         return load(w, replace(place, storage=storage, element=type))  # type: ignore[no-any-return]
 
-    return later(w, float if place.element.kind == "f" else int, read)
+    kind = float if place.element.kind == "f" else int
+    return replace(later(w, kind, read), literals=frozenset(literals.flat))
 
 
-def check_unused_loads(w: Walker) -> None:
+def require_limits(w: Walker, view: View) -> None:
+    """A row or a record that is not there is a fault, even if nothing in it is accessed."""
+    for limit in view.limits:
+        w.emit.mark(REQUIRE, None, *_operands(w, view, limit))
+
+
+def check_unused_loads(w: Walker, live: set[Instruction]) -> None:
     """A later pass would drop such a load before its index was checked."""
     for found, place in w.loads:
-        if not found.erased and not found.users:
+        if not found.erased and found not in live:
             with w.emit.at(found, found.line):
-                for limit in place.limits:
-                    w.emit.mark(REQUIRE, None, *_operands(w, place, limit))
+                require_limits(w, place)
 
 
 def _pieces(w: Walker, place: View) -> list[View]:

@@ -29,6 +29,7 @@ def assign_to(w: Walker, target: View, value: Any) -> None:
 
 
 def _fill(w: Walker, target: View, value: Any) -> None:
+    access.require_limits(w, target)
     # The same axes from another start are another row, or this very one.
     is_near = isinstance(value, View) and value.storage.key == target.storage.key
     if is_near and value.axes and not _are_rows(target, value):

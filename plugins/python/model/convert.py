@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.library import conversions
-from spvbuild_plugins.python.model.types import F32, Kind, Type, promoted
+from spvbuild_plugins.python.model import narrowed
+from spvbuild_plugins.python.model.types import F32, I32, Kind, Type, promoted
 from spvbuild_plugins.python.model.values import (
     Dynamic,
     Number,
@@ -49,12 +50,17 @@ def fits(literal: int, type: Type) -> bool:
 def as_type(w: Walker, value: Any, type: Type) -> Number:
     """A scalar fills every lane. A float becomes an integer by saturating."""
     if isinstance(value, Weak):
-        is_cut = value.kind is float and type.kind != "f"
-        value = value.make(promoted([value.kind]) if is_cut or type.kind == "b" else type.lane)
+        own = w.choices.python_float if value.kind is float else I32
+        is_cut = type.kind == "b" or (value.kind is float and type.kind != "f")
+        value = value.make(own if is_cut else type.lane)
     elif is_literal(value):
         return w.emit.constant(type, _literal_as(value, type))
     elif not isinstance(value, Number):
         value = w.emit.constant(promoted([kind_for(value, "it")]), value)
+    if value.literals:
+        if type.kind == "f" and type.bits > value.type.bits:
+            narrowed.require_kept(value)
+        value = Number(value.ir, value.type)
     if value.type == type:
         return value  # type: ignore[no-any-return]
     if value.type.lanes not in (1, type.lanes):
@@ -87,7 +93,7 @@ def cast(w: Walker, type: Type, *values: Any) -> Any:
         raise Refusal(f"{type} takes one value; for a vector, write Vec{len(values)}[{type}](...)")
     value = w.vectorized(values[0]) if values else 0
     if isinstance(value, str) and type.kind == "f":
-        value = w.evaluated(float, value)
+        value = evaluated(float, value)
     lanes = promoted([kind_for(value, f"a cast to {type}")]).lanes
     if type.is_bf16:
         return from_bf16(w, to_bf16(w, as_type(w, value, F32._replace(lanes=lanes))))
@@ -115,7 +121,7 @@ def truth(w: Walker, value: Any) -> Any:
         return as_type(w, value, F32.like("b"))
     if isinstance(value, Dynamic | np.ndarray):
         raise Refusal(f"{describe(value)} is neither true nor false; compare a number")
-    return bool(value)
+    return evaluated(bool, value)
 
 
 def _literal_as(value: Any, type: Type) -> Any:
@@ -132,9 +138,7 @@ def _literal_as(value: Any, type: Type) -> Any:
         types = (type.like(kind, bits).lane for bits in (16, 32, 64) for kind in "iu")
         roomy = next((each for each in types if each.bits >= type.bits and fits(value, each)), None)
         hint = f"; work in a type that holds it, as in {roomy}(...)" if roomy else ""
-        raise Refusal(
-            f"{value if value.bit_length() < 200 else 'it'} does not fit {type.lane}{hint}"
-        )
+        raise Refusal(f"{describe(value)} does not fit {type.lane}{hint}")
     return int(value)
 
 

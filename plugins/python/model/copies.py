@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from spvbuild.analysis.effects import is_removable
 from spvbuild.ir import Instruction
 from spvbuild_plugins.python.errors import Place, Refusal
 from spvbuild_plugins.python.model.values import Number
@@ -30,21 +29,11 @@ class Copies:
             self._borrowed.add(new.ir)
             self._changes.setdefault(w.frame.node, (name, w.places(), []))[2].append(new.ir)
 
-    def check(self) -> None:
+    def check(self, live: set[Instruction]) -> None:
         for name, places, results in self._changes.values():
             kept = [result for result in results if not result.erased]
-            if kept and not _has_effect(kept):
+            if kept and live.isdisjoint(kept):
                 raise Refusal(
                     f"{name} is a copy, so this change is lost; return it, or store it back",
                     *places,
                 )
-
-
-def _has_effect(values: list[Instruction]) -> bool:
-    seen = set(values)
-    for value in values:
-        if not is_removable(value):
-            return True
-        values += [user for user in value.users if user not in seen]
-        seen.update(value.users)
-    return False

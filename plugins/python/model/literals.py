@@ -3,34 +3,46 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import Refusal
-from spvbuild_plugins.python.model.convert import as_type
+from spvbuild_plugins.python.model.convert import as_type, fits
+from spvbuild_plugins.python.model.limits import require_bits
+from spvbuild_plugins.python.model.narrowed import literals_of
 from spvbuild_plugins.python.model.types import F32, I32, Type
-from spvbuild_plugins.python.model.values import Number, Weak, is_literal
+from spvbuild_plugins.python.model.values import Number, Weak, is_literal, kind_of
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
 
-_LARGEST_BITS = 4096
 _INTEGERS = [I32.like(kind, bits) for bits in (32, 64) for kind in "iu"]
 
 
 def by_python(op: type, python: Callable[..., Any], a: Any, b: Any) -> Any:
     """None where Python would raise, as for `1 / 0`: then the device's meaning holds."""
     grows = op in (ast.Pow, ast.LShift) and isinstance(a, int) and abs(a) > (op is ast.Pow)
-    found = None
-    if not (grows and isinstance(b, int) and b > _LARGEST_BITS):
-        with suppress(ArithmeticError, ValueError, TypeError):
-            found = python(a, b)
-        if not isinstance(found, int) or found.bit_length() <= _LARGEST_BITS:
-            return found if is_literal(found) else None
-    raise Refusal("this number is too large for any type")
+    if grows and isinstance(b, int):
+        require_bits(b * (a.bit_length() - 1) if op is ast.Pow else b)
+    with suppress(ArithmeticError, ValueError, TypeError):
+        return as_literal(python(a, b))
+    return None
+
+
+def as_literal(result: Any) -> Any:
+    """None if it is no literal, nor a tuple of them."""
+    if isinstance(result, tuple):
+        return tuple(map(as_literal, result))
+    result = result.item() if isinstance(result, np.generic) else result
+    if isinstance(result, int):
+        require_bits(result.bit_length())
+    return result if is_literal(result) else None
 
 
 def later(w: Walker, kind: Any, work: Callable[[Type], Number]) -> Weak:
@@ -56,9 +68,42 @@ def float_result(w: Walker, op: int, *values: Any) -> Weak:
     return later(w, float, work)
 
 
-def as_integers(w: Walker, *values: Any) -> list[Number]:
-    """In the first type that holds them all: a table of hashes is unsigned."""
-    for type in _INTEGERS[:-1]:
+def are_untyped_floats(values: Iterable[Any]) -> bool:
+    """Whether none has a type, and a float is among them."""
+    kinds = set(map(kind_of, values))
+    return float in kinds and kinds <= {int, float}
+
+
+def as_python_floats(w: Walker, values: Iterable[Any]) -> list[Any]:
+    """For an operation that cannot wait to learn which type is wanted. Integers are kept."""
+    return [as_type(w, v, w.choices.python_float) if kind_of(v) is float else v for v in values]
+
+
+def untyped(w: Walker, result: Any) -> Any:
+    """The result of such an operation, which takes the type of what it meets."""
+    if isinstance(result, tuple):
+        return tuple(untyped(w, each) for each in result)
+    if not isinstance(result, Number) or result.type.kind != "f":
+        return result
+
+    def work(type: Type) -> Number:
+        w.findings.needs_f64 |= type.bits > result.type.bits
+        return as_type(w, result, type)
+
+    return later(w, float, work)
+
+
+def as_integers(w: Walker, *values: Any, results: Sequence[int] = ()) -> list[Number]:
+    """In the first type that holds them, and `results` if any does: hashes are unsigned."""
+    types = [type for type in _INTEGERS if all(fits(each, type) for each in results)] or _INTEGERS
+    for type in types[:-1]:
         with suppress(Refusal):
             return [as_type(w, value, type) for value in values]
-    return [as_type(w, value, _INTEGERS[-1]) for value in values]
+    return [as_type(w, value, types[-1]) for value in values]
+
+
+def extremes(op: type, python: Callable[..., Any], a: Any, b: Any) -> list[int]:
+    """What an operator gives for the least and the greatest literals that its operands may be."""
+    ends = [(min(each), max(each)) if each else () for each in map(literals_of, (a, b))]
+    found = (by_python(op, python, *pair) for pair in product(*ends))
+    return [each for each in found if isinstance(each, int)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from spvbuild.artifact.function import LOG_HEADER, Message, Shown, words_in
 from spvbuild.ir import Decoration, Instruction, Op, StorageClass
 from spvbuild.ir.marks import UNCHECKED
 from spvbuild.ir.names import Scope
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.model.convert import as_type, bitcast, typed
 from spvbuild_plugins.python.model.types import BOOL, U32
 from spvbuild_plugins.python.model.values import Number, Text, describe, is_static, kind_of
@@ -35,9 +36,11 @@ class Log:
         w = self._w
         if not isinstance(spec, str):
             raise Refusal("a format must be known at build")
+        if re.search(r"\d{5}", spec):
+            raise Refusal("this format is too wide")
         template = f"{{{conversion and '!'}{conversion}:{{}}}}"
         if is_static(value):
-            return [w.evaluated(template.format, value, spec)]
+            return [evaluated(template.format, value, spec)]
         if isinstance(value, Text) and not spec:
             return value.parts
         if isinstance(value, tuple) and not spec:
@@ -47,7 +50,7 @@ class Log:
             raise Refusal(f"{describe(value)} cannot be shown; show its elements, one at a time")
         number = typed(w, value, "print")
         example = np.zeros(number.type.lanes, number.type.dtype)
-        w.evaluated(template.format, example if number.type.lanes > 1 else example[0], spec)
+        evaluated(template.format, example if number.type.lanes > 1 else example[0], spec)
         return [(number, conversion, spec)]
 
     def print(self, parts: list[Any], is_failure: bool = False) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spvbuild.ir import Block, Instruction, Op
 from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model import narrowed
 from spvbuild_plugins.python.model.convert import as_type, fits
 from spvbuild_plugins.python.model.types import Kind, Type, promoted
 from spvbuild_plugins.python.model.values import (
@@ -149,8 +150,9 @@ def _phi(w: Walker, block: Block, sources: list[Block], values: Sequence[Any]) -
         return fill(replace(values[0]))
     kind = common_kind(values)
     if isinstance(kind, Type):
-        return make(kind)
-    return Weak(kind, make, any(isinstance(value, Weak) and value.is_trial for value in values))
+        return make(kind) if w.frame.is_ours else narrowed.one_of(make(kind), values)
+    is_trial = any(isinstance(value, Weak) and value.is_trial for value in values)
+    return Weak(kind, make, is_trial, narrowed.literals_of(*values))
 
 
 def _is_same(a: Any, b: Any) -> bool:

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import ast
+import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.library import floats, integers, powers
-from spvbuild_plugins.python.model import literals, vectors
+from spvbuild_plugins.python.model import literals, narrowed, vectors
 from spvbuild_plugins.python.model.convert import alike, as_type, fits, kind_for, truth, typed
+from spvbuild_plugins.python.model.limits import require_count
 from spvbuild_plugins.python.model.types import BOOL, Kind, Type, promoted
 from spvbuild_plugins.python.model.values import (
+    FixedList,
     Number,
     Weak,
     describe,
@@ -85,11 +88,18 @@ def binary(w: Walker, op: type, a: Any, b: Any) -> Any:
     if is_literal(a) and is_literal(b):
         if (known := literals.by_python(op, how.python, a, b)) is not None:
             return known
-    elif op is ast.Add and isinstance(a, str | tuple) and isinstance(b, a.__class__):
-        return how.python(a, b)
-    elif op is ast.Mult and isinstance(a, str | tuple) and isinstance(b, int) and b < 1 << 16:
-        return a * b
-    a, b = w.vectorized(a), w.vectorized(b)
+    elif (op is ast.Add and isinstance(a, str | tuple) and isinstance(b, a.__class__)) or (
+        op is ast.Mult and isinstance(a, str | tuple) and isinstance(b, int)
+    ):
+        require_count(len(a) * b if op is ast.Mult else 0)
+        joined = evaluated(how.python, a, b)
+        return FixedList(joined) if isinstance(a, FixedList) else joined
+    found = _on_numbers(w, op, w.vectorized(a), w.vectorized(b))
+    return narrowed.checked(found, partial(literals.by_python, op, how.python), a, b)
+
+
+def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
+    how = BINARY[op]
     kinds = [kind_for(value, how.symbol) for value in (a, b)]
     if op is ast.Div:
         kinds.append(float)
@@ -98,8 +108,12 @@ def binary(w: Walker, op: type, a: Any, b: Any) -> Any:
     if all(kind in (int, float) for kind in kinds):
         if float in kinds and isinstance(how.floats, int):
             return literals.float_result(w, how.floats, a, b)
-        if float not in kinds and not (op is ast.Pow and is_literal(b)):
-            return _apply(w, how, *literals.as_integers(w, a, b))
+        if float in kinds:
+            base = as_type(w, a, w.choices.python_float)
+            return literals.untyped(w, _on_numbers(w, op, base, b))
+        if not (op is ast.Pow and is_literal(b)):
+            results = literals.extremes(op, how.python, a, b)
+            return _apply(w, how, *literals.as_integers(w, a, b, results=results))
     if op is ast.Sub and kinds == [BOOL, BOOL]:  # NumPy refuses it, so it can only mean Python's.
         kinds.append(int)
     if op in (ast.LShift, ast.RShift) and _differ_in_sign(kinds):
@@ -122,15 +136,19 @@ def unary(w: Walker, op: type, value: Any) -> Any:
         return literals.float_result(w, how.floats, value)
     if isinstance(value, tuple) and hasattr(value, name := f"__{how.dunder}__"):
         return w.call(getattr(value, name))
-    return _apply(w, how, typed(w, value, how.symbol))
+    return narrowed.checked(_apply(w, how, typed(w, value, how.symbol)), how.python, value)
 
 
 def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
     """Integers compare exactly, whatever their types."""
     symbol, python, name = COMPARISONS[op]
     are_numbers = kind_of(a) and kind_of(b)
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        if isinstance(a, list | FixedList) != isinstance(b, list | FixedList):
+            raise Refusal("a list and a tuple are never equal; write both the same way")
+        a, b = tuple(a), tuple(b)
     if is_static((a, b)) and (not are_numbers or np.ndim(a) == np.ndim(b) == 0):
-        return w.evaluated(lambda: bool(python(a, b)))
+        return evaluated(lambda: bool(python(a, b)))
     if isinstance(a, tuple) and isinstance(b, tuple) and op in (ast.Eq, ast.NotEq):
         pairs = [truth(w, compare(w, ast.Eq, *pair)) for pair in zip(a, b, strict=False)]
         are_equal = reduce(lambda x, y: binary(w, ast.BitAnd, x, y), pairs, len(a) == len(b))
@@ -139,6 +157,10 @@ def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
     kinds = [kind_for(value, symbol) for value in (a, b)]
     if trial := _trial(kinds, a, b):
         return trial.make(BOOL)
+    if literals.are_untyped_floats((a, b)):
+        a, b = literals.as_python_floats(w, (a, b))
+    a, b = _whole(a, b, op in (ast.Gt, ast.LtE), op), _whole(b, a, op in (ast.Lt, ast.GtE), op)
+    kinds = [kind_for(value, symbol) for value in (a, b)]
     if promoted(kinds[:1]).kind != "f" != promoted(kinds[1:]).kind:
         a, b = (literals.as_integers(w, v)[0] if isinstance(v, Weak) else v for v in (a, b))
         kinds = [kind_for(value, symbol) for value in (a, b)]
@@ -163,6 +185,9 @@ def select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
     if is_literal(condition) and is_literal(if_true) and is_literal(if_false):
         return if_true if condition else if_false
     condition = typed(w, condition, "select")
+    if condition.type.lanes == 1 and literals.are_untyped_floats((if_true, if_false)):
+        chosen = select(w, condition, *literals.as_python_floats(w, (if_true, if_false)))
+        return literals.untyped(w, chosen)
     a, b = alike(w, (if_true, if_false), "select")
     type = promoted([a.type, condition.type.like("b")])
     values = (as_type(w, condition, type.like("b")), as_type(w, a, type), as_type(w, b, type))
@@ -196,6 +221,16 @@ def _apply(w: Walker, how: Operator, *values: Number) -> Any:
     return through_f32(w, found, *values)
 
 
+def _whole(value: Any, other: Any, rounds_up: bool, op: type) -> Any:
+    """A float literal as the integer that compares alike: `f32` would round `other`."""
+    kind = kind_of(other)
+    if type(value) is not float or not math.isfinite(value) or not isinstance(kind, Type):
+        return value
+    if kind.kind == "f" or kind.bits > 32 or (op in (ast.Eq, ast.NotEq) and value % 1):
+        return value
+    return math.ceil(value) if rounds_up else math.floor(value)
+
+
 def _trial(kinds: list[Kind], *values: Any) -> Weak | None:
     trials = (value for value in values if isinstance(value, Weak) and value.is_trial)
     return None if any(isinstance(kind, Type) for kind in kinds) else next(trials, None)
@@ -211,7 +246,7 @@ def _small_power(w: Walker, base: Number, exponent: Any) -> Any:
     """By multiplying, which is exact where the result is, and far quicker than `pow`."""
     if base.type.kind != "f" and exponent < 0:
         raise Refusal(f"{describe(base)} cannot have a negative power; make it a float first")
-    if not 0 < exponent <= _MOST_MULTIPLIED or exponent != int(exponent) or base.type.bits < 32:
+    if not 0 < exponent <= _MOST_MULTIPLIED or exponent % 1 or base.type.bits < 32:
         return None
     result = base
     for bit in f"{int(exponent):b}"[1:]:

@@ -15,10 +15,10 @@ from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, vectors
 from spvbuild_plugins.python.model.convert import as_type
+from spvbuild_plugins.python.model.limits import listed
 from spvbuild_plugins.python.model.operators import compare
 from spvbuild_plugins.python.model.types import I32, promoted
 from spvbuild_plugins.python.model.values import (
-    Dynamic,
     Items,
     Number,
     Range,
@@ -59,9 +59,9 @@ def unpacked(w: Walker, value: Any, count: int | None = None) -> Sequence[Any]:
             w.log.check(is_right, lambda: f"this array does not have {count} items to unpack")
         if isinstance(length, int):
             return [w.read(indexed(w, value, at)) for at in range(length)]
-    if isinstance(value, Dynamic) or not isinstance(value, tuple | list | range | np.ndarray):
+    if not isinstance(value, tuple | list | range | np.ndarray) or getattr(value, "ndim", 1) == 0:
         raise Refusal(f"{describe(value)} cannot be unpacked")
-    return list(value)
+    return listed(value)
 
 
 def as_range(w: Walker, counted: Any) -> Range:

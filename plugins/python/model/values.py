@@ -28,6 +28,8 @@ class Number(Dynamic):
 
     ir: Instruction
     type: Type
+    literals: frozenset[Any] = frozenset()
+    """Of a narrow one: the literals that Python has in its place, on some ways here."""
 
     def describe(self) -> str:
         return str(self.type)
@@ -41,6 +43,8 @@ class Weak(Dynamic):
     make: Callable[[Type], Number]
     is_trial: bool = False
     """It stands in for a loop's variable, in a pass that only finds out types."""
+    literals: frozenset[Any] = frozenset()
+    """Those that it may be, where they are known."""
 
     def describe(self) -> str:
         return self.kind.__name__
@@ -99,11 +103,22 @@ class Method(Dynamic):
         return "a method"
 
 
+class FixedList(tuple[Any, ...]):
+    """A list that a kernel wrote. It cannot be changed, so in most ways it is a tuple."""
+
+    @classmethod
+    def _make(cls, items: Any) -> FixedList:
+        return cls(items)
+
+
 @dataclass(eq=False, slots=True)
 class Unset:
     """A variable that must not be read here."""
 
     why: str
+
+
+USED_UP = Unset("is an iterator, which can be used only once; make it again where it is needed")
 
 
 def kind_of(value: Any) -> Kind | None:
@@ -139,8 +154,12 @@ def describe(value: Any) -> str:
         return value.describe()
     if isinstance(kind := kind_of(value), Type):
         return str(kind)
+    if kind is int and value.bit_length() > 200:
+        return "a huge integer"
     if kind or value is None:
         return repr(value)
+    if isinstance(value, FixedList):
+        return f"a list of {len(value)}"
     if isinstance(value, tuple):
         return f"a tuple of {len(value)}"
     if isinstance(value, np.ndarray):

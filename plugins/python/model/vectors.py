@@ -7,11 +7,13 @@ import operator
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from spvbuild.ir import Op
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model.convert import alike, as_stored, as_type, kind_for, typed
-from spvbuild_plugins.python.model.types import Type, promoted
+from spvbuild_plugins.python.model.types import Type, number_type, promoted
 from spvbuild_plugins.python.model.values import Number, describe, is_static, kind_of
 from spvbuild_plugins.python.model.views import View, index_of
 
@@ -84,9 +86,7 @@ def lanes_for(w: Walker, type: Type, key: Any) -> Any:
     if isinstance(key, list):
         return key
     if isinstance(key, slice):
-        if not is_static(key) or not (
-            lanes := w.evaluated(operator.getitem, range(type.lanes), key)
-        ):
+        if not is_static(key) or not (lanes := evaluated(operator.getitem, range(type.lanes), key)):
             raise Refusal("a vector's slice needs constant bounds, with a lane between them")
         return list(lanes)
     lane = index_of(w, key, type.lanes)
@@ -107,13 +107,30 @@ def total(w: Walker, vector: Any) -> Any:
 
 
 def dot(w: Walker, a: Any, b: Any) -> Any:
-    if all(isinstance(each, View) and len(each.axes) == 1 for each in (a, b)):
-        return _added(w, typed(w, w.call(arrays.dot, a, b), "dot"))
-    if not is_vector(w.vectorized(a)) or not is_vector(w.vectorized(b)):
+    if not all(is_vector(each) or _is_row(each) for each in (a, b)):
         raise Refusal(
             f"dot takes two vectors or two rows, not {describe(a)} and {describe(b)}; write a loop"
         )
-    return _added(w, w.binary(ast.Mult, *alike(w, (a, b), "dot")))
+    type = promoted([each.element if isinstance(each, View) else _lane_of(each) for each in (a, b)])
+    wide = type.like("f", 32) if type.kind == "f" and type.bits == 16 else type  # As NumPy does.
+    if type.kind == "b":
+        raise Refusal("dot is not for bool; count with int(...), or use & and .any()")
+    if is_vector(a) and is_vector(b):
+        lanes = (as_type(w, v, wide._replace(lanes=v.type.lanes)) for v in alike(w, (a, b), "dot"))
+        products = w.binary(ast.Mult, *lanes)
+    else:
+        products = w.call(arrays.dot, a, b, w.emit.constant(wide, 0))
+    return as_type(w, _added(w, products), type.lane)
+
+
+def _is_row(value: Any) -> bool:
+    if isinstance(value, View):
+        return len(value.axes) == 1 and isinstance(value.element, Type)
+    return isinstance(value, np.ndarray) and value.ndim == 1 and bool(number_type(value.dtype))
+
+
+def _lane_of(value: Any) -> Any:
+    return value.type.lane if isinstance(value, Number) else number_type(value.dtype)
 
 
 def _added(w: Walker, vector: Number) -> Any:

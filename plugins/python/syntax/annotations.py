@@ -12,7 +12,7 @@ import numpy as np
 
 from spvbuild import lang
 from spvbuild.lang.types import Vector
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.model.values import is_static
 from spvbuild_plugins.python.project.missing import MissingUsed
 from spvbuild_plugins.python.syntax.outside import present
@@ -51,10 +51,10 @@ def _run(w: Walker, text: str) -> Any:
             around[name] = cell.cell_contents
     known = {name: value for name, value in w.frame.variables.items() if is_static(value)}
     names = ChainMap(known, around, dict(w.frame.types_around), function.__globals__, _USUAL)
-    code = w.evaluated(compile, text.strip(), "<annotation>", "eval")
+    code = evaluated(compile, text.strip(), "<annotation>", "eval")
     for name in function.__globals__.keys() & code.co_names:
         w.outside.name(function, name, is_watched=True)
     try:
-        return w.evaluated(eval, code, {}, names)
+        return evaluated(eval, code, {}, names)
     except MissingUsed as used:
         raise Refusal(f"{text} has no value while the package is built: {used}") from None

@@ -10,13 +10,15 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
+from spvbuild.lang import clamp, fma
 from spvbuild.lang.types import Vector
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.intrinsics import table
 from spvbuild_plugins.python.intrinsics.primitives import primitive
 from spvbuild_plugins.python.library.primitives import Primitive
-from spvbuild_plugins.python.model import vectors
+from spvbuild_plugins.python.model import literals, vectors
 from spvbuild_plugins.python.model.convert import as_stored, cast
+from spvbuild_plugins.python.model.limits import require_small
 from spvbuild_plugins.python.model.merging import RESULT, RETURNED
 from spvbuild_plugins.python.model.types import Type, element_of
 from spvbuild_plugins.python.model.values import Dynamic, Method, Weak, describe, is_literal
@@ -26,6 +28,17 @@ from spvbuild_plugins.python.syntax.walker import Frame, Walker, handles
 
 _DEEPEST = 48
 _NOT_HELPERS = sys.stdlib_module_names | {"numpy", "spvbuild"}
+_ON_THE_HOST = (
+    "work it out at the top of the module if it is constant, or on the host and pass it in"
+)
+_INSTEAD = {
+    "array asarray empty empty_like full ones zeros zeros_like": (
+        "make a small array with spv.local(T, shape), or a vector with Vec3(x, y, z)"
+    ),
+    "argmax argmin cumsum mean ndindex prod product sort sorted std var": "write a loop",
+    "complex complex64 complex128": "keep the two parts in two variables, or in a Vec2",
+    "norm": "write np.sqrt(v @ v)",
+}
 
 
 @handles(ast.Call)
@@ -48,6 +61,10 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
     if (known := table.at_build(callee, args, kwargs)) is not None:
         return known
     if found := table.find(callee):
+        is_maths = table.is_on_numbers(callee) or callee is clamp or callee is fma
+        if is_maths and literals.are_untyped_floats(args):
+            floats = literals.as_python_floats(w, args)
+            return literals.untyped(w, _intrinsic(w, found, describe(callee), floats, kwargs))
         return _intrinsic(w, found, describe(callee), args, kwargs)
     if isinstance(callee, type) and not kwargs:
         type_named = element_of(callee, w.choices.types)
@@ -56,9 +73,9 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
         if isinstance(type_named, Type):
             return cast(w, type_named, *args)
     if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
-        return w.evaluated(callee, *args, **kwargs)
+        return evaluated(callee, *args, **kwargs)
     if isinstance(callee, MethodType) and callee.__name__ == "_replace":
-        return w.evaluated(callee, *args, **kwargs)
+        return evaluated(callee, *args, **kwargs)
     if isinstance(callee, MethodType):
         return call(w, (callee.__func__, (callee.__self__, *args), kwargs))
     if isinstance(callee, partial):
@@ -80,10 +97,8 @@ def _not_callable(callee: Any) -> Refusal:
     name = describe(callee)
     if hasattr(callee, "workgroup") or hasattr(callee, "specialize"):
         return Refusal("a kernel cannot call a kernel; move the code that they share to a helper")
-    return Refusal(
-        f"{name} is not available in a kernel; work it out at the top of the module if it is"
-        " constant, or on the host and pass it in"
-    )
+    instead = next((way for names, way in _INSTEAD.items() if name in names.split()), _ON_THE_HOST)
+    return Refusal(f"{name} is not available in a kernel; {instead}")
 
 
 def _intrinsic(w: Walker, handler: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -107,6 +122,8 @@ def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]
     except TypeError as error:
         raise Refusal(f"{name}{frame.code.signature}: {error}") from None
     bound.apply_defaults()
+    if frame.code.tree.args.vararg:
+        require_small(args)
     frame.variables.update(bound.arguments)
     w.frame = frame
     try:

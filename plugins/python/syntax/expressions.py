@@ -12,14 +12,17 @@ import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild.lang.invocations import BuiltIn, Position
-from spvbuild_plugins.python.errors import Refusal
-from spvbuild_plugins.python.intrinsics.attributes import attribute_of
+from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.intrinsics.attributes import REDUCTIONS, attribute_of
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, operators, vectors
 from spvbuild_plugins.python.model.convert import truth
+from spvbuild_plugins.python.model.limits import require_count
 from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.values import (
+    USED_UP,
     Dynamic,
+    FixedList,
     Number,
     Range,
     Text,
@@ -65,7 +68,10 @@ def _constant(w: Walker, node: ast.Constant) -> Any:
 def _name(w: Walker, node: ast.Name) -> Any:
     frame, name = w.frame, node.id
     if name in frame.variables or name in frame.code.variables:
-        return w.known(frame.variables.get(name, _NOT_YET), name)
+        value = w.known(frame.variables.get(name, _NOT_YET), name)
+        if id(value) in w.iterators and not frame.is_ours:
+            frame.variables[name] = USED_UP
+        return value
     return _resolved(w, w.outside.name(frame.function, name, not frame.is_ours))
 
 
@@ -74,6 +80,10 @@ def _attribute(w: Walker, node: ast.Attribute) -> Any:
     owner = w.visit(node.value)
     if isinstance(owner, Position):
         return w.invocations.part_of(owner, node.attr)
+    if isinstance(owner, View) and owner.axes and isinstance(node.value, ast.Subscript):
+        access.require_limits(w, owner)
+    if isinstance(owner, np.ndarray) and node.attr in REDUCTIONS:
+        return REDUCTIONS[node.attr](w, owner)
     if isinstance(owner, Dynamic) or (kind_of(owner) and not hasattr(owner, node.attr)):
         return attribute_of(w, owner, node.attr)
     if not is_static(owner) and isinstance(own := getattr(type(owner), node.attr, 0), property):
@@ -94,7 +104,14 @@ def _subscript(w: Walker, node: ast.Subscript) -> Any:
     return item(w, owner, key, getattr(node.value, "id", None) or getattr(node.value, "attr", ""))
 
 
+def as_key(key: Any) -> Any:
+    if isinstance(key, list | FixedList):
+        raise Refusal("a list cannot be an index; write a loop, or m[y, x] for one element")
+    return key
+
+
 def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
+    key = as_key(key)
     if isinstance(owner, Position):
         is_lane = isinstance(key, int) and 0 <= key < 3
         owner = w.invocations.part_of(owner, "xyz"[key] if is_lane else "xyz")
@@ -112,7 +129,7 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
     if isinstance(owner, Dynamic) or (kind_of(owner) and not np.ndim(owner)):
         raise Refusal(f"{describe(owner)} cannot be indexed")
     if is_static(key):
-        found = w.evaluated(operator.getitem, owner, key)
+        found = evaluated(operator.getitem, owner, key)
         return w.outside.item(owner, key, found, not w.frame.is_ours)
     if not isinstance(owner, tuple | list | bytes | range | np.ndarray):
         raise Refusal(f"{describe(owner)} takes only an index that is known at build")
@@ -130,8 +147,8 @@ def _slice(w: Walker, node: ast.Slice) -> slice:
 
 @handles(ast.Tuple, ast.List)
 def _tuple(w: Walker, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
-    """A list, too, cannot be changed."""
-    return values_of(w, node.elts)
+    values = values_of(w, node.elts)
+    return FixedList(values) if isinstance(node, ast.List) else values
 
 
 def values_of(w: Walker, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
@@ -140,6 +157,7 @@ def values_of(w: Walker, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
         is_starred = isinstance(node, ast.Starred)
         value = w.value(node.value if isinstance(node, ast.Starred) else node)
         found += w.on(node, unpacked, value) if is_starred else [value]
+        require_count(len(found))
     return tuple(found)
 
 
@@ -197,12 +215,14 @@ def _link(w: Walker, op: type, left: Any, right: Any) -> Any:
         return (left is right) == (op is ast.Is)
     if op not in (ast.In, ast.NotIn):
         return operators.compare(w, op, left, right)
-    if is_static((left, right)):
-        found = w.evaluated(operator.contains, right, left)
+    if isinstance(right, range) and kind_of(left) is float and is_static(left):
+        found = left.is_integer() and int(left) in right  # Python would try each item.
+    elif is_static((left, right)) and (isinstance(left, int) or not isinstance(right, range)):
+        found = evaluated(operator.contains, right, left)
     elif isinstance(right, range | Range):
         found = w.call(arrays.is_in_range, left, right.start, right.stop, right.step)
     else:
-        items = w.evaluated(sorted, right) if isinstance(right, Set) else unpacked(w, right)
+        items = evaluated(sorted, right) if isinstance(right, Set) else unpacked(w, right)
         each = [operators.compare(w, ast.Eq, left, item) for item in items]
         found = truth(w, reduce(lambda a, b: w.binary(ast.BitOr, a, b), each, False))
     return found if op is ast.In else negated(w, found)

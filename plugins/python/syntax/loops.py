@@ -14,6 +14,7 @@ from typing import Any
 
 from spvbuild.ir import Block, Op
 from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model.literals import untyped
 from spvbuild_plugins.python.model.merging import (
     SOMETIMES_SET,
     Edge,
@@ -23,14 +24,25 @@ from spvbuild_plugins.python.model.merging import (
     require_same_matrices,
     zip_numbers,
 )
+from spvbuild_plugins.python.model.narrowed import one_of
 from spvbuild_plugins.python.model.operators import compare, select
 from spvbuild_plugins.python.model.sequences import as_range, items_of, unrolled
-from spvbuild_plugins.python.model.types import BOOL, Type, promoted
-from spvbuild_plugins.python.model.values import Matrix, Number, Range, Unset, Weak, kind_of
+from spvbuild_plugins.python.model.types import BOOL, I32, Type
+from spvbuild_plugins.python.model.values import (
+    USED_UP,
+    Matrix,
+    Number,
+    Range,
+    Unset,
+    Weak,
+    kind_of,
+)
 from spvbuild_plugins.python.syntax.statements import assign
 from spvbuild_plugins.python.syntax.walker import Loop, Walker, handles
 
 _MOST_ATTEMPTS = 40
+_UNTYPED_FLOAT = Weak(float, lambda type: _stand_in(type))
+"""The form of a variable that is Python's own float in every turn."""
 
 
 @handles(ast.Break)
@@ -119,22 +131,25 @@ def _repeat(
     entry = Edge(emit.block, {**frame.variables, **state})
     changed = {*state, *_assigned(node, entry.variables)}
     forms = {name: value for name, value in entry.variables.items() if name in changed}
+    forms |= dict.fromkeys(_iterators_in(w, node), USED_UP)  # By the second turn.
     for _ in range(_MOST_ATTEMPTS):
         header, messages = emit.add_block(), len(w.log.messages)
-        opened = {name: _each(form, partial(_open, w, header)) for name, form in forms.items()}
-        is_trial = any(isinstance(number, Weak) for number in _numbers(opened))
+        local_arrays = len(w.memory.local_bytes)
+        with emit.at(header, emit.line):
+            opened = {name: _each(form, partial(_open, w)) for name, form in forms.items()}
+        is_trial = any(isinstance(each, Weak) and each.is_trial for each in _numbers(opened))
         frame.variables = entry.variables | opened
         w.trials += is_trial
         loop, last = _turn(w, header, test, body, advance)
         w.trials -= is_trial
         found = {
-            n: _form(n, entry.variables[n], form, last.variables[n]) for n, form in forms.items()
+            n: _form(w, entry.variables[n], form, last.variables[n]) for n, form in forms.items()
         }
         is_stable = _signature(found) == _signature(forms)
         if is_stable and (w.trials or not is_trial):
             break
         emit.erase_blocks_from(header)
-        del w.log.messages[messages:]
+        del w.log.messages[messages:], w.memory.local_bytes[local_arrays:]
         forms = {n: _each(form, _typed) for n, form in found.items()} if is_stable else found
     else:
         raise Refusal("the types of this loop's variables keep changing; annotate them")
@@ -144,7 +159,7 @@ def _repeat(
         if not is_trial and not isinstance(value, Unset):
             ends = [value, entry.variables[name], last.variables[name]]
             zip_numbers(ends, partial(_close, w, entry.block, last.block), even_if_same=True)
-            w.name(value, name)
+            w.name(_phi_of(w, value), name)
     w.arrive(loop.after, loop.breaks)
     for name in state:
         frame.variables.pop(name, None)
@@ -190,31 +205,40 @@ def _each(value: Any, change: Callable[[Any], Any]) -> Any:
     return zip_numbers([value], change, even_if_same=True)
 
 
-def _open(w: Walker, header: Block, form: Any) -> Any:
-    edit, kind = w.emit.edit, kind_of(form)
+def _open(w: Walker, form: Any) -> Any:
+    edit, kind, first = w.emit.edit, kind_of(form), w.emit.block.next
     if isinstance(form, Matrix):
-        return replace(form, ir=edit.append(header, Op.Phi, form.ir.type))
+        return replace(form, ir=edit.insert(first, Op.Phi, form.ir.type))
+    if form is _UNTYPED_FLOAT:
+        return untyped(w, _open(w, _stand_in(w.choices.python_float)))
     if isinstance(kind, Type):
-        return Number(edit.append(header, Op.Phi, w.emit.type(kind)), kind)
+        return one_of(Number(edit.insert(first, Op.Phi, w.emit.type(kind)), kind), [form])
     assert kind is not None
     return Weak(kind, lambda type: Number(edit.undefined(w.emit.type(type)), type), is_trial=True)
 
 
+def _phi_of(w: Walker, opened: Any) -> Any:
+    return opened.make(w.choices.python_float) if isinstance(opened, Weak) else opened
+
+
 def _close(w: Walker, before: Block, last: Block, phi: Any, first: Any, following: Any) -> None:
+    phi = _phi_of(w, phi)
     operands = [as_operand(w, first, phi), before, as_operand(w, following, phi), last]
     w.emit.edit.set_operands(phi.ir, operands)
 
 
-def _form(name: str, first: Any, form: Any, following: Any) -> Any:
+def _form(w: Walker, first: Any, form: Any, following: Any) -> Any:
     """A value with the types that the variable needs at the header."""
 
     def number(first: Any, form: Any, following: Any) -> Any:
         if isinstance(first, Matrix):
             require_same_matrices([first, following])
             return first
-        kind = common_kind([first, following])
+        kind, values = common_kind([first, following]), (first, form, following)
         if isinstance(kind, Type):
-            return _stand_in(kind)
+            return _stand_in(kind) if w.frame.is_ours else one_of(_stand_in(kind), values)
+        if form is _UNTYPED_FLOAT:
+            return form
         return form if isinstance(kind_of(form), Type) and kind in (int, kind_of(first)) else kind()
 
     if unset := [value for value in (form, following) if isinstance(value, Unset)]:
@@ -226,8 +250,9 @@ def _form(name: str, first: Any, form: Any, following: Any) -> Any:
 
 
 def _typed(form: Any) -> Any:
+    """Once the loop is known to give it no type."""
     kind = kind_of(form)
-    return _stand_in(promoted([kind])) if kind else form
+    return _UNTYPED_FLOAT if kind is float else _stand_in(I32) if kind is int else form
 
 
 def _stand_in(type: Type) -> Number:
@@ -242,12 +267,24 @@ def _numbers(variables: Variables) -> list[Any]:
 
 
 def _signature(forms: Variables) -> list[Any]:
-    return [*map(kind_of, _numbers(forms)), *(isinstance(form, Unset) for form in forms.values())]
+    numbers = _numbers(forms)
+    literals = [each.literals if isinstance(each, Number) else None for each in numbers]
+    return [*map(kind_of, numbers), *literals, *(isinstance(f, Unset) for f in forms.values())]
+
+
+def _iterators_in(w: Walker, loop: ast.While | ast.For) -> Iterator[str]:
+    if w.iterators and not w.frame.is_ours:
+        names = (node.id for node in _repeated(loop) if isinstance(node, ast.Name))
+        yield from (name for name in names if id(w.frame.variables.get(name)) in w.iterators)
+
+
+def _repeated(loop: ast.While | ast.For) -> Iterator[ast.AST]:
+    parts: Sequence[ast.AST] = [loop.target if isinstance(loop, ast.For) else loop.test, *loop.body]
+    return (node for part in parts for node in ast.walk(part))
 
 
 def _assigned(loop: ast.While | ast.For, variables: Variables) -> Iterator[str]:
-    parts: Sequence[ast.AST] = [loop.target if isinstance(loop, ast.For) else loop.test, *loop.body]
-    for node in (node for part in parts for node in ast.walk(part)):
+    for node in _repeated(loop):
         if isinstance(getattr(node, "ctx", None), ast.Store):
             owner = getattr(getattr(node, "value", None), "id", "")
             if isinstance(node, ast.Name):

@@ -13,7 +13,7 @@ import numpy as np
 
 from spvbuild import lang
 from spvbuild.errors import suggestion
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.project.missing import Missing
 
 _ABSENT = object()
@@ -42,7 +42,7 @@ class Outside:
 
     def attribute(self, owner: Any, name: str, is_watched: bool) -> Any:
         read = partial(getattr, owner, name, _ABSENT)
-        if (value := read()) is _ABSENT:
+        if (value := evaluated(read)) is _ABSENT:
             hint = suggestion(name, (each for each in dir(owner) if each[0] != "_"))
             whose = getattr(owner, "__name__", None) or f"a {type(owner).__name__}"
             raise Refusal(f"{whose} has no {name!r}{hint if 'choose from' not in hint else ''}")

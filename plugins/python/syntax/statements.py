@@ -18,10 +18,10 @@ from spvbuild_plugins.python.model.merging import RESULT
 from spvbuild_plugins.python.model.operators import BINARY
 from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.types import Type, element_of, promoted
-from spvbuild_plugins.python.model.values import Number, describe, kind_of
+from spvbuild_plugins.python.model.values import FixedList, Number, describe, kind_of
 from spvbuild_plugins.python.model.views import View, field, indexed, lane_of
 from spvbuild_plugins.python.syntax.annotations import evaluate
-from spvbuild_plugins.python.syntax.expressions import item, refuse
+from spvbuild_plugins.python.syntax.expressions import as_key, item, refuse
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
 
@@ -109,6 +109,8 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
     if isinstance(old, View) and kind_of(value) and not vectors.is_vector(value) and op in BINARY:
         w.call(arrays.combine_into, old, value, BINARY[op].python)
         return
+    if isinstance(old, list | FixedList):
+        raise Refusal("a list cannot be changed; use a tuple, or spv.local(...)")
     new = w.binary(op, old, value)
     if isinstance(old, Number) and old.type.lanes > 1:  # In NumPy, an array keeps its type.
         new = as_stored(w, new, old.type, ast.unparse(node.target))
@@ -146,7 +148,9 @@ class _Target:
         if isinstance(node, ast.Name):
             return
         self._owner = owner = w.visit(node.value)
-        self._key: Any = w.value(node.slice) if isinstance(node, ast.Subscript) else node.attr
+        self._key: Any = (
+            as_key(w.value(node.slice)) if isinstance(node, ast.Subscript) else node.attr
+        )
         type: Any = owner.element if isinstance(owner, View) else kind_of(owner)
         is_variable = isinstance(owner, Number) and isinstance(node.value, ast.Name)
         self._is_lanes = (

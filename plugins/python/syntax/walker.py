@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from spvbuild.artifact.conditions import Expression
 from spvbuild.ir import OUTSIDE, Block, Instruction, Line, Op
 from spvbuild_plugins.python.errors import Place, Refusal
-from spvbuild_plugins.python.model import access, operators, vectors
+from spvbuild_plugins.python.model import access, limits, operators, vectors
 from spvbuild_plugins.python.model.convert import alike, as_type, truth
 from spvbuild_plugins.python.model.copies import Copies
 from spvbuild_plugins.python.model.emitter import Emitter
@@ -20,9 +20,9 @@ from spvbuild_plugins.python.model.invocations import Invocations
 from spvbuild_plugins.python.model.log import Log
 from spvbuild_plugins.python.model.merging import RESULT, RETURNED, Edge, Variables, merge
 from spvbuild_plugins.python.model.storage import Memory
-from spvbuild_plugins.python.model.types import Type
+from spvbuild_plugins.python.model.types import F32, Type
 from spvbuild_plugins.python.model.uniformity import Uniformity
-from spvbuild_plugins.python.model.values import Number, Unset
+from spvbuild_plugins.python.model.values import Number, Text, Unset
 from spvbuild_plugins.python.model.views import View, indexed
 from spvbuild_plugins.python.syntax.outside import Outside
 from spvbuild_plugins.python.syntax.sources import Code, Sources
@@ -48,6 +48,8 @@ class Choices(NamedTuple):
     """The value of each type variable."""
     kept_as_bits: Collection[Hashable] = ()
     has_breakpoints: bool = False
+    python_float: Type = F32
+    """In which floats that have no type yet are worked out."""
 
 
 @dataclass
@@ -59,6 +61,8 @@ class Findings:
     float_adds: dict[tuple[str, Hashable], None] = field(default_factory=dict)
     """Those with one that some have, each after the feature's name."""
     has_breakpoints: bool = False
+    needs_f64: bool = False
+    """Whether a float with no type was worked out in `f32`, and then met an `f64`."""
     sizes: dict[tuple[str, Expression, int], None] = field(default_factory=dict)
     matrices: dict[str, None] = field(default_factory=dict)
 
@@ -100,6 +104,9 @@ class Walker:
         self.uniformity, self.findings = Uniformity(), Findings()
         self.copies = Copies()
         self.loads: list[tuple[Instruction, View]] = []
+        self.iterators: dict[int, Any] = {}
+        """What `zip`, `enumerate` and `reversed` gave, by identity. Each can be used once."""
+        self._steps = 0
         self.trials = 0
         """How many of the loops around here are walked only to find out types."""
 
@@ -107,6 +114,12 @@ class Walker:
 
     def visit(self, node: Any) -> Any:
         """An element of an array stays a place."""
+        self._steps += 1
+        if self._steps > limits.MOST_STEPS:
+            raise Refusal(
+                f"with its helpers inlined and its tuples unrolled, this kernel passes"
+                f" {limits.MOST_STEPS:,} steps; work out constants at the top of the module"
+            )
         return self.on(node, _HANDLERS.get(type(node)) or _HANDLERS[ast.AST], node)
 
     def on(self, node: Any, step: Callable[..., Any], *arguments: Any) -> Any:
@@ -122,14 +135,24 @@ class Walker:
         except Refusal as refusal:
             refusal.places = refusal.places or self.places()
             raise
+        except RecursionError:
+            problem = "this is nested too deeply; split it, or write a loop"
+            raise Refusal(problem, *self.places()) from None
         finally:
             frame.node, emit.line = outer, line
 
     def value(self, node: Any) -> Any:
         found = self.visit(node)
-        if access.is_number(found) and not isinstance(node, ast.Name):
-            return self.on(node, Walker.read, found)
+        if isinstance(found, tuple | str | Text | View) and not isinstance(node, ast.Name):
+            return self.on(node, Walker._taken, found, isinstance(node, ast.Subscript))
         return found
+
+    def _taken(self, value: Any, is_indexed: bool) -> Any:
+        if not isinstance(value, View):
+            limits.require_small(value)
+        elif is_indexed and not access.is_number(value):
+            access.require_limits(self, value)
+        return self.read(value)
 
     def test(self, node: Any) -> Any:
         """The node's truth: a `Number`, or a Python bool if it is known."""
@@ -290,10 +313,3 @@ class Walker:
         if isinstance(results[0], tuple):
             return tuple(vectors.joined(self, list(each)) for each in zip(*results, strict=True))
         return vectors.joined(self, results)
-
-    def evaluated(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Runs Python on what is known at build."""
-        try:
-            return function(*args, **kwargs)
-        except Exception as error:
-            raise Refusal(f"{type(error).__name__}: {error}") from None

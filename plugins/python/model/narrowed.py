@@ -1,0 +1,67 @@
+"""Literals that were merged into an 8- or 16-bit type, as in `200 if c else bytes[i]`.
+
+Python keeps such a literal as it is, so adding 100 gives 300 where a `u8` would wrap. A number
+remembers its literals, and whatever would give another result than Python's is refused.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.model.limits import require_count
+from spvbuild_plugins.python.model.types import Type
+from spvbuild_plugins.python.model.values import Number, Weak, describe, is_literal
+
+
+def literals_of(*values: Any) -> frozenset[Any]:
+    found: set[Any] = set()
+    for value in values:
+        if isinstance(value, Number | Weak):
+            found |= value.literals
+        elif is_literal(value) and abs(value) < math.inf:
+            found.add(value)
+    return frozenset(found)
+
+
+def one_of(number: Number, values: Iterable[Any]) -> Number:
+    """`number`, where Python would have one of these values as it is."""
+    if number.type.bits >= 32 or number.type.kind == "b" or number.type.lanes > 1:
+        return number
+    return replace(number, literals=literals_of(*values))
+
+
+def checked(result: Any, python: Callable[..., Any], *operands: Any) -> Any:
+    """The result of an operator, unless it differs from Python's where all are literals."""
+    if not any(isinstance(each, Number) and each.literals for each in operands):
+        return result
+    choices, exact = [literals_of(each) for each in operands], []
+    require_count(math.prod(map(len, choices)))
+    for values in product(*choices):
+        with suppress(ArithmeticError, ValueError, TypeError):
+            exact.append(python(*values))
+    found = one_of(result, exact)
+    require_kept(found)
+    return found
+
+
+def require_kept(number: Number) -> None:
+    if lost := [each for each in number.literals if not _holds(number.type, each)]:
+        wide = "f32" if number.type.kind == "f" else "i32"
+        raise Refusal(
+            f"this may come from literals alone, and then Python has {describe(max(lost))},"
+            f" which {number.type} cannot hold; write {number.type}(...) around the literal if"
+            f" that is meant, or work in {wide}"
+        )
+
+
+def _holds(type: Type, literal: Any) -> bool:
+    limits: Any = (np.finfo if type.kind == "f" else np.iinfo)(type.dtype)
+    return bool(int(limits.min) <= literal <= int(limits.max))
