@@ -16,15 +16,17 @@ from spvbuild.lang.definition import Definition
 from spvbuild.plugin import BuildError, Instance, Live, Part, Source
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.finishing import finish
+from spvbuild_plugins.python.interface import Interface
 from spvbuild_plugins.python.model.access import check_unused_loads
 from spvbuild_plugins.python.model.invocations import Invocations
 from spvbuild_plugins.python.model.types import F32, F64, element_of
-from spvbuild_plugins.python.parameters import Interface, Parameter, read_parameters
+from spvbuild_plugins.python.parameters import Parameter, read_parameters
 from spvbuild_plugins.python.syntax import calls, loops  # noqa: F401  They register their nodes.
 from spvbuild_plugins.python.syntax.annotations import evaluate
 from spvbuild_plugins.python.syntax.outside import Outside
 from spvbuild_plugins.python.syntax.sources import Sources
-from spvbuild_plugins.python.syntax.walker import Choices, Findings, Frame, Walker
+from spvbuild_plugins.python.syntax.state import Choices, Findings, Frame
+from spvbuild_plugins.python.syntax.walker import Walker
 
 MOST_INSTANCES = 256
 _DEEPEST_STACK = 6000
@@ -48,7 +50,7 @@ def compile_kernel(definition: Definition, source: Source) -> Live:
     except RecursionError:
         error = BuildError(f"{source.name}: {name} is nested too deeply; split it")
     else:
-        return Live(part, compiler.sources.by_name, compiler.outside.test())
+        return Live(part, compiler.sources.by_name, compiler.outside.watch.test())
     finally:
         sys.setrecursionlimit(limit)
     raise error
@@ -124,6 +126,7 @@ class _Compiler:
             log_words,
             tuple(w.findings.matrices),
             tuple(w.findings.sizes),
+            tuple(self.outside.digests.items()),
         )
         return function, writer.write(emit.module), w.findings
 

@@ -1,33 +1,16 @@
-"""A kernel's parameters: their types, and the buffers and constants that hold them."""
+"""Reads the types of a kernel's parameters from its annotations."""
 
 from __future__ import annotations
 
 import ast
-import inspect
-from collections.abc import Iterator
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
-from spvbuild.artifact.checks import MOST_ELEMENTS
-from spvbuild.artifact.function import PUSH_BYTES, ArrayParameter
-from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar
-from spvbuild.ir import Decoration, Glsl, Op, StorageClass
-from spvbuild.ir.operations import UMIN, glsl
 from spvbuild.lang.types import CONSTANT, Array, Array2D, Array3D, Array4D
 from spvbuild_plugins.python.errors import Refusal, evaluated
-from spvbuild_plugins.python.model import vectors
-from spvbuild_plugins.python.model.convert import as_stored, as_type
 from spvbuild_plugins.python.model.types import (
-    F32,
-    I32,
-    U32,
-    Element,
     Type,
     element_of,
-    field_of,
-    size_of,
 )
-from spvbuild_plugins.python.model.values import Number, describe
-from spvbuild_plugins.python.model.views import View, dense_axes
 from spvbuild_plugins.python.syntax.annotations import evaluate
 from spvbuild_plugins.python.syntax.walker import Walker
 
@@ -91,122 +74,3 @@ def _parameter(w: Walker, node: ast.arg) -> Parameter:
         if is_constant and (axes or element.lanes > 1):  # type: ignore[union-attr]
             raise Refusal("Const is for scalars, as in Const[int]")
     return found
-
-
-class Interface:
-    """Declares the parameters, and reads each into the kernel's variables."""
-
-    def __init__(self, w: Walker, parameters: list[Parameter], is_exact: bool) -> None:
-        self._w = w
-        self._words: list[tuple[str, int, Type]] = []
-        elements: dict[str, Any] = {
-            p.node.arg: element_of(p.annotation, w.choices.types) for p in parameters
-        }
-        scalars = {
-            p.node.arg: elements[p.node.arg] for p in parameters if not p.axes and not p.is_constant
-        }
-        arrays = {p.node.arg: p.axes for p in parameters if p.axes}
-        self.scalars = tuple(self._add_scalar(name, type) for name, type in scalars.items())
-        self.arrays = tuple(
-            ArrayParameter(name, axes, layout_of(elements[name]), size_of(elements[name]))
-            for name, axes in arrays.items()
-        )
-        sizes = [f"grid_size.{axis}" for axis in "xyz" * is_exact]
-        sizes += [
-            f"{n}.shape[{at}]" for n, axes in arrays.items() for at in range(axes * (axes > 1))
-        ]
-        for name in sizes:
-            self._add_word(name, I32)
-        self.is_spilled = self._end() > PUSH_BYTES
-        self.bindings = len(arrays) + self.is_spilled
-
-        variables, words = w.frame.variables, self._read_words()
-        for name, type in scalars.items():
-            variables[name] = vectors.joined(
-                w, [self._narrowed(next(words), type.lane) for _ in range(type.lanes)]
-            )
-        # The minimum changes nothing, but shows that a size is not negative.
-        counts = (w.emit.index_op(UMIN, word, MOST_ELEMENTS) for word in words)
-        self.grid = [next(counts) for _ in range(3 * is_exact)]
-        for binding, (name, axes) in enumerate(arrays.items()):
-            variables[name] = self._array(name, binding, elements[name], axes, counts)
-        for id, found in enumerate(p for p in parameters if p.is_constant):
-            variables[found.node.arg] = w.on(
-                found.node, _constant, found.node.arg, id, elements[found.node.arg]
-            )
-
-    def _end(self) -> int:
-        return max((offset + size_of(type) for _, offset, type in self._words), default=0)
-
-    def _add_word(self, name: str, type: Type) -> int:
-        offset = self._end() + -self._end() % size_of(type)
-        self._words.append((name, offset, type))
-        return offset
-
-    def _add_scalar(self, name: str, type: Type) -> Member:
-        """A narrow one takes a whole word, which needs no feature."""
-        word = type.lane if type.bits >= 32 else U32
-        names = [f"{name}.{lane}" for lane in "xyzw"[: type.lanes]] if type.lanes > 1 else [name]
-        first, *_ = [self._add_word(each, word) for each in names]
-        lane = layout_of(type.lane)
-        return Member(name, first, Repeat(lane, type.lanes, size_of(word)) if names[1:] else lane)
-
-    def _read_words(self) -> Iterator[Number]:
-        emit = self._w.emit
-        space = StorageClass.Uniform if self.is_spilled else StorageClass.PushConstant
-        members = [(name, offset, emit.type(type)) for name, offset, type in self._words]
-        binding = len(self.arrays) if self.is_spilled else None
-        block = self._w.memory.block(space, "", members, binding) if members else None
-        for at, (name, _, type) in enumerate(self._words):
-            to_word = emit.edit.pointer_type(space, emit.type(type))
-            value = emit.op(Op.Load, type, emit.new(Op.AccessChain, to_word, block, emit.word(at)))
-            self._w.name(value, name)
-            yield value
-
-    def _narrowed(self, word: Number, type: Type) -> Number:
-        w = self._w
-        if type.kind == "f" and type.bits == 16:
-            pair = w.emit.op(glsl(Glsl.UnpackHalf2x16), F32._replace(lanes=2), word)
-            word = vectors.chosen(w, pair, 0)
-        return as_type(w, word, type)
-
-    def _array(
-        self, name: str, binding: int, element: Element, axes: int, counts: Iterator[Number]
-    ) -> View:
-        w, emit = self._w, self._w.emit
-        storage = w.memory.buffer(name, binding, element)
-        if axes > 1:
-            return View(storage, element, dense_axes(w, tuple(next(counts) for _ in range(axes))))
-        length = as_type(w, emit.op(Op.ArrayLength, U32, storage.variable, 0), I32)
-        if size_of(element) > 1:
-            storage.length = length
-        else:
-            length = emit.index_op(UMIN, length, MOST_ELEMENTS)
-        return View(storage, element, dense_axes(w, (length,)))
-
-
-def _constant(w: Walker, name: str, id: int, type: Type) -> Number:
-    default = w.frame.code.signature.parameters[name].default
-    value = as_stored(w, True if default is inspect.Parameter.empty else default, type, name).ir
-    kinds = {Op.Constant: Op.SpecConstant, Op.ConstantTrue: Op.SpecConstantTrue}
-    if value.op not in (*kinds, Op.ConstantFalse):
-        raise Refusal(f"the default of {name} must be a plain number, not {describe(default)}")
-    edit = w.emit.edit
-    made = edit.declare_new(kinds.get(value.op, Op.SpecConstantFalse), value.type, *value.operands)
-    edit.decorate(made, Decoration.SpecId, id)
-    edit.set_name(made, name)
-    return Number(made, type)
-
-
-def layout_of(element: Element) -> Layout:
-    if isinstance(element, Type):
-        lane = Scalar(element.on_host.str[1:])
-        return Repeat(lane, element.lanes, size_of(element.lane)) if element.lanes > 1 else lane
-    members = []
-    for name, (_, offset, *_) in (element.fields or {}).items():
-        inner, shape = field_of(element, name)
-        layout, stride = layout_of(inner), size_of(inner)
-        for length in reversed(shape):
-            layout, stride = Repeat(layout, length, stride), stride * length
-        members.append(Member(name, offset, layout))
-    return Record(tuple(members))

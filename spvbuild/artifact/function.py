@@ -61,6 +61,8 @@ class Function(NamedTuple):
     """The cooperative matrices that it needs, as `matrix_feature` names them."""
     sizes: tuple[tuple[str, Any, int], ...] = ()
     """What must be from 1 to some most: its name, an expression in the constants, and that most."""
+    constants: tuple[tuple[tuple[str, ...], str], ...] = ()
+    """What it read from the modules around it: the way to each value, and its digest."""
 
 
 def words_in(message: Message) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import linecache
 import os
 import sys
 from collections.abc import Callable
@@ -73,8 +74,20 @@ class _PythonKernel(FunctionKernel[P]):
 
 def _find(definition: Definition) -> Family:
     builds, is_current = _installed(definition), None
+    name = f"{definition.module}.{definition.function.__name__}"
+    if builds and (constants := _constants_of(builds)):
+        from spvbuild.lang.constants import Watch, first_changed
+
+        changed = first_changed(definition, constants, watch := Watch())
+        if changed and not linecache.getlines(
+            definition.function.__code__.co_filename, definition.function.__globals__
+        ):
+            raise LoadError(
+                f"{changed} is not what it was when {name} was built, and there is no source to"
+                " compile it again from; pass the value as an argument"
+            )
+        builds, is_current = [] if changed else builds, watch.test()
     if not builds and getattr(sys, "frozen", False):
-        name = f"{definition.module}.{definition.function.__name__}"
         raise LoadError(
             f"{name} was not built into this bundle; make it when its module is imported"
         )
@@ -88,6 +101,11 @@ def _find(definition: Definition) -> Family:
         builds = [Loaded(build, each.__getitem__, sources.get) for build, each, _ in built.results]
     signature = inspect.signature(definition.function, follow_wrapped=False)
     return Family([build._replace(signature=signature) for build in builds], is_current)
+
+
+def _constants_of(builds: list[Loaded]) -> tuple[tuple[tuple[str, ...], str], ...]:
+    functions = (build.build.entries[0].function for build in builds)
+    return tuple({each for function in functions if function for each in function.constants})
 
 
 def _installed(definition: Definition) -> list[Loaded]:

@@ -127,6 +127,36 @@ def test_a_choice_of_literals_is_not_rounded_through_f32(kernel):
     assert out.tolist() == [0.1 + 1 - (0.1 * 2 - 0.01), 0.7 + 0.3 - (0.7 * 2 - 0.9)]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = 0.0\nfor _ in range(9):\n    out[i] += t * out[i]\n    t += 0.1",
+        "t = 1\nwhile t > 1e-60:\n    t *= 0.1\nout[i] *= t",
+        "t = 0.1 if i else 0.7\nout[i] *= math.sqrt(t) + t**2 + max(t, 0.3) + t % 0.3",
+        "out[i] *= np.where(i > 0, 0.1, 0.7)",
+    ],
+)
+def test_floats_with_no_type_keep_their_digits_for_an_f64(kernel, body):
+    found, expected = np.ones((2, 2))
+    kernel("out: Array[f64]", body)[2](found)
+    for i in range(2):
+        exec(body, {"math": math, "np": np, "out": expected, "i": i})
+    np.testing.assert_allclose(found, expected, 1e-14)
+
+
+def test_they_ask_for_no_f64_in_a_kernel_that_has_none(kernel):
+    k = kernel(
+        "a: Array[f32]", "t = 0.0\nfor j in range(9):\n    t += 0.1\n    a[j] *= math.sin(t)"
+    )
+    assert "Float64" not in ir.disassemble(ir.read(k.spirv))
+
+
+def test_an_array_of_f16_is_summed_in_f32(kernel):
+    a, out = np.ones(3000, np.float16), np.zeros(2, np.float32)
+    kernel("a: Array[f16], out: Array[f32]", "out[:] = (a.sum(), a.dot(a))")[1](a, out)
+    assert out.tolist() == [a.sum(), a.dot(a)] == [3000, 3000]
+
+
 def test_a_count_of_the_other_sign_shifts_in_the_left_sides_type(kernel):
     out = np.zeros(34, np.uint32)
     kernel("x: u32, out: Array[u32]", "out[i] = (x << i) ^ (x >> i - 1)")[34](0x80000001, out)

@@ -16,6 +16,10 @@ def arguments(n):
     [
         ("m[0, 0] = a[3]", 0, "a[3] is outside its 2 elements"),
         ("x = a[3]", 0, "a[3] is outside its 2 elements"),
+        ("x = a[3] + 1", 0, "a[3] is outside its 2 elements"),
+        ("row = m[n]\na[0] = len(row)", 2, "index 2 is outside the 2 elements of axis 0 of m"),
+        ("a[0] = m[n].size", 2, "axis 0 of m"),
+        ("m[n, :0] = 1", 2, "axis 0 of m"),
         ("m[0, n]", 3, "axis 1 of m"),
         ("for j in range(1, -2, n):\n    a[j] = 1", -1, "a[-1] is outside its 2 elements"),
         ("a[n] = 1", 3, "a[3] is outside its 2 elements"),

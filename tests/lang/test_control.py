@@ -99,6 +99,13 @@ BODIES = {
     "wide literals": "return int(HASHES[x % 3] >> 8) + int(u8(x) < HASHES[x % 3]) + int(u32(x) > (1 if x % 2 else -1))",
     "a counter below an unsigned stop": "s = 0\nfor n in range(u32(x)):\n    s += n - 1\nreturn s",
     "the counter after a known range": "for n in range(4):\n    x += n\nreturn n + operator.add(x, int(np.clip(u8(x), -5, 300)))",
+    "an iterator with a name": "s = 0\nfor n in range(2):\n    pairs = zip(a, a[1:])\n    for p, q in pairs:\n        s += p * q + n\nreturn s",
+    "a literal or a byte": "y = 200 if x % 2 else u8(x)\nreturn int(y + 55) + int(u8(y) // 2) + int(max(u8(x), 1) - 1)",
+    "the least and the greatest byte": "low, high = 255, 0\nfor n in a:\n    low, high = min(low, u8(n + x)), max(high, u8(n + x))\nreturn int(high - low)",
+    "a literal that nested loops make a vector": "v = 0\nfor p in range(2):\n    for q in range(3):\n        v = v + Vec2(p + x, q)\nreturn v[0] * v[1]",
+    "wide literals go below 0": "return int((HASHES[x % 3] - 10) >> 33)",
+    "an integer against a float": "return int(x + 999999996 < 1e9) + 2 * int(2.5 >= x) + 4 * int(x == 3.0) + 8 * int(x > 1.9999999999)",
+    "methods of tables": "return TABLE.sum() + np.max(TABLE) + TABLE[0].dot(a[:3]) + TABLE[x % 2].min() + tuple(a.shape)[0]",
     "annotations": "s: i32 = 0\nt: float\nt = 1.5\ns += x\nreturn s + int(t)",
 }
 

@@ -15,6 +15,9 @@ def sometimes(x):
 def forever(x): return forever(x)
 def lift(w): w.y = 1
 def either(x): return 1 if x else (1, 2)
+class Config:
+    broken = property(lambda self: 1 // 0)
+config = Config()
 @spv.kernel
 def other(): pass
 """
@@ -195,6 +198,28 @@ def error_of(kernel):
         ("print(a)", "print(a)", "an array of i32 cannot be shown"),
         ("print(f'{v.x:d}')", "f'{v.x:d}'", "Unknown format code 'd'"),
         ("a[0] = 1 << 99999999", "1 << 99999999", "this number is too large for any type"),
+        ("a[0] = np.power(2**70, 10**9)", "np.power(2**70, 10**9)", "too large for any type"),
+        ("a[0] = math.factorial(4000)", "math.factorial(4000)", "too large for any type"),
+        ("a[0] = round(1, -10**9)", "round(1, -10**9)", "a small constant number of digits"),
+        ("x, y = range(10**9)", "x, y", "this has more than 131,072 items"),
+        ("a[0] = range(10**9)[i]", "range(10**9)[i]", "more than 131,072 items"),
+        ("x = TABLE * 60000 * 60000", "TABLE * 60000 * 60000", "more than 131,072 items"),
+        ("x = 1\nfor _ in TABLE * 16: x = (x, x)", "(x, x)", "more than 131,072 items"),
+        ("print(f'{i:9999999999}')", "f'{i:9999999999}'", "this format is too wide"),
+        ("a[0] = config.broken", "config.broken", "ZeroDivisionError"),
+        ("x = 200 if i else u8(u)\na[0] = x + 100", "x + 100", "Python has 300, which u8 cannot"),
+        ("a[0] = max(u8(u), 5) - 9", "max(u8(u), 5) - 9", "Python has -4, which u8 cannot"),
+        ("x = 1 if i else u8(u)\na[0] = -x", "-x", "write u8(...) around the literal"),
+        ("x = 0\nfor j in a:\n    x += 99\n    if j: x = u8(j)\n    x += 1", "x += 99", "has 299"),
+        ("m[0, 0] = min(f16(u), 1e30)", "m[0, 0]", "Python has 1e+30, which f16 cannot"),
+        ("z = zip(a, a)\nfor p in z: pass\nfor q in z: pass", "z", "can be used only once"),
+        ("z = reversed(TABLE)\nwhile i:\n    for p in z: pass", "z", "can be used only once"),
+        ("m[0, 0] = m[[0, 1]].sum()", "m[[0, 1]]", "a list cannot be an index"),
+        ("x = [1]\nx += [2]", "x += [2]", "a list cannot be changed"),
+        ("a[0] = [1, 2] == TABLE", "[1, 2] == TABLE", "a list and a tuple are never equal"),
+        ("t = np.zeros(3)", "np.zeros(3)", "make a small array with spv.local(T, shape)"),
+        ("m[0, 0] = m.mean()", "m.mean", "has no 'mean'; write a loop"),
+        ("t = local(f32, 9000)\nt.copy()", "t.copy()", "local arrays, 72,000, are past"),
     ],
 )
 def test_it_names_the_place_and_the_way_out(kernel, body, underlined, message):
@@ -272,8 +297,21 @@ def test_device_functions_say_so_on_the_host():
         _ = spv.global_id.x
 
 
-def test_a_kernel_that_grows_without_end_is_refused(kernel):
+def test_endless_work_at_build_is_refused(kernel, monkeypatch):
+    monkeypatch.setattr("spvbuild_plugins.python.model.limits.MOST_STEPS", 5000)
+    before = "def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\n"
+    error = error_of(kernel("a: Array[i32]", "a[0] = fib(40)", before=before))
+    assert re.match(r"k\.py:3:.*passes 5,000 steps", str(error))
+
+
+def test_too_long_a_sum_names_its_line(kernel):
+    error = error_of(kernel("a: Array[i32]", "a[0] = i" + " + i" * 1800))
+    assert re.match(r"k\.py:5:.*nested too deeply", str(error))
+
+
+def test_a_kernel_that_grows_without_end_is_refused(kernel, monkeypatch):
+    monkeypatch.setattr("spvbuild_plugins.python.model.emitter.MOST_INSTRUCTIONS", 5000)
     before = "def twice(x, n):\n    return x + 1 if n == 0 else twice(twice(x, n - 1), n - 1)\n"
-    assert "passes 100,000 instructions" in str(
+    assert "passes 5,000 instructions" in str(
         error_of(kernel("a: Array[i32]", "a[0] = twice(i, 40)", before=before))
     )

@@ -21,12 +21,15 @@ from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
+from spvbuild_plugins.python.model.comparisons import compare
 from spvbuild_plugins.python.model.convert import as_type, cast, typed
-from spvbuild_plugins.python.model.operators import compare
 from spvbuild_plugins.python.model.types import BOOL, Element, Type, element_of, size_of
 from spvbuild_plugins.python.model.values import Method, Number, describe, kind_of
 from spvbuild_plugins.python.model.views import Axis, View, field, lane_of, times
 from spvbuild_plugins.python.syntax.walker import Walker
+
+BY_A_LOOP = "argmax argmin cumsum mean ndindex prod product sort sorted std var"
+"""What NumPy's users ask for, and a kernel has to spell out."""
 
 
 def attribute_of(w: Walker, owner: Any, name: str) -> Any:
@@ -46,7 +49,8 @@ def attribute_of(w: Walker, owner: Any, name: str) -> Any:
     known = _OF_ARRAYS if isinstance(owner, View) else _OF_NUMBERS if kind_of(owner) else {}
     if name not in known:
         fields = getattr(getattr(owner, "element", None), "names", None) or ()
-        hint = "; write a loop" if name in _OF_NUMBERS else suggestion(name, fields or known)
+        needs_loop = name in _OF_NUMBERS or name in BY_A_LOOP.split()
+        hint = "; write a loop" if needs_loop else suggestion(name, fields or known)
         raise Refusal(f"in a kernel, {describe(owner)} has no {name!r}{hint}")
     return known[name](w, owner)
 

@@ -15,7 +15,7 @@ from spvbuild.ir import operations as ext
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays, floats, powers
-from spvbuild_plugins.python.model import convert, narrowed, operators, vectors
+from spvbuild_plugins.python.model import comparisons, convert, narrowed, operators, vectors
 from spvbuild_plugins.python.model.convert import alike, as_type, fits, kind_for, typed
 from spvbuild_plugins.python.model.types import Type, element_of, promoted
 from spvbuild_plugins.python.model.values import Number, describe, is_literal
@@ -60,8 +60,8 @@ def extreme(which: str, for_floats: Any, w: Walker, *values: Any) -> Any:
     if for_floats:
         return w.lane_by_lane(for_floats, a, b)
     # Python keeps the first unless the second is better, which decides NaN's place.
-    is_better = operators.compare(w, ast.Lt if which == "min" else ast.Gt, b, a)
-    return operators.select(w, is_better, b, a)
+    is_better = comparisons.compare(w, ast.Lt if which == "min" else ast.Gt, b, a)
+    return comparisons.select(w, is_better, b, a)
 
 
 def _pythons_extreme(function: Any) -> None:
@@ -159,7 +159,7 @@ def _clamp(w: Walker, value: Any, low: Any, high: Any) -> Any:
 
 @stands_for(lang.select, np.where)
 def _select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
-    return operators.select(w, condition, if_true, if_false)
+    return comparisons.select(w, condition, if_true, if_false)
 
 
 @stands_for(lang.fma, getattr(math, "fma", lang.fma))

@@ -13,8 +13,8 @@ from spvbuild.ir.names import Scope
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.model import access
+from spvbuild_plugins.python.model.comparisons import compare
 from spvbuild_plugins.python.model.convert import as_stored, as_type
-from spvbuild_plugins.python.model.operators import compare
 from spvbuild_plugins.python.model.types import I32, Type, element_of
 from spvbuild_plugins.python.model.uniformity import Meeting
 from spvbuild_plugins.python.model.values import Matrix, describe

@@ -9,8 +9,8 @@ from spvbuild.ir import Capability, Op
 from spvbuild.ir.names import GroupOperation, Scope
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.model.comparisons import select
 from spvbuild_plugins.python.model.convert import as_type, truth, typed
-from spvbuild_plugins.python.model.operators import select
 from spvbuild_plugins.python.model.types import BOOL, U32, Type
 from spvbuild_plugins.python.model.values import Number
 from spvbuild_plugins.python.model.views import integer

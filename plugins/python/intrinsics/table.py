@@ -17,7 +17,7 @@ from spvbuild_plugins.python.model.values import is_literal, is_static
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 _HANDLERS: dict[int, Callable[..., Any]] = {}
-_MODULES = ("python", "ufuncs", "memory", "primitives", "subgroups", "matrices")
+_MODULES = ("python", "ufuncs", "memory", "atomics", "primitives", "subgroups", "matrices")
 _ON_ANYTHING = set(map(id, (np.iinfo, np.finfo, np.dtype, issubclass, str, repr, ord, chr)))
 _ON_LITERALS = set(map(id, (abs, min, max, pow, round, divmod, *vars(math).values())))
 _GROWING = (pow, math.factorial, math.comb, math.perm)

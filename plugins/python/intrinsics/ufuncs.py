@@ -16,7 +16,7 @@ from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics import maths
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import angles, floats, integers, integrals, powers
-from spvbuild_plugins.python.model import operators
+from spvbuild_plugins.python.model import comparisons, operators
 from spvbuild_plugins.python.model.convert import alike, as_type
 from spvbuild_plugins.python.syntax.walker import Walker
 
@@ -90,7 +90,8 @@ def _operands(function: Any) -> int:
 def _operator(op: type, w: Walker, *values: Any) -> Any:
     if op in operators.UNARY:
         return operators.unary(w, op, *values)
-    return (operators.compare if op in operators.COMPARISONS else operators.binary)(w, op, *values)
+    work = comparisons.compare if op in comparisons.COMPARISONS else operators.binary
+    return work(w, op, *values)
 
 
 def _logical(op: type, w: Walker, *values: Any) -> Any:
@@ -119,7 +120,7 @@ def _define_all() -> None:
         _define(np, name, 2 - (op in operators.UNARY), partial(_operator, op))
     for op, how in {**operators.BINARY, **operators.UNARY}.items():
         _define(operator, how.python.__name__, 2 - (op in operators.UNARY), partial(_operator, op))
-    for op, (_, python, _) in operators.COMPARISONS.items():
+    for op, (_, python, _) in comparisons.COMPARISONS.items():
         _define(operator, python.__name__, 2, partial(_operator, op))
     for name, op in _LOGICAL.items():
         _define(np, f"logical_{name}", 2 - (op in operators.UNARY), partial(_logical, op))

@@ -96,11 +96,12 @@ def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
     return merged
 
 
-def as_operand(w: Walker, value: Any, like: Any) -> Instruction:
-    """For the phi of `like`. No instruction is needed on the way, as only literals change type."""
-    if isinstance(value, Weak) and like.type.lanes > 1:
-        raise _mismatch([value, like])
-    return value.ir if isinstance(like, Matrix) else as_type(w, value, like.type).ir
+def as_operand(w: Walker, value: Any, like: Any, source: Block) -> Instruction:
+    """For the phi of `like`, on the way from `source`. Only literals change type."""
+    if isinstance(like, Matrix):
+        return value.ir  # type: ignore[no-any-return]
+    with w.emit.at(source.end, w.emit.line):
+        return as_type(w, value, like.type).ir
 
 
 def require_same_matrices(values: Sequence[Any]) -> None:
@@ -136,7 +137,9 @@ def _nothing_like(w: Walker, value: Any) -> Any:
 
 def _phi(w: Walker, block: Block, sources: list[Block], values: Sequence[Any]) -> Any:
     def fill(made: Any) -> Any:
-        operands = [as_operand(w, value, made) for value in values]
+        operands = [
+            as_operand(w, v, made, source) for v, source in zip(values, sources, strict=True)
+        ]
         pairs = [part for pair in zip(operands, sources, strict=True) for part in pair]
         made.ir = w.emit.edit.insert(block.next, Op.Phi, operands[0].type, *pairs)
         return made

@@ -7,7 +7,7 @@ remembers its literals, and whatever would give another result than Python's is 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -45,15 +45,19 @@ def checked(result: Any, python: Callable[..., Any], *operands: Any) -> Any:
     choices, exact = [literals_of(each) for each in operands], []
     require_count(math.prod(map(len, choices)))
     for values in product(*choices):
-        with suppress(ArithmeticError, ValueError, TypeError):
-            exact.append(python(*values))
+        if not _are_sentinels(operands, values):
+            with suppress(ArithmeticError, ValueError, TypeError):
+                exact.append(python(*values))
     found = one_of(result, exact)
     require_kept(found)
     return found
 
 
 def require_kept(number: Number) -> None:
-    if lost := [each for each in number.literals if not _holds(number.type, each)]:
+    if not number.literals:
+        return
+    least, most = _limits(number.type)
+    if lost := [each for each in number.literals if not least <= each <= most]:
         wide = "f32" if number.type.kind == "f" else "i32"
         raise Refusal(
             f"this may come from literals alone, and then Python has {describe(max(lost))},"
@@ -62,6 +66,14 @@ def require_kept(number: Number) -> None:
         )
 
 
-def _holds(type: Type, literal: Any) -> bool:
+def _are_sentinels(operands: Sequence[Any], values: Sequence[Any]) -> bool:
+    """As in `high - low` after `low, high = 255, 0`: both are left only if nothing was seen."""
+    if len(operands) != 2 or not all(isinstance(each, Number) for each in operands):
+        return False
+    least, most = _limits(operands[0].type)
+    return bool(min(values) <= least and max(values) >= most)
+
+
+def _limits(type: Type) -> tuple[int, int]:
     limits: Any = (np.finfo if type.kind == "f" else np.iinfo)(type.dtype)
-    return bool(int(limits.min) <= literal <= int(limits.max))
+    return int(limits.min), int(limits.max)

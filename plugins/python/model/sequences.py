@@ -14,9 +14,9 @@ from spvbuild.lang.invocations import Position
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, vectors
+from spvbuild_plugins.python.model.comparisons import compare
 from spvbuild_plugins.python.model.convert import as_type
 from spvbuild_plugins.python.model.limits import listed
-from spvbuild_plugins.python.model.operators import compare
 from spvbuild_plugins.python.model.types import I32, promoted
 from spvbuild_plugins.python.model.values import (
     Items,

@@ -111,7 +111,7 @@ def dot(w: Walker, a: Any, b: Any) -> Any:
         raise Refusal(
             f"dot takes two vectors or two rows, not {describe(a)} and {describe(b)}; write a loop"
         )
-    type = promoted([each.element if isinstance(each, View) else _lane_of(each) for each in (a, b)])
+    type = promoted([_lane_of(a), _lane_of(b)])
     wide = type.like("f", 32) if type.kind == "f" and type.bits == 16 else type  # As NumPy does.
     if type.kind == "b":
         raise Refusal("dot is not for bool; count with int(...), or use & and .any()")
@@ -130,6 +130,8 @@ def _is_row(value: Any) -> bool:
 
 
 def _lane_of(value: Any) -> Any:
+    if isinstance(value, View):
+        return value.element
     return value.type.lane if isinstance(value, Number) else number_type(value.dtype)
 
 

@@ -14,6 +14,7 @@ from spvbuild.lang import clamp, fma
 from spvbuild.lang.types import Vector
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.intrinsics import table
+from spvbuild_plugins.python.intrinsics.attributes import BY_A_LOOP
 from spvbuild_plugins.python.intrinsics.primitives import primitive
 from spvbuild_plugins.python.library.primitives import Primitive
 from spvbuild_plugins.python.model import literals, vectors
@@ -24,7 +25,8 @@ from spvbuild_plugins.python.model.types import Type, element_of
 from spvbuild_plugins.python.model.values import Dynamic, Method, Weak, describe, is_literal
 from spvbuild_plugins.python.syntax.annotations import evaluate
 from spvbuild_plugins.python.syntax.expressions import values_of
-from spvbuild_plugins.python.syntax.walker import Frame, Walker, handles
+from spvbuild_plugins.python.syntax.state import Frame
+from spvbuild_plugins.python.syntax.walker import Walker, handles
 
 _DEEPEST = 48
 _NOT_HELPERS = sys.stdlib_module_names | {"numpy", "spvbuild"}
@@ -35,7 +37,7 @@ _INSTEAD = {
     "array asarray empty empty_like full ones zeros zeros_like": (
         "make a small array with spv.local(T, shape), or a vector with Vec3(x, y, z)"
     ),
-    "argmax argmin cumsum mean ndindex prod product sort sorted std var": "write a loop",
+    BY_A_LOOP: "write a loop",
     "complex complex64 complex128": "keep the two parts in two variables, or in a Vec2",
     "norm": "write np.sqrt(v @ v)",
 }

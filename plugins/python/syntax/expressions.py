@@ -15,7 +15,7 @@ from spvbuild.lang.invocations import BuiltIn, Position
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.intrinsics.attributes import REDUCTIONS, attribute_of
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import access, operators, vectors
+from spvbuild_plugins.python.model import access, comparisons, operators, vectors
 from spvbuild_plugins.python.model.convert import truth
 from spvbuild_plugins.python.model.limits import require_count
 from spvbuild_plugins.python.model.sequences import unpacked
@@ -214,7 +214,7 @@ def _link(w: Walker, op: type, left: Any, right: Any) -> Any:
             raise Refusal("`is` does not compare numbers; write ==")
         return (left is right) == (op is ast.Is)
     if op not in (ast.In, ast.NotIn):
-        return operators.compare(w, op, left, right)
+        return comparisons.compare(w, op, left, right)
     if isinstance(right, range) and kind_of(left) is float and is_static(left):
         found = left.is_integer() and int(left) in right  # Python would try each item.
     elif is_static((left, right)) and (isinstance(left, int) or not isinstance(right, range)):
@@ -223,7 +223,7 @@ def _link(w: Walker, op: type, left: Any, right: Any) -> Any:
         found = w.call(arrays.is_in_range, left, right.start, right.stop, right.step)
     else:
         items = evaluated(sorted, right) if isinstance(right, Set) else unpacked(w, right)
-        each = [operators.compare(w, ast.Eq, left, item) for item in items]
+        each = [comparisons.compare(w, ast.Eq, left, item) for item in items]
         found = truth(w, reduce(lambda a, b: w.binary(ast.BitOr, a, b), each, False))
     return found if op is ast.In else negated(w, found)
 

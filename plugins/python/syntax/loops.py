@@ -8,41 +8,31 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from spvbuild.ir import Block, Op
 from spvbuild_plugins.python.errors import Refusal
-from spvbuild_plugins.python.model.literals import untyped
+from spvbuild_plugins.python.model import carried
+from spvbuild_plugins.python.model.comparisons import compare, select
 from spvbuild_plugins.python.model.merging import (
     SOMETIMES_SET,
     Edge,
     Variables,
-    as_operand,
-    common_kind,
-    require_same_matrices,
-    zip_numbers,
 )
-from spvbuild_plugins.python.model.narrowed import one_of
-from spvbuild_plugins.python.model.operators import compare, select
 from spvbuild_plugins.python.model.sequences import as_range, items_of, unrolled
-from spvbuild_plugins.python.model.types import BOOL, I32, Type
+from spvbuild_plugins.python.model.types import BOOL
 from spvbuild_plugins.python.model.values import (
     USED_UP,
-    Matrix,
     Number,
     Range,
-    Unset,
-    Weak,
     kind_of,
 )
+from spvbuild_plugins.python.syntax.state import Loop
 from spvbuild_plugins.python.syntax.statements import assign
-from spvbuild_plugins.python.syntax.walker import Loop, Walker, handles
+from spvbuild_plugins.python.syntax.walker import Walker, handles
 
 _MOST_ATTEMPTS = 40
-_UNTYPED_FLOAT = Weak(float, lambda type: _stand_in(type))
-"""The form of a variable that is Python's own float in every turn."""
 
 
 @handles(ast.Break)
@@ -136,30 +126,25 @@ def _repeat(
         header, messages = emit.add_block(), len(w.log.messages)
         local_arrays = len(w.memory.local_bytes)
         with emit.at(header, emit.line):
-            opened = {name: _each(form, partial(_open, w)) for name, form in forms.items()}
-        is_trial = any(isinstance(each, Weak) and each.is_trial for each in _numbers(opened))
+            opened = carried.opened(w, forms)
+        is_trial = carried.is_trial(opened)
         frame.variables = entry.variables | opened
         w.trials += is_trial
         loop, last = _turn(w, header, test, body, advance)
         w.trials -= is_trial
-        found = {
-            n: _form(w, entry.variables[n], form, last.variables[n]) for n, form in forms.items()
-        }
-        is_stable = _signature(found) == _signature(forms)
+        found = carried.needed(w, forms, entry, last)
+        is_stable = carried.are_alike(found, forms)
         if is_stable and (w.trials or not is_trial):
             break
         emit.erase_blocks_from(header)
         del w.log.messages[messages:], w.memory.local_bytes[local_arrays:]
-        forms = {n: _each(form, _typed) for n, form in found.items()} if is_stable else found
+        forms = carried.settled(found) if is_stable else found
     else:
         raise Refusal("the types of this loop's variables keep changing; annotate them")
     with emit.at(entry.block, emit.line):
         emit.new(Op.Branch, None, header)
-    for name, value in opened.items():
-        if not is_trial and not isinstance(value, Unset):
-            ends = [value, entry.variables[name], last.variables[name]]
-            zip_numbers(ends, partial(_close, w, entry.block, last.block), even_if_same=True)
-            w.name(_phi_of(w, value), name)
+    if not is_trial:
+        carried.close(w, opened, entry, last)
     w.arrive(loop.after, loop.breaks)
     for name in state:
         frame.variables.pop(name, None)
@@ -199,77 +184,6 @@ def _turn(
     last = Edge(emit.block, frame.variables)
     emit.end_block(Op.Branch, header)
     return loop, last
-
-
-def _each(value: Any, change: Callable[[Any], Any]) -> Any:
-    return zip_numbers([value], change, even_if_same=True)
-
-
-def _open(w: Walker, form: Any) -> Any:
-    edit, kind, first = w.emit.edit, kind_of(form), w.emit.block.next
-    if isinstance(form, Matrix):
-        return replace(form, ir=edit.insert(first, Op.Phi, form.ir.type))
-    if form is _UNTYPED_FLOAT:
-        return untyped(w, _open(w, _stand_in(w.choices.python_float)))
-    if isinstance(kind, Type):
-        return one_of(Number(edit.insert(first, Op.Phi, w.emit.type(kind)), kind), [form])
-    assert kind is not None
-    return Weak(kind, lambda type: Number(edit.undefined(w.emit.type(type)), type), is_trial=True)
-
-
-def _phi_of(w: Walker, opened: Any) -> Any:
-    return opened.make(w.choices.python_float) if isinstance(opened, Weak) else opened
-
-
-def _close(w: Walker, before: Block, last: Block, phi: Any, first: Any, following: Any) -> None:
-    phi = _phi_of(w, phi)
-    operands = [as_operand(w, first, phi), before, as_operand(w, following, phi), last]
-    w.emit.edit.set_operands(phi.ir, operands)
-
-
-def _form(w: Walker, first: Any, form: Any, following: Any) -> Any:
-    """A value with the types that the variable needs at the header."""
-
-    def number(first: Any, form: Any, following: Any) -> Any:
-        if isinstance(first, Matrix):
-            require_same_matrices([first, following])
-            return first
-        kind, values = common_kind([first, following]), (first, form, following)
-        if isinstance(kind, Type):
-            return _stand_in(kind) if w.frame.is_ours else one_of(_stand_in(kind), values)
-        if form is _UNTYPED_FLOAT:
-            return form
-        return form if isinstance(kind_of(form), Type) and kind in (int, kind_of(first)) else kind()
-
-    if unset := [value for value in (form, following) if isinstance(value, Unset)]:
-        return unset[0]
-    try:
-        return zip_numbers([first, form, following], number, even_if_same=True)
-    except Refusal as mismatch:
-        return Unset(f"changes in the loop, and {mismatch.problem}")
-
-
-def _typed(form: Any) -> Any:
-    """Once the loop is known to give it no type."""
-    kind = kind_of(form)
-    return _UNTYPED_FLOAT if kind is float else _stand_in(I32) if kind is int else form
-
-
-def _stand_in(type: Type) -> Number:
-    return Number(Block(), type)
-
-
-def _numbers(variables: Variables) -> list[Any]:
-    found: list[Any] = []
-    for value in variables.values():
-        _each(value, found.append)
-    return found
-
-
-def _signature(forms: Variables) -> list[Any]:
-    numbers = _numbers(forms)
-    literals = [each.literals if isinstance(each, Number) else None for each in numbers]
-    return [*map(kind_of, numbers), *literals, *(isinstance(f, Unset) for f in forms.values())]
 
 
 def _iterators_in(w: Walker, loop: ast.While | ast.For) -> Iterator[str]:

@@ -1,10 +1,11 @@
-"""What a kernel reads from the Python around it, and whether that is still as it was."""
+"""Reads the Python around a kernel, and remembers what was read."""
 
 from __future__ import annotations
 
 import builtins
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from dataclasses import is_dataclass
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
@@ -13,46 +14,57 @@ import numpy as np
 
 from spvbuild import lang
 from spvbuild.errors import suggestion
+from spvbuild.lang.constants import ABSENT, Route, Watch, part_of
+from spvbuild.lang.digests import digest, module_of
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.project.missing import Missing
 
-_ABSENT = object()
 _FIXED_MODULES = ("spvbuild", "numpy", "math", "builtins", "typing")
+_HOLDERS = (dict, ModuleType, type, FunctionType)
 _FIXED_TYPES = (tuple, str, int, float, np.generic, np.ndarray, np.dtype, np.iinfo, np.finfo)
-_CONTAINERS = (list, dict, set, bytearray, np.ndarray, np.void, partial)
-_call = operator.methodcaller("__call__")
 
 
 class Outside:
     def __init__(self) -> None:
-        self._watched: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
+        self.watch = Watch()
+        self.digests: dict[Route, str] = {}
+        """For a wheel, whose loader cannot be given `watch`."""
+        self._routes: dict[int, tuple[Route, Any]] = {}
+        """To each value whose parts are recorded one by one, by identity."""
+        self._recorded: set[Route] = set()
 
     def name(self, function: FunctionType, name: str, is_watched: bool) -> Any:
-        read: Callable[[], Any] = partial(function.__globals__.get, name, _ABSENT)
+        read: Callable[[], Any] = partial(function.__globals__.get, name, ABSENT)
         if name in (free := function.__code__.co_freevars):
             read = partial(_contents, (function.__closure__ or ())[free.index(name)])
         value = read()
         if is_watched and not _is_library(value):
-            self._watch((id(function.__globals__), id(function.__closure__), name), read, value)
-        if value is _ABSENT and (value := getattr(builtins, name, _ABSENT)) is _ABSENT:
+            self.watch.add((id(function.__globals__), id(function.__closure__), name), read, value)
+            if name not in free and value is not getattr(lang, name, ABSENT):
+                self._record((module_of(function), name), value)
+        if value is ABSENT and (value := getattr(builtins, name, ABSENT)) is ABSENT:
             known = [*function.__globals__, *function.__code__.co_varnames]
             hint = f"; write spv.{name}" if hasattr(lang, name) else suggestion(name, known)
             raise Refusal(f"{name} is not defined{hint if 'choose from' not in hint else ''}")
         return present(value, name)
 
     def attribute(self, owner: Any, name: str, is_watched: bool) -> Any:
-        read = partial(getattr, owner, name, _ABSENT)
-        if (value := evaluated(read)) is _ABSENT:
+        read = partial(getattr, owner, name, ABSENT)
+        if (value := evaluated(read)) is ABSENT:
             hint = suggestion(name, (each for each in dir(owner) if each[0] != "_"))
             whose = getattr(owner, "__name__", None) or f"a {type(owner).__name__}"
             raise Refusal(f"{whose} has no {name!r}{hint if 'choose from' not in hint else ''}")
         if is_watched and not isinstance(owner, _FIXED_TYPES) and not _is_library(owner):
-            self._watch((id(owner), name), read, value)
+            self.watch.add((id(owner), name), read, value)
+        self._record_part(owner, f".{name}", value)
         return present(value, name)
 
     def item(self, owner: Any, key: Any, value: Any, is_watched: bool) -> Any:
         if is_watched and not isinstance(owner, (*_FIXED_TYPES, list, type, range, bytes)):
-            self._watch((id(owner), repr(key)), partial(_item, owner, key), value)
+            read = partial(part_of, owner, operator.getitem, key)
+            self.watch.add((id(owner), repr(key)), read, value)
+        if id(owner) in self._routes and type(key) in (int, str):
+            self._record_part(owner, f"[{key!r}]", value)
         return present(value, "this item")
 
     def helper(self, function: FunctionType) -> None:
@@ -61,21 +73,21 @@ class Outside:
             if getattr(function, name) is not None:
                 self.attribute(function, name, is_watched=True)
 
-    def test(self) -> Callable[[], bool] | None:
-        """Whether nothing has changed; None if nothing can. It runs at every launch."""
-        if not self._watched:
-            return None
-        reads, values = zip(*self._watched.values(), strict=True)
-        return lambda: all(map(operator.is_, map(_call, reads), values))
+    def _record_part(self, owner: Any, step: str, value: Any) -> None:
+        if id(owner) in self._routes:
+            route = self._routes[id(owner)][0]
+            self._record((*route, step), value)
+            if not callable(owner):  # A setting that the kernel does not read may differ.
+                self.digests.pop(route, None)
 
-    def _watch(self, key: Hashable, read: Callable[[], Any], value: Any) -> None:
-        if key in self._watched:
+    def _record(self, route: Route, value: Any) -> None:
+        if route in self._recorded or value is ABSENT:
             return
-        if read() is value:
-            self._watched[key] = (read, value)
-        if read() is not value or _is_mutable(value):
-            saved = _content(value)
-            self._watched[key, "content"] = (lambda: _content(read()) == saved, True)
+        self._recorded.add(route)
+        if found := digest(value):
+            self.digests[route] = found
+        if not found or isinstance(value, _HOLDERS) or is_dataclass(value):
+            self._routes[id(value)] = (route, value)
 
 
 def present(value: Any, name: str) -> Any:
@@ -84,37 +96,12 @@ def present(value: Any, name: str) -> Any:
     return value
 
 
-def _item(owner: Any, key: Any) -> Any:
-    try:
-        return owner[key]
-    except LookupError:
-        return _ABSENT
-
-
 def _contents(cell: Any) -> Any:
     try:
         return cell.cell_contents
     except ValueError:
-        return _ABSENT
+        return ABSENT
 
 
 def _is_library(value: Any) -> bool:
     return isinstance(value, ModuleType) and value.__name__.partition(".")[0] in _FIXED_MODULES
-
-
-def _is_mutable(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return any(map(_is_mutable, value))
-    return isinstance(value, _CONTAINERS)
-
-
-def _content(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.void):
-        return value.shape, value.tobytes()
-    if isinstance(value, partial):
-        return _content((value.args, value.keywords))
-    if isinstance(value, dict):
-        return _content(list(value.items()))
-    if isinstance(value, tuple | list) and any(map(_is_mutable, value)):
-        return list(map(_content, value))
-    return repr(value)

@@ -1,15 +1,13 @@
-"""The state of one walk through a kernel, and the steps that every kind of node is made of."""
+"""One walk through a kernel: the steps that every kind of node is made of."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import FunctionType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from spvbuild.artifact.conditions import Expression
 from spvbuild.ir import OUTSIDE, Block, Instruction, Line, Op
 from spvbuild_plugins.python.errors import Place, Refusal
 from spvbuild_plugins.python.model import access, limits, operators, vectors
@@ -18,18 +16,18 @@ from spvbuild_plugins.python.model.copies import Copies
 from spvbuild_plugins.python.model.emitter import Emitter
 from spvbuild_plugins.python.model.invocations import Invocations
 from spvbuild_plugins.python.model.log import Log
-from spvbuild_plugins.python.model.merging import RESULT, RETURNED, Edge, Variables, merge
+from spvbuild_plugins.python.model.merging import RESULT, RETURNED, Edge, merge
 from spvbuild_plugins.python.model.storage import Memory
-from spvbuild_plugins.python.model.types import F32, Type
+from spvbuild_plugins.python.model.types import Type
 from spvbuild_plugins.python.model.uniformity import Uniformity
 from spvbuild_plugins.python.model.values import Number, Text, Unset
 from spvbuild_plugins.python.model.views import View, indexed
 from spvbuild_plugins.python.syntax.outside import Outside
-from spvbuild_plugins.python.syntax.sources import Code, Sources
+from spvbuild_plugins.python.syntax.sources import Sources
+from spvbuild_plugins.python.syntax.state import Choices, Findings, Frame
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 _HANDLERS: dict[type, Callable[[Walker, Any], Any]] = {}
-_OURS = ("spvbuild.lang.", "spvbuild_plugins.python.library.")
 _VALUE = "<value>"
 
 
@@ -39,56 +37,6 @@ def handles(*kinds: type) -> Callable[[_Handler], _Handler]:
         return handler
 
     return register
-
-
-class Choices(NamedTuple):
-    """What differs among the modules of one kernel."""
-
-    types: Mapping[Any, Any]
-    """The value of each type variable."""
-    kept_as_bits: Collection[Hashable] = ()
-    has_breakpoints: bool = False
-    python_float: Type = F32
-    """In which floats that have no type yet are worked out."""
-
-
-@dataclass
-class Findings:
-    """What a walk learns, for the next to choose by."""
-
-    need_bits: set[Hashable] = field(default_factory=set)
-    """The arrays with a float atomic that no device has."""
-    float_adds: dict[tuple[str, Hashable], None] = field(default_factory=dict)
-    """Those with one that some have, each after the feature's name."""
-    has_breakpoints: bool = False
-    needs_f64: bool = False
-    """Whether a float with no type was worked out in `f32`, and then met an `f64`."""
-    sizes: dict[tuple[str, Expression, int], None] = field(default_factory=dict)
-    matrices: dict[str, None] = field(default_factory=dict)
-
-
-@dataclass
-class Loop:
-    after: Block
-    next_turn: Block
-    breaks: list[Edge] = field(default_factory=list)
-    continues: list[Edge] = field(default_factory=list)
-
-
-class Frame:
-    def __init__(self, function: FunctionType, code: Code, caller: Frame | None) -> None:
-        self.function, self.code, self.caller = function, code, caller
-        self.is_ours = str(function.__module__).startswith(_OURS)
-        """Then lines and errors are its caller's."""
-        self.variables: Variables = {RETURNED: False}
-        self.declared: dict[str, Type] = {}
-        self.loops: list[Loop] = []
-        self.depth: int = caller.depth + 1 if caller else 0
-        self.types_around: Mapping[str, Any] = {}
-        self.node: Any = code.tree
-
-    def place(self) -> Place:
-        return Place(self.code.file, self.code.lines, self.code.tree.name, self.node)
 
 
 class Walker:

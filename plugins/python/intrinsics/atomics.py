@@ -1,0 +1,112 @@
+"""Atomics, with a way for floats on every device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from spvbuild import lang
+from spvbuild.ir import Capability, Op, StorageClass
+from spvbuild.ir.names import Scope
+from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.library import arrays, primitives
+from spvbuild_plugins.python.model import access
+from spvbuild_plugins.python.model.convert import as_stored, bitcast
+from spvbuild_plugins.python.model.types import Type
+from spvbuild_plugins.python.model.values import Number
+from spvbuild_plugins.python.model.views import View, indexed
+from spvbuild_plugins.python.syntax.walker import Walker
+
+_INTEGER_ATOMICS = {"add": "IAdd", "and": "And", "or": "Or", "xor": "Xor", "exchange": "Exchange"}
+
+
+def _place(w: Walker, array: Any, index: Any, name: str) -> tuple[View, Type]:
+    if not isinstance(array, View):
+        raise Refusal(f"{name} takes an array and an index, as in spv.{name}(a, i, 1)")
+    place = indexed(w, array, index)
+    type = place.element
+    if place.storage.space not in (StorageClass.StorageBuffer, StorageClass.Workgroup):
+        raise Refusal(f"{name} is for a parameter or spv.shared, which other invocations can see")
+    if not access.is_number(place) or type.lanes > 1:  # type: ignore[union-attr]
+        raise Refusal(f"{name} works on one scalar; give an index for each axis and lane")
+    assert isinstance(type, Type)
+    if type.bits < 32 or type.is_bf16 or place.held:
+        raise Refusal(f"{name} works on 32 and 64 bits, not on {type}; widen the array")
+    return place, type
+
+
+def _atomic(w: Walker, op: int, place: View, *values: Number) -> Number:
+    emit = w.emit
+    type = place.storage.lane_type(place.element)  # type: ignore[arg-type]
+    if type.bits == 64 and type.kind != "f":
+        emit.edit.set_capability(Capability.Int64Atomics)
+    scope = emit.word(Scope.Device if place.storage.is_buffer else Scope.Workgroup)
+    relaxed = [emit.word(0)] * (2 if op == Op.AtomicCompareExchange else 1)
+    operands = [bitcast(w, value, type) for value in values]
+    old = emit.op(op, type, access.pointer(w, place), scope, *relaxed, *operands)
+    w.uniformity.varies(old)
+    return old
+
+
+def _is_kept_as_bits(w: Walker, place: View) -> bool:
+    """If it is not, this walk is wasted, and the next will have it so."""
+    if not place.storage.floats_are_bits:
+        w.findings.need_bits.add(place.storage.key)
+    return place.storage.floats_are_bits
+
+
+def _update(what: str) -> None:
+    name = f"atomic_{what}"
+
+    @stands_for(getattr(lang, name))
+    def update(w: Walker, array: Any, index: Any, value: Any) -> Any:
+        place, type = _place(w, array, index, name)
+        value = as_stored(w, value, type, place.storage.name)
+        if type.kind != "f":
+            signed = f"{'S' if type.kind == 'i' else 'U'}{what.title()}"
+            return _atomic(
+                w, getattr(Op, f"Atomic{_INTEGER_ATOMICS.get(what, signed)}"), place, value
+            )
+        if what in ("and", "or", "xor"):
+            raise Refusal(f"{name} takes integers, not {type}; use the array's .view(u32)")
+        if what == "add" and not place.storage.floats_are_bits:
+            return _native_add(w, place, value)
+        if not _is_kept_as_bits(w, place):
+            return value
+        if what == "exchange":
+            return bitcast(w, _atomic(w, Op.AtomicExchange, place, value), type)
+        combine = {"add": np.add, "min": np.minimum, "max": np.maximum}[what]
+        return w.call(arrays.update_float, place, value, combine)
+
+
+def _native_add(w: Walker, place: View, value: Number) -> Number:
+    bits, memory = value.type.bits, "Buffer" if place.storage.is_buffer else "Shared"
+    w.findings.float_adds[f"shader{memory}Float{bits}AtomicAdd", place.storage.key] = None
+    w.emit.edit.set_capability(getattr(Capability, f"AtomicFloat{bits}AddEXT"))
+    w.emit.edit.set_extension("SPV_EXT_shader_atomic_float_add")
+    return _atomic(w, Op.AtomicFAddEXT, place, value)
+
+
+@stands_for(lang.atomic_compare_exchange)
+def _compare_exchange(w: Walker, array: Any, index: Any, expected: Any, value: Any) -> Any:
+    place, type = _place(w, array, index, "atomic_compare_exchange")
+    expected, value = (as_stored(w, each, type, place.storage.name) for each in (expected, value))
+    if type.kind == "f" and not _is_kept_as_bits(w, place):
+        return value
+    return bitcast(w, _exchange_bits(w, place, expected, value), type)
+
+
+@stands_for(primitives.compare_exchange_bits)
+def _exchange_bits(w: Walker, place: View, expected: Number, value: Number) -> Number:
+    return _atomic(w, Op.AtomicCompareExchange, place, value, expected)
+
+
+@stands_for(primitives.atomic_bits)
+def _atomic_bits(w: Walker, place: View) -> Number:
+    return _atomic(w, Op.AtomicLoad, place)
+
+
+for _what in (*_INTEGER_ATOMICS, "min", "max"):
+    _update(_what)

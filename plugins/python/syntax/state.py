@@ -1,0 +1,67 @@
+"""What a walk through a kernel is given, what it learns, and where it is."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from spvbuild.artifact.conditions import Expression
+from spvbuild.ir import Block
+from spvbuild_plugins.python.errors import Place
+from spvbuild_plugins.python.model.merging import RETURNED, Edge, Variables
+from spvbuild_plugins.python.model.types import F32, Type
+from spvbuild_plugins.python.syntax.sources import Code
+
+_OURS = ("spvbuild.lang.", "spvbuild_plugins.python.library.")
+
+
+class Choices(NamedTuple):
+    """What differs among the modules of one kernel."""
+
+    types: Mapping[Any, Any]
+    """The value of each type variable."""
+    kept_as_bits: Collection[Hashable] = ()
+    has_breakpoints: bool = False
+    python_float: Type = F32
+    """In which floats that have no type yet are worked out."""
+
+
+@dataclass
+class Findings:
+    """What a walk learns, for the next to choose by."""
+
+    need_bits: set[Hashable] = field(default_factory=set)
+    """The arrays with a float atomic that no device has."""
+    float_adds: dict[tuple[str, Hashable], None] = field(default_factory=dict)
+    """Those with one that some have, each after the feature's name."""
+    has_breakpoints: bool = False
+    needs_f64: bool = False
+    """Whether a float with no type was worked out in `f32`, and then met an `f64`."""
+    sizes: dict[tuple[str, Expression, int], None] = field(default_factory=dict)
+    matrices: dict[str, None] = field(default_factory=dict)
+
+
+@dataclass
+class Loop:
+    after: Block
+    next_turn: Block
+    breaks: list[Edge] = field(default_factory=list)
+    continues: list[Edge] = field(default_factory=list)
+
+
+class Frame:
+    def __init__(self, function: FunctionType, code: Code, caller: Frame | None) -> None:
+        self.function, self.code, self.caller = function, code, caller
+        self.is_ours = str(function.__module__).startswith(_OURS)
+        """Then lines and errors are its caller's."""
+        self.variables: Variables = {RETURNED: False}
+        self.declared: dict[str, Type] = {}
+        self.loops: list[Loop] = []
+        self.depth: int = caller.depth + 1 if caller else 0
+        self.types_around: Mapping[str, Any] = {}
+        self.node: Any = code.tree
+
+    def place(self) -> Place:
+        return Place(self.code.file, self.code.lines, self.code.tree.name, self.node)

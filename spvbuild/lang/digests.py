@@ -1,0 +1,74 @@
+"""Tells whether a value in this process is what a build saw in another."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Annotated, Any, ForwardRef, TypeVar, get_args, get_origin
+
+import numpy as np
+
+_PLAIN = (int, float, str, bytes, type(None), range)
+
+
+def digest(value: Any) -> str | None:
+    """None for a value that another process could not recognise."""
+    try:
+        return f"{zlib.crc32(_described(value).encode()):08x}"
+    except (ValueError, RecursionError):
+        return None
+
+
+def _described(value: Any) -> str:
+    """Text that is equal only for values that compile alike, whatever Python's version."""
+    if isinstance(value, tuple | list):
+        return f"({','.join(map(_described, value))})"
+    if isinstance(value, FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        place = (module_of(value), value.__qualname__, value.__code__.co_firstlineno)
+        return _described((place, cells, _kept(value)))
+    if isinstance(value, np.ndarray | np.generic):
+        return _described((value.dtype, value.shape, zlib.crc32(value.tobytes())))
+    if isinstance(value, np.dtype):
+        return str(value.descr)
+    if isinstance(value, TypeVar):
+        return _described((value.__name__, value.__constraints__))
+    if origin := get_origin(value):
+        return _described((None if origin is Annotated else origin, get_args(value)))
+    if isinstance(value, ForwardRef):
+        return value.__forward_arg__
+    if isinstance(value, ModuleType | BuiltinFunctionType | np.ufunc):
+        home = value.__module__ if isinstance(value, BuiltinFunctionType) else ""
+        return f"{home}.{value.__name__}"
+    if isinstance(value, type) and value.__module__.startswith(("builtins", "numpy", "spvbuild.")):
+        lane_type = _described(getattr(value, "lane_type", None))
+        return f"{value.__module__.partition('.')[0]}.{value.__name__.rstrip('_')}{lane_type}"
+    if isinstance(value, type) and "<locals>" not in value.__qualname__:
+        return f"{value.__module__}.{value.__qualname__}"
+    if isinstance(value, Enum):
+        return _described((type(value), value.name))
+    if isinstance(value, _PLAIN):
+        return repr(value)
+    if isinstance(value, dict | set | frozenset):
+        items = value.items() if isinstance(value, dict) else value
+        return f"{{{','.join(sorted(map(_described, items)))}}}"
+    if isinstance(value, partial):
+        return _described((value.func, value.args, value.keywords))
+    if is_dataclass(value) and not isinstance(value, type):
+        return _described((type(value), [getattr(value, each.name) for each in fields(value)]))
+    raise ValueError(value)
+
+
+def module_of(function: FunctionType) -> str:
+    """Its real name, also under `python -m`."""
+    names = function.__globals__
+    return str(getattr(names.get("__spec__"), "name", None) or names.get("__name__"))
+
+
+def _kept(function: FunctionType) -> tuple[Any, ...]:
+    """A closure's defaults, which may differ each time that it is made."""
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    return defaults if "<locals>" in function.__qualname__ else ()
