@@ -33,7 +33,7 @@ def compile_in_child(sources: Sequence[Source]) -> list[list[Part]]:
             encoding="utf-8",
             errors="replace",
         )
-        if not answer.exists():
+        if done.returncode or not answer.exists():
             names = ", ".join(source.name for source in sources)
             raise BuildError(
                 f"importing {names} ended Python with status {done.returncode}:\n{done.stderr}"
