@@ -30,12 +30,13 @@ class Match:
 
 
 @lru_cache(maxsize=8)
-def _by_operation(rules: tuple[Rule, ...]) -> dict[tuple[Any, bool], list[Rule]]:
-    """Keyed also by whether the guard needs ranges."""
-    found: dict[tuple[Any, bool], list[Rule]] = {}
+def _by_operation(rules: tuple[Rule, ...]) -> dict[tuple[Any, bool], list[tuple[Rule, set[Any]]]]:
+    """Keyed also by whether the guard needs ranges. Each has what its operands must be made by."""
+    found: dict[tuple[Any, bool], list[tuple[Rule, set[Any]]]] = {}
     for rule in rules:
         needs_ranges = rule.guard is not None and not rule.guard.is_constant
-        found.setdefault((rule.before.operation, needs_ranges), []).append(rule)
+        makers = {Op.Constant if o.is_constant else o.operation for o in rule.before.operands}
+        found.setdefault((rule.before.operation, needs_ranges), []).append((rule, makers - {None}))
     return found
 
 
@@ -51,11 +52,14 @@ class Rewriter:
 
     def match(self, root: Instruction, ranges: Ranges | None = None) -> Match | None:
         """With `ranges`, among the rules whose guards need them; without, among the others."""
-        operation = ext.operation_of(root)[0]
-        rules = self._rules.get((ext.MIRRORED.get(operation, operation), ranges is not None))
+        operation, operands = _unmirrored(root)
+        rules = self._rules.get((operation, ranges is not None))
         if not rules or not is_tracked(root.type):
             return None
-        for rule in rules:
+        makers = {
+            Op.Constant if o.op in CONSTANTS else _unmirrored(_uncast(o))[0] for o in operands
+        }
+        for rule in (rule for rule, wanted in rules if wanted <= makers):
             for bindings in self._bind(rule.before, root, {}, root):
                 match = Match(rule, root, bindings, bindings.get(Op.TypeInt))
                 if self._is_worthwhile(match) and (
@@ -75,13 +79,8 @@ class Rewriter:
             if value.op in CONSTANTS:
                 yield from self._bind_constant(pattern, value, bound)
             return
-        while (
-            value.op == Op.Bitcast and value is not root and _same_shape(value, value.operands[0])
-        ):
-            value = value.operands[0]
-        operation, operands = ext.operation_of(value)
-        if operation in ext.MIRRORED:
-            operation, operands = ext.MIRRORED[operation], operands[::-1]
+        value = value if value is root else _uncast(value)
+        operation, operands = _unmirrored(value)
         if pattern.operation not in (None, operation) or (pattern.operands and not _is_open(value)):
             return
         if (typed := _with_type(pattern, value, bound, root)) is None:
@@ -199,6 +198,19 @@ class Rewriter:
 
 def _width(pattern: Pattern, match: Match) -> int:
     return 1 if pattern.is_bool or match.integer is None else width_of(match.integer)
+
+
+def _uncast(value: Instruction) -> Instruction:
+    while value.op == Op.Bitcast and _same_shape(value, value.operands[0]):
+        value = value.operands[0]
+    return value
+
+
+def _unmirrored(value: Instruction) -> tuple[int, list[Any]]:
+    """Its operation and operands, with `a > b` as `b < a`."""
+    operation, operands = ext.operation_of(value)
+    mirror = ext.MIRRORED.get(operation)
+    return (mirror, operands[::-1]) if mirror else (operation, operands)
 
 
 def _same_shape(a: Instruction, b: Instruction) -> bool:

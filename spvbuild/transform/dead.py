@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from spvbuild.analysis.effects import is_removable, is_volatile
 from spvbuild.analysis.memory import final_uses, root_of
 from spvbuild.ir import Decoration, Editor, Function, Instruction, Op, StorageClass
@@ -16,7 +14,7 @@ def remove_dead_code(function: Function, edit: Editor) -> None:
     for variable in function.variables():
         _remove_unread_stores(variable, edit)
     instructions = function.instructions()
-    live = _reachable(i for i in instructions if not is_removable(i))
+    live = _reachable([i for i in instructions if not is_removable(i)])
     for instruction in instructions:
         if instruction not in live:
             edit.erase(instruction)
@@ -33,9 +31,15 @@ def remove_dead_globals(edit: Editor) -> None:
 
     roots = [*module.entry_points, *module.execution_modes, *module.debug]
     roots += [found for found in module.globals if _is_interface(found)]
+    live = set(roots)
     for function in module.functions:
         roots += [function, *function.parameters, *function.instructions()]
-    live = _reachable(roots, with_types=True)
+    while roots:
+        used = {operand for root in roots for operand in root.operands}
+        used |= {root.type for root in roots}
+        used |= {o for root in roots for found in root.decorations for o in found.operands}
+        roots = [found for found in used - live if found in module.globals]
+        live.update(roots)
     for found in list(module.globals):
         if (found.operands[0] if found.op == Op.TypeForwardPointer else found) not in live:
             edit.erase(found)
@@ -78,17 +82,11 @@ def _remove_unread_stores(variable: Instruction, edit: Editor) -> None:
             edit.erase(store)
 
 
-def _reachable(roots: Iterable[Instruction], with_types: bool = False) -> set[Instruction]:
-    pending = list(roots)
-    live = set(pending)
-    while pending:
-        instruction = pending.pop()
-        used = instruction.operands
-        if with_types:
-            used = [*used, instruction.type]
-            used += [operand for found in instruction.decorations for operand in found.operands]
-        for operand in used:
-            if isinstance(operand, Instruction) and operand not in live:
+def _reachable(roots: list[Instruction]) -> set[Instruction]:
+    live = set(roots)
+    for instruction in roots:
+        for operand in instruction.operands:
+            if operand not in live and isinstance(operand, Instruction):
                 live.add(operand)
-                pending.append(operand)
+                roots.append(operand)
     return live

@@ -43,8 +43,8 @@ class LaunchInputs:
     ) -> None:
         """`function` is that of a Python kernel."""
         self._function = function
-        self.surpluses: set[Number] = set()
-        """By how much the rounded-up grid passes the one that a Python kernel was asked for."""
+        self.orders: set[tuple[Number, Number]] = set()
+        """(the last id of the rounded-up grid, the last that a Python kernel was asked for)."""
         self._known: dict[Any, Interval | None] = {}
         self._sizes: list[Any] = []
         for size in workgroup_size(module, entry_point):
@@ -91,7 +91,7 @@ class LaunchInputs:
             return None
         size = _point(value, Interval(0, MOST_ELEMENTS))
         if word < axes:
-            self.surpluses.add(_count(GRID[word], word) - size.lo)
+            self.orders.add((_count(GRID[word], word) - 1, size.lo - 1))
         return size
 
     def _built_in(self, kind: int, path: tuple[int, ...]) -> Interval | None:

@@ -16,6 +16,7 @@ from spvbuild.analysis.launch.polynomials import (
     atom,
     bare,
     extreme,
+    is_at_least,
     is_never_negative,
     limits_of,
     quotient,
@@ -56,10 +57,10 @@ class LaunchNumbers(Integers):
         return assuming(atom("<<", (1, bare(exponent)), lo, hi), assumptions(exponent))
 
     def better_lo(self, a: Any, b: Any) -> Any:
-        return self._better("max", a, b, a - b)
+        return self._better("max", a, b)
 
     def better_hi(self, a: Any, b: Any) -> Any:
-        return self._better("min", a, b, b - a)
+        return self._better("min", a, b)
 
     def surely(self, result: Interval, *non_negative: Any) -> Interval | None:
         if not all(map(is_never_negative, non_negative)):
@@ -98,15 +99,15 @@ class LaunchNumbers(Integers):
             return _resting_on(super().simplified(Interval(low, max(low, high)), width), assumed)
         return interval
 
-    def _better(self, operator: str, a: Number, b: Number, lead_of_a: Number) -> Number:
+    def _better(self, operator: str, a: Number, b: Number) -> Number:
         if type(a) is type(b) is int:
-            return a if is_never_negative(lead_of_a) else b
+            return max(a, b) if operator == "max" else min(a, b)
         if a == b:
             return min(a, b, key=lambda number: len(assumptions(number)))
-        if is_never_negative(lead_of_a) or lead_of_a in self._inputs.surpluses:
-            return a
-        if is_never_negative(lead_of_b := -lead_of_a) or lead_of_b in self._inputs.surpluses:
-            return b
+        for winner, loser in ((a, b), (b, a)):
+            high, low = (winner, loser) if operator == "max" else (loser, winner)
+            if is_at_least(high, low) or (high, low) in self._inputs.orders:
+                return winner
         # A plain launch value is what the kernel's author tested against: it is enough.
         plain, other = sorted((a, b), key=size_of)
         if isinstance(bare(plain), Polynomial) and size_of(other) > size_of(plain) + _MUCH_LARGER:

@@ -125,12 +125,19 @@ def assumptions(*numbers: Number) -> frozenset[Polynomial]:
 
 def assuming(number: Number, assumed: frozenset[Polynomial]) -> Number:
     own = assumptions(number)
-    return number if assumed <= own else _number(_terms(number), own | assumed)
+    return number if assumed <= own else _with_assumptions(number, own | assumed)
 
 
 def bare(number: Number) -> Number:
     """Without its assumptions."""
-    return _number(_terms(number), _NOTHING) if assumptions(number) else number
+    return _with_assumptions(number, _NOTHING) if assumptions(number) else number
+
+
+def _with_assumptions(number: Number, assumed: frozenset[Polynomial]) -> Number:
+    made = _number(_terms(number), assumed)
+    if isinstance(made, Polynomial) and isinstance(number, Polynomial):
+        made._hash, made._limits = number._hash, number._limits
+    return made
 
 
 def limits_of(number: Number) -> tuple[int, int]:
@@ -147,7 +154,13 @@ def atom(operator: str | None, operands: Iterable[Any], lo: int, hi: int) -> Num
 
 def extreme(operator: str, numbers: Iterable[Number]) -> Number:
     """The `min` or `max`."""
-    given, sign = list(numbers), 1 if operator == "max" else -1
+    given = tuple(numbers)
+    return assuming(_bare_extreme(operator, given), assumptions(*given))
+
+
+@lru_cache(maxsize=4096)
+def _bare_extreme(operator: str, given: tuple[Number, ...]) -> Number:
+    sign = 1 if operator == "max" else -1
     kept: list[Number] = []
     for number in (part for each in given for part in _operands_of(operator, bare(each))):
         if not any(is_never_negative((other - number) * sign) for other in kept):
@@ -163,7 +176,7 @@ def extreme(operator: str, numbers: Iterable[Number]) -> Number:
         pick = max if operator == "max" else min
         lows, highs = zip(*map(limits_of, kept), strict=True)
         kept = [atom(operator, kept, pick(lows), pick(highs)) + shared]
-    return assuming(kept[0], assumptions(*given))
+    return kept[0]
 
 
 def _operands_of(operator: str, number: Number) -> list[Number]:
@@ -186,6 +199,11 @@ def quotient(dividend: Number, divisor: Number) -> Number:
     return assuming(atom("//", (a, b), min(corners), max(corners)), assumed)
 
 
+@lru_cache(maxsize=4096)
+def is_at_least(a: Number, b: Number) -> bool:
+    return is_never_negative(a - b)
+
+
 def is_never_negative(number: Number, depth: int = _PROOF_DEPTH) -> bool:
     """By its limits, after putting a bound of one of its atoms in that atom's place."""
     low, high = limits_of(number)
@@ -196,7 +214,8 @@ def is_never_negative(number: Number, depth: int = _PROOF_DEPTH) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_never_negative_by_cases(number: Number, depth: int) -> bool:
-    for monomial, factor in _terms(number).items():
+    # Sorted, as the first case decides, and equal numbers must get one answer whichever came first.
+    for monomial, factor in sorted(_terms(number).items()):
         for at, inner in enumerate(monomial):
             others = monomial[:at] + monomial[at + 1 :]
             if inner.operator is None or any(other.lo < 0 for other in others):
@@ -217,6 +236,7 @@ def _is_never_negative_by_cases(number: Number, depth: int) -> bool:
     return False
 
 
+@lru_cache(maxsize=4096)
 def tree_of(number: Number) -> Expression:
     added, taken = sides_of(number)
     return added if taken == 0 else ("-", added, taken)
