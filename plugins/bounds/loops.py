@@ -59,9 +59,8 @@ class LoopSurvey:
     def barriers_to_vote_at(self, loop: Construct) -> list[Instruction]:
         """One that every turn passes, or else all of them."""
         barriers, latch = self.barriers_in.get(loop, []), self.latch(loop)
-        return [b for b in barriers if latch and self.flow.dominates(b.block, latch)][
-            -1:
-        ] or barriers
+        always_passed = [b for b in barriers if latch and self.flow.dominates(b.block, latch)]
+        return always_passed[-1:] or barriers
 
     def steering(self, loops: list[Construct]) -> set[Instruction]:
         """What the branches in these loops depend on, through values and local variables."""

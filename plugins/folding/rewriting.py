@@ -1,23 +1,20 @@
-"""Matches rules against instructions, and builds their right sides."""
+"""Applies a rule that matches: tests its guard and its gain, and builds its right side."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from spvbuild.analysis.ranges import Ranges
-from spvbuild.analysis.ranges.terms import is_tracked
-from spvbuild.ir import Decoration, Editor, Instruction, Op
+from spvbuild.ir import Editor, Instruction, Op
 from spvbuild.ir import operations as ext
 from spvbuild.ir.meaning import evaluate_constants
-from spvbuild.ir.types import CONSTANTS, lanes_of, scalar_of, width_of
+from spvbuild.ir.types import lanes_of, width_of
 from spvbuild.rules.patterns import Pattern, Rule, cost_of
 from spvbuild_plugins.folding.constants import Constants
-
-Bindings = dict[Any, Any]
-"""By a variable's name, an instruction or a constant's lanes; and each matched instruction."""
+from spvbuild_plugins.folding.matching import Bindings, Matcher
 
 
 @dataclass
@@ -29,17 +26,6 @@ class Match:
     """A type with the width and lanes of the rule's integers."""
 
 
-@lru_cache(maxsize=8)
-def _by_operation(rules: tuple[Rule, ...]) -> dict[tuple[Any, bool], list[tuple[Rule, set[Any]]]]:
-    """Keyed also by whether the guard needs ranges. Each has what its operands must be made by."""
-    found: dict[tuple[Any, bool], list[tuple[Rule, set[Any]]]] = {}
-    for rule in rules:
-        needs_ranges = rule.guard is not None and not rule.guard.is_constant
-        makers = {Op.Constant if o.is_constant else o.operation for o in rule.before.operands}
-        found.setdefault((rule.before.operation, needs_ranges), []).append((rule, makers - {None}))
-    return found
-
-
 @lru_cache(maxsize=4096)
 def _evaluate(operation: int, width: int, *operands: tuple[tuple[int, ...], int]) -> Any:
     lanes = evaluate_constants(operation, width, operands)
@@ -48,78 +34,21 @@ def _evaluate(operation: int, width: int, *operands: tuple[tuple[int, ...], int]
 
 class Rewriter:
     def __init__(self, rules: Sequence[Rule], constants: Constants, edit: Editor) -> None:
-        self._rules, self._constants, self._edit = _by_operation(tuple(rules)), constants, edit
+        self._matcher, self._constants, self._edit = Matcher(rules, constants), constants, edit
 
     def match(self, root: Instruction, ranges: Ranges | None = None) -> Match | None:
         """With `ranges`, among the rules whose guards need them; without, among the others."""
-        operation, operands = _unmirrored(root)
-        rules = self._rules.get((operation, ranges is not None))
-        if not rules or not is_tracked(root.type):
-            return None
-        makers = {
-            Op.Constant if o.op in CONSTANTS else _unmirrored(_uncast(o))[0] for o in operands
-        }
-        for rule in (rule for rule, wanted in rules if wanted <= makers):
-            for bindings in self._bind(rule.before, root, {}, root):
-                match = Match(rule, root, bindings, bindings.get(Op.TypeInt))
-                if self._is_worthwhile(match) and (
-                    rule.guard is None or self._holds(rule.guard, match, ranges)
-                ):
-                    return match
+        for rule, bindings in self._matcher.matches(root, needs_ranges=ranges is not None):
+            match = Match(rule, root, bindings, bindings.get(Op.TypeInt))
+            if self._is_worthwhile(match) and (
+                rule.guard is None or self._holds(rule.guard, match, ranges)
+            ):
+                return match
         return None
 
     def apply(self, match: Match) -> None:
         root = match.root
         self._edit.replace(root, self._build(match.rule.after, root.type, match))
-
-    def _bind(
-        self, pattern: Pattern, value: Instruction, bound: Bindings, root: Instruction
-    ) -> Iterator[Bindings]:
-        if pattern.is_constant:
-            if value.op in CONSTANTS:
-                yield from self._bind_constant(pattern, value, bound)
-            return
-        value = value if value is root else _uncast(value)
-        operation, operands = _unmirrored(value)
-        if pattern.operation not in (None, operation) or (pattern.operands and not _is_open(value)):
-            return
-        if (typed := _with_type(pattern, value, bound, root)) is None:
-            return
-        if pattern.name:
-            if typed.get(pattern.name, value) is value:
-                yield {**typed, pattern.name: value}
-            return
-        typed = {**typed, value: operation}
-        for order in (operands, operands[::-1]) if operation in ext.COMMUTATIVE else (operands,):
-            yield from self._bind_all(pattern.operands, order, typed, root)
-
-    def _bind_all(
-        self, patterns: Sequence[Pattern], values: list[Any], bound: Bindings, root: Instruction
-    ) -> Iterator[Bindings]:
-        if not patterns:
-            yield bound
-            return
-        for so_far in self._bind(patterns[0], values[0], bound, root):
-            yield from self._bind_all(patterns[1:], values[1:], so_far, root)
-
-    def _bind_constant(
-        self, pattern: Pattern, value: Instruction, bound: Bindings
-    ) -> Iterator[Bindings]:
-        lanes = self._constants.lanes(value) if is_tracked(value.type) else None
-        if lanes is None or pattern.is_bool != (width_of(value.type) == 1):
-            return
-        # A shift's count may be of any width, so the rule's own is preferred.
-        integer = bound.get(Op.TypeInt) or value.type
-        if not pattern.is_bool:
-            bound = {**bound, Op.TypeInt: integer}
-        width = 1 if pattern.is_bool else width_of(integer)
-        if max(lanes) >> width:
-            return
-        if pattern.name:
-            if bound.get(pattern.name, tuple(lanes)) == tuple(lanes):
-                yield {**bound, pattern.name: tuple(lanes)}
-        elif pattern.literal is not None and set(lanes) == {pattern.literal % (1 << width)}:
-            yield bound
 
     def _is_worthwhile(self, match: Match) -> bool:
         """What other instructions also use is not saved. An undefined constant cannot be made."""
@@ -198,42 +127,3 @@ class Rewriter:
 
 def _width(pattern: Pattern, match: Match) -> int:
     return 1 if pattern.is_bool or match.integer is None else width_of(match.integer)
-
-
-def _uncast(value: Instruction) -> Instruction:
-    while value.op == Op.Bitcast and _same_shape(value, value.operands[0]):
-        value = value.operands[0]
-    return value
-
-
-def _unmirrored(value: Instruction) -> tuple[int, list[Any]]:
-    """Its operation and operands, with `a > b` as `b < a`."""
-    operation, operands = ext.operation_of(value)
-    mirror = ext.MIRRORED.get(operation)
-    return (mirror, operands[::-1]) if mirror else (operation, operands)
-
-
-def _same_shape(a: Instruction, b: Instruction) -> bool:
-    return is_tracked(a.type) and is_tracked(b.type) and lanes_of(a.type) == lanes_of(b.type)
-
-
-def _is_open(value: Instruction) -> bool:
-    """Whether a rule may look inside it."""
-    return value.op != Op.SpecConstantOp and not (
-        value.decorations and value.is_decorated(Decoration.NonUniform)
-    )
-
-
-def _with_type(
-    pattern: Pattern, value: Instruction, bound: Bindings, root: Instruction
-) -> Bindings | None:
-    """`bound`, knowing the rule's integer type if it did not; None if `value` is of another."""
-    type = value.type
-    wanted = Op.TypeBool if pattern.is_bool else Op.TypeInt
-    if scalar_of(type).op != wanted or lanes_of(type) != lanes_of(root.type):
-        return None
-    if pattern.is_bool:
-        return bound
-    if Op.TypeInt not in bound:
-        return {**bound, Op.TypeInt: type}
-    return bound if width_of(bound[Op.TypeInt]) == width_of(type) else None

@@ -37,16 +37,8 @@ def test_an_access_is_classified_as_annotated(compiled, case):
 def test_an_ordinary_launch_meets_its_condition(compiled, case):
     launcher = kernel_from(compiled[case], *PASSES)[100]
     arguments = [np.zeros(2, np.uint32), {"data": 0, "f": 0}, {"size": 100}, 100, 10, 10, 100, -3]
-    needs = (
-        1024
-        if ">> 22" in case[0]
-        else 256
-        if "255" in case[0]
-        else 128
-        if case[0] == "a[i] = 1;"
-        else 100
-    )
-    arguments[0] = np.zeros(needs, np.uint32)
+    longer = {"a[(i * 2654435761u) >> 22] = 1;": 1024, "a[data & 255] = 1;": 256, "a[i] = 1;": 128}
+    arguments[0] = np.zeros(longer.get(case[0], 100), np.uint32)
     assert not launcher.plan(*arguments).checked
 
 

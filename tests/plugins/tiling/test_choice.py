@@ -66,7 +66,6 @@ def arguments(w, h, n):
 @pytest.fixture
 def product(monkeypatch):
     monkeypatch.delenv("SPVBUILD_TILING", raising=False)
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
     monkeypatch.setattr("spvbuild.machine.cores", lambda: 2)
     return kernel_from(tools.glslc(PRODUCT), *PASSES)
 
@@ -131,7 +130,6 @@ def test_the_grid_decides(product, w, h, is_large):
 
 
 def test_a_grid_that_would_leave_cores_idle_runs_plain(product, monkeypatch):
-    monkeypatch.setattr("os.cpu_count", lambda: 512)
     monkeypatch.setattr("spvbuild.machine.cores", lambda: 512)
     assert not is_tiled(product[256, 256], *arguments(256, 256, 64))
 
@@ -177,6 +175,6 @@ def test_tiles_take_no_more_turns_than_the_driver_allows(product, always):
 def test_the_example_on_the_page_runs(tmp_path):
     page = (tools.ROOT / "docs/tiling.md").read_text()
     (tmp_path / "page.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
-    code = "import os, spvbuild.machine as m; os.cpu_count = m.cores = lambda: 2; import page"
+    code = "import spvbuild.machine as m; m.cores = lambda: 2; import page"
     shown = tools.python(code, cwd=tmp_path)
     assert f"that prints `{shown}`" in page
