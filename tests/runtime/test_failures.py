@@ -1,6 +1,7 @@
 """A driver that is slow, lost or out of memory. Mesa is none of them, so its calls are replaced."""
 
 import _thread
+import gc
 import signal
 import threading
 
@@ -85,6 +86,21 @@ def test_a_thread_that_waits_holds_no_other_back(saxpy, own_device, driver):
     assert waiter.is_alive() and not other.is_alive()
     driver.ready.set(), waiter.join()
     assert y[0] == 3
+
+
+def test_a_recording_that_is_collected_as_it_runs_keeps_its_descriptors(saxpy, own_device, driver):
+    x, y, other = spv.to_device(np.ones(8, f32)), spv.zeros(8), spv.zeros(8)
+    with spv.record() as steps:
+        saxpy[8](x, y, 1)
+    saxpy._program.targets.clear()
+    driver.ready.set(), y.copy(), own_device.wait(), driver.ready.clear()
+    steps.run()
+    steps.cycle = steps
+    del steps
+    gc.collect()
+    saxpy[8](x, other, 2)
+    driver.ready.set()
+    assert (y[0], other[0]) == (1, 2)
 
 
 def interrupt_a_wait(driver):

@@ -160,10 +160,11 @@ class Queue:
                     while result := lib.vkWaitForFences(self._device, 1, fences, 1, _WAIT_SLICE_NS):
                         if result != vk.VK_TIMEOUT:
                             self._fail(result)
-                    self.finished = number
                     if batch.count > _FEW_COMMANDS:  # Or whoever next submits would pay for it.
                         lib.vkResetCommandBuffer(batch.commands, 0)
-                    self._spare.append(self._sent.pop(number))
+                    self.finished = number  # No call, and so no Ctrl-C, comes between these three.
+                    del self._sent[number]
+                    self._spare.append(batch)
 
     def prepare_for_exit(self) -> None:
         """The driver must be idle when the process unloads it, so launches now wait."""

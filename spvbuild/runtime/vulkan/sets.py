@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.manifest import Resource
 from spvbuild.runtime.device import Shader
-from spvbuild.runtime.vulkan.api import ffi, vk, vulkan_errors
+from spvbuild.runtime.vulkan.api import ffi, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.logical import Owned
 from spvbuild.runtime.vulkan.needs import descriptor_type
 
@@ -40,6 +40,10 @@ class SetSupply:
         self._resources = resources = shader.entry.resources
         count = max((resource.set + 1 for resource in resources), default=0)
         self.layouts = [self._layout([r for r in resources if r.set == at]) for at in range(count)]
+        self._layouts = ffi.new("VkDescriptorSetLayout[]", self.layouts)
+        self._allocate_info = structure(
+            "DescriptorSetAllocateInfo", descriptorSetCount=count, pSetLayouts=self._layouts
+        )
         self._retired: deque[Sets] = deque()
         self._left_in_pool = 0
         self.buffers = ffi.new("VkDescriptorBufferInfo[]", len(resources))
@@ -81,16 +85,14 @@ class SetSupply:
         return self._owned.add("DescriptorSetLayout", layout)
 
     def _add_pool(self) -> None:
-        sizes = [
-            vk.VkDescriptorPoolSize(type, count * _BINDINGS_IN_A_POOL)
-            for type, count in Counter(map(descriptor_type, self._resources)).items()
-        ]
-        most = len(self.layouts) * _BINDINGS_IN_A_POOL
-        info = vk.VkDescriptorPoolCreateInfo(maxSets=most, pPoolSizes=sizes)
-        pool = self._owned.add(
-            "DescriptorPool", vk.vkCreateDescriptorPool(self._device, info, None)
+        counts = Counter(map(descriptor_type, self._resources))
+        sizes = [(type, count * _BINDINGS_IN_A_POOL) for type, count in counts.items()]
+        info = structure(
+            "DescriptorPoolCreateInfo",
+            maxSets=len(self.layouts) * _BINDINGS_IN_A_POOL,
+            poolSizeCount=len(sizes),
+            pPoolSizes=(_alive := ffi.new("VkDescriptorPoolSize[]", sizes)),
         )
-        self._allocate_info = vk.VkDescriptorSetAllocateInfo(
-            descriptorPool=pool, pSetLayouts=self.layouts
-        )
+        pool = vk.vkCreateDescriptorPool(self._device, info, None)
+        self._allocate_info.descriptorPool = self._owned.add("DescriptorPool", pool)
         self._left_in_pool = _BINDINGS_IN_A_POOL
