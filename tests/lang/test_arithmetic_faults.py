@@ -157,6 +157,18 @@ def test_an_array_of_f16_is_summed_in_f32(kernel):
     assert out.tolist() == [a.sum(), a.dot(a)] == [3000, 3000]
 
 
+def test_what_mesa_gets_wrong_against_a_constant(kernel):
+    body = """
+        n, x = a[0], f32(a[0])
+        out[:] = (i64(n) < 64, n < WIDE, i64(64) <= n, mul_shift_right(1, i64(n) * 2, n),
+            x / 0.0, -x / 0, n / i32(0), x / zero, (Vec2(x, x) / 0).y, x / (zero + 2))
+    """
+    out, a = np.zeros(10, np.float32), np.ones(1, np.int32)
+    parameters = "a: Array[i32], out: Array[f32], zero: Const[float]"
+    kernel(parameters, body, before="WIDE = np.int64(9)\n")[1](a, out, 0.0)
+    assert out.tolist() == [1, 1, 0, 1, np.inf, -np.inf, np.inf, np.inf, np.inf, 0.5]
+
+
 def test_a_count_of_the_other_sign_shifts_in_the_left_sides_type(kernel):
     out = np.zeros(34, np.uint32)
     kernel("x: u32, out: Array[u32]", "out[i] = (x << i) ^ (x >> i - 1)")[34](0x80000001, out)

@@ -48,7 +48,7 @@ Kind = Type | type[int] | type[float]
 Element = Type | np.dtype[Any]
 """A dtype is a record's."""
 
-BOOL, I32, U32, F32, F64 = (Type(np.dtype(code)) for code in ("b1", "i4", "u4", "f4", "f8"))
+BOOL, I32, I64, U32, F32, F64 = (Type(np.dtype(c)) for c in ("b1", "i4", "i8", "u4", "f4", "f8"))
 _PYTHONS: dict[Any, Type] = {bool: BOOL, int: I32, float: F32, bf16: F32._replace(is_bf16=True)}
 
 
