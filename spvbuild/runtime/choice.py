@@ -36,6 +36,7 @@ class Chooser:
         constants: Constants,
         push_bytes: int,
     ) -> None:
+        """The entry's resources are the buffers that a launch is given."""
         self._name, self._versions, self._entry = name, versions, entry
         self._constants = constants
         self._surely_counted = ((1 << 32) - 1) // max(entry.workgroup)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from spvbuild.artifact.checks import Checks
 from spvbuild.artifact.manifest import Binary, Entry
+from spvbuild.errors import LoadError
 from spvbuild.runtime.unbroken import Finalized, Unbroken
 
 if TYPE_CHECKING:
@@ -59,6 +60,10 @@ class Shader(NamedTuple):
     constants: Mapping[int, bytes]
     checks: Checks
     source: Callable[[str], bytes | None]
+
+
+def misfit(kernel: str) -> LoadError:
+    return LoadError(f"{kernel} has a manifest that does not fit it; install its package again")
 
 
 class Binding(ABC):

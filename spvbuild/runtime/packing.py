@@ -75,7 +75,13 @@ class Packed:
         open_lengths = {len(s.values) for s in self._slots if s.field.shape[:1] == (None,)}
         if len(open_lengths) > 1:
             raise ArgumentValueError(f"{label}: its members differ in length: {open_lengths}")
-        self.bytes = np.zeros(padded_size(layout, max(open_lengths, default=0)), np.uint8)
+        nbytes = padded_size(layout, max(open_lengths, default=0))
+        try:
+            self.bytes = np.zeros(nbytes, np.uint8)
+        except (MemoryError, ValueError):
+            raise ArgumentValueError(
+                f"{label}: the host has no room for its {nbytes} bytes"
+            ) from None
         for slot in self._slots:
             self._view(slot)[...] = slot.values
 

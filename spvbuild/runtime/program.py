@@ -12,7 +12,7 @@ from spvbuild.errors import ArgumentValueError, DeviceError, LoadError, suggesti
 from spvbuild.runtime.arguments import Arguments
 from spvbuild.runtime.buffers import BufferParameter
 from spvbuild.runtime.choice import Chooser
-from spvbuild.runtime.device import Device, Pipeline, Shader
+from spvbuild.runtime.device import Device, Pipeline, Shader, misfit
 from spvbuild.runtime.parameters import Parameters, shader_parameters, without
 from spvbuild.runtime.scalars import Constants, PushConstants
 
@@ -43,6 +43,8 @@ class Program:
         names, resources = self.parameters.names, self.entry.resources
         self.gather: Callable[..., Arguments] = Arguments
         if function := self.entry.function:
+            if not {name for name, *_ in (*function.arrays, *function.scalars)} <= {*names}:
+                raise misfit(name)
             pairs = zip(resources, function.arrays, strict=False)
             self.buffers = [BufferParameter(r, name, array.name, array) for r, array in pairs]
             self.buffers_in = _picker([names.index(buffer.short_name) for buffer in self.buffers])
@@ -72,9 +74,9 @@ class Program:
         self._check_push()
         self.hidden = [bytes(max(checks.push_bytes - self.push_bytes, 0)) for checks in self.checks]
         """Room for the push constants that each version takes after those."""
-        self.chooser = Chooser(
-            name, loaded.build.versions, self.entry, self._constants, self.push_bytes
-        )
+        given = [each.resource for each in (*self.buffers, self.spill) if each]
+        seen = self.entry._replace(resources=tuple(r for r in given if r.kind in BUFFERS))
+        self.chooser = Chooser(name, loaded.build.versions, seen, self._constants, self.push_bytes)
         self._pipelines: dict[tuple[Device, int], Pipeline] = {}
         self.targets: dict[Any, Any] = {}
         """Checked buffers, by the arrays' identities or by spans. It keeps no array's memory."""
@@ -95,7 +97,7 @@ class Program:
             checks.push_bytes % 4 or (checks.tile and checks.tile.offset < self.push_bytes)
             for checks in self.checks
         ):
-            raise LoadError(f"{self.name} has a damaged manifest; install its package again")
+            raise misfit(self.name)
 
     def _parameters(self, loaded: Loaded) -> Parameters:
         if loaded.signature is None:

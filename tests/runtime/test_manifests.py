@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
+from spvbuild.artifact.checks import Checks
 from spvbuild.runtime.kernel import Kernel
 from tests.support.projects import shader
 from tests.support.python_kernels import kernel_text, module_from
@@ -39,10 +40,23 @@ def test_an_unknown_format_is_named(build):
         altered(kernel._loaded, resources=(resource._replace(image=("1D", "f", "r8f", 4)),))[1]
 
 
+@pytest.mark.parametrize("field", ["name", "resources", "push_constants"])
+def test_the_simulator_sees_that_it_describes_another_module(saxpy, simulator, field):
+    x, y = saxpy._loaded.build.entries[0].resources
+    wrong = {"name": "other", "resources": (x._replace(binding=7), y), "push_constants": ()}
+    loaded = saxpy._loaded
+    if field == "push_constants":  # Without the hidden ones too.
+        versions = tuple(version._replace(checks=Checks()) for version in loaded.build.versions)
+        loaded = loaded._replace(build=loaded.build._replace(versions=versions))
+    arguments = [np.ones(4, "f4"), np.ones(4, "f4"), 1][: 3 - (field == "push_constants")]
+    with pytest.raises(spv.Error, match="manifest that does not fit"):
+        altered(loaded, **{field: wrong[field]})[1](*arguments)
+
+
 def test_scalars_that_pass_the_end_of_the_push_constants_are_refused(tmp_path):
     module = module_from(kernel_text("a: Array[i32], n: int", "a[i] = n"), tmp_path)
     loaded = module.k.members.builds[0]
     function = loaded.build.entries[0].function
     moved = function._replace(scalars=(function.scalars[0]._replace(offset=4000),))
-    with pytest.raises(spv.Error, match="damaged manifest"):
+    with pytest.raises(spv.Error, match="manifest that does not fit"):
         altered(loaded, function=moved)[1]

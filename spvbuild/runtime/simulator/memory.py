@@ -11,6 +11,7 @@ import numpy as np
 from spvbuild.analysis.reflection import path_name
 from spvbuild.ir import Instruction
 from spvbuild.ir.meaning import Lanes, as_kind
+from spvbuild.runtime.device import misfit
 from spvbuild.runtime.simulator.batch import Batch
 from spvbuild.runtime.simulator.machine import INDEX, DType, Frame, Node, Register, Step
 from spvbuild.runtime.simulator.reports import out_of_bounds, value_at
@@ -29,6 +30,8 @@ class Region:
 
     def memory(self, batch: Batch) -> Memory:
         if self.kind == "bound":
+            if self.binding not in batch.launch.resources:
+                raise misfit(batch.launch.kernel)
             return batch.launch.resources[self.binding]  # type: ignore[no-any-return]
         if self not in batch.state:
             copies = {"shared": batch.groups, "local": batch.lanes}.get(self.kind, 1)
@@ -125,6 +128,15 @@ class Access(Step):
             scaled = scaled * step if step != 1 else scaled
             elements = scaled if isinstance(elements, int) and not elements else elements + scaled
         return elements
+
+    def fixed_reach(self) -> int:
+        """The bytes that it takes to be there without a check: 0 if a launch sets a length."""
+        reach = (max(self.offsets) + 1) * self.size
+        for index in self.place.indices:
+            if index.length is None or index.length.known is None:
+                return 0
+            reach += (int(index.length.known[0]) - 1) * index.stride
+        return reach
 
     def elements(self, frame: Frame) -> Lanes:
         """`locate`, with one number for each lane."""

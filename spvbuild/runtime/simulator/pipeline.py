@@ -14,7 +14,7 @@ from spvbuild.artifact.checks import NO_FAULT, Checks
 from spvbuild.artifact.manifest import BUFFERS, Resource
 from spvbuild.errors import DeviceError
 from spvbuild.ir.collector import collector_paused
-from spvbuild.runtime.device import Binding, Groups, Pipeline, Shader
+from spvbuild.runtime.device import Binding, Groups, Pipeline, Shader, misfit
 from spvbuild.runtime.simulator.batch import Launch, Shape
 from spvbuild.runtime.simulator.lowering import Lowering
 from spvbuild.runtime.simulator.machine import U32
@@ -60,8 +60,11 @@ class SimulatedPipeline(Pipeline):
             needs += [f"{name} of {need}, not {most}"] * (need > most)
         try:
             if not needs:
+                module = ir.read(shader.spirv)
+                if all(point.operands[2] != entry.name for point in module.entry_points):
+                    raise misfit(shader.name)
                 with np.errstate(all="ignore"):
-                    return Lowering(ir.read(shader.spirv), entry.name, shape, shader.constants)
+                    return Lowering(module, entry.name, shape, shader.constants)
         except Unsupported as lacking:
             needs = [str(lacking)]
         raise DeviceError(f"{shader.name} cannot run on the simulator: it needs {'; '.join(needs)}")

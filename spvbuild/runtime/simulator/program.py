@@ -6,10 +6,11 @@ import math
 
 import numpy as np
 
+from spvbuild.runtime.device import misfit
 from spvbuild.runtime.simulator import lockstep, machine
 from spvbuild.runtime.simulator.batch import Batch, Launch
 from spvbuild.runtime.simulator.builder import Builder
-from spvbuild.runtime.simulator.memory import accesses_in
+from spvbuild.runtime.simulator.memory import Region, accesses_in
 from spvbuild.runtime.simulator.sanitizer import add_sanitizer
 from spvbuild.runtime.simulator.scheduling import loops_of, schedule
 from spvbuild.runtime.simulator.stalls import Stall
@@ -30,7 +31,11 @@ class Program:
         is_serial = any(map(may_wait, loops := loops_of(self._nodes)))
         for loop in loops:
             loop[0].stall = Stall(loop)
-        regions = {access.place.region for access in accesses_in(self._nodes)}
+        regions: dict[Region, int] = {}
+        for access in accesses_in(self._nodes):
+            region = access.place.region
+            regions[region] = max(regions.get(region, 0), access.fixed_reach())
+        self._reaches = {r.binding: n for r, n in regions.items() if r.kind == "bound" and n}
         variables = sum(r.nbytes * {"shared": 1, "local": size}.get(r.kind, 0) for r in regions)
         if sanitize:
             add_sanitizer(lowered)
@@ -39,6 +44,9 @@ class Program:
         self._groups_in_a_batch = 1 if is_serial else max(fitting, 1)
 
     def run(self, launch: Launch) -> None:
+        for binding, reach in self._reaches.items():
+            if binding not in launch.resources or len(launch.resources[binding].bytes) < reach:
+                raise misfit(launch.kernel)
         total, step = math.prod(launch.groups), self._groups_in_a_batch
         with np.errstate(all="ignore"):
             for first in range(0, total, step):
