@@ -18,6 +18,7 @@ from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.finishing import finish
 from spvbuild_plugins.python.interface import Interface
 from spvbuild_plugins.python.model.access import check_unused_loads
+from spvbuild_plugins.python.model.growth import needing_64_bits
 from spvbuild_plugins.python.model.invocations import Invocations
 from spvbuild_plugins.python.model.types import F32, F64, element_of
 from spvbuild_plugins.python.parameters import Parameter, read_parameters
@@ -83,9 +84,13 @@ class _Compiler:
 
     def _modules(self, choices: Choices) -> tuple[Function, list[tuple[Expression, bytes]]]:
         function, spirv, found = self._module(choices)
-        if found.need_bits or found.needs_f64:
-            python_float = F64 if found.needs_f64 else F32
-            choices = choices._replace(kept_as_bits=found.need_bits, python_float=python_float)
+        long_integers = needing_64_bits(found.untyped_integers)
+        if found.need_bits or found.needs_f64 or long_integers:
+            choices = choices._replace(
+                kept_as_bits=found.need_bits,
+                python_float=F64 if found.needs_f64 else F32,
+                long_integers=long_integers,
+            )
             function, spirv, found = self._module(choices)
         modules: list[tuple[Expression, bytes]] = []
         features = [_feature(name) for name, _ in found.float_adds]

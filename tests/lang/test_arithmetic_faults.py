@@ -144,7 +144,22 @@ def test_floats_with_no_type_keep_their_digits_for_an_f64(kernel, body):
     np.testing.assert_allclose(found, expected, 1e-14)
 
 
-def test_they_ask_for_no_f64_in_a_kernel_that_has_none(kernel):
+@pytest.mark.parametrize(
+    "body",
+    [
+        "p = 1\nfor _ in range(15):\n    out[0] += out[1] * p\n    p *= 10",
+        "p, q = 0, 1\nfor _ in range(80):\n    p, q = q, p + q\nout[0] = p",
+        "p = 0\nfor _ in range(5):\n    for _ in range(9):\n        p = p << 1 | 1\nout[0] = p - 1",
+    ],
+)
+def test_integers_with_no_type_keep_their_digits_for_an_i64(kernel, body):
+    found, expected = np.ones((2, 2), np.int64)
+    kernel("out: Array[i64]", body)[1](found)
+    exec(body, {"out": expected})
+    assert found[0] == expected[0] > 2**32
+
+
+def test_literals_ask_for_no_f64_in_a_kernel_that_has_none(kernel):
     k = kernel(
         "a: Array[f32]", "t = 0.0\nfor j in range(9):\n    t += 0.1\n    a[j] *= math.sin(t)"
     )

@@ -5,7 +5,7 @@ A variable's form is a value that stands for its types at the loop's header.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,7 @@ from spvbuild_plugins.python.model.merging import (
     zip_numbers,
 )
 from spvbuild_plugins.python.model.narrowed import one_of
-from spvbuild_plugins.python.model.types import I32, Type
+from spvbuild_plugins.python.model.types import I32, I64, Type
 from spvbuild_plugins.python.model.values import (
     Matrix,
     Number,
@@ -56,9 +56,12 @@ def are_alike(forms: Variables, others: Variables) -> bool:
     return _signature(forms) == _signature(others)
 
 
-def settled(forms: Variables) -> Variables:
+def settled(w: Walker, forms: Variables, loop: Hashable) -> Variables:
     """Once the loop is known to give its literals no type."""
-    return {name: _each(form, _typed) for name, form in forms.items()}
+    return {
+        name: _each(form, partial(_typed, I64 if (loop, name) in w.choices.long_integers else I32))
+        for name, form in forms.items()
+    }
 
 
 def close(w: Walker, variables: Variables, entry: Edge, last: Edge) -> None:
@@ -123,9 +126,9 @@ def _form(w: Walker, first: Any, form: Any, following: Any) -> Any:
         return Unset(f"changes in the loop, and {mismatch.problem}")
 
 
-def _typed(form: Any) -> Any:
+def _typed(integer: Type, form: Any) -> Any:
     kind = kind_of(form)
-    return _UNTYPED_FLOAT if kind is float else _stand_in(I32) if kind is int else form
+    return _UNTYPED_FLOAT if kind is float else _stand_in(integer) if kind is int else form
 
 
 def _stand_in(type: Type) -> Number:

@@ -122,6 +122,7 @@ def _repeat(
     changed = {*state, *_assigned(node, entry.variables)}
     forms = {name: value for name, value in entry.variables.items() if name in changed}
     forms |= dict.fromkeys(_iterators_in(w, node), USED_UP)  # By the second turn.
+    integers: list[str] = []
     for _ in range(_MOST_ATTEMPTS):
         header, messages = emit.add_block(), len(w.log.messages)
         local_arrays = len(w.memory.local_bytes)
@@ -138,13 +139,17 @@ def _repeat(
             break
         emit.erase_blocks_from(header)
         del w.log.messages[messages:], w.memory.local_bytes[local_arrays:]
-        forms = carried.settled(found) if is_stable else found
+        if is_stable:
+            integers = [name for name, form in found.items() if kind_of(form) is int]
+        forms = carried.settled(w, found, node) if is_stable else found
     else:
         raise Refusal("the types of this loop's variables keep changing; annotate them")
     with emit.at(entry.block, emit.line):
         emit.new(Op.Branch, None, header)
     if not is_trial:
         carried.close(w, opened, entry, last)
+        for name in (name for name in integers if isinstance(opened[name], Number)):
+            w.findings.untyped_integers[opened[name].ir] = (node, name)
     w.arrive(loop.after, loop.breaks)
     for name in state:
         frame.variables.pop(name, None)

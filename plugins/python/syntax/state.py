@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.conditions import Expression
-from spvbuild.ir import Block
+from spvbuild.ir import Block, Instruction
 from spvbuild_plugins.python.errors import Place
 from spvbuild_plugins.python.model.merging import RETURNED, Edge, Variables
 from spvbuild_plugins.python.model.types import F32, Type
@@ -26,6 +26,8 @@ class Choices(NamedTuple):
     has_breakpoints: bool = False
     python_float: Type = F32
     """In which floats that have no type yet are worked out."""
+    long_integers: Collection[Hashable] = ()
+    """The variables of loops that start as an `i64`, though only literals make them."""
 
 
 @dataclass
@@ -39,6 +41,8 @@ class Findings:
     has_breakpoints: bool = False
     needs_f64: bool = False
     """Whether a float with no type was worked out in `f32`, and then met an `f64`."""
+    untyped_integers: dict[Instruction, Hashable] = field(default_factory=dict)
+    """The phi of each variable that only literals make, with its loop and name."""
     sizes: dict[tuple[str, Expression, int], None] = field(default_factory=dict)
     matrices: dict[str, None] = field(default_factory=dict)
 
