@@ -35,8 +35,6 @@ class Resource(NamedTuple):
     """How many an array of resources has: an expression in the specialization constants."""
     only_written: tuple[int, ...] | None = None
     """Those of them that are written, where that is known."""
-    element: int = 0
-    """A device gets one resource for each."""
     image: tuple[Any, ...] = ()
     """One of `IMAGE_SHAPES`; `f`, `i` or `u` for what a read gives; its format as
     GLSL spells it, which may be empty; and how many channels every write to it has."""

@@ -120,7 +120,7 @@ def _are_packed(members: tuple[Member, ...]) -> bool:
 _IMAGE: tuple[Test, ...] = (
     IMAGE_SHAPES.__contains__,
     {*"fiu"}.__contains__,
-    re.compile(r"(r|rg|rgba)(8|16|32|64)(f|i|ui|_snorm)?|r11f_g11f_b10f|rgb10_a2(ui)?|").fullmatch,
+    _is_text,
     range(1, 5).__contains__,
 )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ from spvbuild.builder.project import Project, enclosing_project, loose_packages
 from spvbuild.errors import exit_on_error
 
 _AT_RUN_TIME = ("lang", "loader", "runtime")
+_OUR_DATA = ("spvbuild/ir/grammar.json", "spvbuild/runtime/vulkan/strided.spv")
 _LOADED_BY_NAME = re.compile(rb"""\bload\(\s*(?:package\s*=\s*)?["']([A-Za-z_]\w*)[\w.]*["']\s*,""")
 
 
@@ -30,7 +32,7 @@ def hook(api: Any) -> None:
     files = (file for folder in _AT_RUN_TIME for file in sorted((home / folder).rglob("*.py")))
     names = (".".join(file.relative_to(home.parent).with_suffix("").parts) for file in files)
     api.add_imports("_cffi_backend", *(name.removesuffix(".__init__") for name in names))
-    api.add_datas([(str(home / "ir" / "grammar.json"), "spvbuild/ir")])
+    api.add_datas([(str(home.parent / file), posixpath.dirname(file)) for file in _OUR_DATA])
 
     graph, work = api.module_graph, Path(CONF["workpath"], "spvbuild")
     for name in sorted(_packages_loaded_by_name(graph)):

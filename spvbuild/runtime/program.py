@@ -71,7 +71,6 @@ class Program:
         if function and function.is_spilled:
             self.spill = BufferParameter(resources[len(self.buffers)], name, "its scalars")
         self.checks = [version.checks for version in loaded.build.versions]
-        self._check_push()
         self.hidden = [bytes(max(checks.push_bytes - self.push_bytes, 0)) for checks in self.checks]
         """Room for the push constants that each version takes after those."""
         given = [each.resource for each in (*self.buffers, self.spill) if each]
@@ -87,17 +86,6 @@ class Program:
         if (pipeline := self._pipelines.get((device, version))) is None:
             pipeline = self._pipelines[device, version] = device.compile(self._shader(version))
         return pipeline
-
-    def _check_push(self) -> None:
-        """A driver takes the size of push constants on trust, so the manifest must add up."""
-        given = self.push.nbytes
-        if function := self.entry.function:
-            given += 12 * function.is_exact + sum(4 * a.axes for a in function.arrays if a.axes > 1)
-        if (0 if self.spill else given) != self.push_bytes or any(
-            checks.push_bytes % 4 or (checks.tile and checks.tile.offset < self.push_bytes)
-            for checks in self.checks
-        ):
-            raise misfit(self.name)
 
     def _parameters(self, loaded: Loaded) -> Parameters:
         if loaded.signature is None:

@@ -118,6 +118,7 @@ for kernel in [*kernels, spv.load("unimported", "s")]:
     kernel[1](a := np.zeros(1, np.uint32))
     print(a[0])
 print(made.scaled_sum(2, [1], [1])[0])
+assert spv.to_device(np.eye(99, dtype="f")).T.numpy().sum() == 99
 """
 )
 

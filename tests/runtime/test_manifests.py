@@ -5,6 +5,8 @@ import pytest
 
 import spvbuild as spv
 from spvbuild.artifact.checks import Checks
+from spvbuild.artifact.encoding import decode, encode
+from spvbuild.artifact.manifest import Build
 from spvbuild.runtime.kernel import Kernel
 from tests.support.projects import shader
 from tests.support.python_kernels import kernel_text, module_from
@@ -58,5 +60,5 @@ def test_scalars_that_pass_the_end_of_the_push_constants_are_refused(tmp_path):
     loaded = module.k.members.builds[0]
     function = loaded.build.entries[0].function
     moved = function._replace(scalars=(function.scalars[0]._replace(offset=4000),))
-    with pytest.raises(spv.Error, match="manifest that does not fit"):
-        altered(loaded, function=moved)[1]
+    with pytest.raises(spv.Error, match="is damaged"):
+        decode(encode(altered(loaded, function=moved)._loaded.build), Build, "its manifest")

@@ -1,6 +1,7 @@
 """Views in many runs are copied by a shader. Here every view with gaps is."""
 
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import spvbuild as spv
-from spvbuild.runtime.vulkan import copy_shader
+from spvbuild.runtime.vulkan import strided
 from tests.runtime import weak
 from tests.support import tools
 
@@ -41,10 +42,12 @@ def test_a_view_is_copied_as_numpy_does(device, dtype, source_steps, target_step
 
 
 def test_the_module_is_valid_and_does_what_its_source_does(monkeypatch):
-    tools.validated(copy_shader.MODULE)
-    fresh = tools.glslc(copy_shader.SOURCE, "-O", "--target-env=vulkan1.0")
-    for module in (fresh, copy_shader.MODULE):
-        monkeypatch.setattr(copy_shader, "MODULE", module)
+    tools.validated(strided.MODULE)
+    fresh = tools.glslc(
+        Path(strided.__file__).with_suffix(".comp").read_text(), "-O", "--target-env=vulkan1.0"
+    )
+    for module in (fresh, strided.MODULE):
+        monkeypatch.setattr(strided, "MODULE", module)
         with weak.in_use(weak.new_device()):
             for dtype in ("u1", "u2", "u8"):
                 check_copy(dtype, (2, -1, 1), (-2, 1, 2), True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import pkgutil
 import struct
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,13 +12,14 @@ from spvbuild.artifact.checks import Checks
 from spvbuild.artifact.manifest import Binary, Entry, Resource
 from spvbuild.runtime.device import Binding, Pipeline, Shader, Span, Step
 from spvbuild.runtime.views import View
-from spvbuild.runtime.vulkan import copy_shader
-from spvbuild.runtime.vulkan.copy_shader import AXES, WORKGROUP
 from spvbuild.runtime.vulkan.memory import ALIGNMENT, Slot
 
 if TYPE_CHECKING:
     from spvbuild.runtime.vulkan.device import VulkanDevice
 
+WORKGROUP, AXES = 128, 8
+MODULE = pkgutil.get_data(__name__, "strided.spv") or b""
+"""Made from strided.comp, as the runtime has no compiler."""
 _PUSH = struct.Struct(f"<{4 + 3 * AXES}I")
 
 
@@ -41,10 +43,7 @@ class StridedCopies:
         count, most = seen.nbytes // unit, self._limits.groups[0] * WORKGROUP
         pieces = [(first, min(first + most, count)) for first in range(0, count, most)]
         launches = [
-            (
-                _PUSH.pack(first, end, *starts, *words),
-                -((first - end) // WORKGROUP),
-            )
+            (_PUSH.pack(first, end, *starts, *words), -((first - end) // WORKGROUP))
             for first, end in pieces
         ]
         if (kind := (unit, len(axes))) not in self._pipelines:
@@ -55,7 +54,7 @@ class StridedCopies:
 def _shader(unit: int, axes: int) -> Shader:
     resources = (Resource((), 0, 0, "storage", (), False), Resource((), 0, 1, "storage", ()))
     entry = Entry("main", "compute", (WORKGROUP, 1, 1), resources, (), (), (), None)
-    spirv, binary = copy_shader.MODULE, Binary(0, (1, 0), ("Shader",), ())
+    spirv, binary = MODULE, Binary(0, (1, 0), ("Shader",), ())
     constants = {0: struct.pack("<I", unit), 1: struct.pack("<I", axes)}
     return Shader("a copy", spirv, binary, entry, _PUSH.size, constants, Checks(), lambda _: None)
 
