@@ -120,6 +120,16 @@ def nested_types(depth):
     return compute_module("", f"%t0 = OpTypeFloat 32 {arrays}")
 
 
+def nested_structs(depth):
+    """In a buffer, whose pointer is one level more."""
+    structs = " ".join(f"%t{n + 1} = OpTypeStruct %t{n}" for n in range(depth))
+    offsets = " ".join(f"OpMemberDecorate %t{n + 1} 0 Offset 0" for n in range(depth))
+    variable = f"%to_t = OpTypePointer PushConstant %t{depth}  %v = OpVariable %to_t PushConstant"
+    return compute_module(
+        "", f"%t0 = OpTypeFloat 32 {structs} {variable}", f"{offsets} OpDecorate %t{depth} Block"
+    )
+
+
 def nested_branches(depth):
     opening = (
         f"OpSelectionMerge %j{n} None OpBranchConditional %true %t{n} %j{n} %t{n} = OpLabel"
@@ -129,7 +139,9 @@ def nested_branches(depth):
     return compute_module(" ".join([*opening, *closing]))
 
 
-@pytest.mark.parametrize(("nested", "most"), [(nested_types, 254), (nested_branches, 1023)])
+@pytest.mark.parametrize(
+    ("nested", "most"), [(nested_types, 254), (nested_structs, 253), (nested_branches, 1023)]
+)
 def test_nesting_builds_up_to_its_limit_and_is_refused_past_it(nested, most):
     validate(ir.assemble(nested(most)), "deep")
     with pytest.raises(spv.Error, match="is nested more than"):

@@ -15,7 +15,7 @@ SHADERS = [
     *sorted(tools.ROOT.glob("tests/analysis/shaders/*")),
     tools.ROOT / "tests/fuzz/various.comp",
 ]
-LET_THROUGH = re.compile("-(10684|10870|10871)]")
+LET_THROUGH = re.compile("-(10684|10866|10870|10871)]")
 """Rules that newer spirv-vals have, and that the output of older compilers breaks."""
 
 

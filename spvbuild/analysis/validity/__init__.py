@@ -8,16 +8,19 @@ from __future__ import annotations
 
 from spvbuild import ir
 from spvbuild.analysis.validity import (
-    accesses,
     buffers,
     built_ins,
+    composites,
     decorations,
     entry_points,
+    images,
+    narrow,
     operations,
+    ordering,
+    pointers,
     requirements,
     structure,
     types,
-    values,
     variables,
 )
 from spvbuild.analysis.validity.subject import Faults, Subject
@@ -25,7 +28,7 @@ from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.verifier import blamed_on, fault
 
 _DECLARATIONS = (requirements, types, decorations, variables, built_ins, buffers)
-_CODE = (operations, values, accesses, entry_points)
+_CODE = (operations, pointers, composites, narrow, images, ordering, entry_points)
 
 
 @collector_paused()

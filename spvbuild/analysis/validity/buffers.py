@@ -1,8 +1,8 @@
-"""Each buffer has a sound layout."""
+"""Each buffer has a sound layout, by the loosest rules that Vulkan has: the scalar ones."""
 
 from __future__ import annotations
 
-from functools import cache
+from typing import NamedTuple
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.layouts import NoLayout, Place
@@ -12,67 +12,69 @@ from spvbuild.analysis.validity.variables import BUFFERS
 from spvbuild.ir import Decoration, Instruction, Op, StorageClass
 from spvbuild.ir.types import NUMBERS, SEQUENCES, length_of, storage_of, width_of
 
-_ARRAYS = (Op.TypeArray, Op.TypeRuntimeArray)
+_AGGREGATES = (Op.TypeStruct, Op.TypeArray, Op.TypeRuntimeArray)
+_ORDERS = (Decoration.RowMajor, Decoration.ColMajor)
+_ENDLESS = 1 << 32
+
+
+class _Extent(NamedTuple):
+    size: int
+    alignment: int
 
 
 def faults(subject: Subject) -> Faults:
-    holds_block: set[Instruction] = set()
-    for type in subject.types:
-        if type.op == Op.TypeStruct or type.op in _ARRAYS:
-            if not holds_block.isdisjoint(type.references()):
-                holds_block.add(type)
-                if is_block(type):
-                    yield type, "is a block within a block"
-            elif is_block(type):
-                holds_block.add(type)
-    measure = _Measure()
+    laid_out = set()
     for variable in subject.variables:
         storage, type = storage_of(variable), memory.resource_type(variable)
-        is_shared_block = storage == StorageClass.Workgroup and is_block(type)
-        if is_shared_block:
+        if storage == StorageClass.Workgroup and is_block(type):
             yield from subject.require(variable, "WorkgroupMemoryExplicitLayoutKHR")
-        if storage in BUFFERS or is_shared_block:
+            laid_out.add(type)
+        elif storage in BUFFERS:
+            laid_out.add(type)
+    aggregates = [type for type in subject.types if type.op in _AGGREGATES]
+    for type in reversed(aggregates):
+        if type in laid_out:
+            laid_out.update(type.references())
+    hold_blocks: set[Instruction] = set()
+    structs: dict[Instruction, _Extent] = {}
+    for type in aggregates:  # Each comes after its parts.
+        holds_block = not hold_blocks.isdisjoint(type.references())
+        if holds_block and is_block(type):
+            yield type, "is a block within a block"
+        if holds_block or is_block(type):
+            hold_blocks.add(type)
+        if type.op == Op.TypeStruct and type in laid_out:
             try:
-                measure.extent(Place(type))
+                structs[type] = _struct_extent(type, structs)
             except NoLayout as reason:
-                yield variable, f"has {reason}"
+                yield type, f"is in a buffer, and has {reason}"
 
 
-class _Measure:
-    def __init__(self) -> None:
-        self.extent = cache(self._extent)
+def _struct_extent(struct: Instruction, structs: dict[Instruction, _Extent]) -> _Extent:
+    members = [Place(struct).part(index) for index in range(len(struct.operands))]
+    for index, member in enumerate(members):
+        if member.matrix_stride and not any(struct.is_decorated(way, index) for way in _ORDERS):
+            raise NoLayout("a matrix that is neither RowMajor nor ColMajor")
+    end, strictest = 0, 1
+    for member in sorted(members, key=lambda each: each.offset):
+        size, alignment = _extent(member, structs)
+        if member.offset < end or member.offset % alignment:
+            raise NoLayout("members that overlap, or are not aligned")
+        end = _ENDLESS if member.type.op == Op.TypeRuntimeArray else member.offset + size
+        strictest = max(strictest, alignment)
+    return _Extent(end, strictest)
 
-    def _extent(self, place: Place) -> tuple[int, int]:
-        """Its bytes and its alignment, by the loosest rules that Vulkan has: the scalar ones."""
-        type = place.type
-        if type.op in NUMBERS:
-            return width_of(type) // 8, width_of(type) // 8
-        if type.op in SEQUENCES:
-            size, alignment = self.extent(place.part(0)._replace(offset=0))
-            interleaves = type.op == Op.TypeMatrix and place.is_row_major
-            if place.stride % alignment or place.stride < (1 if interleaves else max(size, 1)):
-                raise NoLayout("an array or a matrix whose stride does not suit its elements")
-            return ((length_of(type) or 1) - 1) * place.stride + size, alignment
-        if type.op == Op.TypeStruct:
-            return self._struct_extent(place)
-        if type.op == Op.TypeBool:
-            raise NoLayout("a bool, which has no layout")
-        return (8, 8) if type.op == Op.TypePointer else (1, 1)
 
-    def _struct_extent(self, place: Place) -> tuple[int, int]:
-        struct, end, strictest = place.type, 0, 1
-        members = [place.part(index) for index in range(len(struct.operands))]
-        for index, member in enumerate(members):
-            orders = (
-                struct.is_decorated(k, index) for k in (Decoration.RowMajor, Decoration.ColMajor)
-            )
-            if member.matrix_stride and not any(orders):
-                raise NoLayout("a matrix that is neither RowMajor nor ColMajor")
-        for member in sorted(members, key=lambda each: each.offset):
-            size, alignment = self.extent(member._replace(offset=0))
-            if member.offset < end or member.offset % alignment:
-                raise NoLayout("members that overlap, or are not aligned")
-            end, strictest = member.offset + size, max(strictest, alignment)
-            if member.type.op == Op.TypeRuntimeArray:
-                end = 1 << 32
-        return end, strictest
+def _extent(place: Place, structs: dict[Instruction, _Extent]) -> _Extent:
+    type = place.type
+    if type.op == Op.TypeBool:
+        raise NoLayout("a bool, which has no layout")
+    if type.op in NUMBERS:
+        return _Extent(width_of(type) // 8, width_of(type) // 8)
+    if type.op not in SEQUENCES:
+        return structs.get(type, _Extent(8, 8) if type.op == Op.TypePointer else _Extent(1, 1))
+    size, alignment = _extent(place.part(0), structs)
+    interleaves = type.op == Op.TypeMatrix and place.is_row_major
+    if place.stride % alignment or place.stride < (1 if interleaves else max(size, 1)):
+        raise NoLayout("an array or a matrix whose stride does not suit its elements")
+    return _Extent(((length_of(type) or 1) - 1) * place.stride + size, alignment)

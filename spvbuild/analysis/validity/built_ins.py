@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
+
 from spvbuild.analysis import memory
 from spvbuild.analysis.validity.signatures.wants import ANY, CONSTANT, INTS, WORD, bits, lanes
 from spvbuild.analysis.validity.subject import Faults, Subject, named
+from spvbuild.analysis.validity.variables import INTERFACE
 from spvbuild.ir import BuiltIn, Decoration, ExecutionModel, Instruction, Op, StorageClass
 from spvbuild.ir.grammar import enum_name
 from spvbuild.ir.types import bits_of, pointee_of, storage_of
@@ -40,15 +44,22 @@ def faults(subject: Subject) -> Faults:
             yield target, "has some members that are built-ins, and some that are not"
 
 
+def is_workgroup_size(sizes: Iterable[int | None]) -> bool:
+    """None stands for a size that specialization decides."""
+    return 0 < math.prod(size for size in sizes if size is not None) < 1 << 32
+
+
 def _suits(target: Instruction, member: int | None, built_in: int) -> bool:
     want = _TYPES.get(built_in, ANY)
     if member is not None:
         return built_in != BuiltIn.WorkgroupSize and want.holds(target.operands[member], ())
     if built_in == BuiltIn.WorkgroupSize:
         is_sound = (CONSTANT & want).holds(target, ()) and target.op != Op.ConstantNull
-        return is_sound and 0 not in map(bits_of, target.references())
-    if target.op != Op.Variable or want is ANY:
-        return target.op in (Op.Variable, Op.UntypedVariableKHR)
+        return is_sound and is_workgroup_size(map(bits_of, target.references()))
+    if target.op != Op.Variable:
+        return target.op == Op.UntypedVariableKHR
+    if want is ANY:
+        return built_in in _TYPES or storage_of(target) in INTERFACE
     return storage_of(target) == StorageClass.Input and want.holds(pointee_of(target), ())
 
 

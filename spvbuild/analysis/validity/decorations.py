@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from spvbuild.analysis import memory
+from spvbuild.analysis.validity.signatures.images import image_of
 from spvbuild.analysis.validity.signatures.wants import ANY_CONSTANTS, CONSTANT, INT
 from spvbuild.analysis.validity.subject import Faults, Subject, named
 from spvbuild.analysis.validity.variables import BUFFERS, UNSHARED
@@ -50,6 +51,7 @@ _NOT_ON_MEMBERS = named(Decoration, "Uniform UniformId NoContraction NonUniform"
 _ONLY_ON_VALUES = named(Decoration, "Uniform UniformId")
 _TAKE_CONSTANTS = named(Decoration, "UniformId ArrayStrideIdEXT OffsetIdEXT")
 _NOT_IN_BUFFERS = named(Decoration, "Component Invariant BuiltIn")
+_ACCESS = named(Decoration, "NonReadable NonWritable")
 _MAY_REPEAT = named(Decoration, "UserSemantic UserTypeGOOGLE FuncParamAttr")
 _RIVALS = {
     Decoration.Block: Decoration.BufferBlock,
@@ -93,7 +95,14 @@ def _target_faults(target: Instruction, subject: Subject) -> Faults:
         ids = [operand for operand in operands if isinstance(operand, Instruction)]
         if kind in _TAKE_CONSTANTS and not all((CONSTANT & INT).holds(each, ()) for each in ids):
             yield target, f"is decorated {name} with what is no constant integer"
+        if kind == Decoration.Component and operands[0] > 3:
+            yield target, "has a Component past the fourth"
         seen.add((kind, member))
+
+
+def _is_only_sampled(variable: Instruction) -> bool:
+    type = memory.resource_type(variable)
+    return type.op == Op.TypeSampler or bool((image := image_of(type)) and image.sampled == 1)
 
 
 def _can_have(target: Instruction, kind: int, member: int | None, subject: Subject) -> bool:
@@ -110,6 +119,8 @@ def _can_have(target: Instruction, kind: int, member: int | None, subject: Subje
     if target.op in _VARIABLES and kind in _STORAGE_OF:
         if kind == Decoration.NonWritable and storage_of(target) in UNSHARED:
             return subject.module.version >= (1, 4)
+        if kind in _ACCESS and target.op == Op.Variable and _is_only_sampled(target):
+            return False
         return storage_of(target) in _STORAGE_OF[kind]
     is_parameter = target.op == Op.FunctionParameter and kind in _OPS_OF
     return not is_parameter or target.type.op in (Op.TypePointer, Op.TypeUntypedPointerKHR)

@@ -7,7 +7,8 @@ from functools import cache
 
 from spvbuild.analysis.validity import built_ins
 from spvbuild.analysis.validity.signatures.wants import CONSTANT, INT
-from spvbuild.analysis.validity.subject import Faults, Subject, named, storage_name
+from spvbuild.analysis.validity.subject import Faults, Subject, named
+from spvbuild.analysis.validity.variables import INTERFACE
 from spvbuild.ir import (
     OUTSIDE,
     BuiltIn,
@@ -29,7 +30,6 @@ from spvbuild.ir.verifier import callees
 MOST_ENTRY_POINTS = 1024
 """Each is checked with all that it calls."""
 _VARIABLES = (Op.Variable, Op.UntypedVariableKHR)
-_INTERFACE = named(StorageClass, "Input Output")
 _IN_WORKGROUPS = named(ExecutionModel, "GLCompute TaskNV MeshNV TaskEXT MeshEXT")
 _SIZES = named(ExecutionMode, "LocalSize LocalSizeId")
 _SIZING = _SIZES | {ExecutionMode.TileShadingRateQCOM}
@@ -116,8 +116,8 @@ def _mode_faults(point: Instruction, modes: list[Instruction]) -> Faults:
             if not all((CONSTANT & INT).holds(size, ()) for size in operands):
                 yield mode, "has a size that is no constant integer"
             operands = list(map(bits_of, operands))
-        if kind in _SIZES and 0 in operands:
-            yield mode, "gives a workgroup no invocation"
+        if kind in _SIZES and not built_ins.is_workgroup_size(operands):
+            yield mode, "gives a workgroup no invocation, or billions"
 
 
 def _interface_faults(
@@ -129,7 +129,7 @@ def _interface_faults(
         yield point, "lists what is not a variable"
     for variable in {**listed, **used}:
         storage = storage_of(variable)
-        must_be_listed = lists_all or storage in _INTERFACE
+        must_be_listed = lists_all or storage in INTERFACE
         if variable in listed and not must_be_listed:
             yield point, f"lists {variable}, which is no input or output"
         if must_be_listed and variable not in listed:
@@ -141,7 +141,10 @@ def _interface_faults(
             if model == ExecutionModel.GLCompute
             else storage == StorageClass.Workgroup and model not in _IN_WORKGROUPS
         ):
-            yield point, f"uses the storage class {storage_name(storage)}, which its stage lacks"
+            yield (
+                point,
+                f"uses {enum_name('StorageClass', storage)} storage, which its stage lacks",
+            )
     pushed = [variable for variable in used if storage_of(variable) == StorageClass.PushConstant]
     if pushed[1:] and not subject.has("PushConstantBanksNV"):
         yield point, "uses two blocks of push constants"

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spvbuild.analysis.validity import signatures
-from spvbuild.analysis.validity.signatures.wants import ANY_CONSTANTS, Row, Want
-from spvbuild.analysis.validity.subject import Faults, Subject, named
+from spvbuild.analysis.validity.signatures.wants import ANY_CONSTANTS, Row, Want, unmet
+from spvbuild.analysis.validity.subject import Faults, Subject, is_core, named
 from spvbuild.ir import Block, Function, Instruction, Op
 from spvbuild.ir.grammar import EXTENDED_NAMES, FORMS, opcodes_in
-from spvbuild.ir.model import NO_TYPE
 from spvbuild.ir.type_rules import is_well_typed
+from spvbuild.ir.types import lanes_of, width_of
 
 _EXTENDED = (Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
 _TAKE_TYPES = {op for op, form in FORMS.items() if "Untyped" in form.name}
@@ -25,6 +25,12 @@ _NOT_DATA = (Op.Nop, Op.TypeVoid, Op.TypeFunction)
 _FOREIGN_TYPES = named(Op, "TypeVectorIdEXT TypeCooperativeMatrixNV TypeUntypedPointerKHR")
 """Their extensions give many core instructions other signatures."""
 _ELEMENTWISE = opcodes_in("Arithmetic", "Bit", "Conversion", "Relational_and_Logical")
+_ATOMICS, _INTEGER_DOTS = opcodes_in("Atomic"), range(Op.SDot, Op.SUDotAccSat + 1)
+_FLOAT_ATOMICS = {
+    Op.AtomicFAddEXT: "AtomicFloat{}AddEXT",
+    Op.AtomicFMinEXT: "AtomicFloat{}MinMaxEXT",
+    Op.AtomicFMaxEXT: "AtomicFloat{}MinMaxEXT",
+}
 _SPECIALIZED = {*range(Op.LogicalEqual, Op.SLessThanEqual + 1)}
 _SPECIALIZED |= {*range(Op.ShiftRightLogical, Op.Not + 1)}
 _SPECIALIZED |= named(Op, "SNegate IAdd ISub IMul UDiv SDiv UMod SRem SMod SConvert FConvert")
@@ -54,12 +60,7 @@ def faults(subject: Subject) -> Faults:
         else:
             yield from _value_faults(instruction, instruction.references())
             yield from _core_faults(instruction)
-
-
-def unmet(wants: Sequence[Want], subjects: Row, row: Row) -> tuple[int, Want] | None:
-    """The first want that does not hold, with its position."""
-    pairs = enumerate(zip(wants, subjects, strict=False))
-    return next(((at, want) for at, (want, each) in pairs if not want.holds(each, row)), None)
+            yield from subject.require(instruction, _needs(instruction))
 
 
 def _is_note(instruction: Instruction, kind: str = "") -> bool:
@@ -75,7 +76,7 @@ def _value_faults(instruction: Instruction, operands: list[Instruction]) -> Faul
         yield instruction, "has a result type that holds no data"
     for operand in operands if op not in _TAKE_TYPES else ():
         if isinstance(operand, Function):
-            is_sound = op > Op.PtrDiff or (op == Op.FunctionCall and operand not in operands[1:])
+            is_sound = not is_core(op) or (op == Op.FunctionCall and operand not in operands[1:])
         elif isinstance(operand, Block):
             is_sound = op in _TAKE_BLOCKS
         else:
@@ -87,10 +88,30 @@ def _value_faults(instruction: Instruction, operands: list[Instruction]) -> Faul
 def _core_faults(instruction: Instruction) -> Faults:
     op, wants = instruction.op, signatures.BY_OPCODE.get(instruction.op, ())
     if instruction.type.op == Op.TypeCooperativeMatrixKHR and op in _ELEMENTWISE:
-        if op < Op.PtrDiff and op not in signatures.ON_COOPERATIVE_MATRICES:
+        if is_core(op) and op not in signatures.ON_COOPERATIVE_MATRICES:
             yield instruction, "cannot give a cooperative matrix"
         wants = signatures.ON_COOPERATIVE_MATRICES.get(op, wants)
     yield from _signature_faults(instruction, wants, instruction.operands)
+
+
+def _needs(instruction: Instruction) -> str:
+    """The capabilities that follow from its types, which the grammar cannot say."""
+    op, operands = instruction.op, instruction.operands
+    if op in _INTEGER_DOTS:
+        type = operands[0].type
+        if type.op == Op.TypeInt:
+            return "DotProductInput4x8BitPacked"
+        is_of_four_bytes = type.op == Op.TypeVector and (lanes_of(type), width_of(type)) == (4, 8)
+        return "DotProductInputAll" + " DotProductInput4x8Bit" * is_of_four_bytes
+    if op in _ATOMICS:
+        type = operands[-1].type if op == Op.AtomicStore else instruction.type
+        if type.op == Op.TypeVector:
+            return "AtomicFloat16VectorNV"
+        if type.op == Op.TypeInt and width_of(type) == 64:
+            return "Int64Atomics"
+        if type.op == Op.TypeFloat and op in _FLOAT_ATOMICS:
+            return _FLOAT_ATOMICS[op].format(max(width_of(type), 16))
+    return ""
 
 
 def _extended_faults(instruction: Instruction) -> Faults:
@@ -119,8 +140,11 @@ def _specialized_faults(constant: Instruction) -> Faults:
     values = plain.references() if op not in _TAKE_TYPES else []
     if any(value.op not in ANY_CONSTANTS and value.op != Op.Undef for value in values):
         yield constant, "is made of what is not a constant"
-    if not is_well_typed(plain) or plain.type is NO_TYPE:
+    if not is_well_typed(plain):
         yield constant, "has operands of the wrong type or number"
+    if op in (Op.SConvert, Op.FConvert, Op.QuantizeToF16):  # Compilers are loose about signs here.
+        for _, problem in _signature_faults(plain, signatures.BY_OPCODE[op], operands):
+            yield constant, problem
 
 
 def _signature_faults(instruction: Instruction, wants: Sequence[Want], operands: Row) -> Faults:

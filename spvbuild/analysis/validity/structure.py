@@ -9,12 +9,16 @@ from spvbuild.analysis.structure import Construct, Structure
 from spvbuild.analysis.validity.subject import Faults
 from spvbuild.ir import Block, Flow, Function, Instruction, Module, Op
 from spvbuild.ir.flow import structured_order
+from spvbuild.ir.grammar import ENUM_VALUES
 from spvbuild.ir.model import BRANCHES
 from spvbuild.ir.verifier import verify_shape
 
 DEEPEST_CONSTRUCT = 1023
 MOST_CASES = 16_383
 """These are the specification's own limits."""
+_LOOP = ENUM_VALUES["LoopControl"]
+_ITERATION_MULTIPLE = _LOOP["IterationMultiple"]
+_EARLIER_HINTS = _LOOP["DependencyLength"] | _LOOP["MinIterations"] | _LOOP["MaxIterations"]
 
 
 def faults(module: Module) -> Faults:
@@ -85,7 +89,9 @@ def _is_sound(
         return False
     if merge.op == Op.SelectionMerge:
         return header.terminator.op != Op.Branch
-    step = merge.operands[1]
+    step, control, *hints = merge.operands[1:]
+    if control & _ITERATION_MULTIPLE and not hints[(control & _EARLIER_HINTS).bit_count()]:
+        return False
     part = structure.around[step]
     is_its_own = step is header or (part and part.kind == "continue" and part.header is header)
     return header.terminator.op != Op.Switch and bool(is_its_own)

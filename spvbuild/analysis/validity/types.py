@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from spvbuild.analysis.validity.signatures.images import image_of
 from spvbuild.analysis.validity.signatures.wants import ANY_CONSTANTS, CONSTANT, WORD
-from spvbuild.analysis.validity.subject import Faults, Subject, named
+from spvbuild.analysis.validity.subject import Faults, Subject, is_core, named
 from spvbuild.ir import Decoration, Instruction, Op, StorageClass
-from spvbuild.ir.grammar import enum_name
 from spvbuild.ir.names import Dim, Scope
 from spvbuild.ir.types import CONSTANTS, NUMBERS, bits_of, to_signed, width_of
 
@@ -32,7 +31,7 @@ _NUMBERS_NEED = {
 }
 _HANDLES_IN_STRUCTS = "BindlessTextureNV DescriptorHeapEXT"
 _COMPOSITES = named(Op, "ConstantComposite SpecConstantComposite")
-_SPECIALIZED = {op for op in ANY_CONSTANTS - CONSTANTS if op < Op.PtrDiff}
+_SPECIALIZED = {op for op in ANY_CONSTANTS - CONSTANTS if is_core(op)}
 
 
 def faults(subject: Subject) -> Faults:
@@ -47,7 +46,7 @@ def faults(subject: Subject) -> Faults:
                 yield type, "is declared twice"
             unique.add((type.op, *type.operands))
         if type.op in NUMBERS:
-            yield from subject.require(type, _NUMBERS_NEED.get((type.op, width_of(type)), "Shader"))
+            yield from subject.require(type, _NUMBERS_NEED.get((type.op, width_of(type)), ""))
         image = image_of(type) if type.op == Op.TypeImage else None
         if image and image.multisampled and image.sampled == 2:
             yield from subject.require(
@@ -110,7 +109,7 @@ def _image_problem(type: Instruction, subject: Subject) -> str | None:
     if is_combined:
         is_lost = image.dim == Dim.Buffer and subject.module.version >= (1, 6)
         return "its image cannot be sampled" if image.sampled != 1 or is_lost else None
-    texel, format = image.texel, enum_name("ImageFormat", image.format)
+    texel, format = image.texel, image.format_name
     if texel.op not in NUMBERS or (
         width_of(texel) != 32 and not subject.has("Int64ImageEXT Float16ImageAMD")
     ):
@@ -135,7 +134,7 @@ def _aggregate_problem(type: Instruction, subject: Subject) -> str | None:
         return "only a struct's last member can be a runtime array"
     if is_struct and parts and parts[-1].op == Op.TypeRuntimeArray and not is_block(type):
         return "only a block can end in a runtime array"
-    if is_struct and subject.kinds_in(type) & HANDLES and not subject.has(_HANDLES_IN_STRUCTS):
+    if is_struct and subject.holds(type, *HANDLES) and not subject.has(_HANDLES_IN_STRUCTS):
         return "a struct cannot hold an image or a sampler"
     if type.op == Op.TypeArray and not _is_length(type.operands[1]):
         return "its length is not a positive constant"
@@ -147,25 +146,22 @@ def is_block(type: Instruction) -> bool:
 
 
 def _is_length(length: Instruction) -> bool:
-    bits = length.operands[0] if length.op == Op.SpecConstant else bits_of(length)
+    bits = bits_of(length)
     if bits is None:
         return length.op in ANY_CONSTANTS
     return (to_signed(bits, width_of(length.type)) if length.type.operands[1] else bits) > 0
 
 
 def _constant_faults(constant: Instruction, subject: Subject) -> Faults:
-    op, kinds = constant.op, subject.kinds_in(constant.type)
-    if constant.type.op in HOLD_NO_DATA or (Op.TypeRuntimeArray in kinds and op != Op.Undef):
+    op, type = constant.op, constant.type
+    if type.op in HOLD_NO_DATA or (subject.holds(type, Op.TypeRuntimeArray) and op != Op.Undef):
         yield constant, "has a type that has no values"
-    if op == Op.ConstantNull and kinds & HANDLES:
+    if op == Op.ConstantNull and subject.holds(type, *HANDLES):
         yield constant, "has a type that has no zero"
     if op in _COMPOSITES:
         if any(part.op not in ANY_CONSTANTS and part.op != Op.Undef for part in constant.operands):
             yield constant, "is made of what is not a constant"
         if op == Op.ConstantComposite and any(p.op in _SPECIALIZED for p in constant.operands):
             yield constant, "is made of a specialization constant, and is not one"
-        if (
-            constant.type.op == Op.TypeVector
-            and len(constant.operands) != constant.type.operands[1]
-        ):
+        if type.op == Op.TypeVector and len(constant.operands) != type.operands[1]:
             yield constant, "is not made of one scalar for each lane"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.validity.signatures.wants import ANY_CONSTANTS
-from spvbuild.analysis.validity.subject import Faults, Subject, named, storage_name
+from spvbuild.analysis.validity.subject import Faults, Subject, named
 from spvbuild.analysis.validity.types import HANDLES, HOLD_NO_DATA, is_block
 from spvbuild.ir import OUTSIDE, Decoration, Instruction, Op, StorageClass
-from spvbuild.ir.grammar import opcodes_in
+from spvbuild.ir.grammar import enum_name, opcodes_in
 from spvbuild.ir.types import pointee_of, storage_of
 
 BUFFERS = named(StorageClass, "Uniform StorageBuffer PushConstant")
+INTERFACE = named(StorageClass, "Input Output")
 UNSHARED = named(StorageClass, "Private Function")
 _BOUND = named(StorageClass, "Uniform StorageBuffer UniformConstant")
 _INITIALIZED = named(StorageClass, "Output Private Function Workgroup")
@@ -27,7 +28,10 @@ def faults(subject: Subject) -> Faults:
         if variable.block is not OUTSIDE and not _is_at_the_top(variable):
             yield variable, "comes after other code of its function"
         if problem := _type_problem(variable, subject):
-            yield variable, f"is in the storage class {storage_name(storage)}, {problem}"
+            yield (
+                variable,
+                f"is in the storage class {enum_name('StorageClass', storage)}, {problem}",
+            )
         if not all(_can_initialize(storage, value) for value in variable.operands[1:]):
             yield variable, "cannot have that initializer"
         is_uniform = storage == StorageClass.Uniform and not memory.is_storage_buffer(variable)
@@ -58,7 +62,7 @@ def _can_initialize(storage: int, value: Instruction) -> bool:
 
 def _type_problem(variable: Instruction, subject: Subject) -> str | None:
     storage, type = storage_of(variable), pointee_of(variable)
-    each, kinds = memory.resource_type(variable), subject.kinds_in(type)
+    each = memory.resource_type(variable)
     is_one_or_a_row = type is each or type.operands[0] is each
     if storage in _ONLY_POINTED_TO:
         return "which has no variables"
@@ -75,15 +79,15 @@ def _type_problem(variable: Instruction, subject: Subject) -> str | None:
     if type.op == Op.TypeRuntimeArray:
         if storage not in _BOUND or not subject.has("RuntimeDescriptorArray"):
             return "and an array of no length is only for descriptors, with RuntimeDescriptorArray"
-    elif Op.TypeRuntimeArray in kinds and not (
+    elif subject.holds(type, Op.TypeRuntimeArray) and not (
         memory.is_storage_buffer(variable) and is_block(each)
     ):
         return "but only a storage buffer can hold a runtime array"
-    if Op.TypeBool in kinds and storage in (StorageClass.Input, StorageClass.Output):
+    if subject.holds(type, Op.TypeBool) and storage in INTERFACE:
         is_built_in = variable.is_decorated(Decoration.BuiltIn) or each.is_decorated(
             Decoration.BuiltIn, 0
         )
         return None if is_built_in else "which holds no bool"
-    if Op.TypeCooperativeMatrixKHR in kinds and storage not in UNSHARED:
+    if subject.holds(type, Op.TypeCooperativeMatrixKHR) and storage not in UNSHARED:
         return "which holds no cooperative matrix"
     return None

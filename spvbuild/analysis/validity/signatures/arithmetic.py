@@ -28,7 +28,8 @@ _SAME_COMPONENTS = w.same_components(RESULT)
 _RESIZED = w.not_as_wide_as(RESULT)
 _HALF = w.same(RESULT.part)
 _WORDS = INTS & w.bits(32)
-_DOTTED = INTS & w.as_long_as(FIRST) & w.as_wide_as(FIRST) & (VECTOR | w.bits(32))
+_PACKED = w.Want("with a packed format", lambda _, row: isinstance(row[-1], int))
+_DOTTED = INTS & w.as_long_as(FIRST) & w.as_wide_as(FIRST) & (VECTOR | w.bits(32) & _PACKED)
 
 SIGNATURES: Signatures = {
     "UDiv UMod": (UNSIGNED, SAME, SAME),

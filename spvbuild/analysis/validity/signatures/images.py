@@ -17,6 +17,7 @@ from spvbuild.analysis.validity.signatures.wants import (
     Want,
 )
 from spvbuild.ir import Instruction, Op, StorageClass
+from spvbuild.ir.grammar import enum_name
 from spvbuild.ir.names import Dim, ImageOperands
 from spvbuild.ir.types import storage_of
 
@@ -34,6 +35,10 @@ class Image(NamedTuple):
     sampled: int
     """1 for an image that is sampled, 2 for one that is stored to."""
     format: int
+
+    @property
+    def format_name(self) -> str:
+        return enum_name("ImageFormat", self.format)
 
     @property
     def axes(self) -> int:

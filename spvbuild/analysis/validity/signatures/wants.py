@@ -58,6 +58,12 @@ SECOND = Other("its second operand", lambda row: row[2].type)
 POINTEE = Other("what its pointer points to", lambda row: _pointee(row[1].type))
 
 
+def unmet(wants: Sequence[Want], subjects: Row, row: Row) -> tuple[int, Want] | None:
+    """The first want that does not hold, with its position."""
+    pairs = enumerate(zip(wants, subjects, strict=False))
+    return next(((at, want) for at, (want, each) in pairs if not want.holds(each, row)), None)
+
+
 def type_of(subject: Instruction) -> Instruction:
     return subject if subject.op in TYPES else subject.type
 
