@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from spvbuild import ir
 from spvbuild.ir import Module
+from spvbuild.ir.model import Places
 from spvbuild.plugin import TARGETS, FrontEnd, Job, hookimpl
 
 
@@ -19,17 +21,19 @@ def spvbuild_front_ends() -> list[FrontEnd]:
 
 def read_binaries(jobs: Sequence[Job]) -> Iterator[Module]:
     for job in jobs:
-        yield _validated(ir.read(job.source.path.read_bytes(), job.source.name), job)
+        yield _validated(partial(ir.read, job.source.path.read_bytes()), job)
 
 
 def read_texts(jobs: Sequence[Job]) -> Iterator[Module]:
     for job in jobs:
         text = job.source.path.read_text("utf-8-sig", "surrogateescape")
-        yield _validated(ir.assemble(text, job.source.name, TARGETS[job.target]), job)
+        yield _validated(partial(ir.assemble, text, version=TARGETS[job.target]), job)
 
 
-def _validated(module: Module, job: Job) -> Module:
+def _validated(parse: Callable[..., Module], job: Job) -> Module:
     from spvbuild.analysis.validity import validate  # Most builds have no such source.
 
-    validate(module, job.source.name)
+    places: Places = {}
+    module = parse(job.source.name, places=places)
+    validate(module, job.source.name, places)
     return module

@@ -10,8 +10,8 @@ from spvbuild.errors import InvalidModule, suggestion
 from spvbuild.ir import grammar
 from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.literals import parse_integer, parse_number
-from spvbuild.ir.model import NO_TYPE, Instruction, Module
-from spvbuild.ir.reader import MAX_BYTES, Decoder
+from spvbuild.ir.model import NO_TYPE, Instruction, Module, Places
+from spvbuild.ir.reader import MAX_BYTES, decode
 from spvbuild.ir.writer import first_word, literal_type, number_words, string_words
 
 _STRING = re.compile(r'"[^"\\]*(?:\\[\s\S][^"\\]*)*"')
@@ -22,8 +22,13 @@ _VERSION = re.compile(r"^[ \t]*; Version: (\d)\.(\d)", re.MULTILINE)
 
 
 @collector_paused()
-def assemble(text: str, name: str = "module", version: tuple[int, int] = (1, 3)) -> Module:
-    """Parse `text`. A `; Version:` comment overrides `version`; errors start with `name:line`."""
+def assemble(
+    text: str, name: str = "module", version: tuple[int, int] = (1, 3), places: Places | None = None
+) -> Module:
+    """Parse `text`, and fill `places`.
+
+    A `; Version:` comment overrides `version`. Errors start with `name:line`.
+    """
     if len(text) > MAX_BYTES:
         raise InvalidModule(f"{name}: {len(text)} characters is past the limit of {MAX_BYTES}")
     if stated := _VERSION.search(text):
@@ -37,11 +42,7 @@ def assemble(text: str, name: str = "module", version: tuple[int, int] = (1, 3))
             encoder.encode(tokens)
         except InvalidModule as error:
             raise InvalidModule(f"{name}:{line}: {error}") from None
-    decoder = Decoder(encoder.words)
-    try:
-        return decoder.module(version)
-    except InvalidModule as error:
-        raise InvalidModule(f"{name}:{line_at.get(decoder.position, 1)}: {error}") from None
+    return decode(encoder.words, version, lambda at: f"{name}:{line_at.get(at, 1)}", places)
 
 
 def _statements(text: str) -> Iterator[tuple[int, list[str]]]:

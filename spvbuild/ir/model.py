@@ -108,6 +108,10 @@ class Instruction:
         return f"<Op{FORMS[self.op].name}{name}{f' at {self.line}' if self.line else ''}>"
 
 
+Places = dict[Instruction, str]
+"""Where in its file each instruction was read, as an error starts."""
+
+
 class Block(Instruction):
     """A label. It is the head of the ring of its instructions, so edits take constant time."""
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from spvbuild.errors import InvalidModule
 from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import EXTENDED_NAMES, FORMS, ID_KINDS, operand_kinds
 from spvbuild.ir.marks import MARKS
-from spvbuild.ir.model import Block, Function, Instruction, Module
+from spvbuild.ir.model import Block, Function, Instruction, Module, Places
 from spvbuild.ir.names import Op
 from spvbuild.ir.sections import Gatherer
 from spvbuild.ir.types import NUMBERS
@@ -23,8 +23,8 @@ _HEADER_WORDS = 5
 
 
 @collector_paused()
-def read(data: bytes, name: str = "module") -> Module:
-    """Parse a binary module of either byte order. Errors start with `name`."""
+def read(data: bytes, name: str = "module", places: Places | None = None) -> Module:
+    """Parse a binary module of either byte order, and fill `places`. Errors start with `name`."""
     order = {struct.pack(f"{order}I", MAGIC): order for order in "<>"}.get(data[:4])
     if order is None:
         raise InvalidModule(f"{name}: not SPIR-V: it does not start with the magic number")
@@ -35,20 +35,39 @@ def read(data: bytes, name: str = "module") -> Module:
     if (bound := struct.unpack_from(f"{order}I", data, 12)[0]) > MAX_ID_BOUND:
         raise InvalidModule(f"{name}: its id bound, {bound}, is past the limit of {MAX_ID_BOUND}")
     words = struct.unpack(f"{order}{len(data) // 4}I", data)
-    decoder = Decoder(words[_HEADER_WORDS:])
+    version = (words[1] >> 16, words[1] >> 8 & 0xFF)
+    return decode(
+        words[_HEADER_WORDS:],
+        version,
+        lambda position: f"{name}: at byte {4 * (_HEADER_WORDS + position)}",
+        places,
+    )
+
+
+def decode(
+    words: Sequence[int],
+    version: tuple[int, int],
+    place_of: Callable[[int], str],
+    places: Places | None,
+) -> Module:
+    """From the words after the header. `place_of` says where the one at a position came from."""
+    decoder = _Decoder(words)
     try:
-        return decoder.module((words[1] >> 16, words[1] >> 8 & 0xFF))
+        module = decoder.module(version)
     except InvalidModule as error:
-        offset = 4 * (_HEADER_WORDS + decoder.position)
-        raise InvalidModule(f"{name}: at byte {offset}: {error}") from None
+        raise InvalidModule(f"{place_of(decoder.position)}: {error}") from None
+    if places is not None:
+        places.update((each, place_of(position)) for position, each, _ in decoder.instructions)
+    return module
 
 
-class Decoder:
-    """Turns the words after the header into a module; `position` is where it has got to."""
-
+class _Decoder:
     def __init__(self, words: Sequence[int]) -> None:
         self.words = words
         self.position = 0
+        """Where it has got to."""
+        self.instructions: list[tuple[int, Instruction, Sequence[int]]] = []
+        """Each with its position, and the words of its operands."""
         self._results: dict[int, Instruction] = {}
 
     def module(self, version: tuple[int, int]) -> Module:
@@ -56,7 +75,8 @@ class Decoder:
             raise InvalidModule("SPIR-V {}.{} is not one of 1.0 to 1.6".format(*version))
         gatherer = Gatherer(version)
         # Operands may refer forward, so every result must exist before any operand is read.
-        for position, instruction, words in self._split():
+        self._split()
+        for position, instruction, words in self.instructions:
             self.position, form = position, FORMS[instruction.op]
             try:
                 if form.has_type:
@@ -70,8 +90,8 @@ class Decoder:
             gatherer.add(instruction)
         return gatherer.finish()
 
-    def _split(self) -> list[tuple[int, Instruction, Sequence[int]]]:
-        words, found = self.words, []
+    def _split(self) -> None:
+        words, found = self.words, self.instructions
         while (start := self.position) < len(words):
             op, end = words[start] & 0xFFFF, start + (words[start] >> 16)
             form = FORMS.get(op)
@@ -89,7 +109,6 @@ class Decoder:
                     raise InvalidModule(f"id {result} is defined twice")
             found.append((start, instruction, words[first_operand:end]))
             self.position = end
-        return found
 
     def _read_operands(self, instruction: Instruction, words: Sequence[int]) -> None:
         operands, at = instruction.operands, 0

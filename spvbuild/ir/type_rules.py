@@ -125,6 +125,11 @@ def _variable(variable: Instruction, storage: int, initial: Instruction | None =
     return initial is None or initial.type is pointee_of(variable)
 
 
+@_rule(Op.UntypedVariableKHR)
+def _untyped_variable(variable: Instruction, storage: int, *rest: Instruction) -> bool:
+    return variable.type.op == Op.TypeUntypedPointerKHR and storage_of(variable) == storage
+
+
 @_rule(Op.Function)
 def _function(function: Function, control: int, signature: Instruction) -> bool:
     types = [function.type, *(parameter.type for parameter in function.parameters)]

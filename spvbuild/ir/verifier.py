@@ -20,6 +20,7 @@ from spvbuild.ir.model import (
     Function,
     Instruction,
     Module,
+    Places,
     incoming,
 )
 from spvbuild.ir.names import Op
@@ -29,10 +30,28 @@ _TAKE_BLOCKS = BRANCHES | MERGES | {Op.Phi}
 _REFER_FORWARD = (Op.TypeForwardPointer, Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
 
 
+class Fault(InvalidModule):
+    """A rule that one instruction breaks. `problem` is words that can follow its name."""
+
+    def __init__(self, instruction: Instruction, problem: str) -> None:
+        super().__init__(f"{repr(instruction)[1:-1]} {problem}")
+        self.instruction = instruction
+
+
+@contextmanager
+def blamed_on(name: str, places: Places | None = None) -> Iterator[None]:
+    """Start an error with its instruction's place, or else with `name`."""
+    try:
+        yield
+    except InvalidModule as error:
+        place = places.get(error.instruction) if places and isinstance(error, Fault) else None
+        raise InvalidModule(f"{place or name}: {error}") from None
+
+
 @collector_paused()
-def verify(module: Module, name: str = "module") -> None:
+def verify(module: Module, name: str = "module", places: Places | None = None) -> None:
     """Raise `InvalidModule`, starting with `name`, at the first rule that the module breaks."""
-    with blamed_on(name):
+    with blamed_on(name, places):
         _verify_globals(module)
         declared = {*module.imports, *module.debug, *module.globals}
         for function in module.functions:
@@ -40,24 +59,12 @@ def verify(module: Module, name: str = "module") -> None:
         _verify_entry_points(module)
 
 
-@contextmanager
-def blamed_on(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidModule as error:
-        raise InvalidModule(f"{name}: {error}") from None
-
-
-def fault(instruction: Instruction, problem: str) -> InvalidModule:
-    return InvalidModule(f"{repr(instruction)[1:-1]} {problem}")
-
-
 def _verify_types(instruction: Instruction) -> None:
     type = instruction.type
     if FORMS[instruction.op].has_type != (type.op in TYPES) or type.erased:
-        raise fault(instruction, "has a result type that is not a type")
+        raise Fault(instruction, "has a result type that is not a type")
     if not is_well_typed(instruction):
-        raise fault(instruction, "has operands of the wrong type or number")
+        raise Fault(instruction, "has operands of the wrong type or number")
 
 
 def _verify_globals(module: Module) -> None:
@@ -70,7 +77,7 @@ def _verify_globals(module: Module) -> None:
         if instruction.op not in _REFER_FORWARD:
             for used in (instruction.type, *instruction.references()):
                 if used not in defined:
-                    raise fault(instruction, "uses what is not defined before it")
+                    raise Fault(instruction, "uses what is not defined before it")
         _verify_types(instruction)
         defined.add(instruction)
 
@@ -92,7 +99,7 @@ def _verify_entry_points(module: Module) -> None:
     for entry_point in module.entry_points:
         for caller in postorder(entry_point.operands[1], unfinished):
             if unfinished(caller):
-                raise fault(caller, "is recursive")
+                raise Fault(caller, "is recursive")
             finished.add(caller)
 
 
@@ -109,23 +116,23 @@ def _verify_function(function: Function, declared: set[Instruction]) -> None:
         verify_shape(block)
     merges = Counter(block.merge.operands[0] for block in function.blocks if block.merge)
     if merges and max(merges.values()) > 1:
-        raise fault(function, "has a block that is the merge of two constructs")
+        raise Fault(function, "has a block that is the merge of two constructs")
     if function.entry.predecessors():
-        raise fault(function, "has a branch to its first block")
+        raise Fault(function, "has a branch to its first block")
     flow = Flow(function)
     parameters = set(function.parameters)
     earlier = set()
     for block in function.blocks:
         earlier.add(block)
         if flow.dominator.get(block, block) not in earlier:
-            raise fault(block, "comes before a block that dominates it")
+            raise Fault(block, "comes before a block that dominates it")
         defined: set[Instruction] = set()
         for instruction in block.instructions():
             for used in instruction.references():
                 if used in defined or used in declared or used in parameters:
                     continue
                 if not _is_available(used, instruction, flow):
-                    raise fault(instruction, f"uses {used}, which is not defined on every path")
+                    raise Fault(instruction, f"uses {used}, which is not defined on every path")
             _verify_types(instruction)
             if instruction.op == Op.Phi:
                 _verify_phi(instruction, flow)
@@ -136,7 +143,7 @@ def _verify_function(function: Function, declared: set[Instruction]) -> None:
 def verify_shape(block: Block) -> None:
     """What must hold before its branches can be followed."""
     if block.terminator.op not in TERMINATORS:
-        raise fault(block, "does not end with a branch or a return")
+        raise Fault(block, "does not end with a branch or a return")
     previous = Op.Phi
     for instruction in block.instructions():
         op = instruction.op
@@ -147,9 +154,9 @@ def verify_shape(block: Block) -> None:
             or (op == Op.Variable and block is not block.function.entry)
             or op in TYPES
         ):
-            raise fault(instruction, "is out of place in its block")
+            raise Fault(instruction, "is out of place in its block")
         if op in _TAKE_BLOCKS and not _has_own_blocks(instruction):
-            raise fault(instruction, "needs blocks of its own function")
+            raise Fault(instruction, "needs blocks of its own function")
         previous = op
 
 
@@ -179,11 +186,11 @@ def _is_available(used: Instruction, user: Instruction, flow: Flow) -> bool:
 
 def _verify_phi(phi: Instruction, flow: Flow) -> None:
     if Counter(phi.operands[1::2]) != Counter(phi.block.predecessors()):
-        raise fault(phi, "does not have one value for each predecessor")
+        raise Fault(phi, "does not have one value for each predecessor")
     for value, predecessor in incoming(phi):
         is_checked = predecessor in flow and value.block is not OUTSIDE
         if is_checked and not flow.dominates(value.block, predecessor):
-            raise fault(phi, f"takes {value} from a block where it is not defined")
+            raise Fault(phi, f"takes {value} from a block where it is not defined")
 
 
 def _verify_back_edges(flow: Flow) -> None:
@@ -192,4 +199,4 @@ def _verify_back_edges(flow: Flow) -> None:
         passed.add(block)
         for target in block.successors():
             if target in passed and not (target.is_loop_header and flow.dominates(target, block)):
-                raise fault(block.terminator, "branches back to what is not its loop's header")
+                raise Fault(block.terminator, "branches back to what is not its loop's header")

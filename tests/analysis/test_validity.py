@@ -79,6 +79,19 @@ def test_what_spirv_val_refuses_is_refused(project, old, new, message):
         project.write({"demo/k.spv": spirv}).build()
 
 
+@pytest.mark.parametrize("line", ["%x = OpExtInst %u32 %glsl Sin %c1", "OpStore %at0 %true"])
+def test_a_broken_rule_has_its_line_or_its_byte(project, line):
+    text = compute_module(line)
+    number = text[: text.index(line)].count("\n") + 1
+    with pytest.raises(spv.Error, match=f"demo/k.spvasm:{number}: Op"):
+        project.write({"demo/k.spvasm": text}).build()
+    (project.root / "demo/k.spvasm").unlink()
+    spirv = tools.spirv_as(text)
+    offset = re.search(r"; (0x\w+)\n *OpReturn", tools.spirv_dis(spirv, "--offsets"))[1]
+    with pytest.raises(spv.Error, match=f"demo/k.spv: at byte {int(offset, 16)}: Op"):
+        project.write({"demo/k.spv": spirv}).build()
+
+
 def test_sound_modules_pass():
     for module in (ir.assemble(SOUND), *map(ir.read, targets.binaries())):
         validate(module, "sound")

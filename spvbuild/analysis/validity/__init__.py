@@ -25,25 +25,26 @@ from spvbuild.analysis.validity import (
 )
 from spvbuild.analysis.validity.subject import Faults, Subject
 from spvbuild.ir.collector import collector_paused
-from spvbuild.ir.verifier import blamed_on, fault
+from spvbuild.ir.model import Places
+from spvbuild.ir.verifier import Fault, blamed_on
 
 _DECLARATIONS = (requirements, types, decorations, variables, built_ins, buffers)
 _CODE = (operations, pointers, composites, narrow, images, ordering, entry_points)
 
 
 @collector_paused()
-def validate(module: ir.Module, name: str) -> None:
+def validate(module: ir.Module, name: str, places: Places | None = None) -> None:
     """Raise `InvalidModule`, starting with `name`, at the first rule that the module breaks."""
-    with blamed_on(name):
+    with blamed_on(name, places):
         # First, as `ir.verify` finds dominators, which takes quadratic time in tangled code.
         _raise_first(structure.faults(module))
-    ir.verify(module, name)
+    ir.verify(module, name, places)
     subject = Subject(module)
-    with blamed_on(name):
+    with blamed_on(name, places):
         for topic in (*_DECLARATIONS, *_CODE):
             _raise_first(topic.faults(subject))
 
 
 def _raise_first(faults: Faults) -> None:
     for instruction, problem in faults:
-        raise fault(instruction, problem)
+        raise Fault(instruction, problem)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from functools import cache
 
+from spvbuild.analysis import memory
 from spvbuild.analysis.validity import built_ins
 from spvbuild.analysis.validity.signatures.wants import CONSTANT, INT
 from spvbuild.analysis.validity.subject import Faults, Subject, named
@@ -46,9 +47,7 @@ _DERIVATIVES = {op for op, form in FORMS.items() if form.name.endswith("Implicit
 _DERIVATIVES |= opcodes_in("Derivative") | {Op.ImageQueryLod}
 _NOT_IN_COMPUTE = opcodes_in("Primitive") | named(Op, "Kill TerminateInvocation")
 _NOT_IN_COMPUTE |= named(Op, "DemoteToHelperInvocation IsHelperInvocationEXT")
-_NOT_IN_COMPUTE |= {
-    glsl(f) for f in range(Glsl.InterpolateAtCentroid, Glsl.InterpolateAtOffset + 1)
-}
+_NOT_IN_COMPUTE |= {*range(glsl(Glsl.InterpolateAtCentroid), glsl(Glsl.InterpolateAtOffset) + 1)}
 
 
 def faults(subject: Subject) -> Faults:
@@ -61,9 +60,7 @@ def faults(subject: Subject) -> Faults:
             yield mode, "is not for an entry point"
         modes[mode.operands[0]].append(mode)
     names = Counter((point.operands[0], point.operands[2]) for point in module.entry_points)
-    is_sized = any(
-        i.decoration(Decoration.BuiltIn) == (BuiltIn.WorkgroupSize,) for i in module.globals
-    )
+    is_sized = bool(memory.built_ins(module, BuiltIn.WorkgroupSize))
     callees_of, globals_of, unusual_in = cache(callees), cache(_globals), cache(_unusual)
     for point in module.entry_points:
         model, function, name, *_ = point.operands
@@ -120,6 +117,12 @@ def _mode_faults(point: Instruction, modes: list[Instruction]) -> Faults:
             yield mode, "gives a workgroup no invocation, or billions"
 
 
+def _has_storage(model: int, storage: int) -> bool:
+    if model == ExecutionModel.GLCompute:
+        return storage in _COMPUTE_STORAGE
+    return storage != StorageClass.Workgroup or model in _IN_WORKGROUPS
+
+
 def _interface_faults(
     point: Instruction, used: dict[Instruction, None], subject: Subject
 ) -> Faults:
@@ -136,15 +139,9 @@ def _interface_faults(
             yield point, f"does not list {variable}"
         if listed[variable] > 1 and lists_all:
             yield point, f"lists {variable} twice"
-        if variable in used and (
-            storage not in _COMPUTE_STORAGE
-            if model == ExecutionModel.GLCompute
-            else storage == StorageClass.Workgroup and model not in _IN_WORKGROUPS
-        ):
-            yield (
-                point,
-                f"uses {enum_name('StorageClass', storage)} storage, which its stage lacks",
-            )
+        if variable in used and not _has_storage(model, storage):
+            name = enum_name("StorageClass", storage)
+            yield point, f"uses the storage class {name}, which its stage lacks"
     pushed = [variable for variable in used if storage_of(variable) == StorageClass.PushConstant]
     if pushed[1:] and not subject.has("PushConstantBanksNV"):
         yield point, "uses two blocks of push constants"

@@ -11,20 +11,22 @@ from collections.abc import Sequence
 from spvbuild.analysis.validity import signatures
 from spvbuild.analysis.validity.signatures.wants import ANY_CONSTANTS, Row, Want, unmet
 from spvbuild.analysis.validity.subject import Faults, Subject, is_core, named
-from spvbuild.ir import Block, Function, Instruction, Op
+from spvbuild.analysis.validity.types import HOLD_NO_DATA
+from spvbuild.ir.model import NO_TYPE
+from spvbuild.ir import Block, Function, Instruction, Module, Op, marks
 from spvbuild.ir.grammar import EXTENDED_NAMES, FORMS, opcodes_in
 from spvbuild.ir.type_rules import is_well_typed
 from spvbuild.ir.types import lanes_of, width_of
 
 _EXTENDED = (Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
+_MARK_NAMES = {marks.LIMIT: "Limit", marks.UNCHECKED: "Unchecked", marks.REQUIRE: "Require"}
 _TAKE_TYPES = {op for op, form in FORMS.items() if "Untyped" in form.name}
 _TAKE_TYPES |= named(Op, "CooperativeMatrixLengthKHR CooperativeMatrixLengthNV AbortKHR")
 _TAKE_BLOCKS = opcodes_in("Control-Flow")
 _NOT_IN_BLOCKS = ANY_CONSTANTS | {Op.FunctionParameter}
-_NOT_DATA = (Op.Nop, Op.TypeVoid, Op.TypeFunction)
 _FOREIGN_TYPES = named(Op, "TypeVectorIdEXT TypeCooperativeMatrixNV TypeUntypedPointerKHR")
 """Their extensions give many core instructions other signatures."""
-_ELEMENTWISE = opcodes_in("Arithmetic", "Bit", "Conversion", "Relational_and_Logical")
+_ELEMENTWISE = opcodes_in("Arithmetic", "Bit", "Conversion", "Relational_and_Logical") - {Op.Select}
 _ATOMICS, _INTEGER_DOTS = opcodes_in("Atomic"), range(Op.SDot, Op.SUDotAccSat + 1)
 _FLOAT_ATOMICS = {
     Op.AtomicFAddEXT: "AtomicFloat{}AddEXT",
@@ -39,21 +41,10 @@ _SPECIALIZED |= named(Op, "CooperativeMatrixLengthKHR CooperativeMatrixLengthNV"
 
 
 def faults(subject: Subject) -> Faults:
-    defined = {*subject.module.imports, *subject.module.debug}
-    for found in subject.module.globals:
-        if found.op == Op.SpecConstantOp:
-            yield from _specialized_faults(found)
-        elif found.op in _EXTENDED and not _is_note(found):
-            yield found, "is outside any function"
-        elif found.op == Op.ExtInst and not (
-            _is_note(found, "Shader.Debug") or defined.issuperset(found.references())
-        ):
-            yield found, "uses what is not defined before it"
-        defined.add(found)
+    yield from _global_faults(subject.module)
     for instruction in subject.body:
-        if instruction.op in _NOT_IN_BLOCKS or (
-            instruction.op == Op.Phi and instruction.block is instruction.block.function.entry
-        ):
+        is_first_block = instruction.block is instruction.block.function.entry
+        if instruction.op in _NOT_IN_BLOCKS or (instruction.op == Op.Phi and is_first_block):
             yield instruction, "is out of place in its block"
         if instruction.op in _EXTENDED:
             yield from _extended_faults(instruction)
@@ -63,16 +54,28 @@ def faults(subject: Subject) -> Faults:
             yield from subject.require(instruction, _needs(instruction))
 
 
-def _is_note(instruction: Instruction, kind: str = "") -> bool:
-    imported = instruction.operands[0]
-    return imported.op == Op.ExtInstImport and str(imported.operands[0]).startswith(
-        f"NonSemantic.{kind}"
-    )
+def _global_faults(module: Module) -> Faults:
+    defined = {*module.imports, *module.debug}
+    for found in module.globals:
+        if found.op == Op.SpecConstantOp:
+            yield from _specialized_faults(found)
+        elif found.op in _EXTENDED:
+            if not _set_of(found).startswith("NonSemantic."):
+                yield found, "is outside any function"
+            may_look_ahead = found.op != Op.ExtInst or "DebugInfo" in _set_of(found)
+            if not may_look_ahead and not defined.issuperset(found.references()):
+                yield found, "uses what is not defined before it"
+        defined.add(found)
+
+
+def _set_of(extended: Instruction) -> str:
+    imported = extended.operands[0]
+    return str(imported.operands[0]) if imported.op == Op.ExtInstImport else ""
 
 
 def _value_faults(instruction: Instruction, operands: list[Instruction]) -> Faults:
     op = instruction.op
-    if instruction.type.op in _NOT_DATA[1:] and op != Op.FunctionCall:
+    if instruction.type.op in HOLD_NO_DATA and op != Op.FunctionCall:
         yield instruction, "has a result type that holds no data"
     for operand in operands if op not in _TAKE_TYPES else ():
         if isinstance(operand, Function):
@@ -80,7 +83,7 @@ def _value_faults(instruction: Instruction, operands: list[Instruction]) -> Faul
         elif isinstance(operand, Block):
             is_sound = op in _TAKE_BLOCKS
         else:
-            is_sound = operand.type.op not in _NOT_DATA
+            is_sound = operand.type is not NO_TYPE and operand.type.op not in HOLD_NO_DATA
         if not is_sound:
             yield instruction, f"uses {operand}, which is not a value"
 
@@ -115,19 +118,18 @@ def _needs(instruction: Instruction) -> str:
 
 
 def _extended_faults(instruction: Instruction) -> Faults:
-    imported, number, *operands = instruction.operands
-    if imported.op != Op.ExtInstImport:
-        yield instruction, "names no instruction set"
-    set_name = imported.operands[0]
-    if _is_note(instruction) or set_name not in EXTENDED_NAMES:
+    set_name, (_, number, *operands) = _set_of(instruction), instruction.operands
+    if set_name.startswith("NonSemantic."):
         return
-    name = EXTENDED_NAMES[set_name].get(number, str(number))
+    names = _MARK_NAMES if set_name == marks.MARKS else EXTENDED_NAMES.get(set_name, {})
+    name = names.get(number, str(number))
     wants = signatures.BY_FUNCTION_NAME.get(name, ())
     if not wants:
-        yield instruction, f"calls {name}, which {set_name} does not have"
+        yield instruction, f"calls {name}, which its instruction set does not have"
     if len(operands) != len(wants) - 1:
         yield instruction, f"gives {name} the wrong number of operands: it takes {len(wants) - 1}"
-    yield from _value_faults(instruction, operands)
+    if set_name != marks.MARKS:  # They take strings.
+        yield from _value_faults(instruction, operands)
     for _, problem in _signature_faults(instruction, wants, operands):
         yield instruction, f"({name}) {problem}"
 

@@ -1,4 +1,4 @@
-"""The functions of GLSL.std.450 and of AMD's sets."""
+"""The functions of GLSL.std.450 of AMD's sets, and of `ir.marks`."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from spvbuild.analysis.validity.signatures.wants import (
     bits,
     lanes,
 )
+from spvbuild.ir import Op
 
 _SHORT_FLOATS = FLOATS & bits(16, 32)
 _ALIKE = INTS & w.as_long_as(RESULT) & w.as_wide_as(RESULT)
@@ -26,6 +27,7 @@ _MEASURED = FLOATS & w.same_components(RESULT)
 _EXPONENTS = INTS & w.as_long_as(FIRST) & bits(16, 32)
 _VEC2, _VEC3, _VEC4 = (FLOATS & bits(32) & lanes(count) for count in (2, 3, 4))
 _DOUBLE, _TWO_WORDS = FLOAT & bits(64), INTS & bits(32) & lanes(2)
+_STRING = w.Want("a string", lambda operand, _: operand.op == Op.String)
 
 SIGNATURES: Signatures = {
     "Round RoundEven Trunc FAbs FSign Floor Ceil Fract Sqrt InverseSqrt Normalize": (FLOATS, SAME),
@@ -73,4 +75,8 @@ SIGNATURES: Signatures = {
     "WriteInvocationAMD": (w.NUMERIC, SAME, SAME, INT),
     "MbcntAMD": (INT, INT),
     "InterpolateAtVertexAMD": (w.NUMERIC, w.ANY, INT),
+    # Marks, which a module has if it was dumped before the pass `bounds`
+    "Limit": (INT, SAME, INT, INT, _STRING, _STRING),
+    "Unchecked": (INT, SAME),
+    "Require": (w.ANY, INT, INT, _STRING, _STRING),
 }
