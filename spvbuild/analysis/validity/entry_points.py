@@ -13,7 +13,6 @@ from spvbuild.analysis.validity.variables import INTERFACE
 from spvbuild.ir import (
     OUTSIDE,
     BuiltIn,
-    Decoration,
     ExecutionMode,
     ExecutionModel,
     Function,

@@ -12,9 +12,9 @@ from spvbuild.analysis.validity import signatures
 from spvbuild.analysis.validity.signatures.wants import ANY_CONSTANTS, Row, Want, unmet
 from spvbuild.analysis.validity.subject import Faults, Subject, is_core, named
 from spvbuild.analysis.validity.types import HOLD_NO_DATA
-from spvbuild.ir.model import NO_TYPE
 from spvbuild.ir import Block, Function, Instruction, Module, Op, marks
 from spvbuild.ir.grammar import EXTENDED_NAMES, FORMS, opcodes_in
+from spvbuild.ir.model import NO_TYPE
 from spvbuild.ir.type_rules import is_well_typed
 from spvbuild.ir.types import lanes_of, width_of
 
