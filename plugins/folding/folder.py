@@ -11,7 +11,7 @@ from spvbuild.analysis.ranges.terms import is_tracked
 from spvbuild.ir import Decoration, Function, Instruction, Op
 from spvbuild.ir.flow import reachable_blocks
 from spvbuild.plugin import Unit
-from spvbuild_plugins.folding import composites, images, miscompiled
+from spvbuild_plugins.folding import composites, images
 from spvbuild_plugins.folding.choices import flatten_choices, fold_choice
 from spvbuild_plugins.folding.constants import Constants
 from spvbuild_plugins.folding.loads import merge_repeated_loads
@@ -71,8 +71,6 @@ class Folder:
             self._done["constants"] += 1
         elif composites.fold(instruction, self._constants, edit) or fold_choice(instruction, edit):
             self._done["vectors, casts and selects"] += 1
-        elif miscompiled.fold(instruction, self._constants, edit):
-            self._done["forms that a driver gets wrong"] += 1
         elif match := self._rewriter.match(instruction):
             self._apply(match)
         else:

@@ -5,7 +5,7 @@ from spvbuild.runtime.kernel import Kernel
 from tests.support import random_kernels, tools
 from tests.support.modules import kernel_from
 
-PASSES = ("normalize", "folding", "bounds", "aliasing")
+PASSES = ("normalize", "folding", "bounds", "aliasing", "workarounds")
 
 
 def each_version(kernel):

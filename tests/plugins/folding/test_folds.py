@@ -165,24 +165,3 @@ def test_long_and_deep_kernels_meet_no_recursion_limit():
     loops = "".join(f"for (uint k{n} = 0; k{n} < x; k{n}++)" for n in range(200)) + "a[1]++;"
     unit = after(tools.glslc(shader(f"uint x = a[0]; {chain} {nest} {loops} a[0] = x;")), *PASSES)
     assert opcodes(unit).count("LoopMerge") == 200
-
-
-@pytest.mark.parametrize("limit", [64, -2, 1 << 40, -(1 << 40)])
-def test_a_widened_integer_is_compared_rightly_with_a_constant(limit):
-    tests = ["x < c", "x <= c", "x > c", "c > x"]
-    code = f"int64_t x = int(a[i]), c = {limit}l; a[i] = 0;"
-    code += "".join(f"a[i] |= uint({test}) << {bit};" for bit, test in enumerate(tests))
-    values = [1, -1, 64, 65, -2, -3, 2**31 - 1, -(2**31)]
-    a = np.array(values, np.int32).view(np.uint32)
-    kernel_from(tools.glslc(shader(code, DECLARATIONS, size="8")), *PASSES)[8](a, np.zeros(1, "f4"))
-    assert a.tolist() == [9 * (x < limit) + 2 * (x <= limit) + 4 * (x > limit) for x in values]
-
-
-@pytest.mark.parametrize("zero", [0.0, -0.0])
-def test_a_float_divided_by_what_turns_out_to_be_zero_is_infinite(zero):
-    code = f"float zero = {zero}; f[i] /= zero;"
-    f = np.array([1, -3, 0, np.inf], np.float32)
-    with np.errstate(all="ignore"):
-        expected = f / np.float32(zero)
-    kernel_from(tools.glslc(shader(code, DECLARATIONS, size="4")), *PASSES)[4](np.zeros(1, "u4"), f)
-    np.testing.assert_array_equal(f, expected)
