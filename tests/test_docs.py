@@ -1,6 +1,5 @@
-"""The examples in the docs. Those in plugins.md and the README run beside the tests of their kind."""
+"""The examples in the reference pages. The README's is in packaging/test_installed.py."""
 
-import re
 import shutil
 
 import pytest
@@ -8,18 +7,13 @@ import pytest
 import spvbuild as spv
 from spvbuild.cli import main
 from tests.support import tools
+from tests.support.pages import example, examples
 from tests.support.projects import filling
 from tests.support.python_kernels import kernel_text, module_from
 
 
-def example(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (tools.ROOT / "docs" / page).read_text(), re.S)[1]
-
-
 def test_the_examples_on_the_language_page_run(tmp_path):
-    for text in re.findall(
-        r"```python\n(.*?)```", (tools.ROOT / "docs/language.md").read_text(), re.S
-    ):
+    for text in examples("language.md", "python"):
         (tmp_path / "page.py").write_text(text)
         assert tools.python("import page", cwd=tmp_path) == ""
 
@@ -31,9 +25,24 @@ def test_the_error_on_the_language_page_is_shown_so(tmp_path):
     assert f"kernels{str(raised.value)[1:]}\n" == example("language.md", "text")
 
 
-def test_the_launching_page_runs(tmp_path):
+@pytest.mark.parametrize("page", ["launching.md", "images.md"])
+def test_every_example_on_the_page_runs(page, tmp_path):
+    demo = shutil.copytree(tools.ROOT / "examples/glsl", tmp_path / "demo")
+    for source in examples(page, "glsl"):
+        (demo / source.split()[1]).write_text(source)  # Its first line is a comment with its path.
+    code = "".join(examples(page, "python"))
+    assert "assert" in code and tools.python(code, cwd=demo) == ""
+
+
+def test_the_first_launch_on_its_page_gives_the_sum(tmp_path):
     demo = shutil.copytree(tools.ROOT / "examples/glsl", tmp_path / "demo")
     assert tools.python(example("launching.md", "python") + "print(y[0])", cwd=demo) == "2.0"
+
+
+def test_the_race_on_the_simulators_page_is_reported_as_shown(tmp_path):
+    (tmp_path / "example.py").write_text(example("simulator.md", "python"))
+    code = "import spvbuild\ntry: import example\nexcept spvbuild.Error as error: print(error)"
+    assert tools.python(code, cwd=tmp_path) == example("simulator.md", "text").strip()
 
 
 def test_the_settings_on_the_building_page_are_accepted(project):

@@ -5,7 +5,6 @@ import copy
 import functools
 import linecache
 import math
-import re
 import tempfile
 import warnings
 from pathlib import Path
@@ -22,6 +21,7 @@ from tests.fuzz.edits import edits, some_bytes
 from tests.fuzz.manifests import manifest
 from tests.support import tools
 from tests.support.modules import registry
+from tests.support.pages import examples
 from tests.support.python_kernels import HEADER
 
 FOLDER = tempfile.TemporaryDirectory(prefix="spvbuild-fuzz-")
@@ -65,8 +65,7 @@ def text(data):
 
 
 def settings_files():
-    page = (tools.ROOT / "docs/building.md").read_text()
-    return [each.encode() for each in re.findall(r"```toml\n(.*?)```", page, re.S)]
+    return [each.encode() for each in examples("building.md", "toml")]
 
 
 def settings(data):

@@ -13,7 +13,7 @@ from spvbuild.rules.notation import c, d, is_power_of_two, log2, p, sar, sdiv, s
 from spvbuild.rules.patterns import apply
 from spvbuild.rules.proof import ENCODINGS, Unproved, encode, prove
 from spvbuild_plugins.folding.rules import RULES
-from tests.support import tools
+from tests.support.pages import example
 
 
 @pytest.mark.parametrize("each", RULES, ids=str)
@@ -84,7 +84,6 @@ def test_the_encoding_for_z3_has_the_one_meaning(operation):
 
 
 def test_the_rules_in_the_docs_are_proved():
-    page = (tools.ROOT / "docs/plugins.md").read_text()
     names = {}
-    exec(page[page.index("## A rule") :].split("```python\n")[1].split("```")[0], names)
+    exec(example("plugins.md", "python", "## A rule"), names)
     assert len([prove(each) for each in names["spvbuild_rules"]()]) == 2

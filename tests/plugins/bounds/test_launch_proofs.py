@@ -5,6 +5,7 @@ import spvbuild as spv
 from spvbuild import Array2D, Vec2, u8
 from tests.support import tools
 from tests.support.modules import kernel_from
+from tests.support.pages import example
 from tests.support.projects import shader
 
 u32 = np.uint32
@@ -147,8 +148,7 @@ def test_each_entry_point_has_its_own_proof(build, tmp_path, target):
 
 
 def test_any_plugin_can_add_an_alternative(project, monkeypatch):
-    page = (tools.ROOT / "docs/plugins.md").read_text()
-    plugin = page[page.index("## Alternatives") :].split("```python\n")[1].split("```")[0]
+    plugin = example("plugins.md", "python", "## Alternatives")
     project.package = "alternatives"
     project.configure('plugins = ["p.py"]').write({"p.py": plugin, "alternatives/__init__.py": ""})
     project.write({"alternatives/k.comp": shader("a[i] = gl_NumWorkGroups.x;", size="2")})

@@ -1,7 +1,5 @@
 """Which kernels get a tiled module, and which launches run it."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -10,6 +8,7 @@ from spvbuild import Array, i32
 from tests.plugins.tiling.support import PASSES, has_tiles, is_tiled, plain_and_tiled, shader
 from tests.support import tools
 from tests.support.modules import after, kernel_from
+from tests.support.pages import example, text_of
 
 GUARD, LOOP = "if (x >= w || y >= h) return;", "for (int k = 0; k < n; k++)"
 SUM = f"{GUARD} {LOOP} total += a[y * n + k] * b[k * w + x];"
@@ -173,8 +172,7 @@ def test_tiles_take_no_more_turns_than_the_driver_allows(product, always):
 
 
 def test_the_example_on_the_page_runs(tmp_path):
-    page = (tools.ROOT / "docs/tiling.md").read_text()
-    (tmp_path / "page.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    (tmp_path / "page.py").write_text(example("tiling.md", "python"))
     code = "import spvbuild.machine as m; m.cores = lambda: 2; import page"
     shown = tools.python(code, cwd=tmp_path)
-    assert f"that prints `{shown}`" in page
+    assert f"that prints `{shown}`" in text_of("tiling.md")

@@ -9,25 +9,21 @@ from spvbuild import plugin
 from spvbuild.cli import main
 from spvbuild.ir import Op
 from tests.support import tools
+from tests.support.pages import examples, text_of
 from tests.support.projects import shader
 
 
-def blocks(page, language):
-    text = (tools.ROOT / "docs" / page).read_text()
-    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
-
-
 def test_the_first_pass_warns_as_shown(project, capfd):
-    project.configure(blocks("plugins.md", "toml")[0].removeprefix("[tool.spvbuild]"))
-    project.write({"tools/doubles.py": blocks("plugins.md", "python")[0]})
+    project.configure(examples("plugins.md", "toml")[0].removeprefix("[tool.spvbuild]"))
+    project.write({"tools/doubles.py": examples("plugins.md", "python")[0]})
     body = "a[0] = a[1] * a[2] + 1;\na[3] = a[4];"
     project.write({"demo/k.comp": shader(body, "layout(binding = 0) buffer A { double a[]; };")})
     project.build()
-    assert capfd.readouterr().err == blocks("plugins.md", "text")[0]
+    assert capfd.readouterr().err == examples("plugins.md", "text")[0]
 
 
 def test_the_second_pass_passes_its_tests_and_changes_a_build(project, monkeypatch):
-    _, fuse, tests, *_ = blocks("plugins.md", "python")
+    _, fuse, tests, *_ = examples("plugins.md", "python")
     assert len(fuse.splitlines()) < 40
     monkeypatch.syspath_prepend(project.write({"fuse.py": fuse, "tests.py": tests}).root)
     names = runpy.run_path(str(project.root / "tests.py"))
@@ -40,7 +36,7 @@ def test_the_second_pass_passes_its_tests_and_changes_a_build(project, monkeypat
 
 
 def test_the_reference_has_every_name():
-    page = (tools.ROOT / "docs/plugin-reference.md").read_text()
+    page = text_of("plugin-reference.md")
     names = [*plugin.__all__, *vars(plugin.Hooks)]
     for found in map(vars(plugin).get, plugin.__all__):
         if isinstance(found, type) and not issubclass(found, Exception):
@@ -49,19 +45,19 @@ def test_the_reference_has_every_name():
 
 
 def test_a_package_moves_as_the_guide_says(project):
-    (settings,), (source,) = blocks("moving.md", "toml"), blocks("moving.md", "glsl")
+    (settings,), (source,) = examples("moving.md", "toml"), examples("moving.md", "glsl")
     project.write({"pyproject.toml": settings, "demo/scale.comp": source})
     assert list(project.modules()) == ["scale.spv", "scale@half.spv"]
     project.write({"pyproject.toml": settings.replace('bounds = "zero"', "")})
-    assert tools.python(blocks("moving.md", "python")[0] + "print(1)", cwd=project.root) == "1"
+    assert tools.python(examples("moving.md", "python")[0] + "print(1)", cwd=project.root) == "1"
 
 
 def test_another_host_finds_the_interface_in_the_manifest(project, monkeypatch, capfd):
-    (settings,) = blocks("other-hosts.md", "toml")
+    (settings,) = examples("other-hosts.md", "toml")
     project.configure(settings.removeprefix("[tool.spvbuild]"))
     monkeypatch.chdir(project.write({"demo/shaders/blur.comp": shader("a[i] = 1;")}).root)
     main(["build", "-o", "out"])
-    exec(blocks("other-hosts.md", "python")[0], {})
+    exec(examples("other-hosts.md", "python")[0], {})
     assert capfd.readouterr().out.endswith("main [64, 1, 1] ['Shader']\n0 0 storage a\n")
     project.write({"pyproject.toml": settings})
     main(["build", "demo/shaders", "-o", "loose"])
@@ -74,4 +70,4 @@ def test_another_host_finds_the_interface_in_the_manifest(project, monkeypatch, 
 def test_the_typed_shader_runs(tmp_path):
     demo = shutil.copytree(tools.ROOT / "examples/glsl", tmp_path / "demo")
     main(["types", str(demo)])
-    assert tools.python(blocks("building.md", "python")[0] + "print(y[0])", cwd=demo) == "3.0"
+    assert tools.python(examples("building.md", "python")[0] + "print(y[0])", cwd=demo) == "3.0"
