@@ -131,7 +131,7 @@ class _Compiler:
             log_words,
             tuple(w.findings.matrices),
             tuple(w.findings.sizes),
-            tuple(self.outside.digests.items()),
+            tuple(self.outside.fingerprints.items()),
         )
         return function, writer.write(emit.module), w.findings
 

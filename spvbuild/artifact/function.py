@@ -62,7 +62,7 @@ class Function(NamedTuple):
     sizes: tuple[tuple[str, Any, int], ...] = ()
     """What must be from 1 to some most: its name, an expression in the constants, and that most."""
     constants: tuple[tuple[tuple[str, ...], str], ...] = ()
-    """What it read from the modules around it: the way to each value, and its digest."""
+    """What it read from the modules around it: the way to each value, and its fingerprint."""
 
 
 def words_in(message: Message) -> int:

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from spvbuild.errors import LoadError
 from spvbuild.lang.definition import Definition
-from spvbuild.lang.digests import digest
+from spvbuild.lang.fingerprints import matches
 
 Route = tuple[str, ...]
 """The way to a constant: a module, a name in it, and then steps such as `.size` and `['n']`."""
@@ -45,21 +46,18 @@ class Watch:
 
 
 def first_changed(
-    definition: Definition, digests: Iterable[tuple[Route, str]], watch: Watch
+    definition: Definition, fingerprints: Iterable[tuple[Route, str]], watch: Watch
 ) -> str:
     """The name of a constant that is not what a build saw, if any. The others are watched."""
-    for route, expected in digests:
-        module, name, *steps = route
-        is_own = module == definition.module
-        if not is_own and module not in sys.modules:  # It was loaded by some way of its own.
-            continue
-        names = definition.function.__globals__ if is_own else vars(sys.modules[module])
-        read = partial(names.get, name, ABSENT)
-        for step in steps:
-            key = step[1:] if step[0] == "." else ast.literal_eval(step[1:-1])
-            read = partial(_step, read, getattr if step[0] == "." else operator.getitem, key)
-        if digest(value := read()) != expected:
-            return f"{module}.{name}{''.join(steps)}"
+    for route, expected in fingerprints:
+        name = ".".join(route[:2]) + "".join(route[2:])
+        try:
+            if (read := _reader(definition, route)) is None:
+                continue
+            if not matches(value := read(), expected):
+                return name
+        except Exception as error:  # The manifest is damaged, or a property has failed.
+            raise LoadError(f"the constant {name} cannot be checked: {error!r}") from None
         if not callable(value):  # So that a kernel with only helpers pays nothing at a launch.
             watch.add(route, read, value)
     return ""
@@ -70,6 +68,20 @@ def part_of(owner: Any, get: Callable[[Any, Any], Any], key: Any) -> Any:
         return get(owner, key)
     except (AttributeError, LookupError, TypeError):
         return ABSENT
+
+
+def _reader(definition: Definition, route: Route) -> Callable[[], Any] | None:
+    """None for a module that was loaded in some way of its own."""
+    module, name, *steps = route
+    is_own = module == definition.module
+    if not is_own and module not in sys.modules:
+        return None
+    names = definition.function.__globals__ if is_own else vars(sys.modules[module])
+    read = partial(names.get, name, ABSENT)
+    for step in steps:
+        key = step[1:] if step[0] == "." else ast.literal_eval(step[1:-1])
+        read = partial(_step, read, getattr if step[0] == "." else operator.getitem, key)
+    return read
 
 
 def _step(read: Callable[[], Any], get: Callable[[Any, Any], Any], key: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import linecache
 import os
 import sys
 from collections.abc import Callable
@@ -78,15 +77,12 @@ def _find(definition: Definition) -> Family:
     if builds and (constants := _constants_of(builds)):
         from spvbuild.lang.constants import Watch, first_changed
 
-        changed = first_changed(definition, constants, watch := Watch())
-        if changed and not linecache.getlines(
-            definition.function.__code__.co_filename, definition.function.__globals__
-        ):
+        if changed := first_changed(definition, constants, watch := Watch()):
             raise LoadError(
-                f"{changed} is not what it was when {name} was built, and there is no source to"
-                " compile it again from; pass the value as an argument"
+                f"{changed} is not what it was when {name} was built; pass it as an argument if it"
+                " varies, or build and install the package again"
             )
-        builds, is_current = [] if changed else builds, watch.test()
+        is_current = watch.test()
     if not builds and getattr(sys, "frozen", False):
         raise LoadError(
             f"{name} was not built into this bundle; make it when its module is imported"

@@ -120,31 +120,30 @@ import os, pathlib
 from . import far
 HERE = pathlib.Path(__file__).parent
 TABLE = np.loadtxt(HERE / "table.txt", i32)
+HALVES = np.full(5, 0.5)
 OPTIONS = {"home": str(HERE), "n": int(os.environ.get("DEMO_N", 10))}
 """
 
 
 def test_an_installed_kernel_never_runs_with_stale_constants(project, tmp_path):
     project.configure('[tool.setuptools.package-data]\ndemo = ["*.txt"]')
-    text = setting("TABLE[i] + OPTIONS['n'] + far.Config.gain", CONSTANTS)
+    text = setting("TABLE[i] + OPTIONS['n'] + far.Config.gain + int(HALVES[i])", CONSTANTS)
     far = "class Config:\n    gain = 100"
     project.write({"demo/k.py": text, "demo/far.py": far, "demo/table.txt": "7 2"}).build()
     site = installed(project.write({"demo/table.txt": "1 2"}), tmp_path)
 
     def printed(code, **variables):
-        code = RUN.format(f"import demo.k as m\n{code}\nprint(run(m.k))")
-        return tools.python(code, site, env=os.environ | variables).splitlines()
+        attempt = "try: print(run(m.k))\nexcept Exception as error: print(error)"
+        code = RUN.format(f"import demo.k as m\n{code}\n{attempt}")
+        return tools.python(code, site, env=os.environ | variables)
 
-    assert printed("") == ["111", "[]"]
-    assert printed("", DEMO_N="20")[0] == "121"
-    assert printed("run(m.k); m.far.Config.gain = 200")[0] == "211"
+    assert printed("m.HALVES *= 1 + 2e-16") == "111\n[]"
+    assert printed("", DEMO_N="20").startswith(
+        "demo.k.OPTIONS['n'] is not what it was when demo.k.k"
+    )
+    assert printed("run(m.k); m.far.Config.gain = 200").startswith("demo.k.far.Config.gain is not")
     (site / "demo/table.txt").write_text("3 2")
-    assert printed("")[0] == "113"
-    tools.python("import compileall; compileall.compile_dir('.', legacy=True, quiet=1)", cwd=site)
-    for source in site.rglob("*.py"):
-        source.unlink()
-    with pytest.raises(AssertionError, match=r"demo\.k\.TABLE is not what it was when demo\.k\.k"):
-        printed("")
+    assert printed("").startswith("demo.k.TABLE is not")
 
 
 def test_a_lone_module(project, tmp_path):

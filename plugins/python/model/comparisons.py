@@ -12,16 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild.ir.types import bits_of, to_signed, width_of
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.library import integers
 from spvbuild_plugins.python.model import literals
 from spvbuild_plugins.python.model.convert import alike, as_type, fits, kind_for, truth, typed
 from spvbuild_plugins.python.model.operators import differ_in_sign, trial_among
-from spvbuild_plugins.python.model.types import BOOL, I32, I64, Type, promoted
+from spvbuild_plugins.python.model.types import BOOL, Type, promoted
 from spvbuild_plugins.python.model.values import (
     FixedList,
-    Number,
     Weak,
     is_literal,
     is_static,
@@ -70,9 +68,6 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
     if promoted(kinds[:1]).kind != "f" != promoted(kinds[1:]).kind:
         a, b = (literals.as_integers(w, v)[0] if isinstance(v, Weak) else v for v in (a, b))
         kinds = [kind_for(value, symbol) for value in (a, b)]
-    if _is_widened_i32(a, b) or _is_widened_i32(b, a):
-        a, b = _unwidened(a), _unwidened(b)
-        kinds = [kind_for(value, symbol) for value in (a, b)]
     if differ_in_sign(kinds):
         if op in (ast.Gt, ast.GtE):
             a, b = b, a
@@ -101,26 +96,6 @@ def select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
     type = promoted([a.type, condition.type.like("b")])
     values = (as_type(w, condition, type.like("b")), as_type(w, a, type), as_type(w, b, type))
     return w.emit.op(Op.Select, type, *values)
-
-
-def _is_widened_i32(value: Any, other: Any) -> bool:
-    """Mesa 22.3 compares such a one wrongly with a constant, so that is done in 32 bits."""
-    is_constant = isinstance(other, Number) and other.ir.op == Op.Constant
-    if not isinstance(value, Number) or not (is_constant or isinstance(other, int | np.integer)):
-        return False
-    is_i32 = isinstance(narrow := _unwidened(value), Number) and narrow.type.lane == I32
-    return is_i32 and I64 in (value.type.lane, kind_of(other))
-
-
-def _unwidened(value: Any) -> Any:
-    if isinstance(value, np.integer):
-        return int(value)
-    if isinstance(value, Number) and value.type.lane == I64:
-        if (bits := bits_of(value.ir)) is not None:
-            return to_signed(bits, 64)
-        if value.ir.op == Op.SConvert and width_of((source := value.ir.operands[0]).type) == 32:
-            return Number(source, value.type.like("i", 32))
-    return value
 
 
 def _whole(value: Any, other: Any, rounds_up: bool, op: type) -> Any:

@@ -14,7 +14,6 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.model.convert import as_type, fits
-from spvbuild_plugins.python.model.division import quotient
 from spvbuild_plugins.python.model.limits import require_bits
 from spvbuild_plugins.python.model.narrowed import literals_of
 from spvbuild_plugins.python.model.types import F32, I32, Type
@@ -64,9 +63,7 @@ def float_result(w: Walker, op: int, *values: Any) -> Weak:
 
     def work(type: Type) -> Number:
         wide = F32.like("f", max(type.bits, 32))
-        numbers = [as_type(w, value, wide) for value in values]
-        found = quotient(w, *numbers) if op == Op.FDiv else w.emit.op(op, wide, *numbers)
-        return as_type(w, found, type)
+        return as_type(w, w.emit.op(op, wide, *(as_type(w, value, wide) for value in values)), type)
 
     return later(w, float, work)
 

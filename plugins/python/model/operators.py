@@ -14,7 +14,6 @@ from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.library import floats, integers, powers
 from spvbuild_plugins.python.model import literals, narrowed, vectors
 from spvbuild_plugins.python.model.convert import as_type, kind_for, typed
-from spvbuild_plugins.python.model.division import quotient
 from spvbuild_plugins.python.model.limits import require_count
 from spvbuild_plugins.python.model.types import BOOL, Kind, Type, promoted
 from spvbuild_plugins.python.model.values import (
@@ -153,8 +152,6 @@ def _apply(w: Walker, how: Operator, *values: Number) -> Any:
         raise Refusal(f"{how.symbol} is not for {type}; count with int(...), or use & | ^ ~")
     if found is None:
         raise Refusal(f"{how.symbol} takes integers, not {type}; cast with int(...) or spv.bitcast")
-    if found == Op.FDiv:
-        return quotient(w, *values)
     if isinstance(found, int):
         return w.emit.op(found, type, *values)
     return through_f32(w, found, *values)

@@ -15,7 +15,8 @@ import numpy as np
 from spvbuild import lang
 from spvbuild.errors import suggestion
 from spvbuild.lang.constants import ABSENT, Route, Watch, part_of
-from spvbuild.lang.digests import digest, module_of
+from spvbuild.lang.digests import module_of
+from spvbuild.lang.fingerprints import fingerprint
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.project.missing import Missing
 
@@ -27,7 +28,7 @@ _FIXED_TYPES = (tuple, str, int, float, np.generic, np.ndarray, np.dtype, np.iin
 class Outside:
     def __init__(self) -> None:
         self.watch = Watch()
-        self.digests: dict[Route, str] = {}
+        self.fingerprints: dict[Route, str] = {}
         """For a wheel, whose loader cannot be given `watch`."""
         self._routes: dict[int, tuple[Route, Any]] = {}
         """To each value whose parts are recorded one by one, by identity."""
@@ -78,14 +79,14 @@ class Outside:
             route = self._routes[id(owner)][0]
             self._record((*route, step), value)
             if not callable(owner):  # A setting that the kernel does not read may differ.
-                self.digests.pop(route, None)
+                self.fingerprints.pop(route, None)
 
     def _record(self, route: Route, value: Any) -> None:
         if route in self._recorded or value is ABSENT:
             return
         self._recorded.add(route)
-        if found := digest(value):
-            self.digests[route] = found
+        if found := fingerprint(value):
+            self.fingerprints[route] = found
         if not found or isinstance(value, _HOLDERS) or is_dataclass(value):
             self._routes[id(value)] = (route, value)
 
