@@ -26,7 +26,7 @@ _TAKE_BLOCKS = opcodes_in("Control-Flow")
 _NOT_IN_BLOCKS = ANY_CONSTANTS | {Op.FunctionParameter}
 _FOREIGN_TYPES = named(Op, "TypeVectorIdEXT TypeCooperativeMatrixNV TypeUntypedPointerKHR")
 """Their extensions give many core instructions other signatures."""
-_ELEMENTWISE = opcodes_in("Arithmetic", "Bit", "Conversion", "Relational_and_Logical") - {Op.Select}
+_ELEMENTWISE = opcodes_in("Arithmetic", "Bit", "Conversion", "Relational_and_Logical")
 _ATOMICS, _INTEGER_DOTS = opcodes_in("Atomic"), range(Op.SDot, Op.SUDotAccSat + 1)
 _FLOAT_ATOMICS = {
     Op.AtomicFAddEXT: "AtomicFloat{}AddEXT",
