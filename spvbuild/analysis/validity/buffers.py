@@ -55,12 +55,15 @@ def _struct_extent(struct: Instruction, structs: dict[Instruction, _Extent]) -> 
     for index, member in enumerate(members):
         if member.matrix_stride and not any(struct.is_decorated(way, index) for way in _ORDERS):
             raise NoLayout("a matrix that is neither RowMajor nor ColMajor")
-    end, strictest = 0, 1
+    end, free, strictest = 0, 0, 1
     for member in sorted(members, key=lambda each: each.offset):
         size, alignment = _extent(member, structs)
-        if member.offset < end or member.offset % alignment:
+        if member.offset < free or member.offset % alignment:
             raise NoLayout("members that overlap, or are not aligned")
-        end = _ENDLESS if member.type.op == Op.TypeRuntimeArray else member.offset + size
+        end = free = _ENDLESS if member.type.op == Op.TypeRuntimeArray else member.offset + size
+        if member.type.op == Op.TypeMatrix and not member.is_row_major:
+            # No sibling may use its last column's padding, though what follows their struct may.
+            free = member.offset + member.type.operands[1] * member.stride
         strictest = max(strictest, alignment)
     return _Extent(end, strictest)
 

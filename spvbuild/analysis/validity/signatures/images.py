@@ -136,7 +136,7 @@ SIGNATURES: Signatures = {
     "ImageQuerySize": (_SIZE, _IMAGE & _SIZED),
     "ImageQuerySizeLod": (_SIZE, _IMAGE & _LEVELLED & _FOR_SAMPLING, INT),
     "ImageQueryLevels": (INT, _IMAGE & _LEVELLED & _FOR_SAMPLING),
-    "ImageQuerySamples": (INT, _IMAGE & _MULTISAMPLED),
+    "ImageQuerySamples": (INT, _IMAGE & _MULTISAMPLED & _image("2D", lambda i: i.dim == Dim.Dim2D)),
     "ImageQueryLod": (FLOATS & w.lanes(2), _COMBINED, FLOATS & _at_least(lambda i: i.axes)),
 }
 
