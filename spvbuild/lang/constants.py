@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import operator
 import sys
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
+from types import (
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import numpy as np
@@ -20,6 +29,9 @@ Route = tuple[str, ...]
 
 ABSENT = object()
 _CONTAINERS = (list, dict, set, bytearray, np.ndarray, np.void, partial)
+_PLAIN_DESCRIPTORS = (FunctionType, GetSetDescriptorType, MemberDescriptorType, staticmethod)
+_names_in = vars(ModuleType)["__dict__"].__get__
+"""Unlike `vars`, it wakes no lazy module."""
 _call = operator.methodcaller("__call__")
 
 
@@ -56,7 +68,7 @@ def first_changed(
                 continue
             if not matches(value := read(), expected):
                 return name
-        except Exception as error:  # The manifest is damaged, or a property has failed.
+        except (ValueError, SyntaxError, TypeError, RecursionError) as error:  # A damaged manifest.
             raise LoadError(f"the constant {name} cannot be checked: {error!r}") from None
         if not callable(value):  # So that a kernel with only helpers pays nothing at a launch.
             watch.add(route, read, value)
@@ -70,15 +82,32 @@ def part_of(owner: Any, get: Callable[[Any, Any], Any], key: Any) -> Any:
         return ABSENT
 
 
+def runs_no_code(owner: Any, step: str) -> bool:
+    """Whether it is a plain look-up. A manifest may ask for no other, such as a property."""
+    kind = type(owner)
+    if step[0] == "[":
+        return not hasattr(kind, "__missing__") and _is_built_in(kind, "__getitem__")
+    found = inspect.getattr_static(owner, step[1:], ABSENT)
+    is_stored = not hasattr(type(found), "__get__") or isinstance(found, _PLAIN_DESCRIPTORS)
+    return found is not ABSENT and is_stored and _is_built_in(kind, "__getattribute__")
+
+
+def _is_built_in(kind: type, method: str) -> bool:
+    found = inspect.getattr_static(kind, method, None)
+    return isinstance(found, WrapperDescriptorType | MethodDescriptorType)
+
+
 def _reader(definition: Definition, route: Route) -> Callable[[], Any] | None:
     """None for a module that was loaded in some way of its own."""
     module, name, *steps = route
     is_own = module == definition.module
     if not is_own and module not in sys.modules:
         return None
-    names = definition.function.__globals__ if is_own else vars(sys.modules[module])
+    names = definition.function.__globals__ if is_own else _names_in(sys.modules[module])
     read = partial(names.get, name, ABSENT)
     for step in steps:
+        if not step or not runs_no_code(read(), step):
+            return lambda: ABSENT
         key = step[1:] if step[0] == "." else ast.literal_eval(step[1:-1])
         read = partial(_step, read, getattr if step[0] == "." else operator.getitem, key)
     return read

@@ -11,6 +11,7 @@ from typing import Annotated, Any, ForwardRef, TypeVar, get_args, get_origin
 
 import numpy as np
 
+_LIBRARIES = ("spvbuild.", "numpy.")
 _PLAIN = (int, float, str, bytes, type(None), range)
 
 
@@ -26,6 +27,8 @@ def _described(value: Any) -> str:
     """Text that is equal only for values that compile alike, whatever Python's version."""
     if isinstance(value, tuple | list):
         return f"({','.join(map(_described, value))})"
+    if isinstance(value, FunctionType) and module_of(value).startswith(_LIBRARIES):
+        return value.__name__  # A wheel outlives their versions, and so their files and lines.
     if isinstance(value, FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         place = (module_of(value), value.__qualname__, value.__code__.co_firstlineno)

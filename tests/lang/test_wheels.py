@@ -1,12 +1,14 @@
 """Python kernels in built packages."""
 
 import codecs
+import json
 import os
 import zipfile
 
 import pytest
 
 import spvbuild as spv
+from tests.fuzz.manifests import forged
 from tests.support import tools
 from tests.support.projects import wheel_contents
 from tests.support.python_kernels import HEADER, kernel_text
@@ -144,6 +146,45 @@ def test_an_installed_kernel_never_runs_with_stale_constants(project, tmp_path):
     assert printed("run(m.k); m.far.Config.gain = 200").startswith("demo.k.far.Config.gain is not")
     (site / "demo/table.txt").write_text("3 2")
     assert printed("").startswith("demo.k.TABLE is not")
+
+
+SETTINGS = """
+import collections, dataclasses, enum, os
+from spvbuild import halving_add as half
+class Mode(enum.Enum):
+    FAST = 1000
+@dataclasses.dataclass
+class Sizes:
+    side: int
+    @property
+    def area(self):
+        print("ran")
+        return self.side**2
+MODE, SIZES = Mode.FAST, Sizes(int(os.environ.get("DEMO_N", 10)))
+LOUD = collections.defaultdict(lambda: print("ran"))
+def __getattr__(name):
+    if name == "lazy":
+        print("ran")
+    raise AttributeError(name)
+"""
+
+
+def test_the_loader_runs_no_code_to_check_a_constant(project, tmp_path):
+    project.write(
+        {"demo/k.py": setting("MODE.value + SIZES.side + SIZES.area + half(i, 2)", SETTINGS)}
+    )
+    site = installed(project, tmp_path)
+    code = RUN.format("import demo.k\ntry: print(run(demo.k.k))\nexcept Exception as e: print(e)")
+    moved = "import spvbuild as s; f = s.halving_add; f.__code__ = f.__code__.replace(co_firstlineno=1)\n"
+    assert tools.python(moved + code, site) == "1111\n[]"
+    assert "SIZES" in tools.python(code, site, env=os.environ | {"DEMO_N": "3"})
+
+    file = site / "demo/__spv__/k.k.json"
+    content = json.loads(file.read_bytes())["content"]
+    for route in (["demo.k", "SIZES", ".area"], ["demo.k", "LOUD", "[1]"], ["demo", "k", ".lazy"]):
+        content["builds"][0]["entries"][0]["function"]["constants"] = [[route, "0"]]
+        file.write_text(forged(content))
+        assert tools.python(code, site).startswith(f"{route[0]}.{route[1]}{route[2]} is not what")
 
 
 def test_a_lone_module(project, tmp_path):

@@ -14,7 +14,7 @@ import numpy as np
 
 from spvbuild import lang
 from spvbuild.errors import suggestion
-from spvbuild.lang.constants import ABSENT, Route, Watch, part_of
+from spvbuild.lang.constants import ABSENT, Route, Watch, part_of, runs_no_code
 from spvbuild.lang.digests import module_of
 from spvbuild.lang.fingerprints import fingerprint
 from spvbuild_plugins.python.errors import Refusal, evaluated
@@ -33,6 +33,7 @@ class Outside:
         self._routes: dict[int, tuple[Route, Any]] = {}
         """To each value whose parts are recorded one by one, by identity."""
         self._recorded: set[Route] = set()
+        self._read_whole: set[Route] = set()
 
     def name(self, function: FunctionType, name: str, is_watched: bool) -> Any:
         read: Callable[[], Any] = partial(function.__globals__.get, name, ABSENT)
@@ -75,11 +76,19 @@ class Outside:
                 self.attribute(function, name, is_watched=True)
 
     def _record_part(self, owner: Any, step: str, value: Any) -> None:
-        if id(owner) in self._routes:
-            route = self._routes[id(owner)][0]
-            self._record((*route, step), value)
-            if not callable(owner):  # A setting that the kernel does not read may differ.
-                self.fingerprints.pop(route, None)
+        if id(owner) not in self._routes:
+            return
+        route = self._routes[id(owner)][0]
+        if not runs_no_code(owner, step):  # The loader can only look at the whole.
+            self._read_whole.add(route)
+            if found := fingerprint(owner):
+                self.fingerprints[route] = found
+            return
+        self._record((*route, step), value)
+        if not callable(owner) and route not in self._read_whole:
+            self.fingerprints.pop(
+                route, None
+            )  # A setting that the kernel does not read may differ.
 
     def _record(self, route: Route, value: Any) -> None:
         if route in self._recorded or value is ABSENT:
