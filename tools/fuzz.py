@@ -2,11 +2,13 @@
 
 python tools/fuzz.py TARGET SECONDS    TARGET is binary, text, manifest, settings or python
 
-Each new kind of failure is printed, and its input is kept in build/fuzz.
+Every module that comes out must pass spirv-val. Each new kind of failure is printed,
+and its input is kept in build/fuzz.
 """
 
 import importlib
 import os
+import re
 import sys
 import tempfile
 import traceback
@@ -29,6 +31,8 @@ def main(name: str, seconds: str) -> None:
         for number, seed in enumerate(seeds()):
             (corpus / f"seed{number}").write_bytes(seed)
             targets.survives(target, seed)  # What it imports on the way is instrumented too.
+    ir, tools = map(importlib.import_module, ("spvbuild.ir", "tests.support.tools"))
+    vars(ir)["write"] = lambda module: tools.validated(ir.writer.write(module))
     seen = set()
 
     def run(data: bytes) -> None:
@@ -37,7 +41,8 @@ def main(name: str, seconds: str) -> None:
         except Exception as error:
             cause = error.__cause__ or error
             last = traceback.extract_tb(cause.__traceback__)[-1]
-            if (place := f"{Path(last.filename).stem}-{last.lineno}") not in seen:
+            words = "-".join(re.findall(r"[a-z]{4,}", str(cause))[:6])
+            if (place := f"{Path(last.filename).stem}-{last.lineno}-{words}") not in seen:
                 seen.add(place)
                 corpus.with_name(f"{name}-{place}").write_bytes(data)
                 print(f"{name}-{place}: {cause!r:.200}", flush=True)

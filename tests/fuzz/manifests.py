@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import spvbuild as spv
-from tests.fuzz.edits import edits
+from tests.fuzz.choices import edits
 from tests.support import tools
 from tests.support.projects import Project, shader
 
@@ -29,6 +29,7 @@ layout(binding = 3) buffer B { float b[]; } several[2];
 """
 PYTHON = """
 import spvbuild as spv
+LIMITS = {"most": (5, 0.5)}
 @spv.kernel
 def k(a: spv.Array2D[spv.f32], b: spv.Array2D[spv.f32], c: spv.Array2D[spv.f32], n: int):
     x, y = spv.global_id.xy
@@ -38,7 +39,7 @@ def k(a: spv.Array2D[spv.f32], b: spv.Array2D[spv.f32], c: spv.Array2D[spv.f32],
     c[y, x] = total
 @spv.kernel
 def noisy(a: spv.Array[spv.i32]):
-    assert a[0] < 5, f"it is {a[0]:3}"
+    assert a[0] < LIMITS["most"][0], f"it is {a[0]:3}"
     print(a[a[spv.global_id.x]])
 """
 SOURCES = {

@@ -1,28 +1,16 @@
 """Random sources of kernels, from a grammar of the whole language, with mistakes among them.
 
-python -m tests.fuzz.python_sources SECONDS [FIRST_SEED]    prints each new kind of failure
-
 Each source must give modules that spirv-val accepts, or one `spv.Error` that names a line.
 """
 
-import collections
-import faulthandler
-import itertools
 import linecache
-import os
-import random
 import re
-import resource
-import sys
-import tempfile
 import textwrap
-import time
-import traceback
 import warnings
 
 import spvbuild as spv
-from spvbuild import ir, lang
-from tests.support import tools
+from spvbuild import lang
+from tests.fuzz.choices import Choices
 from tests.support.python_kernels import HEADER
 
 BEFORE = """\
@@ -159,8 +147,8 @@ _EXPRESSIONS |= {"range", "items", "type"}
 
 
 class _Writer:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
+    def __init__(self, data):
+        self.random = Choices(data)
         self._mistakes = self.random.choice([0, 0, 0.01, 0.03, 0.15])
 
     def grown(self, name, depth):
@@ -205,9 +193,9 @@ def _with_start(body, given=()):
     return body
 
 
-def source_from(seed):
-    """A module with the kernel `k`. The seed is a number or bytes."""
-    writer = _Writer(seed)
+def source_from(data):
+    """A module with the kernel `k`."""
+    writer = _Writer(data)
     results = [f"return {writer.grown('int', 2)}" for _ in range(2)]
     helper = f"{writer.block(2, results)}\n{results[0]}".replace("HELPER", "same")
     helper = _with_start(helper, given=("j", "x"))
@@ -226,44 +214,17 @@ def source_from(seed):
     )
 
 
-def outcome(source):
-    """How far it gets. Any other end than these three is a fault, and raises."""
-    names = {"__name__": "fuzzed"}
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+def python(data):
+    source, names = source_from(data), {"__name__": "fuzzed"}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
             exec(compile(source, "<fuzzed>", "exec", dont_inherit=True), names)
-    except SyntaxError:
-        return "not Python"
+        except SyntaxError:  # Python itself refuses it.
+            return
     linecache.cache["<fuzzed>"] = (len(source), None, source.splitlines(True), "<fuzzed>")
     try:
         names["k"][1]
     except spv.Error as error:
-        if error.__cause__ is not None or not re.match(r"<fuzzed>:\d+", str(error)):
-            raise
-        return "refused"
-    return "built"
-
-
-def main(seconds, first="0"):
-    os.environ |= {"SPVBUILD_CACHE": tempfile.mkdtemp(), "SPVBUILD_DEVICE": "simulator"}
-    resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
-    ir.write = lambda module: tools.validated(ir.writer.write(module))
-    counts, end = collections.Counter(), time.monotonic() + float(seconds)
-    for seed in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(int(first))):
-        print(seed, end="\r", file=sys.stderr)
-        faulthandler.dump_traceback_later(120, exit=True)
-        try:
-            counts[outcome(source_from(seed))] += 1
-        except Exception as error:
-            cause = error.__cause__ or error
-            last = traceback.extract_tb(cause.__traceback__)[-1]
-            kind = f"{last.name}:{last.lineno} {re.sub(r'[0-9]+', '', repr(cause)):.50}"
-            counts[kind] += 1
-            if counts[kind] == 1:
-                print(f"seed {seed}, in {last.name}:{last.lineno}: {cause!r:.300}", flush=True)
-    print(dict(counts))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+        assert re.match(r"<fuzzed>:\d+", str(error)), f"it names no line: {error}"
+        raise

@@ -1,16 +1,14 @@
-"""A few hundred inputs for each target. tools/fuzz.py is for the long runs."""
+"""A few inputs for each target. tools/fuzz.py is for the long runs."""
 
 import random
 
 import pytest
 
-from spvbuild import ir
 from tests.fuzz.targets import TARGETS, survives
 
 
-@pytest.mark.parametrize("name", TARGETS)
-def test_each_input_gives_a_result_or_one_of_our_errors(name, monkeypatch, simulator):
-    monkeypatch.setattr(ir, "write", ir.writer.write)  # spirv-val refuses more than we do.
+@pytest.mark.parametrize("name", sorted(TARGETS.keys() - {"python"}))
+def test_each_input_gives_a_result_or_one_of_our_errors(name, simulator):
     target, seeds = TARGETS[name]
     choices, seeds, outcomes = random.Random(0), seeds(), set()
     for _ in range(200):
@@ -18,3 +16,9 @@ def test_each_input_gives_a_result_or_one_of_our_errors(name, monkeypatch, simul
         data[choices.randrange(len(data))] = choices.choice([*data, choices.randrange(256)])
         outcomes.add(survives(target, bytes(data)))
     assert outcomes == {True, False}
+
+
+def test_each_python_source_gives_valid_modules_or_one_error_with_a_line():
+    target, _ = TARGETS["python"]
+    outcomes = [survives(target, random.Random(seed).randbytes(300)) for seed in range(60)]
+    assert min(outcomes.count(True), outcomes.count(False)) >= 15
