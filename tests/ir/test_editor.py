@@ -10,6 +10,12 @@ def test_types_and_constants_are_shared():
     assert len(edit.module.globals) == count
 
 
+def test_a_decorated_number_type_is_not_declared_again():
+    edit = ir.Editor(ir.assemble(compute_module("", annotations="OpDecorate %u32 NoContraction")))
+    assert edit.int_type().decorations
+    ir.write(edit.module)
+
+
 def test_replacing_a_value_moves_its_users():
     module = ir.assemble(compute_module("%x = OpIAdd %u32 %c1 %c2  OpStore %at0 %x"))
     edit = ir.Editor(module)

@@ -24,6 +24,7 @@ _TAKE_TYPES = {op for op, form in FORMS.items() if "Untyped" in form.name}
 _TAKE_TYPES |= named(Op, "CooperativeMatrixLengthKHR CooperativeMatrixLengthNV AbortKHR")
 _TAKE_BLOCKS = opcodes_in("Control-Flow")
 _NOT_IN_BLOCKS = ANY_CONSTANTS | {Op.FunctionParameter}
+_BROADCASTS = named(Op, "GroupNonUniformBroadcast GroupNonUniformQuadBroadcast")
 _FOREIGN_TYPES = named(Op, "TypeVectorIdEXT TypeCooperativeMatrixNV TypeUntypedPointerKHR")
 """Their extensions give many core instructions other signatures."""
 _ELEMENTWISE = opcodes_in("Arithmetic", "Bit", "Conversion", "Relational_and_Logical")
@@ -46,6 +47,9 @@ def faults(subject: Subject) -> Faults:
         is_first_block = instruction.block is instruction.block.function.entry
         if instruction.op in _NOT_IN_BLOCKS or (instruction.op == Op.Phi and is_first_block):
             yield instruction, "is out of place in its block"
+        needs_constant = instruction.op in _BROADCASTS and subject.module.version < (1, 5)
+        if needs_constant and instruction.operands[-1].op not in ANY_CONSTANTS:
+            yield instruction, "needs SPIR-V 1.5 to broadcast from a lane that is not constant"
         if instruction.op in _EXTENDED:
             yield from _extended_faults(instruction)
         else:
@@ -63,7 +67,9 @@ def _global_faults(module: Module) -> Faults:
             if not _set_of(found).startswith("NonSemantic."):
                 yield found, "is outside any function"
             may_look_ahead = found.op != Op.ExtInst or "DebugInfo" in _set_of(found)
-            if not may_look_ahead and not defined.issuperset(found.references()):
+            if not defined.issuperset(
+                [found.type, *([] if may_look_ahead else found.references())]
+            ):
                 yield found, "uses what is not defined before it"
         defined.add(found)
 

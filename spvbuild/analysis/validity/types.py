@@ -146,7 +146,7 @@ def is_block(type: Instruction) -> bool:
 
 
 def _is_length(length: Instruction) -> bool:
-    bits = bits_of(length)
+    bits = length.operands[0] if length.op == Op.SpecConstant else bits_of(length)
     if bits is None:
         return length.op in ANY_CONSTANTS
     return (to_signed(bits, width_of(length.type)) if length.type.operands[1] else bits) > 0

@@ -23,6 +23,13 @@ _SHARED = (opcodes_in("Type-Declaration") | CONSTANTS | {Op.Undef}) - {
 """Globals that are the same thing whenever their operands are."""
 _NULLABLE = SCALARS | {Op.TypeVector, Op.TypeMatrix, Op.TypeArray, Op.TypeStruct}
 _NULLABLE |= {Op.TypeCooperativeMatrixKHR}
+_UNIQUE = opcodes_in("Type-Declaration") - {Op.TypeArray, Op.TypeRuntimeArray, Op.TypePointer}
+_UNIQUE -= {Op.TypeStruct, Op.TypeUntypedPointerKHR}
+"""Types that may be declared only once, however they are decorated."""
+
+
+def _is_plain(found: Instruction) -> bool:
+    return not found.decorations or found.op in _UNIQUE
 
 
 class DeclarationEditor(InstructionEditor):
@@ -30,7 +37,7 @@ class DeclarationEditor(InstructionEditor):
         super().__init__(module)
         self._shared: dict[tuple[Any, ...], Instruction] = {}
         for found in module.globals:
-            if found.op in _SHARED and not found.decorations:
+            if found.op in _SHARED and _is_plain(found):
                 self._shared.setdefault((found.op, found.type, *found.operands), found)
 
     def declare(self, op: int, type: Instruction | None, *operands: Any) -> Instruction:
@@ -51,7 +58,7 @@ class DeclarationEditor(InstructionEditor):
     def find(self, op: int, type: Instruction | None, *operands: Any) -> Instruction | None:
         """The first plain type or constant with these operands, if there is one."""
         found = self._shared.get((op, type or NO_TYPE, *operands))
-        return None if found is None or found.erased or found.decorations else found
+        return None if found is None or found.erased or not _is_plain(found) else found
 
     def bool_type(self) -> Instruction:
         return self.declare(Op.TypeBool, None)

@@ -26,7 +26,8 @@ _HOW = Want(
     "followed by a cluster's size exactly if it is clustered",
     lambda how, row: (how > GroupOperation.ExclusiveScan) == (len(row) == 5),
 )
-_CLUSTER = _NUMBER & CONSTANT | _BALLOT
+_PARTITIONED = Want("for a partition", lambda _, row: row[2] > GroupOperation.ClusteredReduce)
+_CLUSTER = _NUMBER & CONSTANT | _BALLOT & _PARTITIONED
 
 
 def _each(names: str) -> str:
