@@ -53,6 +53,8 @@ def faults(subject: Subject) -> Faults:
 def _struct_extent(struct: Instruction, structs: dict[Instruction, _Extent]) -> _Extent:
     members = [Place(struct).part(index) for index in range(len(struct.operands))]
     for index, member in enumerate(members):
+        if member.offset == _ENDLESS - 1:
+            raise NoLayout("a member whose offset is -1")
         if member.matrix_stride and not any(struct.is_decorated(way, index) for way in _ORDERS):
             raise NoLayout("a matrix that is neither RowMajor nor ColMajor")
     end, free, strictest = 0, 0, 1
