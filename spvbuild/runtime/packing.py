@@ -16,6 +16,9 @@ from spvbuild.runtime.arrays import DeviceArray, as_array, native
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_MOST_GROWTH, _FEW_BYTES = 256, 64 << 20
+"""The widest real padding makes 16 bytes of one."""
+
 
 class Field(NamedTuple):
     """All the values of one scalar member, as a strided array over the block's bytes."""
@@ -76,6 +79,9 @@ class Packed:
         if len(open_lengths) > 1:
             raise ArgumentValueError(f"{label}: its members differ in length: {open_lengths}")
         nbytes = padded_size(layout, max(open_lengths, default=0))
+        given = sum(slot.values.nbytes for slot in self._slots)
+        if nbytes > max(_MOST_GROWTH * given, _FEW_BYTES):
+            raise ArgumentValueError(f"{label}: its layout pads {given} bytes to {nbytes}")
         try:
             self.bytes = np.zeros(nbytes, np.uint8)
         except (MemoryError, ValueError):

@@ -6,6 +6,7 @@ import pytest
 import spvbuild as spv
 from spvbuild.artifact.checks import Checks
 from spvbuild.artifact.encoding import decode, encode
+from spvbuild.artifact.layout import Member, Record, Repeat, Scalar
 from spvbuild.artifact.manifest import Build
 from spvbuild.runtime.kernel import Kernel
 from tests.support.projects import shader
@@ -31,6 +32,14 @@ def test_a_binding_that_a_driver_would_make_a_huge_table_for_is_refused(build):
         altered(kernel._loaded, resources=(resource._replace(binding=4 * 10**9),))[1](
             np.ones(1, "u4")
         )
+
+
+def test_a_huge_stride_is_refused_before_its_padding_is_made(saxpy):
+    x, y = saxpy._loaded.build.entries[0].resources
+    wide = Record((Member("x", 0, Repeat(Scalar("f4"), None, 1 << 29)),))
+    kernel = altered(saxpy._loaded, resources=(x._replace(views=(wide,)), y))
+    with pytest.raises(spv.Error, match="x has a stride of 536870912 bytes"):
+        kernel[1](np.ones(4, "f4"), np.ones(4, "f4"), 1)
 
 
 def test_an_unknown_format_is_named(build):
