@@ -34,7 +34,7 @@ LIMITS = {"most": (5, 0.5)}
 def k(a: spv.Array2D[spv.f32], b: spv.Array2D[spv.f32], c: spv.Array2D[spv.f32], n: int):
     x, y = spv.global_id.xy
     total = 0.0
-    for k in range(n):
+    for k in range(min(n, 64)):  # A forged type would make n a billion.
         total += a[y, k] * b[k, x]
     c[y, x] = total
 @spv.kernel
