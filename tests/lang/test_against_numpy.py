@@ -6,7 +6,6 @@ import re
 import numpy as np
 import pytest
 
-import spvbuild as spv
 from tests.support.python_kernels import (
     FLOATS,
     INTEGERS,
@@ -99,8 +98,6 @@ def is_bent(expression, inputs):
         bent |= np.isfinite(a) & (abs(a) > (1e6 if a.itemsize == 8 else 30))
     if re.search("/|reciprocal|arctan2|hypot|round", expression):  # Vulkan's range for a divisor.
         bent |= (abs(a) == info.max) | (abs(b) == info.max)
-    if "*" in expression and "22.3" in spv.empty(0).device.driver:
-        bent |= ~np.isfinite(a) & (b == 0) | ~np.isfinite(b) & (a == 0)  # It gives 0.
     return bent
 
 

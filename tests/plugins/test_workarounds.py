@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+import spvbuild as spv
 from tests.support import tools
 from tests.support.modules import kernel_from
 from tests.support.projects import shader
+from tests.support.python_kernels import kernel_text, module_from
 
 PASSES = ("normalize", "folding", "workarounds")
 DECLARATIONS = """#extension GL_EXT_shader_explicit_arithmetic_types : require
@@ -48,3 +50,17 @@ def test_a_float_divided_by_a_constant_zero_is_infinite(
     np.testing.assert_array_equal(
         launched(code, element, a, "float", divisor, is_specialized), expected
     )
+
+
+@pytest.mark.parametrize("type", ["f16", "f32", "f64"])
+@pytest.mark.parametrize("given", [0.0, -0.0, 2.0])
+def test_a_constant_zero_keeps_nan_and_signs_in_python(tmp_path, type, given):
+    expressions = ["x * 0", "0.0 * x", "0 / x", "x * c", "c * x", "c / x", "x / c"]
+    body = "x = a[i]\n" + "\n".join(f"out[{n}, i] = {each}" for n, each in enumerate(expressions))
+    parameters = f"a: Array[{type}], out: Array2D[{type}], c: Const[float]"
+    x = np.array([np.nan, np.inf, -np.inf, -0.0, 0.0, -2, 4], getattr(spv, type))
+    out = np.ones((len(expressions), len(x)), x.dtype)
+    module_from(kernel_text(parameters, body), tmp_path).k[len(x)](x, out, given)
+    with np.errstate(all="ignore"):
+        expected = np.array([eval(each, {"x": x, "c": given}) for each in expressions])
+    assert str(out.tolist()) == str(expected.tolist())  # As text, so that the signs count.

@@ -1,0 +1,84 @@
+"""Mesa gives anything for `x / 0`, and 0 for `0 / x` and `x * 0` whatever `x` is.
+
+The zero is tested for in constants alone, so a driver folds the test away.
+"""
+
+from __future__ import annotations
+
+from spvbuild.analysis.effects import is_pure
+from spvbuild.ir import OUTSIDE, Editor, Instruction, Op
+from spvbuild.ir.types import bits_of, lanes_of, width_of
+
+_ONE = {16: 0xF << 10, 32: 0x7F << 23, 64: 0x3FF << 52}
+_DEEPEST = 6
+
+
+def rewrite(found: Instruction, edit: Editor, keeps_nan: bool) -> bool:
+    """Vulkan allows the zeros, unless the module asks to keep NaN and infinity."""
+    if found.op not in (Op.FMul, Op.FDiv) or found.type.op == Op.TypeCooperativeMatrixKHR:
+        return False
+    left, right = found.operands
+    if found.op == Op.FDiv and _may_be_zero(right):
+        _Rewriter(found, edit).multiply_by_infinity()
+    elif keeps_nan and _may_be_zero(left) and not _is_constant(right):
+        _Rewriter(found, edit).negate_twice(zero=left)
+    elif keeps_nan and _may_be_zero(right) and not _is_constant(left):
+        _Rewriter(found, edit).negate_twice(zero=right)
+    else:
+        return False
+    return True
+
+
+def _may_be_zero(value: Instruction) -> bool:
+    if value.op == Op.ConstantComposite:
+        return any(map(_may_be_zero, value.operands))
+    if (bits := bits_of(value)) is not None:
+        return not bits % (1 << width_of(value.type) - 1)
+    return _is_constant(value)
+
+
+def _is_constant(value: Instruction, depth: int = _DEEPEST) -> bool:
+    if value.block is OUTSIDE:
+        return value.op != Op.Variable
+    parts = value.references()
+    return bool(depth) and is_pure(value) and all(_is_constant(part, depth - 1) for part in parts)
+
+
+class _Rewriter:
+    def __init__(self, original: Instruction, edit: Editor) -> None:
+        self._original, self._edit, self._type = original, edit, original.type
+        self._truth = edit.vector_type(edit.bool_type(), lanes_of(original.type))
+
+    def multiply_by_infinity(self) -> None:
+        dividend, divisor = self._original.operands
+        at_zero = self._float(Op.FMul, dividend, self._reciprocal(divisor))
+        self._choose(self._against_zero(Op.FOrdEqual, divisor), at_zero)
+
+    def negate_twice(self, zero: Instruction) -> None:
+        """The driver takes -0 rightly."""
+        minus_zero = self._edit.constant(self._type, 1 << width_of(self._type) - 1)
+        operands = [minus_zero if each is zero else each for each in self._original.operands]
+        at_zero = self._float(Op.FNegate, self._float(self._original.op, *operands))
+        is_zero = self._against_zero(Op.FOrdEqual, zero)
+        is_plus = self._against_zero(Op.FOrdGreaterThan, self._reciprocal(zero))
+        self._choose(self._new(Op.LogicalAnd, self._truth, is_zero, is_plus), at_zero)
+
+    def _choose(self, is_zero: Instruction, at_zero: Instruction) -> None:
+        otherwise = self._float(self._original.op, *self._original.operands)
+        chosen = self._new(Op.Select, self._type, is_zero, at_zero, otherwise)
+        self._edit.replace(self._original, chosen)
+
+    def _reciprocal(self, constant: Instruction) -> Instruction:
+        one = self._edit.constant(self._type, _ONE[width_of(self._type)])
+        return self._float(Op.FDiv, one, constant)
+
+    def _against_zero(self, op: int, value: Instruction) -> Instruction:
+        return self._new(op, self._truth, value, self._edit.constant(self._type, 0))
+
+    def _float(self, op: int, *operands: Instruction) -> Instruction:
+        made = self._new(op, self._type, *operands)
+        self._edit.copy_attributes(self._original, made)
+        return made
+
+    def _new(self, op: int, type: Instruction, *operands: Instruction) -> Instruction:
+        return self._edit.insert(self._original, op, type, *operands)
