@@ -87,7 +87,10 @@ def runs_no_code(owner: Any, step: str) -> bool:
     kind = type(owner)
     if step[0] == "[":
         return not hasattr(kind, "__missing__") and _is_built_in(kind, "__getitem__")
-    found = inspect.getattr_static(owner, step[1:], ABSENT)
+    # Its class is asked first: a `cached_property` is stored only once it has run.
+    of_class = ABSENT if isinstance(owner, type) else inspect.getattr_static(kind, step[1:], ABSENT)
+    is_descriptor = hasattr(type(of_class), "__get__")
+    found = of_class if is_descriptor else inspect.getattr_static(owner, step[1:], ABSENT)
     is_stored = not hasattr(type(found), "__get__") or isinstance(found, _PLAIN_DESCRIPTORS)
     return found is not ABSENT and is_stored and _is_built_in(kind, "__getattribute__")
 

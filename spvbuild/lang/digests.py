@@ -30,9 +30,8 @@ def _described(value: Any) -> str:
     if isinstance(value, FunctionType) and module_of(value).startswith(_LIBRARIES):
         return value.__name__  # A wheel outlives their versions, and so their files and lines.
     if isinstance(value, FunctionType):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
         place = (module_of(value), value.__qualname__, value.__code__.co_firstlineno)
-        return _described((place, cells, _kept(value)))
+        return _described((place, closed_over(value)))
     if isinstance(value, np.ndarray | np.generic):
         return _described((value.dtype, value.shape, zlib.crc32(value.tobytes())))
     if isinstance(value, np.dtype):
@@ -52,7 +51,7 @@ def _described(value: Any) -> str:
     if isinstance(value, type) and "<locals>" not in value.__qualname__:
         return f"{value.__module__}.{value.__qualname__}"
     if isinstance(value, Enum):
-        return _described((type(value), value.name))
+        return _described((type(value), value.value))
     if isinstance(value, _PLAIN):
         return repr(value)
     if isinstance(value, dict | set | frozenset):
@@ -71,7 +70,9 @@ def module_of(function: FunctionType) -> str:
     return str(getattr(names.get("__spec__"), "name", None) or names.get("__name__"))
 
 
-def _kept(function: FunctionType) -> tuple[Any, ...]:
-    """A closure's defaults, which may differ each time that it is made."""
-    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-    return defaults if "<locals>" in function.__qualname__ else ()
+def closed_over(function: FunctionType) -> tuple[Any, ...]:
+    """An inner function's cells and defaults, which may differ each time that it is made."""
+    if "<locals>" not in function.__qualname__ or module_of(function).startswith(_LIBRARIES):
+        return ()
+    cells = (cell.cell_contents for cell in function.__closure__ or ())
+    return (*cells, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())

@@ -1,70 +1,130 @@
-"""Recognises a constant, although another processor may round its floats a little differently.
+"""Recognises a constant, although another Python, NumPy or processor may work it out otherwise.
 
-A fingerprint is a digest of all but the finite floats, and then those, or sums over blocks of them.
+A wheel must run on all of them, so only what plainly differs counts. Numbers are compared by value,
+not by type, and text inside a container, such as a path, is left out. A fingerprint is a checksum
+of what must be exact, and then sums over blocks of the other numbers.
 """
 
 from __future__ import annotations
 
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from spvbuild.lang.digests import digest
+from spvbuild.lang.digests import closed_over, digest
 
 _MOST_SUMS = 64
-_ULPS = 8
-"""NumPy's vectorised functions may be 4 from the truth, either way."""
+_DEEPEST = 8
+_HUGE = 1e30
+"""From here a float is a sentinel, like infinity, and says nothing of its table's scale."""
+_NOISE = {2: 1e-3, 4: 1e-6, 8: 1e-10}
+"""By a float's bytes, the share by which it may be off."""
+_NEAR_ZERO = 1e-9
 
 
 def fingerprint(value: Any) -> str | None:
-    """None for a value that another process could not recognise."""
-    exact, sums, _ = _parts(value)
-    return exact and " ".join([exact, *map(repr, sums)])
+    """None for an object whose parts must be looked at one by one."""
+    checksum, tables = _split(value)
+    if not checksum or not tables:
+        return checksum
+    return " ".join([checksum, *map(repr, [_narrowest(tables), *_block_sums(tables).tolist()])])
 
 
 def matches(value: Any, expected: str) -> bool:
-    (exact, sums, slack), (first, *numbers) = _parts(value), expected.split(" ")
-    if exact != first or len(sums) != len(numbers):
-        return False
-    return all(abs(a - float(b)) <= most for a, b, most in zip(sums, numbers, slack, strict=True))
+    (checksum, tables), (first, *numbers) = _split(value), expected.split(" ")
+    if checksum != first or not tables:
+        return checksum == expected
+    noise = _NOISE.get(min(int(numbers[0]) if numbers else 8, _narrowest(tables)), 0)
+    slack = _block_sums([_slack(table, noise) for table in tables]) + _NEAR_ZERO
+    # A long table of integers may have been rounded from floats, and one may go the other way.
+    slack += 2 * any(table.dtype.kind != "f" for table in tables)
+    found, wanted = _block_sums(tables), np.array(numbers[1:], float)
+    return found.shape == wanted.shape and bool((abs(found - wanted) <= slack).all())
 
 
-def _parts(value: Any) -> tuple[str | None, list[float], list[float]]:
-    """The digest, the sums, and how far each sum may be off."""
-    arrays: list[Any] = []
-    try:
-        exact = digest(_without_floats(value, arrays))
-    except RecursionError:
-        exact = None
-    if not exact or not (count := sum(each.size for each in arrays)):
-        return exact, [], []
-    floats = np.concatenate([each.astype(float) for each in arrays])
-    slack = np.concatenate([_slack(each) for each in arrays])
-    length = -(-count // _MOST_SUMS)
-    # Unequal, so that a swap shows; and small, so that no sum overflows.
-    weights = (2 - np.arange(count) % length * 0.618 % 1) / (2 * length)
-    sums = (np.add.reduceat(each * weights, range(0, count, length)) for each in (floats, slack))
-    return exact, next(sums).tolist(), next(sums).tolist()
+def _split(value: Any) -> tuple[str | None, list[Any]]:
+    """The checksum of what must be exact, and the flat arrays that need not be."""
+    exact, tables = [], []
+    for part in [value] if isinstance(value, str) else _parts(value, _DEEPEST):
+        if isinstance(part, str):
+            exact.append(part)
+        elif part.dtype.kind == "f":
+            is_usual = abs(part.astype(float)) < _HUGE
+            exact.append(f"{part.shape}{np.sign(part[~is_usual]).tolist()}")
+            tables.append(np.where(is_usual, part, part.dtype.type(0)).ravel())
+        elif part.size > _MOST_SUMS:
+            exact.append(str(part.shape))
+            tables.append(part.ravel())
+        else:
+            exact.append(str((part + 0).tolist()))
+    checksum = f"{zlib.crc32(ascii(exact).encode()):08x}" if exact else None
+    return checksum, [table for table in tables if table.size]
 
 
-def _without_floats(value: Any, arrays: list[Any]) -> Any:
-    if isinstance(value, tuple | list) and set(map(type, value)) == {float}:
-        return "floats", _without_floats(np.array(value), arrays)  # Far quicker than one by one.
+def _narrowest(tables: list[Any]) -> int:
+    return min((table.itemsize for table in tables if table.dtype.kind == "f"), default=8)
+
+
+def _slack(table: Any, noise: float) -> Any:
+    """Any float may have been worked out in 32 bits, and from the largest in its table."""
+    sizes = abs(table.astype(float)) * (table.dtype.kind == "f")
+    return sizes * max(noise, _NOISE[4]) + sizes.max() * min(noise, _NOISE[4])
+
+
+def _block_sums(tables: list[Any]) -> Any:
+    numbers = np.concatenate(tables, dtype=float)
+    length = -(-len(numbers) // _MOST_SUMS)
+    weights = 2 - np.arange(len(numbers)) % length * 0.618 % 1  # Unequal, so that a swap shows.
+    return np.add.reduceat(numbers * weights, range(0, len(numbers), length))
+
+
+def _parts(value: Any, depth: int) -> Iterator[Any]:
+    """Its arrays of numbers, and words for its types and functions."""
+    if isinstance(value, Enum):
+        yield from [value.value] if isinstance(value.value, str) else _parts(value.value, depth)
+    elif isinstance(value, int):
+        yield str(value + 0)
+    elif isinstance(value, float | np.generic | np.ndarray):
+        yield from _arrays(np.asarray(value))
+    elif isinstance(value, bytes | bytearray):
+        yield np.frombuffer(value, np.uint8)
+    elif (inner := _inside(value)) is not None:
+        yield value.__qualname__ if isinstance(value, FunctionType) else ""
+        if inner and set(map(type, inner)) == {float}:  # Far quicker than one by one.
+            inner = [np.array(inner)]
+        for each in inner if depth else ():
+            yield from _parts(each, depth - 1)
+    elif not isinstance(value, str) and (found := digest(value)):
+        yield found
+
+
+def _arrays(array: Any) -> Iterator[Any]:
+    """A record's padding holds whatever its memory did."""
+    if array.dtype.names:
+        yield from (each for name in array.dtype.names for each in _arrays(array[name]))
+    elif array.dtype.kind in "biu" and not array.ndim:
+        yield str(array.item() + 0)
+    elif array.dtype.kind in "biuf":
+        yield array
+
+
+def _inside(value: Any) -> list[Any] | None:
     if isinstance(value, tuple | list):
-        return [_without_floats(each, arrays) for each in value]
-    if isinstance(value, float | np.floating | np.ndarray):
-        array = np.asarray(value)
-        if array.dtype.kind == "f":
-            arrays.append(np.where(np.isfinite(array), array, 0).ravel())
-            return type(value), array.dtype, np.isnan(array), array == np.inf, array == -np.inf
-    return value
-
-
-def _slack(array: Any) -> Any:
-    """A wide float that an `f32` holds may have been worked out in one."""
-    if array.dtype == np.float16:
-        return abs(array.astype(float)) * float(np.finfo(np.float16).eps)
-    with np.errstate(over="ignore"):
-        is_single = array.astype(np.float32) == array
-    step = np.where(is_single, float(np.finfo(np.float32).eps), np.finfo(float).eps)
-    return abs(array.astype(float)) * (step * _ULPS)
+        return list(value)
+    if isinstance(value, dict):
+        return [value[key] for key in sorted(value, key=str)]
+    if isinstance(value, FunctionType):
+        with suppress(ValueError):  # A cell that is not set yet.
+            return list(closed_over(value))
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if is_dataclass(value) and not isinstance(value, type):
+        return [getattr(value, each.name) for each in fields(value)]
+    return None

@@ -149,13 +149,17 @@ def test_an_installed_kernel_never_runs_with_stale_constants(project, tmp_path):
 
 
 SETTINGS = """
-import collections, dataclasses, enum, os
+import collections, dataclasses, enum, functools, os
 from spvbuild import halving_add as half
 class Mode(enum.Enum):
     FAST = 1000
 @dataclasses.dataclass
 class Sizes:
     side: int
+    home: str = __file__
+    @functools.cached_property
+    def twice(self):
+        return 2 * self.side
     @property
     def area(self):
         print("ran")
@@ -171,12 +175,12 @@ def __getattr__(name):
 
 def test_the_loader_runs_no_code_to_check_a_constant(project, tmp_path):
     project.write(
-        {"demo/k.py": setting("MODE.value + SIZES.side + SIZES.area + half(i, 2)", SETTINGS)}
+        {"demo/k.py": setting("MODE.value + SIZES.twice + SIZES.area + half(i, 2)", SETTINGS)}
     )
     site = installed(project, tmp_path)
     code = RUN.format("import demo.k\ntry: print(run(demo.k.k))\nexcept Exception as e: print(e)")
     moved = "import spvbuild as s; f = s.halving_add; f.__code__ = f.__code__.replace(co_firstlineno=1)\n"
-    assert tools.python(moved + code, site) == "1111\n[]"
+    assert tools.python(moved + code, site) == "1121\n[]"
     assert "SIZES" in tools.python(code, site, env=os.environ | {"DEMO_N": "3"})
 
     file = site / "demo/__spv__/k.k.json"

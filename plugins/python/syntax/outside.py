@@ -6,6 +6,7 @@ import builtins
 import operator
 from collections.abc import Callable
 from dataclasses import is_dataclass
+from enum import Enum
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
@@ -79,16 +80,16 @@ class Outside:
         if id(owner) not in self._routes:
             return
         route = self._routes[id(owner)][0]
-        if not runs_no_code(owner, step):  # The loader can only look at the whole.
+        if runs_no_code(owner, step):
+            self._record((*route, step), value)
+        elif numbers := _numbers_in(owner):  # What a property is likely to be worked out from.
+            for name, number in numbers.items():
+                self._record((*route, f".{name}"), number)
+        else:
             self._read_whole.add(route)
-            if found := fingerprint(owner):
-                self.fingerprints[route] = found
-            return
-        self._record((*route, step), value)
-        if not callable(owner) and route not in self._read_whole:
-            self.fingerprints.pop(
-                route, None
-            )  # A setting that the kernel does not read may differ.
+            self.fingerprints |= {route: found} if (found := fingerprint(owner)) else {}
+        if not callable(owner) and route not in self._read_whole:  # Its other parts may differ.
+            self.fingerprints.pop(route, None)
 
     def _record(self, route: Route, value: Any) -> None:
         if route in self._recorded or value is ABSENT:
@@ -104,6 +105,16 @@ def present(value: Any, name: str) -> Any:
     if isinstance(value, Missing):
         raise Refusal(f"{name} has no value while the package is built: {Missing.why(value)}")
     return value
+
+
+def _numbers_in(owner: Any) -> dict[str, Any]:
+    held = {} if isinstance(owner, Enum | type | ModuleType) else getattr(owner, "__dict__", {})
+    return {
+        name: value
+        for name, value in held.items()
+        if isinstance(value, int | float | np.number | np.ndarray)
+        and runs_no_code(owner, f".{name}")
+    }
 
 
 def _contents(cell: Any) -> Any:
