@@ -88,9 +88,11 @@ def test_a_wrong_name_fails_on_first_use(installed, arguments, message):
     kernel = spv.load(*arguments)
     with pytest.raises(spv.Error, match=message):
         kernel[1]
+    with pytest.raises(spv.Error, match=message):
+        _ = kernel.spirv
 
 
-@pytest.mark.parametrize("path", ["../other/k", "/k", "a/../..", ""])
+@pytest.mark.parametrize("path", ["../other/k", "/k", "a/../..", "", "k\0"])
 def test_a_path_stays_inside_its_package(path):
     with pytest.raises(spv.Error, match="not a path inside"):
         spv.load("demo", path)

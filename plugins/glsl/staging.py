@@ -74,6 +74,8 @@ class Staging:
         for include in sources.INCLUDE.finditer(code_of(text)):
             if found := sources.resolve(include, path, source):
                 staged = self._headers[found, source.include_dirs]
+                if name.endswith(".glsl"):
+                    staged = self._once_at_a_time(staged, source.name_of(path))
             else:  # Only the compiler knows whether a missing file is really needed.
                 staged = self._new_name("glsl", include[2] or include[3], None)
             pieces += [text[end : include.end(1)], f'"{staged}"']
@@ -82,9 +84,19 @@ class Staging:
             "".join([*pieces, text[end:], "\n"]), "utf-8", "surrogateescape"
         )
 
+    def _once_at_a_time(self, header: str, includer: str) -> str:
+        """A file that includes it, unless that is under way: glslc follows a cycle for ever."""
+        name = self._new_name("glsl", includer, None)
+        flag = f"SPVBUILD_IN_{len(self._originals)}"
+        (self._folder / name).write_text(
+            f"#ifdef {flag}\n#error it includes itself, with no guard\n#else\n"
+            f'#define {flag}\n#include "{header}"\n#undef {flag}\n#endif\n'
+        )
+        return name
+
     def _original_place(self, place: re.Match[str]) -> str:
-        shown, _ = self._originals.get(place[1], (place[1], None))
-        return f"{shown}:{place[2]}" if place[2] else shown
+        shown, path = self._originals.get(place[1], (place[1], None))
+        return f"{shown}:{place[2]}" if place[2] and path else shown
 
     def _quote(self, name: str, number: int) -> list[str]:
         _, path = self._originals.get(name, ("", None))

@@ -201,4 +201,6 @@ def _candidate(project: Project, path: Path, installed: PurePosixPath) -> Kernel
     source = Source(path, project.root, include_dirs, project.packages)
     with blaming(f"{name}: the front end {front_end.name!r} failed"):
         scan = front_end.scan(source)
+    if not isinstance(scan, Scan):
+        raise BuildError(f"{name}: the front end {front_end.name!r} gave no Scan")
     return KernelFile(source, settings, registry, front_end, scan, installed, installed.stem)

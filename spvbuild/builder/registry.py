@@ -44,7 +44,7 @@ class Registry:
         self.front_ends = {
             suffix.lower(): front_end
             for front_end in self._answers("spvbuild_front_ends", FrontEnd)
-            for suffix in front_end.suffixes
+            for suffix in _suffixes_of(front_end)
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -108,6 +108,13 @@ def _loaded_again(root: Path, names: Sequence[str], fingerprint: str | None) -> 
     if registry.fingerprint != fingerprint:
         raise BuildError("the plugins are not those that the build began with")
     return registry
+
+
+def _suffixes_of(front_end: FrontEnd) -> Sequence[str]:
+    suffixes = front_end.suffixes
+    if isinstance(suffixes, str) or not all(str(each).startswith(".") for each in suffixes):
+        raise BuildError(f'the front end {front_end.name!r} needs suffixes such as [".glsl"]')
+    return suffixes
 
 
 def _in_order(passes: list[Pass]) -> list[Pass]:

@@ -30,7 +30,7 @@ def load(
         raise ArgumentTypeError('load takes a package\'s name and a path: load("demo", "blur")')
     top, *inner = package.split(".")
     inside = posixpath.normpath(posixpath.join(*inner, os.fspath(path).replace("\\", "/")))
-    if inside.split("/")[0] in ("", ".", ".."):
+    if inside.split("/")[0] in ("", ".", "..") or "\0" in inside:
         raise LoadError(f"{os.fspath(path)!r} is not a path inside the package {package!r}")
     name = f"{top}/{inside}" if variant is None else f"{top}/{inside}@{variant}"
     return Kernel(name, partial(_find, top, inside, variant), entry)

@@ -12,7 +12,7 @@ from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
 from spvbuild.runtime.device import Groups
 from spvbuild.runtime.launcher import Launcher, P
-from spvbuild.runtime.program import Loaded, Program
+from spvbuild.runtime.program import Loaded, Program, entries_named
 from spvbuild.runtime.recent import remember
 
 
@@ -66,6 +66,7 @@ class Kernel(Generic[P]):
     @property
     def spirv(self) -> bytes:
         """The safe module."""
+        entries_named(self._loaded.build.entries, self._entry, self.name)
         return self._loaded.module(-1)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:

@@ -114,11 +114,16 @@ def _picker(positions: list[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]
     return itemgetter(*positions)
 
 
-def _choose_entry(entries: tuple[Entry, ...], wanted: str | None, name: str) -> Entry:
+def entries_named(entries: tuple[Entry, ...], wanted: str | None, name: str) -> list[Entry]:
     named = [entry for entry in entries if wanted in (None, entry.name)]
     if not named:
         hint = suggestion(str(wanted), [entry.name for entry in entries])
         raise LoadError(f"{name} has no entry point {wanted!r}{hint}")
+    return named
+
+
+def _choose_entry(entries: tuple[Entry, ...], wanted: str | None, name: str) -> Entry:
+    named = entries_named(entries, wanted, name)
     compute = [entry for entry in named if entry.stage == "compute"]
     if not compute:
         raise DeviceError(

@@ -115,6 +115,8 @@ def device_time(launch: Callable[_P, object], /, *args: _P.args, **kwargs: _P.kw
 
     It may be a launcher, a recording's `run`, or any function that calls them.
     """
+    if not callable(launch):
+        raise ArgumentTypeError("device_time takes a launcher or a function, and its arguments")
     thread, timer, hand_back = get_ident(), _Timer(), _hand_back()
     if (outer := TAKERS.get(thread)) and outer.runs_later:
         raise Error("nothing runs while it is recorded; time the recording's run instead")

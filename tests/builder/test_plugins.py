@@ -136,6 +136,16 @@ def test_a_first_call_imports_only_what_it_needs_whatever_metadata_lies_about(pr
             "",
             r"k.comp: no loader would take its Value\(kind='grid'",
         ),
+        (
+            "",
+            "@hookimpl\ndef spvbuild_front_ends(): return [FrontEnd('f', ['.comp'], scan=print)]",
+            "demo/k.comp: the front end 'f' gave no Scan",
+        ),
+        (
+            "",
+            "@hookimpl\ndef spvbuild_front_ends(): return [FrontEnd('f', ['comp'])]",
+            "the front end 'f' needs suffixes such as",
+        ),
         ("", "import absent", "'p.py' failed to load: ModuleNotFoundError"),
     ],
 )

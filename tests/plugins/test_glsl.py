@@ -53,6 +53,12 @@ def test_includes_are_found_in_include_dirs_and_may_be_circular(project, compile
     assert 100 in constants_in(project.modules()["k.spv"])
 
 
+def test_a_cycle_of_includes_with_no_guard_is_an_error(project, compiler):
+    project.write({"demo/a.h": '#include "b.h"', "demo/b.h": '#include "a.h"'})
+    with pytest.raises(spv.Error, match=r"demo/a\.h: .*it includes itself"):
+        project.write({"demo/k.comp": shader("", '#include "a.h"')}).build()
+
+
 def test_comments_reach_the_compiler_as_they_are(project, compiler):
     macros = '#define NEVER /* two\nlines */ a[1] = 111;\n/* #include "absent.h"\n*/ a[0] = 222;'
     constants = constants_in(project.write({"demo/k.comp": shader(macros)}).modules()["k.spv"])
