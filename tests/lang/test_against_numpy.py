@@ -94,8 +94,8 @@ def is_bent(expression, inputs):
     info = np.finfo(a.dtype if a.itemsize > 2 else np.float32)
     if re.search(r"\b(min|max|fmin|fmax|minimum|maximum|clip)\b", expression):
         bent |= (a == 0) & (b == 0)  # NumPy's own choice of zero depends on the processor.
-    if re.search(r"\b(sin|cos|tan)\b", expression):
-        bent |= np.isfinite(a) & (abs(a) > (1e6 if a.itemsize == 8 else 30))
+    if re.search(r"\b(sin|cos|tan)\b", expression) and a.itemsize < 8:
+        bent |= np.isfinite(a) & (abs(a) > 30)
     if re.search("/|reciprocal|arctan2|hypot|round", expression):  # Vulkan's range for a divisor.
         bent |= (abs(a) == info.max) | (abs(b) == info.max)
     return bent

@@ -23,15 +23,15 @@ _HUGE = 1e9
 
 
 def sin(x: Any) -> Any:
-    return _odd(x, series.sine(x, 0) if x.itemsize == 8 else spirv.Sin(x))
+    return _odd(x, series.sin(x) if x.itemsize == 8 else spirv.Sin(x))
 
 
 def cos(x: Any) -> Any:
-    return special(~isfinite(x), math.nan, series.sine(x, 1) if x.itemsize == 8 else spirv.Cos(x))
+    return special(~isfinite(x), math.nan, series.cos(x) if x.itemsize == 8 else spirv.Cos(x))
 
 
 def tan(x: Any) -> Any:
-    return _odd(x, series.sine(x, 0) / series.sine(x, 1) if x.itemsize == 8 else spirv.Tan(x))
+    return _odd(x, series.tan(x) if x.itemsize == 8 else spirv.Tan(x))
 
 
 def _odd(x: Any, result: Any) -> Any:

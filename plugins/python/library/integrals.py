@@ -53,8 +53,10 @@ def lgamma(x: Any) -> Any:
 
 def gamma(x: Any) -> Any:
     logarithm, factors = _stirling(select(x > 0, x, 1 - x))
-    found = exp(logarithm) / factors
-    found = select(x > 0, found, math.pi / (_sine_of_half_turns(x) * found))
+    # In two halves, as gamma(1 - x) overflows before gamma(x) underflows.
+    root = exp(select(x > 0, logarithm, -logarithm) * 0.5)
+    reflected = math.pi * root / _sine_of_half_turns(x) * (factors * root)
+    found = select(x > 0, root * root / factors, reflected)
     found = special((x < 0) & (floor(x) == x), math.nan, found)
     return special(x == 0, 1 / x, special(x == math.inf, x, found))
 

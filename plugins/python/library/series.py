@@ -7,7 +7,8 @@ from decimal import Context, Decimal
 from typing import Any
 
 from spvbuild.lang import clamp, i32, select
-from spvbuild_plugins.python.library.floats import copysign, floor, frexp, ldexp, rint
+from spvbuild_plugins.python.library import turns
+from spvbuild_plugins.python.library.floats import copysign, frexp, ldexp, rint
 from spvbuild_plugins.python.library.primitives import spirv
 
 
@@ -16,7 +17,7 @@ def _in_pieces(digits: str) -> tuple[float, ...]:
     rest, pieces = Decimal(digits), []
     for _ in range(3):
         fraction, power = math.frexp(rest)
-        pieces.append(math.ldexp(round(fraction * 2**22), power - 22))
+        pieces.append(math.ldexp(round(fraction * 2**32), power - 32))
         rest = Context(prec=80).subtract(rest, Decimal(pieces[-1]))
     return (*pieces, float(rest))
 
@@ -77,11 +78,29 @@ def _split_logarithm(x: Any) -> tuple[Any, Any]:
     return x.dtype.type(twos - i32(is_low)), small_log1p(near_one - 1)
 
 
-def sine(x: Any, quarters: int) -> Any:
-    """Of `x` plus so many quarter turns. Past 2**31 turns it loses digits."""
-    whole = rint(x * (2 / math.pi))
-    rest = clamp(_less(x, whole, _QUARTER_TURN), -1, 1)
-    quadrant = i32(whole - 4 * floor(whole * 0.25)) + quarters
+def sin(x: Any) -> Any:
+    return _sine(*_reduced(x))
+
+
+def cos(x: Any) -> Any:
+    quadrant, rest = _reduced(x)
+    return _sine(quadrant + 1, rest)
+
+
+def tan(x: Any) -> Any:
+    quadrant, rest = _reduced(x)
+    return _sine(quadrant, rest) / _sine(quadrant + 1, rest)
+
+
+def _reduced(x: Any) -> tuple[Any, Any]:
+    """The nearest count of quarter turns, right in its last two bits, and the angle left over."""
+    if abs(x) < turns.HUGE:
+        whole = rint(x * (2 / math.pi))
+        return spirv.ConvertFToS(whole, type=i32), _less(x, whole, _QUARTER_TURN)
+    return turns.reduced(x)
+
+
+def _sine(quadrant: Any, rest: Any) -> Any:
     square = rest * rest
     found = select(quadrant & 1, polynomial(square, _COSINE), rest * polynomial(square, _SINE))
     return select(quadrant & 2, -found, found)
