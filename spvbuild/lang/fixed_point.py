@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild.lang.maths import alike, clamp, select
+from spvbuild.lang.on_host import on_host
 from spvbuild.lang.types import i8, i16, i32, i64, u8, u16, u32, u64
 
 __all__ = [
@@ -40,6 +41,7 @@ _SIGNED: dict[int, Any] = {1: i8, 2: i16, 4: i32, 8: i64}
 _UNSIGNED: dict[int, Any] = {1: u8, 2: u16, 4: u32, 8: u64}
 
 
+@on_host
 def absd(a: Any, b: Any) -> Any:
     """`|a - b|`, unsigned."""
     a, b = _integers(a, b)
@@ -48,6 +50,7 @@ def absd(a: Any, b: Any) -> Any:
     return _unsigned(select(a < b, b - a, a - b))
 
 
+@on_host
 def halving_add(a: Any, b: Any) -> Any:
     """`(a + b) // 2`."""
     a, b = _integers(a, b)
@@ -56,6 +59,7 @@ def halving_add(a: Any, b: Any) -> Any:
     return (a >> 1) + (b >> 1) + (a & b & 1)
 
 
+@on_host
 def rounding_halving_add(a: Any, b: Any) -> Any:
     """`(a + b + 1) // 2`."""
     a, b = _integers(a, b)
@@ -64,6 +68,7 @@ def rounding_halving_add(a: Any, b: Any) -> Any:
     return (a >> 1) + (b >> 1) + ((a | b) & 1)
 
 
+@on_host
 def halving_sub(a: Any, b: Any) -> Any:
     """`(a - b) // 2`, which wraps around if it is negative and they are unsigned."""
     a, b = _integers(a, b)
@@ -72,6 +77,7 @@ def halving_sub(a: Any, b: Any) -> Any:
     return (a >> 1) - (b >> 1) - (~a & b & 1)
 
 
+@on_host
 def saturating_add(a: Any, b: Any) -> Any:
     a, b = _integers(a, b)
     limits = np.iinfo(a.dtype)
@@ -80,6 +86,7 @@ def saturating_add(a: Any, b: Any) -> Any:
     return clamp(a, limits.min - np.minimum(b, 0), limits.max - np.maximum(b, 0)) + b
 
 
+@on_host
 def saturating_sub(a: Any, b: Any) -> Any:
     a, b = _integers(a, b)
     limits = np.iinfo(a.dtype)
@@ -90,6 +97,7 @@ def saturating_sub(a: Any, b: Any) -> Any:
     return clamp(a, limits.min + np.maximum(b, 0), limits.max + np.minimum(b, 0)) - b
 
 
+@on_host
 def saturating_cast(type: Any, value: Any) -> Any:
     """The nearest value of the integer `type`."""
     (value,) = alike(value)
@@ -99,6 +107,7 @@ def saturating_cast(type: Any, value: Any) -> Any:
     return type(clamp(value, max(has.min, wanted.min), min(has.max, wanted.max)))
 
 
+@on_host
 def saturating_sum(lanes: Any) -> Any:
     """The true sum of a vector's lanes, saturated once."""
     (lanes,) = _integers(lanes)
@@ -115,11 +124,13 @@ def saturating_sum(lanes: Any) -> Any:
     return select(are_small, type(lanes.sum()), total)  # The same, but with a tighter range.
 
 
+@on_host
 def widening_add(a: Any, b: Any) -> Any:
     a, b = _integers(a, b)
     return _widened(a) + _widened(b)
 
 
+@on_host
 def widening_sub(a: Any, b: Any) -> Any:
     """Always signed."""
     a, b = _integers(a, b)
@@ -127,6 +138,7 @@ def widening_sub(a: Any, b: Any) -> Any:
     return wide(a) - wide(b)
 
 
+@on_host
 def widening_mul(a: Any, b: Any) -> Any:
     """One may be signed and the other not; the product then is."""
     if _differ_only_in_sign(a, b):
@@ -136,36 +148,43 @@ def widening_mul(a: Any, b: Any) -> Any:
     return _widened(a) * _widened(b)
 
 
+@on_host
 def widen_right_add(wide: Any, narrow: Any) -> Any:
     """`narrow` has half the bits of `wide`, here and in the next two."""
     return wide + _as_wide_as(wide, narrow)
 
 
+@on_host
 def widen_right_sub(wide: Any, narrow: Any) -> Any:
     return wide - _as_wide_as(wide, narrow)
 
 
+@on_host
 def widen_right_mul(wide: Any, narrow: Any) -> Any:
     return wide * _as_wide_as(wide, narrow)
 
 
+@on_host
 def widening_shift_left(a: Any, count: Any) -> Any:
     """A negative count shifts the other way, here and in the next three."""
     left, right = _counts(count, _widened(a))
     return _widened(a) << left >> right
 
 
+@on_host
 def widening_shift_right(a: Any, count: Any) -> Any:
     right, left = _counts(count, _widened(a))
     return _widened(a) << left >> right
 
 
+@on_host
 def rounding_shift_left(a: Any, count: Any) -> Any:
     (a,) = _integers(a)
     left, right = _counts(count, a)
     return _rounded_shift(a << left, right)
 
 
+@on_host
 def rounding_shift_right(a: Any, count: Any) -> Any:
     """`a / 2**count`, to the nearest, and up from a half."""
     (a,) = _integers(a)
@@ -173,11 +192,13 @@ def rounding_shift_right(a: Any, count: Any) -> Any:
     return _rounded_shift(a << left, right)
 
 
+@on_host
 def mul_shift_right(a: Any, b: Any, count: Any) -> Any:
     """`a * b >> count`, saturated."""
     return _scaled_product(a, b, count, is_rounded=False)
 
 
+@on_host
 def rounding_mul_shift_right(a: Any, b: Any, count: Any) -> Any:
     return _scaled_product(a, b, count, is_rounded=True)
 

@@ -6,38 +6,47 @@ from typing import Any
 
 import numpy as np
 
+from spvbuild.lang.on_host import on_host
+
 __all__ = ["bitcast", "clamp", "clz", "ctz", "fma", "popcount", "select"]
 
 
+@on_host
 def select(condition: Any, if_true: Any, if_false: Any) -> Any:
     """Like `np.where`: both are worked out, and a vector chooses lane by lane."""
     return np.where(condition, *alike(if_true, if_false))[()]
 
 
+@on_host
 def clamp(value: Any, low: Any, high: Any) -> Any:
     return np.minimum(np.maximum(value, low), high)
 
 
+@on_host
 def fma(a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, which the device may round once."""
     return a * b + c
 
 
+@on_host
 def bitcast(value: Any, type: Any) -> Any:
     """The same bits, as another type of that size."""
     return alike(value)[0].view(type)
 
 
+@on_host
 def popcount(value: Any) -> Any:
     """How many bits are set. This and the next two give the type that they get."""
     return _counting(lambda bits: bits.count("1"), value)
 
 
+@on_host
 def clz(value: Any) -> Any:
     """How many zero bits lead."""
     return _counting(lambda bits: len(bits) - len(bits.lstrip("0")), value)
 
 
+@on_host
 def ctz(value: Any) -> Any:
     """How many zero bits trail."""
     return _counting(lambda bits: len(bits) - len(bits.rstrip("0")), value)

@@ -7,6 +7,8 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 
+from spvbuild.lang.on_host import blaming_arguments
+
 __all__ = [
     "Array",
     "Array2D",
@@ -56,11 +58,15 @@ class Vector:
         return type(cls.__name__, (cls,), {"lane_type": lane_type})
 
     def __new__(cls, *parts: Any) -> Any:
-        lanes = np.broadcast_to(np.hstack(parts), cls.lanes)
-        usual = {"i": i32, "f": f32}.get(lanes.dtype.kind) if lanes.itemsize == 8 else None
-        return lanes.astype(
-            {int: i32, float: f32}.get(cls.lane_type, cls.lane_type) or usual or lanes.dtype
-        )
+        with blaming_arguments(cls.__name__):
+            lanes = np.hstack(parts or (0,))
+            if lanes.dtype.kind in "OSUc":
+                raise TypeError(f"it takes real numbers, not {', '.join(map(repr, parts))}")
+            if lanes.size not in (1, cls.lanes):
+                raise ValueError(f"it takes {cls.lanes} values or one, not {lanes.size}")
+            usual = {"i": i32, "f": f32}.get(lanes.dtype.kind) if lanes.itemsize == 8 else None
+            named = {int: i32, float: f32}.get(cls.lane_type, cls.lane_type)
+            return np.broadcast_to(lanes, cls.lanes).astype(named or usual or lanes.dtype)
 
 
 class Vec2(Vector):

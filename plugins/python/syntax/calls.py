@@ -10,7 +10,7 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from spvbuild.lang import clamp, fma
+from spvbuild.lang import clamp, fma, on_host
 from spvbuild.lang.types import Vector
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.intrinsics import table
@@ -83,7 +83,8 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
     if isinstance(callee, partial):
         return call(w, (callee.func, (*callee.args, *args), {**callee.keywords, **kwargs}))
     if isinstance(callee, FunctionType) and _is_helper(callee):
-        return _inline(w, callee, args, kwargs)
+        is_for_host = callee.__globals__ is vars(on_host)
+        return _inline(w, inspect.unwrap(callee) if is_for_host else callee, args, kwargs)
     raise _not_callable(callee)
 
 

@@ -1,0 +1,33 @@
+"""Marks the functions of the language that also work outside a kernel."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def on_host(function: _Function) -> _Function:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with blaming_arguments(function.__name__):
+            return function(*args, **kwargs)
+
+    return cast(_Function, call)
+
+
+@contextmanager
+def blaming_arguments(name: str) -> Iterator[None]:
+    """What Python or NumPy refuses becomes our error, in the name of the outermost call."""
+    try:
+        yield
+    except (TypeError, AttributeError, ValueError, OverflowError) as error:
+        cause = (isinstance(error, Error) and error.__cause__) or error
+        is_of_kind = isinstance(cause, TypeError | AttributeError)
+        kind = ArgumentTypeError if is_of_kind else ArgumentValueError
+        raise kind(f"spv.{name}: {cause}") from cause
