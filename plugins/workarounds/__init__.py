@@ -1,14 +1,17 @@
 """The `workarounds` pass: exact rewrites of forms that Mesa's CPU driver gets wrong.
 
-Each goes wrong only once the driver sees a constant, which may be a specialization constant. The
-pass runs last, as its forms would hide facts from the ranges.
+The pass runs last, as its forms would hide facts from the ranges.
 """
 
 from __future__ import annotations
 
+from spvbuild.artifact.conditions import Value
 from spvbuild.ir import Capability
 from spvbuild.plugin import Pass, Unit, hookimpl
-from spvbuild_plugins.workarounds import orders, zeros
+from spvbuild_plugins.workarounds import indices, orders, zeros
+
+# Only Mesa's CPU driver before 26.2 has a loop limit.
+_IS_OLD_MESA = ("<", 0, Value("loop limit", (), "the driver's loop limit"))
 
 
 @hookimpl
@@ -24,3 +27,7 @@ def work_around(unit: Unit) -> None:
                 unit.remark("an operand may be a constant 0, which Mesa gets wrong", at=found)
             elif orders.rewrite(found, unit.edit):
                 unit.remark("compared unsigned, as Mesa 22.3 may misorder it", at=found)
+    if accesses := indices.at_risk(unit.module):
+        unit.remark("Mesa 22.3 may take a stale index, so it gets its own module", accesses[0][0])
+        alternative, _ = unit.add_alternative(_IS_OLD_MESA)
+        indices.rewrite(alternative.module, alternative.edit)

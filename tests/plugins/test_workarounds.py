@@ -5,7 +5,7 @@ import pytest
 
 import spvbuild as spv
 from tests.support import tools
-from tests.support.modules import kernel_from
+from tests.support.modules import after, body, kernel_from
 from tests.support.projects import shader
 from tests.support.python_kernels import kernel_text, module_from
 
@@ -52,15 +52,58 @@ def test_a_float_divided_by_a_constant_zero_is_infinite(
     )
 
 
+SWAP = "int t = w[j]; w[j] = w[j - 1]; w[j - 1] = t;"
+INSERTIONS = [
+    f"while (j > 0 && w[j - 1] > w[j]) {{ {SWAP} j--; }}",
+    "do { int t = w[j], u = w[j - 1]; w[j] = max(t, u); w[j - 1] = min(t, u); } while (--j > 0);",
+    f"while (j > 0 && w[j - 1] > w[j]) {{ {SWAP} j = j - 1; }}".replace("j - 1", "j - 1 & 15"),
+]
+
+
+@pytest.mark.parametrize("insertion", INSERTIONS)
+@pytest.mark.parametrize(("local", "private"), [("int w[9];", ""), ("", "int w[9];")])
+def test_an_insertion_sort_of_a_local_array_sorts(insertion, local, private):
+    code = f"""{local} for (int k = 0; k < 9; k++) w[k] = a[9 * i + k];
+        for (int k = 1; k < 9; k++) {{ int j = k; {insertion} }}
+        for (int k = 0; k < 9; k++) a[9 * i + k] = w[k];"""
+    source = shader(code, "layout(binding = 0) buffer A { int a[]; };" + private)
+    a = np.random.default_rng(0).integers(0, 99, (64, 9), np.int32)
+    expected = np.sort(a)
+    kernel_from(tools.glslc(source), *PASSES)[64](a)
+    np.testing.assert_array_equal(a, expected)
+
+
+def test_other_drivers_get_local_indices_as_they_were():
+    spirv = tools.glslc(shader("uint w[2] = {a[0], a[1]}; a[2] = w[a[2]];"))
+    (_, old_mesa), (_, others) = after(spirv, *PASSES).versions()
+    assert len(body(others)) == len(body(after(spirv, *PASSES[:-1]))) < len(body(old_mesa))
+
+
+def test_an_insertion_sort_in_python_sorts(tmp_path):
+    code = """w = spv.local(i32, 4)
+for k in range(4):
+    w[k] = a[k]
+for k in range(1, 4):
+    j = k
+    while j > 0 and w[j - 1] > w[j]:
+        w[j - 1], w[j] = w[j], w[j - 1]
+        j -= 1
+for k in range(4):
+    a[k] = w[k]"""
+    a = np.int32([4, 3, 2, 1])
+    module_from(kernel_text("a: Array[i32]", code), tmp_path).k[1](a)
+    assert a.tolist() == [1, 2, 3, 4]
+
+
 @pytest.mark.parametrize("type", ["f16", "f32", "f64"])
 @pytest.mark.parametrize("given", [0.0, -0.0, 2.0])
 def test_a_constant_zero_keeps_nan_and_signs_in_python(tmp_path, type, given):
     expressions = ["x * 0", "0.0 * x", "0 / x", "x * c", "c * x", "c / x", "x / c"]
-    body = "x = a[i]\n" + "\n".join(f"out[{n}, i] = {each}" for n, each in enumerate(expressions))
+    code = "x = a[i]\n" + "\n".join(f"out[{n}, i] = {each}" for n, each in enumerate(expressions))
     parameters = f"a: Array[{type}], out: Array2D[{type}], c: Const[float]"
     x = np.array([np.nan, np.inf, -np.inf, -0.0, 0.0, -2, 4], getattr(spv, type))
     out = np.ones((len(expressions), len(x)), x.dtype)
-    module_from(kernel_text(parameters, body), tmp_path).k[len(x)](x, out, given)
+    module_from(kernel_text(parameters, code), tmp_path).k[len(x)](x, out, given)
     with np.errstate(all="ignore"):
         expected = np.array([eval(each, {"x": x, "c": given}) for each in expressions])
     assert str(out.tolist()) == str(expected.tolist())  # As text, so that the signs count.
