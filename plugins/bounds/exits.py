@@ -19,14 +19,23 @@ class LoopExit(NamedTuple):
     stand_in: Instruction
     """A load that nothing is known about, where the test for a fault will go."""
     leaves_when: bool
-    is_together: bool
-    """Whether it holds a barrier, so that the whole workgroup must leave it at once."""
+    votes: Sequence[Instruction]
+    """Where the workgroup learns of a fault, so as to leave at once: the loop's own barriers."""
+    endless_in: Collection[Block]
+    """If it is not known to end, the blocks where a fault must make it leave."""
+    is_at_risk: bool
+    """Whether a bad read has a say in when it ends."""
+
+    def copied(self, copy: Callable[[Any], Any]) -> LoopExit:
+        return self._replace(
+            stand_in=copy(self.stand_in),
+            votes=list(map(copy, self.votes)),
+            endless_in=set(map(copy, self.endless_in)),
+        )
 
 
 class FaultExits(NamedTuple):
     loops: Sequence[LoopExit] = ()
-    votes: Sequence[Instruction] = ()
-    """Where the workgroup learns of a fault: the source's barriers, which all are sure to reach."""
     steering: Collection[Instruction] | None = None
     """In a kernel with barriers, all that has a say in the other loops' ends.
 
@@ -34,44 +43,55 @@ class FaultExits(NamedTuple):
     """
 
     def copied(self, copy: Callable[[Any], Any]) -> FaultExits:
-        loops = [exit._replace(stand_in=copy(exit.stand_in)) for exit in self.loops]
+        loops = [exit.copied(copy) for exit in self.loops]
         steering = None if self.steering is None else set(map(copy, self.steering))
-        return FaultExits(loops, list(map(copy, self.votes)), steering)
+        return FaultExits(loops, steering)
 
 
 def add_fault_exits(function: Function, edit: Editor) -> FaultExits:
     if not function.has_loop:
         return FaultExits()
     survey = LoopSurvey(function)
-    places = {loop: place for loop in survey.loops_at_risk() if (place := survey.way_out(loop))}
+    endless = survey.endless_loops(edit.module)
+    at_risk = dict.fromkeys(survey.loops_at_risk(left_early=endless))
+    places = {loop: place for loop in at_risk | endless if (place := survey.way_out(loop))}
     if not places:
         return FaultExits()
     settled = set(filter(survey.is_settled_on_entry, places))
-    votes = dict.fromkeys(
-        barrier for loop in places for barrier in survey.barriers_to_vote_at(loop)
-    )
-    alone = [loop for loop in places if loop not in survey.barriers_in]
+    alone = [loop for loop in places if loop in at_risk and loop not in survey.barriers_in]
     steering = survey.steering(alone) if survey.has_barrier else None
     unknown = edit.local_variable(function, edit.bool_type())
     loops = []
     for loop, place in places.items():
         # Asking at every turn would make the loop wait for its own reads.
-        asked_in = survey.flow.dominator[loop.header] if loop in settled else place
+        is_asked_once = loop in settled and loop not in endless
+        asked_in = survey.flow.dominator[loop.header] if is_asked_once else place
         stand_in = edit.insert(asked_in.end, Op.Load, edit.bool_type(), unknown)
-        loops.append(
-            LoopExit(stand_in, _leave(loop, place, stand_in, edit), loop in survey.barriers_in)
-        )
+        leaves_when, votes = _leave(loop, place, stand_in, edit), survey.barriers_to_vote_at(loop)
+        loops.append(LoopExit(stand_in, leaves_when, votes, endless.get(loop, ()), loop in at_risk))
     restore_dominance(function, edit)
-    return FaultExits(loops, list(votes), steering)
+    return FaultExits(loops, steering)
 
 
-def remove_exits(exits: FaultExits, edit: Editor) -> None:
-    """Where nothing can fault."""
-    for stand_in, leaves_when, _ in exits.loops:
-        for user in list(stand_in.users):
-            if user.op in (Op.LogicalAnd, Op.LogicalOr):
-                edit.replace(user, user.operands[0])
-        edit.replace(stand_in, edit.constant(stand_in.type, not leaves_when))
+def keep_needed_exits(exits: FaultExits, guarded: list[Instruction], edit: Editor) -> FaultExits:
+    """Removes those that no fault among these accesses calls for."""
+    kept, steering = [], exits.steering
+    for exit in exits.loops:
+        inside = [access for access in guarded if access.block in exit.endless_in]
+        if inside or (guarded and exit.is_at_risk):
+            kept.append(exit)
+        else:
+            _remove(exit, edit)
+        if steering is not None and not exit.votes:
+            steering = {*steering, *inside}
+    return FaultExits(kept, steering)
+
+
+def _remove(exit: LoopExit, edit: Editor) -> None:
+    for user in list(exit.stand_in.users):
+        if user.op in (Op.LogicalAnd, Op.LogicalOr):
+            edit.replace(user, user.operands[0])
+    edit.replace(exit.stand_in, edit.constant(exit.stand_in.type, not exit.leaves_when))
 
 
 def _leave(loop: Construct, block: Block, stand_in: Instruction, edit: Editor) -> bool:

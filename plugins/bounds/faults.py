@@ -58,16 +58,16 @@ class Fault:
             self._new(Op.Store, None, flag, self._new(Op.LogicalAnd, passes.type, so_far, passes))
 
     def leave_loops(self) -> None:
-        if self._exits.votes:
+        if votes := dict.fromkeys(vote for exit in self._exits.loops for vote in exit.votes):
             flag = self._shared_flag()
-            for barrier in self._exits.votes:
+            for barrier in votes:
                 self._vote(barrier, flag)
         own = self._is_clean if self._exits.steering is None else self._is_steering_clean
-        for stand_in, leaves_when, is_together in self._exits.loops:
-            self._at, type = stand_in, stand_in.type
-            is_clean = self._new(Op.Load, type, self._is_group_clean if is_together else own)
-            test = self._new(Op.LogicalNot, type, is_clean) if leaves_when else is_clean
-            self._edit.replace(stand_in, test)
+        for exit in self._exits.loops:
+            self._at, type = exit.stand_in, exit.stand_in.type
+            is_clean = self._new(Op.Load, type, self._is_group_clean if exit.votes else own)
+            test = self._new(Op.LogicalNot, type, is_clean) if exit.leaves_when else is_clean
+            self._edit.replace(exit.stand_in, test)
 
     def report(self, hidden: Hidden, first_word: int) -> None:
         edit, u32 = self._edit, self._u32

@@ -1,11 +1,14 @@
-"""Which loops a bad read could keep going, and where they can be left."""
+"""Which loops could go on for ever after a fault, and where they can be left."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.memory import final_uses
+from spvbuild.analysis.ranges import Integers, Ranges
 from spvbuild.analysis.structure import Construct, Structure
-from spvbuild.ir import Block, Flow, Function, Instruction, Op, StorageClass
+from spvbuild.ir import Block, Flow, Function, Instruction, Module, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS, BRANCHES, NO_TYPE, RETURNS
 from spvbuild.ir.names import Scope
 from spvbuild.ir.types import bits_of, storage_of
@@ -28,6 +31,17 @@ class LoopSurvey:
                     self._mark_around(block, self._with_return)
                 elif _may_be_garbage(instruction):
                     self._pending.append(instruction)
+
+    def endless_loops(self, module: Module) -> dict[Construct, set[Block]]:
+        """Those that may hold an access and are not known to end, with their blocks."""
+        blocks_in: dict[Construct, set[Block]] = {}
+        ranges = Ranges(self.flow.order[0].function, module, Integers(decides_branches=False))
+        for block in self.flow.order:
+            if (inside := self._inside(block)) and any(map(_may_fault, block.instructions())):
+                for loop in inside.outwards():
+                    if loop.kind == "loop" and loop.header not in ranges.induction.most_turns:
+                        blocks_in.setdefault(loop, set()).add(block)
+        return blocks_in
 
     def way_out(self, loop: Construct) -> Block | None:
         """A test that every turn makes anyway, as a second exit slows a loop; or else its end."""
@@ -86,8 +100,10 @@ class LoopSurvey:
         last = self.flow.predecessors[loop.header][-1]
         return last if self.flow.dominates(loop.header, last) else None
 
-    def loops_at_risk(self) -> list[Construct]:
-        pending, seen = self._pending, set(self._pending)
+    def loops_at_risk(self, left_early: Iterable[Construct]) -> list[Construct]:
+        """Those whose end depends on a read, or on what a loop that is left early has computed."""
+        pending = self._pending + [use for loop in left_early for use in self._uses_after(loop)]
+        seen = set(pending)
         at_risk: dict[Construct, None] = {}
         steered: set[Construct] = set()
         while pending:
@@ -105,6 +121,18 @@ class LoopSurvey:
             pending += [each for each in affected if each not in seen]
             seen.update(affected)
         return list(at_risk)
+
+    def _uses_after(self, loop: Construct) -> list[Instruction]:
+        """Where the values that a loop carries round first have an effect beyond it."""
+        carried, uses = loop.header.phis(), loop.merge.phis()
+        seen = set(carried)
+        for value in carried:
+            for user in value.users:
+                if user not in seen and user.block in self.flow:
+                    seen.add(user)
+                    inside = self._inside(user.block)
+                    (carried if inside and loop in inside.outwards() else uses).append(user)
+        return uses
 
     def _add_barrier(self, barrier: Instruction) -> None:
         if bits_of(barrier.operands[0]) == Scope.Subgroup:  # It waits only for those that come.
@@ -138,6 +166,12 @@ def _joins(construct: Construct) -> list[Instruction]:
     header = construct.header
     continues = header.end.operands[1] if construct.kind == "loop" else header
     return construct.merge.phis() + (continues.phis() if continues is not header else [])
+
+
+def _may_fault(instruction: Instruction) -> bool:
+    is_control = instruction is instruction.block.merge or instruction.op in BRANCHES
+    is_effect = instruction.type is NO_TYPE and not is_control
+    return is_effect or _may_be_garbage(instruction)
 
 
 def _may_be_garbage(instruction: Instruction) -> bool:

@@ -13,7 +13,7 @@ from spvbuild.ir import OUTSIDE, Editor, ExecutionModel, Flow, Function, Instruc
 from spvbuild.ir.marks import remove_marks
 from spvbuild.plugin import Unit
 from spvbuild_plugins.bounds.accesses import Access, Check, Verdict, find_accesses
-from spvbuild_plugins.bounds.exits import FaultExits, add_fault_exits, remove_exits
+from spvbuild_plugins.bounds.exits import FaultExits, add_fault_exits, keep_needed_exits
 from spvbuild_plugins.bounds.faults import Fault, site_of
 from spvbuild_plugins.bounds.guards import guard
 from spvbuild_plugins.bounds.hidden import Hidden
@@ -141,7 +141,7 @@ class _Version:
                 place = f" at {access.instruction.line}" if access.instruction.line else ""
                 self._guarded.update({f"{c.array or 'an array'}{place}": None for c in checks})
         reports = work and found.is_kernel and self._unit.bounds == "raise"
-        exits = found.exits.copied(copy)
+        exits = keep_needed_exits(found.exits.copied(copy), [at for at, _ in work], edit)
         fault = Fault(function, exits, edit) if reports else None
         numbers = self._number_sites(work, function) if fault else {}
         # Last first, so that splitting a block moves each instruction only once.
@@ -150,8 +150,6 @@ class _Version:
             guard(instruction, checks, edit, note)
         if fault:
             fault.leave_loops()
-        else:
-            remove_exits(exits, edit)
         return fault
 
     def _number_sites(

@@ -186,6 +186,29 @@ def test_a_loop_that_runs_off_the_end_raises_and_does_not_hang(build, code):
     assert fault_of(build(shader(code))[64], np.zeros(10, u32)).index == 10
 
 
+ENDLESS = {
+    "no exit": "for (uint k = 9; k >= 0; k--) a[9 - k] = 1;",
+    "a step that misses": "for (uint k = 0; k != 7; k += 2) a[k] = 1;",
+    "a limit that wrapped": "for (uint k = 0; k <= a.length() - 11; k++) a[k] = 1;",
+    "a limit from memory": "uint n = a[0] + 7; for (uint k = 0; k != n; k += 2) a[k] = 1;",
+    "one place": "while (true) a[10] = 1;",
+    "tested last": "uint k = 0; do { a[k] = 1; k += 2; } while (k != 7);",
+    "outer": "for (uint k = 0; true; k += 2) for (uint j = 0; j < 2; j++) a[k + j] = 1;",
+    "inner": "for (uint j = 0; j < 3; j++) for (uint k = 0; k != 7; k += 2) a[k] = j;",
+    "both": "while (true) for (uint k = 0; k != 7; k += 2) a[k] = 1;",
+    "with a barrier": "for (uint k = 0; true; k++) { if (i == 5) a[k] = 1; barrier(); }",
+    "before a barrier": "for (uint k = 0; k != 7; k += 2) a[k] = 1; barrier(); a[0] = 2;",
+    "between barriers": "while (true) { for (uint k = 0; k != 7; k += 2) a[k] = 1; barrier(); }",
+}
+
+
+@pytest.mark.parametrize("kind", ENDLESS)
+def test_a_loop_that_would_never_end_leaves_at_its_fault(build, device, kind):
+    code = ENDLESS[kind].replace("a[k] = 1", "atomicOr(a[k], 1)")
+    source = shader(code, size="64" if "barrier" in code else "1")
+    assert fault_of(build(source)[1], np.zeros(10, u32)).index == 10
+
+
 def test_a_guard_never_skips_a_barrier(build):
     code = """s[gl_LocalInvocationID.x] = a[i]; barrier();
         for (uint d = 32; d > 0; d >>= 1) { if (i % 64 < d) s[i % 64] += s[i % 64 + d]; barrier(); }
@@ -268,6 +291,17 @@ def test_a_workgroup_votes_only_where_the_source_has_its_barriers():
         "for (uint j = 0; j < a[i]; j++) if (a[0] == 1) barrier();"
     )
     assert {b.block for b in barriers} == {unit.module.functions[0].entry, barriers[-1].block}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "for (uint j = 0; j < gl_NumWorkGroups.x; j++) { a[a[j]]++; barrier(); }",
+        "a[a[0]]++; for (uint j = 0; j != gl_NumWorkGroups.x; j += 2) barrier();",
+    ],
+)
+def test_a_loop_that_ends_or_cannot_fault_needs_no_vote(code):
+    assert len(barriers_after_the_passes(code)[0]) == 1
 
 
 def test_an_unrelated_fault_does_not_steer_one_invocation_past_a_barrier(build):
