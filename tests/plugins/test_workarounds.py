@@ -73,6 +73,20 @@ def test_an_insertion_sort_of_a_local_array_sorts(insertion, local, private):
     np.testing.assert_array_equal(a, expected)
 
 
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "do { y = 3 * k + 1; } while (++k <= i % 8);",
+        "while (true) { y = a[64 + k]; if (k >= i % 8) break; k++; }",
+        "uint w[2]; do { for (int j = 0; j < 2; j++) w[j] = a[64 + k]; } while (++k <= i % 8); y = w[1];",
+    ],
+)
+def test_an_invocation_that_leaves_a_loop_early_keeps_its_result(loop):
+    a = np.uint32([0] * 64 + [3 * k + 1 for k in range(8)])
+    kernel_from(tools.glslc(shader(f"uint y, k = 0; {loop} a[i] = y;")), *PASSES)[64](a)
+    assert a[:64].tolist() == [3 * (i % 8) + 1 for i in range(64)]
+
+
 def test_other_drivers_get_local_indices_as_they_were():
     spirv = tools.glslc(shader("uint w[2] = {a[0], a[1]}; a[2] = w[a[2]];"))
     (_, old_mesa), (_, others) = after(spirv, *PASSES).versions()

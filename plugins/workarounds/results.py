@@ -1,0 +1,110 @@
+"""Mesa 22.3 loses what a loop computed for an invocation that leaves before its neighbours.
+
+The lanes that have left go on through the other lanes' turns, and only phis stand still for them.
+A second exit at the very top of the loop, which is never taken, makes every result a phi.
+"""
+
+from __future__ import annotations
+
+from spvbuild import transform
+from spvbuild.analysis.effects import is_pure
+from spvbuild.analysis.structure import Construct, Structure
+from spvbuild.ir import OUTSIDE, Block, Editor, Flow, Function, Instruction, Op, StorageClass
+from spvbuild.ir.types import storage_of
+from spvbuild.transform.branches import redirect
+from spvbuild.transform.repair import restore_dominance
+
+_OF_ONE_LANE = (StorageClass.Input, StorageClass.Function, StorageClass.Private)
+
+
+def at_risk(function: Function) -> list[Block]:
+    """The headers of the loops that may lose a result."""
+    if not function.has_loop:
+        return []
+    structure, flow = Structure(function), Flow(function)
+    loops = (structure.opened_by[block] for block in flow.order if block.is_loop_header)
+    return [
+        loop.header
+        for loop in loops
+        if loop.merge in flow
+        and flow.dominates(loop.header, flow.predecessors[loop.header][-1])
+        and _may_have_results(loop, flow)
+        and _may_part_lanes(loop, flow)
+    ]
+
+
+def rewrite(function: Function, edit: Editor) -> None:
+    headers, u32 = at_risk(function), edit.int_type()
+    if not headers:
+        return
+    zero, one, three = (edit.constant(u32, n) for n in (0, 1, 3))
+    for header in headers:
+        before, after = edit.split_block(header.end)  # This leaves the header only its phis.
+        edit.append(before, Op.Branch, None, after)
+        # No power of three is zero, but the driver cannot know that.
+        variable, end = edit.local_variable(function, u32, one), header.end
+        power = edit.insert(end, Op.Load, u32, variable)
+        edit.insert(end, Op.Store, None, variable, edit.insert(end, Op.IMul, u32, power, three))
+        never = edit.insert(end, Op.IEqual, edit.bool_type(), power, zero)
+        merge, (body,) = end.operands[0], header.successors()
+        redirect(header, edit, Op.BranchConditional, never, merge, body)
+        for phi in merge.phis():
+            if edit.has_zero(phi.type):  # The driver would drop an undefined value, and the phi.
+                edit.set_incoming(phi, header, edit.zero(phi.type))
+    edit.settle()
+    restore_dominance(function, edit)
+    transform.promote_variables(function, edit)
+
+
+def _may_have_results(loop: Construct, flow: Flow) -> bool:
+    """What is loaded or stored on the way out counts, as the driver may reuse it afterwards."""
+    block = loop.merge
+    while block is not loop.header:
+        block = flow.dominator[block]
+        if block.is_loop_header and block is not loop.header:  # It may be unrolled.
+            return True
+        for found in block.instructions():
+            if found.op == Op.Store or (found.op == Op.Load and not is_pure(found)):
+                return True
+            is_carried = found.op == Op.Phi and block is loop.header
+            if (
+                not is_carried
+                and not isinstance(found, Block)
+                and _is_used_after(found, loop, flow)
+            ):
+                return True
+    return False
+
+
+def _is_used_after(value: Instruction, loop: Construct, flow: Flow) -> bool:
+    return any(
+        user.block in flow and flow.dominates(loop.merge, user.block) for user in value.users
+    )
+
+
+def _may_part_lanes(loop: Construct, flow: Flow) -> bool:
+    latch, pending = flow.predecessors[loop.header][-1], []
+    for block in flow.predecessors[loop.merge]:
+        pending.append(block.terminator)
+        while not flow.dominates(block, latch):
+            block = flow.dominator[block]
+            pending.append(block.terminator)
+    counting = {around.header for around in loop.outwards() if around.kind == "loop"}
+    seen = set(pending)
+    while pending:
+        for value in pending.pop().references():
+            if not isinstance(value, Block) and value not in seen:
+                if _may_differ(value, counting):
+                    return True
+                seen.add(value)
+                pending.append(value)
+    return False
+
+
+def _may_differ(value: Instruction, counting: set[Block]) -> bool:
+    """Between lanes, even if its operands do not."""
+    if value.op == Op.Variable:
+        return storage_of(value) in _OF_ONE_LANE
+    if value.op == Op.Phi:
+        return value.block not in counting
+    return value.block is not OUTSIDE and value.op != Op.Load and not is_pure(value)
