@@ -8,7 +8,7 @@ from __future__ import annotations
 from spvbuild.artifact.conditions import Value
 from spvbuild.ir import Capability
 from spvbuild.plugin import Pass, Unit, hookimpl
-from spvbuild_plugins.workarounds import indices, orders, results, zeros
+from spvbuild_plugins.workarounds import indices, orders, results, rounding, zeros
 
 # Only Mesa's CPU driver before 26.2 has a loop limit.
 _IS_OLD_MESA = ("<", 0, Value("loop limit", (), "the driver's loop limit"))
@@ -34,12 +34,16 @@ def _add_module_for_old_mesa(unit: Unit) -> None:
     """For the rewrites that would slow other drivers."""
     accesses = indices.at_risk(unit.module)
     loops = [header for function in unit.module.bodies() for header in results.at_risk(function)]
+    roundings = rounding.at_risk(unit.module)
     if accesses:
         unit.remark("Mesa 22.3 may take a stale index, so it gets its own module", accesses[0][0])
     if loops:
         unit.remark("Mesa 22.3 may lose a loop's result, so it gets its own module", loops[0].end)
-    if accesses or loops:
+    if roundings:
+        unit.remark("Mesa 22.3 may misround this, so it gets its own module", roundings[0])
+    if accesses or loops or roundings:
         alternative, _ = unit.add_alternative(_IS_OLD_MESA)
         for function in alternative.module.bodies():
             results.rewrite(function, alternative.edit)
         indices.rewrite(alternative.module, alternative.edit)
+        rounding.rewrite(alternative.module, alternative.edit)

@@ -52,6 +52,36 @@ def test_a_float_divided_by_a_constant_zero_is_infinite(
     )
 
 
+def around_whole_numbers():
+    powers = 2.0 ** np.arange(-2, 56)
+    near = np.add.outer(powers, np.arange(-6, 7) / 4).ravel()
+    sizes = np.concatenate([near, np.nextafter(near, 0), np.nextafter(near, np.inf)])
+    sizes = np.append(sizes[abs(sizes) > 1e-300], [0, 1e300, np.inf])
+    return np.concatenate([sizes, -sizes])
+
+
+@pytest.mark.parametrize(("element", "lanes"), [("double", 1), ("dvec2", 2)])
+@pytest.mark.parametrize(("name", "function"), [("trunc", np.trunc), ("roundEven", np.rint)])
+def test_a_double_of_any_size_is_rounded_rightly(name, function, element, lanes):
+    a = around_whole_numbers().reshape(-1, lanes)
+    expected = function(a)
+    declarations = f"layout(binding = 0) buffer A {{ {element} a[]; }};"
+    source = shader(f"a[i] = {name}(a[i]);", declarations, size=1)
+    kernel_from(tools.glslc(source), *PASSES)[len(a)](a)
+    assert a.tobytes() == expected.tobytes()
+
+
+def test_the_remainder_of_a_large_double_is_right():
+    declarations = "layout(binding = 0) buffer A { double a[]; };"
+    text = tools.run(
+        "spirv-dis", "-", input=tools.glslc(shader("a[i] = mod(a[i], 4);", declarations, size=1))
+    )
+    a = np.array([7.5, -7.5, 2**40 + 3.5, -(2**40) - 1.25])
+    expected = np.fmod(a, 4)
+    kernel_from(text.decode().replace("OpFMod", "OpFRem"), *PASSES)[len(a)](a)
+    assert a.tolist() == expected.tolist()
+
+
 SWAP = "int t = w[j]; w[j] = w[j - 1]; w[j - 1] = t;"
 INSERTIONS = [
     f"while (j > 0 && w[j - 1] > w[j]) {{ {SWAP} j--; }}",
