@@ -1,7 +1,9 @@
 """Mesa 22.3 loses what a loop computed for an invocation that leaves before its neighbours.
 
 The lanes that have left go on through the other lanes' turns, and only phis stand still for them.
-A second exit at the very top of the loop, which is never taken, makes every result a phi.
+Even the header's phis may not stay phis: the driver runs a loop's step at the top of the next turn,
+and makes selects of a short one. A second exit at the very top of the loop, which is never taken,
+makes every result a phi of the loop's end.
 """
 
 from __future__ import annotations
@@ -10,11 +12,14 @@ from spvbuild import transform
 from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.structure import Construct, Structure
 from spvbuild.ir import OUTSIDE, Block, Editor, Flow, Function, Instruction, Op, StorageClass
-from spvbuild.ir.types import storage_of
+from spvbuild.ir.model import incoming
+from spvbuild.ir.types import SCALARS, storage_of
 from spvbuild.transform.branches import redirect
 from spvbuild.transform.repair import restore_dominance
 
 _OF_ONE_LANE = (StorageClass.Input, StorageClass.Function, StorageClass.Private)
+_MOVED_BACK = {Op.IAdd, Op.ISub, Op.IMul, Op.FAdd, Op.FSub, Op.FMul}
+"""The driver takes these out of the selects again, where they are scalar."""
 
 
 def at_risk(function: Function) -> list[Block]:
@@ -28,7 +33,7 @@ def at_risk(function: Function) -> list[Block]:
         for loop in loops
         if loop.merge in flow
         and flow.dominates(loop.header, flow.predecessors[loop.header][-1])
-        and _may_have_results(loop, flow)
+        and (_may_have_results(loop, flow) or _may_lose_a_phi(loop, flow))
         and _may_part_lanes(loop, flow)
     ]
 
@@ -37,10 +42,21 @@ def rewrite(function: Function, edit: Editor) -> None:
     headers, u32 = at_risk(function), edit.int_type()
     if not headers:
         return
+    flow = Flow(function)
+    read_later = {
+        phi: users
+        for header in headers
+        for phi in header.phis()
+        if (users := _users_after(phi, header, flow))
+    }
     zero, one, three = (edit.constant(u32, n) for n in (0, 1, 3))
     for header in headers:
         before, after = edit.split_block(header.end)  # This leaves the header only its phis.
         edit.append(before, Op.Branch, None, after)
+        for phi in filter(read_later.__contains__, header.phis()):
+            copy = edit.insert(after.end, Op.CopyObject, phi.type, phi)
+            for user in read_later[phi]:
+                edit.substitute(user, phi, copy)
         # No power of three is zero, but the driver cannot know that.
         variable, end = edit.local_variable(function, u32, one), header.end
         power = edit.insert(end, Op.Load, u32, variable)
@@ -67,19 +83,48 @@ def _may_have_results(loop: Construct, flow: Flow) -> bool:
             if found.op == Op.Store or (found.op == Op.Load and not is_pure(found)):
                 return True
             is_carried = found.op == Op.Phi and block is loop.header
-            if (
-                not is_carried
-                and not isinstance(found, Block)
-                and _is_used_after(found, loop, flow)
-            ):
+            is_value = not is_carried and not isinstance(found, Block)
+            if is_value and _users_after(found, loop.header, flow):
                 return True
     return False
 
 
-def _is_used_after(value: Instruction, loop: Construct, flow: Flow) -> bool:
-    return any(
-        user.block in flow and flow.dominates(loop.merge, user.block) for user in value.users
-    )
+def _may_lose_a_phi(loop: Construct, flow: Flow) -> bool:
+    step, latch = loop.header.end.operands[1], flow.predecessors[loop.header][-1]
+    if any(map(_is_shared_access, step.instructions())):  # No select can hold it.
+        return False
+    pending = [phi for phi in loop.header.phis() if _users_after(phi, loop.header, flow)]
+    if pending and (step is not latch or len(flow.predecessors[step]) > 1):
+        return True
+    seen = set(pending)
+    while pending:
+        value = pending.pop()
+        if value.type.op not in SCALARS or (value.block is step and value.op not in _MOVED_BACK):
+            return True
+        if value.block is step:
+            sources = value.operands
+        elif value.op == Op.Phi and value.block is loop.header:
+            sources = [way for way, source in incoming(value) if source is latch]
+        else:
+            continue
+        pending += [source for source in sources if source not in seen]
+        seen.update(sources)
+    return False
+
+
+def _is_shared_access(found: Instruction) -> bool:
+    is_access = found.op in (Op.Load, Op.Store) and not is_pure(found)
+    return is_access and storage_of(found.operands[0]) not in _OF_ONE_LANE
+
+
+def _users_after(value: Instruction, header: Block, flow: Flow) -> list[Instruction]:
+    merge = header.end.operands[0]
+    return [
+        user
+        for user in value.users
+        if user.block in flow
+        and (flow.dominates(merge, user.block) or not flow.dominates(header, user.block))
+    ]
 
 
 def _may_part_lanes(loop: Construct, flow: Flow) -> bool:

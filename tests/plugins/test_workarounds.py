@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
-from tests.support import tools
+from tests.support import random_loops, tools
 from tests.support.modules import after, body, kernel_from
 from tests.support.projects import shader
 from tests.support.python_kernels import kernel_text, module_from
@@ -115,6 +115,32 @@ def test_an_invocation_that_leaves_a_loop_early_keeps_its_result(loop):
     a = np.uint32([0] * 64 + [3 * k + 1 for k in range(8)])
     kernel_from(tools.glslc(shader(f"uint y, k = 0; {loop} a[i] = y;")), *PASSES)[64](a)
     assert a[:64].tolist() == [3 * (i % 8) + 1 for i in range(64)]
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [("w = v; v += 1;", lambda turns: max(turns - 1, 0)), ("w = ~w & 1;", lambda turns: turns % 2)],
+)
+def test_an_invocation_that_leaves_early_keeps_the_vector_it_carried(step, expected):
+    code = f"uvec2 v = uvec2(a[i]), w = v; for (uint k = 0; k < i; k++) {{ {step} }} a[i] = w.y;"
+    a = np.zeros(64, np.uint32)
+    kernel_from(tools.glslc(shader(code)), *PASSES)[64](a)
+    assert a.tolist() == [*map(expected, range(64))]
+
+
+def test_short_random_loops_give_what_the_source_means(seeds, simulator):
+    for seed, spirv in zip(seeds, tools.glslc_all([*map(random_loops.kernel, seeds)]), strict=True):
+        expected, found = np.uint32([[0] * 64 + [*range(8)]] * 2)
+        spv.use_device(simulator)
+        kernel_from(spirv)[64](expected)
+        spv.use_device(0)
+        kernel_from(spirv, *PASSES)[64](found)
+        assert found.tolist() == expected.tolist(), seed
+
+
+def test_a_loop_that_only_sums_needs_no_second_module():
+    spirv = tools.glslc(shader("uint y = 0; for (uint k = 0; k < i; k++) y += 3 * k; a[i] = y;"))
+    assert not after(spirv, *PASSES).alternatives
 
 
 def test_other_drivers_get_local_indices_as_they_were():
