@@ -31,6 +31,7 @@ NAMED_IN_CODE = [
     "ExecutionModel",
     "GroupOperation",
     "ImageOperands",
+    "LoopControl",
     "MemoryAccess",
     "MemorySemantics",
     "Scope",

@@ -8,7 +8,7 @@ from __future__ import annotations
 from spvbuild.artifact.conditions import Value
 from spvbuild.ir import Capability
 from spvbuild.plugin import Pass, Unit, hookimpl
-from spvbuild_plugins.workarounds import indices, orders, results, rounding, zeros
+from spvbuild_plugins.workarounds import counters, indices, orders, results, rounding, zeros
 
 # Only Mesa's CPU driver before 26.2 has a loop limit.
 _IS_OLD_MESA = ("<", 0, Value("loop limit", (), "the driver's loop limit"))
@@ -27,6 +27,9 @@ def work_around(unit: Unit) -> None:
                 unit.remark("an operand may be a constant 0, which Mesa gets wrong", at=found)
             elif orders.rewrite(found, unit.edit):
                 unit.remark("compared unsigned, as Mesa 22.3 may misorder it", at=found)
+        for header in counters.at_risk(function):
+            counters.rewrite(header, unit.edit)
+            unit.remark("not to be unrolled, as Mesa may miscount its turns", at=header.end)
     _add_module_for_old_mesa(unit)
 
 

@@ -1700,6 +1700,29 @@ class ImageOperands:
     Offsets = 65536
 
 
+class LoopControl:
+    None_ = 0
+    Unroll = 1
+    DontUnroll = 2
+    DependencyInfinite = 4
+    DependencyLength = 8
+    MinIterations = 16
+    MaxIterations = 32
+    IterationMultiple = 64
+    PeelCount = 128
+    PartialCount = 256
+    InitiationIntervalALTERA = 65536
+    MaxConcurrencyALTERA = 131072
+    DependencyArrayALTERA = 262144
+    PipelineEnableALTERA = 524288
+    LoopCoalesceALTERA = 1048576
+    MaxInterleavingALTERA = 2097152
+    SpeculatedIterationsALTERA = 4194304
+    NoFusionALTERA = 8388608
+    LoopCountALTERA = 16777216
+    MaxReinvocationDelayALTERA = 33554432
+
+
 class MemoryAccess:
     None_ = 0
     Volatile = 1

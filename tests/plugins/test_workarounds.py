@@ -143,6 +143,37 @@ def test_a_loop_that_only_sums_needs_no_second_module():
     assert not after(spirv, *PASSES).alternatives
 
 
+@pytest.mark.parametrize(
+    "loop", ["while x < {}:\n    {}", "while True:\n    {1}\n    if x >= {0}: break"]
+)
+@pytest.mark.parametrize(
+    ("type", "step", "limit"),
+    [("f64", "0.1", 1), ("f32", "0.3", 3), ("f64", "f64(1) / c", 1), ("f32", "f32(7 / c)", 7)],
+)
+def test_a_float_counter_makes_as_many_turns_as_in_python(tmp_path, type, step, limit, loop):
+    code = f"x = {type}(0)\n" + loop.format(limit, f"x += {step}; a[0] += 1")
+    found, expected = np.zeros((2, 1), np.int32)
+    exec(code, {"f32": np.float32, "f64": np.float64, "a": expected, "c": 10})
+    module_from(kernel_text("a: Array[i32], c: Const[int]", code), tmp_path).k[1](found, 10)
+    assert found == expected == 11
+
+
+@pytest.mark.parametrize(
+    ("loop", "turns"),
+    [
+        ("uint k = ~0u; k > 9; k++", 1),
+        ("uint k = ~4u; k > 9; k += 2", 3),
+        ("int k = 0x7FFFFFFD; k > -0x7FFFFFF0; k++", 3),
+        ("int k = -0x7FFFFFFF; k < 0x7FFFFFF0; k--", 2),
+        ("uint k = 3; k < 8; k--", 4),
+    ],
+)
+def test_a_counter_can_end_its_loop_by_wrapping(loop, turns):
+    a = np.zeros(64, np.uint32)
+    kernel_from(tools.glslc(shader(f"for ({loop}) a[i]++;")), *PASSES)[64](a)
+    assert a.tolist() == [turns] * 64
+
+
 def test_other_drivers_get_local_indices_as_they_were():
     spirv = tools.glslc(shader("uint w[2] = {a[0], a[1]}; a[2] = w[a[2]];"))
     (_, old_mesa), (_, others) = after(spirv, *PASSES).versions()
