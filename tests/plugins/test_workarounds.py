@@ -25,8 +25,19 @@ def launched(code, element, a, type, constant, is_specialized):
 
 @pytest.mark.parametrize("is_specialized", [False, True])
 @pytest.mark.parametrize("limit", [64, -2, 1 << 31, -(1 << 31), 1 << 40, -(1 << 40)])
-def test_a_widened_integer_is_compared_rightly_with_a_constant(limit, is_specialized):
-    tests = ["x < c", "x <= c", "x > c", "c > x"]
+@pytest.mark.parametrize(
+    "tests",
+    [
+        ["x < c", "x <= c", "x > c", "c > x"],
+        [
+            "lessThan(i64vec2(x), i64vec2(c)).y",
+            "all(lessThanEqual(i64vec2(x), i64vec2(c)))",
+            "any(greaterThan(i64vec2(x, c), i64vec2(c)))",
+            "greaterThan(i64vec3(c), i64vec2(i, x).yyx).x",
+        ],
+    ],
+)
+def test_a_widened_integer_is_compared_rightly_with_a_constant(tests, limit, is_specialized):
     code = "int64_t x = a[i]; a[i] = 0;"
     code += "".join(f"a[i] |= int({test}) << {bit};" for bit, test in enumerate(tests))
     values = [1, -1, 64, 65, -2, -3, 2**31 - 1, -(2**31)]
