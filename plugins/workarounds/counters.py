@@ -10,11 +10,10 @@ from spvbuild.analysis.effects import is_pure
 from spvbuild.ir import Block, Decoration, Editor, Flow, Function, Instruction, Op
 from spvbuild.ir.model import incoming
 from spvbuild.ir.names import LoopControl
+from spvbuild.ir.operations import MIRRORED
 from spvbuild.ir.types import bits_of, to_signed, width_of
 
-_MOST_UNROLLED = 32
-_UNSIGNED = {Op.ULessThan, Op.ULessThanEqual, Op.UGreaterThan, Op.UGreaterThanEqual}
-_SIGNED = {Op.SLessThan, Op.SLessThanEqual, Op.SGreaterThan, Op.SGreaterThanEqual}
+_GREATER, _LESS = set(MIRRORED), set(MIRRORED.values())
 _OF_FLOATS = range(Op.FOrdEqual, Op.FUnordGreaterThanEqual + 1)
 
 
@@ -32,15 +31,17 @@ def rewrite(header: Block, edit: Editor) -> None:
 
 
 def _misleads(phi: Instruction, flow: Flow) -> bool:
-    ways = {source: value for value, source in incoming(phi)}
-    following = ways.pop(flow.predecessors[phi.block][-1])
+    latch = flow.predecessors[phi.block][-1]
+    following = next(value for value, source in incoming(phi) if source is latch)
     if following.op not in (Op.FAdd, Op.FSub, Op.IAdd, Op.ISub) or phi not in following.operands:
         return False
     step = following.operands[following.operands[0] is phi]
-    tests = {user.op for user in (*phi.users, *following.users)}
     if following.op in (Op.IAdd, Op.ISub):
-        sign = 1 if following.op == Op.IAdd else -1
-        return any(_soon_wraps(start, step, sign, tests) for start in ways.values())
+        if not (bits := bits_of(step)):
+            return False
+        rises = (to_signed(bits, width_of(step.type)) > 0) == (following.op == Op.IAdd)
+        return _ends_by_wrapping((phi, following), rises, merge=phi.block.end.operands[0])
+    tests = {user.op for user in (*phi.users, *following.users)}
     is_exact = following.is_decorated(Decoration.NoContraction)
     return is_exact and not tests.isdisjoint(_OF_FLOATS) and _is_fixed(step, phi.block, flow)
 
@@ -57,13 +58,26 @@ def _is_fixed(step: Instruction, header: Block, flow: Flow) -> bool:
     return True
 
 
-def _soon_wraps(start: Instruction, step: Instruction, sign: int, tests: set[int]) -> bool:
-    first, stride = bits_of(start), bits_of(step)
-    if first is None or stride is None:
-        return False
-    width = width_of(start.type)
-    span = _MOST_UNROLLED * sign * to_signed(stride, width)
-    if tests & _UNSIGNED and first + span >= 1 << width:  # It does not unroll one that goes down.
-        return True
-    last = to_signed(first, width) + span
-    return bool(tests & _SIGNED) and not -(1 << width - 1) <= last < 1 << width - 1
+def _ends_by_wrapping(counter: tuple[Instruction, ...], rises: bool, merge: Block) -> bool:
+    """Whether the loop goes on while the counter is past a limit that it moves away from."""
+    for test in {user for value in counter for user in value.users}:
+        if test.op in _GREATER or test.op in _LESS:
+            means_above = (test.op in _GREATER) == (test.operands[0] in counter)
+            if _stays_when(test, merge) == (means_above == rises):
+                return True
+    return False
+
+
+def _stays_when(test: Instruction, merge: Block) -> bool | None:
+    """None if the test does not plainly end the loop."""
+    pending, seen = [(test, True)], {test}
+    for value, truth in pending:
+        for user in value.users:
+            if user.op == Op.BranchConditional:
+                for target, stays in zip(user.operands[1:3], (not truth, truth), strict=True):
+                    if target is merge or target.successors() == [merge]:
+                        return stays
+            elif user.op in (Op.LogicalNot, Op.LogicalAnd, Op.LogicalOr) and user not in seen:
+                seen.add(user)
+                pending.append((user, truth != (user.op == Op.LogicalNot)))
+    return None

@@ -5,7 +5,7 @@ import pytest
 
 import spvbuild as spv
 from tests.support import random_loops, tools
-from tests.support.modules import after, body, kernel_from
+from tests.support.modules import after, body, kernel_from, remarks
 from tests.support.projects import shader
 from tests.support.python_kernels import kernel_text, module_from
 
@@ -176,13 +176,22 @@ def test_a_float_counter_makes_as_many_turns_as_in_python(tmp_path, type, step, 
         ("uint k = ~4u; k > 9; k += 2", 3),
         ("int k = 0x7FFFFFFD; k > -0x7FFFFFF0; k++", 3),
         ("int k = -0x7FFFFFFF; k < 0x7FFFFFF0; k--", 2),
-        ("uint k = 3; k < 8; k--", 4),
+        ("uint t[2] = {1, 2}, k = ~t[1] + 0 * t[i & 1]; 9 < k; k += 3", 1),
+        ("uint k = ~1u; !(k <= 9); k++", 2),
     ],
 )
 def test_a_counter_can_end_its_loop_by_wrapping(loop, turns):
     a = np.zeros(64, np.uint32)
     kernel_from(tools.glslc(shader(f"for ({loop}) a[i]++;")), *PASSES)[64](a)
     assert a.tolist() == [turns] * 64
+
+
+@pytest.mark.parametrize(
+    "loop",
+    ["uint k = 0; k < 8; k++", "int k = 7; k >= 0; k--", "float k = 0; k < 1; k += 0.25"],
+)
+def test_an_ordinary_loop_may_still_be_unrolled(loop):
+    assert "unrolled" not in remarks(after(tools.glslc(shader(f"for ({loop}) a[i]++;")), *PASSES))
 
 
 def test_other_drivers_get_local_indices_as_they_were():
