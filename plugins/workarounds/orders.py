@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spvbuild.ir import Editor, Instruction, Op
 from spvbuild.ir.grammar import opcodes_in
-from spvbuild.ir.types import width_of
+from spvbuild.ir.types import number_width
 
 _UNSIGNED = {
     Op.SLessThan: Op.ULessThan,
@@ -18,7 +18,7 @@ _MOVES = {*opcodes_in("Composite"), Op.Bitcast, Op.Select, Op.Phi}
 
 def rewrite(found: Instruction, edit: Editor) -> bool:
     """With their top bits flipped, signed integers are in the order of unsigned ones."""
-    if found.op not in _UNSIGNED or width_of(found.operands[0].type) != 64:
+    if found.op not in _UNSIGNED or number_width(found.operands[0].type) != 64:
         return False
     if not _may_be_sign_extended(found.operands):
         return False

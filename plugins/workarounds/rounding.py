@@ -8,7 +8,7 @@ from __future__ import annotations
 from spvbuild.ir import Editor, Instruction, Module, Op
 from spvbuild.ir.names import Glsl
 from spvbuild.ir.operations import glsl, operation_of
-from spvbuild.ir.types import lanes_of, width_of
+from spvbuild.ir.types import lanes_of, number_width
 
 _FLOOR, _CEIL, _TRUNC = glsl(Glsl.Floor), glsl(Glsl.Ceil), glsl(Glsl.Trunc)
 _HALF = 0x3FE << 52
@@ -21,7 +21,7 @@ def at_risk(module: Module) -> list[Instruction]:
         for function in module.bodies()
         for found in function.instructions()
         if found.op in (Op.ExtInst, Op.FRem) and operation_of(found)[0] in _ROUNDINGS
-        if width_of(found.type) == 64
+        if number_width(found.type) == 64
     ]
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from spvbuild.analysis.effects import is_pure
 from spvbuild.ir import OUTSIDE, Editor, Instruction, Op
-from spvbuild.ir.types import bits_of, lanes_of, width_of
+from spvbuild.ir.types import bits_of, lanes_of, number_width, width_of
 
 _ONE = {16: 0xF << 10, 32: 0x7F << 23, 64: 0x3FF << 52}
 _DEEPEST = 6
@@ -15,7 +15,7 @@ _DEEPEST = 6
 
 def rewrite(found: Instruction, edit: Editor, keeps_nan: bool) -> bool:
     """Vulkan allows the zeros, unless the module asks to keep NaN and infinity."""
-    if found.op not in (Op.FMul, Op.FDiv) or found.type.op == Op.TypeCooperativeMatrixKHR:
+    if found.op not in (Op.FMul, Op.FDiv) or not number_width(found.type):
         return False
     left, right = found.operands
     if found.op == Op.FDiv and _may_be_zero(right):

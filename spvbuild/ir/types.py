@@ -37,6 +37,11 @@ def width_of(type: Instruction) -> int:
     return 1 if scalar.op == Op.TypeBool else int(scalar.operands[0])
 
 
+def number_width(type: Instruction) -> int | None:
+    """Like `width_of`, but None for all except numbers and ordinary vectors of them."""
+    return width_of(type) if scalar_of(type).op in NUMBERS else None
+
+
 def pointee_of(pointer: Instruction) -> Instruction:
     """The type that the value `pointer` points to."""
     return pointer.type.operands[1]  # type: ignore[no-any-return]

@@ -17,22 +17,18 @@ def each_version(kernel):
         yield Kernel("kernel", lambda alone=alone: alone)
 
 
-def test_the_passes_change_no_result_and_both_devices_agree(seeds, simulator, record_property):
-    modules, disputed = tools.glslc_all([*map(random_kernels.kernel, seeds)]), set()
+def test_the_passes_change_no_result_and_both_devices_agree(seeds, simulator):
+    modules = tools.glslc_all([*map(random_kernels.kernel, seeds)])
     for seed, spirv in zip(seeds, modules, strict=True):
         given = spirv
         if seed % 3 == 0:  # In the shapes of an optimising compiler's output.
             given = tools.run(
                 "spirv-opt", "--ssa-rewrite", "--merge-blocks", "-", "-o", "-", input=spirv
             )
-        kernels = {"the original": kernel_from(spirv), "ours": kernel_from(given, *PASSES)}
+        ours = kernel_from(given, *PASSES)
         spv.use_device(simulator)
-        expected = random_kernels.results(kernels["the original"], seed)
-        for version in each_version(kernels["ours"]):
+        expected = random_kernels.results(kernel_from(spirv), seed)
+        for version in each_version(ours):
             assert np.array_equal(random_kernels.results(version, seed), expected), seed
         spv.use_device(0)
-        for name, kernel in kernels.items():
-            if not np.array_equal(random_kernels.results(kernel, seed), expected):
-                disputed.add(seed)
-                record_property(f"seed {seed}", f"the driver differs on {name}")
-    assert len(disputed) <= 2, disputed  # Mesa 22.3 miscompiles a few kernels in a thousand.
+        assert np.array_equal(random_kernels.results(ours, seed), expected), seed

@@ -63,6 +63,15 @@ def test_a_float_divided_by_a_constant_zero_is_infinite(
     )
 
 
+def test_a_vendors_matrix_is_left_alone():
+    declarations = """#extension GL_NV_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#define M fcoopmatNV<32, gl_ScopeSubgroup, 8, 8>
+layout(binding = 0) buffer A { float a[]; };"""
+    source = shader("coopMatStoreNV(M(a[0]) / M(0), a, 0, 8, false);", declarations)
+    assert not remarks(after(tools.glslc(source), "workarounds"))
+
+
 def around_whole_numbers():
     powers = 2.0 ** np.arange(-2, 56)
     near = np.add.outer(powers, np.arange(-6, 7) / 4).ravel()
