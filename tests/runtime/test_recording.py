@@ -153,6 +153,11 @@ def test_what_cannot_be_replayed_is_refused(saxpy):
     np.testing.assert_array_equal(y, 1)
 
 
+def test_device_time_names_what_it_takes():
+    with pytest.raises(spv.Error, match="takes a launcher or a function"):
+        spv.device_time(3)
+
+
 def test_device_time_runs_the_launch_and_leaves_out_the_host(saxpy):
     x, y, on_host = ones(), spv.zeros(70), np.zeros(70, f32)
     with spv.record() as steps:
