@@ -59,7 +59,7 @@ def against_untiled(name, spirv):
             runs = {k: partial(run, k[grid], *arrays, *sizes) for k in (plain, tiled)}
             times = least_times(runs, ROUNDS)
             gains.append((*np.divide(times[plain], times[tiled]), sizes))
-    clock, processor, sizes = min(gains, key=lambda gain: gain[1])
+    clock, processor, sizes = min(gains, key=lambda gain: min(gain[:2]))
     return [name, f"{len(gains)} of {len(launches)}", f"{clock:.2f} ({processor:.2f})", sizes]
 
 

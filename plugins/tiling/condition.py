@@ -69,10 +69,10 @@ def _gains(
         return ("+", *terms) if terms[1:] else terms[0]
 
     extents = [extent for axis, extent in enumerate(estimates.extents()) if axis in kernel.ids]
-    counts = zip(extents, (covers[axis] for axis in kernel.ids), strict=True)
-    tiles = ("*", *(("//", ("+", n, size - 1), size) if size > 1 else n for n, size in counts))
+    sizes = [covers[axis] for axis in kernel.ids]
+    shares = _shares(extents, estimates.grid()[max(kernel.ids)], sizes)
     count, lanes = math.prod(choice.items.shape), math.prod(covers) // math.prod(choice.items.shape)
-    items, at_once = ("*", *extents), ("*", ("+", tiles, _CORES, -1), lanes)
+    items, at_once = ("*", *extents), ("*", shares, lanes)
     old, new = (
         (
             "<=",
@@ -88,3 +88,19 @@ def _gains(
         ("<=", _LEAST_WORK, ("*", items, work)),
         ("or", new, all_of(_IS_OLD, old)),
     )
+
+
+def _shares(extents: list[Expression], height: Expression, sizes: list[int]) -> Expression:
+    """The busiest core's tiles, times the cores.
+
+    Each core gets one stretch of the grid, so empty rows of tiles at its end leave some idle.
+    """
+
+    def tiles(lengths: list[Expression]) -> Expression:
+        pairs = zip(lengths, sizes, strict=True)
+        return ("*", *(("//", ("+", n, size - 1), size) if size > 1 else n for n, size in pairs))
+
+    shared_out = ("+", tiles([*extents[:-1], height]), _CORES, -1)
+    if height == extents[-1]:
+        return shared_out
+    return ("min", shared_out, ("*", tiles(extents), _CORES))

@@ -133,6 +133,14 @@ def test_a_grid_that_would_leave_cores_idle_runs_plain(product, monkeypatch):
     assert not is_tiled(product[256, 256], *arguments(256, 256, 64))
 
 
+@pytest.mark.parametrize(("height", "gains"), [(1, True), (64, False)])
+def test_rows_that_only_round_the_grid_up_count_as_idle_cores(product, monkeypatch, height, gains):
+    monkeypatch.setattr("spvbuild.machine.cores", lambda: 8)
+    source = shader(f"{SUM} {STORE}", size=f"local_size_x = 8, local_size_y = {height}")
+    launch = kernel_from(tools.glslc(source), *PASSES)[3000, 8]
+    assert is_tiled(launch, *arguments(3000, 8, 64)) == gains
+
+
 def test_it_is_off_on_a_device_that_was_not_measured(product, monkeypatch):
     monkeypatch.setattr(spv.use_device(0), "driver", "Some GPU")
     assert not is_tiled(product[256, 256], *arguments(256, 256, 64))
