@@ -37,7 +37,7 @@ class Definition(NamedTuple):
         function = self.function
         options = (self.workgroup, self.fastmath, self.bounds, *self.types_around.values())
         with suppress(NameError):  # Python 3.14 works out annotations only now.
-            return digest((function, options, *function.__annotations__.values()))
+            return digest((function, options, *function.__annotations__.values()), self.module)
         return None
 
 

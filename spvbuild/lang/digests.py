@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import zlib
 from dataclasses import fields, is_dataclass
 from enum import Enum
@@ -15,12 +16,16 @@ _LIBRARIES = ("spvbuild.", "numpy.")
 _PLAIN = (int, float, str, bytes, type(None), range)
 
 
-def digest(value: Any) -> str | None:
-    """None for a value that another process could not recognise."""
+def digest(value: Any, home: str) -> str | None:
+    """None for a value that another process could not recognise.
+
+    The name of the module `home` does not count, as a script is built under another than it runs.
+    """
     try:
-        return f"{zlib.crc32(_described(value).encode()):08x}"
+        text = _described(value).replace(f"<{home}>", "<>")
     except (ValueError, RecursionError):
         return None
+    return f"{zlib.crc32(text.encode()):08x}"
 
 
 def _described(value: Any) -> str:
@@ -30,7 +35,7 @@ def _described(value: Any) -> str:
     if isinstance(value, FunctionType) and module_of(value).startswith(_LIBRARIES):
         return value.__name__  # A wheel outlives their versions, and so their files and lines.
     if isinstance(value, FunctionType):
-        place = (module_of(value), value.__qualname__, value.__code__.co_firstlineno)
+        place = (f"<{module_of(value)}>", value.__qualname__, value.__code__.co_firstlineno)
         return _described((place, closed_over(value)))
     if isinstance(value, np.ndarray | np.generic):
         return _described((value.dtype, value.shape, zlib.crc32(value.tobytes())))
@@ -49,7 +54,7 @@ def _described(value: Any) -> str:
         lane_type = _described(getattr(value, "lane_type", None))
         return f"{value.__module__.partition('.')[0]}.{value.__name__.rstrip('_')}{lane_type}"
     if isinstance(value, type) and "<locals>" not in value.__qualname__:
-        return f"{value.__module__}.{value.__qualname__}"
+        return f"<{module_of(value)}>.{value.__qualname__}"
     if isinstance(value, Enum):
         return _described((type(value), value.value))
     if isinstance(value, _PLAIN):
@@ -64,10 +69,14 @@ def _described(value: Any) -> str:
     raise ValueError(value)
 
 
-def module_of(function: FunctionType) -> str:
+def module_of(defined: FunctionType | type) -> str:
     """Its real name, also under `python -m`."""
-    names = function.__globals__
-    return str(getattr(names.get("__spec__"), "name", None) or names.get("__name__"))
+    if isinstance(defined, type):
+        name = defined.__module__
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+    else:
+        name, spec = defined.__globals__.get("__name__", ""), defined.__globals__.get("__spec__")
+    return str(getattr(spec, "name", None) or name)
 
 
 def closed_over(function: FunctionType) -> tuple[Any, ...]:

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.lang.digests import closed_over, digest
+from spvbuild.lang.digests import closed_over, digest, module_of
 
 _MOST_SUMS = 64
 _DEEPEST = 8
@@ -101,8 +101,9 @@ def _parts(value: Any, depth: int) -> Iterator[Any]:
             inner = [np.array(inner)]
         for each in inner if depth else ():
             yield from _parts(each, depth - 1)
-    elif not isinstance(value, str) and (found := digest(value)):
-        yield found
+    elif not isinstance(value, str):
+        home = module_of(value) if isinstance(value, type) else ""
+        yield from filter(None, [digest(value, home)])
 
 
 def _arrays(array: Any) -> Iterator[Any]:

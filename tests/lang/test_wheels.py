@@ -3,11 +3,15 @@
 import codecs
 import json
 import os
+import sys
 import zipfile
+from pathlib import PurePosixPath
 
 import pytest
 
 import spvbuild as spv
+from spvbuild.builder.files import write_whole
+from spvbuild.bundling.collecting import _built_alone
 from tests.fuzz.manifests import forged
 from tests.support import tools
 from tests.support.projects import wheel_contents
@@ -189,6 +193,39 @@ def test_the_loader_runs_no_code_to_check_a_constant(project, tmp_path):
         content["builds"][0]["entries"][0]["function"]["constants"] = [[route, "0"]]
         file.write_text(forged(content))
         assert tools.python(code, site).startswith(f"{route[0]}.{route[1]}{route[2]} is not what")
+
+
+SCRIPT = """
+import enum, sys
+class Sizes:
+    FOUR = 4
+class Mode(enum.IntEnum):
+    TWO = 2
+def make(holder, mode):
+    @kernel
+    def made(out: Array[i32]):
+        out[0] = holder.FOUR + mode + Sizes.FOUR * KINDS[0].FOUR
+    return made
+KINDS = (Sizes,)
+made = make(Sizes, Mode.TWO)
+if __name__ == "__main__":
+    made[1](out := np.zeros(1, i32))
+    print(out[0], "spvbuild.builder" in sys.modules)
+"""
+
+
+def test_a_module_that_is_run_as_the_program_finds_its_built_kernels(project, tmp_path):
+    project.write({"demo/__init__.py": "", "demo/tool.py": HEADER + SCRIPT})
+    site = installed(project, tmp_path)
+    assert tools.run(sys.executable, "-m", "demo.tool", cwd=site).split() == [b"22", b"False"]
+
+
+def test_a_bundled_script_finds_the_kernels_built_under_its_files_name(tmp_path):
+    (script := tmp_path / "app.py").write_text(HEADER + SCRIPT)
+    bundled = _built_alone(script, PurePosixPath("__main__.py"))
+    for place, data in bundled.items():
+        write_whole(tmp_path / place, data)
+    assert tools.run(sys.executable, script).split() == [b"22", b"False"]
 
 
 def test_a_lone_module(project, tmp_path):
