@@ -25,8 +25,9 @@ def work_around(unit: Unit) -> None:
         for found in function.instructions():
             if zeros.rewrite(found, unit.edit, keeps_nan):
                 unit.remark("an operand may be a constant 0, which Mesa gets wrong", at=found)
-            elif orders.rewrite(found, unit.edit):
-                unit.remark("compared unsigned, as Mesa 22.3 may misorder it", at=found)
+        for test in orders.at_risk(function):
+            orders.rewrite(test, unit.edit)
+            unit.remark("compared unsigned, as Mesa 22.3 may misorder it", at=test)
         for header in counters.at_risk(function):
             counters.rewrite(header, unit.edit)
             unit.remark("not to be unrolled, as Mesa may miscount its turns", at=header.end)

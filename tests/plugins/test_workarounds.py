@@ -63,6 +63,12 @@ def test_a_float_divided_by_a_constant_zero_is_infinite(
     )
 
 
+def test_a_widened_integer_is_compared_rightly_after_a_clamp():
+    code = "a[i] = int(clamp(int64_t(a[i]), 1l, 10l) >= c);"
+    found = launched(code, "int", np.int32([-5, 7, 8, 99]), "int64_t", 8, is_specialized=False)
+    assert found.tolist() == [0, 0, 1, 1]
+
+
 def test_a_vendors_matrix_is_left_alone():
     declarations = """#extension GL_NV_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
