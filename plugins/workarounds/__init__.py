@@ -12,6 +12,7 @@ from spvbuild_plugins.workarounds import counters, indices, orders, results, rou
 
 # Only Mesa's CPU driver before 26.2 has a loop limit.
 _IS_OLD_MESA = ("<", 0, Value("loop limit", (), "the driver's loop limit"))
+_IS_MESA = Value("driver", ("llvmpipe",), "the driver is Mesa's for the CPU")
 
 
 @hookimpl
@@ -32,22 +33,27 @@ def work_around(unit: Unit) -> None:
             counters.rewrite(header, unit.edit)
             unit.remark("not to be unrolled, as Mesa may miscount its turns", at=header.end)
     _add_module_for_old_mesa(unit)
+    _add_module_for_any_mesa(unit)
 
 
 def _add_module_for_old_mesa(unit: Unit) -> None:
     """For the rewrites that would slow other drivers."""
     accesses = indices.at_risk(unit.module)
     loops = [header for function in unit.module.bodies() for header in results.at_risk(function)]
-    roundings = rounding.at_risk(unit.module)
     if accesses:
         unit.remark("Mesa 22.3 may take a stale index, so it gets its own module", accesses[0][0])
     if loops:
         unit.remark("Mesa 22.3 may lose a loop's result, so it gets its own module", loops[0].end)
-    if roundings:
-        unit.remark("Mesa 22.3 may misround this, so it gets its own module", roundings[0])
-    if accesses or loops or roundings:
+    if accesses or loops:
         alternative, _ = unit.add_alternative(_IS_OLD_MESA)
         for function in alternative.module.bodies():
             results.rewrite(function, alternative.edit)
         indices.rewrite(alternative.module, alternative.edit)
+        rounding.rewrite(alternative.module, alternative.edit)
+
+
+def _add_module_for_any_mesa(unit: Unit) -> None:
+    if roundings := rounding.at_risk(unit.module):
+        unit.remark("Mesa may misround this, so it gets its own module", roundings[0])
+        alternative, _ = unit.add_alternative(_IS_MESA)
         rounding.rewrite(alternative.module, alternative.edit)

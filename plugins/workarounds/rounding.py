@@ -1,4 +1,4 @@
-"""Without AVX-512, Mesa 22.3 truncates and rounds a 64-bit float as if it had 32 bits.
+"""Without AVX-512, Mesa's CPU driver truncates and rounds a 64-bit float as if it had 32 bits.
 
 It leaves whatever is past 2**24 as it is, and rounds 1.5 to 1. Its floor and ceiling are right.
 """

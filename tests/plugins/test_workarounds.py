@@ -1,4 +1,4 @@
-"""Forms that give wrong results on Mesa 22.3 without the pass."""
+"""Forms that give wrong results on Mesa's CPU driver without the pass."""
 
 import numpy as np
 import pytest
@@ -89,10 +89,10 @@ def around_whole_numbers():
 @pytest.mark.parametrize(("element", "lanes"), [("double", 1), ("dvec2", 2)])
 @pytest.mark.parametrize(("name", "function"), [("trunc", np.trunc), ("roundEven", np.rint)])
 def test_a_double_of_any_size_is_rounded_rightly(name, function, element, lanes):
-    a = around_whole_numbers().reshape(-1, lanes)
+    a = np.resize(around_whole_numbers(), (8192, lanes))
     expected = function(a)
     declarations = f"layout(binding = 0) buffer A {{ {element} a[]; }};"
-    source = shader(f"a[i] = {name}(a[i]);", declarations, size=1)
+    source = shader(f"a[i] = {name}(a[i]);", declarations)
     kernel_from(tools.glslc(source), *PASSES)[len(a)](a)
     assert a.tobytes() == expected.tobytes()
 
@@ -100,7 +100,7 @@ def test_a_double_of_any_size_is_rounded_rightly(name, function, element, lanes)
 def test_the_remainder_of_a_large_double_is_right():
     declarations = "layout(binding = 0) buffer A { double a[]; };"
     text = tools.run(
-        "spirv-dis", "-", input=tools.glslc(shader("a[i] = mod(a[i], 4);", declarations, size=1))
+        "spirv-dis", "-", input=tools.glslc(shader("a[i] = mod(a[i], 4);", declarations, size=4))
     )
     a = np.array([7.5, -7.5, 2**40 + 3.5, -(2**40) - 1.25])
     expected = np.fmod(a, 4)
