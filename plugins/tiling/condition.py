@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 
-from spvbuild.analysis.launch.inputs import GRID, IS_SPLIT
+from spvbuild.analysis.launch.inputs import GRID, IS_MESA, IS_SPLIT
 from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.conditions import TILING, Expression, Value, all_of
 from spvbuild_plugins.tiling.costs import Costs
@@ -14,7 +14,6 @@ from spvbuild_plugins.tiling.shapes import Choice
 from spvbuild_plugins.tiling.steps import Kernel, Loop
 
 _ASKED = Value("tiling", (), "SPVBUILD_TILING")
-_IS_MEASURED = Value("driver", ("llvmpipe",), "the driver is Mesa's for the CPU")
 _IS_OLD = Value("driver", ("llvmpipe Mesa 22.",), "the driver is Mesa 22")
 _CORES = Value("cores", (), "the cores")
 _MOST_GROUPS = 65535
@@ -30,7 +29,7 @@ def condition(
     kernel: Kernel, choice: Choice, covers: tuple[int, ...], estimates: Estimates
 ) -> Expression:
     measured, on, always = (("==", _ASKED, TILING.index(w)) for w in ("measured", "on", "always"))
-    is_asked = ("or", on, all_of(measured, _IS_MEASURED))
+    is_asked = ("or", on, all_of(measured, IS_MESA))
     fits = (
         ("<=", n, size * _MOST_GROUPS) for n, size in zip(estimates.grid(), covers, strict=True)
     )

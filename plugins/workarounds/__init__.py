@@ -5,6 +5,7 @@ The pass runs last, as its forms would hide facts from the ranges.
 
 from __future__ import annotations
 
+from spvbuild.analysis.launch.inputs import IS_MESA
 from spvbuild.artifact.conditions import Value
 from spvbuild.ir import Capability
 from spvbuild.plugin import Pass, Unit, hookimpl
@@ -12,7 +13,6 @@ from spvbuild_plugins.workarounds import counters, indices, orders, results, rou
 
 # Only Mesa's CPU driver before 26.2 has a loop limit.
 _IS_OLD_MESA = ("<", 0, Value("loop limit", (), "the driver's loop limit"))
-_IS_MESA = Value("driver", ("llvmpipe",), "the driver is Mesa's for the CPU")
 
 
 @hookimpl
@@ -55,5 +55,5 @@ def _add_module_for_old_mesa(unit: Unit) -> None:
 def _add_module_for_any_mesa(unit: Unit) -> None:
     if roundings := rounding.at_risk(unit.module):
         unit.remark("Mesa may misround this, so it gets its own module", roundings[0])
-        alternative, _ = unit.add_alternative(_IS_MESA)
+        alternative, _ = unit.add_alternative(IS_MESA)
         rounding.rewrite(alternative.module, alternative.edit)

@@ -8,7 +8,8 @@ from __future__ import annotations
 from spvbuild.ir import Editor, Instruction, Module, Op
 from spvbuild.ir.names import Glsl
 from spvbuild.ir.operations import glsl, operation_of
-from spvbuild.ir.types import lanes_of, number_width
+from spvbuild.ir.types import number_width
+from spvbuild_plugins.workarounds.formula import Formula
 
 _FLOOR, _CEIL, _TRUNC = glsl(Glsl.Floor), glsl(Glsl.Ceil), glsl(Glsl.Trunc)
 _HALF = 0x3FE << 52
@@ -30,10 +31,7 @@ def rewrite(module: Module, edit: Editor) -> None:
         edit.replace(found, _Rounder(found, edit).result())
 
 
-class _Rounder:
-    def __init__(self, original: Instruction, edit: Editor) -> None:
-        self._original, self._edit, self._type = original, edit, original.type
-
+class _Rounder(Formula):
     def result(self) -> Instruction:
         operation, (x, *rest) = operation_of(self._original)
         if operation == Op.FRem:
@@ -54,12 +52,3 @@ class _Rounder:
 
     def _rounded(self, x: Instruction, is_up: Instruction) -> Instruction:
         return self._float(Op.Select, is_up, self._float(_CEIL, x), self._float(_FLOOR, x))
-
-    def _float(self, operation: int, *operands: Instruction) -> Instruction:
-        made = self._edit.operation(self._original, operation, self._type, *operands)
-        self._edit.copy_attributes(self._original, made)
-        return made
-
-    def _test(self, op: int, *operands: Instruction) -> Instruction:
-        truth = self._edit.vector_type(self._edit.bool_type(), lanes_of(self._type))
-        return self._edit.insert(self._original, op, truth, *operands)

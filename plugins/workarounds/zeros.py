@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from spvbuild.analysis.effects import is_pure
 from spvbuild.ir import OUTSIDE, Editor, Instruction, Op
-from spvbuild.ir.types import bits_of, lanes_of, number_width, width_of
+from spvbuild.ir.types import bits_of, number_width, width_of
+from spvbuild_plugins.workarounds.formula import Formula
 
 _ONE = {16: 0xF << 10, 32: 0x7F << 23, 64: 0x3FF << 52}
 _DEEPEST = 6
@@ -44,11 +45,7 @@ def _is_constant(value: Instruction, depth: int = _DEEPEST) -> bool:
     return bool(depth) and is_pure(value) and all(_is_constant(part, depth - 1) for part in parts)
 
 
-class _Rewriter:
-    def __init__(self, original: Instruction, edit: Editor) -> None:
-        self._original, self._edit, self._type = original, edit, original.type
-        self._truth = edit.vector_type(edit.bool_type(), lanes_of(original.type))
-
+class _Rewriter(Formula):
     def multiply_by_infinity(self) -> None:
         dividend, divisor = self._original.operands
         at_zero = self._float(Op.FMul, dividend, self._reciprocal(divisor))
@@ -61,11 +58,13 @@ class _Rewriter:
         at_zero = self._float(Op.FNegate, self._float(self._original.op, *operands))
         is_zero = self._against_zero(Op.FOrdEqual, zero)
         is_plus = self._against_zero(Op.FOrdGreaterThan, self._reciprocal(zero))
-        self._choose(self._new(Op.LogicalAnd, self._truth, is_zero, is_plus), at_zero)
+        self._choose(self._test(Op.LogicalAnd, is_zero, is_plus), at_zero)
 
     def _choose(self, is_zero: Instruction, at_zero: Instruction) -> None:
         otherwise = self._float(self._original.op, *self._original.operands)
-        chosen = self._new(Op.Select, self._type, is_zero, at_zero, otherwise)
+        chosen = self._edit.insert(
+            self._original, Op.Select, self._type, is_zero, at_zero, otherwise
+        )
         self._edit.replace(self._original, chosen)
 
     def _reciprocal(self, constant: Instruction) -> Instruction:
@@ -73,12 +72,4 @@ class _Rewriter:
         return self._float(Op.FDiv, one, constant)
 
     def _against_zero(self, op: int, value: Instruction) -> Instruction:
-        return self._new(op, self._truth, value, self._edit.constant(self._type, 0))
-
-    def _float(self, op: int, *operands: Instruction) -> Instruction:
-        made = self._new(op, self._type, *operands)
-        self._edit.copy_attributes(self._original, made)
-        return made
-
-    def _new(self, op: int, type: Instruction, *operands: Instruction) -> Instruction:
-        return self._edit.insert(self._original, op, type, *operands)
+        return self._test(op, value, self._edit.constant(self._type, 0))

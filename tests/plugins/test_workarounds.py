@@ -99,12 +99,10 @@ def test_a_double_of_any_size_is_rounded_rightly(name, function, element, lanes)
 
 def test_the_remainder_of_a_large_double_is_right():
     declarations = "layout(binding = 0) buffer A { double a[]; };"
-    text = tools.run(
-        "spirv-dis", "-", input=tools.glslc(shader("a[i] = mod(a[i], 4);", declarations, size=4))
-    )
+    text = tools.spirv_dis(tools.glslc(shader("a[i] = mod(a[i], 4);", declarations, size=4)))
     a = np.array([7.5, -7.5, 2**40 + 3.5, -(2**40) - 1.25])
     expected = np.fmod(a, 4)
-    kernel_from(text.decode().replace("OpFMod", "OpFRem"), *PASSES)[len(a)](a)
+    kernel_from(text.replace("OpFMod", "OpFRem"), *PASSES)[len(a)](a)
     assert a.tolist() == expected.tolist()
 
 

@@ -23,6 +23,7 @@ GRID, _GROUPS = (
     [Value(kind, (axis,), f"{kind}.{name}") for axis, name in enumerate("xyz")]
     for kind in ("grid", "groups")
 )
+IS_MESA = Value("driver", ("llvmpipe",), "the driver is Mesa's for the CPU")
 IS_SPLIT = Value("split", (), "the grid is split")
 _USUAL_GRID = 1 << 31
 
