@@ -7,17 +7,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import pluggy
 
-from spvbuild.artifact.checks import Checks
 from spvbuild.artifact.conditions import Expression, Value, all_of
 from spvbuild.artifact.function import Function
+from spvbuild.artifact.launch import ImplicitBuffer, Launch, Schedule
 from spvbuild.errors import BuildError
 from spvbuild.ir import Editor, Instruction, Line, Module
 from spvbuild.ir.cloning import clone
 from spvbuild.rules import Rule, rule
+
+if TYPE_CHECKING:
+    from spvbuild.transform.pushed import Pushed
 
 __all__ = [
     "BOUNDS",
@@ -26,14 +29,17 @@ __all__ = [
     "BuildError",
     "FrontEnd",
     "Functions",
+    "ImplicitBuffer",
     "Instance",
     "Job",
+    "Launch",
     "Live",
     "Part",
     "Pass",
     "Remark",
     "Rule",
     "Scan",
+    "Schedule",
     "Source",
     "Unit",
     "Value",
@@ -124,8 +130,13 @@ class Unit:
     bounds: str = "raise"
     function: Function | None = None
     """The parameters of a Python kernel."""
-    checks: Checks = field(default_factory=Checks)
-    """The module's hidden inputs, which the loader supplies."""
+    launch: Launch = field(default_factory=Launch)
+    """The module's grid, implicit arguments and schedules, which the loader evaluates."""
+    iterations: Expression | None = None
+    """At most how many loop iterations an invocation makes, unless a counter wraps around.
+    `bounds` sets it, where it finds a limit."""
+    is_special: bool = False
+    """Whether the module is only for an odd driver or launch, and not worth making faster."""
     reason: str = ""
     """What `launcher.plan` says when this module runs."""
     alternatives: list[tuple[Expression, Unit]] = field(default_factory=list)
@@ -155,6 +166,18 @@ class Unit:
         alternative = replace(self, module=module, alternatives=[], remarks=[])
         self.alternatives.append((condition, alternative))
         return alternative, copies
+
+    def push(self, *values: Expression) -> Pushed | None:
+        """Add a 32-bit push constant for each expression, which the loader evaluates at launch.
+
+        Gives None, and changes nothing, if there is no room for them.
+        """
+        from spvbuild.transform.pushed import push_words  # A cached build has no use for it.
+
+        if pushed := push_words(len(values), self.edit):
+            words = ((pushed.offset + 4 * at, value) for at, value in enumerate(values))
+            self.launch = self.launch._replace(pushed=(*self.launch.pushed, *words))
+        return pushed
 
     def versions(self) -> list[tuple[Expression, Unit]]:
         """Each alternative, and theirs, in the order that a launch tries them; then this unit."""

@@ -34,7 +34,10 @@ SOURCES["demo/kernels.py"] = HEADER + kernel_text("a: Array[i32]", "a[i] = 1")
         ("stride", 0),
         ("image", ["2D", "f", "r32f", 1]),
         ("features", [[], [], [], [], [], [], []]),
-        ("split", [["first group", 3]]),
+        ("suffix", "/../../../secret"),
+        ("place", [3]),
+        ("pushed", [[2, 0]]),
+        ("schedules", []),
     ],
 )
 def test_a_manifest_cannot_lead_out_of_its_package(project, monkeypatch, field, value):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from spvbuild.analysis.launch.inputs import length_value
-from spvbuild.artifact.checks import INDEX_BIAS, UNKNOWN_INDEX, Site
+from spvbuild.artifact.launch import INDEX_BIAS, UNKNOWN_INDEX, Site
 from spvbuild.ir import Editor, Function, Instruction, Op, StorageClass
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.operations import UMIN

@@ -2,26 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.launch.inputs import length_value
-from spvbuild.artifact.conditions import Value
+from spvbuild.artifact.conditions import Expression, Value
+from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer, Site
 from spvbuild.ir import Decoration, Function, Instruction, Op, StorageClass
 from spvbuild.ir.names import Scope
 from spvbuild.ir.types import storage_of
 from spvbuild.plugin import Unit
-from spvbuild.transform.pushed import Pushed, push_words
+from spvbuild.transform.memory_model import VULKAN_MODEL
+from spvbuild.transform.pushed import Pushed
 
-_VULKAN_MEMORY_MODEL = 3
+_LOOP_WAS_CUT = (
+    "the driver silently ends all loops after 65,535 iterations in an invocation. Give each"
+    " invocation less to do, or use a newer Mesa or a GPU's own driver"
+)
 
 
 class Hidden:
-    def __init__(self, unit: Unit, record: Instruction | None = None) -> None:
-        self._unit, self._edit, self._record = unit, unit.edit, record
+    """Adds implicit arguments to one module, and describes them in its unit's `launch`.
+
+    The record's first word is cleared if a loop was cut. Any lengths follow, then the sites.
+    """
+
+    def __init__(self, unit: Unit) -> None:
+        self._unit, self._edit = unit, unit.edit
+        self._record: Instruction | None = None
+        self._buffer = ImplicitBuffer(0, 0, (NO_FAULT,), ((0, _LOOP_WAS_CUT),))
 
     def for_copy(self, unit: Unit, copies: dict[Any, Any]) -> Hidden:
-        return Hidden(unit, copies.get(self._record))
+        copy = Hidden(unit)
+        copy._record, copy._buffer = copies.get(self._record), self._buffer
+        return copy
+
+    def add_words(self, values: Sequence[Expression]) -> int:
+        """Puts the values at the end of the record, and gives the position of the first."""
+        first = len(self._buffer.words)
+        self._describe(words=(*self._buffer.words, *values))
+        return first
+
+    def add_sites(self, sites: Sequence[Site]) -> int:
+        first = self.add_words([NO_FAULT] * 2 * len(sites))
+        self._describe(sites=tuple(sites), first_site=first)
+        return first
+
+    def _describe(self, **changes: Any) -> None:
+        launch, old = self._unit.launch, self._buffer
+        self._buffer = old._replace(**changes)
+        if self._record is not None:
+            others = (buffer for buffer in launch.buffers if buffer is not old)
+            self._unit.launch = launch._replace(buffers=(*others, self._buffer))
 
     def record(self, user: Instruction) -> Instruction:
         """The buffer of words, on the first binding that set 0 leaves free."""
@@ -39,7 +72,7 @@ class Hidden:
             self._record = edit.global_variable(storage, block, "spvbuild_record")
             edit.decorate(self._record, Decoration.DescriptorSet, 0)
             edit.decorate(self._record, Decoration.Binding, binding)
-            self._unit.checks = self._unit.checks._replace(record=(0, binding))
+            self._describe(binding=binding)
         edit.use_in_entry_point(self._record, user.block.function)
         return self._record
 
@@ -53,7 +86,7 @@ class Hidden:
 
     def scope(self) -> Instruction:
         """For an atomic operation on the record."""
-        is_vulkan_model = self._unit.module.memory_model[0].operands[1] == _VULKAN_MEMORY_MODEL
+        is_vulkan_model = self._unit.module.memory_model[0].operands[1] == VULKAN_MODEL
         scope = Scope.QueueFamily if is_vulkan_model else Scope.Device
         return self._edit.constant(self._edit.int_type(), scope)
 
@@ -69,20 +102,16 @@ class Hidden:
         lengths: list[Value] = list(dict.fromkeys(asked.values()))
         if not lengths:
             return
-        pushed = push_words(len(lengths), edit)
+        place = self._unit.push(*lengths) or self.add_words(lengths)
         loaded: dict[tuple[Function, Value], Instruction] = {}
         for instruction, value in asked.items():
             key = (instruction.block.function, value)
             if key not in loaded:
-                loaded[key] = self.load(key[0], lengths.index(value), pushed or 1)
+                loaded[key] = self.load(key[0], lengths.index(value), place)
             length = loaded[key]
             if instruction.type is not length.type:
                 length = edit.insert(instruction, Op.UConvert, instruction.type, length)
             edit.replace(instruction, length)
-        offset = pushed.offset if pushed else None
-        self._unit.checks = self._unit.checks._replace(
-            lengths=tuple(lengths), lengths_offset=offset
-        )
 
     def load(self, function: Function, number: int, place: Pushed | int) -> Instruction:
         """One of the words that were pushed, or that start at that word of the record."""

@@ -12,11 +12,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from spvbuild.analysis.launch import Assumptions
-from spvbuild.analysis.launch.polynomials import assuming, assumptions, limits_of, size_of, tree_of
+from spvbuild.analysis.launch.expressions import assumed_by
+from spvbuild.analysis.launch.inputs import LOOP_LIMIT
+from spvbuild.analysis.launch.polynomials import (
+    Number,
+    assuming,
+    assumptions,
+    limits_of,
+    size_of,
+    tree_of,
+)
 from spvbuild.analysis.reflection import workgroup_size
-from spvbuild.artifact.checks import LEAST_LOOP_LIMIT
-from spvbuild.artifact.conditions import Expression, Value, all_of
+from spvbuild.artifact.conditions import Expression, all_of
+from spvbuild.artifact.launch import LEAST_LOOP_LIMIT
 from spvbuild.ir import Editor, Function, Instruction, Module, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import UMIN
@@ -31,32 +39,39 @@ from spvbuild.transform.returns import unify_returns
 from spvbuild_plugins.bounds.hidden import Hidden
 from spvbuild_plugins.bounds.proofs import Prover
 
-_LIMIT = Value("loop limit", (), "the driver's loop limit")
 _LARGEST_COUNT = 300
 _LANES = 8
 _UNPROTECTED = (StorageClass.Function, StorageClass.Private, StorageClass.Workgroup)
 
 
-def may_be_cut(function: Function, module: Module, prover: Prover) -> Expression:
+def count_iterations(function: Function, prover: Prover) -> Number | None:
+    """At most how many iterations all the loops of an invocation make, where that is known."""
     if not function.has_loop:
         return 0
-    has_limit = ("<", 0, _LIMIT)
-    if prover.entry_point is None or _has_idle_lanes(function, module):
-        return has_limit
+    if prover.entry_point is None:
+        return None
     ranges, basis = prover.launch
     total = assuming(0, basis)
-    turns: dict[Any, Any] = {None: 1}
+    counts: dict[Any, Any] = {None: 1}
     for header in (block for block in ranges.flow.order if block.is_loop_header):
         each_time = ranges.induction.most_turns.get(header)
         if each_time is None or size_of(total) > _LARGEST_COUNT:
-            return has_limit
-        turns[header] = turns[ranges.scopes.loop_around[header]] * each_time
-        total = total + turns[header]
+            return None
+        counts[header] = counts[ranges.scopes.loop_around[header]] * each_time
+        total = total + counts[header]
+    return total
+
+
+def may_be_cut(function: Function, module: Module, total: Number | None) -> Expression:
+    """The launches at which a driver may cut a loop short. `total` is from `count_iterations`."""
+    if not function.has_loop:
+        return 0
+    has_limit = ("<", 0, LOOP_LIMIT)
+    if total is None or _has_idle_lanes(function, module):
+        return has_limit
     if limits_of(total)[1] <= LEAST_LOOP_LIMIT and not assumptions(total):
         return 0
-    stays_within = all_of(
-        Assumptions(assumptions(total)).condition(), ("<=", tree_of(total), _LIMIT)
-    )
+    stays_within = all_of(assumed_by(total), ("<=", tree_of(total), LOOP_LIMIT))
     return all_of(has_limit, ("==", 0, stays_within))
 
 

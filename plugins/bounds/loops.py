@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from spvbuild.analysis.effects import is_pure
+from spvbuild.analysis.loops import Loops
 from spvbuild.analysis.memory import final_uses
 from spvbuild.analysis.ranges import Integers, Ranges
-from spvbuild.analysis.structure import Construct, Structure
-from spvbuild.ir import Block, Flow, Function, Instruction, Module, Op, StorageClass
-from spvbuild.ir.model import ACCESS_CHAINS, BRANCHES, NO_TYPE, RETURNS
+from spvbuild.analysis.structure import Construct
+from spvbuild.ir import Block, Function, Instruction, Module, Op, StorageClass
+from spvbuild.ir.model import ACCESS_CHAINS, BRANCHES, NO_TYPE
 from spvbuild.ir.names import Scope
 from spvbuild.ir.types import bits_of, storage_of
 
@@ -18,17 +19,15 @@ class LoopSurvey:
     """Follows what a bad read could change, through values and through branches."""
 
     def __init__(self, function: Function) -> None:
-        self._structure, self.flow = Structure(function), Flow(function)
+        self._loops = Loops(function)
+        self._structure, self.flow = self._loops.structure, self._loops.flow
         self.has_barrier = False
         self.barriers_in: dict[Construct, list[Instruction]] = {}
-        self._with_return: set[Construct] = set()
         self._pending: list[Instruction] = []
         for block in self.flow.order:
             for instruction in block.instructions():
                 if instruction.op == Op.ControlBarrier:
                     self._add_barrier(instruction)
-                elif instruction.op in RETURNS:
-                    self._mark_around(block, self._with_return)
                 elif _may_be_garbage(instruction):
                     self._pending.append(instruction)
 
@@ -97,8 +96,8 @@ class LoopSurvey:
         return found
 
     def latch(self, loop: Construct) -> Block | None:
-        last = self.flow.predecessors[loop.header][-1]
-        return last if self.flow.dominates(loop.header, last) else None
+        repeating = self._loops.by_header.get(loop.header)
+        return repeating.latch if repeating else None
 
     def loops_at_risk(self, left_early: Iterable[Construct]) -> list[Construct]:
         """Those whose end depends on a read, or on what a loop that is left early has computed."""
@@ -155,11 +154,11 @@ class LoopSurvey:
 
     def _has_side_exits(self, loop: Construct) -> bool:
         """Whether it may end elsewhere than at tests that every turn makes."""
-        flow, latch = self.flow, self.latch(loop)
-        leaving = flow.predecessors.get(loop.merge, [])
-        return loop in self._with_return or not all(
-            latch and flow.dominates(b, latch) for b in leaving
-        )
+        if (repeating := self._loops.by_header.get(loop.header)) is None:
+            return True
+        leaving = self.flow.predecessors.get(loop.merge, [])
+        are_always_made = all(self.flow.dominates(block, repeating.latch) for block in leaving)
+        return self._loops.has_return(repeating) or not are_always_made
 
 
 def _joins(construct: Construct) -> list[Instruction]:

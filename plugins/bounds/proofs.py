@@ -9,8 +9,8 @@ from spvbuild.analysis.launch import Assumptions, LaunchInputs, LaunchNumbers, P
 from spvbuild.analysis.launch.polynomials import assumptions
 from spvbuild.analysis.memory import chains_of, root_of
 from spvbuild.analysis.ranges import Integers, Interval, Ranges
-from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.conditions import Expression, summary
+from spvbuild.artifact.launch import MOST_ELEMENTS
 from spvbuild.ir import OUTSIDE, Block, Editor, Function, Instruction, Op
 from spvbuild.ir.grammar import FORMS, opcodes_in
 from spvbuild.ir.marks import mark_of

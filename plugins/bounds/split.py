@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.launch.inputs import IS_SPLIT
-from spvbuild.artifact.checks import SPLIT_WORDS
+from spvbuild.artifact.conditions import PART_KINDS, Value
 from spvbuild.ir import BuiltIn, Editor, ExecutionModel, Function, Instruction, Module, Op
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of
 from spvbuild.plugin import Unit
-from spvbuild.transform.pushed import Pushed, push_words
+from spvbuild.transform.pushed import Pushed
 from spvbuild_plugins.bounds.hidden import Hidden
 
 _BUILT_INS = (BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId, BuiltIn.NumWorkgroups)
-_ADDED = dict(zip(_BUILT_INS, SPLIT_WORDS, strict=True))
+_ADDED = dict(zip(_BUILT_INS, PART_KINDS, strict=True))
 
 
 class _Read(NamedTuple):
@@ -34,11 +34,13 @@ def allow_split(unit: Unit, hidden: Hidden) -> None:
     if (reads := _reads_in(unit.module)) is None:
         return
     words = sorted({word for read in reads for word in read.words})
-    pushed = push_words(len(words), unit.edit) if words else None
+    values = [Value(kind, (axis,), f"{kind}.{'xyz'[axis]}") for kind, axis in words]
+    pushed = unit.push(*values) if words else None
     if words and not pushed:  # The record costs each launch a little, so only split ones get it.
         unit, copies = unit.add_alternative(IS_SPLIT)
+        unit.is_special = True
         hidden, reads = hidden.for_copy(unit, copies), _reads_in(unit.module) or []
-    place: Pushed | int = pushed or unit.checks.first_site_word + 2 * len(unit.checks.sites)
+    place: Pushed | int = pushed or hidden.add_words(values)
     loaded: dict[tuple[Function, tuple[str, int]], Instruction] = {}
     for read in reads:
         function = read.value.block.function
@@ -46,8 +48,7 @@ def allow_split(unit: Unit, hidden: Hidden) -> None:
             if (function, word) not in loaded:
                 loaded[function, word] = hidden.load(function, words.index(word), place)
         _add(read, [loaded[function, word] for word in read.words], unit.edit)
-    offset = pushed.offset if pushed else None
-    unit.checks = unit.checks._replace(split=tuple(words), split_offset=offset)
+    unit.launch = unit.launch._replace(can_split=True)
 
 
 def _reads_in(module: Module) -> list[_Read] | None:

@@ -7,17 +7,18 @@ from functools import partial
 from typing import Any
 
 from spvbuild import transform
-from spvbuild.artifact.checks import Site
+from spvbuild.analysis.launch.polynomials import tree_of
 from spvbuild.artifact.conditions import Expression, Value, all_of, summary
+from spvbuild.artifact.launch import Site
 from spvbuild.ir import OUTSIDE, Editor, ExecutionModel, Flow, Function, Instruction, Op
-from spvbuild.ir.marks import remove_marks
+from spvbuild.ir.marks import remove_bounds_marks
 from spvbuild.plugin import Unit
 from spvbuild_plugins.bounds.accesses import Access, Check, Verdict, find_accesses
 from spvbuild_plugins.bounds.exits import FaultExits, add_fault_exits, keep_needed_exits
 from spvbuild_plugins.bounds.faults import Fault, site_of
 from spvbuild_plugins.bounds.guards import guard
 from spvbuild_plugins.bounds.hidden import Hidden
-from spvbuild_plugins.bounds.loop_limit import may_be_cut, watch_loops
+from spvbuild_plugins.bounds.loop_limit import count_iterations, may_be_cut, watch_loops
 from spvbuild_plugins.bounds.proofs import Prover, mark_proved
 from spvbuild_plugins.bounds.split import allow_split
 
@@ -62,7 +63,9 @@ def _examine(function: Function, unit: Unit) -> Findings:
         names = [Value("entry", (point.operands[2],), point.operands[2]) for point in points]
         is_launched = ("or", *names) if unit.module.entry_points[1:] else 1
         found.proved_if = None if condition is None else all_of(is_launched, condition)
-        may_be = may_be_cut(function, unit.module, prover)
+        iterations = count_iterations(function, prover)
+        unit.iterations = None if iterations is None else tree_of(iterations)
+        may_be = may_be_cut(function, unit.module, iterations)
         found.cut_if = may_be and all_of(is_launched, may_be)
     mark_proved(found.accesses, edit)
     return found
@@ -91,7 +94,7 @@ class _Version:
     def finish(self, findings: list[Findings], proved: Findings | None) -> None:
         unit, edit, hidden = self._unit, self._edit, Hidden(self._unit)
         faults = [self._guard(found, is_proved=found is proved) for found in findings]
-        remove_marks(edit)
+        remove_bounds_marks(edit)
         functions = [self._copy(found.function) for found in findings]
         if self._is_hosted:
             for function in functions:
@@ -99,9 +102,10 @@ class _Version:
             hidden.pass_lengths(
                 [f for f, found in zip(functions, findings, strict=True) if found.is_kernel]
             )
-        unit.checks = unit.checks._replace(guards=len(self._guarded), sites=tuple(self._sites))
+        unit.launch = unit.launch._replace(guards=len(self._guarded))
+        first_site = hidden.add_sites(self._sites)
         for fault in filter(None, faults):
-            fault.report(hidden, unit.checks.first_site_word)
+            fault.report(hidden, first_site)
         for function in functions:
             if self._guarded or any(found.exits.loops for found in findings):
                 transform.remove_unreachable_blocks(function, edit)
@@ -115,6 +119,7 @@ class _Version:
         for found in findings:
             if found.cut_if != 0 and proved in (None, found):
                 watched, copies = unit.add_alternative(found.cut_if)
+                watched.is_special = True
                 watched.reason += "; this driver may cut a loop short, which is watched for"
                 finished.append((watched, hidden.for_copy(watched, copies)))
                 watch_loops(copies[self._copy(found.function)], finished[-1][1], watched.edit)

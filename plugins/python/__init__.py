@@ -5,13 +5,34 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from spvbuild.plugin import FrontEnd, Functions, Live, Part, Scan, Source, hookimpl
+from spvbuild.plugin import FrontEnd, Functions, Live, Part, Pass, Scan, Source, Unit, hookimpl
 
 
 @hookimpl
 def spvbuild_front_ends() -> list[FrontEnd]:
     functions = Functions(compile_sources, compile_live)
     return [FrontEnd("python", [".py"], scan=scan, takes_defines=False, functions=functions)]
+
+
+@hookimpl
+def spvbuild_passes() -> list[Pass]:
+    return [
+        Pass(
+            "sums",
+            expand_sums,
+            stage="legalize",
+            after=["tiling"],
+            before=["aliasing"],
+            required=True,
+        )
+    ]
+
+
+def expand_sums(unit: Unit) -> None:
+    if unit.is_python:
+        from spvbuild_plugins.python import sums
+
+        sums.expand_sums(unit)
 
 
 def scan(source: Source) -> Scan:

@@ -5,15 +5,12 @@ from __future__ import annotations
 from spvbuild import transform
 from spvbuild.analysis.memory import final_uses, is_written
 from spvbuild.ir import Capability, Decoration, ExecutionMode, Instruction, Op, StorageClass
-from spvbuild.ir.grammar import opcodes_in
-from spvbuild.ir.names import MemoryAccess, MemorySemantics, Scope
-from spvbuild.ir.types import NUMBERS, bits_of, storage_of, width_of
+from spvbuild.ir.names import MemorySemantics
+from spvbuild.ir.types import NUMBERS, storage_of, width_of
+from spvbuild.transform.memory_model import add_semantics, use_vulkan_model
 from spvbuild_plugins.python.model.emitter import Emitter
 
-_LOGICAL, _GLSL_MODEL, _VULKAN_MODEL = 0, 1, 3
-_SEEN_BY_OTHERS = (StorageClass.StorageBuffer, StorageClass.Workgroup)
-_TRANSFERS = (Op.Load, Op.Store, Op.CooperativeMatrixLoadKHR, Op.CooperativeMatrixStoreKHR)
-_ATOMICS = opcodes_in("Atomic")
+_LOGICAL, _GLSL_MODEL = 0, 1
 
 
 def finish(emit: Emitter, name: str, workgroup: tuple[int, ...], has_matrices: bool) -> None:
@@ -21,10 +18,12 @@ def finish(emit: Emitter, name: str, workgroup: tuple[int, ...], has_matrices: b
     edit.set_name(function, name)
     edit.settle()
     _order_buffers_at_barriers(emit)
+    module.memory_model.append(Instruction(Op.MemoryModel, None, [_LOGICAL, _GLSL_MODEL]))
     if has_matrices:
-        _use_vulkan_model(emit)
-    model = _VULKAN_MODEL if has_matrices else _GLSL_MODEL
-    module.memory_model.append(Instruction(Op.MemoryModel, None, [_LOGICAL, model]))
+        module.version = (1, 6)  # For whole subgroups.
+        use_vulkan_model(edit)
+        edit.set_capability(Capability.CooperativeMatrixKHR)
+        edit.set_extension("SPV_KHR_cooperative_matrix")
     listed = [v for v in module.variables() if has_matrices or storage_of(v) == StorageClass.Input]
     edit.add_entry_point(function, "main", *listed)
     edit.add_execution_mode(function, ExecutionMode.LocalSize, *workgroup)
@@ -53,28 +52,4 @@ def _order_buffers_at_barriers(emit: Emitter) -> None:
             for view in each:
                 emit.edit.decorate(view, Decoration.Coherent)
     for barrier in barriers if written else ():
-        _add_semantics(emit, barrier, MemorySemantics.UniformMemory)
-
-
-def _use_vulkan_model(emit: Emitter) -> None:
-    """Cooperative matrices need it, and SPIR-V 1.6 for whole subgroups."""
-    edit = emit.edit
-    emit.module.version = (1, 6)
-    edit.set_capability(Capability.VulkanMemoryModel)
-    edit.set_capability(Capability.CooperativeMatrixKHR)
-    edit.set_extension("SPV_KHR_cooperative_matrix")
-    for variable in emit.module.variables():
-        edit.undecorate(variable, Decoration.Coherent)
-    for found in emit.function.instructions():
-        if found.op == Op.ControlBarrier:
-            _add_semantics(emit, found, MemorySemantics.MakeAvailable | MemorySemantics.MakeVisible)
-        elif found.op in _TRANSFERS and storage_of(found.operands[0]) in _SEEN_BY_OTHERS:
-            edit.set_operands(found, [*found.operands, MemoryAccess.NonPrivatePointer])
-        elif found.op in _ATOMICS and bits_of(found.operands[1]) == Scope.Device:
-            pointer, _, *rest = found.operands
-            edit.set_operands(found, [pointer, emit.word(Scope.QueueFamily), *rest])
-
-
-def _add_semantics(emit: Emitter, barrier: Instruction, more: int) -> None:
-    *scopes, semantics = barrier.operands
-    emit.edit.set_operands(barrier, [*scopes, emit.word((bits_of(semantics) or 0) | more)])
+        add_semantics(barrier, MemorySemantics.UniformMemory, emit.edit)

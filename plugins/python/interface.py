@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.function import PUSH_BYTES, ArrayParameter
+from spvbuild.artifact.launch import MOST_ELEMENTS
 from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar
 from spvbuild.ir import Decoration, Glsl, Op, StorageClass
 from spvbuild.ir.operations import UMIN, glsl

@@ -1,4 +1,4 @@
-"""The `tiling` pass: each invocation does a tile of neighbouring items, which share loads."""
+"""The `tiling` pass: gives a plain kernel the schedules that suit it, as alternatives."""
 
 from __future__ import annotations
 
@@ -7,21 +7,21 @@ from spvbuild.plugin import Pass, Unit, hookimpl
 
 @hookimpl
 def spvbuild_passes() -> list[Pass]:
-    # After `bounds`: it copies only modules that are proved, and they need no second proof.
+    # After `bounds`: a schedule does what each invocation did, so it needs no second proof.
     # Before `aliasing`, which may give an array elements of another size, and so another length.
-    return [Pass("tiling", tile, stage="legalize", before=["aliasing"])]
+    return [Pass("tiling", schedule, stage="legalize", before=["aliasing"])]
 
 
-def tile(unit: Unit) -> None:
-    if not any(function.has_loop for function in unit.module.functions):
-        return  # Such a kernel streams, and gains nothing.
-    if not (unit.checks.guards or unit.checks.record):
-        from spvbuild_plugins.tiling.version import add_tiled_version
+def schedule(unit: Unit) -> None:
+    """Only the module with the fewest checks is scheduled: it runs at every ordinary launch."""
+    better = [each for _, each in unit.versions() if each.launch.guards < unit.launch.guards]
+    if better:  # Only the fallback's remarks are shown, and its alternatives have been seen by now.
+        unit.remarks += [
+            remark for each in better for remark in each.remarks if remark.author == "tiling"
+        ]
+    elif unit.launch.is_plain and not unit.is_special:
+        from spvbuild_plugins.tiling.alternatives import (
+            add_schedules,  # A cached build has no use for it.
+        )
 
-        add_tiled_version(unit)
-    elif unit.checks.guards:
-        # Only the safe module's remarks are shown, and its alternatives have been seen by now.
-        unguarded = [each for _, each in unit.versions() if not each.checks.guards]
-        unit.remarks += [r for each in unguarded for r in each.remarks if r.author == "tiling"]
-        if not unguarded:
-            unit.remark("not tiled, because an access stays guarded")
+        add_schedules(unit)

@@ -5,14 +5,13 @@ The pass runs last, as its forms would hide facts from the ranges.
 
 from __future__ import annotations
 
-from spvbuild.analysis.launch.inputs import IS_MESA
-from spvbuild.artifact.conditions import Value
+from spvbuild.analysis.launch.inputs import IS_MESA, LOOP_LIMIT
 from spvbuild.ir import Capability
 from spvbuild.plugin import Pass, Unit, hookimpl
 from spvbuild_plugins.workarounds import counters, indices, orders, results, rounding, zeros
 
 # Only Mesa's CPU driver before 26.2 has a loop limit.
-_IS_OLD_MESA = ("<", 0, Value("loop limit", (), "the driver's loop limit"))
+_IS_OLD_MESA = ("<", 0, LOOP_LIMIT)
 
 
 @hookimpl

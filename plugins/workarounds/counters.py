@@ -6,12 +6,10 @@ integer may end its loop by wrapping.
 
 from __future__ import annotations
 
-from spvbuild.analysis.effects import is_pure
-from spvbuild.ir import Block, Decoration, Editor, Flow, Function, Instruction, Op
-from spvbuild.ir.model import incoming
+from spvbuild.analysis.loops import Induction, Loop, Loops
+from spvbuild.ir import Block, Decoration, Editor, Function, Instruction, Op
 from spvbuild.ir.names import LoopControl
 from spvbuild.ir.operations import MIRRORED
-from spvbuild.ir.types import bits_of, to_signed, width_of
 
 _GREATER, _LESS = set(MIRRORED), set(MIRRORED.values())
 _OF_FLOATS = range(Op.FOrdEqual, Op.FUnordGreaterThanEqual + 1)
@@ -21,41 +19,26 @@ def at_risk(function: Function) -> list[Block]:
     """The headers of the loops that may be miscounted."""
     if not function.has_loop:
         return []
-    flow = Flow(function)
-    headers = [block for block in flow.order if block.is_loop_header]
-    return [header for header in headers if any(_misleads(phi, flow) for phi in header.phis())]
+    loops = Loops(function)
+    return [
+        loop.header
+        for loop in loops
+        if any(_misleads(induction, loop, loops) for induction in loops.inductions(loop))
+    ]
 
 
 def rewrite(header: Block, edit: Editor) -> None:
     edit.set_operands(header.end, [*header.end.operands[:2], LoopControl.DontUnroll])
 
 
-def _misleads(phi: Instruction, flow: Flow) -> bool:
-    latch = flow.predecessors[phi.block][-1]
-    following = next(value for value, source in incoming(phi) if source is latch)
-    if following.op not in (Op.FAdd, Op.FSub, Op.IAdd, Op.ISub) or phi not in following.operands:
-        return False
-    step = following.operands[following.operands[0] is phi]
+def _misleads(induction: Induction, loop: Loop, loops: Loops) -> bool:
+    phi, _, following, step, _ = induction
     if following.op in (Op.IAdd, Op.ISub):
-        if not (bits := bits_of(step)):
-            return False
-        rises = (to_signed(bits, width_of(step.type)) > 0) == (following.op == Op.IAdd)
-        return _ends_by_wrapping((phi, following), rises, merge=phi.block.end.operands[0])
+        stride = induction.stride or 0
+        return stride != 0 and _ends_by_wrapping((phi, following), stride > 0, loop.merge)
     tests = {user.op for user in (*phi.users, *following.users)}
     is_exact = following.is_decorated(Decoration.NoContraction)
-    return is_exact and not tests.isdisjoint(_OF_FLOATS) and _is_fixed(step, phi.block, flow)
-
-
-def _is_fixed(step: Instruction, header: Block, flow: Flow) -> bool:
-    """Whether it is the same at every turn."""
-    pending, seen = [step], {step}
-    for value in pending:
-        if value.block in flow and flow.dominates(header, value.block):
-            if not is_pure(value):
-                return False
-            pending += [part for part in value.references() if part not in seen]
-            seen.update(value.references())
-    return True
+    return is_exact and not tests.isdisjoint(_OF_FLOATS) and loops.is_invariant(loop, step)
 
 
 def _ends_by_wrapping(counter: tuple[Instruction, ...], rises: bool, merge: Block) -> bool:

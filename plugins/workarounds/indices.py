@@ -8,27 +8,57 @@ alone, just before it, is safe.
 
 from __future__ import annotations
 
+from spvbuild.analysis.loops import Loops
 from spvbuild.analysis.memory import chains_of
-from spvbuild.ir import OUTSIDE, Editor, Instruction, Module, Op, StorageClass
+from spvbuild.ir import OUTSIDE, Editor, Function, Instruction, Module, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import UMIN
 from spvbuild.ir.types import storage_of, width_of
 
 _LOCAL = (StorageClass.Function, StorageClass.Private)
+_INDEX_ARITHMETIC = (Op.IAdd, Op.ISub, Op.IMul, Op.UDiv, Op.UMod)
 _LARGEST = (1 << 31) - 1
 
 
 def at_risk(module: Module) -> list[tuple[Instruction, Instruction]]:
     """Each access to a local variable with an index that varies, and its pointer."""
-    return [
+    return [pair for function in module.bodies() for pair in _at_risk_in(function)]
+
+
+def _at_risk_in(function: Function) -> list[tuple[Instruction, Instruction]]:
+    def indices(pointer: Instruction) -> list[Instruction]:
+        return [index for chain in chains_of(pointer) for index in chain.operands[1:]]
+
+    found = [
         (access, pointer)
-        for function in module.bodies()
         for access in function.instructions()
         if access.op not in ACCESS_CHAINS and access.op != Op.Phi
         for pointer in dict.fromkeys(access.references())
-        if pointer.op in ACCESS_CHAINS and storage_of(pointer) in _LOCAL
-        if any(_varies(index) for chain in chains_of(pointer) for index in chain.operands[1:])
+        if pointer.op in ACCESS_CHAINS
+        if storage_of(pointer) in _LOCAL and any(map(_varies, indices(pointer)))
     ]
+    constant = _constant_once_unrolled(function) if found else set()
+    return [
+        (access, pointer)
+        for access, pointer in found
+        if any(_varies(index) and index not in constant for index in indices(pointer))
+    ]
+
+
+def _constant_once_unrolled(function: Function) -> set[Instruction]:
+    """The driver unrolls a loop only when it has unrolled every loop inside it."""
+    loops = Loops(function)
+    rolled = {outer for loop in loops if not loops.is_unrolled(loop) for outer in loop.outwards()}
+    counters = (loops.counter(loop) for loop in loops if loop not in rolled)
+    pending = [counter.induction.phi for counter in counters if counter]
+    found = set(pending)
+    for value in pending:
+        for user in value.users:
+            is_new = user.op in _INDEX_ARITHMETIC and user not in found
+            if is_new and all(each in found or not _varies(each) for each in user.operands):
+                found.add(user)
+                pending.append(user)
+    return found
 
 
 def rewrite(module: Module, edit: Editor) -> None:

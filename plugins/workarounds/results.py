@@ -10,9 +10,10 @@ from __future__ import annotations
 
 from spvbuild import transform
 from spvbuild.analysis.effects import is_pure
-from spvbuild.analysis.structure import Construct, Structure
-from spvbuild.ir import OUTSIDE, Block, Editor, Flow, Function, Instruction, Op, StorageClass
-from spvbuild.ir.model import incoming
+from spvbuild.analysis.loops import Loop, Loops
+from spvbuild.analysis.uniformity import Uniformity
+from spvbuild.ir import Block, Editor, Flow, Function, Instruction, Op, StorageClass
+from spvbuild.ir.model import NO_TYPE, incoming
 from spvbuild.ir.types import SCALARS, storage_of
 from spvbuild.transform.branches import redirect
 from spvbuild.transform.repair import restore_dominance
@@ -26,16 +27,25 @@ def at_risk(function: Function) -> list[Block]:
     """The headers of the loops that may lose a result."""
     if not function.has_loop:
         return []
-    structure, flow = Structure(function), Flow(function)
-    loops = (structure.opened_by[block] for block in flow.order if block.is_loop_header)
-    return [
-        loop.header
-        for loop in loops
-        if loop.merge in flow
-        and flow.dominates(loop.header, flow.predecessors[loop.header][-1])
-        and (_may_have_results(loop, flow) or _may_lose_a_phi(loop, flow))
-        and _may_part_lanes(loop, flow)
+    loops = Loops(function)
+    flow = loops.flow
+    ending = [loop for loop in loops if loop.merge in flow and not loops.is_unrolled(loop)]
+    # The driver makes phis of local variables too.
+    stores = (each for each in function.instructions() if each.op == Op.Store)
+    inner = (
+        loops.innermost.get(s.block) for s in stores if storage_of(s.operands[0]) in _OF_ONE_LANE
+    )
+    changing = {loop for each in inner if each for loop in each.outwards()}
+    losing = [
+        each
+        for each in ending
+        if each in changing or _may_have_results(each, flow) or _may_lose_a_phi(each, flow)
     ]
+    if not losing:
+        return []
+    sources = dict.fromkeys(filter(_may_differ, function.instructions()), 1)
+    uniformity = Uniformity(function, sources, loops)
+    return [loop.header for loop in losing if uniformity.of_exit(loop)]
 
 
 def rewrite(function: Function, edit: Editor) -> None:
@@ -72,7 +82,7 @@ def rewrite(function: Function, edit: Editor) -> None:
     transform.promote_variables(function, edit)
 
 
-def _may_have_results(loop: Construct, flow: Flow) -> bool:
+def _may_have_results(loop: Loop, flow: Flow) -> bool:
     """What is loaded or stored on the way out counts, as the driver may reuse it afterwards."""
     block = loop.merge
     while block is not loop.header:
@@ -89,8 +99,8 @@ def _may_have_results(loop: Construct, flow: Flow) -> bool:
     return False
 
 
-def _may_lose_a_phi(loop: Construct, flow: Flow) -> bool:
-    step, latch = loop.header.end.operands[1], flow.predecessors[loop.header][-1]
+def _may_lose_a_phi(loop: Loop, flow: Flow) -> bool:
+    step, latch = loop.header.end.operands[1], loop.latch
     if any(map(_is_shared_access, step.instructions())):  # No select can hold it.
         return False
     pending = [phi for phi in loop.header.phis() if _users_after(phi, loop.header, flow)]
@@ -127,29 +137,10 @@ def _users_after(value: Instruction, header: Block, flow: Flow) -> list[Instruct
     ]
 
 
-def _may_part_lanes(loop: Construct, flow: Flow) -> bool:
-    latch, pending = flow.predecessors[loop.header][-1], []
-    for block in flow.predecessors[loop.merge]:
-        pending.append(block.terminator)
-        while not flow.dominates(block, latch):
-            block = flow.dominator[block]
-            pending.append(block.terminator)
-    counting = {around.header for around in loop.outwards() if around.kind == "loop"}
-    seen = set(pending)
-    while pending:
-        for value in pending.pop().references():
-            if not isinstance(value, Block) and value not in seen:
-                if _may_differ(value, counting):
-                    return True
-                seen.add(value)
-                pending.append(value)
-    return False
-
-
-def _may_differ(value: Instruction, counting: set[Block]) -> bool:
-    """Between lanes, even if its operands do not."""
-    if value.op == Op.Variable:
-        return storage_of(value) in _OF_ONE_LANE
-    if value.op == Op.Phi:
-        return value.block not in counting
-    return value.block is not OUTSIDE and value.op != Op.Load and not is_pure(value)
+def _may_differ(value: Instruction) -> bool:
+    """Whether lanes may disagree on the value, even if they agree on its operands."""
+    if value.op == Op.Load:
+        return storage_of(value.operands[0]) in _OF_ONE_LANE
+    return (
+        value.type is not NO_TYPE and value.op not in (Op.Phi, Op.Variable) and not is_pure(value)
+    )

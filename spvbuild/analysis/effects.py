@@ -16,7 +16,7 @@ from spvbuild.ir import (
     StorageClass,
 )
 from spvbuild.ir.grammar import opcodes_in
-from spvbuild.ir.marks import LIMIT, UNCHECKED, mark_of
+from spvbuild.ir.marks import PURE_MARKS, mark_of
 from spvbuild.ir.model import ACCESS_CHAINS, incoming
 from spvbuild.ir.names import MemoryAccess
 from spvbuild.ir.operations import glsl_function, operation_of
@@ -44,7 +44,7 @@ def is_pure(instruction: Instruction) -> bool:
     if op == Op.ExtInst:
         function = glsl_function(operation_of(instruction)[0])
         if function is None:
-            return mark_of(instruction) in (LIMIT, UNCHECKED)
+            return mark_of(instruction) in PURE_MARKS
         return function not in (Glsl.Modf, Glsl.Frexp)
     return op in _PURE
 

@@ -11,6 +11,7 @@ from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of, require_wal
 from spvbuild.analysis.resources import described, with_use
 from spvbuild.analysis.specialized import by_default, expression_of
 from spvbuild.artifact.conditions import Expression
+from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.layout import Member, is_specialized
 from spvbuild.artifact.manifest import Constant, Entry, Resource
 from spvbuild.ir import (
@@ -44,24 +45,32 @@ def reflect(module: Module) -> tuple[Entry, ...]:
     return tuple(_entry(module, entry_point) for entry_point in module.entry_points)
 
 
-def with_usage(entry: Entry, versions: Sequence[Module]) -> Entry:
+def with_usage(entry: Entry, versions: Sequence[tuple[Module, Launch]]) -> Entry:
     """`entry`, with what its finished modules really write, measure and tell apart."""
     lanes, shared_bytes = set(), dict[Expression, None]()
     bound: dict[tuple[int, int], list[Instruction]] = {}
-    for module in versions:
+    for module, launch in versions:
         point = next(p for p in module.entry_points if _identity(p) == (entry.name, entry.stage))
         variables = _variables_of(module, point)
         for place, views in memory.by_binding(variables).items():
             bound.setdefault(place, []).extend(views)
+        if launch.groups:  # Its workgroups are its own, and say nothing of the caller's grid.
+            continue
         ids = memory.built_ins(module, BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId)
         lanes |= {lane for found in ids if found in variables for lane in _lanes_read(found)}
         shared_bytes[_shared_bytes(variables)] = None
     return entry._replace(
         resources=tuple(with_use(r, bound.get((r.set, r.binding), [])) for r in entry.resources),
-        features=tuple(map(features_needed, versions)),
+        features=tuple(features_needed(module) for module, _ in versions),
         axes=tuple(axis in lanes for axis in range(3)),
         shared_bytes=_combine("max", [0, *shared_bytes]),
     )
+
+
+def dispatch_shape(module: Module) -> tuple[tuple[Expression, ...], Expression]:
+    """The workgroup's size and the bytes of shared memory, for a module with one entry point."""
+    sizes = workgroup_size(module, module.entry_points[0])
+    return tuple(map(_axis, sizes)), _shared_bytes(module.variables())
 
 
 def workgroup_size(module: Module, entry_point: Instruction) -> list[Instruction | int]:

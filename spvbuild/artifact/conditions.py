@@ -1,12 +1,13 @@
 """Conditions on what the host knows at launch. They are data, never code.
 
 An expression is an integer, a `Value`, or a tuple of an operator and its operands. Integers never
-overflow, a comparison gives 0 or 1, and a divisor below 1 counts as 1.
+overflow, a comparison gives 0 or 1, and a divisor below 1 counts as 1. `bits` gives the number of
+binary digits of its one operand.
 """
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
@@ -21,6 +22,11 @@ class Value(NamedTuple):
     - `entry`: (name,); 1 if that entry point is launched
     - `feature`: (name,); 1 if the device has that feature, by its name in Vulkan
     - `split`: (); 1 if the grid has more workgroups than the device takes at once
+    - `first group`, `first invocation`, `other groups`: (axis,); for one part of a split dispatch,
+      where it starts and how many workgroups are not in it. All are 0 for a whole grid.
+    - `subgroup size`: (); the device's
+    - `matrix`: (a, b, accumulator, axis); M, N or K of the device's cooperative product of those
+      dtypes, or 0 if it has none
     - `loop limit`: (); how many loop iterations the driver allows an invocation, or 0 for any
     - `driver`: (text,); 1 if the driver's name and version start with that
     - `cores`: (); the host's, which are what a CPU driver runs workgroups on
@@ -33,6 +39,7 @@ class Value(NamedTuple):
 
 
 Expression = int | Value | tuple[Any, ...]
+PART_KINDS = ("first invocation", "first group", "other groups")
 TILING = ("off", "measured", "on", "always")
 
 OPERATORS: dict[str, Callable[..., int]] = {
@@ -41,6 +48,7 @@ OPERATORS: dict[str, Callable[..., int]] = {
     "-": operator.sub,
     "//": lambda a, b: a // max(b, 1),
     "<<": lambda a, b: a << min(max(b, 0), 64),
+    "bits": lambda a: max(a, 0).bit_length(),
     "min": min,
     "max": max,
     "<": operator.lt,
@@ -50,6 +58,7 @@ OPERATORS: dict[str, Callable[..., int]] = {
 _JOINS = {"and": all, "or": any}
 """They stop at the first part that decides."""
 ARITY = dict.fromkeys(["+", "*", "and", "or"], range(1, 1 << 16))
+ARITY |= {"bits": range(1, 2)}
 ARITY |= dict.fromkeys(["min", "max"], range(2, 1 << 16))
 ARITY |= dict.fromkeys(["-", "//", "<<", "<", "<=", "=="], range(2, 3))
 _LOOSENESS = {"*": 1, "//": 1, "+": 2, "-": 2, "<<": 3, "<": 4, "<=": 4, "==": 4, "and": 5, "or": 6}
@@ -74,12 +83,17 @@ def evaluate(expression: Any, value_of: Callable[[Value], int]) -> int:
         raise
 
 
-def values_in(expression: Any) -> Iterator[Value]:
-    if isinstance(expression, Value):
-        yield expression
-    elif not isinstance(expression, int):
-        for part in expression[1:]:
-            yield from values_in(part)
+def values_in(*expressions: Any) -> list[Value]:
+    """The launch values that the expressions read, each once, in order."""
+    found: dict[Value, None] = {}
+    pending = list(expressions[::-1])
+    while pending:
+        part = pending.pop()
+        if type(part) is tuple:
+            pending += part[:0:-1]
+        elif type(part) is Value:
+            found[part] = None
+    return list(found)
 
 
 def conjuncts(expression: Any) -> list[Any]:

@@ -4,8 +4,8 @@ import codecs
 import zlib
 from typing import Any, NamedTuple
 
-from spvbuild.artifact.checks import Checks
 from spvbuild.artifact.function import Function
+from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.layout import Member, Record
 
 ALTERNATIVE = ".alt"
@@ -86,7 +86,9 @@ class Version(NamedTuple):
     """When it may run: an expression of `conditions`."""
     reason: str
     binary: Binary
-    checks: Checks
+    launch: Launch
+    suffix: str
+    """How the name of the module's file ends."""
 
 
 class Build(NamedTuple):
@@ -94,7 +96,8 @@ class Build(NamedTuple):
 
     variant: str | None
     versions: tuple[Version, ...]
-    """The first whose condition holds runs. The last is the safe module, and has none."""
+    """The first plain version whose condition holds is right, and so is each scheduled version
+    before it whose condition holds. The last is the bounds-checked fallback, and has none."""
     entries: tuple[Entry, ...]
 
 
@@ -127,10 +130,11 @@ def as_plainly_saved(data: bytes) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n") if is_text else data
 
 
-def binary_names(stem: str, build: Build) -> list[str]:
-    """The file of each version."""
-    stem += "" if build.variant is None else f"@{build.variant}"
-    return [
-        *(f"{stem}~{number}{ALTERNATIVE}" for number in range(1, len(build.versions))),
-        f"{stem}.spv",
-    ]
+def suffixes(count: int) -> list[str]:
+    """The `suffix` of each of that many versions."""
+    return [*(f".{number}{ALTERNATIVE}" for number in range(1, count)), ".spv"]
+
+
+def binary_name(stem: str, variant: str | None, suffix: str) -> str:
+    """The name of a version's file."""
+    return f"{stem}{suffix}" if variant is None else f"{stem}@{variant}{suffix}"

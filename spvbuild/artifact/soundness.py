@@ -10,9 +10,9 @@ from itertools import pairwise
 from typing import Any
 
 from spvbuild.artifact.annotations import Test, each_passes, has_its_types, is_count
-from spvbuild.artifact.checks import SPLIT_WORDS, Checks, Site, Tile
-from spvbuild.artifact.conditions import ARITY, Value, values_in
+from spvbuild.artifact.conditions import ARITY, PART_KINDS, Value, values_in
 from spvbuild.artifact.function import ArrayParameter, Function, Message, Shown
+from spvbuild.artifact.launch import ImplicitBuffer, Launch, Schedule, Site
 from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar, extent
 from spvbuild.artifact.manifest import (
     BUFFERS,
@@ -64,14 +64,14 @@ def _is_text(value: Any) -> bool:
 _is_dtype, _is_integer = _DTYPES.__contains__, _INTEGERS.__contains__
 _is_axis, _is_offset = range(3).__contains__, range(_MOST_PUSH_BYTES).__contains__
 _PLACES: dict[str, tuple[Test, ...]] = {
-    "groups": (_is_axis,),
-    "grid": (_is_axis,),
+    **dict.fromkeys(["groups", "grid", *PART_KINDS], (_is_axis,)),
+    "matrix": (_is_dtype, _is_dtype, _is_dtype, _is_axis),
     "push": (_is_offset, _is_integer),
     "uniform": (is_count, is_count, is_count, _is_integer),
     "length": (is_count, is_count, is_count, lambda stride: is_count(stride) and stride),
     "constant": (is_count, _is_integer, lambda default: type(default) is int),
     **dict.fromkeys(["entry", "feature", "driver"], (_is_text,)),
-    **dict.fromkeys(["split", "loop limit", "cores", "tiling"], ()),
+    **dict.fromkeys(["split", "loop limit", "cores", "tiling", "subgroup size"], ()),
 }
 
 
@@ -178,52 +178,45 @@ def _is_entry(entry: Entry) -> bool:
     )
 
 
-def _is_tile(tile: Tile) -> bool:
+def _is_implicit_buffer(buffer: ImplicitBuffer) -> bool:
     return (
-        len(tile.workgroup) == len(tile.covers) == 3
-        and all((*tile.workgroup, *tile.covers))
-        and tile.row != 0
-        and _are_of_kind("push", tile.row)
-        and _are_of_kind("length", *tile.lengths)
+        0 < len(buffer.words) >= buffer.first_site + 2 * len(buffer.sites)
+        and all(position < len(buffer.words) for position, _ in buffer.errors)
+        and _are_of_kind("length", *(site.length for site in buffer.sites))
     )
 
 
-def _are_checks(checks: Checks) -> bool:
-    lengths_in_record = checks.lengths and checks.lengths_offset is None
-    split_in_record = checks.split and checks.split_offset is None
+def _is_launch(launch: Launch) -> bool:
     return (
-        (checks.record is not None or not (lengths_in_record or split_in_record))
-        and (checks.record is None or len(checks.record) == 2)
-        and _is_offset(checks.push_bytes)
-        and all(word in SPLIT_WORDS and _is_axis(axis) for word, axis in checks.split or ())
-        and _are_of_kind("length", *checks.lengths, *(site.length for site in checks.sites))
+        len(launch.groups) == len(launch.workgroup) in (0, 3)
+        and bool(launch.schedules)
+        and all(_is_offset(offset) and offset % 4 == 0 for offset, _ in launch.pushed)
+        and all(map(_is_expression, launch.expressions()))
     )
 
 
-def _fits(checks: Checks, entries: tuple[Entry, ...]) -> bool:
-    """Whether its hidden inputs are of their resources, and leave their parameters alone."""
+def _fits(launch: Launch, entries: tuple[Entry, ...]) -> bool:
+    """Whether the implicit arguments leave the entries' own parameters alone."""
     places = {(each.set, each.binding) for entry in entries for each in entry.resources}
-    lengths = [site.length for site in checks.sites if isinstance(site.length, Value)]
-    lengths += [*checks.lengths, *(checks.tile.lengths if checks.tile else ())]
-    offsets = (checks.lengths_offset, checks.split_offset, checks.tile and checks.tile.offset)
     pushed = max(_words(entry.push_constants) for entry in entries)
-    return (
-        checks.record not in places
-        and all(length.place[:2] in places for length in lengths)
-        and all(at is None or (at >= 4 * pushed and at % 4 == 0) for at in offsets)
+    return places.isdisjoint(buffer[:2] for buffer in launch.buffers) and all(
+        offset >= 4 * pushed for offset, _ in launch.pushed
     )
+
+
+def _is_name_part(text: str) -> bool:
+    return _is_inside(f"_{text}_") and not {"/", "\\"}.intersection(text)
 
 
 def _is_build(build: Build) -> bool:
-    name = f"_{build.variant}_"
     can_launch = all(entry.stage == "compute" and not entry.unsupported for entry in build.entries)
     return (
-        _is_inside(name)
-        and not {"/", "\\"}.intersection(name)
+        _is_name_part(build.variant or "")
         and bool(build.entries)
         and build.versions[-1].condition == 1
+        and build.versions[-1].launch.is_plain
         and all(len(entry.features) in (0, len(build.versions)) for entry in build.entries)
-        and (not can_launch or all(_fits(each.checks, build.entries) for each in build.versions))
+        and (not can_launch or all(_fits(each.launch, build.entries) for each in build.versions))
     )
 
 
@@ -241,10 +234,11 @@ _RULES: dict[Any, Test | None] = {
     Function: _is_function,
     Entry: _is_entry,
     Site: None,
-    Tile: _is_tile,
-    Checks: _are_checks,
+    ImplicitBuffer: _is_implicit_buffer,
+    Schedule: lambda schedule: schedule.device in ("gpu", "cpu"),
+    Launch: _is_launch,
     Binary: lambda binary: len(binary.version) == 2,
-    Version: lambda version: _is_expression(version.condition),
+    Version: lambda version: _is_expression(version.condition) and _is_name_part(version.suffix),
     Build: _is_build,
     Input: lambda input: _is_inside(input.path),
     Manifest: lambda manifest: manifest.builds,

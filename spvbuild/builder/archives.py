@@ -18,7 +18,7 @@ from pathlib import Path, PurePosixPath
 
 from spvbuild.artifact.manifest import FOLDER, source_checksum
 from spvbuild.builder.built import Built
-from spvbuild.builder.files import replacing
+from spvbuild.files import replacing
 
 _EARLIEST_ZIP_TIME = 315532800  # 1980
 _LATEST_GZIP_TIME = (1 << 32) - 1

@@ -9,12 +9,13 @@ from functools import partial
 from typing import TypeVar
 
 from spvbuild.builder.built import Built
-from spvbuild.builder.cache import Cache, Stored
 from spvbuild.builder.compiling import compile_tasks, front_end_name
 from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.snapshot import Snapshot
+from spvbuild.builder.stored import Stored, get, put
 from spvbuild.builder.tasks import Task, function_tasks, tasks_for
 from spvbuild.builder.trace import Trace, tracing
+from spvbuild.cache import Cache
 from spvbuild.errors import BuildError
 from spvbuild.plugin import Job, Part
 
@@ -40,13 +41,13 @@ def build_part(kernel: KernelFile, part: Part) -> Built:
 def _run(tasks: list[Task], snapshot: Snapshot) -> list[Built]:
     store = Cache()
     with tracing() as trace:
-        results = {t.key: found for t in tasks if not trace.is_on and (found := store.get(t.key))}
+        results = {t.key: found for t in tasks if not trace.is_on and (found := get(store, t.key))}
         missing = sorted((t for t in tasks if t.key not in results), key=front_end_name)
         with closing(_compiled(missing, trace)) as fresh:
             for task, result in _with_progress(fresh, len(missing)):
                 _require_unchanged(task, snapshot)
                 results[task.key] = result
-                store.put(task.key, result)
+                put(store, task.key, result)
     for task in tasks:
         task.built.stored.append(results[task.key])
     return list(dict.fromkeys(task.built for task in tasks))

@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 
 from spvbuild.artifact import manifest
 from spvbuild.artifact.encoding import encode
-from spvbuild.builder.cache import Stored
 from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.pipeline import Result
+from spvbuild.builder.stored import Stored
 from spvbuild.errors import BuildError
 from spvbuild.plugin import Remark
 
@@ -44,9 +44,11 @@ class Built:
         stem, builds = self.stem, tuple(each.outline() for each in self.stored)
         described = manifest.Manifest(self.kernel.installed.name, self.inputs, builds)
         binaries = {
-            name: spirv
+            manifest.binary_name(stem, build.variant, suffix): spirv
             for build, each in zip(builds, self.stored, strict=True)
-            for name, spirv in zip(manifest.binary_names(stem, build), each.modules, strict=True)
+            for suffix, spirv in zip(
+                manifest.suffixes(len(each.modules)), each.modules, strict=True
+            )
         }
         return {**binaries, f"{stem}.json": encode(described)}
 

@@ -8,8 +8,8 @@ from itertools import groupby
 
 from spvbuild import ir
 from spvbuild.builder.blame import blaming
-from spvbuild.builder.cache import Stored
 from spvbuild.builder.pipeline import Result, build_module, function_unit
+from spvbuild.builder.stored import Stored
 from spvbuild.builder.tasks import Task
 from spvbuild.builder.trace import Trace
 from spvbuild.errors import BuildError

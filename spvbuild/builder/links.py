@@ -10,7 +10,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from spvbuild.builder.files import write_whole
+from spvbuild.files import write_whole
 
 _TREE = "__editable__."
 _ORIGINS = "spvbuild-origins.json"

@@ -8,9 +8,9 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from spvbuild.builder.cache import Cache
-from spvbuild.builder.digests import key_of
 from spvbuild.builder.plugins import our_fingerprint
+from spvbuild.cache import Cache
+from spvbuild.digests import key_of
 from spvbuild.errors import BuildError
 
 # The project's folder stays off the path, as it does in a build: it may shadow any module.

@@ -8,9 +8,9 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from spvbuild import ir
-from spvbuild.analysis.reflection import reflect, with_usage
+from spvbuild.analysis.reflection import dispatch_shape, reflect, with_usage
 from spvbuild.artifact.conditions import Expression
-from spvbuild.artifact.manifest import Binary, Build, Version, checksum
+from spvbuild.artifact.manifest import Binary, Build, Version, checksum, suffixes
 from spvbuild.artifact.soundness import unsound_part
 from spvbuild.builder.blame import blaming
 from spvbuild.builder.trace import Trace
@@ -86,19 +86,23 @@ def build_module(
     run_passes(unit, passes, trace)
     conditions, units = zip(*unit.versions(), strict=True)
     with blaming(unreadable):
-        entries = tuple(with_usage(entry, [each.module for each in units]) for entry in declared)
+        finished = [(each.module, each.launch) for each in units]
+        entries = tuple(with_usage(entry, finished) for entry in declared)
     if function := unit.function:
         entries = (entries[0]._replace(function=function, axes=function.grid_axes),)
     modules = [ir.write(each.module) for each in units]
-    versions = tuple(map(_version, conditions, units, modules))
+    versions = tuple(map(_version, conditions, units, modules, suffixes(len(units))))
     build = Build(variant, versions, entries)
     if unsound := unsound_part(build):  # As from a plugin's condition, which may be any value.
         raise BuildError(f"{unit.label or unit.name}: no loader would take its {unsound!r:.300}")
     return Result(build, modules, unit.remarks)
 
 
-def _version(condition: Expression, unit: Unit, spirv: bytes) -> Version:
-    module = unit.module
+def _version(condition: Expression, unit: Unit, spirv: bytes, suffix: str) -> Version:
+    module, launch = unit.module, unit.launch
+    if launch.groups:
+        workgroup, shared_bytes = dispatch_shape(module)
+        launch = launch._replace(workgroup=workgroup, shared_bytes=shared_bytes)
     capabilities = tuple(enum_name("Capability", found) for found in module.capabilities)
     binary = Binary(checksum(spirv), module.version, capabilities, tuple(module.extensions))
-    return Version(condition, unit.reason, binary, unit.checks)
+    return Version(condition, unit.reason, binary, launch, suffix)

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from spvbuild.builder.digests import digest
+from spvbuild.digests import digest
 from spvbuild.errors import BuildError, suggestion
 
 GROUP = "spvbuild"

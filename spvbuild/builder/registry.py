@@ -12,7 +12,7 @@ import pluggy
 
 from spvbuild.builder import plugins
 from spvbuild.builder.blame import blaming
-from spvbuild.builder.digests import key_of
+from spvbuild.digests import key_of
 from spvbuild.errors import BuildError, suggestion
 from spvbuild.plugin import STAGES, FrontEnd, Hooks, Pass, Rule
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spvbuild.artifact.manifest import Input, as_plainly_saved, source_checksum
-from spvbuild.builder.digests import digest
 from spvbuild.builder.discovery import KernelFile
+from spvbuild.digests import digest
 
 
 class _Content(NamedTuple):

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from spvbuild.builder.blame import blaming
 from spvbuild.builder.built import Built
-from spvbuild.builder.digests import key_of
 from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.settings import Settings
 from spvbuild.builder.snapshot import Snapshot
+from spvbuild.digests import key_of
 from spvbuild.plugin import Functions, Instance, Job, Part
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from spvbuild import ir
-from spvbuild.builder.files import write_whole
+from spvbuild.files import write_whole
 from spvbuild.plugin import Unit
 
 DUMP, TIMES = "SPVBUILD_DUMP", "SPVBUILD_TIMES"
@@ -56,7 +56,7 @@ class Trace:
         self._steps += 1
         for number, (_, version) in enumerate(unit.versions(), 1):
             text = ir.disassemble(version.module).encode("utf-8", "surrogateescape")
-            write_whole(self._place / f"{stem}{f'~{number}' * (version is not unit)}.spvasm", text)
+            write_whole(self._place / f"{stem}{f'.{number}' * (version is not unit)}.spvasm", text)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from spvbuild.builder.environment import environment
-from spvbuild.builder.files import write_whole
+from spvbuild.files import write_whole
 from spvbuild.machine import JOBS, build_processes
 
 _Task = TypeVar("_Task")

@@ -14,10 +14,10 @@ from spvbuild.artifact.manifest import FOLDER
 from spvbuild.builder.build import build_kernels
 from spvbuild.builder.built import wheel_files
 from spvbuild.builder.discovery import KernelFile, discover, kernels_among
-from spvbuild.builder.files import write_whole
 from spvbuild.builder.links import original
 from spvbuild.builder.project import Project, enclosing_project, loose_packages
 from spvbuild.errors import exit_on_error
+from spvbuild.files import write_whole
 
 _AT_RUN_TIME = ("lang", "loader", "runtime")
 _OUR_DATA = ("spvbuild/ir/grammar.json", "spvbuild/runtime/vulkan/strided.spv")

@@ -8,10 +8,10 @@ from pathlib import Path
 from spvbuild.artifact.manifest import ALTERNATIVE, FOLDER
 from spvbuild.builder.build import build_kernels
 from spvbuild.builder.built import wheel_files
-from spvbuild.builder.files import write_whole
 from spvbuild.builder.project import Project, absolute
 from spvbuild.cli.selection import select_kernels
 from spvbuild.errors import BuildError
+from spvbuild.files import write_whole
 
 
 def run(path: Path, output: Path | None) -> None:

@@ -10,11 +10,11 @@ import shlex
 import sys
 from pathlib import Path
 
-from spvbuild.builder.files import write_whole
 from spvbuild.builder.plugins import our_names
 from spvbuild.builder.project import absolute
 from spvbuild.cli.origin import requirement
 from spvbuild.errors import BuildError
+from spvbuild.files import write_whole
 
 _PLACEHOLDER = re.compile(r'my[-_](?:project|plugin)|"spvbuild"')
 _NEEDED = ("spvbuild", "numpy", "setuptools", "pip", "pytest", "tests", "test", "build", "dist")

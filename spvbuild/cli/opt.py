@@ -7,11 +7,11 @@ from pathlib import Path
 
 from spvbuild import ir
 from spvbuild.builder.built import show_warnings
-from spvbuild.builder.files import write_whole
 from spvbuild.builder.pipeline import run_passes
 from spvbuild.builder.registry import Registry
 from spvbuild.builder.settings import Settings
 from spvbuild.builder.trace import tracing
+from spvbuild.files import write_whole
 from spvbuild.plugin import Job, Source, Unit
 
 _WITH_NO_MANIFEST = "zero"

@@ -7,9 +7,9 @@ from pathlib import Path
 from spvbuild import stubs
 from spvbuild.builder.build import build_kernels
 from spvbuild.builder.discovery import discover
-from spvbuild.builder.files import write_whole
 from spvbuild.builder.project import Project, absolute, enclosing_project
 from spvbuild.errors import BuildError
+from spvbuild.files import write_whole
 
 
 def run(path: Path, check: bool) -> None:

@@ -1,12 +1,13 @@
-"""Instructions with which a front end tells the `bounds` pass about axes and slices.
+"""Instructions with which a front end tells the passes what SPIR-V cannot say.
 
-They are an extended set of our own. `bounds` removes them, so no driver sees one.
+They are an extended set of our own, and no driver sees one: `bounds` removes those about axes and
+slices, and `sums` expands those of whole-array reductions.
 """
 
 from __future__ import annotations
 
 from spvbuild.ir.editor import Editor
-from spvbuild.ir.model import Instruction
+from spvbuild.ir.model import Instruction, Module
 from spvbuild.ir.names import Op
 
 MARKS = "spvbuild.marks"
@@ -22,6 +23,14 @@ UNCHECKED = 2
 """(position) gives `position`, which is not to be checked."""
 REQUIRE = 3
 """(index, length, array, part) is a limit that must hold here, whatever is accessed."""
+ACCUMULATE = 4
+"""(pair, term) adds a float to a sum, accurately. The pair holds the sum and what it has too much.
+
+The terms of one loop may be added in any order. With `NoContraction`, timing must not choose it.
+"""
+MULTIPLY_ADD = 5
+"""(total, a, b) is `total + a * b`, fused. Its order is as free as that of `ACCUMULATE`."""
+PURE_MARKS = (LIMIT, UNCHECKED, ACCUMULATE, MULTIPLY_ADD)
 
 
 def mark_of(instruction: Instruction) -> int | None:
@@ -29,14 +38,24 @@ def mark_of(instruction: Instruction) -> int | None:
     return instruction.operands[1] if is_mark else None
 
 
-def remove_marks(edit: Editor) -> None:
+def marks_in(module: Module) -> list[Instruction]:
+    return [mark for found in module.imports if found.operands == [MARKS] for mark in found.users]
+
+
+def remove_bounds_marks(edit: Editor) -> None:
+    for mark in marks_in(edit.module):
+        if mark.operands[1] == REQUIRE:
+            edit.erase(mark)
+        elif mark.operands[1] in (LIMIT, UNCHECKED):
+            edit.replace(mark, mark.operands[2])
+    drop_unused_marks(edit)
+
+
+def drop_unused_marks(edit: Editor) -> None:
+    """Removes the strings that marks no longer use, and the set's import once no mark is left."""
     for imported in [found for found in edit.module.imports if found.operands == [MARKS]]:
-        for mark in list(imported.users):
-            if mark.operands[1] == REQUIRE:
-                edit.erase(mark)
-            else:
-                edit.replace(mark, mark.operands[2])
-        edit.erase(imported)
+        if not imported.users:
+            edit.erase(imported)
         for note in edit.module.debug[:]:
             if note.op == Op.String and not note.users:
                 edit.erase(note)

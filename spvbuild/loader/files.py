@@ -12,7 +12,7 @@ from spvbuild.artifact.encoding import decode
 from spvbuild.artifact.manifest import (
     Build,
     Manifest,
-    binary_names,
+    binary_name,
     checksum,
     source_checksum,
 )
@@ -61,7 +61,7 @@ def sources(manifest: Manifest, read: Reader) -> Reader:
 
 def loaded(read: Reader, stem: str, build: Build, label: str, source: Reader) -> Loaded:
     def module(version: int) -> bytes:
-        spirv = read(binary_names(stem, build)[version])
+        spirv = read(binary_name(stem, build.variant, build.versions[version].suffix))
         if spirv is None or checksum(spirv) != build.versions[version].binary.checksum:
             raise LoadError(
                 f"the module of {label} is missing or damaged; install its package again"

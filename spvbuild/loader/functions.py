@@ -14,15 +14,17 @@ from spvbuild.artifact.manifest import FOLDER
 from spvbuild.errors import BuildError, LoadError
 from spvbuild.lang.definition import Definition, define
 from spvbuild.loader import files
-from spvbuild.runtime.choice import Plan
 from spvbuild.runtime.family import Family, FunctionKernel
 from spvbuild.runtime.kernel import Kernel
 from spvbuild.runtime.launcher import Launcher, P
 from spvbuild.runtime.program import Loaded
+from spvbuild.runtime.selection import Plan
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
 if TYPE_CHECKING:
+    from spvbuild.runtime.profile import Profile
+
     # These keep the function's whole type, as a ParamSpec would lose its type variables.
     class _TypedLauncher(Launcher[...], Generic[_Function]):
         @property
@@ -30,6 +32,16 @@ if TYPE_CHECKING:
         def plan(
             self: _TypedLauncher[Callable[P, None]], /, *args: P.args, **kwargs: P.kwargs
         ) -> Plan: ...
+
+        def schedules(
+            self: _TypedLauncher[Callable[P, None]], /, *args: P.args, **kwargs: P.kwargs
+        ) -> list[str]: ...
+
+        def profile(
+            self: _TypedLauncher[Callable[P, None]], /, *args: P.args, **kwargs: P.kwargs
+        ) -> Profile: ...
+
+        def using(self, schedule: str) -> _TypedLauncher[_Function]: ...
 
     class _TypedKernel(Kernel[...], Generic[_Function]):
         def __getitem__(self, invocations: int | tuple[int, ...]) -> _TypedLauncher[_Function]: ...

@@ -34,7 +34,9 @@ class Arguments:
         parameters: Sequence[BufferParameter],
         values: Sequence[Any],
         images: Sequence[tuple[BufferParameter, Any]] = (),
+        device: Device | None = None,
     ) -> None:
+        """`device` takes the place of the chosen one, for a call on host arrays."""
         self._pairs: list[tuple[BufferParameter, Any]] = []
         self._on_device: list[tuple[BufferParameter, DeviceArray]] = []
         self._outputs: list[tuple[BufferParameter, Any]] = []
@@ -54,7 +56,7 @@ class Arguments:
             if parameter.resource.written:
                 self._add_output(parameter, image)
         self._waits = len(self._on_device) < len(self._pairs)
-        self.device = device = _common_device([*self._on_device, *images])
+        self.device = device = device or _common_device([*self._on_device, *images])
         for parameter, nbytes in zip(parameters, self.nbytes, strict=True):
             parameter.check_reach(nbytes, device)
         self.can_be_bound_again = not self._waits

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.function import ArrayParameter
+from spvbuild.artifact.launch import MOST_ELEMENTS
 from spvbuild.artifact.layout import Layout, Member, Record, Repeat, extent
 from spvbuild.artifact.manifest import Resource
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error

@@ -7,7 +7,7 @@ from itertools import count
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from spvbuild.artifact.checks import Checks
+from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry
 from spvbuild.errors import LoadError
 from spvbuild.runtime.unbroken import Finalized, Unbroken
@@ -55,10 +55,10 @@ class Shader(NamedTuple):
     spirv: bytes
     binary: Binary
     entry: Entry
-    """Its resources end with the fault record, if it has one. Its features are this version's."""
+    """Its resources end with the implicit buffers. Its features are this version's."""
     push_bytes: int
     constants: Mapping[int, bytes]
-    checks: Checks
+    launch: Launch
     source: Callable[[str], bytes | None]
 
 
@@ -80,6 +80,22 @@ class Pipeline(ABC):
         """For each of the entry's resources, a `Span`; or else (image, `Sampler`), either None."""
 
 
+class Measurement(ABC):
+    """The time that a queued step takes on its device."""
+
+    @abstractmethod
+    def seconds(self) -> float | None:
+        """None until the device is known to have done the step. It never waits."""
+
+
+class _ByTheClock(Measurement):
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+
+    def seconds(self) -> float:
+        return self._seconds
+
+
 class Device(ABC):
     """Work takes effect in the order of the calls. Only `read` and `wait` wait for it."""
 
@@ -88,10 +104,21 @@ class Device(ABC):
     """`discrete`, `integrated`, `virtual`, `cpu`, `other` or `simulator`."""
     driver: str
     limits: Limits
+    subgroup_size = 32
+    has_timestamps = False
+    """Whether `measure` times a step without waiting for it, as tuning needs."""
 
     @abstractmethod
     def has(self, feature: str) -> bool:
         """By its name in Vulkan, or one from `artifact.function` for cooperative matrices."""
+
+    def lacks(self, shader: Shader) -> list[str]:
+        """The features and limits that the shader needs and the device does not have."""
+        return []
+
+    def matrix_shape(self, a: str, b: str, accumulator: str) -> tuple[int, int, int]:
+        """M, N and K of the best cooperative product of those dtypes; zeros if it has none."""
+        return 0, 0, 0
 
     @abstractmethod
     def allocate(self, nbytes: int, near_host: bool = False) -> Memory:
@@ -134,13 +161,13 @@ class Device(ABC):
 
         return replay
 
-    def time(self, step: Step) -> float:
-        """Does the step, waits, and gives the seconds that the device spent on it."""
+    def measure(self, step: Step) -> Measurement:
+        """Does the step, and times it."""
         self.wait()
         start = time.perf_counter()
         step()
         self.wait()
-        return time.perf_counter() - start
+        return _ByTheClock(time.perf_counter() - start)
 
     def __repr__(self) -> str:
         return f"<spvbuild.Device {self.name!r}>"

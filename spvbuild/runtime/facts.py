@@ -1,63 +1,39 @@
-"""Tests the conditions of a kernel's modules on one launch, and works out no part of them twice."""
+"""Evaluates a manifest's expressions for one launch, and no value or comparison twice."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
-from spvbuild.artifact.conditions import OPERATORS, Unknown, Value, conjuncts
+from spvbuild.artifact.conditions import OPERATORS, PART_KINDS, Unknown, Value, conjuncts
 
-_Rule = Callable[["Facts"], int]
-
-
-class Facts(dict[int, int]):
-    """A launch's values, and whether each part of a condition holds. Each is found when asked."""
-
-    __slots__ = ("_rules", "situation")
-
-    def __init__(self, rules: Sequence[_Rule], situation: Any) -> None:
-        self._rules, self.situation = rules, situation
-
-    def __missing__(self, number: int) -> int:
-        found = self[number] = self._rules[number](self)
-        return found
+Rule = Callable[["Facts"], int]
+"""Gives a value at a launch, or raises `Unknown`."""
 
 
-class Conditions:
-    """Turns each into closures, which take a third of the time of a walk over its tree."""
+class Rules:
+    """Compiles expressions to closures, which take a third of the time of a walk over the tree."""
 
-    def __init__(self, conditions: Sequence[Any], reader: Callable[[Value], _Rule]) -> None:
-        """`reader` gives the rule for a value, which may raise `Unknown`."""
-        self._conditions, self._reader = conditions, reader
-        self._rules: list[_Rule] = []
-        self._numbers: dict[Any, int] = {}
-        self._parts = [list(map(self._number, conjuncts(each))) for each in conditions]
+    def __init__(self, reader: Callable[[Value], Rule]) -> None:
+        self._reader = reader
+        self._by_identity: dict[int, tuple[Rule, Any]] = {}
+        """Each with its expression, which must stay alive for its id to mean it."""
+        self._remembered: dict[Any, Rule] = {}
 
-    def first_that_holds(self, situation: Any) -> int:
-        holds = Facts(self._rules, situation).__getitem__
-        for at, parts in enumerate(self._parts[:-1]):
-            if all(map(holds, parts)):
-                return at
-        return len(self._parts) - 1
+    def of(self, expression: Any) -> Rule:
+        if (found := self._by_identity.get(id(expression))) is None:
+            found = self._by_identity[id(expression)] = self._rule(expression), expression
+        return found[0]
 
-    def unmet(self, at: int, situation: Any) -> list[Any]:
-        """The parts of one condition that do not hold."""
-        facts = Facts(self._rules, situation)
-        parts = zip(conjuncts(self._conditions[at]), self._parts[at], strict=True)
-        return [part for part, number in parts if not facts[number]]
-
-    def _number(self, fact: Any) -> int:
-        if fact not in self._numbers:
-            self._rules.append(self._reader(fact) if type(fact) is Value else self._rule(fact))
-            self._numbers[fact] = len(self._rules) - 1
-        return self._numbers[fact]
-
-    def _rule(self, expression: Any) -> _Rule:
+    def _rule(self, expression: Any) -> Rule:
         if type(expression) is int:
             return lambda _: expression
-        if type(expression) is Value:
-            return itemgetter(self._number(expression))
+        if type(expression) is Value or expression[0] in ("<", "<=", "=="):
+            if expression not in self._remembered:
+                compute = self._reader if type(expression) is Value else self._comparison
+                self._remembered[expression] = itemgetter(compute(expression))
+            return self._remembered[expression]
         name, parts = expression[0], list(map(self._rule, expression[1:]))
         if name in ("and", "or"):
             join = all if name == "and" else any
@@ -66,8 +42,10 @@ class Conditions:
         if len(parts) != 2:
             return lambda facts: operator(*[part(facts) for part in parts])
         left, right = parts
-        if name not in ("<", "<=", "=="):
-            return lambda facts: operator(left(facts), right(facts))
+        return lambda facts: operator(left(facts), right(facts))
+
+    def _comparison(self, expression: Any) -> Rule:
+        operator, (left, right) = OPERATORS[expression[0]], map(self._rule, expression[1:])
 
         def compare(facts: Facts) -> int:
             try:
@@ -76,3 +54,48 @@ class Conditions:
                 return False
 
         return compare
+
+
+class Facts(dict[Rule, int]):
+    """One launch's values and comparisons, each found when it is first asked for."""
+
+    __slots__ = ("_rules", "constants", "key", "part")
+
+    def __init__(self, rules: Rules, key: Any) -> None:
+        self._rules, self.key = rules, key
+        self.constants: Mapping[int, int] = {}
+        """The specialization constants that a schedule sets."""
+        self.part: Mapping[str, Sequence[int]] = {}
+        """Where one part of a split dispatch lies, by `PART_KINDS`."""
+
+    def __missing__(self, rule: Rule) -> int:
+        found = self[rule] = rule(self)
+        return found
+
+    def number(self, expression: Any) -> int:
+        return expression if type(expression) is int else self._rules.of(expression)(self)
+
+    def holds(self, condition: Any) -> bool:
+        try:
+            return bool(self.number(condition))
+        except Unknown:
+            return False
+
+    def unmet(self, condition: Any) -> list[Any]:
+        """The parts of a condition that do not hold."""
+        return [part for part in conjuncts(condition) if not self.holds(part)]
+
+    def with_constants(self, constants: Mapping[int, int]) -> Facts:
+        facts = Facts(self._rules, self.key)
+        facts.constants = constants
+        return facts
+
+    def for_part(
+        self, first: Sequence[int], size: Sequence[int], whole: Sequence[int], group: Sequence[int]
+    ) -> Facts:
+        """For the `size` workgroups from `first` on, of a grid of `whole` such groups."""
+        facts = self.with_constants(self.constants)
+        invocations = [at * count for at, count in zip(first, group, strict=True)]
+        others = [total - count for total, count in zip(whole, size, strict=True)]
+        facts.part = dict(zip(PART_KINDS, (invocations, first, others), strict=True))
+        return facts

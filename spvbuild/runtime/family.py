@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from inspect import Signature
 from operator import methodcaller
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError
 from spvbuild.runtime.arrays import as_array
-from spvbuild.runtime.choice import Plan
 from spvbuild.runtime.kernel import Kernel
 from spvbuild.runtime.launcher import Launcher, P
 from spvbuild.runtime.parameters import Parameters, without
 from spvbuild.runtime.program import Loaded
 from spvbuild.runtime.recent import remember
+from spvbuild.runtime.selection import Plan
 
+if TYPE_CHECKING:
+    from spvbuild.runtime.profile import Profile
+
+_KEPT_LAUNCHERS = 16
 _USUAL: dict[type, list[str]] = {float: ["f4", "f8", "f2"], bool: ["b1"]}
 _USUAL[int] = ["i4", "i8", "u4", "u8", "i2", "u2", "i1", "u1", *_USUAL[float]]
 
@@ -162,9 +166,32 @@ class _Late(Launcher[P]):
         return self._ask(kernel)(*rest)  # type: ignore[call-arg]
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
+        launcher, rest = self._for(args, kwargs)
+        return launcher.plan(*rest)
+
+    def schedules(self, /, *args: P.args, **kwargs: P.kwargs) -> list[str]:
+        launcher, rest = self._for(args, kwargs)
+        return launcher.schedules(*rest)
+
+    def profile(self, /, *args: P.args, **kwargs: P.kwargs) -> Profile:
+        launcher, rest = self._for(args, kwargs)
+        return launcher.profile(*rest)
+
+    def using(self, schedule: str) -> Launcher[P]:
+        @lru_cache(_KEPT_LAUNCHERS)
+        def ask(kernel: Kernel[P]) -> Launcher[P]:
+            return self._ask(kernel).using(schedule)
+
+        ask(self._kernel.members.first)  # It refuses what is no name.
+        launcher = _Late(self._kernel, ask)
+        launcher.recipe = (methodcaller("using", schedule), (self,))
+        return launcher
+
+    def _for(self, args: Any, kwargs: Any) -> tuple[Launcher[...], list[Any]]:
+        """The real launcher for a call, and the arguments that it takes."""
         members = self._kernel.members
         kernel, rest = members.choose(members.parameters.in_order(args, kwargs))
-        return self._ask(kernel).plan(*rest)  # type: ignore[call-arg]
+        return self._ask(kernel), rest
 
     @property
     def __signature__(self) -> Signature:

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.artifact.checks import (
+from spvbuild.artifact.conditions import Value
+from spvbuild.artifact.launch import (
     INDEX_BIAS,
     MOST_ELEMENTS,
     NO_FAULT,
     UNKNOWN_INDEX,
-    Checks,
+    ImplicitBuffer,
     Site,
 )
-from spvbuild.artifact.conditions import Value
 from spvbuild.errors import DeviceError, Error, OutOfBounds
 from spvbuild.runtime.device import CLOCK, Allocation, Device, Span
 
@@ -81,36 +81,33 @@ def place_of(
     return f"{place}:  {lines[line - 1].decode('utf-8-sig', 'replace').strip()}"
 
 
-class Record(Report):
-    """What the `bounds` pass adds, for one module with one set of buffers."""
+class ErrorBuffer(Report):
+    """An implicit buffer, for one module with one set of buffers."""
 
     def __init__(
         self,
         device: Device,
         kernel: str,
-        checks: Checks,
+        buffer: ImplicitBuffer,
+        words: Sequence[int],
         lengths: Mapping[Value, int],
-        last_words: Sequence[int],
         source: Callable[[str], bytes | None],
         outputs: Collection[Any],
     ) -> None:
-        self._checks, self._lengths = checks, lengths
-        self._sites_end = checks.first_site_word + 2 * len(checks.sites)
-        blank = np.array([NO_FAULT] * self._sites_end + [*last_words], np.uint32)
-        if checks.lengths_offset is None:
-            blank[1 : checks.first_site_word] = [lengths[value] for value in checks.lengths]
+        self._buffer, self._lengths = buffer, lengths
+        blank = np.array([word & 0xFFFFFFFF for word in words], np.uint32)
         super().__init__(device, kernel, source, outputs, blank, len(blank))
 
-    def _fault_in(self, words: Any) -> Error:
-        if words[0] != NO_FAULT:
-            return DeviceError(
-                f"{self._kernel} gave no result: the driver ({self._device.driver}) silently ends"
-                " all loops after 65,535 turns in an invocation. Give each invocation less to do,"
-                " or use a newer Mesa or a GPU's own driver"
-            )
-        pairs = words[self._checks.first_site_word : self._sites_end].reshape(-1, 2).tolist()
-        faulted = zip(self._checks.sites, pairs, strict=True)
-        return next(self._error(site, *pair) for site, pair in faulted if pair[0] != NO_FAULT)
+    def _fault_in(self, words: Any) -> Error | None:
+        for position, message in self._buffer.errors:
+            if words[position] != self._blank[position]:
+                return DeviceError(
+                    f"{self._kernel} gave no result on {self._device.driver}: {message}"
+                )
+        sites = self._buffer.sites
+        pairs = words[self._buffer.first_site :][: 2 * len(sites)].reshape(-1, 2).tolist()
+        faulted = (each for each in zip(sites, pairs, strict=True) if each[1][0] != NO_FAULT)
+        return next((self._error(site, *pair) for site, pair in faulted), None)
 
     def _error(self, site: Site, biased: int, recorded_length: int) -> OutOfBounds:
         index = None

@@ -162,7 +162,9 @@ class ImageParameter(BufferParameter):
 class ImageArguments(Arguments):
     """For a kernel with images or samplers, which come after its buffers."""
 
-    def __init__(self, parameters: Sequence[BufferParameter], values: Sequence[Any]) -> None:
+    def __init__(
+        self, parameters: Sequence[BufferParameter], values: Sequence[Any], device: Device | None
+    ) -> None:
         pairs = list(zip(parameters, values, strict=True))
         self._handles = [(p, *p.parts(v)) for p, v in pairs if isinstance(p, ImageParameter)]
         self._buffer_count = len(pairs) - len(self._handles)
@@ -171,7 +173,7 @@ class ImageArguments(Arguments):
             (p, v) for p, v, texels, _ in self._handles if texels and not isinstance(v, Image)
         ]
         placed = pairs[: self._buffer_count] + arrays
-        super().__init__([p for p, _ in placed], [v for _, v in placed], self._images)
+        super().__init__([p for p, _ in placed], [v for _, v in placed], self._images, device)
         # Samplers alone do not say which device is meant.
         self.can_be_bound_again &= bool(placed or self._images) and all(
             hasattr(v, "_identity") or isinstance(v, Image) for v in values

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Generic, NoReturn
 
-from spvbuild.artifact.checks import MOST_ELEMENTS
+from spvbuild.artifact.launch import MOST_ELEMENTS
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
 from spvbuild.runtime.device import Groups
 from spvbuild.runtime.launcher import Launcher, P

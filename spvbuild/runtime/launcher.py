@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import inspect
-from operator import attrgetter
+import math
+from functools import partial
+from operator import attrgetter, methodcaller
 from threading import get_ident
-from typing import Any, Generic, ParamSpec
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec
 
+from spvbuild.errors import ArgumentTypeError
 from spvbuild.runtime.arguments import Arguments
-from spvbuild.runtime.choice import Plan, Situation
-from spvbuild.runtime.device import TAKERS, Groups
+from spvbuild.runtime.bound import BoundArguments
+from spvbuild.runtime.device import TAKERS, Device, Groups
+from spvbuild.runtime.launch_values import LaunchKey
 from spvbuild.runtime.program import Program
 from spvbuild.runtime.recent import remember
 from spvbuild.runtime.scalars import REFUSALS
-from spvbuild.runtime.target import Target
+from spvbuild.runtime.selection import ModuleSelector, Plan
+
+if TYPE_CHECKING:
+    from spvbuild.runtime.profile import Profile
 
 P = ParamSpec("P")
 _identity = attrgetter("_identity")
@@ -26,19 +33,24 @@ class Launcher(Generic[P]):
     With device arrays only, it queues.
     """
 
-    __slots__ = ("_arity", "_chooser", "_grid", "_groups", "_pack", "_program", "recipe")
+    __slots__ = ("_arity", "_grid", "_groups", "_pack", "_program", "_selector", "recipe")
     __module__ = "spvbuild"
 
     def __init__(
-        self, program: Program, groups: Groups, grid: bytes, recipe: tuple[Any, ...]
+        self,
+        program: Program,
+        groups: Groups,
+        grid: bytes,
+        recipe: tuple[Any, ...],
+        selector: ModuleSelector | None = None,
     ) -> None:
         """`grid` is for a kernel that takes its exact number of invocations."""
-        self._program, self._groups, self._chooser = program, groups, program.chooser
+        self._program, self._groups, self._selector = program, groups, selector or program.selector
         self._arity, self._grid = len(program.parameters.names), grid
         self._pack, self.recipe = program.push.pack_quickly, recipe
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        program, chooser = self._program, self._chooser
+        program, selector = self._program, self._selector
         values: Any = args
         if kwargs or len(args) != self._arity:
             values = program.parameters.in_order(args, kwargs)
@@ -46,19 +58,63 @@ class Launcher(Generic[P]):
             return self._launch(values)
         try:
             # Device arrays that were checked and bound once need neither again.
-            target = program.targets[tuple(map(_identity, program.buffers_in(values)))]
-            push = self._pack(*program.scalars_in(values)) + self._grid + target.shapes
+            bound = program.bound[tuple(map(_identity, program.buffers_in(values)))]
+            push = self._pack(*program.scalars_in(values)) + self._grid + bound.shapes
         except _NOT_SEEN_BEFORE:
             pass
         else:
-            situation = (target.device, self._groups, target.measured, chooser.read_integers(push))
-            return target.launch(chooser.choose(situation), push, self._groups)  # type: ignore[no-any-return]
+            device, integers = bound.device, program.read_integers(push)
+            key = (device, self._groups, bound.measured, integers, device.subgroup_size)
+            choice = selector.choices.get(key) or selector.choose(key)
+            if choice.search is None:
+                return bound.launch(choice, push)  # type: ignore[no-any-return]
+            return choice.search.launch(choice, partial(bound.launch, push=push))
         return self._launch(values)
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
         """What that call would do, without running it."""
-        *_, situation = self._prepare(self._program.parameters.in_order(args, kwargs))
-        return self._chooser.plan(situation)
+        *_, key = self._prepare(self._program.parameters.in_order(args, kwargs))
+        return self._selector.plan(key)
+
+    def schedules(self, /, *args: P.args, **kwargs: P.kwargs) -> list[str]:
+        """The names of the schedules that are legal for that call on its device.
+
+        The first is the one that a GPU starts with. `"plain"` is always among them.
+        """
+        *_, key = self._prepare(self._program.parameters.in_order(args, kwargs))
+        return [choice.schedule.name for choice in self._selector.legal(key)]
+
+    def using(self, schedule: str) -> Launcher[P]:
+        """A launcher that runs just that schedule. A call for which it is not legal is an error."""
+        if not isinstance(schedule, str):
+            raise ArgumentTypeError(f"using takes the name of a schedule, not {schedule!r}")
+        program, recipe = self._program, (methodcaller("using", schedule), (self,))
+        return Launcher(program, self._groups, self._grid, recipe, self._selector.pinned(schedule))
+
+    def profile(self, /, *args: P.args, **kwargs: P.kwargs) -> Profile:
+        """Count that call's memory traffic on the simulator, and print it by source line.
+
+        The call runs on copies, with subgroups of 32 and the schedule that a GPU starts with, or
+        the one of `using`.
+        """
+        from spvbuild.runtime.faults import raise_faults
+        from spvbuild.runtime.profile import Profile, on_host
+        from spvbuild.runtime.simulator.device import Simulator
+
+        program, device = self._program, Simulator(counts_traffic=True)
+        values = on_host(program.parameters.in_order(args, kwargs))
+        arguments, push, key = self._prepare(values, device)
+        try:
+            choice = self._selector.for_profile(key)
+            spans = arguments.place(program.needs_an_element(choice))
+            BoundArguments(program, device, spans, key[2], arguments.shapes).launch(choice, push)
+            raise_faults(device)
+        finally:
+            program.forget(device)
+        groups = sum(math.prod(part.groups) for part in choice.parts)
+        name, source = choice.schedule.name, program.loaded.source
+        print(profile := Profile(program.name, name, groups, device.traffic or {}, source))
+        return profile
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -71,37 +127,39 @@ class Launcher(Generic[P]):
         """By reference: the kernel, and what it was asked for."""
         return self.recipe
 
-    def _prepare(self, args: tuple[Any, ...]) -> tuple[Arguments, bytes, Situation]:
-        program, chooser = self._program, self._chooser
-        arguments = program.gather(program.buffers, program.buffers_in(args))
+    def _prepare(
+        self, args: tuple[Any, ...], device: Device | None = None
+    ) -> tuple[Arguments, bytes, LaunchKey]:
+        program = self._program
+        arguments = program.gather(program.buffers, program.buffers_in(args), device=device)
         push = program.push.pack(*program.scalars_in(args)) + self._grid + arguments.shapes
         if program.spill:
             arguments.add_spilled(program.spill, push)
             push = b""
-        measured = chooser.measure(arguments.nbytes, arguments.host_bytes)
-        return (
-            arguments,
-            push,
-            (arguments.device, self._groups, measured, chooser.read_integers(push)),
-        )
+        measured = program.values.measure(arguments.nbytes, arguments.host_bytes)
+        device, integers = arguments.device, program.read_integers(push)
+        return arguments, push, (device, self._groups, measured, integers, device.subgroup_size)
 
     def _launch(self, args: tuple[Any, ...]) -> None:
         program, taker = self._program, TAKERS.get(get_ident())
-        arguments, push, situation = self._prepare(args)
+        arguments, push, key = self._prepare(args)
         if taker and taker.runs_later:
             arguments.prepare_to_record()
-        device, groups, measured, _ = situation
-        choice = self._chooser.choose(situation)
+        device, start = key[0], self._selector.choose(key)
+        choice = start.search.best(start) if start.search else start
         # What the device lacks is said before anything is copied.
-        program.pipeline(device, version := max(choice, ~choice))
-        spans = arguments.place(bool(program.checks[version].lengths or program.entry.function))
-        parts = key = (device, spans, measured, arguments.shapes)
+        program.pipeline(device, choice.pipeline)
+        spans = arguments.place(program.needs_an_element(choice))
+        parts = identity = (device, spans, key[2], arguments.shapes)
         if arguments.can_be_bound_again and spans:
-            key = tuple(map(_identity, program.buffers_in(args)))
-        target = program.targets.get(key) or remember(program.targets, key, Target(program, *parts))
+            identity = tuple(map(_identity, program.buffers_in(args)))
+        if (bound := program.bound.get(identity)) is None:
+            bound = remember(program.bound, identity, BoundArguments(program, *parts))
         if taker:
-            for step, reports in target.steps(choice, push, groups, taker.owner):
+            for step, reports in bound.steps(choice, push, taker.owner):
                 taker.take(device, step, reports, arguments)
+        elif start.search:
+            start.search.launch(start, partial(bound.launch, push=push))
         else:
-            target.launch(choice, push, groups)
+            bound.launch(choice, push)
         arguments.collect()

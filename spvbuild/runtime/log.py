@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.artifact.checks import NO_FAULT
 from spvbuild.artifact.function import ENTRY_HEADER, LOG_HEADER, Function, Message, Shown, words_in
+from spvbuild.artifact.launch import NO_FAULT
 from spvbuild.errors import AssertionFailed, Error
 from spvbuild.runtime.device import Device
 from spvbuild.runtime.faults import Report

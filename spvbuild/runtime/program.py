@@ -3,18 +3,23 @@
 from collections.abc import Callable, Mapping
 from inspect import Signature
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from spvbuild.artifact.conditions import evaluate, render
+from spvbuild.artifact.conditions import evaluate, render, values_in
 from spvbuild.artifact.layout import extent, with_lengths
 from spvbuild.artifact.manifest import BUFFERS, HANDLES, Build, Entry, Resource
 from spvbuild.errors import ArgumentValueError, DeviceError, LoadError, suggestion
 from spvbuild.runtime.arguments import Arguments
 from spvbuild.runtime.buffers import BufferParameter
-from spvbuild.runtime.choice import Chooser
+from spvbuild.runtime.choice import Choice, PipelineKey
 from spvbuild.runtime.device import Device, Pipeline, Shader, misfit
+from spvbuild.runtime.launch_values import LaunchValues
 from spvbuild.runtime.parameters import Parameters, shader_parameters, without
 from spvbuild.runtime.scalars import Constants, PushConstants
+from spvbuild.runtime.selection import ModuleSelector
+
+if TYPE_CHECKING:
+    from spvbuild.runtime.tuning import Tuner
 
 
 class Loaded(NamedTuple):
@@ -70,22 +75,58 @@ class Program:
         """Takes them instead, where they are too many to push."""
         if function and function.is_spilled:
             self.spill = BufferParameter(resources[len(self.buffers)], name, "its scalars")
-        self.checks = [version.checks for version in loaded.build.versions]
-        self.hidden = [bytes(max(checks.push_bytes - self.push_bytes, 0)) for checks in self.checks]
-        """Room for the push constants that each version takes after those."""
         given = [each.resource for each in (*self.buffers, self.spill) if each]
         seen = self.entry._replace(resources=tuple(r for r in given if r.kind in BUFFERS))
-        self.chooser = Chooser(name, loaded.build.versions, seen, self._constants, self.push_bytes)
-        self._pipelines: dict[tuple[Device, int], Pipeline] = {}
-        self.targets: dict[Any, Any] = {}
+        versions = loaded.build.versions
+        self.values = LaunchValues(name, versions, seen, self._constants, self.push_bytes)
+        self.read_integers = self.values.read_integers
+        self.selector = ModuleSelector(name, versions, self.values, self._supports, self._tuner)
+        self.identity = (self.entry.name, sorted(self._constants.packed.items()))
+        """Tells the program from the others that have the same modules."""
+        self._pipelines: dict[tuple[Device, PipelineKey], Pipeline] = {}
+        self._supported: dict[tuple[Device, PipelineKey], bool] = {}
+        self._takes_lengths: dict[int, bool] = {}
+        self.bound: dict[Any, Any] = {}
         """Checked buffers, by the arrays' identities or by spans. It keeps no array's memory."""
         self.owned: dict[Any, Any] = {}
-        """Their bindings that hold one thread's or recording's reports, or a piece of a grid."""
+        """Their bindings that hold one thread's or recording's reports."""
 
-    def pipeline(self, device: Device, version: int) -> Pipeline:
-        if (pipeline := self._pipelines.get((device, version))) is None:
-            pipeline = self._pipelines[device, version] = device.compile(self._shader(version))
+    def pipeline(self, device: Device, key: PipelineKey) -> Pipeline:
+        if (pipeline := self._pipelines.get((device, key))) is None:
+            shader = self._shader(key, self.loaded.module(key.version))
+            pipeline = self._pipelines[device, key] = device.compile(shader)
         return pipeline
+
+    def is_compiled(self, device: Device, key: PipelineKey) -> bool:
+        return (device, key) in self._pipelines
+
+    def needs_an_element(self, choice: Choice) -> bool:
+        """Whether the module is told the lengths of arrays, so that an empty one can be padded."""
+        if (found := self._takes_lengths.get(choice.version)) is None:
+            launch = self.loaded.build.versions[choice.version].launch
+            words = [value for _, value in launch.pushed]
+            words += [word for buffer in launch.buffers for word in buffer.words]
+            found = bool(self.entry.function) or any(v.kind == "length" for v in values_in(*words))
+            self._takes_lengths[choice.version] = found
+        return found
+
+    def forget(self, device: Device) -> None:
+        """Drops what was made for a device that will not be used again."""
+        for cache in (self._pipelines, self._supported):
+            for key in [key for key in list(cache) if key[0] is device]:
+                del cache[key]
+        for key in [key for key in list(self.owned) if key[0].device is device]:
+            self.owned.pop(key, None)
+
+    def _supports(self, device: Device, key: PipelineKey) -> bool:
+        if (found := self._supported.get((device, key))) is None:
+            found = self._supported[device, key] = not device.lacks(self._shader(key, b""))
+        return found
+
+    def _tuner(self, selector: ModuleSelector) -> "Tuner":
+        from spvbuild.runtime.tuning import Tuner  # Only a large launch needs the user's cache.
+
+        return Tuner(self, selector)
 
     def _parameters(self, loaded: Loaded) -> Parameters:
         if loaded.signature is None:
@@ -93,18 +134,19 @@ class Program:
         constants = [constant.name for constant in self.entry.constants]
         return Parameters(without(loaded.signature, constants), self.name)
 
-    def _shader(self, version: int) -> Shader:
-        _, _, binary, checks = self.loaded.build.versions[version]
-        entry = self.entry._replace(features=self.entry.features[version : version + 1])
-        push_bytes = self.push_bytes + len(self.hidden[version])
-        if checks.tile:
-            entry = entry._replace(workgroup=checks.tile.workgroup)
-        if checks.record:
-            record = Resource((), checks.record[0], checks.record[1], "storage", ())
-            entry = entry._replace(resources=(*entry.resources, record))
-        spirv = self.loaded.module(version)
-        constants, source = self._constants.packed, self.loaded.source
-        return Shader(self.name, spirv, binary, entry, push_bytes, constants, checks, source)
+    def _shader(self, key: PipelineKey, spirv: bytes) -> Shader:
+        entry, (_, _, binary, launch, _) = self.entry, self.loaded.build.versions[key.version]
+        implicit = [Resource((), each.set, each.binding, "storage", ()) for each in launch.buffers]
+        entry = entry._replace(
+            features=entry.features[key.version : key.version + 1],
+            workgroup=key.workgroup,
+            resources=(*entry.resources, *implicit),
+            shared_bytes=entry.shared_bytes if key.shared_bytes is None else key.shared_bytes,
+        )
+        push_bytes = max([self.push_bytes, *(offset + 4 for offset, _ in launch.pushed)])
+        constants = {id: (value & 0xFFFFFFFF).to_bytes(4, "little") for id, value in key.constants}
+        constants, source = self._constants.packed | constants, self.loaded.source
+        return Shader(self.name, spirv, binary, entry, push_bytes, constants, launch, source)
 
 
 def _picker(positions: list[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:

@@ -106,7 +106,9 @@ class _Timer(Taker):
 
     def take(self, device: Device, step: Step, reports: Sequence[Report], kept: Any) -> None:
         expect(device, reports)
-        self.seconds += device.time(step)
+        measurement = device.measure(step)
+        device.wait()
+        self.seconds += measurement.seconds() or 0.0
         raise_faults(device)
 
 

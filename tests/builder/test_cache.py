@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 import spvbuild as spv
+from spvbuild import cache
 from spvbuild.artifact.encoding import decode, encode
 from spvbuild.artifact.manifest import Manifest
-from spvbuild.builder import cache
 from tests.support.projects import constants_in, shader
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import spvbuild as spv
+from spvbuild.artifact.encoding import FORMAT
 from tests.fuzz.choices import edits
 from tests.support import tools
 from tests.support.projects import Project, shader
@@ -100,7 +101,7 @@ def places_in(holder):
 
 def forged(content):
     text = json.dumps(content, separators=(",", ":"))
-    return f'{{"format":1,"checksum":{zlib.crc32(text.encode())},"content":{text}}}'
+    return f'{{"format":{FORMAT},"checksum":{zlib.crc32(text.encode())},"content":{text}}}'
 
 
 def manifest(data):

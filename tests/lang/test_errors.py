@@ -218,7 +218,7 @@ def error_of(kernel):
         ("x = [1]\nx += [2]", "x += [2]", "a list cannot be changed"),
         ("a[0] = [1, 2] == TABLE", "[1, 2] == TABLE", "a list and a tuple are never equal"),
         ("t = np.zeros(3)", "np.zeros(3)", "make a small array with spv.local(T, shape)"),
-        ("m[0, 0] = m.mean()", "m.mean", "has no 'mean'; write a loop"),
+        ("m[0, 0] = m.std()", "m.std", "has no 'std'; write a loop"),
         ("t = local(f32, 9000)\nt.copy()", "t.copy()", "local arrays, 72,000, are past"),
     ],
 )

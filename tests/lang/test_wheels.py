@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 import pytest
 
 import spvbuild as spv
-from spvbuild.builder.files import write_whole
 from spvbuild.bundling.collecting import _built_alone
+from spvbuild.files import write_whole
 from tests.fuzz.manifests import forged
 from tests.support import tools
 from tests.support.projects import wheel_contents

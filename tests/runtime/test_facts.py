@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spvbuild.artifact.conditions import OPERATORS, Unknown, Value, evaluate
-from spvbuild.runtime.facts import Conditions
+from spvbuild.runtime.facts import Facts, Rules
 
 VALUES = [Value("push", (4 * at, "i4"), name) for at, name in enumerate("abc")]
 COMPARISONS = ["<", "<=", "=="]
@@ -15,7 +15,11 @@ def joined(names, parts, most=2):
 
 numbers = st.recursive(
     st.integers(-3, 9) | st.sampled_from(VALUES),
-    lambda parts: joined(list(OPERATORS), parts) | joined(["+", "*", "min", "max"], parts, 3),
+    lambda parts: (
+        joined([name for name in OPERATORS if name != "bits"], parts)
+        | st.tuples(st.just("bits"), parts)
+        | joined(["+", "*", "min", "max"], parts, 3)
+    ),
     max_leaves=4,
 )
 conditions = st.recursive(
@@ -31,6 +35,6 @@ def test_closures_choose_as_the_conditions_own_meaning_does(conditions, known):
         return known[value]
 
     holds = [bool(evaluate(condition, value_of)) for condition in conditions]
-    compiled = Conditions([*conditions, 1], lambda value: lambda _: value_of(value))
-    assert compiled.first_that_holds(None) == [*holds, True].index(True)
-    assert [not compiled.unmet(at, None) for at in range(len(holds))] == holds
+    facts = Facts(Rules(lambda value: lambda _: value_of(value)), None)
+    assert [facts.holds(condition) for condition in conditions] == holds
+    assert [not facts.unmet(condition) for condition in conditions] == holds

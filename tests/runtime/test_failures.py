@@ -92,7 +92,7 @@ def test_a_recording_that_is_collected_as_it_runs_keeps_its_descriptors(saxpy, o
     x, y, other = spv.to_device(np.ones(8, f32)), spv.zeros(8), spv.zeros(8)
     with spv.record() as steps:
         saxpy[8](x, y, 1)
-    saxpy._program.targets.clear()
+    saxpy._program.bound.clear()
     driver.ready.set(), y.copy(), own_device.wait(), driver.ready.clear()
     steps.run()
     steps.cycle = steps

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
-from spvbuild.artifact.checks import Checks
 from spvbuild.artifact.encoding import decode, encode
+from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.layout import Member, Record, Repeat, Scalar
 from spvbuild.artifact.manifest import Build
 from spvbuild.runtime.kernel import Kernel
@@ -57,7 +57,7 @@ def test_the_simulator_sees_that_it_describes_another_module(saxpy, simulator, f
     wrong = {"name": "other", "resources": (x._replace(binding=7), y), "push_constants": ()}
     loaded = saxpy._loaded
     if field == "push_constants":  # Without the hidden ones too.
-        versions = tuple(version._replace(checks=Checks()) for version in loaded.build.versions)
+        versions = tuple(version._replace(launch=Launch()) for version in loaded.build.versions)
         loaded = loaded._replace(build=loaded.build._replace(versions=versions))
     arguments = [np.ones(4, "f4"), np.ones(4, "f4"), 1][: 3 - (field == "push_constants")]
     with pytest.raises(spv.Error, match="manifest that does not fit"):

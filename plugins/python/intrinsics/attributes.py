@@ -18,7 +18,7 @@ from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.maths import bitcast
 from spvbuild_plugins.python.intrinsics.memory import count_local
 from spvbuild_plugins.python.intrinsics.table import stands_for
-from spvbuild_plugins.python.library import arrays
+from spvbuild_plugins.python.library import arrays, primitives
 from spvbuild_plugins.python.model import access, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.comparisons import compare
@@ -28,7 +28,7 @@ from spvbuild_plugins.python.model.values import Method, Number, describe, kind_
 from spvbuild_plugins.python.model.views import Axis, View, field, lane_of, times
 from spvbuild_plugins.python.syntax.walker import Walker
 
-BY_A_LOOP = "argmax argmin cumsum mean ndindex prod product sort sorted std var"
+BY_A_LOOP = "argmax argmin cumsum ndindex prod product sort sorted std var"
 """What NumPy's users ask for, and a kernel has to spell out."""
 
 
@@ -80,8 +80,29 @@ def _sum(w: Walker, values: Any) -> Any:
     if not isinstance(values, View) or not isinstance(values.element, Type):
         return vectors.total(w, values)
     type = vectors.sum_type(values.element)
-    zero = w.emit.constant(type.like(type.kind, max(type.bits, 32)), 0)  # NumPy's, for `f16` too.
-    return as_type(w, vectors.total(w, w.call(arrays.reduced, values, zero, np.add)), type.lane)
+    if type.kind == "f":
+        return as_type(w, _float_sum(w, values, type), type.lane)
+    zero = w.emit.constant(type, 0)
+    return vectors.total(w, w.call(arrays.reduced, values, zero, np.add))
+
+
+@stands_for(np.mean)
+def _mean(w: Walker, values: Any) -> Any:
+    values = access.reducible(w, values)
+    is_array = isinstance(values, View) and isinstance(values.element, Type)
+    element = values.element if is_array else typed(w, values, "mean").type
+    bits = element.bits if element.kind == "f" else max(element.bits, 32)
+    total = _float_sum(w, values, type := element.lane.like("f", bits))
+    count = reduce(partial(times, w), values.shape if is_array else (), element.lanes)
+    return as_type(w, w.binary(ast.Div, total, cast(w, total.type, count)), type)
+
+
+def _float_sum(w: Walker, values: Any, type: Type) -> Any:
+    """The sum of an array or a vector, in 32 bits at least, as NumPy sums `f16`."""
+    pair = w.emit.constant(type.like("f", max(type.bits, 32))._replace(lanes=2), 0)
+    if isinstance(values, View):
+        return w.lanes_of(w.call(arrays.reduced, values, pair, primitives.accumulate))[0]
+    return w.lanes_of(w.call(primitives.accumulate, pair, values))[0]
 
 
 def _transposed(w: Walker, array: View) -> View:
@@ -158,6 +179,7 @@ def _dtype(array: View) -> Any:
 
 REDUCTIONS: dict[str, Callable[[Walker, Any], Any]] = {
     "sum": _method(_sum),
+    "mean": _method(_mean),
     "dot": _method(vectors.dot),
     "min": _reduction(np.min, np.minimum),
     "max": _reduction(np.max, np.maximum),

@@ -12,8 +12,8 @@ import numpy as np
 
 from spvbuild import lang
 from spvbuild.analysis.specialized import by_default, expression_of
-from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.conditions import render, values_in
+from spvbuild.artifact.launch import MOST_ELEMENTS
 from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.types import bits_of

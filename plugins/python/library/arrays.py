@@ -6,7 +6,11 @@ from typing import Any
 
 from spvbuild.lang import bitcast, i32, select
 from spvbuild_plugins.python.library.integers import UNSIGNED
-from spvbuild_plugins.python.library.primitives import atomic_bits, compare_exchange_bits
+from spvbuild_plugins.python.library.primitives import (
+    atomic_bits,
+    compare_exchange_bits,
+    multiply_add,
+)
 
 
 def fill(target: Any, value: Any) -> None:
@@ -44,7 +48,7 @@ def first_of(array: Any) -> Any:
 
 def dot(a: Any, b: Any, found: Any) -> Any:
     for x, y in zip(a, b, strict=True):
-        found = found + found.dtype.type(x) * found.dtype.type(y)
+        found = multiply_add(found, found.dtype.type(x), found.dtype.type(y))
     return found
 
 

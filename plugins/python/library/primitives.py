@@ -24,6 +24,16 @@ def is_fast() -> bool:
     raise NotImplementedError
 
 
+def accumulate(pair: Any, value: Any) -> Any:
+    """Adds every component of `value` to the compensated sum in `pair`."""
+    raise NotImplementedError
+
+
+def multiply_add(total: Any, a: Any, b: Any) -> Any:
+    """One step of a dot product, which may be fused and reordered."""
+    raise NotImplementedError
+
+
 def compare_exchange_bits(place: Any, expected: Any, value: Any) -> Any:
     raise NotImplementedError
 

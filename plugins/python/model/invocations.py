@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
-from spvbuild.artifact.checks import MOST_ELEMENTS
+from spvbuild.artifact.launch import MOST_ELEMENTS
 from spvbuild.ir import BuiltIn, Capability, Decoration, Instruction, Op, StorageClass
 from spvbuild.ir.operations import UMIN
 from spvbuild.lang import invocations as names

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spvbuild.artifact.checks import MOST_ELEMENTS
+from spvbuild.artifact.launch import MOST_ELEMENTS
 from spvbuild.errors import suggestion
 from spvbuild.ir import Op
 from spvbuild.ir.marks import REQUIRE

@@ -12,18 +12,19 @@ from spvbuild.analysis.ranges.intervals import Interval, whole
 from spvbuild.analysis.ranges.terms import Origin
 from spvbuild.analysis.reflection import path_name, workgroup_size
 from spvbuild.analysis.specialized import value_of
-from spvbuild.artifact.checks import MOST_ELEMENTS
 from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.function import Function
+from spvbuild.artifact.launch import MOST_ELEMENTS
 from spvbuild.artifact.layout import extent
 from spvbuild.ir import BuiltIn, Decoration, Instruction, Module, Op, StorageClass
 from spvbuild.ir.types import length_of, pointee_of, storage_of, width_of
 
-GRID, _GROUPS = (
+GRID, GROUPS = (
     [Value(kind, (axis,), f"{kind}.{name}") for axis, name in enumerate("xyz")]
     for kind in ("grid", "groups")
 )
 IS_MESA = Value("driver", ("llvmpipe",), "the driver is Mesa's for the CPU")
+LOOP_LIMIT = Value("loop limit", (), "the driver's loop limit")
 IS_SPLIT = Value("split", (), "the grid is split")
 _USUAL_GRID = 1 << 31
 
@@ -101,7 +102,7 @@ class LaunchInputs:
         if len(path) != 1 or path[0] > 2:
             return None
         (axis,) = path
-        invocations, count = _count(GRID[axis], axis), _count(_GROUPS[axis], axis)
+        invocations, count = _count(GRID[axis], axis), _count(GROUPS[axis], axis)
         return {
             BuiltIn.GlobalInvocationId: Interval(0, invocations - 1),
             BuiltIn.WorkgroupId: Interval(0, count - 1),

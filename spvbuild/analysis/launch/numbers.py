@@ -31,7 +31,9 @@ from spvbuild.ir import Instruction
 _LARGEST_BOUND = 200
 _MUCH_LARGER = 4
 _MOST_ASSUMPTIONS = 40
-_ALL_LAUNCHES = range(30)
+_ROUND_LAUNCH, _ROUND_SIZE = 30, 2**10 * 3**2 * 5 * 7
+"""At one made-up launch, every size is a multiple of any usual block's."""
+_ALL_LAUNCHES = range(31)
 _SMALL_LAUNCHES = range(1, 13)
 
 
@@ -144,6 +146,8 @@ def _trials(number: Number, trials: range = _ALL_LAUNCHES) -> Iterable[int]:
 
 @cache
 def _trial_value(trial: int, value: Value) -> int:
+    if trial == _ROUND_LAUNCH:
+        return _ROUND_SIZE
     noise = zlib.crc32(repr((value.place, trial, value.kind, trial**5)).encode()) >> 4
     is_small = trial in _SMALL_LAUNCHES
     if value.kind == "length":

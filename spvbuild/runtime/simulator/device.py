@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
+from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,11 +17,15 @@ from spvbuild.runtime.unbroken import Unbroken
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from spvbuild.runtime.simulator.traffic import Traffic
     from spvbuild.runtime.texels import Texels
     from spvbuild.runtime.views import View
 
 _SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 _MOST = (1 << 32) - 1
+_OTHER_FLOAT_RULES = {"RoundingModeRTZ", "DenormFlushToZero"}
+_MOST_INVOCATIONS, _MOST_SHARED_BYTES = 1024, 1 << 18
+"""No GPU has more."""
 _SPARE_BYTES, _SPARE_BUFFERS = 64 << 20, 16
 
 
@@ -31,8 +37,11 @@ class Simulator(Device):
         [_MOST] * 3, dict.fromkeys(("storage", "uniform"), _MOST), {"storage": 1, "uniform": 1}, 0
     )
 
-    def __init__(self) -> None:
-        self.sanitize = os.environ.get("SPVBUILD_SANITIZE", "") not in ("", "0")
+    def __init__(self, counts_traffic: bool = False) -> None:
+        self.traffic: Traffic | None = defaultdict(Counter) if counts_traffic else None
+        """The counts that `launcher.profile` reports, of all launches so far."""
+        is_asked = os.environ.get("SPVBUILD_SANITIZE", "") not in ("", "0")
+        self.sanitize = is_asked and not counts_traffic
         """Whether a race, a missed barrier or an undefined value raises `spvbuild.Error`."""
         self.debugged: int | tuple[int, ...] | None = None
         """The global id that stops at `breakpoint()`; None for the first to reach one."""
@@ -53,6 +62,22 @@ class Simulator(Device):
 
     def has(self, feature: str) -> bool:
         return True
+
+    def lacks(self, shader: Shader) -> list[str]:
+        entry, size = shader.entry, self.subgroup_size
+        needs = sorted(_OTHER_FLOAT_RULES.intersection(shader.binary.capabilities))
+        for name, need, most in [
+            ("maxComputeWorkGroupInvocations", math.prod(entry.workgroup), _MOST_INVOCATIONS),
+            ("maxComputeSharedMemorySize", entry.shared_bytes, _MOST_SHARED_BYTES),
+        ]:
+            needs += [f"{name} of {need}, not {most}"] * (need > most)
+        if shader.launch.full_subgroups and entry.workgroup[0] % size:
+            needs.append(f"a workgroup of whole subgroups of {size} along x")
+        return needs
+
+    def matrix_shape(self, a: str, b: str, accumulator: str) -> tuple[int, int, int]:
+        """The usual shapes of GPUs. The simulator runs any other too."""
+        return 16, 16, 32 // int(a[1:])
 
     def allocate(self, nbytes: int, near_host: bool = False) -> _Buffer:
         """A little memory is reused, as fresh pages cost a launch more than its arithmetic."""

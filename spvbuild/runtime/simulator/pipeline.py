@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild import ir
-from spvbuild.artifact.checks import NO_FAULT, Checks
+from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer
 from spvbuild.artifact.manifest import BUFFERS, Resource
 from spvbuild.errors import DeviceError
 from spvbuild.ir.collector import collector_paused
@@ -22,13 +21,11 @@ from spvbuild.runtime.simulator.memory import Memory
 from spvbuild.runtime.simulator.program import Program
 from spvbuild.runtime.simulator.reports import SanitizerError, UncheckedAccess, Unsupported
 from spvbuild.runtime.simulator.resources import Bound, Element
+from spvbuild.runtime.simulator.traffic import count_traffic
 
 if TYPE_CHECKING:
     from spvbuild.runtime.simulator.device import Simulator
 
-_OTHER_FLOAT_RULES = {"RoundingModeRTZ", "DenormFlushToZero"}
-_MOST_INVOCATIONS, _MOST_SHARED_BYTES = 1024, 1 << 18
-"""No GPU has more."""
 _MOST_FINDINGS = 10
 
 
@@ -47,17 +44,15 @@ class SimulatedPipeline(Pipeline):
         if settings not in self._programs:
             shape = Shape(self.shader.entry.workgroup, size)
             with collector_paused():
-                self._programs[settings] = shape, Program(self._lowered(shape), sanitize)
+                lowered = self._lowered(shape)
+                if self.device.traffic is not None:
+                    count_traffic(lowered, self.device.traffic)
+                self._programs[settings] = shape, Program(lowered, sanitize)
         return self._programs[settings]
 
     def _lowered(self, shape: Shape) -> Lowering:
         shader, entry = self.shader, self.shader.entry
-        needs = sorted(_OTHER_FLOAT_RULES.intersection(shader.binary.capabilities))
-        for name, need, most in [
-            ("maxComputeWorkGroupInvocations", math.prod(entry.workgroup), _MOST_INVOCATIONS),
-            ("maxComputeSharedMemorySize", entry.shared_bytes, _MOST_SHARED_BYTES),
-        ]:
-            needs += [f"{name} of {need}, not {most}"] * (need > most)
+        needs = self.device.lacks(shader)
         try:
             if not needs:
                 module = ir.read(shader.spirv)
@@ -91,7 +86,7 @@ class SimulatedBinding(Binding):
             for bound in bindings.values():
                 bound.copy_back()
             # After a fault, guards read element 0 and leave loops; the fault is what to report.
-            if launch.findings and not _has_fault(shader.checks, bindings):
+            if launch.findings and not any(_has_fault(b, bindings) for b in shader.launch.buffers):
                 findings = list(launch.findings.values())
                 rest = len(findings[_MOST_FINDINGS:])
                 raise SanitizerError(
@@ -115,8 +110,6 @@ def _element(resource: Resource, given: Any) -> Element:
     return Element(bytes, resource.written, picture, sampler)
 
 
-def _has_fault(checks: Checks, bindings: Mapping[Any, Bound]) -> bool:
-    if checks.record is None:
-        return False
-    sites = bindings[checks.record][U32][checks.first_site_word :][: 2 * len(checks.sites)]
+def _has_fault(buffer: ImplicitBuffer, bindings: Mapping[Any, Bound]) -> bool:
+    sites = bindings[buffer[:2]][U32][buffer.first_site :][: 2 * len(buffer.sites)]
     return bool((sites != NO_FAULT).any())

@@ -11,12 +11,13 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from spvbuild.artifact.checks import LEAST_LOOP_LIMIT
+from spvbuild.artifact.launch import LEAST_LOOP_LIMIT
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.device import Device, Limits, Pipeline, Shader, Span, Step
+from spvbuild.runtime.device import Device, Limits, Measurement, Pipeline, Shader, Span, Step
 from spvbuild.runtime.views import View, copy_runs
 from spvbuild.runtime.vulkan.logical import Logical
 from spvbuild.runtime.vulkan.memory import Slot
+from spvbuild.runtime.vulkan.needs import unmet_requirements
 from spvbuild.runtime.vulkan.physical import Physical, physical_devices
 from spvbuild.runtime.vulkan.pipeline import VulkanPipeline
 
@@ -44,6 +45,8 @@ class VulkanDevice(Device):
         """Without `may_map_arrays`, transfers are staged as on a discrete GPU."""
         self.physical, self._may_map_arrays = physical, may_map_arrays
         self.name, self.kind, self.driver = physical.name, physical.kind, physical.driver()
+        self.subgroup_size = physical.properties("VkPhysicalDeviceSubgroupProperties").subgroupSize
+        self.has_timestamps = physical.timestamp_bits > 0
         limits = physical.limits
         self.limits = Limits(
             list(limits.maxComputeWorkGroupCount),
@@ -107,11 +110,13 @@ class VulkanDevice(Device):
     def compile(self, shader: Shader) -> Pipeline:
         with self.logical.queue.lock:
             self.logical.destroy_discarded()
-        if shader.entry.function:
-            from spvbuild.runtime.vulkan.float_modes import asking_only_what_is_there
+        return VulkanPipeline(self, self._adapted(shader))
 
-            shader = asking_only_what_is_there(shader, self.has)
-        return VulkanPipeline(self, shader)
+    def lacks(self, shader: Shader) -> list[str]:
+        return unmet_requirements(self._adapted(shader), self)
+
+    def matrix_shape(self, a: str, b: str, accumulator: str) -> tuple[int, int, int]:
+        return self.logical.features.matrix_shapes.get((a, b, accumulator), (0, 0, 0))
 
     def wait(self) -> None:
         if logical := self._logical:
@@ -122,16 +127,23 @@ class VulkanDevice(Device):
 
         return Replay(self.logical, self.physical, steps)
 
-    def time(self, step: Step) -> float:
-        from spvbuild.runtime.vulkan.replay import seconds_for
+    def measure(self, step: Step) -> Measurement:
+        from spvbuild.runtime.vulkan.timestamps import Timestamps
 
-        return seconds_for(self.logical, self.physical, step)
+        return Timestamps(self.logical, self.physical, step)
 
     @cached_property
     def _strided(self) -> StridedCopies:
         from spvbuild.runtime.vulkan.strided import StridedCopies
 
         return StridedCopies(self)
+
+    def _adapted(self, shader: Shader) -> Shader:
+        if not shader.entry.function:
+            return shader
+        from spvbuild.runtime.vulkan.float_modes import asking_only_what_is_there
+
+        return asking_only_what_is_there(shader, self.has)
 
     def _queue(self, record: Callable[..., None], *arguments: Any) -> None:
         queue = self.logical.queue

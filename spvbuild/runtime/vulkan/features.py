@@ -4,6 +4,7 @@ A device is made before any module is known, so every feature here that it has i
 is: `robustBufferAccess` would let a stray write land elsewhere in its buffer.
 """
 
+import math
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -87,6 +88,10 @@ _GROUPS = [
     Group("DescriptorIndexingFeatures", "VK_EXT_descriptor_indexing", (1, 2), {
         f"shader{name}": f"{name} ShaderNonUniform" for name in _INDEXING
     }),
+    Group("SubgroupSizeControlFeatures", "VK_EXT_subgroup_size_control", (1, 3), {
+        "subgroupSizeControl": "",
+        "computeFullSubgroups": "",
+    }),
     Group("Maintenance4Features", "VK_KHR_maintenance4", (1, 3), {"maintenance4": ""}),
     Group("ZeroInitializeWorkgroupMemoryFeatures", "VK_KHR_zero_initialize_workgroup_memory", (1, 3), {  # noqa: E501
         "shaderZeroInitializeWorkgroupMemory": "",
@@ -165,8 +170,10 @@ class Features:
             # Without that scope, the memory model would outlaw every ordinary shader's atomics.
             is_harmless = getattr(structure, "vulkanMemoryModelDeviceScope", True)
             self._keep_only(structure, group.fields if is_harmless else {})
+        self.matrix_shapes: dict[tuple[str, str, str], tuple[int, int, int]] = {}
+        """M, N and K of the largest cooperative product, by the dtypes of a, b and the sum."""
         if "cooperativeMatrix" in self.names:
-            self.names |= _matrix_features(physical)
+            self._add_matrices()
         wanted = [(g.extension, g.core_since) for g in groups] + [*_BY_EXTENSION_ALONE.values()]
         wanted.append(("VK_KHR_portability_subset", None))
         self.extensions = [
@@ -216,15 +223,14 @@ class Features:
                     found.append(name)
         return found
 
-
-def _matrix_features(physical: Physical) -> set[str]:
-    names = set()
-    for found in physical.matrix_products():
-        m, n, k = found.MSize, found.NSize, found.KSize
-        a, b, c = (_COMPONENTS.get(type) for type in (found.AType, found.BType, found.CType))
-        if a and b and c and found.scope == vk.VK_SCOPE_SUBGROUP_KHR:
-            names |= {matrix_feature("a", m, k, a), matrix_feature("b", k, n, b)}
-            names.add(matrix_feature("accumulator", m, n, c))
-            if found.ResultType == found.CType and not found.saturatingAccumulation:
-                names.add(product_feature(m, n, k, a, b, c))
-    return names
+    def _add_matrices(self) -> None:
+        for found in self._physical.matrix_products():
+            shape = m, n, k = found.MSize, found.NSize, found.KSize
+            a, b, c = (_COMPONENTS.get(type) for type in (found.AType, found.BType, found.CType))
+            if a and b and c and found.scope == vk.VK_SCOPE_SUBGROUP_KHR:
+                self.names |= {matrix_feature("a", m, k, a), matrix_feature("b", k, n, b)}
+                self.names.add(matrix_feature("accumulator", m, n, c))
+                if found.ResultType == found.CType and not found.saturatingAccumulation:
+                    self.names.add(product_feature(m, n, k, a, b, c))
+                    rival = self.matrix_shapes.get((a, b, c), shape)
+                    self.matrix_shapes[a, b, c] = max(rival, shape, key=math.prod)

@@ -41,21 +41,48 @@ def require_what_it_needs(shader: Shader, device: VulkanDevice) -> None:
     kinds = {(r.set, r.binding, descriptor_type(r)) for r in shader.entry.resources}
     if len({kind[:2] for kind in kinds}) < len(kinds):
         raise DeviceError(f"{shader.name} has several kinds of resource on one binding")
-    missing = device.logical.features.lacking(shader.binary) + _past_limits(shader, device)
-    missing += [name for names in shader.entry.features for name in names if not device.has(name)]
-    if function := shader.entry.function:
-        missing += _lacking_for_matrices(function.matrices, shader.entry.workgroup[0], device)
-    if missing:
+    if missing := unmet_requirements(shader, device):
         needs = "; ".join(dict.fromkeys(missing))
         raise DeviceError(
             f"{shader.name} cannot run on {device.name}: it needs {needs}{_way_out(shader, device)}"
         )
 
 
+def unmet_requirements(shader: Shader, device: VulkanDevice) -> list[str]:
+    """What the shader needs and the device does not have, by its name in Vulkan."""
+    missing = device.logical.features.lacking(shader.binary) + _past_limits(shader, device)
+    missing += [name for names in shader.entry.features for name in names if not device.has(name)]
+    if function := shader.entry.function:
+        missing += _lacking_for_matrices(function.matrices, shader.entry.workgroup[0], device)
+    if shader.launch.full_subgroups:
+        missing += _lacking_for_full_subgroups(shader, device)
+    return missing
+
+
+def asks_for_subgroup_size(shader: Shader) -> bool:
+    """From SPIR-V 1.6 on, the size may differ from the reported one unless the pipeline asks."""
+    return shader.launch.full_subgroups and shader.binary.version >= (1, 6)
+
+
+def _lacking_for_full_subgroups(shader: Shader, device: VulkanDevice) -> list[str]:
+    if not device.has("computeFullSubgroups"):
+        return ["computeFullSubgroups"]
+    size, sizes = device.subgroup_size, shader.entry.workgroup
+    missing = [f"a workgroup of whole subgroups of {size} along x"] * bool(sizes[0] % size)
+    if asks_for_subgroup_size(shader):
+        control = device.physical.properties("VkPhysicalDeviceSubgroupSizeControlProperties")
+        can_ask = control.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+        fits = math.prod(sizes) <= size * control.maxComputeWorkgroupSubgroups
+        missing += ["subgroupSizeControl"] * (
+            not (device.has("subgroupSizeControl") and can_ask and fits)
+        )
+    return missing
+
+
 def _way_out(shader: Shader, device: VulkanDevice) -> str:
     buffers = sum(resource.kind == "storage" for resource in shader.entry.resources)
     most = device.physical.limits.maxPerStageDescriptorStorageBuffers
-    if not shader.checks.record or buffers != most + 1:
+    if not shader.launch.buffers or buffers != most + 1:
         return ""
     return (
         ". One of those buffers is for reporting faults; put two arrays in one,"
@@ -89,7 +116,7 @@ def _past_limits(shader: Shader, device: VulkanDevice) -> list[str]:
 def _lacking_for_matrices(matrices: Sequence[str], row: int, device: VulkanDevice) -> list[str]:
     if not matrices or not device.has("cooperativeMatrix"):
         return []
-    lanes = device.physical.properties("VkPhysicalDeviceSubgroupProperties").subgroupSize
+    lanes = device.subgroup_size
     missing = [f"a workgroup of whole subgroups of {lanes} along x"] * bool(row % lanes)
     if absent := [name for name in matrices if not device.has(name)]:
         offered = sorted(name for name in device.logical.features.names if " by " in name)

@@ -10,7 +10,7 @@ from spvbuild.runtime.device import Binding, Groups, Pipeline, Shader
 from spvbuild.runtime.unbroken import Finalized
 from spvbuild.runtime.vulkan.api import ffi, lib, vk, vulkan_errors
 from spvbuild.runtime.vulkan.logical import Owned
-from spvbuild.runtime.vulkan.needs import require_what_it_needs
+from spvbuild.runtime.vulkan.needs import asks_for_subgroup_size, require_what_it_needs
 from spvbuild.runtime.vulkan.sets import Sets, SetSupply
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _COMPUTE_STAGE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _COMPUTE = vk.VK_PIPELINE_BIND_POINT_COMPUTE
+_FULL_SUBGROUPS = 0x2  # The `vulkan` package has no value for this flag of a shader stage.
 _NULL = ffi.NULL
 _bind_pipeline, _bind_sets = lib.vkCmdBindPipeline, lib.vkCmdBindDescriptorSets
 _push_constants, _dispatch = lib.vkCmdPushConstants, lib.vkCmdDispatch
@@ -74,9 +75,14 @@ class VulkanPipeline(Finalized, Pipeline):
         constants = vk.VkSpecializationInfo(
             pMapEntries=entries or None, dataSize=len(data), pData=data
         )
+        size = vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(
+            requiredSubgroupSize=self.device.subgroup_size
+        )
         module = vk.vkCreateShaderModule(self._handle, module_info, None)
         try:
             stage = vk.VkPipelineShaderStageCreateInfo(
+                pNext=ffi.addressof(size) if asks_for_subgroup_size(shader) else None,
+                flags=_FULL_SUBGROUPS * shader.launch.full_subgroups,
                 stage=_COMPUTE_STAGE,
                 module=module,
                 pName=shader.entry.name,

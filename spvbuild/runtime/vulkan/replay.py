@@ -1,4 +1,4 @@
-"""Steps that are recorded once in a secondary command buffer, and steps between two timestamps."""
+"""Steps that are recorded once in a secondary command buffer."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from spvbuild.errors import DeviceError
 from spvbuild.runtime.device import Step
 from spvbuild.runtime.unbroken import Finalized
-from spvbuild.runtime.vulkan.api import failure, ffi, lib, structure, vk, vulkan_errors
+from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import barrier_in, command_buffer
 from spvbuild.runtime.vulkan.logical import Logical, Owned
 from spvbuild.runtime.vulkan.memory import Slot
@@ -70,35 +69,3 @@ class Replay(Finalized):
         finally:
             restore()
         queue.stretch += 1
-
-
-def seconds_for(logical: Logical, physical: Physical, step: Step) -> float:
-    if not physical.timestamp_bits:
-        raise DeviceError(f"{physical.name} has no timestamps, so its work cannot be timed")
-    queue, device = logical.queue, logical.handle
-    info = structure("QueryPoolCreateInfo", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
-    with queue.lock, vulkan_errors(f"{physical.name} has no room for timestamps"):
-        logical.destroy_discarded()
-        pool = vk.vkCreateQueryPool(device, info, None)
-    discard = logical.discarder(Owned([("QueryPool", pool)]))
-    try:
-        with queue.lock:
-            queue.submit()  # Its last barrier keeps earlier work out of the time.
-            commands = queue.order((), ())
-            lib.vkCmdResetQueryPool(commands, pool, 0, 2)
-            lib.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, 0)
-            try:
-                queue.look_at = math.inf  # One batch, or the time to submit another would count.
-                step()
-            finally:
-                queue.look_at = 0
-            lib.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, 1)
-        queue.wait()
-        ticks = ffi.new("uint64_t[2]")
-        flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
-        if result := lib.vkGetQueryPoolResults(device, pool, 0, 2, 16, ticks, 8, flags):
-            raise DeviceError(f"{physical.name} gave no timestamps: {failure(result)}")
-    finally:
-        discard()
-    elapsed = (ticks[1] - ticks[0]) % (1 << physical.timestamp_bits)
-    return float(elapsed * physical.limits.timestampPeriod / 1e9)

@@ -8,7 +8,7 @@ import struct
 from functools import partial
 from typing import TYPE_CHECKING
 
-from spvbuild.artifact.checks import Checks
+from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry, Resource
 from spvbuild.runtime.device import Binding, Pipeline, Shader, Span, Step
 from spvbuild.runtime.views import View
@@ -56,7 +56,7 @@ def _shader(unit: int, axes: int) -> Shader:
     entry = Entry("main", "compute", (WORKGROUP, 1, 1), resources, (), (), (), None)
     spirv, binary = MODULE, Binary(0, (1, 0), ("Shader",), ())
     constants = {0: struct.pack("<I", unit), 1: struct.pack("<I", axes)}
-    return Shader("a copy", spirv, binary, entry, _PUSH.size, constants, Checks(), lambda _: None)
+    return Shader("a copy", spirv, binary, entry, _PUSH.size, constants, Launch(), lambda _: None)
 
 
 def _around(slot: Slot, view: View) -> Span:

@@ -1,0 +1,110 @@
+"""Adds to a kernel an alternative for each kind of schedule that suits it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from spvbuild.plugin import Schedule, Unit
+from spvbuild_plugins.tiling.emit.module import ScheduledModule
+from spvbuild_plugins.tiling.emit.sizes import Size
+from spvbuild_plugins.tiling.form.kernel import Kernel
+from spvbuild_plugins.tiling.form.legality import (
+    ATOMICS,
+    Unschedulable,
+    require_independent_invocations,
+)
+from spvbuild_plugins.tiling.form.prepare import forms_of
+from spvbuild_plugins.tiling.schedules import (
+    atomics,
+    cpu,
+    matrices,
+    products,
+    rows,
+    shared_tiles,
+    streams,
+    vectors,
+)
+from spvbuild_plugins.tiling.schedules.recurrences import find_spread_loops
+
+Write = Callable[[ScheduledModule], Size | int]
+"""Writes a module's body, offers its schedules, and gives the size of its workgroup."""
+_UNKNOWN_ITERATIONS = 16
+_MAX_PLAIN_WORK, _MAX_PLAIN_ATOMICS = 1 << 36, 1 << 24
+"""Past these, the plain kernel may be too slow to try without risking the GPU's watchdog."""
+
+
+def add_schedules(unit: Unit) -> None:
+    try:
+        require_independent_invocations(unit.module)
+        kernel, unflattened = forms_of(unit)
+    except Unschedulable as refusal:
+        unit.remark(f"no schedules, because {refusal.why}", refusal.at)
+        return
+    iterations = _UNKNOWN_ITERATIONS if unit.iterations is None else unit.iterations
+    work = streams.total_items(kernel) * (Size(iterations) + 1)
+    implicit = {buffer[:2] for buffer in unit.launch.buffers}
+    updates = _updates(kernel, unflattened, implicit)
+    added, refusals = [], []
+    for form, write in _writers(kernel, unflattened or kernel, updates):
+        try:
+            code = ScheduledModule(form, unit)
+            added.append(code.finish(write(code)))
+        except Unschedulable as refusal:
+            refusals.append(refusal)
+    if not added:
+        unit.remark(f"no schedules, because {refusals[0].why}", refusals[0].at)
+        return
+    unit.alternatives += added
+    is_safe = work <= (_MAX_PLAIN_ATOMICS if updates else _MAX_PLAIN_WORK)
+    plain = Schedule(candidate=is_safe.expression)
+    unit.launch = unit.launch._replace(schedules=(plain,), work=work.expression)
+
+
+def _updates(
+    kernel: Kernel, unflattened: Kernel | None, implicit: set[tuple[int, int]]
+) -> tuple[Kernel, atomics.Updates] | None:
+    """In the form in which more of them stay in registers."""
+    found = ((form, atomics.find_updates(form, implicit)) for form in (kernel, unflattened) if form)
+    return max(
+        ((form, each) for form, each in found if each),
+        key=lambda pair: len(pair[1].places),
+        default=None,
+    )
+
+
+def _writers(
+    kernel: Kernel, shaped: Kernel, updates: tuple[Kernel, atomics.Updates] | None
+) -> Iterator[tuple[Kernel, Write]]:
+    """In the order in which a device prefers them. `shaped` has all the axes that were found."""
+    reuse, spread = products.find_reuse(shaped), find_spread_loops(kernel)
+    is_tiled = reuse is not None and len(reuse.axes) == 2
+    is_along_rows = rows.is_along_rows(
+        shaped, find_spread_loops(shaped) if shaped is not kernel else spread
+    )
+    combined = [(updates[0], partial(atomics.write_atomics, updates=updates[1]))] if updates else []
+    is_updated_in_loop = any(
+        step.op in ATOMICS for loop in kernel.top.inner() for step in loop.steps()
+    )
+    if reuse and (found := matrices.find_product(shaped, reuse)):
+        is_aligned = matrices.alignment(shaped, found)
+        for condition in [is_aligned] * (is_aligned.expression != 0) + [None]:
+            yield shaped, partial(matrices.write_matrices, found=found, is_aligned=condition)
+    yield from combined * is_updated_in_loop
+    if reuse and is_tiled:
+        yield shaped, partial(products.write_tiles, reuse=reuse)
+    if windows := shared_tiles.find_windows(shaped):
+        yield shaped, partial(shared_tiles.write_windows, staged=windows)
+    if spread and (is_along_rows or not (reuse or windows)):
+        yield kernel, partial(rows.write_rows, spread=spread, is_along_rows=is_along_rows)
+    yield from combined * (not is_updated_in_loop)
+    if reuse and not (is_tiled or windows or is_along_rows):
+        yield shaped, partial(products.write_broadcasts, reuse=reuse)
+    if transposes := shared_tiles.find_transposes(shaped):
+        yield shaped, partial(shared_tiles.write_transposes, staged=transposes)
+    if buffers := vectors.find_vectors(kernel):
+        yield kernel, partial(vectors.write_vectors, buffers=buffers)
+    if not is_tiled:
+        yield kernel, streams.write_streams
+    if axes := cpu.find_shared_axes(shaped):
+        yield shaped, partial(cpu.write_cpu_tiles, axes=axes)

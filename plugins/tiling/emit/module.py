@@ -1,0 +1,215 @@
+"""One scheduled module: its specialization constants, its grid, and its place in the manifest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from spvbuild import transform
+from spvbuild.analysis import memory
+from spvbuild.analysis.features import lacking_capability
+from spvbuild.analysis.launch.inputs import LOOP_LIMIT
+from spvbuild.artifact.conditions import Expression, Value, all_of
+from spvbuild.ir import (
+    BuiltIn,
+    Capability,
+    Decoration,
+    ExecutionMode,
+    Instruction,
+    Op,
+    StorageClass,
+)
+from spvbuild.ir.cloning import clone
+from spvbuild.ir.types import NUMBERS, pointee_of, storage_of
+from spvbuild.plugin import Schedule, Unit
+from spvbuild.transform.pushed import Pushed
+from spvbuild_plugins.tiling.emit.code import Code, Index
+from spvbuild_plugins.tiling.emit.sizes import Size, product
+from spvbuild_plugins.tiling.form.kernel import Axis, Kernel
+from spvbuild_plugins.tiling.form.legality import Unschedulable
+
+_ADDED_ITERATIONS = 2000
+"""More than any schedule's own loops make, outside those of the kernel."""
+
+
+class ScheduledModule(Code):
+    """A copy of the kernel's declarations, with a new body."""
+
+    def __init__(self, kernel: Kernel, plain: Unit) -> None:
+        module, self.copies = clone(kernel.module, with_bodies=False)
+        self.kernel, self._plain = kernel, plain
+        self.unit = replace(plain, module=module, alternatives=[], remarks=[])
+        super().__init__(module.entry_points[0].operands[1], self.unit.edit)
+        ids = (found.decoration(Decoration.SpecId) or (-1,) for found in module.globals)
+        self._next_id: int = max(id for (id,) in ids) + 1
+        self._words: dict[Expression, Instruction] = {}
+        self._built_ins: dict[tuple[int, int | None], Index] = {}
+        self._groups: list[Size] = []
+        self._schedules: list[Schedule] = []
+        self.conditions = list(kernel.conditions)
+        self.repeats = Size(1)
+        """How many times more iterations than the kernel's the schedule's own loops may make."""
+        self.in_series = Size(1)
+        """How many items may go through a loop one after another."""
+
+    def constant(self, name: str, default: int) -> Size:
+        """A new specialization constant, for each schedule to set."""
+        value = Value("constant", (self._next_id, "u4", default), name)
+        made = self.constants[value] = self.edit.declare_new(Op.SpecConstant, self.u32, default)
+        self.edit.decorate(made, Decoration.SpecId, self._next_id)
+        self.edit.set_name(made, name)
+        self._next_id += 1
+        return Size(value)
+
+    def word(self, size: Size | Expression) -> Index:
+        """A number that the host works out at each launch, and pushes."""
+        expression = Size(size).expression
+        if isinstance(expression, int):
+            return self.index(expression)
+        if expression not in self._words:
+            with self.at_entry():
+                self._words[expression] = self.add(Op.Undef, self.u32)  # Until `finish`.
+        return self.index(self._words[expression])
+
+    def built_in(self, kind: int, axis: int | None = None) -> Index:
+        if (kind, axis) not in self._built_ins:
+            with self.at_entry():
+                variable = self._input(kind, 1 if axis is None else 3)
+                value = self.load(variable) if axis is None else self.load(variable, axis)
+                self._built_ins[kind, axis] = self.index(value)
+        return self._built_ins[kind, axis]
+
+    @property
+    def invocation(self) -> Index:
+        """The invocation's number in its workgroup."""
+        return self.built_in(BuiltIn.LocalInvocationId, 0)
+
+    def use_subgroups(self) -> None:
+        self.unit.module.version = max(self.unit.module.version, (1, 3))
+        self.unit.launch = self.unit.launch._replace(full_subgroups=True)
+        self.edit.set_capability(Capability.GroupNonUniform)
+
+    def lay_out(self, covered: Mapping[Axis, Size | int]) -> list[Index]:
+        """Gives each workgroup that many items along one or two axes, and one along the others.
+
+        Returns the workgroup's first id along each of those axes.
+        """
+        self._groups = [Size(axis.extent).ceil_div(count) for axis, count in covered.items()]
+        origins = [self._group(at) * count for at, count in enumerate(covered.values())]
+        others = [axis for axis in self.kernel.axes if axis not in covered]
+        while others:
+            is_last = len(self._groups) == 2
+            batch, others = (others, []) if is_last else (others[:1], others[1:])
+            number = self._group(len(self._groups))
+            self._groups.append(product(axis.extent for axis in batch))
+            for axis in batch[:-1]:
+                self.frames[0].values[axis.id] = (number % self.word(axis.extent)).value
+                number = number // self.word(axis.extent)
+            self.frames[0].values[batch[-1].id] = number.value
+        return origins
+
+    def offer(
+        self,
+        name: str,
+        constants: Mapping[Size, Size | int],
+        condition: Size | int = 1,
+        preferred: Size | int = 0,
+        candidate: Size | int = 1,
+        **others: Any,
+    ) -> None:
+        """Adds a schedule. A `Size` among the constants that is no specialization constant is skipped."""
+        chosen = {key.expression: Size(value).expression for key, value in constants.items()}
+        values = tuple(
+            (key.place[0], value) for key, value in chosen.items() if isinstance(key, Value)
+        )
+        repeats = _substituted((self.repeats * self.in_series).expression, chosen)
+        legal = (Size(condition) & self._within_loop_limit(Size(repeats))).expression
+        wishes = {"preferred": Size(preferred).expression, "candidate": Size(candidate).expression}
+        if legal != 0:
+            self._schedules.append(Schedule(name, legal, values, **wishes, **others))  # type: ignore[arg-type]
+
+    def finish(self, workgroup: Size | int) -> tuple[Expression, Unit]:
+        """The alternative, with the condition that its schedules share."""
+        self.add(Op.Return, None)
+        edit, unit = self.edit, self.unit
+        transform.remove_dead_code(self.function, edit)
+        self._push_words()
+        self._set_workgroup(workgroup)
+        transform.remove_dead_globals(edit)
+        for type in [found for found in unit.module.globals if found.op in NUMBERS]:
+            if capability := lacking_capability(type, unit.module):
+                edit.set_capability(capability)  # Variables hold what the source only loaded.
+        groups = (*(size.expression for size in self._groups), 1, 1)[:3]
+        unit.launch = unit.launch._replace(
+            groups=groups, can_split=True, schedules=(*self._schedules,)
+        )
+        return all_of(*self.conditions), unit
+
+    def _group(self, axis: int) -> Index:
+        first = Value("first group", (axis,), f"first group.{'xyz'[axis]}")
+        return self.built_in(BuiltIn.WorkgroupId, axis) + self.word(first)
+
+    def _input(self, kind: int, components: int) -> Instruction:
+        for variable in memory.built_ins(self.unit.module, kind):
+            return variable
+        type = self.edit.vector_type(self.u32, components)
+        variable = self.edit.global_variable(StorageClass.Input, type, None)
+        self.edit.decorate(variable, Decoration.BuiltIn, kind)
+        (point,) = self.unit.module.entry_points
+        self.edit.set_operands(point, [*point.operands, variable])
+        return variable
+
+    def _within_loop_limit(self, repeats: Size) -> Size:
+        """Some drivers cut loops short. The plain module is known to stay within their limit."""
+        if repeats.expression == 1:
+            return Size(1)
+        has_none, iterations = Size(LOOP_LIMIT) <= 0, self._plain.iterations
+        if iterations is None:
+            return has_none
+        return has_none | (repeats * (Size(iterations) + 1) + _ADDED_ITERATIONS <= Size(LOOP_LIMIT))
+
+    def _push_words(self) -> None:
+        """A word that the plain module was pushed is free to take, as the form reads none."""
+        unit, wanted = self.unit, {e: word for e, word in self._words.items() if not word.erased}
+        offsets = [offset for offset, _ in unit.launch.pushed]
+        extra = list(wanted)[len(offsets) :]
+        taken = dict(zip(offsets, [*wanted, *[0] * len(offsets)], strict=False))
+        unit.launch = unit.launch._replace(pushed=tuple(taken.items()))
+        if extra and unit.push(*extra) is None:
+            raise Unschedulable("its push constants have no room for the schedule's own")
+        blocks = (v for v in unit.module.variables() if storage_of(v) == StorageClass.PushConstant)
+        block = next(blocks)
+        struct = pointee_of(block)
+        members = {
+            struct.decoration(Decoration.Offset, at): at for at in range(len(struct.operands))
+        }
+        for (offset, _), word in zip(unit.launch.pushed, wanted.values(), strict=False):
+            self.edit.replace(
+                word, Pushed(block, members[offset,], offset).load(0, word, self.edit)
+            )
+
+    def _set_workgroup(self, size: Size | int) -> None:
+        """The kernel's own size stays as a plain constant, for the code that reads it."""
+        edit, one = self.edit, self.index(1).value
+        for old in memory.built_ins(edit.module, BuiltIn.WorkgroupSize):
+            edit.undecorate(old, Decoration.BuiltIn)
+        for mode in edit.module.execution_modes[:]:
+            if mode.operands[1] in (ExecutionMode.LocalSize, ExecutionMode.LocalSizeId):
+                edit.erase(mode)
+        edit.add_execution_mode(
+            self.function, ExecutionMode.LocalSize, size if isinstance(size, int) else 1, 1, 1
+        )
+        if not isinstance(size, int):
+            sizes = (self.index(size).value, one, one)
+            built_in = edit.declare_new(
+                Op.SpecConstantComposite, edit.vector_type(self.u32, 3), *sizes
+            )
+            edit.decorate(built_in, Decoration.BuiltIn, BuiltIn.WorkgroupSize)
+
+
+def _substituted(expression: Any, values: Mapping[Any, Expression]) -> Any:
+    if type(expression) is tuple:
+        assert expression[0] == "*"
+        return product(_substituted(part, values) for part in expression[1:]).expression
+    return values.get(expression, expression)

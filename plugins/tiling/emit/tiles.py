@@ -1,0 +1,49 @@
+"""How the items of a workgroup lie along one axis of the grid."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from spvbuild_plugins.tiling.emit.code import Index
+from spvbuild_plugins.tiling.emit.module import ScheduledModule
+from spvbuild_plugins.tiling.emit.sizes import Size
+from spvbuild_plugins.tiling.form.kernel import Axis
+
+
+class Span(NamedTuple):
+    """What a schedule asks for along one axis."""
+
+    axis: Axis
+    invocations: Size | int
+    items: Size | int
+    """For each invocation."""
+    adjacent: Size | int = 1
+    """How many of an invocation's items are neighbours. With 1, its accesses coalesce."""
+
+    @property
+    def covered(self) -> Size:
+        return Size(self.invocations) * self.items
+
+
+class Tile(NamedTuple):
+    """A span, with where one invocation stands in it."""
+
+    span: Span
+    origin: Index
+    """The workgroup's first id."""
+    invocation: Index
+
+    def offset(self, item: Index) -> Index:
+        """From the origin to one of the invocation's items."""
+        _, invocations, items, adjacent = self.span
+        if adjacent is items:
+            return self.invocation * items + item
+        return (item // adjacent * invocations + self.invocation) * adjacent + item % adjacent
+
+
+def place_tiles(code: ScheduledModule, *spans: Span) -> list[Tile]:
+    """Lays the grid out in tiles of one or two spans. Neighbouring invocations lie along the first."""
+    origins = code.lay_out({span.axis: span.covered for span in spans})
+    number, width = code.invocation, spans[0].invocations
+    places = [number % width, number // width] if spans[1:] else [number]
+    return list(map(Tile, spans, origins, places))

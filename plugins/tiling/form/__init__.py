@@ -1,0 +1,1 @@
+"""Rewrites a copy of a kernel into the form that schedules are found in and written from."""

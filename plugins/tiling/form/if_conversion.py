@@ -1,0 +1,176 @@
+"""Turns a function's branches into masks, and the phis at their merges into selects."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+
+from spvbuild.analysis import loops as cfg
+from spvbuild.analysis.predicates import literals_of
+from spvbuild.ir import Block, Instruction, Op
+from spvbuild.ir.model import incoming
+from spvbuild.ir.names import LoopControl
+from spvbuild_plugins.tiling.form.kernel import Carried, Exit, Loop, Mask, Run
+from spvbuild_plugins.tiling.form.legality import CONTROL, Unschedulable
+from spvbuild_plugins.tiling.form.loops import Counted
+from spvbuild_plugins.tiling.form.scratch import Scratch
+
+
+class IfConversion:
+    """Sees each loop's body as a graph with no cycle, in which an inner loop is one node."""
+
+    def __init__(self, scratch: Scratch, loops: cfg.Loops, counted: Counted) -> None:
+        self._scratch, self._edit = scratch, scratch.edit
+        self._loops, self._flow, self._counted = loops, loops.flow, counted
+        self._ends = {loop.merge for loop in loops}
+        self.top = Loop(None, ())
+        self.of_loop: dict[cfg.Loop, Loop] = {}
+        self._placed: set[Instruction] = set()
+        self._block, self._made = scratch.function.entry, list[Instruction]()
+        """The block at hand, and the instructions made for it that are in no run yet."""
+        self._fill(self.top, None)
+
+    def _fill(self, loop: Loop, source: cfg.Loop | None) -> None:
+        nodes = [block for block in self._flow.order if self._node_of(block, source) is block]
+        targets = {node: self._targets(node, source) for node in nodes}
+        always_after: dict[Block, set[Block]] = {}
+        for node in reversed(nodes):
+            ways = [always_after[target] for target in targets[node]]
+            always_after[node] = {node}.union(set.intersection(*ways) if ways else ())
+        masks: dict[Block, Mask] = {}
+        arrivals: dict[Block, dict[Block, Mask]] = {nodes[0]: {}}
+        for node in filter(arrivals.__contains__, nodes):
+            above = self._node_of(self._flow.dominator[node], source) if arrivals[node] else None
+            shared = masks[above] if above else ()
+            ways_in = {way: mask[len(shared) :] for way, mask in arrivals[node].items()}
+            self._block, self._made = node, []
+            is_certain = above is None or node in always_after[above]
+            mask = masks[node] = shared if is_certain else shared + self._either(ways_in)
+            inner = self._loops.by_header.get(node) if above else None
+            if inner is None and above and node not in self._ends:
+                for phi in node.phis():
+                    self._select(phi, ways_in)
+            self._add(loop, self._made, shared)
+            if inner:
+                self._inner_loop(inner, Loop(loop, mask))
+                arrivals.setdefault(inner.merge, {})[node] = mask
+                continue
+            steps = [i for i in node.instructions() if i.op not in CONTROL and i.op != Op.Phi]
+            self._made = []
+            tests = {target: self._test(node, target) for target in node.successors()}
+            self._add(loop, [i for i in steps if i not in self._placed] + self._made, mask)
+            for target, test in tests.items():
+                if target in targets[node]:
+                    arrivals.setdefault(target, {})[node] = mask + test * (len(targets[node]) > 1)
+                elif source and target is not source.header:
+                    self._exit(loop, source, node, target, mask + test)
+
+    def _node_of(self, block: Block, loop: cfg.Loop | None) -> Block | None:
+        """What stands for the block in that loop's body; None if it is outside the loop."""
+        node, inner = block, self._loops.innermost[block]
+        while inner is not loop:
+            if inner is None:
+                return None
+            node, inner = inner.header, inner.parent
+        return node
+
+    def _targets(self, node: Block, loop: cfg.Loop | None) -> list[Block]:
+        """Where a node leads in the same iteration."""
+        inner = self._loops.by_header.get(node)
+        found = [inner.merge] if inner and inner is not loop else node.successors()
+        if loop is not None and not found:
+            raise Unschedulable("it returns from inside a loop", node.terminator)
+        if loop is not None and (inner is None or inner is loop):
+            leaves = (cfg.skip_empty(each, loop.merge) is loop.merge for each in found)
+            found = [
+                t
+                for t, left in zip(found, leaves, strict=True)
+                if not left and t is not loop.header
+            ]
+        if any(self._node_of(target, loop) is not target for target in found):
+            raise Unschedulable("a branch leaves its construct", node.terminator)
+        return found
+
+    def _inner_loop(self, source: cfg.Loop, loop: Loop) -> None:
+        assert loop.parent is not None
+        if len(self._flow.predecessors[source.header]) != 2:
+            raise Unschedulable("a loop is entered from several places", source.header.end)
+        loop.counter, loop.trips = self._counted.get(source.header, (None, None))
+        loop.control = source.header.end.operands[2] & (LoopControl.Unroll | LoopControl.DontUnroll)
+        loop.results = source.merge.phis()
+        loop.parent.body.append(loop)
+        self.of_loop[source] = loop
+        self._fill(loop, source)
+        carried = (Carried(*each) for each in self._loops.carried(source))
+        loop.carried = [each for each in carried if each.phi is not loop.counter]
+
+    def _exit(self, loop: Loop, source: cfg.Loop, last: Block, target: Block, mask: Mask) -> None:
+        while target is not source.merge:
+            last, (target,) = target, target.successors()
+        values = [next(v for v, way in incoming(phi) if way is last) for phi in loop.results]
+        if loop.counter:
+            loop.finals = values
+        else:
+            loop.body.append(Exit(mask, values))
+
+    def _add(self, loop: Loop, steps: list[Instruction], mask: Mask) -> None:
+        self._placed.update(steps)
+        last = loop.body[-1] if loop.body else None
+        if isinstance(last, Run) and last.mask == mask:
+            last.steps += steps
+        elif steps:
+            loop.body.append(Run([*steps], mask))
+
+    def _test(self, block: Block, target: Block) -> Mask:
+        """When the block's branch goes there."""
+        branch = block.terminator
+        if not block.successors()[1:]:
+            return ()
+        if branch.op == Op.BranchConditional:
+            return literals_of(branch.operands[0], branch.operands[1] is target)
+        value, is_default = branch.operands[0], branch.operands[1] is target
+        matches = [
+            self._logic(Op.IEqual, value, self._edit.constant(value.type, bits))
+            for bits, way in zip(branch.operands[2::2], branch.operands[3::2], strict=True)
+            if (way is target) != is_default
+        ]
+        return ((reduce(partial(self._logic, Op.LogicalOr), matches), not is_default),)
+
+    def _either(self, ways: dict[Block, Mask]) -> Mask:
+        first, *others = ways.values()
+        if not others:
+            return first
+        tests = map(self._value_of, ways.values())
+        return ((reduce(partial(self._logic, Op.LogicalOr), tests), True),)
+
+    def _value_of(self, mask: Mask) -> Instruction:
+        """Selects, as a later literal may be undefined where an earlier one fails."""
+        found, false = self._scratch.truth(True), self._scratch.truth(False)
+        for at, (test, outcome) in enumerate(reversed(mask)):
+            is_plain = at == 0 and outcome
+            found = (
+                test
+                if is_plain
+                else self._logic(Op.Select, test, *(found, false)[:: 1 if outcome else -1])
+            )
+        return found
+
+    def _select(self, phi: Instruction, ways: dict[Block, Mask]) -> None:
+        values = {way: value for value, way in incoming(phi)}
+        *others, last = sorted(ways, key=lambda way: len(ways[way]))
+        chosen, op, operands = values[last], Op.CopyObject, [values[last]]
+        for at, way in enumerate(others):
+            if at:
+                chosen = self._new(op, phi.type, *operands)
+            (test, outcome), *more = ways[way] or [(self._scratch.truth(True), True)]
+            if more:
+                test, outcome = self._value_of(ways[way]), True
+            op, operands = Op.Select, [test, *(values[way], chosen)[:: 1 if outcome else -1]]
+        self._edit.rewrite(phi, op, *operands)
+        self._made.append(phi)
+
+    def _logic(self, op: int, *operands: Instruction) -> Instruction:
+        return self._new(op, self._edit.bool_type(), *operands)
+
+    def _new(self, op: int, type: Instruction, *operands: Instruction) -> Instruction:
+        self._made.append(self._edit.insert(self._block.end, op, type, *operands))
+        return self._made[-1]

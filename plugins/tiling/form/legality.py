@@ -1,0 +1,81 @@
+"""Refuses the kernels whose invocations work together, or might notice being rearranged."""
+
+from __future__ import annotations
+
+from spvbuild.analysis import memory
+from spvbuild.analysis.effects import is_pure, is_volatile
+from spvbuild.ir import BuiltIn, Decoration, ExecutionModel, Instruction, Module, Op, StorageClass
+from spvbuild.ir.grammar import FORMS, enum_name, opcodes_in
+from spvbuild.ir.model import ACCESS_CHAINS, BRANCHES, MERGES
+from spvbuild.ir.types import SCALARS, bits_of, pointee_of, storage_of
+
+CONTROL = BRANCHES | MERGES | {Op.Return, Op.Unreachable}
+ATOMICS = opcodes_in("Atomic")
+ACCESSES = ATOMICS | {Op.Load, Op.Store}
+POSITIONS = (
+    BuiltIn.GlobalInvocationId,
+    BuiltIn.LocalInvocationId,
+    BuiltIn.WorkgroupId,
+    BuiltIn.NumWorkgroups,
+)
+MAX_INSTRUCTIONS = 2500
+_PLAIN_TYPES = SCALARS | {Op.TypeVector, Op.TypeMatrix, Op.TypeArray, Op.TypeStruct}
+_WITHOUT_A_VALUE = CONTROL | ACCESS_CHAINS | ACCESSES - {Op.Load} | {Op.Variable, Op.ArrayLength}
+
+
+class Unschedulable(Exception):
+    """Says why a kernel gets no schedule but the plain one, and where."""
+
+    def __init__(self, why: str, at: Instruction | None = None) -> None:
+        self.why, self.at = why, at
+
+
+def require_independent_invocations(module: Module) -> None:
+    if [point.operands[0] for point in module.entry_points] != [ExecutionModel.GLCompute]:
+        raise Unschedulable("it is not a lone compute shader")
+    for variable in module.variables():
+        if storage_of(variable) == StorageClass.Workgroup:
+            raise Unschedulable("it uses shared memory")
+        if storage_of(variable) == StorageClass.UniformConstant:
+            raise Unschedulable("it has images or samplers")
+        if memory.binding_of(variable) and memory.resource_type(variable) is not pointee_of(
+            variable
+        ):
+            raise Unschedulable("it has an array of resources")
+    body = module.entry_points[0].operands[1].instructions()
+    if len(body) > MAX_INSTRUCTIONS:
+        raise Unschedulable(f"it has more than {MAX_INSTRUCTIONS:,} instructions")
+    for instruction in body:
+        if instruction.op in ACCESSES:
+            _check_access(instruction)
+        if instruction.op not in _WITHOUT_A_VALUE:
+            _check_value(instruction)
+
+
+def _check_value(instruction: Instruction) -> None:
+    if instruction.op not in (Op.Load, Op.Phi, Op.Undef) and not is_pure(instruction):
+        raise Unschedulable(f"it uses Op{FORMS[instruction.op].name}", instruction)
+    if instruction.type.op not in _PLAIN_TYPES:
+        raise Unschedulable(f"it has a value of Op{FORMS[instruction.type.op].name}", instruction)
+
+
+def _check_access(access: Instruction) -> None:
+    root = memory.root_of(access.operands[0])
+    if root.op != Op.Variable or storage_of(root) == StorageClass.PhysicalStorageBuffer:
+        raise Unschedulable("it accesses memory through a computed pointer", access)
+    if _orders_memory(access, root):
+        raise Unschedulable("its invocations communicate through memory", access)
+    (built_in,) = root.decoration(Decoration.BuiltIn) or (None,)
+    if storage_of(root) == StorageClass.Input and built_in not in POSITIONS:
+        raise Unschedulable(f"it reads {enum_name('BuiltIn', built_in or 0)}", access)
+    if storage_of(root) == StorageClass.Private and access.op != Op.Load:
+        raise Unschedulable("it changes a private global variable", access)
+
+
+def _orders_memory(access: Instruction, root: Instruction) -> bool:
+    """By an atomic's semantics, a decoration, or an operand of Vulkan's memory model."""
+    if access.op in ATOMICS:
+        return bits_of(access.operands[2]) != 0
+    found = (*root.decorations, *memory.resource_type(root).decorations)
+    scopes = access.references()[1 if access.op == Op.Load else 2 :]
+    return is_volatile(access) or bool(scopes) or any(d.kind == Decoration.Coherent for d in found)

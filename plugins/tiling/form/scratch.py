@@ -1,0 +1,127 @@
+"""The copy of a kernel's module that is rewritten into form. No driver ever sees it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spvbuild import transform
+from spvbuild.analysis import memory
+from spvbuild.analysis.effects import is_pure
+from spvbuild.analysis.launch.expressions import LaunchExpressions, assumed_by
+from spvbuild.analysis.launch.inputs import LaunchInputs
+from spvbuild.analysis.launch.polynomials import Number, atom, tree_of
+from spvbuild.artifact.conditions import Expression, Value
+from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.ir import OUTSIDE, Editor, Function, Instruction, Op
+from spvbuild.ir.cloning import clone
+from spvbuild.ir.flow import reachable_blocks
+from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.types import bits_of
+from spvbuild.plugin import Unit
+
+DIVISIONS = {Op.UDiv, Op.SDiv, Op.UMod, Op.SRem, Op.SMod}
+_INDEXES_A_VECTOR = {Op.VectorExtractDynamic, Op.VectorInsertDynamic}
+MAY_TRAP = {Op.ConvertFToS, Op.ConvertFToU, *_INDEXES_A_VECTOR}
+"""What is undefined for some operands, and cannot be made defined as cheaply as a division."""
+
+
+class Scratch:
+    """The module, with a parameter of its function for each id and each launch value."""
+
+    def __init__(self, unit: Unit) -> None:
+        unit.edit.settle()
+        self.unit, (self.module, _) = unit, clone(unit.module)
+        self.edit = Editor(self.module)
+        self.function: Function = self.module.entry_points[0].operands[1]
+        self.u32 = self.edit.int_type()
+        self.extents: dict[Instruction, Expression] = {}
+        """The id of each axis of the grid, and how many items lie along it."""
+        self.words: dict[Instruction, Expression] = {}
+        self.conditions: list[Expression] = []
+        self._numbers: dict[Instruction, Number] = {}
+        inputs = LaunchInputs(self.module, self.module.entry_points[0], unit.function)
+        self.launch = LaunchExpressions(inputs, self._numbers)
+        variables = self.module.variables()
+        self.written = {memory.binding_of(v) for v in variables if memory.is_written(v)} - {None}
+        """The bindings of the buffers that the kernel writes, through any view."""
+
+    def new_id(self, extent: Expression) -> Instruction:
+        self.extents[id := self._parameter()] = extent
+        return id
+
+    def word(self, expression: Expression) -> Instruction:
+        """A stand-in for a number from 0 to 2**31 - 1 that the host works out."""
+        self.words[word := self._parameter()] = expression
+        if isinstance(expression, Value):
+            self._numbers[word] = atom(None, [expression], 0, MOST_ELEMENTS)
+        return word
+
+    def exact(self, number: Number) -> Expression:
+        """The number as an expression. From now on, what it assumes is assumed of the launch."""
+        self.conditions.append(assumed_by(number))
+        return tree_of(number)
+
+    def new(
+        self, before: Instruction, operation: int, *operands: Any, type: Any = None
+    ) -> Instruction:
+        """An instruction of type u32 by default. An `int` among the operands is a constant."""
+        values = [self.edit.constant(self.u32, o) if isinstance(o, int) else o for o in operands]
+        return self.edit.operation(before, operation, type or self.u32, *values)
+
+    def as_type(self, value: Instruction, type: Instruction, before: Instruction) -> Instruction:
+        return value if value.type is type else self.new(before, Op.Bitcast, value, type=type)
+
+    def truth(self, outcome: bool) -> Instruction:
+        return self.edit.constant(self.edit.bool_type(), outcome)
+
+    def never_changes(self, load: Instruction) -> bool:
+        """Whether the load is from memory that the kernel does not write."""
+        root = memory.root_of(load.operands[0])
+        binding = memory.binding_of(root)
+        return binding not in self.written if binding else not memory.is_written(root)
+
+    def hoist(self, value: Instruction, before: Instruction, within: Any = None) -> None:
+        """Moves a value up, with the operands that it needs. `within` tells which to move."""
+        if value.block is not OUTSIDE and (within is None or within(value)):
+            self.edit.move(value, before)
+            for operand in value.references():
+                self.hoist(operand, value, within)
+
+    def invariants(self) -> dict[Instruction, None]:
+        """The values that are the same throughout a launch, and can be computed anywhere."""
+        found = dict.fromkeys(self.words)
+        for block in reachable_blocks(self.function):
+            for value in block.instructions():
+                for operand in value.references():
+                    is_global = operand.block is OUTSIDE and operand.op != Op.FunctionParameter
+                    if not is_global and operand not in found:
+                        break
+                else:
+                    is_total = is_pure(value) and value.op not in _INDEXES_A_VECTOR
+                    is_chain = value.op in ACCESS_CHAINS
+                    if memory.constant_path(value) is not None if is_chain else is_total:
+                        found[value] = None
+        return found
+
+    def tidy(self) -> None:
+        """Cleans up, and leaves one instruction for each value that a launch fixes."""
+        end = self.function.entry.end
+        for value in self.invariants():
+            if value.block is not OUTSIDE and value.block is not end.block:
+                self.edit.move(value, before=end)
+        transform.tidy(self.function, self.edit)
+
+    def _parameter(self) -> Instruction:
+        self.function.parameters.append(Instruction(Op.FunctionParameter, self.u32))
+        return self.function.parameters[-1]
+
+
+def uncast(value: Instruction) -> Instruction:
+    """The value that has the same bits, before any casts between types of one shape."""
+    while value.op == Op.Bitcast and value.operands[0].type.op != Op.TypeVector:
+        value = value.operands[0]
+    return value
+
+
+def may_divide_by_zero(value: Instruction) -> bool:
+    return value.op in DIVISIONS and not 0 < (bits_of(value.operands[1]) or 0) < 0x80

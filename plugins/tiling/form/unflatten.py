@@ -1,0 +1,163 @@
+"""Gives a kernel more axes where it takes one id apart, as `i / w` and `i % w`."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from spvbuild.analysis.affine import AffineForms, Form
+from spvbuild.analysis.launch.expressions import at_least
+from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.ir import Instruction, Op
+from spvbuild.ir.operations import SMAX, UMAX, operation_of
+from spvbuild.ir.types import bits_of, width_of
+from spvbuild_plugins.tiling.form.ids import absorb_guards
+from spvbuild_plugins.tiling.form.scratch import DIVISIONS, Scratch, uncast
+from spvbuild_plugins.tiling.form.simplify import simplify
+
+_QUOTIENTS = (Op.UDiv, Op.SDiv)
+_SHIFTS = (Op.ShiftRightLogical, Op.ShiftRightArithmetic)
+_MAX_AXES = 6
+_MAX_SEARCHED = 12
+_MAX_TILE = 1 << 12
+
+
+def may_unflatten(scratch: Scratch) -> bool:
+    """Whether anything is divided that may be an id."""
+    divides = (user.op in DIVISIONS for id in scratch.extents for user in _users(id))
+    shifts = (_by_constant_bits(scratch, id) for id in scratch.extents)
+    return any(divides) or any(shifts) or bool(_divisors(scratch))
+
+
+def unflatten(scratch: Scratch) -> bool:
+    """Splits axes for as long as an id is divided. Says whether any was."""
+    before = len(scratch.extents)
+    while len(scratch.extents) < _MAX_AXES:
+        simplify(scratch, divisors := _divisors(scratch))
+        for divisor in filter(lambda each: not each.erased, divisors):
+            scratch.exact(at_least(scratch.launch.of(divisor) or 0, 1))
+        if not any(_split(scratch, id) for id in list(scratch.extents)):
+            break
+        simplify(scratch)
+        if absorb_guards(scratch):
+            simplify(scratch)
+    return len(scratch.extents) > before
+
+
+def _divisors(scratch: Scratch) -> dict[Instruction, None]:
+    """The launch's integers that divisors are, past the tests that give `//` Python's meaning."""
+    found: dict[Instruction, None] = {}
+    fixed = scratch.invariants()
+    for division in scratch.function.instructions():
+        if division.op in DIVISIONS and division not in fixed:
+            pending = [division.operands[1]]
+            for value in pending:
+                operation, operands = operation_of(value)
+                if operation in (Op.Select, Op.Bitcast, UMAX, SMAX, Op.SNegate):
+                    pending += operands[operation == Op.Select :] * (len(pending) < _MAX_SEARCHED)
+                elif scratch.launch.of(value) is not None and bits_of(value) is None:
+                    found[value] = None
+    return found
+
+
+def _by_constant_bits(scratch: Scratch, id: Instruction) -> list[tuple[Instruction, int, int]]:
+    """Each shift or mask of the id that is a division, with its opcode as one and its divisor."""
+    found = []
+    for user in _users(id):
+        bits = bits_of(user.operands[1]) or 0
+        if user.op in _SHIFTS and 0 < bits < 31:
+            found.append((user, Op.UDiv, 1 << bits))
+        elif user.op == Op.BitwiseAnd and 0 < bits < 1 << 30 and (bits + 1).bit_count() == 1:
+            found.append((user, Op.UMod, bits + 1))
+    return found
+
+
+def _users(id: Instruction) -> list[Instruction]:
+    """The binary operations on 32 bits that have the id on their left."""
+    casts = [id, *(user for user in id.users if user.op == Op.Bitcast)]
+    return [
+        user
+        for cast in casts
+        for user in cast.users
+        if len(user.references()) == len(user.operands) == 2 and user.operands[0] is cast
+        if user.type.op == Op.TypeInt and width_of(user.type) == 32
+    ]
+
+
+def _split(scratch: Scratch, id: Instruction) -> bool:
+    for user, op, size in _by_constant_bits(scratch, id):
+        scratch.edit.rewrite(user, Op.Bitcast, scratch.new(user, op, id, size))
+    forms = AffineForms()
+    divisions = [user for user in _users(id) if user.op in DIVISIONS]
+    divisions = [each for each in divisions if scratch.launch.of(each.operands[1]) is not None]
+    if not divisions:
+        return False
+    # The largest divisor first: smaller ones then divide only the remainder.
+    divisor = max((each.operands[1] for each in divisions), key=lambda each: _size(forms.of(each)))
+    width, extent = (
+        scratch.exact(at_least(scratch.launch.of(divisor) or 0, 1)),
+        scratch.extents.pop(id),
+    )
+    scratch.conditions.append(("<=", ("+", extent, ("*", width, _MAX_TILE)), MOST_ELEMENTS))
+    column = scratch.new_id(("min", width, extent))
+    row = scratch.new_id(("//", ("+", extent, width, -1), width))
+    for division in divisions:
+        if (times := _ratio(forms.of(divisor), forms.of(division.operands[1]))) is not None:
+            _divide_parts(division, times, row, column, scratch)
+    start = scratch.function.start
+    whole = scratch.new(start, Op.IAdd, first := scratch.new(start, Op.IMul, row, divisor), column)
+    scratch.hoist(divisor, before=first)
+    for user in list(id.users):
+        scratch.edit.substitute(user, id, whole)
+    # The last row may reach past the grid.
+    boolean, limit = scratch.edit.bool_type(), scratch.word(extent)
+    is_inside = scratch.new(whole.next, Op.ULessThan, whole, limit, type=boolean)
+    scratch.edit.rewrite(
+        scratch.edit.insert_branch(is_inside.next, is_inside, when=False), Op.Return
+    )
+    _recognise_remainders(scratch, column)
+    return True
+
+
+def _divide_parts(
+    division: Instruction,
+    times: tuple[int, list[Instruction]],
+    row: Instruction,
+    column: Instruction,
+    scratch: Scratch,
+) -> None:
+    """`(row * times * d + column) / d` is `row * times + column / d`."""
+    is_quotient, divisor = division.op in _QUOTIENTS, uncast(division.operands[1])
+    if times == (1, []):
+        result = row if is_quotient else column
+    else:
+        divisor = scratch.as_type(divisor, scratch.u32, division)
+        result = scratch.new(division, Op.UDiv if is_quotient else Op.UMod, column, divisor)
+        for factor in (times[0], *times[1]) if is_quotient else ():
+            row = scratch.new(division, Op.IMul, row, factor)
+        result = scratch.new(division, Op.IAdd, row, result) if is_quotient else result
+    scratch.edit.replace(division, scratch.as_type(result, division.type, division))
+
+
+def _recognise_remainders(scratch: Scratch, column: Instruction) -> None:
+    """`i - i / w * w` is the column too."""
+    forms = AffineForms()
+    differences = [each for each in scratch.function.instructions() if each.op == Op.ISub]
+    for found in [each for each in differences if forms.of(each) == forms.of(column)]:
+        if width_of(found.type) == 32:
+            scratch.edit.replace(found, scratch.as_type(column, found.type, found))
+
+
+def _size(form: Form) -> tuple[int, int]:
+    return max(((len(monomial), factor) for monomial, factor in form.terms.items()), default=(0, 0))
+
+
+def _ratio(large: Form, small: Form) -> tuple[int, list[Instruction]] | None:
+    """The constant and the values whose product is `large / small`, if that is plainly whole."""
+    if large == small:
+        return 1, []
+    if len(large.terms) != 1 or len(small.terms) != 1:
+        return None
+    ((monomial, factor),), ((part, divisor),) = large.terms.items(), small.terms.items()
+    if divisor < 1 or factor % divisor or Counter(part) - Counter(monomial):
+        return None
+    return factor // divisor, list((Counter(monomial) - Counter(part)).elements())

@@ -1,0 +1,73 @@
+"""Finds the loops of compare-and-swap that stand in for an atomic update which a device lacks."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from spvbuild.analysis.effects import is_pure
+from spvbuild.analysis.loops import Loop, Loops, skip_empty
+from spvbuild.analysis.uniformity import Uniformity
+from spvbuild.ir import Instruction, Op
+from spvbuild_plugins.tiling.form.legality import ATOMICS, CONTROL, Unschedulable
+from spvbuild_plugins.tiling.form.operators import Operator, step_of
+from spvbuild_plugins.tiling.form.scratch import Scratch, uncast
+
+
+def collapse_updates(scratch: Scratch) -> dict[Instruction, Operator]:
+    """Replaces each such loop by one instruction, and refuses any other wait on an atomic."""
+    if not any(each.op in ATOMICS for each in scratch.function.instructions()):
+        return {}
+    loops = Loops(scratch.function)
+    found = dict(filter(None, [_collapse(loop, loops, scratch) for loop in loops]))
+    if found:
+        scratch.tidy()
+        loops = Loops(scratch.function)
+    steps = scratch.function.instructions()
+    atomics = {each: 1 for each in steps if each.op in ATOMICS and loops.innermost.get(each.block)}
+    uniformity = Uniformity(scratch.function, atomics, loops)
+    for loop in filter(uniformity.of_exit, loops):
+        raise Unschedulable("a loop of it may wait for another invocation", loop.header.end)
+    return found
+
+
+def _collapse(loop: Loop, loops: Loops, scratch: Scratch) -> tuple[Instruction, Operator] | None:
+    inside = partial(loops.holds, loop)
+    body = [each for block in filter(inside, loops.flow.order) for each in block.instructions()]
+    others = [each for each in body if each.op not in CONTROL and not is_pure(each)]
+    if [each.op for each in others] != [Op.Phi, Op.AtomicCompareExchange] or loops.has_return(loop):
+        return None
+    (phi, swap), tests = others, [each for each in body if each.op == Op.BranchConditional]
+    pointer, scope, semantics, _, new, expected = swap.operands
+    step = step_of(uncast(new), lambda value: uncast(value) is phi)
+    is_retry = (
+        [(each, following) for each, _, following in loops.carried(loop)] == [(phi, swap)]
+        and expected is phi
+        and len(tests) == 1
+        and _leaves_on_success(tests[0], {phi, swap}, loop)
+        and all(inside(user) for each in body for user in each.users)
+    )
+    if not is_retry or step is None or step.terms[1:] or uncast(new).op in (Op.ISub, Op.FSub):
+        return None
+    if not all(loops.is_invariant(loop, each) for each in (pointer, *step.terms)):
+        return None
+    edit, end = scratch.edit, loops.flow.dominator[loop.header].end
+    for value in (pointer, *step.terms):
+        scratch.hoist(value, end, inside)
+    update = edit.insert(end, Op.AtomicExchange, swap.type, pointer, scope, semantics, *step.terms)
+    edit.set_line(update, swap.line)
+    ((_, first, _),) = loops.carried(loop)
+    for value in (swap, phi):
+        edit.replace(value, edit.zero(value.type))
+    if first.op == Op.AtomicLoad and not first.users:
+        edit.erase(first)
+    test = tests[0].operands[0]
+    edit.substitute(tests[0], test, scratch.truth(test.op == Op.IEqual))
+    return update, step.operator
+
+
+def _leaves_on_success(branch: Instruction, compared: set[Instruction], loop: Loop) -> bool:
+    test, *targets = branch.operands
+    if test.op not in (Op.IEqual, Op.INotEqual) or {*test.operands} != compared:
+        return False
+    leaves = [skip_empty(target, loop.merge) is loop.merge for target in targets[:2]]
+    return leaves == [test.op == Op.IEqual, test.op != Op.IEqual]

@@ -1,0 +1,110 @@
+"""The affine form of an index or an address: a sum of products of the values that it is made from.
+
+`a[y * n + k]` has the form `4 * y * n + 4 * k` in bytes. A value that is no sum or product is an
+atom. Forms are exact modulo 2**32, which tells apart all the elements of an array.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from spvbuild.analysis.layouts import Place
+from spvbuild.analysis.memory import path_of
+from spvbuild.ir import Instruction, Op
+from spvbuild.ir.types import bits_of, pointee_of, to_signed, width_of
+
+Monomial = tuple[Instruction, ...]
+_MAX_TERMS, _MAX_DEGREE, _MAX_DEPTH = 24, 6, 48
+_CASTS = (Op.Bitcast, Op.UConvert, Op.SConvert, Op.CopyObject)
+_ARITHMETIC = (Op.IAdd, Op.ISub, Op.IMul, Op.SNegate, Op.ShiftLeftLogical)
+
+
+class Form(NamedTuple):
+    """A polynomial in atoms. No factor is 0."""
+
+    terms: Mapping[Monomial, int]
+
+    @property
+    def constant(self) -> int | None:
+        """The form's value, if it has no atoms."""
+        return None if any(self.terms) else self.terms.get((), 0)
+
+    def atoms(self) -> list[Instruction]:
+        return list(dict.fromkeys(atom for monomial in self.terms for atom in monomial))
+
+    def plus(self, other: Form, times: int = 1) -> Form:
+        terms = dict(self.terms)
+        for monomial, factor in other.terms.items():
+            terms[monomial] = to_signed((terms.get(monomial, 0) + times * factor) % (1 << 32), 32)
+        return Form({monomial: factor for monomial, factor in terms.items() if factor})
+
+    def coefficient(self, atom: Instruction) -> Form | None:
+        """What the atom is multiplied by; None if it is multiplied by itself."""
+        terms = {}
+        for monomial, factor in self.terms.items():
+            if monomial.count(atom) > 1:
+                return None
+            if atom in monomial:
+                terms[tuple(other for other in monomial if other is not atom)] = factor
+        return Form(terms)
+
+
+ZERO = Form({})
+
+
+class AffineForms:
+    """Finds and remembers forms. Ask all that you need before you edit the function."""
+
+    def __init__(self) -> None:
+        self._forms: dict[Instruction, Form] = {}
+        self._ranks: dict[Instruction, int] = {}
+
+    def of(self, value: Instruction, depth: int = _MAX_DEPTH) -> Form:
+        """The form of a scalar integer."""
+        if value not in self._forms:
+            found = self._expanded(value, depth - 1) if depth and _is_wide(value) else None
+            if found is None or len(found.terms) > _MAX_TERMS:
+                self._ranks[value], found = len(self._ranks), Form({(value,): 1})
+            self._forms[value] = found
+        return self._forms[value]
+
+    def of_address(self, pointer: Instruction) -> Form:
+        """The offset in bytes of a pointer into a buffer."""
+        variable, indices = path_of(pointer)
+        place, total = Place(pointee_of(variable)), ZERO
+        for index in indices:
+            if place.type.op == Op.TypeStruct:
+                place = place.part(bits_of(index) or 0)
+            else:
+                total, place = total.plus(self.of(index), place.stride), place.part(0)
+        return total.plus(Form({(): place.offset}))
+
+    def _expanded(self, value: Instruction, depth: int) -> Form | None:
+        op, operands = value.op, value.operands
+        if (bits := bits_of(value)) is not None:
+            return ZERO.plus(Form({(): bits}))
+        if op in _CASTS and _is_wide(operands[0]):
+            return self.of(operands[0], depth)
+        if op not in _ARITHMETIC:
+            return None
+        first, last = self.of(operands[0], depth), self.of(operands[-1], depth)
+        if op == Op.IMul:
+            return self._product(first, last)
+        if op == Op.ShiftLeftLogical:
+            return ZERO.plus(first, 1 << last.constant) if last.constant in range(32) else None  # type: ignore[operator]
+        return (ZERO if op == Op.SNegate else first).plus(last, 1 if op == Op.IAdd else -1)
+
+    def _product(self, a: Form, b: Form) -> Form | None:
+        total = ZERO
+        for mine, factor in a.terms.items():
+            for theirs, other in b.terms.items():
+                if len(mine) + len(theirs) > _MAX_DEGREE or len(total.terms) > _MAX_TERMS:
+                    return None
+                monomial = tuple(sorted(mine + theirs, key=self._ranks.__getitem__))
+                total = total.plus(Form({monomial: factor}), other)
+        return total
+
+
+def _is_wide(value: Instruction) -> bool:
+    return value.type.op == Op.TypeInt and width_of(value.type) >= 32

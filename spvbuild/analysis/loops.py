@@ -1,0 +1,200 @@
+"""A function's loops: how they nest, their induction variables, and their trip counts.
+
+Bounds on a trip count that need ranges are in `ranges.induction`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from spvbuild.analysis.effects import is_pure, is_removable
+from spvbuild.analysis.predicates import Literal, literals_of, order_of
+from spvbuild.analysis.structure import Structure
+from spvbuild.ir import OUTSIDE, Block, Flow, Function, Instruction, Op
+from spvbuild.ir.model import MERGES, RETURNS, incoming
+from spvbuild.ir.names import LoopControl
+from spvbuild.ir.types import bits_of, to_signed, width_of
+
+_STEPS = {Op.IAdd: 1, Op.FAdd: 1, Op.ISub: -1, Op.FSub: -1}
+
+
+@dataclass(eq=False)
+class Loop:
+    """A loop that can repeat. A construct whose back edge is unreachable is none."""
+
+    header: Block
+    merge: Block
+    latch: Block
+    """The block that branches back to the header."""
+    parent: Loop | None
+
+    def outwards(self) -> Iterator[Loop]:
+        """The loop itself, and then each one around it."""
+        loop: Loop | None = self
+        while loop is not None:
+            yield loop
+            loop = loop.parent
+
+
+class Induction(NamedTuple):
+    """A phi to which each iteration adds, or from which it subtracts, one value."""
+
+    phi: Instruction
+    first: Instruction
+    following: Instruction
+    step: Instruction
+    sign: int
+
+    @property
+    def stride(self) -> int | None:
+        """The signed amount, for an integer whose step is a constant."""
+        if self.phi.type.op != Op.TypeInt or (bits := bits_of(self.step)) is None:
+            return None
+        return self.sign * to_signed(bits, width_of(self.step.type))
+
+
+class Counter(NamedTuple):
+    """The induction variable whose test, before each iteration, is its loop's only exit."""
+
+    induction: Induction
+    stride: int
+    limit: Instruction
+    is_signed: bool
+    includes_limit: bool
+    flag: Instruction | None
+    """A phi that ends the loop before the counter would wrap around, if there is one."""
+    others: tuple[Literal, ...]
+    """What else must hold for the loop to go on. Like `limit`, it may be computed in the loop."""
+    tested_in: Block
+    body: Block
+    """Where the test leads while the loop goes on."""
+
+
+class Loops:
+    """The loop nest of a function, as it was when this was made."""
+
+    def __init__(self, function: Function) -> None:
+        self.flow, self.structure = flow, structure = Flow(function), Structure(function)
+        self.by_header: dict[Block, Loop] = {}
+        """Each loop comes before those inside it."""
+        self.innermost: dict[Block, Loop | None] = {}
+        """The innermost loop around each reachable block. A header is in its own loop."""
+        self._returning: set[Loop] = set()
+        enclosing: dict[object, Loop | None] = {None: None}
+        for block in flow.order:
+            construct = structure.around[block]
+            if construct is not None and construct.kind == "continue":
+                enclosing.setdefault(construct, enclosing[construct.parent])
+            loop = enclosing[construct]
+            last = flow.predecessors[block][-1] if block.is_loop_header else None
+            if last is not None and flow.dominates(block, last):
+                loop = self.by_header[block] = Loop(block, block.end.operands[0], last, loop)
+            if block in structure.opened_by:
+                enclosing[structure.opened_by[block]] = loop
+            self.innermost[block] = loop
+            if loop is not None and block.terminator.op in RETURNS:
+                self._returning.update(loop.outwards())
+
+    def __iter__(self) -> Iterator[Loop]:
+        return iter(self.by_header.values())
+
+    def holds(self, loop: Loop, value: Instruction) -> bool:
+        """Whether the value is defined inside the loop."""
+        inner = self.innermost.get(value.block)
+        return inner is not None and loop in inner.outwards()
+
+    def has_return(self, loop: Loop) -> bool:
+        return loop in self._returning
+
+    def is_invariant(self, loop: Loop, value: Instruction) -> bool:
+        """Whether the value is the same in every iteration."""
+        pending, seen = [value], {value}
+        for each in pending:
+            if self.holds(loop, each):
+                if not is_pure(each):
+                    return False
+                pending += [part for part in each.references() if part not in seen]
+                seen.update(each.references())
+        return True
+
+    def carried(self, loop: Loop) -> Iterator[tuple[Instruction, Instruction, Instruction]]:
+        """Each phi of the header, with its first value and its value in the next iteration."""
+        for phi in loop.header.phis():
+            values = {source: value for value, source in incoming(phi) if source in self.flow}
+            following = values.pop(loop.latch)
+            if len(firsts := set(values.values())) == 1:
+                yield phi, firsts.pop(), following
+
+    def inductions(self, loop: Loop) -> list[Induction]:
+        """The step of each may still change from one iteration to the next."""
+        found = []
+        for phi, first, following in self.carried(loop):
+            sign, operands = _STEPS.get(following.op), following.operands
+            if sign and phi in operands[: 1 + (sign > 0)]:
+                found.append(Induction(phi, first, following, operands[operands[0] is phi], sign))
+        return found
+
+    def counter(self, loop: Loop) -> Counter | None:
+        """For a loop such as `for (k = first; k < limit; k += stride)`, with no other exit."""
+        if (found := self._only_test(loop)) is None:
+            return None
+        block, body, literals = found
+        for induction in self.inductions(loop):
+            stride = induction.stride or 0
+            for literal in literals if stride else ():
+                order = order_of(literal)
+                counted, limit = order[:2][:: 1 if stride > 0 else -1] if order else (None, None)
+                if order and limit and counted is induction.phi:
+                    flag = self._wrap_flag(loop, induction, order.is_signed, literals)
+                    others = tuple(each for each in literals if each not in (literal, (flag, True)))
+                    return Counter(induction, stride, limit, *order[2:], flag, others, block, body)
+        return None
+
+    def is_unrolled(self, loop: Loop) -> bool:
+        """Whether a driver is asked to unroll it, and knows its trip count once specialized."""
+        counter = loop.header.end.operands[2] & LoopControl.Unroll and self.counter(loop)
+        if not counter or counter.others:
+            return False
+        return counter.limit.block is counter.induction.first.block is OUTSIDE
+
+    def _only_test(self, loop: Loop) -> tuple[Block, Block, tuple[Literal, ...]] | None:
+        """The block at the loop's top with its only exit; the next block; what must hold for it."""
+        if self.has_return(loop) or len(self.flow.predecessors.get(loop.merge, ())) != 1:
+            return None
+        block = loop.header
+        while all(is_removable(i) or i.op in MERGES for i in block.instructions()[:-1]):
+            branch = block.terminator
+            if branch.op == Op.BranchConditional:
+                leaves = [
+                    skip_empty(each, loop.merge) is loop.merge for each in branch.operands[1:3]
+                ]
+                if leaves[0] == leaves[1]:
+                    return None
+                return (
+                    block,
+                    branch.operands[1 + leaves[0]],
+                    literals_of(branch.operands[0], leaves[1]),
+                )
+            if branch.op != Op.Branch or len(self.flow.predecessors[branch.operands[0]]) > 1:
+                return None
+            block = branch.operands[0]
+        return None
+
+    def _wrap_flag(
+        self, loop: Loop, induction: Induction, is_signed: bool, literals: tuple[Literal, ...]
+    ) -> Instruction | None:
+        ends = (induction.phi, induction.following)[:: 1 if (induction.stride or 0) > 0 else -1]
+        for phi, first, following in self.carried(loop):
+            has_moved_on = order_of((following, True)) == (*ends, is_signed, False)
+            if (phi, True) in literals and bits_of(first) == 1 and has_moved_on:
+                return phi
+        return None
+
+
+def skip_empty(block: Block, stop: Block) -> Block:
+    """Where a branch to `block` leads, past blocks that only branch on, and up to `stop`."""
+    while block is not stop and block.next.op == Op.Branch:
+        block = block.next.operands[0]
+    return block

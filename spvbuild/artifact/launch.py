@@ -1,0 +1,105 @@
+"""How one module is launched: its grid, implicit arguments and schedules, all as data.
+
+Every number here that a launch decides is an expression of `conditions`.
+"""
+
+from typing import Any, NamedTuple
+
+from spvbuild.artifact.conditions import Value
+
+PLAIN = "plain"
+"""The name of the schedule that runs a kernel as it is written."""
+NO_FAULT = 0xFFFFFFFF
+UNKNOWN_INDEX = NO_FAULT - 1
+INDEX_BIAS = 0x9E3779B9
+"""An index is recorded less this, so that -1 and other usual ones are neither of the above."""
+MOST_ELEMENTS = (1 << 31) - 1
+"""SPIR-V reads an index as signed."""
+LEAST_LOOP_LIMIT = 60_000
+"""No driver is known to cut loops short before this many iterations."""
+
+
+class Site(NamedTuple):
+    """One index that is checked on the device. What a stripped module does not say is None."""
+
+    array: str | None
+    file: str | None
+    line: int | None
+    signed: bool
+    length: int | Value | None
+    """None where only the device knows it."""
+    part: str = ""
+    """In words, the axis or slice that `length` is of, if not the whole array."""
+
+
+class ImplicitBuffer(NamedTuple):
+    """A storage buffer of 32-bit words that the loader supplies.
+
+    The module reads it, and changes it only to report an error.
+    """
+
+    set: int
+    binding: int
+    words: tuple[Any, ...]
+    """The buffer's contents when a launch starts."""
+    errors: tuple[tuple[int, str], ...] = ()
+    """Pairs of a word's position and the message that is raised if the module changes it."""
+    sites: tuple[Site, ...] = ()
+    first_site: int = 0
+    """From this position, each site has two words: its least bad index, and the length."""
+
+
+class Schedule(NamedTuple):
+    """One way to run a module: a name for one choice of its specialization constants."""
+
+    name: str = PLAIN
+    condition: Any = 1
+    """Where the schedule is right, given that its module's condition holds."""
+    constants: tuple[tuple[int, Any], ...] = ()
+    """Pairs of a 32-bit specialization constant's id and its value."""
+    device: str = "gpu"
+    """The kind of device, `gpu` or `cpu`, that `preferred` and `candidate` speak of."""
+    preferred: Any = 0
+    """A device starts with the first legal schedule for which this holds."""
+    candidate: Any = 1
+    """Where tuning may try the schedule."""
+    order: str = ""
+    """Schedules that may round differently have different orders, and never compete."""
+
+
+class Launch(NamedTuple):
+    """What the loader must do to run one module. By default it runs as its source declares."""
+
+    pushed: tuple[tuple[int, Any], ...] = ()
+    """Pairs of a byte offset, after the kernel's own push constants, and a 32-bit value."""
+    buffers: tuple[ImplicitBuffer, ...] = ()
+    groups: tuple[Any, ...] = ()
+    """The workgroups along x, y and z, in place of those that the caller asked for."""
+    workgroup: tuple[Any, ...] = ()
+    shared_bytes: Any = 0
+    """Where `groups` is set, the build reads this and `workgroup` from the module."""
+    can_split: bool = False
+    """Whether the module is right when a grid past the device's limit is dispatched in parts."""
+    full_subgroups: bool = False
+    """Whether every subgroup must be full, and of the size that the device reports."""
+    schedules: tuple[Schedule, ...] = (Schedule(),)
+    guards: int = 0
+    """How many accesses are checked on the device."""
+    work: Any = None
+    """About how many loop iterations the whole grid makes. The default is one an invocation."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the module keeps the mapping of work to invocations that its source has."""
+        return self.schedules[0].name == PLAIN
+
+    def expressions(self) -> list[Any]:
+        """Every expression that the loader may have to evaluate."""
+        found = [*self.groups, *self.workgroup, self.shared_bytes, self.work or 0]
+        found += [value for _, value in self.pushed]
+        for buffer in self.buffers:
+            found += [*buffer.words, *(site.length or 0 for site in buffer.sites)]
+        for schedule in self.schedules:
+            found += [schedule.condition, schedule.preferred, schedule.candidate]
+            found += [value for _, value in schedule.constants]
+        return found

@@ -1,0 +1,107 @@
+"""Turns the JSON of a format 1 manifest into that of format 2."""
+
+from typing import Any
+
+from spvbuild.artifact.conditions import TILING
+from spvbuild.artifact.launch import NO_FAULT
+
+_TYPE_WITH_FIELD = {
+    "builds": "Manifest",
+    "path": "Input",
+    "versions": "Build",
+    "binary": "Version",
+    "capabilities": "Binary",
+    "stage": "Entry",
+    "views": "Resource",
+    "id": "Constant",
+    "place": "Value",
+    "signed": "Site",
+    "origin": "Function",
+    "is_failure": "Message",
+    "conversion": "Shown",
+    "specialized": "Repeat",
+    "stride": "ArrayParameter",
+    "layout": "Member",
+    "members": "Record",
+    "dtype": "Scalar",
+}
+"""Format 1 did not name an object's type. The first of these fields that it has tells it."""
+_LOOP_WAS_CUT = (
+    "the driver silently ends all loops after 65,535 iterations in an invocation. Give each"
+    " invocation less to do, or use a newer Mesa or a GPU's own driver"
+)
+
+
+def from_format_1(manifest: Any) -> Any:
+    """Format 1 named the inputs of `bounds` and `tiling`; they become expressions."""
+    for build in manifest["builds"]:
+        for number, version in enumerate(build["versions"], 1):
+            is_last = number == len(build["versions"])
+            version["suffix"] = ".spv" if is_last else f"~{number}.alt"
+            checks = version.pop("checks")
+            version["launch"] = _launch(checks)
+            if checks["tile"]:
+                _add_tile(version, checks["tile"])
+    return _tagged(manifest)
+
+
+def _tagged(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_tagged, value))
+    if not isinstance(value, dict):
+        return value
+    kinds = [kind for field, kind in _TYPE_WITH_FIELD.items() if field in value]
+    return {"is": value.get("is") or kinds[0], **{k: _tagged(v) for k, v in value.items()}}
+
+
+def _launch(checks: Any) -> Any:
+    split = [_value(word, axis) for word, axis in checks["split"] or ()]
+    if checks["tile"]:  # Its condition keeps its own grid within one dispatch.
+        split = [0] * len(split)
+    lengths_at, split_at = checks["lengths_offset"], checks["split_offset"]
+    launch = {
+        "is": "Launch",
+        "pushed": _pushed(lengths_at, checks["lengths"]) + _pushed(split_at, split),
+        "can_split": checks["split"] is not None and not checks["tile"],
+        "guards": checks["guards"],
+    }
+    if checks["record"]:
+        head = [NO_FAULT, *(checks["lengths"] if lengths_at is None else ())]
+        tail = [NO_FAULT] * 2 * len(checks["sites"]) + (split if split_at is None else [])
+        buffer = dict(zip(("set", "binding"), checks["record"], strict=True))
+        buffer |= {"is": "ImplicitBuffer", "words": head + tail, "errors": [[0, _LOOP_WAS_CUT]]}
+        launch["buffers"] = [buffer | {"sites": checks["sites"], "first_site": len(head)}]
+    return launch
+
+
+def _add_tile(version: Any, tile: Any) -> None:
+    grid = extents = [_value("grid", axis) for axis in range(3)]
+    if row := tile["row"]:
+        extents = [row, _rounded_up(grid[0], row), grid[2]]
+    condition, launch = version["condition"], version["launch"]
+    version["condition"] = _when_asked(condition, "always")
+    launch["pushed"] += _pushed(tile["offset"], [*tile["lengths"], *grid])
+    launch["groups"] = [_rounded_up(*pair) for pair in zip(extents, tile["covers"], strict=True)]
+    launch["workgroup"] = tile["workgroup"]
+    schedule = {"is": "Schedule", "name": "cpu-tile", "device": "cpu", "candidate": 0}
+    launch["schedules"] = [schedule | {"preferred": _when_asked(condition, "measured")}]
+
+
+def _when_asked(expression: Any, word: str) -> Any:
+    """The expression, with `SPVBUILD_TILING` set to that word."""
+    if isinstance(expression, list):
+        return [_when_asked(part, word) for part in expression]
+    is_setting = isinstance(expression, dict) and expression["kind"] == "tiling"
+    return TILING.index(word) if is_setting else expression
+
+
+def _pushed(offset: int | None, values: list[Any]) -> list[Any]:
+    return [] if offset is None else [[offset + 4 * at, each] for at, each in enumerate(values)]
+
+
+def _value(kind: str, axis: int) -> Any:
+    return {"kind": kind, "place": [axis], "name": f"{kind}.{'xyz'[axis]}"}
+
+
+def _rounded_up(count: Any, size: Any) -> Any:
+    return ["//", ["+", count, size, -1], size]

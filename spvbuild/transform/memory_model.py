@@ -1,0 +1,47 @@
+"""Moves a module to Vulkan's memory model, which cooperative matrices need."""
+
+from __future__ import annotations
+
+from spvbuild.ir import Capability, Decoration, Editor, Instruction, Op, StorageClass
+from spvbuild.ir.grammar import opcodes_in
+from spvbuild.ir.names import MemoryAccess, MemorySemantics, Scope
+from spvbuild.ir.types import bits_of, storage_of
+
+VULKAN_MODEL = 3
+_SEEN_BY_OTHERS = (StorageClass.StorageBuffer, StorageClass.Uniform, StorageClass.Workgroup)
+_OPERANDS_BEFORE_ACCESS = {
+    Op.Load: 1,
+    Op.Store: 2,
+    Op.CooperativeMatrixLoadKHR: 3,
+    Op.CooperativeMatrixStoreKHR: 4,
+}
+_ATOMICS = opcodes_in("Atomic")
+
+
+def use_vulkan_model(edit: Editor) -> None:
+    """Barriers go on ordering what they ordered. The module must have nothing volatile."""
+    module = edit.module
+    edit.set_capability(Capability.VulkanMemoryModel)
+    edit.set_extension("SPV_KHR_vulkan_memory_model", module.version < (1, 5))
+    edit.set_operands(module.memory_model[0], [module.memory_model[0].operands[0], VULKAN_MODEL])
+    for found in module.globals:
+        found.decorations = tuple(d for d in found.decorations if d.kind != Decoration.Coherent)
+    for found in (each for function in module.functions for each in function.instructions()):
+        if found.op == Op.ControlBarrier:
+            add_semantics(found, MemorySemantics.MakeAvailable | MemorySemantics.MakeVisible, edit)
+        elif (count := _OPERANDS_BEFORE_ACCESS.get(found.op)) is not None:
+            if storage_of(found.operands[0]) in _SEEN_BY_OTHERS:
+                flags, *rest = found.operands[count:] or [0]
+                flags |= MemoryAccess.NonPrivatePointer
+                edit.set_operands(found, [*found.operands[:count], flags, *rest])
+        elif found.op in _ATOMICS and bits_of(found.operands[1]) == Scope.Device:
+            pointer, _, *rest = found.operands
+            scope = edit.constant(edit.int_type(), Scope.QueueFamily)
+            edit.set_operands(found, [pointer, scope, *rest])
+
+
+def add_semantics(barrier: Instruction, more: int, edit: Editor) -> None:
+    """Adds bits to a control barrier's memory semantics."""
+    *scopes, semantics = barrier.operands
+    both = edit.constant(edit.int_type(), (bits_of(semantics) or 0) | more)
+    edit.set_operands(barrier, [*scopes, both])
