@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import new_mesa
 import system_packages
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -74,6 +75,8 @@ def test(*arguments: str) -> None:
             run(python, "-m", "mypy", "-p", "spvbuild", "-p", "spvbuild_plugins", MYPYPATH=path)
         run(python, "-m", "mypy", "tools")
         run(python.with_name("lint-imports"), "--no-cache")
+    if shutil.which("micromamba"):
+        new_mesa.environment()  # Now, or several of pytest's workers would install it at once.
     run(python, "-m", "pytest", *(arguments or ("-q", "-n", "auto")))
 
 

@@ -1,7 +1,5 @@
 """Debian's Mesa and spirv-val predate cooperative matrices, so these use conda-forge's."""
 
-import os
-import shutil
 import sys
 
 import numpy as np
@@ -9,18 +7,12 @@ import pytest
 
 import spvbuild as spv
 from tests.support import tools
-from tools import new_mesa
 
 
-@pytest.mark.skipif(
-    not os.environ.get("CI") and not shutil.which("micromamba"), reason="no micromamba"
-)
 def test_they_run_where_the_device_has_them_and_are_refused_by_name_elsewhere(kernel, monkeypatch):
-    environment = new_mesa.environment()
+    environment = tools.newer_mesa()
     cases = sorted(tools.ROOT.glob("tests/*/matrices.py"))
-    tools.run(
-        sys.executable, "-m", "pytest", "-q", *cases, env=os.environ | environment, cwd=tools.ROOT
-    )
+    tools.run(sys.executable, "-m", "pytest", "-q", *cases, env=environment, cwd=tools.ROOT)
 
     monkeypatch.setenv("PATH", environment["PATH"])
     k = kernel(

@@ -1,10 +1,16 @@
 """Outside programs. A missing one fails the test."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import pytest
+
+from tools import new_mesa
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,8 +23,16 @@ def run(*command, input=None, **options):
 
 def validated(spirv):
     environment = "vulkan1.1" if spirv[5] <= 3 else "vulkan1.3"
-    run("spirv-val", "--target-env", environment, "--scalar-block-layout", "-", input=spirv)
+    command = ["spirv-val", "--target-env", environment, "--scalar-block-layout", "-"]
+    run(*command, input=spirv, env=newer_mesa() if b"SPV_KHR_cooperative_matrix" in spirv else None)
     return spirv
+
+
+def newer_mesa():
+    """The environment for conda-forge's Mesa and tools. Debian's predate cooperative matrices."""
+    if not os.environ.get("CI") and not shutil.which("micromamba"):
+        pytest.skip("no micromamba")
+    return os.environ | new_mesa.environment()
 
 
 def glslc(source, *flags, stage="comp"):

@@ -56,7 +56,7 @@ def _simpler(
         return scratch.truth(not test)
     if op == Op.Bitcast and value.type.op == Op.TypeInt and uncast(value).type is value.type:
         return uncast(value)
-    if value.op == Op.Phi or len(operands) != 2 or not isinstance(operands[1], Instruction):
+    if value.op == Op.Phi or [isinstance(each, Instruction) for each in operands] != [True] * 2:
         return None
     for one, other in (operands, operands[::-1]):
         bits = bits_of(other)

@@ -219,7 +219,8 @@ def write_atomics(code: ScheduledModule, updates: Updates) -> int:
                 MAX_TABLE_BYTES // 4 if has_loop else WORKGROUP * items // 2
             )
             is_worth_it |= is_small & (table.length <= MAX_TABLE_BYTES // 4)
-        needed = WORKGROUP * items * _MIN_WORKGROUPS * (8 if has_loop else 1)
+        # A few items gain at any size. More must first leave enough workgroups to fill the GPU.
+        needed = WORKGROUP * items * _MIN_WORKGROUPS * (8 if has_loop else int(items > 4))
         has_enough = (
             shape.fills(items) & (total_items(kernel) >= needed)
             if items > 1

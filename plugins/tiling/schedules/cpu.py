@@ -75,7 +75,7 @@ def write_cpu_tiles(code: ScheduledModule, axes: list[Axis]) -> int:
     writer.write_kernel()
     iterations = Size(code.unit.iterations or _MIN_ITERATIONS)
     is_long = (iterations >= _MIN_ITERATIONS) & (total_items(kernel) * iterations >= _MIN_WORK)
-    for shape in _shapes(kernel, len(axes)):
+    for shape in _shapes(kernel, len(axes), slides=bool(writer.own_loops)):
         sizes = dict(zip(axes, shape, strict=True))
         covered = {
             axis: sizes.get(axis, 1) * (WORKGROUP if axis is first else 1) for axis in kernel.axes
@@ -95,8 +95,10 @@ def write_cpu_tiles(code: ScheduledModule, axes: list[Axis]) -> int:
     return WORKGROUP
 
 
-def _shapes(kernel: Kernel, axes: int) -> list[tuple[int, ...]]:
-    shapes: list[tuple[int, ...]] = [(4, 8), (8, 2), (1, 8), (2, 2)] if axes == 2 else [(8,), (2,)]
+def _shapes(kernel: Kernel, axes: int, slides: bool) -> list[tuple[int, ...]]:
+    """The best first. A window serves a whole row with one load, so it gains most from long rows."""
+    largest = (8, 4) if slides else (4, 8)
+    shapes: list[tuple[int, ...]] = [largest, (8, 2), (1, 8), (2, 2)] if axes == 2 else [(8,), (2,)]
     size = len(kernel.top.steps())
     return [shape for shape in shapes if math.prod(shape) * size <= _MAX_INSTRUCTIONS] or shapes[
         -1:

@@ -18,14 +18,12 @@ PLACES = [
 """With all but the first, the grid has one axis."""
 
 
-def results(built, seed):
-    """And whether the launch was tiled."""
+def launch(kernel, seed):
+    """The launcher and its arguments."""
     given = random_kernels.inputs(seed).ravel()[:GIVEN]
     out = np.ones(np.prod(GROUPS) * np.prod(WORKGROUP), np.uint32)
-    is_flat = _place(seed) != PLACES[0]
-    launcher = built[len(out)] if is_flat else built.groups(*GROUPS)
-    launcher(*(arguments := (given, out, seed % 7, 5 + seed % 11)))
-    return out, "in tiles of" in launcher.plan(*arguments).reason
+    launcher = kernel[len(out)] if _place(seed) != PLACES[0] else kernel.groups(*GROUPS)
+    return launcher, (given, out, seed % 7, 5 + seed % 11)
 
 
 def _place(seed):

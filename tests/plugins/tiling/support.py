@@ -1,21 +1,62 @@
-"""Builds a module with and without tiling."""
+"""Runs a launch through every schedule that is legal for it."""
 
+import numpy as np
+
+import spvbuild as spv
+from tests.support import tools
 from tests.support.modules import kernel_from
 
 OTHER_PASSES = ("normalize", "folding", "bounds", "aliasing")
 PASSES = (*OTHER_PASSES, "tiling")
+SUBGROUP_SIZES = (4, 32, 64)
+USE_SUBGROUPS = ("rows", "atomics", "matrices")
+GUARD, LOOP = "if (x >= w || y >= h) return;", "for (int k = 0; k < n; k++)"
+STORE = "c[y * w + x] = total;"
 
 
-def plain_and_tiled(spirv, **options):
-    return kernel_from(spirv, *OTHER_PASSES, **options), kernel_from(spirv, *PASSES, **options)
+def scheduled(source, *flags, **options):
+    return kernel_from(tools.glslc(source, *flags), *PASSES, **options)
 
 
-def is_tiled(launcher, *arguments):
-    return "in tiles of" in launcher.plan(*arguments).reason
+def numbers(*shape, dtype=np.int32):
+    """Small whole numbers, whose sums are exact in any order."""
+    least = 0 if np.dtype(dtype).kind == "u" else -9
+    return np.random.default_rng(shape).integers(least, 10, shape).astype(dtype)
 
 
-def has_tiles(kernel):
-    return any(version.checks.tile for version in kernel._loaded.build.versions)
+def kind_of(schedule):
+    return schedule.partition("-")[0]
+
+
+def after_launch(launcher, arguments):
+    """The arguments, after a launch on copies of them."""
+    copies = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
+    launcher(*copies)
+    return copies
+
+
+def each_schedule(launcher, arguments):
+    """Yields each name. On the simulator, one that uses subgroups comes once for each size."""
+    device = spv.empty(0).device
+    for name in launcher.schedules(*arguments):
+        yield name
+    usual = device.subgroup_size
+    for size in SUBGROUP_SIZES if device.kind == "simulator" else ():
+        device.subgroup_size = size
+        names = launcher.schedules(*arguments) if size != usual else ()
+        yield from (name for name in names if kind_of(name) in USE_SUBGROUPS)
+        device.subgroup_size = usual
+
+
+def assert_every_schedule_gives(expected, launcher, *arguments, tolerance=0):
+    """`expected` is for the last array among the arguments. Returns the kinds of schedule."""
+    kinds = set()
+    for name in each_schedule(launcher, arguments):
+        results = after_launch(launcher.using(name), arguments)
+        *_, found = (each for each in results if isinstance(each, np.ndarray))
+        np.testing.assert_allclose(found, expected, tolerance, tolerance, err_msg=name)
+        kinds.add(kind_of(name))
+    return kinds
 
 
 def shader(body, declarations="", size="local_size_x = 8, local_size_y = 4"):
