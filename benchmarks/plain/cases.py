@@ -185,7 +185,7 @@ CASES = {
             shape := (s.product, s.product),
             [rand(*[s.product + TAPS - 1] * 2), rand(TAPS, TAPS), np.zeros(shape, f32)],
         ),
-        lambda a, w, _: np.einsum("yxji,ji", sliding_window_view(a, w.shape), w),
+        lambda a, w, _: np.einsum("yxji,ji->yx", sliding_window_view(a, w.shape), w),
     ),
     "n_body": Case(
         MATRICES,

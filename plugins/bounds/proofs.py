@@ -134,6 +134,11 @@ def _obstacle(check: Check) -> str:
     is_measured = check.part or check.length.op in (Op.ArrayLength, Op.UConvert)
     if not is_measured and check.length.block is not OUTSIDE:
         return "only the device knows its size"
+    return data_behind(check) or "no limit on its index was found"
+
+
+def data_behind(check: Check) -> str | None:
+    """In words, how the index depends on data, if it does."""
     seen = [check.index]
     for value in seen:
         if value.op in (Op.ConvertFToS, Op.ConvertFToU):
@@ -145,7 +150,7 @@ def _obstacle(check: Check) -> str:
             return "its index is looked up in a table"
         if len(seen) < _SLICE_SEARCHED and value.op != Op.Load:
             seen += [o for o in value.references() if o not in seen and not isinstance(o, Block)]
-    return "no limit on its index was found"
+    return None
 
 
 def mark_proved(accesses: list[Access], edit: Editor) -> None:

@@ -19,7 +19,7 @@ from spvbuild_plugins.bounds.faults import Fault, site_of
 from spvbuild_plugins.bounds.guards import guard
 from spvbuild_plugins.bounds.hidden import Hidden
 from spvbuild_plugins.bounds.loop_limit import count_iterations, may_be_cut, watch_loops
-from spvbuild_plugins.bounds.proofs import Prover, mark_proved
+from spvbuild_plugins.bounds.proofs import Prover, data_behind, mark_proved
 from spvbuild_plugins.bounds.split import allow_split
 
 
@@ -43,6 +43,10 @@ def make_versions(unit: Unit) -> None:
             _Version(alternative, copies, is_hosted=True).finish(findings, proved=found)
     is_hosted = unit.bounds == "raise" or unit.is_python
     _Version(unit, {}, is_hosted).finish(findings, proved=None)
+    # Ordinary launches are proved, unless a proof takes in every value that some data might have.
+    checks = [check for found in findings for access in found.accesses for check in access.checks]
+    at_launch = [check for check in checks if check.verdict is Verdict.LAUNCH]
+    unit.is_special |= bool(at_launch) and not any(map(data_behind, at_launch))
 
 
 def _examine(function: Function, unit: Unit) -> Findings:

@@ -13,15 +13,12 @@ def spvbuild_passes() -> list[Pass]:
 
 
 def schedule(unit: Unit) -> None:
-    """Only the module with the fewest checks is scheduled: it runs at every ordinary launch."""
-    better = [each for _, each in unit.versions() if each.launch.guards < unit.launch.guards]
-    if better:  # Only the fallback's remarks are shown, and its alternatives have been seen by now.
-        unit.remarks += [
-            remark for each in better for remark in each.remarks if remark.author == "tiling"
-        ]
-    elif unit.launch.is_plain and not unit.is_special:
-        from spvbuild_plugins.tiling.alternatives import (
-            add_schedules,  # A cached build has no use for it.
-        )
+    if unit.is_special:
+        # Only the fallback's remarks are shown, and its alternatives have been seen by now.
+        others = (remark for _, each in unit.alternatives for remark in each.remarks)
+        unit.remarks += [remark for remark in others if remark.author == "tiling"]
+    elif unit.launch.is_plain:
+        # A cached build has no use for this module.
+        from spvbuild_plugins.tiling.alternatives import add_schedules
 
         add_schedules(unit)

@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
         help="one more plugin, by its entry point's name or its file",
     )
 
-    explain = command("explain", "Show how each access is kept in bounds, and what passes did.")
+    explain = command("explain", "Show each kernel's bounds checks and schedules, and why.")
     _add_path(explain)
     for each in (build, opt, explain):
         _add_tracing(each)

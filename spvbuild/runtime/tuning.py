@@ -55,7 +55,8 @@ class Tuner:
         """The best choice, if it is known; or else `start`, with the search that goes on."""
         device, facts = start.key[0], self._program.values.facts(start.key)
         sizes = [facts.number(size) if facts.holds(size) else 0 for size in self._sizes]
-        shapes = (start.schedule.name, *map(_size_class, (*start.key[1], *sizes)))
+        groups = ((count - 1).bit_length() for count in start.key[1])
+        shapes = (start.schedule.name, *groups, *map(_size_class, sizes))
         if (search := self._searches.get((device, shapes))) is None:
             key = key_of("tuning", device.name, device.driver, self._identity, shapes)
             search = Search(self._program, self._selector, device, key)

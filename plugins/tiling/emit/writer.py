@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.model import NO_TYPE
 from spvbuild.ir.names import LoopControl, Scope
+from spvbuild.ir.operations import UMAX, UMIN
 from spvbuild_plugins.tiling.emit.code import Index
 from spvbuild_plugins.tiling.emit.combining import update_by_swapping
 from spvbuild_plugins.tiling.emit.module import ScheduledModule
@@ -43,6 +45,8 @@ class Writer(Values):
         """The steps that the schedule has provided for, or has no use for."""
         self.own_loops: dict[Loop, Callable[[Loop], None]] = {}
         """The counted loops that the schedule writes, with `start`, `iterate` and `finish`."""
+        self.in_lockstep: set[Loop] = set()
+        """Those of `own_loops` that take all items together, whatever the trip count of each."""
         self.trips: dict[Loop, Callable[[Index], Index]] = {}
         """The counted loops to unroll, each with what gives its count from the real one."""
 
@@ -112,7 +116,7 @@ class Writer(Values):
 
     def finish(self, loop: Loop) -> None:
         """Sets the results of a counted loop."""
-        with self.code.frame(values={loop.counter: self.value(loop.trips)}):
+        with self.code.frame(providers={loop.counter: partial(self.value, loop.trips)}):
             self._set_results(loop, loop.finals)
 
     def write_counted(self, loop: Loop) -> None:
@@ -126,6 +130,21 @@ class Writer(Values):
     def trip_count(self, loop: Loop) -> Index:
         trips = self.index(loop.trips)
         return self.trips[loop](trips) if loop in self.trips else trips
+
+    def trip_range(self, loop: Loop) -> tuple[Index, Index]:
+        """The least trip count among the invocation's items, and the greatest in the workgroup."""
+        code = self.code
+        if not self.open_tiles(loop.exit_bits):
+            return self.index(loop.trips), self.index(loop.trips)
+        least, greatest = code.local(code.u32), code.local(code.u32)
+        code.store(code.index(0xFFFFFFFF).value, least)
+        code.store(code.index(0).value, greatest)
+        with self.each(), code.when(self.test(self._in_grid + loop.whole_mask)):
+            for variable, operation in ((least, UMIN), (greatest, UMAX)):
+                trips = self.index(loop.trips)
+                code.store(code.add(operation, code.u32, code.load(variable), trips), variable)
+        fewest, most = (code.index(code.load(each)) for each in (least, greatest))
+        return fewest, self._greatest_in_workgroup(most)
 
     def test(self, mask: Mask) -> Instruction | None:
         """Whether the mask holds for the item at hand; None if that is already known."""
@@ -188,11 +207,12 @@ class Writer(Values):
     def _write_loop(self, loop: Loop) -> None:
         """Items that may leave it in different iterations go through it one after another."""
         self._variables.update({result: self.new_variable(result) for result in loop.results})
-        one_by_one = self.open_tiles(loop.exit_bits)
+        parting = 0 if loop in self.in_lockstep else loop.exit_bits
+        one_by_one = self.open_tiles(parting)
         was_together, self._is_together = self._is_together, self._is_together and not one_by_one
         if one_by_one:
             self.code.in_series = product(tile.span.items for tile in self.tiles)
-        with self.each(loop.exit_bits), self._entering(loop):
+        with self.each(parting), self._entering(loop):
             if loop.counter:
                 self.own_loops.get(loop, self.write_counted)(loop)
             else:
@@ -256,12 +276,18 @@ class Writer(Values):
             code.store(code.select(self.test(mask) or true, true, code.load(found)), found)
         if not self._is_together:
             return code.load(found)
+        flag = code.select(code.load(found), *(code.index(n).value for n in (1, 0)))
+        return self._greatest_in_workgroup(code.index(flag)).equals(1)
+
+    def _greatest_in_workgroup(self, value: Index) -> Index:
+        code = self.code
         self._vote = self._vote or code.shared(code.u32, None, "spvbuild_vote")
         code.barrier()
         with code.when(code.invocation.equals(0)):
             code.store(code.index(0).value, self._vote)
         code.barrier()
-        with code.when(code.load(found)):
-            code.add(Op.AtomicOr, code.u32, self._vote, *map(code.index, (Scope.Workgroup, 0, 1)))
+        with code.when(code.index(0) < value):
+            scope = code.index(Scope.Workgroup)
+            code.add(Op.AtomicUMax, code.u32, self._vote, scope, code.index(0), value)
         code.barrier()
-        return code.index(code.load(self._vote)).equals(1)
+        return code.index(code.load(self._vote))

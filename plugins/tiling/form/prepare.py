@@ -137,12 +137,12 @@ def _find_iterations(kernel: Kernel, loop: Loop, fresh: Iterator[int], outer: in
     bits, own = kernel.bits, 0
     if loop.parent:
         loop.bit = own = next(fresh)
+        # An item that is past its trip count keeps its values while its neighbours go on.
+        outer |= kernel.bits_of(loop.trips) & sum(axis.bit for axis in kernel.axes)
         for phi in [each.phi for each in loop.carried]:
             loop.phi_bits[phi] = next(fresh)
-            bits[phi], own = (
-                kernel.bits_of(phi) | outer | loop.phi_bits[phi],
-                own | loop.phi_bits[phi],
-            )
+            bits[phi] = kernel.bits_of(phi) | outer | loop.phi_bits[phi]
+            own |= loop.phi_bits[phi]
         if loop.counter:
             bits[loop.counter] = loop.bit
     for part in loop.body:

@@ -21,6 +21,10 @@ def collapse_updates(scratch: Scratch) -> dict[Instruction, Operator]:
     found = dict(filter(None, [_collapse(loop, loops, scratch) for loop in loops]))
     if found:
         scratch.tidy()
+        for step in scratch.function.instructions():
+            if step.op == Op.AtomicLoad and not step.users:  # It gave a loop its first guess.
+                scratch.edit.erase(step)
+        scratch.tidy()
         loops = Loops(scratch.function)
     steps = scratch.function.instructions()
     atomics = {each: 1 for each in steps if each.op in ATOMICS and loops.innermost.get(each.block)}
@@ -31,36 +35,38 @@ def collapse_updates(scratch: Scratch) -> dict[Instruction, Operator]:
 
 
 def _collapse(loop: Loop, loops: Loops, scratch: Scratch) -> tuple[Instruction, Operator] | None:
-    inside = partial(loops.holds, loop)
+    """Branches that go the same way in every iteration, as those of a bounds check, may stay."""
+    inside, is_invariant = partial(loops.holds, loop), partial(loops.is_invariant, loop)
     body = [each for block in filter(inside, loops.flow.order) for each in block.instructions()]
-    others = [each for each in body if each.op not in CONTROL and not is_pure(each)]
-    if [each.op for each in others] != [Op.Phi, Op.AtomicCompareExchange] or loops.has_return(loop):
+    effects = [e for e in body if e.op not in CONTROL and e.op != Op.Phi and not is_pure(e)]
+    carried = list(loops.carried(loop))
+    if [each.op for each in effects] != [Op.AtomicCompareExchange] or len(carried) != 1:
         return None
-    (phi, swap), tests = others, [each for each in body if each.op == Op.BranchConditional]
+    (swap,), ((phi, _, seen),) = effects, carried
+    branches = [each for each in body if each.op in (Op.BranchConditional, Op.Switch)]
+    tests = [each for each in branches if not is_invariant(each.operands[0])]
     pointer, scope, semantics, _, new, expected = swap.operands
     step = step_of(uncast(new), lambda value: uncast(value) is phi)
     is_retry = (
-        [(each, following) for each, _, following in loops.carried(loop)] == [(phi, swap)]
-        and expected is phi
+        expected is phi
+        and loops.innermost[swap.block] is loop
+        and (seen is swap or (seen.op == Op.Phi and seen.operands[0] is swap))
         and len(tests) == 1
-        and _leaves_on_success(tests[0], {phi, swap}, loop)
+        and _leaves_on_success(tests[0], {phi, seen}, loop)
+        and loops.flow.dominates(tests[0].block, loop.latch)
         and all(inside(user) for each in body for user in each.users)
     )
     if not is_retry or step is None or step.terms[1:] or uncast(new).op in (Op.ISub, Op.FSub):
         return None
-    if not all(loops.is_invariant(loop, each) for each in (pointer, *step.terms)):
+    if loops.has_return(loop) or loop.merge.phis():
         return None
-    edit, end = scratch.edit, loops.flow.dominator[loop.header].end
-    for value in (pointer, *step.terms):
-        scratch.hoist(value, end, inside)
-    update = edit.insert(end, Op.AtomicExchange, swap.type, pointer, scope, semantics, *step.terms)
+    if not all(map(is_invariant, (pointer, *step.terms))):
+        return None
+    edit, test = scratch.edit, tests[0].operands[0]
+    update = edit.insert(swap, Op.AtomicExchange, swap.type, pointer, scope, semantics, *step.terms)
     edit.set_line(update, swap.line)
-    ((_, first, _),) = loops.carried(loop)
     for value in (swap, phi):
         edit.replace(value, edit.zero(value.type))
-    if first.op == Op.AtomicLoad and not first.users:
-        edit.erase(first)
-    test = tests[0].operands[0]
     edit.substitute(tests[0], test, scratch.truth(test.op == Op.IEqual))
     return update, step.operator
 

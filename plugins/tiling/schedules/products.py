@@ -123,6 +123,7 @@ def _write(writer: Writer, reuse: Reuse, sizes: Callable[[list[Operand]], Sizes]
     arrays: dict[Any, Instruction] = {}
     for loop, operands in reuse.operands.items():
         writer.own_loops[loop] = partial(write_staged, writer, operands, sizes(operands), arrays)
+    writer.in_lockstep.update(reuse.operands)
     writer.write_kernel()
     writer.code.repeats = Size(4)
 
@@ -135,7 +136,8 @@ def _is_long(code: ScheduledModule, times: int = 1) -> Size:
 def _fits(kernel: Kernel, reuse: Reuse, items: int) -> bool:
     """Whether that many items an invocation leave the registers and the code a usual size."""
     tiled = sum(axis.bit for axis in reuse.axes)
-    if kernel.emulated or any(loop.exit_bits & tiled for loop in kernel.top.inner()):
+    others = (loop for loop in kernel.top.inner() if loop not in reuse.operands)
+    if kernel.emulated or any(loop.exit_bits & tiled for loop in others):
         return False
 
     def own(values: Iterable[Instruction]) -> list[Instruction]:

@@ -10,6 +10,7 @@ from collections import Counter
 from typing import Any
 
 from spvbuild.analysis import memory
+from spvbuild.analysis.launch.inputs import IS_MESA
 from spvbuild.ir import BuiltIn, Decoration, Instruction, Op
 from spvbuild.ir.marks import ACCUMULATE
 from spvbuild.ir.names import MemorySemantics, Scope
@@ -178,11 +179,11 @@ class _Rows:
                 writer.carry(loop, only=spread.reductions.__contains__)
 
 
-def write_rows(code: ScheduledModule, spread: dict[Loop, Spread], is_along_rows: bool) -> int:
+def write_rows(code: ScheduledModule, spread: dict[Loop, Spread], is_along_rows: bool) -> Size:
     kernel, rows = code.kernel, _Rows(code, spread)
     code.use_subgroups()
-    axis = kernel.axes[0]
-    (origin,) = code.lay_out({axis: WORKGROUP // rows.lanes})
+    axis, subgroups = kernel.axes[0], code.constant("subgroups", WORKGROUP // 32)
+    (origin,) = code.lay_out({axis: subgroups})
     id = origin + code.built_in(BuiltIn.SubgroupId)
     with code.when(id < code.word(axis.extent)) as frame:
         frame.values[axis.id] = id.value
@@ -191,6 +192,9 @@ def write_rows(code: ScheduledModule, spread: dict[Loop, Spread], is_along_rows:
     for each in spread.values():
         code.conditions += each.conditions
     common = {rows.lanes: SUBGROUP_SIZE, rows.steps: SUBGROUP_SIZE.logarithm()}
+    # Mesa's CPU driver stops a subgroup at its barrier once the workgroup's last one has ended.
+    is_alone = Size(IS_MESA) if rows.is_ordered else Size(0)
+    common[subgroups] = (WORKGROUP // SUBGROUP_SIZE * (is_alone <= 0)).at_least(1)
     length = Size(code.unit.iterations or 0) // len(spread)
     is_preferred = (length >= _MIN_LENGTH) & (
         (total_items(kernel) <= _FEW_ITEMS) | int(is_along_rows)
@@ -219,7 +223,7 @@ def write_rows(code: ScheduledModule, spread: dict[Loop, Spread], is_along_rows:
             "rows-in-registers", constants, is_exact & (needed <= most), is_preferred, order=order
         )
     code.offer("rows", {**common, rows.registers: _IN_FLIGHT}, preferred=is_preferred, order=order)
-    return WORKGROUP
+    return subgroups * rows.lanes
 
 
 def is_along_rows(kernel: Kernel, spread: dict[Loop, Spread]) -> bool:

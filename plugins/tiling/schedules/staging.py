@@ -40,7 +40,7 @@ class Operand(NamedTuple):
 def find_operands(kernel: Kernel, loop: Loop, axes: list[Axis]) -> list[Operand]:
     """The loop's loads that differ between iterations, but not along all of those axes."""
     tiled = sum(axis.bit for axis in axes)
-    if not loop.counter or any(each.exit_bits & tiled for each in loop.outwards()):
+    if not loop.counter or any(e.exit_bits & tiled for e in loop.outwards() if e is not loop):
         return []
     found: list[Operand] = []
     for load in accesses.number_loads(kernel, (step for run in loop.runs() for step in run.steps)):
@@ -232,14 +232,14 @@ def write_staged(
         taken.add(arrays[key])
         return arrays[key]
 
-    def iterate(group: Index, step: Index) -> None:
+    def provide(group: Index, step: Index) -> None:
         for stage in stages:
             stage.provide(half, group, step)
-        writer.iterate(loop, first + group + step)
 
     stages = [Stage(writer, operand, loop, sizes, shared) for operand in operands]
     writer.supplied.update(load for operand in operands for load in operand.loads)
-    trips = writer.index(loop.trips)
+    fewest, trips = writer.trip_range(loop)
+    differ = bool(writer.open_tiles(loop.exit_bits))
     writer.start(loop)
     for stage in stages:
         stage.fetch(code.index(0))
@@ -252,13 +252,20 @@ def write_staged(
             for stage in stages:
                 stage.fetch(first + sizes.depth)
         count = left.at_most(sizes.depth)
-        in_groups = count // sizes.unrolled * sizes.unrolled
+        for_all = (fewest - fewest.at_most(first)).at_most(count) if differ else count
+        in_groups = for_all // sizes.unrolled * sizes.unrolled
         with (
             code.count(0, in_groups, sizes.unrolled, LoopControl.DontUnroll) as group,
             code.unrolled(sizes.unrolled) as step,
         ):
-            iterate(group, step)
+            provide(group, step)
+            writer.iterate(loop, first + group + step)
         with code.count(in_groups, count, control=LoopControl.DontUnroll) as step:
-            iterate(code.index(0), step)
+            provide(code.index(0), step)
+            with (
+                writer.each(loop.exit_bits),
+                code.when(first + step < writer.index(loop.trips) if differ else None),
+            ):
+                writer.iterate(loop, first + step)
     code.barrier()
     writer.finish(loop)

@@ -45,7 +45,8 @@ def test_an_ordinary_launch_meets_its_condition(compiled, case):
 def test_a_proved_access_says_so_in_the_module():
     unit = after(tools.glslc(shader("if (i < a.length()) a[i] = 1;")), *PASSES)
     store = opcodes(unit).index("Store")
-    assert opcodes(unit)[store - 1] == "InBoundsAccessChain" and not unit.alternatives
+    assert opcodes(unit)[store - 1] == "InBoundsAccessChain"
+    assert not any(other.launch.is_plain for _, other in unit.alternatives)
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,18 @@ def real_kernels(tmp_path_factory):
     shaders = rasptorch.download_shaders(tmp_path_factory.mktemp("rasptorch"))
     modules = tools.glslc_all([text.decode() for text in shaders.values()])
     return {name: kernel_from(spirv, *PASSES) for name, spirv in zip(shaders, modules, strict=True)}
+
+
+def test_rasptorch_gets_schedules_and_is_right_through_each(real_kernels):
+    kinds = {}
+    for name, case in rasptorch.cases(seed=2).items():
+        launcher = real_kernels[name][case.grid]
+        for schedule in launcher.schedules(*case.arguments):
+            launcher.using(schedule)(*(arguments := case.copies()))
+            case.check(arguments)
+            kinds.setdefault(schedule.partition("-")[0], set()).add(name)
+    assert kinds["tile"] == {"matmul_a_bt", "matmul_at_b", "matmul_vec4"}
+    assert kinds["rows"] > {name for name in real_kernels if "softmax" in name or "norm" in name}
 
 
 def test_rasptorch_runs_unchecked_and_raises_when_any_array_is_one_short(real_kernels):

@@ -38,8 +38,7 @@ def after_launch(launcher, arguments):
 def each_schedule(launcher, arguments):
     """Yields each name. On the simulator, one that uses subgroups comes once for each size."""
     device = spv.empty(0).device
-    for name in launcher.schedules(*arguments):
-        yield name
+    yield from launcher.schedules(*arguments)
     usual = device.subgroup_size
     for size in SUBGROUP_SIZES if device.kind == "simulator" else ():
         device.subgroup_size = size

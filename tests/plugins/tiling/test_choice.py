@@ -1,55 +1,45 @@
-"""Which kernels get a tiled module, and which launches run it."""
+"""Which kernels get which schedules, and which one a launch runs."""
+
+import pickle
 
 import numpy as np
 import pytest
 
 import spvbuild as spv
+from benchmarks.plain import cases
 from spvbuild import Array, i32
-from tests.plugins.tiling.support import PASSES, has_tiles, is_tiled, plain_and_tiled, shader
+from spvbuild.cli import main
+from tests.plugins.tiling.support import (
+    GUARD,
+    LOOP,
+    OTHER_PASSES,
+    PASSES,
+    STORE,
+    kind_of,
+    scheduled,
+    shader,
+)
 from tests.support import tools
 from tests.support.modules import after, kernel_from
 from tests.support.pages import example, text_of
 
-GUARD, LOOP = "if (x >= w || y >= h) return;", "for (int k = 0; k < n; k++)"
 SUM = f"{GUARD} {LOOP} total += a[y * n + k] * b[k * w + x];"
-STORE = "c[y * w + x] = total;"
 PRODUCT = shader(SUM + STORE)
 REFUSED = {
-    "it uses OpAtomicIAdd": shader(f"{SUM} atomicAdd(c[0], total);"),
     "it uses OpControlBarrier": shader(f"barrier(); {SUM} {STORE}"),
     "it uses OpGroupNonUniformIAdd": shader(f"{SUM} c[y * w + x] = subgroupAdd(total);").replace(
         "450", "450\n#extension GL_KHR_shader_subgroup_arithmetic : require", 1
     ),
-    "it has a narrow type that it may only load, store and convert": shader(
-        SUM.replace("b[k * w + x]", "int(b[k * w + x])") + STORE
-    )
-    .replace("int b[]", "int16_t b[]")
-    .replace("450", "450\n#extension GL_EXT_shader_16bit_storage : require", 1),
     "it has an array of resources": shader(
         f"{SUM} total += d[1].e; {STORE}", "layout(binding = 3) buffer D { int e; } d[2];"
     ),
-    "no loop of it repeats": shader(
-        f"{GUARD} do {{ if (n > 3) break; if (n > 1) {{ total = a[x]; break; }} total = b[y]; }} while (false); {STORE}"
-    ),
     "it uses shared memory": shader(f"{SUM} s = total; {STORE}", "shared int s;"),
-    "it reads LocalInvocationId": shader(f"{SUM} total += int(gl_LocalInvocationID.x); {STORE}"),
-    "an item may read what another writes": shader(f"{SUM} total += c[x]; {STORE}"),
-    "it shares memory with other invocations": PRODUCT.replace("buffer A", "coherent buffer A"),
-    "it changes a local array": shader(
-        f"int t[4] = {{0, 0, 0, 0}}; {SUM} t[x & 3] = total; c[y * w + x] = t[y & 3];"
+    "it reads LocalInvocationIndex": shader(f"{SUM} c[gl_LocalInvocationIndex] = total;"),
+    "its invocations communicate through memory": PRODUCT.replace("buffer A", "coherent buffer A"),
+    "a loop of it may wait for another invocation": shader("while (atomicOr(a[0], 0) == 0) {}"),
+    "its push constants have no room for the schedule's own": PRODUCT.replace(
+        "h, n;", "h, n, spare[29];"
     ),
-    "it returns from inside a loop": shader(
-        f"{GUARD} {LOOP} {{ if (a[k] < 0) return; total += b[k * w + x]; }} {STORE}"
-    ),
-    "its items leave a loop at different turns": shader(
-        f"{GUARD} {LOOP} {{ total += a[y * n + k] * b[k * w + x]; if (total > 9) break; }} {STORE}"
-    ),
-    "only scattered items may enter a loop": shader(f"if ((x + y) % 9 != 0) return; {SUM} {STORE}"),
-    "neighbouring items share too little": shader(
-        f"{GUARD} {LOOP} total += a[(y * w + x) * n + k]; {STORE}"
-    ),
-    "an access stays guarded": shader(f"{GUARD} {LOOP} total += a[b[k]]; {STORE}"),
-    "its push constants have no room for the grid": PRODUCT.replace("h, n;", "h, n, spare[26];"),
 }
 
 
@@ -66,12 +56,12 @@ def arguments(w, h, n):
 def product(monkeypatch):
     monkeypatch.delenv("SPVBUILD_TILING", raising=False)
     monkeypatch.setattr("spvbuild.machine.cores", lambda: 2)
-    return kernel_from(tools.glslc(PRODUCT), *PASSES)
+    return scheduled(PRODUCT)
 
 
 @pytest.mark.parametrize("why", REFUSED)
 def test_a_refusal_says_why(why):
-    assert said(REFUSED[why]) == [f"not tiled, because {why}"]
+    assert said(REFUSED[why]) == [f"no schedules, because {why}"]
 
 
 @pytest.mark.parametrize(
@@ -84,103 +74,147 @@ def test_a_refusal_says_why(why):
     ids=["window", "output", "vector"],
 )
 def test_a_very_long_index_builds(body):
-    assert len(said(shader(body), bounds="off")) >= 1
-
-
-def test_a_streaming_kernel_is_left_alone():
-    assert said(shader(f"{GUARD} c[y * w + x] = a[x] * b[y];")) == []
+    assert scheduled(shader(body), bounds="off")[8, 8].schedules(*arguments(8, 8, 8))[1:]
 
 
 @pytest.mark.parametrize("bounds", ["raise", "zero", "off"])
-def test_a_kernel_gains_one_module_and_its_safe_one_does_not_change(bounds):
-    plain, tiled = plain_and_tiled(tools.glslc(PRODUCT), bounds=bounds)
-    assert len(tiled._loaded.build.versions) == len(plain._loaded.build.versions) + 1
-    assert tiled.spirv == plain.spirv
-    (remark,) = said(PRODUCT, bounds=bounds)
-    assert remark.startswith("on large grids, each invocation does a tile of")
-    given = arguments(300, 70, 9)
-    assert is_tiled(tiled[300, 70], *given)
-    tiled[300, 70](*given)
-    assert (given[2] == 9).all()
+def test_the_fallback_does_not_change(bounds):
+    plain = kernel_from(tools.glslc(PRODUCT), *OTHER_PASSES, bounds=bounds)
+    kernel = scheduled(PRODUCT, bounds=bounds)
+    assert kernel.spirv == plain.spirv
+    assert plain[300, 70].schedules(*arguments(300, 70, 9)) == ["plain"]
+    assert "tile-64" in kernel[300, 70].schedules(*arguments(300, 70, 9))
 
 
-def test_a_kernel_that_prints_or_asserts_is_not_tiled():
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("saxpy", "stream-4"),
+        ("bytes", "vectors-4"),
+        ("stencil", "stream-4"),
+        ("transpose", "transpose"),
+        ("histogram", "atomics-64"),
+        ("sum", "atomics-64"),
+        ("softmax", "rows-in-registers"),
+        ("matmul", "tile-128"),
+        ("matmul_f16", "matrices-128"),
+        ("convolution", "window-8"),
+        ("n_body", "staged-128"),
+        ("mandelbrot", "stream-1"),
+    ],
+)
+def test_the_schedule_that_a_gpu_starts_with(name, first, simulator):
+    sizes = cases.Sizes(stream=1 << 23, square=1024, product=2048, bodies=1 << 16, row=1024)
+    grid, given = cases.arguments(name, sizes)
+    assert cases.our_kernel(name, len(grid))[grid].schedules(*given)[0] == first
+
+
+@pytest.mark.parametrize(
+    ("w", "h", "first"), [(4096, 4096, "tile-128"), (384, 4096, "tile-64"), (4096, 64, "tile-32")]
+)
+def test_the_shape_chooses_the_tile(product, w, h, first):
+    assert product[w, h].schedules(*arguments(w, h, 64))[0] == first
+
+
+def test_an_assertion_about_the_launch_does_not_stop_schedules():
     @spv.kernel
     def total(a: Array[i32], out: Array[i32]) -> None:
         assert len(a) > 2
         out[spv.global_id.x] = sum(a)
 
-    assert not is_tiled(total[4096], np.ones(9, i32), np.zeros(4096, i32))
+    out = np.zeros(4096, i32)
+    assert "staged-256" in total[4096].schedules(np.ones(9, i32), out)
+    assert total[4096].schedules(np.ones(2, i32), out) == ["plain"]
 
 
 def test_an_axis_that_the_kernel_cannot_tell_apart_is_still_refused():
-    source = shader(f"{LOOP} total += a[k]; c[x] = total;", size="local_size_x = 8")
-    kernel = kernel_from(tools.glslc(source), *PASSES)
-    assert has_tiles(kernel)
+    kernel = scheduled(shader(f"{LOOP} total += a[k]; c[x] = total;", size="local_size_x = 8"))
     with pytest.raises(ValueError, match="does not use its y axis"):
         kernel[64, 256]
 
 
-@pytest.mark.parametrize(
-    ("w", "h", "is_large"), [(256, 256, True), (8, 8, False), (4, 4096, False), (70, 300, True)]
-)
-def test_the_grid_decides(product, w, h, is_large):
-    assert is_tiled(product[w, h], *arguments(w, h, 64)) == is_large
+@pytest.mark.parametrize(("w", "h", "kind"), [(256, 256, "cpu"), (8, 8, "plain"), (70, 300, "cpu")])
+def test_the_cpu_driver_starts_with_its_own_schedule_where_that_gains(product, w, h, kind):
+    assert kind_of(product[w, h].plan(*arguments(w, h, 64)).schedule) == kind
 
 
 def test_a_grid_that_would_leave_cores_idle_runs_plain(product, monkeypatch):
-    monkeypatch.setattr("spvbuild.machine.cores", lambda: 512)
-    assert not is_tiled(product[256, 256], *arguments(256, 256, 64))
-
-
-@pytest.mark.parametrize(("height", "gains"), [(1, True), (64, False)])
-def test_rows_that_only_round_the_grid_up_count_as_idle_cores(product, monkeypatch, height, gains):
-    monkeypatch.setattr("spvbuild.machine.cores", lambda: 8)
-    source = shader(f"{SUM} {STORE}", size=f"local_size_x = 8, local_size_y = {height}")
-    launch = kernel_from(tools.glslc(source), *PASSES)[3000, 8]
-    assert is_tiled(launch, *arguments(3000, 8, 64)) == gains
-
-
-def test_it_is_off_on_a_device_that_was_not_measured(product, monkeypatch):
-    monkeypatch.setattr(spv.use_device(0), "driver", "Some GPU")
-    assert not is_tiled(product[256, 256], *arguments(256, 256, 64))
+    monkeypatch.setattr("spvbuild.machine.cores", lambda: 1 << 14)
+    assert product[256, 256].plan(*arguments(256, 256, 64)).schedule == "plain"
 
 
 @pytest.mark.parametrize(
-    ("asked", "on_large", "on_small"),
-    [("", False, False), (" On ", True, False), ("always", True, True)],
+    ("asked", "kind", "expected"),
+    [
+        ("", "discrete", "tile-32"),
+        (" On ", "integrated", "tile-32"),
+        ("measured", "discrete", "tile-32"),
+        ("off", "discrete", "plain"),
+        ("", "simulator", "plain"),
+        ("always", "simulator", "tile-32"),
+    ],
 )
-def test_it_can_be_asked_for(product, simulator, monkeypatch, asked, on_large, on_small):
+def test_the_environment_may_choose(product, simulator, monkeypatch, asked, kind, expected):
     monkeypatch.setenv("SPVBUILD_TILING", asked)
-    assert is_tiled(product[256, 256], *arguments(256, 256, 64)) == on_large
-    assert is_tiled(product[8, 8], *arguments(8, 8, 64)) == on_small
+    simulator.kind = kind
+    assert product[256, 256].plan(*arguments(256, 256, 64)).schedule == expected
 
 
-def test_it_can_be_turned_off_and_a_wrong_word_is_named(product, monkeypatch):
+def test_a_wrong_word_in_the_environment_is_named(product, monkeypatch):
     monkeypatch.setenv("SPVBUILD_TILING", "of")
     with pytest.raises(spv.Error, match="SPVBUILD_TILING cannot be 'of'; choose from off"):
         product[256, 256](*arguments(256, 256, 64))
-    monkeypatch.setenv("SPVBUILD_TILING", "off")
-    assert not is_tiled(product[256, 256], *arguments(256, 256, 64))
 
 
-def test_tiles_take_no_more_turns_than_the_driver_allows(product, always):
-    """Just under the limit a tile gets the whole sum. Past it, the launch is watched or right."""
-    limit = spv.use_device(0).limits.loop_turns or 60_000
-    given = arguments(9, 5, limit - 2)
-    assert is_tiled(product[9, 5], *given)
-    product[9, 5](*given)
-    assert (given[2] == limit - 2).all()
-    try:
-        product[9, 5](*(given := arguments(9, 5, 70_000)))
-    except spv.Error as error:
-        assert "llvmpipe" in str(error)
-    else:
-        assert (given[2] == 70_000).all()
+def test_using_refuses_a_call_for_which_the_schedule_is_not_legal(product):
+    a, b, *others = arguments(40, 9, 5)
+    assert product[40, 9].using("tile-64").plan(a, b, *others).schedule == "tile-64"
+    with pytest.raises(spv.Error, match=r"'tile-64' is not legal for this call.*choose from plain$"):
+        product[40, 9].using("tile-64")(a, b[:-1], *others)
+    with pytest.raises(spv.Error, match=r"'tiles' is not legal.*tile-64"):
+        product[40, 9].using("tiles")(a, b, *others)
 
 
-def test_the_example_on_the_page_runs(tmp_path):
-    (tmp_path / "page.py").write_text(example("tiling.md", "python"))
-    code = "import spvbuild.machine as m; m.cores = lambda: 2; import page"
-    shown = tools.python(code, cwd=tmp_path)
-    assert f"that prints `{shown}`" in text_of("tiling.md")
+@spv.kernel
+def fill(out: Array[i32]) -> None:
+    out[spv.global_id.x] = 1
+
+
+def test_a_launcher_keeps_its_schedule_through_a_pickle():
+    launcher = pickle.loads(pickle.dumps(fill[40].using("stream-4")))
+    assert launcher.plan(np.zeros(40, i32)).schedule == "stream-4"
+
+
+def test_the_pass_can_be_disabled(build):
+    kernel = build(PRODUCT, 'disable = ["tiling"]')
+    assert kernel[256, 256].schedules(*arguments(256, 256, 64)) == ["plain"]
+
+
+@pytest.mark.parametrize("n", [1000, 14_000, 65_000, 70_000])
+def test_no_schedule_makes_more_iterations_than_the_driver_allows(product, n):
+    launcher, given = product[9, 5], arguments(9, 5, n)
+    for name in launcher.schedules(*given):
+        given[2][:] = 0
+        try:
+            launcher.using(name)(*given)
+        except spv.Error as error:
+            assert (name, n) == ("plain", 70_000)
+            assert "llvmpipe" in str(error)
+        else:
+            assert (given[2] == n).all(), name
+
+
+def test_explain_starts_with_a_line_for_each_kernel(project, capfd):
+    sources = {"gather": shader("c[x] = a[b[x]];"), "sharing": REFUSED["it uses shared memory"]}
+    project.write({f"demo/{name}.comp": text for name, text in sources.items()})
+    main(["explain", str(project.root)])
+    assert capfd.readouterr().out.splitlines()[:3] == [
+        "demo/gather.comp: 1 bounds check (3 in the fallback); schedules stream-4, stream-1",
+        "demo/sharing.comp: no bounds checks (3 in the fallback); no schedules, because it uses shared memory",
+        "",
+    ]
+
+
+def test_the_example_on_the_page_prints_what_the_page_shows(tmp_path):
+    (tmp_path / "page.py").write_text(example("schedules.md", "python"))
+    assert tools.python("import page", cwd=tmp_path) in text_of("schedules.md")

@@ -1,25 +1,29 @@
-"""Tiled kernels give what NumPy does, and the very bits that they give untiled, at ragged sizes."""
-
-import re
+"""Shaders give NumPy's results through every schedule, at ragged sizes."""
 
 import numpy as np
 import pytest
 
-import spvbuild as spv
 from benchmarks.reuse import shaders
-from spvbuild import Array, Array2D, Const, f32, i32, ir
-from tests.plugins.tiling.support import is_tiled, plain_and_tiled, shader
+from spvbuild import ir
+from tests.plugins.tiling.support import (
+    GUARD,
+    LOOP,
+    OTHER_PASSES,
+    PASSES,
+    STORE,
+    after_launch,
+    assert_every_schedule_gives,
+    each_schedule,
+    numbers,
+    scheduled,
+    shader,
+)
 from tests.support import tools
+from tests.support.modules import kernel_from
 
-pytestmark = pytest.mark.usefixtures("always", "either_device")
-SIZES = [(1, 1, 1), (67, 9, 5), (8, 4, 0), (5, 35, 3)]
-GUARD = "if (x >= w || y >= h) return;"
-LOOP = "for (int k = 0; k < n; k++)"
-STORE = "c[y * w + x] = total;"
-
-
-def numbers(*shape):
-    return np.random.default_rng(shape).integers(-9, 10, shape).astype(np.int32)
+pytestmark = pytest.mark.usefixtures("either_device")
+SIZES = [(1, 1, 1), (8, 4, 0), (67, 35, 19)]
+ONE_AXIS = "local_size_x = 8"
 
 
 def pairs(a, b):
@@ -58,6 +62,15 @@ KERNELS = {
         f"{GUARD} for (int k = 0; k < min(y, n); k++) total += {TERM}; {STORE}",
         lambda a, b, c: np.tril(a, -1) @ b.T,
     ),
+    "a loop whose end depends on both ids, under a test": (
+        f"""{GUARD} if (x == 9) return;
+        for (int k = 0; k < min(x + y, n); k++) total += {TERM}; {STORE}""",
+        lambda a, b, c: np.where(
+            (x := np.arange(len(b))) == 9,
+            c,
+            (a[:, None] * b * (np.arange(a.shape[1]) < np.add.outer(range(len(a)), x)[..., None])).sum(2),
+        ),
+    ),
     "a division that only some items reach": (
         f"""{GUARD} {LOOP} {{
             int p = abs(a[y * n + k]), q = b[x * n + k];
@@ -70,6 +83,18 @@ KERNELS = {
         f"{GUARD} {LOOP} total += abs({TERM}) / (w - x); {STORE}",
         lambda a, b, c: (abs(a[:, None] * b) // np.arange(len(b), 0, -1)[:, None]).sum(2),
     ),
+    "a return from the loop": (
+        f"{GUARD} {LOOP} {{ if (a[y * n + k] < -7) return; total += {TERM}; }} {STORE}",
+        lambda a, b, c: np.where((a < -7).any(1, keepdims=True), c, a @ b.T),
+    ),
+    "a break at different iterations": (
+        f"{GUARD} {LOOP} {{ if ({TERM} > 20) break; total += {TERM}; }} {STORE}",
+        lambda a, b, c: ((t := a[:, None] * b) * np.cumprod(t <= 20, 2)).sum(2),
+    ),
+    "a local array": (
+        f"{GUARD} int t[2] = {{0, 0}}; {LOOP} t[k & 1] += {TERM}; c[y * w + x] = t[0] - t[1];",
+        lambda a, b, c: a * (-1) ** np.arange(a.shape[1]) @ b.T,
+    ),
     "a table and a switch": (
         f"""{GUARD} const int signs[2] = {{1, -1}};
         {LOOP} total += {TERM} * signs[k & 1];
@@ -81,35 +106,32 @@ KERNELS = {
         ),
     ),
 }
+LEFT_UNTILED = ("a return from the loop", "a break at different iterations", "a local array")
 
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_every_item_does_what_it_did_alone(name):
     body, expected = KERNELS[name]
-    _, tiled = plain_and_tiled(tools.glslc(shader(body)))
+    kernel = scheduled(shader(body))
     for w, h, n in SIZES:
         a, b, c = numbers(h, n), numbers(w, n), numbers(h, w)
-        wanted = expected(a, b, c.copy())
-        assert is_tiled(tiled[w, h], a, b, c, w, h, n) or not n
-        tiled[w, h](a, b, c, w, h, n)
-        assert np.array_equal(c, wanted), (w, h, n)
+        kinds = assert_every_schedule_gives(expected(a, b, c), kernel[w, h], a, b, c, w, h, n)
+    assert ("stream" if name in LEFT_UNTILED else "tile") in kinds
 
 
 @pytest.mark.parametrize("name", ["product_tn", "convolution", "distances", "n_body", "attention"])
-@pytest.mark.parametrize("flags", [(), ("-O",)])
-def test_floats_keep_their_bits(name, flags):
-    kernels = plain_and_tiled(tools.glslc(shaders.SOURCES[name], *flags))
+def test_precise_floats_keep_their_bits(name):
+    source = shaders.SOURCES[name].replace("float total", "precise float total")
+    spirv = tools.glslc(source, "-O")
     generator = np.random.default_rng(0)
     grid, sizes = {"n_body": ((71,), (71,)), "attention": ((37, 9, 2), (37, 9, 5))}.get(
         name, ((37, 9), (37, 9, 5))
     )
     inputs = [generator.standard_normal(400, np.float32) for _ in range(2 - (name == "n_body"))]
-    outputs = [np.zeros(700, np.float32) for _ in kernels]
-    for kernel, out in zip(kernels, outputs, strict=True):
-        kernel[grid](*inputs, out, *sizes)
-    assert is_tiled(kernels[1][grid], *inputs, out, *sizes)
-    assert outputs[0].any()
-    assert outputs[0].tobytes() == outputs[1].tobytes()
+    arguments = [*inputs, np.zeros(700, np.float32), *sizes]
+    expected = after_launch(kernel_from(spirv, *OTHER_PASSES)[grid], arguments)[len(inputs)]
+    assert expected.any()
+    assert len(assert_every_schedule_gives(expected, kernel_from(spirv, *PASSES)[grid], *arguments)) > 2
 
 
 @pytest.mark.parametrize(
@@ -117,64 +139,46 @@ def test_floats_keep_their_bits(name, flags):
 )
 def test_a_sliding_window_stays_inside_its_array(index, weights):
     body = f"if (x >= w) return; {LOOP} total += a[{index}] * b[k]; c[x] = total;"
-    _, tiled = plain_and_tiled(tools.glslc(shader(body, size="local_size_x = 8")))
-    assert any(v.checks.tile and v.checks.tile.lengths for v in tiled._loaded.build.versions)
-    for w, n in [(1, 1), (3, 9), (67, 4)]:
+    kernel = scheduled(shader(body, size=ONE_AXIS))
+    for w, n in [(1, 1), (3, 9), (300, 4)]:
         a, b, c = numbers(w + n - 1), numbers(n), np.zeros(w, np.int32)
-        assert is_tiled(tiled[w], a, b, c, w, 1, n)
-        tiled[w](a, b, c, w, 1, n)
-        assert np.array_equal(c, np.correlate(a, b[weights]))
+        expected = np.correlate(a, b[weights])
+        assert "window" in assert_every_schedule_gives(expected, kernel[w], a, b, c, w, 1, n)
 
 
 @pytest.mark.parametrize("column", ["i % w", "i - y * w"])
 def test_a_flat_grid_is_tiled_along_its_rows_and_columns(column):
     start = f"int i = x; if (i >= w * h) return; y = i / w, x = {column};"
-    source = shader(f"{start} {LOOP} total += {TERM}; c[i] = total;", size="local_size_x = 64")
-    _, tiled = plain_and_tiled(tools.glslc(source))
-    for w, h, n in [(1, 1, 1), (67, 9, 5), (5, 35, 3)]:
+    kernel = scheduled(shader(f"{start} {LOOP} total += {TERM}; c[i] = total;", size=ONE_AXIS))
+    for w, h, n in [(1, 1, 1), (67, 9, 5)]:
         a, b, c = numbers(h, n), numbers(w, n), numbers(h, w)
-        assert re.search(r"tiles of \d+x[248]", tiled[w * h].plan(a, b, c, w, h, n).reason)
-        tiled[w * h](a, b, c, w, h, n)
-        assert np.array_equal(c, a @ b.T)
-
-
-def test_pythons_division_keeps_its_meaning_on_a_flat_grid():
-    @spv.kernel
-    def outer(a: Array[i32], out: Array[i32], w: int) -> None:
-        i = spv.global_id.x
-        for k in range(len(a)):
-            out[i] += a[k] * (i // w) + k * (i % w)
-
-    a, i = numbers(6), np.arange(200)
-    for w in (7, 1, 500, 0, -7, 2**31 - 1):
-        out = np.zeros(201, np.int32)
-        assert is_tiled(outer[200], a, out, w) == (0 < w < 2**30)
-        outer[200](a, out, w)
-        expected = a.sum() * (i // w) + 15 * (i % w) if w else 0 * i
-        assert out.tolist() == [*expected, 0]
+        assert "tile" in assert_every_schedule_gives(a @ b.T, kernel[w * h], a, b, c, w, h, n)
 
 
 def test_an_output_that_a_loop_never_reaches_is_not_touched():
-    _, tiled = plain_and_tiled(
-        tools.glslc(shader(KERNELS["a sum kept in the output"][0])), bounds="off"
-    )
+    kernel = scheduled(shader(KERNELS["a sum kept in the output"][0]), bounds="off")
     a, c = numbers(4), np.full(3, 5, np.int32)
-    assert is_tiled(tiled[40, 9], a, a, c, 40, 9, 0)
-    tiled[40, 9](a, a, c, 40, 9, 0)
-    assert c.tolist() == [5, 5, 5]
+    assert_every_schedule_gives(c, kernel[40, 9], a, a, c, 40, 9, 0)
 
 
 def test_a_window_on_one_of_several_views_reaches_its_last_element():
     views = "layout(binding = 0) buffer Quads { ivec4 quads[]; };"
     body = f"if (x >= w) return; {LOOP} total += a[x + k] * quads[0].y; c[x] = total;"
-    _, tiled = plain_and_tiled(tools.glslc(shader(body, views, size="local_size_x = 8")))
+    launcher = scheduled(shader(body, views, size=ONE_AXIS))[8]
     a, c = np.arange(1, 11, dtype=np.int32), np.zeros(8, np.int32)
-    assert is_tiled(tiled[8], a, a, c, 8, 1, 3)
-    tiled[8](a, a, c, 8, 1, 3)
-    assert np.array_equal(c, np.correlate(a, [2, 2, 2]))
+    assert "window" in assert_every_schedule_gives(np.correlate(a, [2] * 3), launcher, a, a, c, 8, 1, 3)
 
 
-def test_hlsl_is_tiled_in_a_build(build):
+def test_an_index_past_the_end_reads_zero_where_the_build_asks_for_that():
+    body = f"{GUARD} {LOOP} total += a[y * n + k] * b[a[k] + x]; {STORE}"
+    launcher = scheduled(shader(body), bounds="zero")[37, 9]
+    a, b, c = numbers(9, 20), numbers(37), numbers(9, 37)
+    expected = a @ np.pad(b, 9)[a[0][:, None] + np.arange(37) + 9]
+    assert len(assert_every_schedule_gives(expected, launcher, a, b, c, 37, 9, 20)) > 1
+
+
+@pytest.mark.parametrize("suffix", ["hlsl", "slang"])
+def test_any_front_end_gets_schedules(build, suffix):
     source = """
         [[vk::binding(0)]] StructuredBuffer<int> a;
         [[vk::binding(1)]] StructuredBuffer<int> b;
@@ -188,25 +192,20 @@ def test_hlsl_is_tiled_in_a_build(build):
             int total = 0;
             for (uint k = 0; k < sizes.n; k++) total += a[id.y * sizes.n + k] * b[id.x * sizes.n + k];
             c[id.y * sizes.w + id.x] = total;
-        }"""
+        }""".replace("[numthreads", '[shader("compute")] ' * (suffix == "slang") + "[numthreads")
     a, b, c = numbers(9, 5), numbers(37, 5), numbers(9, 37)
-    launcher = build(source, name="k.hlsl")[37, 9]
-    assert is_tiled(launcher, a, b, c, 37, 9, 5)
-    launcher(a, b, c, 37, 9, 5)
-    assert np.array_equal(c, a @ b.T)
+    launcher = build(source, name=f"k.{suffix}")[37, 9]
+    assert "tile" in assert_every_schedule_gives(a @ b.T, launcher, a, b, c, 37, 9, 5)
 
 
 def test_only_the_items_of_the_rounded_up_grid_run_and_they_see_that_grid():
     body = f"""{LOOP} total += {TERM};
         c[y * w + x] = total + int(gl_WorkGroupID.x * 100 + gl_NumWorkGroups.y * gl_WorkGroupSize.y);"""
-    size = "local_size_x = 8, local_size_y_id = 0"
-    kernel = plain_and_tiled(tools.glslc(shader(body, size=size)))[1].specialize({0: 3})
+    kernel = scheduled(shader(body, size="local_size_x = 8, local_size_y_id = 0")).specialize({0: 3})
     a, b, c = numbers(40, 3), numbers(80, 3), np.zeros((40, 80), np.int32)
     expected = c.copy()
     expected[:9, :24] = a[:9] @ b[:24].T + np.arange(24) // 8 * 100 + 9
-    assert is_tiled(kernel[17, 7], a, b, c, 80, 40, 3)
-    kernel[17, 7](a, b, c, 80, 40, 3)
-    assert np.array_equal(c, expected)
+    assert "tile" in assert_every_schedule_gives(expected, kernel[17, 7], a, b, c, 80, 40, 3)
 
 
 def test_a_workgroup_size_may_be_a_signed_specialization_constant():
@@ -220,55 +219,40 @@ def test_a_workgroup_size_may_be_a_signed_specialization_constant():
     edit.decorate(size, ir.Decoration.SpecId, 1)
     edit.substitute(mode, mode.operands[3], size)
     a, c = numbers(5), np.zeros(48, np.int32)
-    launcher = plain_and_tiled(ir.write(module))[1][8, 6]
-    assert is_tiled(launcher, a, a, c, 0, 0, 5)
-    launcher(a, a, c, 0, 0, 5)
-    assert np.array_equal(c, a.sum() + np.arange(48) // 16)
+    launcher, expected = kernel_from(ir.write(module), *PASSES)[8, 6], a.sum() + np.arange(48) // 16
+    assert "staged" in assert_every_schedule_gives(expected, launcher, a, a, c, 0, 0, 5)
 
 
-def test_a_grid_that_runs_in_pieces(either_device, monkeypatch):
-    monkeypatch.setattr(either_device, "limits", either_device.limits._replace(groups=(3, 2, 2)))
-    _, tiled = plain_and_tiled(tools.glslc(shader(KERNELS["a sum kept in the output"][0])))
-    a, b, c = numbers(19, 4), numbers(61, 4), np.ones((19, 61), np.int32)
-    assert is_tiled(tiled[61, 19], a, b, c, 61, 19, 4)
-    tiled[61, 19](a, b, c, 61, 19, 4)
-    assert np.array_equal(c, 1 + a @ b.T)
+def test_a_grid_past_the_devices_limit_is_split(either_device, monkeypatch):
+    monkeypatch.setattr(either_device, "limits", either_device.limits._replace(groups=(2, 1, 1)))
+    launcher = scheduled(shader(KERNELS["a sum kept in the output"][0]))[70, 37]
+    a, b, c = numbers(37, 4), numbers(70, 4), np.ones((37, 70), np.int32)
+    assert "tile" in assert_every_schedule_gives(1 + a @ b.T, launcher, a, b, c, 70, 37, 4)
 
 
-def test_a_python_kernel_runs_its_exact_grid_at_each_launch_and_replay():
-    @spv.kernel
-    def add_product(a: Array2D[i32], b: Array2D[i32], c: Array2D[i32], N: Const[int]) -> None:
-        x, y = spv.global_id.xy
-        c[y, x] += sum_of_products(a[y], b[:, x], N)
-
-    def sum_of_products(row, column, count):
-        total = 0
-        for k in range(count):
-            total += row[k] * column[k]
-        return total
-
-    a, b, expected = numbers(20, 5), numbers(5, 70), np.zeros((20, 70), np.int32)
-    on_device = [spv.to_device(each) for each in (a, b, expected)]
-    for w, h in [(70, 20), (33, 7), (0, 5), (1, 1), (33, 7)]:
-        assert is_tiled(add_product[w, h], *on_device, 4) or not w
-        add_product[w, h](*on_device, 4)
-        expected[:h, :w] += a[:h, :4] @ b[:4, :w]
-    with spv.record() as steps:
-        add_product[9, 9](*on_device, 5)
-    steps.run()
-    expected[:9, :9] += a[:9] @ b[:, :9]
-    assert np.array_equal(on_device[2].numpy(), expected)
+@pytest.mark.parametrize(
+    ("atomic", "ufunc"),
+    [
+        ("Add", np.add),
+        ("Min", np.minimum),
+        ("Max", np.maximum),
+        ("And", np.bitwise_and),
+        ("Or", np.bitwise_or),
+        ("Xor", np.bitwise_xor),
+    ],
+)
+@pytest.mark.parametrize("place", ["3", "b[x]"])
+def test_atomic_updates_are_combined(atomic, ufunc, place):
+    launcher = scheduled(shader(f"if (x < w) atomic{atomic}(c[{place}], a[x]);", size=ONE_AXIS))[1203]
+    a, b, c = numbers(1203) | 64, abs(numbers(1, 1203)[0]), numbers(10) + 80
+    ufunc.at(expected := c.copy(), b if place != "3" else np.full(1203, 3), a)
+    assert "atomics" in assert_every_schedule_gives(expected, launcher, a, b, c, 1203, 1, 0)
 
 
-def test_a_launch_that_overruns_raises_what_it_did_untiled():
-    @spv.kernel
-    def multiply(a: Array2D[f32], b: Array2D[f32], c: Array2D[f32]) -> None:
-        x, y = spv.global_id.xy
-        for k in range(a.shape[1]):
-            c[y, x] += a[y, k] * b[k, x]
-
-    a, b, c = np.ones((9, 5), f32), np.ones((5, 40), f32), np.zeros((9, 40), f32)
-    assert is_tiled(multiply[40, 9], a, b, c)
-    with pytest.raises(spv.OutOfBounds, match=r"a\[y, k\] \* b\[k, x\]") as raised:
-        multiply[40, 9](a, b[:4], c)
-    assert (raised.value.array, raised.value.index, raised.value.length) == ("b", 4, 4)
+def test_an_atomic_whose_old_value_is_used_is_left_as_it_is():
+    launcher = scheduled(shader("if (x < w) c[atomicAdd(b[0], 1)] = a[x];", size=ONE_AXIS))[700]
+    arguments = numbers(700), np.zeros(1, np.int32), np.zeros(700, np.int32), 700, 1, 0
+    for name in each_schedule(launcher, arguments):
+        a, count, c, *_ = after_launch(launcher.using(name), arguments)
+        assert "atomics" not in name
+        assert (count[0], sorted(c)) == (700, sorted(a))
