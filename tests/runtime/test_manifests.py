@@ -1,13 +1,15 @@
 """What a manifest says never reaches the driver as a layout that does not fit."""
 
+import json
+
 import numpy as np
 import pytest
 
 import spvbuild as spv
-from spvbuild.artifact.encoding import decode, encode
+from spvbuild.artifact.encoding import FORMAT, decode, encode
 from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.layout import Member, Record, Repeat, Scalar
-from spvbuild.artifact.manifest import Build
+from spvbuild.artifact.manifest import Build, checksum
 from spvbuild.runtime.kernel import Kernel
 from tests.support.projects import shader
 from tests.support.python_kernels import kernel_text, module_from
@@ -71,3 +73,31 @@ def test_scalars_that_pass_the_end_of_the_push_constants_are_refused(tmp_path):
     moved = function._replace(scalars=(function.scalars[0]._replace(offset=4000),))
     with pytest.raises(spv.Error, match="is damaged"):
         decode(encode(altered(loaded, function=moved)._loaded.build), Build, "its manifest")
+
+
+def rewritten(build, change=lambda content: content, format=FORMAT):
+    content = json.loads(encode(build), object_hook=change)["content"]
+    compact = json.dumps(content, separators=(",", ":")).encode()
+    return json.dumps({"format": format, "checksum": checksum(compact), "content": content}).encode()
+
+
+def test_a_field_that_a_later_release_adds_is_skipped(saxpy):
+    build = saxpy._loaded.build
+    added = rewritten(build, lambda each: each | {"later": [1, {"is": "Later"}]})
+    assert decode(added, Build, "its manifest") == build
+
+
+def test_a_field_that_an_earlier_release_lacked_gets_its_default(saxpy):
+    build = saxpy._loaded.build
+    assert any(version.launch.work for version in build.versions)
+    without = rewritten(build, lambda each: {k: v for k, v in each.items() if k != "work"})
+    expected = [version.launch._replace(work=None) for version in build.versions]
+    assert [each.launch for each in decode(without, Build, "its manifest").versions] == expected
+
+
+@pytest.mark.parametrize(
+    ("format", "said"), [(FORMAT + 1, "spvbuild is too old"), (0, "the package is too old")]
+)
+def test_an_unknown_manifest_format_says_which_side_is_too_old(saxpy, format, said):
+    with pytest.raises(spv.Error, match=f"has format {format}.*{said}"):
+        decode(rewritten(saxpy._loaded.build, format=format), Build, "its manifest")

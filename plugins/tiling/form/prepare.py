@@ -90,11 +90,34 @@ def _finished(scratch: Scratch) -> Kernel:
         invariant=set(scratch.invariants()),
         emulated=emulated,
     )
+    _sink_loads(kernel.top)
     _classify(kernel, scratch)
     _find_axes(kernel, scratch, loops)
     _find_iterations(kernel, kernel.top, _unused_bits(kernel))
     _choose_kept(kernel)
     return kernel
+
+
+def _sink_loads(top: Loop) -> None:
+    """`c[y, x] += a[y] @ b[:, x]` loads `c` first, which would hold a register through the loop."""
+    for before, loop, after in zip(top.body, top.body[1:], top.body[2:], strict=False):
+        if not (isinstance(before, Run) and isinstance(loop, Loop) and isinstance(after, Run)):
+            continue
+        passed, later = before.steps + loop.steps(), set(after.steps)
+        if before.mask != after.mask or any(s.op in ACCESSES - {Op.Load} for s in passed):
+            continue
+        for step in before.steps[::-1]:
+            if step.users and later.issuperset(step.users) and not _decides(step, top):
+                before.steps.remove(step)
+                after.steps.insert(0, step)
+                later.add(step)
+
+
+def _decides(value: Instruction, top: Loop) -> bool:
+    """Whether a mask or a trip count needs the value. Neither is among its users."""
+    loops = [top, *top.inner()]
+    tests = (test for loop in loops for part in loop.body for test, _ in part.mask)
+    return value in tests or any(loop.trips is value for loop in loops)
 
 
 def _classify(kernel: Kernel, scratch: Scratch) -> None:

@@ -33,7 +33,7 @@ class Spread(NamedTuple):
     ahead: set[Instruction]
     """The steps that need no carried value and store nothing."""
     early: list[Instruction]
-    """The loads that every iteration makes, and that need nothing else of it but its number."""
+    """The loads that are made ahead of an iteration, since they need only its number."""
     conditions: list[Expression]
 
 
@@ -57,18 +57,20 @@ def _spread(kernel: Kernel, loop: Loop) -> Spread | None:
     }
     ordered = [each.phi for each in loop.carried if each.phi not in chains]
     carried = sum(loop.phi_bits.values())
-    ahead = {
-        s
-        for s in steps
-        if not kernel.bits_of(s) & carried and (s.op == Op.Load or s.op not in ACCESSES)
-    }
+    runs = (run for run in loop.runs() if not kernel.bits_of_mask(run.mask) & carried)
+    free = (step for run in runs for step in run.steps if not kernel.bits_of(step) & carried)
+    ahead = {step for step in free if step.op == Op.Load or step.op not in ACCESSES}
     inputs = _inputs(kernel, loop, ordered)
     if inputs is None or (ordered and not _loads_come_first(kernel, steps, ahead)):
         return None
     every_step = [step for _, chain in chains.values() for step in chain]
-    unconditional = accesses.number_loads(
-        kernel, (s for run in loop.runs() if not run.mask for s in run.steps)
-    )
+    early = [
+        load
+        for run in loop.runs()
+        for load in accesses.number_loads(kernel, run.steps)
+        if not run.mask or accesses.is_contiguous(kernel, load, loop.counter)
+        if kernel.bits_of(load) & loop.bit and accesses.can_run_ahead(kernel, load, loop, loop.bit)
+    ]
     return Spread(
         {phi: operator for phi, (operator, _) in chains.items()},
         {
@@ -81,12 +83,7 @@ def _spread(kernel: Kernel, loop: Loop) -> Spread | None:
         ordered,
         inputs,
         ahead,
-        [
-            load
-            for load in unconditional
-            if kernel.bits_of(load) & loop.bit
-            and accesses.can_run_ahead(kernel, load, loop, loop.bit)
-        ],
+        early,
         conditions,
     )
 

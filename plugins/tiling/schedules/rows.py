@@ -136,7 +136,8 @@ class _Rows:
                     writer.supposing({loop.counter: number}),
                 ):
                     for load, row in rows.items():
-                        code.store(writer.compute(load, is_reached=True), row, at)
+                        _, run = self.kernel.place[load]
+                        code.store(writer.compute(load, not (run and run.mask)), row, at)
 
     def _registers_for(self, load: Instruction, loop: Loop) -> tuple[Instruction, Loop]:
         """An earlier loop's registers, if it is sure to have loaded the same values."""

@@ -33,6 +33,7 @@ _MUCH_LARGER = 4
 _MOST_ASSUMPTIONS = 40
 _ROUND_LAUNCH, _ROUND_SIZE = 30, 2**10 * 3**2 * 5 * 7
 """At one made-up launch, every size is a multiple of any usual block's."""
+_LONG_AXIS = 1 << 24
 _ALL_LAUNCHES = range(31)
 _SMALL_LAUNCHES = range(1, 13)
 
@@ -124,7 +125,16 @@ def _verdict(number: Number) -> bool | None:
 
 @lru_cache(maxsize=4096)
 def _chance(number: Polynomial) -> bool | None:
-    return None if any(value >= 0 for value in _trials(number)) else False
+    return None if any(value >= 0 for value in _trials(number)) or _has_room(number) else False
+
+
+def _has_room(number: Polynomial) -> bool:
+    """Whether the number is not negative once the arrays' axes that add to it are long."""
+    added = [each[0].tree for each, factor in number.terms.items() if len(each) == 1 and factor > 0]
+    axes = [value for value in added if isinstance(value, Value) and ".shape[" in value.name]
+    return bool(axes) and (
+        evaluate(tree_of(number), lambda v: _LONG_AXIS if v in axes else _trial_value(0, v)) >= 0
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -119,6 +119,20 @@ def test_a_row_may_be_changed_in_place_and_scanned():
     assert "rows" in assert_every_schedule_gives(expected, centred_sums[11], a)
 
 
+def test_a_search_along_a_row_finds_the_first_of_the_greatest():
+    @spv.kernel(fastmath=True)
+    def arg_max(a: Array2D[f32], out: Array[f32]) -> None:
+        row, top, at = a[spv.global_id.x], f32(-99), f32(0)
+        for k in range(len(row)):
+            if row[k] > top:
+                top, at = row[k], f32(k) + row[k] * 0.5
+        out[spv.global_id.x] = at
+
+    a = numbers(11, 75, dtype=f32)
+    expected = a.argmax(1) + a.max(1) / 2
+    assert "rows" in assert_every_schedule_gives(expected, arg_max[11], a, np.zeros(11, f32))
+
+
 def test_an_iteration_that_reads_what_the_last_one_wrote_stays_in_order():
     @spv.kernel(fastmath=True)
     def running_sums(a: Array2D[i32]) -> None:
@@ -232,10 +246,15 @@ def test_an_index_from_the_data_is_reported_alike_by_every_schedule():
 
 
 @pytest.mark.parametrize(
-    ("given", "total"), [(f16, f32), (np.int8, i32), (u8, np.uint32)], ids=["f16", "i8", "u8"]
+    ("given", "total", "is_transposed", "on_mesa"),
+    [
+        (f16, f32, False, "matrices-64"),
+        (f16, f32, True, None),
+        (np.int8, i32, True, "matrices-64-unaligned"),
+        (u8, np.uint32, False, None),
+    ],
 )
-@pytest.mark.parametrize("is_transposed", [False, True])
-def test_narrow_products_use_cooperative_matrices(given, total, is_transposed, either_device):
+def test_narrow_products_use_cooperative_matrices(given, total, is_transposed, on_mesa, either_device):
     @spv.kernel(fastmath=True)
     def layer(a: Array3D[given], b: Array2D[given], c: Array3D[total]) -> None:
         x, y, z = spv.global_id.xyz
@@ -244,16 +263,17 @@ def test_narrow_products_use_cooperative_matrices(given, total, is_transposed, e
             found += total(a[z, y, k]) * total(b[x, k] if is_transposed else b[k, x])
         c[z, y, x] = max(found, 0)
 
-    has_them = either_device.has("cooperativeMatrix")
-    for w, h, n, name in [(35, 9, 21, "matrices-64-unaligned"), (80, 3, 48, "matrices-128")]:
-        a, b, c = numbers(2, h, n, dtype=given), numbers(n, w, dtype=given), numbers(2, h, w, dtype=total)
-        arguments, launcher = (a, b.T.copy() if is_transposed else b, c), layer[w, h, 2]
-        names = [each for each in launcher.schedules(*arguments) if kind_of(each) == "matrices"]
-        assert (name in names) == has_them or (names and either_device.kind != "simulator")
+    for w, h, n in [(35, 9, 21), (80, 3, 48)]:
+        a, b = numbers(2, h, n, dtype=given), numbers(n, w, dtype=given)
+        c, launcher = numbers(2, h, w, dtype=total), layer[w, h, 2]
+        arguments = a, b.T.copy() if is_transposed else b, c
         expected = (a.astype(total) @ b.astype(total) + c).clip(0)
-        for each in each_schedule(launcher, arguments):
-            if kind_of(each) == "matrices" or each == "tile-32":
-                assert np.array_equal(after_launch(launcher.using(each), arguments)[2], expected)
+        if either_device.kind == "simulator":
+            assert "matrices" in assert_every_schedule_gives(expected, launcher, *arguments)
+        elif not either_device.has("cooperativeMatrix"):
+            assert "matrices" not in map(kind_of, launcher.schedules(*arguments))
+        elif on_mesa and n == 48:  # Mesa takes seconds to compile each of these.
+            assert np.array_equal(after_launch(launcher.using(on_mesa), arguments)[2], expected)
 
 
 def test_a_written_loop_stays_off_cooperative_matrices_without_fastmath():

@@ -1,0 +1,98 @@
+"""The layers of a BERT encoder. Each invocation computes one number, or one row.
+
+The state has a row for each token of each text, and all texts are padded to one length.
+"""
+
+import math
+
+import spvbuild as spv
+from spvbuild import Array, Array2D, Array3D, f32, i32
+
+EPSILON = 1e-12
+
+
+@spv.kernel(fastmath=True)
+def embed(ids: Array2D[i32], words: Array2D[f32], places: Array2D[f32], out: Array2D[f32]) -> None:
+    x, token, text = spv.global_id.xyz
+    out[text * ids.shape[1] + token, x] = words[ids[text, token], x] + places[token, x]
+
+
+@spv.kernel(fastmath=True)
+def layer_norm(a: Array2D[f32], scale: Array[f32], bias: Array[f32], out: Array2D[f32]) -> None:
+    y = spv.global_id.x
+    mean, squares = a[y].mean(), f32(0)
+    for value in a[y]:
+        squares += (value - mean) ** 2
+    inverse = 1 / math.sqrt(squares / a.shape[1] + EPSILON)
+    for x in range(a.shape[1]):
+        out[y, x] = (a[y, x] - mean) * inverse * scale[x] + bias[x]
+
+
+@spv.kernel(fastmath=True)
+def linear(a: Array2D[f32], weight: Array2D[f32], bias: Array[f32], out: Array2D[f32]) -> None:
+    x, y = spv.global_id.xy
+    out[y, x] = a[y] @ weight[:, x] + bias[x]
+
+
+@spv.kernel(fastmath=True)
+def linear_gelu(a: Array2D[f32], weight: Array2D[f32], bias: Array[f32], out: Array2D[f32]) -> None:
+    x, y = spv.global_id.xy
+    value = a[y] @ weight[:, x] + bias[x]
+    out[y, x] = 0.5 * value * (1 + math.erf(value / math.sqrt(2)))
+
+
+@spv.kernel(fastmath=True)
+def add_linear(a: Array2D[f32], weight: Array2D[f32], bias: Array[f32], out: Array2D[f32]) -> None:
+    x, y = spv.global_id.xy
+    out[y, x] += a[y] @ weight[:, x] + bias[x]
+
+
+@spv.kernel(fastmath=True)
+def score(qkv: Array2D[f32], heads: int, size: int, out: Array3D[f32]) -> None:
+    """A token's row of `qkv` has its queries, then its keys, then its values, head by head."""
+    key, query, z = spv.global_id.xyz
+    text, head = divmod(z, heads)
+    first, total = text * out.shape[1], f32(0)
+    for k in range(size):
+        total += qkv[first + query, head * size + k] * qkv[first + key, (heads + head) * size + k]
+    out[z, query, key] = total / math.sqrt(size)
+
+
+@spv.kernel(fastmath=True)
+def softmax(scores: Array3D[f32], lengths: Array[i32], heads: int, out: Array3D[f32]) -> None:
+    """The padding after a text's last token gets no weight."""
+    query, z = spv.global_id.xy
+    row, length = scores[z, query], lengths[z // heads]
+    top, total = row[0], f32(0)
+    for key in range(len(row)):
+        if key < length:
+            top = max(top, row[key])
+    for key in range(len(row)):
+        if key < length:
+            total += math.exp(row[key] - top)
+    for key in range(len(row)):
+        out[z, query, key] = math.exp(row[key] - top) / total if key < length else 0
+
+
+@spv.kernel(fastmath=True)
+def attend(
+    weights: Array3D[f32], qkv: Array2D[f32], heads: int, size: int, out: Array2D[f32]
+) -> None:
+    x, query, z = spv.global_id.xyz
+    text, head = divmod(z, heads)
+    first, total = text * weights.shape[1], f32(0)
+    for key, weight in enumerate(weights[z, query]):
+        total += weight * qkv[first + key, (2 * heads + head) * size + x]
+    out[first + query, head * size + x] = total
+
+
+@spv.kernel(fastmath=True)
+def average(state: Array2D[f32], lengths: Array[i32], tokens: int, out: Array2D[f32]) -> None:
+    x, text = spv.global_id.xy
+    out[text, x] = state[text * tokens : text * tokens + lengths[text], x].mean()
+
+
+@spv.kernel(fastmath=True)
+def normalize(a: Array2D[f32]) -> None:
+    row = a[spv.global_id.x]
+    row /= math.sqrt(row @ row)
