@@ -10,10 +10,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 NAMES = [
-    *("tiling", "python_kernels", "bounds", "launch", "replay", "host_arrays"),
+    *("gpu", "tiling", "python_kernels", "bounds", "launch", "replay", "host_arrays"),
     *("builds", "compiling", "passes", "simulator", "footprint", "interfaces"),
 ]
-CHARTED = ["tiling", "python_kernels", "launch", "builds", "compiling"]
+CHARTED = ["gpu", "tiling", "python_kernels", "launch", "builds", "compiling"]
 
 
 def run(name):

@@ -13,7 +13,7 @@ from benchmarks.processes import in_own_process
 from benchmarks.reuse import ours, shaders
 from benchmarks.reuse.cases import CASES
 from benchmarks.reuse.measure import least_times
-from tests.plugins.tiling.support import is_tiled, plain_and_tiled
+from tests.plugins.tiling.support import PASSES
 from tests.support import tools
 from tests.support.modules import kernel_from, registry
 
@@ -46,19 +46,20 @@ def against_glsl(case, optimized, plain, python):
 
 def against_untiled(name, spirv):
     """The least gain of any launch that is tiled, over narrow, short and ragged sizes."""
-    plain, tiled = plain_and_tiled(spirv)
+    kernel = kernel_from(spirv, *PASSES)
     arrays = [spv.to_device(np.ones(1 << 20, np.float32)) for _ in range(3 - (name == "n_body"))]
     if name == "n_body":
         launches = [((n,), (n,)) for n in (257, 300, 520, 700, 1030)]
     else:
-        turns = (2, 3, 7) if name == "convolution" else (3, 8, 100)
-        launches = [((w, h), (w, h, n)) for w, h in GRIDS for n in turns]
+        counts = (2, 3, 7) if name == "convolution" else (3, 8, 100)
+        launches = [((w, h), (w, h, n)) for w, h in GRIDS for n in counts]
     gains = []
     for grid, sizes in launches:
-        if is_tiled(tiled[grid], *arrays, *sizes):
-            runs = {k: partial(run, k[grid], *arrays, *sizes) for k in (plain, tiled)}
+        if kernel[grid].plan(*arrays, *sizes).schedule != "plain":
+            launchers = {"plain": kernel[grid].using("plain"), "tiled": kernel[grid]}
+            runs = {name: partial(run, each, *arrays, *sizes) for name, each in launchers.items()}
             times = least_times(runs, ROUNDS)
-            gains.append((*np.divide(times[plain], times[tiled]), sizes))
+            gains.append((*np.divide(times["plain"], times["tiled"]), sizes))
     clock, processor, sizes = min(gains, key=lambda gain: min(gain[:2]))
     return [name, f"{len(gains)} of {len(launches)}", f"{clock:.2f} ({processor:.2f})", sizes]
 

@@ -5,6 +5,9 @@ import runpy
 import shutil
 import sys
 
+import numpy as np
+
+import spvbuild as spv
 from spvbuild import plugin
 from spvbuild.cli import main
 from spvbuild.ir import Op
@@ -33,6 +36,17 @@ def test_the_second_pass_passes_its_tests_and_changes_a_build(project, monkeypat
     for settings, is_fused in [("", True), ('disable = ["fuse"]', False)]:
         module = project.configure(f'plugins = ["fuse.py"]\n{settings}').modules()["k.spv"]
         assert all(i.op != Op.FMul for i in module.functions[0].instructions()) == is_fused
+
+
+def test_an_outside_pass_adds_a_schedule(project, monkeypatch):
+    project.configure('plugins = ["wide.py"]')
+    project.write({"wide.py": examples("plugins.md", "python", "## A schedule")[0]})
+    monkeypatch.syspath_prepend(project.write({"demo/k.comp": shader("a[i] += i;")}).root)
+    kernel, a = spv.load("demo", "k"), np.ones(512, np.uint32)
+    kernel[512].using("wide")(a)
+    assert np.array_equal(a, np.arange(512) + 1)
+    assert kernel[512].using("wide").profile(a).workgroups == 2
+    assert "wide" not in kernel[448].schedules(a)
 
 
 def test_the_reference_has_every_name():

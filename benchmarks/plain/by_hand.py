@@ -1,6 +1,6 @@
 """The best schedule that was written by hand for each kernel, as timed on an H100.
 
-Each is unchecked GLSL for sizes that its tiles divide. It takes the arrays, and a size `n` unless 0.
+Each is unchecked GLSL for sizes that its tiles divide. It takes the arrays, and `n` unless 0.
 """
 
 from typing import NamedTuple
@@ -191,7 +191,8 @@ void main() {
         }
     }
     EACH(j, 8) EACH(i, 2)
-        c[((G.y * 128 + j / 4 * 64 + L.y * 4 + j % 4) * n + G.x * 128) / 4 + i * 16 + L.x] = s[j][i];
+        c[((G.y * 128 + j / 4 * 64 + L.y * 4 + j % 4) * n + G.x * 128) / 4 + i * 16 + L.x] =
+            s[j][i];
 }"""
 _MATRICES = """#define TILE(T, use) coopmat<T, gl_ScopeSubgroup, 16, 16, use>
 #define ROWS gl_CooperativeMatrixLayoutRowMajor

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.usefixtures("device")
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    wheel, site = Path(__file__).with_name("released-1.0-py3-none-any.whl"), tmp_path_factory.mktemp("site")
+    wheel = Path(__file__).with_name("released-1.0-py3-none-any.whl")
+    site = tmp_path_factory.mktemp("site")
     tools.run(sys.executable, "-m", "pip", "install", "--no-index", "--target", site, wheel)
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(site)

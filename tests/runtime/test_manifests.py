@@ -78,7 +78,9 @@ def test_scalars_that_pass_the_end_of_the_push_constants_are_refused(tmp_path):
 def rewritten(build, change=lambda content: content, format=FORMAT):
     content = json.loads(encode(build), object_hook=change)["content"]
     compact = json.dumps(content, separators=(",", ":")).encode()
-    return json.dumps({"format": format, "checksum": checksum(compact), "content": content}).encode()
+    return json.dumps(
+        {"format": format, "checksum": checksum(compact), "content": content}
+    ).encode()
 
 
 def test_a_field_that_a_later_release_adds_is_skipped(saxpy):

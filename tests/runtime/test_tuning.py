@@ -91,7 +91,8 @@ def test_it_survives_a_damaged_cache(cache, damage):
 
 
 @pytest.mark.parametrize(
-    ("side", "variable"), [(64, {}), (SIDE, {"SPVBUILD_TUNE": "0"}), (SIDE, {"SPVBUILD_TILING": "off"})]
+    ("side", "variable"),
+    [(64, {}), (SIDE, {"SPVBUILD_TUNE": "0"}), (SIDE, {"SPVBUILD_TILING": "off"})],
 )
 def test_a_small_or_pinned_launch_is_never_timed(side, variable, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ | variable)

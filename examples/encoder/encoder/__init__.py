@@ -44,7 +44,9 @@ class Encoder:
         state = self.normalized(state, self.first_norm)
         for qkv, mix, middle_norm, widen, narrow, last_norm in self.layers:
             attended = self.attention(self.dense(kernels.linear, state, qkv), lengths)
-            state = self.normalized(self.dense(kernels.add_linear, attended, mix, state), middle_norm)
+            state = self.normalized(
+                self.dense(kernels.add_linear, attended, mix, state), middle_norm
+            )
             wide = self.dense(kernels.linear_gelu, state, widen)
             state = self.normalized(self.dense(kernels.add_linear, wide, narrow, state), last_norm)
         out = spv.empty((texts, width), f32)
@@ -62,7 +64,9 @@ class Encoder:
         self.launch(kernels.attend[size, tokens, planes], weights, qkv, heads, size, out)
         return out
 
-    def dense(self, kernel: Any, a: spv.DeviceArray, layer: list, out: Any = None) -> spv.DeviceArray:
+    def dense(
+        self, kernel: Any, a: spv.DeviceArray, layer: list, out: Any = None
+    ) -> spv.DeviceArray:
         out = spv.empty((len(a), len(layer[1])), f32) if out is None else out
         self.launch(kernel[out.shape[::-1]], a, *layer, out)
         return out

@@ -52,6 +52,7 @@ for sentence, similarity in zip(sentences, found @ found[0], strict=False):
     print(f"{similarity:6.3f}  {sentence}")
 
 (pinned := Pinned(weights, heads))(ids, lengths)
-for pinned.schedule in list(pinned.seen):
-    np.testing.assert_allclose(pinned(ids, lengths).numpy(), expected, 0, 2e-5, pinned.schedule)
+for name in list(pinned.seen):
+    pinned.schedule = name
+    np.testing.assert_allclose(pinned(ids, lengths).numpy(), expected, atol=2e-5, err_msg=name)
 print(f"{len(ids)} embeddings agree with NumPy, in the schedules {', '.join(pinned.seen)}")

@@ -15,7 +15,9 @@ def embeddings(weights, heads, ids, lengths):
 
     def one(ids):
         places = {"word": ids, "position": np.arange(len(ids)), "token_type": [0]}
-        tables = (weights[f"embeddings.{name}_embeddings.weight"][at] for name, at in places.items())
+        tables = (
+            weights[f"embeddings.{name}_embeddings.weight"][at] for name, at in places.items()
+        )
         state = normalized(sum(tables).astype(float), "embeddings")
         for number in range(sum(name.endswith("query.weight") for name in weights)):
             layer = f"encoder.layer.{number}"

@@ -118,7 +118,7 @@ class ScheduledModule(Code):
         candidate: Size | int = 1,
         **others: Any,
     ) -> None:
-        """Adds a schedule. A `Size` among the constants that is no specialization constant is skipped."""
+        """Adds a schedule. Keys of `constants` that are no specialization constants are skipped."""
         chosen = {key.expression: Size(value).expression for key, value in constants.items()}
         values = tuple(
             (key.place[0], value) for key, value in chosen.items() if isinstance(key, Value)

@@ -42,7 +42,7 @@ class Tile(NamedTuple):
 
 
 def place_tiles(code: ScheduledModule, *spans: Span) -> list[Tile]:
-    """Lays the grid out in tiles of one or two spans. Neighbouring invocations lie along the first."""
+    """Lays the grid out in tiles of one or two spans, with neighbours along the first."""
     origins = code.lay_out({span.axis: span.covered for span in spans})
     number, width = code.invocation, spans[0].invocations
     places = [number % width, number // width] if spans[1:] else [number]

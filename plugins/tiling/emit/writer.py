@@ -55,7 +55,7 @@ class Writer(Values):
             self._write(self.kernel.top)
 
     def write_run(self, run: Run, loop: Loop, only: Callable[[Instruction], Any] = bool) -> None:
-        """Loads that need nothing else of the run come first, so that they are in flight together."""
+        """Loads that need nothing else of the run come first, to be in flight together."""
         kernel, mask = self.kernel, self.whole_mask(loop, run)
         waits: dict[Any, int] = {}
         steps = []

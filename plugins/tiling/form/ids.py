@@ -33,9 +33,8 @@ def replace_built_ins(scratch: Scratch) -> None:
         if variable and storage_of(variable) == StorageClass.Input:
             scratch.edit.replace(load, _built_in(load, ids, scratch))
         elif variable and path and storage_of(variable) == StorageClass.PushConstant:
-            (offset,) = pointee_of(variable).decoration(Decoration.Offset, bits_of(path[0])) or (
-                -1,
-            )
+            member = bits_of(path[0])
+            (offset,) = pointee_of(variable).decoration(Decoration.Offset, member) or (-1,)
             if (word := pushed.get(offset)) is not None:
                 is_of_part = isinstance(word, Value) and word.kind in PART_KINDS
                 known = scratch.edit.constant(scratch.u32, 0) if is_of_part else scratch.word(word)
@@ -132,10 +131,8 @@ class _Components:
                 if found := self._component(*value.operands):
                     self._edit.replace(value, found)
             elif value.op in (Op.Any, Op.All) and self._component(value.operands[0], 0):
-                vector, op = (
-                    value.operands[0],
-                    Op.LogicalOr if value.op == Op.Any else Op.LogicalAnd,
-                )
+                vector = value.operands[0]
+                op = Op.LogicalOr if value.op == Op.Any else Op.LogicalAnd
                 joined, *rest = (
                     self._taken(vector, at, value) for at in range(lanes_of(vector.type))
                 )

@@ -29,15 +29,13 @@ class Operator(NamedTuple):
         sign = 1 << width - 1
         if self.kind != "f":
             least = sign * (self.kind == "i")
-            return {"zero": 0, "one": 1, "ones": -1, "least": least, "greatest": least - 1}[
-                self.identity
-            ]
+            integers = {"zero": 0, "one": 1, "ones": -1, "least": least, "greatest": least - 1}
+            return integers[self.identity]
         fraction = width - 1 - _EXPONENT_BITS[width]
         infinity = sign - (1 << fraction)
         one = infinity >> fraction + 1 << fraction
-        return {"zero": sign, "one": one, "least": sign | infinity, "greatest": infinity}[
-            self.identity
-        ]
+        floats = {"zero": sign, "one": one, "least": sign | infinity, "greatest": infinity}
+        return floats[self.identity]
 
 
 INTEGER_SUM, FLOAT_SUM = Operator(Op.IAdd, "zero", "u"), Operator(Op.FAdd, "zero", "f")

@@ -178,9 +178,8 @@ def _find_iterations(kernel: Kernel, loop: Loop, fresh: Iterator[int], outer: in
             counters = sum(each.bit for each in loop.outwards())
             when_pinned = counters | kernel.bits_of_mask(loop.whole_mask + part.mask)
             for step in part.steps:
-                bits[step] = kernel.bits_of(step, *step.operands) | when_pinned * (
-                    step in kernel.pinned
-                )
+                bits[step] = kernel.bits_of(step, *step.operands)
+                bits[step] |= when_pinned if step in kernel.pinned else 0
     loop.exit_bits |= kernel.bits_of(loop.trips)
 
 

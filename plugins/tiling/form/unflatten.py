@@ -93,10 +93,8 @@ def _split(scratch: Scratch, id: Instruction) -> bool:
         return False
     # The largest divisor first: smaller ones then divide only the remainder.
     divisor = max((each.operands[1] for each in divisions), key=lambda each: _size(forms.of(each)))
-    width, extent = (
-        scratch.exact(at_least(scratch.launch.of(divisor) or 0, 1)),
-        scratch.extents.pop(id),
-    )
+    width = scratch.exact(at_least(scratch.launch.of(divisor) or 0, 1))
+    extent = scratch.extents.pop(id)
     scratch.conditions.append(("<=", ("+", extent, ("*", width, _MAX_TILE)), MOST_ELEMENTS))
     column = scratch.new_id(("min", width, extent))
     row = scratch.new_id(("//", ("+", extent, width, -1), width))

@@ -1,4 +1,4 @@
-"""How a kernel's accesses move through memory, from item to item and from iteration to iteration."""
+"""How a kernel's accesses move through memory, between items and between iterations."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def axes_by_contiguity(kernel: Kernel) -> list[Axis]:
 
 
 def can_run_ahead(kernel: Kernel, value: Instruction, loop: Loop, bits: int) -> bool:
-    """Whether the value can be computed before the loop, for other ids and counters with those bits."""
+    """Whether the value can be computed before the loop, for any ids and counters of `bits`."""
     counters = {each.counter for each in (loop, *loop.inner()) if each.bit & bits}
     pending = [value]
     for each in pending:

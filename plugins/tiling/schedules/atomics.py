@@ -1,4 +1,4 @@
-"""Combines atomic updates in registers, the subgroup and shared memory, before they reach a buffer."""
+"""Combines atomic updates in registers, the subgroup and shared memory, ahead of a buffer."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Updates(NamedTuple):
 
 
 def find_updates(kernel: Kernel, implicit: set[tuple[int, int]]) -> Updates | None:
-    """Of the buffers that the kernel only updates, ignoring the old values, and that are its own."""
+    """The updates of each of the kernel's own buffers whose old values it never uses."""
     by_binding: dict[object, list[Instruction]] = {}
     for step in (each for each in kernel.top.steps() if each.op in ACCESSES):
         by_binding.setdefault(accesses.binding_of(step), []).append(step)
@@ -238,10 +238,8 @@ def _flush_places(
 ) -> dict[Size, Size]:
     """One atomic operation for each place and workgroup. Gives the constants that it needs."""
     code.use_subgroups()
-    steps, subgroups = (
-        code.constant("the logarithm of the subgroup size", 5),
-        code.constant("subgroups", 8),
-    )
+    steps = code.constant("the logarithm of the subgroup size", 5)
+    subgroups = code.constant("subgroups", 8)
     partials = {}
     for update, total in totals.items():
         value = combine_lanes(code, combiner.parts(update)[0], code.load(total), steps)

@@ -1,4 +1,4 @@
-"""Makes the trip counts of short loops specialization constants, so that the driver unrolls them."""
+"""Makes short loops' trip counts specialization constants, so that the driver unrolls them."""
 
 from __future__ import annotations
 

@@ -96,13 +96,12 @@ def write_cpu_tiles(code: ScheduledModule, axes: list[Axis]) -> int:
 
 
 def _shapes(kernel: Kernel, axes: int, slides: bool) -> list[tuple[int, ...]]:
-    """The best first. A window serves a whole row with one load, so it gains most from long rows."""
+    """The best shape comes first. A window serves a row with one load, so it likes long rows."""
     largest = (8, 4) if slides else (4, 8)
     shapes: list[tuple[int, ...]] = [largest, (8, 2), (1, 8), (2, 2)] if axes == 2 else [(8,), (2,)]
     size = len(kernel.top.steps())
-    return [shape for shape in shapes if math.prod(shape) * size <= _MAX_INSTRUCTIONS] or shapes[
-        -1:
-    ]
+    fitting = [shape for shape in shapes if math.prod(shape) * size <= _MAX_INSTRUCTIONS]
+    return fitting or shapes[-1:]
 
 
 def _is_dense(kernel: Kernel) -> bool:

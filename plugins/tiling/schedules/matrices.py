@@ -66,9 +66,8 @@ def find_product(kernel: Kernel, reuse: Reuse) -> MatrixProduct | None:
     if step.operator.operation not in (Op.IAdd, Op.FAdd) or phi.type.op not in NUMBERS:
         return None
     is_float, is_marked = phi.type.op == Op.TypeFloat, mark_of(following) is not None
-    if (is_float and kernel.is_strict and not is_marked) or kernel.pinned.intersection(
-        loop.steps()
-    ):
+    is_ordered = is_float and kernel.is_strict and not is_marked
+    if is_ordered or kernel.pinned.intersection(loop.steps()):
         return None
     terms = step.terms
     if len(terms) == 1:

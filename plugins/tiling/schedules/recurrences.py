@@ -145,7 +145,7 @@ def _loads_come_first(kernel: Kernel, steps: list[Instruction], ahead: set[Instr
 
 
 def _independence(kernel: Kernel, loop: Loop) -> list[Expression] | None:
-    """The conditions under which no iteration touches what another writes; None if there are none."""
+    """The conditions under which no iteration touches what another writes, or else None."""
     assert loop.counter is not None
     by_binding: dict[object, list[Instruction]] = {}
     for step in (each for each in loop.steps() if each in kernel.pinned and each.op in ACCESSES):

@@ -35,14 +35,12 @@ _FEW_ITEMS = 2048
 
 
 class _Rows:
-    """Writes the kernel for one subgroup. Outside the spread loops, every lane computes the same."""
+    """Writes the kernel for one subgroup. Outside the spread loops, all lanes do the same."""
 
     def __init__(self, code: ScheduledModule, spread: dict[Loop, Spread]) -> None:
         self.code, self.kernel, self.spread = code, code.kernel, spread
-        self.lanes, self.steps = (
-            code.constant("subgroup size", 32),
-            code.constant("its logarithm", 5),
-        )
+        self.lanes = code.constant("subgroup size", 32)
+        self.steps = code.constant("its logarithm", 5)
         self.registers, self.fits = code.constant("registers", 1), code.constant("the row fits", 0)
         self.writer = Writer(code)
         self.lane = code.built_in(BuiltIn.SubgroupLocalInvocationId)
@@ -205,17 +203,11 @@ def write_rows(code: ScheduledModule, spread: dict[Loop, Spread], is_along_rows:
     counts = [accesses.launch_size(kernel, loop.trips) for loop in free]
     if free and all(counts):
         size = max(len(loop.steps()) for loop in free)
-        words = accesses.registers_of(
-            load
-            for load in {
-                _row_key(kernel, load, loop): load for loop in free for load in spread[loop].early
-            }.values()
-        )
-        most, needed, is_exact = (
-            min(2 * _MAX_REGISTERS // max(words, 2), _MAX_UNROLLED // size),
-            Size(1),
-            Size(1),
-        )
+        held = {_row_key(kernel, load, loop): load for loop in free for load in spread[loop].early}
+        words = accesses.registers_of(held.values())
+        most = min(2 * _MAX_REGISTERS // max(words, 2), _MAX_UNROLLED // size)
+        needed = Size(1)
+        is_exact = Size(1)
         for count, holds in filter(None, counts):
             needed, is_exact = needed.at_least(count.ceil_div(SUBGROUP_SIZE)), is_exact & holds
         needed = needed.rounded_up()

@@ -163,7 +163,7 @@ def _fill(
 ) -> partial[Instruction]:
     code, (load, sides, _) = writer.code, staged
     lengths = [tiles[s.axis].span.covered + (room[s.loop] - 1 if s.loop else 0) for s in sides]
-    # Where neighbouring invocations read across the lines, an odd pitch spreads them over the banks.
+    # Where neighbours read across the lines, an odd pitch spreads them over the banks.
     pitch = lengths[0] + (sides[0].axis is not writer.tiles[0].span.axis)
     shared = code.shared(writer.type_of(load), product([pitch, *lengths[1:]]), "spvbuild_tile")
     with code.unrolled(product(lengths).ceil_div(WORKGROUP)) as step:

@@ -97,9 +97,8 @@ class Stage:
         self._type = code.edit.vector_type(writer.type_of(load), self._pack)
         if self._tile:
             self._width = self._tile.span.covered // self._pack
-            self._half = self._lines * (
-                self._width + 1
-            )  # The odd pitch spreads writes over the banks.
+            # The odd pitch spreads writes over the banks.
+            self._half = self._lines * (self._width + 1)
         else:
             self._width, self._half = Size(1), self._lines // self._pack
         self._shared = shared(self._type, self._half * 2)
@@ -107,9 +106,8 @@ class Stage:
         self._fetched = code.local(self._type if self._tile else writer.type_of(load), self._steps)
         kernel = writer.kernel
         is_along_axis = operand.axis and accesses.is_contiguous(kernel, load, operand.axis.id)
-        self._is_line_first = not is_along_axis or accesses.is_contiguous(
-            kernel, load, loop.counter
-        )
+        is_along_loop = accesses.is_contiguous(kernel, load, loop.counter)
+        self._is_line_first = is_along_loop or not is_along_axis
 
     def fetch(self, first: Index) -> None:
         """Loads this invocation's share of the chunk that starts at that iteration."""
@@ -138,9 +136,8 @@ class Stage:
                 if self._tile:
                     place = [half * self._half + line * (self._width + 1) + column]
                 else:
-                    place = [half * self._half + line // self._pack, line % self._pack][
-                        : 1 + (self._pack > 1)
-                    ]
+                    place = [half * self._half + line // self._pack]
+                    place += [line % self._pack] if self._pack > 1 else []
                 code.store(code.load(self._fetched, step), self._shared, *place)
 
     def provide(self, half: Index, group: Index, step: Index) -> None:
@@ -188,10 +185,8 @@ class Stage:
         assert self._loop.counter is not None
 
         def move_to_phase(indices: list[Any]) -> None:
-            start, second = (
-                code.index(indices[position]),
-                writer.index(loads[1].operands[0].operands[1 + position]),
-            )
+            start = code.index(indices[position])
+            second = writer.index(loads[1].operands[0].operands[1 + position])
             indices[position] = (start + (second - start) * (line % self._operand.phases)).value
 
         with writer.supposing({self._loop.counter: first + line // self._operand.phases, **ids}):

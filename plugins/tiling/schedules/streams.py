@@ -37,10 +37,8 @@ class Shape:
         across = Span(axes[0], WORKGROUP, self._columns * adjacent, adjacent)
         self.spans = [across]
         if axes[1:]:
-            self._width, self._rows = (
-                code.constant("width", _MAX_WIDTH),
-                code.constant("items along y", 1),
-            )
+            self._width = code.constant("width", _MAX_WIDTH)
+            self._rows = code.constant("items along y", 1)
             down = Span(axes[1], WORKGROUP // self._width, self._rows, self._rows)
             self.spans = [across._replace(invocations=self._width), down]
 
@@ -100,7 +98,7 @@ def local_registers(kernel: Kernel) -> int:
 
 
 def items_that_fit(kernel: Kernel) -> int:
-    """Enough for 16 bytes of each array, or for rows to share a loop; but no more than registers hold."""
+    """Enough items for 16 bytes of each array, or for rows to share a loop, if registers allow."""
     if has_divergent_loop(kernel) or local_registers(kernel):
         return 1
     steps, loops = kernel.top.steps(), list(kernel.top.inner())

@@ -1,4 +1,4 @@
-"""Streams of 8- and 16-bit elements, in which neighbouring items share one aligned vector access."""
+"""Streams of 8- and 16-bit elements, in which neighbouring items share one vector access."""
 
 from __future__ import annotations
 
@@ -74,10 +74,8 @@ def find_vectors(kernel: Kernel) -> dict[Instruction, list[Instruction]]:
     """The narrow buffers that can be accessed in vectors, each with its accesses."""
     if any(kernel.top.inner()) or items_that_fit(kernel) < COMPONENTS:
         return {}
-    axis, by_variable = (
-        accesses.axes_by_contiguity(kernel)[0],
-        dict[Instruction, list[Instruction]](),
-    )
+    axis = accesses.axes_by_contiguity(kernel)[0]
+    by_variable = dict[Instruction, list[Instruction]]()
     for access in accesses.buffer_accesses(kernel.top.steps()):
         by_variable.setdefault(memory.root_of(access.operands[0]), []).append(access)
 
@@ -123,7 +121,7 @@ def write_vectors(code: ScheduledModule, buffers: dict[Instruction, list[Instruc
 def _access(
     writer: Writer, view: VectorView, held: Instruction, access: Instruction
 ) -> Instruction | None:
-    """The first item of a vector loads it, and the last one stores it. Unrolling decides the tests."""
+    """A vector's first item loads it, and its last stores it. Unrolling decides the tests."""
     code, tile = writer.code, writer.tiles[0]
     component = writer.item(tile) % COMPONENTS
     if access.op == Op.Load:

@@ -21,7 +21,7 @@ from tests.plugins.tiling.support import (
 )
 from tests.support import tools
 from tests.support.modules import after, kernel_from
-from tests.support.pages import example, text_of
+from tests.support.pages import example
 
 SUM = f"{GUARD} {LOOP} total += a[y * n + k] * b[k * w + x];"
 PRODUCT = shader(SUM + STORE)
@@ -169,7 +169,9 @@ def test_a_wrong_word_in_the_environment_is_named(product, monkeypatch):
 def test_using_refuses_a_call_for_which_the_schedule_is_not_legal(product):
     a, b, *others = arguments(40, 9, 5)
     assert product[40, 9].using("tile-64").plan(a, b, *others).schedule == "tile-64"
-    with pytest.raises(spv.Error, match=r"'tile-64' is not legal for this call.*choose from plain$"):
+    with pytest.raises(
+        spv.Error, match=r"'tile-64' is not legal for this call.*choose from plain$"
+    ):
         product[40, 9].using("tile-64")(a, b[:-1], *others)
     with pytest.raises(spv.Error, match=r"'tiles' is not legal.*tile-64"):
         product[40, 9].using("tiles")(a, b, *others)
@@ -216,5 +218,5 @@ def test_explain_starts_with_a_line_for_each_kernel(project, capfd):
 
 
 def test_the_example_on_the_page_prints_what_the_page_shows(tmp_path):
-    (tmp_path / "page.py").write_text(example("schedules.md", "python"))
-    assert tools.python("import page", cwd=tmp_path) in text_of("schedules.md")
+    (tmp_path / "example.py").write_text(example("schedules.md", "python"))
+    assert tools.python("import example", cwd=tmp_path) == example("schedules.md", "text").strip()

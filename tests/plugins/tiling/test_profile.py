@@ -52,7 +52,8 @@ def test_atomics_count_one_by_one_and_only_on_buffers():
 
 
 @pytest.mark.parametrize(
-    ("index", "extra_passes"), [("i", 0), ("i * 2", 1), ("i * 32", 31), ("i * 33", 0), ("i / 32", 0)]
+    ("index", "extra_passes"),
+    [("i", 0), ("i * 2", 1), ("i * 32", 31), ("i * 33", 0), ("i / 32", 0)],
 )
 def test_bank_conflicts(index, extra_passes):
     body = f"int i = x % 64; s[{index}] = 1;"
@@ -78,7 +79,8 @@ def test_it_runs_on_copies_and_prints_each_line(capfd):
 def test_our_best_schedule_is_close_to_the_hand_written_one(name, simulator, monkeypatch):
     monkeypatch.setattr("os.environ", tools.newer_mesa())  # For its GLSL compiler.
     grid, arguments = cases.arguments(name, SIZES)
-    theirs, given = BY_HAND[name].kernel().groups(*BY_HAND[name].groups), BY_HAND[name].arguments(arguments)
+    theirs = BY_HAND[name].kernel().groups(*BY_HAND[name].groups)
+    given = BY_HAND[name].arguments(arguments)
     target, launcher = theirs.profile(*given), cases.our_kernel(name, len(grid))[grid]
 
     def is_close(schedule):
@@ -90,4 +92,6 @@ def test_our_best_schedule_is_close_to_the_hand_written_one(name, simulator, mon
     expected = cases.CASES[name].reference(*arguments)
     simulator.sanitize = False
     theirs(*given)
-    np.testing.assert_allclose(given[len(arguments) - 1][..., : expected.shape[-1]], expected, 1e-3, 1e-2)
+    np.testing.assert_allclose(
+        given[len(arguments) - 1][..., : expected.shape[-1]], expected, 1e-3, 1e-2
+    )

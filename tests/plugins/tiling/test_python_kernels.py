@@ -39,7 +39,8 @@ def floats(*shape):
 )
 def test_the_benchmarks_kernels(name, kind):
     grid, arguments = cases.arguments(name, RAGGED)
-    launcher, expected = cases.our_kernel(name, len(grid))[grid], cases.CASES[name].reference(*arguments)
+    launcher = cases.our_kernel(name, len(grid))[grid]
+    expected = cases.CASES[name].reference(*arguments)
     if name == "mandelbrot":  # Rounding decides a few counts.
         found = after_launch(launcher.using("plain"), arguments)[0]
         assert (found == expected).mean() > 0.99
@@ -167,7 +168,11 @@ def test_reductions_keep_infinities_and_nans():
         out[i, 0], out[i, 1], out[i, 2] = a[i].sum(), a[i].min(), a[i].max()
 
     a = numbers(5, 70, dtype=f32)
-    a[0, 3], a[1, 69], a[2, 0], a[3, 40:42], a[4, 7:9] = np.inf, np.nan, np.nan, (np.inf, -np.inf), 3e38
+    a[0, 3] = np.inf
+    a[1, 69] = np.nan
+    a[2, 0] = np.nan
+    a[3, 40:42] = (np.inf, -np.inf)
+    a[4, 7:9] = 3e38
     with np.errstate(all="ignore"):
         expected = np.stack([a.sum(1), a.min(1), a.max(1)], 1)
     assert "rows" in assert_every_schedule_gives(expected, reduced[5], a, np.zeros((5, 3), f32))
@@ -254,7 +259,9 @@ def test_an_index_from_the_data_is_reported_alike_by_every_schedule():
         (u8, np.uint32, False, None),
     ],
 )
-def test_narrow_products_use_cooperative_matrices(given, total, is_transposed, on_mesa, either_device):
+def test_narrow_products_use_cooperative_matrices(
+    given, total, is_transposed, on_mesa, either_device
+):
     @spv.kernel(fastmath=True)
     def layer(a: Array3D[given], b: Array2D[given], c: Array3D[total]) -> None:
         x, y, z = spv.global_id.xyz

@@ -68,7 +68,9 @@ KERNELS = {
         lambda a, b, c: np.where(
             (x := np.arange(len(b))) == 9,
             c,
-            (a[:, None] * b * (np.arange(a.shape[1]) < np.add.outer(range(len(a)), x)[..., None])).sum(2),
+            (
+                a[:, None] * b * (np.arange(a.shape[1]) < np.add.outer(range(len(a)), x)[..., None])
+            ).sum(2),
         ),
     ),
     "a division that only some items reach": (
@@ -131,7 +133,10 @@ def test_precise_floats_keep_their_bits(name):
     arguments = [*inputs, np.zeros(700, np.float32), *sizes]
     expected = after_launch(kernel_from(spirv, *OTHER_PASSES)[grid], arguments)[len(inputs)]
     assert expected.any()
-    assert len(assert_every_schedule_gives(expected, kernel_from(spirv, *PASSES)[grid], *arguments)) > 2
+    assert (
+        len(assert_every_schedule_gives(expected, kernel_from(spirv, *PASSES)[grid], *arguments))
+        > 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -166,7 +171,9 @@ def test_a_window_on_one_of_several_views_reaches_its_last_element():
     body = f"if (x >= w) return; {LOOP} total += a[x + k] * quads[0].y; c[x] = total;"
     launcher = scheduled(shader(body, views, size=ONE_AXIS))[8]
     a, c = np.arange(1, 11, dtype=np.int32), np.zeros(8, np.int32)
-    assert "window" in assert_every_schedule_gives(np.correlate(a, [2] * 3), launcher, a, a, c, 8, 1, 3)
+    assert "window" in assert_every_schedule_gives(
+        np.correlate(a, [2] * 3), launcher, a, a, c, 8, 1, 3
+    )
 
 
 def test_an_index_past_the_end_reads_zero_where_the_build_asks_for_that():
@@ -201,7 +208,9 @@ def test_any_front_end_gets_schedules(build, suffix):
 def test_only_the_items_of_the_rounded_up_grid_run_and_they_see_that_grid():
     body = f"""{LOOP} total += {TERM};
         c[y * w + x] = total + int(gl_WorkGroupID.x * 100 + gl_NumWorkGroups.y * gl_WorkGroupSize.y);"""
-    kernel = scheduled(shader(body, size="local_size_x = 8, local_size_y_id = 0")).specialize({0: 3})
+    kernel = scheduled(shader(body, size="local_size_x = 8, local_size_y_id = 0")).specialize(
+        {0: 3}
+    )
     a, b, c = numbers(40, 3), numbers(80, 3), np.zeros((40, 80), np.int32)
     expected = c.copy()
     expected[:9, :24] = a[:9] @ b[:24].T + np.arange(24) // 8 * 100 + 9
@@ -243,7 +252,9 @@ def test_a_grid_past_the_devices_limit_is_split(either_device, monkeypatch):
 )
 @pytest.mark.parametrize("place", ["3", "b[x]"])
 def test_atomic_updates_are_combined(atomic, ufunc, place):
-    launcher = scheduled(shader(f"if (x < w) atomic{atomic}(c[{place}], a[x]);", size=ONE_AXIS))[1203]
+    launcher = scheduled(shader(f"if (x < w) atomic{atomic}(c[{place}], a[x]);", size=ONE_AXIS))[
+        1203
+    ]
     a, b, c = numbers(1203) | 64, abs(numbers(1, 1203)[0]), numbers(10) + 80
     ufunc.at(expected := c.copy(), b if place != "3" else np.full(1203, 3), a)
     assert "atomics" in assert_every_schedule_gives(expected, launcher, a, b, c, 1203, 1, 0)
