@@ -21,13 +21,13 @@ def test_build_writes_the_wheels_tree_and_prunes_it(project, tmp_path):
     cli("build", project.root, "-o", tmp_path / "out")
     (project.root / "demo/b.comp").unlink()
     cli("build", project.root, "-o", tmp_path / "out")
-    assert sorted(os.listdir(tmp_path / "out/demo/__spv__")) == ["a.json", "a.spv"]
+    assert sorted(os.listdir(tmp_path / "out/demo/__spv__")) == ["a.1.alt", "a.json", "a.spv"]
 
 
 def test_an_output_folder_in_the_project_does_not_stop_the_next_build(project):
     project.write({"demo/a.comp": filling(1), "out/demo/__spv__/old.spv": b""})
     cli("build", project.root, "-o", project.root / "out")
-    assert sorted(os.listdir(project.root / "out/demo/__spv__")) == ["a.json", "a.spv"]
+    assert sorted(os.listdir(project.root / "out/demo/__spv__")) == ["a.1.alt", "a.json", "a.spv"]
 
 
 def test_build_takes_a_loose_folder_or_file(project, tmp_path):
@@ -36,7 +36,7 @@ def test_build_takes_a_loose_folder_or_file(project, tmp_path):
     cli("build", project.root / "shaders", "-o", tmp_path / "all")
     cli("build", project.root / "shaders/a.comp", "-o", tmp_path / "one")
     assert (tmp_path / "all/more/b.spv").exists()
-    assert sorted(os.listdir(tmp_path / "one")) == ["a.json", "a.spv"]
+    assert sorted(os.listdir(tmp_path / "one")) == ["a.1.alt", "a.json", "a.spv"]
 
 
 def test_build_prunes_a_lone_modules_kernels_and_not_anothers(project, tmp_path):
@@ -74,7 +74,7 @@ def test_each_pass_is_dumped_and_timed_even_after_a_cached_build(project, tmp_pa
     cli("build", project.root / "demo/k.comp", "--times", "--dump", tmp_path / "dump")
     passes = [found.name for found in registry().passes()]
     assert re.findall(r"(?m)^(\w+) +[\d.]+ ms  1 module$", capfd.readouterr().err) == passes
-    dumps = sorted(f for f in (tmp_path / "dump/demo/k.comp").iterdir() if "~" not in f.name)
+    dumps = sorted(f for f in (tmp_path / "dump/demo/k.comp").iterdir() if "." not in f.stem)
     assert [file.stem[3:] for file in dumps] == ["input", *passes]
     assert ["OpUDiv" in file.read_text() for file in dumps[:3]] == [True, True, False]
     for file in dumps:

@@ -40,6 +40,7 @@ def test_a_wheel_is_pure_and_its_record_is_right(project, tmp_path):
     assert wheel.name == "demo-1.0-py3-none-any.whl"
     assert sorted(name for name in files if name.startswith("demo/")) == [
         "demo/__init__.py",
+        "demo/__spv__/shaders/k.1.alt",
         "demo/__spv__/shaders/k.json",
         "demo/__spv__/shaders/k.spv",
     ]
@@ -90,7 +91,11 @@ def test_a_renamed_shader_leaves_nothing_behind(project, tmp_path):
     (project.root / "demo/old.comp").rename(project.root / "demo/new.comp")
     files = wheel_contents(project.hook("build_wheel", tmp_path / "second"))
     ours = {name.removeprefix("demo/") for name in files if name.startswith("demo/")}
-    assert ours == {"__init__.py", "new.comp", "__spv__/new.json", "__spv__/new.spv"}
+    assert ours == {
+        "__init__.py",
+        "new.comp",
+        *(f"__spv__/new.{s}" for s in ("1.alt", "json", "spv")),
+    }
 
 
 WITH_C = """

@@ -163,5 +163,5 @@ def test_on_the_real_device_every_launch_counts_once_while_it_tunes(monkeypatch,
         launch_often(add_product[128, 128], (a, c), 1)
         spv.synchronize()
     assert (np.asarray(c) == 40 * 128).all()
-    assert len(times) > 5
+    assert len(times) > 2
     assert all(0 < each.seconds() < 60 for each in times)

@@ -8,8 +8,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pytest
-
 from tools import new_mesa
 
 ROOT = Path(__file__).parents[2]
@@ -31,6 +29,8 @@ def validated(spirv):
 def newer_mesa():
     """The environment for conda-forge's Mesa and tools. Debian's predate cooperative matrices."""
     if not os.environ.get("CI") and not shutil.which("micromamba"):
+        import pytest  # Some users of this module have none.
+
         pytest.skip("no micromamba")
     return os.environ | new_mesa.environment()
 

@@ -159,6 +159,13 @@ class Writer(Values):
             found = code.select(found, test, code.edit.zero(code.boolean)) if found else test
         return found
 
+    @contextmanager
+    def diverging(self, may_diverge: bool = True) -> Iterator[None]:
+        """Meanwhile, invocations may take different paths, so no barrier is written."""
+        was_together, self._is_together = self._is_together, self._is_together and not may_diverge
+        yield
+        self._is_together = was_together
+
     def whole_mask(self, loop: Loop, run: Run) -> Mask:
         return self._in_grid + loop.whole_mask + run.mask
 
@@ -209,10 +216,9 @@ class Writer(Values):
         self._variables.update({result: self.new_variable(result) for result in loop.results})
         parting = 0 if loop in self.in_lockstep else loop.exit_bits
         one_by_one = self.open_tiles(parting)
-        was_together, self._is_together = self._is_together, self._is_together and not one_by_one
         if one_by_one:
             self.code.in_series = product(tile.span.items for tile in self.tiles)
-        with self.each(parting), self._entering(loop):
+        with self.diverging(bool(one_by_one)), self.each(parting), self._entering(loop):
             if loop.counter:
                 self.own_loops.get(loop, self.write_counted)(loop)
             else:
@@ -220,7 +226,6 @@ class Writer(Values):
                 with self.code.forever() as leave_if:
                     self._write(loop, leave_if)
                     self.carry(loop)
-        self._is_together = was_together
 
     def _set_results(self, loop: Loop, values: list[Instruction]) -> None:
         for result, value in zip(loop.results, values, strict=True):

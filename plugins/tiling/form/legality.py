@@ -19,6 +19,7 @@ POSITIONS = (
     BuiltIn.NumWorkgroups,
 )
 MAX_INSTRUCTIONS = 2500
+_MAX_TYPE_PARTS = 200
 _PLAIN_TYPES = SCALARS | {Op.TypeVector, Op.TypeMatrix, Op.TypeArray, Op.TypeStruct}
 _WITHOUT_A_VALUE = CONTROL | ACCESS_CHAINS | ACCESSES - {Op.Load} | {Op.Variable, Op.ArrayLength}
 
@@ -45,11 +46,22 @@ def require_independent_invocations(module: Module) -> None:
     body = module.entry_points[0].operands[1].instructions()
     if len(body) > MAX_INSTRUCTIONS:
         raise Unschedulable(f"it has more than {MAX_INSTRUCTIONS:,} instructions")
+    parts: dict[Instruction, int] = {}
+    for type in (each for each in module.globals if each.op in _PLAIN_TYPES):
+        parts[type] = 1 + sum(parts.get(part, 0) for part in type.references())
     for instruction in body:
+        if parts.get(_type_held(instruction), 0) > _MAX_TYPE_PARTS:
+            raise Unschedulable(f"a type of it has more than {_MAX_TYPE_PARTS} parts", instruction)
         if instruction.op in ACCESSES:
             _check_access(instruction)
         if instruction.op not in _WITHOUT_A_VALUE:
             _check_value(instruction)
+
+
+def _type_held(instruction: Instruction) -> Instruction:
+    if instruction.op in ACCESSES:
+        return pointee_of(instruction.operands[0])
+    return pointee_of(instruction) if instruction.op == Op.Variable else instruction.type
 
 
 def _check_value(instruction: Instruction) -> None:

@@ -250,12 +250,16 @@ def write_staged(
         for_all = (fewest - fewest.at_most(first)).at_most(count) if differ else count
         in_groups = for_all // sizes.unrolled * sizes.unrolled
         with (
+            writer.diverging(),
             code.count(0, in_groups, sizes.unrolled, LoopControl.DontUnroll) as group,
             code.unrolled(sizes.unrolled) as step,
         ):
             provide(group, step)
             writer.iterate(loop, first + group + step)
-        with code.count(in_groups, count, control=LoopControl.DontUnroll) as step:
+        with (
+            writer.diverging(),
+            code.count(in_groups, count, control=LoopControl.DontUnroll) as step,
+        ):
             provide(code.index(0), step)
             with (
                 writer.each(loop.exit_bits),
