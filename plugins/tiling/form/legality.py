@@ -20,6 +20,7 @@ POSITIONS = (
 )
 MAX_INSTRUCTIONS = 2500
 _MAX_TYPE_PARTS = 200
+_HARMLESS_MODES = ("LocalSize", "Denorm", "SignedZero", "RoundingMode", "FPFastMath")
 _PLAIN_TYPES = SCALARS | {Op.TypeVector, Op.TypeMatrix, Op.TypeArray, Op.TypeStruct}
 _WITHOUT_A_VALUE = CONTROL | ACCESS_CHAINS | ACCESSES - {Op.Load} | {Op.Variable, Op.ArrayLength}
 
@@ -34,6 +35,9 @@ class Unschedulable(Exception):
 def require_independent_invocations(module: Module) -> None:
     if [point.operands[0] for point in module.entry_points] != [ExecutionModel.GLCompute]:
         raise Unschedulable("it is not a lone compute shader")
+    for mode in (enum_name("ExecutionMode", each.operands[1]) for each in module.execution_modes):
+        if not mode.startswith(_HARMLESS_MODES):
+            raise Unschedulable(f"it has the execution mode {mode}")
     for variable in module.variables():
         if storage_of(variable) == StorageClass.Workgroup:
             raise Unschedulable("it uses shared memory")

@@ -33,6 +33,9 @@ REFUSED = {
     "it has an array of resources": shader(
         f"{SUM} total += d[1].e; {STORE}", "layout(binding = 3) buffer D { int e; } d[2];"
     ),
+    "it has the execution mode DerivativeGroupQuadsKHR": shader(
+        SUM + STORE, "layout(derivative_group_quadsNV) in;"
+    ).replace("450", "450\n#extension GL_NV_compute_shader_derivatives : require", 1),
     "it uses shared memory": shader(f"{SUM} s = total; {STORE}", "shared int s;"),
     "it reads LocalInvocationIndex": shader(f"{SUM} c[gl_LocalInvocationIndex] = total;"),
     "its invocations communicate through memory": PRODUCT.replace("buffer A", "coherent buffer A"),
