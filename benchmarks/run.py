@@ -24,7 +24,6 @@ if __name__ == "__main__":
     # Last, so that the installed spvbuild is measured and not the checkout's.
     sys.path.append(str(Path(__file__).parents[1]))
     import spvbuild as spv
-    from benchmarks import chart
     from benchmarks.common import install_kernels
 
     if unknown := set(sys.argv[1:]) - set(NAMES):
@@ -39,4 +38,6 @@ if __name__ == "__main__":
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             bars[name] = process.submit(run, name).result()
     if bars.keys() >= set(CHARTED):
+        from benchmarks import chart
+
         chart.draw([bar for name in CHARTED for bar in bars[name]], device)

@@ -40,8 +40,8 @@ class ByHand(NamedTuple):
             access = "restrict" if name == "c" else "restrict readonly"
             text += f"layout(binding = {at}) {access} buffer B{at} {{ {type} {name}[]; }};\n"
         text += "layout(local_size_x = {}, local_size_y = {}) in;".format(*self.workgroup)
-        text += f"layout(push_constant) uniform P {{ uint n; }};{_MACROS}{self.code}"
-        return kernel_from(tools.glslc(text, "-O", "--target-env=vulkan1.3"))
+        text += "layout(push_constant) uniform P { uint n; };" * bool(self.n)
+        return kernel_from(tools.glslc(text + _MACROS + self.code, "-O", "--target-env=vulkan1.3"))
 
     def arguments(self, arrays):
         """From those of the plain kernel."""

@@ -25,7 +25,7 @@ class Sizes(NamedTuple):
 
 
 FOR_A_GPU = Sizes(1 << 26, 8192, 4096, 1 << 16, 1024)
-FOR_A_CPU = Sizes(1 << 21, 512, 384, 4096, 256)
+FOR_A_CPU = Sizes(1 << 20, 1024, 384, 4096, 256)
 
 
 class Case(NamedTuple):

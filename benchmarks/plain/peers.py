@@ -53,6 +53,7 @@ def taichi(name, grid, arguments, package="taichi"):
     # Its `+=` on an array is atomic, and so it is kept for just that.
     body = re.sub(r"(out\[\w\]) \+= ", r"\1 = \1 + ", body_of(name, 8))
     body = re.sub(r"atomic_add\(out, (.*), (.*)\)", r"out[\1] += \2", body)
+    body = re.sub(r"f32\((\d+)\)", r"f32(\1.0)", body)
     body = re.sub(r"\b(?:math\.|(?=(?:f32|i32|max)\())", "ti.", body)
     loop = f"y, x in ti.ndrange{grid[::-1]}" if grid[1:] else f"x in range({grid[0]})"
     parameters = ", ".join(f"{each}: ti.types.ndarray()" for each in _names(name))

@@ -30,6 +30,8 @@ from spvbuild_plugins.tiling.schedules.recurrences import find_spread_loops
 Write = Callable[[ScheduledModule], Size | int]
 """Writes a module's body, offers its schedules, and gives the size of its workgroup."""
 _UNKNOWN_ITERATIONS = 16
+_ATOMIC_WORK = 8
+"""An iteration with an atomic update counts as this many."""
 _MAX_PLAIN_WORK, _MAX_PLAIN_ATOMICS = 1 << 36, 1 << 24
 """Past these, the plain kernel may be too slow to try without risking the GPU's watchdog."""
 
@@ -58,6 +60,7 @@ def add_schedules(unit: Unit) -> None:
     unit.alternatives += added
     is_safe = work <= (_MAX_PLAIN_ATOMICS if updates else _MAX_PLAIN_WORK)
     plain = Schedule(candidate=is_safe.expression)
+    work *= _ATOMIC_WORK if updates else 1
     unit.launch = unit.launch._replace(schedules=(plain,), work=work.expression)
 
 

@@ -65,6 +65,8 @@ class Schedule(NamedTuple):
     """Where tuning may try the schedule."""
     order: str = ""
     """Schedules that may round differently have different orders, and never compete."""
+    is_portable: bool = False
+    """Whether tuning may also try the schedule on the other kind of device."""
 
 
 class Launch(NamedTuple):

@@ -191,7 +191,7 @@ class _Late(Launcher[P]):
         """The real launcher for a call, and the arguments that it takes."""
         members = self._kernel.members
         kernel, rest = members.choose(members.parameters.in_order(args, kwargs))
-        return self._ask(kernel), rest
+        return self._ask(members.first if members.is_alone else kernel), rest
 
     @property
     def __signature__(self) -> Signature:

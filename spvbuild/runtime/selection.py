@@ -36,6 +36,8 @@ class Plan(_Checks):
 
     schedule = PLAIN
     """The name of the schedule that would run."""
+    is_tuning = False
+    """Whether later launches may still try other schedules."""
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, schedule={self.schedule!r})"
@@ -62,7 +64,9 @@ class ModuleSelector:
             for schedule in version.launch.schedules
         ]
         self._plain = [at for at, version in enumerate(versions) if version.launch.is_plain]
-        self._tuned_kinds = {each.device for _, each in self._scheduled if each.candidate != 0}
+        candidates = [each for _, each in self._scheduled if each.candidate != 0]
+        self._tuned_kinds = {each.device for each in candidates}
+        self._tuned_kinds |= {"cpu", "gpu"} if any(e.is_portable for e in candidates) else set()
         self._tuner: Tuner | None = None
         self._pinned: dict[str, ModuleSelector] = {}
         self.choices: dict[LaunchKey, Choice] = {}
@@ -79,8 +83,8 @@ class ModuleSelector:
         return self.choices.get(key) or remember(self.choices, key, self._choose(key))
 
     def plan(self, key: LaunchKey) -> Plan:
-        choice = self.choose(key)
-        choice = choice.search.best(choice) if choice.search else choice
+        start = self.choose(key)
+        choice = start.search.best(start) if start.search else start
         version, facts = self._versions[choice.version], self._values.facts(key)
         reason, guards = version.reason, version.launch.guards
         for better in reversed([self._versions[at] for at in self._plain if at < choice.version]):
@@ -89,7 +93,7 @@ class ModuleSelector:
                 break
         name = choice.schedule.name
         plan = Plan(guards > 0, reason if name == PLAIN else f"{reason}; scheduled as {name}")
-        plan.schedule = name
+        plan.schedule, plan.is_tuning = name, start.search is not None
         return plan
 
     def legal(self, key: LaunchKey) -> list[Choice]:
@@ -110,7 +114,9 @@ class ModuleSelector:
         plain, kind = self._plain_version(facts), _kind(start.key[0])
 
         def competes(schedule: Schedule) -> bool:
-            is_for_device = schedule.device == kind or schedule.name == PLAIN
+            is_for_device = (
+                schedule.device == kind or schedule.is_portable or schedule.name == PLAIN
+            )
             return is_for_device and schedule.order == order and facts.holds(schedule.candidate)
 
         found = list(self._choices(facts, plain, competes))

@@ -47,7 +47,9 @@ def launch_often(launcher, arguments, count=LAUNCHES):
 def test_it_finds_the_fastest_and_runs_nothing_twice(best):
     device, launcher, arguments = prepared(TimedDevice({best: 0.004, None: 0.006}))
     first = launcher.schedules(*arguments)[0]
+    assert launcher.plan(*arguments).is_tuning
     launch_often(launcher, arguments)
+    assert not launcher.plan(*arguments).is_tuning
     assert len(device.ran()) == LAUNCHES
     assert device.ran()[:10] == [first] * 10
     assert device.ran()[-100:] == [best] * 100

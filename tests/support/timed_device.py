@@ -7,6 +7,9 @@ from spvbuild import Array2D, f32
 from spvbuild.runtime.device import Binding, Measurement, Pipeline
 from spvbuild.runtime.simulator.device import Simulator
 
+SCALE = 2
+"""A kernel that reads a global has a launcher that checks it at each call."""
+
 
 def product(side):
     """A new kernel's launcher, and its arguments on the chosen device."""
@@ -14,7 +17,7 @@ def product(side):
     @spv.kernel(fastmath=True)
     def multiply(a: Array2D[f32], b: Array2D[f32], c: Array2D[f32]) -> None:
         x, y = spv.global_id.xy
-        c[y, x] = a[y] @ b[:, x]
+        c[y, x] = a[y] @ b[:, x] * SCALE
 
     return multiply[side, side], [spv.to_device(np.ones((side, side), f32)) for _ in "abc"]
 

@@ -228,7 +228,11 @@ def write_atomics(code: ScheduledModule, updates: Updates) -> int:
         )
         chosen = {**constants, **shape.constants(at_once), rounds: items // at_once}
         code.offer(
-            f"atomics-{items}", chosen, preferred=is_worth_it & has_enough, candidate=is_worth_it
+            f"atomics-{items}",
+            chosen,
+            preferred=is_worth_it & has_enough,
+            candidate=is_worth_it,
+            is_portable=items > 4,
         )
     return WORKGROUP
 

@@ -68,7 +68,10 @@ def write_streams(code: ScheduledModule) -> int:
         # A light kernel is bound by memory at any size. Any other first needs to fill the GPU.
         has_enough = total >= FULL_GPU * items if any(kernel.top.inner()) else Size(1)
         code.offer(
-            f"stream-{items}", shape.constants(items), preferred=shape.fills(items) & has_enough
+            f"stream-{items}",
+            shape.constants(items),
+            preferred=shape.fills(items) & has_enough,
+            is_portable=not any(kernel.top.inner()),
         )
         code.offer(
             f"stream-{items}-unrolled",

@@ -114,7 +114,7 @@ def write_vectors(code: ScheduledModule, buffers: dict[Instruction, list[Instruc
     code.conditions.append(is_aligned.expression)
     vectors = min(4, items_that_fit(kernel) // 2)
     code.offer(f"vectors-{vectors}", shape.constants(vectors), preferred=shape.fills(vectors))
-    code.offer("vectors-1", shape.constants(1), preferred=shape.fills(1))
+    code.offer("vectors-1", shape.constants(1), preferred=shape.fills(1), is_portable=True)
     return WORKGROUP
 
 
