@@ -24,7 +24,7 @@ NEEDS_SUBGROUPS_OF_32 = ("softmax", "matmul_f16")
 
 class ByHand(NamedTuple):
     types: list[str]
-    """Of the inputs a and b, and then of the output c."""
+    """The types of the inputs a and b, and then of the output c."""
     workgroup: tuple[int, int]
     groups: tuple[int, int]
     n: int

@@ -106,7 +106,7 @@ def torch(name, _, arguments):
 
 
 def torch_encoder(weights, heads, ids):
-    """In eager mode, for texts with no padding."""
+    """The encoder in PyTorch's eager mode, for texts with no padding."""
     t, device, wait = _torch()
     w = {name: t.from_numpy(a).to(device) for name, a in weights.items()}
     functions = t.nn.functional

@@ -24,7 +24,7 @@ from spvbuild.analysis.launch.polynomials import (
 )
 from spvbuild.analysis.reflection import workgroup_size
 from spvbuild.artifact.conditions import Expression, all_of
-from spvbuild.artifact.launch import LEAST_LOOP_LIMIT
+from spvbuild.artifact.launch import MIN_LOOP_LIMIT
 from spvbuild.ir import Editor, Function, Instruction, Module, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import UMIN
@@ -69,7 +69,7 @@ def may_be_cut(function: Function, module: Module, total: Number | None) -> Expr
     has_limit = ("<", 0, LOOP_LIMIT)
     if total is None or _has_idle_lanes(function, module):
         return has_limit
-    if limits_of(total)[1] <= LEAST_LOOP_LIMIT and not assumptions(total):
+    if limits_of(total)[1] <= MIN_LOOP_LIMIT and not assumptions(total):
         return 0
     stays_within = all_of(assumed_by(total), ("<=", tree_of(total), LOOP_LIMIT))
     return all_of(has_limit, ("==", 0, stays_within))

@@ -10,7 +10,7 @@ from spvbuild.analysis.launch.polynomials import assumptions
 from spvbuild.analysis.memory import chains_of, root_of
 from spvbuild.analysis.ranges import Integers, Interval, Ranges
 from spvbuild.artifact.conditions import Expression, summary
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import OUTSIDE, Block, Editor, Function, Instruction, Op
 from spvbuild.ir.grammar import FORMS, opcodes_in
 from spvbuild.ir.marks import mark_of
@@ -105,7 +105,7 @@ class Prover:
                 and root_of(check.length.operands[0]) not in self._measured
             ):
                 # It may be empty, and no test in the source says otherwise.
-                self._at_build[key] = False if index and index > MOST_ELEMENTS else None
+                self._at_build[key] = False if index and index > MAX_ELEMENTS else None
             else:
                 self._at_build[key] = self.ranges.decide(Op.ULessThan, *key)
         return self._at_build[key]
@@ -138,7 +138,7 @@ def _obstacle(check: Check) -> str:
 
 
 def data_behind(check: Check) -> str | None:
-    """In words, how the index depends on data, if it does."""
+    """How the index depends on data, in words; None if it does not."""
     seen = [check.index]
     for value in seen:
         if value.op in (Op.ConvertFToS, Op.ConvertFToU):

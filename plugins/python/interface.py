@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from spvbuild.artifact.function import PUSH_BYTES, ArrayParameter
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar
 from spvbuild.ir import Decoration, Glsl, Op, StorageClass
 from spvbuild.ir.operations import UMIN, glsl
@@ -63,7 +63,7 @@ class Interface:
                 w, [self._narrowed(next(words), type.lane) for _ in range(type.lanes)]
             )
         # The minimum changes nothing, but shows that a size is not negative.
-        counts = (w.emit.index_op(UMIN, word, MOST_ELEMENTS) for word in words)
+        counts = (w.emit.index_op(UMIN, word, MAX_ELEMENTS) for word in words)
         self.grid = [next(counts) for _ in range(3 * is_exact)]
         for binding, (name, axes) in enumerate(arrays.items()):
             variables[name] = self._array(name, binding, elements[name], axes, counts)
@@ -118,7 +118,7 @@ class Interface:
         if size_of(element) > 1:
             storage.length = length
         else:
-            length = emit.index_op(UMIN, length, MOST_ELEMENTS)
+            length = emit.index_op(UMIN, length, MAX_ELEMENTS)
         return View(storage, element, dense_axes(w, (length,)))
 
 

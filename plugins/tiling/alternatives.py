@@ -67,7 +67,7 @@ def add_schedules(unit: Unit) -> None:
 def _updates(
     kernel: Kernel, unflattened: Kernel | None, implicit: set[tuple[int, int]]
 ) -> tuple[Kernel, atomics.Updates] | None:
-    """In the form in which more of them stay in registers."""
+    """The atomic updates, with the form in which more of them stay in registers."""
     found = ((form, atomics.find_updates(form, implicit)) for form in (kernel, unflattened) if form)
     return max(
         ((form, each) for form, each in found if each),
@@ -79,7 +79,7 @@ def _updates(
 def _writers(
     kernel: Kernel, shaped: Kernel, updates: tuple[Kernel, atomics.Updates] | None
 ) -> Iterator[tuple[Kernel, Write]]:
-    """In the order in which a device prefers them. `shaped` has all the axes that were found."""
+    """The schedules that apply, the preferred first. `shaped` has all the axes that were found."""
     reuse, spread = products.find_reuse(shaped), find_spread_loops(kernel)
     is_tiled = reuse is not None and len(reuse.axes) == 2
     is_along_rows = rows.is_along_rows(

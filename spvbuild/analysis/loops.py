@@ -137,7 +137,7 @@ class Loops:
         return found
 
     def counter(self, loop: Loop) -> Counter | None:
-        """For a loop such as `for (k = first; k < limit; k += stride)`, with no other exit."""
+        """The counter of a loop such as `for (k = first; k < limit; k += n)`, with one exit."""
         if (found := self._only_test(loop)) is None:
             return None
         block, body, literals = found

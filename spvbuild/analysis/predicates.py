@@ -20,7 +20,7 @@ _ORDERS = {
 
 
 class Order(NamedTuple):
-    """That one integer is below another."""
+    """The fact that one integer is below another."""
 
     low: Instruction
     high: Instruction

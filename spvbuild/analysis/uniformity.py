@@ -104,7 +104,7 @@ class Uniformity:
                 yield from (user for user in value.users if not holds(loop, user))
 
     def _controlled_by(self, branching: Block) -> list[Block]:
-        """The blocks that run or not, or more or less often, by the way that the branch goes."""
+        """The blocks that run or not, or more or less often, depending on the branch."""
         certain = self._postdominators[branching] - {branching}
         blocks = [block for block in branching.successors() if block not in certain]
         seen = {*blocks, *certain}

@@ -13,9 +13,9 @@ NO_FAULT = 0xFFFFFFFF
 UNKNOWN_INDEX = NO_FAULT - 1
 INDEX_BIAS = 0x9E3779B9
 """An index is recorded less this, so that -1 and other usual ones are neither of the above."""
-MOST_ELEMENTS = (1 << 31) - 1
+MAX_ELEMENTS = (1 << 31) - 1
 """SPIR-V reads an index as signed."""
-LEAST_LOOP_LIMIT = 60_000
+MIN_LOOP_LIMIT = 60_000
 """No driver is known to cut loops short before this many iterations."""
 
 

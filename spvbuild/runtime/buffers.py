@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.artifact.function import ArrayParameter
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.layout import Layout, Member, Record, Repeat, extent
 from spvbuild.artifact.manifest import Resource
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
@@ -172,8 +172,8 @@ class BufferParameter:
                 f"{self.name} takes an array of shape ({wanted}{',' * (len(wanted) == 1)}),"
                 f" not {shape}; reshape it"
             )
-        if (most := math.prod(shape) or max(shape)) > MOST_ELEMENTS:
-            raise ArgumentValueError(f"{self.name} has {most} elements, past {MOST_ELEMENTS}")
+        if (most := math.prod(shape) or max(shape)) > MAX_ELEMENTS:
+            raise ArgumentValueError(f"{self.name} has {most} elements, past {MAX_ELEMENTS}")
         return struct.pack(f"<{array.axes}I", *shape[: array.axes]) if array.axes > 1 else b""
 
     def _pack_block(self, value: Any) -> Packed:

@@ -93,7 +93,7 @@ class Facts(dict[Rule, int]):
     def for_part(
         self, first: Sequence[int], size: Sequence[int], whole: Sequence[int], group: Sequence[int]
     ) -> Facts:
-        """For the `size` workgroups from `first` on, of a grid of `whole` such groups."""
+        """The facts for the `size` workgroups from `first` on, in a grid of `whole`."""
         facts = self.with_constants(self.constants)
         invocations = [at * count for at, count in zip(first, group, strict=True)]
         others = [total - count for total, count in zip(whole, size, strict=True)]

@@ -15,7 +15,7 @@ import numpy as np
 from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.launch import (
     INDEX_BIAS,
-    MOST_ELEMENTS,
+    MAX_ELEMENTS,
     NO_FAULT,
     UNKNOWN_INDEX,
     ImplicitBuffer,
@@ -117,7 +117,7 @@ class ErrorBuffer(Report):
         length: Any = recorded_length if site.length is None else site.length
         length = self._lengths[length] if isinstance(length, Value) else length
         shown = "..." if index is None else index
-        if length > MOST_ELEMENTS:
+        if length > MAX_ELEMENTS:
             why = (
                 "a computed one cannot be negative" if site.signed else "it must fit a signed type"
             )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Generic, NoReturn
 
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
 from spvbuild.runtime.device import Groups
 from spvbuild.runtime.launcher import Launcher, P
@@ -103,7 +103,7 @@ class Kernel(Generic[P]):
 
     def _launcher(self, groups: Groups, invocations: Sequence[int], ask: Any) -> Launcher[P]:
         function = self._program.entry.function
-        if function and (most := max(invocations)) > MOST_ELEMENTS:
+        if function and (most := max(invocations)) > MAX_ELEMENTS:
             raise ArgumentValueError(f"{self.name}: {most} invocations are too many for an i32")
         grid = struct.pack("<3I", *invocations) if function and function.is_exact else b""
         return Launcher(self._program, groups, grid, (ask, (self,)))

@@ -9,7 +9,7 @@ from typing import Any
 
 from spvbuild import machine
 from spvbuild.artifact.conditions import PART_KINDS, TILING, Unknown, Value, values_in
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.manifest import Entry, Version
 from spvbuild.errors import ArgumentValueError
 from spvbuild.runtime.device import Device, Groups
@@ -68,10 +68,10 @@ class LaunchValues:
                 found.append(
                     struct.unpack_from(FORMATS[dtype], data, offset)[0] if is_there else None
                 )
-            elif (length := max(nbytes[at] - place[2], 0) // place[3]) <= MOST_ELEMENTS:
+            elif (length := max(nbytes[at] - place[2], 0) // place[3]) <= MAX_ELEMENTS:
                 found.append(length)
             else:
-                raise ArgumentValueError(f"{self._name}: {name} is {length}, past {MOST_ELEMENTS}")
+                raise ArgumentValueError(f"{self._name}: {name} is {length}, past {MAX_ELEMENTS}")
         return tuple(found)
 
     def lengths(self, measured: tuple[int | None, ...]) -> dict[Value, int]:
@@ -133,7 +133,7 @@ def _known(found: int | None) -> int:
 
 
 def _end_of(place: tuple[Any, ...]) -> int:
-    """In bytes, for a place that ends with an offset and a dtype."""
+    """The byte past a value, whose place ends with an offset and a dtype."""
     return int(place[-2] + int(place[-1][1:]))
 
 

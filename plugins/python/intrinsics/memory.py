@@ -13,7 +13,7 @@ import numpy as np
 from spvbuild import lang
 from spvbuild.analysis.specialized import by_default, expression_of
 from spvbuild.artifact.conditions import render, values_in
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.types import bits_of
@@ -54,12 +54,12 @@ def _new_array(w: Walker, space: int, type: Any, shape: Any, align: int) -> View
     if None in sizes:
         raise Refusal("this length is too long an expression; pass it as a Const[int] of its own")
     for size in sizes:
-        _limit(w, f"the length {render(size)}", size, MOST_ELEMENTS)
+        _limit(w, f"the length {render(size)}", size, MAX_ELEMENTS)
     nbytes = ("*", size_of(element), *sizes)
     if space == StorageClass.Function:
         count_local(w, nbytes)
     else:
-        _limit(w, "the bytes of a shared array", nbytes, MOST_ELEMENTS)
+        _limit(w, "the bytes of a shared array", nbytes, MAX_ELEMENTS)
     if isinstance(count, int):
         count += -count % (align // math.gcd(align, size_of(element)))
     if not lengths:

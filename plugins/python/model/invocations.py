@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import BuiltIn, Capability, Decoration, Instruction, Op, StorageClass
 from spvbuild.ir.operations import UMIN
 from spvbuild.lang import invocations as names
@@ -118,7 +118,7 @@ class Invocations:
         value = emit.op(Op.Load, type, self._variables[name])
         value = emit.op(Op.Bitcast, I32, value if axis is None else vectors.chosen(w, value, axis))
         if name == "num_groups":  # It changes nothing, but shows that the grid's size is positive.
-            return emit.index_op(UMIN, value, MOST_ELEMENTS // self.workgroup[axis])
+            return emit.index_op(UMIN, value, MAX_ELEMENTS // self.workgroup[axis])
         if name == "subgroup_id":
             w.uniformity.varies(value, within_subgroup=False)
         elif name == "lane_id" or (name in ("global_id", "local_id") and self.workgroup[axis] > 1):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.errors import suggestion
 from spvbuild.ir import Op
 from spvbuild.ir.marks import REQUIRE
@@ -203,18 +203,18 @@ def _sliced(w: Walker, view: View, axis: Axis, key: slice) -> tuple[Any, Axis]:
 
 
 def _rounded_up_quotient(w: Walker, count: Any, step: int) -> Number:
-    step = min(step, MOST_ELEMENTS)
+    step = min(step, MAX_ELEMENTS)
     total = as_type(w, plus(w, count, step - 1), I32.like("u"))
     return as_type(w, w.emit.op(Op.UDiv, total.type, total, w.emit.word(step)), I32)
 
 
 def _bound(w: Walker, view: View, value: Any, length: Any) -> Any:
     if isinstance(value, int):
-        value = int(math.copysign(min(abs(value), MOST_ELEMENTS), -(value < 0) or 1))
+        value = int(math.copysign(min(abs(value), MAX_ELEMENTS), -(value < 0) or 1))
         return value if value >= 0 else w.emit.index_op(SMAX, plus(w, length, value), 0)
     is_i32 = promoted([kind_of(value) or int]) == I32
     bound = as_type(w, value, I32) if is_i32 else w.call(saturating_cast, np.int32, value)
     if view.is_checked:
-        name, too_far = view.storage.name, w.emit.word(MOST_ELEMENTS + 1)
+        name, too_far = view.storage.name, w.emit.word(MAX_ELEMENTS + 1)
         w.emit.mark(REQUIRE, None, bound, too_far, name, f"a slice bound of {name or 'an array'}")
     return bound

@@ -189,7 +189,7 @@ class Code:
         self._go_on(Op.Branch, header, at=after)
 
     def select(self, test: Instruction, a: Instruction, b: Instruction) -> Instruction:
-        """For any type: before SPIR-V 1.4, `OpSelect` takes one test only for scalars."""
+        """A select of any type. Before SPIR-V 1.4, `OpSelect` takes one test only for scalars."""
         if a.type.op == Op.TypeVector and test.type.op in SCALARS:
             tests = self.edit.vector_type(self.boolean, lanes_of(a.type))
             test = self.add(Op.CompositeConstruct, tests, *[test] * lanes_of(a.type))

@@ -16,7 +16,7 @@ class Span(NamedTuple):
     axis: Axis
     invocations: Size | int
     items: Size | int
-    """For each invocation."""
+    """How many items each invocation does."""
     adjacent: Size | int = 1
     """How many of an invocation's items are neighbours. With 1, its accesses coalesce."""
 

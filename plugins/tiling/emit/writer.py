@@ -46,7 +46,7 @@ class Writer(Values):
         self.own_loops: dict[Loop, Callable[[Loop], None]] = {}
         """The counted loops that the schedule writes, with `start`, `iterate` and `finish`."""
         self.in_lockstep: set[Loop] = set()
-        """Those of `own_loops` that take all items together, whatever the trip count of each."""
+        """The `own_loops` that take all items together, whatever the trip count of each."""
         self.trips: dict[Loop, Callable[[Index], Index]] = {}
         """The counted loops to unroll, each with what gives its count from the real one."""
 

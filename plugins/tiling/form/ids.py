@@ -9,7 +9,7 @@ from spvbuild.analysis.launch.inputs import GRID, GROUPS
 from spvbuild.analysis.predicates import Literal, literals_of, order_of
 from spvbuild.analysis.reflection import workgroup_size
 from spvbuild.artifact.conditions import PART_KINDS, Value
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import Block, BuiltIn, Decoration, Instruction, Op, StorageClass
 from spvbuild.ir.flow import reachable_blocks
 from spvbuild.ir.model import MERGES
@@ -49,7 +49,7 @@ def drop_unused_axes(scratch: Scratch) -> None:
             del scratch.extents[id]
             scratch.conditions.append(("==", extent, 1))
     for extent in scratch.extents.values():
-        scratch.conditions.append(("<=", extent, MOST_ELEMENTS - (1 << 20)))  # No tile wraps.
+        scratch.conditions.append(("<=", extent, MAX_ELEMENTS - (1 << 20)))  # No tile wraps.
 
 
 def absorb_guards(scratch: Scratch) -> bool:

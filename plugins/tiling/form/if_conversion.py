@@ -34,21 +34,21 @@ class IfConversion:
         targets = {node: self._targets(node, source) for node in nodes}
         always_after: dict[Block, set[Block]] = {}
         for node in reversed(nodes):
-            ways = [always_after[target] for target in targets[node]]
-            always_after[node] = {node}.union(set.intersection(*ways) if ways else ())
+            edges = [always_after[target] for target in targets[node]]
+            always_after[node] = {node}.union(set.intersection(*edges) if edges else ())
         masks: dict[Block, Mask] = {}
         arrivals: dict[Block, dict[Block, Mask]] = {nodes[0]: {}}
         for node in filter(arrivals.__contains__, nodes):
             above = self._node_of(self._flow.dominator[node], source) if arrivals[node] else None
             shared = masks[above] if above else ()
-            ways_in = {way: mask[len(shared) :] for way, mask in arrivals[node].items()}
+            edges_in = {edge: mask[len(shared) :] for edge, mask in arrivals[node].items()}
             self._block, self._made = node, []
             is_certain = above is None or node in always_after[above]
-            mask = masks[node] = shared if is_certain else shared + self._either(ways_in)
+            mask = masks[node] = shared if is_certain else shared + self._either(edges_in)
             inner = self._loops.by_header.get(node) if above else None
             if inner is None and above and node not in self._ends:
                 for phi in node.phis():
-                    self._select(phi, ways_in)
+                    self._select(phi, edges_in)
             self._add(loop, self._made, shared)
             if inner:
                 self._inner_loop(inner, Loop(loop, mask))
@@ -106,7 +106,7 @@ class IfConversion:
     def _exit(self, loop: Loop, source: cfg.Loop, last: Block, target: Block, mask: Mask) -> None:
         while target is not source.merge:
             last, (target,) = target, target.successors()
-        values = [next(v for v, way in incoming(phi) if way is last) for phi in loop.results]
+        values = [next(v for v, edge in incoming(phi) if edge is last) for phi in loop.results]
         if loop.counter:
             loop.finals = values
         else:
@@ -130,16 +130,16 @@ class IfConversion:
         value, is_default = branch.operands[0], branch.operands[1] is target
         matches = [
             self._logic(Op.IEqual, value, self._edit.constant(value.type, bits))
-            for bits, way in zip(branch.operands[2::2], branch.operands[3::2], strict=True)
-            if (way is target) != is_default
+            for bits, edge in zip(branch.operands[2::2], branch.operands[3::2], strict=True)
+            if (edge is target) != is_default
         ]
         return ((reduce(partial(self._logic, Op.LogicalOr), matches), not is_default),)
 
-    def _either(self, ways: dict[Block, Mask]) -> Mask:
-        first, *others = ways.values()
+    def _either(self, edges: dict[Block, Mask]) -> Mask:
+        first, *others = edges.values()
         if not others:
             return first
-        tests = map(self._value_of, ways.values())
+        tests = map(self._value_of, edges.values())
         return ((reduce(partial(self._logic, Op.LogicalOr), tests), True),)
 
     def _value_of(self, mask: Mask) -> Instruction:
@@ -154,17 +154,17 @@ class IfConversion:
             )
         return found
 
-    def _select(self, phi: Instruction, ways: dict[Block, Mask]) -> None:
-        values = {way: value for value, way in incoming(phi)}
-        *others, last = sorted(ways, key=lambda way: len(ways[way]))
+    def _select(self, phi: Instruction, edges: dict[Block, Mask]) -> None:
+        values = {edge: value for value, edge in incoming(phi)}
+        *others, last = sorted(edges, key=lambda edge: len(edges[edge]))
         chosen, op, operands = values[last], Op.CopyObject, [values[last]]
-        for at, way in enumerate(others):
+        for at, edge in enumerate(others):
             if at:
                 chosen = self._new(op, phi.type, *operands)
-            (test, outcome), *more = ways[way] or [(self._scratch.truth(True), True)]
+            (test, outcome), *more = edges[edge] or [(self._scratch.truth(True), True)]
             if more:
-                test, outcome = self._value_of(ways[way]), True
-            op, operands = Op.Select, [test, *(values[way], chosen)[:: 1 if outcome else -1]]
+                test, outcome = self._value_of(edges[edge]), True
+            op, operands = Op.Select, [test, *(values[edge], chosen)[:: 1 if outcome else -1]]
         self._edit.rewrite(phi, op, *operands)
         self._made.append(phi)
 

@@ -1,7 +1,7 @@
 """A kernel as straight-line code in nested loops, in which masks stand for the branches.
 
-An *item* is what one invocation of the plain kernel does. A schedule may interleave items in any
-way, as a device may interleave invocations, but it keeps the order within each.
+An *item* is what one invocation of the plain kernel does. A schedule may interleave items
+freely, as a device may interleave invocations, but it keeps the order within each.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class Run:
 
 @dataclass(eq=False)
 class Exit:
-    """A way out of the enclosing loop."""
+    """An exit from the enclosing loop."""
 
     mask: Mask
     values: list[Instruction]

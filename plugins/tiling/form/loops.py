@@ -34,8 +34,8 @@ def count_loops(scratch: Scratch, loops: Loops) -> Counted:
 def close_loops(scratch: Scratch, loops: Loops) -> None:
     """Makes each value that is used after its loop pass through a phi at the loop's end (LCSSA)."""
     for loop in reversed(list(loops)):
-        ways = loops.flow.predecessors.get(loop.merge, [])
-        if not ways:
+        edges = loops.flow.predecessors.get(loop.merge, [])
+        if not edges:
             raise Unschedulable("a loop of it has no end", loop.header.end)
         values = [
             v
@@ -48,7 +48,7 @@ def close_loops(scratch: Scratch, loops: Loops) -> None:
             if users := [u for u in users if u.op != Op.Phi or u.block is not loop.merge]:
                 if value.type.op == Op.TypePointer:
                     raise Unschedulable("a pointer is used after the loop that computes it", value)
-                pairs = [operand for way in ways for operand in (value, way)]
+                pairs = [operand for block in edges for operand in (value, block)]
                 phi = scratch.edit.insert(loop.merge.next, Op.Phi, value.type, *pairs)
                 for user in users:
                     scratch.edit.substitute(user, value, phi)
@@ -79,8 +79,8 @@ def _entry_of(loop: Loop, loops: Loops) -> Instruction:
 
 
 def _is_countable(counter: Counter, loop: Loop, loops: Loops, scratch: Scratch) -> bool:
-    ways_in = loops.flow.predecessors[loop.header]
-    if width_of(counter.limit.type) != 32 or len(ways_in) != 2 or ways_in[0].is_loop_header:
+    edges_in = loops.flow.predecessors[loop.header]
+    if width_of(counter.limit.type) != 32 or len(edges_in) != 2 or edges_in[0].is_loop_header:
         return False
     block = counter.tested_in
     while loops.holds(loop, block):  # What comes before the test is computed again after the loop.

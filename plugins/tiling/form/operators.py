@@ -110,7 +110,7 @@ def step_of(value: Instruction, is_running: Callable[[Instruction], Any]) -> Ste
 
 
 def _extreme(choice: Instruction) -> Operator | None:
-    """For `a < b ? a : b` and its like, and for NumPy's `a <= b || a != a ? a : b`."""
+    """The operator of `a < b ? a : b` and its like, or NumPy's `a <= b || a != a ? a : b`."""
     if choice.op != Op.Select:
         return None
     test, a, b = choice.operands

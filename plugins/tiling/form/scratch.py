@@ -11,7 +11,7 @@ from spvbuild.analysis.launch.expressions import LaunchExpressions, assumed_by
 from spvbuild.analysis.launch.inputs import LaunchInputs
 from spvbuild.analysis.launch.polynomials import Number, atom, tree_of
 from spvbuild.artifact.conditions import Expression, Value
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import OUTSIDE, Editor, Function, Instruction, Op
 from spvbuild.ir.cloning import clone
 from spvbuild.ir.flow import reachable_blocks
@@ -53,7 +53,7 @@ class Scratch:
         """A stand-in for a number from 0 to 2**31 - 1 that the host works out."""
         self.words[word := self._parameter()] = expression
         if isinstance(expression, Value):
-            self._numbers[word] = atom(None, [expression], 0, MOST_ELEMENTS)
+            self._numbers[word] = atom(None, [expression], 0, MAX_ELEMENTS)
         return word
 
     def exact(self, number: Number) -> Expression:

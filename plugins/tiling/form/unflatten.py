@@ -6,7 +6,7 @@ from collections import Counter
 
 from spvbuild.analysis.affine import AffineForms, Form
 from spvbuild.analysis.launch.expressions import at_least
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.operations import SMAX, UMAX, operation_of
 from spvbuild.ir.types import bits_of, width_of
@@ -95,7 +95,7 @@ def _split(scratch: Scratch, id: Instruction) -> bool:
     divisor = max((each.operands[1] for each in divisions), key=lambda each: _size(forms.of(each)))
     width = scratch.exact(at_least(scratch.launch.of(divisor) or 0, 1))
     extent = scratch.extents.pop(id)
-    scratch.conditions.append(("<=", ("+", extent, ("*", width, _MAX_TILE)), MOST_ELEMENTS))
+    scratch.conditions.append(("<=", ("+", extent, ("*", width, _MAX_TILE)), MAX_ELEMENTS))
     column = scratch.new_id(("min", width, extent))
     row = scratch.new_id(("//", ("+", extent, width, -1), width))
     for division in divisions:

@@ -35,7 +35,7 @@ def collapse_updates(scratch: Scratch) -> dict[Instruction, Operator]:
 
 
 def _collapse(loop: Loop, loops: Loops, scratch: Scratch) -> tuple[Instruction, Operator] | None:
-    """Branches that go the same way in every iteration, as those of a bounds check, may stay."""
+    """The update for a retry loop. Invariant branches, such as a bounds check, may stay."""
     inside, is_invariant = partial(loops.holds, loop), partial(loops.is_invariant, loop)
     body = [each for block in filter(inside, loops.flow.order) for each in block.instructions()]
     effects = [e for e in body if e.op not in CONTROL and e.op != Op.Phi and not is_pure(e)]

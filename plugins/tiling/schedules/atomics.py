@@ -93,7 +93,7 @@ def _has_one_place(kernel: Kernel, update: Instruction, across: Axis) -> bool:
 
 
 def _table_length(updates: list[Instruction]) -> Size | None:
-    """For updates of the elements of one array in a buffer."""
+    """The length of the one array in a buffer whose elements are updated, if there is one."""
     paths = [memory.path_of(each.operands[0]) for each in updates]
     variable, (member, *indices) = paths[0]
     if len(indices) != 1 or any((root, path[:-1]) != (variable, [member]) for root, path in paths):

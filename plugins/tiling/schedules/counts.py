@@ -15,7 +15,7 @@ from spvbuild_plugins.tiling.schedules.accesses import launch_size
 _INEXACT = (Op.FDiv, Op.FRem, Op.FMod, Op.ExtInst)
 _MAX_LOOPS, _MAX_TRIPS = 4, 32
 _MAX_UNROLLED = 24_000
-"""In instructions, for all of an invocation's items."""
+"""The most instructions that unrolling may make, for all of an invocation's items."""
 
 
 class Counts:

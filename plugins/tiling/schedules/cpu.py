@@ -23,7 +23,7 @@ WORKGROUP = 8
 """How many invocations Mesa's CPU driver runs at once."""
 _CORES = Size(Value("cores", (), "the cores"))
 _MIN_ITERATIONS, _MIN_WORK = 4, 1 << 16
-"""For an item, and in all. Less takes too short a time to repay the driver's compiling."""
+"""Iterations for an item, and in all. Fewer are over too soon to repay the driver's compiling."""
 _MAX_INSTRUCTIONS = 5000
 
 

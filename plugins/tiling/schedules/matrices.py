@@ -25,7 +25,7 @@ from spvbuild_plugins.tiling.schedules.products import MIN_WORKGROUPS, Reuse
 from spvbuild_plugins.tiling.schedules.vectors import VectorView, can_view_as_vectors
 
 _SUBGROUPS = 4
-"""They lie two by two in the workgroup's tile."""
+"""The subgroups lie two by two in the workgroup's tile."""
 _DEPTH_BYTES, _VECTOR_BYTES = 64, 16
 _ROW_MAJOR, _COLUMN_MAJOR = 0, 1
 _WIDENINGS = {Op.FConvert: "f", Op.SConvert: "i", Op.UConvert: "u"}
@@ -327,7 +327,7 @@ def _offer(
     for each in (m, n, k) if is_aligned else ():
         fits &= (each * size).is_multiple_of(_VECTOR_BYTES)
     code.conditions.append((fits & (is_aligned or 1)).expression)
-    code.repeats = Size(1 << 12)  # An invocation does many items in turn.
+    code.repeats = Size(1 << 12)  # An invocation does many items, one after another.
     extents = [Size(each.axis.extent) for each in (a, b)]
     batches = product(axis.extent for axis in code.kernel.axes if axis not in (a.axis, b.axis))
     for width in (128, 64) if is_aligned else (64,):

@@ -92,7 +92,7 @@ def write_tiles(code: ScheduledModule, reuse: Reuse) -> Size:
 
 
 def write_broadcasts(code: ScheduledModule, reuse: Reuse) -> Size:
-    """For loads that are the same for the whole workgroup, as in an n-body step."""
+    """Stages loads that are the same for the whole workgroup, as in an n-body step."""
     kernel, (axis,) = code.kernel, reuse.axes
     workgroup, items = code.constant("workgroup", WORKGROUP), code.constant("items", 1)
     tiles = place_tiles(code, Span(axis, workgroup, items))

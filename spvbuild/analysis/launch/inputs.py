@@ -14,7 +14,7 @@ from spvbuild.analysis.reflection import path_name, workgroup_size
 from spvbuild.analysis.specialized import value_of
 from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.function import Function
-from spvbuild.artifact.launch import MOST_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.layout import extent
 from spvbuild.ir import BuiltIn, Decoration, Instruction, Module, Op, StorageClass
 from spvbuild.ir.types import length_of, pointee_of, storage_of, width_of
@@ -69,7 +69,7 @@ class LaunchInputs:
             return self._built_in(built_in[0], path) if None not in self._sizes else None
         if path[-1:] == (-1,):
             length = length_value(variable, path[0]) if len(path) == 2 else None
-            return length and _point(length, Interval(0, MOST_ELEMENTS))
+            return length and _point(length, Interval(0, MAX_ELEMENTS))
         place = Place(pointee_of(variable))
         if storage_of(variable) == StorageClass.Input or place.type.op != Op.TypeStruct:
             return None
@@ -91,7 +91,7 @@ class LaunchInputs:
         word, axes = (offset - end) // 4, 3 * function.is_exact
         if not 0 <= word < axes + sum(each.axes for each in function.arrays if each.axes > 1):
             return None
-        size = _point(value, Interval(0, MOST_ELEMENTS))
+        size = _point(value, Interval(0, MAX_ELEMENTS))
         if word < axes:
             self.orders.add((_count(GRID[word], word) - 1, size.lo - 1))
         return size

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from spvbuild.artifact.launch import LEAST_LOOP_LIMIT
+from spvbuild.artifact.launch import MIN_LOOP_LIMIT
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.device import Device, Limits, Measurement, Pipeline, Shader, Span, Step
 from spvbuild.runtime.views import View, copy_runs
@@ -55,7 +55,7 @@ class VulkanDevice(Device):
                 "storage": limits.minStorageBufferOffsetAlignment,
                 "uniform": limits.minUniformBufferOffsetAlignment,
             },
-            LEAST_LOOP_LIMIT if physical.may_cut_loops else 0,
+            MIN_LOOP_LIMIT if physical.may_cut_loops else 0,
         )
         self._logical: Logical | None = None
         self._opening = threading.Lock()
