@@ -101,13 +101,12 @@ def _writers(
     if spread and (is_along_rows or not (reuse or windows)):
         yield kernel, partial(rows.write_rows, spread=spread, is_along_rows=is_along_rows)
     yield from combined * (not is_updated_in_loop)
-    if reuse and not (is_tiled or windows or is_along_rows):
+    if reuse and not (is_tiled or windows):
         yield shaped, partial(products.write_broadcasts, reuse=reuse)
     if transposes := shared_tiles.find_transposes(shaped):
         yield shaped, partial(shared_tiles.write_transposes, staged=transposes)
     if buffers := vectors.find_vectors(kernel):
         yield kernel, partial(vectors.write_vectors, buffers=buffers)
-    if not is_tiled:
-        yield kernel, streams.write_streams
+    yield kernel, streams.write_streams
     if axes := cpu.find_shared_axes(shaped):
         yield shaped, partial(cpu.write_cpu_tiles, axes=axes)

@@ -29,7 +29,11 @@ class Profile:
     ) -> None:
         self._kernel, self._source = kernel, source
         self.schedule, self.workgroups = schedule, workgroups
-        self.by_line = {line: dict(counts) for line, counts in by_line.items() if +counts}
+        self.by_line = {
+            line: {name: counts[name] for name in COUNTS}
+            for line, counts in by_line.items()
+            if +counts
+        }
         """For each (file, line), its counts by name. None stands for code that has no line."""
         total = sum(by_line.values(), Counter[str]())
         self.sectors = total["sectors"]
@@ -46,7 +50,7 @@ class Profile:
     def __str__(self) -> str:
         rows = [("sectors", "atomics", "bank conflicts", "line")]
         for line in sorted(self.by_line, key=lambda line: (line is None, line)):
-            counts = (f"{self.by_line[line].get(name, 0):,}" for name in COUNTS)
+            counts = (f"{self.by_line[line][name]:,}" for name in COUNTS)
             rows.append((*counts, self._quoted(*line) if line else "(no line)"))  # type: ignore[arg-type]
         rows.append((*(f"{getattr(self, name):,}" for name in COUNTS), "total"))  # type: ignore[arg-type]
         widths = [max(len(row[at]) for row in rows) for at in range(len(COUNTS))]

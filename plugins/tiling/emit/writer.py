@@ -219,6 +219,10 @@ class Writer(Values):
         if one_by_one:
             self.code.in_series = product(tile.span.items for tile in self.tiles)
         with self.diverging(bool(one_by_one)), self.each(parting), self._entering(loop):
+            for load in loop.hoisted:
+                variable = self.new_variable(load)
+                with self.each(self.kernel.bits_of(load)):
+                    variable.store(self.compute(load))
             if loop.counter:
                 self.own_loops.get(loop, self.write_counted)(loop)
             else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from spvbuild.analysis import memory
+from spvbuild.analysis.affine import AffineForms
 from spvbuild.analysis.effects import is_removable
 from spvbuild.analysis.lanes import gathered_lane
 from spvbuild.analysis.launch.inputs import GRID, GROUPS
@@ -14,7 +15,7 @@ from spvbuild.ir import Block, BuiltIn, Decoration, Instruction, Op, StorageClas
 from spvbuild.ir.flow import reachable_blocks
 from spvbuild.ir.model import MERGES
 from spvbuild.ir.operations import COMPARISONS, SCLAMP, SMAX, SMIN, UCLAMP, UMAX, UMIN, operation_of
-from spvbuild.ir.types import bits_of, lanes_of, pointee_of, scalar_of, storage_of
+from spvbuild.ir.types import bits_of, lanes_of, pointee_of, scalar_of, storage_of, width_of
 from spvbuild_plugins.tiling.form.legality import Unschedulable
 from spvbuild_plugins.tiling.form.scratch import DIVISIONS, Scratch, uncast
 
@@ -40,6 +41,18 @@ def replace_built_ins(scratch: Scratch) -> None:
                 known = scratch.edit.constant(scratch.u32, 0) if is_of_part else scratch.word(word)
                 scratch.edit.replace(load, known)
     _Components(scratch).separate()
+
+
+def recognise_global_ids(scratch: Scratch) -> None:
+    """`gl_WorkGroupID * gl_WorkGroupSize + gl_LocalInvocationID` is the global id."""
+    if any(user.op == Op.ISub for id in scratch.extents for user in id.users):
+        forms = AffineForms()
+        sums = [each for each in scratch.function.instructions() if each.op == Op.IAdd]
+        found = [(s, id) for s in sums for id in scratch.extents if forms.of(s) == forms.of(id)]
+        for total, id in found:
+            if width_of(total.type) == 32:
+                scratch.edit.replace(total, scratch.as_type(id, total.type, total))
+        scratch.tidy()
 
 
 def drop_unused_axes(scratch: Scratch) -> None:
@@ -105,9 +118,11 @@ def _built_in(load: Instruction, ids: list[Instruction], scratch: Scratch) -> In
             value = scratch.edit.constant(scratch.u32, 0)
         elif kind != BuiltIn.GlobalInvocationId and size != 1:
             size = size if isinstance(size, int) else scratch.as_type(size, scratch.u32, load)
-            value = scratch.new(
-                load, Op.UDiv if kind == BuiltIn.WorkgroupId else Op.UMod, value, size
-            )
+            value = scratch.new(load, Op.UDiv, value, size)
+            if kind == BuiltIn.LocalInvocationId:  # No remainder, so that an affine form shows it.
+                value = scratch.new(
+                    load, Op.ISub, ids[axis], scratch.new(load, Op.IMul, value, size)
+                )
         return scratch.as_type(value, scalar_of(load.type), load)
 
     if not path:

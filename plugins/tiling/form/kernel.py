@@ -15,8 +15,12 @@ from spvbuild.analysis.launch.expressions import LaunchExpressions
 from spvbuild.analysis.predicates import Literal
 from spvbuild.artifact.conditions import Expression
 from spvbuild.ir import Instruction, Module, Op
+from spvbuild.ir.operations import SHIFTS
+from spvbuild.ir.types import bits_of
 from spvbuild_plugins.tiling.form.operators import Operator
 
+MAX_SLICE = 80
+"""The most instructions that an analysis follows back from one value."""
 Mask = tuple[Literal, ...]
 """Holds for the items for which every literal does. A later literal may need the earlier ones."""
 
@@ -72,6 +76,8 @@ class Loop:
     trips: Instruction | None = None
     finals: list[Instruction] = field(default_factory=list)
     """What a counted loop's results are, once `counter` has reached `trips`."""
+    hoisted: list[Instruction] = field(default_factory=list)
+    """The loads that are made once, before it. They are in none of its runs."""
     control: int = 0
     """What the source says about unrolling it."""
     bit: int = 0
@@ -125,6 +131,8 @@ class Kernel:
     conditions: list[Expression]
     """What the form assumes of a launch."""
     launch: LaunchExpressions
+    typical: LaunchExpressions
+    """The same for the item in the middle of the grid, in a first iteration: for estimates."""
     is_strict: bool
     """Whether the source asks for exact floats, so that no written loop may be reordered."""
     forms: AffineForms = field(default_factory=AffineForms)
@@ -161,3 +169,18 @@ class Kernel:
     def holds(self, loop: Loop, value: Instruction) -> bool:
         """Whether the value is defined inside the loop."""
         return value in self.place and loop in self.place[value][0].outwards()
+
+    def can_run_ahead(self, value: Instruction, loop: Loop, bits: int) -> bool:
+        """Whether the value can be computed before the loop, for any ids and counters of `bits`."""
+        counters = {each.counter for each in (loop, *loop.inner()) if each.bit & bits}
+        pending = [value]
+        for each in pending:
+            is_made_again = self.holds(loop, each) or self.bits_of(each) & bits
+            if is_made_again and each.op != Op.FunctionParameter and each not in counters:
+                is_partial = each.op in SHIFTS and bits_of(each.operands[1]) is None
+                if is_partial or each.op in (Op.SRem, Op.SMod, Op.Phi) or each in self.pinned:
+                    return False
+                pending += [part for part in each.references() if part not in pending]
+            if len(pending) > MAX_SLICE:
+                return False
+        return True

@@ -12,7 +12,7 @@ from spvbuild.ir import Capability, Decoration, Instruction, Op
 from spvbuild.ir.types import CONSTANTS, scalar_of
 from spvbuild.plugin import Unit
 from spvbuild.transform.returns import unify_returns
-from spvbuild_plugins.tiling.form import ids
+from spvbuild_plugins.tiling.form import ids, loads
 from spvbuild_plugins.tiling.form.if_conversion import IfConversion
 from spvbuild_plugins.tiling.form.kernel import Axis, Exit, Kernel, Loop, Run
 from spvbuild_plugins.tiling.form.legality import ACCESSES
@@ -39,8 +39,10 @@ def _with_ids(unit: Unit) -> Scratch:
     scratch = Scratch(unit)
     _make_tables_constant(scratch)
     ids.replace_built_ins(scratch)
+    loads.split_aggregates(scratch)
     assume_assertions_hold(scratch)
     simplify(scratch)
+    ids.recognise_global_ids(scratch)
     ids.drop_unused_axes(scratch)
     if ids.absorb_guards(scratch):
         simplify(scratch)
@@ -66,6 +68,7 @@ def _make_tables_constant(scratch: Scratch) -> None:
 
 def _finished(scratch: Scratch) -> Kernel:
     function, edit, module = scratch.function, scratch.edit, scratch.module
+    loads.forward_stores(scratch)
     emulated = collapse_updates(scratch)
     loops = Loops(function)
     if any(map(loops.has_return, loops)):
@@ -73,6 +76,7 @@ def _finished(scratch: Scratch) -> Kernel:
         transform.promote_variables(function, edit)
         scratch.tidy()
         loops = Loops(function)
+    loads.merge_repeated(scratch, loops)
     if counted := count_loops(scratch, loops):
         promote_outputs(scratch, loops, counted)
         transform.remove_dead_code(function, edit)
@@ -85,39 +89,19 @@ def _finished(scratch: Scratch) -> Kernel:
         scratch.words,
         scratch.conditions,
         scratch.launch,
+        scratch.typical(counter for counter, _ in counted.values()),
         is_strict=Capability.SignedZeroInfNanPreserve in module.capabilities
         or any(each.is_decorated(Decoration.NoContraction) for each in function.instructions()),
         invariant=set(scratch.invariants()),
         emulated=emulated,
     )
-    _sink_loads(kernel.top)
+    loads.sink_past_loops(kernel.top)
     _classify(kernel, scratch)
     _find_axes(kernel, scratch, loops)
     _find_iterations(kernel, kernel.top, _unused_bits(kernel))
     _choose_kept(kernel)
+    loads.hoist_invariants(kernel)
     return kernel
-
-
-def _sink_loads(top: Loop) -> None:
-    """`c[y, x] += a[y] @ b[:, x]` loads `c` first, which would hold a register through the loop."""
-    for before, loop, after in zip(top.body, top.body[1:], top.body[2:], strict=False):
-        if not (isinstance(before, Run) and isinstance(loop, Loop) and isinstance(after, Run)):
-            continue
-        passed, later = before.steps + loop.steps(), set(after.steps)
-        if before.mask != after.mask or any(s.op in ACCESSES - {Op.Load} for s in passed):
-            continue
-        for step in before.steps[::-1]:
-            if step.users and later.issuperset(step.users) and not _decides(step, top):
-                before.steps.remove(step)
-                after.steps.insert(0, step)
-                later.add(step)
-
-
-def _decides(value: Instruction, top: Loop) -> bool:
-    """Whether a mask or a trip count needs the value. Neither is among its users."""
-    loops = [top, *top.inner()]
-    tests = (test for loop in loops for part in loop.body for test, _ in part.mask)
-    return value in tests or any(loop.trips is value for loop in loops)
 
 
 def _classify(kernel: Kernel, scratch: Scratch) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from spvbuild import transform
@@ -39,8 +40,8 @@ class Scratch:
         self.words: dict[Instruction, Expression] = {}
         self.conditions: list[Expression] = []
         self._numbers: dict[Instruction, Number] = {}
-        inputs = LaunchInputs(self.module, self.module.entry_points[0], unit.function)
-        self.launch = LaunchExpressions(inputs, self._numbers)
+        self._inputs = LaunchInputs(self.module, self.module.entry_points[0], unit.function)
+        self.launch = LaunchExpressions(self._inputs, self._numbers)
         variables = self.module.variables()
         self.written = {memory.binding_of(v) for v in variables if memory.is_written(v)} - {None}
         """The bindings of the buffers that the kernel writes, through any view."""
@@ -55,6 +56,11 @@ class Scratch:
         if isinstance(expression, Value):
             self._numbers[word] = atom(None, [expression], 0, MAX_ELEMENTS)
         return word
+
+    def typical(self, counters: Iterable[Instruction]) -> LaunchExpressions:
+        """Expressions for the item in the middle of the grid, where those counters are 0."""
+        ids = {id: atom(None, [("//", n, 2)], 0, MAX_ELEMENTS) for id, n in self.extents.items()}
+        return LaunchExpressions(self._inputs, self._numbers | ids | dict.fromkeys(counters, 0))
 
     def exact(self, number: Number) -> Expression:
         """The number as an expression. From now on, what it assumes is assumed of the launch."""

@@ -7,16 +7,15 @@ from collections.abc import Iterable
 from spvbuild.analysis import memory
 from spvbuild.analysis.affine import ZERO, Form
 from spvbuild.analysis.launch.expressions import assumed_by
+from spvbuild.analysis.launch.inputs import length_value
 from spvbuild.analysis.launch.polynomials import Number, tree_of
 from spvbuild.ir import Instruction, Op
-from spvbuild.ir.operations import SHIFTS
-from spvbuild.ir.types import NUMBERS, bits_of, lanes_of, pointee_of, scalar_of, width_of
+from spvbuild.ir.types import NUMBERS, bits_of, lanes_of, length_of, pointee_of, scalar_of, width_of
 from spvbuild_plugins.tiling.emit.sizes import Size
-from spvbuild_plugins.tiling.form.kernel import Axis, Kernel, Loop
+from spvbuild_plugins.tiling.form.kernel import MAX_SLICE, Axis, Kernel, Loop
 
 MAX_CONTIGUOUS_BYTES = 16
 """Accesses that are no further apart use most of each sector."""
-_MAX_SLICE = 80
 
 
 def binding_of(access: Instruction) -> tuple[int, int] | None:
@@ -32,6 +31,14 @@ def number_loads(kernel: Kernel, steps: Iterable[Instruction]) -> list[Instructi
     """The loads of scalars and vectors from buffers that the kernel does not write."""
     loads = (each for each in buffer_accesses(steps) if each in kernel.loads)
     return [load for load in loads if scalar_of(load.type).op in NUMBERS]
+
+
+def array_length(variable: Instruction, path: list[Instruction]) -> Size | None:
+    """The length of the buffer's member that the path starts with, if that is an array."""
+    member = bits_of(path[0]) or 0
+    array = pointee_of(variable).operands[member]
+    length = length_value(variable, member) if array.op == Op.TypeRuntimeArray else length_of(array)
+    return None if length is None or array.op == Op.TypeStruct else Size(length)
 
 
 def bytes_of(type: Instruction) -> int:
@@ -75,27 +82,6 @@ def axes_by_contiguity(kernel: Kernel) -> list[Axis]:
     return [first, *(axis for axis in kernel.axes if axis is not first)]
 
 
-def can_run_ahead(kernel: Kernel, value: Instruction, loop: Loop, bits: int) -> bool:
-    """Whether the value can be computed before the loop, for any ids and counters of `bits`."""
-    counters = {each.counter for each in (loop, *loop.inner()) if each.bit & bits}
-    pending = [value]
-    for each in pending:
-        is_made_again = kernel.holds(loop, each) or kernel.bits_of(each) & bits
-        if is_made_again and each.op != Op.FunctionParameter and each not in counters:
-            is_partial = each.op in (Op.SRem, Op.SMod) or (
-                each.op in SHIFTS and bits_of(each.operands[1]) is None
-            )
-            if (
-                each in kernel.pinned
-                or each.op == Op.Phi
-                or is_partial
-                or len(pending) > _MAX_SLICE
-            ):
-                return False
-            pending += [part for part in each.references() if part not in pending]
-    return True
-
-
 def sliding_sign(kernel: Kernel, load: Instruction, axis: Axis, loop: Loop) -> int:
     """1 if the load depends on the id and the counter only through their sum; -1 for their
     difference; and otherwise 0. A convolution's `image[x + k]` slides so, clamped or not."""
@@ -114,7 +100,7 @@ def sliding_sign(kernel: Kernel, load: Instruction, axis: Axis, loop: Loop) -> i
             parts = [atom for atom in form.atoms() if atom not in (axis.id, loop.counter)]
         elif value.op in (Op.Phi, Op.FunctionParameter) or value in kernel.pinned:
             return False
-        known[value] = len(known) < _MAX_SLICE and all(slides(part, sign, known) for part in parts)
+        known[value] = len(known) < MAX_SLICE and all(slides(part, sign, known) for part in parts)
         return known[value]
 
     is_of_both = loop.counter and kernel.bits_of(load) & both == both

@@ -6,10 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from spvbuild.analysis import memory
-from spvbuild.analysis.launch.inputs import length_value
 from spvbuild.ir import BuiltIn, Instruction, Op
 from spvbuild.ir.names import Scope
-from spvbuild.ir.types import bits_of, length_of, pointee_of, width_of
+from spvbuild.ir.types import pointee_of, width_of
 from spvbuild_plugins.tiling.emit.code import Index
 from spvbuild_plugins.tiling.emit.combining import (
     combine,
@@ -87,9 +86,7 @@ def _operator(kernel: Kernel, update: Instruction) -> Operator | None:
 
 def _has_one_place(kernel: Kernel, update: Instruction, across: Axis) -> bool:
     pointer = update.operands[0]
-    return not kernel.bits_of(pointer) & across.bit and accesses.can_run_ahead(
-        kernel, pointer, kernel.top, 0
-    )
+    return not kernel.bits_of(pointer) & across.bit and kernel.can_run_ahead(pointer, kernel.top, 0)
 
 
 def _table_length(updates: list[Instruction]) -> Size | None:
@@ -98,15 +95,8 @@ def _table_length(updates: list[Instruction]) -> Size | None:
     variable, (member, *indices) = paths[0]
     if len(indices) != 1 or any((root, path[:-1]) != (variable, [member]) for root, path in paths):
         return None
-    array = pointee_of(variable).operands[bits_of(member) or 0]
-    if any(width_of(path[-1].type) != 32 for _, path in paths) or array.op == Op.TypeStruct:
-        return None
-    length = (
-        length_value(variable, bits_of(member) or 0)
-        if array.op == Op.TypeRuntimeArray
-        else length_of(array)
-    )
-    return None if length is None else Size(length)
+    is_narrow = all(width_of(path[-1].type) == 32 for _, path in paths)
+    return accesses.array_length(variable, paths[0][1]) if is_narrow else None
 
 
 class _Combiner:

@@ -119,7 +119,7 @@ def _windows(kernel: Kernel, loop: Loop, axis: Axis) -> list[tuple[Instruction, 
     return [
         (load, sign)
         for load, sign in signs.items()
-        if sign and accesses.can_run_ahead(kernel, load, loop, bits)
+        if sign and kernel.can_run_ahead(load, loop, bits)
     ]
 
 

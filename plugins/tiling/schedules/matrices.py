@@ -103,7 +103,7 @@ def _factor(kernel: Kernel, loop: Loop, term: Instruction, axis: Axis, tiled: in
         return None
     if (load.type.op == Op.TypeFloat) != (kind == "f") or kernel.bits_of(load) & tiled != axis.bit:
         return None
-    if not accesses.can_run_ahead(kernel, load, kernel.top, axis.bit | loop.bit):
+    if not kernel.can_run_ahead(load, kernel.top, axis.bit | loop.bit):
         return None
     is_along_loop = not accesses.is_contiguous(kernel, load, axis.id)
     return Factor(load, axis, f"{kind}{width_of(load.type) // 8}", is_along_loop)

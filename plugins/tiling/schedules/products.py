@@ -76,7 +76,8 @@ def write_tiles(code: ScheduledModule, reuse: Reuse) -> Size:
     for invocations, count in shapes:
         width = invocations * count
         workgroups = product(extent.ceil_div(width) for extent in extents)
-        is_full = workgroups * width * width <= product(extents) * (2 if invocations > 8 else 8)
+        covered = workgroups * width * width
+        is_full = covered <= product(extents) * (2 if invocations > 8 else 3)
         has_enough = workgroups * batches >= MIN_WORKGROUPS if invocations > 8 else Size(1)
         code.offer(
             f"tile-{width}",
@@ -86,7 +87,7 @@ def write_tiles(code: ScheduledModule, reuse: Reuse) -> Size:
                 lines: 16 if count < 8 and _fits(kernel, reuse, 2 * count * count) else 8,
             },
             preferred=is_full & has_enough & _is_long(code),
-            candidate=is_full,
+            candidate=covered <= product(extents) * (2 if invocations > 8 else 8),
         )
     return side * side
 

@@ -69,7 +69,7 @@ def _spread(kernel: Kernel, loop: Loop) -> Spread | None:
         for run in loop.runs()
         for load in accesses.number_loads(kernel, run.steps)
         if not run.mask or accesses.is_contiguous(kernel, load, loop.counter)
-        if kernel.bits_of(load) & loop.bit and accesses.can_run_ahead(kernel, load, loop, loop.bit)
+        if kernel.bits_of(load) & loop.bit and kernel.can_run_ahead(load, loop, loop.bit)
     ]
     return Spread(
         {phi: operator for phi, (operator, _) in chains.items()},

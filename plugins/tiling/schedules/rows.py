@@ -11,6 +11,7 @@ from typing import Any
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.launch.inputs import IS_MESA
+from spvbuild.analysis.launch.polynomials import tree_of
 from spvbuild.ir import BuiltIn, Decoration, Instruction, Op
 from spvbuild.ir.marks import ACCUMULATE
 from spvbuild.ir.names import MemorySemantics, Scope
@@ -194,7 +195,7 @@ def write_rows(code: ScheduledModule, spread: dict[Loop, Spread], is_along_rows:
     # Mesa's CPU driver stops a subgroup at its barrier once the workgroup's last one has ended.
     is_alone = Size(IS_MESA) if rows.is_ordered else Size(0)
     common[subgroups] = (WORKGROUP // SUBGROUP_SIZE * (is_alone <= 0)).at_least(1)
-    length = Size(code.unit.iterations or 0) // len(spread)
+    length = _row_length(kernel, spread)
     is_preferred = (length >= _MIN_LENGTH) & (
         (total_items(kernel) <= _FEW_ITEMS) | int(is_along_rows)
     )
@@ -217,6 +218,23 @@ def write_rows(code: ScheduledModule, spread: dict[Loop, Spread], is_along_rows:
         )
     code.offer("rows", {**common, rows.registers: _IN_FLIGHT}, preferred=is_preferred, order=order)
     return subgroups * rows.lanes
+
+
+def _row_length(kernel: Kernel, spread: dict[Loop, Spread]) -> Size:
+    """About how many iterations the lanes share out, in the most deeply nested loops."""
+    depths = {loop: len(list(loop.outwards())) for loop in spread}
+    longest = Size(0)
+    for loop in (loop for loop in spread if depths[loop] == max(depths.values())):
+        if loop.trips and (trips := kernel.typical.of(loop.trips)) is not None:
+            longest = longest.at_least(Size(tree_of(trips)))
+            continue
+        # Where data gives the counts, as in a sparse matrix, the items share out an array.
+        for access in accesses.buffer_accesses(loop.steps()):
+            root, path = memory.path_of(access.operands[0])
+            is_walked = accesses.is_contiguous(kernel, access, loop.counter)
+            if is_walked and (length := accesses.array_length(root, path)):
+                longest = longest.at_least(length // total_items(kernel))
+    return longest
 
 
 def is_along_rows(kernel: Kernel, spread: dict[Loop, Spread]) -> bool:

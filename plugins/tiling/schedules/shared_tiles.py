@@ -58,7 +58,7 @@ def find_transposes(kernel: Kernel) -> list[Staged]:
             if kernel.bits_of(load) & across.bit
             and accesses.is_contiguous(kernel, load, down.id)
             and not accesses.is_contiguous(kernel, load, across.id)
-            and accesses.can_run_ahead(kernel, load, kernel.top, across.bit | down.bit)
+            and kernel.can_run_ahead(load, kernel.top, across.bit | down.bit)
         ]
         if found:
             return found[:_MAX_STAGED]
@@ -96,7 +96,7 @@ def find_windows(kernel: Kernel) -> list[Staged]:
             sides.append(next((Side(axis, *each) for each in signs if each[1]), Side(axis)))
         sliding = [loop for loop in around if loop in [side.loop for side in sides]]
         bits = both | sum(loop.bit for loop in sliding)
-        if sliding and accesses.can_run_ahead(kernel, load, sliding[-1], bits):
+        if sliding and kernel.can_run_ahead(load, sliding[-1], bits):
             found.append(Staged(load, sides, sliding[-1]))
     return found[:_MAX_STAGED]
 

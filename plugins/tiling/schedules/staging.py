@@ -46,7 +46,7 @@ def find_operands(kernel: Kernel, loop: Loop, axes: list[Axis]) -> list[Operand]
     for load in accesses.number_loads(kernel, (step for run in loop.runs() for step in run.steps)):
         bits = kernel.bits_of(load)
         is_reused = bits & loop.bit and bits & tiled != tiled
-        if is_reused and accesses.can_run_ahead(kernel, load, loop, tiled | loop.bit):
+        if is_reused and kernel.can_run_ahead(load, loop, tiled | loop.bit):
             axis = next((axis for axis in axes if axis.bit & bits), None)
             if not any(
                 _join(kernel, found, at, load) for at, each in enumerate(found) if each.axis is axis

@@ -62,8 +62,7 @@ def write_streams(code: ScheduledModule) -> int:
     writer = Writer(code, place_tiles(code, *shape.spans))
     counts = Counts(writer, list(kernel.top.inner()))
     writer.write_kernel()
-    total, is_divergent = total_items(kernel), has_divergent_loop(kernel)
-    items = items_that_fit(kernel)
+    total, items = total_items(kernel), items_that_fit(kernel)
     if items > 1:
         # A light kernel is bound by memory at any size. Any other first needs to fill the GPU.
         has_enough = total >= FULL_GPU * items if any(kernel.top.inner()) else Size(1)
@@ -79,7 +78,8 @@ def write_streams(code: ScheduledModule) -> int:
             counts.can_unroll(items),
         )
     # Neighbours in a square are more likely to leave a loop together than those in a row.
-    one = shape.constants(1, 8 if is_divergent else _MAX_WIDTH)
+    ends_by_data = any(loop.counter is None for loop in kernel.top.inner())
+    one = shape.constants(1, 8 if ends_by_data else _MAX_WIDTH)
     code.offer("stream-1", one, preferred=shape.fills(1))
     code.offer("stream-1-unrolled", one | counts.fixed, counts.can_unroll(1))
     return WORKGROUP

@@ -71,7 +71,7 @@ def can_view_as_vectors(kernel: Kernel, found: list[Instruction]) -> bool:
 
 
 def find_vectors(kernel: Kernel) -> dict[Instruction, list[Instruction]]:
-    """The narrow buffers that can be accessed in vectors, each with its accesses."""
+    """The buffers to access in vectors, each with its accesses, if some are narrow."""
     if any(kernel.top.inner()) or items_that_fit(kernel) < COMPONENTS:
         return {}
     axis = accesses.axes_by_contiguity(kernel)[0]
@@ -83,7 +83,7 @@ def find_vectors(kernel: Kernel) -> dict[Instruction, list[Instruction]]:
         size, run = accesses.bytes_of(pointee_of(access.operands[0])), kernel.place[access][1]
         step = accesses.coefficient(kernel, access, axis.id)
         return (
-            size < 4
+            size <= 4
             and step is not None
             and step.constant == size
             and run is not None
@@ -91,11 +91,17 @@ def find_vectors(kernel: Kernel) -> dict[Instruction, list[Instruction]]:
             and accesses.alignment(kernel, access, axis.id, COMPONENTS * size).expression != 0
         )
 
-    return {
+    steps = [access for found in by_variable.values() for access in found]
+    if all(accesses.bytes_of(pointee_of(each.operands[0])) >= 4 for each in steps):
+        return {}
+    vectors = {
         variable: found
         for variable, found in by_variable.items()
         if all(map(is_dense, found)) and can_view_as_vectors(kernel, found)
     }
+    # Any other access that was coalesced would now be four times as scattered.
+    others = (each for each in steps if memory.root_of(each.operands[0]) not in vectors)
+    return {} if any(accesses.is_contiguous(kernel, each, axis.id) for each in others) else vectors
 
 
 def write_vectors(code: ScheduledModule, buffers: dict[Instruction, list[Instruction]]) -> int:

@@ -119,6 +119,17 @@ def test_the_shape_chooses_the_tile(product, w, h, first):
     assert product[w, h].schedules(*arguments(w, h, 64))[0] == first
 
 
+@pytest.mark.parametrize(("reach", "kind"), [(1, "stream"), (100, "rows")])
+def test_a_subgroup_takes_a_row_only_if_that_is_long(reach, kind, simulator):
+    @spv.kernel
+    def band_sums(a: spv.Array2D[i32], out: Array[i32], reach: int) -> None:
+        y = spv.global_id.x
+        out[y] = a[y, max(y - reach, 0) : y + reach + 1].sum()
+
+    given = np.zeros((4096, 4096), i32), np.zeros(4096, i32), reach
+    assert kind_of(band_sums[4096].schedules(*given)[0]) == kind
+
+
 def test_an_assertion_about_the_launch_does_not_stop_schedules():
     @spv.kernel
     def total(a: Array[i32], out: Array[i32]) -> None:

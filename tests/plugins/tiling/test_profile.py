@@ -6,7 +6,13 @@ import pytest
 import spvbuild as spv
 from benchmarks.plain import by_hand, cases
 from spvbuild import Array, f32
-from tests.plugins.tiling.support import shader
+from tests.plugins.tiling.support import (
+    after_launch,
+    assert_every_schedule_gives,
+    numbers,
+    scheduled,
+    shader,
+)
 from tests.support import tools
 from tests.support.modules import kernel_from
 
@@ -95,3 +101,76 @@ def test_our_best_schedule_is_close_to_the_hand_written_one(name, simulator, mon
     np.testing.assert_allclose(
         given[len(arguments) - 1][..., : expected.shape[-1]], expected, 1e-3, 1e-2
     )
+
+
+ROW = "for (int k = 0; k < n; k++)"
+IDIOMS = {
+    "a global id from its parts": (
+        f"ivec2 p = ivec2(PLACE); {ROW} total += a[p.y * n + k] * b[k * w + p.x]; c[p.y * w + p.x] = total;",
+        "gl_WorkGroupID * gl_WorkGroupSize + gl_LocalInvocationID",
+        "gl_GlobalInvocationID",
+    ),
+    "a load that the loop does not change": (
+        f"int mine = a[x]; {ROW} total += abs(PLACE - b[k]); c[x] = total;",
+        "a[x]",
+        "mine",
+    ),
+    "a maximum by a branch": (
+        f"{ROW} {{ PLACE; }} {ROW} c[x * n + k] = a[x * n + k] - total;",
+        "if (a[x * n + k] > total) total = a[x * n + k]",
+        "total = max(total, a[x * n + k])",
+    ),
+    "a load of what was just stored": (
+        f"{ROW} {{ int e = a[x * n + k] * 3; c[x * n + k] = e; total += PLACE; }} c[x * n] = total;",
+        "c[x * n + k]",
+        "e",
+    ),
+    "a whole struct": (
+        f"{ROW} {{ PLACE; total += abs(first - x); }} c[x] = total;",
+        "Pair pair = pairs[k]; int first = pair.first",
+        "int first = pairs[k].first",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", IDIOMS)
+@pytest.mark.parametrize("target", ["vulkan1.1", "vulkan1.3"])
+def test_an_idiom_is_scheduled_as_well_as_its_plainer_form(name, target, simulator):
+    body, *forms = IDIOMS[name]
+    pairs = "struct Pair { int first, second; }; layout(binding = 1) buffer S { Pair pairs[]; };"
+    has_rows, declared = "p.y" in body, pairs * ("struct" in name)
+    size = "local_size_x = 8, local_size_y = 4" if has_rows else "local_size_x = 8"
+    sources = (shader(body.replace("PLACE", form), declared, size) for form in forms)
+    idiom, plainer = (
+        scheduled(source, f"--target-env={target}")[(64, 64) if has_rows else 256]
+        for source in sources
+    )
+    arguments = numbers(16384), numbers(4096), np.zeros(16384, np.int32), 64, 64, 64
+    found, expected, plain = (k.profile(*arguments) for k in (idiom, plainer, idiom.using("plain")))
+    assert (found.schedule, found.sectors) == (expected.schedule, expected.sectors)
+    assert found.sectors < plain.sectors / 2
+    assert_every_schedule_gives(
+        after_launch(plainer.using("plain"), arguments)[2], idiom, *arguments
+    )
+
+
+def test_a_stream_of_mixed_sizes_moves_no_more_than_the_plain_kernel():
+    @spv.kernel
+    def widen(a: Array[np.uint8], out: Array[f32]) -> None:
+        out[spv.global_id.x] = a[spv.global_id.x]
+
+    @spv.kernel
+    def grey(a: Array[spv.Vec3[np.uint8]], out: Array[np.uint8]) -> None:
+        out[spv.global_id.x] = a[spv.global_id.x].max()
+
+    pixels = numbers(4096, 3, dtype=np.uint8)
+    for kernel, a, expected in [
+        (widen, pixels[:, 0], f32(pixels[:, 0])),
+        (grey, pixels, pixels.max(1)),
+    ]:
+        launcher, arguments = kernel[4096], (a.copy(), 0 * expected)
+        assert (
+            launcher.profile(*arguments).sectors
+            <= launcher.using("plain").profile(*arguments).sectors
+        )
+        assert_every_schedule_gives(expected, launcher, *arguments)

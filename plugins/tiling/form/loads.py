@@ -1,0 +1,105 @@
+"""Narrows, removes and moves loads, which is safe because invocations are independent."""
+
+from __future__ import annotations
+
+from spvbuild.analysis import memory
+from spvbuild.analysis.loops import Loops
+from spvbuild.ir import Instruction, Op
+from spvbuild.ir.types import NUMBERS, lanes_of, part_of, scalar_of, storage_of
+from spvbuild_plugins.tiling.form.kernel import Kernel, Loop, Run
+from spvbuild_plugins.tiling.form.legality import ACCESSES
+from spvbuild_plugins.tiling.form.scratch import Scratch
+
+_MAX_HOISTED = 12
+"""The most components that an item holds in registers through one loop."""
+
+
+def split_aggregates(scratch: Scratch) -> None:
+    """`Body b = bodies[j]` becomes a load of each member that is used, which can be staged."""
+    edit = scratch.edit
+    pending = [each for each in scratch.function.instructions() if each.op == Op.Load]
+    for load in pending:
+        root, path = memory.path_of(load.operands[0])
+        if load.type.op not in (Op.TypeStruct, Op.TypeArray) or not memory.binding_of(root):
+            continue
+        copies = [user for user in load.users if user.op == Op.CopyLogical]
+        users = [user for each in (load, *copies) for user in each.users if user not in copies]
+        if any(user.op != Op.CompositeExtract for user in users):
+            continue
+        for user in users:
+            _, index, *rest = user.operands
+            type = part_of(load.type, index)
+            pointer = edit.pointer_type(storage_of(root), type)
+            chain = scratch.new(load, Op.AccessChain, root, *path, index, type=pointer)
+            pending.append(part := edit.insert(load, Op.Load, type, chain))
+            edit.set_line(part, load.line)
+            if rest:
+                edit.set_operands(user, [part, *rest])
+            elif user.type is type:
+                edit.replace(user, part)
+            else:
+                edit.rewrite(user, Op.CopyLogical, part)
+
+
+def forward_stores(scratch: Scratch) -> None:
+    """A load of what the same block has just stored takes the stored value."""
+    for block in scratch.function.blocks:
+        last: dict[object, Instruction] = {}
+        for step in (each for each in block.instructions() if each.op in ACCESSES):
+            binding = memory.binding_of(memory.root_of(step.operands[0]))
+            store = last.get(binding)
+            if step.op != Op.Load:
+                last[binding] = step
+            elif store and store.op == Op.Store and store.operands[0] is step.operands[0]:
+                scratch.edit.replace(step, store.operands[1])
+
+
+def merge_repeated(scratch: Scratch, loops: Loops) -> None:
+    """In `if (a[k] > top) top = a[k];` the two loads become one, which shows it is a maximum."""
+    first: dict[tuple[object, Instruction], Instruction] = {}
+    for block in filter(loops.innermost.get, loops.flow.order):
+        for load in block.instructions():
+            if load.op == Op.Load and scratch.never_changes(load):
+                earlier = first.setdefault((loops.innermost[block], load.operands[0]), load)
+                if earlier is not load and loops.flow.dominates(earlier.block, block):
+                    scratch.edit.replace(load, earlier)
+
+
+def hoist_invariants(kernel: Kernel) -> None:
+    """Moves a load that is the same in every iteration ahead of its outermost such loop."""
+    for loop in kernel.top.inner():
+        nest, room = (loop, *loop.inner()), _MAX_HOISTED
+        varying = sum(each.bit + sum(each.phi_bits.values()) for each in nest)
+        for run in (run for each in nest for run in each.runs()):
+            for load in [step for step in run.steps if step in kernel.loads]:
+                is_number = scalar_of(load.type).op in NUMBERS and lanes_of(load.type) <= room
+                if (
+                    is_number
+                    and not kernel.bits_of(load) & varying
+                    and kernel.can_run_ahead(load, loop, 0)
+                ):
+                    room -= lanes_of(load.type)
+                    run.steps.remove(load)
+                    loop.hoisted.append(load)
+
+
+def sink_past_loops(top: Loop) -> None:
+    """`c[y, x] += a[y] @ b[:, x]` loads `c` first, which would hold a register through the loop."""
+    for before, loop, after in zip(top.body, top.body[1:], top.body[2:], strict=False):
+        if not (isinstance(before, Run) and isinstance(loop, Loop) and isinstance(after, Run)):
+            continue
+        passed, later = before.steps + loop.steps(), set(after.steps)
+        if before.mask != after.mask or any(s.op in ACCESSES - {Op.Load} for s in passed):
+            continue
+        for step in before.steps[::-1]:
+            if step.users and later.issuperset(step.users) and not _decides(step, top):
+                before.steps.remove(step)
+                after.steps.insert(0, step)
+                later.add(step)
+
+
+def _decides(value: Instruction, top: Loop) -> bool:
+    """Whether a mask or a trip count needs the value. Neither is among its users."""
+    loops = [top, *top.inner()]
+    tests = (test for loop in loops for part in loop.body for test, _ in part.mask)
+    return value in tests or any(loop.trips is value for loop in loops)
