@@ -1,5 +1,5 @@
 """AMD's compiler, which Mesa runs with no GPU: `python -m tests.support.amd` prints, as JSON, what
-it makes of every GPU schedule of the plain kernels."""
+it makes of every GPU schedule of the plain kernels, and of the encoder's."""
 
 import json
 import os
@@ -7,6 +7,10 @@ import re
 import sys
 import tempfile
 from unittest import mock
+
+import numpy as np
+
+from tests.support.tools import ROOT
 
 ENVIRONMENT = {"RADV_FORCE_FAMILY": "navi21", "RADV_DEBUG": "shaderstats,nocache"}
 FIGURES = ("VGPRs", "Spilled SGPRs", "Spilled VGPRs", "Scratch size", "LDS size", "Instructions")
@@ -52,4 +56,22 @@ if __name__ == "__main__":
         for fastmath in (True, False):
             launcher = cases.our_kernel(name, len(grid), fastmath).members.first[grid]
             results[name + " exact" * (not fastmath)] = statistics(launcher, arguments)
+    sys.path.append(str(ROOT / "examples" / "encoder"))
+    sys.dont_write_bytecode = True
+    from encoder import kernels
+
+    def zeros(*shape):
+        return np.zeros(shape, np.float32)
+
+    state, qkv, scores = zeros(256, 384), zeros(256, 1152), zeros(24, 128, 128)
+    dense = (384, 256), state, zeros(384, 384), zeros(384), state.copy()
+    for name, (grid, *arguments) in {
+        **dict.fromkeys(["linear", "linear_gelu", "add_linear"], dense),
+        "layer_norm": (256, state, zeros(384), zeros(384), state.copy()),
+        "score": ((128, 128, 24), qkv, 12, 32, scores),
+        "softmax": ((128, 24), scores, np.zeros(2, np.int32), 12, scores.copy()),
+        "attend": ((32, 128, 24), scores, qkv, 12, 32, state),
+    }.items():
+        launcher = getattr(kernels, name).members.first[grid]
+        results[f"encoder {name}"] = statistics(launcher, arguments)
     json.dump(results, sys.stdout)

@@ -22,7 +22,7 @@ from spvbuild_plugins.tiling.emit.module import ScheduledModule
 from spvbuild_plugins.tiling.emit.sizes import product
 from spvbuild_plugins.tiling.emit.tiles import Tile
 from spvbuild_plugins.tiling.emit.values import Values, Variable
-from spvbuild_plugins.tiling.form.kernel import Exit, Loop, Mask, Run
+from spvbuild_plugins.tiling.form.kernel import Axis, Exit, Loop, Mask, Run
 
 _ENTERED = "some item reaches this place"
 
@@ -52,7 +52,28 @@ class Writer(Values):
 
     def write_kernel(self) -> None:
         with self.code.when(None if self._is_together else self._has_an_item()):
-            self._write(self.kernel.top)
+            self._write(self.kernel.top, self.kernel.top.body)
+
+    def write_kernel_by_row(self, down: Axis) -> None:
+        """What follows the schedule's own loops is done for one row of a tile at a time.
+
+        Its values would not fit in registers for all the rows together.
+        """
+        top = self.kernel.top
+        owned = {outer for loop in self.own_loops for outer in loop.outwards()}
+        end = 1 + max(at for at, part in enumerate(top.body) if part in owned)
+        self._write(top, top.body[:end])
+        # A zero that the driver cannot see, or it would hold earlier masks through the loops.
+        zero = self.code.word(down.extent) // (1 << 31)
+        self.move_tile(down, self._tile_of[down.id].origin + zero)
+        for run in top.body[end:]:
+            if not isinstance(run, Run):
+                break
+            shared = {step for step in run.steps if not self.kernel.bits_of(step) & down.bit}
+            self.write_run(run, top, only=shared.__contains__)
+            self.supplied |= shared
+        with self.diverging(), self.each(down.bit):
+            self._write(top, top.body[end:])
 
     def write_run(self, run: Run, loop: Loop, only: Callable[[Instruction], Any] = bool) -> None:
         """Loads that need nothing else of the run come first, to be in flight together."""
@@ -97,7 +118,7 @@ class Writer(Values):
     def iterate(self, loop: Loop, number: Index) -> None:
         """One iteration of a counted loop."""
         with self.code.frame(values={loop.counter: number.value}):
-            self._write(loop)
+            self._write(loop, loop.body)
             self.carry(loop)
 
     def carry(self, loop: Loop, only: Callable[[Instruction], Any] = bool) -> None:
@@ -169,8 +190,8 @@ class Writer(Values):
     def whole_mask(self, loop: Loop, run: Run) -> Mask:
         return self._in_grid + loop.whole_mask + run.mask
 
-    def _write(self, loop: Loop, leave_if: Any = None) -> None:
-        for part in loop.body:
+    def _write(self, loop: Loop, parts: Sequence[Run | Exit | Loop], leave_if: Any = None) -> None:
+        for part in parts:
             if isinstance(part, Run):
                 self.write_run(part, loop)
             elif isinstance(part, Exit):
@@ -228,7 +249,7 @@ class Writer(Values):
             else:
                 self.start(loop)
                 with self.code.forever() as leave_if:
-                    self._write(loop, leave_if)
+                    self._write(loop, loop.body, leave_if)
                     self.carry(loop)
 
     def _set_results(self, loop: Loop, values: list[Instruction]) -> None:

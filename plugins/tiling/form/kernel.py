@@ -184,3 +184,9 @@ class Kernel:
             if len(pending) > MAX_SLICE:
                 return False
         return True
+
+    def masks_in(self, loop: Loop) -> set[Mask]:
+        """The masks in the loop that differ between items. Each takes a register for each item."""
+        every_axis = sum(axis.bit for axis in self.axes)
+        masks = (part.mask for each in (loop, *loop.inner()) for part in each.body)
+        return {mask for mask in masks if self.bits_of_mask(mask) & every_axis}

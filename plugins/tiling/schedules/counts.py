@@ -30,6 +30,7 @@ class Counts:
         self.fixed: dict[Size, Size] = {}
         """The constants, for a schedule that unrolls."""
         self._is_exact, self._instructions = Size(bool(short) * 1), Size(0)
+        self._has_masks = any(map(kernel.masks_in, short))
         for loop in short:
             (count, is_exact), constant = known[loop], code.constant("trip count", 0)
             self.fixed[constant] = count
@@ -39,7 +40,9 @@ class Counts:
             self._instructions += times * sum(len(run.steps) for run in loop.runs())
 
     def can_unroll(self, items: int) -> Size:
-        return self._is_exact & (self._instructions <= _MAX_UNROLLED // items)
+        # The driver would keep every mask that unrolled items share, and run out of registers.
+        fits = self._instructions <= _MAX_UNROLLED // items
+        return self._is_exact & fits & int(items == 1 or not self._has_masks)
 
 
 def _fixed_or(constant: Index, count: Index) -> Index:

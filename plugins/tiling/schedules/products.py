@@ -125,7 +125,10 @@ def _write(writer: Writer, reuse: Reuse, sizes: Callable[[list[Operand]], Sizes]
     for loop, operands in reuse.operands.items():
         writer.own_loops[loop] = partial(write_staged, writer, operands, sizes(operands), arrays)
     writer.in_lockstep.update(reuse.operands)
-    writer.write_kernel()
+    if reuse.axes[1:]:
+        writer.write_kernel_by_row(reuse.axes[1])
+    else:
+        writer.write_kernel()
     writer.code.repeats = Size(4)
 
 
@@ -148,6 +151,7 @@ def _fits(kernel: Kernel, reuse: Reuse, items: int) -> bool:
         state = accesses.registers_of(
             own([*(each.phi for each in loop.carried), *_held_across(kernel, loop)])
         )
+        state += 2 * bool(kernel.masks_in(loop))
         if items * state > _MAX_ACCUMULATORS or 8 * items * len(own(loop.steps())) > _MAX_UNROLLED:
             return False
     return items * len(own(kernel.top.steps())) <= _MAX_INSTRUCTIONS

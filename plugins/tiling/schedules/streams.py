@@ -110,8 +110,9 @@ def items_that_fit(kernel: Kernel) -> int:
     live = [step for step in steps if step.op == Op.Load] + [
         c.phi for loop in loops for c in loop.carried
     ]
-    while items > 1 and (
-        items * registers_of(live) > _MAX_REGISTERS or items * len(steps) > _MAX_INSTRUCTIONS
-    ):
+    masks = {mask for loop in loops for mask in kernel.masks_in(loop)}
+    registers = registers_of(live) + len(masks) * len(loops)
+    most = min(_MAX_REGISTERS // max(registers, 1), _MAX_INSTRUCTIONS // max(len(steps), 1))
+    while items > max(most, 1):
         items //= 2
     return items

@@ -9,7 +9,7 @@ from tests.support import tools
 
 def test_amds_compiler_takes_every_schedule_with_no_spills_and_no_scratch():
     found = json.loads(tools.run(sys.executable, "-m", "tests.support.amd", cwd=tools.ROOT))
-    assert len(found) == 2 * len(cases.CASES)
+    assert len(found) > 2 * len(cases.CASES)
     for kernel, schedules in found.items():
         assert len(schedules) > 1, kernel
         for name, figures in schedules.items():
