@@ -49,7 +49,7 @@ def paired(folder):
     x = np.ones(1024, np.float32)
     times = side_by_side({each: repeated(*each.prepare(x, x)) for each in (bare, ours)}, 200)
     return (
-        f"Launch and wait, taking turns in one process: {times[ours] * 1e4:.1f} µs against"
+        f"Launch and wait, alternating in one process: {times[ours] * 1e4:.1f} µs against"
         f" {times[bare] * 1e4:.1f} µs for bare calls ({times[ours] / times[bare]:.2f})."
     )
 

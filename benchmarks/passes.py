@@ -61,7 +61,7 @@ def real_shaders(folder):
     actions = {
         "spirv-opt -O": spirv_opt,
         "normalize, folding, aliasing": lambda: cold(modules, WITHOUT_BOUNDS),
-        "with bounds and its alternatives": lambda: cold(modules),
+        "with bounds, schedules and their alternatives": lambda: cold(modules),
     }
     times, given = side_by_side(actions, 7), sum(map(size, modules))
     theirs = [size(path.with_suffix(".opt").read_bytes()) for path in paths]

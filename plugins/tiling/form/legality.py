@@ -18,7 +18,7 @@ POSITIONS = (
     BuiltIn.WorkgroupId,
     BuiltIn.NumWorkgroups,
 )
-MAX_INSTRUCTIONS = 2500
+MAX_INSTRUCTIONS, MAX_LOOPS = 2500, 32
 _MAX_TYPE_PARTS = 200
 _HARMLESS_MODES = ("LocalSize", "Denorm", "SignedZero", "RoundingMode", "FPFastMath")
 _PLAIN_TYPES = SCALARS | {Op.TypeVector, Op.TypeMatrix, Op.TypeArray, Op.TypeStruct}
@@ -50,6 +50,8 @@ def require_independent_invocations(module: Module) -> None:
     body = module.entry_points[0].operands[1].instructions()
     if len(body) > MAX_INSTRUCTIONS:
         raise Unschedulable(f"it has more than {MAX_INSTRUCTIONS:,} instructions")
+    if sum(each.op == Op.LoopMerge for each in body) > MAX_LOOPS:
+        raise Unschedulable(f"it has more than {MAX_LOOPS} loops")
     parts: dict[Instruction, int] = {}
     for type in (each for each in module.globals if each.op in _PLAIN_TYPES):
         parts[type] = 1 + sum(parts.get(part, 0) for part in type.references())

@@ -15,7 +15,7 @@ from spvbuild.transform.returns import unify_returns
 from spvbuild_plugins.tiling.form import ids, loads
 from spvbuild_plugins.tiling.form.if_conversion import IfConversion
 from spvbuild_plugins.tiling.form.kernel import Axis, Exit, Kernel, Loop, Run
-from spvbuild_plugins.tiling.form.legality import ACCESSES
+from spvbuild_plugins.tiling.form.legality import ACCESSES, Unschedulable
 from spvbuild_plugins.tiling.form.loops import close_loops, count_loops, promote_outputs
 from spvbuild_plugins.tiling.form.scratch import DIVISIONS, MAY_TRAP, Scratch
 from spvbuild_plugins.tiling.form.simplify import assume_assertions_hold, simplify
@@ -24,6 +24,8 @@ from spvbuild_plugins.tiling.form.updates import collapse_updates
 
 _MAX_RECOMPUTED = 16
 """Index arithmetic of up to this many instructions is computed again at each use."""
+_MAX_MASK = 24
+"""Each run tests its whole mask, so the code grows with the square of a mask's length."""
 _MAX_DEPTH = 40
 """A longer chain of operands is cut by a kept value, so that nothing recurses deeply."""
 
@@ -82,6 +84,9 @@ def _finished(scratch: Scratch) -> Kernel:
         transform.remove_dead_code(function, edit)
     close_loops(scratch, loops)
     converted = IfConversion(scratch, loops, counted)
+    nest = [converted.top, *converted.top.inner()]
+    if any(len(loop.whole_mask + part.mask) > _MAX_MASK for loop in nest for part in loop.body):
+        raise Unschedulable(f"some of its code runs under more than {_MAX_MASK} conditions")
     kernel = Kernel(
         module,
         converted.top,

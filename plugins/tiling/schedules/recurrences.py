@@ -15,6 +15,8 @@ from spvbuild_plugins.tiling.form.legality import ACCESSES
 from spvbuild_plugins.tiling.form.operators import OF_ATOMIC, Operator, step_of
 from spvbuild_plugins.tiling.schedules import accesses
 
+MIN_LENGTH = 16
+"""A shorter loop would leave most of a subgroup's lanes idle."""
 _MAX_INPUTS, _MAX_CHAIN = 8, 40
 
 
@@ -48,6 +50,9 @@ def find_spread_loops(kernel: Kernel) -> dict[Loop, Spread]:
 def _spread(kernel: Kernel, loop: Loop) -> Spread | None:
     steps = loop.steps()
     moving = [each for each in accesses.buffer_accesses(steps) if kernel.bits_of(each) & loop.bit]
+    trips = kernel.launch.of(loop.trips) if loop.trips else None
+    if isinstance(trips, int) and trips < MIN_LENGTH:
+        return None
     if not moving or (conditions := _independence(kernel, loop)) is None:
         return None
     chains = {

@@ -24,13 +24,12 @@ from spvbuild_plugins.tiling.emit.writer import Writer
 from spvbuild_plugins.tiling.form.kernel import Kernel, Loop
 from spvbuild_plugins.tiling.form.legality import ACCESSES
 from spvbuild_plugins.tiling.schedules import accesses
-from spvbuild_plugins.tiling.schedules.recurrences import Spread
+from spvbuild_plugins.tiling.schedules.recurrences import MIN_LENGTH, Spread
 from spvbuild_plugins.tiling.schedules.streams import WORKGROUP, total_items
 
 _MAX_REGISTERS, _MAX_UNROLLED = 32, 3000
 _IN_FLIGHT = 4
 """The loads that a lane makes together, where a row does not fit in registers."""
-_MIN_LENGTH = 16
 _FEW_ITEMS = 2048
 """With fewer, an invocation for each would leave most of a GPU idle."""
 
@@ -196,7 +195,7 @@ def write_rows(code: ScheduledModule, spread: dict[Loop, Spread], is_along_rows:
     is_alone = Size(IS_MESA) if rows.is_ordered else Size(0)
     common[subgroups] = (WORKGROUP // SUBGROUP_SIZE * (is_alone <= 0)).at_least(1)
     length = _row_length(kernel, spread)
-    is_preferred = (length >= _MIN_LENGTH) & (
+    is_preferred = (length >= MIN_LENGTH) & (
         (total_items(kernel) <= _FEW_ITEMS) | int(is_along_rows)
     )
     order = "rows" * any(each.changes_rounding for each in spread.values())

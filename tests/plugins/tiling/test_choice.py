@@ -36,6 +36,10 @@ REFUSED = {
     "it has the execution mode DerivativeGroupQuadsKHR": shader(
         SUM + STORE, "layout(derivative_group_quadsNV) in;"
     ).replace("450", "450\n#extension GL_NV_compute_shader_derivatives : require", 1),
+    "it has more than 32 loops": shader(f"{LOOP} total += a[k];" * 33 + STORE),
+    "some of its code runs under more than 24 conditions": shader(
+        "if (a[++total] > x) return;" * 25 + STORE
+    ),
     "it uses shared memory": shader(f"{SUM} s = total; {STORE}", "shared int s;"),
     "it reads LocalInvocationIndex": shader(f"{SUM} c[gl_LocalInvocationIndex] = total;"),
     "its invocations communicate through memory": PRODUCT.replace("buffer A", "coherent buffer A"),
