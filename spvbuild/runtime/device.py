@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import count
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -105,6 +105,11 @@ class Device(ABC):
     driver: str
     limits: Limits
     subgroup_size = 32
+    settings: Hashable = None
+    """Differs whenever a user has changed `driver` or `subgroup_size`, as the simulator allows.
+
+    Choices and pipelines are cached by it.
+    """
     has_timestamps = False
     """Whether `measure` times a step without waiting for it, as tuning needs."""
 

@@ -6,6 +6,7 @@ import math
 import os
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,6 +60,10 @@ class Simulator(Device):
         if size not in _SUBGROUP_SIZES:
             raise ArgumentValueError(f"subgroup_size is one of {_SUBGROUP_SIZES}, not {size!r}")
         self._subgroup_size = int(size)
+
+    @property
+    def settings(self) -> Hashable:  # type: ignore[override]
+        return self.driver, self.subgroup_size
 
     def has(self, feature: str) -> bool:
         return True
