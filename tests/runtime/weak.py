@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 import spvbuild as spv
-from spvbuild.runtime.vulkan import memory, pipeline
+from spvbuild.runtime.vulkan import binding, memory
 from spvbuild.runtime.vulkan.device import VulkanDevice
 from spvbuild.runtime.vulkan.memory import CACHED, COHERENT, LOCAL, VISIBLE
 from spvbuild.runtime.vulkan.physical import Physical
@@ -110,7 +110,7 @@ def in_use(device):
     """A device, or the name of a kind. The validation layer knows only the real limits, so the
     one that no set-up checks is held here."""
     device = spv.use_device(device_of(device) if isinstance(device, str) else device)
-    dispatch = pipeline._dispatch
+    dispatch = binding._dispatch
 
     def limited(commands, *groups):
         assert all(map(int.__le__, groups, device.limits.groups))
@@ -118,7 +118,7 @@ def in_use(device):
 
     with (
         mock.patch.object(memory, "Block", _CachedBlock),
-        mock.patch.object(pipeline, "_dispatch", limited),
+        mock.patch.object(binding, "_dispatch", limited),
     ):
         try:
             yield device
