@@ -12,7 +12,7 @@ import spvbuild as spv
 from spvbuild import ir
 from spvbuild.runtime.devices import chosen_device
 from spvbuild.runtime.simulator.device import Simulator
-from tests.support import projects, tools
+from tests.support import projects, requirements, tools
 from tests.support.both_devices import runs_on_both
 
 os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
@@ -28,6 +28,22 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--seeds", metavar="FIRST:LAST", help="for a long run of the random kernels")
+
+
+def pytest_configure(config):
+    for marker in requirements.MARKERS:
+        config.addinivalue_line("markers", marker)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    requirements.device_under_test()  # Before any test chooses another.
+    return (yield from requirements.skipping_refusals())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    return (yield from requirements.skipping_refusals())
 
 
 def pytest_generate_tests(metafunc):
@@ -98,6 +114,7 @@ def simulator():
 def _either_device(request):
     if getattr(request, "param", None) == "simulator":
         request.getfixturevalue("_second_opinion")
+    requirements.apply_markers(request.node)
 
 
 @pytest.fixture
@@ -124,7 +141,8 @@ def device(request, staged_device):
     if request.param == "simulator":
         yield request.getfixturevalue("_second_opinion")
         return
-    chosen = spv.use_device(staged_device if request.param == "staged" else 0)
+    before = chosen_device()
+    chosen = spv.use_device(staged_device if request.param == "staged" else before)
     yield chosen
     chosen.wait()
-    spv.use_device(0)
+    spv.use_device(before)

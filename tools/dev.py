@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import new_mesa
+import on_driver
 import system_packages
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -75,8 +75,10 @@ def test(*arguments: str) -> None:
             run(python, "-m", "mypy", "-p", "spvbuild", "-p", "spvbuild_plugins", MYPYPATH=path)
         run(python, "-m", "mypy", "tools")
         run(python.with_name("lint-imports"), "--no-cache")
-    if shutil.which("micromamba"):
-        new_mesa.environment()  # Now, or several of pytest's workers would install it at once.
+    # Now, or several of pytest's workers would install a driver at once.
+    for driver, installer in (("new-mesa", "micromamba"), ("swiftshader", "apt-get")):
+        if shutil.which(installer):
+            on_driver.environment(driver)
     run(python, "-m", "pytest", *(arguments or ("-q", "-n", "auto")))
 
 

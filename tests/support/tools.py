@@ -8,14 +8,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tools import new_mesa
+from tools import on_driver
 
 ROOT = Path(__file__).parents[2]
 
 
+class ProcessFailed(AssertionError):
+    """Its message is the process's output."""
+
+
 def run(*command, input=None, **options):
     done = subprocess.run(list(map(str, command)), input=input, capture_output=True, **options)
-    assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
+    if done.returncode:
+        raise ProcessFailed((done.stdout + done.stderr).decode(errors="replace"))
     return done.stdout
 
 
@@ -28,11 +33,20 @@ def validated(spirv):
 
 def newer_mesa():
     """The environment for conda-forge's Mesa and tools. Debian's predate cooperative matrices."""
-    if not os.environ.get("CI") and not shutil.which("micromamba"):
+    return _environment_of("new-mesa", installer="micromamba")
+
+
+def swiftshader():
+    """The environment for SwiftShader."""
+    return _environment_of("swiftshader", installer="apt-get")
+
+
+def _environment_of(driver, installer):
+    if not os.environ.get("CI") and not shutil.which(installer):
         import pytest  # Some users of this module have none.
 
-        pytest.skip("no micromamba")
-    return os.environ | new_mesa.environment()
+        pytest.skip(f"no {installer}")
+    return on_driver.environment(driver)
 
 
 def glslc(source, *flags, stage="comp"):
@@ -67,7 +81,8 @@ def python(code, *arguments, executable=sys.executable, **options):
         timeout=300,
         **options,
     )
-    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
+    if done.returncode or done.stderr:
+        raise ProcessFailed(f"status {done.returncode}\n{done.stdout}{done.stderr}")
     assert_layer_is_silent(done.stdout)
     return done.stdout.strip()
 

@@ -1,0 +1,62 @@
+"""Skips a test on a device that cannot run it, and says why.
+
+Mesa's CPU driver and the simulator are the references. There a refused kernel always fails its
+test, so that a skip cannot hide a feature that spvbuild has begun to need by mistake.
+"""
+
+import functools
+import re
+
+import pytest
+
+import spvbuild as spv
+from spvbuild.errors import DeviceError
+from spvbuild.runtime.devices import chosen_device
+from tests.support.tools import ProcessFailed
+
+MARKERS = [
+    "mesa: assumes Mesa's CPU driver, and is skipped on any other device",
+    "vulkan: assumes a Vulkan driver, and is skipped when the suite runs on the simulator",
+    "needs(*features): is skipped on a device that lacks one of these Vulkan features",
+]
+_REFUSAL = re.compile(r"cannot (?:run|be made) on (?!llvmpipe|the simulator)(.+?): it needs (.+)")
+
+
+@functools.cache
+def device_under_test():
+    """The device that the suite started on."""
+    return chosen_device()
+
+
+def is_mesa():
+    return device_under_test().name.startswith("llvmpipe")
+
+
+def is_vulkan():
+    return device_under_test() is not spv.devices()[-1]
+
+
+def needs(*features):
+    """Skips the rest of the test if the device in use lacks one of these Vulkan features."""
+    device = chosen_device()
+    if missing := [name for name in features if not device.has(name)]:
+        pytest.skip(f"{device.name} lacks {', '.join(missing)}")
+
+
+def apply_markers(item):
+    if item.get_closest_marker("mesa") and not is_mesa():
+        pytest.skip("assumes Mesa's CPU driver")
+    if item.get_closest_marker("vulkan") and not is_vulkan():
+        pytest.skip("assumes a Vulkan driver")
+    for marker in item.iter_markers("needs"):
+        needs(*marker.args)
+
+
+def skipping_refusals():
+    """The body of a hook wrapper: a kernel that is refused for what it needs skips its test."""
+    try:
+        return (yield)
+    except (DeviceError, ProcessFailed) as error:
+        if refusal := _REFUSAL.search(str(error)):
+            pytest.skip(f"{refusal[1]} lacks {refusal[2]}")
+        raise
