@@ -22,7 +22,12 @@ _push_constants, _dispatch = lib.vkCmdPushConstants, lib.vkCmdDispatch
 
 class VulkanBinding(Finalized, Binding):
     def __init__(
-        self, pipeline: VulkanPipeline, sets: Sets, reads: list[Slot], writes: list[Slot]
+        self,
+        pipeline: VulkanPipeline,
+        sets: Sets,
+        reads: list[Slot],
+        writes: list[Slot],
+        spans: object = (),
     ) -> None:
         self.__del__ = sets.retire
         self._pipeline, self._queue, self._layout = pipeline, pipeline.queue, pipeline.layout

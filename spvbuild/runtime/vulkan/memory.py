@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 ALIGNMENT = 256
 """No device asks for more, for a binding's offset or for flushing."""
+HEAD_BYTES = 1024
 _SMALLEST_BLOCK = 64 << 10
 _LARGEST_SHARED_BLOCK = 32 << 20
 _IDLE_BYTES_KEPT = 256 << 20
@@ -82,7 +83,7 @@ class Block:
 class Slot:
     """A part of a block. It outlives the arrays in it, so hazards are tracked across its reuse."""
 
-    __slots__ = ("batch", "block", "offset", "read_in", "release", "written_in")
+    __slots__ = ("batch", "block", "head", "offset", "read_in", "release", "written_in")
 
     def __init__(self, block: Block, offset: int, free: list[Slot]) -> None:
         self.block, self.offset = block, offset
@@ -91,6 +92,11 @@ class Slot:
         """The last batch of commands that uses it."""
         self.read_in = self.written_in = 0
         """The last stretches between barriers that do."""
+        self.head = 0
+        """Its first `HEAD_BYTES` as the host last wrote them, in one little-endian integer.
+
+        They may be the scalars of a uniform block, on which a launch's time depends.
+        """
 
 
 class Allocations:
