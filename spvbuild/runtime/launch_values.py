@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from spvbuild import machine
@@ -16,9 +16,9 @@ from spvbuild.runtime.device import Device, Groups
 from spvbuild.runtime.facts import Facts, Rule, Rules
 from spvbuild.runtime.scalars import FORMATS, Constants
 
-LaunchKey = tuple[Device, Groups, tuple[int | None, ...], tuple[int, ...], int]
+LaunchKey = tuple[Device, Groups, tuple[int | None, ...], tuple[int, ...], Hashable]
 """All that a choice depends on: the device, the workgroups that were asked for, what the buffers
-tell, the pushed integers, and the size of a subgroup, which the simulator lets users change."""
+tell, the pushed integers, and the device's settings, which the simulator lets users change."""
 
 
 class LaunchValues:
@@ -109,7 +109,7 @@ class LaunchValues:
             "feature": lambda facts: facts.key[0].has(place[0]),
             "driver": lambda facts: facts.key[0].driver.startswith(place[0]),
             "loop limit": lambda facts: facts.key[0].limits.loop_turns,
-            "subgroup size": lambda facts: facts.key[4],
+            "subgroup size": lambda facts: facts.key[0].subgroup_size,
             "matrix": lambda facts: facts.key[0].matrix_shape(*place[:3])[place[3]],
             "cores": lambda _: machine.cores(),
             "tiling": lambda _: TILING.index(scheduling_mode()),
