@@ -55,7 +55,8 @@ def _usual_folder() -> str:
 
 def _trim(shard: Path) -> None:
     """Drop the entries that have gone unused for longest, and nothing that is not an entry."""
-    entries = [(each.stat(), each.path) for each in os.scandir(shard) if _OURS.fullmatch(each.name)]
+    with os.scandir(shard) as listing:
+        entries = [(each.stat(), each.path) for each in listing if _OURS.fullmatch(each.name)]
     room = MOST_BYTES // _SHARDS
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         room -= status.st_size

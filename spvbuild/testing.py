@@ -16,6 +16,7 @@ from spvbuild.builder import pipeline
 from spvbuild.builder.project import absolute
 from spvbuild.builder.registry import Registry
 from spvbuild.errors import ArgumentTypeError
+from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.plugin import Job, Rule, Source, Unit
 from spvbuild.runtime.family import Family, FunctionKernel
 from spvbuild.runtime.kernel import Kernel
@@ -91,7 +92,7 @@ def _built(program: Program, plugin: object, target: str) -> tuple[Kernel[...], 
     registry, builds, modules = Registry(Path(), loaded=plugin), [], []
     for unit, variant in _units(program, registry, target):
         result = pipeline.build_module(unit, registry.passes(), variant)
-        builds.append(Loaded(result.build, result.modules.__getitem__))
+        builds.append(Loaded(result.build, result.modules.__getitem__, pipeline_passes=RUNNER))
         modules += result.modules
     if not isinstance(program, Kernel):
         return Kernel(unit.name, lambda: builds[0]), modules

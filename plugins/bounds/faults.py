@@ -10,6 +10,7 @@ from spvbuild.ir import Editor, Function, Instruction, Op, StorageClass
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.operations import UMIN
 from spvbuild.ir.types import bits_of, width_of
+from spvbuild.transform.word_buffers import atomic_scope
 from spvbuild_plugins.bounds.accesses import Check
 from spvbuild_plugins.bounds.exits import FaultExits
 from spvbuild_plugins.bounds.hidden import Hidden
@@ -71,7 +72,7 @@ class Fault:
 
     def report(self, hidden: Hidden, first_word: int) -> None:
         edit, u32 = self._edit, self._u32
-        scope = hidden.scope()
+        scope = atomic_scope(edit)
         for end in self._function.returns():
             is_clean = edit.insert(end, Op.Load, edit.bool_type(), self._is_clean)
             self._at = edit.insert_branch(end, is_clean, when=False)

@@ -18,7 +18,7 @@ from spvbuild_plugins.bounds.exits import FaultExits, add_fault_exits, keep_need
 from spvbuild_plugins.bounds.faults import Fault, site_of
 from spvbuild_plugins.bounds.guards import guard
 from spvbuild_plugins.bounds.hidden import Hidden
-from spvbuild_plugins.bounds.loop_limit import count_iterations, may_be_cut, watch_loops
+from spvbuild_plugins.bounds.iterations import count_iterations, max_iterations
 from spvbuild_plugins.bounds.proofs import Prover, data_behind, mark_proved
 from spvbuild_plugins.bounds.split import allow_split
 
@@ -32,11 +32,14 @@ class Findings:
     accesses: list[Access] = field(default_factory=list)
     exits: FaultExits = field(default_factory=FaultExits)
     proved_if: Expression | None = None
-    cut_if: Expression = 0
+    max_iterations: Expression = 0
 
 
 def make_versions(unit: Unit) -> None:
     findings = [_examine(function, unit) for function in unit.module.bodies()]
+    if counts := [found.max_iterations for found in findings if found.max_iterations != 0]:
+        most = ("max", *counts) if counts[1:] else counts[0]
+        unit.launch = unit.launch._replace(max_iterations=most)
     for found in findings:
         if found.proved_if is not None:
             alternative, copies = unit.add_alternative(found.proved_if)
@@ -69,8 +72,8 @@ def _examine(function: Function, unit: Unit) -> Findings:
         found.proved_if = None if condition is None else all_of(is_launched, condition)
         iterations = count_iterations(function, prover)
         unit.iterations = None if iterations is None else tree_of(iterations)
-        may_be = may_be_cut(function, unit.module, iterations)
-        found.cut_if = may_be and all_of(is_launched, may_be)
+        most = max_iterations(function, iterations)
+        found.max_iterations = most if most == 0 or is_launched == 1 else ("*", is_launched, most)
     mark_proved(found.accesses, edit)
     return found
 
@@ -119,18 +122,9 @@ class _Version:
                 transform.remove_dead_code(function, edit)
         transform.remove_dead_globals(edit)
         unit.reason = self._reason(proved)
-        finished = [(unit, hidden)]
-        for found in findings:
-            if found.cut_if != 0 and proved in (None, found):
-                watched, copies = unit.add_alternative(found.cut_if)
-                watched.is_special = True
-                watched.reason += "; this driver may cut a loop short, which is watched for"
-                finished.append((watched, hidden.for_copy(watched, copies)))
-                watch_loops(copies[self._copy(found.function)], finished[-1][1], watched.edit)
         # Not where only a proved alternative could: the same grid would run or not by its data.
         if unit.bounds == "raise" or unit.is_python:
-            for version in finished:
-                allow_split(*version)
+            allow_split(unit, hidden)
 
     def _copy(self, original: Any) -> Any:
         return self._copies.get(original, original)

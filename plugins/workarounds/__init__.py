@@ -1,58 +1,69 @@
-"""The `workarounds` pass: exact rewrites of forms that Mesa's CPU driver gets wrong.
+"""The pipeline passes: exact rewrites for particular drivers, in the order in which they run.
 
-The pass runs last, as its forms would hide facts from the ranges.
+The loader imports this table for every kernel, so it imports nothing of the compiler.
 """
 
 from __future__ import annotations
 
-from spvbuild.analysis.launch.inputs import IS_MESA, LOOP_LIMIT
-from spvbuild.ir import Capability
-from spvbuild.plugin import Pass, Unit, hookimpl
-from spvbuild_plugins.workarounds import counters, indices, orders, results, rounding, zeros
+from collections.abc import Callable, Sequence
+from typing import Any
 
-# Only Mesa's CPU driver before 26.2 has a loop limit.
-_IS_OLD_MESA = ("<", 0, LOOP_LIMIT)
+from spvbuild.artifact.conditions import Expression, all_of
+from spvbuild.artifact.launch import LOOP_LIMIT, Launch
+from spvbuild.artifact.pipeline_pass import Contents, PipelinePass
 
-
-@hookimpl
-def spvbuild_passes() -> list[Pass]:
-    return [Pass("workarounds", work_around, stage="legalize")]
-
-
-def work_around(unit: Unit) -> None:
-    keeps_nan = Capability.SignedZeroInfNanPreserve in unit.module.capabilities
-    for function in unit.module.bodies():
-        for found in function.instructions():
-            if zeros.rewrite(found, unit.edit, keeps_nan):
-                unit.remark("an operand may be a constant 0, which Mesa gets wrong", at=found)
-        for test in orders.at_risk(function):
-            orders.rewrite(test, unit.edit)
-            unit.remark("compared unsigned, as Mesa 22.3 may misorder it", at=test)
-        for header in counters.at_risk(function):
-            counters.rewrite(header, unit.edit)
-            unit.remark("not to be unrolled, as Mesa may miscount its turns", at=header.end)
-    _add_module_for_old_mesa(unit)
-    _add_module_for_any_mesa(unit)
+MESA = ("llvmpipe",)
+"""Mesa's CPU driver."""
+EVERY_DRIVER = ("",)
+MESA_LANES = 8
+MAX_INLINE_WORDS = 64
+"""A longer constant table goes in a buffer."""
+_HAS_LOOP_LIMIT = ("<", 0, LOOP_LIMIT)
+OPCODES = {"ConstantComposite": 44, "FMul": 133, "FDiv": 136, "LoopMerge": 246}
+"""Copied here, as `spvbuild.ir` is slow to import."""
 
 
-def _add_module_for_old_mesa(unit: Unit) -> None:
-    """For the rewrites that would slow other drivers."""
-    accesses = indices.at_risk(unit.module)
-    loops = [header for function in unit.module.bodies() for header in results.at_risk(function)]
-    if accesses:
-        unit.remark("Mesa 22.3 may take a stale index, so it gets its own module", accesses[0][0])
-    if loops:
-        unit.remark("Mesa 22.3 may lose a loop's result, so it gets its own module", loops[0].end)
-    if accesses or loops:
-        alternative, _ = unit.add_alternative(_IS_OLD_MESA)
-        for function in alternative.module.bodies():
-            results.rewrite(function, alternative.edit)
-        indices.rewrite(alternative.module, alternative.edit)
-        rounding.rewrite(alternative.module, alternative.edit)
+def _pass(name: str, drivers: tuple[str, ...], *rest: Any, **others: Any) -> PipelinePass:
+    return PipelinePass(name, f"{__name__}.{name}:run", drivers, *rest, **others)
 
 
-def _add_module_for_any_mesa(unit: Unit) -> None:
-    if roundings := rounding.at_risk(unit.module):
-        unit.remark("Mesa may misround this, so it gets its own module", roundings[0])
-        alternative, _ = unit.add_alternative(IS_MESA)
-        rounding.rewrite(alternative.module, alternative.edit)
+def _has(*names: str) -> Callable[[Contents], bool]:
+    """Whether a module has any of these opcodes or capabilities."""
+    return lambda contents: any(
+        OPCODES.get(name) in contents.words or name in contents.capabilities for name in names
+    )
+
+
+def _may_have_a_table(contents: Contents) -> bool:
+    return contents.words.get(OPCODES["ConstantComposite"], 0) > MAX_INLINE_WORDS // 2
+
+
+def _on_old_mesa(launch: Launch, workgroup: Sequence[int]) -> Expression:
+    """Only Mesa's CPU driver before 26.2 has a loop limit."""
+    return _HAS_LOOP_LIMIT
+
+
+def _may_be_cut(launch: Launch, workgroup: Sequence[int]) -> Expression:
+    if launch.max_iterations == 0:
+        return 0
+    if workgroup[0] % MESA_LANES:  # No bound holds for the idle lanes.
+        return _HAS_LOOP_LIMIT
+    return all_of(_HAS_LOOP_LIMIT, ("==", 0, ("<=", launch.max_iterations, LOOP_LIMIT)))
+
+
+PASSES = (
+    _pass("tables", EVERY_DRIVER, _may_have_a_table, is_for_speed=True),
+    _pass(
+        "loop_limit",
+        MESA,
+        when=_may_be_cut,
+        reason="this driver may cut a loop short, which is watched for",
+        required=True,
+    ),
+    _pass("zeros", MESA, _has("FMul", "FDiv")),
+    _pass("orders", MESA, _has("Int64"), _on_old_mesa),
+    _pass("counters", MESA, _has("LoopMerge")),
+    _pass("results", MESA, _has("LoopMerge"), _on_old_mesa),
+    _pass("indices", MESA, when=_on_old_mesa),
+    _pass("rounding", MESA, _has("Float64")),
+)

@@ -7,12 +7,20 @@ integer may end its loop by wrapping.
 from __future__ import annotations
 
 from spvbuild.analysis.loops import Induction, Loop, Loops
-from spvbuild.ir import Block, Decoration, Editor, Function, Instruction, Op
+from spvbuild.ir import Block, Decoration, Function, Instruction, Op
 from spvbuild.ir.names import LoopControl
 from spvbuild.ir.operations import MIRRORED
+from spvbuild.plugin import Unit
 
 _GREATER, _LESS = set(MIRRORED), set(MIRRORED.values())
 _OF_FLOATS = range(Op.FOrdEqual, Op.FUnordGreaterThanEqual + 1)
+
+
+def run(unit: Unit) -> None:
+    for function in unit.module.bodies():
+        for header in at_risk(function):
+            merge = header.end
+            unit.edit.set_operands(merge, [*merge.operands[:2], LoopControl.DontUnroll])
 
 
 def at_risk(function: Function) -> list[Block]:
@@ -25,10 +33,6 @@ def at_risk(function: Function) -> list[Block]:
         for loop in loops
         if any(_misleads(induction, loop, loops) for induction in loops.inductions(loop))
     ]
-
-
-def rewrite(header: Block, edit: Editor) -> None:
-    edit.set_operands(header.end, [*header.end.operands[:2], LoopControl.DontUnroll])
 
 
 def _misleads(induction: Induction, loop: Loop, loops: Loops) -> bool:

@@ -14,6 +14,7 @@ from spvbuild.ir import OUTSIDE, Editor, Function, Instruction, Module, Op, Stor
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import UMIN
 from spvbuild.ir.types import storage_of, width_of
+from spvbuild.plugin import Unit
 
 _LOCAL = (StorageClass.Function, StorageClass.Private)
 _INDEX_ARITHMETIC = (Op.IAdd, Op.ISub, Op.IMul, Op.UDiv, Op.UMod)
@@ -61,8 +62,9 @@ def _constant_once_unrolled(function: Function) -> set[Instruction]:
     return found
 
 
-def rewrite(module: Module, edit: Editor) -> None:
-    for number, (access, pointer) in enumerate(at_risk(module), 1):
+def run(unit: Unit) -> None:
+    edit = unit.edit
+    for number, (access, pointer) in enumerate(at_risk(unit.module), 1):
         chains = chains_of(pointer)
         base = chains[-1].operands[0]
         for chain in reversed(chains):

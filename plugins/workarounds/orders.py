@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from spvbuild.ir import Editor, Function, Instruction, Op
 from spvbuild.ir.types import number_width
+from spvbuild.plugin import Unit
 
 _UNSIGNED = {
     Op.SLessThan: Op.ULessThan,
@@ -14,6 +15,12 @@ _UNSIGNED = {
     Op.SGreaterThan: Op.UGreaterThan,
     Op.SGreaterThanEqual: Op.UGreaterThanEqual,
 }
+
+
+def run(unit: Unit) -> None:
+    for function in unit.module.bodies():
+        for test in at_risk(function):
+            _rewrite(test, unit.edit)
 
 
 def at_risk(function: Function) -> list[Instruction]:
@@ -24,7 +31,7 @@ def at_risk(function: Function) -> list[Instruction]:
     return [test for test in tests if number_width(test.operands[0].type) == 64]
 
 
-def rewrite(test: Instruction, edit: Editor) -> None:
+def _rewrite(test: Instruction, edit: Editor) -> None:
     """With their top bits flipped, signed integers are in the order of unsigned ones."""
     flipped = [
         edit.insert(test, Op.BitwiseXor, each.type, each, edit.constant(each.type, 1 << 63))

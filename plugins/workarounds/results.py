@@ -15,12 +15,18 @@ from spvbuild.analysis.uniformity import Uniformity
 from spvbuild.ir import Block, Editor, Flow, Function, Instruction, Op, StorageClass
 from spvbuild.ir.model import NO_TYPE, incoming
 from spvbuild.ir.types import SCALARS, storage_of
+from spvbuild.plugin import Unit
 from spvbuild.transform.branches import redirect
 from spvbuild.transform.repair import restore_dominance
 
 _OF_ONE_LANE = (StorageClass.Input, StorageClass.Function, StorageClass.Private)
 _MOVED_BACK = {Op.IAdd, Op.ISub, Op.IMul, Op.FAdd, Op.FSub, Op.FMul}
 """The driver takes these out of the selects again, where they are scalar."""
+
+
+def run(unit: Unit) -> None:
+    for function in unit.module.bodies():
+        _rewrite(function, unit.edit)
 
 
 def at_risk(function: Function) -> list[Block]:
@@ -48,11 +54,10 @@ def at_risk(function: Function) -> list[Block]:
     return [loop.header for loop in losing if uniformity.of_exit(loop)]
 
 
-def rewrite(function: Function, edit: Editor) -> None:
-    headers, u32 = at_risk(function), edit.int_type()
-    if not headers:
+def _rewrite(function: Function, edit: Editor) -> None:
+    if not (headers := at_risk(function)):
         return
-    flow = Flow(function)
+    flow, u32 = Flow(function), edit.int_type()
     read_later = {
         phi: users
         for header in headers

@@ -5,10 +5,11 @@ It leaves whatever is past 2**24 as it is, and rounds 1.5 to 1. Its floor and ce
 
 from __future__ import annotations
 
-from spvbuild.ir import Editor, Instruction, Module, Op
+from spvbuild.ir import Instruction, Module, Op
 from spvbuild.ir.names import Glsl
 from spvbuild.ir.operations import glsl, operation_of
 from spvbuild.ir.types import number_width
+from spvbuild.plugin import Unit
 from spvbuild_plugins.workarounds.formula import Formula
 
 _FLOOR, _CEIL, _TRUNC = glsl(Glsl.Floor), glsl(Glsl.Ceil), glsl(Glsl.Trunc)
@@ -26,9 +27,9 @@ def at_risk(module: Module) -> list[Instruction]:
     ]
 
 
-def rewrite(module: Module, edit: Editor) -> None:
-    for found in at_risk(module):
-        edit.replace(found, _Rounder(found, edit).result())
+def run(unit: Unit) -> None:
+    for found in at_risk(unit.module):
+        unit.edit.replace(found, _Rounder(found, unit.edit).result())
 
 
 class _Rounder(Formula):

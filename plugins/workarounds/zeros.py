@@ -6,18 +6,25 @@ The zero is tested for in constants alone, so a driver folds the test away.
 from __future__ import annotations
 
 from spvbuild.analysis.effects import is_pure
-from spvbuild.ir import OUTSIDE, Editor, Instruction, Op
+from spvbuild.ir import OUTSIDE, Capability, Editor, Instruction, Op
 from spvbuild.ir.types import bits_of, number_width, width_of
+from spvbuild.plugin import Unit
 from spvbuild_plugins.workarounds.formula import Formula
 
 _ONE = {16: 0xF << 10, 32: 0x7F << 23, 64: 0x3FF << 52}
 _DEEPEST = 6
 
 
-def rewrite(found: Instruction, edit: Editor, keeps_nan: bool) -> bool:
+def run(unit: Unit) -> None:
     """Vulkan allows the zeros, unless the module asks to keep NaN and infinity."""
-    if found.op not in (Op.FMul, Op.FDiv) or not number_width(found.type):
-        return False
+    keeps_nan = Capability.SignedZeroInfNanPreserve in unit.module.capabilities
+    for function in unit.module.bodies():
+        for found in function.instructions():
+            if found.op in (Op.FMul, Op.FDiv) and number_width(found.type):
+                _rewrite(found, unit.edit, keeps_nan)
+
+
+def _rewrite(found: Instruction, edit: Editor, keeps_nan: bool) -> None:
     left, right = found.operands
     if found.op == Op.FDiv and _may_be_zero(right):
         _Rewriter(found, edit).multiply_by_infinity()
@@ -25,9 +32,6 @@ def rewrite(found: Instruction, edit: Editor, keeps_nan: bool) -> bool:
         _Rewriter(found, edit).negate_twice(zero=left)
     elif keeps_nan and _may_be_zero(right) and not _is_constant(left):
         _Rewriter(found, edit).negate_twice(zero=right)
-    else:
-        return False
-    return True
 
 
 def _may_be_zero(value: Instruction) -> bool:

@@ -13,7 +13,7 @@ from spvbuild.analysis.specialized import by_default, expression_of
 from spvbuild.artifact.conditions import Expression
 from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.layout import Member, is_specialized
-from spvbuild.artifact.manifest import Constant, Entry, Resource
+from spvbuild.artifact.manifest import Binary, Constant, Entry, Resource, checksum
 from spvbuild.ir import (
     BuiltIn,
     Decoration,
@@ -65,6 +65,12 @@ def with_usage(entry: Entry, versions: Sequence[tuple[Module, Launch]]) -> Entry
         axes=tuple(axis in lanes for axis in range(3)),
         shared_bytes=_combine("max", [0, *shared_bytes]),
     )
+
+
+def binary_of(module: Module, spirv: bytes) -> Binary:
+    """The manifest's description of a module that was written as `spirv`."""
+    capabilities = tuple(enum_name("Capability", found) for found in module.capabilities)
+    return Binary(checksum(spirv), module.version, capabilities, tuple(module.extensions))
 
 
 def dispatch_shape(module: Module) -> tuple[tuple[Expression, ...], Expression]:

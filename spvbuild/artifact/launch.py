@@ -17,6 +17,13 @@ MAX_ELEMENTS = (1 << 31) - 1
 """SPIR-V reads an index as signed."""
 MIN_LOOP_LIMIT = 60_000
 """No driver is known to cut loops short before this many iterations."""
+LOOP_LIMIT = Value("loop limit", (), "the driver's loop limit")
+LOOP_WAS_CUT = (
+    "the driver silently ends all loops after 65,535 iterations in an invocation. Give each"
+    " invocation less to do, or use a newer Mesa or a GPU's own driver"
+)
+UNBOUNDED = 1 << 62
+"""Stands for a number of iterations that has no known bound."""
 
 
 class Site(NamedTuple):
@@ -47,6 +54,8 @@ class ImplicitBuffer(NamedTuple):
     sites: tuple[Site, ...] = ()
     first_site: int = 0
     """From this position, each site has two words: its least bad index, and the length."""
+    is_constant: bool = False
+    """Whether the words are plain numbers that the module only reads, as a table's are."""
 
 
 class Schedule(NamedTuple):
@@ -89,6 +98,8 @@ class Launch(NamedTuple):
     """How many accesses are checked on the device."""
     work: Any = None
     """About how many loop iterations the whole grid makes. The default is one an invocation."""
+    max_iterations: Any = 0
+    """At most how many loop iterations one invocation makes, or `UNBOUNDED`."""
 
     @property
     def is_plain(self) -> bool:
@@ -98,7 +109,7 @@ class Launch(NamedTuple):
     def expressions(self) -> list[Any]:
         """Every expression that the loader may have to evaluate."""
         found = [*self.groups, *self.workgroup, self.shared_bytes, self.work or 0]
-        found += [value for _, value in self.pushed]
+        found += [self.max_iterations, *(value for _, value in self.pushed)]
         for buffer in self.buffers:
             found += [*buffer.words, *(site.length or 0 for site in buffer.sites)]
         for schedule in self.schedules:

@@ -99,6 +99,8 @@ class Build(NamedTuple):
     """The first plain version whose condition holds is right, and so is each scheduled version
     before it whose condition holds. The last is the bounds-checked fallback, and has none."""
     entries: tuple[Entry, ...]
+    skipped_passes: tuple[str, ...] = ()
+    """The pipeline passes that the modules have had already, or that their project disables."""
 
 
 class Input(NamedTuple):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from spvbuild.artifact.conditions import TILING
-from spvbuild.artifact.launch import NO_FAULT
+from spvbuild.artifact.launch import LOOP_WAS_CUT, NO_FAULT
 
 _TYPE_WITH_FIELD = {
     "builds": "Manifest",
@@ -26,15 +26,14 @@ _TYPE_WITH_FIELD = {
     "dtype": "Scalar",
 }
 """Format 1 did not name an object's type. The first of these fields that it has tells it."""
-_LOOP_WAS_CUT = (
-    "the driver silently ends all loops after 65,535 iterations in an invocation. Give each"
-    " invocation less to do, or use a newer Mesa or a GPU's own driver"
-)
+_BUILT_IN_PASSES = ["loop_limit", "zeros", "orders", "counters", "results", "indices", "rounding"]
+"""Format 1 holds the results of these pipeline passes, among its modules."""
 
 
 def from_format_1(manifest: Any) -> Any:
     """Format 1 named the inputs of `bounds` and `tiling`; they become expressions."""
     for build in manifest["builds"]:
+        build["skipped_passes"] = _BUILT_IN_PASSES
         for number, version in enumerate(build["versions"], 1):
             is_last = number == len(build["versions"])
             version["suffix"] = ".spv" if is_last else f"~{number}.alt"
@@ -69,7 +68,7 @@ def _launch(checks: Any) -> Any:
         head = [NO_FAULT, *(checks["lengths"] if lengths_at is None else ())]
         tail = [NO_FAULT] * 2 * len(checks["sites"]) + (split if split_at is None else [])
         buffer = dict(zip(("set", "binding"), checks["record"], strict=True))
-        buffer |= {"is": "ImplicitBuffer", "words": head + tail, "errors": [[0, _LOOP_WAS_CUT]]}
+        buffer |= {"is": "ImplicitBuffer", "words": head + tail, "errors": [[0, LOOP_WAS_CUT]]}
         launch["buffers"] = [buffer | {"sites": checks["sites"], "first_site": len(head)}]
     return launch
 

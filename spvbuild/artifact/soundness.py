@@ -182,6 +182,7 @@ def _is_implicit_buffer(buffer: ImplicitBuffer) -> bool:
     return (
         0 < len(buffer.words) >= buffer.first_site + 2 * len(buffer.sites)
         and all(position < len(buffer.words) for position, _ in buffer.errors)
+        and (not buffer.is_constant or all(map(is_count, buffer.words)))
         and _are_of_kind("length", *(site.length for site in buffer.sites))
     )
 

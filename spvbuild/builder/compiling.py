@@ -55,4 +55,4 @@ def _through_passes(task: Task, unit: Unit, trace: Trace) -> Result:
     unit.label = task.built.name
     trace.begin(unit.label.replace(": ", "/") + (f"@{task.variant}" if task.variant else ""), unit)
     passes = task.built.kernel.registry.passes(task.settings.disable)
-    return build_module(unit, passes, task.variant, trace)
+    return build_module(unit, passes, task.variant, trace, task.settings.disable)

@@ -8,15 +8,15 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from spvbuild import ir
-from spvbuild.analysis.reflection import dispatch_shape, reflect, with_usage
+from spvbuild.analysis.reflection import binary_of, dispatch_shape, reflect, with_usage
 from spvbuild.artifact.conditions import Expression
-from spvbuild.artifact.manifest import Binary, Build, Version, checksum, suffixes
+from spvbuild.artifact.manifest import Build, Version, suffixes
+from spvbuild.artifact.pipeline_pass import WORKAROUNDS
 from spvbuild.artifact.soundness import unsound_part
 from spvbuild.builder.blame import blaming
 from spvbuild.builder.trace import Trace
 from spvbuild.errors import BuildError
 from spvbuild.ir.collector import collector_paused
-from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import TARGETS, Instance, Pass, Remark, Rule, Unit
 from spvbuild.transform.repair import unsign_negative_indices
 
@@ -73,7 +73,11 @@ def _is_ours(found: Pass) -> bool:
 
 @collector_paused()
 def build_module(
-    unit: Unit, passes: Sequence[Pass], variant: str | None, trace: Trace | None = None
+    unit: Unit,
+    passes: Sequence[Pass],
+    variant: str | None,
+    trace: Trace | None = None,
+    disabled: Sequence[str] = (),
 ) -> Result:
     module = unit.module
     for _, version in unit.versions():
@@ -92,7 +96,7 @@ def build_module(
         entries = (entries[0]._replace(function=function, axes=function.grid_axes),)
     modules = [ir.write(each.module) for each in units]
     versions = tuple(map(_version, conditions, units, modules, suffixes(len(units))))
-    build = Build(variant, versions, entries)
+    build = Build(variant, versions, entries, (WORKAROUNDS,) * (WORKAROUNDS in disabled))
     if unsound := unsound_part(build):  # As from a plugin's condition, which may be any value.
         raise BuildError(f"{unit.label or unit.name}: no loader would take its {unsound!r:.300}")
     return Result(build, modules, unit.remarks)
@@ -103,6 +107,4 @@ def _version(condition: Expression, unit: Unit, spirv: bytes, suffix: str) -> Ve
     if launch.groups:
         workgroup, shared_bytes = dispatch_shape(module)
         launch = launch._replace(workgroup=workgroup, shared_bytes=shared_bytes)
-    capabilities = tuple(enum_name("Capability", found) for found in module.capabilities)
-    binary = Binary(checksum(spirv), module.version, capabilities, tuple(module.extensions))
-    return Version(condition, unit.reason, binary, launch, suffix)
+    return Version(condition, unit.reason, binary_of(module, spirv), launch, suffix)

@@ -10,13 +10,16 @@ from typing import Any, TypeVar
 
 import pluggy
 
+from spvbuild.artifact.pipeline_pass import WORKAROUNDS
 from spvbuild.builder import plugins
 from spvbuild.builder.blame import blaming
 from spvbuild.digests import key_of
 from spvbuild.errors import BuildError, suggestion
-from spvbuild.plugin import STAGES, FrontEnd, Hooks, Pass, Rule
+from spvbuild.plugin import STAGES, FrontEnd, Hooks, Pass, Rule, later
 
 _HOOKS = [name for name in vars(Hooks) if name.startswith("spvbuild_")]
+_BY_NAME_ONLY = Pass(WORKAROUNDS, later(f"{plugins.OURS}.workarounds.other_hosts:run"), "legalize")
+"""No build runs it, as the loader runs the pipeline passes."""
 _Found = TypeVar("_Found")
 
 
@@ -64,11 +67,12 @@ class Registry:
         return [found for found in self._passes if found.name not in disable]
 
     def only(self, names: Sequence[str]) -> list[Pass]:
-        known = [found.name for found in self._passes]
+        passes = [*self._passes, _BY_NAME_ONLY]
+        known = [found.name for found in passes]
         for name in names:
             if name not in known:
                 raise BuildError(f"there is no pass {name!r}{suggestion(name, known)}")
-        return [found for found in self._passes if found.name in names]
+        return [found for found in passes if found.name in names]
 
     def _register(self, plugin: object, name: str) -> None:
         self._manager.register(plugin, name)

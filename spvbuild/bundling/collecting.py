@@ -18,6 +18,7 @@ from spvbuild.builder.links import original
 from spvbuild.builder.project import Project, enclosing_project, loose_packages
 from spvbuild.errors import exit_on_error
 from spvbuild.files import write_whole
+from spvbuild.loader.pipeline_passes import RUNNER
 
 _AT_RUN_TIME = ("lang", "loader", "runtime")
 _OUR_DATA = ("spvbuild/ir/grammar.json", "spvbuild/runtime/vulkan/strided.spv")
@@ -30,6 +31,7 @@ def hook(api: Any) -> None:
 
     home = Path(spvbuild.__file__).parent
     files = (file for folder in _AT_RUN_TIME for file in sorted((home / folder).rglob("*.py")))
+    api.add_imports(*(each.run.partition(":")[0] for each in RUNNER.passes))
     names = (".".join(file.relative_to(home.parent).with_suffix("").parts) for file in files)
     api.add_imports("_cffi_backend", *(name.removesuffix(".__init__") for name in names))
     api.add_datas([(str(home.parent / file), posixpath.dirname(file)) for file in _OUR_DATA])

@@ -17,6 +17,7 @@ from spvbuild.artifact.manifest import (
     source_checksum,
 )
 from spvbuild.errors import LoadError
+from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.runtime.program import Loaded
 
 Reader = Callable[..., bytes | None]
@@ -68,7 +69,7 @@ def loaded(read: Reader, stem: str, build: Build, label: str, source: Reader) ->
             )
         return spirv
 
-    return Loaded(build, module, source)
+    return Loaded(build, module, source, pipeline_passes=RUNNER)
 
 
 def _read(get_data: Callable[[str], bytes], *parts: str) -> bytes | None:

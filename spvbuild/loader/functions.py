@@ -14,6 +14,7 @@ from spvbuild.artifact.manifest import FOLDER
 from spvbuild.errors import BuildError, LoadError
 from spvbuild.lang.definition import Definition, define
 from spvbuild.loader import files
+from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.runtime.family import Family, FunctionKernel
 from spvbuild.runtime.kernel import Kernel
 from spvbuild.runtime.launcher import Launcher, P
@@ -106,7 +107,10 @@ def _find(definition: Definition) -> Family:
             built, (_, sources, is_current) = build_function(definition)
         except BuildError as error:
             raise error.with_traceback(None) from error.__cause__  # It names the place itself.
-        builds = [Loaded(build, each.__getitem__, sources.get) for build, each, _ in built.results]
+        builds = [
+            Loaded(build, modules.__getitem__, sources.get, pipeline_passes=RUNNER)
+            for build, modules, _ in built.results
+        ]
     signature = inspect.signature(definition.function, follow_wrapped=False)
     return Family([build._replace(signature=signature) for build in builds], is_current)
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain, repeat
 from threading import get_ident
 from typing import Any
 
+from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.runtime.choice import Choice, Part
-from spvbuild.runtime.device import Device, Groups, Step
+from spvbuild.runtime.device import Device, Groups, Span, Step
 from spvbuild.runtime.faults import ErrorBuffer, Report, expect, raise_faults
 from spvbuild.runtime.program import Program
 from spvbuild.runtime.recent import remember
@@ -59,35 +61,57 @@ class BoundArguments:
             return bound
         if dispatch := self._silent.get(choice.tag):
             return dispatch, []
-        reports = self._reports(choice, part)
-        pipeline = self._program.pipeline(self.device, choice.pipeline)
+        pipeline, buffers, tables = self._program.pipeline(self.device, choice.pipeline)
+        errors, logs = self._error_buffers(buffers, part), self._logs()
+        unused = iter(errors)
+        implicit = [
+            Span(tables[at].memory, 0, tables[at].nbytes) if at in tables else next(unused).span
+            for at in range(len(buffers))
+        ]
         # The log is among the kernel's own resources, so it is bound before the implicit buffers.
-        implicit = len(part.words)
-        spans = (report.span for report in reports[implicit:] + reports[:implicit])
-        dispatch = pipeline.bind((*self._spans, *spans)).dispatch
+        dispatch = pipeline.bind((*self._spans, *(log.span for log in logs), *implicit)).dispatch
+        if tables:  # A recording may outlive its kernel.
+            dispatch = partial(_keeping, tables, dispatch)
+        reports = errors + logs  # In this order, as a bad read may be why an assertion failed.
         if not reports:
             self._silent[choice.tag] = dispatch
         elif not self._prints or owner == get_ident():  # Recorded lines must not share a log.
             remember(self._owned, key, (dispatch, reports))
         return dispatch, reports
 
-    def _reports(self, choice: Choice, part: Part) -> list[Report]:
-        """The implicit buffers come first: a bad read may be why an assertion failed."""
-        program, device = self._program, self.device
-        function, source = program.entry.function, program.loaded.source
-        if not part.words and not (function and function.messages):
+    def _error_buffers(self, buffers: Sequence[ImplicitBuffer], part: Part) -> list[Report]:
+        """The words that a pipeline pass has added are constants, and are not in `part`."""
+        program, varying = self._program, [each for each in buffers if not each.is_constant]
+        if not varying:
             return []
-        resources = zip(self._spans, program.entry.resources, strict=False)
-        outputs = [span[0] for span, resource in resources if resource.written]
-        buffers = program.loaded.build.versions[choice.version].launch.buffers
-        lengths = program.values.lengths(self.measured)
-        reports: list[Report] = [
-            ErrorBuffer(device, program.name, buffer, words, lengths, source, outputs)
-            for buffer, words in zip(buffers, part.words, strict=True)
+        lengths, source = program.values.lengths(self.measured), program.loaded.source
+        return [
+            ErrorBuffer(
+                self.device,
+                program.name,
+                buffer,
+                (*words, *buffer.words[len(words) :]),
+                lengths,
+                source,
+                self._outputs(),
+            )
+            for buffer, words in zip(varying, chain(part.words, repeat(())), strict=False)
         ]
-        if function and function.messages:
-            from spvbuild.runtime.log import Log
 
-            reports.append(log := Log(device, program.name, function, source, outputs))
-            self._prints = log.prints
-        return reports
+    def _logs(self) -> list[Report]:
+        program = self._program
+        if not ((function := program.entry.function) and function.messages):
+            return []
+        from spvbuild.runtime.log import Log
+
+        log = Log(self.device, program.name, function, program.loaded.source, self._outputs())
+        self._prints = log.prints
+        return [log]
+
+    def _outputs(self) -> list[Any]:
+        resources = zip(self._spans, self._program.entry.resources, strict=False)
+        return [span[0] for span, resource in resources if resource.written]
+
+
+def _keeping(memory: object, dispatch: _Dispatch, push: bytes, groups: Groups) -> None:
+    dispatch(push, groups)

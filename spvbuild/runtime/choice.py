@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from spvbuild.artifact.launch import Schedule
+from spvbuild.artifact.pipeline_pass import PipelinePass
 from spvbuild.runtime.device import Groups
+from spvbuild.runtime.recent import remember
 
 if TYPE_CHECKING:
     from spvbuild.runtime.launch_values import LaunchKey
@@ -21,6 +23,12 @@ class PipelineKey(NamedTuple):
     workgroup: tuple[int, ...]
     shared_bytes: int | None
     """None for the amount that the kernel declares."""
+    passes: tuple[PipelinePass, ...]
+    settings: Hashable
+    """The device's, when the choice was made."""
+
+
+_TAGS: dict[PipelineKey, object] = {}
 
 
 class Part(NamedTuple):
@@ -30,7 +38,7 @@ class Part(NamedTuple):
     pushed: bytes
     """The push constants that follow the kernel's own."""
     words: tuple[tuple[int, ...], ...]
-    """The contents of each implicit buffer."""
+    """The contents of each implicit buffer that is not constant."""
 
 
 class Choice:
@@ -53,8 +61,8 @@ class Choice:
     ) -> None:
         self.key, self.schedule, self.pipeline, self.parts = key, schedule, pipeline, parts
         self.version = pipeline.version
-        self.tag: object = pipeline if pipeline.constants else pipeline.version
-        """Stands for `pipeline`, and is quicker to hash for a plain module."""
+        self.tag = _TAGS.get(pipeline) or remember(_TAGS, pipeline, object())
+        """Stands for `pipeline`, and is quicker to hash."""
         self.whole = parts[0] if len(parts) == 1 else None
         self.work = 0
         """About how many loop iterations the launch makes, where tuning needs to know."""

@@ -5,16 +5,20 @@ from inspect import Signature
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from spvbuild.artifact.conditions import evaluate, render, values_in
+from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.artifact.layout import extent, with_lengths
 from spvbuild.artifact.manifest import BUFFERS, HANDLES, Build, Entry, Resource
 from spvbuild.errors import ArgumentValueError, DeviceError, LoadError, suggestion
 from spvbuild.runtime.arguments import Arguments
 from spvbuild.runtime.buffers import BufferParameter
 from spvbuild.runtime.choice import Choice, PipelineKey
-from spvbuild.runtime.device import Device, Pipeline, Shader, misfit
+from spvbuild.runtime.device import Allocation, Device, Pipeline, Shader, misfit
 from spvbuild.runtime.launch_values import LaunchValues
 from spvbuild.runtime.parameters import Parameters, shader_parameters, without
+from spvbuild.runtime.pipeline_passes import ModuleCode, PassRunner, PipelinePasses
 from spvbuild.runtime.scalars import Constants, PushConstants
 from spvbuild.runtime.selection import ModuleSelector
 
@@ -32,6 +36,16 @@ class Loaded(NamedTuple):
     """Reads a source file, if it is there."""
     signature: Signature | None = None
     """A Python kernel's."""
+    pipeline_passes: PassRunner = PassRunner()
+
+
+class Compiled(NamedTuple):
+    """A pipeline, with the implicit buffers that it has after the pipeline passes."""
+
+    pipeline: Pipeline
+    buffers: tuple[ImplicitBuffer, ...]
+    tables: dict[int, Allocation]
+    """The memory of each constant buffer, by its position among them."""
 
 
 class Program:
@@ -80,10 +94,13 @@ class Program:
         versions = loaded.build.versions
         self.values = LaunchValues(name, versions, seen, self._constants, self.push_bytes)
         self.read_integers = self.values.read_integers
-        self.selector = ModuleSelector(name, versions, self.values, self._supports, self._tuner)
+        self._passes = PipelinePasses(name, loaded.build, loaded.pipeline_passes)
+        self.selector = ModuleSelector(
+            name, versions, self.values, self._passes, self._supports, self._tuner
+        )
         self.identity = (self.entry.name, sorted(self._constants.packed.items()))
         """Tells the program from the others that have the same modules."""
-        self._pipelines: dict[tuple[Device, PipelineKey], Pipeline] = {}
+        self._pipelines: dict[tuple[Device, PipelineKey], Compiled] = {}
         self._supported: dict[tuple[Device, PipelineKey], bool] = {}
         self._takes_lengths: dict[int, bool] = {}
         self.bound: dict[Any, Any] = {}
@@ -91,11 +108,13 @@ class Program:
         self.owned: dict[Any, Any] = {}
         """Their bindings that hold one thread's or recording's reports."""
 
-    def pipeline(self, device: Device, key: PipelineKey) -> Pipeline:
-        if (pipeline := self._pipelines.get((device, key))) is None:
-            shader = self._shader(key, self.loaded.module(key.version))
-            pipeline = self._pipelines[device, key] = device.compile(shader)
-        return pipeline
+    def pipeline(self, device: Device, key: PipelineKey) -> Compiled:
+        if (compiled := self._pipelines.get((device, key))) is None:
+            shader = self._shader_after_passes(device, key)
+            pipeline, buffers = device.compile(shader), shader.launch.buffers
+            tables = {at: _upload(b, device) for at, b in enumerate(buffers) if b.is_constant}
+            compiled = self._pipelines[device, key] = Compiled(pipeline, buffers, tables)
+        return compiled
 
     def is_compiled(self, device: Device, key: PipelineKey) -> bool:
         return (device, key) in self._pipelines
@@ -120,7 +139,8 @@ class Program:
 
     def _supports(self, device: Device, key: PipelineKey) -> bool:
         if (found := self._supported.get((device, key))) is None:
-            found = self._supported[device, key] = not device.lacks(self._shader(key, b""))
+            shader = self._shader(key, ModuleCode(self.loaded.build.versions[key.version], b""))
+            found = self._supported[device, key] = not device.lacks(shader)
         return found
 
     def _tuner(self, selector: ModuleSelector) -> "Tuner":
@@ -134,19 +154,41 @@ class Program:
         constants = [constant.name for constant in self.entry.constants]
         return Parameters(without(loaded.signature, constants), self.name)
 
-    def _shader(self, key: PipelineKey, spirv: bytes) -> Shader:
-        entry, (_, _, binary, launch, _) = self.entry, self.loaded.build.versions[key.version]
-        implicit = [Resource((), each.set, each.binding, "storage", ()) for each in launch.buffers]
+    def _shader_after_passes(self, device: Device, key: PipelineKey) -> Shader:
+        built = ModuleCode(self.loaded.build.versions[key.version], self.loaded.module(key.version))
+        shader = self._shader(key, self._passes.run(built, key.passes))
+        if shader.spirv is not built.spirv and device.lacks(shader):
+            needed = [each for each in key.passes if not each.is_for_speed]
+            return self._shader(key, self._passes.run(built, needed))
+        return shader
+
+    def _shader(self, key: PipelineKey, module: ModuleCode) -> Shader:
+        entry, ((_, _, binary, launch, _), spirv), chosen = self.entry, module, dict(key.constants)
+        implicit = [
+            Resource((), each.set, each.binding, "storage", (), written=not each.is_constant)
+            for each in launch.buffers
+        ]
+        shared_bytes = entry.shared_bytes if key.shared_bytes is None else key.shared_bytes
+        after_passes = evaluate(
+            launch.shared_bytes, lambda v: chosen.get(v.place[0], self._constants.value_of(v))
+        )
         entry = entry._replace(
             features=entry.features[key.version : key.version + 1],
             workgroup=key.workgroup,
             resources=(*entry.resources, *implicit),
-            shared_bytes=entry.shared_bytes if key.shared_bytes is None else key.shared_bytes,
+            shared_bytes=max(shared_bytes, after_passes),
         )
         push_bytes = max([self.push_bytes, *(offset + 4 for offset, _ in launch.pushed)])
         constants = {id: (value & 0xFFFFFFFF).to_bytes(4, "little") for id, value in key.constants}
         constants, source = self._constants.packed | constants, self.loaded.source
         return Shader(self.name, spirv, binary, entry, push_bytes, constants, launch, source)
+
+
+def _upload(table: ImplicitBuffer, device: Device) -> Allocation:
+    words = np.array(table.words, np.uint32)
+    allocation = Allocation(device, device.allocate(words.nbytes), words.nbytes)
+    device.write(allocation.memory, 0, words)
+    return allocation
 
 
 def _picker(positions: list[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:

@@ -16,6 +16,7 @@ from spvbuild.runtime.choice import Choice, Part, PipelineKey
 from spvbuild.runtime.device import Device, Groups
 from spvbuild.runtime.facts import Facts
 from spvbuild.runtime.launch_values import LaunchKey, LaunchValues, scheduling_mode
+from spvbuild.runtime.pipeline_passes import PipelinePasses
 from spvbuild.runtime.recent import remember
 
 if TYPE_CHECKING:
@@ -51,11 +52,12 @@ class ModuleSelector:
         name: str,
         versions: Sequence[Version],
         values: LaunchValues,
+        passes: PipelinePasses,
         is_supported: Callable[[Device, PipelineKey], bool],
         make_tuner: Callable[[ModuleSelector], Tuner],
         only: str | None = None,
     ) -> None:
-        self._name, self._versions, self._values = name, versions, values
+        self._name, self._versions, self._values, self._passes = name, versions, values, passes
         self._is_supported, self._make_tuner, self._only = is_supported, make_tuner, only
         self._scheduled = [
             (at, schedule)
@@ -74,7 +76,7 @@ class ModuleSelector:
     def pinned(self, schedule: str) -> ModuleSelector:
         """The selector that runs only that schedule."""
         if schedule not in self._pinned:
-            shared = (self._name, self._versions, self._values, self._is_supported)
+            shared = (self._name, self._versions, self._values, self._passes, self._is_supported)
             remember(self._pinned, schedule, ModuleSelector(*shared, self._make_tuner, schedule))
         return self._pinned[schedule]
 
@@ -86,7 +88,8 @@ class ModuleSelector:
         start = self.choose(key)
         choice = start.search.best(start) if start.search else start
         version, facts = self._versions[choice.version], self._values.facts(key)
-        reason, guards = version.reason, version.launch.guards
+        reasons = (version.reason, *(each.reason for each in choice.pipeline.passes))
+        reason, guards = "; ".join(filter(None, reasons)), version.launch.guards
         for better in reversed([self._versions[at] for at in self._plain if at < choice.version]):
             if better.launch.guards < guards and (unmet := facts.unmet(better.condition)):
                 reason += f"; the launch does not meet {render(unmet[0])}"
@@ -214,7 +217,8 @@ class ModuleSelector:
                 for first, counts in _split(groups, limits)
             ]
         shared_bytes = facts.number(launch.shared_bytes) if launch.groups else None
-        pipeline = PipelineKey(at, constants, workgroup, shared_bytes)
+        passes = self._passes.needed(facts, at, workgroup)
+        pipeline = PipelineKey(at, constants, workgroup, shared_bytes, passes, device.settings)
         return Choice(facts.key, schedule, pipeline, parts)
 
     def _part(self, facts: Facts, launch: Launch, groups: Groups) -> Part:
@@ -223,7 +227,8 @@ class ModuleSelector:
             pushed += bytes(max(offset + 4 - start - len(pushed), 0))
             word = (facts.number(value) & 0xFFFFFFFF).to_bytes(4, "little")
             pushed[offset - start : offset - start + 4] = word
-        words = tuple([tuple(map(facts.number, buffer.words)) for buffer in launch.buffers])
+        varying = (buffer for buffer in launch.buffers if not buffer.is_constant)
+        words = tuple([tuple(map(facts.number, buffer.words)) for buffer in varying])
         return Part(groups, bytes(pushed), words)
 
     def _require_splitting(self, launch: Launch, groups: Groups, device: Device) -> None:

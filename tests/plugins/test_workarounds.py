@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
+from spvbuild import ir
 from tests.support import random_loops, tools
-from tests.support.modules import after, body, kernel_from, remarks
+from tests.support.modules import after, kernel_from, opcodes
 from tests.support.projects import shader
 from tests.support.python_kernels import kernel_text, module_from
 
@@ -75,7 +76,7 @@ def test_a_vendors_matrix_is_left_alone():
 #define M fcoopmatNV<32, gl_ScopeSubgroup, 8, 8>
 layout(binding = 0) buffer A { float a[]; };"""
     source = shader("coopMatStoreNV(M(a[0]) / M(0), a, 0, 8, false);", declarations)
-    assert not remarks(after(tools.glslc(source), "workarounds"))
+    assert not after(tools.glslc(source), "workarounds").edit.changes
 
 
 def around_whole_numbers():
@@ -162,9 +163,9 @@ def test_short_random_loops_give_what_the_source_means(seeds, simulator):
         assert found.tolist() == expected.tolist(), seed
 
 
-def test_a_loop_that_only_sums_needs_no_second_module():
+def test_a_loop_that_only_sums_is_left_alone():
     spirv = tools.glslc(shader("uint y = 0; for (uint k = 0; k < i; k++) y += 3 * k; a[i] = y;"))
-    assert not after(spirv, *PASSES).alternatives
+    assert opcodes(after(spirv, *PASSES)) == opcodes(after(spirv, *PASSES[:-1]))
 
 
 @pytest.mark.parametrize(
@@ -204,13 +205,8 @@ def test_a_counter_can_end_its_loop_by_wrapping(loop, turns):
     ["uint k = 0; k < 8; k++", "int k = 7; k >= 0; k--", "float k = 0; k < 1; k += 0.25"],
 )
 def test_an_ordinary_loop_may_still_be_unrolled(loop):
-    assert "unrolled" not in remarks(after(tools.glslc(shader(f"for ({loop}) a[i]++;")), *PASSES))
-
-
-def test_other_drivers_get_local_indices_as_they_were():
-    spirv = tools.glslc(shader("uint w[2] = {a[0], a[1]}; a[2] = w[a[2]];"))
-    (_, old_mesa), (_, others) = after(spirv, *PASSES).versions()
-    assert len(body(others)) == len(body(after(spirv, *PASSES[:-1]))) < len(body(old_mesa))
+    unit = after(tools.glslc(shader(f"for ({loop}) a[i]++;")), *PASSES)
+    assert "DontUnroll" not in ir.disassemble(unit.module)
 
 
 def test_an_insertion_sort_in_python_sorts(tmp_path):

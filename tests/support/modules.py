@@ -7,6 +7,7 @@ from spvbuild import ir
 from spvbuild.builder.pipeline import build_module, run_passes
 from spvbuild.builder.registry import Registry
 from spvbuild.ir.grammar import FORMS
+from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.plugin import Unit
 from spvbuild.runtime.kernel import Kernel
 from spvbuild.runtime.program import Loaded
@@ -30,9 +31,16 @@ def after(module, *passes, **options):
 
 
 def kernel_from(module, *passes, **options):
+    """With `workarounds` among the passes, it gets the pipeline passes, as from the loader."""
     unit = Unit(parse(module), "kernel", rules=registry().rules, **options)
-    result = build_module(unit, registry().only(passes), None)
-    return Kernel("kernel", lambda: Loaded(result.build, result.modules.__getitem__))
+    result = build_module(unit, registry().only([p for p in passes if p != "workarounds"]), None)
+    runner = (
+        RUNNER
+        if "workarounds" in passes
+        else RUNNER._replace(passes=[p for p in RUNNER.passes if p.required])
+    )
+    loaded = Loaded(result.build, result.modules.__getitem__, pipeline_passes=runner)
+    return Kernel("kernel", lambda: loaded)
 
 
 def body(unit):

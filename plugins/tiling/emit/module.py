@@ -9,8 +9,8 @@ from typing import Any
 from spvbuild import transform
 from spvbuild.analysis import memory
 from spvbuild.analysis.features import lacking_capability
-from spvbuild.analysis.launch.inputs import LOOP_LIMIT
 from spvbuild.artifact.conditions import Expression, Value, all_of
+from spvbuild.artifact.launch import LOOP_LIMIT
 from spvbuild.ir import (
     BuiltIn,
     Capability,
@@ -142,9 +142,12 @@ class ScheduledModule(Code):
                 edit.set_capability(capability)  # Variables hold what the source only loaded.
         groups = (*(size.expression for size in self._groups), 1, 1)[:3]
         unit.launch = unit.launch._replace(
-            groups=groups, can_split=True, schedules=(*self._schedules,)
+            groups=groups, can_split=True, schedules=(*self._schedules,), max_iterations=0
         )
-        return all_of(*self.conditions), unit
+        # The loader watches only plain modules for loops that a driver cuts short.
+        most, limit = Size(self._plain.launch.max_iterations), Size(LOOP_LIMIT)
+        is_within = Size(1) if most.expression == 0 else (limit <= 0) | (most <= limit)
+        return all_of(*self.conditions, is_within.expression), unit
 
     def _group(self, axis: int) -> Index:
         first = Value("first group", (axis,), f"first group.{'xyz'[axis]}")

@@ -24,7 +24,6 @@ GRID, GROUPS = (
     for kind in ("grid", "groups")
 )
 IS_MESA = Value("driver", ("llvmpipe",), "the driver is Mesa's for the CPU")
-LOOP_LIMIT = Value("loop limit", (), "the driver's loop limit")
 IS_SPLIT = Value("split", (), "the grid is split")
 _USUAL_GRID = 1 << 31
 

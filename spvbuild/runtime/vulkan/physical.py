@@ -72,7 +72,7 @@ class Physical:
     def driver(self) -> str:
         version = "Vulkan {}.{}".format(*version_of(self._properties.apiVersion))
         if not self.has("VK_KHR_driver_properties", (1, 2)):
-            return version
+            return f"{self.name}; {version}"  # Most devices' names start as their drivers' do.
         driver = self.properties("VkPhysicalDeviceDriverProperties")
         return f"{_text(driver.driverName)} {_text(driver.driverInfo)}; {version}"
 

@@ -1,0 +1,13 @@
+"""Applies Mesa's workarounds ahead of time, for a host that is not spvbuild's loader."""
+
+from __future__ import annotations
+
+from spvbuild.plugin import Unit, later
+from spvbuild_plugins.workarounds import MESA, PASSES
+
+
+def run(unit: Unit) -> None:
+    for each in PASSES:
+        if each.drivers == MESA and not each.required:  # The others need the loader.
+            later(each.run)(unit)
+            unit.edit.settle()

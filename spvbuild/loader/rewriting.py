@@ -1,0 +1,39 @@
+"""Parses a module, takes it through pipeline passes, and describes the result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spvbuild import ir
+from spvbuild.analysis.reflection import binary_of, dispatch_shape
+from spvbuild.artifact.function import Function
+from spvbuild.artifact.pipeline_pass import PipelinePass
+from spvbuild.errors import BuildError
+from spvbuild.ir.collector import collector_paused
+from spvbuild.plugin import Unit, later
+from spvbuild.runtime.device import misfit
+from spvbuild.runtime.pipeline_passes import ModuleCode
+
+
+@collector_paused()
+def rewritten(
+    name: str, original: ModuleCode, function: Function | None, passes: Sequence[PipelinePass]
+) -> ModuleCode:
+    """Gives `original` itself if the passes change nothing."""
+    try:
+        module = ir.read(original.spirv)
+    except BuildError:
+        raise misfit(name) from None
+    unit = Unit(module, name, function=function, launch=original.version.launch)
+    for each in passes:
+        unit.running = each.name
+        later(each.run)(unit, *each.arguments)
+        unit.edit.settle()
+    if not unit.edit.changes and unit.launch is original.version.launch:
+        return original
+    ir.verify(module, f"{name}: a pipeline pass broke the module")  # A driver might crash on it.
+    spirv, launch = ir.write(module), unit.launch
+    if len(module.entry_points) == 1:
+        launch = launch._replace(shared_bytes=dispatch_shape(module)[1])
+    version = original.version._replace(binary=binary_of(module, spirv), launch=launch)
+    return ModuleCode(version, spirv)
