@@ -32,6 +32,18 @@ class DeviceError(Error):
     """No device, or one that cannot do what was asked."""
 
 
+class MissingFeatures(DeviceError):
+    """A kernel that needs features or limits which its device does not have."""
+
+    def __init__(self, kernel: str, device: str, needs: Iterable[str], advice: str = "") -> None:
+        self.needs = tuple(dict.fromkeys(needs))
+        super().__init__(kernel, device, self.needs, advice)
+
+    def __str__(self) -> str:
+        kernel, device, needs, advice = self.args
+        return f"{kernel} cannot run on {device}: it needs {'; '.join(needs)}{advice}"
+
+
 class ArgumentTypeError(Error, TypeError):
     """An argument of the wrong kind, or a missing or unknown one."""
 

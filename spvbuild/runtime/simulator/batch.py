@@ -22,6 +22,8 @@ class Shape:
 
     workgroup: tuple[int, ...]
     subgroup_size: int
+    absent: int = 0
+    """How many of each subgroup's last lanes have no invocation."""
 
     @cached_property
     def size(self) -> int:
@@ -29,7 +31,13 @@ class Shape:
 
     @cached_property
     def subgroups(self) -> int:
-        return -(-self.size // self.subgroup_size)
+        return int(self.seats[-1]) // self.subgroup_size + 1
+
+    @cached_property
+    def seats(self) -> Lanes:
+        """For each invocation of a workgroup, its number if every subgroup were full."""
+        index = np.arange(self.size)
+        return index + index // (self.subgroup_size - self.absent) * self.absent
 
     @cached_property
     def local_ids(self) -> list[Lanes]:
@@ -105,7 +113,7 @@ def _coordinates(flat: Lanes, sizes: tuple[int, ...]) -> list[Lanes]:
 def _seats(batch: Batch) -> Lanes:
     shape = batch.shape
     first_seats = np.arange(batch.groups) * (shape.subgroups * shape.subgroup_size)
-    return batch.spread(first_seats, np.arange(shape.size), INDEX)
+    return batch.spread(first_seats, shape.seats, INDEX)
 
 
 LANE = Register(INDEX, lambda batch: numbers(batch.lanes))
@@ -116,7 +124,7 @@ SEAT = Register(INDEX, _seats)
 
 def built_ins(shape: Shape) -> dict[int, Any]:
     """The register, or vector of them, for each built-in."""
-    index, size = np.arange(shape.size), shape.subgroup_size
+    seats, size = shape.seats, shape.subgroup_size
 
     def vector(source: Callable[[Batch, int], Lanes]) -> tuple[Register, ...]:
         return tuple(Register(U32, lambda b, a=axis: source(b, a)) for axis in range(3))  # type: ignore[misc]
@@ -125,7 +133,7 @@ def built_ins(shape: Shape) -> dict[int, Any]:
         return Register(U32, lambda batch: batch.spread(by_local=values))
 
     def mask(compare: Any) -> tuple[Register, ...]:
-        bits = compare(np.arange(128), index[:, None] % size) & (np.arange(128) < size)
+        bits = compare(np.arange(128), seats[:, None] % size) & (np.arange(128) < size)
         return tuple(map(local, np.packbits(bits, axis=1, bitorder="little").view("<u4").T))
 
     return {
@@ -136,12 +144,12 @@ def built_ins(shape: Shape) -> dict[int, Any]:
         ),
         BuiltIn.WorkgroupSize: tuple(constant(U32, n) for n in shape.workgroup),
         BuiltIn.LocalInvocationId: tuple(map(local, shape.local_ids)),
-        BuiltIn.LocalInvocationIndex: local(index),
+        BuiltIn.LocalInvocationIndex: local(np.arange(shape.size)),
         BuiltIn.DeviceIndex: constant(U32, 0),
         BuiltIn.SubgroupSize: constant(U32, size),
         BuiltIn.NumSubgroups: constant(U32, shape.subgroups),
-        BuiltIn.SubgroupId: local(index // size),
-        BuiltIn.SubgroupLocalInvocationId: local(index % size),
+        BuiltIn.SubgroupId: local(seats // size),
+        BuiltIn.SubgroupLocalInvocationId: local(seats % size),
         BuiltIn.SubgroupEqMask: mask(np.equal),
         BuiltIn.SubgroupGeMask: mask(np.greater_equal),
         BuiltIn.SubgroupGtMask: mask(np.greater),

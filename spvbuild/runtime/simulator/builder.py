@@ -6,7 +6,7 @@ kernel runs, and a lane of a vector on which all invocations agree is held once.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,6 +38,7 @@ def rule(*operations: int) -> Callable[[Rule], Rule]:
 class Builder:
     at: Instruction
     """The instruction being lowered."""
+    rules: Mapping[int, Rule] = RULES
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape

@@ -6,13 +6,14 @@ import math
 import os
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spvbuild.errors import ArgumentValueError, DeviceError
+from spvbuild.errors import ArgumentValueError, DeviceError, suggestion
 from spvbuild.runtime.device import Device, Limits, Pipeline, Shader, Span, Step
+from spvbuild.runtime.simulator.garbage import garbage_bytes
 from spvbuild.runtime.unbroken import Unbroken
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from spvbuild.runtime.views import View
 
 _SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
+_MAY_BE_EXACT = [f"f{bits} {name}" for bits in (16, 32, 64) for name in ("division", "sqrt", "fma")]
 _MOST = (1 << 32) - 1
 _OTHER_FLOAT_RULES = {"RoundingModeRTZ", "DenormFlushToZero"}
 _MOST_INVOCATIONS, _MOST_SHARED_BYTES = 1024, 1 << 18
@@ -33,7 +35,7 @@ _SPARE_BYTES, _SPARE_BUFFERS = 64 << 20, 16
 class Simulator(Device):
     """Runs kernels on NumPy, with no driver. Its settings hold from the next launch on."""
 
-    name, kind, driver = "simulator", "simulator", f"NumPy {np.__version__}"
+    name = kind = "simulator"
     limits = Limits(
         [_MOST] * 3, dict.fromkeys(("storage", "uniform"), _MOST), {"storage": 1, "uniform": 1}, 0
     )
@@ -41,9 +43,11 @@ class Simulator(Device):
     def __init__(self, counts_traffic: bool = False) -> None:
         self.traffic: Traffic | None = defaultdict(Counter) if counts_traffic else None
         """The counts that `launcher.profile` reports, of all launches so far."""
-        is_asked = os.environ.get("SPVBUILD_SANITIZE", "") not in ("", "0")
-        self.sanitize = is_asked and not counts_traffic
+        self.sanitize = _is_set("SPVBUILD_SANITIZE") and not counts_traffic
         """Whether a race, a missed barrier or an undefined value raises `spvbuild.Error`."""
+        self.pessimistic = _is_set("SPVBUILD_PESSIMISTIC") and not counts_traffic
+        """Whether it is the worst device that Vulkan allows."""
+        self.exact = frozenset()
         self.debugged: int | tuple[int, ...] | None = None
         """The global id that stops at `breakpoint()`; None for the first to reach one."""
         self.subgroup_size = 32
@@ -60,6 +64,25 @@ class Simulator(Device):
         if size not in _SUBGROUP_SIZES:
             raise ArgumentValueError(f"subgroup_size is one of {_SUBGROUP_SIZES}, not {size!r}")
         self._subgroup_size = int(size)
+
+    @property
+    def exact(self) -> frozenset[str]:
+        """The operations that are correctly rounded even while it is pessimistic."""
+        return self._exact
+
+    @exact.setter
+    def exact(self, names: Iterable[str]) -> None:
+        given = frozenset([names] if isinstance(names, str) else names)
+        for name in given.difference(_MAY_BE_EXACT):
+            hint = suggestion(str(name), _MAY_BE_EXACT)
+            raise ArgumentValueError(f"exact cannot hold {name!r}{hint}")
+        self._exact = given
+
+    @property
+    def driver(self) -> str:  # type: ignore[override]
+        mode = "pessimistic simulator"
+        mode += f" with exact {' and '.join(sorted(self.exact))}" if self.exact else ""
+        return f"{mode if self.pessimistic else 'simulator'}, NumPy {np.__version__}"
 
     @property
     def settings(self) -> Hashable:  # type: ignore[override]
@@ -91,6 +114,8 @@ class Simulator(Device):
             fits = [at for at, (b, held) in enumerate(recent) if len(held) == nbytes and b.is_gone]
             try:
                 buffer = _Buffer(recent.pop(fits[-1])[1] if fits else np.zeros(nbytes, np.uint8))
+                if self.pessimistic:
+                    buffer.bytes[:] = garbage_bytes(nbytes)
             except (MemoryError, ValueError):
                 raise DeviceError(f"the simulator is out of memory for {nbytes} bytes") from None
             recent.append((buffer, buffer.bytes))
@@ -125,7 +150,10 @@ class Simulator(Device):
     def allocate_image(self, texels: Texels) -> Any:
         from spvbuild.runtime.simulator.resources import Picture
 
-        return Picture(texels)
+        picture = Picture(texels)
+        if self.pessimistic:
+            picture.copy(garbage_bytes(len(picture.bytes)), is_inwards=True)
+        return picture
 
     def copy_texels(self, image: Any, span: Span, into_image: bool) -> None:
         with self.lock:
@@ -144,6 +172,10 @@ class _Buffer:
     @property
     def is_gone(self) -> bool:
         return not vars(self)
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "") not in ("", "0")
 
 
 def _typed(memory: _Buffer, offset: int, like: NDArray[Any]) -> NDArray[Any]:

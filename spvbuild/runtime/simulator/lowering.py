@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from spvbuild.ir.operations import glsl_function, operation_name, operation_of
 from spvbuild.ir.types import bits_of, width_of
 from spvbuild.runtime.simulator import operations  # noqa: F401  It fills RULES.
 from spvbuild.runtime.simulator.batch import Shape
-from spvbuild.runtime.simulator.builder import RULES, Builder, Value, dtype_of, scalars
+from spvbuild.runtime.simulator.builder import Builder, Value, dtype_of, lanewise, scalars
 from spvbuild.runtime.simulator.machine import DType, Edge, Node, Register, constant
 from spvbuild.runtime.simulator.operations.memory import Regions
 from spvbuild.runtime.simulator.reports import Unsupported
@@ -50,7 +51,7 @@ class Lowering(Builder):
     def _value_of(self, instruction: Instruction) -> Value:
         op, type = instruction.op, instruction.type
         if op == Op.Undef or instruction.name == UNSET:
-            return self.filled(type, self._new_unset)
+            return self.filled(type, self.new_unset)
         if op in _LITERALS:
             return self._literal(instruction)
         if op == Op.Phi:
@@ -63,10 +64,10 @@ class Lowering(Builder):
         values = list(map(self._operand, operands))
         if op == Op.FunctionCall:
             return self._call(values[0], values[1:])
-        if operation not in RULES:
+        if operation not in self.rules:
             prefix = "Op" if glsl_function(operation) is None else "the GLSL function "
             raise Unsupported(prefix + operation_name(operation))
-        return RULES[operation](self, *values)
+        return self.rules[operation](self, *values)
 
     def _operand(self, operand: Any) -> Value:
         if operand in self._problems:
@@ -83,32 +84,58 @@ class Lowering(Builder):
         dtype = dtype_of(literal.type)
         return constant(dtype, np.array(bits, bits_dtype(width_of(literal.type))).view(dtype))
 
-    def _new_unset(self, dtype: DType) -> Register:
+    def new_unset(self, dtype: DType) -> Register:
         self.unset[zero := constant(dtype, 0)] = None
         return zero
 
     def _call(self, function: Function, arguments: Sequence[Value]) -> Value:
         self.values.update(zip(function.parameters, arguments, strict=True))
         result = () if function.type.op == Op.TypeVoid else self.filled(function.type, Register)
-        after = Node(anchor=self.nodes[-1], parameters=list(scalars(result)))
+        node = self.nodes[-1]
+        after = Node(anchor=node, parameters=list(scalars(result)))
         self._inline(function, after)
+        if self.nodes[-1] is node and node.edges:  # It had no branch that is left to run time.
+            returned = iter(node.edges.pop().values)
+            return lanewise(lambda _: next(returned), result)
         self._start(after)
         return result
 
     def _inline(self, function: Function, after: Node | None) -> None:
-        """Its entry goes on in the current node."""
+        """Its entry goes on in the current node. Blocks that constants rule out are skipped."""
         flow = Flow(function)
         first = {block: Node() for block in flow.order}
         last: dict[Block, Node] = {}
+        entered: dict[Node, list[Block]] = defaultdict(list)
+        # Invocations reconverge at a loop's header, continue target and merge block.
+        loops = (i for i in function.instructions() if i.op == Op.LoopMerge)
+        meetings = {block for loop in loops for block in (loop.block, *loop.operands[:2])}
         for block in filter(flow.__contains__, structured_order(function)):
+            instructions, sources = block.instructions()[:-1], entered[first[block]]
             if block is not function.entry:
-                first[block].anchor = last[flow.dominator[block]]
-                self._start(first[block])
-            for instruction in block.instructions()[:-1]:
+                if not sources:
+                    continue
+                if block not in meetings and len(sources) == 1 and self._falls_into(first[block]):
+                    instructions = self._go_on(block, sources[0])
+                else:
+                    first[block].anchor = last[flow.dominator[block]]
+                    self._start(first[block])
+            for instruction in instructions:
                 if instruction.op not in MERGES:
                     self.lower(instruction)
             last[block] = self.nodes[-1]
             self._branch(block, first, after)
+            for edge in self.nodes[-1].edges:
+                entered[edge.target].append(block)
+
+    def _falls_into(self, node: Node) -> bool:
+        return [edge.target for edge in self.nodes[-1].edges] == [node]
+
+    def _go_on(self, block: Block, source: Block) -> list[Instruction]:
+        """Lets the current node continue with `block`. Gives the instructions after its phis."""
+        self.nodes[-1].edges.clear()
+        for phi in (phis := block.phis()):
+            self.values[phi] = self._operand(next(v for v, b in incoming(phi) if b is source))
+        return block.instructions()[len(phis) : -1]
 
     def _start(self, node: Node) -> None:
         node.rank = len(self.nodes)
@@ -131,8 +158,11 @@ class Lowering(Builder):
         elif len(targets := block.successors()) == 1:
             node.edges = [edge(targets[0])]
         elif branch.op == Op.BranchConditional:
-            node.selector = self._operand(branch.operands[0])
-            node.edges = list(map(edge, targets))
+            condition = self._operand(branch.operands[0])
+            if condition.known is None or condition in self.unset:
+                node.selector, node.edges = condition, list(map(edge, targets))
+            else:
+                node.edges = [edge(targets[not condition.known[0]])]
         elif branch.op == Op.Switch:
             node.selector = self._operand(branch.operands[0])
             cases: dict[Block, list[int]] = {target: [] for target in targets}

@@ -13,6 +13,7 @@ from spvbuild.ir import Instruction
 from spvbuild.ir.meaning import Lanes, as_kind
 from spvbuild.runtime.device import misfit
 from spvbuild.runtime.simulator.batch import Batch
+from spvbuild.runtime.simulator.garbage import garbage_bytes
 from spvbuild.runtime.simulator.machine import INDEX, DType, Frame, Node, Register, Step
 from spvbuild.runtime.simulator.reports import out_of_bounds, value_at
 
@@ -27,6 +28,7 @@ class Region:
     nbytes: int = 0
     initial: Lanes | None = None
     is_written: bool = False
+    starts_as_garbage: bool = False
 
     def memory(self, batch: Batch) -> Memory:
         if self.kind == "bound":
@@ -35,10 +37,12 @@ class Region:
             return batch.launch.resources[self.binding]  # type: ignore[no-any-return]
         if self not in batch.state:
             copies = {"shared": batch.groups, "local": batch.lanes}.get(self.kind, 1)
-            if self.initial is None:
-                batch.state[self] = Memory(np.zeros(copies * self.nbytes, np.uint8))
-            else:
+            if self.initial is not None:
                 batch.state[self] = Memory(np.tile(self.initial, copies))
+            elif self.starts_as_garbage:
+                batch.state[self] = Memory(garbage_bytes(copies * self.nbytes))
+            else:
+                batch.state[self] = Memory(np.zeros(copies * self.nbytes, np.uint8))
         return batch.state[self]  # type: ignore[no-any-return]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from spvbuild import ir
 from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer
 from spvbuild.artifact.manifest import BUFFERS, Resource
-from spvbuild.errors import DeviceError
+from spvbuild.errors import MissingFeatures
 from spvbuild.ir.collector import collector_paused
 from spvbuild.runtime.device import Binding, Groups, Pipeline, Shader, misfit
 from spvbuild.runtime.simulator.batch import Launch, Shape
@@ -32,7 +32,7 @@ _MOST_FINDINGS = 10
 class SimulatedPipeline(Pipeline):
     def __init__(self, device: Simulator, shader: Shader) -> None:
         self.device, self.shader = device, shader
-        self._programs: dict[tuple[int, bool], tuple[Shape, Program]] = {}
+        self._programs: dict[Hashable, tuple[Shape, Program]] = {}
         self.program()
 
     def bind(self, spans: Sequence[Any]) -> Binding:
@@ -40,17 +40,16 @@ class SimulatedPipeline(Pipeline):
 
     def program(self) -> tuple[Shape, Program]:
         """For the device's settings as they are now."""
-        settings = size, sanitize = self.device.subgroup_size, self.device.sanitize
+        settings = self.device.settings, self.device.sanitize
         if settings not in self._programs:
-            shape = Shape(self.shader.entry.workgroup, size)
             with collector_paused():
-                lowered = self._lowered(shape)
+                lowered = self._lowered()
                 if self.device.traffic is not None:
                     count_traffic(lowered, self.device.traffic)
-                self._programs[settings] = shape, Program(lowered, sanitize)
+                self._programs[settings] = lowered.shape, Program(lowered, self.device.sanitize)
         return self._programs[settings]
 
-    def _lowered(self, shape: Shape) -> Lowering:
+    def _lowered(self) -> Lowering:
         shader, entry = self.shader, self.shader.entry
         needs = self.device.lacks(shader)
         try:
@@ -59,10 +58,20 @@ class SimulatedPipeline(Pipeline):
                 if all(point.operands[2] != entry.name for point in module.entry_points):
                     raise misfit(shader.name)
                 with np.errstate(all="ignore"):
-                    return Lowering(module, entry.name, shape, shader.constants)
+                    return self._lower(module)
         except Unsupported as lacking:
             needs = [str(lacking)]
-        raise DeviceError(f"{shader.name} cannot run on the simulator: it needs {'; '.join(needs)}")
+        raise MissingFeatures(shader.name, "the simulator", needs)
+
+    def _lower(self, module: ir.Module) -> Lowering:
+        device, entry, constants = self.device, self.shader.entry, self.shader.constants
+        if not device.pessimistic:
+            shape = Shape(entry.workgroup, device.subgroup_size)
+            return Lowering(module, entry.name, shape, constants)
+        from spvbuild.runtime.simulator.pessimism.lowering import PessimisticLowering, worst_shape
+
+        shape = worst_shape(self.shader, device.subgroup_size)
+        return PessimisticLowering(module, entry.name, shape, constants, device.exact)
 
 
 class SimulatedBinding(Binding):
@@ -104,7 +113,7 @@ def _bindings(resources: Sequence[Resource], spans: Sequence[Any]) -> dict[Any, 
 def _element(resource: Resource, given: Any) -> Element:
     if resource.kind in BUFFERS:
         memory, offset, nbytes = given
-        return Element(memory.bytes[offset:][:nbytes], resource.written)
+        return Element(memory.bytes[offset:][:nbytes], resource.written, offset=offset)
     picture, sampler = given
     bytes = picture.bytes if picture else np.empty(0, np.uint8)
     return Element(bytes, resource.written, picture, sampler)

@@ -94,6 +94,8 @@ class Element(NamedTuple):
     is_written: bool
     picture: Picture | None = None
     sampler: Any = None
+    offset: int = 0
+    """Where it starts in its buffer."""
 
 
 class Bound(Memory):

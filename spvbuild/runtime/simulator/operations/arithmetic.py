@@ -75,7 +75,7 @@ for _operation, _meaning in MEANINGS.items():
 
 @rule(Op.MatrixTimesScalar)
 def _scale(build: Builder, matrix: Value, factor: Register) -> Value:
-    return RULES[Op.FMul if factor.dtype.kind == "f" else Op.IMul](build, matrix, factor)
+    return build.rules[Op.FMul if factor.dtype.kind == "f" else Op.IMul](build, matrix, factor)
 
 
 @rule(Op.Any, Op.All)

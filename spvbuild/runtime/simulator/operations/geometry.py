@@ -52,6 +52,10 @@ def _transform(matrix: Lanes, vector: Lanes) -> Any:
     return (matrix * vector[:, None]).sum(0)
 
 
+def _cross(a: Lanes, b: Lanes) -> Any:
+    return a[[1, 2, 0]] * b[[2, 0, 1]] - a[[2, 0, 1]] * b[[1, 2, 0]]
+
+
 def _refract(incident: Lanes, normal: Lanes, ratio: Lanes) -> Any:
     cosine = _dot(normal, incident)
     k = 1 - ratio * ratio * (1 - cosine * cosine)
@@ -89,11 +93,11 @@ def decode(values: Lanes) -> Lanes:
     )
 
 
-def _joined(parts: Lanes, dtype: str) -> Lanes:
+def joined(parts: Lanes, dtype: str) -> Lanes:
     return np.ascontiguousarray(parts.T).view(dtype).T
 
 
-_FUNCTIONS: dict[int, Callable[..., Any]] = {
+FUNCTIONS: dict[int, Callable[..., Any]] = {
     Op.Dot: _dot,
     Op.VectorTimesMatrix: _dot,
     Op.MatrixTimesVector: _transform,
@@ -104,17 +108,17 @@ _FUNCTIONS: dict[int, Callable[..., Any]] = {
     glsl(Glsl.Length): _length,
     glsl(Glsl.Distance): lambda a, b: _length(a - b),
     glsl(Glsl.Normalize): lambda vector: vector / _length(vector),
-    glsl(Glsl.Cross): partial(np.cross, axis=0),
+    glsl(Glsl.Cross): _cross,
     glsl(Glsl.FaceForward): lambda n, i, reference: np.where(_dot(reference, i) < 0, n, -n),
     glsl(Glsl.Reflect): lambda i, n: i - 2 * _dot(n, i) * n,
     glsl(Glsl.Refract): _refract,
-    glsl(Glsl.PackDouble2x32): lambda words: _joined(words, "f8"),
-    glsl(Glsl.UnpackDouble2x32): lambda double: _joined(double, "u4"),
+    glsl(Glsl.PackDouble2x32): lambda words: joined(words, "f8"),
+    glsl(Glsl.UnpackDouble2x32): lambda double: joined(double, "u4"),
 }
 _PACKINGS = {"Snorm4x8": "i1", "Unorm4x8": "u1", "Snorm2x16": "i2", "Unorm2x16": "u2"}
 for _name, _dtype in (_PACKINGS | {"Half2x16": "f2"}).items():
     _pack, _unpack = (glsl(getattr(Glsl, verb + _name)) for verb in ("Pack", "Unpack"))
-    _FUNCTIONS[_pack] = lambda vector, dtype=_dtype: _joined(encode(vector, dtype), "u4")
-    _FUNCTIONS[_unpack] = lambda word, dtype=_dtype: decode(_joined(word, dtype))
-for _operation, _function in _FUNCTIONS.items():
+    FUNCTIONS[_pack] = lambda vector, dtype=_dtype: joined(encode(vector, dtype), "u4")
+    FUNCTIONS[_unpack] = lambda word, dtype=_dtype: decode(joined(word, dtype))
+for _operation, _function in FUNCTIONS.items():
     RULES[_operation] = partial(whole, _function)

@@ -43,7 +43,7 @@ def _scale(x: Lanes, exponent: Lanes) -> Any:
 
 
 _CLAMP = _float(lambda x, low, high: np.fmin(np.fmax(x, low), high), lambda _, a, b: a > b)
-_MEANINGS = {
+_CORE = {
     Op.FDiv: _float(np.divide),
     # Vulkan takes the accuracy of these two from their formulas.
     Op.FRem: _float(lambda x, y: x - y * np.trunc(x / y), lambda _, y: y == 0),
@@ -94,7 +94,8 @@ _FUNCTIONS = {
     Glsl.Fma: _float(_fused),
     Glsl.Ldexp: Meaning("fi", "f", _scale),
 }
-for _operation, _meaning in [*_MEANINGS.items(), *((glsl(f), m) for f, m in _FUNCTIONS.items())]:
+MEANINGS = _CORE | {glsl(function): meaning for function, meaning in _FUNCTIONS.items()}
+for _operation, _meaning in MEANINGS.items():
     RULES[_operation] = partial(each_lane, _meaning)
 
 _MODF = _float(np.modf)

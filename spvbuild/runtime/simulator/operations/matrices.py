@@ -22,7 +22,7 @@ from spvbuild.runtime.simulator.operations.subgroups import Collective
 from spvbuild.runtime.simulator.pointers import Pointer, element
 from spvbuild.runtime.simulator.reports import Unsupported, quote
 
-_COLUMN_MAJOR = 1
+COLUMN_MAJOR = 1
 _SATURATES = 16
 
 
@@ -50,9 +50,9 @@ def _pointers(
 ) -> Iterator[Pointer]:
     """To each element that a lane holds. The array's own elements may be of another size."""
     rows, columns = _sizes(build, matrix)
-    if first.whole is None or build.number(order) > _COLUMN_MAJOR:
+    if first.whole is None or build.number(order) > COLUMN_MAJOR:
         raise Unsupported("a cooperative matrix that is not in an array, by rows or by columns")
-    size, by_columns = build.shape.subgroup_size, build.number(order) == _COLUMN_MAJOR
+    size, by_columns = build.shape.subgroup_size, build.number(order) == COLUMN_MAJOR
     component, given = matrix.operands[0], first.layout.type
     small, large = width_of(component) // 8, lanes_of(given) * width_of(given) // 8
     packed = constant(U32, (rows if by_columns else columns) * small // large)

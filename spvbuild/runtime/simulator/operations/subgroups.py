@@ -78,9 +78,17 @@ def _identity(combine: Any, dtype: DType) -> Any:
     return most if combine in (np.minimum, np.fmin) else least
 
 
-def _reduce(
-    combine: Any, kind: str, build: Builder, _: Any, how: int, value: Value, *cluster: Register
+def reduce_by(
+    combine: Any,
+    kind: str,
+    build: Builder,
+    _: Any,
+    how: int,
+    value: Value,
+    *cluster: Register,
+    scan: Callable[[Lanes], Lanes] | None = None,
 ) -> Value:
+    """`scan` stands in for the ufunc's own `accumulate` along each row."""
     if how > GroupOperation.ClusteredReduce:
         raise Unsupported(f"the group operation {enum_name('GroupOperation', how)}")
     size = build.number(cluster[0]) if cluster else build.shape.subgroup_size
@@ -91,23 +99,26 @@ def _reduce(
         dtype = as_kind(values.dtype, kind)
         identity = _identity(combine, dtype)
         rows = seated(seats, values.view(dtype), size, identity)
+        totals: Lanes
         if how in (GroupOperation.Reduce, GroupOperation.ClusteredReduce):
-            return combine.reduce(rows, 1, dtype)[seats // size].view(values.dtype)  # type: ignore[no-any-return]
+            totals = scan(rows)[:, -1] if scan else combine.reduce(rows, 1, dtype)
+            return totals.take(seats // size).view(values.dtype)
         if how == GroupOperation.ExclusiveScan:
             rows[:, 1:], rows[:, 0] = rows[:, :-1], identity
-        return combine.accumulate(rows, 1, dtype).ravel()[seats].view(values.dtype)  # type: ignore[no-any-return]
+        totals = scan(rows) if scan else combine.accumulate(rows, 1, dtype)
+        return totals.take(seats).view(values.dtype)
 
     return lanewise(lambda part: _together(build, compute, part.dtype, part), value)
 
 
 for _name, (_combine, _kind) in _REDUCTIONS.items():
-    RULES[getattr(Op, f"GroupNonUniform{_name}")] = partial(_reduce, _combine, _kind)
+    RULES[getattr(Op, f"GroupNonUniform{_name}")] = partial(reduce_by, _combine, _kind)
 
 
 @rule(Op.GroupNonUniformAll, Op.GroupNonUniformAny)
 def _vote(build: Builder, scope: Any, vote: Register) -> Value:
     combine = np.logical_or if build.at.op == Op.GroupNonUniformAny else np.logical_and
-    return _reduce(combine, "b", build, scope, GroupOperation.Reduce, vote)
+    return reduce_by(combine, "b", build, scope, GroupOperation.Reduce, vote)
 
 
 @rule(Op.GroupNonUniformAllEqual)

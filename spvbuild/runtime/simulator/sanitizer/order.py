@@ -68,7 +68,7 @@ class Order:
         for scope, met in self._met.items():
             has_met = is_near
             if scope == Scope.Subgroup:
-                size = shape.subgroup_size
+                size = shape.subgroup_size - shape.absent
                 has_met = is_near & (other % shape.size // size == lanes % shape.size // size)
             found |= has_met & (when < met[lanes])
         return found

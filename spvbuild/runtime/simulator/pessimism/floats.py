@@ -1,0 +1,84 @@
+"""The worst device's rule for each float operation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from spvbuild.ir import Decoration, Glsl, Op
+from spvbuild.ir.meaning import MEANINGS, Lanes, Meaning
+from spvbuild.ir.operations import glsl
+from spvbuild.runtime.simulator.builder import Builder, Rule, Value
+from spvbuild.runtime.simulator.machine import DType
+from spvbuild.runtime.simulator.operations import geometry, maths, subgroups
+from spvbuild.runtime.simulator.operations.arithmetic import each_lane
+from spvbuild.runtime.simulator.pessimism.accuracy import inverse_sqrt
+from spvbuild.runtime.simulator.pessimism.inexact import inexactly
+from spvbuild.runtime.simulator.pessimism.rounding import FloatControls
+
+_CONVERSIONS = (Op.FConvert, Op.ConvertSToF, Op.ConvertUToF)
+_EVERY_WIDTH = frozenset({16, 32, 64})
+
+
+@cache
+def float_rules(controls: FloatControls) -> dict[int, Rule]:
+    fused = _on_plain_arrays(controls.fused_multiply_add)
+    formulas: dict[int, Callable[..., Any]] = {
+        Op.FmaKHR: fused,
+        glsl(Glsl.Fma): lambda a, b, c: (
+            fused(a, b, c) if controls.is_exact("fma", a) else a * b + c
+        ),
+        glsl(Glsl.InverseSqrt): _on_plain_arrays(inverse_sqrt),
+        glsl(Glsl.Ldexp): _on_plain_arrays(controls.scale),
+        # The device chooses which way a tie goes, and which operand these give for a NaN.
+        glsl(Glsl.Round): _on_plain_arrays(_round_ties_to_zero),
+        glsl(Glsl.FMin): np.minimum,
+        glsl(Glsl.FMax): np.maximum,
+        glsl(Glsl.FClamp): lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    }
+    rules: dict[int, Rule] = {}
+    for operation, meaning in (MEANINGS | maths.MEANINGS).items():
+        if "f" in meaning.reads:
+            compute = inexactly(controls, formulas.get(operation, meaning.compute))
+            rules[operation] = partial(each_lane, meaning._replace(compute=compute))
+    for operation in _CONVERSIONS:
+        rules[operation] = partial(_convert, controls, operation)
+    halves = {glsl(Glsl.PackHalf2x16): _on_plain_arrays(partial(_pack_halves, controls))}
+    for operation, formula in (geometry.FUNCTIONS | halves).items():
+        if operation not in (glsl(Glsl.PackDouble2x32), glsl(Glsl.UnpackDouble2x32)):
+            rules[operation] = partial(geometry.whole, inexactly(controls, formula))
+    for operation, combine in [
+        (Op.GroupNonUniformFAdd, np.add),
+        (Op.GroupNonUniformFMul, np.multiply),
+    ]:
+        scan = inexactly(controls, partial(combine.accumulate, axis=1))
+        rules[operation] = partial(subgroups.reduce_by, combine, "f", scan=scan)
+    return rules
+
+
+def _on_plain_arrays(function: Callable[..., Lanes]) -> Callable[..., Lanes]:
+    return lambda *values: function(*map(np.asarray, values))
+
+
+def _round_ties_to_zero(x: Lanes) -> Lanes:
+    return np.where(abs(x - np.trunc(x)) == 0.5, np.trunc(x), np.rint(x))
+
+
+def _pack_halves(controls: FloatControls, vector: Lanes) -> Lanes:
+    return geometry.joined(controls.convert(vector, np.dtype("f2")), "u4")
+
+
+def _convert(controls: FloatControls, operation: int, build: Builder, value: Value) -> Value:
+    if build.at.is_decorated(Decoration.FPRoundingMode):  # `each_lane` takes only RTE.
+        controls = controls._replace(rounds_to_even=_EVERY_WIDTH)
+    return each_lane(_conversion(controls, operation, build.dtypes()[0]), build, value)
+
+
+@cache
+def _conversion(controls: FloatControls, operation: int, dtype: DType) -> Meaning:
+    return MEANINGS[operation]._replace(
+        compute=lambda x: controls.convert(controls.flush(x), dtype)
+    )

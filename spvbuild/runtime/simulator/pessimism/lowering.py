@@ -1,0 +1,93 @@
+"""Lowers an entry point as the worst device would run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from spvbuild.ir import Instruction, Module, Op
+from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.names import ExecutionMode
+from spvbuild.runtime.device import Shader
+from spvbuild.runtime.simulator.batch import Shape
+from spvbuild.runtime.simulator.builder import RULES
+from spvbuild.runtime.simulator.garbage import garbage_like
+from spvbuild.runtime.simulator.lowering import Lowering
+from spvbuild.runtime.simulator.machine import Compute, DType, Register, constant
+from spvbuild.runtime.simulator.memory import Access
+from spvbuild.runtime.simulator.operations.subgroups import Shuffle, read_seats
+from spvbuild.runtime.simulator.pessimism.alignment import matrix_rules
+from spvbuild.runtime.simulator.pessimism.floats import float_rules
+from spvbuild.runtime.simulator.pessimism.rounding import FloatControls
+
+
+class PessimisticLowering(Lowering):
+    def __init__(
+        self,
+        module: Module,
+        entry: str,
+        shape: Shape,
+        constants: Mapping[int, bytes],
+        exact: frozenset[str],
+    ) -> None:
+        floats = float_rules(_float_controls(module, entry)._replace(exact=exact))
+        self.rules = RULES | floats | matrix_rules(module.variables())
+        super().__init__(module, entry, shape, constants)
+        for step in (step for node in self.nodes for step in node.steps):
+            if isinstance(step, Access):
+                step.place.region.starts_as_garbage = True
+            elif isinstance(step, Shuffle):
+                step.function = _shuffle
+            elif isinstance(step, Compute) and step.is_defined:
+                step.function = partial(_garbage_where_undefined, step.function, step.is_defined)
+
+    def new_unset(self, dtype: DType) -> Register:
+        if self.at.op != Op.Undef:
+            return super().new_unset(dtype)
+        value = constant(dtype, garbage_like(dtype, np.array([len(self.unset)])))
+        self.unset[value] = None
+        return value
+
+
+def worst_shape(shader: Shader, reported_size: int) -> Shape:
+    """Subgroups are a quarter of the reported size, unless the pipeline asks for full ones.
+
+    Before SPIR-V 1.6 a module still reads the reported size, and the other lanes are absent.
+    """
+    lanes = reported_size if shader.launch.full_subgroups else max(reported_size // 4, 2)
+    size = lanes if shader.binary.version >= (1, 6) else reported_size
+    return Shape(shader.entry.workgroup, size, absent=size - lanes)
+
+
+def _float_controls(module: Module, entry: str) -> FloatControls:
+    function = next(p.operands[1] for p in module.entry_points if p.operands[2] == entry)
+
+    def widths(mode: int) -> frozenset[int]:
+        def declares(found: Instruction) -> bool:
+            return found.operands[0] is function and found.operands[1] == mode
+
+        return frozenset(found.operands[2] for found in filter(declares, module.execution_modes))
+
+    return FloatControls(
+        widths(ExecutionMode.RoundingModeRTE), widths(ExecutionMode.DenormPreserve)
+    )
+
+
+def _shuffle(seats: Lanes, sources: Lanes, values: Lanes) -> list[Lanes]:
+    return [read_seats(seats, sources, values, absent=garbage_like(values.dtype)[0])]
+
+
+def _garbage_where_undefined(
+    function: Callable[..., Any], is_defined: Callable[..., Any], *values: Lanes
+) -> Any:
+    found, defined = function(*values), is_defined(*values)
+    if defined.all():
+        return found
+
+    def spoil(result: Lanes) -> Lanes:
+        return np.where(defined, result, garbage_like(result.dtype, *values))
+
+    return tuple(map(spoil, found)) if isinstance(found, tuple) else spoil(found)

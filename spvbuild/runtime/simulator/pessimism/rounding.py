@@ -1,0 +1,122 @@
+"""The operations that Vulkan calls correctly rounded. Either neighbour of the exact result will do.
+
+Each is computed to nearest, and then moved one step towards zero if that rounded it away.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spvbuild.ir.meaning import Lanes
+from spvbuild.runtime.simulator.machine import DType
+
+F64 = np.dtype("f8")
+
+
+class FloatControls(NamedTuple):
+    """The arithmetic of an entry point, by the widths for which it declares each execution mode."""
+
+    rounds_to_even: frozenset[int] = frozenset()
+    preserves_subnormals: frozenset[int] = frozenset()
+    exact: frozenset[str] = frozenset()
+    """What this device does better than it must, such as `f32 fma`."""
+
+    def is_exact(self, operation: str, x: Lanes) -> bool:
+        return f"f{8 * x.itemsize} {operation}" in self.exact
+
+    def flush(self, x: Lanes) -> Lanes:
+        is_kept = x.dtype.kind != "f" or 8 * x.itemsize in self.preserves_subnormals
+        return x if is_kept else flush(x)
+
+    def add(self, a: Lanes, b: Lanes) -> Lanes:
+        if not self._truncates(a.dtype):
+            return self.flush(a + b)
+        nearest, error = _two_sum(a, b)
+        overflows = np.isinf(nearest) & np.isfinite(a) & np.isfinite(b)
+        return self._truncated(nearest, overflows | (np.sign(error) * np.sign(nearest) < 0))
+
+    def subtract(self, a: Lanes, b: Lanes) -> Lanes:
+        return self.add(a, -b)
+
+    def multiply(self, a: Lanes, b: Lanes) -> Lanes:
+        if not self._truncates(a.dtype):
+            return self.flush(a * b)
+        if a.dtype != F64:
+            return self.convert(a.astype(F64) * b, a.dtype)
+        (x, x_exponent), (y, y_exponent) = np.frexp(abs(a)), np.frexp(abs(b))
+        nearest, (high, low) = a * b, _two_product(x, y)
+        scaled = np.ldexp(abs(nearest), -x_exponent - y_exponent)
+        return self._truncated(nearest, scaled - high > low)
+
+    def scale(self, x: Lanes, exponent: Lanes) -> Lanes:
+        """`ldexp`."""
+        exponent = exponent.astype(np.int64).clip(-4096, 4096).astype(np.intc)
+        nearest = np.ldexp(x, exponent)
+        if not self._truncates(x.dtype):
+            return self.flush(nearest)
+        return self._truncated(nearest, abs(np.ldexp(nearest, -exponent)) > abs(x))
+
+    def convert(self, x: Lanes, dtype: DType) -> Lanes:
+        """An integer or a float, as a float of `dtype`."""
+        nearest = x.astype(dtype)
+        if not self._truncates(dtype):
+            return self.flush(nearest)
+        size = abs(nearest.astype(F64))
+        if x.dtype.kind == "f":
+            return self._truncated(nearest, size > abs(x))
+        exact = abs(x).view(f"u{x.itemsize}")
+        return self._truncated(nearest, (size >= 2.0**64) | (size.astype(np.uint64) > exact))
+
+    def fused_multiply_add(self, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+        """With one rounding. In f64 that is to nearest, in any mode."""
+        if a.dtype != F64:
+            return self.convert(_sum_rounded_to_odd(a.astype(F64) * b, c.astype(F64)), a.dtype)
+        (x, x_exponent), (y, y_exponent) = np.frexp(a), np.frexp(b)
+        high, low = (np.ldexp(part, x_exponent + y_exponent) for part in _two_product(x, y))
+        total, error = _two_sum(c, high)
+        rest = _sum_rounded_to_odd(error, low)
+        return self.flush(np.where(np.isfinite(rest) & (rest != 0), total + rest, a * b + c))
+
+    def _truncates(self, dtype: DType) -> bool:
+        return 8 * dtype.itemsize not in self.rounds_to_even
+
+    def _truncated(self, nearest: Lanes, is_too_large: Lanes) -> Lanes:
+        return self.flush((_bits(nearest) - is_too_large).view(nearest.dtype))
+
+
+def flush(x: Lanes) -> Lanes:
+    """Subnormal numbers become zeros of their sign."""
+    is_small = abs(x) < np.finfo(x.dtype).tiny
+    return np.where(is_small, np.copysign(x.dtype.type(0), x), x) if is_small.any() else x
+
+
+def _bits(x: Lanes) -> Lanes:
+    return x.view(f"u{x.itemsize}")
+
+
+def _two_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    """The nearest sum, and what it lacks of the exact one."""
+    is_ordered, total = abs(a) >= abs(b), a + b
+    return total, np.where(is_ordered, b - (total - a), a - (total - b))
+
+
+def _two_product(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    """Dekker's: the nearest product of two f64 fractions, and what it lacks of the exact one."""
+
+    def halves(x: Lanes) -> Any:
+        spread = x * (2.0**27 + 1)
+        high = spread - (spread - x)
+        return high, x - high
+
+    (a_high, a_low), (b_high, b_low), product = halves(a), halves(b), a * b
+    return product, a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+
+
+def _sum_rounded_to_odd(a: Lanes, b: Lanes) -> Lanes:
+    """An inexact sum gets an odd last bit, so that a second rounding adds no error."""
+    total, error = _two_sum(a, b)
+    side = np.sign(error) * np.sign(total)
+    odd: Lanes = (_bits(total) - (side < 0) | (abs(side) > 0)).view(F64)
+    return np.where(np.isfinite(total), odd, total)
