@@ -32,10 +32,16 @@ def finish(emit: Emitter, name: str, workgroup: tuple[int, ...], has_matrices: b
         kind, width = "Float" if type.op == Op.TypeFloat else "Int", width_of(type)
         if width != 32:
             edit.set_capability(getattr(Capability, f"{kind}{width}"))
-        if kind == "Float" and not emit.fastmath:
-            edit.set_capability(Capability.SignedZeroInfNanPreserve)
-            edit.set_extension("SPV_KHR_float_controls")
-            edit.add_execution_mode(function, ExecutionMode.SignedZeroInfNanPreserve, width)
+        if kind == "Float":
+            _declare_float_controls(emit, width)
+
+
+def _declare_float_controls(emit: Emitter, width: int) -> None:
+    """The runtime removes those that a device lacks."""
+    emit.edit.set_extension("SPV_KHR_float_controls")
+    for name in ["SignedZeroInfNanPreserve"] * (not emit.fastmath) + ["RoundingModeRTE"]:
+        emit.edit.set_capability(getattr(Capability, name))
+        emit.edit.add_execution_mode(emit.function, getattr(ExecutionMode, name), width)
 
 
 def _order_buffers_at_barriers(emit: Emitter) -> None:

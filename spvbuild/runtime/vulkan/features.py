@@ -8,7 +8,7 @@ import math
 from itertools import product
 from typing import Any, NamedTuple
 
-from spvbuild.artifact.function import matrix_feature, product_feature
+from spvbuild.artifact.function import matrix_feature
 from spvbuild.artifact.manifest import Binary
 from spvbuild.runtime.vulkan.api import ffi, vk
 from spvbuild.runtime.vulkan.physical import Physical
@@ -127,6 +127,9 @@ _SUBGROUP_BITS = ["", "Vote", "Arithmetic", "Ballot", "Shuffle", "ShuffleRelativ
 _SUBGROUP_BITS += ["Quad"]
 _FLOAT_CONTROLS = ["SignedZeroInfNanPreserve", "DenormPreserve", "DenormFlushToZero"]
 _FLOAT_CONTROLS += ["RoundingModeRTE", "RoundingModeRTZ"]
+_ROUNDING_INDEPENDENCE = [
+    f"roundingModeIndependence{name}" for name in ("32BitOnly", "All", "None")
+]
 
 _BY_EXTENSION_ALONE: dict[str, tuple[str, tuple[int, int] | None]] = {
     "SPV_KHR_float_controls": ("VK_KHR_shader_float_controls", (1, 2)),
@@ -217,6 +220,7 @@ class Features:
         ]
         if self._physical.has(*_BY_EXTENSION_ALONE["SPV_KHR_float_controls"]):
             floats = self._physical.properties("VkPhysicalDeviceFloatControlsProperties")
+            self.names.add(_ROUNDING_INDEPENDENCE[floats.roundingModeIndependence])
             for name, width in product(_FLOAT_CONTROLS, (16, 32, 64)):
                 if getattr(floats, field := f"shader{name}Float{width}"):
                     self.names.add(field)
@@ -224,13 +228,16 @@ class Features:
         return found
 
     def _add_matrices(self) -> None:
+        from spvbuild.runtime.vulkan.matrices import product_name
+
         for found in self._physical.matrix_products():
             shape = m, n, k = found.MSize, found.NSize, found.KSize
-            a, b, c = (_COMPONENTS.get(type) for type in (found.AType, found.BType, found.CType))
-            if a and b and c and found.scope == vk.VK_SCOPE_SUBGROUP_KHR:
+            types = (found.AType, found.BType, found.CType, found.ResultType)
+            a, b, c, result = dtypes = tuple(_COMPONENTS.get(type, "") for type in types)
+            if all(dtypes) and found.scope == vk.VK_SCOPE_SUBGROUP_KHR:
                 self.names |= {matrix_feature("a", m, k, a), matrix_feature("b", k, n, b)}
-                self.names.add(matrix_feature("accumulator", m, n, c))
-                if found.ResultType == found.CType and not found.saturatingAccumulation:
-                    self.names.add(product_feature(m, n, k, a, b, c))
+                self.names |= {matrix_feature("accumulator", m, n, each) for each in (c, result)}
+                self.names.add(product_name(shape, dtypes, bool(found.saturatingAccumulation)))
+                if result == c and not found.saturatingAccumulation:
                     rival = self.matrix_shapes.get((a, b, c), shape)
                     self.matrix_shapes[a, b, c] = max(rival, shape, key=math.prod)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from spvbuild.artifact.manifest import Resource
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.device import Shader
+from spvbuild.runtime.float_controls import with_float_controls
+from spvbuild.runtime.subgroups import uses_matrices
 from spvbuild.runtime.vulkan.api import vk
+from spvbuild.runtime.vulkan.subgroups import lacking_for_subgroups
 
 if TYPE_CHECKING:
     from spvbuild.runtime.vulkan.device import VulkanDevice
@@ -50,33 +52,12 @@ def require_what_it_needs(shader: Shader, device: VulkanDevice) -> None:
 
 def unmet_requirements(shader: Shader, device: VulkanDevice) -> list[str]:
     """What the shader needs and the device does not have, by its name in Vulkan."""
-    missing = device.logical.features.lacking(shader.binary) + _past_limits(shader, device)
+    binary = with_float_controls(shader._replace(spirv=b""), device).binary
+    missing = device.logical.features.lacking(binary) + _past_limits(shader, device)
     missing += [name for names in shader.entry.features for name in names if not device.has(name)]
-    if function := shader.entry.function:
-        missing += _lacking_for_matrices(function.matrices, shader.entry.workgroup[0], device)
-    if shader.launch.full_subgroups:
-        missing += _lacking_for_full_subgroups(shader, device)
-    return missing
-
-
-def asks_for_subgroup_size(shader: Shader) -> bool:
-    """From SPIR-V 1.6 on, the size may differ from the reported one unless the pipeline asks."""
-    return shader.launch.full_subgroups and shader.binary.version >= (1, 6)
-
-
-def _lacking_for_full_subgroups(shader: Shader, device: VulkanDevice) -> list[str]:
-    if not device.has("computeFullSubgroups"):
-        return ["computeFullSubgroups"]
-    size, sizes = device.subgroup_size, shader.entry.workgroup
-    missing = [f"a workgroup of whole subgroups of {size} along x"] * bool(sizes[0] % size)
-    if asks_for_subgroup_size(shader):
-        control = device.physical.properties("VkPhysicalDeviceSubgroupSizeControlProperties")
-        can_ask = control.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
-        fits = math.prod(sizes) <= size * control.maxComputeWorkgroupSubgroups
-        missing += ["subgroupSizeControl"] * (
-            not (device.has("subgroupSizeControl") and can_ask and fits)
-        )
-    return missing
+    if uses_matrices(shader) and device.has("cooperativeMatrix"):
+        missing += _lacking_for_matrices(shader, device)
+    return missing + lacking_for_subgroups(shader, device)
 
 
 def _way_out(shader: Shader, device: VulkanDevice) -> str:
@@ -113,12 +94,12 @@ def _past_limits(shader: Shader, device: VulkanDevice) -> list[str]:
     return missing
 
 
-def _lacking_for_matrices(matrices: Sequence[str], row: int, device: VulkanDevice) -> list[str]:
-    if not matrices or not device.has("cooperativeMatrix"):
+def _lacking_for_matrices(shader: Shader, device: VulkanDevice) -> list[str]:
+    from spvbuild.runtime.vulkan.matrices import matrices_in
+
+    function = shader.entry.function
+    needed = function.matrices if function else matrices_in(shader.spirv, shader.constants)
+    if not (absent := [name for name in needed if not device.has(name)]):
         return []
-    lanes = device.subgroup_size
-    missing = [f"a workgroup of whole subgroups of {lanes} along x"] * bool(row % lanes)
-    if absent := [name for name in matrices if not device.has(name)]:
-        offered = sorted(name for name in device.logical.features.names if " by " in name)
-        missing.append(f"{absent[-1]}, and it has {', '.join(offered)}")
-    return missing
+    offered = sorted(name for name in device.logical.features.names if " by " in name)
+    return [f"{absent[-1]}, and it has {'; '.join(offered)}"]

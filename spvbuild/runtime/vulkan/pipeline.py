@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.manifest import BUFFERS
 from spvbuild.runtime.device import Binding, Pipeline, Shader
+from spvbuild.runtime.float_controls import with_float_controls
 from spvbuild.runtime.unbroken import Finalized
 from spvbuild.runtime.vulkan.api import ffi, lib, vk, vulkan_errors
 from spvbuild.runtime.vulkan.binding import VulkanBinding
+from spvbuild.runtime.vulkan.launch_classes import LaunchClasses
 from spvbuild.runtime.vulkan.logical import Owned
-from spvbuild.runtime.vulkan.needs import asks_for_subgroup_size, require_what_it_needs
+from spvbuild.runtime.vulkan.needs import require_what_it_needs
 from spvbuild.runtime.vulkan.sets import SetSupply
+from spvbuild.runtime.vulkan.subgroups import granted
 
 if TYPE_CHECKING:
     from spvbuild.runtime.vulkan.device import VulkanDevice
@@ -29,6 +32,7 @@ class VulkanPipeline(Finalized, Pipeline):
         self.device, self.name, self.resources = device, shader.name, shader.entry.resources
         self.queue, self._handle, owned = device.logical.queue, device.logical.handle, Owned()
         self.__del__ = device.logical.discarder(owned)
+        self.classes = LaunchClasses(shader)
         # The validation layer takes a write to one element for a write to all.
         self._uses = [(r.kind in BUFFERS, r.written or r.only_written) for r in self.resources]
         with vulkan_errors(f"{device.name} cannot build a pipeline for {self.name}"):
@@ -47,7 +51,7 @@ class VulkanPipeline(Finalized, Pipeline):
         writes: list[Slot] = []
         alive, buffers = [], self._supply.buffers
         with self.queue.lock:
-            binding = VulkanBinding(self, sets := self._supply.take(), reads, writes)
+            binding = VulkanBinding(self, sets := self._supply.take(), reads, writes, spans)
             for at, (is_buffer, is_written) in enumerate(self._uses):
                 if is_buffer:
                     slot, offset, nbytes = spans[at]
@@ -64,7 +68,8 @@ class VulkanPipeline(Finalized, Pipeline):
         return binding
 
     def _create(self, shader: Shader) -> Any:
-        module_info = vk.VkShaderModuleCreateInfo(codeSize=len(shader.spirv), pCode=shader.spirv)
+        spirv = with_float_controls(shader, self.device).spirv
+        module_info = vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv)
         entries = [
             vk.VkSpecializationMapEntry(id, 8 * at, len(value))
             for at, (id, value) in enumerate(shader.constants.items())
@@ -73,14 +78,15 @@ class VulkanPipeline(Finalized, Pipeline):
         constants = vk.VkSpecializationInfo(
             pMapEntries=entries or None, dataSize=len(data), pData=data
         )
+        subgroups = granted(shader, self.device)
         size = vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(
-            requiredSubgroupSize=self.device.subgroup_size
+            requiredSubgroupSize=subgroups.size
         )
         module = vk.vkCreateShaderModule(self._handle, module_info, None)
         try:
             stage = vk.VkPipelineShaderStageCreateInfo(
-                pNext=ffi.addressof(size) if asks_for_subgroup_size(shader) else None,
-                flags=_FULL_SUBGROUPS * shader.launch.full_subgroups,
+                pNext=ffi.addressof(size) if subgroups.size else None,
+                flags=_FULL_SUBGROUPS * subgroups.full,
                 stage=_COMPUTE_STAGE,
                 module=module,
                 pName=shader.entry.name,

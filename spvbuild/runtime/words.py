@@ -1,0 +1,33 @@
+"""Reads a module word by word, for the little that a launch needs without importing `ir`."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Iterator
+
+Words = tuple[int, ...]
+"""One instruction. Its first word holds its length and its opcode."""
+HEADER_BYTES = 20
+
+
+def instructions(spirv: bytes) -> Iterator[tuple[int, Words]]:
+    """Each instruction's opcode, and all its words."""
+    at = HEADER_BYTES
+    while at < len(spirv):
+        opcode, length = struct.unpack_from("<2H", spirv, at)
+        yield opcode, struct.unpack_from(f"<{length}I", spirv, at)
+        at += 4 * max(length, 1)
+
+
+def instruction(opcode: int, *operands: int) -> Words:
+    return (len(operands) + 1 << 16 | opcode, *operands)
+
+
+def string(text: str) -> Words:
+    """The operands that spell a literal string."""
+    count = len(text) // 4 + 1
+    return struct.unpack(f"<{count}I", text.encode().ljust(4 * count, b"\0"))
+
+
+def packed(found: Iterable[Words]) -> bytes:
+    return b"".join(struct.pack(f"<{len(words)}I", *words) for words in found)
