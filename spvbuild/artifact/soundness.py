@@ -70,7 +70,7 @@ _PLACES: dict[str, tuple[Test, ...]] = {
     "uniform": (is_count, is_count, is_count, _is_integer),
     "length": (is_count, is_count, is_count, lambda stride: is_count(stride) and stride),
     "constant": (is_count, _is_integer, lambda default: type(default) is int),
-    **dict.fromkeys(["entry", "feature", "driver"], (_is_text,)),
+    **dict.fromkeys(["entry", "feature", "driver", "accurate"], (_is_text,)),
     **dict.fromkeys(["split", "loop limit", "cores", "tiling", "subgroup size"], ()),
 }
 
