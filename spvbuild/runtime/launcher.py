@@ -64,7 +64,7 @@ class Launcher(Generic[P]):
             pass
         else:
             device, integers = bound.device, program.read_integers(push)
-            key = (device, self._groups, bound.measured, integers, device.subgroup_size)
+            key = (device, self._groups, bound.measured, integers, device.settings)
             choice = selector.choices.get(key) or selector.choose(key)
             if choice.search is None:
                 return bound.launch(choice, push)  # type: ignore[no-any-return]
@@ -138,7 +138,7 @@ class Launcher(Generic[P]):
             push = b""
         measured = program.values.measure(arguments.nbytes, arguments.host_bytes)
         device, integers = arguments.device, program.read_integers(push)
-        return arguments, push, (device, self._groups, measured, integers, device.subgroup_size)
+        return arguments, push, (device, self._groups, measured, integers, device.settings)
 
     def _launch(self, args: tuple[Any, ...]) -> None:
         program, taker = self._program, TAKERS.get(get_ident())

@@ -1,5 +1,6 @@
 import inspect
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -58,16 +59,18 @@ def test_a_device_that_has_gone_idle_starts_on_a_launch_at_once(saxpy, device):
 
 
 def test_a_stream_of_small_launches_is_sent_together(saxpy, device, monkeypatch):
-    monkeypatch.setattr("spvbuild.runtime.vulkan.queue.monotonic", lambda: 0)
+    now = time.perf_counter()
+    monkeypatch.setattr("spvbuild.runtime.vulkan.queue.perf_counter", lambda: now)
     monkeypatch.setattr("spvbuild.runtime.vulkan.queue.Queue._send_soon", lambda _: True)
     x, y, queue = spv.to_device(np.ones(8, f32)), spv.zeros(8), device.logical.queue
-    device.wait()
+    for _ in range(10):  # Until it is known to be quick.
+        saxpy[8](x, y, 1), device.wait()
     first = queue.open_batch
     for _ in range(50):
         saxpy[8](x, y, 1)
         with queue.lock:
             vulkan.vkDeviceWaitIdle(device.logical.handle)
-    assert queue.open_batch - first <= 5 and y[0] == 50
+    assert queue.open_batch - first <= 5 and y[0] == 60
 
 
 def test_memory_of_a_dropped_array_is_not_reused_too_soon(saxpy, device):

@@ -17,6 +17,10 @@ from spvbuild.errors import DeviceError
 
 ffi, lib = vk.ffi, vk.lib
 OUT_OF_MEMORY = (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, vk.VkErrorTooManyObjects)
+_WATCHDOG = (
+    " (a likely cause is the system's watchdog, which resets a GPU when a launch runs for about"
+    " 2 s: split long launches into shorter ones)"
+)
 
 __all__ = [
     "OUT_OF_MEMORY",
@@ -35,7 +39,8 @@ def vulkan_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except (vk.VkError, vk.VkException) as error:
-        raise DeviceError(f"{doing}: {type(error).__name__}") from None
+        cause = _WATCHDOG * isinstance(error, vk.VkErrorDeviceLost)
+        raise DeviceError(f"{doing}: {type(error).__name__}{cause}") from None
 
 
 def structure(kind: str, **fields: Any) -> Any:
@@ -52,8 +57,9 @@ def _structure_type(kind: str) -> int:
 
 
 def failure(result: int) -> str:
-    """The name of a `VkResult`."""
-    return str(ffi.string(ffi.cast("VkResult", result)))
+    """The name of a `VkResult`, with the likely cause if the device is lost."""
+    cause = _WATCHDOG if result == vk.VK_ERROR_DEVICE_LOST else ""
+    return f"{ffi.string(ffi.cast('VkResult', result))}{cause}"
 
 
 def version_of(packed: int) -> tuple[int, int]:

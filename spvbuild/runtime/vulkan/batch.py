@@ -8,6 +8,7 @@ from typing import Any
 
 from spvbuild.runtime.unbroken import Unbroken
 from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk
+from spvbuild.runtime.vulkan.costs import Cost
 
 STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
 WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
@@ -24,8 +25,8 @@ def barrier_in(commands: Any, stages: int = STAGES, access: int = READS | WRITES
     return partial(lib.vkCmdPipelineBarrier, commands, STAGES, stages, 0, 1, barrier, *others)
 
 
-def command_buffer(device: Any, family: int, level: int) -> tuple[Any, Any]:
-    """(a pool of its own, the buffer)."""
+def command_buffers(device: Any, family: int, level: int, count: int) -> tuple[Any, Any]:
+    """(a pool of their own, the buffers)."""
     pool_info = structure(
         "CommandPoolCreateInfo",
         flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
@@ -33,10 +34,10 @@ def command_buffer(device: Any, family: int, level: int) -> tuple[Any, Any]:
     )
     pool = vk.vkCreateCommandPool(device, pool_info, None)
     info = structure(
-        "CommandBufferAllocateInfo", commandPool=pool, level=level, commandBufferCount=1
+        "CommandBufferAllocateInfo", commandPool=pool, level=level, commandBufferCount=count
     )
     try:
-        return pool, vk.vkAllocateCommandBuffers(device, info)[0]
+        return pool, vk.vkAllocateCommandBuffers(device, info)
     except vk.VkError:
         lib.vkDestroyCommandPool(device, pool, ffi.NULL)
         raise
@@ -44,25 +45,28 @@ def command_buffer(device: Any, family: int, level: int) -> tuple[Any, Any]:
 
 class Batch:
     def __init__(self, device: Any, family: int) -> None:
-        _, commands = command_buffer(device, family, vk.VK_COMMAND_BUFFER_LEVEL_PRIMARY)
+        _, (commands,) = command_buffers(device, family, vk.VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1)
         self.commands = commands
         self.fences = ffi.new(
             "VkFence[1]", [vk.vkCreateFence(device, vk.VkFenceCreateInfo(), None)]
         )
         self.watch = threading.Lock()
         """Held to wait for the fence, which must not be reset under a waiter."""
-        self.kernels: dict[str, None] = {}
-        self.count = 0
+        self.costs: list[Cost] = []
+        self.count = self.commands_before = 0
+        self.load = 0.0
+        self.sent_at = self.unfinished_at = 0.0
+        """When it was submitted, and when its fence was last seen to be unsignalled."""
         self.as_open = {"_batch": self, "commands": commands, "barrier": barrier_in(commands)}
         """The queue's attributes when it has just opened this batch."""
-        self.as_open |= {"kernels": self.kernels, "count": 0, "look_at": 0, "bound": None}
+        self.as_open |= {"costs": self.costs, "load": 0.0, "count": 0, "look_at": 0, "bound": None}
         self._begin = vk.VkCommandBufferBeginInfo(
             flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
         )
         self._submit = vk.VkSubmitInfo(pCommandBuffers=[commands])
         queue = vk.vkGetDeviceQueue(device, family, 0)
         self.opening: tuple[Unbroken, ...] = (
-            self.kernels.clear,
+            self.costs.clear,
             partial(lib.vkResetFences, device, 1, self.fences),
             partial(lib.vkBeginCommandBuffer, commands, ffi.addressof(self._begin)),
         )

@@ -110,10 +110,10 @@ class VulkanDevice(Device):
     def compile(self, shader: Shader) -> Pipeline:
         with self.logical.queue.lock:
             self.logical.destroy_discarded()
-        return VulkanPipeline(self, self._adapted(shader))
+        return VulkanPipeline(self, shader)
 
     def lacks(self, shader: Shader) -> list[str]:
-        return unmet_requirements(self._adapted(shader), self)
+        return unmet_requirements(shader, self)
 
     def matrix_shape(self, a: str, b: str, accumulator: str) -> tuple[int, int, int]:
         return self.logical.features.matrix_shapes.get((a, b, accumulator), (0, 0, 0))
@@ -137,13 +137,6 @@ class VulkanDevice(Device):
         from spvbuild.runtime.vulkan.strided import StridedCopies
 
         return StridedCopies(self)
-
-    def _adapted(self, shader: Shader) -> Shader:
-        if not shader.entry.function:
-            return shader
-        from spvbuild.runtime.vulkan.float_modes import asking_only_what_is_there
-
-        return asking_only_what_is_there(shader, self.has)
 
     def _queue(self, record: Callable[..., None], *arguments: Any) -> None:
         queue = self.logical.queue

@@ -43,7 +43,7 @@ class VulkanImage:
     def __init__(self, device: VulkanDevice, texels: Texels) -> None:
         self._device, self._logical, self._texels = device, device.logical, texels
         self._format, texel_bytes = _vulkan_format(texels.format)
-        self._nbytes = math.prod(texels.lengths) * texel_bytes
+        self.nbytes = math.prod(texels.lengths) * texel_bytes
         self._owned = Owned()
         self.release = self._logical.discarder(self._owned)
         self._image = None
@@ -70,12 +70,13 @@ class VulkanImage:
         if self._image is None:
             ends = [(memory, offset), (self.slot, 0)]
             (source, start), (target, to) = ends if into_image else ends[::-1]
-            runs = np.array([[start, to, self._nbytes]], np.uint64)
+            runs = np.array([[start, to, self.nbytes]], np.uint64)
             return self._logical.transfers.copy(source, target, runs)
         region = ffi.new("VkBufferImageCopy *")
         region.bufferOffset, region.imageExtent = memory.offset + offset, self._extent
         region.imageSubresource = (_COLOR, 0, 0, self._layers)
         queue, buffer = self._logical.queue, memory.block.buffer
+        self._logical.transfers.charge("image", self.nbytes)
         if into_image:
             commands = queue.order([memory], [self.slot])
             lib.vkCmdCopyBufferToImage(commands, buffer, self._image, _GENERAL, 1, region)
@@ -94,13 +95,13 @@ class VulkanImage:
         usage |= vk.VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT * bool(self._uses["stored"])
         if not usage:
             self.require("sampled", "a texel buffer")
-        self._take_slot(self._nbytes, usage | TRANSFERS, 0)
+        self._take_slot(self.nbytes, usage | TRANSFERS, 0)
         info = structure(
             "BufferViewCreateInfo",
             buffer=self.slot.block.buffer,
             format=self._format,
             offset=self.slot.offset,
-            range=self._nbytes,
+            range=self.nbytes,
         )
         self.view = self._create("BufferView", info)
 
@@ -176,9 +177,9 @@ class VulkanImage:
             found = vk.vkGetPhysicalDeviceImageFormatProperties(
                 self._device.physical.handle, type=type, **kind
             )
-        if self._nbytes > found.maxResourceSize:
+        if self.nbytes > found.maxResourceSize:
             raise DeviceError(
-                f"an image of {lengths} has {self._nbytes} bytes,"
+                f"an image of {lengths} has {self.nbytes} bytes,"
                 f" and one on {self._device.name} can have {found.maxResourceSize}"
             )
 

@@ -8,7 +8,6 @@ constants and the members of uniform blocks, read together as one large integer.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from spvbuild.artifact.layout import Layout, Record, Repeat, Scalar, extent
 from spvbuild.runtime.device import Groups, Shader
@@ -26,18 +25,8 @@ _FAR = 16
 _GROWTH = 4.0
 """The assumed growth in time for each doubling, or halving, of any one magnitude."""
 _MAX_RECENT = 16
-
-
-class LaunchClass(NamedTuple):
-    """A launch on these workgroups is in the class if its `scalars & mask == bits`."""
-
-    groups: Groups
-    mask: int
-    bits: int
-    cost: Cost
-
-
-NO_CLASS = LaunchClass((0, 0, 0), 0, 1, Cost(UNKNOWN))
+LaunchClass = tuple[int, int, Cost]
+"""(mask, bits, cost). The class has the launches whose `scalars & mask == bits`."""
 
 
 class LaunchClasses:
@@ -63,14 +52,14 @@ class LaunchClasses:
 
     def find(self, sizes: Sizes, groups: Groups, scalars: int) -> LaunchClass:
         for found in (recent := self._recent.get((sizes, groups), ())):
-            if scalars & found.mask == found.bits:
+            if scalars & found[0] == found[1]:
                 return found
         mask, magnitudes = 0, [*sizes, *map(int.bit_length, groups)]
         for offset, dtype in self._fields.items():
             magnitude, leading = _magnitude(scalars >> 8 * offset, dtype)
             mask |= leading << 8 * offset
             magnitudes.append(magnitude)
-        found = LaunchClass(groups, mask, scalars & mask, self._cost(tuple(magnitudes)))
+        found = mask, scalars & mask, self._cost(tuple(magnitudes))
         remember(self._recent, (sizes, groups), (found, *recent[: _MAX_RECENT - 1]))
         return found
 

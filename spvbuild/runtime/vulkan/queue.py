@@ -5,25 +5,33 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from time import monotonic
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.unbroken import Unbroken, until_failure
 from spvbuild.runtime.vulkan.api import failure, lib, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import Batch
+from spvbuild.runtime.vulkan.costs import BUDGET, Cost, learn
 from spvbuild.runtime.vulkan.memory import Slot
 
 if TYPE_CHECKING:
+    from spvbuild.runtime.vulkan.replay import Segment
     from spvbuild.runtime.vulkan.tails import Tails
 
 COMMANDS_IN_A_BATCH = 256
-BATCHES_IN_FLIGHT = 4
+MAX_COMMANDS_IN_FLIGHT = 4 * COMMANDS_IN_A_BATCH
+MAX_BATCHES_IN_FLIGHT = 64
 PATIENCE = 0.001
 """The seconds for which launches may be held back, to be sent together."""
 _FEW_COMMANDS = 16
+_FEW_BATCHES = 4
 _WAIT_SLICE_NS = 50_000_000  # Python sees Ctrl-C only between calls.
+_NOT_WORTH_TIMING = 250e-6
+"""A batch that is estimated and found to take fewer seconds shows little but latency."""
 _OUT_OF_MEMORY = (vk.VK_ERROR_OUT_OF_DEVICE_MEMORY, vk.VK_ERROR_OUT_OF_HOST_MEMORY)
+_HOLD_BACK = partial(int, vk.VK_ERROR_OUT_OF_DEVICE_MEMORY)
+"""Takes the place of a batch's submission while an earlier batch is unsent."""
 
 
 class _Refusal:
@@ -53,8 +61,10 @@ class Queue:
     """The count from which a launch must call `launched`."""
     bound: object
     """The binding of the last command, if that was a launch."""
-    kernels: dict[str, None]
-    """Those in the open batch."""
+    costs: list[Cost]
+    """One for each command in the open batch that takes noticeable time."""
+    load: float
+    """The estimated seconds of the open batch."""
     _batch: Batch
 
     def __init__(self, device: Any, family: int, name: str, make_room: Callable[[], None]) -> None:
@@ -65,7 +75,11 @@ class Queue:
         self._make_room = make_room
         self._unsent: list[Batch] = []
         """The latest of `_sent`, while the driver has no memory to take it."""
-        self._waited_for, self._sent_at = 0, 0.0
+        self._waited_for, self._sent_at, self._commands_sent = 0, 0.0, 0
+        self._unfinished_at = self._finished_at = 0.0
+        """The device got through the finished batches between these two times."""
+        self.segment: Segment | None = None
+        """The part of a recording that takes the commands, in place of the open batch."""
         self._spare: list[Batch] = []
         self._tails: Tails | None = None
         self._is_exiting = False
@@ -80,6 +94,13 @@ class Queue:
     def refuse(self, reason: str) -> None:
         """Make every later use fail at once."""
         self.lock = _Refusal(reason)
+
+    def charge(self, cost: Cost) -> None:
+        """Before `order`. Starts a new batch if the next command would take this one too long."""
+        if self.costs and self.load + cost.seconds > BUDGET:
+            self._submit_or_keep()
+        self.load += cost.seconds
+        self.costs.append(cost)
 
     def order(self, reads: Iterable[Slot], writes: Iterable[Slot]) -> Any:
         """Make the next command wait for those that it conflicts with. Gives where to record it."""
@@ -104,28 +125,46 @@ class Queue:
         with self.lock:
             if self.count < self.look_at:
                 return
-            if self._may_hurry() or self.count >= COMMANDS_IN_A_BATCH or not self._send_soon():
+            if self._sent:
+                self._poll()
+            is_full = self.count >= COMMANDS_IN_A_BATCH or self.load >= BUDGET
+            if is_full or self._may_hurry() or not self._send_soon():
                 self._submit_or_keep()
             else:
                 self.look_at = COMMANDS_IN_A_BATCH
-        if self.open_batch - self.finished > BATCHES_IN_FLIGHT or self._is_exiting:
-            self.finish(self.open_batch - 1 - BATCHES_IN_FLIGHT * (not self._is_exiting))
+        if len(self._sent) > _FEW_BATCHES or self._is_exiting:
+            self._limit_work_in_flight()
 
     def keep_up(self) -> None:
         """After any other command, so that the queue's memory stays flat."""
-        if self.count >= max(self.look_at, COMMANDS_IN_A_BATCH):
+        is_far_ahead = len(self._sent) > MAX_BATCHES_IN_FLIGHT
+        if self.count >= (self.look_at if is_far_ahead else max(self.look_at, COMMANDS_IN_A_BATCH)):
             self.launched()
+
+    def flush(self, tail: int) -> None:
+        """Submits that batch if it is still open, once the device has little else to do."""
+        with self.lock:
+            if self.open_batch != tail:
+                return
+            last = tail - max(_FEW_BATCHES, 1 + len(self._unsent))
+        self.finish(last)
+        with self.lock:
+            if self.open_batch == tail:
+                self.submit()
 
     def submit(self) -> None:
         """With the lock."""
-        if self._unsent:
-            self._send_again()
         if not self.count:
+            if self._unsent:
+                self._send_again()
             return
         batch, opening = self._batch, self._opening()
-        batch.count, self._sent_at = self.count, monotonic()
+        batch.count, batch.load, batch.commands_before = self.count, self.load, self._commands_sent
+        self._commands_sent += self.count
+        batch.sent_at = self._sent_at = perf_counter()
         note = partial(self._sent.__setitem__, self.open_batch, batch)
-        steps: Iterator[Unbroken] = iter((*batch.closing, batch.send, note, *opening))
+        send = _HOLD_BACK if self._unsent else batch.send
+        steps: Iterator[Unbroken] = iter((*batch.closing, send, note, *opening))
         if result := until_failure(steps):
             is_whole = next(steps, None) is note  # A failed submission changes nothing.
             if is_whole and result in _OUT_OF_MEMORY:
@@ -156,10 +195,7 @@ class Queue:
                     continue
             with batch.watch:
                 if self.finished < number:
-                    fences = batch.fences
-                    while result := lib.vkWaitForFences(self._device, 1, fences, 1, _WAIT_SLICE_NS):
-                        if result != vk.VK_TIMEOUT:
-                            self._fail(result)
+                    self._wait_for_fence(batch, number + 1 in self._sent)
                     if batch.count > _FEW_COMMANDS:  # Or whoever next submits would pay for it.
                         lib.vkResetCommandBuffer(batch.commands, 0)
                     self.finished = number  # No call, and so no Ctrl-C, comes between these three.
@@ -174,20 +210,49 @@ class Queue:
             self._tails.stop()
         self.wait()
 
+    def _wait_for_fence(self, batch: Batch, is_followed: bool) -> None:
+        """Also times the batch. A first look that does not wait bounds the start of the next."""
+        timeout = 0 if is_followed else _WAIT_SLICE_NS
+        now = waited_from = perf_counter()
+        while result := lib.vkWaitForFences(self._device, 1, batch.fences, 1, timeout):
+            if result != vk.VK_TIMEOUT:
+                self._fail(result)
+            batch.unfinished_at, timeout, now = now, _WAIT_SLICE_NS, perf_counter()
+        now, sent_at = perf_counter(), batch.sent_at
+        if batch.costs and (now - sent_at > _NOT_WORTH_TIMING or batch.load > _NOT_WORTH_TIMING):
+            at_least = max(now - waited_from, batch.unfinished_at - max(sent_at, self._finished_at))
+            learn(batch.costs, at_least, at_most=now - max(sent_at, self._unfinished_at))
+        self._finished_at = now
+        if batch.unfinished_at > self._unfinished_at:
+            self._unfinished_at = batch.unfinished_at
+
+    def _poll(self) -> None:
+        """With the lock. Takes in the batches that are done, and waits for none."""
+        while batch := self._sent.get(number := self.finished + 1):
+            now = perf_counter()
+            if lib.vkGetFenceStatus(self._device, batch.fences[0]) != vk.VK_SUCCESS:
+                batch.unfinished_at = now
+                return
+            self.finish(number)
+
+    def _limit_work_in_flight(self) -> None:
+        while (oldest := self._sent.get(number := self.finished + 1)) and (
+            self._is_exiting
+            or len(self._sent) > MAX_BATCHES_IN_FLIGHT
+            or self._commands_sent - oldest.commands_before > MAX_COMMANDS_IN_FLIGHT
+        ):
+            with self.lock:
+                if oldest in self._unsent:
+                    self._send_again()
+            self.finish(number)
+
     def _may_hurry(self) -> bool:
         """Whether the device is idle, and not just because it outruns a stream of small launches.
 
         To submit each of those alone would cost the host more than to make them.
         """
-        is_stream = self.open_batch - self._waited_for > BATCHES_IN_FLIGHT
-        if is_stream and monotonic() - self._sent_at < PATIENCE:
-            return False
-        if (latest := self._sent.get(self.open_batch - 1)) is None:
-            return True
-        if self.look_at or lib.vkGetFenceStatus(self._device, latest.fences[0]) != vk.VK_SUCCESS:
-            return False
-        self.finish(self.open_batch - 1)
-        return True
+        is_stream = self.open_batch - self._waited_for > _FEW_BATCHES
+        return not self._sent and not (is_stream and perf_counter() - self._sent_at < PATIENCE)
 
     def _send_soon(self) -> bool:
         if self._is_exiting:
@@ -203,19 +268,22 @@ class Queue:
         try:
             self.submit()
         except DeviceError:
-            if not self._unsent or self.count >= COMMANDS_IN_A_BATCH or self._is_exiting:
+            if not self._unsent or self.count:
                 raise
 
     def _send_again(self) -> None:
-        self.finish(self.open_batch - 2)
+        self.finish(self.open_batch - 1 - len(self._unsent))
         self._make_room()
-        if (result := until_failure([self._unsent[0].send, self._unsent.clear])) in _OUT_OF_MEMORY:
-            raise DeviceError(
-                f"{self._name} has no room to start its work: {failure(result)}."
-                " All of it stays queued; drop some arrays, and wait again"
-            )
-        if result:
-            self._fail(result)
+        while self._unsent:
+            self._unsent[0].sent_at = perf_counter()
+            result = until_failure([self._unsent[0].send, partial(self._unsent.__delitem__, 0)])
+            if result in _OUT_OF_MEMORY:
+                raise DeviceError(
+                    f"{self._name} has no room to start its work: {failure(result)}."
+                    " All of it stays queued; drop some arrays, and wait again"
+                )
+            if result:
+                self._fail(result)
 
     def _opening(self) -> tuple[Unbroken, ...]:
         """The steps that open the next batch."""
@@ -233,7 +301,8 @@ class Queue:
 
     def _fail(self, result: int) -> NoReturn:
         batches = [*list(self._sent.values()), getattr(self, "_batch", None)]
-        names = list({name: None for batch in batches if batch for name in list(batch.kernels)})
+        costs = [cost for batch in batches if batch for cost in list(batch.costs)]
+        names = list({name: None for cost in costs for name in cost.kernels})
         running = f" while running {' or '.join(names[:4])}{' or others' * bool(names[4:])}"
         reason = f"{self._name} failed{running * bool(names)}: {failure(result)}"
         self._unsent.clear()

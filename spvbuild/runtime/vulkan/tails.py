@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.vulkan.queue import BATCHES_IN_FLIGHT, PATIENCE, Queue
+from spvbuild.runtime.vulkan.queue import PATIENCE, Queue
 
 
 class Tails:
@@ -40,8 +40,4 @@ class Tails:
             with self._working, suppress(DeviceError):  # The queue tells its next user.
                 if not self._is_running:
                     return
-                if queue.open_batch == tail:
-                    queue.finish(tail - BATCHES_IN_FLIGHT)
-                    with queue.lock:
-                        if queue.open_batch == tail:
-                            queue.submit()
+                queue.flush(tail)

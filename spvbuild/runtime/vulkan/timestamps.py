@@ -27,6 +27,7 @@ class Timestamps(Finalized, Measurement):
             with vulkan_errors(f"{physical.name} has no room for timestamps"):
                 self._pool = pool = vk.vkCreateQueryPool(logical.handle, info, None)
             self.__del__ = logical.discarder(Owned([("QueryPool", pool)]))
+            queue.submit()  # Or the step might not fit the open batch, and start another.
             lib.vkCmdResetQueryPool(queue.order((), ()), pool, 0, 2)
             self._stamp(0)
             try:

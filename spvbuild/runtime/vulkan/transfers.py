@@ -11,7 +11,8 @@ import numpy as np
 
 from spvbuild.runtime.arrays import native
 from spvbuild.runtime.vulkan.api import ffi, lib
-from spvbuild.runtime.vulkan.memory import ALIGNMENT, Pool, Slot
+from spvbuild.runtime.vulkan.costs import Cost
+from spvbuild.runtime.vulkan.memory import ALIGNMENT, HEAD_BYTES, Pool, Slot
 from spvbuild.runtime.vulkan.queue import Queue
 
 if TYPE_CHECKING:
@@ -21,6 +22,11 @@ SEGMENT_BYTES = 4 << 20
 _SEGMENTS = 3
 _RUNS_IN_A_COMMAND = 1 << 16
 _MOST_INLINE = 16 << 10
+MAX_COMMAND_BYTES = 256 << 20
+"""A longer copy or clearing is split, since a submission holds at least one whole command."""
+_SECONDS_PER_BYTE, _SECONDS_PER_RUN = 1e-9, 1e-6
+"""The estimate for a transfer until it has been timed."""
+_NEGLIGIBLE_SECONDS = 1e-4
 
 
 class Transfers:
@@ -34,15 +40,19 @@ class Transfers:
         self._uploading = threading.Lock()
         self._ring: list[Slot] = []  # For uploads. The last is being filled.
         self._filled = 0
+        self._costs: dict[tuple[str, int, int], Cost] = {}
 
     def write(self, slot: Slot, offset: int, array: NDArray[Any]) -> None:
         queue, nbytes = self._queue, array.nbytes
         with queue.lock:
+            if offset + nbytes <= HEAD_BYTES:
+                written = int.from_bytes(_native_bytes(array), "little") << 8 * offset
+                slot.head = slot.head & ~((1 << 8 * nbytes) - 1 << 8 * offset) | written
             is_at_hand = slot.block.bytes is not None and slot.batch <= queue.finished
             # Inside the command, a few bytes need neither a wait nor staging.
             is_inline = not is_at_hand and nbytes <= _MOST_INLINE and not (offset | nbytes) % 4
             if is_inline:
-                data = array.astype(native(array.dtype), copy=False).tobytes()
+                data = _native_bytes(array)
                 commands = queue.order([], [slot])
                 lib.vkCmdUpdateBuffer(
                     commands, slot.block.buffer, slot.offset + offset, nbytes, data
@@ -82,20 +92,36 @@ class Transfers:
                 segment.release()
 
     def copy(self, source: Slot, target: Slot, runs: NDArray[np.uint64]) -> None:
-        """With the queue's lock, as is `clear`."""
+        """With the queue's lock, as are `clear` and `charge`. The runs have one length."""
+        length = int(runs[0, 2])
         runs = runs + np.array([source.offset, target.offset, 0], np.uint64)
-        for start in range(0, len(runs), _RUNS_IN_A_COMMAND):
-            some = runs[start : start + _RUNS_IN_A_COMMAND]
-            regions = ffi.from_buffer("VkBufferCopy[]", some)
-            commands = self._queue.order([source], [target])
-            lib.vkCmdCopyBuffer(
-                commands, source.block.buffer, target.block.buffer, len(some), regions
-            )
-            self._queue.count += len(some) >> 8  # The regions take memory, as commands do.
+        for start in range(0, length, MAX_COMMAND_BYTES):
+            nbytes = min(length - start, MAX_COMMAND_BYTES)
+            parts = runs if nbytes == length else _part_of_each(runs, start, nbytes)
+            count = min(_RUNS_IN_A_COMMAND, MAX_COMMAND_BYTES // nbytes)
+            for first in range(0, len(parts), count):
+                some = parts[first : first + count]
+                regions = ffi.from_buffer("VkBufferCopy[]", some)
+                self.charge("copy", nbytes, len(some))
+                commands = self._queue.order([source], [target])
+                lib.vkCmdCopyBuffer(
+                    commands, source.block.buffer, target.block.buffer, len(some), regions
+                )
+                self._queue.count += len(some) >> 8  # The regions take memory, as commands do.
 
     def clear(self, slot: Slot, nbytes: int) -> None:
-        commands = self._queue.order([], [slot])
-        lib.vkCmdFillBuffer(commands, slot.block.buffer, slot.offset, -(-nbytes // 4) * 4, 0)
+        for start in range(0, nbytes, MAX_COMMAND_BYTES):
+            size = min(-(-nbytes // 4) * 4 - start, MAX_COMMAND_BYTES)
+            self.charge("clear", size)
+            commands = self._queue.order([], [slot])
+            lib.vkCmdFillBuffer(commands, slot.block.buffer, slot.offset + start, size, 0)
+
+    def charge(self, kind: str, nbytes: int, runs: int = 1) -> None:
+        """Counts the time of a transfer of that many runs of `nbytes` toward the open batch."""
+        seconds = runs * (nbytes * _SECONDS_PER_BYTE + _SECONDS_PER_RUN)
+        if seconds > _NEGLIGIBLE_SECONDS:
+            key = (kind, nbytes.bit_length(), runs.bit_length())
+            self._queue.charge(self._costs.setdefault(key, Cost(seconds)))
 
     def _take(self, piece: NDArray[Any], segment: Slot) -> None:
         self._queue.wait(segment.batch)
@@ -123,6 +149,16 @@ class Transfers:
             self._ring, self._filled = [*self._ring[is_whole:], segment], 0
         self._filled += size
         return self._ring[-1], self._filled - size
+
+
+def _part_of_each(runs: NDArray[np.uint64], start: int, nbytes: int) -> NDArray[np.uint64]:
+    parts = runs + np.uint64(start)
+    parts[:, 2] = nbytes
+    return parts
+
+
+def _native_bytes(array: NDArray[Any]) -> bytes:
+    return array.astype(native(array.dtype), copy=False).tobytes()
 
 
 def _aligned(nbytes: int) -> int:
