@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
-from spvbuild.artifact.launch import Launch
 from tests.support.modules import compute_module, kernel_from
 
 MATRICES = """%c16 = OpConstant %u32 16  %c128 = OpConstant %u32 128  %c256 = OpConstant %u32 256
@@ -51,12 +50,12 @@ THROUGH_A_TILE = """%from = OpAccessChain %to_u32 %buffer %c0 %c{start}
     OpCooperativeMatrixStoreKHR %to %again %c0 %c8"""
 
 
-def copier(words=4, start=0, stride=8, is_full=True):
+def copier(words=4, start=0, stride=8):
     """Copies 64 words through a shared tile, beside another shared variable of so many words."""
     code = THROUGH_A_TILE.format(start=start, stride=stride)
     text = compute_module(code, TILE.format(words=words)).replace("LocalSize 1", "LocalSize 32")
     text = HEADER + text.replace("Logical GLSL450", "Logical Vulkan")
-    return kernel_from(text, launch=Launch(full_subgroups=is_full))[32]
+    return kernel_from(text)[32]
 
 
 @pytest.mark.parametrize(
@@ -84,9 +83,3 @@ def test_the_sanitizer_then_names_the_misaligned_access(simulator):
     simulator.pessimistic = True
     with pytest.raises(spv.Error, match="undefined result of CooperativeMatrixLoadKHR"):
         copier(words=1)(np.zeros(320, "u4"))
-
-
-def test_matrices_need_full_subgroups_on_the_worst_device(simulator):
-    simulator.pessimistic = True
-    with pytest.raises(spv.Error, match="needs all 32 invocations of a subgroup, and only 8"):
-        copier(is_full=False)(np.zeros(320, "u4"))

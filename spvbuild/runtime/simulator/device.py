@@ -13,6 +13,7 @@ import numpy as np
 
 from spvbuild.errors import ArgumentValueError, DeviceError, suggestion
 from spvbuild.runtime.device import Device, Limits, Pipeline, Shader, Span, Step
+from spvbuild.runtime.float_controls import with_float_controls
 from spvbuild.runtime.simulator.garbage import garbage_bytes
 from spvbuild.runtime.unbroken import Unbroken
 
@@ -145,7 +146,7 @@ class Simulator(Device):
     def compile(self, shader: Shader) -> Pipeline:
         from spvbuild.runtime.simulator.pipeline import SimulatedPipeline  # It loads all of `ir`.
 
-        return SimulatedPipeline(self, shader)
+        return SimulatedPipeline(self, with_float_controls(shader, self))
 
     def allocate_image(self, texels: Texels) -> Any:
         from spvbuild.runtime.simulator.resources import Picture

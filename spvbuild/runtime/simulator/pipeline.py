@@ -70,7 +70,7 @@ class SimulatedPipeline(Pipeline):
             return Lowering(module, entry.name, shape, constants)
         from spvbuild.runtime.simulator.pessimism.lowering import PessimisticLowering, worst_shape
 
-        shape = worst_shape(self.shader, device.subgroup_size)
+        shape = worst_shape(self.shader, device)
         return PessimisticLowering(module, entry.name, shape, constants, device.exact)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from spvbuild.ir import Instruction, Module, Op
 from spvbuild.ir.meaning import Lanes
 from spvbuild.ir.names import ExecutionMode
-from spvbuild.runtime.device import Shader
+from spvbuild.runtime.device import Device, Shader
 from spvbuild.runtime.simulator.batch import Shape
 from spvbuild.runtime.simulator.builder import RULES
 from spvbuild.runtime.simulator.garbage import garbage_like
@@ -22,6 +22,7 @@ from spvbuild.runtime.simulator.operations.subgroups import Shuffle, read_seats
 from spvbuild.runtime.simulator.pessimism.alignment import matrix_rules
 from spvbuild.runtime.simulator.pessimism.floats import float_rules
 from spvbuild.runtime.simulator.pessimism.rounding import FloatControls
+from spvbuild.runtime.subgroups import request
 
 
 class PessimisticLowering(Lowering):
@@ -52,12 +53,13 @@ class PessimisticLowering(Lowering):
         return value
 
 
-def worst_shape(shader: Shader, reported_size: int) -> Shape:
+def worst_shape(shader: Shader, device: Device) -> Shape:
     """Subgroups are a quarter of the reported size, unless the pipeline asks for full ones.
 
     Before SPIR-V 1.6 a module still reads the reported size, and the other lanes are absent.
     """
-    lanes = reported_size if shader.launch.full_subgroups else max(reported_size // 4, 2)
+    reported_size = device.subgroup_size
+    lanes = reported_size if request(shader, device).full else max(reported_size // 4, 2)
     size = lanes if shader.binary.version >= (1, 6) else reported_size
     return Shape(shader.entry.workgroup, size, absent=size - lanes)
 
