@@ -93,7 +93,7 @@ def _is_helper(function: FunctionType) -> bool:
     is_stdlib = function.__code__.co_filename.startswith((sys.base_prefix, "<frozen"))
     top = module.partition(".")[0]
     is_foreign = top in ("numpy", "spvbuild") or (top in _NOT_HELPERS and is_stdlib)
-    return module.startswith("spvbuild.lang.") or not is_foreign
+    return module.startswith(("spvbuild.lang.", "spvbuild.cli.selftest.")) or not is_foreign
 
 
 def _not_callable(callee: Any) -> Refusal:
