@@ -112,6 +112,8 @@ class BufferParameter:
         self.one_element_bytes = max(
             form.tail.offset + form.stride if form.tail else 0 for form in self.forms
         )
+        self.min_alignment = 1
+        """What the kernel asks of the buffer's address, whatever the device does."""
         self.array = array
         if array:
             self.forms = [Form(Record((Member("", 0, Repeat(array.element, None, array.stride)),)))]
@@ -162,7 +164,7 @@ class BufferParameter:
             )
 
     def alignment(self, device: Device) -> int:
-        return device.limits.buffer_alignment[self.resource.kind]
+        return max(device.limits.buffer_alignment[self.resource.kind], self.min_alignment)
 
     def _pushed_shape(self, shape: tuple[int, ...], array: ArrayParameter) -> bytes:
         lanes = (array.element.length,) if isinstance(array.element, Repeat) else ()

@@ -50,12 +50,78 @@ def test_through_shared_memory(kernel):
     np.testing.assert_array_equal(out[:, 4:], np.arange(64).reshape(8, 8).T)
 
 
-def test_a_tile_past_an_axis_or_out_of_line_raises(kernel):
+def test_a_tile_past_an_axis_raises(kernel):
     k, halves = product(kernel).groups(1), np.ones((8, 8), np.float16)
     with pytest.raises(spv.OutOfBounds, match="index 7 is outside the 4 elements of axis 1 of c"):
         k(halves, halves, np.zeros((16, 4), np.float32))
-    with pytest.raises(AssertionError, match="must start at a multiple of 4 elements"):
-        k(halves, halves, np.zeros((8, 9), np.float32))
+    with pytest.raises(spv.OutOfBounds, match="index 7 is outside the 5 elements of axis 1 of c"):
+        k(halves, halves, np.zeros((16, 5), np.float32))
+
+
+@pytest.fixture
+def _at_its_worst(_either_device):
+    """Mesa takes any alignment, so only the simulator shows a wrong one."""
+    if (device := spv.empty(0).device).kind == "simulator":
+        device.pessimistic = True
+
+
+def whole_numbers(shape, dtype):
+    return np.random.default_rng(shape).integers(0, 5, shape).astype(dtype)
+
+
+@pytest.mark.usefixtures("_at_its_worst")
+@pytest.mark.parametrize(
+    ("type", "result", "view"),
+    [
+        ("f16", "f32", ""),
+        ("f16", "f32", "[::8]"),
+        ("f16", "f32", "[1:, 3:].T"),
+        ("i8", "i32", "[::-1, 1:]"),
+        ("u8", "u32", "[::2, ::-2]"),
+    ],
+)
+def test_a_tile_may_lie_anywhere_in_any_view(kernel, type, result, view):
+    body = f"""
+        total = matrix_load(c{view}, (y, x), (8, 8), "accumulator")
+        for k in range(0, 16, 8):
+            left = matrix_load(a{view}, (y, x + k), (8, 8), "a")
+            right = matrix_load(b{view}, (y + k, x), (8, 8), "b")
+            total = matrix_multiply_add(left, right, total)
+        if subgroup_id == 0:
+            matrix_store(out{view}, (y, x), total)
+    """
+    arrays = f"a: Array2D[{type}], b: Array2D[{type}], c: Array2D[{result}]"
+    k = kernel(f"{arrays}, out: Array2D[{result}], y: int, x: int", body, "workgroup=32")
+    for width, y, x, skipped in [(48, 0, 0, 0), (48, 1, 3, 0), (43, 2, 0, 0), (41, 0, 0, 1)]:
+        dtypes = [getattr(spv, name) for name in (type, type, result, result)]
+        given = [whole_numbers((150 + at, width), dtype) for at, dtype in enumerate(dtypes)]
+        on_device = [spv.to_device(np.vstack([each[:skipped], each]))[skipped:] for each in given]
+        k[32](*on_device, y, x)
+        a, b, c, out = (eval(f"each{view}")[y:, x:] for each in given)
+        out[:8, :8] = c[:8, :8] + a[:8, :16].astype(int) @ b[:16, :8]
+        np.testing.assert_array_equal(on_device[-1].numpy(), given[-1])
+
+
+@pytest.mark.usefixtures("_at_its_worst")
+@pytest.mark.parametrize("width", ["8", "9", "N"])
+def test_a_shared_tile_is_right_beside_small_shared_variables(kernel, width):
+    """The index that is read from memory gives the kernel a guard, with a shared variable too."""
+    body = f"""
+        flag, odd, tile = shared(u8, 1), shared(f32, N), shared(f32, (9, {width}))
+        tile[i // 8, i % 8] = values[order[i]]
+        if i == 0:
+            flag[0], odd[N - 1] = 1, 2
+        barrier()
+        if subgroup_id == 0:
+            matrix_store(out, (0, 0), matrix_load(tile, (0, 0), (8, 8), "accumulator"))
+        values[64 + i] = flag[0] + odd[N - 1]
+    """
+    parameters = "values: Array[f32], order: Array[i32], out: Array2D[f32], N: Const[int]"
+    k, order = kernel(parameters, body, "workgroup=64"), np.arange(64, dtype="i4")[::-1]
+    for size in (11, 12):
+        values, out = np.arange(128, dtype="f4"), np.zeros((8, 8), "f4")
+        k[64](values, order, out, size)
+        assert (out.ravel().tolist(), set(values[64:])) == (order.tolist(), {3})
 
 
 def test_what_the_device_lacks_is_named(kernel):

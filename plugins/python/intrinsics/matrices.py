@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 from spvbuild import lang
@@ -15,14 +16,15 @@ from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.model import access
 from spvbuild_plugins.python.model.comparisons import compare
 from spvbuild_plugins.python.model.convert import as_stored, as_type
-from spvbuild_plugins.python.model.types import I32, Type, element_of
+from spvbuild_plugins.python.model.tiles import Tile, gather, scatter
+from spvbuild_plugins.python.model.types import I32, U32, Type, element_of
 from spvbuild_plugins.python.model.uniformity import Meeting
-from spvbuild_plugins.python.model.values import Matrix, describe
+from spvbuild_plugins.python.model.values import Matrix, Number, describe
 from spvbuild_plugins.python.model.views import Limit, View, index_of, indexed, plus
 from spvbuild_plugins.python.syntax.walker import Walker
 
 _USES = ("a", "b", "accumulator")
-_MOST_ALIGNMENT = 16
+_MAX_ALIGNMENT = 16
 
 
 @stands_for(lang.matrix_fill)
@@ -37,16 +39,26 @@ def _fill(w: Walker, element: Any, shape: Any, value: Any, use: Any = "accumulat
 @stands_for(lang.matrix_load)
 def _load(w: Walker, array: Any, corner: Any, shape: Any, use: Any) -> Matrix:
     type = _type(w, _element(array), shape, use)
-    made = _together(w, Op.CooperativeMatrixLoadKHR, type, *_tile(w, array, corner, shape))
-    return Matrix(made, array.element, shape, use)
+    tile = _tile(w, array, corner, shape, type)
+    matrix = partial(Matrix, element=array.element, shape=shape, use=use)
+    return w.either(  # type: ignore[no-any-return]
+        _is_aligned(w, tile),
+        lambda: matrix(w.emit.new(Op.CooperativeMatrixLoadKHR, type, *_layout(w, tile))),
+        lambda: matrix(gather(w, tile)),
+    )
 
 
 @stands_for(lang.matrix_store)
 def _store(w: Walker, array: Any, corner: Any, matrix: Any) -> None:
     if not isinstance(matrix, Matrix) or matrix.element != _element(array):
         raise Refusal(f"{describe(array)} cannot hold {describe(matrix)}; their types must agree")
-    pointer, *layout = _tile(w, array, corner, matrix.shape)
-    _together(w, Op.CooperativeMatrixStoreKHR, None, pointer, matrix.ir, *layout)
+    tile = _tile(w, array, corner, matrix.shape, matrix.ir.type)
+
+    def store_whole() -> None:
+        pointer, *layout = _layout(w, tile)
+        w.emit.new(Op.CooperativeMatrixStoreKHR, None, pointer, matrix.ir, *layout)
+
+    w.branch(_is_aligned(w, tile), store_whole, partial(scatter, w, tile, matrix.ir))
 
 
 @stands_for(lang.matrix_multiply_add)
@@ -99,26 +111,41 @@ def _element(array: Any) -> Any:
     return array.element
 
 
-def _tile(w: Walker, array: View, corner: Any, shape: tuple[int, int]) -> list[Any]:
-    """The pointer, the layout and the stride."""
-    strides = [axis.stride for axis in array.axes]
-    if not isinstance(corner, tuple) or len(corner) != 2 or 1 not in strides:
-        raise Refusal("a tile takes a (row, column) corner, in an array with one contiguous axis")
+def _tile(w: Walker, array: View, corner: Any, shape: tuple[int, int], type: Instruction) -> Tile:
+    if not isinstance(corner, tuple) or len(corner) != 2:
+        raise Refusal(f"a tile takes a (row, column) corner, not {describe(corner)}")
     first = [index_of(w, at, axis.length) for at, axis in zip(corner, array.axes, strict=True)]
     place = indexed(w, array, tuple(first))
     last = [
         Limit(plus(w, as_type(w, at, I32), length - 1), axis.length, axis.part)
         for at, length, axis in zip(first, shape, array.axes, strict=True)
     ]
-    by_columns = int(strides[1] != 1)
-    stride, size = strides[by_columns], array.element.dtype.itemsize  # type: ignore[union-attr]
-    step = min(_MOST_ALIGNMENT // size, shape[1 - by_columns])
-    apart = [
-        compare(w, ast.Eq, w.binary(ast.Mod, each, step), 0) for each in (place.offset, stride)
-    ]
-    is_aligned = w.binary(ast.BitAnd, w.binary(ast.BitAnd, *apart), compare(w, ast.Gt, stride, 0))
-    w.log.check(
-        is_aligned, lambda: f"each line of this tile must start at a multiple of {step} elements"
+    # The subgroup must reach this place. It then takes one path, as it agrees on the tile.
+    _together(w, Op.CooperativeMatrixLengthKHR, w.emit.type(U32), type)
+    strides = tuple(axis.stride for axis in array.axes)
+    return Tile(
+        replace(place, limits=(*place.limits, *last)), strides, shape, type, _element(array)
     )
-    pointer = access.pointer(w, replace(place, limits=(*place.limits, *last)))
-    return [pointer, w.emit.word(by_columns), w.emit.index(stride)]
+
+
+def _is_aligned(w: Walker, tile: Tile) -> Any:
+    """Whether one instruction may move the tile: its lines are contiguous, aligned and in order."""
+    if 1 not in tile.strides:
+        return False
+    by_columns = tile.strides[1] != 1
+    stride, line = tile.strides[by_columns], tile.shape[not by_columns]
+    step = min(_MAX_ALIGNMENT // tile.element.dtype.itemsize, line)
+    tests = [
+        compare(w, ast.Gt, stride, 0),
+        *(compare(w, ast.Eq, w.binary(ast.Mod, v, step), 0) for v in (tile.corner.offset, stride)),
+    ]
+    if not all(test for test in tests if not isinstance(test, Number)):
+        return False
+    return reduce(partial(w.binary, ast.BitAnd), tests)
+
+
+def _layout(w: Walker, tile: Tile) -> list[Any]:
+    """The pointer, the layout and the stride."""
+    by_columns = int(tile.strides[1] != 1)
+    stride = w.emit.index(tile.strides[by_columns])
+    return [access.pointer(w, tile.corner), w.emit.word(by_columns), stride]
