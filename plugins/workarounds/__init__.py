@@ -8,18 +8,24 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from spvbuild.artifact.conditions import Expression, all_of
+from spvbuild.artifact.conditions import Expression, Value, all_of
 from spvbuild.artifact.launch import LOOP_LIMIT, Launch
 from spvbuild.artifact.pipeline_pass import Contents, PipelinePass
 
 MESA = ("llvmpipe",)
 """Mesa's CPU driver."""
+NVIDIA = ("NVIDIA",)
+"""NVIDIA's own driver. Mesa's for the same cards is called NVK."""
+MOLTENVK = ("MoltenVK",)
 EVERY_DRIVER = ("",)
 MESA_LANES = 8
 MAX_INLINE_WORDS = 64
 """A longer constant table goes in a buffer."""
 _HAS_LOOP_LIMIT = ("<", 0, LOOP_LIMIT)
-OPCODES = {"ConstantComposite": 44, "FMul": 133, "FDiv": 136, "LoopMerge": 246}
+_SUBGROUP_SIZE = Value("subgroup size", (), "subgroup size")
+OPCODES = {"ConstantComposite": 44, "ConvertSToF": 111, "ConvertUToF": 112}
+OPCODES |= {"FAdd": 129, "FSub": 131, "FMul": 133, "FDiv": 136, "LoopMerge": 246}
+OPCODES |= {"GroupNonUniformBroadcastFirst": 338}
 """Copied here, as `spvbuild.ir` is slow to import."""
 
 
@@ -32,6 +38,32 @@ def _has(*names: str) -> Callable[[Contents], bool]:
     return lambda contents: any(
         OPCODES.get(name) in contents.words or name in contents.capabilities for name in names
     )
+
+
+def _both(*tests: Callable[[Contents], object]) -> Callable[[Contents], bool]:
+    return lambda contents: all(test(contents) for test in tests)
+
+
+def _is_python(contents: Contents) -> bool:
+    return contents.is_python
+
+
+def _lacks(feature: str) -> Expression:
+    return ("==", 0, Value("feature", (feature,), feature))
+
+
+def _may_truncate(launch: Launch, workgroup: Sequence[int]) -> Expression:
+    """Whether the device has a width of float that it need not round to nearest."""
+    optional = (
+        all_of(("==", 0, _lacks(f"shaderFloat{n}")), _lacks(f"shaderRoundingModeRTEFloat{n}"))
+        for n in (16, 64)
+    )
+    return ("or", _lacks("shaderRoundingModeRTEFloat32"), *optional)
+
+
+def _may_run_fewer_lanes(launch: Launch, workgroup: Sequence[int]) -> Expression:
+    in_whole_subgroups = ("*", ("//", workgroup[0], _SUBGROUP_SIZE), _SUBGROUP_SIZE)
+    return ("or", _lacks("computeFullSubgroups"), ("<", in_whole_subgroups, workgroup[0]))
 
 
 def _may_have_a_table(contents: Contents) -> bool:
@@ -53,6 +85,21 @@ def _may_be_cut(launch: Launch, workgroup: Sequence[int]) -> Expression:
 
 PASSES = (
     _pass("tables", EVERY_DRIVER, _may_have_a_table, is_for_speed=True),
+    _pass("shared_alignment", EVERY_DRIVER, _has("CooperativeMatrixKHR")),
+    _pass(
+        "subgroup_size",
+        EVERY_DRIVER,
+        _both(_is_python, _has("GroupNonUniform")),
+        _may_run_fewer_lanes,
+        required=True,
+    ),
+    _pass(
+        "narrowing",
+        EVERY_DRIVER,
+        _both(_is_python, _has("Float16", "Float64")),
+        _may_truncate,
+        required=True,
+    ),
     _pass(
         "loop_limit",
         MESA,
@@ -60,10 +107,15 @@ PASSES = (
         reason="this driver may cut a loop short, which is watched for",
         required=True,
     ),
+    _pass("broadcasts", MESA, _has("GroupNonUniformBroadcastFirst"), _on_old_mesa),
     _pass("zeros", MESA, _has("FMul", "FDiv")),
     _pass("orders", MESA, _has("Int64"), _on_old_mesa),
     _pass("counters", MESA, _has("LoopMerge")),
     _pass("results", MESA, _has("LoopMerge"), _on_old_mesa),
     _pass("indices", MESA, when=_on_old_mesa),
     _pass("rounding", MESA, _has("Float64")),
+    _pass("round_trips", NVIDIA, _both(_has("Int64"), _has("ConvertSToF", "ConvertUToF"))),
+    _pass("differences", NVIDIA, _has("Int64")),
+    _pass("narrow_integers", NVIDIA, _has("Int8", "Int16")),
+    _pass("contraction", MOLTENVK, _has("FAdd", "FSub", "FMul")),
 )

@@ -43,14 +43,6 @@ def with_float_controls(shader: Shader, device: Device) -> Shader:
     return shader._replace(spirv=_with_modes(shader.spirv, modes), binary=binary)
 
 
-def may_truncate(shader: Shader, device: Device) -> bool:
-    """Whether a Python kernel may narrow a float to a width that the device rounds as it likes."""
-    if not shader.entry.function or {"Float16", "Float64"}.isdisjoint(shader.binary.capabilities):
-        return False
-    used = _float_widths(shader.spirv)
-    return bool(used - _rounded_to_nearest(used, device) - {64})
-
-
 def _supported(control: str, widths: Set[int], device: Device) -> set[int]:
     return {width for width in widths if device.has(f"shader{control}Float{width}")}
 

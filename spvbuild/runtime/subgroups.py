@@ -25,18 +25,9 @@ def uses_matrices(shader: Shader) -> bool:
 
 def request(shader: Shader, device: Device) -> Request:
     """A shader that only has subgroup operations keeps the meaning that Vulkan gives them."""
-    if not (shader.launch.full_subgroups or uses_matrices(shader) or _is_python_with_lanes(shader)):
+    is_python_with_lanes = shader.entry.function and "GroupNonUniform" in shader.binary.capabilities
+    if not (shader.launch.full_subgroups or uses_matrices(shader) or is_python_with_lanes):
         return Request()
     size = device.subgroup_size
     is_whole = not shader.entry.workgroup[0] % size
     return Request(is_whole and device.has("computeFullSubgroups"), size)
-
-
-def may_run_narrower(shader: Shader, device: Device) -> bool:
-    """Whether a Python kernel may run with fewer lanes than `SubgroupSize` tells it."""
-    is_told_the_truth = shader.binary.version >= (1, 6)
-    return _is_python_with_lanes(shader) and not (is_told_the_truth or request(shader, device).full)
-
-
-def _is_python_with_lanes(shader: Shader) -> bool:
-    return bool(shader.entry.function) and "GroupNonUniform" in shader.binary.capabilities

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from spvbuild.artifact.manifest import Resource
-from spvbuild.errors import DeviceError
+from spvbuild.errors import DeviceError, MissingFeatures
 from spvbuild.runtime.device import Shader
 from spvbuild.runtime.float_controls import with_float_controls
 from spvbuild.runtime.subgroups import uses_matrices
@@ -44,10 +44,7 @@ def require_what_it_needs(shader: Shader, device: VulkanDevice) -> None:
     if len({kind[:2] for kind in kinds}) < len(kinds):
         raise DeviceError(f"{shader.name} has several kinds of resource on one binding")
     if missing := unmet_requirements(shader, device):
-        needs = "; ".join(dict.fromkeys(missing))
-        raise DeviceError(
-            f"{shader.name} cannot run on {device.name}: it needs {needs}{_way_out(shader, device)}"
-        )
+        raise MissingFeatures(shader.name, device.name, missing, _way_out(shader, device))
 
 
 def unmet_requirements(shader: Shader, device: VulkanDevice) -> list[str]:

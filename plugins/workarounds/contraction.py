@@ -1,0 +1,60 @@
+"""MoltenVK makes each `NoContraction` sum and product a call that Metal does not optimise.
+
+Its translator, SPIRV-Cross, also writes the product as `fma(a, b, 0)`, which loses the sign of
+zero. Dropping the decoration is no remedy, as Metal fuses even in its safe mode. Instead each
+becomes one `fma` with a 1 or a -0 that is known only at run time: `fma(a, b, -0)` is the rounded
+product and `fma(1, a, b)` the rounded sum, and a compiler can neither simplify nor fuse them.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+from spvbuild.ir import BuiltIn, Decoration, Editor, Function, Glsl, Instruction, Op
+from spvbuild.ir.operations import GLSL
+from spvbuild.ir.types import lanes_of, number_width, scalar_of
+from spvbuild.plugin import Unit
+from spvbuild_plugins.workarounds.built_ins import load_built_in
+
+_ONE, _MINUS_ONE, _MINUS_ZERO = 0x3F800000, 0xBF800000, 0x80000000
+
+
+def run(unit: Unit) -> None:
+    for function in unit.module.bodies():
+        if exact := list(filter(_is_called, function.instructions())):
+            _rewrite(exact, function, unit.edit)
+
+
+def _is_called(found: Instruction) -> bool:
+    is_arithmetic = found.op in (Op.FAdd, Op.FSub, Op.FMul) and bool(number_width(found.type))
+    return is_arithmetic and found.is_decorated(Decoration.NoContraction)
+
+
+def _rewrite(exact: list[Instruction], function: Function, edit: Editor) -> None:
+    start, u32, f32 = function.start, edit.int_type(), edit.declare(Op.TypeFloat, None, 32)
+    zero = _opaque_zero(start, edit)
+
+    @cache
+    def opaque(bits: int, type: Instruction) -> Instruction:
+        if type.op == Op.TypeVector:
+            parts = [opaque(bits, scalar_of(type))] * lanes_of(type)
+            return edit.insert(start, Op.CompositeConstruct, type, *parts)
+        if type is not f32:
+            return edit.insert(start, Op.FConvert, type, opaque(bits, f32))
+        word = edit.insert(start, Op.BitwiseXor, u32, zero, edit.constant(u32, bits))
+        return edit.insert(start, Op.Bitcast, f32, word)
+
+    for found in exact:
+        a, b = found.operands
+        if found.op == Op.FMul:
+            operands = (a, b, opaque(_MINUS_ZERO, found.type))
+        else:
+            operands = (opaque(_ONE if found.op == Op.FAdd else _MINUS_ONE, found.type), b, a)
+        edit.rewrite(found, Op.ExtInst, edit.instruction_set(GLSL), Glsl.Fma, *operands)
+
+
+def _opaque_zero(before: Instruction, edit: Editor) -> Instruction:
+    """MoltenVK dispatches at most 2**30 workgroups along an axis, which Metal does not know."""
+    counts, u32 = load_built_in(BuiltIn.NumWorkgroups, 3, before, edit), edit.int_type()
+    depth = edit.insert(before, Op.CompositeExtract, scalar_of(counts.type), counts, 2)
+    return edit.insert(before, Op.ShiftRightLogical, u32, depth, edit.constant(u32, 31))
