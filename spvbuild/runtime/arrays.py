@@ -30,7 +30,8 @@ class DeviceArray:
     def __init__(self, allocation: Allocation, view: View, dtype: np.dtype[Any]) -> None:
         self._allocation, self._view, self._dtype = allocation, view, dtype
         # Equal for arrays that a launch treats alike; it keeps no memory in use.
-        self._identity = (allocation.memory, allocation.nbytes, view, dtype)
+        # Each launch hashes it, and a frozenset keeps its hash where a tuple does not.
+        self._identity = frozenset([(allocation.memory, allocation.nbytes, view, dtype)])
 
     @property
     def shape(self) -> tuple[int, ...]:
