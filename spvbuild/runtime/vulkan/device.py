@@ -15,6 +15,7 @@ from spvbuild.artifact.launch import MIN_LOOP_LIMIT
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.device import Device, Limits, Measurement, Pipeline, Shader, Span, Step
 from spvbuild.runtime.views import View, copy_runs
+from spvbuild.runtime.vulkan.forks import skip_exit_handlers_in_children
 from spvbuild.runtime.vulkan.logical import Logical
 from spvbuild.runtime.vulkan.memory import Slot
 from spvbuild.runtime.vulkan.needs import unmet_requirements
@@ -37,6 +38,7 @@ _FORKED = (
 
 
 def find_devices() -> list[Device]:
+    skip_exit_handlers_in_children()
     return [VulkanDevice(physical) for physical in physical_devices()]
 
 
