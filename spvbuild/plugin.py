@@ -136,7 +136,9 @@ class Unit:
     """At most how many loop iterations an invocation makes, unless a counter wraps around.
     `bounds` sets it, where it finds a limit."""
     is_special: bool = False
-    """Whether the module is only for an odd driver or launch, and not worth making faster."""
+    """Whether the module is only for an unusual launch, and not worth making faster."""
+    is_optional: bool = False
+    """Whether it is an alternative that only adds speed, which a build may drop to save space."""
     reason: str = ""
     """What `launcher.plan` says when this module runs."""
     alternatives: list[tuple[Expression, Unit]] = field(default_factory=list)
@@ -163,7 +165,7 @@ class Unit:
         """
         self.edit.settle()
         module, copies = clone(self.module)
-        alternative = replace(self, module=module, alternatives=[], remarks=[])
+        alternative = replace(self, module=module, is_optional=False, alternatives=[], remarks=[])
         self.alternatives.append((condition, alternative))
         return alternative, copies
 

@@ -43,6 +43,7 @@ def make_versions(unit: Unit) -> None:
     for found in findings:
         if found.proved_if is not None:
             alternative, copies = unit.add_alternative(found.proved_if)
+            alternative.is_optional = True
             _Version(alternative, copies, is_hosted=True).finish(findings, proved=found)
     is_hosted = unit.bounds == "raise" or unit.is_python
     _Version(unit, {}, is_hosted).finish(findings, proved=None)

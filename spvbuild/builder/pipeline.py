@@ -14,6 +14,7 @@ from spvbuild.artifact.manifest import Build, Version, suffixes
 from spvbuild.artifact.pipeline_pass import WORKAROUNDS
 from spvbuild.artifact.soundness import unsound_part
 from spvbuild.builder.blame import blaming
+from spvbuild.builder.module_limit import limit_modules
 from spvbuild.builder.trace import Trace
 from spvbuild.errors import BuildError
 from spvbuild.ir.collector import collector_paused
@@ -88,6 +89,7 @@ def build_module(
     with blaming(unreadable):
         declared = reflect(module)
     run_passes(unit, passes, trace)
+    limit_modules(unit)
     conditions, units = zip(*unit.versions(), strict=True)
     with blaming(unreadable):
         finished = [(each.module, each.launch) for each in units]

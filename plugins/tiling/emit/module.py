@@ -39,7 +39,7 @@ class ScheduledModule(Code):
     def __init__(self, kernel: Kernel, plain: Unit) -> None:
         module, self.copies = clone(kernel.module, with_bodies=False)
         self.kernel, self._plain = kernel, plain
-        self.unit = replace(plain, module=module, alternatives=[], remarks=[])
+        self.unit = replace(plain, module=module, is_optional=True, alternatives=[], remarks=[])
         super().__init__(module.entry_points[0].operands[1], self.unit.edit)
         ids = (found.decoration(Decoration.SpecId) or (-1,) for found in module.globals)
         self._next_id: int = max(id for (id,) in ids) + 1
