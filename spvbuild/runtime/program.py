@@ -92,6 +92,10 @@ class Program:
         given = [each.resource for each in (*self.buffers, self.spill) if each]
         seen = self.entry._replace(resources=tuple(r for r in given if r.kind in BUFFERS))
         versions = loaded.build.versions
+        plain = (version.binary for version in versions if version.launch.is_plain)
+        if any("CooperativeMatrixKHR" in binary.capabilities for binary in plain):
+            for buffer in self.buffers:
+                buffer.min_alignment = 16  # A tile is aligned only if its buffer is.
         self.values = LaunchValues(name, versions, seen, self._constants, self.push_bytes)
         self.read_integers = self.values.read_integers
         self._passes = PipelinePasses(name, loaded.build, loaded.pipeline_passes)
