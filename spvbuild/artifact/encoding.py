@@ -2,27 +2,39 @@
 
 Each object names its type under the key `is`. A reader gives a missing field its default and skips
 a field that it does not know, so only a field that is unsafe to skip needs a new format.
+
+Expressions repeat a few launch values many times. So a build lists each once, under `values`, and
+refers to it as `{"@": position}`.
 """
 
 import json
 from typing import Any, TypeVar
 
 from spvbuild.artifact.conditions import Value
-from spvbuild.artifact.manifest import checksum
+from spvbuild.artifact.manifest import Build, checksum
 from spvbuild.artifact.soundness import TYPES, is_sound
 from spvbuild.errors import LoadError
 
 FORMAT = 2
 TYPE_KEY = "is"
+_VALUES, _REFERENCE = "values", "@"
 
 _Found = TypeVar("_Found")
 _TYPES = {type.__name__: type for type in TYPES}
 
 
 def encode(value: Any) -> bytes:
-    """Any of the manifest's tuples, with the format number and a checksum."""
-    content = _compact(_plain(value))
+    """Any of the manifest's tuples, with the format number and a checksum.
+
+    A `dict` in it stands for a tuple that `content_of` gave.
+    """
+    content = _compact(_plain(value, None))
     return b'{"format":%d,"checksum":%d,"content":%s}' % (FORMAT, checksum(content), content)
+
+
+def content_of(encoded: bytes) -> Any:
+    """The tuple as plain JSON, which is quicker to encode again than to decode."""
+    return json.loads(encoded)["content"]
 
 
 def decode(data: bytes, expected: type[_Found], name: str) -> _Found:
@@ -36,7 +48,7 @@ def decode(data: bytes, expected: type[_Found], name: str) -> _Found:
                 from spvbuild.artifact.migration import from_format_1
 
                 content = from_format_1(content)
-            if isinstance(found := _typed(content, {}), expected):
+            if isinstance(found := _typed(content, ()), expected):
                 return found
     except (ValueError, LookupError, TypeError, RecursionError):
         pass
@@ -54,33 +66,39 @@ def _require_known(format: Any, name: str) -> None:
 
 
 def _compact(value: Any) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
+    return json.dumps(value, separators=(",", ":"), check_circular=False).encode()
 
 
-def _plain(value: Any) -> Any:
-    if not isinstance(value, tuple):
-        return value
-    items = [_plain(item) if isinstance(item, tuple) else item for item in value]
-    if not hasattr(value, "_fields"):
-        return items
-    return {TYPE_KEY: type(value).__name__, **dict(zip(value._fields, items, strict=True))}
+def _plain(value: tuple[Any, ...], references: dict[Value, Any] | None) -> Any:
+    """`references` has those to the launch values so far, inside a build."""
+    kind = type(value)
+    if kind is tuple:
+        return [_plain(item, references) if isinstance(item, tuple) else item for item in value]
+    if isinstance(value, Value) and references is not None:
+        return references.get(value) or references.setdefault(value, {_REFERENCE: len(references)})
+    if kind is Build:
+        references = {}
+    names = value._fields  # type: ignore[attr-defined]
+    fields = dict(zip(names, _plain(tuple(value), references), strict=True))
+    if kind is Build:
+        fields[_VALUES] = _plain(tuple(references or ()), None)
+    return {TYPE_KEY: kind.__name__, **fields}
 
 
-def _typed(value: Any, values: dict[Any, Value]) -> Any:
-    """`values` holds the launch values read so far: conditions repeat a few of them many times."""
+def _typed(value: Any, values: tuple[Any, ...]) -> Any:
+    """`values` has the launch values of the build that is being read."""
     if type(value) is list:
         return tuple([_typed(item, values) if type(item) in _NESTED else item for item in value])
     if type(value) is not dict:
         return value
+    if _REFERENCE in value:
+        return values[value[_REFERENCE]]
     kind = _TYPES[value[TYPE_KEY]]
-    key = kind is Value and (value["kind"], value["name"], *value["place"])
-    if key in values:
-        return values[key]
+    if kind is Build:
+        values = _typed(value.get(_VALUES, []), ())
     found = kind(**{name: _typed(value[name], values) for name in kind._fields if name in value})
     if not is_sound(found):
         raise ValueError(found)
-    if key:
-        values[key] = found
     return found
 
 

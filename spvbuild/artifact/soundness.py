@@ -43,11 +43,14 @@ def is_sound(found: Any) -> bool:
         return False
 
 
-def unsound_part(found: Any) -> Any:
-    """The innermost of `TYPES` that is not sound, or None."""
+def unsound_part(found: Any, seen: set[int] | None = None) -> Any:
+    """The innermost of `TYPES` that is not sound, or None. `seen` has the ids of sound parts."""
+    seen = set() if seen is None else seen
     for part in found:
-        if isinstance(part, tuple) and (unsound := unsound_part(part)):
-            return unsound
+        if isinstance(part, tuple) and id(part) not in seen:
+            if unsound := unsound_part(part, seen):
+                return unsound
+            seen.add(id(part))
     return found if type(found) in _RULES and not is_sound(found) else None
 
 

@@ -44,7 +44,7 @@ class Built:
         stem, builds = self.stem, tuple(each.outline() for each in self.stored)
         described = manifest.Manifest(self.kernel.installed.name, self.inputs, builds)
         binaries = {
-            manifest.binary_name(stem, build.variant, suffix): spirv
+            manifest.binary_name(stem, build["variant"], suffix): spirv
             for build, each in zip(builds, self.stored, strict=True)
             for suffix, spirv in zip(
                 manifest.suffixes(len(each.modules)), each.modules, strict=True

@@ -6,8 +6,9 @@ import base64
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
-from spvbuild.artifact.encoding import TYPE_KEY, decode, encode
+from spvbuild.artifact.encoding import content_of, decode, encode
 from spvbuild.artifact.manifest import Build
 from spvbuild.builder.pipeline import Result
 from spvbuild.cache import Cache
@@ -32,11 +33,9 @@ class Stored:
         self.decoded = self.decoded or decode(self.encoded, Build, "the cache's entry")
         return Result(self.decoded, self.modules, self.remarks)
 
-    def outline(self) -> Build:
-        """Its fields are plain JSON, which encodes as the real ones would."""
-        fields = json.loads(self.encoded)["content"]
-        del fields[TYPE_KEY]
-        return Build(**fields)
+    def outline(self) -> Any:
+        """The build as plain JSON, which encodes as the real one would."""
+        return content_of(self.encoded)
 
 
 def get(cache: Cache, key: str) -> Stored | None:

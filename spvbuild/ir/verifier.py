@@ -27,6 +27,8 @@ from spvbuild.ir.names import Op
 from spvbuild.ir.type_rules import TYPES, is_well_typed
 
 _TAKE_BLOCKS = BRANCHES | MERGES | {Op.Phi}
+_ENDS = TERMINATORS | MERGES
+_HAS_A_PLACE = _TAKE_BLOCKS | TYPES | {Op.Variable}
 _REFER_FORWARD = (Op.TypeForwardPointer, Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
 
 
@@ -91,6 +93,8 @@ def _verify_entry_points(module: Module) -> None:
             raise InvalidModule(f"the entry point {name!r} is not a function without parameters")
         if any(variable not in module.globals for variable in interface):
             raise InvalidModule(f"the entry point {name!r} lists what is not a global variable")
+    if not any(u.op == Op.FunctionCall for function in module.functions for u in function.users):
+        return
     finished: set[Function] = set()
 
     def unfinished(function: Function) -> list[Function]:
@@ -120,7 +124,7 @@ def _verify_function(function: Function, declared: set[Instruction]) -> None:
     if function.entry.predecessors():
         raise Fault(function, "has a branch to its first block")
     flow = Flow(function)
-    parameters = set(function.parameters)
+    declared = declared.union(function.parameters)
     earlier = set()
     for block in function.blocks:
         earlier.add(block)
@@ -128,8 +132,8 @@ def _verify_function(function: Function, declared: set[Instruction]) -> None:
             raise Fault(block, "comes before a block that dominates it")
         defined: set[Instruction] = set()
         for instruction in block.instructions():
-            for used in instruction.references():
-                if used in defined or used in declared or used in parameters:
+            for used in instruction.operands:
+                if used in defined or used in declared or not isinstance(used, Instruction):
                     continue
                 if not _is_available(used, instruction, flow):
                     raise Fault(instruction, f"uses {used}, which is not defined on every path")
@@ -147,6 +151,9 @@ def verify_shape(block: Block) -> None:
     previous = Op.Phi
     for instruction in block.instructions():
         op = instruction.op
+        if op not in _HAS_A_PLACE and previous not in _ENDS:  # Most are neither.
+            previous = op
+            continue
         if (
             previous in TERMINATORS
             or (previous in MERGES and op not in BRANCHES)
@@ -161,12 +168,14 @@ def verify_shape(block: Block) -> None:
 
 
 def _has_own_blocks(instruction: Instruction) -> bool:
-    op, operands = instruction.op, instruction.references()
+    op, blocks = instruction.op, instruction.block.function.blocks
+    if op == Op.Branch and len(instruction.operands) == 1:  # Most are this.
+        return instruction.operands[0] in blocks
+    operands = instruction.references()
     if op == Op.Phi:
         targets = operands[1::2]
     else:
         targets = operands[1:] if op in (Op.BranchConditional, Op.Switch) else operands
-    blocks = instruction.block.function.blocks
     return all(target in blocks for target in targets) and len(targets) == sum(
         isinstance(operand, Block) for operand in operands
     )
@@ -175,8 +184,10 @@ def _has_own_blocks(instruction: Instruction) -> bool:
 def _is_available(used: Instruction, user: Instruction, flow: Flow) -> bool:
     if used.erased:
         return False
-    if isinstance(used, Block | Function):
-        return isinstance(used, Function) or user.op in _TAKE_BLOCKS
+    if isinstance(used, Block):
+        return user.op in _TAKE_BLOCKS
+    if isinstance(used, Function):
+        return True
     if used.block is OUTSIDE or used.block.function is not user.block.function:
         return False
     if user.op == Op.Phi or user.block not in flow:
@@ -185,7 +196,7 @@ def _is_available(used: Instruction, user: Instruction, flow: Flow) -> bool:
 
 
 def _verify_phi(phi: Instruction, flow: Flow) -> None:
-    if Counter(phi.operands[1::2]) != Counter(phi.block.predecessors()):
+    if sorted(map(id, phi.operands[1::2])) != sorted(map(id, phi.block.predecessors())):
         raise Fault(phi, "does not have one value for each predecessor")
     for value, predecessor in incoming(phi):
         is_checked = predecessor in flow and value.block is not OUTSIDE

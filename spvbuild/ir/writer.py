@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from itertools import count
 
 from spvbuild.errors import InvalidModule
 from spvbuild.ir.collector import collector_paused
@@ -14,6 +15,8 @@ from spvbuild.ir.sections import flatten
 from spvbuild.ir.types import to_signed
 
 _UNREGISTERED_GENERATOR = 0
+_HAS_RESULT = {op for op, form in FORMS.items() if form.has_result}
+_HAS_TYPED_LITERALS = (Op.Constant, Op.SpecConstant, Op.Switch)
 _FLOAT32 = Instruction(Op.TypeFloat, None, [32])
 
 
@@ -21,8 +24,8 @@ _FLOAT32 = Instruction(Op.TypeFloat, None, [32])
 def write(module: Module) -> bytes:
     """The module's binary form. Ids count up in order, so equal modules give equal bytes."""
     instructions = flatten(module)
-    results = (i for i in instructions if FORMS[i.op].has_result)
-    ids = {instruction: number for number, instruction in enumerate(results, 1)}
+    results = [i for i in instructions if i.op in _HAS_RESULT]
+    ids = dict(zip(results, count(1)))
     major, minor = module.version
     words = [MAGIC, major << 16 | minor << 8, _UNREGISTERED_GENERATOR, len(ids) + 1, 0]
     for instruction in instructions:
@@ -46,7 +49,7 @@ def _encode(instruction: Instruction, ids: dict[Instruction, int], words: list[i
             words.append(ids[operand])
         elif isinstance(operand, str):
             words += string_words(operand)
-        elif (type := literal_type(instruction)) is not None:
+        elif instruction.op in _HAS_TYPED_LITERALS and (type := literal_type(instruction)):
             words += number_words(operand, type)
         else:
             words.append(operand)
@@ -69,8 +72,8 @@ def first_word(op: int, size: int) -> int:
 
 def string_words(text: str) -> tuple[int, ...]:
     data = text.encode("utf-8", "surrogateescape")
-    count = len(data) // 4 + 1
-    return struct.unpack(f"<{count}I", data.ljust(4 * count, b"\0"))
+    size = len(data) // 4 + 1
+    return struct.unpack(f"<{size}I", data.ljust(4 * size, b"\0"))
 
 
 def number_words(bits: int, type: Instruction) -> list[int]:

@@ -133,6 +133,9 @@ class InstructionEditor:
         target.line = line
 
     def _create(self, op: int, type: Instruction | None, operands: Iterable[Any]) -> Instruction:
-        instruction = Instruction(op, type)
-        self.set_operands(instruction, operands)
+        instruction = Instruction(op, type, operands)
+        for operand in instruction.operands:
+            if isinstance(operand, Instruction):
+                operand.users[instruction] = None
+        self.changes += 1
         return instruction
