@@ -55,8 +55,10 @@ def _usual_folder() -> str:
 
 def _trim(shard: Path) -> None:
     """Drop the entries that have gone unused for longest, and nothing that is not an entry."""
-    with os.scandir(shard) as listing:
-        entries = [(each.stat(), each.path) for each in listing if _OURS.fullmatch(each.name)]
+    entries = []
+    for path in filter(lambda each: _OURS.fullmatch(each.name), shard.iterdir()):
+        with suppress(FileNotFoundError):  # Another thread has renamed its draft.
+            entries.append((path.stat(), path))
     room = MOST_BYTES // _SHARDS
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         room -= status.st_size

@@ -19,6 +19,7 @@ from spvbuild.builder.trace import Trace
 from spvbuild.errors import BuildError
 from spvbuild.ir.collector import collector_paused
 from spvbuild.plugin import TARGETS, Instance, Pass, Remark, Rule, Unit
+from spvbuild.transform.flatten import limit_depth
 from spvbuild.transform.repair import unsign_negative_indices
 
 
@@ -56,6 +57,7 @@ def run_passes(unit: Unit, passes: Sequence[Pass], trace: Trace | None = None) -
         with blaming(f"{whose} broke the module"):
             for _, version in unit.versions():
                 if not following:
+                    limit_depth(version.edit)
                     unsign_negative_indices(version.edit)
                 version.edit.settle()
             if trace:

@@ -23,10 +23,10 @@ def our_names() -> list[str]:
     """From their folder: reading entry points would take as long as compiling a kernel."""
     folders = importlib.import_module(OURS).__path__
     return sorted(
-        found.name
+        name
         for folder in folders
-        for found in os.scandir(folder)
-        if os.path.isfile(os.path.join(found.path, "__init__.py"))
+        for name in os.listdir(folder)
+        if os.path.isfile(os.path.join(folder, name, "__init__.py"))
     )
 
 
