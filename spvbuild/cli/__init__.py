@@ -10,9 +10,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from spvbuild.builder.environment import environment
-from spvbuild.errors import exit_on_error
+from spvbuild.errors import exit_on_error, suggestion
 
 _AS_IF_BY_SIGINT, _AS_IF_BY_SIGPIPE = 130, 141
+_GROUPS_OF_CHECKS = (
+    "arithmetic",
+    "maths",
+    "atomics",
+    "subgroups",
+    "matrices",
+    "bounds",
+    "schedules",
+)
 
 
 @exit_on_error
@@ -30,8 +39,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise SystemExit(_AS_IF_BY_SIGINT) from None
 
 
+class _ShowVersion(argparse.Action):
+    """Reads the version only when it is asked for, as that takes a slow import."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(f"spvbuild {importlib.import_module('importlib.metadata').version('spvbuild')}")
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("spvbuild", description="GPU kernels in a pure Python wheel.")
+    parser.add_argument(
+        "--version",
+        action=_ShowVersion,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show the version",
+    )
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -80,7 +104,24 @@ def _parser() -> argparse.ArgumentParser:
     types.add_argument("--check", action="store_true", help="only fail if it is out of date")
 
     command("devices", "List the devices that kernels can run on.")
+
+    selftest = command("selftest", "Check the device in use against NumPy and the simulator.")
+    selftest.add_argument(
+        "groups",
+        metavar="GROUP",
+        type=_group_of_checks,
+        nargs="*",
+        default=_GROUPS_OF_CHECKS,
+        help=f"{', '.join(_GROUPS_OF_CHECKS)}; default: all",
+    )
     return parser
+
+
+def _group_of_checks(name: str) -> str:
+    if name not in _GROUPS_OF_CHECKS:
+        hint = suggestion(name, _GROUPS_OF_CHECKS)
+        raise argparse.ArgumentTypeError(f"there are no checks of {name!r}{hint}")
+    return name
 
 
 def _add_tracing(command: argparse.ArgumentParser) -> None:

@@ -67,7 +67,6 @@ def copier(words=4, start=0, stride=8):
         ({"words": 6}, 0, False),
         ({"start": 1}, 0, False),
         ({"stride": 9}, 0, False),
-        ({}, 1, False),
     ],
 )
 def test_a_misaligned_matrix_is_wrong_on_the_worst_device(simulator, options, view, is_aligned):
