@@ -59,6 +59,8 @@ if TYPE_CHECKING:
     from spvbuild.runtime.kernel import Kernel
     from spvbuild.runtime.launcher import Launcher
     from spvbuild.runtime.recording import Recording, device_time, record
+
+    __version__: str
 else:
     # Imported on first use, so that a build does not wait for NumPy.
     _HOMES = {
@@ -74,6 +76,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version(__name__)
         home = next((home for home, names in _HOMES.items() if name in names), "lang")
         if name not in __all__:
             raise AttributeError(f"module 'spvbuild' has no attribute {name!r}")
