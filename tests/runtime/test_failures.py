@@ -141,7 +141,9 @@ def test_a_lost_device_names_the_kernel_and_then_fails_at_once(saxpy, own_device
     driver.ready.set()
     actions = [y.numpy, own_device.wait, steps.run, x.copy, lambda: spv.empty(1)]
     for action in [*actions, lambda: saxpy[8](x, y, 1), lambda: x.__setitem__(0, 1)]:
-        with pytest.raises(spv.Error, match=f"while running {saxpy.name}: VK_ERROR_DEVICE_LOST"):
+        with pytest.raises(
+            spv.Error, match=f"while running {saxpy.name}: VK_ERROR_DEVICE_LOST .*watchdog"
+        ):
             action()
         driver.is_waited_for.clear()
     assert not driver.is_waited_for.is_set()
