@@ -25,7 +25,7 @@ _HAS_LOOP_LIMIT = ("<", 0, LOOP_LIMIT)
 _SUBGROUP_SIZE = Value("subgroup size", (), "subgroup size")
 OPCODES = {"ConstantComposite": 44, "ConvertSToF": 111, "ConvertUToF": 112}
 OPCODES |= {"FAdd": 129, "FSub": 131, "FMul": 133, "FDiv": 136, "LoopMerge": 246}
-OPCODES |= {"GroupNonUniformBroadcastFirst": 338}
+OPCODES |= {"Label": 248, "GroupNonUniformBroadcastFirst": 338}
 """Copied here, as `spvbuild.ir` is slow to import."""
 
 
@@ -70,6 +70,11 @@ def _may_have_a_table(contents: Contents) -> bool:
     return contents.words.get(OPCODES["ConstantComposite"], 0) > MAX_INLINE_WORDS // 2
 
 
+def _may_nest_deeply(contents: Contents) -> bool:
+    """A block takes two words, and adds at most three levels. Unrolling adds any number."""
+    return OPCODES["LoopMerge"] in contents.words or contents.words.get(OPCODES["Label"], 0) > 48
+
+
 def _on_old_mesa(launch: Launch, workgroup: Sequence[int]) -> Expression:
     """Only Mesa's CPU driver before 26.2 has a loop limit."""
     return _HAS_LOOP_LIMIT
@@ -96,8 +101,14 @@ PASSES = (
     _pass(
         "narrowing",
         EVERY_DRIVER,
-        _both(_is_python, _has("Float16", "Float64")),
+        _both(_is_python, _has("Float16", "Float64", "ConvertSToF", "ConvertUToF")),
         _may_truncate,
+        required=True,
+    ),
+    _pass(
+        "double_rounding",
+        EVERY_DRIVER,
+        _both(_is_python, _has("Float16"), _has("Float64")),
         required=True,
     ),
     _pass(
@@ -107,6 +118,7 @@ PASSES = (
         reason="this driver may cut a loop short, which is watched for",
         required=True,
     ),
+    _pass("nesting", MESA, _may_nest_deeply, required=True),
     _pass("broadcasts", MESA, _has("GroupNonUniformBroadcastFirst"), _on_old_mesa),
     _pass("zeros", MESA, _has("FMul", "FDiv")),
     _pass("orders", MESA, _has("Int64"), _on_old_mesa),
