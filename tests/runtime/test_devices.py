@@ -236,6 +236,7 @@ def test_drivers_that_are_not_fully_conformant_are_asked_for(monkeypatch, is_off
     assert asked == [(1, [b"VK_KHR_portability_enumeration"])] + [(0, [])] * (not is_offered)
 
 
+@pytest.mark.needs("vulkanMemoryModel")
 def test_the_memory_model_stays_off_where_it_would_outlaw_plain_atomics():
     class Partial(weak.Weakened):
         def fill_features(self, chain):

@@ -227,6 +227,7 @@ def test_an_integrated_gpu_goes_on_past_its_own_small_heap(monkeypatch):
         assert not array.numpy().any()
 
 
+@pytest.mark.mesa  # Staging would take allocations too.
 def test_idle_memory_is_given_up_before_the_allocations_run_out():
     with weak.in_use(weak.new_device(maxMemoryAllocationCount=3)):
         for kilobytes in range(100, 2000, 150):

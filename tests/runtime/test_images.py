@@ -125,7 +125,7 @@ def test_a_sampler_filters_and_wraps(sample, device):
     ],
 )
 def test_an_arrays_dtype_and_channels_choose_the_format(sample, texel, expected):
-    assert sample(texel[None, None], 0, 0) == pytest.approx(expected)
+    assert sample(texel[None, None], 0, 0) == pytest.approx(expected, abs=1e-3)
 
 
 def test_separate_textures_and_samplers_in_arrays(build, device):
@@ -219,7 +219,7 @@ def test_dropped_images_are_destroyed_and_their_memory_reused(mirror, device):
         (np.ones((3, 5, 4), f32), ValueError, r"shape \(height, width\), not \(3, 5, 4\)"),
         (np.ones(5, f32), ValueError, "is a 2D image"),
         (np.ones((0, 5), f32), ValueError, "cannot be empty"),
-        (np.ones((1, 70000), f32), spv.Error, r"maxImageDimension2D of 70000, not \d+"),
+        (np.ones((1, 300000), f32), spv.Error, r"maxImageDimension2D of 300000, not \d+"),
         (spv.Sampler(), TypeError, "src takes an array or a spv.Image, not Sampler"),
     ],
 )

@@ -15,6 +15,8 @@ for (int axis = 0; axis < 3; axis++) a[at + 1 + axis] = gl_WorkGroupID[axis] * 1
 
 
 def test_more_workgroups_than_the_device_takes_each_run_once(build, device):
+    if device.limits.groups[0] > 1 << 20:
+        pytest.skip("the grid would not fit in memory; the device of least limits covers it")
     count = device.limits.groups[0] * 2 + 5
     kernel = build(shader("atomicAdd(a[i], gl_NumWorkGroups.x + gl_WorkGroupID.x);", size="2"))
     a = spv.zeros(2 * count, np.uint32)

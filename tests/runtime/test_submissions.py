@@ -65,6 +65,11 @@ def test_a_kernel_that_was_never_timed(gpu, kernel, a, microseconds):
     assert a[0] == 300 and gpu.longest_shared() < SAFE
 
 
+def test_device_time_is_refused_without_timestamps(gpu, kernel, a):
+    with pytest.raises(spv.Error, match=r"device_time cannot run on .*: it needs timestamps"):
+        spv.device_time(kernel[1], a, 1, 1)
+
+
 def test_no_launch_waits_for_a_measurement(gpu, kernel, a):
     repeat(60, kernel[1], a, SLOW, 1)
     assert gpu.waited == 0 and len(gpu.submissions) == 60

@@ -12,6 +12,7 @@ from spvbuild.runtime.vulkan import binding, memory
 from spvbuild.runtime.vulkan.device import VulkanDevice
 from spvbuild.runtime.vulkan.memory import CACHED, COHERENT, LOCAL, VISIBLE
 from spvbuild.runtime.vulkan.physical import Physical
+from tests.support.requirements import device_under_test
 
 KINDS = ["least limits", "no features", "unmappable", "incoherent"]
 LEAST_LIMITS = {
@@ -67,10 +68,16 @@ class Weakened(Physical):
         return found
 
     def memory_types(self):
+        """Each pretended type stands for every real one that can do as much, as a buffer or an
+        image may accept only some of them. To call memory cached changes only its speed."""
         real = super().memory_types()
-        index, _, size = max(real, key=lambda type: type[1])
-        flags = [flags for kind in self._kinds for flags in _MEMORY.get(kind, ())]
-        return [(index, each, size) for each in flags] or real
+        return [
+            (index, pretended, size)
+            for kind in self._kinds
+            for pretended in _MEMORY.get(kind, ())
+            for index, flags, size in sorted(real, key=lambda type: ~type[1] & pretended)
+            if (flags | CACHED) & pretended == pretended
+        ] or real
 
 
 class _CachedBlock(memory.Block):
@@ -93,22 +100,28 @@ class _CachedBlock(memory.Block):
             self.bytes[offset : offset + size] = self._behind[offset : offset + size]
 
 
+def real_device():
+    """The Vulkan device that the suite runs on."""
+    candidates = [device_under_test(), *spv.devices()]
+    return next(device for device in candidates if isinstance(device, VulkanDevice))
+
+
 def new_device(*kinds, **limits):
-    real = next(device for device in spv.devices() if isinstance(device, VulkanDevice))
-    return VulkanDevice(Weakened(real.physical, kinds, **limits))
+    return VulkanDevice(Weakened(real_device().physical, kinds, **limits))
 
 
 @functools.cache
 def device_of(kind):
     if kind == "two workgroups":  # Weaker than any may be, so that small grids are split.
         return new_device(maxComputeWorkGroupCount=[2, 2, 2])
-    return spv.devices()[0] if kind == "as it is" else new_device(kind)
+    return real_device() if kind == "as it is" else new_device(kind)
 
 
 @contextmanager
 def in_use(device):
     """A device, or the name of a kind. The validation layer knows only the real limits, so the
     one that no set-up checks is held here."""
+    restored = device_under_test()
     device = spv.use_device(device_of(device) if isinstance(device, str) else device)
     dispatch = binding._dispatch
 
@@ -123,5 +136,5 @@ def in_use(device):
         try:
             yield device
         finally:
-            spv.use_device(0)
+            spv.use_device(restored)
         device.wait()

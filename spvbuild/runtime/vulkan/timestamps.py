@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from spvbuild.errors import DeviceError
+from spvbuild.errors import DeviceError, MissingFeatures
 from spvbuild.runtime.device import Measurement, Step
 from spvbuild.runtime.unbroken import Finalized
 from spvbuild.runtime.vulkan.api import failure, ffi, lib, structure, vk, vulkan_errors
@@ -19,7 +19,7 @@ class Timestamps(Finalized, Measurement):
 
     def __init__(self, logical: Logical, physical: Physical, step: Step) -> None:
         if not physical.timestamp_bits:
-            raise DeviceError(f"{physical.name} has no timestamps, so its work cannot be timed")
+            raise MissingFeatures("device_time", physical.name, ["timestamps"])
         self._logical, self._physical, queue = logical, physical, logical.queue
         info = structure("QueryPoolCreateInfo", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
         with queue.lock:
