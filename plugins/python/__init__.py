@@ -17,14 +17,8 @@ def spvbuild_front_ends() -> list[FrontEnd]:
 @hookimpl
 def spvbuild_passes() -> list[Pass]:
     return [
-        Pass(
-            "sums",
-            expand_sums,
-            stage="legalize",
-            after=["tiling"],
-            before=["aliasing"],
-            required=True,
-        )
+        Pass(name, run, stage="legalize", after=["tiling"], before=["aliasing"], required=True)
+        for name, run in (("sums", expand_sums), ("maths", expand_maths))
     ]
 
 
@@ -33,6 +27,13 @@ def expand_sums(unit: Unit) -> None:
         from spvbuild_plugins.python import sums
 
         sums.expand_sums(unit)
+
+
+def expand_maths(unit: Unit) -> None:
+    if unit.is_python:
+        from spvbuild_plugins.python import maths
+
+        maths.expand_maths(unit)
 
 
 def scan(source: Source) -> Scan:

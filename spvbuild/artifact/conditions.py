@@ -21,6 +21,7 @@ class Value(NamedTuple):
     - `constant`: (id, dtype, default)
     - `entry`: (name,); 1 if that entry point is launched
     - `feature`: (name,); 1 if the device has that feature, by its name in Vulkan
+    - `accurate`: (operation,); 1 if the device's own is, as `runtime.arithmetic` defines it
     - `split`: (); 1 if the grid has more workgroups than the device takes at once
     - `first group`, `first invocation`, `other groups`: (axis,); for one part of a split dispatch,
       where it starts and how many workgroups are not in it. All are 0 for a whole grid.

@@ -1,7 +1,7 @@
 """Instructions with which a front end tells the passes what SPIR-V cannot say.
 
 They are an extended set of our own, and no driver sees one: `bounds` removes those about axes and
-slices, and `sums` expands those of whole-array reductions.
+slices, `sums` expands those of whole-array reductions, and `maths` those of functions.
 """
 
 from __future__ import annotations
@@ -30,7 +30,14 @@ The terms of one loop may be added in any order. With `NoContraction`, timing mu
 """
 MULTIPLY_ADD = 5
 """(total, a, b) is `total + a * b`, fused. Its order is as free as that of `ACCUMULATE`."""
-PURE_MARKS = (LIMIT, UNCHECKED, ACCUMULATE, MULTIPLY_ADD)
+FUNCTION = 6
+"""(name, x, ...) is a maths function of scalar floats. Without `NoContraction` it may be rough.
+
+The name is a string, such as `exp`. Literal arguments follow in it: `constant_power -1.5`.
+"""
+DEVICE_DIVIDE = 7
+"""(a, b) is an `OpFDiv` that `maths` leaves as inexact as the device makes it."""
+PURE_MARKS = (LIMIT, UNCHECKED, ACCUMULATE, MULTIPLY_ADD, FUNCTION, DEVICE_DIVIDE)
 
 
 def mark_of(instruction: Instruction) -> int | None:

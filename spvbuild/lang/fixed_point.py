@@ -92,6 +92,9 @@ def saturating_sub(a: Any, b: Any) -> Any:
     limits = np.iinfo(a.dtype)
     if a.itemsize < 4:
         return saturating_cast(a.dtype.type, i32(a) - i32(b))
+    if limits.min == 0 and a.itemsize == 8:
+        # NVIDIA's driver has got the `select` wrong in 64 bits. The outer limit gives the range.
+        return np.minimum(a - np.minimum(a, b), a)
     if limits.min == 0:
         return select(a < b, 0, a - b)
     return clamp(a, limits.min + np.maximum(b, 0), limits.max + np.minimum(b, 0)) - b

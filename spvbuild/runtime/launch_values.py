@@ -12,6 +12,7 @@ from spvbuild.artifact.conditions import PART_KINDS, TILING, Unknown, Value, val
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.manifest import Entry, Version
 from spvbuild.errors import ArgumentValueError
+from spvbuild.runtime.arithmetic import is_accurate
 from spvbuild.runtime.device import Device, Groups
 from spvbuild.runtime.facts import Facts, Rule, Rules
 from spvbuild.runtime.scalars import FORMATS, Constants
@@ -107,6 +108,7 @@ class LaunchValues:
             "entry": lambda _: place[0] == self._entry.name,
             "split": lambda facts: _is_split(facts.key),
             "feature": lambda facts: facts.key[0].has(place[0]),
+            "accurate": lambda facts: is_accurate(facts.key[0], place[0]),
             "driver": lambda facts: facts.key[0].driver.startswith(place[0]),
             "loop limit": lambda facts: facts.key[0].limits.loop_turns,
             "subgroup size": lambda facts: facts.key[0].subgroup_size,

@@ -77,7 +77,8 @@ APPROXIMATE += [
     f"np.{name}(a)"
     for name in "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh degrees rad2deg radians deg2rad".split()  # noqa: SIM905
 ]
-TOLERANCE = {"f16": 2e-3, "f32": 3e-5, "f64": 1e-12}
+TOLERANCE = {"f16": 2e-3, "f32": 1e-6, "f64": 2e-15}
+"""Ours may be 4 ULP off, and so may NumPy's."""
 
 
 def by_numpy(expression, inputs):
@@ -91,13 +92,10 @@ def is_bent(expression, inputs):
     bent = np.zeros(len(a), bool)
     if a.dtype.kind != "f":
         return bent
-    info = np.finfo(a.dtype if a.itemsize > 2 else np.float32)
     if re.search(r"\b(min|max|fmin|fmax|minimum|maximum|clip)\b", expression):
         bent |= (a == 0) & (b == 0)  # NumPy's own choice of zero depends on the processor.
-    if re.search(r"\b(sin|cos|tan)\b", expression) and a.itemsize < 8:
-        bent |= np.isfinite(a) & (abs(a) > 30)
-    if re.search("/|reciprocal|arctan2|hypot|round", expression):  # Vulkan's range for a divisor.
-        bent |= (abs(a) == info.max) | (abs(b) == info.max)
+    if "nextafter" in expression and a.itemsize == 2:
+        bent |= (a == 0) & (b == 0)  # NumPy 2.5 changed it; `test_accuracy.py` has this case.
     return bent
 
 
@@ -107,7 +105,7 @@ def check(tmp_path, expressions, inputs, tolerance=0.0, **options):
     failures = []
     for expression, got, wanted in zip(expressions, found, expected, strict=True):
         keep = ~is_bent(expression, inputs)
-        floor = tolerance * bool(re.search(r"\b(sin|cos|tan|logaddexp2?)\b", expression))
+        floor = tolerance * bool(re.search(r"\blogaddexp2?\b", expression))
         try:
             assert_same(
                 got[keep], wanted[keep], [x[keep] for x in inputs], expression, tolerance, floor
@@ -238,7 +236,7 @@ def test_the_math_module_and_the_built_in_functions(tmp_path, type):
         expressions, evaluate(tmp_path, expressions, inputs, dtypes), strict=True
     ):
         keep, wanted = by_python(expression, inputs)
-        keep &= ~is_bent(expression, inputs) & (abs(inputs[0]) != np.finfo(inputs[0].dtype).max)
+        keep &= ~is_bent(expression, inputs)
         with np.errstate(over="ignore"):
             wanted = (
                 wanted.clip(np.iinfo(got.dtype).min, np.iinfo(got.dtype).max)
@@ -246,7 +244,7 @@ def test_the_math_module_and_the_built_in_functions(tmp_path, type):
                 else wanted
             ).astype(got.dtype)
         tolerance = TOLERANCE[type] * (10 if "gamma" in expression or "erfc" in expression else 1)
-        floor = tolerance * bool(re.search(r"\b(sin|cos|tan|lgamma)\b", expression))
+        floor = tolerance * bool(re.search(r"\blgamma\b", expression))
         assert_same(
             got[keep], wanted[keep], [x[keep] for x in inputs], expression, tolerance, floor
         )

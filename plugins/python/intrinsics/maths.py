@@ -117,7 +117,7 @@ def _divmod(w: Walker, x: Any, y: Any) -> Any:
 def _log(w: Walker, x: Any, base: Any = None) -> Any:
     if base is None:
         return on_floats(powers.log, False, w, x)
-    return w.binary(ast.Div, w.call(math.log2, x), w.call(math.log2, base))
+    return on_floats(powers.log_to_base, False, w, x, base)
 
 
 @stands_for(math.hypot)

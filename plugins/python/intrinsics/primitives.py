@@ -3,24 +3,55 @@
 from __future__ import annotations
 
 import ast
+from functools import partial
 from typing import Any
 
 from spvbuild.ir import Decoration, Glsl, Op
-from spvbuild.ir.marks import ACCUMULATE, MULTIPLY_ADD
+from spvbuild.ir.marks import ACCUMULATE, DEVICE_DIVIDE, FUNCTION, MULTIPLY_ADD
 from spvbuild.ir.operations import glsl
 from spvbuild.lang import maths
+from spvbuild_plugins.python.intrinsics import ufuncs  # noqa: F401  It imports the whole library.
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import primitives
 from spvbuild_plugins.python.model import convert
-from spvbuild_plugins.python.model.types import element_of
+from spvbuild_plugins.python.model.types import BOOL, Type, element_of
 from spvbuild_plugins.python.model.values import Number
 from spvbuild_plugins.python.syntax.walker import Walker
 
 
-def primitive(w: Walker, name: str, *operands: Number, type: Any = None) -> Number:
+def primitive(w: Walker, name: str, *operands: Any, type: Any = None) -> Number:
+    """A literal takes the type of the first operand."""
     operation = getattr(Op, name, None) or glsl(getattr(Glsl, name))
     result: Any = element_of(type, {}) or operands[0].type
-    return w.emit.op(operation, result, *operands)
+    typed = (o if isinstance(o, Number) else convert.as_type(w, o, result) for o in operands)
+    return w.emit.op(operation, result, *typed)
+
+
+def _call_marked(function: Any, w: Walker, *values: Any) -> Number:
+    count = sum(hint != "float" for hint in function.__annotations__.values()) - 1
+    name = " ".join([function.__name__, *map(str, values[count:])])
+    first, *others = convert.alike(w, values[:count], function.__name__)
+    return _rounding_mark(w, FUNCTION, first.type, name, first, *others)
+
+
+@stands_for(primitives.device_quotient)
+def _device_quotient(w: Walker, a: Any, b: Number) -> Number:
+    return _rounding_mark(w, DEVICE_DIVIDE, b.type, convert.as_type(w, a, b.type), b)
+
+
+@stands_for(primitives.is_accurate)
+def _is_accurate(w: Walker, operation: str, like: Number) -> Number:
+    constant = w.emit.edit.declare_new(Op.SpecConstantFalse, w.emit.type(BOOL))
+    w.emit.edit.set_name(constant, f"{like.type} {operation}")
+    return Number(constant, BOOL)
+
+
+@stands_for(primitives.wide_product)
+def _wide_product(w: Walker, a: Number, b: Number) -> tuple[Number, Number]:
+    words = w.emit.edit.declare(Op.TypeStruct, None, a.ir.type, a.ir.type)
+    both = w.emit.new(Op.UMulExtended, words, a, b)
+    low, high = (w.emit.op(Op.CompositeExtract, a.type, both, at) for at in (0, 1))
+    return low, high
 
 
 @stands_for(primitives.is_fast)
@@ -31,7 +62,7 @@ def _is_fast(w: Walker) -> bool:
 @stands_for(primitives.accumulate)
 def _accumulate(w: Walker, pair: Number, value: Any) -> Number:
     for lane in w.lanes_of(convert.typed(w, value, "sum")):
-        pair = _step_of_a_sum(w, ACCUMULATE, pair, convert.cast(w, pair.type.lane, lane))
+        pair = _rounding_mark(w, ACCUMULATE, pair.type, pair, convert.cast(w, pair.type.lane, lane))
     return pair
 
 
@@ -39,16 +70,20 @@ def _accumulate(w: Walker, pair: Number, value: Any) -> Number:
 def _multiply_add(w: Walker, total: Number, a: Number, b: Number) -> Any:
     if total.type.kind != "f" or w.emit.fastmath or max(a.type.lanes, b.type.lanes) > 1:
         return w.binary(ast.Add, total, w.binary(ast.Mult, a, b))
-    return _step_of_a_sum(w, MULTIPLY_ADD, total, a, b)
+    return _rounding_mark(w, MULTIPLY_ADD, total.type, total, a, b)
 
 
-def _step_of_a_sum(w: Walker, kind: int, total: Number, *terms: Number) -> Number:
-    mark = w.emit.mark(kind, total.ir.type, total, *terms)
+def _rounding_mark(w: Walker, kind: int, type: Type, *operands: Any) -> Number:
+    mark = w.emit.mark(kind, w.emit.type(type), *operands)
     if not w.emit.fastmath:
         w.emit.edit.decorate(mark, Decoration.NoContraction)
-    return Number(mark, total.type)
+    return Number(mark, type)
 
 
 @stands_for(maths.alike)
 def _alike(w: Walker, *values: Any) -> tuple[Number, ...]:
     return tuple(convert.alike(w, values, "it"))
+
+
+for _function in primitives.MARKED.values():
+    stands_for(_function)(partial(_call_marked, _function))

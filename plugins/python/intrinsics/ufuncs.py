@@ -15,7 +15,15 @@ from spvbuild import lang
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics import maths
 from spvbuild_plugins.python.intrinsics.table import stands_for
-from spvbuild_plugins.python.library import angles, floats, integers, integrals, powers
+from spvbuild_plugins.python.library import (
+    angles,
+    division,
+    floats,
+    hyperbolic,
+    integers,
+    integrals,
+    powers,
+)
 from spvbuild_plugins.python.model import comparisons, operators
 from spvbuild_plugins.python.model.convert import alike, as_type
 from spvbuild_plugins.python.syntax.walker import Walker
@@ -48,8 +56,10 @@ _OPERATORS: dict[str, type] = {
 _LOGICAL = {"and": ast.BitAnd, "or": ast.BitOr, "xor": ast.BitXor, "not": ast.Invert}
 _ON_FLOATS = {
     floats: "copysign fabs frexp heaviside isfinite isinf isnan modf nextafter rint signbit",
-    powers: "cbrt exp exp2 expm1 hypot log log10 log1p log2 logaddexp logaddexp2 sqrt",
-    angles: "acos acosh asin asinh atan atan2 atanh cos cosh degrees radians sin sinh tan tanh",
+    powers: "cbrt exp exp2 expm1 hypot log log10 log1p log2 logaddexp logaddexp2",
+    division: "sqrt",
+    angles: "acos asin atan atan2 cos degrees radians sin tan",
+    hyperbolic: "acosh asinh atanh cosh sinh tanh",
     integrals: "erf erfc gamma lgamma",
 }
 """Under these names in `math`, in NumPy, or in both."""
@@ -127,7 +137,7 @@ def _define_all() -> None:
     for library, names in _ON_FLOATS.items():
         for name in names.split():
             function = getattr(library, name)
-            inverse = f"arc{name[1:]}" if library is angles and name[0] == "a" else name
+            inverse = f"arc{name[1:]}" if name[0] == "a" else name
             for each in (inverse, _IN_NUMPY_ALSO.get(name, inverse)):
                 _define(np, each, _operands(function), partial(maths.on_floats, function, True))
             _define(math, name, _operands(function), partial(maths.on_floats, function, False))

@@ -1,12 +1,13 @@
-"""The circular and hyperbolic functions."""
+"""The circular functions and their inverses."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from spvbuild.lang import clamp, select
-from spvbuild_plugins.python.library import series
+from spvbuild.lang import clamp, fma, select
+from spvbuild_plugins.python.library import constants, series, turns
+from spvbuild_plugins.python.library.division import sqrt
 from spvbuild_plugins.python.library.floats import (
     copysign,
     isfinite,
@@ -15,81 +16,88 @@ from spvbuild_plugins.python.library.floats import (
     signbit,
     special,
 )
-from spvbuild_plugins.python.library.powers import exp, expm1, log, log1p, sqrt
-from spvbuild_plugins.python.library.primitives import spirv
+from spvbuild_plugins.python.library.primitives import is_fast, marked, spirv
 
-_HUGE = 1e9
-"""Past it, adding 1 to a square changes nothing."""
+_STEEP = 1e9
+"""A tangent past it is that of a quarter turn, as far as an `f32` can tell."""
 
 
+@marked
 def sin(x: Any) -> Any:
-    return _odd(x, series.sin(x) if x.itemsize == 8 else spirv.Sin(x))
+    if series.takes_own("sin", x):
+        return spirv.Sin(x)
+    quadrant, rest = turns.reduced(abs(x))
+    return _odd(x, _sine(quadrant, rest))
 
 
+@marked
 def cos(x: Any) -> Any:
-    return special(~isfinite(x), math.nan, series.cos(x) if x.itemsize == 8 else spirv.Cos(x))
+    if series.takes_own("cos", x):
+        return spirv.Cos(x)
+    quadrant, rest = turns.reduced(abs(x))
+    return select(isfinite(x), _sine(quadrant + 1, rest), math.nan)
 
 
+@marked
 def tan(x: Any) -> Any:
-    return _odd(x, series.tan(x) if x.itemsize == 8 else spirv.Tan(x))
+    if series.takes_own("tan", x):
+        return spirv.Tan(x)
+    quadrant, rest = turns.reduced(abs(x))
+    found = series.odd_series(rest, constants.TAN)
+    return _odd(x, -1 / found if quadrant & 1 else found)
 
 
-def _odd(x: Any, result: Any) -> Any:
-    return special(~isfinite(x), math.nan, special(x == 0, x, result))
+def _sine(quadrant: Any, rest: Any) -> Any:
+    cosine = fma(series.polynomial(rest * rest, constants.COS), rest * rest, 1)
+    found = select(quadrant & 1, cosine, series.odd_series(rest, constants.SIN))
+    return select(quadrant & 2, -found, found)
 
 
+def _odd(x: Any, of_size: Any) -> Any:
+    return select(isfinite(x), of_size * copysign(x.dtype.type(1), x), math.nan)
+
+
+@marked
 def atan(x: Any) -> Any:
-    found = series.atan(x) if x.itemsize == 8 else spirv.Atan(clamp(x, -_HUGE, _HUGE))
-    # A tiny number is its own answer, and the series would pass through subnormal ones.
-    found = select(abs(x) < 1 / _HUGE, x, found) if x.itemsize == 8 else found
-    return special(isnan(x) | (x == 0), x, found)
+    if is_fast():
+        return spirv.Atan(clamp(x, -_STEEP, _STEEP))
+    is_steep = abs(x) > 1
+    angle = series.odd_series(1 / abs(x) if is_steep else abs(x), constants.ATAN)
+    return copysign(select(is_steep, _quarter_turns_less(1, angle), angle), x)
 
 
+@marked
 def atan2(y: Any, x: Any) -> Any:
     is_steep = abs(y) > abs(x)
     smaller, larger = select(is_steep, abs(x), abs(y)), select(is_steep, abs(y), abs(x))
-    angle = atan(special(isinf(smaller), 1, smaller / select(larger == 0, 1, larger)))
-    angle = select(is_steep, math.pi / 2 - angle, angle)
-    found = copysign(select(signbit(x), math.pi - angle, angle), y)
-    return special(isnan(x) | isnan(y), math.nan, found)
+    slope = special(isinf(smaller), 1, smaller / select(larger == 0, 1, larger))
+    angle = spirv.Atan(slope) if is_fast() else series.odd_series(slope, constants.ATAN)
+    steep = _quarter_turns_less(1, select(signbit(x), -angle, angle))
+    found = select(is_steep, steep, select(signbit(x), _quarter_turns_less(2, angle), angle))
+    return special(isnan(x) | isnan(y), math.nan, copysign(found, y))
 
 
+@marked
 def asin(x: Any) -> Any:
-    return atan2(x, sqrt((1 - x) * (1 + x)))
+    angle = _small_asin(abs(x))
+    return copysign(select(abs(x) > 0.5, _quarter_turns_less(1, 2 * angle), angle), x)
 
 
+@marked
 def acos(x: Any) -> Any:
-    return atan2(sqrt((1 - x) * (1 + x)), x)
+    angle = _small_asin(abs(x))
+    far = select(x > 0, 2 * angle, _quarter_turns_less(2, 2 * angle))
+    return select(abs(x) > 0.5, far, _quarter_turns_less(1, copysign(angle, x)))
 
 
-def sinh(x: Any) -> Any:
-    grown, root = expm1(abs(x)), exp(abs(x) * 0.5)
-    return copysign(select(abs(x) < 20, (grown + grown / (grown + 1)) * 0.5, root * 0.5 * root), x)
+def _small_asin(size: Any) -> Any:
+    """The arcsine up to 0.5, and half the arccosine past it."""
+    return series.odd_series(select(size > 0.5, sqrt((1 - size) * 0.5), size), constants.ASIN)
 
 
-def cosh(x: Any) -> Any:
-    root = exp(abs(x) * 0.5)
-    return root * 0.5 * root + 0.5 / (root * root)
-
-
-def tanh(x: Any) -> Any:
-    grown = expm1(2 * min(abs(x), 20))
-    return copysign(select(abs(x) >= 20, 1, grown / (grown + 2)), x)
-
-
-def asinh(x: Any) -> Any:
-    size = abs(x)
-    found = log1p(size + size * size / (1 + sqrt(1 + size * size)))
-    return copysign(select(size > _HUGE, log(size) + math.log(2), found), x)
-
-
-def acosh(x: Any) -> Any:
-    found = select(x > _HUGE, log(x) + math.log(2), log1p(x - 1 + sqrt((x - 1) * (x + 1))))
-    return special(x < 1, math.nan, found)
-
-
-def atanh(x: Any) -> Any:
-    return copysign(0.5 * log1p(2 * abs(x) / (1 - abs(x))), x)
+def _quarter_turns_less(count: int, angle: Any) -> Any:
+    high, low = constants.HALF_PI[angle.itemsize]
+    return count * high - (angle - count * low)
 
 
 def degrees(x: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from spvbuild.lang import bitcast, clamp, clz, i32, select
 from spvbuild_plugins.python.library.integers import UNSIGNED
 from spvbuild_plugins.python.library.primitives import is_fast, spirv
+from spvbuild_plugins.python.library.scaling import two_to
 
 
 def bits_of(x: Any) -> Any:
@@ -117,22 +118,15 @@ def ldexp(x: Any, power: Any) -> Any:
     power = clamp(power, -3 * most, 3 * most)
     last = clamp(power, -most, most)
     middle = clamp(power - last, -most, most)
-    return x * _two_to(power - last - middle, x) * _two_to(middle, x) * _two_to(last, x)
-
-
-def _two_to(power: Any, like: Any) -> Any:
-    info = np.finfo(like.dtype)
-    biased = UNSIGNED[like.itemsize](power + (info.maxexp - 1))
-    return bitcast(biased << info.nmant, like.dtype.type)
+    return x * two_to(power - last - middle, x) * two_to(middle, x) * two_to(last, x)
 
 
 def nextafter(x: Any, towards: Any) -> Any:
     grows = (x < towards) != signbit(x)
     stepped = bitcast(select(grows, bits_of(x) + 1, bits_of(x) - 1), x.dtype.type)
     least = bitcast(UNSIGNED[x.itemsize](1), x.dtype.type)
-    same = x if x.itemsize == 2 else towards  # As in NumPy.
     found = select(magnitude(x) == 0, copysign(least, towards), stepped)
-    return select(isnan(x) | isnan(towards), math.nan, select(x == towards, same, found))
+    return select(isnan(x) | isnan(towards), math.nan, select(x == towards, towards, found))
 
 
 def _parts(x: Any) -> tuple[Any, Any]:
@@ -147,10 +141,11 @@ def fmod(a: Any, b: Any) -> Any:
     info = np.finfo(a.dtype)
     rest, high = _parts(a)
     divisor, low = _parts(b)
-    left = select(high > low, high - low, 0)
+    # In 32 bits: NVIDIA's driver has left garbage in the high half of a small 64-bit difference.
+    left: Any = max(i32(high) - i32(low), 0)
     for _ in range((1 << info.nexp) // info.nexp + 1):
         step = min(left, info.nexp)
-        rest, left = (rest << step) % divisor, left - step
+        rest, left = (rest << rest.dtype.type(step)) % divisor, left - step
         if left == 0:
             break
     shift = min(clz(rest) - info.nexp, low - 1)

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+MARKED: dict[str, Any] = {}
+"""The functions that `marked` was put on, by name."""
 
 
 class Primitive(NamedTuple):
@@ -17,6 +22,34 @@ class _Operations:
 
 
 spirv: Any = _Operations()
+
+
+def marked(function: _Function) -> _Function:
+    """A call of the function stays one instruction, until the `maths` pass expands it.
+
+    It takes and gives scalar floats of one type, and a parameter that is annotated `float` takes a
+    literal. It has no loops and no tables, as `bounds` never sees its body.
+    """
+    MARKED[function.__name__] = function
+    return function
+
+
+def is_accurate(operation: str, like: Any) -> Any:
+    """Whether the device's own operation is good enough for that type. The launch decides.
+
+    Only a marked function may ask. `spvbuild.runtime.arithmetic` has the answers.
+    """
+    raise NotImplementedError
+
+
+def device_quotient(a: Any, b: Any) -> Any:
+    """The device's own `a / b`: within 2.5 ULP of an `f32`, if `b` is neither tiny nor huge."""
+    raise NotImplementedError
+
+
+def wide_product(a: Any, b: Any) -> tuple[Any, Any]:
+    """The low and the high word of the product of two `u32`."""
+    raise NotImplementedError
 
 
 def is_fast() -> bool:

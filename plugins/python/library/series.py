@@ -1,121 +1,117 @@
-"""The elementary functions in `f64`, which Vulkan has only in `f32`, and series that both use."""
+"""The polynomials and range reductions that exponentials and logarithms are built from.
+
+`fma` stands wherever the result is good enough whether or not the device fuses it.
+"""
 
 from __future__ import annotations
 
 import math
-from decimal import Context, Decimal
 from typing import Any
 
-from spvbuild.lang import clamp, i32, select
-from spvbuild_plugins.python.library import turns
-from spvbuild_plugins.python.library.floats import copysign, frexp, ldexp, rint
-from spvbuild_plugins.python.library.primitives import spirv
+from spvbuild.lang import fma, i32, select
+from spvbuild_plugins.python.library import constants, pairs
+from spvbuild_plugins.python.library.division import residual, rough_quotient
+from spvbuild_plugins.python.library.pairs import Pair
+from spvbuild_plugins.python.library.primitives import is_accurate, is_fast, spirv
+from spvbuild_plugins.python.library.scaling import scaled, split
+
+BySize = dict[int, tuple[float, ...]]
+_EXP_LIMIT = {4: 160.0, 8: 1100.0}
+"""Past it, a power of two is 0 or infinite, and so is a power of e."""
 
 
-def _in_pieces(digits: str) -> tuple[float, ...]:
-    """Floats that add up to it. All but the last are short, so that their multiples are exact."""
-    rest, pieces = Decimal(digits), []
-    for _ in range(3):
-        fraction, power = math.frexp(rest)
-        pieces.append(math.ldexp(round(fraction * 2**32), power - 32))
-        rest = Context(prec=80).subtract(rest, Decimal(pieces[-1]))
-    return (*pieces, float(rest))
+def takes_own(function: str, x: Any) -> Any:
+    """Whether the device's own function is to be used. Vulkan has none for `f64`."""
+    return x.itemsize == 4 and (is_fast() or is_accurate(function, x))
 
 
-_LOG_OF_TWO = _in_pieces("0.693147180559945309417232121458176568075500134360255")
-_QUARTER_TURN = _in_pieces("1.570796326794896619231321691639751442098584699687553")
-# Highest power first, for each size of float.
-_EXPM1 = {s: tuple(1 / math.factorial(n) for n in range(t, 0, -1)) for s, t in ((4, 7), (8, 14))}
-_ATANH = {s: tuple(1 / n for n in range(t, 0, -2)) for s, t in ((4, 9), (8, 23))}
-_SINE = tuple((-1) ** (n // 2) / math.factorial(n) for n in range(17, 0, -2))
-_COSINE = tuple((-1) ** (n // 2) / math.factorial(n) for n in range(18, -1, -2))
-
-
-def polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
+def polynomial(x: Any, by_size: BySize) -> Any:
+    coefficients = by_size[x.itemsize]
     total = coefficients[0]
     for coefficient in coefficients[1:]:
-        total = total * x + coefficient
+        total = fma(total, x, coefficient)
     return total
 
 
+def odd_series(x: Any, by_size: BySize) -> Any:
+    """`x + x**3 * P(x**2)`."""
+    square = x * x
+    return fma(polynomial(square, by_size) * square, x, x)
+
+
+def nearest_whole(x: Any, factor: float) -> Any:
+    """To `x * factor`, or one of the two beside a near-tie."""
+    return spirv.Floor(fma(x, factor, 0.5))
+
+
+def as_integer(whole: Any) -> Any:
+    return spirv.ConvertFToS(whole, type=i32)
+
+
+def limited(exponent: Any) -> Any:
+    """One with the same power, which is small enough to convert. NaN gives some number."""
+    limit = _EXP_LIMIT[exponent.itemsize]
+    return spirv.NMin(spirv.NMax(exponent, -limit), limit)
+
+
 def small_expm1(x: Any) -> Any:
-    """Up to 0.35 either way."""
-    return x * polynomial(x, _EXPM1[x.itemsize])
+    """Up to half of log(2) either way."""
+    return fma(polynomial(x, constants.EXP), x * x, x)
 
 
-def small_log1p(x: Any) -> Any:
-    """From -0.3 to 0.42."""
-    ratio = x / (2 + x)
-    return 2 * ratio * polynomial(ratio * ratio, _ATANH[x.itemsize])
+def split_exp(x: Any) -> tuple[Any, Any]:
+    """`exp(x)` as the logarithm of a factor near 1, and a power of two."""
+    x, (high, low) = limited(x), constants.LOG_OF_2[x.itemsize]
+    twos = nearest_whole(x, 1 / math.log(2))
+    return fma(twos, -low, fma(twos, -high, x)), as_integer(twos)
 
 
-def exp(x: Any) -> Any:
-    x = clamp(x, -800, 800)
-    twos = rint(x * (1 / math.log(2)))
-    return ldexp(1 + small_expm1(_less(x, twos, _LOG_OF_TWO)), i32(twos))
+def exp_of_pair(exponent: Pair, lift: Any = 0) -> Any:
+    """Times `2**lift`. It is exact wherever the result is a float. NaN gives some number."""
+    x = limited(exponent[0])
+    high, low = constants.LOG_OF_2[x.itemsize]
+    twos, tail = nearest_whole(x, 1 / math.log(2)), select(x == exponent[0], exponent[1], 0)
+    rest, tail = pairs.exact_sum(fma(twos, -high, x), fma(twos, -low, tail))
+    head, lost = pairs.ordered_sum(1, rest)
+    tail = fma(polynomial(rest, constants.EXP), rest * rest, fma(tail, head, lost))
+    return scaled(head + tail, as_integer(twos) + lift)
 
 
-def exp2(x: Any) -> Any:
-    x = clamp(x, -1200, 1200)
-    return ldexp(1 + small_expm1((x - rint(x)) * math.log(2)), i32(rint(x)))
+def split_log(x: Any) -> tuple[Any, Any]:
+    """A positive `x` as `(1 + small) * 2**twos`: both as floats."""
+    near_one, twos = split(x, math.sqrt(0.5))
+    return near_one - 1, x.dtype.type(twos)
 
 
-def log(x: Any) -> Any:
-    """Here and in the next, `x` is positive and finite."""
-    twos, rest = _split_logarithm(x)
-    return twos * math.log(2) + rest
+def log1p_shortfall(x: Any) -> Any:
+    """`x - log1p(x)`, from -0.3 to 0.42. The logarithm is `2 * atanh(x / (2 + x))`."""
+    ratio = rough_quotient(x, 2 + x)
+    square = ratio * ratio
+    return ratio * fma(polynomial(square, constants.ATANH), square * -2, x)
 
 
-def log2(x: Any) -> Any:
-    twos, rest = _split_logarithm(x)
-    return twos + rest * (1 / math.log(2))
+def joined_log(small: Any, twos: Any, tail: Any) -> Any:
+    """The logarithm of what `split_log` took apart. `tail` is a small term to add."""
+    high, low = constants.LOG_OF_2[small.itemsize]
+    return fma(twos, high, small + (fma(twos, low, tail) - log1p_shortfall(small)))
 
 
-def _split_logarithm(x: Any) -> tuple[Any, Any]:
-    fraction, twos = frexp(x)
-    is_low = fraction < math.sqrt(0.5)
-    near_one = select(is_low, fraction * 2, fraction)
-    return x.dtype.type(twos - i32(is_low)), small_log1p(near_one - 1)
+def log_as_pair(x: Any) -> Pair:
+    """For a positive, finite `x`. It has about eleven bits more than a float."""
+    small, twos = split_log(x)
+    below, below_tail = pairs.ordered_sum(2, small)
+    inverse = rough_quotient(1.0, below)
+    near = small * inverse
+    ratio = pairs.ordered_sum(near, fma(near, -below_tail, residual(small, near, below)) * inverse)
+    square, third = pairs.multiply(ratio, ratio), constants.THIRD[x.itemsize]
+    factor = fma(polynomial(square[0], constants.LONG_ATANH), square[0], third[1])
+    cubic = pairs.multiply(pairs.multiply(square, ratio), pairs.ordered_sum(third[0], factor))
+    half, half_tail = pairs.ordered_sum(ratio[0], cubic[0])
+    high, low = constants.LOG_OF_2[x.itemsize]
+    head, tail = pairs.ordered_sum(twos * high, 2 * half)
+    return pairs.ordered_sum(head, tail + fma(twos, low, 2 * (half_tail + ratio[1] + cubic[1])))
 
 
-def sin(x: Any) -> Any:
-    return _sine(*_reduced(x))
-
-
-def cos(x: Any) -> Any:
-    quadrant, rest = _reduced(x)
-    return _sine(quadrant + 1, rest)
-
-
-def tan(x: Any) -> Any:
-    quadrant, rest = _reduced(x)
-    return _sine(quadrant, rest) / _sine(quadrant + 1, rest)
-
-
-def _reduced(x: Any) -> tuple[Any, Any]:
-    """The nearest count of quarter turns, right in its last two bits, and the angle left over."""
-    if abs(x) < turns.HUGE:
-        whole = rint(x * (2 / math.pi))
-        return spirv.ConvertFToS(whole, type=i32), _less(x, whole, _QUARTER_TURN)
-    return turns.reduced(x)
-
-
-def _sine(quadrant: Any, rest: Any) -> Any:
-    square = rest * rest
-    found = select(quadrant & 1, polynomial(square, _COSINE), rest * polynomial(square, _SINE))
-    return select(quadrant & 2, -found, found)
-
-
-def atan(x: Any) -> Any:
-    """Halving the angle three times brings any tangent within the series' reach."""
-    small = select(abs(x) > 1, 1 / abs(x), abs(x))
-    for _ in (1, 2, 3):
-        small = small / (1 + spirv.Sqrt(1 + small * small))
-    angle = 8 * small * polynomial(-small * small, _ATANH[8])
-    return copysign(select(abs(x) > 1, math.pi / 2 - angle, angle), x)
-
-
-def _less(x: Any, count: Any, pieces: tuple[float, ...]) -> Any:
-    for piece in pieces:
-        x = x - count * piece
-    return x
+def log_of_pair(x: Pair) -> Pair:
+    high, low = log_as_pair(x[0])
+    return high, low + rough_quotient(x[1], min(x[0], 2.0**100))

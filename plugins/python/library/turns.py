@@ -1,47 +1,89 @@
-"""Takes the whole quarter turns out of a huge `f64`, exactly (Payne and Hanek's reduction)."""
+"""Takes the whole quarter turns out of an angle of any size."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from spvbuild.lang import Vec2, Vec4, bitcast, f64, i32
-from spvbuild_plugins.python.library.primitives import spirv
+from spvbuild.lang import Vec2, bitcast, fma, i32, select, u32
+from spvbuild_plugins.python.library import constants, pairs, series
+from spvbuild_plugins.python.library.primitives import spirv, wide_product
+from spvbuild_plugins.python.library.scaling import exponent_of
 
-HUGE = 2.0**20
-_BITS = 24
-_BASE = 2.0**_BITS
-_TWO_OVER_PI = (
-    "A2F9836E4E441529FC2757D1F534DDC0DB6295993C439041FE5163ABDEBBC561B7246E3A"
-    "424DD2E006492EEA09D1921CFE1DEB1CB129A73EE88235F52EBB4484E99C7026B45F7E41"
-    "3991D639835339F49C845F8BBDF9283B1FF897FFDE05980FEF2F118B5A0A6D1F6D367ECF"
-    "27CB09B74F463F669E5FEA2D7527BAC7EBE5F17B3D0739F78A5292EA6BFB5FB11F8D5D08"
-)
-_DIGITS = np.array([0, 0, 0, *(int(_TWO_OVER_PI[at : at + 6], 16) for at in range(0, 288, 6))], i32)
-"""Of 2/pi in that base, from two places before the units."""
-_PLACES = 8
-"""After the point. No `f64` is within 2**-62 of a quarter turn, so these leave all its bits."""
+Words = tuple[Any, ...]
+"""A long integer, as `u32` words with the highest first."""
+_WINDOW = {4: 3, 8: 6}
+"""Words of 2/pi. They leave every bit of the float that is nearest to a quarter turn."""
+_STRIDES = {4: (2, 1), 8: (16, 8, 4, 2, 1)}
 
 
-def reduced(x: Any) -> tuple[Any, Any]:
-    """The last bits of the count, and the angle that is left, for an `x` of `HUGE` or more.
+def reduced(size: Any) -> tuple[Any, Any]:
+    """The nearest count of quarter turns, right in its last two bits, and the angle left over."""
+    if size < 2.0 ** constants.LARGE_ANGLE_EXPONENT[size.itemsize]:
+        whole = series.nearest_whole(size, 2 / np.pi)
+        for piece in constants.QUARTER_TURN[size.itemsize]:  # Cody and Waite's reduction.
+            size = fma(whole, -piece, size)
+        return series.as_integer(whole), size
+    return _large_reduced(size)
 
-    It is a long multiplication by 2/pi, without the digits that only add whole turns. Every sum
-    is of integers that an `f64` holds, so `fastmath` may take them in any order.
+
+def _large_reduced(size: Any) -> tuple[Any, Any]:
+    """Payne and Hanek's reduction: a product with 2/pi, without the bits that add whole turns.
+
+    The product is in fixed point, with two bits before the point.
     """
-    low, high = bitcast(x, Vec2[i32])
-    shift = max(((high >> 20 & 0x7FF) - 1075) // _BITS, -2)
-    whole = bitcast(Vec2[i32](low, high - (shift * _BITS << 20)), f64)
-    heads = spirv.Trunc(whole * Vec4[f64](1, _BASE**-1, _BASE**-2, _BASE**-3))
-    digits = heads - Vec4[f64](heads.yzw, 0) * _BASE
-    columns, digit, fraction = Vec4[f64](0), i32(0), f64(0)
-    for place in range(shift + _PLACES, shift - 1, -1):
-        fraction = (fraction + f64(digit)) * (1 / _BASE)
-        columns += digits * f64(_DIGITS[place + 2])
-        # To the nearest, so that a tiny negative fraction is not 1 less nearly 1.
-        carry = spirv.RoundEven(columns.x * (1 / _BASE))
-        digit = spirv.ConvertFToS(columns.x - carry * _BASE, type=i32)
-        columns = Vec4[f64](columns.y + carry, columns.zw, 0)
-    return digit, fraction * (math.pi / 2)
+    window, places = _window(size), np.finfo(size.dtype).nmant % 32
+    if size.itemsize == 4:
+        top, second, _ = _times(window, bitcast(size, u32) & (1 << places) - 1 | 1 << places)
+        digits: Words = (i32(top << 2) >> 16, top << 2 & 0xFFFF | second >> 30)
+        digits = (*digits, second >> 14 & 0xFFFF, second << 2 & 0xFFFF)
+        base, unit = 2.0**16, 2.0**-64
+    else:
+        low, high = bitcast(size, Vec2[u32])
+        upper = _times(window[1:], high & (1 << places) - 1 | 1 << places)
+        top, *others = _sum(_times(window, low), (*upper, u32(0)))
+        digits, base, unit = (i32(top << 2) >> 2, *others[:3]), 2.0**32, 2.0**-126
+    head, tail = pairs.ordered_sum(size.dtype.type(digits[0]) * base, size.dtype.type(digits[1]))
+    for digit in digits[2:]:
+        head, lost = pairs.ordered_sum(head * base, size.dtype.type(digit))
+        tail = fma(tail, base, lost)
+    high, low = constants.HALF_PI[size.itemsize]
+    head, tail = pairs.multiply((head, tail), (size.dtype.type(high), low))
+    return i32(top + (1 << 29) >> 30), (head + tail) * unit
+
+
+def _window(size: Any) -> Words:
+    """The words of 2/pi that matter at this exponent. Selects cost less than a table would."""
+    start = u32(exponent_of(size) - constants.LARGE_ANGLE_EXPONENT[size.itemsize])
+    words: Words = constants.TWO_OVER_PI[size.itemsize]
+    for stride in _STRIDES[size.itemsize]:
+        count, is_far = _WINDOW[size.itemsize] + stride, start & 32 * stride != 0
+        chosen: Words = ()
+        for near, far in zip(words[:count], words[stride:], strict=True):
+            chosen = (*chosen, select(is_far, u32(far), u32(near)))
+        words = chosen
+    window: Words = ()
+    for high, low in zip(words[:-1], words[1:], strict=True):  # noqa: RUF007
+        carried = spirv.ShiftRightLogical(low >> 1, ~start & 31)
+        window = (*window, spirv.ShiftLeftLogical(high, start & 31) | carried)
+    return window
+
+
+def _times(words: Words, factor: Any) -> Words:
+    """The product's low words, as many as were given."""
+    low, carry = wide_product(words[-1], factor)
+    found: Words = (low,)
+    for word in words[-2::-1]:
+        low, high = wide_product(word, factor)
+        found, carry = (low + carry, *found), high + u32(low + carry < low)
+    return found
+
+
+def _sum(a: Words, b: Words) -> Words:
+    found: Words = ()
+    carry = u32(0)
+    for x, y in zip(a[::-1], b[::-1], strict=True):
+        total = x + y + carry
+        found, carry = (total, *found), u32((x + y < x) | (total < carry))
+    return found

@@ -27,7 +27,8 @@ from spvbuild_plugins.python.model.values import (
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
 
-_MOST_MULTIPLIED = 16
+_MAX_MULTIPLIED = 5
+"""A float's higher powers would be more than 4 ULP off if they were plain products."""
 
 
 class Operator(NamedTuple):
@@ -63,6 +64,11 @@ UNARY: dict[type, Operator] = {
     ast.UAdd: Operator("+", operator.pos, Op.CopyObject, Op.CopyObject),
     ast.Invert: Operator("~", operator.invert, Op.Not, None, Op.LogicalNot),
 }
+_SHIFTS: dict[type, dict[str, int]] = {
+    ast.LShift: dict.fromkeys("iu", Op.ShiftLeftLogical),
+    ast.RShift: {"i": Op.ShiftRightArithmetic, "u": Op.ShiftRightLogical},
+}
+"""For a literal count within the width, which needs none of the library's care."""
 
 
 def binary(w: Walker, op: type, a: Any, b: Any) -> Any:
@@ -112,6 +118,8 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
         b = w.lane_by_lane(integers.shift_count, typed(w, b, how.symbol), shifted)
         kinds[1] = b.type
     type = promoted(kinds)
+    if type.kind in "iu" and op in _SHIFTS and isinstance(b, int) and 0 <= b < type.bits:
+        return w.emit.op(_SHIFTS[op][type.kind], type, as_type(w, a, type), as_type(w, b, type))
     if op is ast.Pow and is_literal(b) and (found := _small_power(w, as_type(w, a, type), b)):
         return found
     return _apply(w, how, as_type(w, a, type), as_type(w, b, type))
@@ -152,6 +160,9 @@ def _apply(w: Walker, how: Operator, *values: Number) -> Any:
         raise Refusal(f"{how.symbol} is not for {type}; count with int(...), or use & | ^ ~")
     if found is None:
         raise Refusal(f"{how.symbol} takes integers, not {type}; cast with int(...) or spv.bitcast")
+    if found == Op.FDiv and type.bits == 16 and not w.emit.fastmath:
+        wide = type.like("f", 32)  # Rounding twice gives a quotient what rounding once would.
+        return as_type(w, w.emit.op(found, wide, *(as_type(w, v, wide) for v in values)), type)
     if isinstance(found, int):
         return w.emit.op(found, type, *values)
     return through_f32(w, found, *values)
@@ -172,7 +183,13 @@ def _small_power(w: Walker, base: Number, exponent: Any) -> Any:
     """By multiplying, which is exact where the result is, and far quicker than `pow`."""
     if base.type.kind != "f" and exponent < 0:
         raise Refusal(f"{describe(base)} cannot have a negative power; make it a float first")
-    if not 0 < exponent <= _MOST_MULTIPLIED or exponent % 1 or base.type.bits < 32:
+    if not 0 < abs(exponent) <= powers.MAX_CONSTANT_POWER or exponent % 0.5 or base.type.bits < 32:
+        return None
+    is_product = exponent > 0 and not exponent % 1
+    if base.type.kind == "f" and not w.emit.fastmath:
+        if not is_product or exponent > _MAX_MULTIPLIED:
+            return w.lane_by_lane(powers.constant_power, base, float(exponent))
+    elif not is_product:
         return None
     result = base
     for bit in f"{int(exponent):b}"[1:]:

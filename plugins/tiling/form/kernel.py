@@ -6,7 +6,7 @@ freely, as a device may interleave invocations, but it keeps the order within ea
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from spvbuild.analysis.launch.expressions import LaunchExpressions
 from spvbuild.analysis.predicates import Literal
 from spvbuild.artifact.conditions import Expression
 from spvbuild.ir import Instruction, Module, Op
+from spvbuild.ir.marks import FUNCTION, mark_of
 from spvbuild.ir.operations import SHIFTS
 from spvbuild.ir.types import bits_of
 from spvbuild_plugins.tiling.form.operators import Operator
@@ -23,6 +24,13 @@ MAX_SLICE = 80
 """The most instructions that an analysis follows back from one value."""
 Mask = tuple[Literal, ...]
 """Holds for the items for which every literal does. A later literal may need the earlier ones."""
+_FUNCTION_SIZE = 32
+"""About how many instructions a driver makes of a marked maths function."""
+
+
+def code_size(steps: Iterable[Instruction]) -> int:
+    """The instructions that the steps will be, once their maths is expanded."""
+    return sum(_FUNCTION_SIZE if mark_of(step) == FUNCTION else 1 for step in steps)
 
 
 class Axis(NamedTuple):

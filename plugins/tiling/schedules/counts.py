@@ -9,7 +9,7 @@ from spvbuild.ir.types import scalar_of
 from spvbuild_plugins.tiling.emit.code import Index
 from spvbuild_plugins.tiling.emit.sizes import Size, product
 from spvbuild_plugins.tiling.emit.writer import Writer
-from spvbuild_plugins.tiling.form.kernel import Kernel, Loop
+from spvbuild_plugins.tiling.form.kernel import Kernel, Loop, code_size
 from spvbuild_plugins.tiling.schedules.accesses import launch_size
 
 _INEXACT = (Op.FDiv, Op.FRem, Op.FMod, Op.ExtInst)
@@ -37,7 +37,7 @@ class Counts:
             writer.trips[loop] = partial(_fixed_or, code.index(constant))
             self._is_exact &= is_exact & (count >= 1) & (count <= _MAX_TRIPS)
             times = product(known[outer][0] for outer in loop.outwards() if outer in short)
-            self._instructions += times * sum(len(run.steps) for run in loop.runs())
+            self._instructions += times * sum(code_size(run.steps) for run in loop.runs())
 
     def can_unroll(self, items: int) -> Size:
         # The driver would keep every mask that unrolled items share, and run out of registers.

@@ -15,7 +15,7 @@ from spvbuild_plugins.tiling.emit.sizes import Size, product
 from spvbuild_plugins.tiling.emit.tiles import Span, Tile, place_tiles
 from spvbuild_plugins.tiling.emit.values import Variable
 from spvbuild_plugins.tiling.emit.writer import Writer
-from spvbuild_plugins.tiling.form.kernel import Axis, Kernel, Loop
+from spvbuild_plugins.tiling.form.kernel import Axis, Kernel, Loop, code_size
 from spvbuild_plugins.tiling.schedules import accesses
 from spvbuild_plugins.tiling.schedules.streams import local_registers, total_items
 
@@ -99,7 +99,7 @@ def _shapes(kernel: Kernel, axes: int, slides: bool) -> list[tuple[int, ...]]:
     """The best shape comes first. A window serves a row with one load, so it likes long rows."""
     largest = (8, 4) if slides else (4, 8)
     shapes: list[tuple[int, ...]] = [largest, (8, 2), (1, 8), (2, 2)] if axes == 2 else [(8,), (2,)]
-    size = len(kernel.top.steps())
+    size = code_size(kernel.top.steps())
     fitting = [shape for shape in shapes if math.prod(shape) * size <= _MAX_INSTRUCTIONS]
     return fitting or shapes[-1:]
 

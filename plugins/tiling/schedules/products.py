@@ -11,7 +11,7 @@ from spvbuild_plugins.tiling.emit.module import ScheduledModule
 from spvbuild_plugins.tiling.emit.sizes import Size, product
 from spvbuild_plugins.tiling.emit.tiles import Span, place_tiles
 from spvbuild_plugins.tiling.emit.writer import Writer
-from spvbuild_plugins.tiling.form.kernel import Axis, Kernel, Loop
+from spvbuild_plugins.tiling.form.kernel import Axis, Kernel, Loop, code_size
 from spvbuild_plugins.tiling.schedules import accesses
 from spvbuild_plugins.tiling.schedules.staging import Operand, Sizes, find_operands, write_staged
 from spvbuild_plugins.tiling.schedules.streams import WORKGROUP, local_registers, total_items
@@ -152,9 +152,12 @@ def _fits(kernel: Kernel, reuse: Reuse, items: int) -> bool:
             own([*(each.phi for each in loop.carried), *_held_across(kernel, loop)])
         )
         state += 2 * bool(kernel.masks_in(loop))
-        if items * state > _MAX_ACCUMULATORS or 8 * items * len(own(loop.steps())) > _MAX_UNROLLED:
+        if (
+            items * state > _MAX_ACCUMULATORS
+            or 8 * items * code_size(own(loop.steps())) > _MAX_UNROLLED
+        ):
             return False
-    return items * len(own(kernel.top.steps())) <= _MAX_INSTRUCTIONS
+    return items * code_size(own(kernel.top.steps())) <= _MAX_INSTRUCTIONS
 
 
 def _held_across(kernel: Kernel, loop: Loop) -> list[Instruction]:

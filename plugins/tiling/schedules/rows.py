@@ -21,7 +21,7 @@ from spvbuild_plugins.tiling.emit.combining import combine, combine_lanes, from_
 from spvbuild_plugins.tiling.emit.module import ScheduledModule
 from spvbuild_plugins.tiling.emit.sizes import SUBGROUP_SIZE, Size
 from spvbuild_plugins.tiling.emit.writer import Writer
-from spvbuild_plugins.tiling.form.kernel import Kernel, Loop
+from spvbuild_plugins.tiling.form.kernel import Kernel, Loop, code_size
 from spvbuild_plugins.tiling.form.legality import ACCESSES
 from spvbuild_plugins.tiling.schedules import accesses
 from spvbuild_plugins.tiling.schedules.recurrences import MIN_LENGTH, Spread
@@ -202,7 +202,7 @@ def write_rows(code: ScheduledModule, spread: dict[Loop, Spread], is_along_rows:
     free = [loop for loop, each in spread.items() if not each.ordered]
     counts = [accesses.launch_size(kernel, loop.trips) for loop in free]
     if free and all(counts):
-        size = max(len(loop.steps()) for loop in free)
+        size = max(code_size(loop.steps()) for loop in free)
         held = {_row_key(kernel, load, loop): load for loop in free for load in spread[loop].early}
         words = accesses.registers_of(held.values())
         most = min(2 * _MAX_REGISTERS // max(words, 2), _MAX_UNROLLED // size)

@@ -11,7 +11,7 @@ from spvbuild_plugins.tiling.emit.module import ScheduledModule
 from spvbuild_plugins.tiling.emit.sizes import Size, product
 from spvbuild_plugins.tiling.emit.tiles import Span, place_tiles
 from spvbuild_plugins.tiling.emit.writer import Writer
-from spvbuild_plugins.tiling.form.kernel import Axis, Kernel
+from spvbuild_plugins.tiling.form.kernel import Axis, Kernel, code_size
 from spvbuild_plugins.tiling.schedules.accesses import (
     axes_by_contiguity,
     buffer_accesses,
@@ -112,7 +112,7 @@ def items_that_fit(kernel: Kernel) -> int:
     ]
     masks = {mask for loop in loops for mask in kernel.masks_in(loop)}
     registers = registers_of(live) + len(masks) * len(loops)
-    most = min(_MAX_REGISTERS // max(registers, 1), _MAX_INSTRUCTIONS // max(len(steps), 1))
+    most = min(_MAX_REGISTERS // max(registers, 1), _MAX_INSTRUCTIONS // max(code_size(steps), 1))
     while items > max(most, 1):
         items //= 2
     return items

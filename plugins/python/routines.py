@@ -1,0 +1,49 @@
+"""Compiles the library's marked functions to SPIR-V, for the `maths` pass to link."""
+
+from __future__ import annotations
+
+from functools import cache
+from types import FunctionType
+
+from spvbuild import transform
+from spvbuild.ir import Function, Instruction, Op
+from spvbuild_plugins.python.intrinsics import ufuncs  # noqa: F401  It imports the whole library.
+from spvbuild_plugins.python.library.primitives import MARKED
+from spvbuild_plugins.python.model.convert import as_type
+from spvbuild_plugins.python.model.types import F32
+from spvbuild_plugins.python.model.values import Number
+from spvbuild_plugins.python.syntax import calls, loops  # noqa: F401  They register their nodes.
+from spvbuild_plugins.python.syntax.outside import Outside
+from spvbuild_plugins.python.syntax.sources import Sources
+from spvbuild_plugins.python.syntax.state import Choices, Frame
+from spvbuild_plugins.python.syntax.walker import Walker
+
+_SOURCES = Sources(lambda path: path.name)
+
+
+@cache
+def routine(name: str, width: int, is_fast: bool) -> Function:
+    """The function, in a module of its own that nothing may change.
+
+    `name` is a mark's: the function's name, and then its literal arguments.
+    """
+    function, *literals = name.split()
+    source, type = MARKED[function], F32.like("f", width)
+    # Of these, Vulkan has only the root in f64. The series must not be regrouped.
+    is_fast &= width == 32 or name == "sqrt"
+    w = Walker(_SOURCES, Outside(), Choices({}, python_float=type), is_fast)
+    w.frame = Frame(source, _SOURCES.code_of(source), None)
+    emit, made, declared = w.emit, w.emit.function, w.emit.type(type)
+    count = source.__code__.co_argcount - len(literals)
+    made.parameters = [Instruction(Op.FunctionParameter, declared) for _ in range(count)]
+    made.type, made.name = declared, name
+    signature = emit.edit.declare(Op.TypeFunction, None, declared, *[declared] * count)
+    emit.edit.set_operands(made, [0, signature])
+    emit.edit.append(emit.entry, Op.Branch, None, emit.body)
+    unmarked = FunctionType(source.__code__, source.__globals__)
+    arguments = [Number(parameter, type) for parameter in made.parameters]
+    result = w.call(unmarked, *arguments, *map(float, literals))
+    emit.end_block(Op.ReturnValue, as_type(w, result, type))
+    transform.tidy(made, emit.edit)
+    emit.edit.settle()
+    return made
