@@ -20,6 +20,7 @@ os.environ["VK_LAYER_ENABLES"] = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_V
 # Newer layers call that setting deprecated, and leave out what shaders access unless asked.
 os.environ["VK_LAYER_MESSAGE_ID_FILTER"] = "VALIDATION-SETTINGS"
 os.environ["VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC"] = "1"
+os.environ["VK_LAYER_DUPLICATE_MESSAGE_LIMIT"] = "0"  # Or it goes quiet after ten of one kind.
 os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -11,6 +11,13 @@ from pathlib import Path
 from tools import on_driver
 
 ROOT = Path(__file__).parents[2]
+_FALSE_HAZARD = re.compile(
+    r"^Validation Error: \[ SYNC-HAZARD-WRITE-AFTER-\w+ \].*\nvkCmdDispatch\(\):.* writes to VkBuffer .*\n"
+    r".*\n.*, but layout transition does .*",
+    re.MULTILINE,
+)
+"""Where newer layers see no load or store of a buffer that a module names, they report a layout
+transition of it, which no barrier can order. Buffers have no layouts."""
 
 
 class ProcessFailed(AssertionError):
@@ -88,4 +95,5 @@ def python(code, *arguments, executable=sys.executable, **options):
 
 
 def assert_layer_is_silent(output):
+    output = _FALSE_HAZARD.sub("", output)
     assert not re.search("Validation Error|VUID-|SYNC-HAZARD", output), output[:4000]
