@@ -16,9 +16,10 @@ def spvbuild_front_ends() -> list[FrontEnd]:
 
 @hookimpl
 def spvbuild_passes() -> list[Pass]:
+    expansions = {"sums": expand_sums, "maths": expand_maths, "positions": expand_positions}
     return [
         Pass(name, run, stage="legalize", after=["tiling"], before=["aliasing"], required=True)
-        for name, run in (("sums", expand_sums), ("maths", expand_maths))
+        for name, run in expansions.items()
     ]
 
 
@@ -34,6 +35,13 @@ def expand_maths(unit: Unit) -> None:
         from spvbuild_plugins.python import maths
 
         maths.expand_maths(unit)
+
+
+def expand_positions(unit: Unit) -> None:
+    if unit.function and unit.function.matrices:
+        from spvbuild_plugins.python import positions
+
+        positions.expand_positions(unit)
 
 
 def scan(source: Source) -> Scan:

@@ -9,7 +9,6 @@ from spvbuild.ir.names import MemorySemantics
 from spvbuild.ir.types import NUMBERS, storage_of, width_of
 from spvbuild.transform.memory_model import add_semantics, use_vulkan_model
 from spvbuild_plugins.python.model.emitter import Emitter
-from spvbuild_plugins.python.model.tiles import fill_numbers
 
 _LOGICAL, _GLSL_MODEL = 0, 1
 
@@ -17,9 +16,8 @@ _LOGICAL, _GLSL_MODEL = 0, 1
 def finish(emit: Emitter, name: str, workgroup: tuple[int, ...], has_matrices: bool) -> None:
     module, edit, function = emit.module, emit.edit, emit.function
     edit.set_name(function, name)
-    _order_buffers_at_barriers(emit)
-    fill_numbers(emit)
     edit.settle()
+    _order_buffers_at_barriers(emit)
     module.memory_model.append(Instruction(Op.MemoryModel, None, [_LOGICAL, _GLSL_MODEL]))
     if has_matrices:
         module.version = (1, 6)  # For whole subgroups.

@@ -1,7 +1,8 @@
 """Instructions with which a front end tells the passes what SPIR-V cannot say.
 
 They are an extended set of our own, and no driver sees one: `bounds` removes those about axes and
-slices, `sums` expands those of whole-array reductions, and `maths` those of functions.
+slices, `sums` expands those of whole-array reductions, `maths` those of functions, and `positions`
+those of cooperative matrices.
 """
 
 from __future__ import annotations
@@ -37,7 +38,9 @@ The name is a string, such as `exp`. Literal arguments follow in it: `constant_p
 """
 DEVICE_DIVIDE = 7
 """(a, b) is an `OpFDiv` that `maths` leaves as inexact as the device makes it."""
-PURE_MARKS = (LIMIT, UNCHECKED, ACCUMULATE, MULTIPLY_ADD, FUNCTION, DEVICE_DIVIDE)
+POSITIONS = 8
+"""(axis) is a cooperative matrix in which each element is its own index along that axis."""
+PURE_MARKS = (LIMIT, UNCHECKED, ACCUMULATE, MULTIPLY_ADD, FUNCTION, DEVICE_DIVIDE, POSITIONS)
 
 
 def mark_of(instruction: Instruction) -> int | None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
+from tests.runtime import weak
 
 PRODUCT = """
     row, column = 8 * group_id.y, 8 * group_id.x
@@ -147,3 +148,30 @@ def test_what_the_device_lacks_is_named(kernel):
 def test_misuse_is_a_compile_error(kernel, body, message):
     with pytest.raises(spv.Error, match=message):
         kernel("c: Array2D[f32]", f"m = matrix_fill(f32, (8, 8), 0)\n{body}", "workgroup=32")[32]
+
+
+def test_a_tile_of_any_alignment_takes_no_shared_memory(kernel):
+    body = """
+        tile = shared(f32, (512, 8))
+        tile[i // 8, i % 8] = i
+        barrier()
+        if subgroup_id == 0:
+            matrix_store(out, (0, 1), matrix_load(tile, (0, 0), (8, 8), "accumulator"))
+    """
+    k, out = kernel("out: Array2D[f32]", body, "workgroup=64"), np.zeros((8, 9), np.float32)
+    with weak.in_use("least limits"):
+        k[64](out)
+    np.testing.assert_array_equal(out[:, 1:], np.arange(64).reshape(8, 8))
+
+
+@pytest.mark.parametrize("bounds", ["raise", "zero"])
+def test_an_unaligned_tile_need_not_be_square(kernel, simulator, bounds):
+    body = 'matrix_store(out, (1, at[0]), matrix_load(a, (at[1], 1), (8, 32), "a"))'
+    parameters = "a: Array2D[i8], out: Array2D[i8], at: Array[i32]"
+    k, simulator.pessimistic = kernel(parameters, body, f"workgroup=32, bounds={bounds!r}"), True
+    a, out = whole_numbers((10, 35), "i1"), np.zeros((9, 35), "i1")
+    k[32](a, out, np.int32([3, 2]))
+    np.testing.assert_array_equal(out, np.pad(a[2:, 1:33], [(1, 0), (3, 0)]))
+    if bounds == "zero":  # A tile that is partly outside is all zeros, as an aligned one is.
+        k[32](a, out, np.int32([3, 3]))
+        assert not out.any()

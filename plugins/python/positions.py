@@ -1,0 +1,39 @@
+"""The `positions` pass: tells each lane which elements of a cooperative matrix it holds.
+
+Vulkan has no query for that. A matrix that is loaded from the numbers 0, 1, 2... with a stride of
+0 has them: by rows, each element is its own column, and by columns its own row.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from spvbuild.analysis.layouts import dtype_of
+from spvbuild.artifact.launch import ImplicitBuffer
+from spvbuild.ir import Op
+from spvbuild.ir.marks import POSITIONS, drop_unused_marks, marks_in
+from spvbuild.ir.types import bits_of
+from spvbuild.plugin import Unit
+from spvbuild.transform.word_buffers import add_word_buffer, word_pointer
+
+_BY_ROWS, _BY_COLUMNS = 0, 1
+_ALIGNMENT = 16
+
+
+def expand_positions(unit: Unit) -> None:
+    if not (marks := [mark for mark in marks_in(unit.module) if mark.operands[1] == POSITIONS]):
+        return
+    edit, u32 = unit.edit, unit.edit.int_type()
+    buffer, binding = add_word_buffer("spvbuild_positions", edit, is_read_only=True)
+    longest = max(bits_of(length) or 0 for mark in marks for length in mark.type.operands[2:4])
+    numbers, words, starts = np.arange(longest + -longest % _ALIGNMENT), list[int](), {}
+    for dtype in dict.fromkeys(dtype_of(mark.type.operands[0]) for mark in marks):
+        starts[dtype] = edit.constant(u32, len(words))
+        words += numbers.astype(dtype).view("u4").tolist()
+    for mark in marks:
+        first = word_pointer(buffer, starts[dtype_of(mark.type.operands[0])], mark, edit)
+        order = edit.constant(u32, _BY_ROWS if bits_of(mark.operands[2]) else _BY_COLUMNS)
+        edit.rewrite(mark, Op.CooperativeMatrixLoadKHR, first, order, edit.zero(u32))
+    drop_unused_marks(edit)
+    constant = ImplicitBuffer(0, binding, tuple(words), is_constant=True)
+    unit.launch = unit.launch._replace(buffers=(*unit.launch.buffers, constant))
