@@ -17,6 +17,7 @@ MESA = ("llvmpipe",)
 NVIDIA = ("NVIDIA",)
 """NVIDIA's own driver. Mesa's for the same cards is called NVK."""
 MOLTENVK = ("MoltenVK",)
+SWIFTSHADER = ("SwiftShader",)
 EVERY_DRIVER = ("",)
 MESA_LANES = 8
 MAX_INLINE_WORDS = 64
@@ -124,6 +125,7 @@ PASSES = (
     _pass("orders", MESA, _has("Int64"), _on_old_mesa),
     _pass("counters", MESA, _has("LoopMerge")),
     _pass("results", MESA, _has("LoopMerge"), _on_old_mesa),
+    _pass("results", SWIFTSHADER, _has("LoopMerge")),
     _pass("indices", MESA, when=_on_old_mesa),
     _pass("rounding", MESA, _has("Float64")),
     _pass("round_trips", NVIDIA, _both(_has("Int64"), _has("ConvertSToF", "ConvertUToF"))),
