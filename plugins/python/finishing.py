@@ -6,6 +6,7 @@ from spvbuild import transform
 from spvbuild.analysis.memory import final_uses, is_written
 from spvbuild.ir import Capability, Decoration, ExecutionMode, Instruction, Op, StorageClass
 from spvbuild.ir.names import MemorySemantics
+from spvbuild.ir.operations import FLOAT_CONVERSIONS
 from spvbuild.ir.types import NUMBERS, storage_of, width_of
 from spvbuild.transform.memory_model import add_semantics, use_vulkan_model
 from spvbuild_plugins.python.model.emitter import Emitter
@@ -18,6 +19,7 @@ def finish(emit: Emitter, name: str, workgroup: tuple[int, ...], has_matrices: b
     edit.set_name(function, name)
     edit.settle()
     _order_buffers_at_barriers(emit)
+    _keep_conversions(emit)
     module.memory_model.append(Instruction(Op.MemoryModel, None, [_LOGICAL, _GLSL_MODEL]))
     if has_matrices:
         module.version = (1, 6)  # For whole subgroups.
@@ -42,6 +44,13 @@ def _declare_float_controls(emit: Emitter, width: int) -> None:
     for name in ["SignedZeroInfNanPreserve"] * (not emit.fastmath) + ["RoundingModeRTE"]:
         emit.edit.set_capability(getattr(Capability, name))
         emit.edit.add_execution_mode(emit.function, getattr(ExecutionMode, name), width)
+
+
+def _keep_conversions(emit: Emitter) -> None:
+    """A cast rounds even under `fastmath`. Mesa would drop one that is followed by a widening."""
+    for found in emit.function.instructions():
+        if found.op in FLOAT_CONVERSIONS:
+            emit.edit.decorate(found, Decoration.NoContraction)
 
 
 def _order_buffers_at_barriers(emit: Emitter) -> None:

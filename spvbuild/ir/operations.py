@@ -55,3 +55,4 @@ MIRRORED = {
 """The same comparison, with its operands swapped."""
 COMPARISONS = frozenset({Op.IEqual, Op.INotEqual, *MIRRORED, *MIRRORED.values()})
 SHIFTS = frozenset({Op.ShiftLeftLogical, Op.ShiftRightLogical, Op.ShiftRightArithmetic})
+FLOAT_CONVERSIONS = frozenset({Op.FConvert, Op.ConvertSToF, Op.ConvertUToF})

@@ -132,10 +132,12 @@ def test_an_integer_is_rounded_to_nearest_on_a_device_that_truncates(tmp_path, n
 
 
 @pytest.mark.vulkan
-@pytest.mark.parametrize("is_promised", [True, False])
-def test_conversions_round_to_nearest_on_the_driver(tmp_path, is_promised):
+@pytest.mark.parametrize(
+    ("is_promised", "options"), [(True, ""), (True, "fastmath=True"), (False, "")]
+)
+def test_conversions_round_to_nearest_on_the_driver(tmp_path, is_promised, options):
     device = weak.new_device()
     names = device.logical.features.names
     names -= {name for name in names if name.startswith(RTE) and not is_promised}
     with weak.in_use(device):
-        assert_conversions_round_to_nearest(tmp_path)
+        assert_conversions_round_to_nearest(tmp_path, options)

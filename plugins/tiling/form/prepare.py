@@ -9,6 +9,7 @@ from spvbuild.analysis import memory
 from spvbuild.analysis.loops import Loops
 from spvbuild.analysis.uniformity import Uniformity
 from spvbuild.ir import Capability, Decoration, Instruction, Op
+from spvbuild.ir.operations import FLOAT_CONVERSIONS
 from spvbuild.ir.types import CONSTANTS, scalar_of
 from spvbuild.plugin import Unit
 from spvbuild.transform.returns import unify_returns
@@ -96,7 +97,10 @@ def _finished(scratch: Scratch) -> Kernel:
         scratch.launch,
         scratch.typical(counter for counter, _ in counted.values()),
         is_strict=Capability.SignedZeroInfNanPreserve in module.capabilities
-        or any(each.is_decorated(Decoration.NoContraction) for each in function.instructions()),
+        or any(
+            each.is_decorated(Decoration.NoContraction) and each.op not in FLOAT_CONVERSIONS
+            for each in function.instructions()
+        ),
         invariant=set(scratch.invariants()),
         emulated=emulated,
     )
