@@ -125,7 +125,8 @@ PASSES = (
     _pass("orders", MESA, _has("Int64"), _on_old_mesa),
     _pass("counters", MESA, _has("LoopMerge")),
     _pass("results", MESA, _has("LoopMerge"), _on_old_mesa),
-    _pass("results", SWIFTSHADER, _has("LoopMerge")),
+    # Under a name of its own, because format 1 has `results` only for Mesa.
+    _pass("results", SWIFTSHADER, _has("LoopMerge"))._replace(name="loaded_results"),
     _pass("indices", MESA, when=_on_old_mesa),
     _pass("rounding", MESA, _has("Float64")),
     _pass("round_trips", NVIDIA, _both(_has("Int64"), _has("ConvertSToF", "ConvertUToF"))),

@@ -3,7 +3,7 @@
 The lanes that have left go on through the other lanes' turns, and only phis stand still for them.
 Even the header's phis may not stay phis: the driver runs a loop's step at the top of the next turn,
 and makes selects of a short one. A second exit at the very top of the loop, which is never taken,
-makes every result a phi of the loop's end.
+makes every result a phi of the loop's end. SwiftShader has the same fault for what a loop loads.
 """
 
 from __future__ import annotations

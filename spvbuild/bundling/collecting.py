@@ -21,7 +21,7 @@ from spvbuild.files import write_whole
 from spvbuild.loader.pipeline_passes import RUNNER
 
 _AT_RUN_TIME = ("lang", "loader", "runtime")
-_OUR_DATA = ("spvbuild/ir/grammar.json", "spvbuild/runtime/vulkan/strided.spv")
+_OUR_DATA = ("ir/grammar.json", "runtime/vulkan/strided.spv", "runtime/vulkan/probe.spv")
 _LOADED_BY_NAME = re.compile(rb"""\bload\(\s*(?:package\s*=\s*)?["']([A-Za-z_]\w*)[\w.]*["']\s*,""")
 
 
@@ -34,7 +34,7 @@ def hook(api: Any) -> None:
     api.add_imports(*(each.run.partition(":")[0] for each in RUNNER.passes))
     names = (".".join(file.relative_to(home.parent).with_suffix("").parts) for file in files)
     api.add_imports("_cffi_backend", *(name.removesuffix(".__init__") for name in names))
-    api.add_datas([(str(home.parent / file), posixpath.dirname(file)) for file in _OUR_DATA])
+    api.add_datas([(str(home / file), f"spvbuild/{posixpath.dirname(file)}") for file in _OUR_DATA])
 
     graph, work = api.module_graph, Path(CONF["workpath"], "spvbuild")
     for name in sorted(_packages_loaded_by_name(graph)):
