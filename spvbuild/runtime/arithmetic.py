@@ -14,13 +14,17 @@ _BY_DRIVER = {
     "SwiftShader": _ROUNDED,
     "NVIDIA": _FUSED | {"f64 division", "f64 sqrt"},
 }
-"""By the start of `Device.driver`. Each was measured, NVIDIA's on an H100."""
+"""By the start of `Device.driver`. Each was measured, NVIDIA's on an H100. Others are probed."""
 
 
 def is_accurate(device: Any, operation: str) -> bool:
-    if device.kind != "simulator":
-        known = (found for name, found in _BY_DRIVER.items() if device.driver.startswith(name))
-        return operation in next(known, ())
-    if device.pessimistic:
-        return operation in device.exact
-    return operation != "f64 fma"
+    if device.kind == "simulator":
+        return operation in device.exact if device.pessimistic else operation != "f64 fma"
+    for name, known in _BY_DRIVER.items():
+        if device.driver.startswith(name):
+            return operation in known
+    if operation != "f32 fma":
+        return False
+    from spvbuild.runtime.vulkan.probe import fuses_fma  # The drivers above never need it.
+
+    return fuses_fma(device)

@@ -28,7 +28,6 @@ from spvbuild_plugins.python.model.values import Number
 
 MOST_INSTRUCTIONS = 100_000
 _ROUNDS = {Op.FAdd, Op.FSub, Op.FMul, Op.FDiv, Op.FNegate, glsl(Glsl.Fma)}
-_ROUNDS |= {Op.FConvert, Op.ConvertSToF, Op.ConvertUToF}  # Or Mesa drops a narrowing and widening.
 
 
 class Emitter:

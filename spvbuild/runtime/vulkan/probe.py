@@ -1,0 +1,44 @@
+"""Finds out whether a device fuses `fma`, which Vulkan neither promises nor reports."""
+
+from __future__ import annotations
+
+import pkgutil
+from functools import lru_cache
+
+import numpy as np
+
+from spvbuild.artifact.launch import Launch
+from spvbuild.artifact.manifest import Binary, Entry, Resource
+from spvbuild.cache import Cache
+from spvbuild.digests import key_of
+from spvbuild.runtime.device import Allocation, Device, Shader, Span
+
+MODULE = pkgutil.get_data(__name__, "probe.spv") or b""
+"""Made from probe.spvasm, as the runtime has no compiler."""
+_CASES = 16
+
+
+@lru_cache(maxsize=16)
+def fuses_fma(device: Device) -> bool:
+    """For `f32`. The user's cache keeps the answer for each device and driver."""
+    key = key_of("fma", device.name, device.driver, MODULE)
+    if (answer := Cache().read(key)) is None:
+        Cache().write(key, answer := bytes([_recovers_rounding_errors(device)]))
+    return answer == b"\1"
+
+
+def _recovers_rounding_errors(device: Device) -> bool:
+    x, y = np.linspace((1.1, 0.3), (97.3, -5.9), _CASES, dtype=np.float32).T
+    cases = np.stack([x, y, x * y, np.zeros_like(x)], axis=1)
+    expected = x * y - x.astype(np.float64) * y
+    entry = Entry(
+        "main", "compute", (_CASES, 1, 1), (Resource((), 0, 0, "storage", ()),), (), (), (), None
+    )
+    binary = Binary(0, (1, 0), ("Shader",), ())
+    shader = Shader("a probe of fma", MODULE, binary, entry, 0, {}, Launch(), lambda _: None)
+    held = Allocation(device, device.allocate(cases.nbytes))
+    device.write(held.memory, 0, cases)
+    binding = device.compile(shader).bind([Span(held.memory, 0, cases.nbytes)])
+    binding.dispatch(b"", (1, 1, 1))
+    device.read(held.memory, 0, cases)
+    return np.array_equal(cases[:, 3], expected)
