@@ -81,7 +81,8 @@ class VulkanBinding(Finalized, Binding):
                 queue.bound = self
             if push:
                 _push_constants(commands, self._layout, _COMPUTE_STAGE, 0, len(push), push)
-            _dispatch(commands, *groups)
+            x, y, z = groups
+            _dispatch(commands, x, y, z)
         if queue.count >= queue.look_at:
             queue.launched()
 

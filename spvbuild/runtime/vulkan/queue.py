@@ -69,6 +69,7 @@ class Queue:
 
     def __init__(self, device: Any, family: int, name: str, make_room: Callable[[], None]) -> None:
         """`make_room` gives idle memory back to the device."""
+        self.__dict__ = {}  # Once `vars` is used, CPython reads its own kind of dict more slowly.
         self.lock: Any = threading.RLock()
         self._device, self._family, self._name = device, family, name
         self._sent: dict[int, Batch] = {}
