@@ -184,8 +184,11 @@ def test_the_cluster_example_runs_with_nothing_but_its_wheel(tmp_path):
     with zipfile.ZipFile(project.hook("build_wheel", tmp_path / "wheels")) as wheel:
         wheel.extractall(site := tmp_path / "site")
     shutil.rmtree(project.root)
+    # Without this module, neither the program nor its workers can compile a kernel.
+    (site / "sitecustomize.py").write_text(
+        "import sys; sys.modules['spvbuild.builder.live'] = None"
+    )
     environment = os.environ | {"PYTHONPATH": str(site), "SPVBUILD_CACHE": str(tmp_path / "cache")}
     output = tools.run(sys.executable, "-m", "life", cwd=tmp_path, env=environment, timeout=300)
     tools.assert_layer_is_silent(output := output.decode())
     assert "agree with NumPy" in output and "index 4 is outside" in output
-    assert not (tmp_path / "cache").exists(), "something was compiled"
