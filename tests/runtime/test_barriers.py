@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import spvbuild as spv
 from spvbuild.runtime.vulkan import binding, costs, queue, transfers
 from tests.runtime import hazards, weak
+from tests.support import tools
 from tests.support.projects import shader
 
 pytestmark = pytest.mark.vulkan
@@ -128,3 +130,29 @@ def test_staging_memory_is_not_reused_under_a_copy(model):
     values = np.arange(8192, dtype=u32)
     np.testing.assert_array_equal(spv.to_device(values), values)
     assert not model.hazards and "host" in model.seen
+
+
+ON_THE_NEWER_LAYER = f"""
+import numpy as np, spvbuild as spv
+from tests.runtime import weak
+from tests.support import modules, projects, tools
+source = projects.shader("y[0] = x.length();", {READ + WRITTEN!r}, size="1")
+launch = modules.kernel_from(tools.glslc(source), "normalize")[1]
+with weak.in_use("unmappable") as device:
+    x, y = spv.zeros(4, "u4"), spv.zeros(4, "u4")
+    launch(x, y), device.wait()
+    print("Without a barrier", flush=True)
+    device.logical.queue.barrier = lambda: None
+    y[:] = x
+    launch(x, y)
+"""
+
+
+def test_the_layers_report_on_a_buffer_that_is_only_measured_is_told_from_a_real_hazard():
+    output = tools.run(
+        sys.executable, "-c", ON_THE_NEWER_LAYER, cwd=tools.ROOT, env=tools.newer_mesa()
+    )
+    ordered, unordered = output.decode().split("Without a barrier")
+    tools.assert_layer_is_silent(ordered)
+    with pytest.raises(AssertionError, match="SYNC-HAZARD"):
+        tools.assert_layer_is_silent(unordered)
