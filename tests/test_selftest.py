@@ -60,7 +60,13 @@ def selftest(simulator, monkeypatch, capfd):
         ("subgroups", "i32", Op.GroupNonUniformAny, Op.GroupNonUniformAll, r"any: \d+ of"),
         ("bounds", "writes", Op.ULessThan, Op.INotEqual, "raised UncheckedAccess"),
         ("bounds", "reads", Op.AtomicUMin, Op.AtomicUMax, "gives no error and NumPy index 40 of"),
-        ("schedules", "rows", Op.GroupNonUniformShuffleXor, Op.GroupNonUniformShuffle, r" rows: \d+ of"),
+        (
+            "schedules",
+            "rows",
+            Op.GroupNonUniformShuffleXor,
+            Op.GroupNonUniformShuffle,
+            r" rows: \d+ of",
+        ),
     ],
 )
 def test_a_wrong_device_fails(selftest, group, name, old, new, expected):
