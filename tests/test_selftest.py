@@ -1,6 +1,8 @@
 """`spvbuild selftest` passes on a right device, and each group of checks fails on a wrong one."""
 
+import os
 import re
+import sys
 from importlib import import_module, metadata
 
 import numpy as np
@@ -49,6 +51,19 @@ def selftest(simulator, monkeypatch, capfd):
         return 0, capfd.readouterr().out
 
     return run
+
+
+def test_it_passes_from_any_folder_with_no_tools_and_a_cache_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    environment = os.environ | {"SPVBUILD_CACHE": str(tmp_path / "file/cache"), "PATH": ""}
+    command = sys.executable, "-m", "spvbuild", "selftest"
+    report = tools.run(*command, cwd=tmp_path, env=environment).decode()
+    device = spv.empty(0).device
+    assert f"spvbuild {metadata.version('spvbuild')}," in report
+    assert f"Device: {device.name}" in report and f"Driver: {device.driver}" in report
+    for group in ("arithmetic", "maths", "atomics", "subgroups", "bounds", "schedules"):
+        assert re.search(rf"^{group}: .* ok$", report, re.MULTILINE)
+    assert ", 0 failed" in report and os.listdir(tmp_path) == ["file"]
 
 
 @pytest.mark.parametrize(

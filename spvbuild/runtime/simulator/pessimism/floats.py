@@ -39,10 +39,14 @@ def float_rules(controls: FloatControls) -> dict[int, Rule]:
         glsl(Glsl.FMax): np.maximum,
         glsl(Glsl.FClamp): lambda x, low, high: np.minimum(np.maximum(x, low), high),
     }
+    # The commonest operations are several times faster without `inexactly`.
+    direct = {Op.FAdd: controls.add, Op.FSub: controls.subtract, Op.FMul: controls.multiply}
     rules: dict[int, Rule] = {}
     for operation, meaning in (MEANINGS | maths.MEANINGS).items():
         if "f" in meaning.reads:
             compute = inexactly(controls, formulas.get(operation, meaning.compute))
+            if operation in direct:
+                compute = partial(_on_flushed, controls, direct[operation])
             rules[operation] = partial(each_lane, meaning._replace(compute=compute))
     for operation in _CONVERSIONS:
         rules[operation] = partial(_convert, controls, operation)
@@ -61,6 +65,10 @@ def float_rules(controls: FloatControls) -> dict[int, Rule]:
 
 def _on_plain_arrays(function: Callable[..., Lanes]) -> Callable[..., Lanes]:
     return lambda *values: function(*map(np.asarray, values))
+
+
+def _on_flushed(controls: FloatControls, function: Callable[..., Lanes], a: Lanes, b: Lanes) -> Any:
+    return function(controls.flush(a), controls.flush(b))
 
 
 def _round_ties_to_zero(x: Lanes) -> Lanes:

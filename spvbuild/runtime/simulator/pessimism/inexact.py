@@ -43,7 +43,7 @@ class _Inexact(np.ndarray[Any, Any]):
         if (function := self.functions.get(ufunc)) is None:
             found = getattr(ufunc, method)(*plain, **options)
         elif method == "__call__":
-            found = function(*np.broadcast_arrays(*plain))
+            found = function(*plain)
         else:  # `reduce` or `accumulate`
             scan = list(accumulate(np.moveaxis(plain[0], options["axis"], 0), function))
             found = scan[-1] if method == "reduce" else np.stack(scan, options["axis"])

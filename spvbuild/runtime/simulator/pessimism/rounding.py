@@ -13,6 +13,7 @@ from spvbuild.ir.meaning import Lanes
 from spvbuild.runtime.simulator.machine import DType
 
 F64 = np.dtype("f8")
+_LEAST_NORMAL = {size: np.finfo(f"f{size}").tiny for size in (2, 4, 8)}
 
 
 class FloatControls(NamedTuple):
@@ -88,8 +89,8 @@ class FloatControls(NamedTuple):
 
 def flush(x: Lanes) -> Lanes:
     """Subnormal numbers become zeros of their sign."""
-    is_small = abs(x) < np.finfo(x.dtype).tiny
-    return np.where(is_small, np.copysign(x.dtype.type(0), x), x) if is_small.any() else x
+    flushed: Lanes = x * (abs(x) >= _LEAST_NORMAL[x.itemsize])
+    return flushed
 
 
 def _bits(x: Lanes) -> Lanes:
