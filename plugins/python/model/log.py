@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spvbuild.artifact.function import LOG_HEADER, Message, Shown, words_in
-from spvbuild.ir import Decoration, Instruction, Op, StorageClass
+from spvbuild.artifact.function import LOG_HEADER, Message, Shown
+from spvbuild.ir import Block, Decoration, Instruction, Op, StorageClass
 from spvbuild.ir.marks import UNCHECKED
 from spvbuild.ir.names import Scope
+from spvbuild.transform import remove_unreachable_blocks
+from spvbuild.transform.branches import redirect
+from spvbuild.transform.returns import unify_returns
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.model.convert import as_type, bitcast, typed
 from spvbuild_plugins.python.model.types import BOOL, U32
@@ -21,6 +25,16 @@ if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
 
 _WORDS_FOR_PRINTS, _WORDS_FOR_FAILURES = 1 << 18, 1 << 10
+_MAX_SEPARATE_REPORTS = 16
+"""More asserts share one report, as drivers are slow to compile hundreds of atomic operations."""
+
+
+class _Failure(NamedTuple):
+    words: list[Number]
+    start: Instruction
+    """The branch to the code that reports it."""
+    end: Block
+    """The block after that code."""
 
 
 class Log:
@@ -29,7 +43,7 @@ class Log:
         self.messages: list[Message] = []
         self._variable: Any = None
         self._room: Any = None
-        self._stops: list[Instruction] = []
+        self._failures: list[_Failure] = []
 
     def parts_of(self, value: Any, conversion: str = "", spec: Any = "") -> list[Any]:
         """For an f-string's field, or an argument of `print`."""
@@ -53,42 +67,61 @@ class Log:
         evaluated(template.format, example if number.type.lanes > 1 else example[0], spec)
         return [(number, conversion, spec)]
 
-    def print(self, parts: list[Any], is_failure: bool = False) -> None:
+    def print(self, parts: list[Any]) -> None:
+        self._append(self._entry(parts, is_failure=False))
+
+    def _entry(self, parts: list[Any], is_failure: bool) -> list[Number]:
+        """The words of a new message's entry."""
         w, emit, number = self._w, self._emit, len(self.messages)
         assert emit.line is not None
         shown = [p if isinstance(p, str) else _shown(*p) for p in parts]
-        self.messages.append(message := Message(*emit.line[:2], is_failure, tuple(shown)))
+        self.messages.append(Message(*emit.line[:2], is_failure, tuple(shown)))
         values = [w.invocations.along("global_id", axis) for axis in range(3)]
         values += [
             lane for part in parts if not isinstance(part, str) for lane in w.lanes_of(part[0])
         ]
-        words = [emit.constant(U32, number), *(word for v in values for word in self._words(v))]
-        if is_failure:
-            self._atomic(Op.AtomicUMin, 1, words[0])
+        return [emit.constant(U32, number), *(word for v in values for word in self._words(v))]
+
+    def _append(self, words: list[Number], length: Number | None = None) -> None:
+        """With `length`, only so many of the words count."""
+        w, emit = self._w, self._emit
 
         def append() -> None:
-            at = self._atomic(Op.AtomicIAdd, 0, emit.word(words_in(message)))
+            at = self._atomic(Op.AtomicIAdd, 0, length or emit.word(len(words)))
             w.branch(emit.op(Op.ULessThan, BOOL, at, self._room), lambda: write(at))
 
         def write(at: Number) -> None:
-            for offset, word in enumerate(words, LOG_HEADER):
-                index = emit.op(Op.IAdd, U32, at, emit.word(offset))
-                emit.new(Op.Store, None, self._pointer(index), word)
+            for offset, word in enumerate(words):
+                is_own = not length or emit.op(Op.ULessThan, BOOL, emit.word(offset), length)
+                w.branch(is_own, partial(store, at, LOG_HEADER + offset, word))
+
+        def store(at: Number, offset: int, word: Number) -> None:
+            index = emit.op(Op.IAdd, U32, at, emit.word(offset))
+            emit.new(Op.Store, None, self._pointer(index), word)
 
         # Looking first keeps the count from wrapping around.
         used = self._atomic(Op.AtomicLoad, 0)
         w.branch(emit.op(Op.ULessThanEqual, BOOL, used, self._room), append)
 
+    def _report(self, words: list[Number], length: Number | None = None) -> None:
+        self._atomic(Op.AtomicUMin, 1, words[0])
+        self._append(words, length)
+
     def check(self, condition: Any, message: Callable[[], Any]) -> None:
+        w, emit = self._w, self._emit
+
         def fail() -> None:
-            variables = dict(self._w.frame.variables)
-            self.print(self.parts_of(message(), "s"), is_failure=True)
-            self._w.frame.variables = variables
-            self._stops.append(self._emit.block)
+            variables = dict(w.frame.variables)
+            words = self._entry(self.parts_of(message(), "s"), is_failure=True)
+            start = emit.end_block(Op.Branch, report := emit.add_block())
+            emit.before = report
+            self._report(words)
+            w.frame.variables = variables
+            self._failures.append(_Failure(words, start, emit.block))
 
         if condition is not True:
-            is_false = condition or self._emit.constant(BOOL, False)
-            self._w.branch(self._emit.op(Op.LogicalNot, BOOL, is_false), fail)
+            is_false = condition or emit.constant(BOOL, False)
+            w.branch(emit.op(Op.LogicalNot, BOOL, is_false), fail)
 
     def finish(self, binding: int) -> int:
         """Gives how many words of entries it holds."""
@@ -99,13 +132,37 @@ class Log:
             return 0
         are_failures = all(message.is_failure for message in self.messages)
         room = _WORDS_FOR_FAILURES if are_failures else _WORDS_FOR_PRINTS
+        failures = [failure for failure in self._failures if not failure.end.erased]
+        # After a failure an invocation stops, unless others would then wait for it.
+        for failure in () if self._w.uniformity.has_company else failures:
+            redirect(failure.end, edit, Op.Return)
+        if len(failures) > _MAX_SEPARATE_REPORTS:
+            self._share_report(failures)
         edit.replace(self._room, self._emit.word(room))
         edit.decorate(self._variable, Decoration.Binding, binding)
-        # After a failure an invocation stops, unless others would then wait for it.
-        for block in () if self._w.uniformity.has_company else self._stops:
-            if not block.erased:
-                edit.rewrite(block.block.terminator, Op.Return)
         return room
+
+    def _share_report(self, failures: list[_Failure]) -> None:
+        """Each invocation keeps its first failure in variables, and reports it as it ends."""
+        emit, edit, zero = self._emit, self._emit.edit, self._emit.word(0)
+        longest = max(len(failure.words) for failure in failures)
+        kept = [edit.local_variable(emit.function, zero.type, zero) for _ in range(1 + longest)]
+        for words, start, end in failures:
+            with emit.at(start, start.line):
+                is_first = emit.op(Op.IEqual, BOOL, emit.op(Op.Load, U32, kept[0]), zero)
+                for variable, new in zip(kept, [emit.word(len(words)), *words], strict=False):
+                    old = emit.op(Op.Load, U32, variable)
+                    emit.new(Op.Store, None, variable, emit.op(Op.Select, U32, is_first, new, old))
+            edit.rewrite(start, Op.Branch, end)
+        remove_unreachable_blocks(emit.function, edit)
+        unify_returns(emit.function, edit)
+        for last in emit.function.returns():  # It has none if it never ends.
+            with emit.at(last.block):
+                edit.erase(last)
+                length, *words = (emit.op(Op.Load, U32, variable) for variable in kept)
+                has_failed = emit.op(Op.INotEqual, BOOL, length, zero)
+                self._w.branch(has_failed, partial(self._report, words, length))
+                emit.end_block(Op.Return)
 
     def _atomic(self, op: int, index: int, *operands: Any) -> Number:
         emit = self._emit
