@@ -31,14 +31,18 @@ class Nesting:
         self._jumps: Counter[Construct | None] = Counter()
         self._open_jumps = 0
         self._open: list[Construct] = []
+        self._parents: dict[Construct, Construct | None] = {}
         self._ended_by: dict[Block, Construct] = {}
         for block in self.order:
             self._visit(block)
 
     @property
-    def depth(self) -> int:
-        """The deepest nesting of constructs, as SPIR-V counts it."""
-        return max(self._depth.values())
+    def branch_depth(self) -> int:
+        """The deepest nesting of `if` and `switch` constructs, as written."""
+        depths: dict[Construct | None, int] = {None: 0}
+        for construct, parent in self._parents.items():
+            depths[construct] = depths[parent] + (construct.kind != "loop")
+        return max(depths.values())
 
     @property
     def lowered_depth(self) -> int:
@@ -50,6 +54,7 @@ class Nesting:
             self._close(self._open.pop())
         level = self.level[block] = len(self._open) + self._open_jumps
         if opened := self.structure.opened_by.get(block):
+            self._parents[opened] = self._open[-1] if self._open else None
             self._open.append(opened)
             self._depth[opened] = self._farthest[opened] = len(self._open)
             self._peak[opened], self._ended_by[opened.merge] = level + 1, opened
@@ -63,7 +68,7 @@ class Nesting:
             self._farthest[inside] = min(self._farthest[inside], self._depth[left])
 
     def _close(self, construct: Construct) -> None:
-        outer = self._open[-1] if self._open else None
+        outer = self._parents[construct]
         self._open_jumps -= self._jumps[construct]
         self.height[construct] = self._peak[construct] - self.level[construct.header]
         if self._farthest[construct] < self._depth[construct]:

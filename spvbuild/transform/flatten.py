@@ -46,9 +46,9 @@ class _OpenLoop(NamedTuple):
 
 
 def limit_depth(edit: Editor) -> None:
-    """Flatten each function whose constructs nest more than `MAX_DEPTH` deep."""
+    """Flatten each function whose branches nest more than `MAX_DEPTH` deep."""
     for function in edit.module.bodies():
-        if len(function.blocks) > 2 * MAX_DEPTH and Nesting(function).depth > MAX_DEPTH:
+        if len(function.blocks) > 2 * MAX_DEPTH and Nesting(function).branch_depth > MAX_DEPTH:
             flatten(function, edit)
 
 
@@ -174,14 +174,17 @@ class _Flattener:
 
     def _pass_through_variable(self, phi: Instruction, gate: Block) -> None:
         """What the phi takes from other steps now comes from the gate."""
-        edit, variable, kept = self._edit, self._variable(phi.type), []
-        for value, source in incoming(phi):
-            if source in self._ends:
+        edit, arriving = self._edit, [pair for pair in incoming(phi) if pair[1] in self._ends]
+        back_edge = [part for pair in incoming(phi) if pair[1] not in self._ends for part in pair]
+        if len(arriving) == 1:  # So a loop that stays still starts at a constant.
+            first = arriving[0][0]
+        else:
+            variable = self._variable(phi.type)
+            for value, source in arriving:
                 edit.insert(source.end, Op.Store, None, variable, value)
-            else:  # The back edge of a loop that stays.
-                kept += [value, source]
-        edit.set_operands(phi, [edit.append(gate, Op.Load, phi.type, variable), gate, *kept])
-        if not kept:
+            first = edit.append(gate, Op.Load, phi.type, variable)
+        edit.set_operands(phi, [first, gate, *back_edge])
+        if not back_edge:
             self._single_phis.append(phi)
 
     def _target_of(self, end: Instruction) -> Instruction:

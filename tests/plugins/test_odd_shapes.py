@@ -57,9 +57,7 @@ NESTS = {
 
 @pytest.mark.parametrize("name", NESTS)
 def test_a_nest_four_times_as_deep_takes_four_times_the_edits(name):
-    shallow, deep = (
-        after(tools.glslc(NESTS[name](n)), "normalize").edit.changes for n in (25, 100)
-    )
+    shallow, deep = (after(tools.glslc(NESTS[name](n)), "normalize").edit.changes for n in (15, 60))
     assert deep < 4.5 * shallow
 
 
