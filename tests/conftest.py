@@ -48,7 +48,7 @@ def pytest_runtest_call(item):
 
 
 def pytest_generate_tests(metafunc):
-    """A test that takes `seeds` runs once for each batch of them, and some run on both devices."""
+    """A test runs once for each batch of `seeds`, or each `slow_seed`. Some run on both devices."""
     chooses = {"device", "simulator"}.intersection(metafunc.fixturenames)
     if runs_on_both(metafunc.definition.nodeid) and not chooses:
         metafunc.parametrize("_either_device", ["vulkan", "simulator"], indirect=True)
@@ -56,6 +56,9 @@ def pytest_generate_tests(metafunc):
         first, last = map(int, (metafunc.config.getoption("seeds") or "0:60").split(":"))
         batches = [range(start, min(start + 20, last)) for start in range(first, last, 20)]
         metafunc.parametrize("seeds", batches, ids=[f"from {batch.start}" for batch in batches])
+    if "slow_seed" in metafunc.fixturenames:
+        first, last = map(int, (metafunc.config.getoption("seeds") or "3:4").split(":"))
+        metafunc.parametrize("slow_seed", range(first, last))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -114,7 +117,7 @@ def simulator():
 @pytest.fixture(autouse=True)
 def _either_device(request):
     if getattr(request, "param", None) == "simulator":
-        request.getfixturevalue("_second_opinion")
+        request.getfixturevalue("_second_opinion").pessimistic = True
     requirements.apply_markers(request.node)
 
 

@@ -90,6 +90,7 @@ def test_variables_keep_their_names_and_lines(kernel):
     assert {("total", ("k.py", 8)), ("x", ("k.py", 7))} <= named
 
 
+@pytest.mark.vulkan
 def test_breakpoint_does_nothing_on_a_real_device(kernel):
     k, a = kernel("a: Array[i32]", "breakpoint()\na[i] = i"), np.zeros(3, np.int32)
     k[3](a)

@@ -1,7 +1,8 @@
 """Which tests run a second time, on the simulator.
 
-Each holds its results to NumPy or to the specification, so the two devices agree. On the simulator
-its kernels must also give the sanitizer nothing to report, and rely on no false proof.
+Each holds its results to NumPy or to the specification, so the two devices agree. The simulator is
+pessimistic, so its kernels must rely on no more than Vulkan promises. They must also give the
+sanitizer nothing to report, and rely on no false proof.
 """
 
 from fnmatch import fnmatch
@@ -19,6 +20,8 @@ ONLY_ON_VULKAN = [
     "*::test_a_cut_is_seen_*",
     "*::test_one_invocation_sums_many_*",
     "*::test_other_drivers_pay_nothing_*",
+    # About Mesa's limit on nesting.
+    "*::test_a_long_chain*",
     # About what only the simulator has.
     "*::test_breakpoint_does_nothing_on_a_real_device",
     "*::test_what_the_device_lacks_is_named",

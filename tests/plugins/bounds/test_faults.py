@@ -235,6 +235,7 @@ def test_a_long_loop_gives_the_right_sum_or_names_the_driver(build, bounds, limi
             assert ones[1] == count
 
 
+@pytest.mark.mesa
 def test_other_drivers_pay_nothing_for_the_loop_limit(build, monkeypatch):
     source, device = shader("for (uint k = 0; k < a.length(); k++) a[k] = 1;"), spv.devices()[0]
     for turns, count, is_watched in [
