@@ -213,3 +213,20 @@ def test_a_long_loop_whose_state_is_in_memory_or_in_an_outer_loop_runs_on(simula
     a = np.array([0, 0, 1100], "u4")
     build(shader(code, size="1"))[1](a)
     assert a.tolist() == [2501, 3300, 1100]
+
+
+@pytest.mark.parametrize("takes_clock", [False, True])
+def test_a_branch_that_a_constant_rules_out_is_not_lowered(takes_clock):
+    declarations = """#extension GL_ARB_shader_clock : require
+        layout(binding = 0) buffer A { uint a[]; }; layout(constant_id = 0) const bool C = false;
+        uvec2 pick(uint x) { if (C) return clock2x32ARB(); return uvec2(x, 3); }
+        uint odd(uint x) { for (;; x /= 2) if (C || x % 2 == 1) return x; }"""
+    code = "uvec2 v = pick(i); a[i] = (C ? 0 : v.x * v.y) + odd(i + 1);"
+    kernel = kernel_from(tools.glslc(shader(code, declarations))).specialize(C=takes_clock)
+    a, i = np.zeros(64, "u4"), np.arange(64)
+    if takes_clock:
+        with pytest.raises(spv.Error, match="it needs OpReadClockKHR"):
+            kernel[64](a)
+    else:
+        kernel[64](a)
+        np.testing.assert_array_equal(a, 3 * i + (i + 1) // (i + 1 & -i - 1))

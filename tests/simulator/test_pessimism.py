@@ -300,6 +300,26 @@ def test_the_sanitizer_knows_how_short_they_are(worst):
     launch(np.zeros(64, "u4"))
 
 
+def test_a_change_of_mode_reaches_bound_arguments_but_not_a_recording(worst):
+    @spv.kernel
+    def careful(a: spv.Array[spv.f32], out: spv.Array[spv.f32]) -> None:
+        out[spv.global_id.x] = a[spv.global_id.x] / 3
+
+    fast = spv.kernel(fastmath=True)(careful.__wrapped__)
+    values, worst.pessimistic = np.arange(1, 65, dtype="f4"), False
+    a, out = spv.to_device(values), spv.zeros(64, "f4")
+    with spv.record() as recording:
+        careful[64](a, out)
+
+    def is_exact(launch, *arguments):
+        launch(*arguments)
+        return np.array_equal(out.numpy(), values / np.float32(3))
+
+    for worst.pessimistic in (False, True, False):
+        assert is_exact(fast[64], a, out) != worst.pessimistic and is_exact(careful[64], a, out)
+        assert is_exact(recording.run)
+
+
 def test_the_environment_turns_it_on():
     code = "import spvbuild as spv; d = spv.use_device('simulator'); print(d.pessimistic, d.driver)"
     output = tools.python(code, env=os.environ | {"SPVBUILD_PESSIMISTIC": "1"})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,15 +32,17 @@ _MOST_FINDINGS = 10
 class SimulatedPipeline(Pipeline):
     def __init__(self, device: Simulator, shader: Shader) -> None:
         self.device, self.shader = device, shader
-        self._programs: dict[Hashable, tuple[Shape, Program]] = {}
+        # The pipeline passes wrote the module for these two, so a recording must keep them.
+        self._is_pessimistic, self._exact = device.pessimistic, device.exact
+        self._programs: dict[tuple[int, bool], tuple[Shape, Program]] = {}
         self.program()
 
     def bind(self, spans: Sequence[Any]) -> Binding:
         return SimulatedBinding(self, spans)
 
     def program(self) -> tuple[Shape, Program]:
-        """For the device's settings as they are now."""
-        settings = self.device.settings, self.device.sanitize
+        """For the device's `subgroup_size` and `sanitize` as they are now."""
+        settings = self.device.subgroup_size, self.device.sanitize
         if settings not in self._programs:
             with collector_paused():
                 lowered = self._lowered()
@@ -65,13 +67,13 @@ class SimulatedPipeline(Pipeline):
 
     def _lower(self, module: ir.Module) -> Lowering:
         device, entry, constants = self.device, self.shader.entry, self.shader.constants
-        if not device.pessimistic:
+        if not self._is_pessimistic:
             shape = Shape(entry.workgroup, device.subgroup_size)
             return Lowering(module, entry.name, shape, constants)
         from spvbuild.runtime.simulator.pessimism.lowering import PessimisticLowering, worst_shape
 
         shape = worst_shape(self.shader, device)
-        return PessimisticLowering(module, entry.name, shape, constants, device.exact)
+        return PessimisticLowering(module, entry.name, shape, constants, self._exact)
 
 
 class SimulatedBinding(Binding):
