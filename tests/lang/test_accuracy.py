@@ -59,6 +59,27 @@ def test_division_and_roots_are_correctly_rounded(tmp_path, type, path):
         assert_same(got[keep], wanted[keep], [a[keep], b[keep]], expression)
 
 
+@pytest.mark.parametrize("type", ["f32", "f64"])
+@pytest.mark.parametrize("path", ["fallback", "vulkan"], indirect=True)
+def test_floor_division_and_remainders_are_numpys(tmp_path, type, path):
+    dtype, rng = dtype_of(type), np.random.default_rng(0)
+    info = np.finfo(dtype)
+    beside_subnormal = rng.uniform(1, 9, (2, 500)) * rng.choice([-1, 1], (2, 500)) * info.tiny
+    with_half_units = rng.uniform(1, 2, (2, 500)) * [[2.0 ** (info.nmant - 1)], [-1]]
+    groups = [
+        accuracy.operands(dtype, 200),
+        beside_subnormal,
+        with_half_units,
+        all_pairs(type, type),
+    ]
+    a, b = np.concatenate(groups, axis=1).astype(dtype)
+    expressions = ["a // b", "a % b", "np.fmod(a, b)"]
+    found = evaluate(tmp_path, expressions, [a, b], [dtype] * 3)
+    with np.errstate(all="ignore"):
+        for expression, got in zip(expressions, found, strict=True):
+            assert_same(got, eval(expression), [a, b], expression)
+
+
 def test_f16_division_and_roots_are_correctly_rounded(tmp_path):
     a = np.arange(0x400, 0x7C00, dtype=np.uint16).view(np.float16)
     b = np.random.default_rng(0).permutation(a)
@@ -118,6 +139,19 @@ def test_constant_powers_keep_zeros_infinities_and_signs(tmp_path):
             expected = np.power(a, np.full_like(a, power))
         assert_same(got, expected, [a], f"a ** {power}", 1e-6)
         assert (np.signbit(got) == np.signbit(expected))[~np.isnan(expected)].all(), power
+
+
+def test_subnormal_numbers_are_as_accurate_where_the_device_keeps_them(tmp_path):
+    a = np.array([1e-45, 3e-42, 7e-40, 1.1e-38], np.float32)
+    b = a[::-1].copy()
+    if not evaluate(tmp_path, ["a + b"], [a, b], [a.dtype])[0].all():
+        pytest.skip("needs a device that keeps subnormal numbers")
+    names = ("sqrt", "cbrt", "log", "log2", "log1p", "expm1", "sin", "tanh", "arcsinh")
+    expressions = [*(f"np.{name}(a)" for name in names), "a / b", "a ** 0.25", "np.hypot(a, b)"]
+    found = evaluate(tmp_path, expressions, [a, b], [a.dtype] * len(expressions))
+    for expression, got in zip(expressions, found, strict=True):
+        exact = accuracy.reference(expression, a, b).astype(a.dtype)
+        assert (abs(got - exact) <= 4 * np.spacing(abs(exact))).all(), expression
 
 
 def test_nextafter_between_zeros_gives_the_second(tmp_path):

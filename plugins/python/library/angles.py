@@ -54,7 +54,8 @@ def _sine(quadrant: Any, rest: Any) -> Any:
 
 
 def _odd(x: Any, of_size: Any) -> Any:
-    return select(isfinite(x), of_size * copysign(x.dtype.type(1), x), math.nan)
+    found = select(x == 0, x, select(x < 0, -of_size, of_size))
+    return select(isfinite(x), found, math.nan)
 
 
 @marked

@@ -44,7 +44,11 @@ def signbit(x: Any) -> Any:
 
 
 def copysign(x: Any, y: Any) -> Any:
-    return bitcast(magnitude(x) | bits_of(y) & 1 << 8 * x.itemsize - 1, x.dtype.type)
+    return bitcast(magnitude(x) | _sign_bit(y), x.dtype.type)
+
+
+def _sign_bit(x: Any) -> Any:
+    return bits_of(x) & 1 << 8 * x.itemsize - 1
 
 
 def special(condition: Any, value: Any, otherwise: Any) -> Any:
@@ -137,7 +141,11 @@ def _parts(x: Any) -> tuple[Any, Any]:
 
 
 def fmod(a: Any, b: Any) -> Any:
-    """By long division of the digits, as many at a time as fit. `OpFMod` is far from exact."""
+    return _lifted_fmod(a, b, i32(0))
+
+
+def _lifted_fmod(a: Any, b: Any, lift: Any) -> Any:
+    """Times `2**lift`, by long division of the digits. `OpFMod` is far from exact."""
     info = np.finfo(a.dtype)
     rest, high = _parts(a)
     divisor, low = _parts(b)
@@ -148,24 +156,37 @@ def fmod(a: Any, b: Any) -> Any:
         rest, left = (rest << rest.dtype.type(step)) % divisor, left - step
         if left == 0:
             break
+    low += low.dtype.type(lift)
     shift = min(clz(rest) - info.nexp, low - 1)
     bits = select(rest == 0, 0, (rest << shift) + (low - 1 - shift << info.nmant))
-    found = select(magnitude(a) < magnitude(b), a, copysign(bitcast(bits, a.dtype.type), a))
-    return select((magnitude(b) == 0) | ~isfinite(a) | isnan(b), math.nan, found)
+    found = select(magnitude(a) < magnitude(b), a * two_to(lift, a), bitcast(bits, a.dtype.type))
+    return select((magnitude(b) == 0) | ~isfinite(a) | isnan(b), math.nan, copysign(found, a))
+
+
+def _lift_for(divisor: Any) -> Any:
+    """A power of two that keeps a remainder from being subnormal, which a device may flush."""
+    info = np.finfo(divisor.dtype)
+    return i32(abs(divisor) < 2.0 ** (info.minexp + info.nmant)) * info.nmant
 
 
 def remainder(a: Any, b: Any) -> Any:
     """Python's, with the sign of `b`."""
-    rest = fmod(a, b)
-    return select(rest == 0, copysign(rest, b), select((rest < 0) != (b < 0), rest + b, rest))
+    lift = _lift_for(b)
+    rest, b = _lifted_fmod(a, b, lift), b * two_to(lift, b)
+    return copysign(
+        select((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest) * two_to(-lift, b), b
+    )
 
 
 def quotient(a: Any, b: Any) -> Any:
     """It agrees with `remainder`, which `floor(a / b)` does not."""
-    rest = fmod(a, b)
-    near = (a - rest) / b
-    near = select((rest != 0) & ((rest < 0) != (b < 0)), near - 1, near)
-    return select(b == 0, a / b, select(near == 0, copysign(near, a / b), rint(near)))
+    lift = _lift_for(b)
+    rest, factor = _lifted_fmod(a, b, lift), two_to(lift, b)
+    near = select(b == 0, a, a * factor - rest) / (b * factor)
+    near = select((b != 0) & (rest != 0) & ((rest < 0) != (b < 0)), near - 1, near)
+    whole = spirv.Floor(near)
+    found = abs(select(near - whole > 0.5, whole + 1, whole))
+    return bitcast(bits_of(found) | _sign_bit(a) ^ _sign_bit(b), a.dtype.type)
 
 
 def nearest_remainder(a: Any, b: Any) -> Any:

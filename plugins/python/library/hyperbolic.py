@@ -10,7 +10,7 @@ from spvbuild_plugins.python.library import constants, series
 from spvbuild_plugins.python.library.division import rough_quotient, sqrt
 from spvbuild_plugins.python.library.floats import copysign, isnan, special
 from spvbuild_plugins.python.library.powers import exp, log1p
-from spvbuild_plugins.python.library.primitives import is_fast, marked
+from spvbuild_plugins.python.library.primitives import is_accurate, is_fast, marked, spirv
 from spvbuild_plugins.python.library.scaling import scaled
 
 _HUGE = 2.0**60
@@ -41,6 +41,8 @@ def _half_exp(x: Any) -> Any:
 
 @marked
 def tanh(x: Any) -> Any:
+    if x.itemsize == 4 and is_accurate("tanh", x):  # Not for fastmath: some overflow on the way.
+        return spirv.Tanh(x)
     far = 1 - rough_quotient(2.0, exp(2 * min(abs(x), 20)) + 1)
     return copysign(select(abs(x) >= 0.625, far, series.odd_series(x, constants.TANH)), x)
 

@@ -97,7 +97,10 @@ def log10(x: Any) -> Any:
 def log_to_base(x: Any, base: Any) -> Any:
     if is_fast():
         return log2(x) / log2(base)
-    return _rounded_log(x) / _rounded_log(base)
+    top, bottom = _rounded_log(x), _rounded_log(base)
+    # Mesa 22.3 gives 0 for a constant 0 over anything.
+    of_one = select(abs(bottom) > 0, copysign(top, bottom), math.nan)
+    return select(x == 1, of_one, top / bottom)
 
 
 @marked
