@@ -36,7 +36,8 @@ def routine(name: str, width: int, is_fast: bool) -> Function:
     emit, made, declared = w.emit, w.emit.function, w.emit.type(type)
     count = source.__code__.co_argcount - len(literals)
     made.parameters = [Instruction(Op.FunctionParameter, declared) for _ in range(count)]
-    made.type, made.name = declared, name
+    # MoltenVK keeps names, and Metal has functions of its own under the bare ones.
+    made.type, made.name = declared, f"spvbuild_{function.lstrip('_')}"
     signature = emit.edit.declare(Op.TypeFunction, None, declared, *[declared] * count)
     emit.edit.set_operands(made, [0, signature])
     emit.edit.append(emit.entry, Op.Branch, None, emit.body)

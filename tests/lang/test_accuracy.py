@@ -174,7 +174,7 @@ def test_every_schedule_gives_the_bits_of_the_plain_kernel(kernel, path):
 def test_a_function_is_linked_once_and_its_constants_default_to_the_fallback(kernel):
     k = kernel("a: Array[f32], n: Const[int] = 1", "a[n] = a[1] / a[2] + a[3] / a[4] + a[5] / 4")
     module = ir.read(k.spirv)
-    (divide,) = (function for function in module.functions if function.name == "divide")
+    (divide,) = (function for function in module.functions if function.name == "spvbuild_divide")
     assert len(divide.users) == 2
     ids = {each: each.decoration(ir.Decoration.SpecId) for each in module.globals}
     constants = {id: each.op for each, id in ids.items() if id}
