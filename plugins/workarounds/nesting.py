@@ -7,11 +7,18 @@ only 80 levels of loops, and runs a deeper loop once.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.loops import Loop, Loops
 from spvbuild.analysis.nesting import Nesting
+from spvbuild.analysis.specialized import by_default, expression_of
 from spvbuild.errors import DeviceError
-from spvbuild.ir import OUTSIDE, Block, Function, Instruction
+from spvbuild.ir import OUTSIDE, Block, Function, Instruction, Op, StorageClass
+from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.names import LoopControl
+from spvbuild.ir.operations import SCLAMP, SMIN, UCLAMP, UMIN, operation_of
+from spvbuild.ir.types import bits_of, steps_of, storage_of
 from spvbuild.plugin import Unit
 from spvbuild.transform.flatten import flatten
 
@@ -19,6 +26,10 @@ MAX_LEVEL = 72
 """The driver's own code for an operation, such as an atomic, takes a few of its 80 levels."""
 _MAX_UNROLLED = 32
 """The most iterations that the driver unrolls without being asked."""
+_MAX_UNROLLED_IF_ASKED = 1 << 20
+"""The driver has no limit then, but it would never finish compiling so many."""
+_MINIMUMS = {SMIN, UMIN, SCLAMP, UCLAMP}
+_LOCAL = (StorageClass.Function, StorageClass.Private)
 
 
 def run(unit: Unit) -> None:
@@ -62,9 +73,53 @@ def _too_deep_if_unrolled(function: Function, nesting: Nesting) -> list[Block]:
 
 
 def _levels_if_unrolled(loop: Loop, loops: Loops) -> int:
+    """A loop nests its iterations only where the driver knows a bound on them, but not a count."""
     control, counter = loop.header.end.operands[2], loops.counter(loop)
-    ends = (counter.limit, counter.induction.first) if counter and not counter.others else ()
-    is_exact = bool(ends) and all(end.block is OUTSIDE for end in ends)
-    if is_exact or control & LoopControl.DontUnroll:
+    if control & LoopControl.DontUnroll:
         return 0
-    return MAX_LEVEL if control & LoopControl.Unroll else _MAX_UNROLLED
+    most = _MAX_UNROLLED_IF_ASKED if control & LoopControl.Unroll else _MAX_UNROLLED
+    if counter is None or counter.others:
+        return most
+    starts_at_constant = counter.induction.first.block is OUTSIDE
+    if starts_at_constant and counter.limit.block is OUTSIDE:
+        return 0
+    if not starts_at_constant or counter.stride < 0:
+        return most
+    bounds = [*_minimums_in(counter.limit), *_lengths_indexed_by(counter.induction.phi)]
+    counts = (most if bound is None else bound // counter.stride for bound in bounds)
+    return max((count for count in counts if count <= most), default=0)
+
+
+def _minimums_in(limit: Instruction) -> Iterator[int | None]:
+    """The bounds that the driver may find in a limit such as `min(n, 100)`; None for any."""
+    pending, seen = [limit], {limit}
+    for value in pending:
+        operation, operands = operation_of(value)
+        if value.block is OUTSIDE or not (is_pure(value) or operation == Op.Phi):
+            continue
+        parts = [each for each in operands if isinstance(each, Instruction)]
+        if operation == Op.Select and _is_specialized(parts.pop(0)):
+            pass  # The driver sees only one of its arms.
+        elif operation in (Op.Select, Op.Phi):
+            yield from (bits_of(each) for each in parts if each.block is OUTSIDE)
+        elif operation in _MINIMUMS:
+            yield bits_of(parts[-1] if parts[-1].block is OUTSIDE else parts[0])
+        pending += [each for each in parts if each not in seen]
+        seen.update(parts)
+
+
+def _lengths_indexed_by(counter: Instruction) -> Iterator[int | None]:
+    """The driver guesses that a loop stays within the local arrays that its counter indexes."""
+    for chain in counter.users:
+        if chain.op in ACCESS_CHAINS and storage_of(chain) in _LOCAL:
+            arrays = (type for type, index in steps_of(chain) if index is counter)
+            sizes = (expression_of(type.operands[1]) for type in arrays if type.op == Op.TypeArray)
+            yield from (None if size is None else by_default(size) for size in sizes)
+
+
+def _is_specialized(test: Instruction) -> bool:
+    return test.block is OUTSIDE or (
+        is_pure(test)
+        and test.op != Op.Load
+        and all(each.block is OUTSIDE for each in test.references())
+    )

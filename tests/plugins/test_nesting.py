@@ -41,6 +41,14 @@ DEEP = {
         f"[[unroll]] for (uint k = 0; k < {N}; k++) {{ if (i == k) break; a[i]++; }}",
         UNTIL_OWN,
     ),
+    "unrolled to a minimum": (
+        f"int n = min(int(i), {N}); [[unroll]] for (int k = 0; k < n; k++) a[i]++;",
+        UNTIL_OWN,
+    ),
+    "unrolled from a variable": (
+        f"[[unroll]] for (uint k = i; k < {N}; k++) a[i]++;",
+        N - UNTIL_OWN,
+    ),
     "unrolled unasked": (
         repeated("if (i != #) { a[i]++;", 60)
         + "for (uint k = 60; k < 90; k++) { if (i == k) break; a[i]++; }"
