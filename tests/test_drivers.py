@@ -1,5 +1,6 @@
 """The command that runs anything on each driver, and the tests' ways to be skipped on one."""
 
+import re
 import sys
 
 import pytest
@@ -48,3 +49,15 @@ def test_a_test_is_skipped_only_where_the_device_lacks_what_it_needs(tmp_path):
     assert report.count("shaderInt8") == 2
     on_mesa = tools.run(*command, env=on_driver.environment("mesa"), cwd=tools.ROOT).decode()
     assert "4 passed" in on_mesa
+
+
+def test_a_quick_part_of_the_suite_passes_on_swiftshader():
+    parts = [
+        "tests/lang/test_control.py",
+        "tests/lang/test_bounds.py",
+        "tests/plugins/bounds/test_faults.py",
+        "tests/plugins/test_workarounds.py::test_an_invocation_that_leaves_a_loop_early_keeps_its_result",
+    ]
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "not simulator", *parts]
+    report = tools.run(*command, env=tools.swiftshader(), cwd=tools.ROOT).decode()
+    assert int(re.search(r"(\d+) passed", report)[1]) > 100
