@@ -25,8 +25,10 @@ if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
 
 _WORDS_FOR_PRINTS, _WORDS_FOR_FAILURES = 1 << 18, 1 << 10
-_MAX_SEPARATE_REPORTS = 16
-"""More asserts share one report, as drivers are slow to compile hundreds of atomic operations."""
+_MAX_SEPARATE_REPORTS = 48
+"""More asserts share one report, as drivers are slow to compile hundreds of atomic operations.
+
+Fewer keep their own, as a proof after a loop may rest on a failure's plain `return`."""
 
 
 class _Failure(NamedTuple):
