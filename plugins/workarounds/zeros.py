@@ -43,10 +43,21 @@ def _may_be_zero(value: Instruction) -> bool:
 
 
 def _is_constant(value: Instruction, depth: int = _DEEPEST) -> bool:
-    if value.block is OUTSIDE:
+    """Whether the driver may find it so, once it has inlined every call."""
+    if value.block is OUTSIDE and value.op != Op.FunctionParameter:
         return value.op != Op.Variable
-    parts = value.references()
-    return bool(depth) and is_pure(value) and all(_is_constant(part, depth - 1) for part in parts)
+    if not depth:
+        return False
+    if value.op == Op.FunctionParameter:
+        return any(_is_constant(given, depth - 1) for given in _arguments_for(value))
+    is_computed = is_pure(value) or value.op == Op.FunctionCall
+    return is_computed and all(_is_constant(part, depth - 1) for part in value.references())
+
+
+def _arguments_for(parameter: Instruction) -> list[Instruction]:
+    function = next(iter(parameter.users)).block.function
+    at = 1 + function.parameters.index(parameter)
+    return [call.operands[at] for call in function.users if call.op == Op.FunctionCall]
 
 
 class _Rewriter(Formula):

@@ -85,7 +85,9 @@ def build_module(
     module = unit.module
     for _, version in unit.versions():
         ir.verify(version.module, unit.name)
-    if module.version > TARGETS[unit.target]:
+    # A Python kernel's matrices need a newer Vulkan whatever the target, and a launch says so.
+    has_matrices = unit.function and unit.function.matrices
+    if module.version > TARGETS[unit.target] and not has_matrices:
         unit.warn("it is SPIR-V {}.{}, which {} need not run".format(*module.version, unit.target))
     unreadable = f"{unit.name}: its interface cannot be read"
     with blaming(unreadable):
