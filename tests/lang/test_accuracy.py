@@ -154,6 +154,16 @@ def test_subnormal_numbers_are_as_accurate_where_the_device_keeps_them(tmp_path)
         assert (abs(got - exact) <= 4 * np.spacing(abs(exact))).all(), expression
 
 
+def test_a_function_of_constants_may_be_the_zero_that_mesa_gets_wrong(kernel):
+    body = """
+        out[:] = (x / np.sqrt(zero), x / np.sin(f32(0)), x / (zero / 3),
+            x * math.inf * np.tanh(zero), math.log(zero + 1, x), math.gamma(zero))
+    """
+    out = np.zeros(6, np.float32)
+    kernel("x: f32, out: Array[f32], zero: Const[float]", body)[1](1, out, 0.0)
+    np.testing.assert_array_equal(out, [np.inf, np.inf, np.inf, np.nan, np.nan, np.inf])
+
+
 def test_nextafter_between_zeros_gives_the_second(tmp_path):
     a = np.array([0.0, -0.0], np.float16)
     (found,) = evaluate(tmp_path, ["np.nextafter(a, b)"], [a, -a], [a.dtype])
