@@ -283,6 +283,7 @@ def test_narrow_products_use_cooperative_matrices(
             assert np.array_equal(after_launch(launcher.using(on_mesa), arguments)[2], expected)
 
 
+@pytest.mark.needs("shaderFloat16")
 def test_a_written_loop_stays_off_cooperative_matrices_without_fastmath():
     grid, arguments = cases.arguments("matmul_f16", RAGGED)
     names = cases.our_kernel("matmul_f16", 2, fastmath=False)[grid].schedules(*arguments)
