@@ -4,11 +4,16 @@ python tools/fit_polynomials.py
 """
 
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import mpmath as mp
+import mpmath as mp  # type: ignore[import-not-found]
 import numpy as np
 
+Real = Any
+"""A number of mpmath, which has no type annotations."""
+Formula = Callable[[Real], Real]
 TARGET = Path(__file__).parents[1] / "plugins/python/library/constants.py"
 PRECISION = {4: 24, 8: 53}
 """The significant bits of a float, by its size in bytes."""
@@ -25,26 +30,26 @@ HEADER = '''"""The maths library's constants, by the size of a float in bytes.
 '''
 
 
-def of_square(function):
+def of_square(function: Formula) -> Formula:
     return lambda z: function(mp.sqrt(z))
 
 
-def odd_tail(function):
+def odd_tail(function: Formula) -> Formula:
     """P, where `function(x)` is `x + x**3 * P(x**2)`."""
     return of_square(lambda x: (function(x) - x) / x**3)
 
 
-def erfc_exponent(t):
+def erfc_exponent(t: Real) -> Real:
     x = 2 * (1 + t) / (1 - t)
     return mp.log((1 + 2 * x) * mp.erfc(x)) + x * x
 
 
-def stirling(z):
+def stirling(z: Real) -> Real:
     x = 1 / mp.sqrt(z)
     return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
 
 
-def polynomials(size):
+def polynomials(size: int) -> dict[str, tuple[Formula, float, float, float]]:
     """Each has a formula, an interval, and the weight of its error in the final result."""
     last = LAST_ERFC[size]
     return {
@@ -84,7 +89,7 @@ def polynomials(size):
     }
 
 
-def fitted(size, function, low, high, weight):
+def fitted(size: int, function: Formula, low: float, high: float, weight: float) -> list[str]:
     """The shortest Chebyshev interpolant that costs the result less than a third of an ULP."""
     for terms in range(2, 40):
         found, error = mp.chebyfit(function, [low or NEAR_ZERO, high], terms, error=True)
@@ -93,11 +98,11 @@ def fitted(size, function, low, high, weight):
     raise ValueError("no polynomial is close enough")
 
 
-def literal(value, size):
+def literal(value: Real, size: int) -> str:
     return str(np.dtype(f"f{size}").type(float(value)))
 
 
-def pieces(value, size, *bits):
+def pieces(value: Real, size: int, *bits: int) -> list[str]:
     """Floats that add up to the value: one with each count of bits, and then the rest."""
     found = []
     for count in bits:
@@ -107,14 +112,14 @@ def pieces(value, size, *bits):
     return [*(repr(float(each)) for each in found), literal(value, size)]
 
 
-def two_over_pi(size):
+def two_over_pi(size: int) -> list[str]:
     count, leading_zeros = {4: 7, 8: 38}[size], PRECISION[size] + 1 - LARGE_ANGLE_EXPONENT[size]
     with mp.workprec(32 * count + 64):
         bits = int(mp.ldexp(2 / mp.pi, 32 * count - leading_zeros))
     return [f"0x{bits >> 32 * at & 0xFFFFFFFF:08X}" for at in reversed(range(count))]
 
 
-def constants(size):
+def constants(size: int) -> dict[str, list[str]]:
     whole, for_exponents = PRECISION[size], PRECISION[size] - {4: 8, 8: 11}[size]
     for_angles = whole - LARGE_ANGLE_EXPONENT[size]
     return {
@@ -137,7 +142,7 @@ def constants(size):
     }
 
 
-def main():
+def main() -> None:
     mp.mp.dps = 150
     by_size = {size: constants(size) for size in PRECISION}
     lines = [HEADER + f"LARGE_ANGLE_EXPONENT = {LARGE_ANGLE_EXPONENT}", f"LAST_ERFC = {LAST_ERFC}"]
