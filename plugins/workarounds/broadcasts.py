@@ -6,7 +6,7 @@ A bitcast does not help, since the driver drops it. A shuffle from that lane is 
 from __future__ import annotations
 
 from spvbuild.ir import Capability, Editor, Instruction, Op
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 
 
 def run(unit: Unit) -> None:

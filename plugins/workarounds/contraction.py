@@ -13,7 +13,7 @@ from functools import cache
 from spvbuild.ir import BuiltIn, Decoration, Editor, Function, Glsl, Instruction, Op
 from spvbuild.ir.operations import GLSL
 from spvbuild.ir.types import lanes_of, number_width, scalar_of
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds.built_ins import load_built_in
 
 _ONE, _MINUS_ONE, _MINUS_ZERO = 0x3F800000, 0xBF800000, 0x80000000

@@ -6,11 +6,12 @@ integer may end its loop by wrapping.
 
 from __future__ import annotations
 
+from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.loops import Induction, Loop, Loops
 from spvbuild.ir import Block, Decoration, Function, Instruction, Op
 from spvbuild.ir.names import LoopControl
 from spvbuild.ir.operations import MIRRORED
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 
 _GREATER, _LESS = set(MIRRORED), set(MIRRORED.values())
 _OF_FLOATS = range(Op.FOrdEqual, Op.FUnordGreaterThanEqual + 1)
@@ -42,7 +43,18 @@ def _misleads(induction: Induction, loop: Loop, loops: Loops) -> bool:
         return stride != 0 and _ends_by_wrapping((phi, following), stride > 0, loop.merge)
     tests = {user.op for user in (*phi.users, *following.users)}
     is_exact = following.is_decorated(Decoration.NoContraction)
-    return is_exact and not tests.isdisjoint(_OF_FLOATS) and loops.is_invariant(loop, step)
+    return is_exact and not tests.isdisjoint(_OF_FLOATS) and _may_be_constant(step, loop, loops)
+
+
+def _may_be_constant(step: Instruction, loop: Loop, loops: Loops) -> bool:
+    """Whether the step is the same in every iteration, once the driver has inlined its calls."""
+    pending = [step]
+    for value in pending:
+        if loops.holds(loop, value):
+            if not is_pure(value) and value.op != Op.FunctionCall:
+                return False
+            pending += [part for part in value.references() if part not in pending]
+    return True
 
 
 def _ends_by_wrapping(counter: tuple[Instruction, ...], rises: bool, merge: Block) -> bool:

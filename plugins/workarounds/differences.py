@@ -15,7 +15,7 @@ from spvbuild.ir import Block, Editor, Flow, Instruction, Op
 from spvbuild.ir.model import incoming
 from spvbuild.ir.operations import SCLAMP, SMAX, UMAX, operation_of
 from spvbuild.ir.types import bits_of, lanes_of, number_width
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 
 _CASTS = (Op.Bitcast, Op.CopyObject)
 _KEEP_ZERO = (*_CASTS, Op.SNegate, Op.SConvert, Op.UConvert)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from spvbuild.ir import Op
 from spvbuild.ir.types import number_width
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds.narrowing import round_first
 
 

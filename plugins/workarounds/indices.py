@@ -14,7 +14,7 @@ from spvbuild.ir import OUTSIDE, Editor, Function, Instruction, Module, Op, Stor
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import UMIN
 from spvbuild.ir.types import storage_of, width_of
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 
 _LOCAL = (StorageClass.Function, StorageClass.Private)
 _INDEX_ARITHMETIC = (Op.IAdd, Op.ISub, Op.IMul, Op.UDiv, Op.UMod)

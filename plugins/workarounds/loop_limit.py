@@ -17,9 +17,9 @@ from spvbuild.ir import Editor, ExecutionModel, Function, Instruction, Module, O
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import UMIN
 from spvbuild.ir.types import bits_of, length_of, steps_of, storage_of, width_of
-from spvbuild.plugin import Unit
 from spvbuild.transform.returns import unify_returns
 from spvbuild.transform.word_buffers import add_word_buffer, atomic_scope, word_pointer
+from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds import MESA_LANES
 
 _UNPROTECTED = (StorageClass.Function, StorageClass.Private, StorageClass.Workgroup)

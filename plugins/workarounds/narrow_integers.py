@@ -21,7 +21,7 @@ from spvbuild.ir.operations import (
     operation_of,
 )
 from spvbuild.ir.types import bits_of, lanes_of, number_width, scalar_of, width_of
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 
 _NARROW = (8, 16)
 _RESIZES = (Op.SConvert, Op.UConvert)

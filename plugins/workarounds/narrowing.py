@@ -12,7 +12,7 @@ from typing import NamedTuple
 from spvbuild.ir import Editor, Glsl, Instruction, Op
 from spvbuild.ir.operations import HIGHEST_BIT, SABS, SMAX, glsl
 from spvbuild.ir.types import lanes_of, number_width, width_of
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 
 _LDEXP, _FREXP = glsl(Glsl.Ldexp), glsl(Glsl.FrexpStruct)
 _FROM_INTEGER = (Op.ConvertSToF, Op.ConvertUToF)

@@ -19,8 +19,8 @@ from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.names import LoopControl
 from spvbuild.ir.operations import SCLAMP, SMIN, UCLAMP, UMIN, operation_of
 from spvbuild.ir.types import bits_of, steps_of, storage_of
-from spvbuild.plugin import Unit
 from spvbuild.transform.flatten import flatten
+from spvbuild.unit import Unit
 
 MAX_LEVEL = 72
 """The driver's own code for an operation, such as an atomic, takes a few of its 80 levels."""

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from spvbuild.ir import Editor, Function, Instruction, Op
 from spvbuild.ir.types import number_width
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 
 _UNSIGNED = {
     Op.SLessThan: Op.ULessThan,

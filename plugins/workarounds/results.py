@@ -15,9 +15,9 @@ from spvbuild.analysis.uniformity import Uniformity
 from spvbuild.ir import Block, Editor, Flow, Function, Instruction, Op, StorageClass
 from spvbuild.ir.model import NO_TYPE, incoming
 from spvbuild.ir.types import SCALARS, storage_of
-from spvbuild.plugin import Unit
 from spvbuild.transform.branches import redirect
 from spvbuild.transform.repair import restore_dominance
+from spvbuild.unit import Unit
 
 _OF_ONE_LANE = (StorageClass.Input, StorageClass.Function, StorageClass.Private)
 _MOVED_BACK = {Op.IAdd, Op.ISub, Op.IMul, Op.FAdd, Op.FSub, Op.FMul}

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from spvbuild.ir import Editor, Instruction, Op
 from spvbuild.ir.types import lanes_of, number_width
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds.magnitudes import Magnitudes
 
 _TO_FLOAT, _TO_INTEGER = (Op.ConvertUToF, Op.ConvertSToF), (Op.ConvertFToU, Op.ConvertFToS)

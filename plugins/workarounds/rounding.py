@@ -9,7 +9,7 @@ from spvbuild.ir import Instruction, Module, Op
 from spvbuild.ir.names import Glsl
 from spvbuild.ir.operations import glsl, operation_of
 from spvbuild.ir.types import number_width
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds.formula import Formula
 
 _FLOOR, _CEIL, _TRUNC = glsl(Glsl.Floor), glsl(Glsl.Ceil), glsl(Glsl.Trunc)

@@ -12,8 +12,8 @@ import math
 from spvbuild.ir import OUTSIDE, Editor, Instruction, Module, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import SEQUENCES, bits_of, length_of, pointee_of, storage_of, width_of
-from spvbuild.plugin import Unit
 from spvbuild.transform.dead import erase_variable
+from spvbuild.unit import Unit
 
 _ALIGNMENT = 16
 _SHARED = StorageClass.Workgroup

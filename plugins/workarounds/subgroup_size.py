@@ -12,7 +12,7 @@ from spvbuild.analysis import memory
 from spvbuild.analysis.reflection import workgroup_size
 from spvbuild.ir import BuiltIn, Editor, Instruction, Op
 from spvbuild.ir.operations import HIGHEST_BIT, UMAX, UMIN
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds.built_ins import load_built_in
 
 

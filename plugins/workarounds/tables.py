@@ -23,8 +23,8 @@ from spvbuild.ir.types import (
     storage_of,
     width_of,
 )
-from spvbuild.plugin import Unit
 from spvbuild.transform.word_buffers import add_word_buffer, word_pointer
+from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds import MAX_INLINE_WORDS
 
 

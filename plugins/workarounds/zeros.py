@@ -8,7 +8,7 @@ from __future__ import annotations
 from spvbuild.analysis.effects import is_pure
 from spvbuild.ir import OUTSIDE, Capability, Editor, Instruction, Op
 from spvbuild.ir.types import bits_of, number_width, width_of
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds.formula import Formula
 
 _ONE = {16: 0xF << 10, 32: 0x7F << 23, 64: 0x3FF << 52}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pkgutil import resolve_name
 
 from spvbuild import ir
 from spvbuild.analysis.reflection import binary_of, dispatch_shape
@@ -10,9 +11,9 @@ from spvbuild.artifact.function import Function
 from spvbuild.artifact.pipeline_pass import PipelinePass
 from spvbuild.errors import BuildError
 from spvbuild.ir.collector import collector_paused
-from spvbuild.plugin import Unit, later
 from spvbuild.runtime.device import misfit
 from spvbuild.runtime.pipeline_passes import ModuleCode
+from spvbuild.unit import Unit
 
 
 @collector_paused()
@@ -27,7 +28,7 @@ def rewritten(
     unit = Unit(module, name, function=function, launch=original.version.launch)
     for each in passes:
         unit.running = each.name
-        later(each.run)(unit, *each.arguments)
+        resolve_name(each.run)(unit, *each.arguments)
         unit.edit.settle()
     if not unit.edit.changes and unit.launch is original.version.launch:
         return original

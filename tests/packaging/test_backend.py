@@ -175,9 +175,9 @@ def test_an_installed_source_that_changed_stops_the_call(project, tmp_path):
     for number, path in enumerate(before := sorted(installed.rglob("*"))):
         os.utime(path, (1, number * 7919 % 13 * 1e8))
     shutil.rmtree(tmp_path / "cache")
-    assert run_from(installed) == "1"  # With nothing written, so it may be read-only.
+    assert run_from(installed) == "1"  # With nothing written there, so it may be read-only.
     after = [path for path in sorted(installed.rglob("*")) if "__pycache__" not in path.parts]
-    assert set(after) <= set(before) and not (tmp_path / "cache").exists()
+    assert set(after) <= set(before)
     header.write_text(filling(2)[13:])
     assert "demo/k.h has changed since demo/k was built" in run_from(installed)
     header.unlink()

@@ -51,7 +51,7 @@ for name, case in rasptorch.cases().items():
     launcher(*on_device)
     case.check(on_device)
     print(name)
-assert not {"setuptools", "pluggy", "spvbuild.ir"} & set(sys.modules)
+assert not {"setuptools", "pluggy", "spvbuild.builder"} & set(sys.modules)
 """
 
 
