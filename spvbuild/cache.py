@@ -5,29 +5,25 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from pathlib import Path
 
 from spvbuild.digests import digest
-from spvbuild.files import DRAFT, write_whole
 
 MOST_BYTES = 512 << 20
 _SHARDS = 64
-_OURS = re.compile(rf"[0-9a-f]{{32}}|{re.escape(DRAFT)}[0-9a-f]+")
-"""An entry, or the draft of one that a killed process left."""
 
 
 class Cache:
     """Each shard is trimmed by itself, so that no write has to list the whole cache."""
 
     def __init__(self) -> None:
-        self._folder = Path(os.environ.get("SPVBUILD_CACHE") or _usual_folder())
-        self._trimmed: set[Path] = set()
+        self._folder = os.environ.get("SPVBUILD_CACHE") or _usual_folder()
+        self._trimmed: set[str] = set()
 
     def read(self, key: str) -> bytes | None:
         """The entry's content, or None if it is missing or damaged."""
-        path = self._path(key)
-        with suppress(OSError, ValueError):
-            checksum, content = path.read_bytes().split(b"\n", 1)
+        path = os.path.join(self._shard(key), key)
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            checksum, content = file.read().split(b"\n", 1)
             if checksum == _checksum(key, content):
                 with suppress(OSError):
                     os.utime(path)  # Its time says only when it was last of use.
@@ -35,16 +31,20 @@ class Cache:
         return None
 
     def write(self, key: str, content: bytes) -> None:
-        path = self._path(key)
-        with suppress(OSError):  # A read-only home is no error.
-            if path.parent not in self._trimmed:
-                self._trimmed.add(path.parent)
-                _trim(path.parent)
-        with suppress(OSError):
-            write_whole(path, _checksum(key, content) + b"\n" + content)
+        from pathlib import Path  # Slow to import, and a first launch only reads.
 
-    def _path(self, key: str) -> Path:
-        return self._folder / f"{int(key, 16) % _SHARDS:02}" / key
+        from spvbuild.files import DRAFT, write_whole
+
+        shard = self._shard(key)
+        with suppress(OSError):  # A read-only home is no error.
+            if shard not in self._trimmed:
+                self._trimmed.add(shard)
+                _trim(shard, DRAFT)
+        with suppress(OSError):
+            write_whole(Path(shard, key), _checksum(key, content) + b"\n" + content)
+
+    def _shard(self, key: str) -> str:
+        return os.path.join(self._folder, f"{int(key, 16) % _SHARDS:02}")
 
 
 def _usual_folder() -> str:
@@ -53,12 +53,12 @@ def _usual_folder() -> str:
     return platformdirs.user_cache_dir("spvbuild")
 
 
-def _trim(shard: Path) -> None:
-    """Drop the entries that have gone unused for longest, and nothing that is not an entry."""
-    entries = []
-    for path in filter(lambda each: _OURS.fullmatch(each.name), shard.iterdir()):
+def _trim(shard: str, draft: str) -> None:
+    """Drop the entries that have gone unused for longest, and the drafts of killed processes."""
+    is_ours, entries = re.compile(rf"[0-9a-f]{{32}}|{re.escape(draft)}[0-9a-f]+").fullmatch, []
+    for name in filter(is_ours, os.listdir(shard)):
         with suppress(FileNotFoundError):  # Another thread has renamed its draft.
-            entries.append((path.stat(), path))
+            entries.append((os.stat(path := os.path.join(shard, name)), path))
     room = MOST_BYTES // _SHARDS
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         room -= status.st_size

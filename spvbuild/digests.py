@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
+from _blake2 import blake2b  # It is hashlib's, but that would load OpenSSL at a first launch.
 
 
 def digest(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=16).hexdigest()
+    return blake2b(data, digest_size=16).hexdigest()
 
 
 def key_of(*plain_values: object) -> str:

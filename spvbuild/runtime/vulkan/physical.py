@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from importlib import import_module
-from threading import Thread
 from typing import Any
 
 from spvbuild.runtime.vulkan.api import ffi, lib, version_of, vk, vulkan_errors
@@ -83,7 +79,7 @@ class Physical:
 
 def physical_devices() -> list[Physical]:
     """Those with Vulkan 1.1 and a compute queue."""
-    with vulkan_errors("Vulkan cannot start"), _preparing_the_cache():
+    with vulkan_errors("Vulkan cannot start"):
         try:
             # To ask first whether the loader has the extension would open every driver once more.
             try:
@@ -95,17 +91,6 @@ def physical_devices() -> list[Physical]:
             return []  # How the loader says that it has no driver, or no driver has a device.
         found = [Physical(instance, handle) for handle in handles]
     return [p for p in found if p.version >= (1, 1) and p.queue_family is not None]
-
-
-@contextmanager
-def _preparing_the_cache() -> Iterator[None]:
-    """Pipeline passes and tuning need the cache, whose imports take no time while drivers load."""
-    thread = Thread(target=lambda: import_module("spvbuild.cache").Cache())
-    with suppress(RuntimeError):  # The interpreter is shutting down.
-        thread.start()
-    yield
-    if thread.is_alive():
-        thread.join()
 
 
 def _instance(portable: bool) -> Any:
