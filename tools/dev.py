@@ -79,7 +79,7 @@ def test(*arguments: str) -> None:
     for driver, installer in (("new-mesa", "micromamba"), ("swiftshader", "apt-get")):
         if shutil.which(installer):
             on_driver.environment(driver)
-    run(python, "-m", "pytest", *(arguments or ("-q", "-n", "auto")))
+    run(python, "-m", "pytest", *(arguments or ("-q", "-n", "auto", "--dist", "worksteal")))
 
 
 def bench(*names: str) -> None:

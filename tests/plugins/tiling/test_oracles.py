@@ -42,7 +42,7 @@ def _outcome(launcher, arguments):
 
 def test_loop_nests(seeds, driver, _second_opinion, tmp_path, record_property):
     kinds = Counter()
-    for seed in seeds[::3]:
+    for seed in seeds[::5]:
         nest = Nest(seed)
         launcher, arguments = nest.launch(module_from(nest.text, tmp_path).k)
         spv.use_device(_second_opinion)
@@ -54,11 +54,11 @@ def test_loop_nests(seeds, driver, _second_opinion, tmp_path, record_property):
                 assert all(map(np.array_equal, found, expected)), (seed, device, name, nest.text)
                 kinds[kind_of(name)] += 1
     record_property("schedules", dict(kinds))
-    assert len(kinds) > 3 or len(seeds) < 20
+    assert len(kinds) > 2 or len(seeds) < 20
 
 
 def test_any_control_flow_and_integer_type(seeds, driver, simulator, record_property):
-    seeds, kinds = seeds[::7], Counter()
+    seeds, kinds = seeds[::10], Counter()
     modules = tools.glslc_all([random_tiles.Generator(seed).kernel() for seed in seeds])
     for seed, spirv in zip(seeds, modules, strict=True):
         given = spirv

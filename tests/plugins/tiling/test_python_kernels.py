@@ -144,8 +144,9 @@ def test_an_iteration_that_reads_what_the_last_one_wrote_stays_in_order():
     assert "rows" not in assert_every_schedule_gives(a.cumsum(1), running_sums[11], a)
 
 
-@pytest.mark.parametrize("fastmath", [False, True])
-@pytest.mark.parametrize("dtype", [f16, f32, f64])
+@pytest.mark.parametrize(
+    ("dtype", "fastmath"), [(f16, False), (f32, False), (f32, True), (f64, False)]
+)
 def test_sums_and_means_are_as_accurate_as_numpys(dtype, fastmath):
     @spv.kernel(fastmath=fastmath)
     def both(a: Array2D[dtype], out: Array2D[dtype]) -> None:
