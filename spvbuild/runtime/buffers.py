@@ -17,7 +17,15 @@ from spvbuild.artifact.manifest import Resource
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 from spvbuild.runtime.arrays import DeviceArray, as_array, native
 from spvbuild.runtime.device import Device
-from spvbuild.runtime.packing import Field, Packed, describe, fields_of, layout_of, wrong_dtype
+from spvbuild.runtime.packing import (
+    Field,
+    Packed,
+    describe,
+    fields_of,
+    is_list_of_structs,
+    layout_of,
+    wrong_dtype,
+)
 from spvbuild.runtime.recent import remember
 
 if TYPE_CHECKING:
@@ -41,6 +49,7 @@ class Form:
         """Of every value, where they have the same one."""
         only = block.members[0] if len(block.members) == 1 and not block.members[0].offset else None
         self.content: Layout = only.layout if only else block
+        self.has_structs = any(field.path[1:] for field in self.fields)
         self.stride = self.tail.layout.stride if self.tail else 0  # type: ignore[union-attr]
         self.is_dense = self._is_dense()
 
@@ -128,6 +137,10 @@ class BufferParameter:
         if not isinstance(value, _ARRAYS) and not isinstance(
             value := as_array(value, self.name), _ARRAYS
         ):
+            if self.array and self._takes_as_structs(value):
+                structs = np.array(value, object)
+                packed = self._pack(list(structs.flat), self.forms)
+                return packed, packed.bytes.nbytes, self._pushed_shape(structs.shape, self.array)
             packed = self._pack_block(value)
             return packed, packed.bytes.nbytes, b""
         key = shape, dtype = value.shape, value.dtype
@@ -178,9 +191,12 @@ class BufferParameter:
             raise ArgumentValueError(f"{self.name} has {most} elements, past {MAX_ELEMENTS}")
         return struct.pack(f"<{array.axes}I", *shape[: array.axes]) if array.axes > 1 else b""
 
+    def _takes_as_structs(self, value: Any) -> bool:
+        return is_list_of_structs(value) and any(form.has_structs for form in self.forms)
+
     def _pack_block(self, value: Any) -> Packed:
         is_block = not self.array and isinstance(value, Mapping | np.void)
-        if self.resource.kind == "storage" and not is_block:
+        if self.resource.kind == "storage" and not is_block and not self._takes_as_structs(value):
             raise ArgumentTypeError(
                 f"{self.name} takes a NumPy array or a DeviceArray, not {describe(value)}"
             )

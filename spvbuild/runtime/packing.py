@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_GROWTH, _FEW_BYTES = 256, 64 << 20
 """The widest real padding makes 16 bytes of one."""
+_MAX_AXES = 64
 
 
 class Field(NamedTuple):
@@ -66,7 +67,8 @@ class _Slot(NamedTuple):
     field: Field
     values: NDArray[Any]
     given: Any
-    holder: Any
+    home: tuple[Any, Any] | None
+    """The dict or record that holds the value, and its key there."""
 
 
 class Packed:
@@ -74,8 +76,10 @@ class Packed:
 
     def __init__(self, layout: Layout, value: Any, label: str, convert: bool = False) -> None:
         self._label, self._convert = label, convert
+        self._open_lengths: set[int] = set()
         self._slots = list(self._match(layout, value, Field((), np.dtype("u1"), 0, (), ()), None))
-        open_lengths = {len(s.values) for s in self._slots if s.field.shape[:1] == (None,)}
+        open_lengths = self._open_lengths
+        open_lengths |= {len(s.values) for s in self._slots if s.field.shape[:1] == (None,)}
         if len(open_lengths) > 1:
             raise ArgumentValueError(f"{label}: its members differ in length: {open_lengths}")
         nbytes = padded_size(layout, max(open_lengths, default=0))
@@ -93,13 +97,19 @@ class Packed:
 
     def outputs(self) -> list[NDArray[Any]]:
         """The caller's arrays that `unpack` writes to. Refuses a value that it could not write."""
-        for slot in self._slots:
-            if not isinstance(slot.given, np.ndarray) and not isinstance(
-                slot.holder, MutableMapping
-            ):
+        homes: dict[tuple[int, Any], Field] = {}
+        for field, _, given, home in self._slots:
+            if isinstance(given, np.ndarray):
+                continue
+            if not home or not isinstance(home[0], MutableMapping):
                 raise ArgumentTypeError(
-                    f"{self._name(slot.field)} is written, so it must be an array,"
-                    f" not {type(slot.given).__name__}"
+                    f"{self._name(field)} is written, so it must be an array,"
+                    f" not {type(given).__name__}"
+                )
+            if (first := homes.setdefault((id(home[0]), home[1]), field)) is not field:
+                raise ArgumentValueError(
+                    f"{self._name(first)} and {self._name(field)} are both written, and they are"
+                    " in the same dict; give each struct its own"
                 )
         return [slot.given for slot in self._slots if isinstance(slot.given, np.ndarray)]
 
@@ -108,8 +118,9 @@ class Packed:
             values = self._view(slot).reshape(np.shape(slot.given))
             if isinstance(slot.given, np.ndarray):
                 slot.given[...] = values
-            else:
-                slot.holder[slot.field.path[-1]] = values.tolist()
+            elif slot.home:
+                holder, key = slot.home
+                holder[key] = values.tolist()
 
     def _view(self, slot: _Slot) -> NDArray[Any]:
         field, values = slot.field, slot.values
@@ -118,36 +129,51 @@ class Packed:
         return np.ndarray(values.shape, field.dtype, self.bytes, field.offset, field.strides)
 
     def _name(self, field: Field) -> str:
-        return ".".join([self._label, *filter(None, field.path)])
+        return ".".join([self._label, *filter(None, field.path)]).replace(".[", "[")
 
-    def _match(self, layout: Layout, value: Any, at: Field, holder: Any) -> Iterator[_Slot]:
+    def _match(self, layout: Layout, value: Any, at: Field, home: Any) -> Iterator[_Slot]:
         value = as_array(value, self._label)
         if isinstance(layout, Scalar):
             field = at._replace(dtype=np.dtype(layout.dtype))
-            yield _Slot(field, self._shaped(self._typed(value, field), field), value, holder)
+            yield _Slot(field, self._shaped(self._typed(value, field), field), value, home)
         elif isinstance(layout, Repeat):
-            yield from self._match(layout.element, value, _repeated(at, layout), holder)
+            yield from self._match(layout.element, value, _repeated(at, layout), home)
+        elif at.shape and is_list_of_structs(value):
+            for item, place in zip(value, self._elements(at, len(value)), strict=True):
+                yield from self._match(layout, item, place, None)
+        elif (keys := self._keys(layout.members, value, self._name(at))) is None:
+            (only,) = layout.members
+            yield from self._match(only.layout, value, _inside(at, only), home)
         else:
-            parts, holder = self._parts(layout.members, value, self._name(at))
-            for member, part in zip(layout.members, parts, strict=True):
-                yield from self._match(member.layout, part, _inside(at, member), holder)
+            for member, key in zip(layout.members, keys, strict=True):
+                yield from self._match(member.layout, value[key], _inside(at, member), (value, key))
 
-    def _parts(self, members: tuple[Member, ...], value: Any, name: str) -> tuple[list[Any], Any]:
-        """The value of each member, and what holds them."""
+    def _elements(self, at: Field, count: int) -> Iterator[Field]:
+        """The place of each element along the first axis."""
+        if at.shape[0] is None:
+            self._open_lengths.add(count)
+        elif count != at.shape[0]:
+            raise ArgumentValueError(f"{self._name(at)} takes {at.shape[0]} structs, not {count}")
+        for index in range(count):
+            path, offset = (*at.path, f"[{index}]"), at.offset + index * at.strides[0]
+            yield Field(path, at.dtype, offset, at.shape[1:], at.strides[1:])
+
+    def _keys(self, members: tuple[Member, ...], value: Any, name: str) -> list[Any] | None:
+        """Each member's key in the value; None if the value is itself that of the only member."""
         wanted = [member.name for member in members]
         is_record = isinstance(value, np.ndarray | np.void) and value.dtype.names
         given = list(
             value.dtype.names if is_record else value if isinstance(value, Mapping) else ()
         )
         if len(members) == 1 and wanted != given and not (given and _is_plain(members[0].layout)):
-            return [value], None
+            return None
         if not given and not isinstance(value, Mapping):
             raise ArgumentTypeError(
                 f"{name} takes a dict or a record array with {', '.join(wanted)},"
                 f" not {describe(value)}"
             )
         if not all(wanted) and len(given) == len(wanted):  # Stripped: by position.
-            return [value[key] for key in given], None
+            return given
         for key in given:
             if key not in wanted:
                 raise ArgumentTypeError(
@@ -155,7 +181,7 @@ class Packed:
                 )
         if missing := [key for key in wanted if key not in given]:
             raise ArgumentTypeError(f"{name} lacks {', '.join(missing)}")
-        return [value[key] for key in wanted], value
+        return wanted
 
     def _typed(self, value: Any, field: Field) -> NDArray[Any]:
         if isinstance(value, DeviceArray) and not self._convert:
@@ -177,6 +203,20 @@ class Packed:
             wanted = str(field.shape).replace("None", "n")
             raise ArgumentValueError(f"{self._name(field)} has shape {wanted}, not {values.shape}")
         return values.reshape((count, *values.shape[leading:]) if field.shape else ())
+
+
+def is_list_of_structs(value: Any) -> bool:
+    """Whether it is a list or tuple, at any depth, that is empty or starts with a struct."""
+    if not isinstance(value, list | tuple):
+        return False
+    for _ in range(_MAX_AXES):  # A list may hold itself.
+        if not isinstance(value, list | tuple) or not value:
+            break
+        value = value[0]
+    is_record = isinstance(value, np.ndarray | np.void) and value.dtype.names is not None
+    return (
+        is_record or isinstance(value, Mapping) or (isinstance(value, list | tuple) and not value)
+    )
 
 
 def _is_plain(layout: Layout) -> bool:
