@@ -74,6 +74,7 @@ class Unit:
         self.edit.settle()
         module, copies = clone(self.module)
         alternative = replace(self, module=module, is_optional=False, alternatives=[], remarks=[])
+        alternative.edit.pinned = {copies[each] for each in self.edit.pinned if not each.erased}
         self.alternatives.append((condition, alternative))
         return alternative, copies
 

@@ -11,6 +11,12 @@ def spvbuild_passes() -> list[Pass]:
 
 
 def check_bounds(unit: Unit) -> None:
-    from spvbuild_plugins.bounds.versions import make_versions  # A cached build has no use for it.
+    # A cached build has no use for these.
+    from spvbuild_plugins.bounds.endless import limit_endless_loops, unpin_accesses
+    from spvbuild_plugins.bounds.versions import make_versions
 
+    for function in unit.module.bodies():
+        limit_endless_loops(function, unit)
+        unpin_accesses(function, unit)
+    unit.edit.pinned.clear()
     make_versions(unit)

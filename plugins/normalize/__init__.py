@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from spvbuild import transform
 from spvbuild.plugin import Pass, Unit, hookimpl
+from spvbuild_plugins.normalize.accesses import pin_accesses
 from spvbuild_plugins.normalize.debug import keep_only_lines
 from spvbuild_plugins.normalize.globals import localize_private_variables, merge_equal_constants
 from spvbuild_plugins.normalize.indices import widen_narrow_indices
@@ -26,6 +27,7 @@ def normalize(unit: Unit) -> None:
     for function in module.bodies():
         transform.remove_unreachable_blocks(function, edit)
         transform.promote_variables(function, edit)
+        pin_accesses(function, unit)
         transform.tidy(function, edit)
         widen_narrow_indices(function, edit)
         # An index that was itself in a variable is a constant only now.

@@ -22,6 +22,11 @@ LOOP_WAS_CUT = (
     "the driver silently ends all loops after 65,535 iterations in an invocation. Give each"
     " invocation less to do, or use a newer Mesa or a GPU's own driver"
 )
+ENDLESS_LOOP = (
+    "this loop never ends: no exit depends on anything that the loop changes, or its condition is"
+    " always true, as `k >= 0` is for an unsigned k"
+)
+"""The `part` of a site that counts such a loop's iterations."""
 UNBOUNDED = 1 << 62
 """Stands for a number of iterations that has no known bound."""
 

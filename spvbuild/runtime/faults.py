@@ -14,6 +14,7 @@ import numpy as np
 
 from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.launch import (
+    ENDLESS_LOOP,
     INDEX_BIAS,
     MAX_ELEMENTS,
     NO_FAULT,
@@ -117,7 +118,9 @@ class ErrorBuffer(Report):
         length: Any = recorded_length if site.length is None else site.length
         length = self._lengths[length] if isinstance(length, Value) else length
         shown = "..." if index is None else index
-        if length > MAX_ELEMENTS:
+        if site.part == ENDLESS_LOOP:
+            what, index, length = site.part, None, None
+        elif length > MAX_ELEMENTS:
             why = (
                 "a computed one cannot be negative" if site.signed else "it must fit a signed type"
             )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from spvbuild.analysis.effects import is_removable, is_volatile
 from spvbuild.analysis.memory import final_uses, root_of
 from spvbuild.ir import Decoration, Editor, Function, Instruction, Op, StorageClass
@@ -13,11 +15,15 @@ _INTERNAL = (StorageClass.Private, StorageClass.Workgroup)
 def remove_dead_code(function: Function, edit: Editor) -> None:
     for variable in function.variables():
         _remove_unread_stores(variable, edit)
+    for instruction in dead_code(function, edit.pinned):
+        edit.erase(instruction)
+
+
+def dead_code(function: Function, kept: Container[Instruction]) -> list[Instruction]:
+    """The instructions that neither a side effect nor one of `kept` depends on."""
     instructions = function.instructions()
-    live = _reachable([i for i in instructions if not is_removable(i)])
-    for instruction in instructions:
-        if instruction not in live:
-            edit.erase(instruction)
+    live = _reachable([i for i in instructions if not is_removable(i) or i in kept])
+    return [instruction for instruction in instructions if instruction not in live]
 
 
 def remove_dead_globals(edit: Editor) -> None:
@@ -75,7 +81,8 @@ def _remove_unread_stores(variable: Instruction, edit: Editor) -> None:
     for user, pointer in final_uses(variable):
         if user.op != Op.Store or user.operands[1] is pointer or is_volatile(user):
             return
-        stores.append(user)
+        if user not in edit.pinned:
+            stores.append(user)
     # A store through a parameter or a choice of pointers may also be another variable's.
     if all(root_of(store.operands[0]) is variable for store in stores):
         for store in stores:

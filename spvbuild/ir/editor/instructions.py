@@ -24,6 +24,8 @@ class InstructionEditor:
         self.module = module
         self.changes = 0
         """Grows with every edit, so a pass can tell whether a step did anything."""
+        self.pinned: set[Instruction] = set()
+        """The accesses that dead code elimination keeps, because they are yet to be checked."""
         self._reshaped: dict[Function, None] = {}
 
     def insert(

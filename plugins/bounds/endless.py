@@ -1,0 +1,87 @@
+"""Turns a loop that can never end into an error, so that it cannot hang a device."""
+
+from __future__ import annotations
+
+from spvbuild import transform
+from spvbuild.analysis.loops import Loop, Loops
+from spvbuild.artifact.launch import ENDLESS_LOOP
+from spvbuild.ir import Block, Editor, ExecutionModel, Function, Instruction, Op
+from spvbuild.ir.marks import MARKS, REQUIRE
+from spvbuild.plugin import BuildError, Unit
+from spvbuild.transform.dead import dead_code
+from spvbuild_plugins.bounds.loops import LoopSurvey
+
+_MAX_ITERATIONS = 2000
+"""A bad index says more about the mistake, so the loop has this long to reach one."""
+
+
+def limit_endless_loops(function: Function, unit: Unit) -> None:
+    """Where a launch can report a fault, such a loop gets one. Elsewhere it is refused."""
+    if not function.has_loop:
+        return
+    stages = {u.operands[0] for u in function.users if u.op in (Op.EntryPoint, Op.FunctionCall)}
+    can_report = unit.bounds == "raise" and stages == {ExecutionModel.GLCompute}
+    loops = Loops(function)
+    for loop, exits in _exits(loops).items():
+        if not _is_decided_on_entry(loop, exits, loops):
+            continue
+        start = _first_with_a_line(loop, loops)
+        if can_report:
+            _limit(loop, start, unit.edit)
+        elif exits:
+            unit.warn(f"{ENDLESS_LOOP}, once it has repeated", start)
+        else:
+            raise BuildError(f"{start.line or unit.name}: {ENDLESS_LOOP}")
+
+
+def unpin_accesses(function: Function, unit: Unit) -> None:
+    """A shader's dead accesses go unchecked, but for those in loops that are not known to end."""
+    edit = unit.edit
+    if unit.is_python or not edit.pinned or edit.pinned.isdisjoint(dead_code(function, ())):
+        return
+    endless = set[Block]().union(*LoopSurvey(function).endless_loops(unit.module).values())
+    edit.pinned -= {found for found in function.instructions() if found.block not in endless}
+    transform.remove_dead_code(function, edit)
+
+
+def _exits(loops: Loops) -> dict[Loop, list[Block]]:
+    """For each loop, its blocks that branch out of it or end the invocation."""
+    exits = {loop: list(loops.flow.predecessors.get(loop.merge, ())) for loop in loops}
+    for block, innermost in loops.innermost.items():
+        if innermost and not block.successors():
+            for loop in innermost.outwards():
+                exits[loop].append(block)
+    return exits
+
+
+def _is_decided_on_entry(loop: Loop, exits: list[Block], loops: Loops) -> bool:
+    """Whether every branch on the way to an exit goes the same way in each iteration."""
+    on_the_way, seen = list(exits), set(exits)
+    for block in on_the_way:
+        branch = block.terminator
+        if block.successors()[1:] and not loops.is_invariant(loop, branch.operands[0]):
+            return False
+        if block is not loop.header:
+            on_the_way += [each for each in loops.flow.predecessors[block] if each not in seen]
+            seen.update(loops.flow.predecessors[block])
+    return True
+
+
+def _first_with_a_line(loop: Loop, loops: Loops) -> Instruction:
+    blocks = (block for block, innermost in loops.innermost.items() if innermost is loop)
+    code = (found for block in blocks for found in block.instructions())
+    return next((found for found in (loop.header.end, *code) if found.line), loop.header.end)
+
+
+def _limit(loop: Loop, start: Instruction, edit: Editor) -> None:
+    """Counts the iterations, and checks the count like an index. A fault then leaves the loop."""
+    u32, end = edit.int_type(), loop.latch.end
+    zero, one, limit = (edit.constant(u32, n) for n in (0, 1, _MAX_ITERATIONS))
+    count = edit.insert(loop.header.next, Op.Phi, u32)
+    following = edit.insert(end, Op.IAdd, u32, count, one)
+    for source in loop.header.predecessors():
+        edit.set_incoming(count, source, following if source is loop.latch else zero)
+    operands = (REQUIRE, count, limit, edit.string(""), edit.string(ENDLESS_LOOP))
+    void = loop.header.function.type
+    check = edit.insert(end, Op.ExtInst, void, edit.instruction_set(MARKS), *operands)
+    edit.set_line(check, start.line)
