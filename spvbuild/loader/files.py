@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -29,7 +30,9 @@ def package_folders(package: str) -> dict[str, Reader]:
     spec = importlib.util.find_spec(package)
     if spec is None:
         return {}
-    return {folder: reader(folder, spec.loader) for folder in spec.submodule_search_locations or ()}
+    # `pkgutil.extend_path` adds to the module's own list, and not to its spec's.
+    folders = getattr(sys.modules.get(package), "__path__", spec.submodule_search_locations)
+    return {folder: reader(folder, spec.loader) for folder in folders or ()}
 
 
 def reader(folder: str, loader: Any = None) -> Reader:

@@ -11,7 +11,7 @@ import __future__
 import ast
 import copy
 from collections.abc import Iterator
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -41,8 +41,12 @@ class ProjectFinder:
             return spec_from_file_location(name, found, loader=_Loader(name, found, self))
         if not found and not any(package.startswith(f"{name}.") for package in packages):
             return None
-        spec = ModuleSpec(name, None, is_package=True)
-        spec.submodule_search_locations = [str(found)] if found else []
+        # A namespace package, which installed packages may share.
+        spec = PathFinder.find_spec(name, path)
+        if spec is None or spec.submodule_search_locations is None:
+            spec = ModuleSpec(name, None, is_package=True)
+        others = spec.submodule_search_locations or ()
+        spec.submodule_search_locations = [*([str(found)] if found else []), *others]
         return spec
 
     def run(self, path: Path, names: dict[str, Any]) -> None:
