@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 from spvbuild.lang.types import CONSTANT, Array, Array2D, Array3D, Array4D
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.model.types import (
+    Element,
     Type,
     element_of,
 )
@@ -46,6 +48,20 @@ def read_parameters(w: Walker) -> list[Parameter]:
     return [w.on(node.annotation or node, _parameter, node) for node in nodes]
 
 
+def variants_of(types: Sequence[Any]) -> dict[str, Any]:
+    """A type variable's choices, by names that suit a file. A struct goes by its position."""
+    named = {}
+    for at, type in enumerate(types):
+        element = element_of(type, {})
+        named[str(element) if isinstance(element, Type) else f"struct{at}"] = type
+    return named
+
+
+def pick_of(element: Element | None) -> str:
+    """The dtype of its numbers on the host. The parameter's layout says the rest."""
+    return element.on_host.str[1:] if isinstance(element, Type) else "V"
+
+
 def _refuse(w: Walker, problem: str) -> None:
     raise Refusal(problem)
 
@@ -62,7 +78,7 @@ def _parameter(w: Walker, node: ast.arg) -> Parameter:
     found = Parameter(node, annotation, axes, is_constant)
     choices = found.variable.__constraints__ if found.variable else [None]
     elements = [element_of(annotation, {found.variable: evaluate(w, each)}) for each in choices]
-    if found.variable and (not elements or any(each is None for each in elements)):
+    if found.variable and not elements:
         raise Refusal(f"{found.variable} needs its types listed, as in TypeVar('T', f16, f32)")
     for element in elements:
         if element is None:

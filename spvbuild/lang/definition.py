@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from types import FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeVar, get_origin
 
@@ -14,6 +15,9 @@ from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
 from spvbuild.lang.digests import digest, module_of
 
 _BOUNDS = ("raise", "zero", "off")
+
+RECORDER: ContextVar[Any] = ContextVar("recorder", default=None)
+"""While a kernel is compiled, the `Recorder` of what it reads from the Python around it."""
 
 
 class Definition(NamedTuple):

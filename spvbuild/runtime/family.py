@@ -8,13 +8,11 @@ from inspect import Signature
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from spvbuild.errors import ArgumentTypeError
 from spvbuild.runtime.arrays import as_array
 from spvbuild.runtime.kernel import Kernel
 from spvbuild.runtime.launcher import Launcher, P
 from spvbuild.runtime.parameters import Parameters, without
+from spvbuild.runtime.picks import build_for, kind_of, picks_of
 from spvbuild.runtime.program import Loaded
 from spvbuild.runtime.recent import remember
 from spvbuild.runtime.selection import Plan
@@ -23,8 +21,6 @@ if TYPE_CHECKING:
     from spvbuild.runtime.profile import Profile
 
 _KEPT_LAUNCHERS = 16
-_USUAL: dict[type, list[str]] = {float: ["f4", "f8", "f2"], bool: ["b1"]}
-_USUAL[int] = ["i4", "i8", "u4", "u8", "i2", "u2", "i1", "u1", *_USUAL[float]]
 
 
 class Family(NamedTuple):
@@ -99,7 +95,9 @@ class _Members:
         names, entry = self.parameters.names, first.build.entries[0]
         self._constants = [names.index(c.name) for c in entry.constants if c.name in names]
         self._others = [at for at in range(len(names)) if at not in self._constants]
-        self._picks = {names.index(n): f"{name}: {n}" for n in _picks_of(first) if n in names}
+        offers = list(map(picks_of, self.builds))
+        self._picks = {names.index(n): f"{name}: {n}" for n in offers[0] if n in names}
+        self._by_shape = len({tuple(p.lanes for p in offer.values()) for offer in offers}) > 1
         self.is_alone = not self._constants and not self.builds[1:]
         self._kernels: dict[tuple[Any, ...], Kernel[Any]] = {}
 
@@ -110,46 +108,19 @@ class _Members:
     def choose(self, args: tuple[Any, ...]) -> tuple[Kernel[Any], list[Any]]:
         """The kernel for all the arguments, and those that it takes."""
         picks = [as_array(args[at], label) for at, label in self._picks.items()]
-        types = [getattr(pick, "dtype", None) or type(pick) for pick in picks]
+        types = [kind_of(pick, self._by_shape) for pick in picks]
         key = (*types, *[repr(args[at]) for at in self._constants])
         if (kernel := self._kernels.get(key)) is None:
             names = self.parameters.names
             constants = dict(self._fixed)
             constants.update((names[at], args[at]) for at in self._constants)
-            build = self._build_for(
-                {names[at]: p for at, p in zip(self._picks, picks, strict=True)}
-            )
+            given = {names[at]: pick for at, pick in zip(self._picks, picks, strict=True)}
+            build = build_for(given, self.builds, self._name)
             kernel = remember(self._kernels, key, self._kernel(build, constants))
         return kernel, [args[at] for at in self._others]
 
     def _kernel(self, build: Loaded, constants: Mapping[str | int, Any]) -> Kernel[Any]:
         return Kernel(self._name, lambda: build, None, constants)
-
-    def _build_for(self, given: dict[str, Any]) -> Loaded:
-        wanted = {name: _dtypes_for(value) for name, value in given.items()}
-        fitting = [b for b in self.builds if all(_picks_of(b)[n] in wanted[n] for n in wanted)]
-        if fitting:
-            return min(fitting, key=lambda b: [wanted[n].index(_picks_of(b)[n]) for n in wanted])
-        offered = " or ".join(
-            f"({', '.join(f'{n}: {np.dtype(dtype)}' for n, dtype in _picks_of(build).items())})"
-            for build in self.builds
-        )
-        have = ", ".join(f"{n}: {getattr(v, 'dtype', type(v).__name__)}" for n, v in given.items())
-        raise ArgumentTypeError(f"{self._name} takes {offered}, not ({have})")
-
-
-def _picks_of(build: Loaded) -> dict[str, str]:
-    function = build.build.entries[0].function
-    return dict(function.picks if function else ())
-
-
-def _dtypes_for(value: Any) -> list[str]:
-    """The best first."""
-    if isinstance(value, tuple | list) and value:
-        return _dtypes_for(value[0])
-    if not isinstance(dtype := getattr(value, "dtype", None), np.dtype):
-        return _USUAL.get(type(value), [])
-    return ["u2" if dtype.name == "bfloat16" else dtype.str[1:]]
 
 
 class _Late(Launcher[P]):
@@ -157,11 +128,17 @@ class _Late(Launcher[P]):
 
     def __init__(self, kernel: FunctionKernel[P], ask: Callable[[Kernel[P]], Launcher[P]]) -> None:
         self._kernel, self._ask, self.recipe = kernel, ask, (ask, (kernel,))
+        self._last: tuple[Callable[[], bool], Callable[..., None]] | None = None
+        """For a kernel with one member: the test that it is current, and its launcher's call."""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        if (last := self._last) and last[0]():
+            return last[1](*args, **kwargs)
         members = self._kernel.members
         if members.is_alone:
-            return self._ask(members.first)(*args, **kwargs)
+            launch = self._ask(members.first).__call__
+            self._last = (members.is_current, launch) if members.is_current else None
+            return launch(*args, **kwargs)
         kernel, rest = members.choose(members.parameters.in_order(args, kwargs))
         return self._ask(kernel)(*rest)  # type: ignore[call-arg]
 
