@@ -24,7 +24,7 @@ def run(kernel, dtype=np.int32):
     kernel[1](out := np.zeros(1, dtype))
     return int(out[0])
 {}
-print([name for name in sys.modules if name.startswith(("spvbuild.ir", "spvbuild.builder", "spvbuild_plugins"))])
+print([name for name in sys.modules if name.startswith(("spvbuild.builder", "spvbuild_plugins.python", "pluggy"))])
 """
 
 
