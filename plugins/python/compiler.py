@@ -18,10 +18,10 @@ from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.finishing import finish
 from spvbuild_plugins.python.interface import Interface
 from spvbuild_plugins.python.model.access import check_unused_loads
-from spvbuild_plugins.python.model.growth import needing_64_bits
 from spvbuild_plugins.python.model.invocations import Invocations
-from spvbuild_plugins.python.model.types import F32, F64, element_of
-from spvbuild_plugins.python.parameters import Parameter, read_parameters
+from spvbuild_plugins.python.model.promotion import python_types
+from spvbuild_plugins.python.model.types import element_of
+from spvbuild_plugins.python.parameters import Parameter, pick_of, read_parameters, variants_of
 from spvbuild_plugins.python.syntax import calls, loops  # noqa: F401  They register their nodes.
 from spvbuild_plugins.python.syntax.annotations import evaluate
 from spvbuild_plugins.python.syntax.outside import Outside
@@ -67,14 +67,14 @@ class _Compiler:
     def instances(self) -> Iterator[Instance]:
         variables = list(dict.fromkeys(p.variable for p in self._parameters if p.variable))
         options = [[evaluate(self._first, type) for type in v.__constraints__] for v in variables]
-        names = [{str(element_of(type, {})): type for type in each} for each in options]
+        names = [variants_of(each) for each in options]
         chosen = list(product(*names))
         if len(chosen) > MOST_INSTANCES:
             raise Refusal(f"its type variables make {len(chosen)} kernels, past {MOST_INSTANCES}")
         for choice in chosen:
             types = {v: each[n] for v, each, n in zip(variables, names, choice, strict=True)}
             try:
-                yield Instance("-".join(choice) or None, *self._modules(Choices(types)))
+                yield Instance("-".join(choice) or None, *self._modules(self._choices(types)))
             except Refusal as refusal:
                 where = ", ".join(
                     f"{v.__name__} is {n}" for v, n in zip(variables, choice, strict=True)
@@ -82,15 +82,15 @@ class _Compiler:
                 refusal.problem = f"where {where}, {refusal.problem}" if where else refusal.problem
                 raise
 
+    def _choices(self, types: dict[Any, Any]) -> Choices:
+        elements: list[Any] = [element_of(p.annotation, types) for p in self._parameters]
+        python_int, python_float = python_types(elements)
+        return Choices(types, python_int=python_int, python_float=python_float)
+
     def _modules(self, choices: Choices) -> tuple[Function, list[tuple[Expression, bytes]]]:
         function, spirv, found = self._module(choices)
-        long_integers = needing_64_bits(found.untyped_integers)
-        if found.need_bits or found.needs_f64 or long_integers:
-            choices = choices._replace(
-                kept_as_bits=found.need_bits,
-                python_float=F64 if found.needs_f64 else F32,
-                long_integers=long_integers,
-            )
+        if found.need_bits:
+            choices = choices._replace(kept_as_bits=found.need_bits)
             function, spirv, found = self._module(choices)
         modules: list[tuple[Expression, bytes]] = []
         features = [_feature(name) for name, _ in found.float_adds]
@@ -140,8 +140,7 @@ class _Compiler:
         in_arrays = {p.variable for p in self._parameters if p.axes}
         for found in self._parameters:
             if found.variable and (found.axes or found.variable not in in_arrays):
-                element: Any = element_of(found.annotation, choices.types)
-                yield found.node.arg, element.on_host.str[1:]
+                yield found.node.arg, pick_of(element_of(found.annotation, choices.types))
 
     def _walker(self, choices: Choices) -> Walker:
         function = self._definition.function

@@ -14,6 +14,7 @@ from spvbuild.ir.operations import UMIN, glsl
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.model import vectors
 from spvbuild_plugins.python.model.convert import as_stored, as_type
+from spvbuild_plugins.python.model.promotion import python_type
 from spvbuild_plugins.python.model.types import (
     F32,
     I32,
@@ -24,7 +25,7 @@ from spvbuild_plugins.python.model.types import (
     field_of,
     size_of,
 )
-from spvbuild_plugins.python.model.values import Number, describe
+from spvbuild_plugins.python.model.values import Number, as_python, describe
 from spvbuild_plugins.python.model.views import View, dense_axes
 from spvbuild_plugins.python.parameters import Parameter
 from spvbuild_plugins.python.syntax.walker import Walker
@@ -39,6 +40,8 @@ class Interface:
         elements: dict[str, Any] = {
             p.node.arg: element_of(p.annotation, w.choices.types) for p in parameters
         }
+        pythons = {p.node.arg: p for p in parameters if _is_python(p)}
+        elements |= {name: python_type(w, p.annotation) for name, p in pythons.items()}
         scalars = {
             p.node.arg: elements[p.node.arg] for p in parameters if not p.axes and not p.is_constant
         }
@@ -71,6 +74,7 @@ class Interface:
             variables[found.node.arg] = w.on(
                 found.node, _constant, found.node.arg, id, elements[found.node.arg]
             )
+        variables |= {name: as_python(variables[name]) for name in pythons}
 
     def _end(self) -> int:
         return max((offset + size_of(type) for _, offset, type in self._words), default=0)
@@ -120,6 +124,11 @@ class Interface:
         else:
             length = emit.index_op(UMIN, length, MAX_ELEMENTS)
         return View(storage, element, dense_axes(w, (length,)))
+
+
+def _is_python(parameter: Parameter) -> bool:
+    """A dtype compares equal to `int` or `float`, so identity decides."""
+    return not parameter.axes and any(parameter.annotation is kind for kind in (int, float))
 
 
 def _constant(w: Walker, name: str, id: int, type: Type) -> Number:

@@ -31,6 +31,8 @@ def expression_of(size: Instruction, depth: int = _DEEPEST) -> Expression | None
     operation, operands = operation_of(size)
     if operation == Op.CompositeExtract and operands[0].op == Op.SpecConstantComposite and depth:
         return None if operands[2:] else expression_of(operands[0].operands[operands[1]], depth - 1)
+    if operation == Op.SConvert and depth:  # A size that does not fit is past every limit.
+        return expression_of(operands[0], depth - 1)
     is_right_shift = operation in (Op.ShiftRightLogical, Op.ShiftRightArithmetic)
     if not depth or not (operation in _OPERATORS or is_right_shift):
         return None

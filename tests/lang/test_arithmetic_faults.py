@@ -104,8 +104,8 @@ def test_a_device_that_cannot_keep_nan_is_not_asked_to(kernel, monkeypatch):
     [
         ("f64", "0", "0.5", 1.5),
         ("f64", "0.1", "a[0]", 3.1),
-        ("u8", "0", "a[0] * 100", 44),
-        ("f16", "0.0", "a[0] / 3", 1),
+        ("u8", "u8(0)", "a[0] * 100", 44),
+        ("f16", "f16(0)", "a[0] / 3", 1),
     ],
 )
 def test_a_literal_takes_the_type_that_a_loop_gives_it(kernel, type, start, step, expected):

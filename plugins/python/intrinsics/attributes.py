@@ -23,8 +23,9 @@ from spvbuild_plugins.python.model import access, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.comparisons import compare
 from spvbuild_plugins.python.model.convert import as_type, cast, typed
+from spvbuild_plugins.python.model.promotion import like_operands, python_type
 from spvbuild_plugins.python.model.types import BOOL, Element, Type, element_of, size_of
-from spvbuild_plugins.python.model.values import Method, Number, describe, kind_of
+from spvbuild_plugins.python.model.values import Method, Number, as_python, describe, kind_of
 from spvbuild_plugins.python.model.views import Axis, View, field, lane_of, times
 from spvbuild_plugins.python.syntax.walker import Walker
 
@@ -43,7 +44,7 @@ def attribute_of(w: Walker, owner: Any, name: str) -> Any:
     if isinstance(owner, View) and name in _OF_NUMBERS and name not in _OF_ARRAYS:
         owner = w.vectorized(owner)
     if kind_of(owner):
-        owner = typed(w, owner, name)
+        owner = like_operands(w, typed(w, owner, name), [owner])
         if vectors.is_vector(owner) and (lanes := vectors.swizzle(name, owner.type.lanes)):
             return vectors.chosen(w, owner, lanes)
     known = _OF_ARRAYS if isinstance(owner, View) else _OF_NUMBERS if kind_of(owner) else {}
@@ -79,7 +80,7 @@ def _sum(w: Walker, values: Any) -> Any:
     values = access.reducible(w, values)
     if not isinstance(values, View) or not isinstance(values.element, Type):
         return vectors.total(w, values)
-    type = vectors.sum_type(values.element)
+    type = vectors.sum_type(w, values.element)
     if type.kind == "f":
         return as_type(w, _float_sum(w, values, type), type.lane)
     zero = w.emit.constant(type, 0)
@@ -91,7 +92,7 @@ def _mean(w: Walker, values: Any) -> Any:
     values = access.reducible(w, values)
     is_array = isinstance(values, View) and isinstance(values.element, Type)
     element = values.element if is_array else typed(w, values, "mean").type
-    bits = element.bits if element.kind == "f" else max(element.bits, 32)
+    bits = element.bits if element.kind == "f" else max(element.bits, python_type(w, float).bits)
     total = _float_sum(w, values, type := element.lane.like("f", bits))
     count = reduce(partial(times, w), values.shape if is_array else (), element.lanes)
     return as_type(w, w.binary(ast.Div, total, cast(w, total.type, count)), type)
@@ -114,7 +115,7 @@ def _transposed(w: Walker, array: View) -> View:
 def _as_type(w: Walker, number: Number, type: Any) -> Any:
     if not isinstance(wanted := element_of(type, w.choices.types), Type):
         raise Refusal(f"astype takes a type, not {describe(type)}")
-    return cast(w, wanted.lane, number)
+    return cast(w, python_type(w, type) if type is int or type is float else wanted.lane, number)
 
 
 def _copy(w: Walker, original: View) -> View:
@@ -202,8 +203,8 @@ _OF_NUMBERS: dict[str, Callable[[Walker, Any], Any]] = {
 _OF_ARRAYS: dict[str, Callable[[Walker, Any], Any]] = {
     "dtype": lambda w, array: _dtype(array),
     "itemsize": lambda w, array: _dtype(array).itemsize,
-    "size": lambda w, array: reduce(partial(times, w), array.shape, 1),
-    "shape": lambda w, array: array.shape,
+    "size": lambda w, array: as_python(reduce(partial(times, w), array.shape, 1)),
+    "shape": lambda w, array: tuple(map(as_python, array.shape)),
     "ndim": lambda w, array: len(array.axes),
     "T": _transposed,
     "view": _method(_view),

@@ -15,10 +15,27 @@ from spvbuild.ir import operations as ext
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays, floats, powers
-from spvbuild_plugins.python.model import comparisons, convert, narrowed, operators, vectors
-from spvbuild_plugins.python.model.convert import alike, as_type, fits, kind_for, typed
-from spvbuild_plugins.python.model.types import Type, element_of, promoted
-from spvbuild_plugins.python.model.values import Number, describe, is_literal
+from spvbuild_plugins.python.model import (
+    comparisons,
+    convert,
+    narrowed,
+    operators,
+    protocols,
+    vectors,
+)
+from spvbuild_plugins.python.model.convert import alike, as_type, kind_for, type_for, typed
+from spvbuild_plugins.python.model.promotion import is_typed, like_operands, python_type
+from spvbuild_plugins.python.model.sequences import unpacked
+from spvbuild_plugins.python.model.types import I64, Type, element_of, fits, promoted
+from spvbuild_plugins.python.model.values import (
+    Number,
+    as_python,
+    describe,
+    fields,
+    is_literal,
+    kind_of,
+    stand_in,
+)
 from spvbuild_plugins.python.syntax.walker import Walker
 
 _EXTREMES = {"min": {"i": ext.SMIN, "u": ext.UMIN, "b": Op.LogicalAnd}}
@@ -28,15 +45,19 @@ _EXTREMES["max"] = {"i": ext.SMAX, "u": ext.UMAX, "b": Op.LogicalOr}
 def _as_floats(w: Walker, values: Any, name: str, is_numpy: bool) -> list[Number]:
     """NumPy takes an integer as the narrowest float that holds it; `math` has only `float`."""
     values = [w.vectorized(value) for value in values]
-    kinds = [kind_for(value, name) for value in values]
-    for at, kind in enumerate(kinds):
-        if isinstance(kind, Type) and (kind.kind != "f" or not is_numpy):
-            least = min(2 * kind.bits, 32) if is_numpy else 32
-            kinds[at] = kind.like("f", max(kind.bits, least))
-    type = promoted([*kinds, float])
+    type = type_for(w, [*(_like_float(w, value, is_numpy) for value in values), 0.0], name)
     if not is_numpy and type.lanes > 1:
         raise Refusal(f"math.{name} takes scalars, not {type}; NumPy's function takes vectors")
     return [as_type(w, value, type) for value in values]
+
+
+def _like_float(w: Walker, value: Any, is_numpy: bool) -> Any:
+    kind: Any = kind_of(value)
+    if not is_typed(w, value) or kind.bits >= 32 or (is_numpy and kind.kind == "f"):
+        return value
+    if is_numpy:
+        return stand_in(kind.like("f", 2 * kind.bits))
+    return stand_in(kind.like("f", 32), is_python=kind.kind != "f")
 
 
 def on_floats(function: Any, is_numpy: bool, w: Walker, *values: Any) -> Any:
@@ -45,12 +66,12 @@ def on_floats(function: Any, is_numpy: bool, w: Walker, *values: Any) -> Any:
 
 def rounded(function: Any, gives_int: bool, w: Walker, value: Any) -> Any:
     number = typed(w, value, function.__name__)
-    if number.type.kind == "f":
+    type, least = number.type, python_type(w, int).bits
+    if type.kind == "f":
         number = operators.through_f32(w, function, number)
-    is_kept = not gives_int or (number.type.kind != "f" and number.type.bits >= 32)
-    return (
-        number if is_kept else as_type(w, number, number.type.like("i", max(number.type.bits, 32)))
-    )
+    if not gives_int or (type.kind != "f" and (type.bits >= least or number.is_python)):
+        return number
+    return as_type(w, number, type.like("i", max(type.bits * is_typed(w, value), least)))
 
 
 def extreme(which: str, for_floats: Any, w: Walker, *values: Any) -> Any:
@@ -69,13 +90,26 @@ def _pythons_extreme(function: Any) -> None:
     def work(w: Walker, first: Any, *others: Any) -> Any:
         if not others and not isinstance(first, tuple) and not vectors.is_vector(first):
             return w.call(arrays.best, first, function)
-        if not others and isinstance(first, tuple) and not first:
+        if not others and isinstance(first, tuple) and not fields(first):
             raise Refusal(f"{function.__name__} takes at least one value")
         if not others:
-            first, *rest = first if isinstance(first, tuple) else w.lanes_of(typed(w, first, "it"))
+            first, *rest = unpacked(w, first)
             return w.call(function, first, *rest) if rest else first
-        found = reduce(lambda a, b: extreme(function.__name__, None, w, a, b), others, first)
-        return found if w.frame.is_ours else narrowed.one_of(found, (first, *others))
+        found = reduce(partial(_better, w, function.__name__), others, first)
+        is_kept = w.frame.is_ours or not isinstance(found, Number)
+        return found if is_kept else narrowed.one_of(found, (first, *others))
+
+
+def _better(w: Walker, which: str, a: Any, b: Any) -> Any:
+    """Python's `min` or `max`, which gives one of the two as it is."""
+    if protocols.has_special_methods(a) or protocols.has_special_methods(b):
+        is_better = comparisons.compare(w, ast.Lt if which == "min" else ast.Gt, b, a)
+        return w.either(convert.truth(w, is_better), lambda: b, lambda: a)
+    operands = [w.vectorized(a), w.vectorized(b)]
+    type = type_for(w, operands, which)
+    if type.kind in "iu" and type.bits == 32 and I64 in map(kind_of, operands):
+        operands = [as_python(as_type(w, each, type.like("i", 64))) for each in operands]
+    return like_operands(w, extreme(which, None, w, *operands), operands)
 
 
 @stands_for(abs, np.abs)
@@ -151,10 +185,18 @@ def _square(w: Walker, x: Any) -> Any:
 def _clamp(w: Walker, value: Any, low: Any, high: Any) -> Any:
     for bound, function in ((low, np.maximum), (high, np.minimum)):
         type = promoted([kind_for(w.vectorized(value), "clamp")])
+        if is_typed(w, value) and type.kind in "iu" and type.bits <= 32 and _is_long(bound):
+            limits = np.iinfo(type.dtype)  # A bound that no value can reach need not fit.
+            is_low = function is np.maximum
+            bound = w.call(max, bound, limits.min) if is_low else w.call(min, bound, limits.max)
         is_beyond = type.kind in "iu" and isinstance(bound, int) and not fits(bound, type)
         if bound is not None and not (is_beyond and (bound < 0) == (function is np.maximum)):
             value = w.call(function, value, bound)
     return value
+
+
+def _is_long(value: Any) -> bool:
+    return isinstance(value, Number) and value.is_python and value.type == I64
 
 
 @stands_for(lang.select, np.where)
@@ -177,6 +219,9 @@ def bitcast(w: Walker, value: Any, type: Any) -> Any:
         raise Refusal(f"bitcast takes a value and then a type, not {describe(type)}")
     if is_literal(value) and wanted.kind == "f" and isinstance(value, int) and value >= 0:
         value = as_type(w, value, wanted.like("u", 8 * wanted.on_host.itemsize).lane)
+    elif kind_of(value) and not is_typed(w, value) and wanted.bits >= 32 and wanted.lanes == 1:
+        own = type_for(w, [value], "bitcast")  # Python's own numbers have the size that is asked.
+        value = as_type(w, value, own.like(own.kind, wanted.bits))
     number = typed(w, value, "bitcast")
     has, lane_bits = number.type.bits * number.type.lanes, 8 * wanted.on_host.itemsize
     if wanted.lanes == 1 and lane_bits == number.type.bits:

@@ -16,11 +16,11 @@ from spvbuild.artifact.conditions import render, values_in
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.names import MemorySemantics, Scope
-from spvbuild.ir.types import bits_of
+from spvbuild.ir.types import bits_of, width_of
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.model import access
-from spvbuild_plugins.python.model.types import element_of, size_of
+from spvbuild_plugins.python.model.types import I32, I64, element_of, size_of
 from spvbuild_plugins.python.model.uniformity import Meeting
 from spvbuild_plugins.python.model.values import Number, describe
 from spvbuild_plugins.python.model.views import View, integer, times
@@ -90,6 +90,8 @@ def _length(w: Walker, value: Any) -> Any:
     if isinstance(value, Number):
         made = _specialized(w, value.ir)
         value = Number(made, value.type) if bits_of(made) is None else bits_of(made)
+    if isinstance(value, Number) and value.type == I64:
+        value = Number(_converted(w, value.ir, w.emit.type(I32)), I32)
     if (isinstance(value, int) and value > 0) or (
         isinstance(value, Number) and value.type.bits == 32
     ):
@@ -101,6 +103,8 @@ def _specialized(w: Walker, value: Instruction) -> Instruction:
     edit = w.emit.edit
     if value.op in (Op.Constant, Op.SpecConstant, Op.SpecConstantOp):
         return value
+    if value.op == Op.SConvert and width_of(value.type) == 64:
+        return _converted(w, _specialized(w, value.operands[0]), value.type)
     if value.op not in _SIZE_ARITHMETIC:
         raise Refusal(
             "a length must be known before the launch: a constant, or a Const[int] parameter,"
@@ -110,6 +114,10 @@ def _specialized(w: Walker, value: Instruction) -> Instruction:
     if a.op == b.op == Op.Constant:
         return edit.constant(value.type, _SIZE_ARITHMETIC[value.op](bits_of(a), bits_of(b)))
     return edit.declare(Op.SpecConstantOp, value.type, value.op, a, b)
+
+
+def _converted(w: Walker, size: Instruction, type: Instruction) -> Instruction:
+    return w.emit.edit.declare(Op.SpecConstantOp, type, Op.SConvert, size)
 
 
 @stands_for(lang.unchecked)

@@ -18,14 +18,17 @@ from spvbuild.lang.invocations import Position
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model.convert import typed
+from spvbuild_plugins.python.model import accumulators, protocols, vectors
+from spvbuild_plugins.python.model.convert import as_type, typed
 from spvbuild_plugins.python.model.sequences import items_of, unpacked
+from spvbuild_plugins.python.model.types import BOOL, I32, U32, Type
 from spvbuild_plugins.python.model.values import (
     Dynamic,
     Items,
     Number,
     Range,
     Weak,
+    as_python,
     describe,
     is_static,
     kind_of,
@@ -42,7 +45,7 @@ def _length(w: Walker, value: Any) -> Any:
     if not isinstance(value, Dynamic):
         return evaluated(len, value)
     if isinstance(value, Range) or (isinstance(value, View) and value.axes):
-        return items_of(w, value).count
+        return as_python(items_of(w, value).count)
     if isinstance(value, Number) and value.type.lanes > 1:
         return value.type.lanes
     raise Refusal(f"{describe(value)} has no length")
@@ -70,7 +73,7 @@ def _iterator(make: Callable[..., Any]) -> Callable[..., Any]:
 @_iterator
 def _enumerate(w: Walker, iterable: Any, start: Any = None) -> Any:
     def number(at: Any) -> Any:
-        return at if start is None else w.binary(ast.Add, start, at)
+        return as_python(at) if start is None else w.binary(ast.Add, start, as_python(at))
 
     if isinstance(iterable, tuple | list):
         return tuple((number(at), each) for at, each in enumerate(iterable))
@@ -95,6 +98,7 @@ def _zip(w: Walker, *iterables: Any, strict: bool = False) -> Any:
 @_iterator
 def _reversed(w: Walker, sequence: Any) -> Any:
     if isinstance(sequence, tuple | list | range):
+        protocols.refuse(sequence, "reversed", "__len__", "__getitem__")
         return sequence[::-1]
     items = items_of(w, sequence)
     last = w.binary(ast.Sub, items.count, 1)
@@ -108,12 +112,22 @@ def _tuple(w: Walker, values: Any = ()) -> tuple[Any, ...]:
 
 @stands_for(sum)
 def _sum(w: Walker, values: Any, start: Any = 0) -> Any:
-    return w.call(arrays.total, values, start)
+    element = values.element if isinstance(values, View) else kind_of(values)
+    is_widened = isinstance(element, Type) and element.lane in (BOOL, I32, U32)
+    if isinstance(element, Type) and is_widened and kind_of(start) is int:
+        start = as_type(
+            w, start, vectors.sum_type(w, element if isinstance(values, View) else element.lane)
+        )
+    found = w.call(arrays.total, values, start)
+    accumulators.check("this sum", start, found, "sum(..., {})")
+    return found
 
 
 @stands_for(math.prod)
 def _product(w: Walker, values: Any, *, start: Any = 1) -> Any:
-    return w.call(arrays.product, values, start=start)
+    found = w.call(arrays.product, values, start=start)
+    accumulators.check("this product", start, found, "math.prod(..., start={})")
+    return found
 
 
 @stands_for(any)
@@ -138,13 +152,21 @@ def _type(w: Walker, value: Any) -> Any:
 
 @stands_for(isinstance)
 def _is_instance(w: Walker, value: Any, types: Any) -> Any:
+    if is_static(value) and not kind_of(value):
+        return evaluated(isinstance, value, types)
+    for each in types if isinstance(types, tuple) else [types]:
+        protocols.refuse(each, "isinstance", "__instancecheck__")
     own = _type(w, value)
-    names = (own, {np.int32: int, np.float32: float, np.bool_: bool}.get(own, own))
+    pythons = {np.int32: int, np.float32: float, np.bool_: bool}
+    pythons |= {np.int64: int} if isinstance(value, Number) and value.is_python else {}
+    names = (own, pythons.get(own, own))
     return any(evaluated(issubclass, each, types) for each in names)
 
 
 @stands_for(hasattr)
 def _has_attribute(w: Walker, value: Any, name: Any) -> bool:
+    if not is_static(value):
+        protocols.refuse(value, "hasattr", "__getattr__", "__getattribute__")
     example = np.empty(0) if isinstance(value, Number | View) else value
     return bool(evaluated(hasattr, example, name))
 

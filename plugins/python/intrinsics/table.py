@@ -7,12 +7,14 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 
+from spvbuild_plugins.python.errors import evaluated
 from spvbuild_plugins.python.model.limits import LARGEST_BITS
-from spvbuild_plugins.python.model.literals import as_literal
+from spvbuild_plugins.python.model.literals import as_literal, by_numpy
 from spvbuild_plugins.python.model.values import is_literal, is_static
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
@@ -49,9 +51,10 @@ def at_build(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if is_on_numbers(callee) and all(map(is_literal, values)) and not _is_costly(callee, values):
         with suppress(ArithmeticError, ValueError, TypeError), np.errstate(all="ignore"):
             return as_literal(callee(*args, **kwargs))
+    elif is_on_numbers(callee) and not kwargs and not _is_costly(callee, args):
+        return by_numpy(callee, *args)
     elif id(callee) in _ON_ANYTHING and is_static(values):
-        with suppress(ArithmeticError, ValueError, TypeError):
-            return callee(*args, **kwargs)
+        return evaluated(callee, *args, **kwargs)
     return None
 
 
@@ -59,7 +62,7 @@ def _is_costly(callee: Any, values: tuple[Any, ...]) -> bool:
     if isinstance(callee, np.ufunc):  # NumPy leaves such an integer to Python.
         return any(isinstance(value, int) and value.bit_length() > 63 for value in values)
     sizes = values[1:] if callee is round else values if callee in _GROWING else ()
-    return not all(abs(size) <= LARGEST_BITS for size in sizes)
+    return any(isinstance(size, Integral) and abs(int(size)) > LARGEST_BITS for size in sizes)
 
 
 @cache

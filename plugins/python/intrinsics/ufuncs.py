@@ -25,7 +25,9 @@ from spvbuild_plugins.python.library import (
     powers,
 )
 from spvbuild_plugins.python.model import comparisons, operators
-from spvbuild_plugins.python.model.convert import alike, as_type
+from spvbuild_plugins.python.model.convert import alike, as_type, type_for
+from spvbuild_plugins.python.model.promotion import python_type
+from spvbuild_plugins.python.model.values import as_python
 from spvbuild_plugins.python.syntax.walker import Walker
 
 _OPERATORS: dict[str, type] = {
@@ -118,10 +120,15 @@ def _by_kind(name: str, on_integers: Any, on_floats: Any, w: Walker, *values: An
 
 
 def _on_ints(name: str, function: Any, w: Walker, *values: Any) -> Any:
-    """`math` gives an `int`, which is never narrower than 32 bits."""
-    numbers = alike(w, values, name)
-    if (type := numbers[0].type).kind != "f" and type.bits < 32:
-        numbers = [as_type(w, number, type.like("i", 32)) for number in numbers]
+    """`math` gives an `int`, so it works in no narrower type."""
+    bits = python_type(w, int).bits
+    types = [type_for(w, [value], name) for value in values]
+    numbers = [
+        as_python(as_type(w, value, type.like("i", bits)))
+        if type.kind != "f" and type.bits < bits
+        else value
+        for value, type in zip(values, types, strict=True)
+    ]
     return _by_kind(name, function, None, w, *numbers)
 
 

@@ -22,6 +22,12 @@ def to_integer(x: Any, type: Any) -> Any:
     return select(x < limits.min, limits.min, whole) if limits.min else whole
 
 
+def as_comparable(whole: Any, x: Any) -> tuple[Any, Any]:
+    """Two `f32` that compare as a 32-bit integer and `x` do. The integer alone would be rounded."""
+    rounded, low = f32(whole), whole & 0xFF
+    return select(rounded == x, f32(low), rounded), select(rounded == x, x - f32(whole - low), x)
+
+
 def to_bf16(x: Any) -> Any:
     """To the nearest, and to even from a half. A NaN stays one."""
     bits = bitcast(x, u32)

@@ -175,6 +175,11 @@ def power(x: Any, y: Any) -> Any:
     return select((y == 0) | (x == 1), 1, select(y == 1, x, special(isnan(y), y, found)))
 
 
+def whole_power(x: Any, y: Any, is_odd: Any) -> Any:
+    """For an integer exponent, which `y` may hold only roughly."""
+    return copysign(power(x, y), select(is_odd, x, 1))
+
+
 @marked
 def constant_power(x: Any, y: float) -> Any:
     """For a multiple of 0.5, other than 0, of at most `MAX_CONSTANT_POWER` either way."""
@@ -182,13 +187,13 @@ def constant_power(x: Any, y: float) -> Any:
     is_whole, whole = y % 1 == 0, math.floor(abs(y))
     if not is_whole:
         base, twos = select(twos & 1, base + base, base), twos & ~1
-    found = _whole_power(base, whole) if whole else 1
+    found = _repeated_product(base, whole) if whole else 1
     found = found if is_whole else found * sqrt(base)
     found = scaled_far(found if y > 0 else 1 / found, twos * math.floor(2 * y) >> 1)
     return _signed_power(x, found, y < 0, is_whole, y % 2 == 1)
 
 
-def _whole_power(x: Any, count: int) -> Any:
+def _repeated_product(x: Any, count: int) -> Any:
     if count < 3:
         return x if count == 1 else x * x
     high, low = _power_as_pair(x, count)

@@ -21,7 +21,15 @@ from spvbuild_plugins.python.model.convert import (
 from spvbuild_plugins.python.model.limits import listed
 from spvbuild_plugins.python.model.literals import later
 from spvbuild_plugins.python.model.storage import Storage
-from spvbuild_plugins.python.model.types import Element, Type, number_type, promoted, size_of
+from spvbuild_plugins.python.model.types import (
+    F32,
+    F64,
+    Element,
+    Type,
+    number_type,
+    promoted,
+    size_of,
+)
 from spvbuild_plugins.python.model.values import Number, Weak, is_literal, kind_of
 from spvbuild_plugins.python.model.views import Limit, View, dense_axes, lane_of, plus
 
@@ -83,6 +91,12 @@ def store(w: Walker, place: View, value: Any) -> None:
 
 def table(w: Walker, constant: Any, name: str) -> View:
     """A tuple, a list or a NumPy array of numbers, for indices that only the device knows."""
+    if (
+        isinstance(constant, np.ndarray)
+        and constant.dtype == F64.dtype != w.choices.python_float.dtype
+    ):
+        storage = Storage(name, StorageClass.Private, length=constant.size, literals=constant)
+        return View(storage, F32, dense_axes(w, constant.shape))
     if not isinstance(constant, np.ndarray):
         literals = evaluated(np.array, listed(constant), object)
         kinds = [kind_of(each) for each in literals.flat]

@@ -5,37 +5,38 @@ A variable's form is a value that stands for its types at the loop's header.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.ir import Block, Op
 from spvbuild_plugins.python.errors import Refusal
-from spvbuild_plugins.python.model.literals import untyped
+from spvbuild_plugins.python.model import accumulators
 from spvbuild_plugins.python.model.merging import (
     Edge,
     Variables,
-    as_operand,
-    common_kind,
+    as_incoming,
+    common_form,
     require_same_matrices,
     zip_numbers,
 )
 from spvbuild_plugins.python.model.narrowed import one_of
-from spvbuild_plugins.python.model.types import I32, I64, Type
+from spvbuild_plugins.python.model.promotion import python_type
+from spvbuild_plugins.python.model.types import I32
 from spvbuild_plugins.python.model.values import (
     Matrix,
     Number,
     Unset,
     Weak,
+    fields,
     kind_of,
+    stand_in,
 )
+from spvbuild_plugins.python.model.views import View
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
-
-_UNTYPED_FLOAT = Weak(float, lambda type: _stand_in(type))
-"""The form of a variable that is Python's own float in every turn."""
 
 
 def opened(w: Walker, forms: Variables) -> Variables:
@@ -56,12 +57,9 @@ def are_alike(forms: Variables, others: Variables) -> bool:
     return _signature(forms) == _signature(others)
 
 
-def settled(w: Walker, forms: Variables, loop: Hashable) -> Variables:
-    """Once the loop is known to give its literals no type."""
-    return {
-        name: _each(form, partial(_typed, I64 if (loop, name) in w.choices.long_integers else I32))
-        for name, form in forms.items()
-    }
+def settled(w: Walker, forms: Variables) -> Variables:
+    """Once the loop is known to give its literals no type, they are Python's own numbers."""
+    return {name: _settled(w, form) for name, form in forms.items()}
 
 
 def close(w: Walker, variables: Variables, entry: Edge, last: Edge) -> None:
@@ -69,8 +67,8 @@ def close(w: Walker, variables: Variables, entry: Edge, last: Edge) -> None:
     for name, value in variables.items():
         if not isinstance(value, Unset):
             ends = [value, entry.variables[name], last.variables[name]]
-            zip_numbers(ends, partial(_close, w, entry.block, last.block), even_if_same=True)
-            w.name(_phi_of(w, value), name)
+            zip_numbers(ends, partial(_close, w, name, entry.block, last.block), even_if_same=True)
+            w.name(value, name)
 
 
 def _each(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -81,27 +79,24 @@ def _open(w: Walker, form: Any) -> Any:
     edit, kind, first = w.emit.edit, kind_of(form), w.emit.block.next
     if isinstance(form, Matrix):
         return replace(form, ir=edit.insert(first, Op.Phi, form.ir.type))
-    if form is _UNTYPED_FLOAT:
-        return untyped(w, _open(w, _stand_in(w.choices.python_float)))
-    if isinstance(kind, Type):
-        return one_of(Number(edit.insert(first, Op.Phi, w.emit.type(kind)), kind), [form])
-    assert kind is not None
-    return Weak(kind, lambda type: Number(edit.undefined(w.emit.type(type)), type), is_trial=True)
+    if kind is int or kind is float:
+        return Weak(
+            kind,
+            lambda t: Number(edit.undefined(w.emit.type(t)), t),
+            is_trial=True,
+            first=getattr(form, "first", form),
+        )
+    like = common_form(w, [form])
+    return one_of(replace(like, ir=edit.insert(first, Op.Phi, w.emit.type(like.type))), [form])
 
 
-def _phi_of(w: Walker, opened: Any) -> Any:
-    return opened.make(w.choices.python_float) if isinstance(opened, Weak) else opened
-
-
-def _close(w: Walker, before: Block, last: Block, phi: Any, first: Any, following: Any) -> None:
-    phi = _phi_of(w, phi)
-    operands = [
-        as_operand(w, first, phi, before),
-        before,
-        as_operand(w, following, phi, last),
-        last,
-    ]
-    w.emit.edit.set_operands(phi.ir, operands)
+def _close(
+    w: Walker, name: str, before: Block, last: Block, phi: Any, first: Any, following: Any
+) -> None:
+    entering, repeating = as_incoming(w, first, phi, before), as_incoming(w, following, phi, last)
+    w.emit.edit.set_operands(phi.ir, [entering, before, repeating, last])
+    if not w.frame.is_ours:
+        accumulators.check_loop(name, first, phi)
 
 
 def _form(w: Walker, first: Any, form: Any, following: Any) -> Any:
@@ -111,12 +106,11 @@ def _form(w: Walker, first: Any, form: Any, following: Any) -> Any:
         if isinstance(first, Matrix):
             require_same_matrices([first, following])
             return first
-        kind, values = common_kind([first, following]), (first, form, following)
-        if isinstance(kind, Type):
-            return _stand_in(kind) if w.frame.is_ours else one_of(_stand_in(kind), values)
-        if form is _UNTYPED_FLOAT:
-            return form
-        return form if isinstance(kind_of(form), Type) and kind in (int, kind_of(first)) else kind()
+        found = common_form(w, [first, following])
+        if isinstance(found, Number):
+            return found if w.frame.is_ours else one_of(found, (first, form, following))
+        is_settled = isinstance(form, Number) and (found is int or form.type.kind == "f")
+        return form if is_settled else found()
 
     if unset := [value for value in (form, following) if isinstance(value, Unset)]:
         return unset[0]
@@ -126,13 +120,16 @@ def _form(w: Walker, first: Any, form: Any, following: Any) -> Any:
         return Unset(f"changes in the loop, and {mismatch.problem}")
 
 
-def _typed(integer: Type, form: Any) -> Any:
-    kind = kind_of(form)
-    return _UNTYPED_FLOAT if kind is float else _stand_in(integer) if kind is int else form
+def _settled(w: Walker, form: Any) -> Any:
+    if isinstance(form, tuple):
+        return tuple.__new__(type(form), (_settled(w, each) for each in fields(form)))
 
+    def number(each: Any) -> Any:
+        if (kind := kind_of(each)) not in (int, float):
+            return each
+        return stand_in(I32 if isinstance(form, View) else python_type(w, kind), is_python=True)
 
-def _stand_in(type: Type) -> Number:
-    return Number(Block(), type)
+    return _each(form, number)
 
 
 def _numbers(variables: Variables) -> list[Any]:
@@ -144,5 +141,5 @@ def _numbers(variables: Variables) -> list[Any]:
 
 def _signature(forms: Variables) -> list[Any]:
     numbers = _numbers(forms)
-    literals = [each.literals if isinstance(each, Number) else None for each in numbers]
-    return [*map(kind_of, numbers), *literals, *(isinstance(f, Unset) for f in forms.values())]
+    origins = [(n.literals, n.is_python) if isinstance(n, Number) else None for n in numbers]
+    return [*map(kind_of, numbers), *origins, *(isinstance(f, Unset) for f in forms.values())]

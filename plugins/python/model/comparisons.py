@@ -13,14 +13,17 @@ import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import Refusal, evaluated
-from spvbuild_plugins.python.library import integers
-from spvbuild_plugins.python.model import literals
-from spvbuild_plugins.python.model.convert import alike, as_type, fits, kind_for, truth, typed
+from spvbuild_plugins.python.library import conversions, integers
+from spvbuild_plugins.python.model import literals, protocols
+from spvbuild_plugins.python.model.convert import alike, as_type, kind_for, truth, typed
 from spvbuild_plugins.python.model.operators import differ_in_sign, trial_among
-from spvbuild_plugins.python.model.types import BOOL, Type, promoted
+from spvbuild_plugins.python.model.promotion import result_type
+from spvbuild_plugins.python.model.types import BOOL, F32, I32, U32, Type, fits, promoted
 from spvbuild_plugins.python.model.values import (
     FixedList,
+    Number,
     Weak,
+    fields,
     is_literal,
     is_static,
     kind_of,
@@ -37,22 +40,32 @@ COMPARISONS: dict[type, tuple[str, Callable[..., Any], str]] = {
     ast.Gt: (">", operator.gt, "GreaterThan"),
     ast.GtE: (">=", operator.ge, "GreaterThanEqual"),
 }
+_FLOAT_LITERALS = ({float}, {int, float})
 
 
 def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
     _, python, _ = COMPARISONS[op]
+    if (own := protocols.comparison(w, python, a, b)) is not NotImplemented:
+        return own
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
         if isinstance(a, list | FixedList) != isinstance(b, list | FixedList):
             raise Refusal("a list and a tuple are never equal; write both the same way")
-        a, b = tuple(a), tuple(b)
+        a, b = tuple(fields(a)), tuple(fields(b))
     are_numbers = kind_of(a) and kind_of(b)
     if is_static((a, b)) and (not are_numbers or np.ndim(a) == np.ndim(b) == 0):
-        return evaluated(lambda: bool(python(a, b)))
+        return bool(evaluated(python, a, b))
     if isinstance(a, tuple) and isinstance(b, tuple) and op in (ast.Eq, ast.NotEq):
-        pairs = [truth(w, compare(w, ast.Eq, *pair)) for pair in zip(a, b, strict=False)]
+        pairs = [truth(w, is_same_item(w, *pair)) for pair in zip(a, b, strict=False)]
         are_equal = reduce(partial(w.binary, ast.BitAnd), pairs, len(a) == len(b))
         return compare(w, op, are_equal, True)
     return _on_numbers(w, op, w.vectorized(a), w.vectorized(b))
+
+
+def is_same_item(w: Walker, a: Any, b: Any) -> Any:
+    """How a tuple compares its items: an object is itself, whatever its `__eq__` says."""
+    if not protocols.has_special_methods(a) and not protocols.has_special_methods(b):
+        return compare(w, ast.Eq, a, b)
+    return a is b or truth(w, compare(w, ast.Eq, a, b))
 
 
 def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
@@ -61,11 +74,9 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
     kinds = [kind_for(value, symbol) for value in (a, b)]
     if trial := trial_among(kinds, a, b):
         return trial.make(BOOL)
-    if literals.are_untyped_floats((a, b)):
-        a, b = literals.as_python_floats(w, (a, b))
     a, b = _whole(a, b, op in (ast.Gt, ast.LtE), op), _whole(b, a, op in (ast.Lt, ast.GtE), op)
     kinds = [kind_for(value, symbol) for value in (a, b)]
-    if promoted(kinds[:1]).kind != "f" != promoted(kinds[1:]).kind:
+    if are_integers := promoted(kinds[:1]).kind != "f" != promoted(kinds[1:]).kind:
         a, b = (literals.as_integers(w, v)[0] if isinstance(v, Weak) else v for v in (a, b))
         kinds = [kind_for(value, symbol) for value in (a, b)]
     if differ_in_sign(kinds):
@@ -74,10 +85,15 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
         across = {"Equal": integers.equal, "NotEqual": integers.unequal}.get(name)
         less = integers.at_most if name.endswith("Equal") else integers.less
         return w.lane_by_lane(across or less, typed(w, a, symbol), typed(w, b, symbol))
-    type = promoted([*kinds, int])
+    type = promoted([*kinds, int]) if are_integers else result_type(w, (a, b))
     if type.kind != "f" and not all(fits(value, type) for value in (a, b) if is_literal(value)):
         known = python(*(value if is_literal(value) else 0 for value in (a, b)))
         return w.emit.constant(type.like("b"), known)
+    if type.lane == F32 and not w.emit.fastmath and not w.frame.is_ours:
+        if _is_word(a):
+            a, b = w.lane_by_lane(conversions.as_comparable, a, as_type(w, b, type))
+        elif _is_word(b):
+            b, a = w.lane_by_lane(conversions.as_comparable, b, as_type(w, a, type))
     if type.kind == "f":
         name = f"FUnord{name}" if op is ast.NotEq else f"FOrd{name}"
     else:
@@ -89,20 +105,28 @@ def select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
     if is_literal(condition) and is_literal(if_true) and is_literal(if_false):
         return if_true if condition else if_false
     condition = typed(w, condition, "select")
-    if condition.type.lanes == 1 and literals.are_untyped_floats((if_true, if_false)):
-        chosen = select(w, condition, *literals.as_python_floats(w, (if_true, if_false)))
-        return literals.untyped(w, chosen)
+    if condition.type.lanes == 1 and {kind_of(if_true), kind_of(if_false)} in _FLOAT_LITERALS:
+        ends = (if_true, if_false)
+        return literals.later(
+            w, float, lambda type: select(w, condition, *(as_type(w, each, type) for each in ends))
+        )
     a, b = alike(w, (if_true, if_false), "select")
     type = promoted([a.type, condition.type.like("b")])
     values = (as_type(w, condition, type.like("b")), as_type(w, a, type), as_type(w, b, type))
     return w.emit.op(Op.Select, type, *values)
 
 
+def _is_word(value: Any) -> bool:
+    """Whether it is a typed 32-bit integer, which NumPy compares with a float in `f64`."""
+    return isinstance(value, Number) and not value.is_python and value.type.lane in (I32, U32)
+
+
 def _whole(value: Any, other: Any, rounds_up: bool, op: type) -> Any:
     """A float literal as the integer that compares alike: `f32` would round `other`."""
     kind = kind_of(other)
-    if type(value) is not float or not math.isfinite(value) or not isinstance(kind, Type):
+    if not isinstance(value, float) or not math.isfinite(value) or not isinstance(kind, Type):
         return value
-    if kind.kind == "f" or kind.bits > 32 or (op in (ast.Eq, ast.NotEq) and value % 1):
+    is_long = kind.bits > 32 and not getattr(other, "is_python", False)  # NumPy rounds those.
+    if kind.kind == "f" or is_long or (op in (ast.Eq, ast.NotEq) and value % 1):
         return value
     return math.ceil(value) if rounds_up else math.floor(value)

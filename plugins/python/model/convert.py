@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spvbuild.ir import Op
+from spvbuild.ir.marks import REQUIRE
+from spvbuild.ir.operations import SMIN
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.library import conversions
-from spvbuild_plugins.python.model import narrowed
-from spvbuild_plugins.python.model.types import F32, I32, Kind, Type, promoted
+from spvbuild_plugins.python.model import narrowed, protocols
+from spvbuild_plugins.python.model.promotion import python_type, result_type
+from spvbuild_plugins.python.model.types import F32, I64, Kind, Type, fits, promoted
 from spvbuild_plugins.python.model.values import (
     Dynamic,
     Number,
     Weak,
+    as_python,
     describe,
+    fields,
     is_literal,
+    is_static,
     kind_of,
 )
 
@@ -35,29 +42,50 @@ def kind_for(value: Any, doing: str) -> Kind:
 def alike(w: Walker, values: Any, doing: str) -> list[Number]:
     """All in the type that their sum would have."""
     values = [w.vectorized(value) for value in values]
-    type = promoted([kind_for(value, doing) for value in values])
-    return [as_type(w, value, type) for value in values]
+    type = type_for(w, values, doing)
+    return [as_operand(w, value, type) for value in values]
+
+
+def type_for(w: Walker, values: Sequence[Any], doing: str) -> Type:
+    for value in values:
+        kind_for(value, doing)
+    return result_type(w, values)
 
 
 def typed(w: Walker, value: Any, doing: str) -> Number:
     return value if isinstance(value, Number) else alike(w, [value], doing)[0]
 
 
-def fits(literal: int, type: Type) -> bool:
-    return literal >> type.bits - (type.kind == "i") in ((0, -1) if type.kind == "i" else (0,))
+def as_operand(w: Walker, value: Any, type: Type) -> Number:
+    """Python's own 64-bit integer must fit the type that it gives way to, or NumPy raises."""
+    is_long = isinstance(value, Number) and value.is_python and value.type.lane == I64
+    if is_long and type.kind in "iu" and type.lane != I64:
+        advice = f"cast it with {type.lane}(...) to wrap, or the other operand with i64(...)"
+        for lane in w.lanes_of(value):
+            require_fit(w, lane, type.lane, f"a Python integer does not fit {type.lane}; {advice}")
+    return as_type(w, value, type)
+
+
+def require_fit(w: Walker, value: Number, type: Type, problem: str) -> None:
+    """Marks that a 64-bit integer fits `type`, for the `bounds` pass to prove or to check."""
+    emit, count = w.emit, 1 << type.bits
+    if type.bits == 64:  # Only the top bit can be wrong.
+        value, count = emit.op(SMIN, I64, bitcast(w, value, I64), emit.constant(I64, 0)), 1
+    elif type.kind == "i":
+        value = emit.op(Op.IAdd, I64, value, emit.constant(I64, count // 2))
+    emit.mark(REQUIRE, None, value, emit.constant(I64, count), "", f"overflow: {problem}")
 
 
 def as_type(w: Walker, value: Any, type: Type) -> Number:
     """A scalar fills every lane. A float becomes an integer by saturating."""
     if isinstance(value, Weak):
-        own = w.choices.python_float if value.kind is float else I32
         is_cut = type.kind == "b" or (value.kind is float and type.kind != "f")
-        value = value.make(own if is_cut else type.lane)
-    elif is_literal(value):
+        value = value.make(python_type(w, value.kind) if is_cut else type.lane)
+    elif is_literal(value) or isinstance(value, np.float64):
         return w.emit.constant(type, _literal_as(value, type))
     elif not isinstance(value, Number):
-        value = w.emit.constant(promoted([kind_for(value, "it")]), value)
-    if value.literals:
+        value = w.emit.constant(_constant_type(value, type), value)
+    if value.literals or value.is_python:
         if type.kind == "f" and type.bits > value.type.bits:
             narrowed.require_kept(value)
         value = Number(value.ir, value.type)
@@ -73,6 +101,7 @@ def as_type(w: Walker, value: Any, type: Type) -> Number:
 
 def as_stored(w: Walker, value: Any, type: Type, holder: str) -> Number:
     """As NumPy's assignment, except that a float needs a cast to become an integer."""
+    protocols.require_unconverted(value, "a store")
     if isinstance(value, tuple) and len(value) == type.lanes > 1:
         lanes = [as_stored(w, lane, type.lane, holder) for lane in value]
         return w.emit.op(Op.CompositeConstruct, type, *lanes)
@@ -92,12 +121,19 @@ def cast(w: Walker, type: Type, *values: Any) -> Any:
     if values[1:]:
         raise Refusal(f"{type} takes one value; for a vector, write Vec{len(values)}[{type}](...)")
     value = w.vectorized(values[0]) if values else 0
+    if type.kind == "b" and protocols.has_special_methods(value):
+        return truth(w, value)
     if isinstance(value, str) and type.kind == "f":
         value = evaluated(float, value)
     lanes = promoted([kind_for(value, f"a cast to {type}")]).lanes
     if type.is_bf16:
         return from_bf16(w, to_bf16(w, as_type(w, value, F32._replace(lanes=lanes))))
     return as_type(w, value, type._replace(lanes=lanes))
+
+
+def python_cast(w: Walker, kind: type, *values: Any) -> Any:
+    """`int(x)` or `float(x)`."""
+    return as_python(cast(w, python_type(w, kind), *values))
 
 
 def to_bf16(w: Walker, value: Number) -> Number:
@@ -114,6 +150,9 @@ def bitcast(w: Walker, value: Number, type: Type) -> Number:
 
 def truth(w: Walker, value: Any) -> Any:
     """A `Number`, or a Python bool if it is known."""
+    if isinstance(value, tuple) and not is_static(value):
+        own = protocols.truth(w, value)
+        return bool(fields(value)) if own is NotImplemented else truth(w, own)
     kind = kind_of(value)
     if isinstance(kind, Type) and kind.lanes > 1:
         raise Refusal(f"the truth of a {kind} is ambiguous; use .any(), .all() or spv.select")
@@ -122,6 +161,12 @@ def truth(w: Walker, value: Any) -> Any:
     if isinstance(value, Dynamic | np.ndarray):
         raise Refusal(f"{describe(value)} is neither true nor false; compare a number")
     return evaluated(bool, value)
+
+
+def _constant_type(value: Any, wanted: Type) -> Type:
+    """The type in which a NumPy constant is written: 64 bits only where they are needed."""
+    own = promoted([kind_for(value, "it")])
+    return own.like("f", wanted.bits) if own.bits == 64 and wanted.kind == "f" else own
 
 
 def _literal_as(value: Any, type: Type) -> Any:
@@ -133,7 +178,7 @@ def _literal_as(value: Any, type: Type) -> Any:
         return float(value)
     limits = np.iinfo(type.dtype)
     if isinstance(value, float):
-        return 0 if math.isnan(value) else int(min(max(value, limits.min), limits.max))
+        return 0 if math.isnan(value) else int(min(max(float(value), limits.min), limits.max))
     if not fits(value, type):
         types = (type.like(kind, bits).lane for bits in (16, 32, 64) for kind in "iu")
         roomy = next((each for each in types if each.bits >= type.bits and fits(value, each)), None)
@@ -156,6 +201,9 @@ def _converted(w: Walker, value: Number, type: Type) -> Number:
         return emit.op(how, type, value)
     if old.kind == "f":
         return w.lane_by_lane(conversions.to_integer, value, type.dtype.type)  # type: ignore[no-any-return]
+    is_widened = value.ir.op == Op.SConvert and old.bits > type.bits
+    if is_widened and value.ir.operands[0].type is emit.type(type):
+        return Number(value.ir.operands[0], type)  # So that a widened counter is still an index.
     if old.bits != type.bits:
         how = Op.SConvert if old.kind == "i" else Op.UConvert
         value = emit.op(how, old.like(old.kind, type.bits), value)

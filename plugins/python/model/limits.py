@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from spvbuild_plugins.python.errors import Refusal
-from spvbuild_plugins.python.model.values import Text
+from spvbuild_plugins.python.model.values import Text, fields
 
 MOST_STEPS = 1_000_000
 """Each visit of a statement or an expression is one."""
@@ -23,7 +23,7 @@ def require_small(value: Any) -> None:
     pending, count = [value], 0
     while pending:
         each = pending.pop()
-        each = each.parts if isinstance(each, Text) else each
+        each = each.parts if isinstance(each, Text) else fields(each)
         if isinstance(each, tuple | list | str):
             require_count(count := count + len(each))
             pending += () if isinstance(each, str) else each

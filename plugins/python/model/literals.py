@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import product
@@ -13,11 +13,12 @@ import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import Refusal
-from spvbuild_plugins.python.model.convert import as_type, fits
+from spvbuild_plugins.python.model.convert import as_type
 from spvbuild_plugins.python.model.limits import require_bits
 from spvbuild_plugins.python.model.narrowed import literals_of
-from spvbuild_plugins.python.model.types import F32, I32, Type
-from spvbuild_plugins.python.model.values import Number, Weak, is_literal, kind_of
+from spvbuild_plugins.python.model.promotion import python_type
+from spvbuild_plugins.python.model.types import I32, Type, fits
+from spvbuild_plugins.python.model.values import Number, Weak, is_literal
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -32,6 +33,15 @@ def by_python(op: type, python: Callable[..., Any], a: Any, b: Any) -> Any:
         require_bits(b * (a.bit_length() - 1) if op is ast.Pow else b)
     with suppress(ArithmeticError, ValueError, TypeError):
         return as_literal(python(a, b))
+    return None
+
+
+def by_numpy(function: Callable[..., Any], *values: Any) -> Any:
+    """The `f64` that NumPy's 64-bit scalars give, so that no device need work it out; or None."""
+    if all(is_literal(value) or isinstance(value, np.float64 | np.int64) for value in values):
+        with suppress(ArithmeticError, ValueError, TypeError), np.errstate(all="ignore"):
+            if not all(map(is_literal, values)) and isinstance(found := function(*values), float):
+                return found
     return None
 
 
@@ -58,44 +68,10 @@ def later(w: Walker, kind: Any, work: Callable[[Type], Number]) -> Weak:
     return Weak(kind, make)
 
 
-def float_result(w: Walker, op: int, *values: Any) -> Weak:
-    """So that `-weight * x` keeps all its digits where `x` is an `f64`."""
-
-    def work(type: Type) -> Number:
-        wide = F32.like("f", max(type.bits, 32))
-        return as_type(w, w.emit.op(op, wide, *(as_type(w, value, wide) for value in values)), type)
-
-    return later(w, float, work)
-
-
-def are_untyped_floats(values: Iterable[Any]) -> bool:
-    """Whether none has a type, and a float is among them."""
-    kinds = set(map(kind_of, values))
-    return float in kinds and kinds <= {int, float}
-
-
-def as_python_floats(w: Walker, values: Iterable[Any]) -> list[Any]:
-    """For an operation that cannot wait to learn which type is wanted. Integers are kept."""
-    return [as_type(w, v, w.choices.python_float) if kind_of(v) is float else v for v in values]
-
-
-def untyped(w: Walker, result: Any) -> Any:
-    """The result of such an operation, which takes the type of what it meets."""
-    if isinstance(result, tuple):
-        return tuple(untyped(w, each) for each in result)
-    if not isinstance(result, Number) or result.type.kind != "f":
-        return result
-
-    def work(type: Type) -> Number:
-        w.findings.needs_f64 |= type.bits > result.type.bits
-        return as_type(w, result, type)
-
-    return later(w, float, work)
-
-
 def as_integers(w: Walker, *values: Any, results: Sequence[int] = ()) -> list[Number]:
     """In the first type that holds them, and `results` if any does: hashes are unsigned."""
-    types = [type for type in _INTEGERS if all(fits(each, type) for each in results)] or _INTEGERS
+    wide = [type for type in _INTEGERS if type.bits >= python_type(w, int).bits]
+    types = [type for type in wide if all(fits(each, type) for each in results)] or wide
     for type in types[:-1]:
         with suppress(Refusal):
             return [as_type(w, value, type) for value in values]

@@ -17,9 +17,18 @@ from spvbuild.transform import remove_unreachable_blocks
 from spvbuild.transform.branches import redirect
 from spvbuild.transform.returns import unify_returns
 from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.model import protocols
 from spvbuild_plugins.python.model.convert import as_type, bitcast, typed
 from spvbuild_plugins.python.model.types import BOOL, U32
-from spvbuild_plugins.python.model.values import Number, Text, describe, is_static, kind_of
+from spvbuild_plugins.python.model.values import (
+    FixedList,
+    Number,
+    Text,
+    describe,
+    fields,
+    is_static,
+    kind_of,
+)
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -59,15 +68,27 @@ class Log:
             return [evaluated(template.format, value, spec)]
         if isinstance(value, Text) and not spec:
             return value.parts
+        protocols.refuse(value, "printing", "__format__", "__str__", "__repr__")
         if isinstance(value, tuple) and not spec:
-            inner = [part for each in value for part in (", ", *self.parts_of(each, "s"))][1:]
-            return ["(", *inner, ",)" if len(value) == 1 else ")"]
+            return self._parts_of_tuple(value)
         if not kind_of(value := w.vectorized(value)):
             raise Refusal(f"{describe(value)} cannot be shown; show its elements, one at a time")
         number = typed(w, value, "print")
         example = np.zeros(number.type.lanes, number.type.dtype)
         evaluated(template.format, example if number.type.lanes > 1 else example[0], spec)
         return [(number, conversion, spec)]
+
+    def _parts_of_tuple(self, value: Any) -> list[Any]:
+        items, names = fields(value), getattr(type(value), "_fields", None)
+        parts: list[Any] = []
+        for at, item in enumerate(items):
+            shown = self.parts_of(item, "r" if isinstance(item, str) else "s")
+            parts += [", " * (at > 0) + (f"{names[at]}=" if names else ""), *shown]
+        if names:
+            return [f"{type(value).__name__}(", *parts, ")"]
+        if isinstance(value, FixedList):
+            return ["[", *parts, "]"]
+        return ["(", *parts, ",)" if len(items) == 1 else ")"]
 
     def print(self, parts: list[Any]) -> None:
         self._append(self._entry(parts, is_failure=False))

@@ -9,17 +9,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spvbuild.ir import Block, Instruction, Op
 from spvbuild_plugins.python.errors import Refusal
-from spvbuild_plugins.python.model import narrowed
-from spvbuild_plugins.python.model.convert import as_type, fits
-from spvbuild_plugins.python.model.types import Kind, Type, promoted
+from spvbuild_plugins.python.model import narrowed, protocols
+from spvbuild_plugins.python.model.convert import as_operand
+from spvbuild_plugins.python.model.promotion import is_typed, result_type
+from spvbuild_plugins.python.model.types import I64, Type, fits
 from spvbuild_plugins.python.model.values import (
+    FixedList,
     Matrix,
     Number,
     Unset,
     Weak,
     describe,
+    fields,
     is_literal,
     kind_of,
+    stand_in,
 )
 from spvbuild_plugins.python.model.views import Axis, Limit, View
 
@@ -43,6 +47,8 @@ def zip_numbers(values: Sequence[Any], each: Callable[..., Any], even_if_same: b
     if are_same and not even_if_same:
         return first
     if all(kind_of(value) or isinstance(value, Matrix) for value in values):
+        for value in values:
+            protocols.require_plain(value, "a choice between numbers")
         return each(*values)
 
     def inner(parts: Sequence[Any]) -> Any:
@@ -51,28 +57,44 @@ def zip_numbers(values: Sequence[Any], each: Callable[..., Any], even_if_same: b
     if isinstance(first, Axis | Limit):
         *numbers, parts = zip(*values, strict=True)
         return type(first)(*map(inner, numbers), part=max(parts))  # type: ignore[misc]
-    if all(isinstance(value, tuple) and len(value) == len(first) for value in values):
-        return getattr(first, "_make", tuple)(map(inner, zip(*values, strict=True)))
+    if all(isinstance(value, tuple) for value in values):
+        rows, classes = [fields(v) for v in values], {type(v) for v in values}
+        is_plain = not any(map(protocols.has_special_methods, values))
+        are_alike = len(classes) == 1 or (is_plain and len(classes - {tuple, FixedList}) < 2)
+        if are_alike and len(set(map(len, rows))) == 1:
+            return tuple.__new__(type(first), map(inner, zip(*rows, strict=True)))
     if all(isinstance(value, View) and _form(value) == _form(first) for value in values):
-        fields = ("axes", "offset", "limits", "within")
-        return replace(first, **{f: inner([getattr(v, f) for v in values]) for f in fields})
+        names = ("axes", "offset", "limits", "within")
+        return replace(first, **{f: inner([getattr(v, f) for v in values]) for f in names})
     if are_same:
         return first
     raise _mismatch(values)
 
 
-def common_kind(values: Sequence[Any]) -> Kind:
-    """A literal takes the others' type, but a variable never changes from one type to another."""
+def common_form(w: Walker, values: Sequence[Any]) -> Any:
+    """A stand-in for the one number that these become, or `int` or `float` if all are literals.
+
+    Python's own numbers take the others' type, but a variable never changes from one to another.
+    """
     kinds: list[Any] = [kind_of(value) for value in values]
-    types = {kind for kind in kinds if isinstance(kind, Type)}
-    if None in kinds or len(types) > 1 or (types and promoted(kinds) not in types):
+    if None in kinds:
         raise _mismatch(values)
-    if not types:
+    if not any(isinstance(kind, Type) for kind in kinds):
         return float if float in kinds else int
-    (type,) = types
+    types = {kind for kind, value in zip(kinds, values, strict=True) if is_typed(w, value)}
+    try:
+        # A choice among literals is no wider than they are.
+        type = result_type(w, [v.kind() if isinstance(v, Weak) else v for v in values])
+    except Refusal:
+        raise _mismatch(values) from None
+    are_floats = {kind.kind == "f" for kind in kinds if isinstance(kind, Type)}
+    if types - {type} or are_floats != {type.kind == "f"}:
+        raise _mismatch(values)
+    if type.kind in "iu" and type.bits == 32 and I64._replace(lanes=type.lanes) in kinds:
+        return stand_in(type.like("i", 64), is_python=True)  # It holds both as they are.
     if type.kind in "iu" and not all(fits(v, type) for v in values if is_literal(v)):
         raise _mismatch(values)
-    return type
+    return stand_in(type, is_python=not types)
 
 
 def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
@@ -96,12 +118,12 @@ def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
     return merged
 
 
-def as_operand(w: Walker, value: Any, like: Any, source: Block) -> Instruction:
-    """For the phi of `like`, on the way from `source`. Only literals change type."""
+def as_incoming(w: Walker, value: Any, like: Any, source: Block) -> Instruction:
+    """For the phi of `like`, on the way from `source`. Only Python's own numbers change type."""
     if isinstance(like, Matrix):
         return value.ir  # type: ignore[no-any-return]
     with w.emit.at(source.end, w.emit.line):
-        return as_type(w, value, like.type).ir
+        return as_operand(w, value, like.type).ir
 
 
 def require_same_matrices(values: Sequence[Any]) -> None:
@@ -131,14 +153,14 @@ def _nothing_like(w: Walker, value: Any) -> Any:
     if isinstance(value, Matrix):
         return replace(value, ir=w.emit.edit.zero(value.ir.type))
     if isinstance(value, Number):
-        return w.emit.constant(value.type, 0)
+        return replace(value, ir=w.emit.constant(value.type, 0).ir, literals=frozenset())
     return value.kind() if isinstance(value, Weak) else value
 
 
 def _phi(w: Walker, block: Block, sources: list[Block], values: Sequence[Any]) -> Any:
     def fill(made: Any) -> Any:
         operands = [
-            as_operand(w, v, made, source) for v, source in zip(values, sources, strict=True)
+            as_incoming(w, v, made, source) for v, source in zip(values, sources, strict=True)
         ]
         pairs = [part for pair in zip(operands, sources, strict=True) for part in pair]
         made.ir = w.emit.edit.insert(block.next, Op.Phi, operands[0].type, *pairs)
@@ -151,11 +173,11 @@ def _phi(w: Walker, block: Block, sources: list[Block], values: Sequence[Any]) -
     if isinstance(values[0], Matrix):
         require_same_matrices(values)
         return fill(replace(values[0]))
-    kind = common_kind(values)
-    if isinstance(kind, Type):
-        return make(kind) if w.frame.is_ours else narrowed.one_of(make(kind), values)
+    form = common_form(w, values)
+    if isinstance(form, Number):
+        return fill(form) if w.frame.is_ours else narrowed.one_of(fill(form), values)
     is_trial = any(isinstance(value, Weak) and value.is_trial for value in values)
-    return Weak(kind, make, is_trial, narrowed.literals_of(*values))
+    return Weak(form, make, is_trial, narrowed.literals_of(*values))
 
 
 def _is_same(a: Any, b: Any) -> bool:

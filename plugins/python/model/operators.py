@@ -6,22 +6,31 @@ import ast
 import operator
 from collections.abc import Callable
 from functools import partial
-from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import Refusal, evaluated
-from spvbuild_plugins.python.library import floats, integers, powers
-from spvbuild_plugins.python.model import literals, narrowed, vectors
-from spvbuild_plugins.python.model.convert import as_type, kind_for, typed
+from spvbuild_plugins.python.library import division, floats, integers, powers
+from spvbuild_plugins.python.model import accumulators, literals, narrowed, protocols, vectors
+from spvbuild_plugins.python.model.convert import as_operand, as_type, kind_for, typed
 from spvbuild_plugins.python.model.limits import require_count
+from spvbuild_plugins.python.model.promotion import (
+    is_typed,
+    like_operands,
+    python_type,
+    result_type,
+)
 from spvbuild_plugins.python.model.types import BOOL, Kind, Type, promoted
 from spvbuild_plugins.python.model.values import (
     FixedList,
     Number,
     Weak,
     describe,
+    fields,
     is_literal,
+    stand_in,
 )
 
 if TYPE_CHECKING:
@@ -72,70 +81,82 @@ _SHIFTS: dict[type, dict[str, int]] = {
 
 
 def binary(w: Walker, op: type, a: Any, b: Any) -> Any:
+    is_by_python = is_literal(a) and is_literal(b) and op in BINARY
+    if is_by_python and (known := literals.by_python(op, BINARY[op].python, a, b)) is not None:
+        return known
+    if (own := protocols.binary(w, dunder_of(op), a, b)) is not NotImplemented:
+        return own
     if op is ast.MatMult:
         return vectors.dot(w, a, b)
     how = BINARY[op]
-    for name, owner, other in ((f"__{how.dunder}__", a, b), (f"__r{how.dunder}__", b, a)):
-        if isinstance(owner, tuple) and isinstance(own := getattr(owner, name, 0), MethodType):
-            return w.call(own, other)
-    if is_literal(a) and is_literal(b):
-        if (known := literals.by_python(op, how.python, a, b)) is not None:
-            return known
-    elif isinstance(a, str | tuple) and (joined := _joined(op, a, b)) is not None:
+    if (known := literals.by_numpy(how.python, a, b)) is not None:
+        return known
+    if isinstance(a, str | tuple) and (joined := _joined(op, a, b)) is not None:
         return FixedList(joined) if isinstance(a, FixedList) else joined
-    found = _on_numbers(w, op, w.vectorized(a), w.vectorized(b))
+    operands = w.vectorized(a), w.vectorized(b)
+    found = like_operands(w, _on_numbers(w, op, *operands), operands)
+    accumulators.note_operation(w, op, a, b, found)
     return narrowed.checked(found, partial(literals.by_python, op, how.python), a, b)
+
+
+def in_place(w: Walker, op: type, a: Any, b: Any) -> Any:
+    """The value that `a += b` and the like assign."""
+    own = protocols.attempt(w, a, f"__i{dunder_of(op)}__", b)
+    return binary(w, op, a, b) if own is NotImplemented else own
+
+
+def dunder_of(op: type) -> str:
+    return "matmul" if op is ast.MatMult else BINARY[op].dunder
 
 
 def _joined(op: type, items: Any, other: Any) -> Any:
     """`+` and `*` on a string or a tuple."""
+    items = fields(items)
     if op is ast.Mult and isinstance(other, int):
         require_count(len(items) * other)
         return evaluated(operator.mul, items, other)
-    return items + other if op is ast.Add and isinstance(other, type(items)) else None
+    is_same_kind = isinstance(other, type(items))
+    return items + fields(other) if op is ast.Add and is_same_kind else None
 
 
 def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
     how = BINARY[op]
     kinds = [kind_for(value, how.symbol) for value in (a, b)]
+    others: list[Any] = []  # Stand-ins that widen the result as the operator does.
     if op is ast.Div:
-        kinds.append(float)
+        others.append(0.0)
+    elif op is ast.Sub and kinds == [BOOL, BOOL]:  # NumPy refuses it, so it means Python's.
+        others.append(0)
+    elif op in (ast.LShift, ast.Pow) and kinds[0] is int:  # An id does not narrow `1 << i`.
+        others += [] if is_typed(w, b) else [stand_in(python_type(w, int), is_python=True)]
     if trial := trial_among(kinds, a, b):
-        return Weak(float if float in kinds else int, trial.make, is_trial=True)
-    if all(kind in (int, float) for kind in kinds):
-        if float in kinds and isinstance(how.floats, int):
-            return literals.float_result(w, how.floats, a, b)
-        if float in kinds:
-            base = as_type(w, a, w.choices.python_float)
-            return literals.untyped(w, _on_numbers(w, op, base, b))
-        if not (op is ast.Pow and is_literal(b)):
-            results = literals.extremes(op, how.python, a, b)
-            return _apply(w, how, *literals.as_integers(w, a, b, results=results))
-    if op is ast.Sub and kinds == [BOOL, BOOL]:  # NumPy refuses it, so it can only mean Python's.
-        kinds.append(int)
-    if op in (ast.LShift, ast.RShift) and differ_in_sign(kinds):
+        return Weak(float if float in kinds or op is ast.Div else int, trial.make, is_trial=True)
+    if kinds == [int, int] and op is not ast.Div and not (op is ast.Pow and is_literal(b)):
+        results = literals.extremes(op, how.python, a, b)
+        return _apply(w, how, *literals.as_integers(w, a, b, results=results))
+    if op in _SHIFTS and differ_in_sign(kinds):
         shifted = promoted(kinds[:1]).dtype.type
         b = w.lane_by_lane(integers.shift_count, typed(w, b, how.symbol), shifted)
-        kinds[1] = b.type
-    type = promoted(kinds)
+    type = result_type(w, [a, b, *others])
     if type.kind in "iu" and op in _SHIFTS and isinstance(b, int) and 0 <= b < type.bits:
         return w.emit.op(_SHIFTS[op][type.kind], type, as_type(w, a, type), as_type(w, b, type))
-    if op is ast.Pow and is_literal(b) and (found := _small_power(w, as_type(w, a, type), b)):
-        return found
-    return _apply(w, how, as_type(w, a, type), as_type(w, b, type))
+    if op is ast.Pow:
+        return _power(w, as_operand(w, a, type), b)
+    return _apply(w, how, as_operand(w, a, type), as_operand(w, b, type))
 
 
 def unary(w: Walker, op: type, value: Any) -> Any:
     how = UNARY[op]
+    if (own := protocols.attempt(w, value, f"__{how.dunder}__")) is not NotImplemented:
+        return own
     if is_literal(value) and not (op is ast.Invert and type(value) is not int):
         return how.python(value)
+    if (known := literals.by_numpy(how.python, value)) is not None:
+        return known
     if isinstance(value, Weak) and value.is_trial:
         return value
-    if isinstance(value, Weak) and value.kind is float and how.floats:
-        return literals.float_result(w, how.floats, value)
-    if isinstance(value, tuple) and hasattr(value, name := f"__{how.dunder}__"):
-        return w.call(getattr(value, name))
-    return narrowed.checked(_apply(w, how, typed(w, value, how.symbol)), how.python, value)
+    found = _apply(w, how, typed(w, value := w.vectorized(value), how.symbol))
+    return narrowed.checked(like_operands(w, found, [value]), how.python, value)
 
 
 def through_f32(w: Walker, function: Any, *values: Number) -> Any:
@@ -179,10 +200,25 @@ def differ_in_sign(kinds: list[Kind]) -> bool:
     return types.keys() == {"i", "u"} and types["u"].bits >= max(types["i"].bits, 32)
 
 
+def _power(w: Walker, base: Number, exponent: Any) -> Any:
+    exponent = exponent.item() if isinstance(exponent, np.generic) else exponent
+    if is_literal(exponent) and (found := _small_power(w, base, exponent)):
+        return found
+    if base.type.kind == "f" and promoted([kind_for(exponent, "**")]).kind in "iu":
+        # A large integer is even once it is a float, so its sign is taken from the integer.
+        whole = literals.as_integers(w, exponent)[0] if isinstance(exponent, Weak) else exponent
+        is_odd = binary(w, ast.BitAnd, whole, 1)
+        rounded = as_type(w, whole, base.type.like("f", max(base.type.bits, 32)))
+        return through_f32(w, powers.whole_power, base, rounded, as_type(w, is_odd, base.type))
+    return _apply(w, BINARY[ast.Pow], base, as_operand(w, exponent, base.type))
+
+
 def _small_power(w: Walker, base: Number, exponent: Any) -> Any:
     """By multiplying, which is exact where the result is, and far quicker than `pow`."""
     if base.type.kind != "f" and exponent < 0:
         raise Refusal(f"{describe(base)} cannot have a negative power; make it a float first")
+    if exponent == 0.5:
+        return through_f32(w, division.sqrt, base)
     if not 0 < abs(exponent) <= powers.MAX_CONSTANT_POWER or exponent % 0.5 or base.type.bits < 32:
         return None
     is_product = exponent > 0 and not exponent % 1

@@ -9,20 +9,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from spvbuild.ir import Op
 from spvbuild.ir.marks import REQUIRE
+from spvbuild.lang import saturating_cast
 from spvbuild.lang.invocations import Position
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import access, vectors
+from spvbuild_plugins.python.model import access, protocols, vectors
 from spvbuild_plugins.python.model.comparisons import compare
-from spvbuild_plugins.python.model.convert import as_type
+from spvbuild_plugins.python.model.convert import as_type, require_fit
 from spvbuild_plugins.python.model.limits import listed
-from spvbuild_plugins.python.model.types import I32, promoted
+from spvbuild_plugins.python.model.narrowed import literals_of
+from spvbuild_plugins.python.model.promotion import like_operands, python_type
+from spvbuild_plugins.python.model.types import I32, I64, Type, fits, promoted
 from spvbuild_plugins.python.model.values import (
     Items,
     Number,
     Range,
+    as_python,
     describe,
+    fields,
+    is_literal,
     is_static,
     kind_of,
 )
@@ -36,18 +43,21 @@ _MOST_UNROLLED = 32
 
 def unrolled(w: Walker, iterable: Any) -> Sequence[Any] | None:
     """The items, where each gets its own copy of the loop's body: they may differ in type."""
+    protocols.refuse(iterable, "`for`", "__iter__")
     if isinstance(iterable, Number) and iterable.type.lanes > 1:
         return w.lanes_of(iterable)
     if not isinstance(iterable, tuple | list):
         return None
-    is_long = len(iterable) > _MOST_UNROLLED
-    return None if is_long and is_static(tuple(iterable)) else iterable
+    items = tuple(fields(iterable))
+    is_table = is_static(items) and not protocols.any_special(items)
+    return None if len(items) > _MOST_UNROLLED and is_table else items
 
 
 def unpacked(w: Walker, value: Any, count: int | None = None) -> Sequence[Any]:
     """The items of something whose length is known. An array's is checked against `count`."""
+    protocols.refuse(value, "unpacking", "__iter__")
     if isinstance(value, Position):
-        return [w.invocations.part_of(value, axis) for axis in "xyz"]
+        return [as_python(w.invocations.part_of(value, axis)) for axis in "xyz"]
     if isinstance(value, Number) and value.type.lanes > 1:
         return w.lanes_of(value)
     if isinstance(value, View) and not value.axes and isinstance(value.element, np.dtype):
@@ -61,16 +71,22 @@ def unpacked(w: Walker, value: Any, count: int | None = None) -> Sequence[Any]:
             return [w.read(indexed(w, value, at)) for at in range(length)]
     if not isinstance(value, tuple | list | range | np.ndarray) or getattr(value, "ndim", 1) == 0:
         raise Refusal(f"{describe(value)} cannot be unpacked")
-    return listed(value)
+    return listed(fields(value))
 
 
-def as_range(w: Walker, counted: Any) -> Range:
+def as_range(w: Walker, counted: Any, is_for_loop: bool = False) -> Range:
     """With a start and a stop of one type. The step is an int, or has that type too."""
-    start, stop, step = (
+    bounds = [
         integer(each, "a range's bound") for each in (counted.start, counted.stop, counted.step)
-    )
-    start, stop, step = (_as_int(w, each) for each in (start, stop, step))
-    type = promoted([I32, *(kind_of(each) or int for each in (start, stop, step))])
+    ]
+    start, stop, step = (_as_int(w, each) for each in bounds)
+    if is_for_loop and _is_cut_short(counted):
+        stop = w.call(saturating_cast, np.int32, stop)
+    signed = [start, stop, step]
+    kinds = [kind_of(each) or int for each in signed]
+    if not all(fits(literal, I32) for literal in literals_of(*signed)):
+        kinds.append(python_type(w, int))
+    type = promoted([I32, *kinds])
     if not isinstance(step, int):
         step = as_type(w, step, type)
     if (moves := compare(w, ast.NotEq, step, 0)) is False:
@@ -79,12 +95,41 @@ def as_range(w: Walker, counted: Any) -> Range:
     return Range(as_type(w, start, type), as_type(w, stop, type), step)
 
 
+def range_item(w: Walker, counted: Any, counter: Number) -> Any:
+    """The `int` that a range gives for its counter, which is as narrow as its bounds allow.
+
+    Only a range over ids and lengths gives an `i32` where Python's own integers have 64 bits.
+    """
+    if counter.type == I32 and _is_cut_short(counted):
+        last = w.emit.op(Op.IAdd, I64, as_type(w, counter, I64), w.emit.constant(I64, 2))
+        require_fit(w, last, I32, "this range counts in i32; write i64(...) around its stop")
+    bounds = (counted.start, counted.stop, counted.step)
+    computed = [bound for bound in bounds if not is_literal(bound)]
+    are_ids = computed and all(_is_python(bound, I32) for bound in computed)
+    if not are_ids and counter.type.bits < python_type(w, int).bits:
+        counter = as_type(w, counter, python_type(w, int))
+    return like_operands(w, counter, ())
+
+
+def _is_cut_short(counted: Any) -> bool:
+    """Whether it is like `range(n)` for a 64-bit `int`. Schedules need that to count in `i32`."""
+    start, step = counted.start, counted.step
+    is_small = _is_python(start, I32) or (type(start) is int and abs(start) < 1 << 16)
+    return is_small and type(step) is int and step == 1 and _is_python(counted.stop, I64)
+
+
+def _is_python(bound: Any, type: Type) -> bool:
+    return isinstance(bound, Number) and bound.is_python and bound.type == type
+
+
 def _as_int(w: Walker, bound: Any) -> Any:
     """Python counts in `int`, where `j - 1` is negative at 0."""
     if not isinstance(bound, Number) or bound.type.kind != "u":
         return bound
     signed = bound.type.like("i", max(bound.type.bits, 32))
-    if bound.type.bits == signed.bits:
+    if bound.type.bits == 64:
+        require_fit(w, bound, signed, "a bound of this range does not fit i64")
+    elif bound.type.bits == 32:
         past = w.emit.constant(bound.type, 1 << signed.bits - 1)
         w.emit.mark(REQUIRE, None, bound, past, "", "a bound of this range")
     return as_type(w, bound, signed)
@@ -93,11 +138,14 @@ def _as_int(w: Walker, bound: Any) -> Any:
 def items_of(w: Walker, iterable: Any) -> Items:
     if isinstance(iterable, Items):
         return iterable
+    protocols.refuse(iterable, "`for`", "__iter__")
+    protocols.require_plain_items(iterable := fields(iterable), "this loop")
     if isinstance(iterable, range | Range):
         counted = as_range(w, iterable)
         start, step = counted.start, counted.step
         count = w.call(arrays.range_length, start, counted.stop, step)
-        return Items(count, partial(w.call, arrays.range_item, start, step))
+        counter = partial(w.call, arrays.range_item, start, step)
+        return Items(count, lambda at: range_item(w, iterable, counter(at)))
     if isinstance(iterable, Number) and iterable.type.lanes > 1:
         return Items(iterable.type.lanes, partial(vectors.chosen, w, iterable))
     if isinstance(iterable, tuple) and not is_static(iterable):

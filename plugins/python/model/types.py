@@ -118,6 +118,10 @@ def _aligned(record: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(given, align=True)  # type: ignore[no-any-return]
 
 
+def fits(literal: int, type: Type) -> bool:
+    return literal >> type.bits - (type.kind == "i") in ((0, -1) if type.kind == "i" else (0,))
+
+
 def promoted(kinds: Sequence[Kind]) -> Type:
     """NumPy 2's rule, except that nothing narrower grows to 64 bits."""
     types = list(dict.fromkeys(kind for kind in kinds if isinstance(kind, Type)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.ir import Instruction
+from spvbuild.ir import Block, Instruction
 from spvbuild_plugins.python.model.types import BOOL, Kind, Type, number_type
 
 
@@ -30,6 +30,8 @@ class Number(Dynamic):
     type: Type
     literals: frozenset[Any] = frozenset()
     """Of a narrow one: the literals that Python has in its place, on some ways here."""
+    is_python: bool = False
+    """Whether Python has an `int` or a `float` here, which gives way to a typed operand."""
 
     def describe(self) -> str:
         return str(self.type)
@@ -45,6 +47,8 @@ class Weak(Dynamic):
     """It stands in for a loop's variable, in a pass that only finds out types."""
     literals: frozenset[Any] = frozenset()
     """Those that it may be, where they are known."""
+    first: Any = None
+    """Of a trial: what enters the loop, for messages."""
 
     def describe(self) -> str:
         return self.kind.__name__
@@ -106,10 +110,6 @@ class Method(Dynamic):
 class FixedList(tuple[Any, ...]):
     """A list that a kernel wrote. It cannot be changed, so in most ways it is a tuple."""
 
-    @classmethod
-    def _make(cls, items: Any) -> FixedList:
-        return cls(items)
-
 
 @dataclass(eq=False, slots=True)
 class Unset:
@@ -119,6 +119,16 @@ class Unset:
 
 
 USED_UP = Unset("is an iterator, which can be used only once; make it again where it is needed")
+
+
+def as_python(value: Any) -> Any:
+    """The same number, as one of Python's own. A literal is one already."""
+    return Number(value.ir, value.type, is_python=True) if isinstance(value, Number) else value
+
+
+def stand_in(type: Type, is_python: bool = False) -> Number:
+    """A number that has only a type, for the rules that take values."""
+    return Number(Block(), type, is_python=is_python)
 
 
 def kind_of(value: Any) -> Kind | None:
@@ -141,9 +151,14 @@ def is_literal(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, np.generic)
 
 
+def fields(value: Any) -> Any:
+    """A tuple's items, with no call of a method that its class may have replaced."""
+    return tuple.__getitem__(value, slice(None)) if isinstance(value, tuple) else value
+
+
 def is_static(value: Any) -> bool:
     if isinstance(value, tuple):
-        return all(map(is_static, value))
+        return all(map(is_static, fields(value)))
     if isinstance(value, slice):
         return is_static((value.start, value.stop, value.step))
     return not isinstance(value, Dynamic)
@@ -160,10 +175,10 @@ def describe(value: Any) -> str:
         return repr(value)
     if isinstance(value, FixedList):
         return f"a list of {len(value)}"
-    if isinstance(value, tuple):
+    if type(value) is tuple:
         return f"a tuple of {len(value)}"
     if isinstance(value, np.ndarray):
         return f"a table of {value.dtype}"
-    if isinstance(value, ModuleType) or callable(value):
+    if isinstance(value, ModuleType) or (callable(value) and not isinstance(value, tuple)):
         return str(getattr(value, "__name__", type(value).__name__))
     return f"a {type(value).__name__}"

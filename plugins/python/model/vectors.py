@@ -12,9 +12,11 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model.convert import alike, as_stored, as_type, kind_for, typed
-from spvbuild_plugins.python.model.types import Type, number_type, promoted
-from spvbuild_plugins.python.model.values import Number, describe, is_static, kind_of
+from spvbuild_plugins.python.model import protocols
+from spvbuild_plugins.python.model.convert import alike, as_stored, as_type, typed
+from spvbuild_plugins.python.model.promotion import like_operands, python_type, result_type
+from spvbuild_plugins.python.model.types import Type, number_type
+from spvbuild_plugins.python.model.values import Number, describe, is_static, kind_of, stand_in
 from spvbuild_plugins.python.model.views import View, index_of
 
 if TYPE_CHECKING:
@@ -44,9 +46,10 @@ def make(w: Walker, count: int, lane: Type | None, parts: tuple[Any, ...]) -> Nu
     values = [each for part in parts for each in _spread(w, w.vectorized(part))] or [0]
     if len(values) not in (1, count):
         raise Refusal(f"Vec{count} takes {count} values or one, not {len(values)}")
-    lane = Type((lane or promoted([kind_for(value, f"Vec{count}") for value in values])).dtype)
-    lanes = [as_type(w, value, lane) for value in values]
-    return joined(w, lanes * (count // len(lanes)))
+    if lane:
+        return joined(w, [as_type(w, v, Type(lane.dtype)) for v in values] * (count // len(values)))
+    vector = joined(w, alike(w, values, f"Vec{count}") * (count // len(values)))
+    return like_operands(w, vector, values)  # type: ignore[no-any-return]
 
 
 def joined(w: Walker, lanes: list[Number]) -> Number:
@@ -58,20 +61,26 @@ def chosen(w: Walker, vector: Number, key: Any) -> Number:
     """`key` is an index, a slice, or a list of lanes."""
     lanes = lanes_for(w, vector.type, key)
     if isinstance(lanes, Number):
-        return w.emit.op(Op.VectorExtractDynamic, vector.type.lane, vector, lanes)
-    if lanes[1:]:
+        found = w.emit.op(Op.VectorExtractDynamic, vector.type.lane, vector, lanes)
+    elif lanes[1:]:
         type = vector.type._replace(lanes=len(lanes))
-        return w.emit.op(Op.VectorShuffle, type, vector, vector, *lanes)
-    return w.emit.op(Op.CompositeExtract, vector.type.lane, vector, *lanes)
+        found = w.emit.op(Op.VectorShuffle, type, vector, vector, *lanes)
+    else:
+        found = w.emit.op(Op.CompositeExtract, vector.type.lane, vector, *lanes)
+    found.is_python = vector.is_python
+    return found
 
 
 def changed(w: Walker, vector: Number, key: Any, value: Any) -> Number:
     lanes, type = lanes_for(w, vector.type, key), vector.type
+    is_python = vector.is_python
     if isinstance(lanes, Number):
         value = as_stored(w, value, type.lane, "this lane")
-        return w.emit.op(Op.VectorInsertDynamic, type, vector, value, lanes)
-    for lane, part in zip(lanes, parts_for(w, type, lanes, value), strict=True):
-        vector = w.emit.op(Op.CompositeInsert, type, part, vector, lane)
+        vector = w.emit.op(Op.VectorInsertDynamic, type, vector, value, lanes)
+    else:
+        for lane, part in zip(lanes, parts_for(w, type, lanes, value), strict=True):
+            vector = w.emit.op(Op.CompositeInsert, type, part, vector, lane)
+    vector.is_python = is_python
     return vector
 
 
@@ -95,15 +104,15 @@ def lanes_for(w: Walker, type: Type, key: Any) -> Any:
     return [lane] if isinstance(lane, int) else lane
 
 
-def sum_type(type: Type) -> Type:
-    """NumPy sums narrow integers in a wide type, which here is 32 bits."""
+def sum_type(w: Walker, type: Type) -> Type:
+    """NumPy sums narrow integers in a wide type, which here has the bits of Python's `int`."""
     kind = "i" if type.kind == "b" else type.kind
-    return type.like(kind, type.bits if kind == "f" else max(type.bits, 32))
+    return type.like(kind, type.bits if kind == "f" else max(type.bits, python_type(w, int).bits))
 
 
 def total(w: Walker, vector: Any) -> Any:
     vector = typed(w, vector, "sum")
-    return _added(w, as_type(w, vector, sum_type(vector.type)))
+    return _added(w, as_type(w, vector, sum_type(w, vector.type)))
 
 
 def dot(w: Walker, a: Any, b: Any) -> Any:
@@ -111,7 +120,7 @@ def dot(w: Walker, a: Any, b: Any) -> Any:
         raise Refusal(
             f"dot takes two vectors or two rows, not {describe(a)} and {describe(b)}; write a loop"
         )
-    type = promoted([_lane_of(a), _lane_of(b)])
+    type = result_type(w, [_like_lane(a), _like_lane(b)])
     wide = type.like("f", 32) if type.kind == "f" and type.bits == 16 else type  # As NumPy does.
     if type.kind == "b":
         raise Refusal("dot is not for bool; count with int(...), or use & and .any()")
@@ -129,10 +138,11 @@ def _is_row(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 1 and bool(number_type(value.dtype))
 
 
-def _lane_of(value: Any) -> Any:
+def _like_lane(value: Any) -> Any:
     if isinstance(value, View):
-        return value.element
-    return value.type.lane if isinstance(value, Number) else number_type(value.dtype)
+        return stand_in(value.element)  # type: ignore[arg-type]
+    is_number = isinstance(value, Number)
+    return stand_in(value.type.lane, value.is_python) if is_number else value.dtype.type(0)
 
 
 def _added(w: Walker, vector: Number) -> Any:
@@ -144,6 +154,9 @@ def _added(w: Walker, vector: Number) -> Any:
 
 
 def _spread(w: Walker, part: Any) -> list[Any]:
+    protocols.require_unconverted(part, "a vector")
     if isinstance(part, tuple):
         return [each for inner in part for each in _spread(w, inner)]
-    return w.lanes_of(typed(w, part, "a vector")) if is_vector(part) else [part]
+    if not is_vector(part):
+        return [part]
+    return w.lanes_of(part) if isinstance(part, Number) else list(part)

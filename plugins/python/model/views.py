@@ -148,7 +148,13 @@ def index_of(w: Walker, value: Any, length: Any) -> Any:
         as_type(w, value, I32)  # It refuses one that no array could have.
         return plus(w, length, value) if value < 0 else value
     type = promoted([kind_of(value) or int])
-    return as_type(w, value, type if type.bits >= 32 else I32)
+    return as_type(w, value, type if type.bits >= 32 and not _is_widened(w, value) else I32)
+
+
+def _is_widened(w: Walker, value: Any) -> bool:
+    """Whether it is an `i32` that was only widened, as the counter of `range(8)` may be."""
+    is_converted = isinstance(value, Number) and value.ir.op == Op.SConvert
+    return is_converted and value.type.kind == "i" and value.ir.operands[0].type is w.emit.type(I32)
 
 
 def integer(value: Any, what: str) -> Any:
@@ -212,7 +218,7 @@ def _bound(w: Walker, view: View, value: Any, length: Any) -> Any:
     if isinstance(value, int):
         value = int(math.copysign(min(abs(value), MAX_ELEMENTS), -(value < 0) or 1))
         return value if value >= 0 else w.emit.index_op(SMAX, plus(w, length, value), 0)
-    is_i32 = promoted([kind_of(value) or int]) == I32
+    is_i32 = promoted([kind_of(value) or int]) == I32 or _is_widened(w, value)
     bound = as_type(w, value, I32) if is_i32 else w.call(saturating_cast, np.int32, value)
     if view.is_checked:
         name, too_far = view.storage.name, w.emit.word(MAX_ELEMENTS + 1)

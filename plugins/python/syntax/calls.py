@@ -4,31 +4,46 @@ from __future__ import annotations
 
 import ast
 import inspect
+import operator
 import sys
+import typing
 from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from spvbuild.lang import clamp, fma, on_host
+import numpy as np
+
+from spvbuild.lang import on_host
+from spvbuild.lang.functions import unchecked
 from spvbuild.lang.types import Vector
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.intrinsics import table
 from spvbuild_plugins.python.intrinsics.attributes import BY_A_LOOP
 from spvbuild_plugins.python.intrinsics.primitives import primitive
 from spvbuild_plugins.python.library.primitives import Primitive
-from spvbuild_plugins.python.model import literals, vectors
-from spvbuild_plugins.python.model.convert import as_stored, cast
+from spvbuild_plugins.python.model import protocols, vectors
+from spvbuild_plugins.python.model.convert import as_stored, cast, python_cast
 from spvbuild_plugins.python.model.limits import require_small
 from spvbuild_plugins.python.model.merging import RESULT, RETURNED
+from spvbuild_plugins.python.model.promotion import like_operands
 from spvbuild_plugins.python.model.types import Type, element_of
-from spvbuild_plugins.python.model.values import Dynamic, Method, Weak, describe, is_literal
+from spvbuild_plugins.python.model.values import (
+    Dynamic,
+    Method,
+    Weak,
+    describe,
+    is_literal,
+    is_static,
+    kind_of,
+)
 from spvbuild_plugins.python.syntax.annotations import evaluate
 from spvbuild_plugins.python.syntax.expressions import values_of
 from spvbuild_plugins.python.syntax.state import Frame
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
 _DEEPEST = 48
+_ON_ANY_OBJECT = (len, pow, isinstance, type, hasattr, print, typing.cast)
 _NOT_HELPERS = sys.stdlib_module_names | {"numpy", "spvbuild"}
 _ON_THE_HOST = (
     "work it out at the top of the module if it is constant, or on the host and pass it in"
@@ -53,7 +68,7 @@ def _call(w: Walker, node: ast.Call) -> Any:
 
 @handles(FunctionType)
 def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
-    callee, args, kwargs = called
+    callee, args, kwargs = unchecked(called[0]), *called[1:]
     if isinstance(callee, Primitive):
         return primitive(w, callee.name, *args, **kwargs)
     if isinstance(callee, Method):
@@ -62,12 +77,14 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
         raise Refusal(f"{describe(callee)} cannot be called")
     if (known := table.at_build(callee, args, kwargs)) is not None:
         return known
+    if (own := protocols.function(w, callee, args, kwargs)) is not NotImplemented:
+        return own
     if found := table.find(callee):
-        is_maths = table.is_on_numbers(callee) or callee is clamp or callee is fma
-        if is_maths and literals.are_untyped_floats(args):
-            floats = literals.as_python_floats(w, args)
-            return literals.untyped(w, _intrinsic(w, found, describe(callee), floats, kwargs))
-        return _intrinsic(w, found, describe(callee), args, kwargs)
+        return _of_the_language(w, found, callee, args, kwargs)
+    if protocols.defines(type(callee), "__call__"):
+        return protocols.attempt(w, callee, "__call__", *args, **kwargs)
+    if (callee is int or callee is float) and not kwargs:
+        return python_cast(w, callee, *args)
     if isinstance(callee, type) and not kwargs:
         type_named = element_of(callee, w.choices.types)
         if issubclass(callee, Vector):
@@ -75,8 +92,9 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
         if isinstance(type_named, Type):
             return cast(w, type_named, *args)
     if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
-        return evaluated(callee, *args, **kwargs)
-    if isinstance(callee, MethodType) and callee.__name__ == "_replace":
+        return _named_tuple(callee, args, kwargs)
+    if isinstance(callee, MethodType) and _is_replace(callee):
+        protocols.require_unconverted(callee.__self__, "_replace")
         return evaluated(callee, *args, **kwargs)
     if isinstance(callee, MethodType):
         return call(w, (callee.__func__, (callee.__self__, *args), kwargs))
@@ -86,6 +104,32 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
         is_for_host = callee.__globals__ is vars(on_host)
         return _inline(w, inspect.unwrap(callee) if is_for_host else callee, args, kwargs)
     raise _not_callable(callee)
+
+
+def _of_the_language(w: Walker, handler: Any, callee: Any, args: Any, kwargs: Any) -> Any:
+    name, operands = describe(callee), [*args, *kwargs.values()]
+    for value in operands if callee not in _ON_ANY_OBJECT else ():
+        if isinstance(callee, np.ufunc) or getattr(np, name, None) is callee:
+            protocols.require_plain(value, f"np.{name}")
+        elif getattr(operator, name, None) is not callee:
+            protocols.require_unconverted(value, name)
+    result = _intrinsic(w, handler, name, args, kwargs)
+    is_maths = operands and all(kind_of(value) or value is None for value in operands)
+    return like_operands(w, result, operands) if is_maths and not w.frame.is_ours else result
+
+
+def _named_tuple(cls: type, args: Any, kwargs: dict[str, Any]) -> Any:
+    has_own = [name for name in ("__new__", "__init__") if protocols.defines(cls, name)]
+    if has_own and not is_static((*args, *kwargs.values())):
+        raise Refusal(
+            f"{cls.__name__} defines {has_own[0]}, which a kernel cannot call;"
+            " do that work in a helper that returns a plain NamedTuple"
+        )
+    return evaluated(cls, *args, **kwargs)
+
+
+def _is_replace(method: MethodType) -> bool:
+    return method.__name__ == "_replace" and method.__module__ == "collections"
 
 
 def _is_helper(function: FunctionType) -> bool:

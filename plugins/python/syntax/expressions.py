@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import operator
 from collections.abc import Sequence, Set
 from functools import reduce
@@ -15,7 +16,7 @@ from spvbuild.lang.invocations import BuiltIn, Position
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.intrinsics.attributes import REDUCTIONS, attribute_of
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import access, comparisons, operators, vectors
+from spvbuild_plugins.python.model import access, comparisons, operators, protocols, vectors
 from spvbuild_plugins.python.model.convert import truth
 from spvbuild_plugins.python.model.limits import require_count
 from spvbuild_plugins.python.model.sequences import unpacked
@@ -27,7 +28,9 @@ from spvbuild_plugins.python.model.values import (
     Range,
     Text,
     Unset,
+    as_python,
     describe,
+    fields,
     is_static,
     kind_of,
 )
@@ -79,23 +82,34 @@ def _name(w: Walker, node: ast.Name) -> Any:
 def _attribute(w: Walker, node: ast.Attribute) -> Any:
     owner = w.visit(node.value)
     if isinstance(owner, Position):
-        return w.invocations.part_of(owner, node.attr)
+        return as_python(w.invocations.part_of(owner, node.attr))
     if isinstance(owner, View) and owner.axes and isinstance(node.value, ast.Subscript):
         access.require_limits(w, owner)
     if isinstance(owner, np.ndarray) and node.attr in REDUCTIONS:
         return REDUCTIONS[node.attr](w, owner)
     if isinstance(owner, Dynamic) or (kind_of(owner) and not hasattr(owner, node.attr)):
         return attribute_of(w, owner, node.attr)
-    if not is_static(owner) and isinstance(own := getattr(type(owner), node.attr, 0), property):
-        return w.call(own.fget, owner)
+    if not is_static(owner) and (own := _computed(w, owner, node.attr)) is not NotImplemented:
+        return own
     return _resolved(w, w.outside.attribute(owner, node.attr, not w.frame.is_ours))
+
+
+def _computed(w: Walker, owner: Any, name: str) -> Any:
+    """An attribute that takes code to give, of a tuple whose fields only the device knows."""
+    protocols.refuse(owner, f"`.{name}`", "__getattribute__")
+    found = inspect.getattr_static(owner, name, NotImplemented)
+    if found is NotImplemented:
+        return protocols.attempt(w, owner, "__getattr__", name)
+    if isinstance(found, property):
+        return w.call(found.fget, owner)
+    return protocols.attempt(w, found, "__get__", owner, type(owner))
 
 
 def _resolved(w: Walker, value: Any) -> Any:
     if isinstance(value, TypeVar):
         return w.choices.types.get(value, value)
     is_number = isinstance(value, BuiltIn) and not isinstance(value, Position)
-    return w.invocations.of_subgroup(value.name) if is_number else value
+    return as_python(w.invocations.of_subgroup(value.name)) if is_number else value
 
 
 @handles(ast.Subscript)
@@ -107,14 +121,16 @@ def _subscript(w: Walker, node: ast.Subscript) -> Any:
 def as_key(key: Any) -> Any:
     if isinstance(key, list | FixedList):
         raise Refusal("a list cannot be an index; write a loop, or m[y, x] for one element")
-    return key
+    return fields(key)
 
 
 def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
+    if protocols.defines(type(owner), "__getitem__") and not is_static((owner, key)):
+        return protocols.attempt(w, owner, "__getitem__", key)
     key = as_key(key)
     if isinstance(owner, Position):
         is_lane = isinstance(key, int) and 0 <= key < 3
-        owner = w.invocations.part_of(owner, "xyz"[key] if is_lane else "xyz")
+        owner = as_python(w.invocations.part_of(owner, "xyz"[key] if is_lane else "xyz"))
         return owner if is_lane else item(w, owner, key)
     if access.is_number(owner) and (isinstance(key, slice) or owner.held):
         owner = access.load(w, owner)
@@ -135,6 +151,7 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
         raise Refusal(f"{describe(owner)} takes only an index that is known at build")
     if not isinstance(owner, np.ndarray) and isinstance(key, tuple):
         raise Refusal("a tuple takes one index at a time, as in t[i][j]")
+    protocols.require_plain_items(owner := fields(owner), "a computed index")
     if isinstance(owner, tuple) and not is_static(owner):
         return w.read(indexed(w, access.copy_of(w, owner), key))
     return indexed(w, access.table(w, owner, name), key)
@@ -219,11 +236,14 @@ def _link(w: Walker, op: type, left: Any, right: Any) -> Any:
         found = left.is_integer() and int(left) in right  # Python would try each item.
     elif is_static((left, right)) and (isinstance(left, int) or not isinstance(right, range)):
         found = evaluated(operator.contains, right, left)
+    elif protocols.defines(type(right), "__contains__"):
+        found = truth(w, protocols.attempt(w, right, "__contains__", left))
     elif isinstance(right, range | Range):
+        protocols.require_plain(left, "`in range`")
         found = w.call(arrays.is_in_range, left, right.start, right.stop, right.step)
     else:
         items = evaluated(sorted, right) if isinstance(right, Set) else unpacked(w, right)
-        each = [comparisons.compare(w, ast.Eq, left, item) for item in items]
+        each = [comparisons.is_same_item(w, item, left) for item in items]
         found = truth(w, reduce(lambda a, b: w.binary(ast.BitOr, a, b), each, False))
     return found if op is ast.In else negated(w, found)
 

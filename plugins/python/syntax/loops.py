@@ -20,7 +20,7 @@ from spvbuild_plugins.python.model.merging import (
     Edge,
     Variables,
 )
-from spvbuild_plugins.python.model.sequences import as_range, items_of, unrolled
+from spvbuild_plugins.python.model.sequences import as_range, items_of, range_item, unrolled
 from spvbuild_plugins.python.model.types import BOOL
 from spvbuild_plugins.python.model.values import (
     USED_UP,
@@ -53,7 +53,10 @@ def _while(w: Walker, node: ast.While) -> None:
 @handles(ast.For)
 def _for(w: Walker, node: ast.For) -> None:
     iterable = w.value(node.iter)
-    if not any(map(_jumps, node.body)) and (values := unrolled(w, iterable)) is not None:
+    if (
+        not any(map(_jumps, node.body))
+        and (values := w.on(node.iter, unrolled, iterable)) is not None
+    ):
         steps: list[ast.stmt] = []
         for value in values:
             binding = ast.Assign([node.target], ast.copy_location(ast.Constant(value), node.iter))
@@ -61,13 +64,14 @@ def _for(w: Walker, node: ast.For) -> None:
         return w.run(steps + node.orelse)
     items = None if isinstance(iterable, range | Range) else w.on(node.iter, items_of, iterable)
     counted = Range(0, items.count, 1) if items else iterable
-    counter = _Counter(w, w.on(node.iter, as_range, counted), f"<{id(node)}>")
+    counter = _Counter(w, w.on(node.iter, as_range, counted, True), f"<{id(node)}>")
+    item = items.item if items else partial(range_item, w, iterable)
 
     if isinstance(iterable, range) and iterable:  # Then its name is set after the loop.
-        assign(w, node.target, counter.first)
+        assign(w, node.target, item(counter.first))
 
     def body() -> None:
-        assign(w, node.target, items.item(counter.value) if items else counter.value)
+        assign(w, node.target, item(counter.value))
         w.run(node.body)
 
     return _repeat(w, node, counter.state, counter.goes_on, body, counter.advance)
@@ -122,7 +126,6 @@ def _repeat(
     changed = {*state, *_assigned(node, entry.variables)}
     forms = {name: value for name, value in entry.variables.items() if name in changed}
     forms |= dict.fromkeys(_iterators_in(w, node), USED_UP)  # By the second turn.
-    integers: list[str] = []
     for _ in range(_MOST_ATTEMPTS):
         header, messages = emit.add_block(), len(w.log.messages)
         local_arrays = len(w.memory.local_bytes)
@@ -139,17 +142,13 @@ def _repeat(
             break
         emit.erase_blocks_from(header)
         del w.log.messages[messages:], w.memory.local_bytes[local_arrays:]
-        if is_stable:
-            integers = [name for name, form in found.items() if kind_of(form) is int]
-        forms = carried.settled(w, found, node) if is_stable else found
+        forms = carried.settled(w, found) if is_stable else found
     else:
         raise Refusal("the types of this loop's variables keep changing; annotate them")
     with emit.at(entry.block, emit.line):
         emit.new(Op.Branch, None, header)
     if not is_trial:
         carried.close(w, opened, entry, last)
-        for name in (name for name in integers if isinstance(opened[name], Number)):
-            w.findings.untyped_integers[opened[name].ir] = (node, name)
     w.arrive(loop.after, loop.breaks)
     for name in state:
         frame.variables.pop(name, None)

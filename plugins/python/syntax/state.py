@@ -8,10 +8,11 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.conditions import Expression
-from spvbuild.ir import Block, Instruction
+from spvbuild.ir import Block
 from spvbuild_plugins.python.errors import Place
 from spvbuild_plugins.python.model.merging import RETURNED, Edge, Variables
-from spvbuild_plugins.python.model.types import F32, Type
+from spvbuild_plugins.python.model.types import F32, I32, Type
+from spvbuild_plugins.python.model.values import Number
 from spvbuild_plugins.python.syntax.sources import Code
 
 _OURS = ("spvbuild.lang.", "spvbuild_plugins.python.library.")
@@ -24,10 +25,9 @@ class Choices(NamedTuple):
     """The value of each type variable."""
     kept_as_bits: Collection[Hashable] = ()
     has_breakpoints: bool = False
+    python_int: Type = I32
     python_float: Type = F32
-    """In which floats that have no type yet are worked out."""
-    long_integers: Collection[Hashable] = ()
-    """The variables of loops that start as an `i64`, though only literals make them."""
+    """The types of Python's own numbers."""
 
 
 @dataclass
@@ -39,10 +39,6 @@ class Findings:
     float_adds: dict[tuple[str, Hashable], None] = field(default_factory=dict)
     """Those with one that some have, each after the feature's name."""
     has_breakpoints: bool = False
-    needs_f64: bool = False
-    """Whether a float with no type was worked out in `f32`, and then met an `f64`."""
-    untyped_integers: dict[Instruction, Hashable] = field(default_factory=dict)
-    """The phi of each variable that only literals make, with its loop and name."""
     sizes: dict[tuple[str, Expression, int], None] = field(default_factory=dict)
     matrices: dict[str, None] = field(default_factory=dict)
 
@@ -61,7 +57,10 @@ class Frame:
         self.is_ours = str(function.__module__).startswith(_OURS)
         """Then lines and errors are its caller's."""
         self.variables: Variables = {RETURNED: False}
-        self.declared: dict[str, Type] = {}
+        self.declared: dict[str, Number] = {}
+        """A stand-in for each variable that an annotation gave a type."""
+        self.narrowed: set[str] = set()
+        """The variables whose literal went into 8- or 16-bit arithmetic, in this statement."""
         self.loops: list[Loop] = []
         self.depth: int = caller.depth + 1 if caller else 0
         self.types_around: Mapping[str, Any] = {}

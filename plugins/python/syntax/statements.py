@@ -11,13 +11,13 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import access, vectors
+from spvbuild_plugins.python.model import access, operators, variables, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
-from spvbuild_plugins.python.model.convert import as_stored, as_type
+from spvbuild_plugins.python.model.convert import as_stored
 from spvbuild_plugins.python.model.merging import RESULT
 from spvbuild_plugins.python.model.operators import BINARY
 from spvbuild_plugins.python.model.sequences import unpacked
-from spvbuild_plugins.python.model.types import Type, element_of, promoted
+from spvbuild_plugins.python.model.types import Type
 from spvbuild_plugins.python.model.values import FixedList, Number, describe, kind_of
 from spvbuild_plugins.python.model.views import View, field, indexed, lane_of
 from spvbuild_plugins.python.syntax.annotations import evaluate
@@ -86,19 +86,10 @@ def _assign(w: Walker, node: ast.Assign) -> None:
 def _annotated(w: Walker, node: ast.AnnAssign) -> None:
     value = w.value(node.value) if node.value else None
     if isinstance(node.target, ast.Name):
-        type = element_of(w.on(node.annotation, evaluate, node.annotation), w.choices.types)
-        w.frame.declared.pop(node.target.id, None)
-        if isinstance(type, Type):
-            type = w.frame.declared[node.target.id] = Type(type.dtype, type.lanes)
-            if not _narrows(value, type):  # Or `_bind` refuses it.
-                value = node.value and as_stored(w, value, type, node.target.id)
+        annotation = w.on(node.annotation, evaluate, node.annotation)
+        value = variables.declare(w, node.target.id, annotation, value)
     if node.value:
         assign(w, node.target, value)
-
-
-def _narrows(value: Any, type: Type) -> bool:
-    has = value.type if isinstance(value, Number) else type
-    return has.bits > type.bits and (has.kind == "f") == (type.kind == "f")
 
 
 @handles(ast.AugAssign)
@@ -111,7 +102,7 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
         return
     if isinstance(old, list | FixedList):
         raise Refusal("a list cannot be changed; use a tuple, or spv.local(...)")
-    new = w.binary(op, old, value)
+    new = operators.in_place(w, op, old, value)
     if isinstance(old, Number) and old.type.lanes > 1:  # In NumPy, an array keeps its type.
         new = as_stored(w, new, old.type, ast.unparse(node.target))
         if isinstance(node.target, ast.Name):
@@ -179,7 +170,7 @@ class _Target:
     def set(self, value: Any) -> None:
         w, node = self._w, self._node
         if isinstance(node, ast.Name):
-            _bind(w, node.id, value)
+            variables.bind(w, node.id, value)
         elif not self._is_lanes:
             place = field if isinstance(node, ast.Attribute) else indexed
             assign_to(w, place(w, self._owner, self._key), value)
@@ -187,23 +178,10 @@ class _Target:
             current = w.value(node.value)
             changed = vectors.changed(w, current, self._key, value)
             w.copies.change(w, node.value.id, current, changed)
-            _bind(w, node.value.id, changed)
+            variables.bind(w, node.value.id, changed)
         elif isinstance(self._key, Number):
             assign_to(w, lane_of(self._owner, self._key), value)
         else:  # Lane by lane, as another invocation may be writing the others.
             parts = vectors.parts_for(w, self._owner.element, self._key, value)
             for lane, part in zip(self._key, parts, strict=True):
                 assign_to(w, lane_of(self._owner, lane), part)
-
-
-def _bind(w: Walker, name: str, value: Any) -> None:
-    if declared := w.frame.declared.get(name):
-        kind = kind_of(value)
-        if kind is None or promoted([kind, declared]) != declared:
-            raise Refusal(
-                f"{name} is declared {declared}, and this is {describe(value)};"
-                f" write {declared.lane}(...) if that is meant"
-            )
-        value = as_type(w, value, declared)
-    w.name(value, name)
-    w.frame.variables[name] = value

@@ -116,6 +116,7 @@ class Walker:
                 # The rest is its `else`, and then no flag is needed.
                 rest = ast.If(statement.test, statement.body, [*statement.orelse, *statements[at:]])  # type: ignore[attr-defined]
                 return self.run([ast.copy_location(rest, statement)])
+            frame.narrowed.clear()
             self.visit(statement)
             returned = frame.variables[RETURNED]
             if self.emit.before is None or (returned is True and not frame.loops):
@@ -247,7 +248,8 @@ class Walker:
         return [vectors.chosen(self, value, at) for at in range(value.type.lanes)]
 
     def lane_by_lane(self, function: Any, *arguments: Any) -> Any:
-        """Calls a function of the library that takes scalars."""
+        """Calls a function of the library that takes scalars, each with a type of its own."""
+        arguments = tuple(Number(a.ir, a.type) if isinstance(a, Number) else a for a in arguments)
         count = max((a.type.lanes for a in arguments if isinstance(a, Number)), default=1)
         if count == 1:
             return self.call(function, *arguments)

@@ -1,0 +1,175 @@
+"""The special methods of a user's class. Each is called where Python would call it, or refused.
+
+A function here that tries a method gives `NotImplemented` where the built-in meaning holds.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from types import BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType
+from typing import TYPE_CHECKING, Any
+
+from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.model.values import Number, describe, fields, is_static, kind_of
+
+if TYPE_CHECKING:
+    from spvbuild_plugins.python.syntax.walker import Walker
+
+_PLAIN = {Number, int, float, bool, tuple, str}
+_KNOWN_MODULES = {
+    "builtins",
+    "collections",
+    "enum",
+    "typing",
+    "numpy",
+    "spvbuild",
+    "spvbuild_plugins",
+}
+"""The compiler has its own meaning for the classes of these, or refuses them."""
+_IN_C = (BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType)
+_NOT_OF_VALUES = {"__new__", "__init__", "__init_subclass__", "__class_getitem__", "__hash__"}
+_CONVERSIONS = ("__iter__", "__reversed__", "__len__", "__getitem__", "__array__")
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_BY_ONE_METHOD = (len, abs, round, float, int, reversed, math.floor, math.ceil, math.trunc)
+_METHOD_OF = {id(function): f"__{function.__name__}__" for function in _BY_ONE_METHOD}
+
+
+def defines(cls: type, name: str) -> bool:
+    """Whether the method that Python would find on `cls` is the user's."""
+    if cls in _PLAIN or not (owner := _owner(cls, name)):
+        return False
+    found = getattr(vars(owner)[name], "__func__", vars(owner)[name])
+    modules = (owner.__module__, str(getattr(found, "__module__", "")))
+    tops = [module.partition(".")[0] for module in modules]
+    is_known = any(top in _KNOWN_MODULES or top.startswith("namedtuple_") for top in tops)
+    return not is_known and not isinstance(found, _IN_C)
+
+
+def has_special_methods(value: Any) -> bool:
+    cls = type(value)
+    return cls not in _PLAIN and any(defines(cls, name) for name in _special_names(cls))
+
+
+def any_special(value: Any) -> bool:
+    """Whether it has special methods, or is a tuple or a list that holds what has."""
+    items = fields(value) if isinstance(value, tuple | list) else ()
+    return has_special_methods(value) or any(map(any_special, items))
+
+
+def attempt(w: Walker, owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    cls = type(owner)
+    if not defines(cls, name):
+        return NotImplemented
+    method = vars(_owner(cls, name))[name]
+    bound = evaluated(method.__get__, owner, cls) if hasattr(method, "__get__") else method
+    return w.call(bound, *args, **kwargs)
+
+
+def binary(w: Walker, name: str, a: Any, b: Any) -> Any:
+    """`name` is the operator's, as in `add`."""
+    own, reflected = f"__{name}__", f"__r{name}__"
+    attempts = [(a, own, b), (b, reflected, a)][: 1 if type(a) is type(b) else 2]
+    if not any(defines(type(owner), method) for owner, method, _ in attempts):
+        return NotImplemented
+    if _is_subclass(b, a) and _owner(type(b), reflected) is not _owner(type(a), reflected):
+        attempts.reverse()
+    for owner, method, other in attempts:
+        if (found := attempt(w, owner, method, other)) is not NotImplemented:
+            return found
+    if defines(type(a), own):
+        raise _unsupported(own, a, b)
+    return NotImplemented
+
+
+def comparison(w: Walker, python: Callable[..., Any], a: Any, b: Any) -> Any:
+    """`python` is the comparison, as in `operator.lt`."""
+    if not has_special_methods(a) and not has_special_methods(b):
+        return NotImplemented
+    if is_static((a, b)):
+        return evaluated(python, a, b)
+    name = python.__name__
+    attempts = [(a, name, b), (b, _MIRRORED[name], a)]
+    for owner, method, other in attempts[:: -1 if _is_subclass(b, a) else 1]:
+        if method == "ne" and getattr(type(owner), "__ne__", None) is object.__ne__:
+            if (found := attempt(w, owner, "__eq__", other)) is not NotImplemented:
+                return w.either(w.call(bool, found), lambda: False, lambda: True)
+        elif defines(type(owner), f"__{method}__"):
+            if (found := attempt(w, owner, f"__{method}__", other)) is not NotImplemented:
+                return found
+        elif _is_built_in(owner, other, f"__{_MIRRORED[method]}__"):
+            return NotImplemented
+    if name in ("eq", "ne"):
+        return (a is b) == (name == "eq")
+    raise _unsupported(f"__{name}__", a, b)
+
+
+def truth(w: Walker, value: Any) -> Any:
+    """What `__bool__` gives, or else `__len__`."""
+    has_bool = _owner(type(value), "__bool__") is not None
+    return attempt(w, value, "__bool__" if has_bool else "__len__")
+
+
+def function(w: Walker, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A built-in function that only calls a special method, such as `abs`."""
+    if callee is divmod and len(args) == 2:
+        return binary(w, "divmod", *args)
+    if not args or not (name := _METHOD_OF.get(id(callee))) or not defines(type(args[0]), name):
+        return NotImplemented
+    if is_static((*args, *kwargs.values())) and callee is not reversed:
+        return evaluated(callee, *args, **kwargs)
+    found = attempt(w, args[0], name, *args[1:], *kwargs.values())
+    return w.call(callee, found) if callee is float or callee is int else found
+
+
+def refuse(value: Any, doing: str, *names: str) -> None:
+    """For special methods that a kernel cannot call here."""
+    for name in names:
+        if defines(type(value), name):
+            raise Refusal(
+                f"{type(value).__name__} defines {name}, which {doing} cannot call in a kernel;"
+                " use its fields, or call an ordinary method"
+            )
+
+
+def require_unconverted(value: Any, doing: str) -> None:
+    """Where it would be taken as a sequence of its fields."""
+    refuse(value, doing, *_CONVERSIONS)
+
+
+def require_plain(value: Any, doing: str) -> None:
+    """Where it would become bare numbers, and lose its class."""
+    if any_special(value):
+        for name in _special_names(type(value)):
+            refuse(value, doing, name)
+        require_plain_items(value, doing)
+
+
+def require_plain_items(value: Any, doing: str) -> None:
+    for each in fields(value) if isinstance(value, tuple | list) else ():
+        require_plain(each, doing)
+
+
+def _owner(cls: type, name: str) -> Any:
+    return next((each for each in cls.__mro__ if name in vars(each)), None)
+
+
+def _special_names(cls: type) -> list[str]:
+    classes = (c for c in cls.__mro__ if c.__module__.partition(".")[0] not in _KNOWN_MODULES)
+    methods = (name for c in classes for name, found in vars(c).items() if callable(found))
+    return [name for name in methods if name.startswith("__") and name not in _NOT_OF_VALUES]
+
+
+def _is_subclass(value: Any, of: Any) -> bool:
+    return type(value) is not type(of) and issubclass(type(value), type(of))
+
+
+def _is_built_in(owner: Any, other: Any, mirrored: str) -> bool:
+    """Whether `owner`, which has no comparison of its own, can compare itself with `other`."""
+    if isinstance(owner, tuple | list):
+        return isinstance(other, tuple | list)
+    return bool(kind_of(owner) and kind_of(other)) and not defines(type(other), mirrored)
+
+
+def _unsupported(name: str, a: Any, b: Any) -> Refusal:
+    return Refusal(f"{describe(a)} has no {name} that takes {describe(b)}")
