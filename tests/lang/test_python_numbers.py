@@ -177,6 +177,12 @@ def test_a_loop_up_to_a_64_bit_int_keeps_its_proof_and_its_schedules(kernel):
     assert "tile-32" in launcher.schedules(*arguments)
 
 
+@pytest.mark.parametrize("n", [-(2**32) + 9, 5, 6, 2**32 + 5])
+def test_a_test_against_a_64_bit_int_proves_an_index(kernel, n):
+    launcher = kernel("a: Array[i64], n: int", "if i < n:\n    a[i] = 1", "workgroup=64")[5]
+    assert launcher.plan(np.zeros(5, np.int64), n).checked == (n > 5)
+
+
 def test_a_64_bit_const_gives_a_length(kernel):
     body = """
         row = spv.shared(i64, (2, N + 1))

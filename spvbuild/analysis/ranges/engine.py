@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spvbuild.analysis.effects import maybe_undefined
 from spvbuild.analysis.ranges.comparisons import compare
-from spvbuild.analysis.ranges.facts import SIDE_DEPTH, Scope, Scopes
+from spvbuild.analysis.ranges.facts import SIDE_DEPTH, Relation, Scope, Scopes
 from spvbuild.analysis.ranges.induction import Carried, Induction
 from spvbuild.analysis.ranges.inputs import promised
 from spvbuild.analysis.ranges.intervals import FALSE, TRUE, Integers, Interval, whole
@@ -49,6 +49,7 @@ class Ranges:
         self.sums, self.induction = Sums(self), Induction(self)
         self._kinds = (Op.TypeInt, Op.TypeBool) if self.numbers.decides_branches else (Op.TypeInt,)
         self._relevance, self._signs = Relevance(self), Signs(self, function)
+        self._extended = self._find_extensions()
         self._defined: dict[Term, Interval] = {}
         self._known: dict[tuple[Term, Scope], tuple[int, Interval]] = {}
         self._inputs: dict[Origin, Interval | None] = {}
@@ -221,19 +222,36 @@ class Ranges:
             for way, way_is_first in ((a, True), (b, False))
         )
 
+    def _facts_about(self, term: Term, scope: Scope) -> Iterator[tuple[Term, Relation]]:
+        """Each with its side: the term, or the term sign-extended, which orders just as it does."""
+        yield from ((term, fact) for fact in scope.about.get(term, ()))
+        for wide in self._extended.get(term, ()):
+            facts = scope.about.get(wide, ())
+            yield from ((wide, fact) for fact in facts if fact.signed and fact.kind in ("<", "<="))
+
+    def _find_extensions(self) -> dict[Term, list[Term]]:
+        found: dict[Term, list[Term]] = {}
+        facts = (fact for facts in self.scopes.implied.values() for fact in facts)
+        for wide in dict.fromkeys(side for fact in facts for side in (fact.left, fact.right)):
+            if wide[0].op == Op.SConvert:
+                narrow = self.terms.parts(wide)[1][0]
+                if width_of(narrow[0].type) < width_of(wide[0].type):
+                    found.setdefault(narrow, []).append(wide)
+        return found
+
     def _with_facts(self, term: Term, found: Interval, scope: Scope, depth: int) -> Interval:
         numbers, width = self.numbers, width_of(term[0].type)
         side_depth = min(depth - 1, SIDE_DEPTH)
-        for left, kind, right, signed in scope.about.get(term, ()):
+        for side, (left, kind, right, signed) in self._facts_about(term, scope):
             if kind in ("true", "false"):
                 return TRUE if kind == "true" else FALSE
-            other = self.interval(right if left == term else left, scope, side_depth)
+            other = self.interval(right if left == side else left, scope, side_depth)
             if kind == "!=":
                 found = numbers.without(found, other, width)
                 continue
-            (lo, hi), gap = numbers.read(other, width, signed), int(kind == "<")
+            (lo, hi), gap = numbers.read(other, width_of(side[0].type), signed), int(kind == "<")
             least, most = whole(width, signed)
-            limits = Interval(least, hi - gap) if left == term else Interval(lo + gap, most)
+            limits = Interval(least, hi - gap) if left == side else Interval(lo + gap, most)
             found = numbers.narrow(found, limits, width, signed)
         if term[0].op == Op.Phi and not self.scopes.has_left_loop(term[0], scope):
             found = numbers.simplified(self.induction.sharpen(term, found, scope, depth), width)
