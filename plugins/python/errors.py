@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from spvbuild.lang.definition import RECORDER
 from spvbuild.plugin import BuildError
 
 
@@ -34,11 +35,14 @@ class Refusal(Exception):
 
 
 def evaluated(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Runs Python on what is known at build."""
+    """Runs Python on what is known at build. The kernel is stale once that gives another result."""
     try:
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
     except Exception as error:
         raise Refusal(f"{type(error).__name__}: {error}") from None
+    if recorder := RECORDER.get():
+        recorder.evaluated(function, args, result)
+    return result
 
 
 def _split(place: Place) -> tuple[str, str, str]:

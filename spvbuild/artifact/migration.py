@@ -34,6 +34,9 @@ def from_format_1(manifest: Any) -> Any:
     """Format 1 named the inputs of `bounds` and `tiling`; they become expressions."""
     for build in manifest["builds"]:
         build["skipped_passes"] = _BUILT_IN_PASSES
+        for entry in build["entries"]:
+            if function := entry["function"]:
+                function["constants"] = [_read(*each) for each in function["constants"]]
         for number, version in enumerate(build["versions"], 1):
             is_last = number == len(build["versions"])
             version["suffix"] = ".spv" if is_last else f"~{number}.alt"
@@ -42,6 +45,12 @@ def from_format_1(manifest: Any) -> Any:
             if checks["tile"]:
                 _add_tile(version, checks["tile"])
     return _tagged(manifest)
+
+
+def _read(route: list[str], fingerprint: str) -> Any:
+    """A route began with a module and a name in it. The fingerprint keeps its own form."""
+    module, name, *steps = route
+    return [[f"@{module}", f"[{name!r}]", *steps], f"1:{fingerprint}"]
 
 
 def _tagged(value: Any) -> Any:

@@ -14,19 +14,21 @@ from spvbuild.builder.registry import registry_for
 from spvbuild.builder.settings import Settings, read_settings
 from spvbuild.ir.collector import collector_paused
 from spvbuild.lang.definition import Definition
+from spvbuild.lang.functions import file_of
+from spvbuild.lang.recorder import Recorder
 from spvbuild.plugin import Live, Scan, Source
 
 
 @collector_paused()  # The compiler's imports make many objects, and no garbage.
-def build_function(definition: Definition) -> tuple[Built, Live]:
-    path = original(absolute(Path(definition.function.__code__.co_filename)))
+def build_function(definition: Definition, recorder: Recorder) -> tuple[Built, Live]:
+    path = original(absolute(Path(file_of(definition.function))))
     root = enclosing_project(path.parent) if path.is_file() else None
     source = Source(path, root or path.parent)
     settings = read_settings(root).for_source(source.name) if root else Settings()
     registry = registry_for(source.root, settings.plugins)
     front_end = registry.front_ends[".py"]
     assert front_end.functions is not None
-    with blaming(f"{source.name}: the front end {front_end.name!r} failed"):
+    with blaming(f"{source.name}: the front end {front_end.name!r} failed"), recorder.active():
         live = front_end.functions.compile_live(definition, source)
     place = PurePosixPath(path.name)
     kernel = KernelFile(source, settings, registry, front_end, Scan(), place, place.stem)

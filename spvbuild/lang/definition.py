@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from types import FrameType, FunctionType, ModuleType
-from typing import Any, NamedTuple, TypeVar, get_origin
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any, ForwardRef, NamedTuple, TypeVar, get_args, get_origin
 
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
 from spvbuild.lang.digests import digest, module_of
+from spvbuild.lang.functions import unchecked
 
 _BOUNDS = ("raise", "zero", "off")
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 
 RECORDER: ContextVar[Any] = ContextVar("recorder", default=None)
 """While a kernel is compiled, the `Recorder` of what it reads from the Python around it."""
@@ -27,6 +30,10 @@ class Definition(NamedTuple):
     bounds: str | None
     types_around: Mapping[str, Any]
     """Those of an enclosing function or class, for annotations that are only text."""
+    is_in_its_scope: bool = True
+    """Whether `@kernel` was applied in the function or class that defines the function."""
+    types_in_frame: tuple[Any, ...] = ()
+    """Those of the innermost frame, which manifest format 1 put in the origin."""
 
     @property
     def module(self) -> str:
@@ -38,8 +45,23 @@ class Definition(NamedTuple):
 
         None where it holds a value that another process could not recognise.
         """
-        function = self.function
-        options = (self.workgroup, self.fastmath, self.bounds, *self.types_around.values())
+        names = sorted(self.types_around)
+        if names and not self.is_in_its_scope:  # A caller's other variables are not its concern.
+            try:
+                texts = " ".join(_texts_in(self.function.__annotations__))
+            except NameError:
+                return None
+            names = sorted(set(re.findall(r"\w+", texts)).intersection(names))
+        return self._origin(self.types_around[name] for name in names)
+
+    @property
+    def format_1_origin(self) -> str | None:
+        """None where it is `origin`."""
+        is_same = not self.types_in_frame and not self.types_around
+        return None if is_same else self._origin(self.types_in_frame)
+
+    def _origin(self, types: Iterable[Any]) -> str | None:
+        function, options = self.function, (self.workgroup, self.fastmath, self.bounds, *types)
         with suppress(NameError):  # Python 3.14 works out annotations only now.
             return digest((function, options, *function.__annotations__.values()), self.module)
         return None
@@ -59,16 +81,44 @@ def define(
             f"@spv.kernel takes a plain function, not {function!r}; give its options by name,"
             " as in @spv.kernel(workgroup=64)"
         )
+    function = unchecked(function)
     where = f"@spv.kernel on {function.__name__}"
     for name in unknown:
         hint = suggestion(name, ["workgroup", "fastmath", "bounds"])
         raise ArgumentTypeError(f"{where}: there is no option {name!r}{hint}")
     if bounds is not None and bounds not in _BOUNDS:
         raise ArgumentValueError(f"{where}: bounds is one of {', '.join(_BOUNDS)}, not {bounds!r}")
-    around = {} if frame.f_locals is frame.f_globals else frame.f_locals
-    types = {name: value for name, value in around.items() if _may_be_in_annotation(value)}
+    types = _types_in(frame)
+    in_frame = tuple(types.values())
+    # Python 3.12 and later run a comprehension in the frame around it, so earlier ones follow suit.
+    while frame.f_code.co_name in _COMPREHENSIONS and frame.f_back:
+        types = _types_in(frame := frame.f_back) | types
+    if is_module := frame.f_code.co_name == "<module>":
+        types = {
+            name: each for name, each in types.items() if frame.f_globals.get(name) is not each
+        }
+    is_in_its_scope = not is_module and _defines(frame.f_code, function)
     sizes = None if workgroup is None else _sizes(workgroup, where)
-    return Definition(function, sizes, bool(fastmath), bounds, types)
+    return Definition(function, sizes, bool(fastmath), bounds, types, is_in_its_scope, in_frame)
+
+
+def _types_in(frame: FrameType) -> dict[str, Any]:
+    around = {} if frame.f_locals is frame.f_globals else frame.f_locals
+    return {name: value for name, value in around.items() if _may_be_in_annotation(value)}
+
+
+def _defines(code: CodeType, function: FunctionType) -> bool:
+    name, file = function.__code__.co_name, function.__code__.co_filename
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return code.co_filename == file and any(each.co_name == name for each in inner)
+
+
+def _texts_in(annotation: Any) -> Iterator[str]:
+    if isinstance(annotation, str | ForwardRef):
+        yield annotation if isinstance(annotation, str) else annotation.__forward_arg__
+    inner = annotation.values() if isinstance(annotation, dict) else get_args(annotation)
+    for each in (*inner, *filter(None, [getattr(annotation, "lane_type", None)])):
+        yield from _texts_in(each)
 
 
 def _sizes(workgroup: Any, where: str) -> tuple[int, ...]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 import zlib
-from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Annotated, Any, ForwardRef, TypeVar, get_args, get_origin
 
 import numpy as np
+
+from spvbuild.lang.functions import unchecked
 
 _LIBRARIES = ("spvbuild.", "numpy.")
 _PLAIN = (int, float, str, bytes, type(None), range)
@@ -30,6 +31,7 @@ def digest(value: Any, home: str) -> str | None:
 
 def _described(value: Any) -> str:
     """Text that is equal only for values that compile alike, whatever Python's version."""
+    value = unchecked(value)
     if isinstance(value, tuple | list):
         return f"({','.join(map(_described, value))})"
     if isinstance(value, FunctionType) and module_of(value).startswith(_LIBRARIES):
@@ -64,7 +66,9 @@ def _described(value: Any) -> str:
         return f"{{{','.join(sorted(map(_described, items)))}}}"
     if isinstance(value, partial):
         return _described((value.func, value.args, value.keywords))
-    if is_dataclass(value) and not isinstance(value, type):
+    if hasattr(type(value), "__dataclass_fields__"):
+        from dataclasses import fields  # Slow to import.
+
         return _described((type(value), [getattr(value, each.name) for each in fields(value)]))
     raise ValueError(value)
 

@@ -1,131 +1,89 @@
-"""Recognises a constant, although another Python, NumPy or processor may work it out otherwise.
+"""Recognises what a build read, in a process that may have another Python, NumPy or processor.
 
-A wheel must run on all of them, so only what plainly differs counts. Numbers are compared by value,
-not by type, and text inside a container, such as a path, is left out. A fingerprint is a checksum
-of what must be exact, and then sums over blocks of the other numbers.
+Those round a function's last bits differently. So a fingerprint has a checksum of the content, and
+the lowest byte of each float. With that byte a float that is a few ULP off is put back to what the
+build saw, and the checksum must then be equal: the tolerance is relative, and for each float alone.
 """
 
 from __future__ import annotations
 
+import os
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import fields, is_dataclass
-from enum import Enum
-from functools import partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from spvbuild.lang.digests import closed_over, digest, module_of
+from spvbuild.lang.contents import Content
+from spvbuild.lang.digests import module_of
+from spvbuild.lang.functions import code_checksum, text_checksum
 
-_MOST_SUMS = 64
-_DEEPEST = 8
-_HUGE = 1e30
-"""From here a float is a sentinel, like infinity, and says nothing of its table's scale."""
-_NOISE = {2: 1e-3, 4: 1e-6, 8: 1e-10}
-"""By a float's bytes, the share by which it may be off."""
-_NEAR_ZERO = 1e-9
-
-
-def fingerprint(value: Any) -> str | None:
-    """None for an object whose parts must be looked at one by one."""
-    checksum, tables = _split(value)
-    if not checksum or not tables:
-        return checksum
-    return " ".join([checksum, *map(repr, [_narrowest(tables), *_block_sums(tables).tolist()])])
+_MAX_ULP = {2: 1, 4: 8, 8: 127}
+"""By a float's bytes."""
+_MAX_FLOATS = 1 << 17
+"""A longer array must be exact, so that the manifest stays small. No table is that long."""
 
 
-def matches(value: Any, expected: str) -> bool:
-    (checksum, tables), (first, *numbers) = _split(value), expected.split(" ")
-    if checksum != first or not tables:
-        return checksum == expected
-    noise = _NOISE.get(min(int(numbers[0]) if numbers else 8, _narrowest(tables)), 0)
-    slack = _block_sums([_slack(table, noise) for table in tables]) + _NEAR_ZERO
-    # A long table of integers may have been rounded from floats, and one may go the other way.
-    slack += 2 * any(table.dtype.kind != "f" for table in tables)
-    found, wanted = _block_sums(tables), np.array(numbers[1:], float)
-    return found.shape == wanted.shape and bool((abs(found - wanted) <= slack).all())
+def fingerprint(content: Content) -> str:
+    floats = list(map(_bits, content.floats))
+    lowest = b"".join(bits.astype(np.uint8).tobytes() for bits in floats)
+    kept = lowest if len(lowest) <= _MAX_FLOATS else b""
+    return f"{_checksum(content, floats)} {kept.hex()}".strip()
 
 
-def _split(value: Any) -> tuple[str | None, list[Any]]:
-    """The checksum of what must be exact, and the flat arrays that need not be."""
-    exact, tables = [], []
-    for part in [value] if isinstance(value, str) else _parts(value, _DEEPEST):
-        if isinstance(part, str):
-            exact.append(part)
-        elif part.dtype.kind == "f":
-            is_usual = abs(part.astype(float)) < _HUGE
-            exact.append(f"{part.shape}{np.sign(part[~is_usual]).tolist()}")
-            tables.append(np.where(is_usual, part, part.dtype.type(0)).ravel())
-        elif part.size > _MOST_SUMS:
-            exact.append(str(part.shape))
-            tables.append(part.ravel())
-        else:
-            exact.append(str((part + 0).tolist()))
-    checksum = f"{zlib.crc32(ascii(exact).encode()):08x}" if exact else None
-    return checksum, [table for table in tables if table.size]
+def matches(content: Content, expected: str) -> bool:
+    checksum, _, text = expected.partition(" ")
+    floats = list(map(_bits, content.floats))
+    if _checksum(content, floats) == checksum:
+        return True
+    lowest, restored = np.frombuffer(bytes.fromhex(text), np.uint8), []
+    if len(lowest) != sum(map(len, floats)):
+        return False
+    for bits in floats:
+        distance = (lowest[: len(bits)] - bits.astype(np.uint8)).view(np.int8)
+        limit, lowest = _MAX_ULP[bits.itemsize], lowest[len(bits) :]
+        restored.append(bits + distance.clip(-limit, limit).astype(bits.dtype))
+    return _checksum(content, restored) == checksum
 
 
-def _narrowest(tables: list[Any]) -> int:
-    return min((table.itemsize for table in tables if table.dtype.kind == "f"), default=8)
+def helper_fingerprint(helper: FunctionType, kernel: FunctionType, is_own: bool) -> str:
+    """One of the project's own is known by its place, as the manifest has its file's checksum."""
+    place = _place(helper, kernel) if is_own else "-"
+    code = "-" if is_own else code_checksum(helper.__code__)
+    return f"def {text_checksum(helper) or '-'} {code} {place}"
 
 
-def _slack(table: Any, noise: float) -> Any:
-    """Any float may have been worked out in 32 bits, and from the largest in its table."""
-    sizes = abs(table.astype(float)) * (table.dtype.kind == "f")
-    return sizes * max(noise, _NOISE[4]) + sizes.max() * min(noise, _NOISE[4])
+def helper_matches(helper: FunctionType, kernel: FunctionType, expected: str) -> bool:
+    """The text holds on any Python. The bytecode is for a helper whose source is not installed."""
+    if not expected.startswith("def "):
+        return False
+    _, text, code, place = expected.split(" ", 3)
+    if place == _place(helper, kernel):
+        return True
+    found = text != "-" and text_checksum(helper)
+    return found == text if found else code_checksum(helper.__code__) == code
 
 
-def _block_sums(tables: list[Any]) -> Any:
-    numbers = np.concatenate(tables, dtype=float)
-    length = -(-len(numbers) // _MOST_SUMS)
-    weights = 2 - np.arange(len(numbers)) % length * 0.618 % 1  # Unequal, so that a swap shows.
-    return np.add.reduceat(numbers * weights, range(0, len(numbers), length))
+def _place(helper: FunctionType, kernel: FunctionType) -> str:
+    """A script is built under another name than it runs."""
+    module = "" if helper.__globals__ is kernel.__globals__ else module_of(helper)
+    return f"{module}:{helper.__code__.co_name}:{helper.__code__.co_firstlineno}"
 
 
-def _parts(value: Any, depth: int) -> Iterator[Any]:
-    """Its arrays of numbers, and words for its types and functions."""
-    if isinstance(value, Enum):
-        yield from [value.value] if isinstance(value.value, str) else _parts(value.value, depth)
-    elif isinstance(value, int):
-        yield str(value + 0)
-    elif isinstance(value, float | np.generic | np.ndarray):
-        yield from _arrays(np.asarray(value))
-    elif isinstance(value, bytes | bytearray):
-        yield np.frombuffer(value, np.uint8)
-    elif (inner := _inside(value)) is not None:
-        yield value.__qualname__ if isinstance(value, FunctionType) else ""
-        if inner and set(map(type, inner)) == {float}:  # Far quicker than one by one.
-            inner = [np.array(inner)]
-        for each in inner if depth else ():
-            yield from _parts(each, depth - 1)
-    elif not isinstance(value, str):
-        home = module_of(value) if isinstance(value, type) else ""
-        yield from filter(None, [digest(value, home)])
+def _bits(floats: Any) -> Any:
+    """Processors differ in the sign of the NaN that they make."""
+    native = np.where(floats == floats, floats, np.nan).astype(f"f{floats.itemsize}")
+    return native.view(f"u{floats.itemsize}")
 
 
-def _arrays(array: Any) -> Iterator[Any]:
-    """A record's padding holds whatever its memory did."""
-    if array.dtype.names:
-        yield from (each for name in array.dtype.names for each in _arrays(array[name]))
-    elif array.dtype.kind in "biu" and not array.ndim:
-        yield str(array.item() + 0)
-    elif array.dtype.kind in "biuf":
-        yield array
-
-
-def _inside(value: Any) -> list[Any] | None:
-    if isinstance(value, tuple | list):
-        return list(value)
-    if isinstance(value, dict):
-        return [value[key] for key in sorted(value, key=str)]
-    if isinstance(value, FunctionType):
-        with suppress(ValueError):  # A cell that is not set yet.
-            return list(closed_over(value))
-    if isinstance(value, partial):
-        return [value.func, value.args, value.keywords]
-    if is_dataclass(value) and not isinstance(value, type):
-        return [getattr(value, each.name) for each in fields(value)]
-    return None
+def _checksum(content: Content, floats: list[Any]) -> str:
+    """An absolute path is left out: a package is not installed where it was built."""
+    found = 0
+    for word in content.words:
+        if isinstance(word, str):
+            is_path = word[:1] == "'" and os.path.isabs(word[1:])
+            word = ascii("path" if is_path else word).encode()
+        found = zlib.crc32(word, found)
+    for bits in floats:
+        found = zlib.crc32(bits.tobytes(), found)
+    return f"{found:08x}"

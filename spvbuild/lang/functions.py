@@ -18,6 +18,11 @@ def unchecked(value: Any) -> Any:
     return value
 
 
+def exempt_from_checks(kernel: Any) -> None:
+    """beartype replaces a callable object by its `__call__`, checked unless it is marked so."""
+    kernel.__call__, kernel.__no_type_check__ = kernel, True
+
+
 def is_library(module: Any) -> bool:
     """Whether the module of that name is Python's, NumPy's or ours: a wheel outlives those."""
     top = str(module).partition(".")[0]

@@ -5,14 +5,17 @@ from __future__ import annotations
 import inspect
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from weakref import WeakSet
 
 from spvbuild.artifact.manifest import FOLDER
 from spvbuild.errors import BuildError, LoadError
 from spvbuild.lang.definition import Definition, define
+from spvbuild.lang.functions import exempt_from_checks
 from spvbuild.loader import files
 from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.runtime.family import Family, FunctionKernel
@@ -22,8 +25,13 @@ from spvbuild.runtime.program import Loaded
 from spvbuild.runtime.selection import Plan
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
+_COMPILES_BEFORE_WARNING = 3
+_AUTORELOAD = "IPython.extensions.autoreload"
+_KERNELS: dict[tuple[str, str], WeakSet[_PythonKernel[Any]]] = {}
+"""Those that were defined at the top of a module, by its name and theirs."""
 
 if TYPE_CHECKING:
+    from spvbuild.lang.watch import Watch
     from spvbuild.runtime.profile import Profile
 
     # These keep the function's whole type, as a ParamSpec would lose its type variables.
@@ -74,50 +82,107 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 class _PythonKernel(FunctionKernel[P]):
     def __init__(self, definition: Definition) -> None:
         self.definition, function = definition, definition.function
-        super().__init__(function.__name__, partial(_find, definition))
+        super().__init__(function.__name__, self._family)
         self.__wrapped__, self.__doc__ = function, function.__doc__
         self.__name__, self.__qualname__ = function.__name__, function.__qualname__
         self.__module__ = function.__module__
+        exempt_from_checks(self)
+        self._watch: Watch | None = None
+        self._compiles: dict[str, int] = {}
+        """How many times each value's change has made it compile."""
+        # Until a decorator returns, the name does not hold the function. Other kernels of it, as
+        # from `spv.kernel(f)`, share a function that autoreload updates.
+        if self.name == self.__qualname__ and function.__globals__.get(self.name) is not function:
+            namesakes = _KERNELS.setdefault((self.__module__, self.__qualname__), WeakSet())
+            for old in namesakes if _is_autoreloading() else ():
+                old._follow(definition)
+            namesakes.add(self)
 
     def __reduce__(self) -> Any:
         """By reference, as a function is."""
         return self.__qualname__
 
+    def _follow(self, new: Definition) -> None:
+        """Autoreload updates the functions that were imported by name, but knows no kernels."""
+        if new.function.__globals__ is self.definition.function.__globals__:
+            self.definition, self.__wrapped__, self._members = new, new.function, None
+            self._launchers.clear()
+            if self._watch:
+                self._watch.expire()
 
-def _find(definition: Definition) -> Family:
-    builds, is_current = _installed(definition), None
-    name = f"{definition.module}.{definition.function.__name__}"
-    if builds and (constants := _constants_of(builds)):
-        from spvbuild.lang.constants import Watch, first_changed
+    def _family(self) -> Family:
+        definition = self.definition
+        builds, changed = _installed(definition), ""
+        watch = None
+        if reads := _reads_of(builds):
+            from spvbuild.lang.watch import watch_built
 
-        if changed := first_changed(definition, constants, watch := Watch()):
-            raise LoadError(
-                f"{changed} is not what it was when {name} was built; pass it as an argument if it"
-                " varies, or build and install the package again"
+            watch = watch_built(definition.function, reads)
+            changed = watch.changed
+        if changed or not builds:
+            builds, watch = _compiled(definition, changed)
+            self._count_compile()
+        self._watch = watch
+        signature = inspect.signature(definition.function, follow_wrapped=False)
+        builds = [build._replace(signature=signature) for build in builds]
+        return Family(builds, watch.test() if watch else None)
+
+    def _count_compile(self) -> None:
+        if not self._watch or not (name := self._watch.changed) or self._watch.is_code:
+            return
+        count = self._compiles[name] = self._compiles.get(name, 0) + 1
+        if count == _COMPILES_BEFORE_WARNING:
+            code = self.definition.function.__code__
+            warnings.warn_explicit(
+                f"the kernel {self.name} has been compiled again {count} times because {name}"
+                " keeps changing, which takes far longer than a launch; pass it as an argument",
+                RuntimeWarning,
+                code.co_filename,
+                code.co_firstlineno,
+                self.__module__,
             )
-        is_current = watch.test()
-    if not builds and getattr(sys, "frozen", False):
+
+
+def _is_autoreloading() -> bool:
+    frame: Any = sys._getframe() if _AUTORELOAD in sys.modules else None
+    while frame and frame.f_globals.get("__name__") != _AUTORELOAD:
+        frame = frame.f_back
+    return frame is not None
+
+
+def _compiled(definition: Definition, changed: str) -> tuple[list[Loaded], Watch]:
+    """`changed` names the value, if any, for which the kernel in the wheel will not do."""
+    name = f"{definition.module}.{definition.function.__name__}"
+    stale = f"{changed} is not what it was when {name} was built"
+    if getattr(sys, "frozen", False):
         raise LoadError(
-            f"{name} was not built into this bundle; make it when its module is imported"
+            f"{stale}, and a bundle has no compiler; pass it as an argument if it varies"
+            if changed
+            else f"{name} was not built into this bundle; make it when its module is imported"
         )
-    if not builds:
-        from spvbuild.builder.live import build_function
+    from spvbuild.builder.live import build_function
+    from spvbuild.lang.recorder import Recorder
 
-        try:
-            built, (_, sources, is_current) = build_function(definition)
-        except BuildError as error:
-            raise error.with_traceback(None) from error.__cause__  # It names the place itself.
-        builds = [
-            Loaded(build, modules.__getitem__, sources.get, pipeline_passes=RUNNER)
-            for build, modules, _ in built.results
-        ]
-    signature = inspect.signature(definition.function, follow_wrapped=False)
-    return Family([build._replace(signature=signature) for build in builds], is_current)
+    recorder = Recorder(definition.function)
+    if _AUTORELOAD in sys.modules:  # Then the kernel's own code may change.
+        recorder.read(())
+    try:
+        built, live = build_function(definition, recorder)
+    except BuildError as error:
+        if changed:
+            raise LoadError(f"{stale}, and the kernel cannot be compiled again: {error}") from None
+        raise error.with_traceback(None) from error.__cause__  # It names the place itself.
+    builds = [
+        Loaded(build, modules.__getitem__, live.sources.get, pipeline_passes=RUNNER)
+        for build, modules, _ in built.results
+    ]
+    return builds, recorder.watch()
 
 
-def _constants_of(builds: list[Loaded]) -> tuple[tuple[tuple[str, ...], str], ...]:
+def _reads_of(builds: list[Loaded]) -> list[tuple[tuple[str, ...], str]]:
+    """In the order in which the build read them."""
     functions = (build.build.entries[0].function for build in builds)
-    return tuple({each for function in functions if function for each in function.constants})
+    return list(dict.fromkeys(each for f in functions if f for each in f.constants))
 
 
 def _installed(definition: Definition) -> list[Loaded]:
@@ -130,11 +195,13 @@ def _installed(definition: Definition) -> list[Loaded]:
         readers = list(files.package_folders(folders[0]).values())
     else:
         readers = [files.reader(os.path.dirname(file), names.get("__loader__"))]
-    for read, stem in product(readers, [f"{module}.{name}", f"{module}.{name}-{origin}"]):
+    origins = dict.fromkeys([origin, definition.format_1_origin or origin])
+    for wanted, read, is_alone in product(origins, readers, (True, False)):
+        stem = f"{module}.{name}" if is_alone else f"{module}.{name}-{wanted}"
         read_built = partial(read, FOLDER, *folders[1:])
         if manifest := files.manifest_named(read_built, stem, label):
             files.require_fresh(manifest, read, f"{folders[0]}/" if folders else "", label)
             function, source = manifest.builds[0].entries[0].function, files.sources(manifest, read)
-            if function and function.origin == origin:
+            if function and function.origin == wanted:
                 return [files.loaded(read_built, stem, b, label, source) for b in manifest.builds]
     return []

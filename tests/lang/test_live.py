@@ -122,12 +122,9 @@ def test_without_its_source_it_says_where_to_put_it():
         names["k"][1]
 
 
-@pytest.mark.parametrize(
-    "text", ["\n\n\n" + kernel_text("", "pass"), HEADER + kernel_text("", "i += 1")]
-)
-def test_a_file_that_changed_after_its_import(tmp_path, text):
+def test_a_function_that_changed_after_its_import(tmp_path):
     module = module_from(kernel_text("", "pass"), tmp_path)
     with open(module.__file__, "w") as file:
-        file.write(text)
+        file.write(HEADER + kernel_text("", "i += 1"))
     with pytest.raises(spv.Error, match="has changed since k was imported"):
         module.k[1]

@@ -144,12 +144,17 @@ def test_an_installed_kernel_never_runs_with_stale_constants(project, tmp_path):
         return tools.python(code, site, env=os.environ | variables)
 
     assert printed("m.HALVES *= 1 + 2e-16") == "111\n[]"
-    assert printed("", DEMO_N="20").startswith(
-        "demo.k.OPTIONS['n'] is not what it was when demo.k.k"
-    )
-    assert printed("run(m.k); m.far.Config.gain = 200").startswith("demo.k.far.Config.gain is not")
+    assert printed("", DEMO_N="20").startswith("121\n")
+    assert printed("run(m.k); m.far.Config.gain = 200").startswith("211\n")
     (site / "demo/table.txt").write_text("3 2")
-    assert printed("").startswith("demo.k.TABLE is not")
+    assert printed("").startswith("113\n")
+    tools.python(
+        "import compileall, sys; compileall.compile_dir(sys.argv[1], legacy=True, quiet=1)", site
+    )
+    (site / "demo/k.py").unlink()
+    assert printed("").startswith(
+        "TABLE is not what it was when demo.k.k was built, and the kernel"
+    )
 
 
 SETTINGS = """
@@ -185,14 +190,16 @@ def test_the_loader_runs_no_code_to_check_a_constant(project, tmp_path):
     code = RUN.format("import demo.k\ntry: print(run(demo.k.k))\nexcept Exception as e: print(e)")
     moved = "import spvbuild as s; f = s.halving_add; f.__code__ = f.__code__.replace(co_firstlineno=1)\n"
     assert tools.python(moved + code, site) == "1121\n[]"
-    assert "SIZES" in tools.python(code, site, env=os.environ | {"DEMO_N": "3"})
+    assert "\n1016\n" in tools.python(code, site, env=os.environ | {"DEMO_N": "3"})
 
     file = site / "demo/__spv__/k.k.json"
     content = json.loads(file.read_bytes())["content"]
-    for route in (["demo.k", "SIZES", ".area"], ["demo.k", "LOUD", "[1]"], ["demo", "k", ".lazy"]):
+    frozen = "import sys; sys.frozen = True\n"  # Or the compiler would run the property.
+    for route in ([":SIZES", ".area"], [":LOUD", "[1]"], ["@demo", "['k']", ".lazy"]):
         content["builds"][0]["entries"][0]["function"]["constants"] = [[route, "0"]]
         file.write_text(forged(content))
-        assert tools.python(code, site).startswith(f"{route[0]}.{route[1]}{route[2]} is not what")
+        printed = tools.python(frozen + code, site)
+        assert printed.startswith(("SIZES.area is not", "LOUD[1] is not", "demo.k.lazy is not"))
 
 
 SCRIPT = """

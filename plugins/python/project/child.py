@@ -11,15 +11,20 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 from spvbuild.errors import Error
 from spvbuild.lang.definition import Definition, define
+from spvbuild.lang.digests import module_of
+from spvbuild.lang.functions import exempt_from_checks
+from spvbuild.lang.recorder import Recorder
 from spvbuild.plugin import BuildError, Part, Source
 from spvbuild_plugins.python.compiler import compile_kernel
 from spvbuild_plugins.python.project.importing import ProjectFinder
-from spvbuild_plugins.python.project.layout import module_name
+from spvbuild_plugins.python.project.layout import module_name, module_path
 from spvbuild_plugins.python.project.missing import MissingUsed
 from spvbuild_plugins.python.project.scanning import syntax_error
 from spvbuild_plugins.python.syntax.sources import parse
@@ -42,6 +47,7 @@ class _Unbuilt:
 
     def __init__(self, definition: Definition) -> None:
         _defined.append(definition)
+        exempt_from_checks(self)
 
     def specialize(self, *args: Any, **kwargs: Any) -> _Unbuilt:
         return self
@@ -115,12 +121,17 @@ def _is_ours(decorator: str, names: dict[str, Any]) -> bool:
     return False
 
 
+def _is_in_project(source: Source, helper: FunctionType) -> bool:
+    return module_path(module_of(helper), source.packages) == Path(helper.__code__.co_filename)
+
+
 def _parts(source: Source) -> Iterator[Part]:
     """One whose origin no process could tell is left to its first call."""
     own = [each for each in _defined if each.function.__code__.co_filename == str(source.path)]
     by_origin = {each.origin: each for each in own if each.origin}
     namesakes = Counter(each.function.__code__.co_name.casefold() for each in by_origin.values())
     for origin, definition in by_origin.items():
-        part = compile_kernel(definition, source).part
+        with Recorder(definition.function, partial(_is_in_project, source)).active():
+            part = compile_kernel(definition, source).part
         is_alone = namesakes[part.name.casefold()] == 1
         yield part if is_alone else part._replace(name=f"{part.name}-{origin}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 from collections import ChainMap
 from contextlib import suppress
 from types import FunctionType, GenericAlias
@@ -52,9 +53,22 @@ def _run(w: Walker, text: str) -> Any:
     known = {name: value for name, value in w.frame.variables.items() if is_static(value)}
     names = ChainMap(known, around, dict(w.frame.types_around), function.__globals__, _USUAL)
     code = evaluated(compile, text.strip(), "<annotation>", "eval")
-    for name in function.__globals__.keys() & code.co_names:
-        w.outside.name(function, name, is_watched=True)
     try:
+        _read_names(w, ast.parse(text.strip(), mode="eval"), {*known, *w.frame.types_around})
         return evaluated(eval, code, {}, names)
     except MissingUsed as used:
         raise Refusal(f"{text} has no value while the package is built: {used}") from None
+
+
+def _read_names(w: Walker, node: ast.AST, local: set[str]) -> Any:
+    """Has each outer variable, attribute and item in it watched. Gives the value of such a node."""
+    function = w.frame.function
+    inner = [_read_names(w, child, local) for child in ast.iter_child_nodes(node)]
+    with suppress(Refusal):  # Evaluating the whole reports it.
+        if isinstance(node, ast.Name) and node.id not in local:
+            return w.outside.name(function, node.id, is_watched=True)
+        if isinstance(node, ast.Attribute) and inner[0] is not None:
+            return evaluated(getattr, inner[0], node.attr)
+        if isinstance(node, ast.Subscript) and isinstance(inner[0], dict):
+            return evaluated(operator.getitem, inner[0], inner[1])
+    return node.value if isinstance(node, ast.Constant) else None

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import ast
 import inspect
-import linecache
+import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from importlib.machinery import SourceFileLoader
-from importlib.util import decode_source
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
+from spvbuild.lang.functions import code_checksum, codes_in, file_of, source_of
 from spvbuild_plugins.python.errors import Refusal
+
+_Def = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Code(NamedTuple):
@@ -39,21 +42,21 @@ class Sources:
 
     def _find(self, function: FunctionType) -> Code:
         code = function.__code__
-        path, name = code.co_filename, code.co_name
+        path, name = file_of(function), code.co_name
         if name == "<lambda>":
             raise Refusal("a lambda cannot be compiled; write it with def")
         if path not in self._texts:
-            file, text = self._texts[path] = self._name_of(Path(path)), _read(path, function)
+            file, text = self._texts[path] = self._name_of(Path(path)), source_of(function)
             self.by_name.setdefault(file, text.encode(errors="replace"))
         file, text = self._texts[path]
-        if not text:
+        lines, functions = _functions_in(text)
+        tree = _definition_of(function, functions.get(name, []), text)
+        if tree is None and (not text or path != code.co_filename):
             raise Refusal(
-                f"the source of {name} cannot be read from {path};"
+                f"the source of {name} cannot be read from {code.co_filename};"
                 " put it in a file, or in a cell of IPython or a notebook"
             )
-        lines, functions = _functions_in(text)
-        tree = functions.get((name, code.co_firstlineno))
-        if tree is None or _has_changed(function, text):
+        if tree is None:
             raise Refusal(f"{path} has changed since {name} was imported; import it again")
         if not isinstance(tree, ast.FunctionDef):
             raise Refusal(f"{name} is async; write a plain def")
@@ -67,36 +70,59 @@ def parse(source: str | bytes, name: str = "<kernel>") -> ast.Module:
         return ast.parse(source, name)
 
 
-def _has_changed(function: FunctionType, text: str) -> bool:
-    """Only Python's own loader is sure to compile a file as it stands: pytest's rewrites it."""
+def _definition_of(function: FunctionType, namesakes: list[_Def], text: str) -> _Def | None:
+    """The one that the function's code was compiled from, as far as that can be told."""
     code, names = function.__code__, function.__globals__
+    in_place = [
+        each for each in namesakes if _first_line(each) <= code.co_firstlineno <= each.lineno
+    ]
+    # Only Python's own loader is sure to compile a file as it stands: pytest's rewrites it.
     is_plain = type(names.get("__loader__")) is SourceFileLoader
     is_ours = str(names.get("__name__")).startswith(("spvbuild.", "spvbuild_plugins."))
-    is_its_file = names.get("__file__") == code.co_filename
-    return is_plain and is_its_file and not is_ours and code not in _codes_in(text)
+    is_its_file = names.get("__file__") == file_of(function)
+    if code.co_filename != "<string>" and (is_ours or not is_plain or not is_its_file):
+        return in_place[0] if in_place else None
+    if in_place and code in _codes_in(text):
+        return in_place[0]
+    # IPython's autoreload compiles an edited function alone, and leaves the others' lines stale.
+    for each in (*in_place, *namesakes):
+        place = (each.name, _first_line(each))
+        in_file = [c for c in _codes_in(text) if (c.co_name, c.co_firstlineno) == place]
+        for other in (*in_file, *_compiled_alone(each)):
+            if code_checksum(other) == code_checksum(code) or _is_instrumented(code, other):
+                return each
+    return None
+
+
+def _compiled_alone(tree: _Def) -> Iterator[CodeType]:
+    """As a function, and as a method, whose docstring gains an indent."""
+    text = ast.unparse(tree)
+    for each in (text, f"class __autoreload_class__:\n{textwrap.indent(text, '    ')}"):
+        with suppress(SyntaxError):  # Such as `nonlocal`.
+            yield from (code for code in _codes_in(each) if code.co_name == tree.name)
+
+
+def _is_instrumented(code: CodeType, original: CodeType) -> bool:
+    """typeguard compiles the function again with its checks added, and takes nothing away."""
+    if not any(name.partition(".")[0] == "typeguard" for name in code.co_names):
+        return False
+    mine, theirs = (
+        {*each.co_names, *each.co_varnames, *(c for c in each.co_consts if type(c) in (int, float))}
+        for each in (code, original)
+    )
+    return theirs <= mine
 
 
 @lru_cache(maxsize=64)
 def _codes_in(text: str) -> list[CodeType]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        found = [compile(text, "<kernel>", "exec", dont_inherit=True)]
-    for code in found:
-        found += [each for each in code.co_consts if isinstance(each, CodeType)]
-    return found
-
-
-def _read(path: str, function: FunctionType) -> str:
-    """A file is read afresh, as `linecache` would trust its time."""
-    try:
-        return decode_source(Path(path).read_bytes())
-    except (OSError, ValueError, SyntaxError):
-        return "".join(linecache.getlines(path, function.__globals__))
+        return list(codes_in(compile(text, "<kernel>", "exec", dont_inherit=True)))
 
 
 @lru_cache(maxsize=64)
-def _functions_in(text: str) -> tuple[list[str], dict[tuple[str, int], ast.AST]]:
-    found: dict[tuple[str, int], ast.AST] = {}
+def _functions_in(text: str) -> tuple[list[str], dict[str, list[_Def]]]:
+    found: dict[str, list[_Def]] = {}
     try:
         pending: list[ast.AST] = [parse(text)]
     except SyntaxError:
@@ -104,7 +130,11 @@ def _functions_in(text: str) -> tuple[list[str], dict[tuple[str, int], ast.AST]]
     while pending:
         node = pending.pop()
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            found[node.name, min(each.lineno for each in (node, *node.decorator_list))] = node
+            found.setdefault(node.name, []).append(node)
         for part in ("body", "orelse", "finalbody", "handlers", "cases"):
             pending += getattr(node, part, ())
     return text.split("\n"), found
+
+
+def _first_line(tree: _Def) -> int:
+    return min(each.lineno for each in (tree, *tree.decorator_list))

@@ -1,0 +1,170 @@
+"""What a compiled kernel may depend on in a value, apart from what has a route of its own.
+
+Numbers, text, arrays and sequences of those count whole. Any other object counts only by its class,
+and each of its parts that a kernel reads is a value in its own right.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from enum import Enum
+from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType
+from typing import Any, TypeVar, get_origin
+
+import numpy as np
+
+from spvbuild.lang.digests import digest
+from spvbuild.lang.functions import is_library, unchecked
+from spvbuild.lang.routes import ABSENT, Check, Route, has_length
+
+_EXACT = (int, str, bytes, NoneType, range, slice, complex, type(...))
+_SEQUENCES = (tuple, list, deque, set, frozenset)
+_BUFFERS = (np.ndarray, np.generic, bytearray, memoryview)
+_WHOLE = (*_EXACT, float, *_SEQUENCES, *_BUFFERS, Enum, np.dtype, np.finfo, np.iinfo)
+_ADDED_BY_TOOLS = ("__annotate__", "__annotate_func__", "__sizeof__")
+"""By Python 3.14, and by beartype."""
+
+
+def is_whole(value: Any) -> bool:
+    return issubclass(kind := type(value), _WHOLE) or kind.__module__ == "array"
+
+
+def is_helper(value: Any) -> bool:
+    return type(value) is FunctionType and not is_library(value.__globals__.get("__name__"))
+
+
+def is_users(kind: type) -> bool:
+    return not is_library(kind.__module__)
+
+
+def special_methods(kind: type) -> list[str]:
+    """Those that the program wrote. What `dataclass` adds differs between versions of Python."""
+    return sorted(
+        name
+        for base in filter(is_users, kind.__mro__)
+        for name, member in vars(base).items()
+        if name[:2] == "__" == name[-2:] and name not in _ADDED_BY_TOOLS
+        if is_helper(method := unchecked(member)) and method.__code__.co_filename != "<string>"
+    )
+
+
+class Content:
+    def __init__(self, value: Any) -> None:
+        self.words: list[str | bytes] = []
+        """All but the floats. A string of the program's is here as itself, after a quote."""
+        self.floats: list[Any] = []
+        """Flat arrays."""
+        self.objects: list[tuple[Route, Any]] = []
+        """Those inside a sequence that need a route of their own, with the steps to each."""
+        self.checks: list[Check] = []
+        """They hold while nothing in the value is changed in place."""
+        self._classes: set[type] = set()
+        self._add(value, (), ())
+
+    def state(self) -> Any:
+        """Equal only for values that compile alike."""
+        return self.words, [each.tobytes() for each in self.floats]
+
+    def _add(self, value: Any, steps: Route, outer: tuple[int, ...]) -> None:
+        kind = type(value)  # `isinstance` may run a proxy's code.
+        if steps and not is_whole(value):
+            self.words.append("object")
+            self.objects.append((steps, value))
+            return
+        if steps and kind not in self._classes and is_users(kind):
+            self._classes.add(kind)
+            self.objects.append((steps, value))
+        if is_users(kind):
+            self._add_class(kind)
+        if issubclass(kind, Enum):
+            self.words.append(f"{kind.__name__}.{value._name_}")
+            self.words += (inner := Content(value._value_)).words
+            self.floats += inner.floats
+        elif issubclass(kind, _BUFFERS) or kind.__module__ == "array":
+            self._add_buffer(value)
+        elif issubclass(kind, float):
+            self._add_array(np.array(float.__float__(value)), "float")
+        elif issubclass(kind, _SEQUENCES):
+            self._add_sequence(value, steps, outer)
+        elif issubclass(kind, str):
+            self.words.append("'" + str.__str__(value))
+        elif issubclass(kind, int):
+            self.words.append(f"{kind is bool}{int.__format__(value, 'x')}")
+        elif issubclass(kind, type) and is_users(value):
+            self._add_class(value)
+        else:
+            self.words.append(_word_for(value))
+
+    def _add_class(self, kind: type) -> None:
+        bases = list(filter(is_users, kind.__mro__))
+        self.words += [*(base.__qualname__ for base in bases), *special_methods(kind)]
+        self.checks += [(has_length, vars(base), len(vars(base)), True) for base in bases]
+        if issubclass(kind, tuple) and hasattr(kind, "_field_defaults"):
+            fields = Content((kind._fields, tuple(kind._field_defaults.values())))  # type: ignore[attr-defined]
+            self.words += fields.words
+            self.floats += fields.floats
+
+    def _add_sequence(self, value: Any, steps: Route, outer: tuple[int, ...]) -> None:
+        base: Any = next(each for each in _SEQUENCES if issubclass(type(value), each))
+        items = [] if id(value) in outer else list(base.__iter__(value))
+        self.words.append(f"{base.__name__} {len(items)}")
+        if base not in (tuple, frozenset) and id(value) not in outer:
+            self.checks.append((_has_items, value, (base, items), True))
+        kinds = set(map(type, items))
+        if base in (set, frozenset):
+            self.words += sorted(ascii(Content(item).state()) for item in items)
+        elif kinds == {float}:  # These two are far quicker than one by one.
+            self._add_array(np.array(items), "floats")
+        elif kinds == {int}:
+            self.words.append(" ".join(map(hex, items)))
+        else:
+            for at, item in enumerate(items):
+                self._add(item, (*steps, f"[{at}]"), (*outer, id(value)))
+
+    def _add_buffer(self, value: Any) -> None:
+        self._add_array(np.asarray(value), "array")
+        if not issubclass(type(value), np.number | np.bool_):
+            self.checks.append((_has_bytes, value, _bytes_of(value), True))
+
+    def _add_array(self, values: Any, label: str) -> None:
+        """A struct goes by its fields, as its padding holds whatever its memory did."""
+        for name in values.dtype.names or ():
+            self._add_array(values[name], name)
+        if not values.dtype.names:
+            self.words.append(f"{label} {values.dtype.str} {values.shape}")
+            if values.dtype.kind == "f" and values.itemsize <= 8:
+                self.floats.append(values.ravel())
+            else:
+                is_objects = values.dtype.hasobject
+                self.words.append(ascii(values.tolist()) if is_objects else values.tobytes())
+
+
+def _word_for(value: Any) -> str:
+    kind = type(value)
+    if value is ABSENT or hasattr(kind, "__fspath__"):
+        return "absent" if value is ABSENT else "path"
+    if is_users(kind) or issubclass(kind, ModuleType):
+        return "object"
+    if issubclass(kind, _EXACT) or kind.__module__ in ("fractions", "decimal"):
+        return repr(value)
+    if issubclass(kind, np.finfo | np.iinfo):
+        return str(value.dtype)
+    if issubclass(kind, type | np.dtype | TypeVar | BuiltinFunctionType) or get_origin(value):
+        return digest(value, "") or kind.__name__
+    return str(getattr(value, "__name__", "")) if callable(value) else kind.__name__
+
+
+def _has_items(value: Any, saved: tuple[Any, list[Any]], _: Any) -> bool:
+    base, items = saved
+    is_as_long: bool = base.__len__(value) == len(items)
+    return is_as_long and all(map(operator.is_, base.__iter__(value), items))
+
+
+def _bytes_of(value: Any) -> Any:
+    values = np.asarray(value)
+    return values.shape, values.dtype, values.tobytes()
+
+
+def _has_bytes(value: Any, saved: Any, _: Any) -> bool:
+    return bool(_bytes_of(value) == saved)

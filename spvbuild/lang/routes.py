@@ -1,0 +1,161 @@
+"""Routes from a kernel's function to the values that it reads, and how to follow them.
+
+A route is a tuple of steps. No step that a manifest can hold runs any of the program's code:
+
+    :name    the variable that a function sees, in its closure or its module
+    .name    an attribute as it is stored, so a property is not called
+    [key]    an item, by a literal key
+    {}       all the items of a mapping, as pairs
+    @module  the namespace of a module
+"""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+from ast import literal_eval
+from collections import deque
+from collections.abc import Callable
+from enum import EnumMeta
+from types import (
+    FunctionType,
+    GetSetDescriptorType,
+    MappingProxyType,
+    MemberDescriptorType,
+    ModuleType,
+    WrapperDescriptorType,
+)
+from typing import Any
+
+from spvbuild.lang.digests import module_of
+
+Route = tuple[Any, ...]
+Check = tuple[Callable[[Any, Any, Any], Any], Any, Any, Any]
+"""`(get, owner, key, value)`, which holds while `get(owner, key, ABSENT) is value`."""
+
+ABSENT = object()
+_names_in = vars(ModuleType)["__dict__"].__get__
+"""Unlike `vars`, it wakes no lazy module."""
+
+
+def look_up(owner: Any, step: str) -> tuple[Any, list[Check]]:
+    """The value, or `ABSENT`; and checks that hold for as long as the step gives that value."""
+    return _STEPS[step[0]](owner, step[1:])
+
+
+def name_of(route: Route) -> str:
+    """As the program would write it. A variable goes by its own name, whichever helper reads it."""
+    name = ""
+    for step in map(str, route):
+        if step[:1] in (":", "@"):
+            name = step[1:]
+        elif route[0] == f"@{name}" and step[:2] == "['":
+            name += f".{step[2:-2]}"
+        elif step not in ("{}", ".__func__", ".fget", ".__class__"):
+            name += step
+    return name
+
+
+def is_mapping(value: Any) -> bool:
+    return issubclass(type(value), dict | MappingProxyType)
+
+
+def has_plain_items(owner: Any) -> bool:
+    """Whether `owner[key]` gives just what the step `[key]` does, where that finds anything."""
+    kinds = (dict, MappingProxyType, tuple, list, deque)
+    found = inspect.getattr_static(type(owner), "__getitem__", None)
+    return owner is os.environ or any(found is vars(kind)["__getitem__"] for kind in kinds)
+
+
+def has_plain_attributes(owner: Any) -> bool:
+    found = inspect.getattr_static(type(owner), "__getattribute__", None)
+    return type(found) is WrapperDescriptorType
+
+
+def _variable(function: Any, name: str) -> tuple[Any, list[Check]]:
+    if type(function) is not FunctionType:
+        return ABSENT, []
+    if name not in (free := function.__code__.co_freevars):
+        return _checked(dict.get, function.__globals__, name)
+    return _checked(_contents, (function.__closure__ or ())[free.index(name)], None)
+
+
+def _attribute(owner: Any, name: str) -> tuple[Any, list[Check]]:
+    kind = type(owner)
+    if name == "__class__":
+        return kind, []
+    if issubclass(kind, EnumMeta) and name in (members := vars(owner).get("_member_map_", ())):
+        return members[name], []
+    found = inspect.getattr_static(owner, name, ABSENT)
+    is_plain = found is not ABSENT and not hasattr(type(found), "__get__")
+    if type(found) in (GetSetDescriptorType, MemberDescriptorType):
+        try:
+            found, is_plain = found.__get__(owner), True
+        except (AttributeError, TypeError, ValueError):  # An empty slot, or the class's own view.
+            found = ABSENT
+    if is_plain and has_plain_attributes(owner):
+        return found, [(getattr, owner, name, found)]
+    # `getattr` would bind a method or run a property, so each namespace is checked instead.
+    checks: list[Check] = []
+    is_class = issubclass(kind, type)
+    if not is_class and kind.__dictoffset__:
+        checks += _checked(dict.get, object.__getattribute__(owner, "__dict__"), name)[1]
+    for base in (owner if is_class else kind).__mro__[:-1]:
+        checks += _checked(MappingProxyType.get, vars(base), name)[1]
+        if name in vars(base):
+            break
+    return found, checks
+
+
+def _item(owner: Any, rest: str) -> tuple[Any, list[Check]]:
+    key, kind = literal_eval(rest[:-1]), type(owner)
+    if owner is os.environ:
+        return os.environ.get(key, ABSENT), [(_is_in_environment, key, os.environ.get(key), True)]
+    if is_mapping(owner):
+        return _checked(dict.get if issubclass(kind, dict) else kind.get, owner, key)
+    for base in (tuple, list, deque):
+        if issubclass(kind, base) and type(key) is int and key < base.__len__(owner):
+            return base.__getitem__(owner, key), []
+    return ABSENT, []
+
+
+def _items(owner: Any, _: str) -> tuple[Any, list[Check]]:
+    if not is_mapping(owner):
+        return ABSENT, []
+    base: Any = dict if issubclass(type(owner), dict) else MappingProxyType
+    pairs = list(base.items(owner))
+    checks: list[Check] = [(base.get, owner, key, value) for key, value in pairs]
+    if all(type(key) is str for key, _ in pairs):  # A set may have given them their order.
+        pairs.sort(key=lambda pair: pair[0])
+    return tuple(pairs), [*checks, (has_length, owner, len(pairs), True)]
+
+
+def _module(function: Any, name: str) -> tuple[Any, list[Check]]:
+    if type(function) is FunctionType and name == module_of(function):
+        return function.__globals__, []
+    module = sys.modules.get(name)
+    return _names_in(module) if issubclass(type(module), ModuleType) else ABSENT, []
+
+
+def _checked(get: Callable[[Any, Any, Any], Any], owner: Any, key: Any) -> tuple[Any, list[Check]]:
+    value = get(owner, key, ABSENT)
+    return value, [(get, owner, key, value)]
+
+
+def _contents(cell: Any, _: Any, default: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return default
+
+
+def _is_in_environment(key: str, value: str | None, _: Any) -> bool:
+    return os.environ.get(key) == value
+
+
+def has_length(owner: Any, length: int, _: Any) -> bool:
+    return len(owner) == length
+
+
+_STEPS = {":": _variable, ".": _attribute, "[": _item, "{": _items, "@": _module}
