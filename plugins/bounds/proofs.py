@@ -6,6 +6,7 @@ from functools import cached_property
 
 from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.launch import Assumptions, LaunchInputs, LaunchNumbers, Polynomial
+from spvbuild.analysis.launch.numbers import ranges_at_launch
 from spvbuild.analysis.launch.polynomials import assumptions
 from spvbuild.analysis.memory import chains_of, root_of
 from spvbuild.analysis.ranges import Integers, Interval, Ranges
@@ -46,18 +47,7 @@ class Prover:
         assert self.entry_point is not None
         module = self._unit.module
         numbers = LaunchNumbers(LaunchInputs(module, self.entry_point, self._unit.function))
-        ranges = Ranges(self._function, module, numbers, are_steps_positive=True)
-        steps = [
-            numbers.read(
-                ranges.interval(ranges.terms.of(step), ranges.scopes.of[block]),
-                width_of(step.type),
-                True,
-            )
-            for step, block in list((ranges.terms.steps or {}).items())
-        ]
-        if rising := numbers.given(Interval(0, 0), *(step.lo - 1 for step in steps)):
-            return ranges, assumptions(*rising)
-        return Ranges(self._function, module, numbers), frozenset()
+        return ranges_at_launch(self._function, module, numbers)
 
     def prove(self, accesses: list[Access]) -> Expression | None:
         """Sets every verdict. Gives the condition for all that are proved at launch, if any are."""

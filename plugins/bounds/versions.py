@@ -41,7 +41,7 @@ def make_versions(unit: Unit) -> None:
         most = ("max", *counts) if counts[1:] else counts[0]
         unit.launch = unit.launch._replace(max_iterations=most)
     for found in findings:
-        if found.proved_if is not None:
+        if found.proved_if is not None and not unit.is_special:
             alternative, copies = unit.add_alternative(found.proved_if)
             alternative.is_optional = True
             _Version(alternative, copies, is_hosted=True).finish(findings, proved=found)

@@ -18,9 +18,27 @@ def spvbuild_front_ends() -> list[FrontEnd]:
 def spvbuild_passes() -> list[Pass]:
     expansions = {"sums": expand_sums, "maths": expand_maths, "positions": expand_positions}
     return [
-        Pass(name, run, stage="legalize", after=["tiling"], before=["aliasing"], required=True)
-        for name, run in expansions.items()
+        Pass("zeroing", zero_arrays, stage="check", before=["races"], required=True),
+        Pass("races", resolve_races, stage="check", before=["bounds"], required=True),
+        *(
+            Pass(name, run, stage="legalize", after=["tiling"], before=["aliasing"], required=True)
+            for name, run in expansions.items()
+        ),
     ]
+
+
+def zero_arrays(unit: Unit) -> None:
+    if unit.is_python:
+        from spvbuild_plugins.python import zeroing
+
+        zeroing.zero_arrays(unit)
+
+
+def resolve_races(unit: Unit) -> None:
+    if unit.is_python:
+        from spvbuild_plugins.python.races import versions
+
+        versions.resolve_races(unit)
 
 
 def expand_sums(unit: Unit) -> None:

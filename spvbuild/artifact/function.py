@@ -20,6 +20,8 @@ class ArrayParameter(NamedTuple):
     axes: int
     element: Layout
     stride: int
+    is_bound_in_words: bool = False
+    """Whether atomics on narrow elements reach the whole of its last 32-bit word."""
 
 
 class Shown(NamedTuple):
@@ -63,6 +65,10 @@ class Function(NamedTuple):
     """What must be from 1 to some most: its name, an expression in the constants, and that most."""
     constants: tuple[tuple[tuple[str, ...], str], ...] = ()
     """What it read from the modules around it: the way to each value, and its fingerprint."""
+    one_invocation: str = ""
+    """Why no more than one invocation may be asked for, if that is so."""
+    refusals: tuple[tuple[Any, str], ...] = ()
+    """Each condition under which a launch would surely race, with the error's message."""
 
 
 def words_in(message: Message) -> int:

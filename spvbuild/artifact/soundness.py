@@ -155,6 +155,7 @@ def _is_function(function: Function) -> bool:
         and function.log_words <= _MOST_LOG_WORDS
         and _are_packed(function.scalars)
         and all(_is_size(size) for _, size, _ in function.sizes)
+        and all(_is_expression(test) and _is_text(text) for test, text in function.refusals)
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from spvbuild.artifact.conditions import all_of
 from spvbuild.plugin import Remark, Unit
 
 MAX_MODULES = 8
@@ -9,19 +10,23 @@ MAX_MODULES = 8
 
 
 def limit_modules(unit: Unit) -> None:
-    """Schedules go first, the least preferred of each module before the others."""
+    """Modules for unusual launches go first. Then schedules do, each module's least preferred."""
     limit = MAX_MODULES * max(len(unit.module.entry_points), 1)
     while len(versions := unit.versions()) > limit:
         optional = [
-            ((not each.launch.is_plain, rank, position), parent, each)
+            ((each.is_special, not each.launch.is_plain, rank, position), parent, each)
             for position, (_, parent) in enumerate(versions)
             for rank, (_, each) in enumerate(parent.alternatives)
             if each.is_optional
         ]
         if not optional:
             return
-        _, parent, dropped = max(optional, key=lambda found: found[0])
-        parent.alternatives = [pair for pair in parent.alternatives if pair[1] is not dropped]
+        (_, _, rank, _), parent, dropped = max(optional, key=lambda found: found[0])
+        condition, _ = parent.alternatives.pop(rank)
+        if dropped.is_special:  # Its own alternatives take the ordinary launches, and stay.
+            kept = [(all_of(condition, own), each) for own, each in dropped.alternatives]
+            parent.alternatives[rank:rank] = kept
+            continue
         what = "with fewer checks" if dropped.launch.is_plain else dropped.launch.schedules[0].name
         text = f"a module ({what}) is left out, as a kernel may have only {MAX_MODULES}"
         unit.remarks.append(Remark("build", text))

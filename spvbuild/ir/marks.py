@@ -1,8 +1,8 @@
 """Instructions with which a front end tells the passes what SPIR-V cannot say.
 
 They are an extended set of our own, and no driver sees one: `bounds` removes those about axes and
-slices, `sums` expands those of whole-array reductions, `maths` those of functions, and `positions`
-those of cooperative matrices.
+slices, and `races` those of updates. `sums` expands those of whole-array reductions, `maths` those
+of functions, and `positions` those of cooperative matrices.
 """
 
 from __future__ import annotations
@@ -40,7 +40,23 @@ DEVICE_DIVIDE = 7
 """(a, b) is an `OpFDiv` that `maths` leaves as inexact as the device makes it."""
 POSITIONS = 8
 """(axis) is a cooperative matrix in which each element is its own index along that axis."""
-PURE_MARKS = (LIMIT, UNCHECKED, ACCUMULATE, MULTIPLY_ADD, FUNCTION, DEVICE_DIVIDE, POSITIONS)
+UPDATE = 9
+"""(value, term, operator, type) gives `value`, for the store that ends `a[i] += term` or its like.
+
+The last two are strings: the operator, such as `+`, and the element's type, such as `bf16`. The
+operator is empty if the store writes only a part of the element, and so cannot be atomic.
+"""
+
+PURE_MARKS = (
+    LIMIT,
+    UNCHECKED,
+    ACCUMULATE,
+    MULTIPLY_ADD,
+    FUNCTION,
+    DEVICE_DIVIDE,
+    POSITIONS,
+    UPDATE,
+)
 
 
 def mark_of(instruction: Instruction) -> int | None:
@@ -50,6 +66,20 @@ def mark_of(instruction: Instruction) -> int | None:
 
 def marks_in(module: Module) -> list[Instruction]:
     return [mark for found in module.imports if found.operands == [MARKS] for mark in found.users]
+
+
+def unmarked(index: Instruction) -> tuple[Instruction, list[Instruction]]:
+    """The position that an access chain's index gives, and the limits on it, innermost first."""
+    limits: list[Instruction] = []
+    while mark_of(index) in (LIMIT, UNCHECKED):
+        limits[:0] = [index] * (mark_of(index) == LIMIT)
+        index = index.operands[2]
+    return index, limits
+
+
+def is_of_whole_axis(limit: Instruction) -> bool:
+    """Whether the limit's index is the element's own along an axis, and not one into a slice."""
+    return bool(limit.operands[-1].operands[0].startswith("axis "))
 
 
 def remove_bounds_marks(edit: Editor) -> None:

@@ -29,7 +29,7 @@ class BoundArguments:
         measured: tuple[Any, ...],
         shapes: bytes,
     ) -> None:
-        self._program, self.device, self._spans = program, device, spans
+        self._program, self.device, self._spans = program, device, program.padded(spans)
         self.measured, self.shapes = measured, shapes
         self._silent: dict[object, _Dispatch] = {}
         """By the choice's tag, for the pipelines that have nothing to report."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import struct
 from collections.abc import Callable, Mapping, Sequence
@@ -105,6 +106,8 @@ class Kernel(Generic[P]):
         function = self._program.entry.function
         if function and (most := max(invocations)) > MAX_ELEMENTS:
             raise ArgumentValueError(f"{self.name}: {most} invocations are too many for an i32")
+        if function and function.one_invocation and math.prod(invocations) > 1:
+            raise ArgumentValueError(f"{self.name} {function.one_invocation}")
         grid = struct.pack("<3I", *invocations) if function and function.is_exact else b""
         return Launcher(self._program, groups, grid, (ask, (self,)))
 

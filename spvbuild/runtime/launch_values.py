@@ -38,7 +38,11 @@ class LaunchValues:
         self.workgroup, self.push_bytes = entry.workgroup, push_bytes
         self._always_countable = ((1 << 32) - 1) // max(entry.workgroup)
         """So many workgroups along an axis leave every id within 32 bits."""
-        used = values_in(*(e for v in versions for e in (v.condition, *v.launch.expressions())))
+        self._refusals = entry.function.refusals if entry.function else ()
+        used = values_in(
+            *(e for v in versions for e in (v.condition, *v.launch.expressions())),
+            *(condition for condition, _ in self._refusals),
+        )
         places = {(r.set, r.binding): at for at, r in enumerate(entry.resources) if not r.elements}
         about_buffers = (value for value in used if value.kind in ("length", "uniform"))
         self._from_buffers = {value: places.get(value.place[:2]) for value in about_buffers}
@@ -88,6 +92,12 @@ class LaunchValues:
                     f"{self._name}: the grid has {count} workgroups along {axis}, too many for a"
                     " shader to count its invocations"
                 )
+
+    def check_races(self, key: LaunchKey) -> None:
+        """Refuses a launch whose invocations would surely undo each other's writes."""
+        for condition, message in self._refusals:
+            if self.facts(key).holds(condition):
+                raise ArgumentValueError(f"{self._name}: {message}")
 
     def _reader(self, value: Value) -> Rule:
         kind, place, _ = value

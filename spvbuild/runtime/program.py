@@ -80,6 +80,8 @@ class Program:
 
                 self.buffers, self.buffers_in, self.gather = spread(resources, names, name)
                 self.entry = self.entry._replace(resources=tuple(b.resource for b in self.buffers))
+        arrays = enumerate(function.arrays if function else ())
+        self._in_words = {at for at, array in arrays if array.is_bound_in_words}
         self.scalars_in = _picker([names.index(scalar) for scalar in scalars])
         self.push = PushConstants(members, [f"{name}: {scalar}" for scalar in scalars])
         end = max((m.offset + extent(m.layout) for m in self.entry.push_constants), default=0)
@@ -132,6 +134,13 @@ class Program:
             found = bool(self.entry.function) or any(v.kind == "length" for v in values_in(*words))
             self._takes_lengths[choice.version] = found
         return found
+
+    def padded(self, spans: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The spans to bind. An allocation has room for the last word that an atomic takes."""
+        for at in self._in_words:
+            whole = spans[at]._replace(nbytes=spans[at].nbytes + -spans[at].nbytes % 4)
+            spans = (*spans[:at], whole, *spans[at + 1 :])
+        return spans
 
     def forget(self, device: Device) -> None:
         """Drops what was made for a device that will not be used again."""

@@ -137,6 +137,7 @@ class ModuleSelector:
 
     def _choose(self, key: LaunchKey) -> Choice:
         self._values.check_grid(key[1])
+        self._values.check_races(key)
         if self._only is not None:
             return self.named(key, self._only) or self._refuse(key)
         facts = self._values.facts(key)

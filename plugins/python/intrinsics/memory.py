@@ -16,7 +16,7 @@ from spvbuild.artifact.conditions import render, values_in
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.names import MemorySemantics, Scope
-from spvbuild.ir.types import bits_of, width_of
+from spvbuild.ir.types import bits_of, pointee_of, width_of
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.model import access
@@ -67,6 +67,8 @@ def _new_array(w: Walker, space: int, type: Any, shape: Any, align: int) -> View
     array = access.new_array(w, space, element, lengths, _specialized(w, w.emit.index(count).ir))
     if array.storage.length != count:
         array.storage.length = None
+    variable = array.storage.variable  # The `zeroing` pass drops or expands this store.
+    w.emit.new(Op.Store, None, variable, w.emit.edit.zero(pointee_of(variable)))
     return array
 
 

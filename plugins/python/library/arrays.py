@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from spvbuild.lang import bitcast, i32, select
+from spvbuild.lang import bitcast, select
 from spvbuild_plugins.python.library.integers import UNSIGNED
 from spvbuild_plugins.python.library.primitives import (
     atomic_bits,
@@ -27,12 +27,12 @@ def copy_into(target: Any, source: Any) -> None:
             target[at] = value
 
 
-def combine_into(target: Any, value: Any, combine: Any) -> None:
+def update_each(target: Any, term: Any, update: Any) -> None:
     for at in range(len(target)):
         if target.ndim > 1:
-            combine_into(target[at], value, combine)
+            update_each(target[at], term, update)
         else:
-            target[at] = combine(target[at], value)
+            update(target, at, term)
 
 
 def reduced(array: Any, start: Any, combine: Any) -> Any:
@@ -105,7 +105,7 @@ def range_length(start: Any, stop: Any, step: Any) -> Any:
     unsigned = UNSIGNED[start.itemsize]
     span = select(step > 0, unsigned(stop - start), unsigned(start - stop))
     has_any = select(step > 0, start < stop, start > stop)
-    return select(has_any, i32((span - 1) // unsigned(abs(step))) + 1, 0)
+    return select(has_any, start.dtype.type((span - 1) // unsigned(abs(step))) + 1, 0)
 
 
 def range_item(start: Any, step: Any, at: Any) -> Any:

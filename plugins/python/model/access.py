@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from spvbuild.ir import Instruction, Op, StorageClass
-from spvbuild.ir.marks import LIMIT, REQUIRE, UNCHECKED
+from spvbuild.ir.marks import LIMIT, REQUIRE, UNCHECKED, UPDATE
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.model.convert import (
     alike,
@@ -35,6 +35,13 @@ from spvbuild_plugins.python.model.views import Limit, View, dense_axes, lane_of
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
+
+
+class Update(NamedTuple):
+    """How a stored value was made from the element's old one, as in `a[i] += term`."""
+
+    operator: str
+    term: Number
 
 
 def is_number(value: Any) -> bool:
@@ -70,7 +77,7 @@ def load(w: Walker, place: View) -> Any:
     return as_type(w, value, type) if type.kind == "b" else bitcast(w, value, type)
 
 
-def store(w: Walker, place: View, value: Any) -> None:
+def store(w: Walker, place: View, value: Any, update: Update | None = None) -> None:
     storage, element, name = place.storage, place.element, place.storage.name or "this array"
     if storage.space == StorageClass.Private:
         raise Refusal(f"{name} is a constant; copy it into spv.local(...), or pass it as an array")
@@ -79,20 +86,32 @@ def store(w: Walker, place: View, value: Any) -> None:
     if pieces := _pieces(w, place):
         piece_type: Any = pieces[0].element
         whole = bitcast(w, value, piece_type._replace(lanes=piece_type.lanes * len(pieces)))
-        for piece, part in zip(pieces, w.lanes_of(whole) if pieces[1:] else [whole], strict=True):
-            store(w, piece, part)
+        parts = w.lanes_of(whole) if pieces[1:] else [whole]
+        for at, (piece, part) in enumerate(zip(pieces, parts, strict=True)):
+            store(w, piece, part, update and _update_of_piece(w, update, element, piece_type, at))
         return
     held = storage.lane_type(element)._replace(lanes=element.lanes)
     if element.is_bf16:
         value = to_bf16(w, value)
     value = as_type(w, value, held) if element.kind == "b" else bitcast(w, value, held)
+    if update:
+        operands = (value, update.term, update.operator, str(element.lane))
+        value = w.emit.mark(UPDATE, value.ir.type, *operands)
     w.emit.new(Op.Store, None, pointer(w, place), value)
+
+
+def _update_of_piece(w: Walker, update: Update, element: Type, piece: Type, at: int) -> Update:
+    if size_of(piece.lane) != size_of(element.lane):
+        return update._replace(operator="")
+    is_one_lane = piece.lanes < element.lanes
+    return update._replace(term=w.lanes_of(update.term)[at]) if is_one_lane else update
 
 
 def table(w: Walker, constant: Any, name: str) -> View:
     """A tuple, a list or a NumPy array of numbers, for indices that only the device knows."""
     if (
         isinstance(constant, np.ndarray)
+        and constant.size
         and constant.dtype == F64.dtype != w.choices.python_float.dtype
     ):
         storage = Storage(name, StorageClass.Private, length=constant.size, literals=constant)

@@ -39,8 +39,8 @@ class Invocations:
         self._w, self._workgroup, self._grid = w, workgroup, grid
         self._variables: dict[str, Instruction] = {}
         self._values: dict[tuple[str, int | None], Any] = {}
-        self.axes = [True, False, False]
-        """Those that it can tell apart."""
+        self.axes = [False, False, False]
+        """Those that it can tell apart. An id within the workgroup counts for x."""
         self._last_named = 0
 
     @property
@@ -65,6 +65,7 @@ class Invocations:
         if position in (names.global_id, names.group_id):
             self.axes = [is_used or axis in lanes for axis, is_used in enumerate(self.axes)]
             self._last_named = max(self._last_named, 0 if name == "flat" else max(lanes))
+        self.axes[0] |= position is names.local_id
         values = [self.along(position.name, axis) for axis in lanes]
         if name != "flat":
             return vectors.make(self._w, len(lanes), I32, (*values,)) if lanes[1:] else values[0]
@@ -79,6 +80,7 @@ class Invocations:
     def of_subgroup(self, name: str) -> Any:
         self.require_workgroup(f"spv.{name}")
         self._w.emit.edit.set_capability(Capability.GroupNonUniform)
+        self.axes[0] |= name in ("lane_id", "subgroup_id")
         return self.along(name, None)
 
     def along(self, name: str, axis: Any) -> Any:
@@ -90,7 +92,7 @@ class Invocations:
     def enter(self) -> None:
         """Ends the entry block. Only the invocations that were asked for go on to the body."""
         emit = self._w.emit
-        axes = [axis for axis, is_used in enumerate(self.axes) if is_used and self._grid]
+        axes = [axis for axis in range(3) if self._grid and (self.axes[axis] or not axis)]
         pairs = [(self.along("global_id", axis), self._grid[axis]) for axis in axes]
         emit.before, emit.line = emit.entry, None
         if not pairs:

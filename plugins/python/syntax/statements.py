@@ -10,14 +10,13 @@ import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import Refusal
-from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, operators, variables, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.convert import as_stored
 from spvbuild_plugins.python.model.merging import RESULT
-from spvbuild_plugins.python.model.operators import BINARY
 from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.types import Type
+from spvbuild_plugins.python.model.updates import store_update, update_array
 from spvbuild_plugins.python.model.values import FixedList, Number, describe, kind_of
 from spvbuild_plugins.python.model.views import View, field, indexed, lane_of
 from spvbuild_plugins.python.syntax.annotations import evaluate
@@ -97,8 +96,8 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
     target = _Target(w, node.target)
     old = w.on(node.target, lambda _: target.get())
     op, value = type(node.op), w.value(node.value)
-    if isinstance(old, View) and kind_of(value) and not vectors.is_vector(value) and op in BINARY:
-        w.call(arrays.combine_into, old, value, BINARY[op].python)
+    if isinstance(old, View):
+        update_array(w, old, op, value)
         return
     if isinstance(old, list | FixedList):
         raise Refusal("a list cannot be changed; use a tuple, or spv.local(...)")
@@ -107,8 +106,8 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
         new = as_stored(w, new, old.type, ast.unparse(node.target))
         if isinstance(node.target, ast.Name):
             w.copies.change(w, node.target.id, old, new)
-    if isinstance(old, View):
-        assign_to(w, old, new)
+    if places := target.places():
+        store_update(w, places, new, op, value)
     else:
         target.set(new)
 
@@ -166,6 +165,18 @@ class _Target:
         if self._is_lanes:
             return vectors.chosen(w, w.read(self._owner), self._key)
         return w.read(item(w, self._owner, self._key))
+
+    def places(self) -> list[View]:
+        """The element in memory, or each of its lanes that is meant. A variable has none."""
+        if isinstance(self._node, ast.Name) or not isinstance(self._owner, View):
+            return []
+        if self._is_lanes:
+            lanes = [self._key] if isinstance(self._key, Number) else self._key
+            if len(set(lanes)) < len(lanes):
+                raise Refusal("one lane is assigned twice")
+            return [lane_of(self._owner, lane) for lane in lanes]
+        place = field if isinstance(self._node, ast.Attribute) else indexed
+        return [place(self._w, self._owner, self._key)]
 
     def set(self, value: Any) -> None:
         w, node = self._w, self._node

@@ -126,15 +126,7 @@ class _Combiner:
     def flush(self, update: Instruction, total: Instruction, index: Index | None = None) -> None:
         """Nothing is left to do for the identity. Then the place may not even be in bounds."""
         code, writer, (_, neutral) = self._code, self._writer, self.parts(update)
-        bits = code.edit.int_type(width_of(total.type))
-
-        with code.when(
-            code.add(
-                Op.INotEqual,
-                code.boolean,
-                *(code.as_type(each, bits) for each in (total, neutral)),
-            )
-        ):
+        with code.when(self._differs(total, neutral)):
             root, path = memory.path_of(update.operands[0])
             if index is None:
                 pointer = writer.pointer(update.operands[0], is_reached=True)
@@ -147,6 +139,14 @@ class _Combiner:
                     index,
                 )
             self._apply(update, update.op, pointer, writer.value(update.operands[1]), total)
+
+    def _differs(self, a: Instruction, b: Instruction) -> Instruction:
+        """Compares bits by words, as a module with `f64` need not have 64-bit integers."""
+        code, words = self._code, max(width_of(a.type) // 32, 1)
+        bits = code.edit.vector_type(code.edit.int_type(width_of(a.type) // words), words)
+        tests = code.edit.vector_type(code.boolean, words)
+        found = code.add(Op.INotEqual, tests, code.as_type(a, bits), code.as_type(b, bits))
+        return code.add(Op.Any, code.boolean, found) if words > 1 else found
 
     def _apply(
         self,

@@ -25,7 +25,10 @@ GRID, GROUPS = (
 )
 IS_MESA = Value("driver", ("llvmpipe",), "the driver is Mesa's for the CPU")
 IS_SPLIT = Value("split", (), "the grid is split")
-_USUAL_GRID = 1 << 31
+_MAX_GRID = 1 << 31
+_ROOM: list[Any] = [_MAX_GRID - atom(None, [extent], 1, 1 << 64) for extent in GRID]
+USUAL_GRID = frozenset(_ROOM)
+"""The assumptions that an invocation's number fits a signed integer, as in any Python kernel."""
 
 
 def length_value(variable: Instruction, member: int) -> Value | None:
@@ -112,8 +115,7 @@ class LaunchInputs:
 
 def _count(value: Value, axis: int) -> Number:
     """Assumed to be so few that an invocation's number also fits a signed integer."""
-    room: Any = _USUAL_GRID - atom(None, [GRID[axis]], 1, 1 << 64)
-    return assuming(atom(None, [value], 1, _USUAL_GRID), frozenset([room]))
+    return assuming(atom(None, [value], 1, _MAX_GRID), frozenset([_ROOM[axis]]))
 
 
 def _constant(constant: Instruction) -> Interval | None:

@@ -23,10 +23,12 @@ from spvbuild.analysis.launch.polynomials import (
     size_of,
     tree_of,
 )
+from spvbuild.analysis.ranges.engine import Ranges
 from spvbuild.analysis.ranges.intervals import Integers, Interval, whole
 from spvbuild.analysis.ranges.terms import Origin
 from spvbuild.artifact.conditions import Value, evaluate
-from spvbuild.ir import Instruction
+from spvbuild.ir import Function, Instruction, Module
+from spvbuild.ir.types import width_of
 
 _LARGEST_BOUND = 200
 _MUCH_LARGER = 4
@@ -116,6 +118,24 @@ class LaunchNumbers(Integers):
         if isinstance(bare(plain), Polynomial) and size_of(other) > size_of(plain) + _MUCH_LARGER:
             return plain
         return extreme(operator, (a, b))
+
+
+def ranges_at_launch(
+    function: Function, module: Module, numbers: LaunchNumbers
+) -> tuple[Ranges, frozenset[Polynomial]]:
+    """The ranges over launch values, and what all of them rest on: that loops count up."""
+    ranges = Ranges(function, module, numbers, are_steps_positive=True)
+    steps = [
+        numbers.read(
+            ranges.interval(ranges.terms.of(step), ranges.scopes.of[block]),
+            width_of(step.type),
+            True,
+        )
+        for step, block in list((ranges.terms.steps or {}).items())
+    ]
+    if rising := numbers.given(Interval(0, 0), *(step.lo - 1 for step in steps)):
+        return ranges, assumptions(*rising)
+    return Ranges(function, module, numbers), frozenset()
 
 
 def _verdict(number: Number) -> bool | None:

@@ -13,7 +13,7 @@ from spvbuild.analysis.ranges.induction import Carried, Induction
 from spvbuild.analysis.ranges.inputs import promised
 from spvbuild.analysis.ranges.intervals import FALSE, TRUE, Integers, Interval, whole
 from spvbuild.analysis.ranges.relevance import Relevance
-from spvbuild.analysis.ranges.signs import Signs
+from spvbuild.analysis.ranges.signs import Outcome, Signs
 from spvbuild.analysis.ranges.sums import Bounder, Sums
 from spvbuild.analysis.ranges.terms import Origin, Term, Terms, constant_of, is_tracked
 from spvbuild.analysis.ranges.transfer import TRANSFERS, Operand
@@ -100,6 +100,10 @@ class Ranges:
                 found = self._with_facts(term, found, scope, depth)
         self._known[term, scope] = (depth, found)
         return found
+
+    def usual_outcome(self, test: Instruction) -> Outcome | None:
+        """What a comparison with 0 gives at an ordinary launch, and what that rests on."""
+        return self._signs.of(self.terms.of(test), self._scope(test, None), DEPTH)
 
     @contextmanager
     def supposing(self, phi: Term, interval: Interval) -> Iterator[None]:

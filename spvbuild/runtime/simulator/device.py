@@ -110,6 +110,7 @@ class Simulator(Device):
 
     def allocate(self, nbytes: int, near_host: bool = False) -> _Buffer:
         """A little memory is reused, as fresh pages cost a launch more than its arithmetic."""
+        nbytes += -nbytes % 4  # An atomic on a narrow element takes its whole word.
         with self.lock:
             recent = self._recent
             fits = [at for at, (b, held) in enumerate(recent) if len(held) == nbytes and b.is_gone]

@@ -1,0 +1,157 @@
+"""Finds the launches whose invocations would surely undo each other's writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from spvbuild.analysis.affine import AffineForms
+from spvbuild.analysis.ids import GROUP, LOCAL, OTHER
+from spvbuild.analysis.launch.expressions import LaunchExpressions, assumed_by
+from spvbuild.analysis.launch.polynomials import tree_of
+from spvbuild.analysis.memory import binding_of, path_of, root_of
+from spvbuild.analysis.predicates import Literal, order_of
+from spvbuild.analysis.uniformity import Uniformity
+from spvbuild.artifact.conditions import Expression, all_of
+from spvbuild.ir import Block, BuiltIn, Instruction, Op, StorageClass
+from spvbuild.ir.marks import unmarked
+from spvbuild.ir.types import storage_of
+from spvbuild_plugins.python.races.kernel import Kernel
+
+_SPINS = (Op.AtomicCompareExchange, Op.AtomicExchange)
+
+
+def first_store_without_id(kernel: Kernel) -> Instruction | None:
+    """In a kernel that reads no id, a store to an array that every invocation makes alike.
+
+    An atomic's result or a subgroup operation can stand in for an id, as a ticket does.
+    """
+    if any(kernel.declared.grid_axes) or kernel.declared.matrices:
+        return None
+    tickets = {each: 1 for each in kernel.ids.sources if each.op != Op.Load}
+    uniformity = Uniformity(kernel.function, _without_ids(tickets, kernel), kernel.loops)
+    divergent = uniformity.divergent_branches()
+    for store in (each for each in kernel.function.instructions() if each.op == Op.Store):
+        is_alike = not uniformity.of(store.operands[0]) and store.block not in divergent
+        if is_alike and _is_parameter(root_of(store.operands[0]), kernel):
+            return store
+    return None
+
+
+def _without_ids(sources: dict[Instruction, int], kernel: Kernel) -> dict[Instruction, int]:
+    return {value: bits for value, bits in sources.items() if value not in kernel.ids.components}
+
+
+def _is_parameter(variable: Instruction, kernel: Kernel) -> bool:
+    binding = binding_of(variable)
+    return binding is not None and binding[1] < len(kernel.declared.arrays)
+
+
+class Collisions:
+    """Looks at each store of a value that is computed from the same element's old one."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel, self._forms = kernel, AffineForms()
+        self._divergent: dict[int, dict[Block, Instruction]] = {}
+
+    def condition(self, store: Instruction) -> Expression | None:
+        """The launches at which several invocations reach the store with one element."""
+        kernel, variable = self._kernel, root_of(store.operands[0])
+        is_buffer, sizes = _is_parameter(variable, kernel), kernel.ids.workgroup
+        if not is_buffer and storage_of(variable) != StorageClass.Workgroup:
+            return None
+        # Two invocations agree in all but one id. Each is here with the fewest that it takes.
+        ids = [(LOCAL[axis], axis, 2) for axis in range(3) if sizes[axis] > 1]
+        has_groups = [axis for axis in range(3) if not axis or kernel.declared.grid_axes[axis]]
+        ids += [(GROUP[axis], axis, sizes[axis] + 1) for axis in has_groups if is_buffer]
+        varying = kernel.uniformity.of(store.operands[0])
+        ids = [each for each in ids if not varying & (each[0] | OTHER)]
+        if not ids or not self._reads_its_element(store) or self._may_hold_a_lock:
+            return None
+        guards = kernel.guards(store.block)
+        cases = [
+            self._enough(axis, least, guards)
+            for bit, axis, least in ids
+            if store.block not in self._divergent_in(bit) and self._are_known(guards, bit)
+        ]
+        tests = filter(None, map(self._launch.condition, guards))
+        return all_of(*tests, ("or", *cases)) if cases else None
+
+    def _reads_its_element(self, store: Instruction) -> bool:
+        epochs, address = self._kernel.epochs, self._address(store)
+        values, seen = [store.operands[1]], set[Instruction]()
+        for value in values:
+            if value.op == Op.Load:
+                if self._address(value) == address and epochs[value] == epochs[store]:
+                    return True
+            elif not isinstance(value, Block):
+                values += [each for each in value.references() if each not in seen]
+                seen.update(value.references())
+        return False
+
+    def _address(self, access: Instruction) -> list[object]:
+        variable, path = path_of(access.operands[0])
+        return [variable, *(self._forms.of(unmarked(index)[0]) for index in path)]
+
+    @cached_property
+    def _may_hold_a_lock(self) -> bool:
+        """An exchange in a loop may be a lock's, unless the loop's own phi is what it expects."""
+        innermost = self._kernel.loops.innermost
+        spins = (each for each in self._kernel.ids.sources if each.op in _SPINS)
+        return any(innermost.get(s.block) and s.operands[-1].op != Op.Phi for s in spins)
+
+    @cached_property
+    def _launch(self) -> LaunchExpressions:
+        return LaunchExpressions(self._kernel.inputs, {})
+
+    @cached_property
+    def _limits(self) -> dict[Instruction, tuple[bool, int, Expression]]:
+        """Each test such as `i < n`: its outcome below the limit, the axis, and that limit."""
+        found: dict[Instruction, tuple[bool, int, Expression]] = {}
+        for test in self._kernel.function.instructions():
+            for outcome in (True, False):
+                order = order_of((test, outcome))
+                id = order and self._kernel.ids.components.get(_uncast(order.low))
+                if not order or not id or id.built_in != BuiltIn.GlobalInvocationId:
+                    continue
+                if (limit := self._launch.of(order.high, order.is_signed)) is not None:
+                    count = ("*", assumed_by(limit), tree_of(limit + order.may_be_equal))
+                    found[test] = (outcome, id.axis, count)
+        return found
+
+    def _are_known(self, guards: tuple[Literal, ...], bit: int) -> bool:
+        """Whether each test of that id keeps the invocations below a limit."""
+        tests = (each for each in guards if self._kernel.uniformity.of(each[0]) & bit)
+        return all(self._limits.get(test, (None,))[0] == outcome for test, outcome in tests)
+
+    def _enough(self, axis: int, least: int, guards: tuple[Literal, ...]) -> Expression:
+        limits = [self._limits[test] for test, _ in guards if test in self._limits]
+        counts = [
+            tree_of(self._kernel.invocations(axis)),
+            *(n for _, at, n in limits if at == axis),
+        ]
+        return all_of(*(("<=", least, count) for count in counts))
+
+    def _divergent_in(self, bit: int) -> dict[Block, Instruction]:
+        """The blocks that data or that id decide on, other than by a limit."""
+        if bit not in self._divergent:
+            kernel = self._kernel
+            sources = {user: 1 for user in self._uses(bit) if user not in self._limits}
+            uniformity = Uniformity(kernel.function, sources, kernel.loops)
+            self._divergent[bit] = uniformity.divergent_branches()
+        return self._divergent[bit]
+
+    def _uses(self, bit: int) -> Iterator[Instruction]:
+        sources = self._kernel.ids.sources
+        pending = [value for value, bits in sources.items() if bits & (bit | OTHER)]
+        for value in pending:
+            if _uncast(value) in self._kernel.ids.components:
+                pending += value.users
+            else:
+                yield value
+
+
+def _uncast(value: Instruction) -> Instruction:
+    while value.op in (Op.Bitcast, Op.SConvert, Op.UConvert):
+        value = value.operands[0]
+    return value

@@ -1,0 +1,127 @@
+"""What the proofs about races ask of a kernel, each found when it is first needed."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from spvbuild.analysis.barriers import epochs_of, is_barrier, reached
+from spvbuild.analysis.ids import OTHER, Ids
+from spvbuild.analysis.launch import LaunchInputs, LaunchNumbers, Polynomial
+from spvbuild.analysis.launch.inputs import GRID
+from spvbuild.analysis.launch.numbers import ranges_at_launch
+from spvbuild.analysis.launch.polynomials import atom
+from spvbuild.analysis.loops import Loop, Loops
+from spvbuild.analysis.predicates import Literal, literals_of
+from spvbuild.analysis.ranges import Interval, Ranges
+from spvbuild.analysis.uniformity import Uniformity
+from spvbuild.artifact.conditions import Value
+from spvbuild.artifact.launch import MAX_ELEMENTS
+from spvbuild.artifact.layout import extent
+from spvbuild.ir import Block, Instruction, Op
+from spvbuild.ir.types import width_of
+from spvbuild.plugin import Unit
+
+LONG_ATOMICS = "shaderBufferInt64Atomics"
+
+
+class Kernel:
+    """A snapshot: ask all that you need before you edit the module."""
+
+    def __init__(self, unit: Unit) -> None:
+        assert unit.function is not None
+        self.module, self.declared = unit.module, unit.function
+        (self.function,) = unit.module.bodies()
+        self._reached: dict[Instruction, set[Instruction]] = {}
+        self._guards: dict[Block, tuple[Literal, ...]] = {}
+
+    @cached_property
+    def ids(self) -> Ids:
+        return Ids(self.module)
+
+    @cached_property
+    def loops(self) -> Loops:
+        return Loops(self.function)
+
+    @cached_property
+    def epochs(self) -> dict[Instruction, set[Instruction]]:
+        return epochs_of(self.function)
+
+    @cached_property
+    def loop_bits(self) -> dict[Loop, int]:
+        return {loop: OTHER << at for at, loop in enumerate(self.loops, 1)}
+
+    @cached_property
+    def uniformity(self) -> Uniformity:
+        """Each loop is a source too, as two invocations may be in different iterations."""
+        phis = {phi: bit for loop, bit in self.loop_bits.items() for phi in loop.header.phis()}
+        return Uniformity(self.function, self.ids.sources | phis, self.loops)
+
+    def lockstep_bits(self, a: Instruction, b: Instruction) -> int:
+        """The bits of the loops whose iterations a barrier keeps apart, for those two accesses."""
+        if self.epochs[a] != self.epochs[b]:
+            return 0
+        return sum(
+            bit
+            for loop, bit in self.loop_bits.items()
+            if not any(loop.header in self._before_barrier(each) for each in (a, b))
+            or self._before_barrier(loop.header).isdisjoint((a, b))
+        )
+
+    def _before_barrier(self, start: Instruction) -> set[Instruction]:
+        if start not in self._reached:
+            self._reached[start] = reached([start], is_barrier)
+        return self._reached[start]
+
+    @cached_property
+    def inputs(self) -> LaunchInputs:
+        return LaunchInputs(self.module, self.module.entry_points[0], self.declared)
+
+    @cached_property
+    def numbers(self) -> LaunchNumbers:
+        return LaunchNumbers(self.inputs)
+
+    @cached_property
+    def _launch(self) -> tuple[Ranges, frozenset[Polynomial]]:
+        return ranges_at_launch(self.function, self.module, self.numbers)
+
+    @property
+    def ranges(self) -> Ranges:
+        return self._launch[0]
+
+    @property
+    def basis(self) -> frozenset[Polynomial]:
+        """What the ranges rest on, if they have been used."""
+        return self._launch[1] if "_launch" in vars(self) else frozenset()
+
+    def interval(self, value: Instruction, block: Block) -> Interval:
+        """The integer's values in that block, read as signed."""
+        ranges = self.ranges
+        found = ranges.interval(ranges.terms.of(value), ranges.scopes.of[block])
+        return self.numbers.tied(self.numbers.read(found, width_of(value.type), True))
+
+    def invocations(self, axis: int) -> Any:
+        """How many run along the axis: whole workgroups, or just those that were asked for."""
+        if not self.declared.is_exact or not (axis == 0 or self.declared.grid_axes[axis]):
+            return atom(None, [GRID[axis]], 0, 1 << 32)
+        end = max((each.offset + extent(each.layout) for each in self.declared.scalars), default=0)
+        place: tuple[Any, ...] = (end + -end % 4 + 4 * axis, "i4")
+        if self.declared.is_spilled:
+            place = (0, len(self.declared.arrays), *place)
+        kind = "uniform" if self.declared.is_spilled else "push"
+        return atom(None, [Value(kind, place, f"grid_size.{'xyz'[axis]}")], 0, MAX_ELEMENTS)
+
+    def guards(self, block: Block) -> tuple[Literal, ...]:
+        """The outcomes of the tests that every path to the block passes."""
+        flow, path = self.loops.flow, list[Any]()
+        while block not in self._guards and block in flow.dominator:
+            path.append(block)
+            block = flow.dominator[block]
+        found = self._guards.get(block, ())
+        for below in reversed(path):
+            branch = block.terminator
+            is_test = branch.op == Op.BranchConditional and len(block.successors()) == 2
+            if is_test and flow.predecessors[below] == [block]:
+                found += literals_of(branch.operands[0], below is branch.operands[1])
+            block, self._guards[below] = below, found
+        return found

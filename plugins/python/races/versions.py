@@ -1,0 +1,161 @@
+"""Decides which updates are atomic, with an alternative for each launch that needs fewer."""
+
+from __future__ import annotations
+
+from itertools import combinations_with_replacement
+from typing import Any
+
+from spvbuild import transform
+from spvbuild.analysis.features import features_needed
+from spvbuild.analysis.launch import Assumptions
+from spvbuild.analysis.launch.inputs import GROUPS
+from spvbuild.analysis.launch.polynomials import tree_of
+from spvbuild.analysis.memory import binding_of, root_of
+from spvbuild.artifact.conditions import Expression, Value, all_of, conjuncts, summary
+from spvbuild.ir import Instruction, Op
+from spvbuild.ir.grammar import opcodes_in
+from spvbuild.ir.marks import UPDATE, drop_unused_marks, mark_of, marks_in
+from spvbuild.plugin import Unit
+from spvbuild_plugins.python.races.collisions import Collisions, first_store_without_id
+from spvbuild_plugins.python.races.kernel import LONG_ATOMICS, Kernel
+from spvbuild_plugins.python.races.ownership import Assumed, Ownership
+
+_ATOMIC_WRITES = opcodes_in("Atomic") - {Op.AtomicLoad}
+_ALWAYS_ATOMIC = ("+", "-", "|", "&", "^")
+
+
+def resolve_races(unit: Unit) -> None:
+    kernel = Kernel(unit)
+    stores = [each for each in kernel.function.instructions() if each.op == Op.Store]
+    updates = [each for each in stores if mark_of(each.operands[1]) == UPDATE]
+    if lone := first_store_without_id(kernel):
+        unit.function = kernel.declared._replace(one_invocation=_reads_no_id(lone))
+    is_alone = lone and (kernel.declared.is_exact or kernel.ids.workgroup == [1, 1, 1])
+    proofs = {} if is_alone else _prove(kernel, updates)
+    if not is_alone:
+        _refuse_collisions(unit, kernel, stores, proofs)
+    shared = [store for store, proof in proofs.items() if proof is None]
+    at_launch = [store for store, proof in proofs.items() if proof]
+    for store, proof in proofs.items():
+        _remark(unit, store, proof)
+    if kernel.declared.is_exact and any(map(_is_double, shared + at_launch)):
+        # Swapping 64 bits takes a feature, which a launch of one invocation can do without.
+        count = ("*", *(tree_of(kernel.invocations(axis)) for axis in range(3)))
+        lacks = ("==", Value("feature", (LONG_ATOMICS,), LONG_ATOMICS), 0)
+        alone, _ = unit.add_alternative(all_of(lacks, ("<=", count, 1)))
+        alone.is_special = True
+        _remove_marks(alone)
+    if at_launch:
+        assumed = Assumptions(each for store in at_launch for each in proofs[store] or ())
+        owned, copies = unit.add_alternative(assumed.condition())
+        owned.is_optional = unit.is_special = True
+        _finish(owned, [copies[store] for store in shared], known=_features_ruled_out(unit))
+    _finish(unit, shared + at_launch, known=_features_ruled_out(unit))
+
+
+def _prove(kernel: Kernel, updates: list[Instruction]) -> dict[Instruction, Assumed | None]:
+    """For each update, what it takes for no other invocation to update its element meanwhile."""
+    proofs: dict[Instruction, Assumed | None] = dict.fromkeys(updates, Assumed())
+    by_array: dict[object, list[Instruction]] = {}
+    for access in kernel.function.instructions() if updates else ():
+        if access in proofs or access.op in _ATOMIC_WRITES:
+            variable = root_of(access.operands[0])
+            by_array.setdefault(binding_of(variable) or variable, []).append(access)
+    for accesses in by_array.values():
+        ownership = Ownership(kernel)
+        for pair in combinations_with_replacement(accesses, 2):
+            if open_ones := [each for each in pair if proofs.get(each) is not None]:
+                found = ownership.prove(*pair)
+                for each in open_ones:
+                    proofs[each] = None if found is None else found.union(proofs[each] or ())
+    return proofs
+
+
+def _refuse_collisions(
+    unit: Unit, kernel: Kernel, stores: list[Instruction], proofs: dict[Instruction, Any]
+) -> None:
+    collisions, refusals = Collisions(kernel), list[tuple[Expression, str]]()
+    for store in stores:
+        is_counted = store in proofs and store.operands[1].operands[4].operands[0] in _ALWAYS_ATOMIC
+        if not is_counted and (condition := collisions.condition(store)) is not None:
+            refusals.append((condition, _collides(store)))
+    owned = [store for store, proof in proofs.items() if proof is not None]
+    unread = [GROUPS[axis] for axis in (1, 2) if not kernel.declared.grid_axes[axis]]
+    if unread and any(binding_of(root_of(store.operands[0])) for store in owned):
+        refusals.append((("<", 1, ("*", *unread)), _REPEATS))
+    assert unit.function is not None
+    unit.function = unit.function._replace(refusals=tuple(dict.fromkeys(refusals)))
+
+
+def _is_double(store: Instruction) -> bool:
+    return bool(store.operands[1].operands[5].operands[0] == "f64")
+
+
+def _features_ruled_out(unit: Unit) -> set[str]:
+    """Those that the front end's own alternatives take, so that this module never meets them."""
+    tested = (part for condition, _ in unit.alternatives for part in conjuncts(condition))
+    return {part.name for part in tested if isinstance(part, Value) and part.kind == "feature"}
+
+
+def _finish(unit: Unit, stores: list[Instruction], known: set[str]) -> None:
+    """Makes those stores atomic, and leaves the others as they were written."""
+    if stores:
+        # Few kernels need this module.
+        from spvbuild_plugins.python.races.atomics import Update, make_atomic
+
+        present = set(features_needed(unit.module))
+        wanted = {each.feature for each in map(Update.of, stores) if each.feature} - present
+        if wanted and not wanted <= known and not unit.is_special:
+            features = (Value("feature", (name,), name) for name in sorted(wanted))
+            native, copies = unit.add_alternative(all_of(*features))
+            native.is_optional, unit.is_special = True, wanted == {LONG_ATOMICS}
+            make_atomic(native, [copies[store] for store in stores], present | wanted)
+            _remove_marks(native)
+        make_atomic(unit, stores, present)
+    _remove_marks(unit)
+
+
+def _remove_marks(unit: Unit) -> None:
+    if marks := [mark for mark in marks_in(unit.module) if mark.operands[1] == UPDATE]:
+        for mark in marks:
+            unit.edit.replace(mark, mark.operands[2])
+        transform.remove_dead_code(unit.module.bodies()[0], unit.edit)
+    drop_unused_marks(unit.edit)
+
+
+def _remark(unit: Unit, store: Instruction, proof: Assumed | None) -> None:
+    if proof is None:
+        verdict = "atomic, because other invocations may update the same element"
+    elif proof:
+        verdict = f"not atomic if {summary(Assumptions(proof).condition())}"
+    else:
+        verdict = "not atomic, because each element has one invocation"
+    unit.remark(f"update of {_name(store)}: {verdict}", store)
+
+
+def _name(store: Instruction) -> str:
+    return root_of(store.operands[0]).name or "an array"
+
+
+def _reads_no_id(store: Instruction) -> str:
+    return (
+        f"reads no id, so every invocation would make the same writes to {_name(store)}, at"
+        f" {store.line}. A loop in a kernel is not shared out among invocations: in place of"
+        " `for i in range(n)`, write `i = spv.global_id.x` and launch kernel[n], or launch"
+        " kernel[1]"
+    )
+
+
+def _collides(store: Instruction) -> str:
+    return (
+        f"at {store.line}, several invocations would read and write one element of {_name(store)},"
+        " and undo each other's changes. Only += -= |= &= and ^= combine the parts of many"
+        " invocations. Use one of those or spv.atomic_min and its like, give each invocation an"
+        " element of its own, or let one invocation do it in a loop"
+    )
+
+
+_REPEATS = (
+    "the grid has several workgroups along an axis that the kernel does not use, and they would"
+    " repeat its updates; launch one workgroup along that axis"
+)

@@ -1,0 +1,131 @@
+"""The `zeroing` pass: shared and local arrays start at zero, unless they are written first.
+
+The front end stores a null constant to the whole array where it is declared. This pass drops that
+store, or expands it: the invocations of a workgroup share out a shared array, and then wait.
+"""
+
+from __future__ import annotations
+
+import math
+
+from spvbuild import transform
+from spvbuild.analysis.ids import GROUP, Ids
+from spvbuild.analysis.initialization import is_written_first
+from spvbuild.analysis.loops import Loops
+from spvbuild.analysis.memory import built_ins
+from spvbuild.analysis.uniformity import Uniformity
+from spvbuild.ir import BuiltIn, Decoration, Editor, Function, Instruction, Op, StorageClass
+from spvbuild.ir.marks import MARKS, UNCHECKED
+from spvbuild.ir.names import MemorySemantics, Scope
+from spvbuild.ir.types import length_of, pointee_of, storage_of
+from spvbuild.plugin import Unit
+from spvbuild.transform.memory_model import use_vulkan_model
+
+_MAX_UNROLLED = 64
+"""A driver expands a store to a whole local array, so a longer one is zeroed in a loop."""
+
+
+def zero_arrays(unit: Unit) -> None:
+    edit, (function,) = unit.edit, unit.module.bodies()
+    declarations = list(filter(_is_declaration, function.instructions()))
+    if not declarations:
+        return
+    ids, loops = Ids(unit.module), Loops(function)
+    needed = [each for each in declarations if not is_written_first(each, ids, loops)]
+    shared = [each for each in needed if storage_of(each.operands[0]) == StorageClass.Workgroup]
+    repeated = _repeated(shared, function, ids, loops)
+    for store in declarations:
+        verdict = "zeroed" if store in needed else "not zeroed, because it is written first"
+        unit.remark(f"{store.operands[0].name or 'an array'}: {verdict}", store)
+    start, size = function.start, math.prod(ids.workgroup)
+    if shared:
+        invocation = _invocation(function, ids, edit)
+        for store in shared:
+            if store in repeated:
+                _barrier(store, edit)  # The others may still be reading the last iteration's.
+            _fill(store, store if store in repeated else start, invocation, size, edit)
+            if store in repeated:
+                _barrier(store, edit)
+        if len(shared) > len(repeated):
+            _barrier(start, edit)
+    for store in declarations:
+        if store in needed and store not in shared:
+            if (length_of(pointee_of(store.operands[0])) or math.inf) <= _MAX_UNROLLED:
+                continue
+            _fill(store, store, edit.zero(edit.int_type()), 1, edit)
+        edit.erase(store)
+    transform.remove_dead_code(function, edit)
+    transform.remove_dead_globals(edit)
+    if shared and unit.function and unit.function.matrices:
+        use_vulkan_model(edit)
+
+
+def _is_declaration(store: Instruction) -> bool:
+    is_whole = store.op == Op.Store and store.operands[0].op == Op.Variable
+    value = store.operands[1] if is_whole else None
+    return bool(value and value.op == Op.ConstantNull and value.type.op == Op.TypeArray)
+
+
+def _repeated(
+    shared: list[Instruction], function: Function, ids: Ids, loops: Loops
+) -> list[Instruction]:
+    """The declarations in loops that a whole workgroup reaches. Each iteration has a new array."""
+    in_loops = [each for each in shared if loops.innermost[each.block]]
+    sources = {v: 1 for v, bits in ids.sources.items() if bits & ~sum(GROUP) and in_loops}
+    divergent = Uniformity(function, sources, loops).divergent_branches()
+    return [each for each in in_loops if each.block not in divergent]
+
+
+def _invocation(function: Function, ids: Ids, edit: Editor) -> Instruction:
+    """The invocation's number in its workgroup."""
+    u32, before = edit.int_type(), function.start
+    vector = edit.vector_type(u32, 3)
+    variable = next(iter(built_ins(edit.module, BuiltIn.LocalInvocationId)), None)
+    if variable is None:
+        variable = edit.global_variable(StorageClass.Input, vector, "local_id")
+        edit.decorate(variable, Decoration.BuiltIn, BuiltIn.LocalInvocationId)
+        (point,) = edit.module.entry_points
+        edit.set_operands(point, [*point.operands, variable])
+    id = edit.insert(before, Op.Load, vector, variable)
+    total = edit.insert(before, Op.CompositeExtract, u32, id, 0)
+    for axis in (axis for axis in (1, 2) if ids.workgroup[axis] > 1):
+        part = edit.insert(before, Op.CompositeExtract, u32, id, axis)
+        stride = edit.constant(u32, math.prod(ids.workgroup[:axis]))
+        total = edit.insert(
+            before, Op.IAdd, u32, total, edit.insert(before, Op.IMul, u32, part, stride)
+        )
+    return total
+
+
+def _fill(
+    declaration: Instruction, before: Instruction, first: Instruction, step: int, edit: Editor
+) -> None:
+    """Zeroes every `step`-th element from `first` on."""
+    variable, u32, boolean = declaration.operands[0], edit.int_type(), edit.bool_type()
+    element, length = (array := pointee_of(variable)).operands
+    if (length_of(array) or math.inf) <= step:
+        index, is_inside = first, edit.insert(before, Op.ULessThan, boolean, first, length)
+        end = edit.insert_branch(before, is_inside)
+    else:
+        head, after = edit.split_block(before)
+        header, body, latch = (edit.add_block(head.function) for _ in range(3))
+        edit.append(head, Op.Branch, None, header)
+        index = edit.append(header, Op.Phi, u32)
+        is_inside = edit.append(header, Op.ULessThan, boolean, index, length)
+        edit.set_line(edit.append(header, Op.LoopMerge, None, after, latch, 0), declaration.line)
+        edit.append(header, Op.BranchConditional, None, is_inside, body, after)
+        end = edit.append(body, Op.Branch, None, latch)
+        following = edit.append(latch, Op.IAdd, u32, index, edit.constant(u32, step))
+        edit.append(latch, Op.Branch, None, header)
+        edit.set_operands(index, [first, head, following, latch])
+    edit.set_line(end, declaration.line)
+    index = edit.insert(end, Op.ExtInst, u32, edit.instruction_set(MARKS), UNCHECKED, index)
+    type = edit.pointer_type(storage_of(variable), element)
+    pointer = edit.insert(end, Op.AccessChain, type, variable, index)
+    edit.insert(end, Op.Store, None, pointer, edit.zero(element))
+
+
+def _barrier(before: Instruction, edit: Editor) -> None:
+    order = MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory
+    group, semantics = (edit.constant(edit.int_type(), each) for each in (Scope.Workgroup, order))
+    edit.insert(before, Op.ControlBarrier, None, group, group, semantics)

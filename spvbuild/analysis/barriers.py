@@ -1,0 +1,42 @@
+"""Which instructions can run between the same two barriers (barrier epochs)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from spvbuild.ir import Block, Function, Instruction, Op
+
+
+def is_barrier(instruction: Instruction) -> bool:
+    return instruction.op == Op.ControlBarrier
+
+
+def reached(
+    starts: Iterable[Instruction], stops: Callable[[Instruction], bool]
+) -> set[Instruction]:
+    """The instructions and labels that can run after a start, up to and including any stop."""
+    found: set[Instruction] = set()
+    pending = [following for start in starts for following in _following(start)]
+    while pending:
+        if (each := pending.pop()) not in found:
+            found.add(each)
+            pending += () if stops(each) else _following(each)
+    return found
+
+
+def epochs_of(function: Function) -> dict[Instruction, set[Instruction]]:
+    """For each instruction, the barriers that may be the last before it, and the entry if none is.
+
+    Two invocations of a workgroup can be at two instructions at once only if these sets overlap.
+    """
+    epochs: dict[Instruction, set[Instruction]] = {}
+    for start in (function.entry, *filter(is_barrier, function.instructions())):
+        for each in reached([start], is_barrier):
+            epochs.setdefault(each, set()).add(start)
+    return epochs
+
+
+def _following(instruction: Instruction) -> list[Instruction]:
+    if isinstance(instruction.next, Block):
+        return [*instruction.block.successors()]
+    return [instruction.next]

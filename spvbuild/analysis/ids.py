@@ -1,0 +1,65 @@
+"""A kernel's ids, and the other values by which its invocations can differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from spvbuild.analysis import memory
+from spvbuild.analysis.effects import is_pure
+from spvbuild.analysis.reflection import workgroup_size
+from spvbuild.ir import BuiltIn, Decoration, Instruction, Module, Op, StorageClass
+from spvbuild.ir.grammar import opcodes_in
+from spvbuild.ir.types import storage_of
+
+LOCAL, GROUP = (1, 2, 4), (8, 16, 32)
+"""For `Uniformity`: the bit of each axis of the local id, and of the workgroup's id."""
+OTHER = 64
+"""The bit of every other source of divergence, such as an atomic's result."""
+
+_BITS = {
+    BuiltIn.LocalInvocationId: LOCAL,
+    BuiltIn.WorkgroupId: GROUP,
+    BuiltIn.GlobalInvocationId: tuple(a | b for a, b in zip(LOCAL, GROUP, strict=True)),
+}
+_UNIFORM = (BuiltIn.NumWorkgroups, BuiltIn.SubgroupSize, BuiltIn.NumSubgroups)
+_COLLECTIVE = opcodes_in("Atomic", "Non-Uniform") | {Op.CooperativeMatrixLoadKHR}
+
+
+class Id(NamedTuple):
+    built_in: int
+    axis: int
+
+
+class Ids:
+    """For a module with one entry point, one function and a constant workgroup size."""
+
+    def __init__(self, module: Module) -> None:
+        (point,) = module.entry_points
+        self.workgroup = [size for size in workgroup_size(module, point) if isinstance(size, int)]
+        self.components: dict[Instruction, Id] = {}
+        self.sources: dict[Instruction, int] = {}
+        """The bits of each value that differs by itself, whatever its operands are."""
+        views = memory.by_binding(module.variables()).values()
+        written = {view for each in views if any(map(memory.is_written, each)) for view in each}
+        for value in point.operands[1].instructions():
+            if value.op in _COLLECTIVE:
+                self.sources[value] = OTHER
+            elif value.op == Op.Load:
+                self.sources.update(self._read_by(value, written))
+
+    def _read_by(
+        self, load: Instruction, written: set[Instruction]
+    ) -> Iterator[tuple[Instruction, int]]:
+        root = memory.root_of(load.operands[0])
+        (built_in,) = root.decoration(Decoration.BuiltIn) or (None,)
+        if built_in in _BITS and all(user.op == Op.CompositeExtract for user in load.users):
+            for user in load.users:
+                self.components[user] = Id(built_in, axis := user.operands[1])
+                yield user, _BITS[built_in][axis] & ~(LOCAL[axis] * (self.workgroup[axis] == 1))
+        elif built_in is not None:
+            yield load, OTHER * (built_in not in _UNIFORM)
+        elif storage_of(root) == StorageClass.StorageBuffer:
+            yield load, OTHER * (root in written)
+        elif not is_pure(load):
+            yield load, OTHER * memory.is_written(root)
