@@ -1,4 +1,4 @@
-"""The GLSL and HLSL front ends, on glslc or glslang from the system.
+"""The GLSL front end, on glslc or glslang from the system.
 
 Every first call of a Python kernel loads this file, so the rest is imported when it is needed.
 """
@@ -16,7 +16,4 @@ def spvbuild_front_ends() -> list[FrontEnd]:
     compile = later(f"{__name__}.jobs:compile_jobs")
     toolchain = later(f"{__name__}.compilers:toolchain")
     suffixes = [".glsl", *(f".{stage}" for stage in STAGES)]
-    return [
-        FrontEnd("glsl", suffixes, compile, later(f"{__name__}.sources:scan"), toolchain),
-        FrontEnd("hlsl", [".hlsl"], compile, later(f"{__name__}.hlsl:scan"), toolchain),
-    ]
+    return [FrontEnd("glsl", suffixes, compile, later(f"{__name__}.sources:scan"), toolchain)]

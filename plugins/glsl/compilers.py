@@ -1,4 +1,4 @@
-"""How to call each compiler of GLSL and HLSL."""
+"""How to call each compiler of GLSL."""
 
 from __future__ import annotations
 
@@ -24,9 +24,6 @@ class Compiler(ABC):
     def flags(self, job: Job) -> tuple[str, ...]: ...
 
     @abstractmethod
-    def hlsl_flags(self, entry_point: str) -> tuple[str, ...]: ...
-
-    @abstractmethod
     def run(self, flags: tuple[str, ...], names: list[str], folder: str) -> str:
         """Write a `.spv` beside each that compiles. Gives what the compiler said."""
 
@@ -38,9 +35,6 @@ class Glslc(Compiler):
     def flags(self, job: Job) -> tuple[str, ...]:
         return ("-c", "-g", f"--target-env={job.target}", *define_flags(job))
 
-    def hlsl_flags(self, entry_point: str) -> tuple[str, ...]:
-        return ("-x", "hlsl", f"-fentry-point={entry_point}", "-fauto-bind-uniforms")
-
     def run(self, flags: tuple[str, ...], names: list[str], folder: str) -> str:
         return call([self.program, *flags, *names], folder)
 
@@ -51,9 +45,6 @@ class Glslang(Compiler):
 
     def flags(self, job: Job) -> tuple[str, ...]:
         return ("-V", "-g", "--quiet", "--target-env", job.target, *define_flags(job))
-
-    def hlsl_flags(self, entry_point: str) -> tuple[str, ...]:
-        return ("-D", "-e", entry_point, "--auto-map-bindings")
 
     def run(self, flags: tuple[str, ...], names: list[str], folder: str) -> str:
         return call([self.program, *flags, "-o", f"{names[0]}.spv", names[0]], folder)

@@ -12,7 +12,6 @@ from spvbuild.frontend.tools import does_not_compile, read_output
 from spvbuild.ir import Module
 from spvbuild.machine import build_processes
 from spvbuild.plugin import Job
-from spvbuild_plugins.glsl import hlsl
 from spvbuild_plugins.glsl.compilers import Compiler, find_compiler
 from spvbuild_plugins.glsl.staging import Staging
 
@@ -24,33 +23,18 @@ def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
     compiler = find_compiler()
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
         staging = Staging(Path(folder), compiler.needs_include_extension)
-        runs = [_runs_for(job, compiler, staging) for job in jobs]
-        _run_all([run for each in runs for run in each], compiler, folder)
-        for job, each in zip(jobs, runs, strict=True):
-            modules = []
-            for flags, name in each:
-                # glslc keeps the suffixes of the older stages, and replaces those of the newer.
-                outputs = (Path(folder, f"{name}.spv"), Path(folder, name).with_suffix(".spv"))
-                output = next(filter(Path.exists, outputs), None)
-                if output is None:
-                    # A batch's report does not say which shader included a faulty header.
-                    report = compiler.run(flags, [name], folder)
-                    if hlsl.lacks_only_its_entry_point(report):
-                        continue
-                    raise does_not_compile(job, staging.explain(report))
-                modules.append(read_output(output, job))
-                staging.restore_names(modules[-1])
-            yield hlsl.finish(modules, job) if hlsl.is_hlsl(job.source) else modules[0]
-
-
-def _runs_for(job: Job, compiler: Compiler, staging: Staging) -> list[_Run]:
-    flags = compiler.flags(job)
-    if not hlsl.is_hlsl(job.source):
-        return [(flags, staging.add(job.source))]
-    return [
-        ((*flags, *compiler.hlsl_flags(entry)), staging.add(job.source, stage))
-        for entry, stage in hlsl.entry_points(job.source).items()
-    ]
+        runs = [(compiler.flags(job), staging.add(job.source)) for job in jobs]
+        _run_all(runs, compiler, folder)
+        for job, (flags, name) in zip(jobs, runs, strict=True):
+            # glslc keeps the suffixes of the older stages, and replaces those of the newer.
+            outputs = (Path(folder, f"{name}.spv"), Path(folder, name).with_suffix(".spv"))
+            output = next(filter(Path.exists, outputs), None)
+            if output is None:
+                # A batch's report does not say which shader included a faulty header.
+                raise does_not_compile(job, staging.explain(compiler.run(flags, [name], folder)))
+            module = read_output(output, job)
+            staging.restore_names(module)
+            yield module
 
 
 def _run_all(runs: list[_Run], compiler: Compiler, folder: str) -> None:

@@ -1,17 +1,14 @@
-"""What a file includes; whether a GLSL file is a shader, and for which stage."""
+"""Whether a GLSL file is a shader, and for which stage."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator
-from pathlib import Path
 
-from spvbuild.frontend.text import closure, code_of
+from spvbuild.frontend.includes import files_of
+from spvbuild.frontend.text import code_of
 from spvbuild.plugin import Scan, Source
 from spvbuild_plugins.glsl import STAGES
 
-INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 VERSION = re.compile(r"^[ \t]*#[ \t]*version[ \t]+\d+([ \t]+\w+)?", re.MULTILINE)
 _MAIN = re.compile(r"\bvoid\s+main\s*\(")
 _PRAGMA = re.compile(r"#[ \t]*pragma[ \t]+shader_stage[ \t]*\([ \t]*(\w+)")
@@ -21,22 +18,6 @@ _STAGE_SIGNS = {
     "vert": re.compile(r"\bgl_(VertexIndex|InstanceIndex|Position)\b"),
     "frag": re.compile(r"\bgl_Frag|\bdiscard\b"),
 }
-
-
-def resolve(include: re.Match[str], includer: Path, source: Source) -> Path | None:
-    _, quoted, bracketed = include.groups()
-    folders = [includer.parent, *source.include_dirs] if quoted else source.include_dirs
-    name = (quoted or bracketed).replace("\\", "/")
-    candidates = (Path(os.path.normpath(folder / name)) for folder in folders)
-    return next((path for path in candidates if path.is_file()), None)
-
-
-def files_of(source: Source) -> dict[Path, str]:
-    return closure(source, _includes)
-
-
-def _includes(code: str, path: Path, source: Source) -> Iterator[Path]:
-    return filter(None, (resolve(include, path, source) for include in INCLUDE.finditer(code)))
 
 
 def scan(source: Source) -> Scan:
@@ -49,14 +30,10 @@ def scan(source: Source) -> Scan:
     )
 
 
-def stage_in_name(source: Source) -> str | None:
-    suffixes = reversed(source.path.name.lower().split(".")[1:])
-    return next((suffix for suffix in suffixes if suffix in STAGES), None)
-
-
 def stage_of(source: Source, code: str) -> str:
     """From the file's name, else from a pragma, else from what only one stage can say."""
-    if stage := stage_in_name(source):
+    suffixes = reversed(source.path.name.lower().split(".")[1:])
+    if stage := next((suffix for suffix in suffixes if suffix in STAGES), None):
         return stage
     if pragma := _PRAGMA.search(code):
         stage = _PRAGMA_STAGES.get(pragma[1], pragma[1][:4])

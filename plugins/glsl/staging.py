@@ -8,11 +8,12 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from spvbuild.frontend.includes import files_of, redirect_includes
 from spvbuild.frontend.text import all_code, code_of
 from spvbuild.frontend.tools import rename_files
 from spvbuild.ir import Module
 from spvbuild.plugin import Source
-from spvbuild_plugins.glsl import hlsl, sources
+from spvbuild_plugins.glsl import sources
 
 _STAGED = re.compile(r"(?:\./)?(spvbuild\d+\.[a-z]+)(?::(\d+))?")
 _NOISE = re.compile(r"\d+ (compilation )?(error|warning)s?\b|compilation terminated|SPIR-V is not")
@@ -25,9 +26,9 @@ class Staging:
         self._originals: dict[str, tuple[str, Path | None]] = {}
         self._headers: dict[tuple[Path, tuple[Path, ...]], str] = {}
 
-    def add(self, source: Source, stage: str | None = None) -> str:
+    def add(self, source: Source) -> str:
         """Copy a shader and what it includes. Gives the shader's name in the folder."""
-        files = sources.files_of(source)
+        files = files_of(source)
         for path in files:
             if (path, source.include_dirs) not in self._headers:
                 name = self._new_name("glsl", source.name_of(path), path)
@@ -42,7 +43,7 @@ class Staging:
             line = text.count("\n", 0, version.end()) + 1
             enable = f"\n#extension GL_GOOGLE_include_directive : enable\n#line {line}\n"
             text = text[: version.end()] + enable + text[version.end() :]
-        stage = stage or sources.stage_of(source, all_code(files))
+        stage = sources.stage_of(source, all_code(files))
         name = self._new_name(stage, source.name, source.path)
         self._write(name, text, source.path, source)
         return name
@@ -69,20 +70,15 @@ class Staging:
         return name
 
     def _write(self, name: str, text: str, path: Path, source: Source) -> None:
-        text = hlsl.for_glslang(text) if hlsl.is_hlsl(source) else text
-        pieces, end = [], 0
-        for include in sources.INCLUDE.finditer(code_of(text)):
-            if found := sources.resolve(include, path, source):
-                staged = self._headers[found, source.include_dirs]
-                if name.endswith(".glsl"):
-                    staged = self._once_at_a_time(staged, source.name_of(path))
-            else:  # Only the compiler knows whether a missing file is really needed.
-                staged = self._new_name("glsl", include[2] or include[3], None)
-            pieces += [text[end : include.end(1)], f'"{staged}"']
-            end = include.end()
-        (self._folder / name).write_text(
-            "".join([*pieces, text[end:], "\n"]), "utf-8", "surrogateescape"
-        )
+        def staged_name(found: Path | None, written: str) -> str:
+            if found is None:  # Only the compiler knows whether a missing file is really needed.
+                return self._new_name("glsl", written, None)
+            staged = self._headers[found, source.include_dirs]
+            is_header = name.endswith(".glsl")
+            return self._once_at_a_time(staged, source.name_of(path)) if is_header else staged
+
+        text = redirect_includes(text, path, source, staged_name)
+        (self._folder / name).write_text(text, "utf-8", "surrogateescape")
 
     def _once_at_a_time(self, header: str, includer: str) -> str:
         """A file that includes it, unless that is under way: glslc follows a cycle for ever."""

@@ -1,4 +1,4 @@
-"""The Slang front end, on slangc from the system or else the compiler in the slangpy wheel."""
+"""The Slang and HLSL front ends, on slangc or else the compiler in the slangpy wheel."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from spvbuild.plugin import FrontEnd, hookimpl, later
 def spvbuild_front_ends() -> list[FrontEnd]:
     return [
         FrontEnd(
-            "slang",
-            [".slang"],
-            compile=later(f"{__name__}.jobs:compile_jobs"),
-            scan=later(f"{__name__}.sources:scan"),
+            name,
+            [f".{name}"],
+            compile=later(f"{package}.jobs:compile_jobs"),
+            scan=later(f"{package}.sources:scan"),
             toolchain=later(f"{__name__}.compilers:toolchain"),
             requires=later(f"{__name__}.compilers:requirements"),
         )
+        for name, package in (("slang", __name__), ("hlsl", f"{__name__}.hlsl"))
     ]

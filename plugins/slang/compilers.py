@@ -41,7 +41,7 @@ def run_all(runs: Sequence[Run], folder: Path) -> list[str]:
     script = Path(__file__).with_name("library.py")
     said = call([sys.executable, "-I", str(script), str(_library()), str(question)], folder)
     reports = (output.with_suffix(".txt") for _, output in runs)
-    return [each.read_text("utf-8", "replace") if each.exists() else said for each in reports]
+    return [(each.exists() and each.read_text("utf-8", "replace")) or said for each in reports]
 
 
 def _library() -> Path:
@@ -52,5 +52,6 @@ def _library() -> Path:
             if {".so", ".dylib", ".dll"} & set(path.suffixes):
                 return path
     raise BuildError(
-        "Slang needs slangc on PATH, which the Vulkan SDK has, or else `pip install slangpy`"
+        "A Slang or HLSL source needs slangc on PATH, which the Vulkan SDK has, or else"
+        " `pip install slangpy`"
     )

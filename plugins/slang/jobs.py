@@ -19,8 +19,6 @@ from spvbuild_plugins.slang.sources import files_of
 _FLAGS = (
     *("-target", "spirv", "-fvk-use-entrypoint-name"),
     *("-g1", "-O0"),  # Lines and names, and no pass that could lose them.
-    "-preserve-params",  # So that a call by position matches the source.
-    "-matrix-layout-column-major",  # slangc's default, but not the library's.
 )
 
 
@@ -33,19 +31,25 @@ def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
                 report = report.replace(f"{job.source.root}{os.sep}", "")
                 raise does_not_compile(job, report.strip().splitlines())
             module = read_output(output, job)
-            _drop_unused_capabilities(module)
+            drop_unused_capabilities(module)
             yield _with_own_names(module, job)
 
 
-def _flags(job: Job) -> list[str]:
+def common_flags(job: Job, is_row_major: bool = False) -> list[str]:
     # Slang writes nothing older than SPIR-V 1.3.
     profile = "spirv_{}_{}".format(*max(TARGETS[job.target], (1, 3)))
+    order = f"-matrix-layout-{'row' if is_row_major else 'column'}-major"
+    return [*_FLAGS, order, "-profile", profile, *define_flags(job)]
+
+
+def _flags(job: Job) -> list[str]:
     folders = [f"-I{folder}" for folder in job.source.include_dirs]
     source = ["-lang", "slang", str(job.source.path)]
-    return [*source, *_FLAGS, "-profile", profile, *folders, *define_flags(job)]
+    # Unused parameters stay, so that a call by position matches the source.
+    return [*source, *common_flags(job), "-preserve-params", *folders]
 
 
-def _drop_unused_capabilities(module: Module) -> None:
+def drop_unused_capabilities(module: Module) -> None:
     """Slang asks to read and to write each image with no format, and devices may allow only one."""
     used = {found.op for function in module.functions for found in function.instructions()}
     edit = Editor(module)

@@ -5,6 +5,7 @@ Its arguments are the library and a JSON file of runs.
 
 import ctypes
 import json
+import os
 import sys
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
@@ -26,6 +27,8 @@ def main(library: str, question: str) -> None:
         getattr(slang, name).restype, getattr(slang, name).argtypes = result, parameters
     session = slang.spCreateSession(None)
     for flags, output in json.loads(Path(question).read_bytes()):
+        report = os.open(Path(output).with_suffix(".txt"), os.O_WRONLY | os.O_CREAT)
+        os.dup2(report, 1)  # What is only preprocessed goes to the standard output.
         words = [word.encode("utf-8", "surrogateescape") for word in [*flags, "-o", output]]
         request, size = slang.spCreateCompileRequest(session), c_size_t()
         arguments = (c_char_p * len(words))(*words)
@@ -33,7 +36,8 @@ def main(library: str, question: str) -> None:
         is_compiled = is_parsed and slang.spCompile(request) >= 0
         if is_compiled and (code := slang.spGetCompileRequestCode(request, size)):
             Path(output).write_bytes(ctypes.string_at(code, size.value))
-        Path(output).with_suffix(".txt").write_bytes(slang.spGetDiagnosticOutput(request) or b"")
+        os.write(report, slang.spGetDiagnosticOutput(request) or b"")
+        os.close(report)
         slang.spDestroyCompileRequest(request)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import count
 
-from spvbuild.analysis.memory import binding_of, resource_type
+from spvbuild.analysis.memory import binding_of, by_binding, resource_type
 from spvbuild.ir import Decoration, Editor, Instruction
 
 # A declaration's length is bounded, so that searching takes linear time.
@@ -15,27 +15,34 @@ _RESOURCE = re.compile(
 _PINNED = re.compile(r"\[\[ ?vk::binding ?\([^;{]{0,512}?\b(\w+) ?(?:\[[^\]]*\] ?)?(?:[;{]|:[^:])")
 
 
-def separate_bindings(edit: Editor, code: str) -> None:
-    """`t0`, `u0` and `b0` are three places in Direct3D, and would be one in Vulkan.
+def pinned_names(code: str) -> set[str]:
+    """The resources that have a `vk::binding`."""
+    return set(_PINNED.findall(" ".join(code.split())))
 
-    Where any clash, all without `vk::binding` are numbered in the order in which `code` has them.
-    """
+
+def separate_bindings(edit: Editor, code: str) -> None:
+    """`t0`, `u0` and `b0` are three places in Direct3D, and would be one in Vulkan."""
+    pinned = pinned_names(code)
+    sharing = (set(map(_name, each)) for each in by_binding(edit.module.variables()).values())
+    if any(len(names) > 1 and not names <= pinned for names in sharing):
+        number_in_order(edit, code)
+
+
+def number_in_order(edit: Editor, code: str) -> None:
+    """Numbers all that have no `vk::binding`, in the order in which `code` has them."""
+    pinned = pinned_names(code)
     resources: dict[str, list[Instruction]] = {}
-    owners: dict[tuple[int, int], set[str]] = {}
-    for variable in edit.module.variables():
-        if place := binding_of(variable):
-            name = variable.name or resource_type(variable).name or ""
-            resources.setdefault(name, []).append(variable)
-            owners.setdefault(place, set()).add(name)
-    code = " ".join(code.split())
-    pinned = set(_PINNED.findall(code))
-    if all(len(names) == 1 or names <= pinned for names in owners.values()):
-        return
-    taken = {place for place, names in owners.items() if names & pinned}
+    for variable in filter(binding_of, edit.module.variables()):
+        resources.setdefault(_name(variable), []).append(variable)
+    taken = {binding_of(variable) for name in pinned for variable in resources.get(name, ())}
     free = (number for number in count() if (0, number) not in taken)
-    for name in dict.fromkeys([*_RESOURCE.findall(code), *resources]):
+    for name in dict.fromkeys([*_RESOURCE.findall(" ".join(code.split())), *resources]):
         if name in resources and name not in pinned:
             number = next(free)
             for variable in resources[name]:
                 edit.decorate(variable, Decoration.DescriptorSet, 0)
                 edit.decorate(variable, Decoration.Binding, number)
+
+
+def _name(variable: Instruction) -> str:
+    return variable.name or resource_type(variable).name or ""

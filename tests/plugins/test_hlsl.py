@@ -37,7 +37,7 @@ def bindings(module):
     return {v.name: v.decoration(Decoration.Binding)[0] for v in bound}
 
 
-def test_registers_of_different_letters_are_different_resources(build, compiler):
+def test_registers_of_different_letters_are_different_resources(build):
     saxpy = build(SAXPY, name="k.hlsl")
     assert list(inspect.signature(saxpy[3]).parameters) == ["x", "y", "Scalars", "b"]
     x, y = np.arange(3, dtype=np.float32), np.ones(3, np.float32)
@@ -67,7 +67,7 @@ def test_stated_bindings_stay(project):
     assert found == [{"x": 5, "y": 3}, {"y": 0, "x": 1}]
 
 
-def test_each_entry_point_of_a_file_runs(build, compiler):
+def test_each_entry_point_of_a_file_runs(build):
     a, b = np.array([-3, 4], np.int32), np.zeros(2, np.int32)
     build(TWO_KERNELS, name="k.hlsl", entry="copy")[2](a, b)
     assert b.tolist() == [3, 4]
@@ -95,6 +95,6 @@ def test_headers_stages_and_files_saved_on_windows(project):
     assert project.configure("defines = { NOT_CACHED = 1 }").write(saved).build() == clean
 
 
-def test_an_error_quotes_the_users_line(project, compiler):
-    with pytest.raises(spv.Error, match=r"(?s)demo/k\.hlsl:9.*'oops'.*if \(id\.x < oops\)"):
+def test_an_error_quotes_the_users_line(project):
+    with pytest.raises(spv.Error, match=r"(?s)demo/k\.hlsl:9.*if \(id\.x < oops\).*'oops'"):
         project.write({"demo/k.hlsl": SAXPY.replace("< n)", "< oops)")}).build()

@@ -1,0 +1,1 @@
+"""The HLSL front end: Slang's compiler, with the interface that glslang gives a shader."""
