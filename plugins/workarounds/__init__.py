@@ -26,7 +26,7 @@ _HAS_LOOP_LIMIT = ("<", 0, LOOP_LIMIT)
 _SUBGROUP_SIZE = Value("subgroup size", (), "subgroup size")
 OPCODES = {"ConstantComposite": 44, "ConvertSToF": 111, "ConvertUToF": 112}
 OPCODES |= {"FAdd": 129, "FSub": 131, "FMul": 133, "FDiv": 136, "LoopMerge": 246}
-OPCODES |= {"Label": 248, "GroupNonUniformBroadcastFirst": 338}
+OPCODES |= {"ExtInst": 12, "Label": 248, "GroupNonUniformBroadcastFirst": 338}
 """Copied here, as `spvbuild.ir` is slow to import."""
 
 
@@ -121,6 +121,14 @@ PASSES = (
     ),
     _pass("nesting", MESA, _may_nest_deeply, required=True),
     _pass("broadcasts", MESA, _has("GroupNonUniformBroadcastFirst"), _on_old_mesa),
+    _pass(
+        "hidden_zeros",
+        MESA,
+        _both(
+            _is_python, _has("SignedZeroInfNanPreserve"), _has("FAdd", "FSub", "FMul", "ExtInst")
+        ),
+        _on_old_mesa,
+    ),
     _pass("zeros", MESA, _has("FMul", "FDiv")),
     _pass("orders", MESA, _has("Int64"), _on_old_mesa),
     _pass("counters", MESA, _has("LoopMerge")),

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from spvbuild.analysis import memory
-from spvbuild.ir import Decoration, Editor, Instruction, Op, StorageClass
-from spvbuild.ir.types import pointee_of
+from spvbuild.ir import BuiltIn, Decoration, Editor, Instruction, Op, StorageClass
+from spvbuild.ir.types import pointee_of, scalar_of
 
 
 def load_built_in(kind: int, components: int, before: Instruction, edit: Editor) -> Instruction:
@@ -17,3 +17,10 @@ def load_built_in(kind: int, components: int, before: Instruction, edit: Editor)
         if variable not in point.operands and before.block.function in memory.functions_of(point):
             edit.set_operands(point, [*point.operands, variable])
     return edit.insert(before, Op.Load, pointee_of(variable), variable)
+
+
+def opaque_zero(before: Instruction, edit: Editor) -> Instruction:
+    """A `u32`. No launch has 2**31 workgroups along z, which a driver's compiler does not know."""
+    counts, u32 = load_built_in(BuiltIn.NumWorkgroups, 3, before, edit), edit.int_type()
+    depth = edit.insert(before, Op.CompositeExtract, scalar_of(counts.type), counts, 2)
+    return edit.insert(before, Op.ShiftRightLogical, u32, depth, edit.constant(u32, 31))

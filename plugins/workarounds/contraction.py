@@ -10,11 +10,11 @@ from __future__ import annotations
 
 from functools import cache
 
-from spvbuild.ir import BuiltIn, Decoration, Editor, Function, Glsl, Instruction, Op
+from spvbuild.ir import Decoration, Editor, Function, Glsl, Instruction, Op
 from spvbuild.ir.operations import GLSL
 from spvbuild.ir.types import lanes_of, number_width, scalar_of
 from spvbuild.unit import Unit
-from spvbuild_plugins.workarounds.built_ins import load_built_in
+from spvbuild_plugins.workarounds.built_ins import opaque_zero
 
 _ONE, _MINUS_ONE, _MINUS_ZERO = 0x3F800000, 0xBF800000, 0x80000000
 
@@ -32,7 +32,7 @@ def _is_called(found: Instruction) -> bool:
 
 def _rewrite(exact: list[Instruction], function: Function, edit: Editor) -> None:
     start, u32, f32 = function.start, edit.int_type(), edit.declare(Op.TypeFloat, None, 32)
-    zero = _opaque_zero(start, edit)
+    zero = opaque_zero(start, edit)
 
     @cache
     def opaque(bits: int, type: Instruction) -> Instruction:
@@ -51,10 +51,3 @@ def _rewrite(exact: list[Instruction], function: Function, edit: Editor) -> None
         else:
             operands = (opaque(_ONE if found.op == Op.FAdd else _MINUS_ONE, found.type), b, a)
         edit.rewrite(found, Op.ExtInst, edit.instruction_set(GLSL), Glsl.Fma, *operands)
-
-
-def _opaque_zero(before: Instruction, edit: Editor) -> Instruction:
-    """MoltenVK dispatches at most 2**30 workgroups along an axis, which Metal does not know."""
-    counts, u32 = load_built_in(BuiltIn.NumWorkgroups, 3, before, edit), edit.int_type()
-    depth = edit.insert(before, Op.CompositeExtract, scalar_of(counts.type), counts, 2)
-    return edit.insert(before, Op.ShiftRightLogical, u32, depth, edit.constant(u32, 31))
