@@ -14,6 +14,9 @@ __all__ = ["bitcast", "clamp", "clz", "ctz", "fma", "popcount", "select"]
 @on_host
 def select(condition: Any, if_true: Any, if_false: Any) -> Any:
     """Like `np.where`: both are worked out, and a vector chooses lane by lane."""
+    kinds = {type(if_true), type(if_false)}
+    if kinds <= {int, float} and not np.ndim(condition):  # Python's own numbers keep their digits.
+        return (float if float in kinds else int)(if_true if condition else if_false)
     return np.where(condition, *alike(if_true, if_false))[()]
 
 

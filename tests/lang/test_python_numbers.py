@@ -46,6 +46,9 @@ FLOATS = [
     "r = dt\nfor v in wide:\n    r = r * dt + v",
     "r: float = 0\nfor j in range(9):\n    r += j / 7",
     "r = dt if i else wide[0]",
+    "r = dt if i else single[0]",
+    "r = max(-single[0], eps) * 1e60",
+    "r = select(i > 0, dt, 1) + clamp(dt, 0, 1)",
     "r = sum((dt, i, 0.7)) + i**0.5 + 10**-dt + dt % 0.03",
     "r = isinstance(dt, float) + 2 * isinstance(n, int) + 4 * isinstance(i, int)",
 ]
@@ -59,7 +62,7 @@ INTEGERS = [
     "r = small[0] * m",
     "r = words[0] * m >> 3",
     "r = min(small[0], n) + max(words[1], big) + np.clip(small[3], big, n)",
-    "r = max(small[0], n)",
+    "r = max(small[0], n) + clamp(n, 0, small[3]) + select(i > 0, n, 3)",
     "r = n if i else small[0]",
     "r = n\nfor v in small:\n    if v > 2**30:\n        r = v",
     "r = 0\nfor j in range(40):\n    r += j * 10**9",
@@ -79,7 +82,8 @@ INTEGERS = [
 
 
 def by_python(body, **names):
-    exec(CONSTANTS, names := {"np": np, "math": math, **names})
+    names |= {"np": np, "math": math, "select": spv.select, "clamp": spv.clamp}
+    exec(CONSTANTS, names)
     with np.errstate(over="ignore"):
         exec(body, names)
     return names["r"]

@@ -79,6 +79,12 @@ class Square(NamedTuple):
 class Whole(NamedTuple):
     n: int
     def __index__(self): return self.n
+@dataclass
+class Settings:
+    gain: int
+class Quantity(np.ndarray):
+    def __array_ufunc__(self, *args, **kwargs): return (9,)
+SETTINGS, METRES = Settings(1), np.ones(2, f32).view(Quantity)
 EVEN, STICKY, MODS = Even(), Sticky(1), (Mod(1), Mod(5))
 """
 HONOURED = [
@@ -101,6 +107,8 @@ HONOURED = [
     "return int(x in EVEN) + 2 * int(EVEN == x) + 4 * int(x != EVEN) + x * EVEN",
     "return EVEN[x] + EVEN(x) + int(float(EVEN))",
     "return (STICKY + x) + (STICKY + 1) + (1 - STICKY) + STICKY * x + (x & Bits.LOW)",
+    "(n,) = MODS[x % 2]\nreturn n + int(MODS[x % 2] == 2) + abs((Mod(x), Mod(1))[x % 2])",
+    "for m in MODS:\n    if m == x:\n        return m.n\n    if x > 4:\n        break\nreturn 0",
     "n = 0\nfor m in MODS:\n    n += int(m == x % 3)\nreturn n",
 ]
 REFUSED = [
@@ -114,8 +122,10 @@ REFUSED = [
     ("out[0] = Hidden(i).n", "__getattribute__"),
     ("out[0] = hasattr(Mod(i), 'four')", "__getattr__"),
     ("out[0] = np.add(1, Mod(i)).n", "np.add cannot call"),
-    ("out[0] = 1 in MODS[i]", "a computed index cannot call"),
-    ("for m in MODS:\n    if m == i:\n        break", "this loop cannot call"),
+    ("out[0] = (Mod(1), Child(1))[i] == 1", "a computed index cannot call"),
+    ("out[0] = (STICKY, 2)[i] + 1", "Sticky defines __add__"),
+    ("out[0] = SETTINGS == i", "source|__eq__"),
+    ("out[0] = (i * METRES)[0]", "__array_ufunc__"),
     ("out[0] = (STICKY if i else 2) + 1", "Sticky defines __add__"),
     ("out[0] = (Circle(i) if i else Square(i)).area()", "a Circle or a Square"),
     ("out[0] = (Mod(i) if i else (i,)) == 1", "a Mod or a tuple"),

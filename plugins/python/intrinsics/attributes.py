@@ -141,7 +141,7 @@ def _view(w: Walker, array: View, type: Any) -> View:
     grows, shrinks = size_of(old) // common, size_of(new) // common
 
     def scaled(count: Any, must_divide: bool = False) -> Any:
-        count = times(w, count, grows) if count != 0 else 0
+        count = times(w, count if isinstance(count, int) else w.emit.index(count), grows)
         if must_divide and shrinks > 1:
             is_whole = compare(w, ast.Eq, w.binary(ast.Mod, count, shrinks), 0)
             w.log.check(is_whole, lambda: f"this view does not start at a whole {new}")

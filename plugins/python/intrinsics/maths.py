@@ -24,9 +24,9 @@ from spvbuild_plugins.python.model import (
     vectors,
 )
 from spvbuild_plugins.python.model.convert import alike, as_type, kind_for, type_for, typed
-from spvbuild_plugins.python.model.promotion import is_typed, like_operands, python_type
+from spvbuild_plugins.python.model.promotion import holding, is_typed, like_operands, python_type
 from spvbuild_plugins.python.model.sequences import unpacked
-from spvbuild_plugins.python.model.types import I64, Type, element_of, fits, promoted
+from spvbuild_plugins.python.model.types import I32, Type, element_of, fits, promoted
 from spvbuild_plugins.python.model.values import (
     Number,
     as_python,
@@ -106,9 +106,8 @@ def _better(w: Walker, which: str, a: Any, b: Any) -> Any:
         is_better = comparisons.compare(w, ast.Lt if which == "min" else ast.Gt, b, a)
         return w.either(convert.truth(w, is_better), lambda: b, lambda: a)
     operands = [w.vectorized(a), w.vectorized(b)]
-    type = type_for(w, operands, which)
-    if type.kind in "iu" and type.bits == 32 and I64 in map(kind_of, operands):
-        operands = [as_python(as_type(w, each, type.like("i", 64))) for each in operands]
+    if wide := holding(type_for(w, operands, which), operands):
+        operands = [as_python(as_type(w, each, wide)) for each in operands]
     return like_operands(w, extreme(which, None, w, *operands), operands)
 
 
@@ -183,20 +182,17 @@ def _square(w: Walker, x: Any) -> Any:
 
 @stands_for(lang.clamp, np.clip)
 def _clamp(w: Walker, value: Any, low: Any, high: Any) -> Any:
+    given = [w.vectorized(each) for each in (value, low, high) if each is not None]
+    is_of_integers = all(promoted([kind_for(each, "clamp")]).kind != "f" for each in given)
+    if is_of_integers and holding(I32, given):  # A bound need not fit the value's type.
+        value = value if low is None else _better(w, "max", value, low)
+        return value if high is None else _better(w, "min", value, high)
     for bound, function in ((low, np.maximum), (high, np.minimum)):
         type = promoted([kind_for(w.vectorized(value), "clamp")])
-        if is_typed(w, value) and type.kind in "iu" and type.bits <= 32 and _is_long(bound):
-            limits = np.iinfo(type.dtype)  # A bound that no value can reach need not fit.
-            is_low = function is np.maximum
-            bound = w.call(max, bound, limits.min) if is_low else w.call(min, bound, limits.max)
         is_beyond = type.kind in "iu" and isinstance(bound, int) and not fits(bound, type)
         if bound is not None and not (is_beyond and (bound < 0) == (function is np.maximum)):
             value = w.call(function, value, bound)
     return value
-
-
-def _is_long(value: Any) -> bool:
-    return isinstance(value, Number) and value.is_python and value.type == I64
 
 
 @stands_for(lang.select, np.where)

@@ -89,7 +89,7 @@ _BY_KIND: list[tuple[Any, str, Any, Any]] = [
 
 
 def _define(module: Any, name: str, count: int, work: Callable[..., Any]) -> None:
-    """For one operand or two. Some names are only in a newer Python or NumPy."""
+    """For one operand or two. Some names are only in `math`, or only in NumPy."""
     if (callee := getattr(module, name, None)) and callee not in (math.log, math.hypot):
         one, two = (lambda w, x: work(w, x)), (lambda w, x, y: work(w, x, y))
         stands_for(callee)(one if count == 1 else two)

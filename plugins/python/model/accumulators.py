@@ -17,7 +17,7 @@ from spvbuild_plugins.python.model.values import Number, is_literal, kind_of
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
 
-_GROWING_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.LShift, ast.Pow)
+_GROWING_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.LShift, ast.Pow)
 _GROWING = {Op.IAdd, Op.ISub, Op.IMul, Op.ShiftLeftLogical}
 _GROWING |= {Op.FAdd, Op.FSub, Op.FMul, glsl(Glsl.Fma)}
 

@@ -11,8 +11,8 @@ from spvbuild.ir import Block, Instruction, Op
 from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.model import narrowed, protocols
 from spvbuild_plugins.python.model.convert import as_operand
-from spvbuild_plugins.python.model.promotion import is_typed, result_type
-from spvbuild_plugins.python.model.types import I64, Type, fits
+from spvbuild_plugins.python.model.promotion import holding, is_typed, result_type
+from spvbuild_plugins.python.model.types import Type, fits
 from spvbuild_plugins.python.model.values import (
     FixedList,
     Matrix,
@@ -90,8 +90,8 @@ def common_form(w: Walker, values: Sequence[Any]) -> Any:
     are_floats = {kind.kind == "f" for kind in kinds if isinstance(kind, Type)}
     if types - {type} or are_floats != {type.kind == "f"}:
         raise _mismatch(values)
-    if type.kind in "iu" and type.bits == 32 and I64._replace(lanes=type.lanes) in kinds:
-        return stand_in(type.like("i", 64), is_python=True)  # It holds both as they are.
+    if wide := holding(type, values):
+        return stand_in(wide, is_python=True)
     if type.kind in "iu" and not all(fits(v, type) for v in values if is_literal(v)):
         raise _mismatch(values)
     return stand_in(type, is_python=not types)

@@ -57,6 +57,13 @@ def result_type(w: Walker, values: Sequence[Any]) -> Type:
     return promoted(kinds)
 
 
+def holding(type: Type, values: Sequence[Any]) -> Type | None:
+    """For a choice among these, Python's own 64-bit type if `type` would cut one of them short."""
+    wide = type.like("f" if type.kind == "f" else "i", 64)
+    is_cut = any(isinstance(v, Number) and v.is_python and v.type.lane == wide.lane for v in values)
+    return wide if type.bits == 32 and is_cut else None
+
+
 def like_operands(w: Walker, result: Any, operands: Sequence[Any]) -> Any:
     """The result of an operation, as one of Python's own unless an operand gave it its type."""
     if isinstance(result, tuple):

@@ -139,13 +139,8 @@ def require_unconverted(value: Any, doing: str) -> None:
 
 def require_plain(value: Any, doing: str) -> None:
     """Where it would become bare numbers, and lose its class."""
-    if any_special(value):
-        for name in _special_names(type(value)):
-            refuse(value, doing, name)
-        require_plain_items(value, doing)
-
-
-def require_plain_items(value: Any, doing: str) -> None:
+    if type(value) not in _PLAIN:
+        refuse(value, doing, *_special_names(type(value)))
     for each in fields(value) if isinstance(value, tuple | list) else ():
         require_plain(each, doing)
 

@@ -69,7 +69,8 @@ def unpacked(w: Walker, value: Any, count: int | None = None) -> Sequence[Any]:
             w.log.check(is_right, lambda: f"this array does not have {count} items to unpack")
         if isinstance(length, int):
             return [w.read(indexed(w, value, at)) for at in range(length)]
-    if not isinstance(value, tuple | list | range | np.ndarray) or getattr(value, "ndim", 1) == 0:
+    is_table = isinstance(value, np.ndarray) and value.ndim > 0
+    if not is_table and not isinstance(value, tuple | list | range):
         raise Refusal(f"{describe(value)} cannot be unpacked")
     return listed(fields(value))
 
@@ -139,7 +140,8 @@ def items_of(w: Walker, iterable: Any) -> Items:
     if isinstance(iterable, Items):
         return iterable
     protocols.refuse(iterable, "`for`", "__iter__")
-    protocols.require_plain_items(iterable := fields(iterable), "this loop")
+    if isinstance(iterable := fields(iterable), tuple | list) and protocols.any_special(iterable):
+        return _objects_of(w, iterable)
     if isinstance(iterable, range | Range):
         counted = as_range(w, iterable)
         start, step = counted.start, counted.step
@@ -155,3 +157,14 @@ def items_of(w: Walker, iterable: Any) -> Items:
     if not isinstance(iterable, View) or not iterable.axes:
         raise Refusal(f"`for` goes through a range, an array or a tuple, not {describe(iterable)}")
     return Items(iterable.shape[0], lambda at: w.read(indexed(w, iterable, at)))
+
+
+def _objects_of(w: Walker, rows: Sequence[Any]) -> Items:
+    """Tuples with special methods keep their class: each field comes from a table of its own."""
+    protocols.require_unconverted(rows, "a computed index")
+    cls = type(rows[0])
+    is_uniform = issubclass(cls, tuple) and all(type(row) is cls for row in rows)
+    if not is_uniform or len({len(fields(row)) for row in rows}) > 1:
+        protocols.require_plain(rows, "a computed index")
+    columns = [items_of(w, column) for column in zip(*map(fields, rows), strict=True)]
+    return Items(len(rows), lambda at: tuple.__new__(cls, (each.item(at) for each in columns)))

@@ -19,7 +19,7 @@ from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, comparisons, operators, protocols, vectors
 from spvbuild_plugins.python.model.convert import truth
 from spvbuild_plugins.python.model.limits import require_count
-from spvbuild_plugins.python.model.sequences import unpacked
+from spvbuild_plugins.python.model.sequences import items_of, unpacked
 from spvbuild_plugins.python.model.values import (
     USED_UP,
     Dynamic,
@@ -121,7 +121,7 @@ def _subscript(w: Walker, node: ast.Subscript) -> Any:
 def as_key(key: Any) -> Any:
     if isinstance(key, list | FixedList):
         raise Refusal("a list cannot be an index; write a loop, or m[y, x] for one element")
-    return fields(key)
+    return key
 
 
 def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
@@ -151,7 +151,8 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
         raise Refusal(f"{describe(owner)} takes only an index that is known at build")
     if not isinstance(owner, np.ndarray) and isinstance(key, tuple):
         raise Refusal("a tuple takes one index at a time, as in t[i][j]")
-    protocols.require_plain_items(owner := fields(owner), "a computed index")
+    if protocols.any_special(owner := fields(owner)):
+        return items_of(w, owner).item(key)
     if isinstance(owner, tuple) and not is_static(owner):
         return w.read(indexed(w, access.copy_of(w, owner), key))
     return indexed(w, access.table(w, owner, name), key)

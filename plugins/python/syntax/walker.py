@@ -8,9 +8,11 @@ from functools import partial
 from types import FunctionType
 from typing import Any, TypeVar
 
+import numpy as np
+
 from spvbuild.ir import OUTSIDE, Block, Instruction, Line, Op
 from spvbuild_plugins.python.errors import Place, Refusal
-from spvbuild_plugins.python.model import access, limits, operators, vectors
+from spvbuild_plugins.python.model import access, limits, operators, protocols, vectors
 from spvbuild_plugins.python.model.convert import alike, as_type, truth
 from spvbuild_plugins.python.model.copies import Copies
 from spvbuild_plugins.python.model.emitter import Emitter
@@ -235,6 +237,8 @@ class Walker:
 
     def vectorized(self, value: Any) -> Any:
         """An array of just two to four scalars is a vector too."""
+        if isinstance(value, np.ndarray):
+            protocols.refuse(value, "arithmetic", "__array_ufunc__", "__array_function__")
         if not isinstance(value, View) or value.shape not in ((2,), (3,), (4,)):
             return value
         if not isinstance(value.element, Type) or value.element.lanes > 1:
