@@ -1,4 +1,4 @@
-"""Raises again a Ctrl-C that Python has dropped inside a call to spvbuild.
+"""Raises again a Ctrl-C that Python has dropped inside a call to spvbuild, or a kernel's fault.
 
 Python cannot raise from a finalizer or a weak reference's callback, so it passes the exception to
 `sys.unraisablehook` and goes on. Every import ends with such a callback, on the module's lock, and
@@ -10,6 +10,11 @@ from _thread import get_ident
 from collections.abc import Callable
 from functools import partial
 from types import FrameType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+IF_DROPPED: WeakKeyDictionary[BaseException, Callable[[Any], None]] = WeakKeyDictionary()
+"""For an exception that must not be lost, the function to give it to."""
 
 
 class _Interrupt:
@@ -37,6 +42,9 @@ def _hook(
 ) -> object:
     if dropped.exc_type is KeyboardInterrupt and _is_in_spvbuild(sys._getframe().f_back):
         return _Interrupt()
+    for error, give_back in list(IF_DROPPED.items()):
+        if error is dropped.exc_value:
+            give_back(error)
     return earlier(dropped)
 
 

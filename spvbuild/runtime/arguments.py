@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 from spvbuild.runtime.arrays import (
     DeviceArray,
+    allocate,
+    as_array,
+    copy_work,
     ends_its_memory,
     native,
     overlap,
-    roomy_copy,
     span_of,
 )
 from spvbuild.runtime.buffers import BufferParameter
+from spvbuild.runtime.claims import share_host_memory
 from spvbuild.runtime.device import Allocation, Device, Span
 from spvbuild.runtime.devices import chosen_device
 from spvbuild.runtime.faults import raise_faults
 from spvbuild.runtime.packing import Packed
+from spvbuild.runtime.work import Taker, Work, perform
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -62,10 +67,14 @@ class Arguments:
         self.can_be_bound_again = not self._waits
         """After `place`: whether the same arrays would do as they are, for any module."""
         self._results: list[tuple[Any, Any]] = []
-        """Each output that could not be bound where it is, and what stands in for it."""
+        """Each output on the host, and the device memory that stands in for it."""
         self._copies: list[Any] = []
+        self._before: list[Work] = []
+        self._after: list[Work] = []
+        self.copied_back: list[Any] = []
+        """After `place`: the memory of each device array that is written through a copy."""
 
-    def prepare_to_record(self) -> None:
+    def prepare_to_record(self, recording: Taker) -> None:
         """A uniform block is taken as it is now, like a scalar."""
         for parameter, value in self._pairs:
             if not isinstance(value, DeviceArray) and parameter.resource.kind != "uniform":
@@ -73,6 +82,8 @@ class Arguments:
                     f"{parameter.name} is on the host, and a recording takes only device arrays;"
                     " pass it through spv.to_device"
                 )
+        for _, output in self._outputs:
+            recording.note_write(output)
         self._waits = False
 
     def add_spilled(self, parameter: BufferParameter, scalars: bytes) -> None:
@@ -91,16 +102,21 @@ class Arguments:
             if type(value) is not DeviceArray:
                 copy: Any = Allocation(device, device.allocate(size))
                 device.write(memory := copy.memory, 0, _bytes_of(value))
+                if parameter.resource.written:
+                    self._results.append((value, copy))
             elif span := self._in_place(parameter, value, size):
                 spans.append(span)
                 continue
             else:
-                memory = (copy := roomy_copy(value, size))._allocation.memory
+                copy = allocate(device, value.shape, value.dtype, size)
+                memory = copy._allocation.memory
+                if value.nbytes:
+                    self._before.append(copy_work(value, copy))
+                    if parameter.resource.written:
+                        self._add_copy_back(copy_work(copy, value), value._allocation.memory)
             spans.append(Span(memory, 0, size))
             self.can_be_bound_again = False
             self._copies.append(copy)
-            if parameter.resource.written:
-                self._results.append((value, copy))
         return tuple(spans)
 
     def host_bytes(self, position: int) -> bytes | None:
@@ -109,20 +125,31 @@ class Arguments:
             return None
         return bytes(value.astype(native(value.dtype)).tobytes())
 
-    def collect(self) -> None:
-        """After the launch is queued: copy back what it writes. With host values, wait for it."""
-        for value, copy in self._results:
-            if isinstance(value, DeviceArray):
-                value._copy_from(copy)
+    def copy_in(self) -> None:
+        """After `place`, and before the launch is queued."""
+        for work in self._before:
+            perform(self.device, work, self)
+
+    def copy_back(self) -> None:
+        """After the launch is queued: returns its results to device arrays."""
+        for work in reversed(self._after):
+            perform(self.device, work, self)
+
+    def collect(self, bound: Sequence[Any]) -> None:
+        """With host values, waits for the launch on that memory, and returns its results."""
         if self._waits:
             self.device.wait()
-            raise_faults(self.device)
+            raise_faults(self.device, reading=bound)
         for value, copy in self._results:
             if isinstance(value, Packed):
                 self.device.read(copy.memory, 0, value.bytes)
                 value.unpack()
-            elif not isinstance(value, DeviceArray):
+            else:
                 self.device.read(copy.memory, 0, value)
+
+    def _add_copy_back(self, work: Work, memory: Any) -> None:
+        self._after.append(work._replace(copies_back=[memory]))
+        self.copied_back.append(memory)
 
     def _in_place(self, parameter: BufferParameter, array: DeviceArray, size: int) -> Span | None:
         """None if the launch must get a copy."""
@@ -147,6 +174,29 @@ class Arguments:
                     names = f"{first.name} and {parameter.short_name}"
                     raise ArgumentValueError(f"{names} are both written, and they overlap")
             self._outputs.append((parameter, array))
+
+
+def host_outputs(parameters: Sequence[BufferParameter], values: Sequence[Any]) -> list[Any]:
+    """The host arrays and dicts that a launch on those values writes."""
+    found: list[Any] = []
+    for at, value in enumerate(values):
+        if type(value) is not DeviceArray and parameters[at].resource.written:
+            found += [value] if type(value) is np.ndarray else _holders(value)
+    return found
+
+
+def _holders(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for each in value:
+            yield from _holders(each)
+        return
+    with suppress(Error):  # The launch says what is wrong with it, by name.
+        value = value.base if isinstance(value, np.void) else as_array(value, "")
+    if isinstance(value, np.ndarray):
+        yield value
 
 
 def _common_device(residents: list[tuple[BufferParameter, Any]]) -> Device:
@@ -191,6 +241,4 @@ def _overlaps_itself(array: NDArray[Any]) -> bool:
 def _share_memory(a: Any, b: Any) -> bool:
     if isinstance(a, DeviceArray) or isinstance(b, DeviceArray):
         return type(a) is type(b) and overlap(a, b)
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return bool(np.shares_memory(a, b))
-    return a is b
+    return share_host_memory(a, b)

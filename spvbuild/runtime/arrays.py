@@ -12,16 +12,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
-from spvbuild.runtime.device import Allocation, Device, Span, Step, is_recording, perform
+from spvbuild.runtime.claims import require_unclaimed
+from spvbuild.runtime.device import Allocation, Device, Span
 from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.elements import Element
 from spvbuild.runtime.faults import raise_faults
+from spvbuild.runtime.host_reads import HostReadable, refuse_as_constant
+from spvbuild.runtime.trail import Flow
 from spvbuild.runtime.views import View, dense_view
+from spvbuild.runtime.work import Work, current_recording, perform, queue_now
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 
-class DeviceArray:
+class DeviceArray(HostReadable):
     """Made by `to_device`, `empty` and `zeros`. A slice is a view, as in NumPy."""
 
     __slots__ = ("__weakref__", "_allocation", "_dtype", "_identity", "_view")
@@ -69,25 +74,11 @@ class DeviceArray:
             view = self._view.recast(item.itemsize)
         return DeviceArray(self._allocation, view, item)
 
-    def numpy(self) -> NDArray[Any]:
-        """A copy on the host, once the work queued so far has given it its values."""
-        out = np.empty(self.shape, self._dtype)
-        source = self
-        if not self._view.is_contiguous:
-            source = allocate(self.device, self.shape, self._dtype)
-            source._copier(self)()
-        self.device.read(source._allocation.memory, source._view.offset, out)
-        raise_faults(self.device, reading=self._allocation)
-        return out
-
     def copy(self) -> DeviceArray:
         """A contiguous copy on the same device."""
-        return roomy_copy(self, 0)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ArgumentValueError("a device array cannot reach the host without a copy")
-        return np.asarray(self.numpy(), dtype)
+        copy = allocate(self.device, self.shape, self._dtype)
+        copy._copy_from(self)
+        return copy
 
     def __len__(self) -> int:
         if not self.shape:
@@ -100,6 +91,12 @@ class DeviceArray:
     def __bool__(self) -> bool:
         return bool(self.numpy())
 
+    def __int__(self) -> int:
+        return int(self._item())
+
+    def __float__(self) -> float:
+        return float(self._item())
+
     def __eq__(self, other: object) -> Any:
         """Element by element and on the host, as `!=` is."""
         return self.numpy() == other
@@ -109,16 +106,24 @@ class DeviceArray:
 
     def __getitem__(self, key: Any) -> Any:
         part = self._select(key)
-        return part if part.shape or key is ... else part.numpy()[()]
+        if part.shape or key is ... or (type(key) is tuple and any(k is ... for k in key)):
+            return part
+        values = part._download()
+        values.flags.writeable = False  # A struct's fields could be assigned to.
+        if recording := current_recording():
+            return Element(values[()], partial(recording.note_read, part), part.copy(), recording)
+        return values[()]
 
-    def __setitem__(self, key: Any, value: ArrayLike) -> None:
-        part = self._select(key)
+    def __setitem__(self, key: Any, value: Any) -> None:
+        part, recording = self._select(key), current_recording()
+        if type(value) is Element and recording and recording.is_within(value.recording):
+            is_alike = (value.on_device.device, value.on_device.dtype) == (self.device, self._dtype)
+            value = value.on_device._repeated(part.shape) if is_alike else value.read()
         like_mine = (self.device, self._dtype, part.shape)
         if isinstance(value, DeviceArray) and (value.device, value.dtype, value.shape) == like_mine:
             part._copy_from(value.copy() if overlap(part, value) else value)
             return
-        is_recorded = is_recording()
-        if is_recorded and isinstance(value, DeviceArray):
+        if recording and isinstance(value, DeviceArray):
             raise ArgumentValueError(
                 f"assigning {value} to {part} goes through the host, and cannot be recorded;"
                 " give them one shape, dtype and device"
@@ -127,8 +132,11 @@ class DeviceArray:
             values = np.asarray(as_array(value, "an assignment"), self._dtype)
             spare = (1,) * (values.ndim - part.ndim)  # NumPy drops leading axes of one.
             values = np.broadcast_to(values, spare + part.shape).reshape(part.shape)
-        if part._view.is_contiguous and not is_recorded:
-            self.device.write(self._allocation.memory, part._view.offset, values)
+        if part._view.is_contiguous and not recording:
+            require_unclaimed([memory := self._allocation.memory])
+            self.device.write(memory, part._view.offset, values)
+            if part._is_whole():
+                self.device.trail.overwritten(memory)
         else:
             part._copy_from(upload(self.device, values))
 
@@ -146,21 +154,46 @@ class DeviceArray:
             with _as_our_error(f"cannot index {self}"):  # Only now: it would double a slice's cost.
                 raise
 
+    def _item(self) -> Any:
+        if self.shape:
+            raise ArgumentTypeError(f"{self} has axes, so it is not a number; index it")
+        return self.numpy()[()]
+
+    def _repeated(self, shape: tuple[int, ...]) -> DeviceArray:
+        """An array of no axes as one of that shape, to be read."""
+        view = self._view._replace(shape=shape, strides=(0,) * len(shape))
+        return DeviceArray(self._allocation, view, self._dtype)
+
+    def _is_whole(self) -> bool:
+        return self.nbytes == self._allocation.nbytes
+
+    def _download(self) -> NDArray[Any]:
+        refuse_as_constant()
+        out, source, device = np.empty(self.shape, self._dtype), self, self.device
+        if not self._view.is_contiguous:
+            source = allocate(device, self.shape, self._dtype)
+            queue_now(device, copy_work(self, source))
+        device.read(source._allocation.memory, source._view.offset, out)
+        raise_faults(device, reading=(source._allocation.memory,))
+        return out
+
+    def _assign(self, values: NDArray[Any]) -> None:
+        self[...] = values
+
     def _copy_from(self, source: DeviceArray) -> None:
         if self.nbytes:
-            perform(self.device, self._copier(source), (source, self))
+            require_unclaimed([self._allocation.memory])
+            if recording := current_recording():
+                recording.note_write(self)
+            perform(self.device, copy_work(source, self), (source, self))
 
-    def _copier(self, source: DeviceArray) -> Step:
-        ends = (source._allocation.memory, source._view, self._allocation.memory, self._view)
-        return self.device.copier(*ends)
 
-
-_OUR_OWN = (np.ndarray, DeviceArray, int, float, np.generic, dict, list, tuple)
+_OUR_OWN = (DeviceArray, int, float, np.generic, dict, list, tuple)
 
 
 def to_device(array: ArrayLike) -> DeviceArray:
     """A copy of `array` on the device in use."""
-    if isinstance(array, DeviceArray) and is_recording():
+    if isinstance(array, DeviceArray) and current_recording():
         raise ArgumentValueError(
             f"a copy of {array} through the host cannot be recorded; use its .copy()"
         )
@@ -184,10 +217,11 @@ def empty(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceAr
 def zeros(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceArray:
     """A new array of zeros on the device in use."""
     array = empty(shape, dtype)
-    clear = partial(array.device.clear, array._allocation.memory, array.nbytes)
-    clear()
-    if is_recording():  # Each run starts from zeros, as it would if it were not recorded.
-        perform(array.device, clear, array)
+    device, memory = array.device, array._allocation.memory
+    device.run(clear := partial(device.clear, memory, array.nbytes))
+    if recording := current_recording():
+        # Each run starts from zeros, as it would if it were not recorded.
+        recording.take(device, Work(clear, [Flow((), (memory,), replaces=True)]), array)
     return array
 
 
@@ -205,10 +239,10 @@ def _storable(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype
 
 
-def roomy_copy(array: DeviceArray, least_bytes: int) -> DeviceArray:
-    copy = allocate(array.device, array.shape, array.dtype, least_bytes)
-    copy._copy_from(array)
-    return copy
+def copy_work(source: DeviceArray, target: DeviceArray) -> Work:
+    read, written = source._allocation.memory, target._allocation.memory
+    step = target.device.copier(read, source._view, written, target._view)
+    return Work(step, [Flow((read,), (written,), (), target._is_whole())])
 
 
 def upload(device: Device, array: NDArray[Any]) -> DeviceArray:
@@ -231,6 +265,10 @@ def _as_our_error(doing: str) -> Iterator[None]:
 
 def as_array(value: Any, name: str) -> Any:
     """Another library's tensor or buffer as a NumPy array on its memory; anything else as it is."""
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)  # A subclass may do more on assignment, such as clear a mask.
+    if type(value) is Element:
+        return value.read()
     if isinstance(value, _OUR_OWN):
         return value
     from spvbuild.runtime.foreign import viewed

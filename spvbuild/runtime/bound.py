@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain, compress, repeat
+from operator import attrgetter
 from threading import get_ident
 from typing import Any
 
 from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.runtime.choice import Choice, Part
-from spvbuild.runtime.device import Device, Groups, Span, Step
+from spvbuild.runtime.claims import require_unclaimed
+from spvbuild.runtime.device import Device, Groups, Span
 from spvbuild.runtime.faults import ErrorBuffer, Report, expect, raise_faults
 from spvbuild.runtime.program import Program
 from spvbuild.runtime.recent import remember
+from spvbuild.runtime.trail import Flow
+from spvbuild.runtime.work import Work, queue_now
 
 _Dispatch = Callable[[bytes, Groups], None]
+_is_written = attrgetter("written")
+_Bound = tuple[_Dispatch, list[Report], Sequence[Flow]]
 
 
 class BoundArguments:
@@ -33,34 +39,54 @@ class BoundArguments:
         self.measured, self.shapes = measured, shapes
         self._silent: dict[object, _Dispatch] = {}
         """By the choice's tag, for the pipelines that have nothing to report."""
-        self._owned: dict[tuple[Any, ...], tuple[_Dispatch, list[Report]]] = program.owned
-        self._prints = False
+        self._owned: dict[tuple[Any, ...], _Bound] = program.owned
+        self._prints, self._is_held, self._trail = False, device.is_held, device.trail
+        self.memories = [span[0] for span in spans]
+        self.outputs = list(compress(self.memories, map(_is_written, program.entry.resources)))
+        self._flows = (Flow(self.memories, self.outputs),)
 
     def launch(self, choice: Choice, push: bytes) -> None:
+        if self._is_held():
+            require_unclaimed(self.outputs)
+            return self.launch_held(choice, push)
         if (dispatch := self._silent.get(choice.tag)) and (whole := choice.whole):
-            return dispatch(push + whole[1], whole[0])
-        for part in choice.parts:
-            dispatch, reports = self._bound(choice, part, get_ident())
-            expect(self.device, reports)
-            dispatch(push + part.pushed, part.groups)
+            dispatch(push + whole[1], whole[0])
+            if self._trail:
+                self._trail.add(self._flows)
+            return None
+        for part in choice.parts:  # As `queue_now` does, without making a step.
+            key = (self, choice.tag, owner := get_ident(), part[2])
+            dispatch, reports, flows = self._owned.get(key) or self._bound(choice, part, owner)
+            if reports:
+                pending = expect(self.device, reports)
+            dispatch(push + part[1], part[0])
+            if reports and reports[0] not in pending:
+                expect(self.device, reports)
+            if reports or self._trail:
+                self._trail.add(flows)
         if self._prints:  # At once, so that its lines come in order with the host's.
             raise_faults(self.device)
         return None
 
-    def steps(
-        self, choice: Choice, push: bytes, owner: object
-    ) -> Iterator[tuple[Step, list[Report]]]:
-        """One step for each part of the dispatch, with what it may report."""
-        for part in choice.parts:
-            dispatch, reports = self._bound(choice, part, owner)
-            yield partial(dispatch, push + part.pushed, part.groups), reports
+    def launch_held(self, choice: Choice, push: bytes) -> None:
+        """The same launch, from a thread that may hold the device."""
+        for work in self.steps(choice, push, get_ident()):
+            queue_now(self.device, work)
+        if self._prints:
+            raise_faults(self.device)
 
-    def _bound(self, choice: Choice, part: Part, owner: object) -> tuple[_Dispatch, list[Report]]:
+    def steps(self, choice: Choice, push: bytes, owner: object) -> Iterator[Work]:
+        """One for each part of the dispatch."""
+        for part in choice.parts:
+            dispatch, reports, flows = self._bound(choice, part, owner)
+            yield Work(partial(dispatch, push + part.pushed, part.groups), flows, reports)
+
+    def _bound(self, choice: Choice, part: Part, owner: object) -> _Bound:
         key = (self, choice.tag, owner, part.words)
         if bound := self._owned.get(key):
             return bound
         if dispatch := self._silent.get(choice.tag):
-            return dispatch, []
+            return dispatch, [], self._flows
         pipeline, buffers, tables = self._program.pipeline(self.device, choice.pipeline)
         errors, logs = self._error_buffers(buffers, part), self._logs()
         unused = iter(errors)
@@ -75,9 +101,11 @@ class BoundArguments:
         reports = errors + logs  # In this order, as a bad read may be why an assertion failed.
         if not reports:
             self._silent[choice.tag] = dispatch
-        elif not self._prints or owner == get_ident():  # Recorded lines must not share a log.
-            remember(self._owned, key, (dispatch, reports))
-        return dispatch, reports
+            return dispatch, reports, self._flows
+        bound = dispatch, reports, [Flow(self.memories, self.outputs, reports)]
+        if not self._prints or owner == get_ident():  # Recorded lines must not share a log.
+            remember(self._owned, key, bound)
+        return bound
 
     def _error_buffers(self, buffers: Sequence[ImplicitBuffer], part: Part) -> list[Report]:
         """The words that a pipeline pass has added are constants, and are not in `part`."""
@@ -93,7 +121,6 @@ class BoundArguments:
                 (*words, *buffer.words[len(words) :]),
                 lengths,
                 source,
-                self._outputs(),
             )
             for buffer, words in zip(varying, chain(part.words, repeat(())), strict=False)
         ]
@@ -104,13 +131,9 @@ class BoundArguments:
             return []
         from spvbuild.runtime.log import Log
 
-        log = Log(self.device, program.name, function, program.loaded.source, self._outputs())
+        log = Log(self.device, program.name, function, program.loaded.source)
         self._prints = log.prints
         return [log]
-
-    def _outputs(self) -> list[Any]:
-        resources = zip(self._spans, self._program.entry.resources, strict=False)
-        return [span[0] for span, resource in resources if resource.written]
 
 
 def _keeping(memory: object, dispatch: _Dispatch, push: bytes, groups: Groups) -> None:

@@ -134,7 +134,7 @@ class BufferParameter:
 
         The shape is as a Python kernel takes it, if it does.
         """
-        if not isinstance(value, _ARRAYS) and not isinstance(
+        if type(value) not in _ARRAYS and not isinstance(
             value := as_array(value, self.name), _ARRAYS
         ):
             if self.array and self._takes_as_structs(value):

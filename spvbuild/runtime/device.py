@@ -1,15 +1,16 @@
 """What the runtime needs from a device."""
 
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from itertools import count
-from threading import get_ident
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry
 from spvbuild.errors import LoadError
+from spvbuild.runtime.trail import Trail
 from spvbuild.runtime.unbroken import Finalized, Unbroken
 
 if TYPE_CHECKING:
@@ -20,9 +21,7 @@ if TYPE_CHECKING:
 
 Groups = tuple[int, int, int]
 Step = Callable[[], None]
-"""Queues a launch, a copy or a clearing, each time it is called."""
-CLOCK = count()
-"""Tells whether an allocation was made before a launch, or has its memory second hand."""
+"""Queues a launch, a copy or a clearing, each time it is called, through `Device.run`."""
 
 
 class Limits(NamedTuple):
@@ -113,6 +112,32 @@ class Device(ABC):
     has_timestamps = False
     """Whether `measure` times a step without waiting for it, as tuning needs."""
 
+    @cached_property
+    def trail(self) -> Trail:
+        return Trail()
+
+    @cached_property
+    def lock(self) -> Any:
+        """For a device that keeps these three methods, to hold while it does any work."""
+        return threading.RLock()
+
+    @cached_property
+    def is_held(self) -> Callable[[], bool]:
+        """Tells whether the calling thread is keeping other threads' work back."""
+        return self.lock._is_owned  # type: ignore[no-any-return]
+
+    def run(self, step: Step) -> None:
+        """Calls a step, even from a finalizer that has interrupted another call to the device.
+
+        A step may be called directly where the device is not held.
+        """
+        step()
+
+    def exclusively(self, calls: Callable[[], None]) -> None:
+        """Makes calls to the device, with no other thread's work between them."""
+        with self.lock:
+            calls()
+
     @abstractmethod
     def has(self, feature: str) -> bool:
         """By its name in Vulkan, or one from `artifact.function` for cooperative matrices."""
@@ -181,37 +206,12 @@ class Device(ABC):
 class Allocation(Finalized):
     """Device memory that goes back to the device with the last array that views it."""
 
-    __slots__ = ("born", "device", "memory", "nbytes")
+    __slots__ = ("device", "memory", "nbytes")
 
     def __init__(self, device: Device, memory: Memory, nbytes: int = 0) -> None:
         self.__del__ = memory.release
-        self.device, self.memory, self.born = device, memory, next(CLOCK)
+        self.device, self.memory = device, memory
         self.nbytes = nbytes
         """How many hold an array's elements."""
-
-
-class Taker(ABC):
-    """Gets a thread's steps in place of the device, to record or to time them."""
-
-    runs_later = False
-    owner: object
-    """Whose reports its launches use."""
-
-    @abstractmethod
-    def take(self, device: Device, step: Step, reports: Sequence[Any], kept: Any) -> None:
-        """`kept` holds the memory that the step uses."""
-
-
-TAKERS: dict[int, Taker] = {}
-"""By the thread."""
-
-
-def perform(device: Device, step: Step, kept: Any) -> None:
-    if taker := TAKERS.get(get_ident()):
-        taker.take(device, step, (), kept)
-    else:
-        step()
-
-
-def is_recording() -> bool:
-    return bool(TAKERS) and getattr(TAKERS.get(get_ident()), "runs_later", False)
+        if device.trail:
+            device.trail.overwritten(memory)

@@ -65,7 +65,8 @@ def _vulkan_devices() -> list[Device]:
                 from spvbuild.runtime.vulkan import find_devices  # It opens the Vulkan loader.
             except OSError:
                 return []
-            _found.extend(sorted(find_devices(), key=lambda found: _PREFERENCE.index(found.kind)))
+            found = sorted(find_devices(), key=lambda each: _PREFERENCE.index(each.kind))
+            _found[:] = _found or found  # A finalizer may have listed them meanwhile.
         return _found
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import atexit
+import copy
 import os
 import sys
 import threading
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -23,11 +26,30 @@ from spvbuild.artifact.launch import (
     Site,
 )
 from spvbuild.errors import DeviceError, Error, OutOfBounds
-from spvbuild.runtime.device import CLOCK, Allocation, Device, Span
+from spvbuild.interrupts import IF_DROPPED
+from spvbuild.runtime.device import Allocation, Device, Span
+from spvbuild.runtime.finalizers import interrupting_frame, signal_handlers
 
-PENDING: dict[Device, dict[int, dict[Report, int]]] = {}
+_Thread = Callable[[], object]
+"""Stands for a thread, and gives None once that has ended."""
+PENDING: dict[Device, dict[_Thread, dict[Report, int]]] = {}
 """For each thread, the reports that it has yet to look at, with the time of their last launch."""
 _MOST_PENDING = 4096
+_CLOCK = count()
+_local = threading.local()
+
+
+class _Life:
+    """Only its thread refers to it."""
+
+
+def _this_thread() -> _Thread:
+    """The `threading` module's list of threads has a lock, which a finalizer must not wait for."""
+    try:
+        return _local.thread  # type: ignore[no-any-return]
+    except AttributeError:
+        _local.thread = thread = weakref.ref(vars(_local).setdefault("life", _Life()))
+        return thread
 
 
 class Report(ABC):
@@ -40,29 +62,45 @@ class Report(ABC):
         device: Device,
         kernel: str,
         source: Callable[[str], bytes | None],
-        outputs: Collection[Any],
         blank: Any,
         words: int,
     ) -> None:
         self._device, self._kernel, self._source = device, kernel, source
-        self.outputs, self._blank = outputs, blank
+        self._blank = blank
+        self.fault: Error | None = None
+        """The latest that was collected, until the thread that launched it has waited."""
+        self.told: set[_Thread] = set()
+        """The other threads that have raised it."""
         self._allocation = Allocation(device, device.allocate(4 * words, near_host=True))
         self.span = Span(self._allocation.memory, 0, 4 * words)
         device.write(self.span.memory, 0, blank)
         if device not in PENDING:
             atexit.register(_print_faults, device, os.getpid())
-        threading.current_thread()  # So that a thread which Python did not start is listed too.
-        if len(PENDING.setdefault(device, {}).get(threading.get_ident(), ())) > _MOST_PENDING:
+        if len(PENDING.setdefault(device, {}).get(_this_thread(), ())) > _MOST_PENDING:
             raise_faults(device)
 
-    def take_fault(self) -> Error | None:
-        """Waits for the launches that use it."""
+    def collect(self) -> Error | None:
+        """Waits for the launches that use it, and gives `fault`. Any thread may call it."""
+        if self._read() is not None:
+            self._device.exclusively(self._take)
+        return self.fault
+
+    def give_back(self, fault: Error) -> None:
+        """Leaves a fault that was raised in vain to this thread's next wait."""
+        self.fault = copy.copy(fault)
+        expect(self._device, [self])
+
+    def _read(self) -> Any:
+        """None if it is blank."""
         words = np.empty_like(self._blank)
         self._device.read(self.span.memory, 0, words)
-        if words.tobytes() == self._blank.tobytes():
-            return None
-        self._device.write(self.span.memory, 0, self._blank)
-        return self._fault_in(words)
+        return None if words.tobytes() == self._blank.tobytes() else words
+
+    def _take(self) -> None:
+        if (words := self._read()) is not None:
+            if fault := self._fault_in(words):
+                self.fault, self.told = fault, set()
+            self._device.write(self.span.memory, 0, self._blank)
 
     @abstractmethod
     def _fault_in(self, words: Any) -> Error | None: ...
@@ -93,11 +131,10 @@ class ErrorBuffer(Report):
         words: Sequence[int],
         lengths: Mapping[Value, int],
         source: Callable[[str], bytes | None],
-        outputs: Collection[Any],
     ) -> None:
         self._buffer, self._lengths = buffer, lengths
         blank = np.array([word & 0xFFFFFFFF for word in words], np.uint32)
-        super().__init__(device, kernel, source, outputs, blank, len(blank))
+        super().__init__(device, kernel, source, blank, len(blank))
 
     def _fault_in(self, words: Any) -> Error | None:
         for position, message in self._buffer.errors:
@@ -118,7 +155,7 @@ class ErrorBuffer(Report):
         length: Any = recorded_length if site.length is None else site.length
         length = self._lengths[length] if isinstance(length, Value) else length
         shown = "..." if index is None else index
-        if site.part == ENDLESS_LOOP:
+        if site.part == ENDLESS_LOOP or site.part.startswith("overflow: "):
             what, index, length = site.part, None, None
         elif length > MAX_ELEMENTS:
             why = (
@@ -144,34 +181,62 @@ def _elements(count: int) -> str:
     return f"{count} element{'s' * (count != 1)}"
 
 
-def expect(device: Device, reports: Sequence[Report]) -> None:
-    """Before a launch that may change them."""
-    if reports:
-        pending, now = PENDING[device].setdefault(threading.get_ident(), {}), next(CLOCK)
-        for report in reports:
-            pending[report] = now
+def expect(device: Device, reports: Sequence[Report]) -> dict[Report, int]:
+    """Before a launch that may change them, and again if a finalizer may have waited since.
+
+    Gives the thread's pending reports.
+    """
+    try:
+        pending = PENDING[device][_local.thread]
+    except (AttributeError, KeyError):
+        pending = PENDING[device].setdefault(_this_thread(), {})
+    for report in reports:
+        pending[report] = next(_CLOCK)
+    return pending
 
 
-def raise_faults(device: Device, reading: Allocation | None = None, anyones: bool = False) -> None:
-    """The first fault of this thread, of one that has ended, or in the memory being read."""
+def raise_faults(device: Device, reading: Collection[Any] = (), anyones: bool = False) -> None:
+    """The first fault of this thread, of one that has ended, or that has reached that memory."""
     if not (threads := PENDING.get(device)):
         return
-    me, faults = threading.get_ident(), []
+    me, trail = _this_thread(), device.trail
+    if not trail and not any(threads.values()):
+        return
+    faults = _settle(threads, me, anyones)
+    if seen := trail[:]:
+        if not any(threads.values()):
+            trail.replace(seen, [])
+        elif reading or faults:
+            for report, reached in trail.resolve().items():
+                if (fault := report.fault) and me not in report.told and reached & {*reading}:
+                    faults.append(copy.copy(fault))
+                    if not interrupting_frame(signal_handlers()):
+                        report.told.add(me)
+    if faults:
+        raise faults[0]
+
+
+def _settle(threads: dict[_Thread, dict[Report, int]], me: _Thread, anyones: bool) -> list[Error]:
+    """Takes the pending reports of this thread and of ended ones, and gives their faults."""
+    taken, faults = [], []
     for thread, pending in threads.copy().items():
-        if not pending:
-            continue
-        is_mine = thread == me or anyones or all(thread != t.ident for t in threading.enumerate())
-        if is_mine and len(pending) > 1:
-            device.wait()  # Or a Ctrl-C in the wait for one report would lose the fault of another.
-        for report, launched in pending.copy().items() if is_mine or reading else ():
-            if is_mine or (
-                reading and reading.born < launched and reading.memory in report.outputs
-            ):
-                faults.append(report.take_fault())
-            if is_mine and pending.get(report) == launched:  # Only now: a Ctrl-C may end the wait.
-                pending.pop(report, None)
-    if fault := next(filter(None, faults), None):
-        raise fault
+        if thread is me or anyones or thread() is None:
+            for report, launched in pending.copy().items():
+                report.collect()  # All before any is dropped, as a Ctrl-C may end a wait.
+                taken.append((thread, pending, report, launched))
+            if not pending and thread is not me:
+                threads.pop(thread, None)
+    for thread, pending, report, launched in taken:
+        if fault := report.fault:
+            if interrupting_frame(signal_handlers()):  # The fault is for the interrupted code.
+                continue
+            if not report.told or (thread is me and me not in report.told and not anyones):
+                faults.append(fault)
+                IF_DROPPED[fault] = report.give_back
+            report.fault = None
+        if pending.get(report) == launched:
+            pending.pop(report, None)
+    return faults
 
 
 def _print_faults(device: Device, process: int) -> None:

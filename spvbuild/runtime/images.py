@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -14,13 +13,15 @@ from spvbuild.errors import ArgumentTypeError, ArgumentValueError, DeviceError, 
 from spvbuild.runtime.arguments import Arguments
 from spvbuild.runtime.arrays import DeviceArray, allocate, as_array, native, span_of, to_device
 from spvbuild.runtime.buffers import BufferParameter
-from spvbuild.runtime.device import Allocation, Device, Span, perform
-from spvbuild.runtime.faults import raise_faults
+from spvbuild.runtime.device import Allocation, Device, Span
+from spvbuild.runtime.host_reads import HostReadable
 from spvbuild.runtime.packing import describe
 from spvbuild.runtime.texels import FORMATS, Texels, texels_of
+from spvbuild.runtime.trail import Flow
+from spvbuild.runtime.work import Work, queue_now
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike, NDArray
+    from numpy.typing import ArrayLike, NDArray
 
 Filter = Literal["nearest", "linear"]
 Address = Literal["clamp", "repeat", "mirror", "border"]
@@ -64,12 +65,13 @@ class _Texture(Allocation):
         super().__init__(device, device.allocate_image(texels))
         self.texels = texels
 
-    def copy(self, span: Span, into_image: bool, kept: Any) -> None:
-        step = partial(self.device.copy_texels, self.memory, span, into_image)
-        perform(self.device, step, (self, kept))
+    def copy(self, span: Span, into_image: bool) -> Work:
+        ends = [(span.memory,), (self.memory,)]
+        flow = Flow(ends[0], ends[1]) if into_image else Flow(ends[1], ends[0])
+        return Work(partial(self.device.copy_texels, self.memory, span, into_image), [flow])
 
 
-class Image:
+class Image(HostReadable):
     """A copy of an array that stays on the device as an image, between launches.
 
     The first parameter that it is given to decides its kind and format, as it would for the array.
@@ -81,22 +83,16 @@ class Image:
         source = to_device(array)
         self.shape, self.dtype, self.device = source.shape, source.dtype, source.device
         self._held: DeviceArray | _Texture = source
-        self._forming = threading.Lock()
 
-    def numpy(self) -> NDArray[Any]:
-        """A copy on the host, once the work queued so far has given it its values."""
+    def _download(self) -> NDArray[Any]:
         if isinstance(held := self._held, DeviceArray):
-            return held.numpy()
+            return held._download()
         array = allocate(self.device, self.shape, self.dtype)
-        self.device.copy_texels(held.memory, _whole(array), into_image=False)
-        values = array.numpy()
-        raise_faults(self.device, reading=held)
-        return values
+        queue_now(self.device, held.copy(_whole(array), into_image=False))
+        return array._download()
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ArgumentValueError("an image cannot reach the host without a copy")
-        return np.asarray(self.numpy(), dtype)
+    def _assign(self, values: NDArray[Any]) -> None:
+        raise ArgumentTypeError("only a kernel can change an image; make another from .numpy()")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Image, (self.numpy(),)
@@ -105,12 +101,13 @@ class Image:
         return f"Image(shape={self.shape}, dtype={self.dtype})"
 
     def _as(self, texels: Texels, name: str) -> _Texture:
-        with self._forming:
-            if isinstance(held := self._held, DeviceArray):
-                texture = _Texture(self.device, texels)
-                self.device.copy_texels(texture.memory, _whole(held), into_image=True)
-                self._held = held = texture
-                self._identity = texture.memory
+        if isinstance(held := self._held, DeviceArray):
+            texture = _Texture(self.device, texels)
+            queue_now(self.device, texture.copy(_whole(held), into_image=True))
+            # Of several threads that get here at once, the first decides.
+            self._held = held = vars(self).setdefault("_texture", texture)
+            self._identity = held.memory
+        assert isinstance(held, _Texture)
         if held.texels != texels:
             raise ArgumentValueError(
                 f"{name} takes a {texels.shape} image of {texels.format}, and this one was first"
@@ -178,8 +175,6 @@ class ImageArguments(Arguments):
         self.can_be_bound_again &= bool(placed or self._images) and all(
             hasattr(v, "_identity") or isinstance(v, Image) for v in values
         )
-        self._stand_ins: list[tuple[_Texture, Span | None]] = []
-        """Each with where its results go."""
 
     def place(self, needs_an_element: bool) -> tuple[Any, ...]:
         spans = super().place(needs_an_element)
@@ -189,27 +184,31 @@ class ImageArguments(Arguments):
         for parameter, value, texels, sampler in self._handles:
             is_written, texture = parameter.resource.written, None
             if texels and not isinstance(value, Image):
-                texture = self._stand_in(texels, next(of_arrays), is_written, self)
+                texture = self._stand_in(texels, span := next(of_arrays))
+                if is_written:
+                    self._return_texels(texture, span, value)
             elif texels:
                 texture = value._as(texels, parameter.name)
                 if not is_written and value in outputs:
                     before = allocate(self.device, value.shape, value.dtype)
-                    texture.copy(_whole(before), False, before)
-                    texture = self._stand_in(texels, _whole(before), False, before)
+                    self._copies.append(before)
+                    self._before.append(texture.copy(_whole(before), into_image=False))
+                    texture = self._stand_in(texels, _whole(before))
             bound.append((texture.memory if texture else None, sampler))
         return tuple(bound)
 
-    def collect(self) -> None:
-        for texture, span in self._stand_ins:
-            if span:
-                texture.copy(span, False, self)
-        super().collect()
-
-    def _stand_in(self, texels: Texels, span: Span, is_written: bool, kept: Any) -> _Texture:
+    def _stand_in(self, texels: Texels, span: Span) -> _Texture:
         texture, self.can_be_bound_again = _Texture(self.device, texels), False
-        self._stand_ins.append((texture, span if is_written else None))
-        texture.copy(span, True, kept)
+        self._copies.append(texture)
+        self._before.append(texture.copy(span, into_image=True))
         return texture
+
+    def _return_texels(self, texture: _Texture, span: Span, array: Any) -> None:
+        work = texture.copy(span, into_image=False)
+        if isinstance(array, DeviceArray):
+            self._add_copy_back(work, span.memory)
+        else:
+            self._after.append(work)
 
 
 def _whole(array: DeviceArray) -> Span:

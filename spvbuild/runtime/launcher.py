@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import inspect
 import math
+from collections.abc import Callable
 from functools import partial
 from operator import attrgetter, methodcaller
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec
 
 from spvbuild.errors import ArgumentTypeError
-from spvbuild.runtime.arguments import Arguments
+from spvbuild.runtime.arguments import Arguments, host_outputs
 from spvbuild.runtime.bound import BoundArguments
-from spvbuild.runtime.device import TAKERS, Device, Groups
+from spvbuild.runtime.claims import copying_back, require_unclaimed, writing_host
+from spvbuild.runtime.device import Device, Groups
 from spvbuild.runtime.launch_values import LaunchKey
 from spvbuild.runtime.program import Program
 from spvbuild.runtime.recent import remember
 from spvbuild.runtime.scalars import REFUSALS
 from spvbuild.runtime.selection import ModuleSelector, Plan
+from spvbuild.runtime.work import TAKERS, current_taker
 
 if TYPE_CHECKING:
     from spvbuild.runtime.profile import Profile
@@ -107,6 +110,7 @@ class Launcher(Generic[P]):
         try:
             choice = self._selector.for_profile(key)
             spans = arguments.place(program.needs_an_element(choice))
+            arguments.copy_in()
             BoundArguments(program, device, spans, key[2], arguments.shapes).launch(choice, push)
             raise_faults(device)
         finally:
@@ -141,10 +145,17 @@ class Launcher(Generic[P]):
         return arguments, push, (device, self._groups, measured, integers, device.settings)
 
     def _launch(self, args: tuple[Any, ...]) -> None:
-        program, taker = self._program, TAKERS.get(get_ident())
+        program = self._program
+        if outputs := host_outputs(program.buffers, program.buffers_in(args)):
+            writing_host(outputs, partial(self._launch_claimed, args))
+        else:
+            self._launch_claimed(args)
+
+    def _launch_claimed(self, args: tuple[Any, ...]) -> None:
+        program, taker = self._program, current_taker()
         arguments, push, key = self._prepare(args)
         if taker and taker.runs_later:
-            arguments.prepare_to_record()
+            arguments.prepare_to_record(taker)
         device, start = key[0], self._selector.choose(key)
         choice = start.search.best(start) if start.search else start
         # What the device lacks is said before anything is copied.
@@ -155,11 +166,21 @@ class Launcher(Generic[P]):
             identity = tuple(map(_identity, program.buffers_in(args)))
         if (bound := program.bound.get(identity)) is None:
             bound = remember(program.bound, identity, BoundArguments(program, *parts))
-        if taker:
-            for step, reports in bound.steps(choice, push, taker.owner):
-                taker.take(device, step, reports, arguments)
-        elif start.search:
-            start.search.launch(start, partial(bound.launch, push=push))
+
+        def queue(launch: Callable[..., None]) -> None:
+            arguments.copy_in()
+            if taker:
+                for work in bound.steps(choice, push, taker.owner):
+                    taker.take(device, work, arguments)
+            elif start.search:
+                start.search.launch(start, partial(launch, push=push))
+            else:
+                launch(choice, push)
+            arguments.copy_back()
+
+        if arguments.copied_back:
+            require_unclaimed([*arguments.copied_back, *bound.outputs])
+            copying_back(device, arguments.copied_back, partial(queue, bound.launch_held))
         else:
-            bound.launch(choice, push)
-        arguments.collect()
+            queue(bound.launch)
+        arguments.collect(bound.memories)

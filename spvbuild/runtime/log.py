@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,11 @@ class Log(Report):
         kernel: str,
         function: Function,
         source: Callable[[str], bytes | None],
-        outputs: Collection[Any],
     ) -> None:
         self._messages, self._room = function.messages, function.log_words
         self.prints = not all(message.is_failure for message in self._messages)
         words = LOG_HEADER + self._room + max(map(words_in, self._messages))
-        super().__init__(device, kernel, source, outputs, np.array([0, NO_FAULT], np.uint32), words)
+        super().__init__(device, kernel, source, np.array([0, NO_FAULT], np.uint32), words)
 
     def _fault_in(self, words: Any) -> Error | None:
         used, failed = words.tolist()

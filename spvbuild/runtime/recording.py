@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from operator import methodcaller
 from threading import get_ident
 from typing import Any, NoReturn, ParamSpec
 
-from spvbuild.errors import ArgumentTypeError, Error
-from spvbuild.runtime.device import TAKERS, Device, Step, Taker
-from spvbuild.runtime.faults import Report, expect, raise_faults
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
+from spvbuild.runtime.arrays import DeviceArray
+from spvbuild.runtime.claims import copying_back, require_unclaimed
+from spvbuild.runtime.device import Device
+from spvbuild.runtime.faults import raise_faults
+from spvbuild.runtime.finalizers import interrupting_frame, signal_handlers
 from spvbuild.runtime.unbroken import Unbroken, once
+from spvbuild.runtime.work import (
+    TAKERS,
+    Taker,
+    Work,
+    current_recording,
+    current_taker,
+    perform,
+    queue_now,
+)
 
 _P = ParamSpec("_P")
 
@@ -36,6 +48,22 @@ class _Exit:
         return call
 
 
+class _Footprint(dict[object, dict[object, Any]]):
+    """Device arrays by their allocation and view, and images."""
+
+    def add(self, array: Any) -> None:
+        key = (array._allocation, array._view) if type(array) is DeviceArray else (array, None)
+        self.setdefault(key[0], {})[key[1]] = array
+
+    def arrays(self) -> list[Any]:
+        return [array for views in self.values() for array in views.values()]
+
+    def overlaps(self, array: Any) -> bool:
+        if type(array) is not DeviceArray:
+            return array in self
+        return any(map(array._view.overlaps, self.get(array._allocation, ())))  # type: ignore[arg-type]
+
+
 class Recording(Taker):
     """Launches and copies on device arrays, to be run any number of times. See `record`."""
 
@@ -43,15 +71,20 @@ class Recording(Taker):
     runs_later = True
 
     def __init__(self) -> None:
-        self._steps: dict[Device, tuple[list[Step], dict[Report, None]]] = {}
+        self._steps: dict[Device, list[Work]] = {}
         self._kept: list[Any] = []
-        self._replays: list[tuple[Device, Step, list[Report], bool]] | None = None
+        self._replays: list[tuple[Device, Work, bool]] | None = None
+        self._read, self._written = _Footprint(), _Footprint()
+        """What the host has read in the block, and what the steps write."""
+        self._outer: Taker | None = None
         self._is_started, self._hand_back = False, once()
         self.owner = object()
 
     def __enter__(self) -> Recording:
         if self._is_started:
             raise Error("a recording is made once; call spv.record() for another")
+        self._outer, self._handlers = current_recording(), signal_handlers()
+        self._finalizer = id(interrupting_frame(self._handlers))
         self._is_started, self._hand_back = True, _hand_back()
         TAKERS[get_ident()] = self
         return self
@@ -60,36 +93,90 @@ class Recording(Taker):
 
     def _end(self, failure: object, *_: object) -> None:
         self._hand_back()
+        self._outer = None
         if failure is None:
-            self._replays = [
-                (device, device.record(steps), list(reports), any(r.prints for r in reports))
-                for device, (steps, reports) in self._steps.items()
-            ]
+            self._replays = [_replay(device, steps) for device, steps in self._steps.items()]
 
     def run(self) -> None:
         """Queue all of it. A fault is raised at the next wait, as a launch's is."""
         if self._replays is None:
             raise Error("a recording runs once its `with` block has ended without an error")
-        taker = TAKERS.get(get_ident()) if TAKERS else None
-        for device, replay, reports, prints in self._replays:
-            if taker:
-                for step in self._steps[device][0] if taker.runs_later else [replay]:
-                    taker.take(device, step, reports, self)
-                continue
-            if reports:
-                expect(device, reports)
-            replay()
+        taker = current_taker() if TAKERS else None
+        if taker and taker.runs_later:
+            self._record_in(taker)
+            return
+        for device, work, prints in self._replays:
+            step, flows, reports, copies_back = work
+            if taker or reports or copies_back or device.is_held():
+                self._run_on(device, work)
+            else:  # The same, in half the time.
+                step()
+                if device.trail:
+                    device.trail.add(flows)
             if prints:
                 raise_faults(device)
 
-    def take(self, device: Device, step: Step, reports: Sequence[Report], kept: Any) -> None:
-        steps, all_reports = self._steps.setdefault(device, ([], {}))
-        steps.append(step)
-        all_reports.update(dict.fromkeys(reports))
+    def take(self, device: Device, work: Work, kept: Any) -> None:
+        self._steps.setdefault(device, []).append(work)
         self._kept.append(kept)
+
+    def is_interrupted(self) -> bool:
+        return id(interrupting_frame(self._handlers)) != self._finalizer
+
+    def is_within(self, other: object) -> bool:
+        return other is self or bool(self._outer and self._outer.is_within(other))
+
+    def note_read(self, array: Any) -> None:
+        if self._written.overlaps(array):
+            raise _stale(array)
+        if self._outer:
+            self._outer.note_read(array)
+        if self._replays is None:
+            self._read.add(array)
+
+    def note_write(self, array: Any) -> None:
+        if self._read.overlaps(array):
+            raise _stale(array)
+        self._written.add(array)
+
+    def _run_on(self, device: Device, work: Work) -> None:
+        require_unclaimed(memory for flow in work.flows for memory in flow.targets)
+        if work.copies_back:
+            copying_back(device, work.copies_back, partial(perform, device, work, self))
+        else:
+            perform(device, work, self)
+
+    def _record_in(self, outer: Taker) -> None:
+        for array in self._read.arrays():
+            outer.note_read(array)
+        for array in self._written.arrays():
+            outer.note_write(array)
+        for device, steps in self._steps.items():
+            for work in steps:
+                outer.take(device, work, self)
 
     def __reduce__(self) -> NoReturn:
         raise ArgumentTypeError("a recording belongs to its process, and cannot be pickled")
+
+
+def _replay(device: Device, steps: list[Work]) -> tuple[Device, Work, bool]:
+    """(the device, all the steps as one, whether they print)."""
+    reports = list({report: None for work in steps for report in work.reports})
+    whole = Work(
+        device.record([work.step for work in steps]),
+        [flow for work in steps for flow in work.flows],
+        reports,
+        {memory for work in steps for memory in work.copies_back},
+    )
+    return device, whole, any(report.prints for report in reports)
+
+
+def _stale(array: object) -> Error:
+    return ArgumentValueError(
+        f"a recorded step writes {array}, and the host reads it in the same recording, where no"
+        " step has run. Compute with a kernel, copy between device arrays of one dtype, or read it"
+        " outside the block"
+    )
 
 
 def record() -> Recording:
@@ -104,9 +191,8 @@ class _Timer(Taker):
     def __init__(self) -> None:
         self.seconds, self.owner = 0.0, get_ident()
 
-    def take(self, device: Device, step: Step, reports: Sequence[Report], kept: Any) -> None:
-        expect(device, reports)
-        measurement = device.measure(step)
+    def take(self, device: Device, work: Work, kept: Any) -> None:
+        measurement = device.measure(partial(queue_now, device, work))
         device.wait()
         self.seconds += measurement.seconds() or 0.0
         raise_faults(device)
@@ -120,7 +206,7 @@ def device_time(launch: Callable[_P, object], /, *args: _P.args, **kwargs: _P.kw
     if not callable(launch):
         raise ArgumentTypeError("device_time takes a launcher or a function, and its arguments")
     thread, timer, hand_back = get_ident(), _Timer(), _hand_back()
-    if (outer := TAKERS.get(thread)) and outer.runs_later:
+    if (outer := current_taker()) and outer.runs_later:
         raise Error("nothing runs while it is recorded; time the recording's run instead")
     try:
         TAKERS[thread] = timer

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -37,8 +36,10 @@ class PushConstants:
     def pack(self, *values: Any) -> bytes:
         """Like `pack_quickly`, but an error names the parameter."""
         if self._are_scalars:
-            with suppress(*REFUSALS):
+            try:
                 return self._struct.pack(*values)
+            except REFUSALS:
+                pass
         data = bytearray(self.nbytes)
         for (_, offset, layout), name, value in zip(
             self._members, self._names, values, strict=True

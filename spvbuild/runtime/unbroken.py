@@ -6,12 +6,14 @@ Python raises `KeyboardInterrupt` only between bytecodes, and drops one that it 
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import repeat
 from operator import methodcaller
 from typing import Any
 
 Unbroken = Callable[[], Any]
 """A call that runs no bytecode."""
 _call = methodcaller("__call__")
+_NEVER = repeat(object())
 
 
 class Finalized:
@@ -28,4 +30,6 @@ def once(*steps: Unbroken) -> Unbroken:
 
 def until_failure(steps: Iterable[Unbroken]) -> Any:
     """Take the steps up to the first that returns an error code, and give that code."""
-    return next(filter(None, map(_call, steps)), 0)
+    # The calls are made ready first: an allocation between two could run the garbage collector.
+    calls = list(map(iter, steps, _NEVER))
+    return next(filter(None, map(next, calls)), 0)

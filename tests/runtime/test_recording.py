@@ -60,7 +60,6 @@ def test_copies_assignments_and_views_are_replayed(saxpy):
         y[1::2] = values
         saxpy[35](x[3:38], y[1::2], 1)
         x[:] = y.copy()
-        assert x[::2].numpy().all()
     values[:] = -1
     expected, result = np.ones(70, f32), np.zeros(70, f32)
     for _ in range(3):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -81,6 +82,11 @@ class SimulatedBinding(Binding):
         self._pipeline, self._spans = pipeline, spans
 
     def dispatch(self, push: bytes, groups: Groups) -> None:
+        # NumPy's error state is a context variable. Before 3.12, Python crashes if a finalizer
+        # sets one while the code that it interrupts is setting one in the same context.
+        copy_context().run(self._dispatch, push, groups)
+
+    def _dispatch(self, push: bytes, groups: Groups) -> None:
         device, shader = self._pipeline.device, self._pipeline.shader
         with device.lock:
             shape, program = self._pipeline.program()

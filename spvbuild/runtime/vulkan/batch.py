@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from functools import partial
 from typing import Any
 
@@ -14,6 +13,8 @@ STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER
 WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
 READS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_UNIFORM_READ_BIT
 READS |= vk.VK_ACCESS_TRANSFER_READ_BIT
+EMPTY = {"load": 0.0, "count": 0, "look_at": 0, "bound": None, "binding": None, "push": b""}
+"""The queue's attributes while its command buffer has no commands."""
 
 
 def barrier_in(commands: Any, stages: int = STAGES, access: int = READS | WRITES) -> Any:
@@ -50,23 +51,22 @@ class Batch:
         self.fences = ffi.new(
             "VkFence[1]", [vk.vkCreateFence(device, vk.VkFenceCreateInfo(), None)]
         )
-        self.watch = threading.Lock()
-        """Held to wait for the fence, which must not be reset under a waiter."""
+        self.waiters: set[object] = set()
+        """The batch is not reused while it has any, as its fence must not be reset under them."""
         self.costs: list[Cost] = []
         self.count = self.commands_before = 0
         self.load = 0.0
         self.sent_at = self.unfinished_at = 0.0
         """When it was submitted, and when its fence was last seen to be unsignalled."""
-        self.as_open = {"_batch": self, "commands": commands, "barrier": barrier_in(commands)}
+        self.as_open = {"batch": self, "commands": commands, "barrier": barrier_in(commands)}
         """The queue's attributes when it has just opened this batch."""
-        self.as_open |= {"costs": self.costs, "load": 0.0, "count": 0, "look_at": 0, "bound": None}
+        self.as_open |= EMPTY | {"costs": self.costs}
         self._begin = vk.VkCommandBufferBeginInfo(
             flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
         )
         self._submit = vk.VkSubmitInfo(pCommandBuffers=[commands])
         queue = vk.vkGetDeviceQueue(device, family, 0)
-        self.opening: tuple[Unbroken, ...] = (
-            self.costs.clear,
+        self.begin: tuple[Unbroken, ...] = (
             partial(lib.vkResetFences, device, 1, self.fences),
             partial(lib.vkBeginCommandBuffer, commands, ffi.addressof(self._begin)),
         )

@@ -75,16 +75,27 @@ class VulkanBinding(Finalized, Binding):
                 pipeline, sets = self._pipeline, self._sets
                 sets.batch = queue.open_batch
                 queue.order(self._reads, self._writes)
+                queue.push = b""
+                queue.binding = self
                 _bind_pipeline(commands, _COMPUTE, pipeline.pipeline)
                 if count := sets.count:
                     _bind_sets(commands, _COMPUTE, self._layout, 0, count, sets.handles, 0, _NULL)
                 queue.bound = self
             if push:
+                queue.push = push
                 _push_constants(commands, self._layout, _COMPUTE_STAGE, 0, len(push), push)
             x, y, z = groups
             _dispatch(commands, x, y, z)
         if queue.count >= queue.look_at:
             queue.launched()
+
+    def bind_again(self, commands: Any, push: bytes) -> None:
+        """Restores the state that `dispatch` sets in a command buffer."""
+        _bind_pipeline(commands, _COMPUTE, self._pipeline.pipeline)
+        if count := self._sets.count:
+            _bind_sets(commands, _COMPUTE, self._layout, 0, count, self._sets.handles, 0, _NULL)
+        if push:
+            _push_constants(commands, self._layout, _COMPUTE_STAGE, 0, len(push), push)
 
 
 def _nbytes(span: Any) -> int:

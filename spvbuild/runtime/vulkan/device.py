@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.launch import MIN_LOOP_LIMIT
@@ -21,6 +21,8 @@ from spvbuild.runtime.vulkan.memory import Slot
 from spvbuild.runtime.vulkan.needs import unmet_requirements
 from spvbuild.runtime.vulkan.physical import Physical, physical_devices
 from spvbuild.runtime.vulkan.pipeline import VulkanPipeline
+from spvbuild.runtime.vulkan.queue import Queue
+from spvbuild.runtime.vulkan.reentry import at_rest, reentrant
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 MOST_RUNS = 1024
 """A view in more is copied by a shader."""
+_few_runs = lru_cache(64)(copy_runs)
 _FORKED = (
     "Vulkan does not survive a fork, and this process's parent had started it;"
     ' use multiprocessing.get_context("spawn")'
@@ -59,23 +62,42 @@ class VulkanDevice(Device):
             },
             MIN_LOOP_LIMIT if physical.may_cut_loops else 0,
         )
-        self._logical: Logical | None = None
-        self._opening = threading.Lock()
+        self._opened: dict[None, Logical] = {}
+        self._opening = threading.RLock()
         self._process = os.getpid()
 
-    @property
+    @cached_property
     def logical(self) -> Logical:
         """Opened on first use, so that listing devices wakes none."""
-        return self._logical or self._open()
+        return self._open()
+
+    @cached_property
+    def queue(self) -> Queue:
+        return self.logical.queue
+
+    @cached_property
+    def is_held(self) -> Callable[[], bool]:
+        return self.queue.is_held
+
+    @reentrant
+    def run(self, step: Step) -> None:
+        step()
+
+    @reentrant
+    def exclusively(self, calls: Step) -> None:
+        with self.queue.lock:
+            at_rest(self.queue, calls)
 
     def has(self, feature: str) -> bool:
         return feature in self.logical.features.names
 
+    @reentrant
     def allocate(self, nbytes: int, near_host: bool = False) -> Slot:
         logical = self.logical
         with logical.queue.lock:
             return (logical.host_pool if near_host else logical.pool).take(nbytes)
 
+    @reentrant
     def allocate_image(self, texels: Texels) -> VulkanImage:
         from spvbuild.runtime.vulkan.images import VulkanImage
 
@@ -86,10 +108,12 @@ class VulkanDevice(Device):
         logical.queue.keep_up()
         return image
 
+    @reentrant
     def write(self, memory: Slot, offset: int, array: NDArray[Any]) -> None:
         if array.nbytes:
             self.logical.transfers.write(memory, offset, array)
 
+    @reentrant
     def read(self, memory: Slot, offset: int, out: NDArray[Any]) -> None:
         if out.nbytes:
             self.logical.transfers.read(memory, offset, out)
@@ -99,7 +123,7 @@ class VulkanDevice(Device):
         is_scattered = math.prod(seen.shape[:axes]) > MOST_RUNS
         if is_scattered and (step := self._strided.copier(source, seen, target, written)):
             return step
-        runs = copy_runs(seen, written, axes)
+        runs = (copy_runs if is_scattered else _few_runs)(seen, written, axes)
         return partial(self._queue, self.logical.transfers.copy, source, target, runs)
 
     def copy_texels(self, image: VulkanImage, span: Span, into_image: bool) -> None:
@@ -109,6 +133,7 @@ class VulkanDevice(Device):
         if nbytes:
             self._queue(self.logical.transfers.clear, memory, nbytes)
 
+    @reentrant
     def compile(self, shader: Shader) -> Pipeline:
         with self.logical.queue.lock:
             self.logical.destroy_discarded()
@@ -121,14 +146,16 @@ class VulkanDevice(Device):
         return self.logical.features.matrix_shapes.get((a, b, accumulator), (0, 0, 0))
 
     def wait(self) -> None:
-        if logical := self._logical:
-            logical.queue.wait()
+        if self._opened:
+            self._wait()
 
+    @reentrant
     def record(self, steps: Sequence[Step]) -> Step:
         from spvbuild.runtime.vulkan.replay import Replay
 
         return Replay(self.logical, self.physical, steps)
 
+    @reentrant
     def measure(self, step: Step) -> Measurement:
         from spvbuild.runtime.vulkan.timestamps import Timestamps
 
@@ -140,6 +167,10 @@ class VulkanDevice(Device):
 
         return StridedCopies(self)
 
+    @reentrant
+    def _wait(self) -> None:
+        self.queue.wait()
+
     def _queue(self, record: Callable[..., None], *arguments: Any) -> None:
         queue = self.logical.queue
         with queue.lock:
@@ -150,12 +181,14 @@ class VulkanDevice(Device):
         if os.getpid() != self._process:
             raise DeviceError(_FORKED)
         with self._opening:
-            if self._logical is None:
-                self._logical = logical = Logical(self.physical, self._may_map_arrays)
+            if not self._opened:
+                # A finalizer may open the device meanwhile, and then its arrays must stay valid.
+                logical = Logical(self.physical, self._may_map_arrays)
+                logical = self._opened.setdefault(None, logical)
                 atexit.register(self._finish)
                 if hasattr(os, "register_at_fork"):  # Not on Windows.
                     os.register_at_fork(after_in_child=lambda: logical.queue.refuse(_FORKED))
-            return self._logical
+            return self._opened[None]
 
     def _finish(self) -> None:
         with suppress(DeviceError):

@@ -64,7 +64,7 @@ class Logical:
         self._needed: dict[int, Any] = {}
 
     def new_pool(self, preferences: list[int], *purpose: int) -> Pool:
-        return Pool(Heap(self.allocations, preferences, *purpose), self.queue.wait, self.pools)
+        return Pool(Heap(self.allocations, preferences, *purpose), self.queue, self.pools)
 
     def discarder(self, owned: Owned, needed: Any = None) -> Unbroken:
         """Gives the call after which they are destroyed, once no queued work can use them.
@@ -77,6 +77,8 @@ class Logical:
 
     def destroy_discarded(self) -> None:
         """With the lock, before making more objects of any kind."""
+        if self.queue.depth:
+            return
         while self._discarded and self._discarded[0][0] <= self.queue.finished:
             _, owned = self._discarded.popleft()
             for kind, handle in reversed(owned):

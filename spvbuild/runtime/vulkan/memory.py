@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +18,8 @@ from spvbuild.runtime.vulkan.physical import Physical
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from spvbuild.runtime.vulkan.queue import Queue
 
 ALIGNMENT = 256
 """No device asks for more, for a binding's offset or for flushing."""
@@ -159,10 +161,13 @@ class _SizeClass:
 class Pool:
     """Callers hold the queue's lock."""
 
-    def __init__(self, heap: Heap, wait: Callable[[], None], others: list[Pool]) -> None:
-        """`wait` is for all queued work. `others` give up idle memory too when it is short."""
-        self._heap, self._wait, self._others = heap, wait, others
-        self._classes: dict[int, _SizeClass] = defaultdict(_SizeClass)
+    def __init__(self, heap: Heap, queue: Queue, others: list[Pool]) -> None:
+        """`others` give up idle memory too when it is short."""
+        self._heap, self._queue, self._others = heap, queue, others
+        self._classes: dict[int, dict[int, _SizeClass]] = defaultdict(
+            partial(defaultdict, _SizeClass)
+        )
+        """By the queue's depth, as an interrupted call may be changing its own, and by size."""
         others.append(self)
 
     def take(self, nbytes: int) -> Slot:
@@ -174,7 +179,7 @@ class Pool:
                     f"{self._heap.allocations.name} cannot hold {nbytes} bytes in one array;"
                     f" its limit is {largest}"
                 )
-        sized = self._classes[size]
+        sized = self._classes[self._queue.depth][size]
         if sized.free:
             return sized.free.pop()
         block = next(reversed(sized.slots_cut), None)
@@ -187,23 +192,25 @@ class Pool:
         return Slot(block, (sized.slots_cut[block] - 1) * size, sized.free)
 
     def blocks(self) -> list[Block]:
-        return [block for sized in self._classes.values() for block in sized.slots_cut]
+        classes = [sized for each in self._classes.values() for sized in each.values()]
+        return [block for sized in classes for block in sized.slots_cut]
 
     def trim(self, finished: float = math.inf) -> None:
         """Give idle blocks back to the device, as far as it has `finished` with them."""
-        for sized in self._classes.values():
+        for sized in self._classes[self._queue.depth].values():
             for block in sized.take_idle_blocks(finished):
                 block.destroy()
 
     def _new_block(self, size: int) -> Block:
-        if sum(each * len(sized.free) for each, sized in self._classes.items()) > _IDLE_BYTES_KEPT:
-            self._wait()
+        classes = self._classes[self._queue.depth]
+        if sum(each * len(sized.free) for each, sized in classes.items()) > _IDLE_BYTES_KEPT:
+            self._queue.wait()
             self.trim()
         with vulkan_errors(f"{self._heap.allocations.name} has no room for {size} more bytes"):
             try:
                 return Block(self._heap, size)
             except OUT_OF_MEMORY:
-                self._wait()
+                self._queue.wait()
                 for pool in self._others:
                     pool.trim()
                 return Block(self._heap, size)

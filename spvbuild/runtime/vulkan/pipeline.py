@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.manifest import BUFFERS
@@ -14,6 +15,7 @@ from spvbuild.runtime.vulkan.binding import VulkanBinding
 from spvbuild.runtime.vulkan.launch_classes import LaunchClasses
 from spvbuild.runtime.vulkan.logical import Owned
 from spvbuild.runtime.vulkan.needs import require_what_it_needs
+from spvbuild.runtime.vulkan.reentry import reentrant
 from spvbuild.runtime.vulkan.sets import SetSupply
 from spvbuild.runtime.vulkan.subgroups import granted
 
@@ -36,22 +38,28 @@ class VulkanPipeline(Finalized, Pipeline):
         # The validation layer takes a write to one element for a write to all.
         self._uses = [(r.kind in BUFFERS, r.written or r.only_written) for r in self.resources]
         with vulkan_errors(f"{device.name} cannot build a pipeline for {self.name}"):
-            self._supply = SetSupply(device, shader, owned)
+            self._new_supply = partial(SetSupply, device, shader, owned)
+            self._supplies = {0: self._new_supply()}
+            """By the queue's depth."""
             push = vk.VkPushConstantRange(_COMPUTE_STAGE, 0, shader.push_bytes)
             info = vk.VkPipelineLayoutCreateInfo(
-                pSetLayouts=self._supply.layouts or None,
+                pSetLayouts=self._supplies[0].layouts or None,
                 pPushConstantRanges=[push] if shader.push_bytes else None,
             )
             layout = vk.vkCreatePipelineLayout(self._handle, info, None)
             self.layout = owned.add("PipelineLayout", layout)
             self.pipeline = owned.add("Pipeline", self._create(shader))
 
+    @reentrant
     def bind(self, spans: Sequence[Any]) -> Binding:
         reads: list[Slot] = []
         writes: list[Slot] = []
-        alive, buffers = [], self._supply.buffers
+        alive = []
         with self.queue.lock:
-            binding = VulkanBinding(self, sets := self._supply.take(), reads, writes, spans)
+            if (supply := self._supplies.get(self.queue.depth)) is None:
+                supply = self._supplies[self.queue.depth] = self._new_supply()
+            binding = VulkanBinding(self, sets := supply.take(), reads, writes, spans)
+            buffers = supply.buffers
             for at, (is_buffer, is_written) in enumerate(self._uses):
                 if is_buffer:
                     slot, offset, nbytes = spans[at]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.unbroken import Unbroken, until_failure
 from spvbuild.runtime.vulkan.api import failure, lib, vk, vulkan_errors
-from spvbuild.runtime.vulkan.batch import Batch
+from spvbuild.runtime.vulkan.batch import EMPTY, Batch
 from spvbuild.runtime.vulkan.costs import BUDGET, Cost, learn
 from spvbuild.runtime.vulkan.memory import Slot
 
 if TYPE_CHECKING:
+    from spvbuild.runtime.vulkan.binding import VulkanBinding
     from spvbuild.runtime.vulkan.replay import Segment
     from spvbuild.runtime.vulkan.tails import Tails
 
@@ -29,6 +30,7 @@ _FEW_BATCHES = 4
 _WAIT_SLICE_NS = 50_000_000  # Python sees Ctrl-C only between calls.
 _NOT_WORTH_TIMING = 250e-6
 """A batch that is estimated and found to take fewer seconds shows little but latency."""
+_FOREVER_NS = (1 << 64) - 1
 _OUT_OF_MEMORY = (vk.VK_ERROR_OUT_OF_DEVICE_MEMORY, vk.VK_ERROR_OUT_OF_HOST_MEMORY)
 _HOLD_BACK = partial(int, vk.VK_ERROR_OUT_OF_DEVICE_MEMORY)
 """Takes the place of a batch's submission while an earlier batch is unsent."""
@@ -51,6 +53,7 @@ class Queue:
     """One batch is always open, and ends with a barrier against everything.
 
     Hold `lock` to record. Let go of it before `launched`, `keep_up` and `wait`, which may block.
+    A thread that holds `lock` and calls the device again must do so through `reentry.py`.
     """
 
     commands: Any
@@ -61,16 +64,26 @@ class Queue:
     """The count from which a launch must call `launched`."""
     bound: object
     """The binding of the last command, if that was a launch."""
+    binding: VulkanBinding | None
+    push: bytes
+    """These two are the latest launch's, which may be only half recorded."""
     costs: list[Cost]
     """One for each command in the open batch that takes noticeable time."""
     load: float
     """The estimated seconds of the open batch."""
-    _batch: Batch
+    batch: Batch
+    """The open one."""
 
     def __init__(self, device: Any, family: int, name: str, make_room: Callable[[], None]) -> None:
         """`make_room` gives idle memory back to the device."""
         self.__dict__ = {}  # Once `vars` is used, CPython reads its own kind of dict more slowly.
         self.lock: Any = threading.RLock()
+        self.is_held: Callable[[], bool] = self.lock._is_owned  # type: ignore[attr-defined]
+        """Whether the calling thread holds the lock."""
+        self.is_at_rest = False
+        """Whether the lock is held only to keep other threads out, between two commands."""
+        self.depth = 0
+        """How many of the calls that hold the lock are interrupted."""
         self._device, self._family, self._name = device, family, name
         self._sent: dict[int, Batch] = {}
         self._make_room = make_room
@@ -109,9 +122,9 @@ class Queue:
         self.bound = None
         stretch, conflicts = self.stretch, False
         for slot in reads:
-            conflicts = conflicts or slot.written_in == stretch
+            conflicts = conflicts or slot.written_in >= stretch
         for slot in writes:
-            conflicts = conflicts or stretch in (slot.written_in, slot.read_in)
+            conflicts = conflicts or slot.written_in >= stretch or slot.read_in >= stretch
         if conflicts:
             self.barrier()
             stretch = self.stretch = stretch + 1
@@ -124,7 +137,7 @@ class Queue:
     def launched(self) -> None:
         """A batch's first launch goes at once if it may hurry, and otherwise soon."""
         with self.lock:
-            if self.count < self.look_at:
+            if self.count < self.look_at or self.depth:
                 return
             if self._sent:
                 self._poll()
@@ -155,19 +168,23 @@ class Queue:
 
     def submit(self) -> None:
         """With the lock."""
+        if self.depth:
+            self._run_in_place()
+            return
         if not self.count:
             if self._unsent:
                 self._send_again()
             return
-        batch, opening = self._batch, self._opening()
+        batch, opening = self.batch, self._opening()
         batch.count, batch.load, batch.commands_before = self.count, self.load, self._commands_sent
         self._commands_sent += self.count
         batch.sent_at = self._sent_at = perf_counter()
         note = partial(self._sent.__setitem__, self.open_batch, batch)
         send = _HOLD_BACK if self._unsent else batch.send
-        steps: Iterator[Unbroken] = iter((*batch.closing, send, note, *opening))
+        number, closed = self.open_batch, list[Batch]()
+        steps = (*batch.closing, partial(closed.append, batch), send, note, *opening)
         if result := until_failure(steps):
-            is_whole = next(steps, None) is note  # A failed submission changes nothing.
+            is_whole = closed and number not in self._sent  # A failed submission changes nothing.
             if is_whole and result in _OUT_OF_MEMORY:
                 result = until_failure([partial(self._unsent.append, batch), note, *opening])
             if not result:
@@ -181,6 +198,10 @@ class Queue:
     def wait(self, batch: int | None = None) -> None:
         """Until that batch is done, or all that has been queued so far."""
         with self.lock:
+            if self.depth:
+                if batch is None or batch > self.finished:
+                    self._run_in_place()
+                return
             if batch is None or batch >= self.open_batch - len(self._unsent):
                 self.submit()
                 batch = self.open_batch - 1
@@ -194,14 +215,13 @@ class Queue:
             if (batch := self._sent.get(number)) is None:
                 with self.lock:  # Another thread has just finished it, or else this raises.
                     continue
-            with batch.watch:
-                if self.finished < number:
-                    self._wait_for_fence(batch, number + 1 in self._sent)
-                    if batch.count > _FEW_COMMANDS:  # Or whoever next submits would pay for it.
-                        lib.vkResetCommandBuffer(batch.commands, 0)
-                    self.finished = number  # No call, and so no Ctrl-C, comes between these three.
-                    del self._sent[number]
-                    self._spare.append(batch)
+            waiter = object()
+            try:
+                batch.waiters.add(waiter)
+                if self._sent.get(number) is batch:
+                    self._retire(batch, number, self._wait_for_fence(batch, number))
+            finally:
+                batch.waiters.discard(waiter)
 
     def prepare_for_exit(self) -> None:
         """The driver must be idle when the process unloads it, so launches now wait."""
@@ -211,21 +231,47 @@ class Queue:
             self._tails.stop()
         self.wait()
 
-    def _wait_for_fence(self, batch: Batch, is_followed: bool) -> None:
-        """Also times the batch. A first look that does not wait bounds the start of the next."""
-        timeout = 0 if is_followed else _WAIT_SLICE_NS
+    def _run_in_place(self) -> None:
+        """Runs the open batch to its end, and leaves it open and empty, under the same number.
+
+        So an interrupted call can go on with the command buffer that it has in hand.
+        """
+        if self._unsent:
+            raise DeviceError(f"{self._name} has no room to start its work; drop some arrays")
+        batch = self.batch
+        wait = partial(lib.vkWaitForFences, self._device, 1, batch.fences, 1, _FOREVER_NS)
+        if result := until_failure((*batch.closing, batch.send, wait, *batch.begin)):
+            until_failure(batch.begin)
+            self._fail(result)
+        vars(self).update(EMPTY)
+
+    def _wait_for_fence(self, batch: Batch, number: int) -> float:
+        """Gives the seconds waited. A first look that does not wait bounds the next one's start."""
+        timeout = 0 if number + 1 in self._sent else _WAIT_SLICE_NS
         now = waited_from = perf_counter()
         while result := lib.vkWaitForFences(self._device, 1, batch.fences, 1, timeout):
             if result != vk.VK_TIMEOUT:
                 self._fail(result)
             batch.unfinished_at, timeout, now = now, _WAIT_SLICE_NS, perf_counter()
+        return perf_counter() - waited_from
+
+    def _retire(self, batch: Batch, number: int, waited: float) -> None:
+        """Times a batch that is done, and makes it spare, unless another waiter has."""
         now, sent_at = perf_counter(), batch.sent_at
-        if batch.costs and (now - sent_at > _NOT_WORTH_TIMING or batch.load > _NOT_WORTH_TIMING):
-            at_least = max(now - waited_from, batch.unfinished_at - max(sent_at, self._finished_at))
-            learn(batch.costs, at_least, at_most=now - max(sent_at, self._unfinished_at))
-        self._finished_at = now
-        if batch.unfinished_at > self._unfinished_at:
-            self._unfinished_at = batch.unfinished_at
+        with self.lock:
+            if self.finished >= number:
+                return
+            if batch.costs and max(now - sent_at, batch.load) > _NOT_WORTH_TIMING:
+                at_least = max(waited, batch.unfinished_at - max(sent_at, self._finished_at))
+                learn(batch.costs, at_least, at_most=now - max(sent_at, self._unfinished_at))
+            self._finished_at = now
+            if batch.unfinished_at > self._unfinished_at:
+                self._unfinished_at = batch.unfinished_at
+            self.finished = number  # No call, and so no Ctrl-C, comes between these three.
+            del self._sent[number]
+            self._spare.append(batch)
+        if batch.count > _FEW_COMMANDS:  # Or whoever next submits would pay for it.
+            lib.vkResetCommandBuffer(batch.commands, 0)
 
     def _poll(self) -> None:
         """With the lock. Takes in the batches that are done, and waits for none."""
@@ -288,20 +334,18 @@ class Queue:
 
     def _opening(self) -> tuple[Unbroken, ...]:
         """The steps that open the next batch."""
-        if not self._spare:
+        for batch in reversed(self._spare):
+            if not batch.waiters:
+                break
+        else:
             with vulkan_errors(f"{self._name} cannot make a command buffer"):
-                self._spare.append(Batch(self._device, self._family))
-        batch = self._spare[-1]
-        switch = partial(
-            vars(self).update,
-            batch.as_open,
-            stretch=self.stretch + 1,
-            open_batch=self.open_batch + 1,
-        )
-        return *batch.opening, partial(self._spare.remove, batch), switch
+                self._spare.append(batch := Batch(self._device, self._family))
+        numbers = {"stretch": self.stretch + 1, "open_batch": self.open_batch + 1}
+        switch = partial(vars(self).update, batch.as_open | numbers)
+        return batch.costs.clear, *batch.begin, partial(self._spare.remove, batch), switch
 
     def _fail(self, result: int) -> NoReturn:
-        batches = [*list(self._sent.values()), getattr(self, "_batch", None)]
+        batches = [*list(self._sent.values()), getattr(self, "batch", None)]
         costs = [cost for batch in batches if batch for cost in list(batch.costs)]
         names = list({name: None for cost in costs for name in cost.kernels})
         running = f" while running {' or '.join(names[:4])}{' or others' * bool(names[4:])}"

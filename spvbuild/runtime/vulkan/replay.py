@@ -112,7 +112,7 @@ class Segment:
         queue.submit()  # The steps leave marks on slots that would hide the open batch's hazards.
         diverted = {"commands": commands, "barrier": barrier_in(commands), "look_at": math.inf}
         diverted |= {"costs": self._costs, "load": -math.inf, "segment": self}
-        diverted |= {"order": order, "count": 0, "bound": None}
+        diverted |= {"order": order, "count": 0, "bound": None, "binding": None, "push": b""}
         restore = partial(vars(queue).update, {name: getattr(queue, name) for name in diverted})
         try:
             vars(queue).update(diverted)

@@ -10,6 +10,7 @@ from spvbuild.runtime.unbroken import Finalized
 from spvbuild.runtime.vulkan.api import failure, ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.logical import Logical, Owned
 from spvbuild.runtime.vulkan.physical import Physical
+from spvbuild.runtime.vulkan.reentry import at_rest
 
 _AT_THE_END = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
 
@@ -32,11 +33,14 @@ class Timestamps(Finalized, Measurement):
             self._stamp(0)
             try:
                 queue.look_at = math.inf  # One batch, or the time to submit another would count.
-                step()
+                at_rest(queue, step)
             finally:
                 queue.look_at = 0
             self._stamp(1)
             self._batch = queue.open_batch
+            if queue.depth:  # No batch finishes before the interrupted call does.
+                queue.wait()
+                self._batch = 0
         queue.launched()
 
     def seconds(self) -> float | None:

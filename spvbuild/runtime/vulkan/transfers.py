@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,17 @@ _SECONDS_PER_BYTE, _SECONDS_PER_RUN = 1e-9, 1e-6
 _NEGLIGIBLE_SECONDS = 1e-4
 
 
+class _Ring:
+    """The staging memory for uploads. The last segment is being filled."""
+
+    def __init__(self) -> None:
+        self.segments: list[Slot] = []
+        self.filled = 0
+
+    def has_room(self, size: int) -> bool:
+        return bool(self.segments) and self.filled + size <= SEGMENT_BYTES
+
+
 class Transfers:
     """Memory that the host cannot map is reached through a few segments of staging memory.
 
@@ -37,9 +48,8 @@ class Transfers:
 
     def __init__(self, queue: Queue, staging: Pool) -> None:
         self._queue, self._staging = queue, staging
-        self._uploading = threading.Lock()
-        self._ring: list[Slot] = []  # For uploads. The last is being filled.
-        self._filled = 0
+        self._rings: dict[int, _Ring] = defaultdict(_Ring)
+        """By the queue's depth."""
         self._costs: dict[tuple[str, int, int], Cost] = {}
 
     def write(self, slot: Slot, offset: int, array: NDArray[Any]) -> None:
@@ -60,8 +70,12 @@ class Transfers:
         if is_inline:
             queue.keep_up()
         elif slot.block.bytes is not None:
-            queue.wait(slot.batch)
-            _mapped(slot, offset, array)[...] = array
+            if not is_at_hand:
+                queue.wait(slot.batch)
+            with queue.lock:  # Or another thread could queue a copy out and back around the write.
+                if slot.batch > queue.finished:
+                    queue.wait(slot.batch)
+                _mapped(slot, offset, array)[...] = array
         else:
             for piece in _pieces(array):
                 self._upload(slot, offset, piece)
@@ -129,26 +143,28 @@ class Transfers:
         piece[...] = _mapped(segment, 0, piece)
 
     def _upload(self, slot: Slot, offset: int, piece: NDArray[Any]) -> None:
-        size = _aligned(piece.nbytes)
-        with self._uploading:
-            segment, at = self._reserve(size)
+        queue, size, ring = self._queue, _aligned(piece.nbytes), self._rings[0]
+        if not ring.has_room(size) and len(ring.segments) == _SEGMENTS:
+            with queue.lock:
+                queue.submit()
+            queue.wait(ring.segments[0].batch)  # So that `_reserve` seldom waits with the lock.
+        with queue.lock:
+            segment, at = self._reserve(self._rings[queue.depth], size)
             _mapped(segment, at, piece)[...] = piece
             segment.block.flush(segment.offset + at, size)
-            with self._queue.lock:
-                self.copy(segment, slot, np.array([[at, offset, piece.nbytes]], np.uint64))
-        self._queue.keep_up()
+            self.copy(segment, slot, np.array([[at, offset, piece.nbytes]], np.uint64))
+        queue.keep_up()
 
-    def _reserve(self, size: int) -> tuple[Slot, int]:
-        """(segment, offset) of staging memory that the device is not using."""
-        if not self._ring or self._filled + size > SEGMENT_BYTES:
-            with self._queue.lock:
-                self._queue.submit()
-                is_whole = len(self._ring) == _SEGMENTS
-                segment = self._ring[0] if is_whole else self._staging.take(SEGMENT_BYTES)
+    def _reserve(self, ring: _Ring, size: int) -> tuple[Slot, int]:
+        """With the queue's lock: (segment, offset) of staging memory that is not in use."""
+        if not ring.has_room(size):
+            self._queue.submit()
+            is_whole = len(ring.segments) == _SEGMENTS
+            segment = ring.segments[0] if is_whole else self._staging.take(SEGMENT_BYTES)
             self._queue.wait(segment.batch)
-            self._ring, self._filled = [*self._ring[is_whole:], segment], 0
-        self._filled += size
-        return self._ring[-1], self._filled - size
+            ring.segments, ring.filled = [*ring.segments[is_whole:], segment], 0
+        ring.filled += size
+        return ring.segments[-1], ring.filled - size
 
 
 def _part_of_each(runs: NDArray[np.uint64], start: int, nbytes: int) -> NDArray[np.uint64]:
