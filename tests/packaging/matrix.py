@@ -13,6 +13,15 @@ import pytest
 
 from spvbuild.builder.settings import read_pyproject
 from tests.packaging.test_installed import committed_copy
+from tests.packaging.test_stale_wheels import (
+    COMPREHENSIONS,
+    DEPENDENCY,
+    EACH_CHANGE,
+    RUN,
+    USE_COMPREHENSIONS,
+    every_change,
+    with_path,
+)
 from tests.support import tools
 from tests.support.projects import Project, filling, python_kernel
 
@@ -69,6 +78,21 @@ def test_a_new_project_installs(wheel, tmp_path, version, setuptools, tool, isol
     project.write({"made/s.comp": filling(8)})
     expected = "3.0 7 False" if tool in ("pip", "build", "uv") else "3.0 8 True"
     assert tools.python(USE, executable=python, cwd=python.parent) == expected
+
+
+@pytest.mark.parametrize(("builder", "user"), [("3.10", "3.13"), ("3.13", "3.10")])
+def test_a_wheel_never_compiles_on_another_python(wheel, tmp_path, builder, user):
+    builds, runs = (environment(tmp_path / v, wheel, python=f"python{v}") for v in (builder, user))
+    (tmp_path / "dep.py").write_text(DEPENDENCY)
+    project = every_change(Project(tmp_path / "project", "demo")).write({"demo/made.py": COMPREHENSIONS})
+    project.write({"demo/uses.py": "import dep\n" + python_kernel("dep.helper()")})
+    env = with_path(tmp_path, tmp_path / "site")
+    options = ["--no-deps", "--no-build-isolation", "--target", tmp_path / "site"]
+    tools.run(builds, "-m", "pip", "install", *options, project.root, env=env)
+    shutil.copy(tools.ROOT / "tests/support/changes.py", tmp_path)
+    code = RUN + EACH_CHANGE.replace("tests.support.", "") + USE_COMPREHENSIONS
+    code += "import demo.uses; demo.uses.k[1](a := np.zeros(1, np.uint32)); print(a[0])"
+    assert tools.python(code, executable=runs, env=env, cwd=tmp_path) == "7\n212"
 
 
 @pytest.mark.parametrize("origin", ["folder", "git", "find-links"])

@@ -8,6 +8,7 @@ import pytest
 from tests.lang.test_wheels import installed, setting
 from tests.support import tools
 from tests.support.changes import CHANGES, IMPORTS
+from tests.support.python_kernels import HEADER
 
 RUN = """
 import importlib, sys, numpy as np, spvbuild as spv
@@ -51,6 +52,37 @@ def every_change(project):
 def test_each_change_is_noticed_before_and_after_the_first_call(project, tmp_path):
     site = installed(every_change(project), tmp_path)
     assert tools.python(RUN + EACH_CHANGE, env=with_path(site, tools.ROOT)) == ""
+
+
+COMPREHENSIONS = f"""{HEADER}
+def make(T):
+    def k(out: Array[T]):
+        out[0] = 7
+    return k
+def quoted(out: "Array[T]"):
+    out[0] = 7
+def inside(U, V):
+    def k(out: "Array[U]", unused: "T" = 0):
+        out[0] = 7
+    return [spv.kernel(k) for T in (f32, V)]
+class Holder:
+    Unused = f32
+    kernels = [spv.kernel(make(T)) for T in (i32,)]
+KERNELS = [spv.kernel(make(T), workgroup=n) for T in (i32,) for n in (1, 2)]
+KERNELS += {{T: spv.kernel(quoted) for T in (i32,)}}.values()
+KERNELS += [[spv.kernel(make(T), fastmath=True) for _ in (f16,)] for T in (i32,)][0]
+KERNELS += [*inside(i32, u32), *Holder.kernels, *(spv.kernel(make(T), workgroup=4) for T in (i32,))]
+"""
+USE_COMPREHENSIONS = """
+sys.frozen = True
+print(*{str(run(k)) for k in importlib.import_module("demo.made").KERNELS})
+"""
+
+
+def test_kernels_that_are_made_in_comprehensions(project, tmp_path):
+    """`matrix.py` runs them on another version of Python."""
+    site = installed(project.write({"demo/made.py": COMPREHENSIONS}), tmp_path)
+    assert tools.python(RUN + USE_COMPREHENSIONS, env=with_path(site)) == "7"
 
 
 DEPENDENCY = """\
