@@ -115,6 +115,10 @@ class Manifest(NamedTuple):
     inputs: tuple[Input, ...]
     """The source and what it includes from the same top-level package."""
     builds: tuple[Build, ...]
+    bounds: str = "raise"
+    """This and the next two are the project's settings, for compiling a Python kernel again."""
+    disable: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()
 
 
 def checksum(data: bytes) -> int:

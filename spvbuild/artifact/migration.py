@@ -33,6 +33,8 @@ _BUILT_IN_PASSES = ["loop_limit", "zeros", "orders", "counters", "results", "ind
 def from_format_1(manifest: Any) -> Any:
     """Format 1 named the inputs of `bounds` and `tiling`; they become expressions."""
     for build in manifest["builds"]:
+        if (fallback := build["versions"][-1]["checks"])["guards"] and not fallback["sites"]:
+            manifest["bounds"] = "zero"
         build["skipped_passes"] = _BUILT_IN_PASSES
         for entry in build["entries"]:
             if function := entry["function"]:

@@ -42,7 +42,9 @@ class Built:
     def files(self) -> dict[str, bytes]:
         """By name, within the kernel's folder."""
         stem, builds = self.stem, tuple(each.outline() for each in self.stored)
-        described = manifest.Manifest(self.kernel.installed.name, self.inputs, builds)
+        settings = self.kernel.settings
+        options = settings.bounds, settings.disable, settings.plugins
+        described = manifest.Manifest(self.kernel.installed.name, self.inputs, builds, *options)
         binaries = {
             manifest.binary_name(stem, build["variant"], suffix): spirv
             for build, each in zip(builds, self.stored, strict=True)

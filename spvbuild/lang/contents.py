@@ -83,6 +83,8 @@ class Content:
             self.floats += inner.floats
         elif issubclass(kind, _BUFFERS) or kind.__module__ == "array":
             self._add_buffer(value)
+            if kind is np.ndarray and value.dtype == object:
+                self.objects.append(((*steps, "{}"), None))
         elif issubclass(kind, float):
             self._add_array(np.array(float.__float__(value)), "float")
         elif issubclass(kind, _SEQUENCES):
@@ -114,6 +116,8 @@ class Content:
         kinds = set(map(type, items))
         if base in (set, frozenset):
             self.words += sorted(ascii(Content(item).state()) for item in items)
+            if not all(map(is_whole, items)):
+                self.objects.append(((*steps, "{}"), None))
         elif kinds == {float}:  # These two are far quicker than one by one.
             self._add_array(np.array(items), "floats")
         elif kinds == {int}:
@@ -136,17 +140,18 @@ class Content:
             if values.dtype.kind == "f" and values.itemsize <= 8:
                 self.floats.append(values.ravel())
             else:
-                is_objects = values.dtype.hasobject
-                self.words.append(ascii(values.tolist()) if is_objects else values.tobytes())
+                self.words.append(b"" if values.dtype.hasobject else values.tobytes())
 
 
 def _word_for(value: Any) -> str:
     kind = type(value)
-    if value is ABSENT or hasattr(kind, "__fspath__"):
-        return "absent" if value is ABSENT else "path"
+    if value is ABSENT:
+        return "absent"
+    if kind.__module__.startswith("pathlib"):
+        return "'" + value.as_posix()
     if is_users(kind) or issubclass(kind, ModuleType):
         return "object"
-    if issubclass(kind, _EXACT) or kind.__module__ in ("fractions", "decimal"):
+    if issubclass(kind, _EXACT) or kind.__module__ in ("fractions", "decimal", "datetime"):
         return repr(value)
     if issubclass(kind, np.finfo | np.iinfo):
         return str(value.dtype)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dis
 import inspect
 import os
+import sys
 from collections.abc import Sequence
 from functools import cached_property, partial
 from types import FunctionType, MethodType, ModuleType
@@ -29,11 +30,8 @@ _IN_COLLECTIONS = ("data", "maps")
 """Where `UserDict`, `UserList` and `ChainMap` keep their items."""
 
 
-def read_reach(recorder: Recorder, objects: Sequence[Any], names: Sequence[str] | None) -> None:
-    """Without `names`, it is for an operator, and a dataclass's may use any of its fields."""
-    if names is None:
-        fields = (getattr(type(each), "__dataclass_fields__", ()) for each in objects)
-        names = [name for each in fields for name in each]
+def read_reach(recorder: Recorder, objects: Sequence[Any], names: Sequence[str]) -> None:
+    """Starts from those attributes of the objects, and from their special methods."""
     reach = _Reach(recorder, names)
     for each in objects:
         reach.add(each)
@@ -57,8 +55,8 @@ class _Reach:
             return self._add_function(value) if is_helper(value) else None
         if is_mapping(value):
             self._read(value, "{}")
-        for _, inner in self._recorder.trace.contents[route].objects:
-            self.add(inner)
+        for steps, _ in self._recorder.trace.contents[route].objects:
+            self.add(self._recorder.trace.value((*route, *steps)))
         if is_users(kind) or issubclass(kind, type | ModuleType):
             methods = special_methods(value if issubclass(kind, type) else kind)
             self._names |= {n: None for n in methods if n[2:-2] not in _NOT_READERS.split()}
@@ -87,6 +85,8 @@ class _Reach:
     def _read_attribute(self, owner: Any, name: str) -> None:
         if owner is os.environ:
             self._recorder.part(owner, f"[{name!r}]")
+        elif name == "super":
+            self._read(owner, ".__bases__" if isinstance(owner, type) else ".__class__")
         elif type(inspect.getattr_static(type(owner), name, None)) is cached_property:
             self._recorder.part(owner, ".__class__")
             self._read(type(owner), f".{name}")
@@ -104,6 +104,13 @@ class _Reach:
         variables = [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
         for name in (*variables, *function.__code__.co_freevars):
             self._read(function, f":{name}", name in self._stored)
+        package = function.__globals__.get("__package__")
+        for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
+            for module in (name, f"{package}.{name}".rstrip(".")):
+                if module in sys.modules and not is_library(module):
+                    self.add(self._recorder.read(("@sys", "['modules']", f"[{module!r}]")))
+        if "environ" in names or "getenv" in names:
+            self.add(self._recorder.read(("@os", "['environ']")))
         self._read(function, ".__defaults__")
         self._read(function, ".__kwdefaults__")
 
@@ -127,7 +134,7 @@ def _can_differ(value: Any) -> bool:
     if value is ABSENT or kind.__module__.startswith("spvbuild_plugins."):
         return False
     if kind is ModuleType:
-        return value is os or not is_library(value.__name__)
+        return not is_library(value.__name__)
     if kind is FunctionType:
         return is_helper(value) and value.__code__.co_filename != "<string>"
     if issubclass(kind, type):

@@ -54,6 +54,7 @@ class Recorder:
         """By identity. The trace keeps each object alive."""
         self._classes: dict[type, Route] = {}
         """The program's own, of the values that were read."""
+        self._fingerprints: dict[Route, str] = {}
         self._done: dict[Any, Any] = {}
 
     @contextmanager
@@ -64,18 +65,23 @@ class Recorder:
         finally:
             RECORDER.reset(token)
 
+    @cached_property
     def watch(self) -> Watch:
+        """Once the kernel is compiled."""
         return Watch(self.trace)
 
-    def fingerprints(self) -> Iterator[tuple[Route, str]]:
-        """For a wheel's manifest."""
-        trace, is_own = self.trace, self._is_own
-        for route in trace.states if is_own else ():
+    def fingerprints(self) -> dict[Route, str]:
+        """For a wheel's manifest, in the order in which they were read."""
+        trace, known = self.trace, self._fingerprints
+        if not (is_own := self._is_own):
+            return {}
+        for route in list(trace.states)[len(known) :]:
             if content := trace.contents.get(route):
-                yield route, LAZY * (route in self.lazy) + fingerprints.fingerprint(content)
-            elif is_own:
+                known[route] = LAZY * (route in self.lazy) + fingerprints.fingerprint(content)
+            else:
                 helper = trace.value(route)
-                yield route, fingerprints.helper_fingerprint(helper, trace.kernel, is_own(helper))
+                known[route] = fingerprints.helper_fingerprint(helper, trace.kernel, is_own(helper))
+        return known
 
     # What the compiler tells
 
@@ -108,8 +114,8 @@ class Recorder:
         elif function is operator.getitem and self._is_plain_item(
             arguments[0], arguments[1], result
         ):
-            if not is_whole(arguments[0]):
-                self.part(arguments[0], f"[{arguments[1]!r}]")
+            if not is_whole(owner := arguments[0]):
+                self._item(owner, f"[{arguments[1]!r}]")
         elif any(map(self._may_run_code, _leaves(arguments))):
             self._computed(function, arguments, result, "")
 
@@ -142,6 +148,8 @@ class Recorder:
 
     def _attribute(self, owner: Any, name: str, value: Any) -> None:
         step, kind = f".{name}", type(owner)
+        if issubclass(kind, type):
+            self._routed_class(owner)
         if not is_users(kind) and (is_whole(owner) or id(owner) not in self._routes):
             return
         stored = look_up(owner, step)[0]
@@ -155,6 +163,12 @@ class Recorder:
             self.part(owner if id(owner) in self._routes else self._routed_class(kind), step)
         else:
             self._computed(getattr, (owner, name, ABSENT), value, step)
+
+    def _item(self, owner: Any, step: str) -> None:
+        if self._is_own and hasattr(type(owner), "__missing__"):  # The compiler may have added it.
+            self.lazy.add((*self._routes[id(owner)], step))
+            read_reach(self, [self.part(owner, ".default_factory")], [])
+        self.part(owner, step)
 
     def _routed_class(self, kind: type) -> type:
         """For an object that the kernel made, or that is one of many in a sequence."""
@@ -192,7 +206,7 @@ class Recorder:
         kind = type(value)
         if is_whole(value) or isinstance(value, type):
             return is_users(kind) and bool(special_methods(kind))
-        return is_users(kind) or (hasattr(kind, "__len__") and id(value) in self._routes)
+        return is_users(kind) or (not callable(value) and id(value) in self._routes)
 
     def _computed(self, function: Any, arguments: tuple[Any, ...], result: Any, step: str) -> None:
         """A launch runs it again. A wheel's loader may not, so it checks what the code can read."""
@@ -205,7 +219,7 @@ class Recorder:
         if self._is_own:
             owners = [arguments[0]] if step else leaves
             owners += [self._routed_class(type(o)) for o in owners if self.route_of(o) is None]
-            read_reach(self, owners, [step[1:]] if step else None)
+            read_reach(self, owners, [step[1:]] if step else _names_for(function, owners))
             return
         names = (name_of(route) for each in leaves if (route := self.route_of(each)))
         computed = Computed(function, self._routed(arguments), next(names, "a property") + step)
@@ -225,6 +239,13 @@ def _leaves(value: Any, depth: int = 4) -> Iterator[Any]:
     if depth and isinstance(value, tuple | list) and not set(map(type, value)).issubset(_SCALARS):
         for each in value:
             yield from _leaves(each, depth - 1)
+
+
+def _names_for(function: Any, operands: list[Any]) -> list[str]:
+    """What an operation may use, apart from the special methods that any code may."""
+    is_text = getattr(function, "__name__", "") in ("str", "repr", "format")
+    fields = (getattr(type(each), "__dataclass_fields__", ()) for each in operands)
+    return [*(name for each in fields for name in each), *["__str__", "__repr__"] * is_text]
 
 
 def _identity(value: Any) -> Any:

@@ -5,7 +5,7 @@ A route is a tuple of steps. No step that a manifest can hold runs any of the pr
     :name    the variable that a function sees, in its closure or its module
     .name    an attribute as it is stored, so a property is not called
     [key]    an item, by a literal key
-    {}       all the items of a mapping, as pairs
+    {}       all the items of a set or an array of objects, or those of a mapping as pairs
     @module  the namespace of a module
 """
 
@@ -27,6 +27,8 @@ from types import (
     WrapperDescriptorType,
 )
 from typing import Any
+
+import numpy as np
 
 from spvbuild.lang.digests import module_of
 
@@ -121,6 +123,10 @@ def _item(owner: Any, rest: str) -> tuple[Any, list[Check]]:
 
 
 def _items(owner: Any, _: str) -> tuple[Any, list[Check]]:
+    if type(owner) in (set, frozenset):
+        return tuple(sorted(owner, key=lambda each: type(each).__name__)), []
+    if type(owner) is np.ndarray and owner.dtype == object:
+        return tuple(owner.flat), []
     if not is_mapping(owner):
         return ABSENT, []
     base: Any = dict if issubclass(type(owner), dict) else MappingProxyType

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from enum import Enum
 from functools import cached_property
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -75,8 +76,10 @@ class Trace:
     def read(self, route: Route) -> Any:
         """An object that is met again counts as just that, since its parts are read only once."""
         value = self.value(route)
-        is_shared = not is_whole(value) and value is not ABSENT and not _is_from_library(value)
-        if is_shared and (first := self._first_routes.setdefault(id(value), route)) != route:
+        if (
+            _has_parts(value)
+            and (first := self._first_routes.setdefault(id(value), route)) != route
+        ):
             self.contents[route] = Content(f"same as {' '.join(map(str, first))}")
             self.states[route] = first
         elif is_helper(value):
@@ -175,6 +178,14 @@ def _is_usual(name: str, value: Any) -> bool:
     if value is ABSENT or value is getattr(lang, name, ABSENT):
         return True
     return _is_from_library(value) and getattr(value, "__name__", None) == name
+
+
+def _has_parts(value: Any) -> bool:
+    """Whether a kernel can read anything from it that its content leaves out."""
+    if is_whole(value):
+        kind = type(value)
+        return is_users(kind) and bool(kind.__dictoffset__) and not issubclass(kind, Enum)
+    return value is not ABSENT and not _is_from_library(value)
 
 
 def _is_from_library(value: Any) -> bool:

@@ -12,7 +12,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 from weakref import WeakSet
 
-from spvbuild.artifact.manifest import FOLDER
+from spvbuild.artifact.manifest import FOLDER, Manifest
 from spvbuild.errors import BuildError, LoadError
 from spvbuild.lang.definition import Definition, define
 from spvbuild.lang.functions import exempt_from_checks
@@ -112,20 +112,22 @@ class _PythonKernel(FunctionKernel[P]):
 
     def _family(self) -> Family:
         definition = self.definition
-        builds, changed = _installed(definition), ""
-        watch = None
+        manifest, builds = _installed(definition)
+        watch, changed = None, ""
         if reads := _reads_of(builds):
             from spvbuild.lang.watch import watch_built
 
             watch = watch_built(definition.function, reads)
             changed = watch.changed
         if changed or not builds:
-            builds, watch = _compiled(definition, changed)
+            builds, watch, is_current = _compiled(definition, manifest, changed)
             self._count_compile()
+        else:
+            is_current = watch.test() if watch else None
         self._watch = watch
         signature = inspect.signature(definition.function, follow_wrapped=False)
         builds = [build._replace(signature=signature) for build in builds]
-        return Family(builds, watch.test() if watch else None)
+        return Family(builds, is_current)
 
     def _count_compile(self) -> None:
         if not self._watch or not (name := self._watch.changed) or self._watch.is_code:
@@ -150,13 +152,15 @@ def _is_autoreloading() -> bool:
     return frame is not None
 
 
-def _compiled(definition: Definition, changed: str) -> tuple[list[Loaded], Watch]:
+def _compiled(
+    definition: Definition, stale: Manifest | None, changed: str
+) -> tuple[list[Loaded], Watch, Callable[[], bool] | None]:
     """`changed` names the value, if any, for which the kernel in the wheel will not do."""
     name = f"{definition.module}.{definition.function.__name__}"
-    stale = f"{changed} is not what it was when {name} was built"
+    why = f"{changed} is not what it was when {name} was built"
     if getattr(sys, "frozen", False):
         raise LoadError(
-            f"{stale}, and a bundle has no compiler; pass it as an argument if it varies"
+            f"{why}, and a bundle has no compiler; pass it as an argument if it varies"
             if changed
             else f"{name} was not built into this bundle; make it when its module is imported"
         )
@@ -167,16 +171,16 @@ def _compiled(definition: Definition, changed: str) -> tuple[list[Loaded], Watch
     if _AUTORELOAD in sys.modules:  # Then the kernel's own code may change.
         recorder.read(())
     try:
-        built, live = build_function(definition, recorder)
+        built, live = build_function(definition, recorder, stale)
     except BuildError as error:
         if changed:
-            raise LoadError(f"{stale}, and the kernel cannot be compiled again: {error}") from None
+            raise LoadError(f"{why}, and the kernel cannot be compiled again: {error}") from None
         raise error.with_traceback(None) from error.__cause__  # It names the place itself.
     builds = [
         Loaded(build, modules.__getitem__, live.sources.get, pipeline_passes=RUNNER)
         for build, modules, _ in built.results
     ]
-    return builds, recorder.watch()
+    return builds, recorder.watch, live.is_current
 
 
 def _reads_of(builds: list[Loaded]) -> list[tuple[tuple[str, ...], str]]:
@@ -185,16 +189,18 @@ def _reads_of(builds: list[Loaded]) -> list[tuple[tuple[str, ...], str]]:
     return list(dict.fromkeys(each for f in functions if f for each in f.constants))
 
 
-def _installed(definition: Definition) -> list[Loaded]:
+def _installed(definition: Definition) -> tuple[Manifest | None, list[Loaded]]:
+    """There are no builds where the manifest's kernel has other types or another closure."""
     names, name = definition.function.__globals__, definition.function.__code__.co_name
     if not (file := names.get("__file__")) or not (origin := definition.origin):
-        return []
+        return None, []
     *folders, module = definition.module.split(".") + ["__init__"] * ("__path__" in names)
     label = f"{definition.module}.{name}"
     if folders:
         readers = list(files.package_folders(folders[0]).values())
     else:
         readers = [files.reader(os.path.dirname(file), names.get("__loader__"))]
+    namesake = None
     origins = dict.fromkeys([origin, definition.format_1_origin or origin])
     for wanted, read, is_alone in product(origins, readers, (True, False)):
         stem = f"{module}.{name}" if is_alone else f"{module}.{name}-{wanted}"
@@ -203,5 +209,7 @@ def _installed(definition: Definition) -> list[Loaded]:
             files.require_fresh(manifest, read, f"{folders[0]}/" if folders else "", label)
             function, source = manifest.builds[0].entries[0].function, files.sources(manifest, read)
             if function and function.origin == wanted:
-                return [files.loaded(read_built, stem, b, label, source) for b in manifest.builds]
-    return []
+                builds = [files.loaded(read_built, stem, b, label, source) for b in manifest.builds]
+                return manifest, builds
+            namesake = None if manifest.plugins else manifest
+    return namesake, []

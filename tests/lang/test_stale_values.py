@@ -40,6 +40,18 @@ def test_a_global_that_keeps_changing_is_named_once(tmp_path):
     assert "the kernel k has been compiled again 3 times because X.step" in str(caught[0].message)
 
 
+@pytest.mark.parametrize(
+    "value", ["A[0]", "A[i]", "1 if A else 0", "X.first", "L[0][0]", "A[:1][0]", "A + 1", "sum(A)"]
+)
+def test_a_device_array_is_no_constant(value, tmp_path):
+    before = """A = spv.zeros(1, i32)
+class C:
+    first = property(lambda self: int(A[0]))
+X, L = C(), [A]"""
+    with pytest.raises(spv.Error, match=r"[Dd]evice ?[Aa]rray"):
+        giving(value, before, tmp_path).k[1]
+
+
 def test_the_shape_of_a_device_array_is_a_constant(tmp_path):
     module = giving("len(A) + A.shape[0]", "A = spv.zeros(1)", tmp_path)
     assert value_of(module.k) == 2

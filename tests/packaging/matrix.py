@@ -84,7 +84,9 @@ def test_a_new_project_installs(wheel, tmp_path, version, setuptools, tool, isol
 def test_a_wheel_never_compiles_on_another_python(wheel, tmp_path, builder, user):
     builds, runs = (environment(tmp_path / v, wheel, python=f"python{v}") for v in (builder, user))
     (tmp_path / "dep.py").write_text(DEPENDENCY)
-    project = every_change(Project(tmp_path / "project", "demo")).write({"demo/made.py": COMPREHENSIONS})
+    project = every_change(Project(tmp_path / "project", "demo")).write(
+        {"demo/made.py": COMPREHENSIONS}
+    )
     project.write({"demo/uses.py": "import dep\n" + python_kernel("dep.helper()")})
     env = with_path(tmp_path, tmp_path / "site")
     options = ["--no-deps", "--no-build-isolation", "--target", tmp_path / "site"]

@@ -132,3 +132,10 @@ def test_a_helper_in_a_dependency(dependent):
     assert printed(DEPENDENCY.replace("x + abs", "x - abs"), has_source=False).startswith(
         "inner is not what it was when ns.own.k was built, and the kernel cannot be compiled again"
     )
+
+
+def test_it_is_compiled_again_with_its_projects_settings(project, tmp_path):
+    project.configure('bounds = "zero"')
+    site = installed(project.write({"demo/k.py": setting("out[5] + N", "N = 1\n")}), tmp_path)
+    code = RUN + "import demo.k as m; m.N = 2; print(run(m.k))"
+    assert tools.python(code, env=with_path(site)) == "2"

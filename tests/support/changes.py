@@ -157,6 +157,30 @@ CHANGES = {
         "X.other = 0",
         "Y.n = 2",
     ),
+    "overridden_method": (
+        "class B:\n    def m(self): return 1\nclass C(B): pass\nX=C()\ndef new(self): return 2",
+        "X.m()",
+        "",
+        "C.m=new",
+    ),
+    "class_attribute_by_type": ("class B:\n    n=1\nX=B()", "type(X).n", "", "B.n=2"),
+    "default_dict": ("D=collections.defaultdict(lambda:1)", "D['a']", "", "D['a']=2"),
+    "property_that_makes_a_helper": (
+        _holder(
+            "    @property\n    def p(self):\n        n=self.n\n        def h(): return n\n        return h"
+        ),
+        "X.p()",
+        "",
+        "X.n=2",
+    ),
+    "property_through_super": (
+        "class B:\n    @property\n    def p(self): return G\nclass C(B):\n    @property\n    def p(self): return super().p\nG=1\nX=C()",
+        "X.p",
+        "",
+        "G=2",
+    ),
+    "object_in_a_set": ("A,B=object(),object()\nS={A}", "1 if A in S else 2", "", "S={B}"),
+    "object_as_a_key": ("A,B=object(),object()\nS={A:1,B:2}\nK=A", "S[K]", "", "K=B"),
     "helper": ("def h(): return 1\ndef new(): return 2", "h()", "", "h = new"),
     "helper_in_a_tuple": (
         "def h(): return 1\ndef new(): return 2\nH = (h,)",

@@ -133,5 +133,9 @@ def _parts(source: Source) -> Iterator[Part]:
     for origin, definition in by_origin.items():
         with Recorder(definition.function, partial(_is_in_project, source)).active():
             part = compile_kernel(definition, source).part
+        # The last instance has what every one of them read.
+        *others, last = part.instances
+        bare = [each._replace(function=each.function._replace(constants=())) for each in others]
+        part = part._replace(instances=[*bare, last])
         is_alone = namesakes[part.name.casefold()] == 1
         yield part if is_alone else part._replace(name=f"{part.name}-{origin}")

@@ -66,7 +66,7 @@ def _read_names(w: Walker, node: ast.AST, local: set[str]) -> Any:
     inner = [_read_names(w, child, local) for child in ast.iter_child_nodes(node)]
     with suppress(Refusal):  # Evaluating the whole reports it.
         if isinstance(node, ast.Name) and node.id not in local:
-            return w.outside.name(function, node.id, is_watched=True)
+            return w.outside.name(function, node.id, not w.frame.is_ours)
         if isinstance(node, ast.Attribute) and inner[0] is not None:
             return evaluated(getattr, inner[0], node.attr)
         if isinstance(node, ast.Subscript) and isinstance(inner[0], dict):

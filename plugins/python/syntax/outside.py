@@ -24,11 +24,11 @@ class Outside:
 
     @property
     def watch(self) -> Watch:
-        return self._recorder.watch()
+        return self._recorder.watch
 
     @property
     def fingerprints(self) -> dict[Route, str]:
-        return dict(self._recorder.fingerprints())
+        return self._recorder.fingerprints()
 
     def name(self, function: FunctionType, name: str, is_watched: bool) -> Any:
         value = look_up(function, f":{name}")[0]
