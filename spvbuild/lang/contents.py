@@ -148,7 +148,7 @@ def _word_for(value: Any) -> str:
     if value is ABSENT:
         return "absent"
     if kind.__module__.startswith("pathlib"):
-        return "'" + value.as_posix()
+        return f"'{value.as_posix()}"
     if is_users(kind) or issubclass(kind, ModuleType):
         return "object"
     if issubclass(kind, _EXACT) or kind.__module__ in ("fractions", "decimal", "datetime"):
