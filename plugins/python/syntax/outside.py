@@ -40,7 +40,7 @@ class Outside:
             raise Refusal(f"{name} is not defined{hint if 'choose from' not in hint else ''}")
         return present(value, name)
 
-    def attribute(self, owner: Any, name: str, is_watched: bool) -> Any:
+    def attribute(self, owner: Any, name: str, is_watched: bool = True) -> Any:
         if (value := evaluated(getattr, owner, name, ABSENT)) is ABSENT:
             hint = suggestion(name, (each for each in dir(owner) if each[0] != "_"))
             whose = getattr(owner, "__name__", None) or f"a {type(owner).__name__}"
