@@ -2,7 +2,8 @@
 
 It follows stores whose indices come from the local id and from the counters of loops with known
 bounds, and lists the elements that they reach. A read is safe after those stores, if they fill the
-array or all that the read can reach. In shared memory a barrier must come between.
+array or all that the read can reach. In shared memory every invocation must have stored, or the
+read must race with a store that it is sure to make.
 """
 
 from __future__ import annotations
@@ -75,11 +76,17 @@ class _Array:
         done = stores
         for loop, counter in self._loops_of(form)[::-1]:
             skipping = reached([counter.body], done.__contains__) | {counter.body}
-            if loop.header in skipping or not all(self._loops.holds(loop, each) for each in done):
+            is_around = all(self._loops.holds(loop, each) for each in done)
+            if (
+                loop.header in skipping
+                or not is_around
+                or self._loops.holds(loop, self._declaration)
+            ):
                 return
             done = {loop.merge}
         early = self._reached_before(done)
-        if self._is_shared:  # Every invocation that is at one of these barriers has stored.
+        if self._is_shared and any(is_barrier(i) or i.op == Op.Return for i in early):
+            # Some invocations may not store yet. All that are at one of the other barriers have.
             early = reached([self._declaration], lambda i: is_barrier(i) and i not in early)
         if self._is_strided_fill(form):
             yield None, early

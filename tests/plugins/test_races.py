@@ -130,6 +130,7 @@ def test_random_indices_count_as_numpy_does(tmp_path, device, seeds):
         "if i < n:\n    a[0] //= 2",
         "if i >= n:\n    return\nfor k in range(4):\n    a[k] = max(a[k], m[k, i])",
         "a[0] = a[0] + i",
+        "if i < i64(n):\n    a[0] <<= 1",
     ],
 )
 def test_a_sure_collision_that_cannot_be_atomic_is_refused(kernel, device, body):
@@ -195,3 +196,28 @@ def test_long_integers_are_updated_in_halves_on_a_device_without_their_atomics(k
     with posing_as(lacking=("shaderBufferInt64Atomics",)):
         k[len(x)](x, a)
     assert a.tolist() == [x.sum(), -x.sum(), np.bitwise_xor.reduce(x)]
+
+
+@pytest.mark.parametrize(
+    ("stores", "is_zeroed"),
+    [
+        ("tile[t] = tile[t + 64] = 7", False),
+        ("for k in range(t, 128, 64): tile[k] = 7", False),
+        (
+            "for k in range(2):\n    if i < n: tile[2 * t + k] = 7\n    else: tile[2 * t + k] = 7",
+            False,
+        ),
+        ("tile[t] = 7", True),
+        ("for k in range(t, 127, 64): tile[k] = 7", True),
+        ("for k in range(t, 128, 64):\n    if k < n: tile[k] = 7", True),
+        ("for k in range(t, 128, 64):\n    if k > n: break\n    tile[k] = 7", True),
+        ("if t < n: tile[t] = tile[t + 64] = 7", True),
+    ],
+)
+def test_a_shared_array_is_zeroed_unless_it_is_filled_first(kernel, device, stores, is_zeroed):
+    start = "t, tile = spv.local_id.x, spv.shared(i32, 128)"
+    k = kernel(f"{start}\n{stores}\nspv.barrier()\na[i] = tile[127 - m[0, t]]", "workgroup=64")
+    a, m = arrays()
+    k[64](a, m, 8)
+    barriers = sum(each.op == Op.ControlBarrier for each in device.last_instructions())
+    assert (a[:64] == (0 if is_zeroed else 7)).all() and barriers == 1 + is_zeroed

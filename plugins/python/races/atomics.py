@@ -105,7 +105,8 @@ def _require_one_piece(update: Update) -> None:
         return
     raise BuildError(
         f"{update.store.line}: other invocations may update this element too, and the update cannot"
-        f" be atomic, because {why}; read the element, and assign to it"
+        f" be atomic, because {why}; update the array in its own type, or write"
+        " a[i] = a[i] + x if the element is this invocation's own"
     )
 
 

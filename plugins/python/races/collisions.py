@@ -114,8 +114,9 @@ class Collisions:
                 id = order and self._kernel.ids.components.get(_uncast(order.low))
                 if not order or not id or id.built_in != BuiltIn.GlobalInvocationId:
                     continue
-                if (limit := self._launch.of(order.high, order.is_signed)) is not None:
-                    count = ("*", assumed_by(limit), tree_of(limit + order.may_be_equal))
+                limit = self._kernel.interval(order.high, test.block)
+                if limit.lo == limit.hi:
+                    count = ("*", assumed_by(*limit), tree_of(limit.lo + order.may_be_equal))
                     found[test] = (outcome, id.axis, count)
         return found
 

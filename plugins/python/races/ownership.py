@@ -81,6 +81,7 @@ class Ownership:
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, self._forms = kernel, _Forms(kernel)
+        self._proved: dict[object, Assumed | None] = {}
 
     def prove(self, a: Instruction, b: Instruction) -> Assumed | None:
         """What it takes for no two invocations to be at these accesses to one element at once."""
@@ -96,10 +97,19 @@ class Ownership:
         # A launch has one workgroup along y or z unless the kernel reads that axis.
         known |= sum(GROUP[axis] for axis in (1, 2) if not kernel.declared.grid_axes[axis])
         equations = [*self._tested(a.block, b.block), *self._indices(left, right)]
+        # The pairs of an unrolled loop's updates differ mostly by the same few constants.
+        key = ((a.block, b.block), known, *map(_shifted_to_zero, equations))
+        if key not in self._proved:
+            self._proved[key] = self._solve(equations, (a.block, b.block), known)
+        return self._proved[key]
+
+    def _solve(
+        self, equations: list[_Equation], blocks: tuple[Block, Block], known: int
+    ) -> Assumed | None:
         for may_assume in (False, True):
-            proof = _Proof(kernel, self._forms, (a.block, b.block), known, may_assume)
+            proof = _Proof(self._kernel, self._forms, blocks, known, may_assume)
             if proof.solve(equations):
-                return (proof.assumed | self._forms.assumed | kernel.basis) - USUAL_GRID
+                return (proof.assumed | self._forms.assumed | self._kernel.basis) - USUAL_GRID
         return None
 
     def _indices(self, left: list[Instruction], right: list[Instruction]) -> Iterator[_Equation]:
@@ -376,6 +386,12 @@ class _Proof:
 
 
 _EMPTY = _Equation(ZERO, ZERO)
+
+
+def _shifted_to_zero(equation: _Equation) -> object:
+    """The same for equations that differ by one constant on both sides."""
+    shift = Form({(): equation.left.terms.get((), 0)})
+    return tuple(frozenset(form.plus(shift, -1).terms.items()) for form in equation[:2])
 
 
 def _lone_atoms(equation: _Equation) -> tuple[Instruction, Instruction] | None:
