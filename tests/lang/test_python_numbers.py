@@ -71,6 +71,8 @@ INTEGERS = [
     "r = 0\nfor j in range(2**40, 2**40 + 9, 4):\n    r += j",
     "r = 0\nfor j in range(np.uint64(m)):\n    r += j - 9",
     "r = 0\nfor j in range(n):\n    r += j << 33\n    if j > 4:\n        break",
+    "r = len(range(n))",
+    "r = (n, 1)[i] * small[0] * 3",
     "r = len(range(i, m)) + sum(range(big))",
     "r = 1\nfor j in range(len(small) * 5):\n    r *= j + 1",
     "r = 0\nfor j, v in enumerate(small):\n    r += j * n + (v > 5)",
@@ -177,6 +179,7 @@ def test_a_loop_up_to_a_64_bit_int_keeps_its_proof_and_its_schedules(kernel):
     body = "y, s = global_id.y, 0.0\nfor j in range(n):\n    s += a[y, j] * a[j, i]\nout[y, i] = s"
     launcher = kernel("a: Array2D[f32], out: Array2D[f32], n: int, seed: u64", body)[64, 64]
     arguments = (*np.zeros((2, 64, 64), np.float32), 64, 0)
+    launcher(*arguments)
     assert not launcher.plan(*arguments).checked
     assert "tile-32" in launcher.schedules(*arguments)
 
@@ -235,6 +238,11 @@ def test_a_narrow_accumulator_is_refused_with_both_ways_out(kernel, body, ways_o
     with pytest.raises(spv.Error, match="starts as a literal") as raised:
         k[1](np.ones(2, np.uint8), np.ones(2, np.float16))
     assert all(way in str(raised.value) for way in ways_out)
+
+
+def test_a_literal_in_a_tuple_of_bytes_does_not_wrap_in_silence(kernel):
+    with pytest.raises(spv.Error, match="then Python has 300"):
+        kernel("a: Array[u8]", "a[0] = ((200, a[1])[i] + 100) // 2")[1](np.ones(2, np.uint8))
 
 
 def test_what_cannot_overflow_may_start_as_a_literal(tmp_path):

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 def kind_for(value: Any, doing: str) -> Kind:
     if (kind := kind_of(value)) is None:
-        hint = "; index it" if "array" in describe(value) or "table" in describe(value) else ""
+        hint = "; index it" if "array of" in describe(value) or "table" in describe(value) else ""
         raise Refusal(f"{doing} takes numbers, not {describe(value)}{hint}")
     return kind
 

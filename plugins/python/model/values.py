@@ -179,6 +179,8 @@ def describe(value: Any) -> str:
         return f"a tuple of {len(value)}"
     if isinstance(value, np.ndarray):
         return f"a table of {value.dtype}"
+    if type(value).__name__ == "DeviceArray":  # The runtime is a layer that plugins cannot import.
+        return "a device array (pass it as an argument)"
     if isinstance(value, ModuleType) or (callable(value) and not isinstance(value, tuple)):
         return str(getattr(value, "__name__", type(value).__name__))
     return f"a {type(value).__name__}"

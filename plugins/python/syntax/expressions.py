@@ -16,9 +16,17 @@ from spvbuild.lang.invocations import BuiltIn, Position
 from spvbuild_plugins.python.errors import Refusal, evaluated
 from spvbuild_plugins.python.intrinsics.attributes import REDUCTIONS, attribute_of
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import access, comparisons, operators, protocols, vectors
+from spvbuild_plugins.python.model import (
+    access,
+    comparisons,
+    narrowed,
+    operators,
+    protocols,
+    vectors,
+)
 from spvbuild_plugins.python.model.convert import truth
 from spvbuild_plugins.python.model.limits import require_count
+from spvbuild_plugins.python.model.promotion import like_operands
 from spvbuild_plugins.python.model.sequences import items_of, unpacked
 from spvbuild_plugins.python.model.values import (
     USED_UP,
@@ -35,6 +43,7 @@ from spvbuild_plugins.python.model.values import (
     kind_of,
 )
 from spvbuild_plugins.python.model.views import View, indexed
+from spvbuild_plugins.python.syntax.outside import present
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
 _NOT_YET = Unset("is not set yet")
@@ -91,7 +100,7 @@ def _attribute(w: Walker, node: ast.Attribute) -> Any:
         return attribute_of(w, owner, node.attr)
     if not is_static(owner) and (own := _computed(w, owner, node.attr)) is not NotImplemented:
         return own
-    return _resolved(w, w.outside.attribute(owner, node.attr, not w.frame.is_ours))
+    return _resolved(w, w.outside.attribute(owner, node.attr))
 
 
 def _computed(w: Walker, owner: Any, name: str) -> Any:
@@ -145,8 +154,7 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
     if isinstance(owner, Dynamic) or (kind_of(owner) and not np.ndim(owner)):
         raise Refusal(f"{describe(owner)} cannot be indexed")
     if is_static(key):
-        found = evaluated(operator.getitem, owner, key)
-        return w.outside.item(owner, key, found, not w.frame.is_ours)
+        return present(evaluated(operator.getitem, owner, key), "this item")
     if not isinstance(owner, tuple | list | bytes | range | np.ndarray):
         raise Refusal(f"{describe(owner)} takes only an index that is known at build")
     if not isinstance(owner, np.ndarray) and isinstance(key, tuple):
@@ -154,7 +162,8 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
     if protocols.any_special(owner := fields(owner)):
         return items_of(w, owner).item(key)
     if isinstance(owner, tuple) and not is_static(owner):
-        return w.read(indexed(w, access.copy_of(w, owner), key))
+        found = like_operands(w, w.read(indexed(w, access.copy_of(w, owner), key)), owner)
+        return narrowed.one_of(found, owner) if isinstance(found, Number) else found
     return indexed(w, access.table(w, owner, name), key)
 
 
