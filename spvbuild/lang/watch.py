@@ -122,8 +122,8 @@ class Watch:
         self._trace, self._checks = trace, tuple(trace.checks.values())
         self.changed = ""
         """The name of the value that was last found changed."""
-        self.is_code = False
-        """Whether that value is a helper or a class, which people edit in notebooks."""
+        self.is_edit = False
+        """Whether that is a helper or a class that was defined again, as in a notebook."""
 
     def test(self) -> Callable[[], bool] | None:
         """Whether nothing has changed; None if nothing can."""
@@ -144,7 +144,9 @@ class Watch:
         for route, state in self._trace.states.items():
             value = trace.read(route)
             if trace.states[route] != state:
-                self.changed, self.is_code = name_of(route), type(value) in (FunctionType, type)
+                old, self.changed = self._trace.value(route), name_of(route)
+                are_code = all(type(v) is FunctionType or isinstance(v, type) for v in (old, value))
+                self.is_edit = are_code and old.__qualname__ == value.__qualname__
                 return False
         self._trace, self._checks = trace, tuple(trace.checks.values())
         return True

@@ -130,7 +130,7 @@ class _PythonKernel(FunctionKernel[P]):
         return Family(builds, is_current)
 
     def _count_compile(self) -> None:
-        if not self._watch or not (name := self._watch.changed) or self._watch.is_code:
+        if not self._watch or not (name := self._watch.changed) or self._watch.is_edit:
             return
         count = self._compiles[name] = self._compiles.get(name, 0) + 1
         if count == _COMPILES_BEFORE_WARNING:

@@ -40,6 +40,17 @@ def test_a_global_that_keeps_changing_is_named_once(tmp_path):
     assert "the kernel k has been compiled again 3 times because X.step" in str(caught[0].message)
 
 
+def test_a_helper_that_is_swapped_is_named_but_not_one_that_is_edited(tmp_path):
+    module = giving("h()", "def h(): return 1\ndef g(): return 2\nH = (h, g)", tmp_path)
+    for _ in range(4):  # A warning is an error here.
+        module.h.__code__ = module.h.__code__.replace()
+        assert value_of(module.k) == 1
+    with pytest.warns(RuntimeWarning, match="because h keeps changing"):
+        for at in (1, 0, 1):
+            module.h = module.H[at]
+            assert value_of(module.k) == at + 1
+
+
 @pytest.mark.parametrize(
     "value", ["A[0]", "A[i]", "1 if A else 0", "X.first", "L[0][0]", "A[:1][0]", "A + 1", "sum(A)"]
 )
