@@ -27,6 +27,7 @@ _SUBGROUP_SIZE = Value("subgroup size", (), "subgroup size")
 OPCODES = {"ConstantComposite": 44, "ConvertSToF": 111, "ConvertUToF": 112}
 OPCODES |= {"FAdd": 129, "FSub": 131, "FMul": 133, "FDiv": 136, "LoopMerge": 246}
 OPCODES |= {"ExtInst": 12, "Label": 248, "GroupNonUniformBroadcastFirst": 338}
+OPCODES |= {"BitwiseOr": 197, "BitwiseXor": 198, "BitwiseAnd": 199, "BitFieldInsert": 201}
 """Copied here, as `spvbuild.ir` is slow to import."""
 
 
@@ -137,6 +138,7 @@ PASSES = (
     _pass("results", SWIFTSHADER, _has("LoopMerge"))._replace(name="loaded_results"),
     _pass("indices", MESA, when=_on_old_mesa),
     _pass("rounding", MESA, _has("Float64")),
+    _pass("ternary_logic", MESA, _has("BitwiseOr", "BitwiseXor", "BitwiseAnd", "BitFieldInsert")),
     _pass("round_trips", NVIDIA, _both(_has("Int64"), _has("ConvertSToF", "ConvertUToF"))),
     _pass("differences", NVIDIA, _has("Int64")),
     _pass("narrow_integers", NVIDIA, _has("Int8", "Int16")),

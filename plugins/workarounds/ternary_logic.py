@@ -1,0 +1,82 @@
+"""With AVX-512, LLVM may compute `c ? f(x, y, z) : x` wrongly, where `f` is bitwise logic.
+
+It makes one masked `vpternlog` of that, and permutes the truth table wrongly as it moves `x` to the
+front. Adding a zero that the driver cannot see keeps the logic and the choice apart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from spvbuild.ir import Editor, Glsl, Instruction, Op
+from spvbuild.ir.model import incoming
+from spvbuild.ir.operations import glsl_function, operation_of
+from spvbuild.ir.types import lanes_of, number_width, width_of
+from spvbuild.plugin import Unit
+from spvbuild_plugins.workarounds.built_ins import opaque_zero
+
+_LOGIC = {Op.BitwiseAnd, Op.BitwiseOr, Op.BitwiseXor, Op.Not, Op.BitFieldInsert}
+_MAX_VALUES = 32
+
+
+def run(unit: Unit) -> None:
+    edit = unit.edit
+    for function in unit.module.bodies():
+        for choice in function.instructions():
+            for position, others, before in _arms(choice):
+                arm = choice.operands[position]
+                if integer := _logic_on(arm, set(map(_uncast, others))):
+                    operands = choice.operands[:]
+                    operands[position] = _plus_zero(arm, integer, before, edit)
+                    edit.set_operands(choice, operands)
+
+
+def _arms(choice: Instruction) -> Iterator[tuple[int, list[Instruction], Instruction]]:
+    """Each chosen operand's position, what the other lanes get, and where to compute it."""
+    if choice.op == Op.Select:
+        yield 1, [choice.operands[2]], choice
+        yield 2, [choice.operands[1]], choice
+    elif choice.op == Op.Phi:  # The driver runs a branch under a mask.
+        ways = incoming(choice)
+        for at, (value, source) in enumerate(ways):
+            yield 2 * at, [choice, *(other for other, _ in ways if other is not value)], source.end
+
+
+def _logic_on(value: Instruction, kept: set[Instruction]) -> Instruction | None:
+    """The integer type of the logic that gives `value`, if it has several steps and uses `kept`."""
+    values = [_uncast(value)]
+    steps = []
+    for each in values:
+        if _is_logic(each) and len(values) < _MAX_VALUES:
+            steps.append(each)
+            values += map(_uncast, operation_of(each)[1])
+    types = [step.type for step in steps if step.op in _LOGIC and width_of(step.type) >= 32]
+    has_several = steps[1:] or any(step.op == Op.BitFieldInsert for step in steps)
+    return types[0] if types and has_several and not kept.isdisjoint(values[1:]) else None
+
+
+def _is_logic(value: Instruction) -> bool:
+    """A float's sign is changed by logic too."""
+    is_abs = value.op == Op.ExtInst and glsl_function(operation_of(value)[0]) == Glsl.FAbs
+    return value.op in _LOGIC or value.op == Op.FNegate or is_abs
+
+
+def _uncast(value: Instruction) -> Instruction:
+    while value.op == Op.Bitcast and number_width(value.type):
+        value = value.operands[0]
+    return value
+
+
+def _plus_zero(
+    value: Instruction, integer: Instruction, before: Instruction, edit: Editor
+) -> Instruction:
+    def cast(source: Instruction, type: Instruction) -> Instruction:
+        return source if source.type is type else edit.insert(before, Op.Bitcast, type, source)
+
+    zero, lanes = opaque_zero(before, edit), lanes_of(integer)
+    if width_of(integer) != 32:
+        zero = edit.insert(before, Op.UConvert, edit.int_type(width_of(integer)), zero)
+    if lanes > 1:
+        vector = edit.vector_type(zero.type, lanes)
+        zero = edit.insert(before, Op.CompositeConstruct, vector, *[zero] * lanes)
+    return cast(edit.insert(before, Op.IAdd, integer, cast(value, integer), zero), value.type)
