@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from spvbuild.analysis.memory import binding_of, resource_type
 from spvbuild.frontend.registers import separate_bindings
-from spvbuild.frontend.text import all_code
+from spvbuild.frontend.text import all_code, code_of
 from spvbuild.frontend.tools import define_flags, does_not_compile, read_output, rename_files
 from spvbuild.ir import Capability, Editor, Module, Op
-from spvbuild.plugin import TARGETS, Job
+from spvbuild.plugin import TARGETS, BuildError, Job
 from spvbuild_plugins.slang.compilers import run_all
 from spvbuild_plugins.slang.sources import files_of
 
@@ -20,6 +21,7 @@ _FLAGS = (
     *("-target", "spirv", "-fvk-use-entrypoint-name"),
     *("-g1", "-O0"),  # Lines and names, and no pass that could lose them.
 )
+_ROW_MAJOR_ARRAY = re.compile(r"\brow_major\s[\w\s,<>]{0,200}?\b(\w+)\s*\[")
 
 
 def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
@@ -30,6 +32,7 @@ def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
             if not output.exists():
                 report = report.replace(f"{job.source.root}{os.sep}", "")
                 raise does_not_compile(job, report.strip().splitlines())
+            _refuse_row_major_arrays(job)
             module = read_output(output, job)
             drop_unused_capabilities(module)
             yield _with_own_names(module, job)
@@ -47,6 +50,17 @@ def _flags(job: Job) -> list[str]:
     source = ["-lang", "slang", str(job.source.path)]
     # Unused parameters stay, so that a call by position matches the source.
     return [*source, *common_flags(job), "-preserve-params", *folders]
+
+
+def _refuse_row_major_arrays(job: Job) -> None:
+    """The compiler ignores the word there, and each matrix would be read transposed."""
+    for path, text in files_of(job.source).items():
+        if found := _ROW_MAJOR_ARRAY.search(code_of(text)):
+            line = text.count("\n", 0, found.start()) + 1
+            raise BuildError(
+                f"{job.source.name_of(path)}:{line}: Slang ignores `row_major` on the array"
+                f" {found[1]}; declare its element with `typedef row_major`"
+            )
 
 
 def drop_unused_capabilities(module: Module) -> None:

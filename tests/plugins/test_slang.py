@@ -113,3 +113,8 @@ def test_without_a_compiler_the_error_says_how_to_get_one(slang, monkeypatch):
     monkeypatch.setitem(sys.modules, "slangpy", None)
     with pytest.raises(spv.Error, match=r"needs slangc.*pip install slangpy"):
         slang.build()
+
+
+def test_an_order_that_the_compiler_would_ignore_is_refused(build):
+    with pytest.raises(spv.Error, match=r"k\.slang:1: Slang ignores `row_major` on the array m;"):
+        build("cbuffer C { row_major float2x2 m[2]; };\n" + SPARE, name="k.slang")
