@@ -20,15 +20,15 @@ def limit_endless_loops(function: Function, unit: Unit) -> None:
     if not function.has_loop:
         return
     stages = {u.operands[0] for u in function.users if u.op in (Op.EntryPoint, Op.FunctionCall)}
-    can_report = unit.bounds == "raise" and stages == {ExecutionModel.GLCompute}
+    is_kernel = stages == {ExecutionModel.GLCompute}
     loops = Loops(function)
     for loop, exits in _exits(loops).items():
         if not _is_decided_on_entry(loop, exits, loops):
             continue
         start = _first_with_a_line(loop, loops)
-        if can_report:
+        if is_kernel and unit.bounds == "raise":
             _limit(loop, start, unit.edit)
-        elif exits:
+        elif exits and not is_kernel:
             unit.warn(f"{ENDLESS_LOOP}, once it has repeated", start)
         else:
             raise BuildError(f"{start.line or unit.name}: {ENDLESS_LOOP}")

@@ -66,10 +66,12 @@ def test_such_a_loop_is_harmless_where_it_is_not_entered(build):
     assert a.tolist() == [7] * 4
 
 
-@pytest.mark.parametrize("bounds", ["zero", "off"])
-def test_a_module_that_cannot_report_is_refused(build, bounds):
+@pytest.mark.parametrize(
+    ("bounds", "code"), [("zero", COUNTDOWN), ("off", COUNTDOWN), ("zero", "while (i > 0) a[i]++;")]
+)
+def test_a_module_that_cannot_report_is_refused(build, bounds, code):
     with pytest.raises(spv.Error, match=r"k\.comp:6: this loop never ends"):
-        build(shader(COUNTDOWN), f'bounds = "{bounds}"')
+        build(shader(code), f'bounds = "{bounds}"')
 
 
 def test_python_kernels():
