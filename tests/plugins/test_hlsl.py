@@ -96,5 +96,5 @@ def test_headers_stages_and_files_saved_on_windows(project):
 
 
 def test_an_error_quotes_the_users_line(project):
-    with pytest.raises(spv.Error, match=r"(?s)demo/k\.hlsl:9.*if \(id\.x < oops\).*'oops'"):
+    with pytest.raises(spv.Error, match=r"(?s)demo/k\.hlsl:9.*'oops'.*if \(id\.x < oops\)"):
         project.write({"demo/k.hlsl": SAXPY.replace("< n)", "< oops)")}).build()

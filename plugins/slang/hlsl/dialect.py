@@ -80,13 +80,13 @@ def prelude(code: str, defines: str) -> str:
     return "\n".join([*lines, ""])
 
 
-def rewritten(text: str, number: int, defines: Mapping[str, str]) -> str:
+def rewritten(text: str, number: int, defines: Mapping[str, str], row_major: bool) -> str:
     """One file's text. `number` tells it from the source's other files."""
     text = _substituted(
         _PACK_MATRIX, text, lambda m: f"typedef int spvbuild_pack_{m[1].lower()}_{number}{m.end()};"
     )
     text = _substituted(_FLOAT_IMAGE, text, lambda image: _with_format(image, defines))
-    text = _substituted(_ORDERED_ARRAY, text, _with_order_in_its_type)
+    text = _substituted(_ORDERED_ARRAY, text, lambda m: _with_order_in_its_type(m, row_major))
     text = _substituted(_GLSLANG_FORMAT, text, lambda m: f'vk::image_format("{m[1]}")')
     return _with_static_constants(_substituted(_PUSHED_STRUCT, text, _declared_apart))
 
@@ -145,9 +145,11 @@ def _declared_apart(found: re.Match[str]) -> str:
     return f"{keyword} {name}{members}; {attribute} {name} "
 
 
-def _with_order_in_its_type(found: re.Match[str]) -> str:
+def _with_order_in_its_type(found: re.Match[str], row_major: bool) -> str:
     """Slang ignores `row_major` and `column_major` in front of an array."""
     order, scalar, rows, columns = found.groups()
+    if (order == "row") == row_major:
+        return found[0]
     return f"matrix<{_WIDENED.get(scalar, scalar)}, {rows}, {columns}, {_ORDERS[order]}>"
 
 

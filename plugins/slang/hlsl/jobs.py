@@ -16,12 +16,12 @@ from spvbuild.plugin import BuildError, Job
 from spvbuild_plugins.slang.compilers import Run, run_all
 from spvbuild_plugins.slang.hlsl import dialect
 from spvbuild_plugins.slang.hlsl.bindings import settle_resources
+from spvbuild_plugins.slang.hlsl.errors import explain
 from spvbuild_plugins.slang.hlsl.offsets import pack_vectors
 from spvbuild_plugins.slang.hlsl.sources import entry_flags, has_entry_point
 from spvbuild_plugins.slang.hlsl.types import add_word_views, clear_sampled_formats, remove_wrappers
 from spvbuild_plugins.slang.jobs import common_flags, drop_unused_capabilities
 
-_DIAGNOSTIC = re.compile(r"^(?=(?:\w+ )?(?:error|warning)\b)", re.MULTILINE)
 _SPACED_PUNCTUATION = re.compile(r" ?([^\w ]) ?")
 
 
@@ -39,12 +39,16 @@ class _Staged:
     def __init__(self, job: Job, folder: Path) -> None:
         self._job, self._folder, files = job, folder, files_of(job.source)
         self._code, self._output = all_code(files), folder / "out.spv"
+        self._texts = {job.source.name_of(path): text for path, text in files.items()}
         self._is_row_major = dialect.is_row_major(self._code)
         names: dict[Path | None, str] = {path: f"spvbuild{n}.hlsl" for n, path in enumerate(files)}
         folder.mkdir()
         for number, (path, text) in enumerate(files.items()):
             text = redirect_includes(
-                dialect.rewritten(text, number, job.defines), path, job.source, names.get
+                dialect.rewritten(text, number, job.defines, self._is_row_major),
+                path,
+                job.source,
+                names.get,
             )
             shown = json.dumps(job.source.name_of(path), ensure_ascii=False)
             self._write(names[path], f"#line 1 {shown}\n{text}")
@@ -67,8 +71,7 @@ class _Staged:
         if tokens and not has_entry_point(preprocessed):
             raise BuildError(f"{job.source.name} has no entry point with these defines")
         if not self._output.exists():
-            errors = [each for each in _DIAGNOSTIC.split(report) if not each.startswith("warning")]
-            raise does_not_compile(job, "".join(errors).strip().splitlines())
+            raise does_not_compile(job, list(explain(report, self._texts)))
         edit = Editor(read_output(self._output, job))
         if not tokens:
             raise does_not_compile(job, preprocessor_report.strip().splitlines())
