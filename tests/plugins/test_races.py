@@ -6,7 +6,7 @@ import pytest
 import spvbuild as spv
 from spvbuild.ir import Op
 from tests.support.posing import posing_as
-from tests.support.python_kernels import kernel_text, module_from
+from tests.support.python_kernels import dtype_of, kernel_text, module_from
 from tests.support.random_updates import LENGTH, expected, random_case
 
 XY = "x, y = spv.global_id.xy\n"
@@ -221,3 +221,20 @@ def test_a_shared_array_is_zeroed_unless_it_is_filled_first(kernel, device, stor
     k[64](a, m, 8)
     barriers = sum(each.op == Op.ControlBarrier for each in device.last_instructions())
     assert (a[:64] == (0 if is_zeroed else 7)).all() and barriers == 1 + is_zeroed
+
+
+@pytest.mark.parametrize(
+    ("name", "operator", "ufunc"), [("f32", "-", np.subtract), ("u8", "^", np.bitwise_xor)]
+)
+def test_a_table_of_updates_is_combined_in_shared_memory(kernel, name, operator, ufunc):
+    parameters = f"where: Array[i32], x: Array[{name}], a: Array[{name}]"
+    k = kernel(f"a[where[i]] {operator}= x[i]", parameters=parameters)
+    where, x = (
+        np.arange(600, dtype=np.int32) % 40 + 985,
+        (np.arange(600) % 7).astype(dtype_of(name)),
+    )
+    a, wanted = np.zeros((2, 1025), x.dtype)
+    with posing_as(lacking=("shaderBufferFloat",)):
+        k[len(x)].using("atomics-4")(where, x, a)
+    ufunc.at(wanted, where, x)
+    assert (a == wanted).all()

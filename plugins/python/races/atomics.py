@@ -242,7 +242,9 @@ class _Lowering:
         new = changed(expected)
         seen = self._atomic(Op.AtomicCompareExchange, pointer, self._word(0), new, expected)
         is_done = self._new(Op.IEqual, edit.bool_type(), seen, expected)
-        edit.rewrite(end, Op.BranchConditional, is_done, after, latch)
+        edit.rewrite(end, Op.Branch, latch)
+        # The schedules know a retry loop by this test, so it stays apart from any exit for faults.
+        edit.rewrite(edit.insert_branch(end, is_done), Op.Branch, after)
         edit.set_operands(expected, [first, before, seen, latch])
         self._at = at
         return seen

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from spvbuild.analysis import memory
-from spvbuild.ir import BuiltIn, Instruction, Op
+from spvbuild.ir import BuiltIn, Decoration, Instruction, Op
 from spvbuild.ir.names import Scope
 from spvbuild.ir.types import pointee_of, width_of
 from spvbuild_plugins.tiling.emit.code import Index
@@ -96,7 +96,9 @@ def _table_length(updates: list[Instruction]) -> Size | None:
     if len(indices) != 1 or any((root, path[:-1]) != (variable, [member]) for root, path in paths):
         return None
     is_narrow = all(width_of(path[-1].type) == 32 for _, path in paths)
-    return accesses.array_length(variable, paths[0][1]) if is_narrow else None
+    length = accesses.array_length(variable, paths[0][1]) if is_narrow else None
+    # A view of narrow elements as words may end in a part of one, which its length leaves out.
+    return length + 1 if length and variable.is_decorated(Decoration.Aliased) else length
 
 
 class _Combiner:
