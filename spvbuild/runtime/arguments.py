@@ -69,7 +69,8 @@ class Arguments:
         self._results: list[tuple[Any, Any]] = []
         """Each output on the host, and the device memory that stands in for it."""
         self._copies: list[Any] = []
-        self._before: list[Work] = []
+        self.before: list[Work] = []
+        """After `place`: the copies on the device that must come before the launch."""
         self._after: list[Work] = []
         self.copied_back: list[Any] = []
         """After `place`: the memory of each device array that is written through a copy."""
@@ -111,7 +112,7 @@ class Arguments:
                 copy = allocate(device, value.shape, value.dtype, size)
                 memory = copy._allocation.memory
                 if value.nbytes:
-                    self._before.append(copy_work(value, copy))
+                    self.before.append(copy_work(value, copy))
                     if parameter.resource.written:
                         self._add_copy_back(copy_work(copy, value), value._allocation.memory)
             spans.append(Span(memory, 0, size))
@@ -127,7 +128,7 @@ class Arguments:
 
     def copy_in(self) -> None:
         """After `place`, and before the launch is queued."""
-        for work in self._before:
+        for work in self.before:
             perform(self.device, work, self)
 
     def copy_back(self) -> None:

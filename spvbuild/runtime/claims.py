@@ -15,7 +15,7 @@ from spvbuild.errors import Error
 from spvbuild.runtime.device import Device
 from spvbuild.runtime.devices import chosen_device
 
-_HOST_CLAIMS: list[_Claim] = []
+_HOST_CLAIMS: dict[_Claim, None] = {}
 """Those of the launches in progress, oldest first."""
 _COPIED_BACK: dict[object, tuple[Device, Collection[Any]]] = {}
 """The device memory of each launch or recording that is between its copies."""
@@ -40,9 +40,10 @@ def writing_host(outputs: list[Any], launch: Callable[[], None]) -> None:
     claim = _Claim(outputs)
     with claim.lock:
         try:
-            _HOST_CLAIMS.append(claim)
-            claims = _HOST_CLAIMS[:]
-            earlier = claims[: claims.index(claim)]
+            _HOST_CLAIMS[claim] = None
+            claims = list(_HOST_CLAIMS)
+            # A Ctrl-C can leave the claim of a launch that is over.
+            earlier = [each for each in claims[: claims.index(claim)] if each.lock.locked()]
             for other in filter(claim.overlaps, earlier):
                 # The call that this one interrupts may hold what the other launch waits for.
                 is_nested = any(each.thread == claim.thread for each in earlier)
@@ -52,7 +53,7 @@ def writing_host(outputs: list[Any], launch: Callable[[], None]) -> None:
                     pass
             launch()
         finally:
-            _HOST_CLAIMS.remove(claim)
+            _HOST_CLAIMS.pop(claim, None)
 
 
 def copying_back(device: Device, memories: Collection[Any], calls: Callable[[], None]) -> None:
@@ -63,7 +64,7 @@ def copying_back(device: Device, memories: Collection[Any], calls: Callable[[], 
             _COPIED_BACK[marked] = device, memories
             calls()
         finally:
-            del _COPIED_BACK[marked]
+            _COPIED_BACK.pop(marked, None)
 
     device.exclusively(marked)
 
@@ -79,5 +80,5 @@ def require_unclaimed(memories: Iterable[Any]) -> None:
 def _interrupted() -> Error:
     return Error(
         "a finalizer or a signal handler cannot write an array that an unfinished launch is"
-        " writing through a copy; give it an array of its own"
+        " writing; give it an array of its own"
     )

@@ -192,7 +192,7 @@ class ImageArguments(Arguments):
                 if not is_written and value in outputs:
                     before = allocate(self.device, value.shape, value.dtype)
                     self._copies.append(before)
-                    self._before.append(texture.copy(_whole(before), into_image=False))
+                    self.before.append(texture.copy(_whole(before), into_image=False))
                     texture = self._stand_in(texels, _whole(before))
             bound.append((texture.memory if texture else None, sampler))
         return tuple(bound)
@@ -200,7 +200,7 @@ class ImageArguments(Arguments):
     def _stand_in(self, texels: Texels, span: Span) -> _Texture:
         texture, self.can_be_bound_again = _Texture(self.device, texels), False
         self._copies.append(texture)
-        self._before.append(texture.copy(span, into_image=True))
+        self.before.append(texture.copy(span, into_image=True))
         return texture
 
     def _return_texels(self, texture: _Texture, span: Span, array: Any) -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec
 from spvbuild.errors import ArgumentTypeError
 from spvbuild.runtime.arguments import Arguments, host_outputs
 from spvbuild.runtime.bound import BoundArguments
+from spvbuild.runtime.choice import Choice
 from spvbuild.runtime.claims import copying_back, require_unclaimed, writing_host
 from spvbuild.runtime.device import Device, Groups
 from spvbuild.runtime.launch_values import LaunchKey
@@ -20,7 +21,7 @@ from spvbuild.runtime.program import Program
 from spvbuild.runtime.recent import remember
 from spvbuild.runtime.scalars import REFUSALS
 from spvbuild.runtime.selection import ModuleSelector, Plan
-from spvbuild.runtime.work import TAKERS, current_taker
+from spvbuild.runtime.work import TAKERS, Taker, current_taker
 
 if TYPE_CHECKING:
     from spvbuild.runtime.profile import Profile
@@ -61,7 +62,7 @@ class Launcher(Generic[P]):
             return self._launch(values)
         try:
             # Device arrays that were checked and bound once need neither again.
-            bound = program.bound[tuple(map(_identity, program.buffers_in(values)))]
+            bound = program.bound[(*map(_identity, program.buffers_in(values)),)]
             push = self._pack(*program.scalars_in(values)) + self._grid + bound.shapes
         except _NOT_SEEN_BEFORE:
             pass
@@ -144,15 +145,12 @@ class Launcher(Generic[P]):
         device, integers = arguments.device, program.read_integers(push)
         return arguments, push, (device, self._groups, measured, integers, device.settings)
 
-    def _launch(self, args: tuple[Any, ...]) -> None:
+    def _launch(self, args: tuple[Any, ...], is_claimed: bool = False) -> None:
         program = self._program
-        if outputs := host_outputs(program.buffers, program.buffers_in(args)):
-            writing_host(outputs, partial(self._launch_claimed, args))
-        else:
-            self._launch_claimed(args)
-
-    def _launch_claimed(self, args: tuple[Any, ...]) -> None:
-        program, taker = self._program, current_taker()
+        if not is_claimed and (outputs := host_outputs(program.buffers, program.buffers_in(args))):
+            writing_host(outputs, partial(self._launch, args, True))
+            return
+        taker = current_taker() if TAKERS else None
         arguments, push, key = self._prepare(args)
         if taker and taker.runs_later:
             arguments.prepare_to_record(taker)
@@ -166,21 +164,36 @@ class Launcher(Generic[P]):
             identity = tuple(map(_identity, program.buffers_in(args)))
         if (bound := program.bound.get(identity)) is None:
             bound = remember(program.bound, identity, BoundArguments(program, *parts))
-
-        def queue(launch: Callable[..., None]) -> None:
-            arguments.copy_in()
-            if taker:
-                for work in bound.steps(choice, push, taker.owner):
-                    taker.take(device, work, arguments)
-            elif start.search:
-                start.search.launch(start, partial(launch, push=push))
-            else:
-                launch(choice, push)
-            arguments.copy_back()
-
-        if arguments.copied_back:
-            require_unclaimed([*arguments.copied_back, *bound.outputs])
-            copying_back(device, arguments.copied_back, partial(queue, bound.launch_held))
+        if taker or arguments.before or start.search:
+            _queue_with_copies(arguments, bound, push, start, choice, taker)
         else:
-            queue(bound.launch)
+            bound.launch(choice, push)
         arguments.collect(bound.memories)
+
+
+def _queue_with_copies(
+    arguments: Arguments,
+    bound: BoundArguments,
+    push: bytes,
+    start: Choice,
+    choice: Choice,
+    taker: Taker | None,
+) -> None:
+    """The launch between the copies that its arguments need on the device, if any."""
+
+    def queue(launch: Callable[..., None]) -> None:
+        arguments.copy_in()
+        if taker:
+            for work in bound.steps(choice, push, taker.owner):
+                taker.take(bound.device, work, arguments)
+        elif start.search:
+            start.search.launch(start, partial(launch, push=push))
+        else:
+            launch(choice, push)
+        arguments.copy_back()
+
+    if arguments.copied_back:
+        require_unclaimed([*arguments.copied_back, *bound.outputs])
+        copying_back(bound.device, arguments.copied_back, partial(queue, bound.launch_held))
+    else:
+        queue(bound.launch)

@@ -137,9 +137,11 @@ def test_a_signal_handler_may_launch_on_the_array_of_the_interrupted_launch(saxp
     assert total[0] == 7000 + len(places)
 
 
-@pytest.mark.parametrize("make", [lambda: np.zeros(8, f32), lambda: spv.zeros(16)[::2]])
-def test_a_write_that_the_interrupted_launch_would_undo_is_refused(saxpy, make):
-    ones, out, outcomes = spv.to_device(np.ones(8, f32)), make(), []
+@pytest.mark.parametrize("kind", ["host", "strided", "simulated"])
+def test_a_write_that_the_interrupted_launch_would_undo_is_refused(saxpy, kind):
+    with weak.in_use(spv.devices()[-1] if kind == "simulated" else "as it is"):
+        outs = {"host": np.zeros(8, f32), "strided": spv.zeros(16)[::2], "simulated": spv.zeros(8)}
+        ones, out, outcomes = spv.to_device(np.ones(8, f32)), outs[kind], []
 
     def add():
         try:

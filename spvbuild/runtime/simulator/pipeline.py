@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextvars import copy_context
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer
 from spvbuild.artifact.manifest import BUFFERS, Resource
 from spvbuild.errors import MissingFeatures
 from spvbuild.ir.collector import collector_paused
+from spvbuild.runtime.claims import copying_back
 from spvbuild.runtime.device import Binding, Groups, Pipeline, Shader, misfit
 from spvbuild.runtime.simulator.batch import Launch, Shape
 from spvbuild.runtime.simulator.lowering import Lowering
@@ -80,11 +82,15 @@ class SimulatedPipeline(Pipeline):
 class SimulatedBinding(Binding):
     def __init__(self, pipeline: SimulatedPipeline, spans: Sequence[Any]) -> None:
         self._pipeline, self._spans = pipeline, spans
+        pairs = zip(pipeline.shader.entry.resources, spans, strict=False)
+        self._outputs = [span[0] for resource, span in pairs if resource.written]
 
     def dispatch(self, push: bytes, groups: Groups) -> None:
         # NumPy's error state is a context variable. Before 3.12, Python crashes if a finalizer
         # sets one while the code that it interrupts is setting one in the same context.
-        copy_context().run(self._dispatch, push, groups)
+        run = partial(copy_context().run, self._dispatch, push, groups)
+        # Its loads and stores are apart in time, so it too would undo a finalizer's writes.
+        copying_back(self._pipeline.device, self._outputs, run)
 
     def _dispatch(self, push: bytes, groups: Groups) -> None:
         device, shader = self._pipeline.device, self._pipeline.shader

@@ -81,9 +81,13 @@ class VulkanBinding(Finalized, Binding):
                 if count := sets.count:
                     _bind_sets(commands, _COMPUTE, self._layout, 0, count, sets.handles, 0, _NULL)
                 queue.bound = self
-            if push:
-                queue.push = push
-                _push_constants(commands, self._layout, _COMPUTE_STAGE, 0, len(push), push)
+            if push != queue.push:
+                try:
+                    queue.push = push
+                    _push_constants(commands, self._layout, _COMPUTE_STAGE, 0, len(push), push)
+                except BaseException:
+                    queue.bound = None  # After a Ctrl-C, the next launch sets all of its state.
+                    raise
             x, y, z = groups
             _dispatch(commands, x, y, z)
         if queue.count >= queue.look_at:
