@@ -37,7 +37,7 @@ class Launcher(Generic[P]):
     With device arrays only, it queues.
     """
 
-    __slots__ = ("_arity", "_grid", "_groups", "_pack", "_program", "_selector", "recipe")
+    __slots__ = ("_arity", "_grid", "_groups", "_pickers", "_program", "_selector", "recipe")
     __module__ = "spvbuild"
 
     def __init__(
@@ -51,7 +51,9 @@ class Launcher(Generic[P]):
         """`grid` is for a kernel that takes its exact number of invocations."""
         self._program, self._groups, self._selector = program, groups, selector or program.selector
         self._arity, self._grid = len(program.parameters.names), grid
-        self._pack, self.recipe = program.push.pack_quickly, recipe
+        self.recipe, pack = recipe, program.push.pack_quickly
+        self._pickers = program.buffers_in, program.scalars_in, pack, program.read_integers
+        """As locals, these are quicker to call than as attributes."""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         program, selector = self._program, self._selector
@@ -60,14 +62,15 @@ class Launcher(Generic[P]):
             values = program.parameters.in_order(args, kwargs)
         if TAKERS and get_ident() in TAKERS:
             return self._launch(values)
+        buffers_in, scalars_in, pack, read_integers = self._pickers
         try:
             # Device arrays that were checked and bound once need neither again.
-            bound = program.bound[(*map(_identity, program.buffers_in(values)),)]
-            push = self._pack(*program.scalars_in(values)) + self._grid + bound.shapes
+            bound = program.bound[(*map(_identity, buffers_in(values)),)]
+            push = pack(*scalars_in(values)) + self._grid + bound.shapes
         except _NOT_SEEN_BEFORE:
             pass
         else:
-            device, integers = bound.device, program.read_integers(push)
+            device, integers = bound.device, read_integers(push)
             key = (device, self._groups, bound.measured, integers, device.settings)
             choice = selector.choices.get(key) or selector.choose(key)
             if choice.search is None:

@@ -11,6 +11,7 @@ import pytest
 import spvbuild as spv
 from spvbuild.runtime.vulkan import binding, costs, queue, transfers
 from tests.runtime import hazards, weak
+from tests.runtime.test_reentry import at_each_new_line
 from tests.support import tools
 from tests.support.projects import shader
 
@@ -122,6 +123,19 @@ def test_random_commands_are_ordered_across_submissions(model, work):
     device_queue = work.image.device.logical.queue
     for action in random.Random(0).choices([*work.actions, *[device_queue.submit] * 3], k=1000):
         action()
+    work.image.device.wait()
+    assert not model.hazards
+
+
+def test_commands_that_interrupt_others_are_ordered(model, work):
+    choose = random.Random(0).choice
+    for action in work.actions:
+        action()
+    # Launches, copies, assignments and reads, in each direction.
+    interrupts = [work.actions[at + way] for at in (0, 1, 4, 6, 13) for way in (0, 16)]
+    for action in work.actions[:16]:
+        with at_each_new_line(lambda: choose(interrupts)()):
+            action()
     work.image.device.wait()
     assert not model.hazards
 

@@ -53,7 +53,7 @@ class Simulator(Device):
         """The global id that stops at `breakpoint()`; None for the first to reach one."""
         self.subgroup_size = 32
         self.lock = threading.RLock()
-        self._recent: list[tuple[_Buffer, NDArray[Any]]] = []
+        self._recent: dict[_Buffer, NDArray[Any]] = {}
         """The latest buffers, oldest first, with bytes that outlive them."""
 
     @property
@@ -113,16 +113,19 @@ class Simulator(Device):
         nbytes += -nbytes % 4  # An atomic on a narrow element takes its whole word.
         with self.lock:
             recent = self._recent
-            fits = [at for at, (b, held) in enumerate(recent) if len(held) == nbytes and b.is_gone]
+            fits = [b for b, held in recent.copy().items() if len(held) == nbytes and b.is_gone]
+            spare = recent.pop(fits[-1], None) if fits else None  # A finalizer may have taken it.
             try:
-                buffer = _Buffer(recent.pop(fits[-1])[1] if fits else np.zeros(nbytes, np.uint8))
+                buffer = _Buffer(np.zeros(nbytes, np.uint8) if spare is None else spare)
                 if self.pessimistic:
                     buffer.bytes[:] = garbage_bytes(nbytes)
             except (MemoryError, ValueError):
                 raise DeviceError(f"the simulator is out of memory for {nbytes} bytes") from None
-            recent.append((buffer, buffer.bytes))
-            while recent[_SPARE_BUFFERS:] or sum(len(held) for _, held in recent) > _SPARE_BYTES:
-                del recent[0]
+            recent[buffer] = buffer.bytes
+            for oldest in list(recent):
+                if len(recent) <= _SPARE_BUFFERS and sum(map(len, recent.values())) <= _SPARE_BYTES:
+                    break
+                recent.pop(oldest, None)
             return buffer
 
     def write(self, memory: Any, offset: int, array: NDArray[Any]) -> None:

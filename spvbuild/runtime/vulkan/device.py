@@ -62,6 +62,7 @@ class VulkanDevice(Device):
             },
             MIN_LOOP_LIMIT if physical.may_cut_loops else 0,
         )
+        self.settings = None  # Each launch reads it, and finds it sooner here than in the class.
         self._opened: dict[None, Logical] = {}
         self._opening = threading.RLock()
         self._process = os.getpid()
