@@ -59,7 +59,7 @@ def test_a_device_array_is_no_constant(value, tmp_path):
 class C:
     first = property(lambda self: int(A[0]))
 X, L = C(), [A]"""
-    with pytest.raises(spv.Error, match=r"[Dd]evice ?[Aa]rray"):
+    with pytest.raises(spv.Error, match="pass it as an argument"):
         giving(value, before, tmp_path).k[1]
 
 

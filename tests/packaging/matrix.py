@@ -136,7 +136,8 @@ def test_slang_with_slangc(tmp_path):
 
 
 APPLICATION = (
-    python_kernel(1)
+    "import dep\n"
+    + python_kernel("dep.helper() - 211")
     + """
 import numpy as np, helper, local.inner, made
 kernels = [k, helper.k, local.inner.k, *(spv.load(*n) for n in [("made", "s"), ("local", "s")])]
@@ -157,6 +158,7 @@ def test_a_pyinstaller_bundle_has_every_kernel(wheel, tmp_path):
     local = Project(tmp_path / "application", "local").write(
         {
             "app.py": APPLICATION,
+            "dep.py": DEPENDENCY,
             "helper.py": python_kernel(2),
             "local/inner.py": python_kernel(3),
             "local/s.comp": filling(5),

@@ -40,15 +40,12 @@ class Outside:
             raise Refusal(f"{name} is not defined{hint if 'choose from' not in hint else ''}")
         return present(value, name)
 
-    def attribute(self, owner: Any, name: str, is_watched: bool = True) -> Any:
+    def attribute(self, owner: Any, name: str) -> Any:
         if (value := evaluated(getattr, owner, name, ABSENT)) is ABSENT:
             hint = suggestion(name, (each for each in dir(owner) if each[0] != "_"))
             whose = getattr(owner, "__name__", None) or f"a {type(owner).__name__}"
             raise Refusal(f"{whose} has no {name!r}{hint if 'choose from' not in hint else ''}")
         return present(value, name)
-
-    def item(self, owner: Any, key: Any, value: Any, is_watched: bool) -> Any:
-        return present(value, "this item")
 
     def helper(self, function: FunctionType) -> None:
         self._recorder.helper(function)
