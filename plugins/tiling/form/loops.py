@@ -37,6 +37,8 @@ def close_loops(scratch: Scratch, loops: Loops) -> None:
         edges = loops.flow.predecessors.get(loop.merge, [])
         if not edges:
             raise Unschedulable("a loop of it has no end", loop.header.end)
+        if loop.merge.is_loop_header:  # There is no block between the two for such a phi.
+            raise Unschedulable("one of its loops ends in the header of another", loop.header.end)
         values = [
             v
             for block in loops.flow.order
