@@ -131,6 +131,7 @@ OPTIONS = {"home": str(HERE), "n": int(os.environ.get("DEMO_N", 10))}
 """
 
 
+@pytest.mark.needs("shaderFloat64")
 def test_an_installed_kernel_never_runs_with_stale_constants(project, tmp_path):
     project.configure('[tool.setuptools.package-data]\ndemo = ["*.txt"]')
     text = setting("TABLE[i] + OPTIONS['n'] + far.Config.gain + int(HALVES[i])", CONSTANTS)
