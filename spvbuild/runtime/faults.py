@@ -202,9 +202,11 @@ def raise_faults(device: Device, reading: Collection[Any] = (), anyones: bool = 
     me, trail = _this_thread(), device.trail
     if not trail and not any(threads.values()):
         return
-    faults = _settle(threads, me, anyones)
+    faults = []
+    if settled := _settle(threads, me, anyones):
+        faults.append(trail.choose(settled, reading) if settled[1:] else settled[0][1])
     if seen := trail[:]:
-        if not any(threads.values()):
+        if not any(threads.values()) and not trail.has_unraised:
             trail.replace(seen, [])
         elif reading or faults:
             for report, reached in trail.resolve().items():
@@ -216,7 +218,9 @@ def raise_faults(device: Device, reading: Collection[Any] = (), anyones: bool = 
         raise faults[0]
 
 
-def _settle(threads: dict[_Thread, dict[Report, int]], me: _Thread, anyones: bool) -> list[Error]:
+def _settle(
+    threads: dict[_Thread, dict[Report, int]], me: _Thread, anyones: bool
+) -> list[tuple[Report, Error]]:
     """Takes the pending reports of this thread and of ended ones, and gives their faults."""
     taken, faults = [], []
     for thread, pending in threads.copy().items():
@@ -231,7 +235,7 @@ def _settle(threads: dict[_Thread, dict[Report, int]], me: _Thread, anyones: boo
             if interrupting_frame(signal_handlers()):  # The fault is for the interrupted code.
                 continue
             if not report.told or (thread is me and me not in report.told and not anyones):
-                faults.append(fault)
+                faults.append((report, fault))
                 IF_DROPPED[fault] = report.give_back
             report.fault = None
         if pending.get(report) == launched:

@@ -110,3 +110,17 @@ def test_the_log_stays_short_and_forgets_no_fault(poke, saxpy, worker, monkeypat
         assert len(out.device.trail) <= 12
     with pytest.raises(spv.OutOfBounds):
         out.numpy()
+
+
+def test_a_fault_that_a_wait_passes_over_stays_with_its_data(poke):
+    first, second, third, repeated = (spv.zeros(8) for _ in range(4))
+    for at, out in enumerate((first, second, third, repeated), start=10):
+        poke(out, at)
+    with pytest.raises(spv.OutOfBounds, match=r"a\[11\]"):
+        second.numpy()
+    spv.synchronize(), second.numpy(), poke(repeated, 1), repeated.numpy()
+    for at, out in ((12, third.copy()), (10, first)):
+        with pytest.raises(spv.OutOfBounds, match=rf"a\[{at}\]"):
+            out.numpy()
+        out.numpy()
+    assert not first.device.trail
