@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from spvbuild.runtime.arrays import DeviceArray
 from spvbuild.runtime.images import Image
 
@@ -66,7 +64,7 @@ class Profile:
 def on_host(argument: Any) -> Any:
     """The argument with a host copy in place of each device array or image in it."""
     if isinstance(argument, DeviceArray | Image):
-        return np.asarray(argument)
+        return argument.numpy()
     if type(argument) in (list, tuple):
         return type(argument)(map(on_host, argument))
     if type(argument) is dict:
