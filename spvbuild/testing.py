@@ -16,6 +16,7 @@ from spvbuild.builder import pipeline
 from spvbuild.builder.project import absolute
 from spvbuild.builder.registry import Registry
 from spvbuild.errors import ArgumentTypeError
+from spvbuild.lang.recorder import Recorder
 from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.plugin import Job, Rule, Source, Unit
 from spvbuild.runtime.family import Family, FunctionKernel
@@ -113,7 +114,8 @@ def _units(program: Program, registry: Registry, target: str) -> Iterator[tuple[
     if definition is None or functions is None:
         raise ArgumentTypeError(f"{program.name} has been through the passes; give its source")
     path = absolute(Path(definition.function.__code__.co_filename))
-    part = functions.compile_live(definition, Source(path, path.parent)).part
+    with Recorder(definition.function).active():
+        part = functions.compile_live(definition, Source(path, path.parent)).part
     for instance in part.instances:
         common = (part.name, target, registry.rules, part.bounds or "raise")
         yield pipeline.function_unit(instance, *common), instance.variant

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from spvbuild.plugin import Unit, later
+from pkgutil import resolve_name
+
+from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds import MESA, PASSES
 
 
 def run(unit: Unit) -> None:
     for each in PASSES:
         if each.drivers == MESA and not each.required:  # The others need the loader.
-            later(each.run)(unit)
+            resolve_name(each.run)(unit)
             unit.edit.settle()

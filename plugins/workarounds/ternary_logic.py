@@ -12,7 +12,7 @@ from spvbuild.ir import Editor, Glsl, Instruction, Op
 from spvbuild.ir.model import incoming
 from spvbuild.ir.operations import glsl_function, operation_of
 from spvbuild.ir.types import lanes_of, number_width, width_of
-from spvbuild.plugin import Unit
+from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds.built_ins import opaque_zero
 
 _LOGIC = {Op.BitwiseAnd, Op.BitwiseOr, Op.BitwiseXor, Op.Not, Op.BitFieldInsert}

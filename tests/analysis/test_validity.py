@@ -167,11 +167,9 @@ def test_an_id_bound_past_the_limit_is_refused():
         ir.read(spirv[:12] + (1 << 22).to_bytes(4, "little") + spirv[16:])
 
 
-def test_a_kernel_that_never_ends_builds(project):
+def test_a_kernel_with_no_return_is_valid(project):
     text = compute_module(
         "OpBranch %top %top = OpLabel OpStore %at0 %c1 OpLoopMerge %end %top None OpBranch %top %end = OpLabel"
     )
-    project.configure('bounds = "off"').write(
-        {"demo/k.spvasm": text.replace("OpReturn", "OpUnreachable")}
-    )
+    project.write({"demo/k.spvasm": text.replace("OpReturn", "OpUnreachable")})
     assert list(project.modules()) == ["k.spv"]
