@@ -46,6 +46,8 @@ UPDATE = 9
 The last two are strings: the operator, such as `+`, and the element's type, such as `bf16`. The
 operator is empty if the store writes only a part of the element, and so cannot be atomic.
 """
+BY_TRUTH_TABLE = "?"
+"""An `UPDATE` operator for bools: bit 0 of the term replaces false, and bit 1 replaces true."""
 
 PURE_MARKS = (
     LIMIT,

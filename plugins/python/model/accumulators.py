@@ -6,6 +6,7 @@ After `s = 0`, NumPy makes `s += bytes[i]` a `u8` that wraps, which is seldom wh
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.ir import Glsl, Instruction, Op
@@ -15,6 +16,7 @@ from spvbuild_plugins.python.errors import Refusal
 from spvbuild_plugins.python.model.values import Number, is_literal, kind_of
 
 if TYPE_CHECKING:
+    from spvbuild_plugins.python.syntax.state import Frame
     from spvbuild_plugins.python.syntax.walker import Walker
 
 _GROWING_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.LShift, ast.Pow)
@@ -30,12 +32,36 @@ def note_operation(w: Walker, op: type, a: Any, b: Any, result: Any) -> None:
     operands = list(ast.iter_child_nodes(node))[::2]  # The operator is between the two.
     if isinstance(node, ast.BinOp | ast.AugAssign):
         for operand, value in zip(operands, (a, b), strict=True):
-            names = (each.id for each in ast.walk(operand) if isinstance(each, ast.Name))
-            w.frame.narrowed.update(names if _is_untyped(value) else ())
+            if _is_untyped(value):
+                _note_names(w, operand)
+    else:
+        w.frame.narrowed_arguments += filter(_is_untyped, (a, b))
+
+
+def note_return(w: Walker, helper: Frame, arguments: Mapping[str, Any]) -> None:
+    narrowed = (value for name, value in arguments.items() if name in helper.ever_narrowed)
+    w.frame.narrowed_arguments += filter(_is_untyped, narrowed)
+
+
+def note_call(w: Walker, arguments: Iterable[tuple[ast.expr, Any]]) -> None:
+    """Remembers the variables whose literal the callee put into narrow arithmetic."""
+    for node, value in arguments:
+        if any(value is each for each in w.frame.narrowed_arguments):
+            _note_names(w, node)
+
+
+def _note_names(w: Walker, operand: ast.AST) -> None:
+    names = {each.id for each in ast.walk(operand) if isinstance(each, ast.Name)}
+    w.frame.narrowed |= names
+    w.frame.ever_narrowed |= names
 
 
 def check_assignment(w: Walker, name: str, value: Any) -> None:
-    if name in w.frame.narrowed:
+    if not _is_narrow(value):
+        return
+    names = w.frame.made_from.setdefault(value.ir, set())
+    names |= w.frame.narrowed
+    if name in names:
         check(name, w.frame.variables.get(name), value, f"{name} = {{}}")
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.ir import StorageClass
+from spvbuild.ir.marks import BY_TRUTH_TABLE
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
@@ -18,8 +20,9 @@ if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
 
 _SEEN_BY_OTHERS = (StorageClass.StorageBuffer, StorageClass.Workgroup)
-_OPERATORS = {"f": "+-*/", "i": "+-*|&^", "u": "+-*|&^", "b": "|&^"}
-"""For each kind of element, those whose updates give the same result in any order."""
+_ON_INTEGERS = ("+", "-", "*", "|", "&", "^", "<<")
+_OPERATORS = {"f": ("+", "-", "*", "/"), "i": _ON_INTEGERS, "u": _ON_INTEGERS, "b": _ON_INTEGERS}
+"""For each kind of element, those whose updates can be atomic."""
 
 
 def store_update(w: Walker, places: list[View], new: Any, op: type, term: Any) -> None:
@@ -56,16 +59,25 @@ def _update(
     w: Walker, place: View, new: Any, op: type, term: Any, type: Type
 ) -> access.Update | None:
     operator = BINARY[op].symbol if op in BINARY else "@"
-    if place.storage.space not in _SEEN_BY_OTHERS or operator not in [*_OPERATORS[type.kind]]:
+    if place.storage.space not in _SEEN_BY_OTHERS or operator not in _OPERATORS[type.kind]:
         return None
     kind = kind_of(term := w.vectorized(term))
     if kind is None or not isinstance(new, Number) or new.type.lanes != type.lanes:
         return None
-    if type.kind == "b" and operator != "|" and promoted([kind]).kind != "b":
-        return None
+    is_logical = operator == "|" or (operator in ("&", "^") and promoted([kind]).kind == "b")
+    if type.kind == "b" and not is_logical:
+        return access.Update(BY_TRUTH_TABLE, _truth_table(w, op, term, type))
+    if op is ast.LShift:
+        operator, term = "*", w.binary(op, as_type(w, 1, new.type), term)
     # A float is rounded once, after the operation. Integers wrap alike in any width.
     term = as_type(w, term, new.type if type.kind == "f" else type)
     is_short_divisor = operator == "/" and term.type.bits < 32
     return access.Update(
         operator, as_type(w, term, term.type.like("f", 32)) if is_short_divisor else term
     )
+
+
+def _truth_table(w: Walker, op: type, term: Any, type: Type) -> Any:
+    results = (w.binary(op, as_type(w, old, type), term) for old in (False, True))
+    low, high = (as_type(w, as_type(w, each, type), type.like("u", 32)) for each in results)
+    return w.binary(ast.BitOr, low, w.binary(ast.LShift, high, 1))

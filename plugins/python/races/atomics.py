@@ -9,6 +9,7 @@ from typing import NamedTuple
 from spvbuild import transform
 from spvbuild.analysis.memory import binding_of, final_uses, root_of
 from spvbuild.ir import Capability, Decoration, Editor, Instruction, Op, StorageClass
+from spvbuild.ir.marks import BY_TRUTH_TABLE
 from spvbuild.ir.names import Scope
 from spvbuild.ir.types import pointee_of, scalar_of, storage_of, width_of
 from spvbuild.plugin import BuildError, Unit
@@ -205,6 +206,11 @@ class _Lowering:
     ) -> Instruction:
         """The element's new bits, from its old ones."""
         edit, at = self._edit, self._at
+        if operator == BY_TRUTH_TABLE:
+            byte = self._new(Op.BitwiseAnd, old.type, old, self._word(0xFF))
+            row = to_word(self._new(Op.INotEqual, edit.bool_type(), byte, self._word(0)), at, edit)
+            bits = self._new(Op.ShiftRightLogical, old.type, term, row)
+            return self._new(Op.BitwiseAnd, old.type, bits, self._word(1))
         if term.type.op == Op.TypeInt:
             return self._new(_ON_INTEGERS[operator], old.type, old, term)
         is_bf16 = element == "bf16"

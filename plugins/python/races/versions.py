@@ -14,14 +14,14 @@ from spvbuild.analysis.memory import binding_of, root_of
 from spvbuild.artifact.conditions import Expression, Value, all_of, conjuncts, summary
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.grammar import opcodes_in
-from spvbuild.ir.marks import UPDATE, drop_unused_marks, mark_of, marks_in
+from spvbuild.ir.marks import BY_TRUTH_TABLE, UPDATE, drop_unused_marks, mark_of, marks_in
 from spvbuild.plugin import Unit
 from spvbuild_plugins.python.races.collisions import Collisions, first_store_without_id
 from spvbuild_plugins.python.races.kernel import LONG_ATOMICS, Kernel
 from spvbuild_plugins.python.races.ownership import Assumed, Ownership
 
 _ATOMIC_WRITES = opcodes_in("Atomic") - {Op.AtomicLoad}
-_ALWAYS_ATOMIC = ("+", "-", "|", "&", "^")
+_ALWAYS_ATOMIC = ("+", "-", "|", "&", "^", BY_TRUTH_TABLE)
 
 
 def resolve_races(unit: Unit) -> None:

@@ -22,7 +22,7 @@ from spvbuild_plugins.python.intrinsics import table
 from spvbuild_plugins.python.intrinsics.attributes import BY_A_LOOP
 from spvbuild_plugins.python.intrinsics.primitives import primitive
 from spvbuild_plugins.python.library.primitives import Primitive
-from spvbuild_plugins.python.model import protocols, vectors
+from spvbuild_plugins.python.model import accumulators, protocols, vectors
 from spvbuild_plugins.python.model.convert import as_stored, cast, python_cast
 from spvbuild_plugins.python.model.limits import require_small
 from spvbuild_plugins.python.model.merging import RESULT, RETURNED
@@ -63,7 +63,13 @@ def _call(w: Walker, node: ast.Call) -> Any:
     callee, args = w.value(node.func), values_of(w, node.args)
     if not all(keyword.arg for keyword in node.keywords):
         raise Refusal("a kernel cannot pass **keywords; name each one")
-    return call(w, (callee, args, {k.arg: w.value(k.value) for k in node.keywords}))
+    kwargs = {k.arg: w.value(k.value) for k in node.keywords}
+    w.frame.narrowed_arguments.clear()
+    result = call(w, (callee, args, kwargs))
+    if w.frame.narrowed_arguments and len(args) == len(node.args):
+        nodes = [*node.args, *(k.value for k in node.keywords)]
+        accumulators.note_call(w, zip(nodes, [*args, *kwargs.values()], strict=True))
+    return result
 
 
 @handles(FunctionType)
@@ -184,6 +190,7 @@ def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]
         w.frame = caller
     if w.emit.before is None:
         raise Refusal(f"{name} never returns; give its loop a way out")
+    accumulators.note_return(w, frame, bound.arguments)
     result = frame.variables.get(RESULT)
     if result is not None and frame.variables[RETURNED] is not True:
         raise Refusal(f"{name} returns a value on some ways only; end it with `return`")

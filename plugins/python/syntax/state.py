@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.conditions import Expression
-from spvbuild.ir import Block
+from spvbuild.ir import Block, Instruction
 from spvbuild_plugins.python.errors import Place
 from spvbuild_plugins.python.model.merging import RETURNED, Edge, Variables
 from spvbuild_plugins.python.model.types import F32, I32, Type
@@ -61,6 +61,12 @@ class Frame:
         """A stand-in for each variable that an annotation gave a type."""
         self.narrowed: set[str] = set()
         """The variables whose literal went into 8- or 16-bit arithmetic, in this statement."""
+        self.ever_narrowed: set[str] = set()
+        """The same, for all statements so far."""
+        self.narrowed_arguments: list[Any] = []
+        """The literals that went into such arithmetic in the latest call."""
+        self.made_from: dict[Instruction, set[str]] = {}
+        """For each narrow value that was assigned, its statement's `narrowed`."""
         self.loops: list[Loop] = []
         self.depth: int = caller.depth + 1 if caller else 0
         self.types_around: Mapping[str, Any] = {}
