@@ -21,6 +21,7 @@ _FLAGS = (
     *("-target", "spirv", "-fvk-use-entrypoint-name"),
     *("-g1", "-O0"),  # Lines and names, and no pass that could lose them.
 )
+_UNUSED_BYTE_BUFFER = re.compile(r"Unhandled global inst.*\n.*ByteAddressBuffer")
 _ROW_MAJOR_ARRAY = re.compile(r"\brow_major\s[\w\s,<>]{0,200}?\b(\w+)\s*\[")
 
 
@@ -30,6 +31,12 @@ def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
         reports = run_all(list(zip(map(_flags, jobs), outputs, strict=True)), Path(folder))
         for job, output, report in zip(jobs, outputs, reports, strict=True):
             if not output.exists():
+                if _UNUSED_BYTE_BUFFER.search(report):
+                    raise BuildError(
+                        f"{job.source.name} declares a ByteAddressBuffer that it never accesses,"
+                        " which Slang's compiler cannot keep; remove it, or make it a"
+                        " StructuredBuffer<uint>"
+                    )
                 report = report.replace(f"{job.source.root}{os.sep}", "")
                 raise does_not_compile(job, report.strip().splitlines())
             _refuse_row_major_arrays(job)

@@ -118,3 +118,8 @@ def test_without_a_compiler_the_error_says_how_to_get_one(slang, monkeypatch):
 def test_an_order_that_the_compiler_would_ignore_is_refused(build):
     with pytest.raises(spv.Error, match=r"k\.slang:1: Slang ignores `row_major` on the array m;"):
         build("cbuffer C { row_major float2x2 m[2]; };\n" + SPARE, name="k.slang")
+
+
+def test_an_unused_byte_address_buffer_is_refused_with_a_way_out(build):
+    with pytest.raises(spv.Error, match=r"k\.slang declares a ByteAddressBuffer that it never"):
+        build("RWByteAddressBuffer bytes;\n" + SPARE, name="k.slang")
