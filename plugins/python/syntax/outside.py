@@ -54,4 +54,6 @@ class Outside:
 def present(value: Any, name: str) -> Any:
     if isinstance(value, Missing):
         raise Refusal(f"{name} has no value while the package is built: {Missing.why(value)}")
+    if type(value).__name__ == "MaskedArray" and value.mask.any():  # numpy.ma is slow to import.
+        raise Refusal(f"{name} has masked elements, which a kernel cannot skip; use its .filled()")
     return unchecked(value)
