@@ -122,6 +122,7 @@ PASSES = (
     ),
     _pass("nesting", MESA, _may_nest_deeply, required=True),
     _pass("broadcasts", MESA, _has("GroupNonUniformBroadcastFirst"), _on_old_mesa),
+    _pass("quotients", MESA, _both(_is_python, _has("SignedZeroInfNanPreserve"), _has("FDiv"))),
     _pass(
         "hidden_zeros",
         MESA,

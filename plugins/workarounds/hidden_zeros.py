@@ -24,7 +24,7 @@ _IN_REGISTERS = (StorageClass.Function, StorageClass.Private)
 
 def run(unit: Unit) -> None:
     for function in unit.module.bodies():
-        hider = _Hider(function, unit.edit)
+        hider = Hider(function, unit.edit)
         for user, at, before in list(_uses_to_hide(function)):
             operands = list(user.operands)
             operands[at] = hider.hidden(operands[at], before)
@@ -42,7 +42,7 @@ def _uses_to_hide(function: Function) -> Iterator[tuple[Instruction, int, Instru
         if is_start or operation_of(user)[0] in _ARITHMETIC:
             for at, value in enumerate(user.operands):
                 is_known = _is_float(value) and (value in known or _is_constant(value))
-                if is_known and (is_start or _may_be_zero(value)):
+                if is_known and (is_start or may_be_zero(value)):
                     yield user, at, user.operands[at + 1].end if user.op == Op.Phi else user
 
 
@@ -90,13 +90,16 @@ def _is_constant(value: Instruction) -> bool:
     return value.block is OUTSIDE and value.op not in (Op.Variable, Op.FunctionParameter)
 
 
-def _may_be_zero(value: Instruction) -> bool:
+def may_be_zero(value: Instruction) -> bool:
+    """In any lane. Only a literal is known not to be."""
     if value.op == Op.ConstantComposite:
-        return any(map(_may_be_zero, value.operands))
+        return any(map(may_be_zero, value.operands))
     return not (bits_of(value) or 0) % (1 << width_of(value.type) - 1)
 
 
-class _Hider:
+class Hider:
+    """Passes one function's floats through a choice that the driver cannot make."""
+
     def __init__(self, function: Function, edit: Editor) -> None:
         self._start, self._edit = function.start, edit
         self._choices: dict[Instruction, tuple[Instruction, Instruction]] = {}
