@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spvbuild.analysis import memory
-from spvbuild.ir import BuiltIn, Decoration, Editor, Instruction, Op, StorageClass
+from spvbuild.ir import BuiltIn, Decoration, Editor, ExecutionModel, Instruction, Op, StorageClass
 from spvbuild.ir.types import pointee_of, scalar_of
 
 
@@ -20,7 +20,13 @@ def load_built_in(kind: int, components: int, before: Instruction, edit: Editor)
 
 
 def opaque_zero(before: Instruction, edit: Editor) -> Instruction:
-    """A `u32`. No launch has 2**31 workgroups along z, which a driver's compiler does not know."""
+    """A `u32`. No launch has 2**31 workgroups along z, which a driver's compiler does not know.
+
+    Only a compute shader has that count, so a function that another stage calls gets a plain zero.
+    """
+    others = (p for p in edit.module.entry_points if p.operands[0] != ExecutionModel.GLCompute)
+    if any(before.block.function in memory.functions_of(point) for point in others):
+        return edit.constant(edit.int_type(), 0)
     counts, u32 = load_built_in(BuiltIn.NumWorkgroups, 3, before, edit), edit.int_type()
     depth = edit.insert(before, Op.CompositeExtract, scalar_of(counts.type), counts, 2)
     return edit.insert(before, Op.ShiftRightLogical, u32, depth, edit.constant(u32, 31))
