@@ -79,6 +79,8 @@ def test(*arguments: str) -> None:
     for driver, installer in (("new-mesa", "micromamba"), ("swiftshader", "apt-get")):
         if shutil.which(installer):
             on_driver.environment(driver)
+    # Tests start hundreds of processes, which PYTHONDONTWRITEBYTECODE would have compile it all.
+    run(python, "-m", "compileall", "-q", "spvbuild", "plugins")
     run(python, "-m", "pytest", *(arguments or ("-q", "-n", "auto", "--dist", "worksteal")))
 
 
