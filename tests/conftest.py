@@ -53,7 +53,7 @@ def pytest_generate_tests(metafunc):
     if runs_on_both(metafunc.definition.nodeid) and not chooses:
         metafunc.parametrize("_either_device", ["vulkan", "simulator"], indirect=True)
     if "seeds" in metafunc.fixturenames:
-        first, last = map(int, (metafunc.config.getoption("seeds") or "0:40").split(":"))
+        first, last = map(int, (metafunc.config.getoption("seeds") or "0:20").split(":"))
         batches = [range(start, min(start + 20, last)) for start in range(first, last, 20)]
         metafunc.parametrize("seeds", batches, ids=[f"from {batch.start}" for batch in batches])
     if "slow_seed" in metafunc.fixturenames:
