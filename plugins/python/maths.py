@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from spvbuild.analysis.specialized import next_spec_id
 from spvbuild.ir import Capability, Decoration, Function, Instruction, Op
 from spvbuild.ir.marks import DEVICE_DIVIDE, FUNCTION, drop_unused_marks, mark_of
 from spvbuild.ir.types import bits_of, lanes_of, scalar_of, width_of
@@ -114,8 +115,7 @@ class _Expansion:
         """A constant that each launch sets. Its default, false, is right on any device."""
         if operation not in self._switches:
             edit, launch = self._edit, self._unit.launch
-            taken = (found.decoration(Decoration.SpecId) or (-1,) for found in edit.module.globals)
-            id = max(id for (id,) in taken) + 1
+            id = next_spec_id(edit.module)
             made = edit.declare_new(Op.SpecConstantFalse, edit.bool_type())
             edit.decorate(made, Decoration.SpecId, id)
             edit.set_name(made, f"has accurate {operation}")

@@ -6,7 +6,6 @@ integer may end its loop by wrapping.
 
 from __future__ import annotations
 
-from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.loops import Induction, Loop, Loops
 from spvbuild.ir import Block, Decoration, Function, Instruction, Op
 from spvbuild.ir.names import LoopControl
@@ -43,18 +42,9 @@ def _misleads(induction: Induction, loop: Loop, loops: Loops) -> bool:
         return stride != 0 and _ends_by_wrapping((phi, following), stride > 0, loop.merge)
     tests = {user.op for user in (*phi.users, *following.users)}
     is_exact = following.is_decorated(Decoration.NoContraction)
-    return is_exact and not tests.isdisjoint(_OF_FLOATS) and _may_be_constant(step, loop, loops)
-
-
-def _may_be_constant(step: Instruction, loop: Loop, loops: Loops) -> bool:
-    """Whether the step is the same in every iteration, once the driver has inlined its calls."""
-    pending = [step]
-    for value in pending:
-        if loops.holds(loop, value):
-            if not is_pure(value) and value.op != Op.FunctionCall:
-                return False
-            pending += [part for part in value.references() if part not in pending]
-    return True
+    if not is_exact or tests.isdisjoint(_OF_FLOATS):
+        return False
+    return loops.is_invariant(loop, step, are_calls_pure=True)  # The driver inlines them.
 
 
 def _ends_by_wrapping(counter: tuple[Instruction, ...], rises: bool, merge: Block) -> bool:

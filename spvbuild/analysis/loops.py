@@ -108,12 +108,12 @@ class Loops:
     def has_return(self, loop: Loop) -> bool:
         return loop in self._returning
 
-    def is_invariant(self, loop: Loop, value: Instruction) -> bool:
+    def is_invariant(self, loop: Loop, value: Instruction, are_calls_pure: bool = False) -> bool:
         """Whether the value is the same in every iteration."""
         pending, seen = [value], {value}
         for each in pending:
             if self.holds(loop, each):
-                if not is_pure(each):
+                if not (is_pure(each) or (are_calls_pure and each.op == Op.FunctionCall)):
                     return False
                 pending += [part for part in each.references() if part not in seen]
                 seen.update(each.references())

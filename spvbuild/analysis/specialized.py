@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spvbuild.artifact.conditions import Expression, Value, evaluate
-from spvbuild.ir import Decoration, Instruction, Op
+from spvbuild.ir import Decoration, Instruction, Module, Op
 from spvbuild.ir.operations import operation_of
 from spvbuild.ir.types import bits_of, to_signed, width_of
 
@@ -48,3 +48,9 @@ def by_default(expression: Expression) -> int:
 
 def _number(constant: Instruction, bits: int) -> int:
     return to_signed(bits, width_of(constant.type)) if constant.type.operands[1:] == [1] else bits
+
+
+def next_spec_id(module: Module) -> int:
+    """The first id after those of the module's specialization constants."""
+    ids = (found.decoration(Decoration.SpecId) or (-1,) for found in module.globals)
+    return int(max(id for (id,) in ids)) + 1

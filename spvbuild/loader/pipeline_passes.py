@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
@@ -13,8 +13,7 @@ from spvbuild.artifact.encoding import decode, encode
 from spvbuild.artifact.manifest import Build, Version
 from spvbuild.artifact.pipeline_pass import Contents, PipelinePass
 from spvbuild.runtime.pipeline_passes import ModuleCode, PassRunner
-
-_HEADER_WORDS = 5
+from spvbuild.runtime.words import instructions
 
 
 def _run(name: str, build: Build, module: ModuleCode, passes: Sequence[PipelinePass]) -> ModuleCode:
@@ -41,14 +40,11 @@ def _run(name: str, build: Build, module: ModuleCode, passes: Sequence[PipelineP
     return result
 
 
-def _words(spirv: bytes) -> dict[int, int]:
-    words, at = memoryview(spirv).cast("I"), _HEADER_WORDS
-    totals: dict[int, int] = defaultdict(int)
-    while at < len(words):
-        count = words[at] >> 16
-        totals[words[at] & 0xFFFF] += count
-        at += count or 1
-    return dict(totals)
+def _words(spirv: bytes) -> Counter[int]:
+    totals = Counter[int]()
+    for opcode, words in instructions(spirv):
+        totals[opcode] += len(words)
+    return totals
 
 
 @cache

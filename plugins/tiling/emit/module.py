@@ -9,6 +9,7 @@ from typing import Any
 from spvbuild import transform
 from spvbuild.analysis import memory
 from spvbuild.analysis.features import lacking_capability
+from spvbuild.analysis.specialized import next_spec_id
 from spvbuild.artifact.conditions import Expression, Value, all_of
 from spvbuild.artifact.launch import LOOP_LIMIT
 from spvbuild.ir import (
@@ -41,8 +42,7 @@ class ScheduledModule(Code):
         self.kernel, self._plain = kernel, plain
         self.unit = replace(plain, module=module, is_optional=True, alternatives=[], remarks=[])
         super().__init__(module.entry_points[0].operands[1], self.unit.edit)
-        ids = (found.decoration(Decoration.SpecId) or (-1,) for found in module.globals)
-        self._next_id: int = max(id for (id,) in ids) + 1
+        self._next_id = next_spec_id(module)
         self._words: dict[Expression, Instruction] = {}
         self._built_ins: dict[tuple[int, int | None], Index] = {}
         self._groups: list[Size] = []
