@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from spvbuild.plugin import FrontEnd, Functions, Live, Part, Pass, Scan, Source, Unit, hookimpl
+from spvbuild.plugin import (
+    FrontEnd,
+    Functions,
+    Live,
+    Part,
+    Pass,
+    Scan,
+    Source,
+    Unit,
+    hookimpl,
+    later,
+)
 
 
 @hookimpl
@@ -16,43 +27,24 @@ def spvbuild_front_ends() -> list[FrontEnd]:
 
 @hookimpl
 def spvbuild_passes() -> list[Pass]:
-    expansions = {"sums": expand_sums, "maths": expand_maths, "positions": expand_positions}
+    late: dict[str, Any] = {"stage": "legalize", "after": ["tiling"], "before": ["aliasing"]}
     return [
-        Pass("zeroing", zero_arrays, stage="check", before=["races"], required=True),
-        Pass("races", resolve_races, stage="check", before=["bounds"], required=True),
-        *(
-            Pass(name, run, stage="legalize", after=["tiling"], before=["aliasing"], required=True)
-            for name, run in expansions.items()
-        ),
+        _pass("zeroing", "zeroing:zero_arrays", stage="check", before=["races"]),
+        _pass("races", "races.versions:resolve_races", stage="check", before=["bounds"]),
+        _pass("sums", "sums:expand_sums", **late),
+        _pass("maths", "maths:expand_maths", **late),
+        Pass("positions", expand_positions, required=True, **late),
     ]
 
 
-def zero_arrays(unit: Unit) -> None:
-    if unit.is_python:
-        from spvbuild_plugins.python import zeroing
+def _pass(name: str, function: str, **order: Any) -> Pass:
+    """A required pass for Python kernels. A build of shaders never imports its module."""
 
-        zeroing.zero_arrays(unit)
+    def run(unit: Unit) -> None:
+        if unit.is_python:
+            later(f"{__name__}.{function}")(unit)
 
-
-def resolve_races(unit: Unit) -> None:
-    if unit.is_python:
-        from spvbuild_plugins.python.races import versions
-
-        versions.resolve_races(unit)
-
-
-def expand_sums(unit: Unit) -> None:
-    if unit.is_python:
-        from spvbuild_plugins.python import sums
-
-        sums.expand_sums(unit)
-
-
-def expand_maths(unit: Unit) -> None:
-    if unit.is_python:
-        from spvbuild_plugins.python import maths
-
-        maths.expand_maths(unit)
+    return Pass(name, run, required=True, **order)
 
 
 def expand_positions(unit: Unit) -> None:

@@ -29,7 +29,6 @@ from spvbuild_plugins.tiling.schedules.streams import WORKGROUP, Shape, items_th
 MAX_TABLE_BYTES = 16 << 10
 _MAX_PLACES = 16
 _MIN_WORKGROUPS = 128
-_MAX_SUBGROUPS = WORKGROUP // 4
 
 
 class Table(NamedTuple):
