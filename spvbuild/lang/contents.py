@@ -39,7 +39,7 @@ def is_users(kind: type) -> bool:
 
 
 def special_methods(kind: type) -> list[str]:
-    """Those that the program wrote. What `dataclass` adds differs between versions of Python."""
+    """The program's own special methods. Those of `dataclass` vary with the Python version."""
     return sorted(
         name
         for base in filter(is_users, kind.__mro__)
@@ -56,9 +56,9 @@ class Content:
         self.floats: list[Any] = []
         """Flat arrays."""
         self.objects: list[tuple[Route, Any]] = []
-        """Those inside a sequence that need a route of their own, with the steps to each."""
+        """The objects in a sequence that need their own route, with the steps to each."""
         self.checks: list[Check] = []
-        """They hold while nothing in the value is changed in place."""
+        """Checks that hold while nothing in the value is changed in place."""
         self._classes: set[type] = set()
         self._add(value, (), ())
 

@@ -33,7 +33,7 @@ class Definition(NamedTuple):
     is_in_its_scope: bool = True
     """Whether `@kernel` was applied in the function or class that defines the function."""
     types_in_frame: tuple[Any, ...] = ()
-    """Those of the innermost frame, which manifest format 1 put in the origin."""
+    """The types in the innermost frame, which manifest format 1 put in the origin."""
 
     @property
     def module(self) -> str:

@@ -30,8 +30,8 @@ _NOISE = {2: 1e-3, 4: 1e-6, 8: 1e-10}
 
 
 def matches_at(trace: Trace, route: Route, expected: str) -> bool:
-    """It also has the trace read the route."""
-    if trace.value(route[:1]) is ABSENT:  # The module was loaded in some way of its own.
+    """Whether the value at the route has that digest. The trace records the read."""
+    if trace.value(route[:1]) is ABSENT:  # The module has a custom loader.
         return True
     value = trace.value(route)
     if type(value) is staticmethod:
@@ -92,7 +92,7 @@ def _block_sums(tables: list[Any]) -> Any:
 
 
 def _parts(value: Any, depth: int) -> Iterator[Any]:
-    """Its arrays of numbers, and words for its types and functions."""
+    """The value's arrays of numbers, and names for its types and functions."""
     if isinstance(value, Enum):
         yield from [value.value] if isinstance(value.value, str) else _parts(value.value, depth)
     elif isinstance(value, int):

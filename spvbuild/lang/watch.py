@@ -133,7 +133,7 @@ class Watch:
         self._checks, self._trace.states = ((_class_of, None, None, None),), {(): None}
 
     def _is_current(self) -> bool:
-        """It runs at every launch."""
+        """Whether all that the kernel read is unchanged. Every launch calls this."""
         for get, owner, key, value in self._checks:
             if get(owner, key, ABSENT) is not value:
                 return self._follow_again()

@@ -28,7 +28,7 @@ _Function = TypeVar("_Function", bound=Callable[..., None])
 _COMPILES_BEFORE_WARNING = 3
 _AUTORELOAD = "IPython.extensions.autoreload"
 _KERNELS: dict[tuple[str, str], WeakSet[_PythonKernel[Any]]] = {}
-"""Those that were defined at the top of a module, by its name and theirs."""
+"""The kernels at the top level of a module, by the module's name and the kernel's."""
 
 if TYPE_CHECKING:
     from spvbuild.lang.watch import Watch

@@ -31,7 +31,7 @@ def cosh(x: Any) -> Any:
 
 
 def _half_exp(x: Any) -> Any:
-    """It overflows later than `exp` does."""
+    """`exp(x) / 2`, which overflows later than `exp` does."""
     if is_fast():
         root = exp(x * 0.5)
         return root * 0.5 * root

@@ -40,7 +40,7 @@ class Invocations:
         self._variables: dict[str, Instruction] = {}
         self._values: dict[tuple[str, int | None], Any] = {}
         self.axes = [False, False, False]
-        """Those that it can tell apart. An id within the workgroup counts for x."""
+        """Whether the kernel reads each axis. An id within the workgroup counts for x."""
         self._last_named = 0
 
     @property

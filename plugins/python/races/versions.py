@@ -92,7 +92,7 @@ def _is_double(store: Instruction) -> bool:
 
 
 def _features_ruled_out(unit: Unit) -> set[str]:
-    """Those that the front end's own alternatives take, so that this module never meets them."""
+    """The features that send a launch to the front end's alternatives, and not to this module."""
     tested = (part for condition, _ in unit.alternatives for part in conjuncts(condition))
     return {part.name for part in tested if isinstance(part, Value) and part.kind == "feature"}
 

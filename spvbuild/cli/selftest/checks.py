@@ -20,7 +20,7 @@ class Comparison(NamedTuple):
     ulps: float = 0
     """The error that is allowed. With none, a zero must have the right sign too."""
     operands: Mapping[str, Values] = {}
-    """Those of each element, for the report."""
+    """The operands of each element, for the report."""
     counts: Any = True
     """The elements for which a result is promised."""
 
