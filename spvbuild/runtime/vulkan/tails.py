@@ -15,10 +15,10 @@ class Tails:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self._asleep, self._working = threading.Lock(), threading.Lock()
+        self._is_running = True  # Before the thread starts, as the thread reads it.
         try:
             # Not a `Thread`, whose start waits for it, and can be left half done by a Ctrl-C.
             _thread.start_new_thread(self._run, ())
-            self._is_running = True
         except RuntimeError:  # The process is ending, or may have no more threads.
             self._is_running = False
 
