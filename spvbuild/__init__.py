@@ -52,13 +52,13 @@ if TYPE_CHECKING:
     from spvbuild.lang import *  # noqa: F403
     from spvbuild.loader.functions import kernel
     from spvbuild.loader.shaders import load
-    from spvbuild.runtime.arrays import DeviceArray, empty, to_device, zeros
-    from spvbuild.runtime.device import Device
+    from spvbuild.runtime.arrays.device_array import DeviceArray, empty, to_device, zeros
+    from spvbuild.runtime.arrays.images import Image, Sampler
+    from spvbuild.runtime.arrays.recording import Recording, device_time, record
+    from spvbuild.runtime.device.interface import Device
     from spvbuild.runtime.devices import devices, synchronize, use_device
-    from spvbuild.runtime.images import Image, Sampler
-    from spvbuild.runtime.kernel import Kernel
-    from spvbuild.runtime.launcher import Launcher
-    from spvbuild.runtime.recording import Recording, device_time, record
+    from spvbuild.runtime.launch.kernel import Kernel
+    from spvbuild.runtime.launch.launcher import Launcher
 
     __version__: str
 else:
@@ -66,13 +66,13 @@ else:
     _HOMES = {
         "loader.functions": ["kernel"],
         "loader.shaders": ["load"],
-        "runtime.arrays": ["DeviceArray", "empty", "to_device", "zeros"],
-        "runtime.device": ["Device"],
+        "runtime.arrays.device_array": ["DeviceArray", "empty", "to_device", "zeros"],
+        "runtime.device.interface": ["Device"],
         "runtime.devices": ["devices", "synchronize", "use_device"],
-        "runtime.images": ["Image", "Sampler"],
-        "runtime.kernel": ["Kernel"],
-        "runtime.launcher": ["Launcher"],
-        "runtime.recording": ["Recording", "device_time", "record"],
+        "runtime.arrays.images": ["Image", "Sampler"],
+        "runtime.launch.kernel": ["Kernel"],
+        "runtime.launch.launcher": ["Launcher"],
+        "runtime.arrays.recording": ["Recording", "device_time", "record"],
     }
 
     def __getattr__(name: str) -> object:

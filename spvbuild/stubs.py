@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from spvbuild.artifact.layout import Layout, Record, Repeat, Scalar
+from spvbuild.artifact.layout import Layout, Repeat, Scalar, Struct
 from spvbuild.artifact.manifest import BUFFERS, Entry, Resource
 from spvbuild.builder.built import Built
 from spvbuild.builder.project import Project
-from spvbuild.runtime.parameters import shader_parameters
+from spvbuild.runtime.launch.parameters import shader_parameters
 
 FILE = "typed_shaders.py"
 FIRST_LINE = '"""The shaders, with their signatures. `spvbuild types` writes this file."""'
@@ -145,7 +145,7 @@ def _resource_type(resource: Resource) -> str:
     return f"_t.Sequence[{one}]" if resource.elements else one or "_t.Any"
 
 
-def _buffer_types(block: Record, is_uniform: bool) -> Iterator[str]:
+def _buffer_types(block: Struct, is_uniform: bool) -> Iterator[str]:
     dtypes = set(_dtypes(block))
     if len(dtypes) == 1:
         dtype = dtypes.pop()
@@ -155,7 +155,7 @@ def _buffer_types(block: Record, is_uniform: bool) -> Iterator[str]:
         yield _value_type(content)
     while isinstance(content, Repeat):
         content = content.element
-    yield "_Fields" if isinstance(content, Record) else "_t.Mapping[str, _t.Any]"
+    yield "_Fields" if isinstance(content, Struct) else "_t.Mapping[str, _t.Any]"
 
 
 def _dtypes(layout: Layout) -> Iterator[str]:
@@ -170,6 +170,6 @@ def _dtypes(layout: Layout) -> Iterator[str]:
 def _value_type(layout: Layout) -> str:
     if isinstance(layout, Scalar):
         return "_Float" if layout.dtype[0] == "f" else "_Int"
-    if isinstance(layout, Record):
+    if isinstance(layout, Struct):
         return "_Fields"
     return f"_t.Sequence[{_value_type(layout.element)}] | _Array[_np.generic]"

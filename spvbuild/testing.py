@@ -19,9 +19,9 @@ from spvbuild.errors import ArgumentTypeError
 from spvbuild.lang.recorder import Recorder
 from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.plugin import Job, Rule, Source, Unit
-from spvbuild.runtime.family import Family, FunctionKernel
-from spvbuild.runtime.kernel import Kernel
-from spvbuild.runtime.program import Loaded
+from spvbuild.runtime.launch.family import Family, FunctionKernel
+from spvbuild.runtime.launch.kernel import Kernel
+from spvbuild.runtime.launch.program import Loaded
 
 __all__ = ["assert_same_results", "prove", "run_passes"]
 

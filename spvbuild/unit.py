@@ -14,7 +14,7 @@ from spvbuild.ir.cloning import clone
 
 if TYPE_CHECKING:
     from spvbuild.rules import Rule
-    from spvbuild.transform.pushed import Pushed
+    from spvbuild.transform.push_constants import PushConstantWords
 
 
 class Remark(NamedTuple):
@@ -78,12 +78,14 @@ class Unit:
         self.alternatives.append((condition, alternative))
         return alternative, copies
 
-    def push(self, *values: Expression) -> Pushed | None:
+    def push(self, *values: Expression) -> PushConstantWords | None:
         """Add a 32-bit push constant for each expression, which the loader evaluates at launch.
 
         Gives None, and changes nothing, if there is no room for them.
         """
-        from spvbuild.transform.pushed import push_words  # A cached build has no use for it.
+        from spvbuild.transform.push_constants import (
+            push_words,  # A cached build has no use for it.
+        )
 
         if pushed := push_words(len(values), self.edit):
             words = ((pushed.offset + 4 * at, value) for at, value in enumerate(values))

@@ -14,8 +14,8 @@ from spvbuild.cli.selftest import schedules
 from spvbuild.cli.selftest.checks import Comparison
 from spvbuild.errors import DeviceError
 from spvbuild.ir import Op
+from spvbuild.runtime.device.words import HEADER_BYTES, instruction, instructions, packed
 from spvbuild.runtime.simulator.device import Simulator
-from spvbuild.runtime.words import HEADER_BYTES, instruction, instructions, packed
 from tests.support import tools
 
 

@@ -9,9 +9,9 @@ from functools import partial
 from spvbuild.analysis.memory import INDEXES_OR_COPIES, root_of
 from spvbuild.analysis.reflection import path_name
 from spvbuild.ir import Capability, Function, Instruction, Op, StorageClass
-from spvbuild.ir.flow import reachable_blocks
+from spvbuild.ir.cfg import reachable_blocks
 from spvbuild.ir.grammar import FORMS, opcodes_in
-from spvbuild.ir.marks import LIMIT, REQUIRE, mark_of
+from spvbuild.ir.intrinsics import LIMIT, REQUIRE, intrinsic_of
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of, part_of, pointee_of, steps_of, storage_of, width_of
 from spvbuild.plugin import BuildError, Unit
@@ -87,7 +87,7 @@ def find_accesses(function: Function, unit: Unit) -> list[Access]:
 def _limits(index: Instruction) -> list[Instruction]:
     """Innermost first."""
     found: list[Instruction] = []
-    while mark_of(index) == LIMIT:
+    while intrinsic_of(index) == LIMIT:
         found.insert(0, index)
         index = index.operands[2]
     return found
@@ -109,7 +109,7 @@ class _Finder:
         if op in ACCESS_CHAINS:
             self._of_pointer[instruction] = self._follow(instruction)
             return
-        if mark_of(instruction) == REQUIRE:
+        if intrinsic_of(instruction) == REQUIRE:
             self.accesses.append(Access(instruction, [self._marked(instruction, instruction)]))
             return
         operands = instruction.references()
@@ -127,7 +127,7 @@ class _Finder:
             checks = [
                 self._check(instruction, operands[-1], vector.type.operands[1], vector.name or "")
             ]
-        elif op in matrices.TRANSFERS and not mark_of(pointers[0].operands[-1]):
+        elif op in matrices.TRANSFERS and not intrinsic_of(pointers[0].operands[-1]):
             if not checks or checks[-1].chain is not pointers[0]:
                 raise unsafe(self._unit, instruction, "a matrix that is not in an array")
             extents = matrices.extents(instruction, checks[-1].index, self._edit)
@@ -158,7 +158,7 @@ class _Finder:
         for position, (type, index) in enumerate(steps_of(chain)):
             bits = bits_of(index)
             is_plain_lane = type.op in (Op.TypeVector, Op.TypeMatrix) and bits is not None
-            if mark_of(index):
+            if intrinsic_of(index):
                 limits = [self._marked(chain, mark) for mark in _limits(index)]
                 checks += [replace(check, operand=index, chain=chain) for check in limits]
             elif type.op != Op.TypeStruct and not (

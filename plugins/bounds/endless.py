@@ -6,7 +6,7 @@ from spvbuild import transform
 from spvbuild.analysis.loops import Loop, Loops
 from spvbuild.artifact.launch import ENDLESS_LOOP
 from spvbuild.ir import Block, Editor, ExecutionModel, Function, Instruction, Op
-from spvbuild.ir.marks import MARKS, REQUIRE
+from spvbuild.ir.intrinsics import INTRINSIC_SET, REQUIRE
 from spvbuild.plugin import BuildError, Unit
 from spvbuild.transform.dead import dead_code
 from spvbuild_plugins.bounds.loops import LoopSurvey
@@ -46,7 +46,7 @@ def unpin_accesses(function: Function, unit: Unit) -> None:
 
 def _exits(loops: Loops) -> dict[Loop, list[Block]]:
     """For each loop, its blocks that branch out of it or end the invocation."""
-    exits = {loop: list(loops.flow.predecessors.get(loop.merge, ())) for loop in loops}
+    exits = {loop: list(loops.cfg.predecessors.get(loop.merge, ())) for loop in loops}
     for block, innermost in loops.innermost.items():
         if innermost and not block.successors():
             for loop in innermost.outwards():
@@ -62,8 +62,8 @@ def _is_decided_on_entry(loop: Loop, exits: list[Block], loops: Loops) -> bool:
         if block.successors()[1:] and not loops.is_invariant(loop, branch.operands[0]):
             return False
         if block is not loop.header:
-            on_the_way += [each for each in loops.flow.predecessors[block] if each not in seen]
-            seen.update(loops.flow.predecessors[block])
+            on_the_way += [each for each in loops.cfg.predecessors[block] if each not in seen]
+            seen.update(loops.cfg.predecessors[block])
     return True
 
 
@@ -83,5 +83,5 @@ def _limit(loop: Loop, start: Instruction, edit: Editor) -> None:
         edit.set_incoming(count, source, following if source is loop.latch else zero)
     operands = (REQUIRE, count, limit, edit.string(""), edit.string(ENDLESS_LOOP))
     void = loop.header.function.type
-    check = edit.insert(end, Op.ExtInst, void, edit.instruction_set(MARKS), *operands)
+    check = edit.insert(end, Op.ExtInst, void, edit.instruction_set(INTRINSIC_SET), *operands)
     edit.set_line(check, start.line)

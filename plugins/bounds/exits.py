@@ -65,7 +65,7 @@ def add_fault_exits(function: Function, edit: Editor) -> FaultExits:
     for loop, place in places.items():
         # Asking at every turn would make the loop wait for its own reads.
         is_asked_once = loop in settled and loop not in endless
-        asked_in = survey.flow.dominator[loop.header] if is_asked_once else place
+        asked_in = survey.cfg.dominator[loop.header] if is_asked_once else place
         stand_in = edit.insert(asked_in.end, Op.Load, edit.bool_type(), unknown)
         leaves_when, votes = _leave(loop, place, stand_in, edit), survey.barriers_to_vote_at(loop)
         loops.append(LoopExit(stand_in, leaves_when, votes, endless.get(loop, ()), loop in at_risk))

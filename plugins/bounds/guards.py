@@ -8,7 +8,7 @@ from spvbuild.analysis.features import lacking_capability
 from spvbuild.analysis.launch.inputs import length_value
 from spvbuild.analysis.memory import chains_of
 from spvbuild.ir import Editor, Instruction, Op
-from spvbuild.ir.marks import mark_of
+from spvbuild.ir.intrinsics import intrinsic_of
 from spvbuild.ir.types import (
     lanes_of,
     scalar_of,
@@ -32,7 +32,7 @@ def guard(
             noted(check, passes)
         ok = edit.insert(access, Op.LogicalAnd, passes.type, ok, passes) if ok else passes
     assert ok is not None
-    if mark_of(access):  # It touches nothing.
+    if intrinsic_of(access):  # It touches nothing.
         return
     # The loader binds at least one element of each array whose length it passes.
     may_clamp = noted and access.op == Op.Load and all(map(_has_a_first_element, checks))

@@ -10,7 +10,7 @@ from spvbuild.artifact.conditions import Expression, Value
 from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer, Site
 from spvbuild.ir import Function, Instruction, Op
 from spvbuild.plugin import Unit
-from spvbuild.transform.pushed import Pushed
+from spvbuild.transform.push_constants import PushConstantWords
 from spvbuild.transform.word_buffers import add_word_buffer, word_pointer
 
 
@@ -78,7 +78,7 @@ class Hidden:
                 length = edit.insert(instruction, Op.UConvert, instruction.type, length)
             edit.replace(instruction, length)
 
-    def load(self, function: Function, number: int, place: Pushed | int) -> Instruction:
+    def load(self, function: Function, number: int, place: PushConstantWords | int) -> Instruction:
         """One of the words that were pushed, or that start at that word of the record."""
         edit, u32 = self._edit, self._edit.int_type()
         before = function.start  # Some drivers would load it at every turn of a loop.

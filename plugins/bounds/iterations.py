@@ -23,7 +23,7 @@ def count_iterations(function: Function, prover: Prover) -> Number | None:
     ranges, basis = prover.launch
     total = assuming(0, basis)
     counts: dict[Any, Any] = {None: 1}
-    for header in (block for block in ranges.flow.order if block.is_loop_header):
+    for header in (block for block in ranges.cfg.order if block.is_loop_header):
         each_time = ranges.induction.most_turns.get(header)
         if each_time is None or size_of(total) > _LARGEST_COUNT:
             return None

@@ -20,11 +20,11 @@ class LoopSurvey:
 
     def __init__(self, function: Function) -> None:
         self._loops = Loops(function)
-        self._structure, self.flow = self._loops.structure, self._loops.flow
+        self._structure, self.cfg = self._loops.structure, self._loops.cfg
         self.has_barrier = False
         self.barriers_in: dict[Construct, list[Instruction]] = {}
         self._pending: list[Instruction] = []
-        for block in self.flow.order:
+        for block in self.cfg.order:
             for instruction in block.instructions():
                 if instruction.op == Op.ControlBarrier:
                     self._add_barrier(instruction)
@@ -34,8 +34,8 @@ class LoopSurvey:
     def endless_loops(self, module: Module) -> dict[Construct, set[Block]]:
         """Those that may hold an access and are not known to end, with their blocks."""
         blocks_in: dict[Construct, set[Block]] = {}
-        ranges = Ranges(self.flow.order[0].function, module, Integers(decides_branches=False))
-        for block in self.flow.order:
+        ranges = Ranges(self.cfg.order[0].function, module, Integers(decides_branches=False))
+        for block in self.cfg.order:
             if (inside := self._inside(block)) and any(map(_may_fault, block.instructions())):
                 for loop in inside.outwards():
                     if loop.kind == "loop" and loop.header not in ranges.induction.most_turns:
@@ -45,9 +45,9 @@ class LoopSurvey:
     def way_out(self, loop: Construct) -> Block | None:
         """A test that every turn makes anyway, as a second exit slows a loop; or else its end."""
         latch = self.latch(loop)
-        for block in self.flow.predecessors.get(loop.merge, ()):
+        for block in self.cfg.predecessors.get(loop.merge, ()):
             is_test = block.terminator.op == Op.BranchConditional and len(block.successors()) == 2
-            if is_test and latch and self.flow.dominates(block, latch):
+            if is_test and latch and self.cfg.dominates(block, latch):
                 return block
         return latch
 
@@ -55,7 +55,7 @@ class LoopSurvey:
         """Whether nothing that the loop itself reads has a say in when it ends."""
         if loop in self.barriers_in or self._has_side_exits(loop):
             return False
-        pending = [block.terminator for block in self.flow.predecessors.get(loop.merge, ())]
+        pending = [block.terminator for block in self.cfg.predecessors.get(loop.merge, ())]
         seen = set(pending)
         while pending:
             value = pending.pop()
@@ -63,7 +63,7 @@ class LoopSurvey:
                 return False
             if value.op not in BRANCHES and _may_be_garbage(value):
                 return False
-            inside = (o for o in value.references() if self.flow.dominates(loop.header, o.block))
+            inside = (o for o in value.references() if self.cfg.dominates(loop.header, o.block))
             fresh = {o for o in inside if not isinstance(o, Block)} - seen
             pending += fresh
             seen |= fresh
@@ -72,23 +72,23 @@ class LoopSurvey:
     def barriers_to_vote_at(self, loop: Construct) -> list[Instruction]:
         """One that every turn passes, or else all of them."""
         barriers, latch = self.barriers_in.get(loop, []), self.latch(loop)
-        always_passed = [b for b in barriers if latch and self.flow.dominates(b.block, latch)]
+        always_passed = [b for b in barriers if latch and self.cfg.dominates(b.block, latch)]
         return always_passed[-1:] or barriers
 
     def steering(self, loops: list[Construct]) -> set[Instruction]:
         """What the branches in these loops depend on, through values and local variables."""
         inside = set(loops)
-        for block in self.flow.order:  # Outer constructs come first.
+        for block in self.cfg.order:  # Outer constructs come first.
             if (construct := self._inside(block)) and construct.parent in inside:
                 inside.add(construct)
-        pending = [block.terminator for block in self.flow.order if self._inside(block) in inside]
+        pending = [block.terminator for block in self.cfg.order if self._inside(block) in inside]
         found = set(pending)
         while pending:
             value = pending.pop()
             sources = [o for o in value.references() if not isinstance(o, Block)]
             if value.op == Op.Phi:
                 sources += [way.terminator for way in value.block.predecessors()]
-                sources.append(self.flow.dominator[value.block].terminator)
+                sources.append(self.cfg.dominator[value.block].terminator)
             elif value.op == Op.Variable and storage_of(value) == StorageClass.Function:
                 sources += [user for user, _ in final_uses(value) if user.op == Op.Store]
             pending += [source for source in sources if source not in found]
@@ -108,7 +108,7 @@ class LoopSurvey:
         while pending:
             found = pending.pop()
             affected = list(found.users)
-            if found.op in BRANCHES and found.block in self.flow:
+            if found.op in BRANCHES and found.block in self.cfg:
                 newly = self._mark_around(found.block, steered)
                 loops = [c for c in newly if c.kind == "loop" and self._has_side_exits(c)]
                 ended = (self._structure.innermost(found.block, "loop"), self._inside(found.block))
@@ -127,7 +127,7 @@ class LoopSurvey:
         seen = set(carried)
         for value in carried:
             for user in value.users:
-                if user not in seen and user.block in self.flow:
+                if user not in seen and user.block in self.cfg:
                     seen.add(user)
                     inside = self._inside(user.block)
                     (carried if inside and loop in inside.outwards() else uses).append(user)
@@ -156,8 +156,8 @@ class LoopSurvey:
         """Whether it may end elsewhere than at tests that every turn makes."""
         if (repeating := self._loops.by_header.get(loop.header)) is None:
             return True
-        leaving = self.flow.predecessors.get(loop.merge, [])
-        are_always_made = all(self.flow.dominates(block, repeating.latch) for block in leaving)
+        leaving = self.cfg.predecessors.get(loop.merge, [])
+        are_always_made = all(self.cfg.dominates(block, repeating.latch) for block in leaving)
         return self._loops.has_return(repeating) or not are_always_made
 
 

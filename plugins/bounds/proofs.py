@@ -14,7 +14,7 @@ from spvbuild.artifact.conditions import Expression, summary
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import OUTSIDE, Block, Editor, Function, Instruction, Op
 from spvbuild.ir.grammar import FORMS, opcodes_in
-from spvbuild.ir.marks import mark_of
+from spvbuild.ir.intrinsics import intrinsic_of
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of, width_of
 from spvbuild.plugin import Unit
@@ -113,7 +113,7 @@ class Prover:
 
 def _verb(access: Instruction) -> str:
     name = FORMS[access.op].name
-    if mark_of(access):
+    if intrinsic_of(access):
         return "check of"
     if "Atomic" in name:
         return "atomic on"

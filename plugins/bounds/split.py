@@ -15,7 +15,7 @@ from spvbuild.ir import BuiltIn, Editor, ExecutionModel, Function, Instruction, 
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of
 from spvbuild.plugin import Unit
-from spvbuild.transform.pushed import Pushed
+from spvbuild.transform.push_constants import PushConstantWords
 from spvbuild_plugins.bounds.hidden import Hidden
 
 _BUILT_INS = (BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId, BuiltIn.NumWorkgroups)
@@ -40,7 +40,7 @@ def allow_split(unit: Unit, hidden: Hidden) -> None:
         unit, copies = unit.add_alternative(IS_SPLIT)
         unit.is_special = True
         hidden, reads = hidden.for_copy(unit, copies), _reads_in(unit.module) or []
-    place: Pushed | int = pushed or hidden.add_words(values)
+    place: PushConstantWords | int = pushed or hidden.add_words(values)
     loaded: dict[tuple[Function, tuple[str, int]], Instruction] = {}
     for read in reads:
         function = read.value.block.function

@@ -10,8 +10,8 @@ from spvbuild import transform
 from spvbuild.analysis.launch.polynomials import tree_of
 from spvbuild.artifact.conditions import Expression, Value, all_of, summary
 from spvbuild.artifact.launch import Site
-from spvbuild.ir import OUTSIDE, Editor, ExecutionModel, Flow, Function, Instruction, Op
-from spvbuild.ir.marks import remove_bounds_marks
+from spvbuild.ir import OUTSIDE, ControlFlowGraph, Editor, ExecutionModel, Function, Instruction, Op
+from spvbuild.ir.intrinsics import remove_bounds_intrinsics
 from spvbuild.plugin import Unit
 from spvbuild_plugins.bounds.accesses import Access, Check, Verdict, find_accesses
 from spvbuild_plugins.bounds.exits import FaultExits, add_fault_exits, keep_needed_exits
@@ -102,7 +102,7 @@ class _Version:
     def finish(self, findings: list[Findings], proved: Findings | None) -> None:
         unit, edit, hidden = self._unit, self._edit, Hidden(self._unit)
         faults = [self._guard(found, is_proved=found is proved) for found in findings]
-        remove_bounds_marks(edit)
+        remove_bounds_intrinsics(edit)
         functions = [self._copy(found.function) for found in findings]
         if self._is_hosted:
             for function in functions:
@@ -117,7 +117,7 @@ class _Version:
         for function in functions:
             if self._guarded or any(found.exits.loops for found in findings):
                 transform.remove_unreachable_blocks(function, edit)
-                transform.promote_variables(function, edit)
+                transform.promote_memory_to_registers(function, edit)
                 transform.tidy(function, edit)
             else:
                 transform.remove_dead_code(function, edit)
@@ -160,12 +160,12 @@ class _Version:
         self, work: list[tuple[Instruction, list[Check]]], function: Function
     ) -> dict[int, int]:
         """By the check's id. One that repeats a check above it needs no site of its own."""
-        flow, numbers = Flow(function), {}
+        cfg, numbers = ControlFlowGraph(function), {}
         last_made_in: dict[tuple[Instruction, ...], Any] = {}
         for access, checks in work:
             for check in checks:
                 key = (check.index, check.length)
-                if not flow.dominates(last_made_in.get(key, OUTSIDE), access.block):
+                if not cfg.dominates(last_made_in.get(key, OUTSIDE), access.block):
                     last_made_in[key], numbers[id(check)] = access.block, len(self._sites)
                     self._sites.append(site_of(check, access))
         return numbers

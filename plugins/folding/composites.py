@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from spvbuild.analysis.lanes import gathered_lane
+from spvbuild.analysis.components import gathered_component
 from spvbuild.ir import Decoration, Editor, Instruction, Op
-from spvbuild.ir.meaning import MEANINGS
 from spvbuild.ir.operations import operation_of
+from spvbuild.ir.semantics import SEMANTICS
 from spvbuild.ir.types import bits_of, lanes_of, length_of, scalar_of, width_of
 from spvbuild_plugins.folding.constants import Constants
 
@@ -51,7 +51,7 @@ def _look_inside(
     if op == Op.CompositeExtract:
         return operands[0], [*operands[1:], *path]
     if whole.type.op == Op.TypeVector and op in (Op.CompositeConstruct, Op.VectorShuffle):
-        if not (found := gathered_lane(whole, path[0])):
+        if not (found := gathered_component(whole, path[0])):
             return None
         part, lane = found
         return part, [lane] if part.type.op == Op.TypeVector else []
@@ -131,7 +131,7 @@ def _broadcast(instruction: Instruction, constants: Constants, edit: Editor) -> 
     """An operation on broadcasts is a broadcast of one operation."""
     type = instruction.type
     operation, operands = operation_of(instruction)
-    if type.op != Op.TypeVector or operation not in MEANINGS or operation == Op.VectorTimesScalar:
+    if type.op != Op.TypeVector or operation not in SEMANTICS or operation == Op.VectorTimesScalar:
         return
     if not any(o.op == Op.CompositeConstruct and len(o.users) == 1 for o in operands):
         return

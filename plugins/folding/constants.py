@@ -6,8 +6,8 @@ import numpy as np
 
 from spvbuild.analysis.features import lacking_capability
 from spvbuild.ir import Decoration, ExecutionMode, Instruction, Op
-from spvbuild.ir.meaning import MEANINGS, bits_dtype, evaluate_constants
 from spvbuild.ir.operations import operation_name, operation_of
+from spvbuild.ir.semantics import SEMANTICS, bits_dtype, evaluate_constants
 from spvbuild.ir.types import (
     CONSTANTS,
     SCALARS,
@@ -84,12 +84,12 @@ class Constants:
             bits = np.array(known[0][0], bits_dtype(known[0][1]).newbyteorder("<"))
             recast = bits.view(bits_dtype(width_of(instruction.type)).newbyteorder("<"))
             return self._edit.constant(instruction.type, recast.tolist())
-        return self._arithmetic(instruction, operation, known) if operation in MEANINGS else None
+        return self._arithmetic(instruction, operation, known) if operation in SEMANTICS else None
 
     def _arithmetic(
         self, instruction: Instruction, operation: int, operands: list[tuple[list[int], int]]
     ) -> Instruction | None:
-        type, meaning = instruction.type, MEANINGS[operation]
+        type, meaning = instruction.type, SEMANTICS[operation]
         is_pair = type.op == Op.TypeStruct
         each = part_of(type, 0) if is_pair else type
         rounds_otherwise = instruction.is_decorated(Decoration.FPRoundingMode)

@@ -9,7 +9,7 @@ from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.ranges import Ranges
 from spvbuild.analysis.ranges.terms import is_tracked
 from spvbuild.ir import Decoration, Function, Instruction, Op
-from spvbuild.ir.flow import reachable_blocks
+from spvbuild.ir.cfg import reachable_blocks
 from spvbuild.plugin import Unit
 from spvbuild_plugins.folding import composites, images
 from spvbuild_plugins.folding.choices import flatten_choices, fold_choice
@@ -58,7 +58,7 @@ class Folder:
                 self._done["repeated loads"] += merge_repeated_loads(block, edit)
             if edit.changes == before:
                 return
-            transform.promote_variables(function, edit)
+            transform.promote_memory_to_registers(function, edit)
             transform.tidy(function, edit)
 
     def _fold(self, instruction: Instruction) -> list[Instruction]:
@@ -83,7 +83,7 @@ class Folder:
     def _fold_by_range(self, function: Function) -> bool:
         ranges, edit = Ranges(function, self._unit.module), self._edit
         found: list[Match | tuple[Instruction, Instruction, list[int]]] = []
-        for block in ranges.flow.order:
+        for block in ranges.cfg.order:
             for instruction in block.instructions():
                 if instruction.op in (Op.BranchConditional, Op.Switch, Op.Select):
                     selector = instruction.operands[0]

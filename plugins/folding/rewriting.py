@@ -10,7 +10,7 @@ from typing import Any
 from spvbuild.analysis.ranges import Ranges
 from spvbuild.ir import Editor, Instruction, Op
 from spvbuild.ir import operations as ext
-from spvbuild.ir.meaning import evaluate_constants
+from spvbuild.ir.semantics import evaluate_constants
 from spvbuild.ir.types import lanes_of, width_of
 from spvbuild.rules.patterns import Pattern, Rule, cost_of
 from spvbuild_plugins.folding.constants import Constants

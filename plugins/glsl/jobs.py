@@ -48,6 +48,6 @@ def _run_all(runs: list[_Run], compiler: Compiler, folder: str) -> None:
             for start in range(0, len(names), compiler.batch)
         ]
         # Folding needs it next, and loading its NumPy takes as long as the compiler's start.
-        importlib.import_module("spvbuild.ir.meaning")
+        importlib.import_module("spvbuild.ir.semantics")
     for each in started:
         each.result()

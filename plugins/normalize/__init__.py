@@ -26,11 +26,11 @@ def normalize(unit: Unit) -> None:
     localize_private_variables(edit)
     for function in module.bodies():
         transform.remove_unreachable_blocks(function, edit)
-        transform.promote_variables(function, edit)
+        transform.promote_memory_to_registers(function, edit)
         pin_accesses(function, unit)
         transform.tidy(function, edit)
         widen_narrow_indices(function, edit)
         # An index that was itself in a variable is a constant only now.
-        while transform.promote_variables(function, edit):
+        while transform.promote_memory_to_registers(function, edit):
             transform.tidy(function, edit)
     transform.remove_dead_globals(edit)

@@ -14,7 +14,7 @@ from spvbuild.ir import Instruction, Op, writer
 from spvbuild.ir.collector import collector_paused
 from spvbuild.lang.definition import Definition
 from spvbuild.plugin import BuildError, Instance, Live, Part, Source
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.finishing import finish
 from spvbuild_plugins.python.interface import Interface
 from spvbuild_plugins.python.model.access import check_unused_loads
@@ -42,7 +42,7 @@ def compile_kernel(definition: Definition, source: Source) -> Live:
     try:
         compiler = _Compiler(definition, source)
         part = Part(name, definition.bounds, list(compiler.instances()))
-    except Refusal as refusal:
+    except CompileError as refusal:
         error = (
             refusal.as_error()
             if refusal.places
@@ -70,12 +70,14 @@ class _Compiler:
         names = [variants_of(each) for each in options]
         chosen = list(product(*names))
         if len(chosen) > MOST_INSTANCES:
-            raise Refusal(f"its type variables make {len(chosen)} kernels, past {MOST_INSTANCES}")
+            raise CompileError(
+                f"its type variables make {len(chosen)} kernels, past {MOST_INSTANCES}"
+            )
         for choice in chosen:
             types = {v: each[n] for v, each, n in zip(variables, names, choice, strict=True)}
             try:
                 yield Instance("-".join(choice) or None, *self._modules(self._choices(types)))
-            except Refusal as refusal:
+            except CompileError as refusal:
                 where = ", ".join(
                     f"{v.__name__} is {n}" for v, n in zip(variables, choice, strict=True)
                 )

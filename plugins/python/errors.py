@@ -17,7 +17,7 @@ class Place(NamedTuple):
     node: Any
 
 
-class Refusal(Exception):
+class CompileError(Exception):
     """Raised with no place. Each function on the way out adds its own."""
 
     def __init__(self, problem: str, *places: Place) -> None:
@@ -39,7 +39,7 @@ def evaluated(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
     try:
         result = function(*args, **kwargs)
     except Exception as error:
-        raise Refusal(f"{type(error).__name__}: {error}") from None
+        raise CompileError(f"{type(error).__name__}: {error}") from None
     if recorder := RECORDER.get():
         recorder.evaluated(function, args, result)
     return result

@@ -8,10 +8,10 @@ from typing import Any
 
 from spvbuild.artifact.function import PUSH_BYTES, ArrayParameter
 from spvbuild.artifact.launch import MAX_ELEMENTS
-from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar
+from spvbuild.artifact.layout import Layout, Member, Repeat, Scalar, Struct
 from spvbuild.ir import Decoration, Glsl, Op, StorageClass
 from spvbuild.ir.operations import UMIN, glsl
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import vectors
 from spvbuild_plugins.python.model.convert import as_stored, as_type
 from spvbuild_plugins.python.model.promotion import python_type
@@ -136,7 +136,7 @@ def _constant(w: Walker, name: str, id: int, type: Type) -> Number:
     value = as_stored(w, True if default is inspect.Parameter.empty else default, type, name).ir
     kinds = {Op.Constant: Op.SpecConstant, Op.ConstantTrue: Op.SpecConstantTrue}
     if value.op not in (*kinds, Op.ConstantFalse):
-        raise Refusal(f"the default of {name} must be a plain number, not {describe(default)}")
+        raise CompileError(f"the default of {name} must be a plain number, not {describe(default)}")
     edit = w.emit.edit
     made = edit.declare_new(kinds.get(value.op, Op.SpecConstantFalse), value.type, *value.operands)
     edit.decorate(made, Decoration.SpecId, id)
@@ -155,4 +155,4 @@ def layout_of(element: Element) -> Layout:
         for length in reversed(shape):
             layout, stride = Repeat(layout, length, stride), stride * length
         members.append(Member(name, offset, layout))
-    return Record(tuple(members))
+    return Struct(tuple(members))

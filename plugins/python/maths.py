@@ -10,7 +10,7 @@ from typing import Any
 
 from spvbuild.analysis.specialized import next_spec_id
 from spvbuild.ir import Capability, Decoration, Function, Instruction, Op
-from spvbuild.ir.marks import DEVICE_DIVIDE, FUNCTION, drop_unused_marks, mark_of
+from spvbuild.ir.intrinsics import DEVICE_DIVIDE, FUNCTION, intrinsic_of, remove_unused_intrinsics
 from spvbuild.ir.types import bits_of, lanes_of, scalar_of, width_of
 from spvbuild.plugin import Unit, Value
 
@@ -18,7 +18,7 @@ from spvbuild.plugin import Unit, Value
 def expand_maths(unit: Unit) -> None:
     for function in unit.module.bodies():
         _Expansion(unit).expand(function)
-    drop_unused_marks(unit.edit)
+    remove_unused_intrinsics(unit.edit)
 
 
 class _Expansion:
@@ -34,9 +34,9 @@ class _Expansion:
         for found in function.instructions():
             if found.op == Op.FDiv and found.is_decorated(Decoration.NoContraction):
                 self._divide(found)
-            elif found.op == Op.ExtInst and mark_of(found) == DEVICE_DIVIDE:
+            elif found.op == Op.ExtInst and intrinsic_of(found) == DEVICE_DIVIDE:
                 self._edit.rewrite(found, Op.FDiv, *found.operands[2:])
-            elif found.op == Op.ExtInst and mark_of(found) == FUNCTION:
+            elif found.op == Op.ExtInst and intrinsic_of(found) == FUNCTION:
                 name, *arguments = found.operands[2:]
                 is_fast = not found.is_decorated(Decoration.NoContraction)
                 self._edit.replace(found, self._call(found, name.operands[0], arguments, is_fast))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 from spvbuild.lang.types import CONSTANT, Array, Array2D, Array3D, Array4D
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.model.types import (
     Element,
     Type,
@@ -63,12 +63,12 @@ def pick_of(element: Element | None) -> str:
 
 
 def _refuse(w: Walker, problem: str) -> None:
-    raise Refusal(problem)
+    raise CompileError(problem)
 
 
 def _parameter(w: Walker, node: ast.arg) -> Parameter:
     if node.annotation is None:
-        raise Refusal(f"{node.arg} needs a type, such as {_EXAMPLES}")
+        raise CompileError(f"{node.arg} needs a type, such as {_EXAMPLES}")
     annotation = evaluate(w, evaluated(lambda: w.frame.function.__annotations__[node.arg]))
     is_constant, axes = False, 0
     if get_origin(annotation) is Annotated:
@@ -79,14 +79,16 @@ def _parameter(w: Walker, node: ast.arg) -> Parameter:
     choices = found.variable.__constraints__ if found.variable else [None]
     elements = [element_of(annotation, {found.variable: evaluate(w, each)}) for each in choices]
     if found.variable and not elements:
-        raise Refusal(f"{found.variable} needs its types listed, as in TypeVar('T', f16, f32)")
+        raise CompileError(f"{found.variable} needs its types listed, as in TypeVar('T', f16, f32)")
     for element in elements:
         if element is None:
-            raise Refusal(f"{node.arg} cannot be {ast.unparse(node.annotation)}; use {_EXAMPLES}")
+            raise CompileError(
+                f"{node.arg} cannot be {ast.unparse(node.annotation)}; use {_EXAMPLES}"
+            )
         if not axes and (not isinstance(element, Type) or element.is_bf16):
-            raise Refusal(
+            raise CompileError(
                 f"{node.arg} is for arrays only; pass its values, or an Array of one element"
             )
         if is_constant and (axes or element.lanes > 1):  # type: ignore[union-attr]
-            raise Refusal("Const is for scalars, as in Const[int]")
+            raise CompileError("Const is for scalars, as in Const[int]")
     return found

@@ -11,7 +11,7 @@ import numpy as np
 from spvbuild.analysis.layouts import dtype_of
 from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.ir import Op
-from spvbuild.ir.marks import POSITIONS, drop_unused_marks, marks_in
+from spvbuild.ir.intrinsics import POSITIONS, intrinsics_in, remove_unused_intrinsics
 from spvbuild.ir.types import bits_of
 from spvbuild.plugin import Unit
 from spvbuild.transform.word_buffers import add_word_buffer, word_pointer
@@ -21,7 +21,9 @@ _ALIGNMENT = 16
 
 
 def expand_positions(unit: Unit) -> None:
-    if not (marks := [mark for mark in marks_in(unit.module) if mark.operands[1] == POSITIONS]):
+    if not (
+        marks := [mark for mark in intrinsics_in(unit.module) if mark.operands[1] == POSITIONS]
+    ):
         return
     edit, u32 = unit.edit, unit.edit.int_type()
     buffer, binding = add_word_buffer("spvbuild_positions", edit, is_read_only=True)
@@ -34,6 +36,6 @@ def expand_positions(unit: Unit) -> None:
         first = word_pointer(buffer, starts[dtype_of(mark.type.operands[0])], mark, edit)
         order = edit.constant(u32, _BY_ROWS if bits_of(mark.operands[2]) else _BY_COLUMNS)
         edit.rewrite(mark, Op.CooperativeMatrixLoadKHR, first, order, edit.zero(u32))
-    drop_unused_marks(edit)
+    remove_unused_intrinsics(edit)
     constant = ImplicitBuffer(0, binding, tuple(words), is_constant=True)
     unit.launch = unit.launch._replace(buffers=(*unit.launch.buffers, constant))

@@ -41,9 +41,9 @@ def routine(name: str, width: int, is_fast: bool) -> Function:
     signature = emit.edit.declare(Op.TypeFunction, None, declared, *[declared] * count)
     emit.edit.set_operands(made, [0, signature])
     emit.edit.append(emit.entry, Op.Branch, None, emit.body)
-    unmarked = FunctionType(source.__code__, source.__globals__)
+    position_and_limits = FunctionType(source.__code__, source.__globals__)
     arguments = [Number(parameter, type) for parameter in made.parameters]
-    result = w.call(unmarked, *arguments, *map(float, literals))
+    result = w.call(position_and_limits, *arguments, *map(float, literals))
     emit.end_block(Op.ReturnValue, as_type(w, result, type))
     transform.tidy(made, emit.edit)
     emit.edit.settle()

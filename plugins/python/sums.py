@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from spvbuild.ir import Decoration, Editor, Glsl, Instruction, Op
-from spvbuild.ir.marks import ACCUMULATE, MULTIPLY_ADD, drop_unused_marks, marks_in
+from spvbuild.ir.intrinsics import ACCUMULATE, MULTIPLY_ADD, intrinsics_in, remove_unused_intrinsics
 from spvbuild.ir.operations import glsl
 from spvbuild.ir.types import scalar_of, width_of
 from spvbuild.plugin import Unit
@@ -14,13 +14,13 @@ _INFINITY = {32: 0x7F80_0000, 64: 0x7FF << 52}
 
 
 def expand_sums(unit: Unit) -> None:
-    for mark in marks_in(unit.module):
+    for mark in intrinsics_in(unit.module):
         if mark.operands[1] == ACCUMULATE:
             unit.edit.replace(mark, _compensated_add(mark, unit.edit))
         elif mark.operands[1] == MULTIPLY_ADD:
             total, a, b = mark.operands[2:]
             unit.edit.replace(mark, _exact(mark, unit.edit, glsl(Glsl.Fma), a, b, total))
-    drop_unused_marks(unit.edit)
+    remove_unused_intrinsics(unit.edit)
 
 
 def _compensated_add(mark: Instruction, edit: Editor) -> Instruction:

@@ -15,7 +15,7 @@ from spvbuild.analysis.loops import Loops
 from spvbuild.analysis.memory import built_ins
 from spvbuild.analysis.uniformity import Uniformity
 from spvbuild.ir import BuiltIn, Decoration, Editor, Function, Instruction, Op, StorageClass
-from spvbuild.ir.marks import MARKS, UNCHECKED
+from spvbuild.ir.intrinsics import INTRINSIC_SET, UNCHECKED
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.types import length_of, pointee_of, storage_of
 from spvbuild.plugin import Unit
@@ -119,7 +119,7 @@ def _fill(
         edit.append(latch, Op.Branch, None, header)
         edit.set_operands(index, [first, head, following, latch])
     edit.set_line(end, declaration.line)
-    index = edit.insert(end, Op.ExtInst, u32, edit.instruction_set(MARKS), UNCHECKED, index)
+    index = edit.insert(end, Op.ExtInst, u32, edit.instruction_set(INTRINSIC_SET), UNCHECKED, index)
     type = edit.pointer_type(storage_of(variable), element)
     pointer = edit.insert(end, Op.AccessChain, type, variable, index)
     edit.insert(end, Op.Store, None, pointer, edit.zero(element))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from spvbuild import transform
 from spvbuild.analysis.predicates import literals_of, order_of
-from spvbuild.ir import Block, Editor, Flow, Instruction, Op
+from spvbuild.ir import Block, ControlFlowGraph, Editor, Instruction, Op
 from spvbuild.ir.model import incoming
 from spvbuild.ir.operations import SCLAMP, SMAX, UMAX, operation_of
 from spvbuild.ir.types import bits_of, lanes_of, number_width
@@ -26,10 +26,10 @@ def run(unit: Unit) -> None:
     for function in unit.module.bodies():
         if not any(map(is_at_risk, function.instructions())):
             continue
-        flow = Flow(function)
-        for block in flow.order:
+        cfg = ControlFlowGraph(function)
+        for block in cfg.order:
             for choice in block.instructions():
-                _subtract_from_maximum(choice, flow, unit.edit)
+                _subtract_from_maximum(choice, cfg, unit.edit)
         transform.remove_dead_code(function, unit.edit)
         for difference in list(filter(is_at_risk, function.instructions())):
             _subtract_in_halves(difference, unit.edit)
@@ -88,10 +88,10 @@ def _are_same(a: Instruction, b: Instruction) -> bool:
     return _source(a) is _source(b) or _bits(a) == _bits(b) != []
 
 
-def _subtract_from_maximum(choice: Instruction, flow: Flow, edit: Editor) -> None:
+def _subtract_from_maximum(choice: Instruction, cfg: ControlFlowGraph, edit: Editor) -> None:
     if choice.op not in (Op.Select, Op.Phi) or number_width(choice.type) != 64:
         return
-    arms = list(_arms(choice, flow))
+    arms = list(_arms(choice, cfg))
     for (test, outcome, value), (_, _, other) in zip(arms, arms[::-1], strict=True):
         difference, (literal, *more) = _source(value), literals_of(test, outcome) or [None]
         order = order_of(literal) if literal and not more else None
@@ -110,7 +110,9 @@ def _subtract_from_maximum(choice: Instruction, flow: Flow, edit: Editor) -> Non
             return
 
 
-def _arms(choice: Instruction, flow: Flow) -> Iterator[tuple[Instruction, bool, Instruction]]:
+def _arms(
+    choice: Instruction, cfg: ControlFlowGraph
+) -> Iterator[tuple[Instruction, bool, Instruction]]:
     """Both values of a choice between two, each after the test and the outcome that picks it."""
     if choice.op == Op.Select:
         test, chosen, otherwise = choice.operands
@@ -125,7 +127,7 @@ def _arms(choice: Instruction, flow: Flow) -> Iterator[tuple[Instruction, bool, 
     def leads_to(side: Block, source: Block) -> bool:
         if side is merge:
             return source is header
-        return source in flow and flow.dominates(side, source)
+        return source in cfg and cfg.dominates(side, source)
 
     for (chosen, here), (otherwise, there) in (pairs, pairs[::-1]):
         if first is not second and leads_to(first, here) and leads_to(second, there):

@@ -19,7 +19,7 @@ from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.names import LoopControl
 from spvbuild.ir.operations import SCLAMP, SMIN, UCLAMP, UMIN, operation_of
 from spvbuild.ir.types import bits_of, steps_of, storage_of
-from spvbuild.transform.flatten import flatten
+from spvbuild.transform.if_conversion import flatten
 from spvbuild.unit import Unit
 
 MAX_LEVEL = 72

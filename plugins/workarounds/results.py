@@ -12,7 +12,7 @@ from spvbuild import transform
 from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.loops import Loop, Loops
 from spvbuild.analysis.uniformity import Uniformity
-from spvbuild.ir import Block, Editor, Flow, Function, Instruction, Op, StorageClass
+from spvbuild.ir import Block, ControlFlowGraph, Editor, Function, Instruction, Op, StorageClass
 from spvbuild.ir.model import NO_TYPE, incoming
 from spvbuild.ir.types import SCALARS, storage_of
 from spvbuild.transform.branches import redirect
@@ -34,8 +34,8 @@ def at_risk(function: Function) -> list[Block]:
     if not function.has_loop:
         return []
     loops = Loops(function)
-    flow = loops.flow
-    ending = [loop for loop in loops if loop.merge in flow and not loops.is_unrolled(loop)]
+    cfg = loops.cfg
+    ending = [loop for loop in loops if loop.merge in cfg and not loops.is_unrolled(loop)]
     # The driver makes phis of local variables too.
     stores = (each for each in function.instructions() if each.op == Op.Store)
     inner = (
@@ -45,7 +45,7 @@ def at_risk(function: Function) -> list[Block]:
     losing = [
         each
         for each in ending
-        if each in changing or _may_have_results(each, flow) or _may_lose_a_phi(each, flow)
+        if each in changing or _may_have_results(each, cfg) or _may_lose_a_phi(each, cfg)
     ]
     if not losing:
         return []
@@ -57,12 +57,12 @@ def at_risk(function: Function) -> list[Block]:
 def _rewrite(function: Function, edit: Editor) -> None:
     if not (headers := at_risk(function)):
         return
-    flow, u32 = Flow(function), edit.int_type()
+    cfg, u32 = ControlFlowGraph(function), edit.int_type()
     read_later = {
         phi: users
         for header in headers
         for phi in header.phis()
-        if (users := _users_after(phi, header, flow))
+        if (users := _users_after(phi, header, cfg))
     }
     zero, one, three = (edit.constant(u32, n) for n in (0, 1, 3))
     for header in headers:
@@ -84,14 +84,14 @@ def _rewrite(function: Function, edit: Editor) -> None:
                 edit.set_incoming(phi, header, edit.zero(phi.type))
     edit.settle()
     restore_dominance(function, edit)
-    transform.promote_variables(function, edit)
+    transform.promote_memory_to_registers(function, edit)
 
 
-def _may_have_results(loop: Loop, flow: Flow) -> bool:
+def _may_have_results(loop: Loop, cfg: ControlFlowGraph) -> bool:
     """What is loaded or stored on the way out counts, as the driver may reuse it afterwards."""
     block = loop.merge
     while block is not loop.header:
-        block = flow.dominator[block]
+        block = cfg.dominator[block]
         if block.is_loop_header and block is not loop.header:  # It may be unrolled.
             return True
         for found in block.instructions():
@@ -99,17 +99,17 @@ def _may_have_results(loop: Loop, flow: Flow) -> bool:
                 return True
             is_carried = found.op == Op.Phi and block is loop.header
             is_value = not is_carried and not isinstance(found, Block)
-            if is_value and _users_after(found, loop.header, flow):
+            if is_value and _users_after(found, loop.header, cfg):
                 return True
     return False
 
 
-def _may_lose_a_phi(loop: Loop, flow: Flow) -> bool:
+def _may_lose_a_phi(loop: Loop, cfg: ControlFlowGraph) -> bool:
     step, latch = loop.header.end.operands[1], loop.latch
     if any(map(_is_shared_access, step.instructions())):  # No select can hold it.
         return False
-    pending = [phi for phi in loop.header.phis() if _users_after(phi, loop.header, flow)]
-    if pending and (step is not latch or len(flow.predecessors[step]) > 1):
+    pending = [phi for phi in loop.header.phis() if _users_after(phi, loop.header, cfg)]
+    if pending and (step is not latch or len(cfg.predecessors[step]) > 1):
         return True
     seen = set(pending)
     while pending:
@@ -132,13 +132,13 @@ def _is_shared_access(found: Instruction) -> bool:
     return is_access and storage_of(found.operands[0]) not in _OF_ONE_LANE
 
 
-def _users_after(value: Instruction, header: Block, flow: Flow) -> list[Instruction]:
+def _users_after(value: Instruction, header: Block, cfg: ControlFlowGraph) -> list[Instruction]:
     merge = header.end.operands[0]
     return [
         user
         for user in value.users
-        if user.block in flow
-        and (flow.dominates(merge, user.block) or not flow.dominates(header, user.block))
+        if user.block in cfg
+        and (cfg.dominates(merge, user.block) or not cfg.dominates(header, user.block))
     ]
 
 

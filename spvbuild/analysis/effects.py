@@ -6,8 +6,8 @@ from spvbuild.analysis.memory import is_storage_buffer, root_of
 from spvbuild.ir import (
     OUTSIDE,
     BuiltIn,
+    ControlFlowGraph,
     Decoration,
-    Flow,
     Function,
     Glsl,
     Instruction,
@@ -16,7 +16,7 @@ from spvbuild.ir import (
     StorageClass,
 )
 from spvbuild.ir.grammar import opcodes_in
-from spvbuild.ir.marks import PURE_MARKS, mark_of
+from spvbuild.ir.intrinsics import PURE_INTRINSICS, intrinsic_of
 from spvbuild.ir.model import ACCESS_CHAINS, incoming
 from spvbuild.ir.names import MemoryAccess
 from spvbuild.ir.operations import glsl_function, operation_of
@@ -44,7 +44,7 @@ def is_pure(instruction: Instruction) -> bool:
     if op == Op.ExtInst:
         function = glsl_function(operation_of(instruction)[0])
         if function is None:
-            return mark_of(instruction) in PURE_MARKS
+            return intrinsic_of(instruction) in PURE_INTRINSICS
         return function not in (Glsl.Modf, Glsl.Frexp)
     return op in _PURE
 
@@ -70,7 +70,7 @@ def is_volatile(access: Instruction) -> bool:
     return pointer.is_decorated(Decoration.Volatile)
 
 
-def maybe_undefined(function: Function, module: Module, flow: Flow) -> set[Instruction]:
+def maybe_undefined(function: Function, module: Module, cfg: ControlFlowGraph) -> set[Instruction]:
     """The values that an `OpUndef` can reach. Each use of one may see other bits."""
     pending = [i for i in (*module.globals, *function.instructions()) if i.op == Op.Undef]
     found = set(pending)
@@ -78,7 +78,7 @@ def maybe_undefined(function: Function, module: Module, flow: Flow) -> set[Instr
         value = pending.pop()
         for user in value.users:
             if user.op == Op.Phi:
-                passes_on = any(way is value and source in flow for way, source in incoming(user))
+                passes_on = any(way is value and source in cfg for way, source in incoming(user))
             else:
                 passes_on = user.op != Op.Load and (user.block is OUTSIDE or is_pure(user))
             if passes_on and user not in found:

@@ -19,7 +19,7 @@ from spvbuild.analysis.loops import Counter, Loop, Loops
 from spvbuild.analysis.memory import final_uses, path_of
 from spvbuild.ir import BuiltIn, Instruction, Op, StorageClass
 from spvbuild.ir.grammar import opcodes_in
-from spvbuild.ir.marks import unmarked
+from spvbuild.ir.intrinsics import position_and_limits
 from spvbuild.ir.types import length_of, pointee_of, storage_of
 
 _MAX_POINTS = 1 << 14
@@ -112,7 +112,7 @@ class _Array:
         return needed is not None and needed <= filled
 
     def _is_in_body(self, access: Instruction, counter: Counter) -> bool:
-        return self._loops.flow.dominates(counter.body, access.block)
+        return self._loops.cfg.dominates(counter.body, access.block)
 
     def _is_strided_fill(self, form: Form) -> bool:
         """`for k in range(local_id.x, N, size)`, where the length `N` may be a constant's name."""
@@ -160,7 +160,7 @@ class _Array:
         return range(first, end, counter.stride)
 
     def _index(self, access: Instruction) -> Form:
-        return self._forms.of(unmarked(path_of(access.operands[0])[1][0])[0])
+        return self._forms.of(position_and_limits(path_of(access.operands[0])[1][0])[0])
 
     def _reached_before(self, stops: set[Instruction]) -> set[Instruction]:
         return reached([self._declaration], stops.__contains__)

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from spvbuild.analysis.specialized import by_default, expression_of
-from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar
+from spvbuild.artifact.layout import Layout, Member, Repeat, Scalar, Struct
 from spvbuild.ir import Decoration, Instruction, Op
 from spvbuild.ir.types import SEQUENCES, length_of, part_of, width_of
 
@@ -76,20 +76,20 @@ def _parts(type: Instruction) -> list[Instruction]:
     return type.operands[:1] if type.op in SEQUENCES else []
 
 
-def record_of(struct: Instruction) -> Record:
+def record_of(struct: Instruction) -> Struct:
     if struct.op != Op.TypeStruct:
         raise NoLayout("a block that is not a struct")
     require_walkable(struct)
     return _record(struct)
 
 
-def _record(struct: Instruction) -> Record:
+def _record(struct: Instruction) -> Struct:
     names, places = dict(struct.member_names), map(Place(struct).part, range(len(struct.operands)))
     members = [
         Member(names.get(index, ""), place.offset, _layout(place))
         for index, place in enumerate(places)
     ]
-    return Record(tuple(members))
+    return Struct(tuple(members))
 
 
 def _layout(place: Place) -> Layout:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from spvbuild.analysis.effects import is_pure, is_removable
 from spvbuild.analysis.predicates import Literal, literals_of, order_of
 from spvbuild.analysis.structure import Structure
-from spvbuild.ir import OUTSIDE, Block, Flow, Function, Instruction, Op
+from spvbuild.ir import OUTSIDE, Block, ControlFlowGraph, Function, Instruction, Op
 from spvbuild.ir.model import MERGES, RETURNS, incoming
 from spvbuild.ir.names import LoopControl
 from spvbuild.ir.types import bits_of, to_signed, width_of
@@ -76,20 +76,20 @@ class Loops:
     """The loop nest of a function, as it was when this was made."""
 
     def __init__(self, function: Function) -> None:
-        self.flow, self.structure = flow, structure = Flow(function), Structure(function)
+        self.cfg, self.structure = cfg, structure = ControlFlowGraph(function), Structure(function)
         self.by_header: dict[Block, Loop] = {}
         """Each loop comes before those inside it."""
         self.innermost: dict[Block, Loop | None] = {}
         """The innermost loop around each reachable block. A header is in its own loop."""
         self._returning: set[Loop] = set()
         enclosing: dict[object, Loop | None] = {None: None}
-        for block in flow.order:
+        for block in cfg.order:
             construct = structure.around[block]
             if construct is not None and construct.kind == "continue":
                 enclosing.setdefault(construct, enclosing[construct.parent])
             loop = enclosing[construct]
-            last = flow.predecessors[block][-1] if block.is_loop_header else None
-            if last is not None and flow.dominates(block, last):
+            last = cfg.predecessors[block][-1] if block.is_loop_header else None
+            if last is not None and cfg.dominates(block, last):
                 loop = self.by_header[block] = Loop(block, block.end.operands[0], last, loop)
             if block in structure.opened_by:
                 enclosing[structure.opened_by[block]] = loop
@@ -122,7 +122,7 @@ class Loops:
     def carried(self, loop: Loop) -> Iterator[tuple[Instruction, Instruction, Instruction]]:
         """Each phi of the header, with its first value and its value in the next iteration."""
         for phi in loop.header.phis():
-            values = {source: value for value, source in incoming(phi) if source in self.flow}
+            values = {source: value for value, source in incoming(phi) if source in self.cfg}
             following = values.pop(loop.latch)
             if len(firsts := set(values.values())) == 1:
                 yield phi, firsts.pop(), following
@@ -161,7 +161,7 @@ class Loops:
 
     def _only_test(self, loop: Loop) -> tuple[Block, Block, tuple[Literal, ...]] | None:
         """The block at the loop's top with its only exit; the next block; what must hold for it."""
-        if self.has_return(loop) or len(self.flow.predecessors.get(loop.merge, ())) != 1:
+        if self.has_return(loop) or len(self.cfg.predecessors.get(loop.merge, ())) != 1:
             return None
         block = loop.header
         while all(is_removable(i) or i.op in MERGES for i in block.instructions()[:-1]):
@@ -177,7 +177,7 @@ class Loops:
                     branch.operands[1 + leaves[0]],
                     literals_of(branch.operands[0], leaves[1]),
                 )
-            if branch.op != Op.Branch or len(self.flow.predecessors[branch.operands[0]]) > 1:
+            if branch.op != Op.Branch or len(self.cfg.predecessors[branch.operands[0]]) > 1:
                 return None
             block = branch.operands[0]
         return None

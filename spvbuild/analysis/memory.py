@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from spvbuild.ir import OUTSIDE, Decoration, Function, Instruction, Module, Op, StorageClass
-from spvbuild.ir.flow import postorder
+from spvbuild.ir.cfg import postorder
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of, length_of, pointee_of, steps_of, storage_of
 from spvbuild.ir.verifier import callees

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from spvbuild.analysis.structure import Construct, Structure
 from spvbuild.ir import Block, Function, Op
-from spvbuild.ir.flow import structured_order
+from spvbuild.ir.cfg import structured_order
 
 
 class Nesting:

@@ -16,7 +16,7 @@ from functools import cached_property
 from spvbuild.analysis.loops import Loop, Loops
 from spvbuild.analysis.memory import root_of
 from spvbuild.ir import Block, Function, Instruction, Op, StorageClass
-from spvbuild.ir.flow import structured_order
+from spvbuild.ir.cfg import structured_order
 from spvbuild.ir.types import storage_of
 
 _PRIVATE = (StorageClass.Function, StorageClass.Private)
@@ -30,7 +30,7 @@ class Uniformity:
         self, function: Function, sources: Mapping[Instruction, int], loops: Loops | None = None
     ) -> None:
         self._function, self._loops = function, loops or Loops(function)
-        self._flow = self._loops.flow
+        self._flow = self._loops.cfg
         self.bits: dict[Instruction, int] = {}
         """The bits of each value or branch that is not uniform."""
         self._exits: dict[Loop, int] = defaultdict(int)

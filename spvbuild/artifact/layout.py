@@ -26,11 +26,11 @@ class Member(NamedTuple):
     layout: "Layout"
 
 
-class Record(NamedTuple):
+class Struct(NamedTuple):
     members: tuple[Member, ...]
 
 
-Layout = Scalar | Repeat | Record
+Layout = Scalar | Repeat | Struct
 
 
 def extent(layout: Layout) -> int:
@@ -54,7 +54,7 @@ def padded_size(layout: Layout, open_length: int = 0) -> int:
 def is_specialized(layout: Layout) -> bool:
     if isinstance(layout, Repeat):
         return layout.specialized is not None or is_specialized(layout.element)
-    return isinstance(layout, Record) and any(is_specialized(m.layout) for m in layout.members)
+    return isinstance(layout, Struct) and any(is_specialized(m.layout) for m in layout.members)
 
 
 def with_lengths(layout: Any, length_of: Callable[[Any], int]) -> Any:
@@ -62,8 +62,8 @@ def with_lengths(layout: Any, length_of: Callable[[Any], int]) -> Any:
     if isinstance(layout, Repeat):
         length = layout.length if layout.specialized is None else length_of(layout.specialized)
         return Repeat(with_lengths(layout.element, length_of), length, layout.stride)
-    if isinstance(layout, Record):
-        return Record(
+    if isinstance(layout, Struct):
+        return Struct(
             tuple(m._replace(layout=with_lengths(m.layout, length_of)) for m in layout.members)
         )
     return layout

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from spvbuild.artifact.function import Function
 from spvbuild.artifact.launch import Launch
-from spvbuild.artifact.layout import Member, Record
+from spvbuild.artifact.layout import Member, Struct
 
 ALTERNATIVE = ".alt"
 """SPIR-V too, but not called so: nobody who gathers `*.spv` should get an unchecked module."""
@@ -26,7 +26,7 @@ class Resource(NamedTuple):
     binding: int
     kind: str
     """One of `BUFFERS` or `HANDLES`, or in words whatever else it is."""
-    views: tuple[Record, ...]
+    views: tuple[Struct, ...]
     """Each way in which the source lays the binding out."""
     written: bool = True
     measured: bool = True
@@ -79,7 +79,7 @@ class Binary(NamedTuple):
     extensions: tuple[str, ...]
 
 
-class Version(NamedTuple):
+class Alternative(NamedTuple):
     """One module that can stand for a kernel."""
 
     condition: Any
@@ -95,7 +95,7 @@ class Build(NamedTuple):
     """A source built with one set of defines, or a Python kernel with one choice of types."""
 
     variant: str | None
-    versions: tuple[Version, ...]
+    versions: tuple[Alternative, ...]
     """The first plain version whose condition holds is right, and so is each scheduled version
     before it whose condition holds. The last is the bounds-checked fallback, and has none."""
     entries: tuple[Entry, ...]

@@ -9,7 +9,7 @@ _TYPE_WITH_FIELD = {
     "builds": "Manifest",
     "path": "Input",
     "versions": "Build",
-    "binary": "Version",
+    "binary": "Alternative",
     "capabilities": "Binary",
     "stage": "Entry",
     "views": "Resource",
@@ -22,7 +22,7 @@ _TYPE_WITH_FIELD = {
     "specialized": "Repeat",
     "stride": "ArrayParameter",
     "layout": "Member",
-    "members": "Record",
+    "members": "Struct",
     "dtype": "Scalar",
 }
 """Format 1 did not name an object's type. The first of these fields that it has tells it."""

@@ -13,11 +13,12 @@ from spvbuild.artifact.annotations import Test, each_passes, has_its_types, is_c
 from spvbuild.artifact.conditions import ARITY, PART_KINDS, Value, values_in
 from spvbuild.artifact.function import ArrayParameter, Function, Message, Shown
 from spvbuild.artifact.launch import ImplicitBuffer, Launch, Schedule, Site
-from spvbuild.artifact.layout import Layout, Member, Record, Repeat, Scalar, extent
+from spvbuild.artifact.layout import Layout, Member, Repeat, Scalar, Struct, extent
 from spvbuild.artifact.manifest import (
     BUFFERS,
     IMAGE_SHAPES,
     IMAGES,
+    Alternative,
     Binary,
     Build,
     Constant,
@@ -25,7 +26,6 @@ from spvbuild.artifact.manifest import (
     Input,
     Manifest,
     Resource,
-    Version,
 )
 
 _INTEGERS = {"b1", *(kind + size for kind in "iu" for size in "1248")}
@@ -94,12 +94,12 @@ def _are_of_kind(kind: str, *values: Any) -> bool:
 
 
 def _is_layout(value: Any) -> bool:
-    return isinstance(value, Scalar | Repeat | Record)
+    return isinstance(value, Scalar | Repeat | Struct)
 
 
 def _is_closed(layout: Layout) -> bool:
     """Whether it has no array whose length the argument decides."""
-    if isinstance(layout, Record):
+    if isinstance(layout, Struct):
         return all(_is_closed(member.layout) for member in layout.members)
     return isinstance(layout, Scalar) or layout.length is not None
 
@@ -117,7 +117,7 @@ def _are_packed(members: tuple[Member, ...]) -> bool:
     """As push constants are: in order, apart, and of a fixed size."""
     edges = [edge for m in members for edge in (m.offset, m.offset + extent(m.layout))]
     is_in_order = all(one <= next for one, next in pairwise([*edges, _MOST_PUSH_BYTES]))
-    return is_in_order and _is_closed(Record(members))
+    return is_in_order and _is_closed(Struct(members))
 
 
 _IMAGE: tuple[Test, ...] = (
@@ -169,7 +169,7 @@ def _is_the_functions(entry: Entry, function: Function) -> bool:
 
 
 def _words(members: tuple[Member, ...]) -> int:
-    return -(-extent(Record(members)) // 4)
+    return -(-extent(Struct(members)) // 4)
 
 
 def _is_entry(entry: Entry) -> bool:
@@ -229,7 +229,7 @@ _RULES: dict[Any, Test | None] = {
     Scalar: lambda scalar: _is_dtype(scalar.dtype),
     Repeat: _is_repeat,
     Member: lambda member: _is_layout(member.layout),
-    Record: None,
+    Struct: None,
     Value: lambda value: each_passes(_PLACES[value.kind], value.place),
     Resource: _is_resource,
     Constant: lambda constant: _is_dtype(constant.dtype),
@@ -243,7 +243,9 @@ _RULES: dict[Any, Test | None] = {
     Schedule: lambda schedule: schedule.device in ("gpu", "cpu"),
     Launch: _is_launch,
     Binary: lambda binary: len(binary.version) == 2,
-    Version: lambda version: _is_expression(version.condition) and _is_name_part(version.suffix),
+    Alternative: lambda version: (
+        _is_expression(version.condition) and _is_name_part(version.suffix)
+    ),
     Build: _is_build,
     Input: lambda input: _is_inside(input.path),
     Manifest: lambda manifest: manifest.builds,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from spvbuild import ir
 from spvbuild.analysis.reflection import binary_of, dispatch_shape, reflect, with_usage
 from spvbuild.artifact.conditions import Expression
-from spvbuild.artifact.manifest import Build, Version, suffixes
+from spvbuild.artifact.manifest import Alternative, Build, suffixes
 from spvbuild.artifact.pipeline_pass import WORKAROUNDS
 from spvbuild.artifact.soundness import unsound_part
 from spvbuild.builder.blame import blaming
@@ -19,7 +19,7 @@ from spvbuild.builder.trace import Trace
 from spvbuild.errors import BuildError
 from spvbuild.ir.collector import collector_paused
 from spvbuild.plugin import TARGETS, Instance, Pass, Remark, Rule, Unit
-from spvbuild.transform.flatten import limit_depth
+from spvbuild.transform.if_conversion import limit_depth
 from spvbuild.transform.repair import unsign_negative_indices
 
 
@@ -108,9 +108,9 @@ def build_module(
     return Result(build, modules, unit.remarks)
 
 
-def _version(condition: Expression, unit: Unit, spirv: bytes, suffix: str) -> Version:
+def _version(condition: Expression, unit: Unit, spirv: bytes, suffix: str) -> Alternative:
     module, launch = unit.module, unit.launch
     if launch.groups:
         workgroup, shared_bytes = dispatch_shape(module)
         launch = launch._replace(workgroup=workgroup, shared_bytes=shared_bytes)
-    return Version(condition, unit.reason, binary_of(module, spirv), launch, suffix)
+    return Alternative(condition, unit.reason, binary_of(module, spirv), launch, suffix)

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from spvbuild.ir.cfg import ControlFlowGraph
 from spvbuild.ir.editor import Editor
-from spvbuild.ir.flow import Flow
 from spvbuild.ir.model import OUTSIDE, Block, Function, Instruction, Line, Module
 from spvbuild.ir.names import (
     BuiltIn,
@@ -25,11 +25,11 @@ __all__ = [
     "Block",
     "BuiltIn",
     "Capability",
+    "ControlFlowGraph",
     "Decoration",
     "Editor",
     "ExecutionMode",
     "ExecutionModel",
-    "Flow",
     "Function",
     "Glsl",
     "Instruction",

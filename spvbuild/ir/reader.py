@@ -9,7 +9,7 @@ from typing import Any
 from spvbuild.errors import InvalidModule
 from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import EXTENDED_NAMES, FORMS, ID_KINDS, operand_kinds
-from spvbuild.ir.marks import MARKS
+from spvbuild.ir.intrinsics import INTRINSIC_SET
 from spvbuild.ir.model import Block, Function, Instruction, Module, Places
 from spvbuild.ir.names import Op
 from spvbuild.ir.sections import Gatherer
@@ -136,7 +136,7 @@ class _Decoder:
 
 
 def _require_known_set(name: str) -> None:
-    if name not in (*EXTENDED_NAMES, MARKS) and not name.startswith("NonSemantic."):
+    if name not in (*EXTENDED_NAMES, INTRINSIC_SET) and not name.startswith("NonSemantic."):
         raise InvalidModule(
             f"the instruction set {name!r} is not supported;"
             " compile for Vulkan, without that kind of debug information"

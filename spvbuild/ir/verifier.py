@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from spvbuild.errors import InvalidModule
+from spvbuild.ir.cfg import ControlFlowGraph, postorder
 from spvbuild.ir.collector import collector_paused
-from spvbuild.ir.flow import Flow, postorder
 from spvbuild.ir.grammar import FORMS
 from spvbuild.ir.model import (
     BRANCHES,
@@ -123,25 +123,25 @@ def _verify_function(function: Function, declared: set[Instruction]) -> None:
         raise Fault(function, "has a block that is the merge of two constructs")
     if function.entry.predecessors():
         raise Fault(function, "has a branch to its first block")
-    flow = Flow(function)
+    cfg = ControlFlowGraph(function)
     declared = declared.union(function.parameters)
     earlier = set()
     for block in function.blocks:
         earlier.add(block)
-        if flow.dominator.get(block, block) not in earlier:
+        if cfg.dominator.get(block, block) not in earlier:
             raise Fault(block, "comes before a block that dominates it")
         defined: set[Instruction] = set()
         for instruction in block.instructions():
             for used in instruction.operands:
                 if used in defined or used in declared or not isinstance(used, Instruction):
                     continue
-                if not _is_available(used, instruction, flow):
+                if not _is_available(used, instruction, cfg):
                     raise Fault(instruction, f"uses {used}, which is not defined on every path")
             _verify_types(instruction)
             if instruction.op == Op.Phi:
-                _verify_phi(instruction, flow)
+                _verify_phi(instruction, cfg)
             defined.add(instruction)
-    _verify_back_edges(flow)
+    _verify_back_edges(cfg)
 
 
 def verify_shape(block: Block) -> None:
@@ -181,7 +181,7 @@ def _has_own_blocks(instruction: Instruction) -> bool:
     )
 
 
-def _is_available(used: Instruction, user: Instruction, flow: Flow) -> bool:
+def _is_available(used: Instruction, user: Instruction, cfg: ControlFlowGraph) -> bool:
     if used.erased:
         return False
     if isinstance(used, Block):
@@ -190,24 +190,24 @@ def _is_available(used: Instruction, user: Instruction, flow: Flow) -> bool:
         return True
     if used.block is OUTSIDE or used.block.function is not user.block.function:
         return False
-    if user.op == Op.Phi or user.block not in flow:
+    if user.op == Op.Phi or user.block not in cfg:
         return True
-    return used.block is not user.block and flow.dominates(used.block, user.block)
+    return used.block is not user.block and cfg.dominates(used.block, user.block)
 
 
-def _verify_phi(phi: Instruction, flow: Flow) -> None:
+def _verify_phi(phi: Instruction, cfg: ControlFlowGraph) -> None:
     if sorted(map(id, phi.operands[1::2])) != sorted(map(id, phi.block.predecessors())):
         raise Fault(phi, "does not have one value for each predecessor")
     for value, predecessor in incoming(phi):
-        is_checked = predecessor in flow and value.block is not OUTSIDE
-        if is_checked and not flow.dominates(value.block, predecessor):
+        is_checked = predecessor in cfg and value.block is not OUTSIDE
+        if is_checked and not cfg.dominates(value.block, predecessor):
             raise Fault(phi, f"takes {value} from a block where it is not defined")
 
 
-def _verify_back_edges(flow: Flow) -> None:
+def _verify_back_edges(cfg: ControlFlowGraph) -> None:
     passed = set()
-    for block in flow.order:
+    for block in cfg.order:
         passed.add(block)
         for target in block.successors():
-            if target in passed and not (target.is_loop_header and flow.dominates(target, block)):
+            if target in passed and not (target.is_loop_header and cfg.dominates(target, block)):
                 raise Fault(block.terminator, "branches back to what is not its loop's header")

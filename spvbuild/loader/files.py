@@ -19,7 +19,7 @@ from spvbuild.artifact.manifest import (
 )
 from spvbuild.errors import LoadError
 from spvbuild.loader.pipeline_passes import RUNNER
-from spvbuild.runtime.program import Loaded
+from spvbuild.runtime.launch.program import Loaded
 
 Reader = Callable[..., bytes | None]
 """Takes the parts of a path, and gives None where there is no such file."""

@@ -18,11 +18,11 @@ from spvbuild.lang.definition import Definition, define
 from spvbuild.lang.functions import exempt_from_checks
 from spvbuild.loader import files
 from spvbuild.loader.pipeline_passes import RUNNER
-from spvbuild.runtime.family import Family, FunctionKernel
-from spvbuild.runtime.kernel import Kernel
-from spvbuild.runtime.launcher import Launcher, P
-from spvbuild.runtime.program import Loaded
-from spvbuild.runtime.selection import Plan
+from spvbuild.runtime.launch.family import Family, FunctionKernel
+from spvbuild.runtime.launch.kernel import Kernel
+from spvbuild.runtime.launch.launcher import Launcher, P
+from spvbuild.runtime.launch.program import Loaded
+from spvbuild.runtime.launch.selection import Plan
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 _COMPILES_BEFORE_WARNING = 3
@@ -32,7 +32,7 @@ _KERNELS: dict[tuple[str, str], WeakSet[_PythonKernel[Any]]] = {}
 
 if TYPE_CHECKING:
     from spvbuild.lang.watch import Watch
-    from spvbuild.runtime.profile import Profile
+    from spvbuild.runtime.launch.profile import Profile
 
     # These keep the function's whole type, as a ParamSpec would lose its type variables.
     class _TypedLauncher(Launcher[...], Generic[_Function]):

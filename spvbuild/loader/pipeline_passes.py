@@ -10,10 +10,10 @@ from functools import cache
 
 import spvbuild_plugins.workarounds as workarounds
 from spvbuild.artifact.encoding import decode, encode
-from spvbuild.artifact.manifest import Build, Version
+from spvbuild.artifact.manifest import Alternative, Build
 from spvbuild.artifact.pipeline_pass import Contents, PipelinePass
-from spvbuild.runtime.pipeline_passes import ModuleCode, PassRunner
-from spvbuild.runtime.words import instructions
+from spvbuild.runtime.device.words import instructions
+from spvbuild.runtime.launch.pipeline_passes import ModuleCode, PassRunner
 
 
 def _run(name: str, build: Build, module: ModuleCode, passes: Sequence[PipelinePass]) -> ModuleCode:
@@ -32,7 +32,11 @@ def _run(name: str, build: Build, module: ModuleCode, passes: Sequence[PipelineP
     key = key_of(_installation(), names, digest(module.spirv), module.version, function)
     if (entry := Cache().read(key)) is not None:
         version, _, spirv = entry.partition(b"\n")
-        return ModuleCode(decode(version, Version, "the cache's entry"), spirv) if entry else module
+        return (
+            ModuleCode(decode(version, Alternative, "the cache's entry"), spirv)
+            if entry
+            else module
+        )
     from spvbuild.loader.rewriting import rewritten
 
     result = rewritten(name, module, function, passes)

@@ -11,8 +11,8 @@ from spvbuild.artifact.function import Function
 from spvbuild.artifact.pipeline_pass import PipelinePass
 from spvbuild.errors import BuildError
 from spvbuild.ir.collector import collector_paused
-from spvbuild.runtime.device import misfit
-from spvbuild.runtime.pipeline_passes import ModuleCode
+from spvbuild.runtime.device.interface import incompatibility
+from spvbuild.runtime.launch.pipeline_passes import ModuleCode
 from spvbuild.unit import Unit
 
 
@@ -24,7 +24,7 @@ def rewritten(
     try:
         module = ir.read(original.spirv)
     except BuildError:
-        raise misfit(name) from None
+        raise incompatibility(name) from None
     unit = Unit(module, name, function=function, launch=original.version.launch)
     for each in passes:
         unit.running = each.name

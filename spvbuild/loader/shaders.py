@@ -12,8 +12,8 @@ from spvbuild.artifact.manifest import FOLDER, Manifest
 from spvbuild.errors import ArgumentTypeError, LoadError, suggestion
 from spvbuild.loader import files
 from spvbuild.loader.files import Reader
-from spvbuild.runtime.kernel import Kernel
-from spvbuild.runtime.program import Loaded
+from spvbuild.runtime.launch.kernel import Kernel
+from spvbuild.runtime.launch.program import Loaded
 
 
 def load(

@@ -12,7 +12,7 @@ import z3
 
 from spvbuild.ir import Op
 from spvbuild.ir import operations as ext
-from spvbuild.ir.meaning import Lanes, bits_dtype, evaluate
+from spvbuild.ir.semantics import Components, bits_dtype, evaluate
 from spvbuild.rules.patterns import Pattern, Rule
 
 WIDTHS = (8, 16, 32, 64)
@@ -71,7 +71,7 @@ def _try_every_byte(rule: Rule) -> None:
         raise Unproved(f"{rule.place}: {rule} is wrong for some 8-bit values")
 
 
-def _run(pattern: Pattern, values: dict[Pattern, Lanes]) -> tuple[Lanes, Lanes]:
+def _run(pattern: Pattern, values: dict[Pattern, Components]) -> tuple[Components, Components]:
     width = 1 if pattern.is_bool else 8
     if pattern.operation is None:
         literal = np.array([(pattern.literal or 0) % 256], bits_dtype(width))

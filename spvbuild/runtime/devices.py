@@ -8,8 +8,8 @@ import warnings
 from typing import TYPE_CHECKING, Literal, overload
 
 from spvbuild.errors import ArgumentTypeError, DeviceError
-from spvbuild.runtime.device import Device
-from spvbuild.runtime.faults import PENDING, raise_faults
+from spvbuild.runtime.device.faults import PENDING, raise_faults
+from spvbuild.runtime.device.interface import Device
 
 if TYPE_CHECKING:
     from spvbuild.runtime.simulator.device import Simulator

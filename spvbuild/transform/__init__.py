@@ -3,13 +3,13 @@
 from spvbuild.ir import Editor, Function
 from spvbuild.transform.blocks import join_blocks, remove_unreachable_blocks, unwrap_constructs
 from spvbuild.transform.branches import decide_branches
+from spvbuild.transform.cse import eliminate_common_subexpressions
 from spvbuild.transform.dead import remove_dead_code, remove_dead_globals
-from spvbuild.transform.promote import promote_variables
-from spvbuild.transform.values import merge_equal_values
+from spvbuild.transform.mem2reg import promote_memory_to_registers
 
 __all__ = [
-    "merge_equal_values",
-    "promote_variables",
+    "eliminate_common_subexpressions",
+    "promote_memory_to_registers",
     "remove_dead_code",
     "remove_dead_globals",
     "remove_unreachable_blocks",
@@ -35,7 +35,7 @@ def tidy(function: Function, edit: Editor) -> None:
     """Merge equal values and drop dead code and dead branches, which may uncover more."""
     simplify_control_flow(function, edit)
     for _ in range(_MOST_ROUNDS):
-        merge_equal_values(function, edit)
+        eliminate_common_subexpressions(function, edit)
         remove_dead_code(function, edit)
         if not simplify_control_flow(function, edit):
             return

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from spvbuild.analysis.structure import Construct, Structure
-from spvbuild.ir import Block, Editor, Flow, Function, Op
-from spvbuild.ir.flow import reachable_blocks
+from spvbuild.ir import Block, ControlFlowGraph, Editor, Function, Op
+from spvbuild.ir.cfg import reachable_blocks
 from spvbuild.ir.model import MERGES, incoming
 from spvbuild.ir.types import bits_of
 from spvbuild.transform.branches import redirect
@@ -16,16 +16,16 @@ def remove_unreachable_blocks(function: Function, edit: Editor) -> None:
     """Those that a construct names as its merge or continue target stay, emptied."""
     if len(reachable_blocks(function)) == len(function.blocks):
         return
-    flow = Flow(function)
-    needed = _needed_stubs(flow, Structure(function))
-    for block in [block for block in function.blocks if block not in flow]:
+    cfg = ControlFlowGraph(function)
+    needed = _needed_stubs(cfg, Structure(function))
+    for block in [block for block in function.blocks if block not in cfg]:
         after = needed.get(block)
         wanted = (Op.Branch, [after]) if after else (Op.Unreachable, [])
         if (block.next.op, block.next.operands) != wanted:
             redirect(block, edit, Op.Unreachable)
             for instruction in block.instructions()[:-1]:
                 edit.erase(instruction)
-    for block in [block for block in function.blocks if block not in flow]:
+    for block in [block for block in function.blocks if block not in cfg]:
         if block not in needed:
             edit.erase(block)
         elif (after := needed[block]) and block.terminator.op != Op.Branch:
@@ -36,17 +36,17 @@ def remove_unreachable_blocks(function: Function, edit: Editor) -> None:
                     edit.set_incoming(phi, block, edit.undefined(phi.type))
 
 
-def _needed_stubs(flow: Flow, structure: Structure) -> dict[Block, Block | None]:
+def _needed_stubs(cfg: ControlFlowGraph, structure: Structure) -> dict[Block, Block | None]:
     """Each unreachable block that must stay, and where it must branch."""
     needed: dict[Block, Block | None] = {}
-    for header in flow.order:
+    for header in cfg.order:
         if merge := header.merge:
-            if (exit := merge.operands[0]) not in flow:
+            if (exit := merge.operands[0]) not in cfg:
                 # No path may end inside a loop's continue part, not even one that is never taken.
                 around = structure.around[header]
                 must_go_on = around and structure.innermost(header, "continue")
                 needed.setdefault(exit, around.merge if around and must_go_on else None)
-            if merge.op == Op.LoopMerge and merge.operands[1] not in flow:
+            if merge.op == Op.LoopMerge and merge.operands[1] not in cfg:
                 needed[merge.operands[1]] = header
     return needed
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from spvbuild.ir import OUTSIDE, Block, Editor, Flow, Function, Instruction, Op
+from spvbuild.ir import OUTSIDE, Block, ControlFlowGraph, Editor, Function, Instruction, Op
 from spvbuild.ir.model import ACCESS_CHAINS, incoming
 from spvbuild.ir.types import bits_of, to_signed, width_of
 
@@ -30,15 +30,15 @@ def unsign_negative_indices(edit: Editor) -> None:
 def restore_dominance(function: Function, edit: Editor) -> None:
     """Mend SSA form after new branches let control skip a definition.
 
-    Each such value passes through a variable, for `promote_variables` to turn into phis. On a new
+    Each such value passes through a variable, for `promote_memory_to_registers` to turn into phis. On a new
     path it is zero. A pointer or a handle is computed again.
     """
-    flow = Flow(function)
+    cfg = ControlFlowGraph(function)
     variables: dict[Instruction, Instruction] = {}
-    pending = [user for block in flow.order for user in block.instructions()]
+    pending = [user for block in cfg.order for user in block.instructions()]
 
     def available(value: Instruction, place: Instruction) -> Instruction:
-        if value.block is OUTSIDE or flow.dominates(value.block, place.block):
+        if value.block is OUTSIDE or cfg.dominates(value.block, place.block):
             return value
         if value.type.op in _CANNOT_BE_STORED and value.op not in (Op.Phi, Op.FunctionCall):
             pending.append(edit.copy(value, before=place))
@@ -53,7 +53,7 @@ def restore_dominance(function: Function, edit: Editor) -> None:
         user = pending.pop()
         if user.op == Op.Phi:
             for value, source in incoming(user):
-                if source in flow and (found := available(value, source.end)) is not value:
+                if source in cfg and (found := available(value, source.end)) is not value:
                     edit.set_incoming(user, source, found)
             continue
         place = user.block.end if user is user.block.terminator else user

@@ -10,7 +10,7 @@ from spvbuild.analysis.ranges import Ranges
 from spvbuild.analysis.ranges.terms import is_tracked
 from spvbuild.ir import Op
 from spvbuild.ir import operations as ext
-from spvbuild.ir.meaning import MEANINGS, evaluate
+from spvbuild.ir.semantics import SEMANTICS, evaluate
 from spvbuild.ir.types import to_signed, width_of
 from tests.support import random_kernels, tools
 from tests.support.building import Computation
@@ -55,7 +55,7 @@ def check_every_pair_of_bytes(seed):
             [(2, BINARY)] * 5 + [(1, UNARY), (3, TERNARY), *[(2, sorted(ext.COMPARISONS))] * 3]
         )
         operation, operands = choice(operations), [operand() for _ in range(count)]
-        if MEANINGS[operation].gives != "b":
+        if SEMANTICS[operation].gives != "b":
             values.update([compute(operation, u8, *operands)])
             continue
         condition, truth = compute(operation, edit.bool_type(), *operands)

@@ -7,7 +7,7 @@ import pytest
 
 import spvbuild as spv
 from spvbuild import ir
-from spvbuild.runtime import arithmetic
+from spvbuild.runtime.launch import arithmetic
 from spvbuild.runtime.vulkan.probe import fuses_fma
 from tests.support import accuracy
 from tests.support.python_kernels import all_pairs, assert_same, dtype_of, evaluate

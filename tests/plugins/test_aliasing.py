@@ -8,7 +8,7 @@ from spvbuild import ir
 from spvbuild.analysis.memory import binding_of
 from spvbuild.ir import Decoration, Op
 from spvbuild.ir.types import lanes_of, pointee_of, scalar_of, width_of
-from spvbuild.runtime.kernel import Kernel
+from spvbuild.runtime.launch.kernel import Kernel
 from tests.support import tools
 from tests.support.modules import after, compute_module, kernel_from, opcodes, remarks
 from tests.support.projects import shader

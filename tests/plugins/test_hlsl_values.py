@@ -8,7 +8,7 @@ import pytest
 import spvbuild as spv
 from spvbuild import ir
 from spvbuild.analysis.reflection import reflect
-from spvbuild.runtime.packing import fields_of
+from spvbuild.runtime.arrays.packing import fields_of
 from tests.support import tools
 
 f32, u32 = np.float32, np.uint32

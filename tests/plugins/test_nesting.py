@@ -7,7 +7,7 @@ import spvbuild as spv
 from spvbuild import ir
 from spvbuild.analysis.nesting import Nesting
 from spvbuild.loader.pipeline_passes import RUNNER
-from spvbuild.transform import flatten
+from spvbuild.transform import if_conversion
 from spvbuild_plugins.workarounds import nesting
 from tests.support import deep_programs, random_loops, tools
 from tests.support.modules import after, kernel_from, opcodes, registry, remarks
@@ -110,7 +110,7 @@ def test_flattening_takes_work_in_proportion_to_the_chain():
         after(tools.glslc(shader(repeated("if (i == #) a[i] = #; else ", n) + ";", A)), "normalize")
         for n in (70, 280)
     )
-    assert Nesting(long.module.functions[0]).branch_depth <= flatten.MAX_DEPTH
+    assert Nesting(long.module.functions[0]).branch_depth <= if_conversion.MAX_DEPTH
     assert long.edit.changes < 5 * short.edit.changes
     assert len(opcodes(long)) < 5 * len(opcodes(short))
 
@@ -124,11 +124,11 @@ def test_random_deep_shaders_give_what_python_gives(slow_seed):
 
 @pytest.mark.parametrize("kept", [0, 3])
 def test_flattening_keeps_the_meaning_of_any_kernel(seeds, kept, simulator, monkeypatch):
-    monkeypatch.setattr(flatten, "MAX_KEPT_LEVEL", kept)
+    monkeypatch.setattr(if_conversion, "MAX_KEPT_LEVEL", kept)
     for seed in seeds[::10]:
         spirv = tools.glslc(random_loops.kernel(seed))
         unit = after(spirv, "normalize")
-        flatten.flatten(unit.module.functions[0], unit.edit)
+        if_conversion.flatten(unit.module.functions[0], unit.edit)
         expected, found = np.uint32([[0] * 64 + [*range(8)]] * 2)
         kernel_from(spirv)[64](expected)
         kernel_from(ir.write(unit.module))[64](found)

@@ -62,8 +62,10 @@ def test_a_nest_four_times_as_deep_takes_four_times_the_edits(name):
 
 
 def test_branches_that_decide_each_other_take_no_round_apiece(monkeypatch):
-    rounds, merge = [], transform.merge_equal_values
-    monkeypatch.setattr(transform, "merge_equal_values", lambda *a: rounds.append(merge(*a)))
+    rounds, merge = [], transform.eliminate_common_subexpressions
+    monkeypatch.setattr(
+        transform, "eliminate_common_subexpressions", lambda *a: rounds.append(merge(*a))
+    )
     chain = "if (c) { c = true; a[1] = i; } else { c = false; a[2] = i; }" * 100
     unit = after(tools.glslc(shader(f"bool c = true; {chain}")), "normalize", "folding")
     assert len(rounds) < 30 and "Branch" not in ir.disassemble(unit.module)

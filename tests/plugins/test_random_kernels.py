@@ -1,7 +1,7 @@
 import numpy as np
 
 import spvbuild as spv
-from spvbuild.runtime.kernel import Kernel
+from spvbuild.runtime.launch.kernel import Kernel
 from tests.support import random_kernels, tools
 from tests.support.modules import kernel_from
 

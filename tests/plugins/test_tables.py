@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
-from spvbuild.runtime.program import Program
+from spvbuild.runtime.launch.program import Program
 from tests.support import tools
 from tests.support.modules import kernel_from
 from tests.support.projects import shader

@@ -7,7 +7,7 @@ import z3
 import spvbuild as spv
 from spvbuild.ir import Op
 from spvbuild.ir import operations as ext
-from spvbuild.ir.meaning import MEANINGS, bits_dtype, evaluate
+from spvbuild.ir.semantics import SEMANTICS, bits_dtype, evaluate
 from spvbuild.rules import proof, rule
 from spvbuild.rules.notation import c, d, is_power_of_two, log2, p, sar, sdiv, shr, udiv, ult, x, y
 from spvbuild.rules.patterns import apply
@@ -69,7 +69,7 @@ def test_a_rule_that_breaks_the_law_is_refused_where_it_is_written(before, after
 def test_the_encoding_for_z3_has_the_one_meaning(operation):
     one = (Op.SNegate, Op.Not, Op.LogicalNot, ext.SABS, ext.HIGHEST_BIT)
     count = 1 if operation in one else 3 if operation in (Op.Select, ext.UCLAMP, ext.SCLAMP) else 2
-    reads = MEANINGS[operation].reads
+    reads = SEMANTICS[operation].reads
     kinds = reads.ljust(count, reads[-1])
     choices = [[False, True] if kind == "b" else [0, 1, 7, 8, 127, 128, 250, 255] for kind in kinds]
     for values in itertools.product(*choices):

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis.extra.numpy import basic_indices
 
 import spvbuild as spv
-from spvbuild.runtime.arrays import overlap
+from spvbuild.runtime.arrays.device_array import overlap
 from spvbuild.runtime.vulkan.transfers import SEGMENT_BYTES
 
 SHAPE = (4, 5, 3)

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spvbuild.artifact.conditions import OPERATORS, Unknown, Value, evaluate
-from spvbuild.runtime.facts import Facts, Rules
+from spvbuild.runtime.launch.facts import Facts, Rules
 
 VALUES = [Value("push", (4 * at, "i4"), name) for at, name in enumerate("abc")]
 COMPARISONS = ["<", "<=", "=="]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
-from spvbuild.runtime import trail
+from spvbuild.runtime.device import fault_tracking
 from tests.support.projects import shader
 
 f32 = np.float32
@@ -102,7 +102,7 @@ def test_values_that_the_fault_has_not_reached_are_read(poke, saxpy, worker):
 
 def test_the_log_stays_short_and_forgets_no_fault(poke, saxpy, worker, monkeypatch):
     out = spv.zeros(8)
-    monkeypatch.setattr(trail, "MAX_ENTRIES", 10)
+    monkeypatch.setattr(fault_tracking, "MAX_ENTRIES", 10)
     monkeypatch.setattr(out.device.trail, "_limit", 10)
     worker(poke, out, 99)
     for _ in range(30):

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from spvbuild.runtime.float_controls import with_float_controls
+from spvbuild.runtime.device.float_controls import with_float_controls
 from tests.runtime import weak
 from tests.support import tools
 from tests.support.posing import Posing, posing_as

@@ -8,9 +8,9 @@ import pytest
 import spvbuild as spv
 from spvbuild.artifact.encoding import FORMAT, decode, encode
 from spvbuild.artifact.launch import Launch
-from spvbuild.artifact.layout import Member, Record, Repeat, Scalar
+from spvbuild.artifact.layout import Member, Repeat, Scalar, Struct
 from spvbuild.artifact.manifest import Build, checksum
-from spvbuild.runtime.kernel import Kernel
+from spvbuild.runtime.launch.kernel import Kernel
 from tests.support.projects import shader
 from tests.support.python_kernels import kernel_text, module_from
 
@@ -38,7 +38,7 @@ def test_a_binding_that_a_driver_would_make_a_huge_table_for_is_refused(build):
 
 def test_a_huge_stride_is_refused_before_its_padding_is_made(saxpy):
     x, y = saxpy._loaded.build.entries[0].resources
-    wide = Record((Member("x", 0, Repeat(Scalar("f4"), None, 1 << 29)),))
+    wide = Struct((Member("x", 0, Repeat(Scalar("f4"), None, 1 << 29)),))
     kernel = altered(saxpy._loaded, resources=(x._replace(views=(wide,)), y))
     with pytest.raises(spv.Error, match="x has a stride of 536870912 bytes"):
         kernel[1](np.ones(4, "f4"), np.ones(4, "f4"), 1)

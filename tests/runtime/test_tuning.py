@@ -8,7 +8,7 @@ import pytest
 
 import spvbuild as spv
 from spvbuild import Array, Array2D, f32
-from spvbuild.runtime import tuning
+from spvbuild.runtime.launch import tuning
 from tests.support import tools
 from tests.support.timed_device import TimedDevice, product
 

@@ -16,8 +16,8 @@ import numpy as np
 
 import spvbuild as spv
 from spvbuild import ir
-from spvbuild.runtime.choice import PipelineKey
-from spvbuild.runtime.program import Program
+from spvbuild.runtime.launch.choice import PipelineKey
+from spvbuild.runtime.launch.program import Program
 from tests.support import every_kernel
 from tests.support.tools import ROOT
 from tools import on_driver
@@ -32,7 +32,7 @@ def use_amd():
     queue = mock.MagicMock(open_batch=1, finished=0)
     mock.patch("spvbuild.runtime.vulkan.logical.Queue", return_value=queue).start()
     mock.patch("spvbuild.runtime.vulkan.probe.fuses_fma", return_value=True).start()
-    mock.patch("spvbuild.runtime.program._upload").start()
+    mock.patch("spvbuild.runtime.launch.program._upload").start()
     return spv.use_device("RADV")
 
 

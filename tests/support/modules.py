@@ -9,8 +9,8 @@ from spvbuild.builder.registry import Registry
 from spvbuild.ir.grammar import FORMS
 from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.plugin import Unit
-from spvbuild.runtime.kernel import Kernel
-from spvbuild.runtime.program import Loaded
+from spvbuild.runtime.launch.kernel import Kernel
+from spvbuild.runtime.launch.program import Loaded
 
 
 @cache

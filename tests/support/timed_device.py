@@ -4,7 +4,7 @@ import numpy as np
 
 import spvbuild as spv
 from spvbuild import Array2D, f32
-from spvbuild.runtime.device import Binding, Measurement, Pipeline
+from spvbuild.runtime.device.interface import Binding, Measurement, Pipeline
 from spvbuild.runtime.simulator.device import Simulator
 
 SCALE = 2

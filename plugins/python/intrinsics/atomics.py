@@ -9,7 +9,7 @@ import numpy as np
 from spvbuild import lang
 from spvbuild.ir import Capability, Op, StorageClass
 from spvbuild.ir.names import Scope
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays, primitives
 from spvbuild_plugins.python.model import access
@@ -24,16 +24,18 @@ _INTEGER_ATOMICS = {"add": "IAdd", "and": "And", "or": "Or", "xor": "Xor", "exch
 
 def _place(w: Walker, array: Any, index: Any, name: str) -> tuple[View, Type]:
     if not isinstance(array, View):
-        raise Refusal(f"{name} takes an array and an index, as in spv.{name}(a, i, 1)")
+        raise CompileError(f"{name} takes an array and an index, as in spv.{name}(a, i, 1)")
     place = indexed(w, array, index)
     type = place.element
     if place.storage.space not in (StorageClass.StorageBuffer, StorageClass.Workgroup):
-        raise Refusal(f"{name} is for a parameter or spv.shared, which other invocations can see")
+        raise CompileError(
+            f"{name} is for a parameter or spv.shared, which other invocations can see"
+        )
     if not access.is_number(place) or type.lanes > 1:  # type: ignore[union-attr]
-        raise Refusal(f"{name} works on one scalar; give an index for each axis and lane")
+        raise CompileError(f"{name} works on one scalar; give an index for each axis and lane")
     assert isinstance(type, Type)
     if type.bits < 32 or type.is_bf16 or place.held:
-        raise Refusal(f"{name} works on 32 and 64 bits, not on {type}; widen the array")
+        raise CompileError(f"{name} works on 32 and 64 bits, not on {type}; widen the array")
     return place, type
 
 
@@ -70,7 +72,7 @@ def _update(what: str) -> None:
                 w, getattr(Op, f"Atomic{_INTEGER_ATOMICS.get(what, signed)}"), place, value
             )
         if what in ("and", "or", "xor"):
-            raise Refusal(f"{name} takes integers, not {type}; use the array's .view(u32)")
+            raise CompileError(f"{name} takes integers, not {type}; use the array's .view(u32)")
         if what == "add" and not place.storage.floats_are_bits:
             return _native_add(w, place, value)
         if not _is_kept_as_bits(w, place):

@@ -14,7 +14,7 @@ import numpy as np
 from spvbuild.errors import suggestion
 from spvbuild.ir import Op, StorageClass
 from spvbuild.lang import popcount
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.intrinsics.maths import bitcast
 from spvbuild_plugins.python.intrinsics.memory import count_local
 from spvbuild_plugins.python.intrinsics.table import stands_for
@@ -52,7 +52,7 @@ def attribute_of(w: Walker, owner: Any, name: str) -> Any:
         fields = getattr(getattr(owner, "element", None), "names", None) or ()
         needs_loop = name in _OF_NUMBERS or name in BY_A_LOOP.split()
         hint = "; write a loop" if needs_loop else suggestion(name, fields or known)
-        raise Refusal(f"in a kernel, {describe(owner)} has no {name!r}{hint}")
+        raise CompileError(f"in a kernel, {describe(owner)} has no {name!r}{hint}")
     return known[name](w, owner)
 
 
@@ -108,20 +108,20 @@ def _float_sum(w: Walker, values: Any, type: Type) -> Any:
 
 def _transposed(w: Walker, array: View) -> View:
     if getattr(array.element, "lanes", 1) > 1:
-        raise Refusal("an array of vectors has no .T, as NumPy's would move the lanes too")
+        raise CompileError("an array of vectors has no .T, as NumPy's would move the lanes too")
     return replace(array, axes=array.axes[::-1])
 
 
 def _as_type(w: Walker, number: Number, type: Any) -> Any:
     if not isinstance(wanted := element_of(type, w.choices.types), Type):
-        raise Refusal(f"astype takes a type, not {describe(type)}")
+        raise CompileError(f"astype takes a type, not {describe(type)}")
     return cast(w, python_type(w, type) if type is int or type is float else wanted.lane, number)
 
 
 def _copy(w: Walker, original: View) -> View:
     """In local memory."""
     if not all(isinstance(length, int) and length for length in original.shape):
-        raise Refusal("only an array of known length can be copied; use spv.local and a loop")
+        raise CompileError("only an array of known length can be copied; use spv.local and a loop")
     count_local(w, math.prod(original.shape) * size_of(original.element))
     count = w.emit.word(math.prod(original.shape))
     copy = access.new_array(w, StorageClass.Function, original.element, original.shape, count)
@@ -133,9 +133,9 @@ def _view(w: Walker, array: View, type: Any) -> View:
     """Its last axis keeps as many whole elements as fit."""
     new, old = element_of(type, w.choices.types), array.element
     if new is None:
-        raise Refusal(f"view takes a type, not {describe(type)}")
+        raise CompileError(f"view takes a type, not {describe(type)}")
     if not array.axes or array.axes[-1].stride != 1 or array.path or array.within or array.held:
-        raise Refusal("only an array whose last axis is contiguous has a view as another type")
+        raise CompileError("only an array whose last axis is contiguous has a view as another type")
     *outer, last = array.axes
     common = math.gcd(size_of(old), size_of(new))
     grows, shrinks = size_of(old) // common, size_of(new) // common
@@ -168,7 +168,7 @@ def _held(array: View, new: Element, count: int) -> Type:
         are_plain = all(type.kind != "b" and not type.is_bf16 for type in (old, new))
         if are_plain and 1 <= count <= (4 if old.lanes == 1 else 1):
             return old
-    raise Refusal(
+    raise CompileError(
         f"outside a buffer, {old} can be viewed only as a type of one to four times its size;"
         " use spv.bitcast on each element"
     )

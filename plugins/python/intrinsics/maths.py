@@ -12,7 +12,7 @@ import numpy as np
 from spvbuild import lang
 from spvbuild.ir import Glsl, Op
 from spvbuild.ir import operations as ext
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays, floats, powers
 from spvbuild_plugins.python.model import (
@@ -47,7 +47,7 @@ def _as_floats(w: Walker, values: Any, name: str, is_numpy: bool) -> list[Number
     values = [w.vectorized(value) for value in values]
     type = type_for(w, [*(_like_float(w, value, is_numpy) for value in values), 0.0], name)
     if not is_numpy and type.lanes > 1:
-        raise Refusal(f"math.{name} takes scalars, not {type}; NumPy's function takes vectors")
+        raise CompileError(f"math.{name} takes scalars, not {type}; NumPy's function takes vectors")
     return [as_type(w, value, type) for value in values]
 
 
@@ -91,7 +91,7 @@ def _pythons_extreme(function: Any) -> None:
         if not others and not isinstance(first, tuple) and not vectors.is_vector(first):
             return w.call(arrays.best, first, function)
         if not others and isinstance(first, tuple) and not fields(first):
-            raise Refusal(f"{function.__name__} takes at least one value")
+            raise CompileError(f"{function.__name__} takes at least one value")
         if not others:
             first, *rest = unpacked(w, first)
             return w.call(function, first, *rest) if rest else first
@@ -131,7 +131,7 @@ def _around(w: Walker, a: Any, decimals: Any = 0) -> Any:
         or abs(decimals) > 22
         or (decimals < 0 and number.type.kind != "f")
     ):
-        raise Refusal(
+        raise CompileError(
             "round takes a small constant number of digits, and an integer no negative one"
         )
     if not decimals or number.type.kind != "f":
@@ -165,7 +165,7 @@ def _is_close(w: Walker, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 
 
 def ldexp(is_numpy: bool, w: Walker, x: Any, power: Any) -> Any:
     if (power := typed(w, power, "ldexp")).type.kind not in "iu":
-        raise Refusal(f"ldexp takes an integer power, not {power.type}")
+        raise CompileError(f"ldexp takes an integer power, not {power.type}")
     power = w.call(lang.saturating_cast, lang.i32, power)
     return operators.through_f32(w, floats.ldexp, *_as_floats(w, [x], "ldexp", is_numpy), power)
 
@@ -212,7 +212,7 @@ def _fma(w: Walker, a: Any, b: Any, c: Any) -> Any:
 def bitcast(w: Walker, value: Any, type: Any) -> Any:
     wanted = element_of(type, w.choices.types)
     if not isinstance(wanted, Type):
-        raise Refusal(f"bitcast takes a value and then a type, not {describe(type)}")
+        raise CompileError(f"bitcast takes a value and then a type, not {describe(type)}")
     if is_literal(value) and wanted.kind == "f" and isinstance(value, int) and value >= 0:
         value = as_type(w, value, wanted.like("u", 8 * wanted.on_host.itemsize).lane)
     elif kind_of(value) and not is_typed(w, value) and wanted.bits >= 32 and wanted.lanes == 1:
@@ -223,7 +223,7 @@ def bitcast(w: Walker, value: Any, type: Any) -> Any:
     if wanted.lanes == 1 and lane_bits == number.type.bits:
         wanted = wanted._replace(lanes=number.type.lanes)
     if has != lane_bits * wanted.lanes or "b" in (wanted.kind, number.type.kind):
-        raise Refusal(f"{number.type} and {wanted} do not have the same bits; cast it first")
+        raise CompileError(f"{number.type} and {wanted} do not have the same bits; cast it first")
     if wanted.is_bf16:
         return convert.from_bf16(w, convert.bitcast(w, number, wanted.like("u", 16)))
     return convert.bitcast(w, number, wanted)

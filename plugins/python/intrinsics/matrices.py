@@ -11,7 +11,7 @@ from spvbuild import lang
 from spvbuild.artifact.function import matrix_feature, product_feature
 from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.names import Scope
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.model import access
 from spvbuild_plugins.python.model.comparisons import compare
@@ -51,7 +51,9 @@ def _load(w: Walker, array: Any, corner: Any, shape: Any, use: Any) -> Matrix:
 @stands_for(lang.matrix_store)
 def _store(w: Walker, array: Any, corner: Any, matrix: Any) -> None:
     if not isinstance(matrix, Matrix) or matrix.element != _element(array):
-        raise Refusal(f"{describe(array)} cannot hold {describe(matrix)}; their types must agree")
+        raise CompileError(
+            f"{describe(array)} cannot hold {describe(matrix)}; their types must agree"
+        )
     tile = _tile(w, array, corner, matrix.shape, matrix.ir.type)
 
     def store_whole() -> None:
@@ -67,7 +69,7 @@ def _multiply_add(w: Walker, a: Any, b: Any, accumulator: Any) -> Matrix:
     if tuple(getattr(each, "use", None) for each in three) != _USES or (
         (a.shape[0], b.shape[1]) != accumulator.shape or a.shape[1] != b.shape[0]
     ):
-        raise Refusal(
+        raise CompileError(
             "matrix_multiply_add takes m x k as a, k x n as b and m x n as accumulator,"
             f" not {', '.join(map(describe, three))}"
         )
@@ -90,12 +92,12 @@ def _together(w: Walker, op: int, type: Instruction | None, *operands: Any) -> I
 def _type(w: Walker, element: Any, shape: Any, use: Any) -> Instruction:
     w.invocations.require_workgroup("a cooperative matrix")
     if not isinstance(element, Type) or element.lanes > 1 or element.kind == "b" or element.is_bf16:
-        raise Refusal("a cooperative matrix holds integers, f16, f32 or f64")
+        raise CompileError("a cooperative matrix holds integers, f16, f32 or f64")
     is_pair = isinstance(shape, tuple) and len(shape) == 2
     if not is_pair or not all(type(length) is int and 0 < length <= 256 for length in shape):
-        raise Refusal("a matrix's shape is two constants, as in (16, 16)")
+        raise CompileError("a matrix's shape is two constants, as in (16, 16)")
     if not isinstance(use, str) or use not in _USES:
-        raise Refusal(f'use is "a", "b" or "accumulator", not {describe(use)}')
+        raise CompileError(f'use is "a", "b" or "accumulator", not {describe(use)}')
     w.findings.matrices[matrix_feature(use, shape[0], shape[1], element.dtype.str[1:])] = None
     numbers = map(w.emit.word, (Scope.Subgroup, *shape, _USES.index(use)))
     return w.emit.edit.declare(Op.TypeCooperativeMatrixKHR, None, w.emit.type(element), *numbers)
@@ -105,15 +107,17 @@ def _element(array: Any) -> Any:
     is_plain = isinstance(array, View) and not (array.path or array.within or array.held)
     spaces = (StorageClass.StorageBuffer, StorageClass.Workgroup)
     if not is_plain or len(array.axes) != 2 or array.storage.space not in spaces:
-        raise Refusal(f"a matrix lies in a 2-D parameter or shared array, not in {describe(array)}")
+        raise CompileError(
+            f"a matrix lies in a 2-D parameter or shared array, not in {describe(array)}"
+        )
     if array.storage.floats_are_bits:
-        raise Refusal("an array of matrices cannot also have atomics on floats; use another")
+        raise CompileError("an array of matrices cannot also have atomics on floats; use another")
     return array.element
 
 
 def _tile(w: Walker, array: View, corner: Any, shape: tuple[int, int], type: Instruction) -> Tile:
     if not isinstance(corner, tuple) or len(corner) != 2:
-        raise Refusal(f"a tile takes a (row, column) corner, not {describe(corner)}")
+        raise CompileError(f"a tile takes a (row, column) corner, not {describe(corner)}")
     first = [index_of(w, at, axis.length) for at, axis in zip(corner, array.axes, strict=True)]
     place = indexed(w, array, tuple(first))
     last = [

@@ -17,7 +17,7 @@ from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.types import bits_of, pointee_of, width_of
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.model import access
 from spvbuild_plugins.python.model.types import I32, I64, element_of, size_of
@@ -36,7 +36,7 @@ _ORDER = MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory
 def _shared(w: Walker, element: Any, shape: Any, align: Any = None) -> View:
     w.invocations.require_workgroup("spv.shared")
     if align is not None and (type(align) is not int or align < 1 or align & align - 1):
-        raise Refusal(f"align is a power of two, in bytes, not {describe(align)}")
+        raise CompileError(f"align is a power of two, in bytes, not {describe(align)}")
     return _new_array(w, StorageClass.Workgroup, element, shape, align or 1)
 
 
@@ -47,12 +47,14 @@ def _local(w: Walker, element: Any, shape: Any) -> View:
 
 def _new_array(w: Walker, space: int, type: Any, shape: Any, align: int) -> View:
     if (element := element_of(type, w.choices.types)) is None:
-        raise Refusal(f"the type comes first, as in (f32, 64), not {describe(type)}")
+        raise CompileError(f"the type comes first, as in (f32, 64), not {describe(type)}")
     lengths = tuple(_length(w, each) for each in (shape if isinstance(shape, tuple) else [shape]))
     count = reduce(partial(times, w), lengths, 1)
     sizes = [expression_of(_specialized(w, w.emit.index(each).ir)) for each in lengths]
     if None in sizes:
-        raise Refusal("this length is too long an expression; pass it as a Const[int] of its own")
+        raise CompileError(
+            "this length is too long an expression; pass it as a Const[int] of its own"
+        )
     for size in sizes:
         _limit(w, f"the length {render(size)}", size, MAX_ELEMENTS)
     nbytes = ("*", size_of(element), *sizes)
@@ -63,7 +65,7 @@ def _new_array(w: Walker, space: int, type: Any, shape: Any, align: int) -> View
     if isinstance(count, int):
         count += -count % (align // math.gcd(align, size_of(element)))
     if not lengths:
-        raise Refusal("an array needs an axis; for one element, give the shape 1")
+        raise CompileError("an array needs an axis; for one element, give the shape 1")
     array = access.new_array(w, space, element, lengths, _specialized(w, w.emit.index(count).ir))
     if array.storage.length != count:
         array.storage.length = None
@@ -81,7 +83,7 @@ def _limit(w: Walker, what: str, size: Any, most: int) -> None:
     if any(values_in(size)):  # Then the loader sees to it.
         w.findings.sizes[what, size, most] = None
     elif (found := by_default(size)) > most:
-        raise Refusal(
+        raise CompileError(
             f"{what}, {found:,}, are past the limit of {most:,}; pass a buffer to work in"
         )
 
@@ -98,7 +100,7 @@ def _length(w: Walker, value: Any) -> Any:
         isinstance(value, Number) and value.type.bits == 32
     ):
         return value
-    raise Refusal(f"a length is a positive constant or a Const[int], not {describe(value)}")
+    raise CompileError(f"a length is a positive constant or a Const[int], not {describe(value)}")
 
 
 def _specialized(w: Walker, value: Instruction) -> Instruction:
@@ -108,7 +110,7 @@ def _specialized(w: Walker, value: Instruction) -> Instruction:
     if value.op == Op.SConvert and width_of(value.type) == 64:
         return _converted(w, _specialized(w, value.operands[0]), value.type)
     if value.op not in _SIZE_ARITHMETIC:
-        raise Refusal(
+        raise CompileError(
             "a length must be known before the launch: a constant, or a Const[int] parameter,"
             " with only + - and *"
         )
@@ -127,7 +129,9 @@ def _unchecked(w: Walker, array: Any) -> View:
     if isinstance(array, tuple | list | np.ndarray):
         array = access.table(w, array, "")
     if not isinstance(array, View):
-        raise Refusal(f"unchecked takes an array, as in spv.unchecked(a)[i], not {describe(array)}")
+        raise CompileError(
+            f"unchecked takes an array, as in spv.unchecked(a)[i], not {describe(array)}"
+        )
     return replace(array, is_checked=False)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from spvbuild.ir import Decoration, Glsl, Op
-from spvbuild.ir.marks import ACCUMULATE, DEVICE_DIVIDE, FUNCTION, MULTIPLY_ADD
+from spvbuild.ir.intrinsics import ACCUMULATE, DEVICE_DIVIDE, FUNCTION, MULTIPLY_ADD
 from spvbuild.ir.operations import glsl
 from spvbuild.lang import maths
 from spvbuild_plugins.python.intrinsics import ufuncs  # noqa: F401  It imports the whole library.

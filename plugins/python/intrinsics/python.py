@@ -15,7 +15,7 @@ import numpy as np
 from spvbuild import lang
 from spvbuild.ir import Op
 from spvbuild.lang.invocations import Position
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import accumulators, protocols, vectors
@@ -48,7 +48,7 @@ def _length(w: Walker, value: Any) -> Any:
         return as_python(items_of(w, value).count)
     if isinstance(value, Number) and value.type.lanes > 1:
         return value.type.lanes
-    raise Refusal(f"{describe(value)} has no length")
+    raise CompileError(f"{describe(value)} has no length")
 
 
 @stands_for(range)
@@ -146,7 +146,7 @@ def _type(w: Walker, value: Any) -> Any:
         lane = value.type.dtype.type
         return lane if value.type.lanes == 1 else _VECTORS[value.type.lanes][lane]
     if isinstance(value, Dynamic) and not isinstance(value, Weak):
-        raise Refusal(f"type takes a number, not {describe(value)}; an array has .dtype")
+        raise CompileError(f"type takes a number, not {describe(value)}; an array has .dtype")
     return value.kind if isinstance(value, Weak) else type(value)
 
 
@@ -179,7 +179,7 @@ def _cast_for_type_checkers(w: Walker, type: Any, value: Any) -> Any:
 @stands_for(print)
 def _print(w: Walker, *values: Any, sep: Any = " ", end: Any = "\n", flush: Any = False) -> None:
     if not is_static((sep, end)):
-        raise Refusal("sep and end must be known at build")
+        raise CompileError("sep and end must be known at build")
     shown = [w.invocations.part_of(v, "xyz") if isinstance(v, Position) else v for v in values]
     sep, end = (
         usual if given is None else str(given) for given, usual in ((sep, " "), (end, "\n"))

@@ -7,7 +7,7 @@ from typing import Any
 from spvbuild import lang
 from spvbuild.ir import Capability, Op
 from spvbuild.ir.names import GroupOperation, Scope
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.model.comparisons import select
 from spvbuild_plugins.python.model.convert import as_type, truth, typed
@@ -60,7 +60,7 @@ def _arithmetic(name: str) -> None:
     def combined(w: Walker, value: Any) -> Number:
         number, type = _wide(w, value, f"subgroup_{name}")
         if type.kind not in _COMBINE[what]:
-            raise Refusal(f"subgroup_{name} does not take {type}; cast it with int(...)")
+            raise CompileError(f"subgroup_{name} does not take {type}; cast it with int(...)")
         how, op = _SCANS.get(scan, GroupOperation.Reduce), _COMBINE[what][type.kind]
         found = _across(w, "Arithmetic", op, number.type, how, number, varies=bool(scan))
         return as_type(w, found, type)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild import lang
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.intrinsics import maths
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import (
@@ -115,7 +115,7 @@ def _by_kind(name: str, on_integers: Any, on_floats: Any, w: Walker, *values: An
     type = numbers[0].type
     if (function := {"f": on_floats, "b": None}.get(type.kind, on_integers)) is None:
         wanted, cast = ("integers", "int") if on_integers else ("floats", "float")
-        raise Refusal(f"{name} takes {wanted}, not {type}; write {cast}(...)")
+        raise CompileError(f"{name} takes {wanted}, not {type}; write {cast}(...)")
     return operators.through_f32(w, function, *numbers)
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from spvbuild.ir import Instruction, Op, StorageClass
-from spvbuild.ir.marks import LIMIT, REQUIRE, UNCHECKED, UPDATE
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild.ir.intrinsics import LIMIT, REQUIRE, UNCHECKED, UPDATE
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.model.convert import (
     alike,
     as_stored,
@@ -80,7 +80,9 @@ def load(w: Walker, place: View) -> Any:
 def store(w: Walker, place: View, value: Any, update: Update | None = None) -> None:
     storage, element, name = place.storage, place.element, place.storage.name or "this array"
     if storage.space == StorageClass.Private:
-        raise Refusal(f"{name} is a constant; copy it into spv.local(...), or pass it as an array")
+        raise CompileError(
+            f"{name} is a constant; copy it into spv.local(...), or pass it as an array"
+        )
     assert isinstance(element, Type)
     value = as_stored(w, value, Type(element.dtype, element.lanes), name)
     if pieces := _pieces(w, place):
@@ -120,7 +122,7 @@ def table(w: Walker, constant: Any, name: str) -> View:
         literals = evaluated(np.array, listed(constant), object)
         kinds = [kind_of(each) for each in literals.flat]
         if None in kinds or not kinds:
-            raise Refusal(
+            raise CompileError(
                 "only a table of numbers, with rows of one length, can take an index that is"
                 " computed; choose with `if`"
             )
@@ -129,7 +131,7 @@ def table(w: Walker, constant: Any, name: str) -> View:
             return View(storage, promoted(kinds), dense_axes(w, literals.shape))  # type: ignore[arg-type]
         constant = np.array(constant, promoted(kinds).dtype)  # type: ignore[arg-type]
     if (element := number_type(constant.dtype)) is None:
-        raise Refusal(f"a table holds numbers, not {constant.dtype}; pass it as an array")
+        raise CompileError(f"a table holds numbers, not {constant.dtype}; pass it as an array")
     return View(w.memory.table(name, constant, element), element, dense_axes(w, constant.shape))
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from spvbuild.ir import Glsl, Instruction, Op
 from spvbuild.ir.operations import glsl, operation_of
 from spvbuild.ir.types import scalar_of
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.values import Number, is_literal, kind_of
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def check(what: str, first: Any, total: Any, example: str) -> None:
     type, first = total.type.lane, getattr(first, "first", first)
     start = first if is_literal(first) else "..."
     wide, loses = ("f32", "loses digits") if type.kind == "f" else ("i32", "wraps around")
-    raise Refusal(
+    raise CompileError(
         f"{what} starts as a literal and would become {type}, which soon {loses};"
         f" write {example.format(f'{wide}({start})')} to work in {wide},"
         f" or {example.format(f'{type}({start})')} if {type} is meant"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, sequences
 from spvbuild_plugins.python.model.types import Type
@@ -33,11 +33,13 @@ def _fill(w: Walker, target: View, value: Any) -> None:
     # The same axes from another start are another row, or this very one.
     is_near = isinstance(value, View) and value.storage.key == target.storage.key
     if is_near and value.axes and not _are_rows(target, value):
-        raise Refusal("these two slices may overlap; copy them with a loop, in the right order")
+        raise CompileError(
+            "these two slices may overlap; copy them with a loop, in the right order"
+        )
     is_record = isinstance(target.element, np.dtype) and isinstance(value, tuple)
     wanted, given = _rank(target), 0 if is_record else _rank(value)
     if given > wanted:
-        raise Refusal(f"{describe(value)} has more axes than {describe(target)}; index it")
+        raise CompileError(f"{describe(value)} has more axes than {describe(target)}; index it")
     if isinstance(value, Number) and given == wanted:
         value = tuple(w.lanes_of(value))
     w.call(arrays.fill if given < wanted else arrays.copy_into, target, value)
@@ -67,6 +69,8 @@ def _set_record(w: Walker, place: View, names: tuple[str, ...], value: Any) -> N
     elif kind_of(value):
         value = (value,) * len(names)
     if not isinstance(value, tuple) or len(value) != len(names):
-        raise Refusal(f"this record takes a record or ({', '.join(names)}), not {describe(value)}")
+        raise CompileError(
+            f"this record takes a record or ({', '.join(names)}), not {describe(value)}"
+        )
     for name, part in zip(names, value, strict=True):
         assign_to(w, field(w, place, name), part)

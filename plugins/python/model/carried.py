@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.ir import Block, Op
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import accumulators
 from spvbuild_plugins.python.model.merging import (
     Edge,
@@ -116,7 +116,7 @@ def _form(w: Walker, first: Any, form: Any, following: Any) -> Any:
         return unset[0]
     try:
         return zip_numbers([first, form, following], number, even_if_same=True)
-    except Refusal as mismatch:
+    except CompileError as mismatch:
         return Unset(f"changes in the loop, and {mismatch.problem}")
 
 

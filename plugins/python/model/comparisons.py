@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.library import conversions, integers
 from spvbuild_plugins.python.model import literals, protocols
 from spvbuild_plugins.python.model.convert import alike, as_type, kind_for, truth, typed
@@ -49,7 +49,7 @@ def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
         return own
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
         if isinstance(a, list | FixedList) != isinstance(b, list | FixedList):
-            raise Refusal("a list and a tuple are never equal; write both the same way")
+            raise CompileError("a list and a tuple are never equal; write both the same way")
         a, b = tuple(fields(a)), tuple(fields(b))
     are_numbers = kind_of(a) and kind_of(b)
     if is_static((a, b)) and (not are_numbers or np.ndim(a) == np.ndim(b) == 0):

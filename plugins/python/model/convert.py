@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild.ir.marks import REQUIRE
+from spvbuild.ir.intrinsics import REQUIRE
 from spvbuild.ir.operations import SMIN
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.library import conversions
 from spvbuild_plugins.python.model import narrowed, protocols
 from spvbuild_plugins.python.model.promotion import python_type, result_type
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 def kind_for(value: Any, doing: str) -> Kind:
     if (kind := kind_of(value)) is None:
         hint = "; index it" if "array of" in describe(value) or "table" in describe(value) else ""
-        raise Refusal(f"{doing} takes numbers, not {describe(value)}{hint}")
+        raise CompileError(f"{doing} takes numbers, not {describe(value)}{hint}")
     return kind
 
 
@@ -92,7 +92,7 @@ def as_type(w: Walker, value: Any, type: Type) -> Number:
     if value.type == type:
         return value  # type: ignore[no-any-return]
     if value.type.lanes not in (1, type.lanes):
-        raise Refusal(f"{value.type} does not fit {type}; choose lanes, as in v.x")
+        raise CompileError(f"{value.type} does not fit {type}; choose lanes, as in v.x")
     number = _converted(w, value, type._replace(lanes=value.type.lanes))
     if number.type.lanes == type.lanes:
         return number
@@ -107,9 +107,9 @@ def as_stored(w: Walker, value: Any, type: Type, holder: str) -> Number:
         return w.emit.op(Op.CompositeConstruct, type, *lanes)
     value = w.vectorized(value)
     if (kind := kind_of(value)) is None:
-        raise Refusal(f"{holder} holds {type}, and this is {describe(value)}")
+        raise CompileError(f"{holder} holds {type}, and this is {describe(value)}")
     if type.kind in "iu" and promoted([kind]).kind == "f":
-        raise Refusal(
+        raise CompileError(
             f"{holder} holds {type}, and this is {promoted([kind])};"
             f" write {type.lane}(...) to cut off the fraction, or round it first"
         )
@@ -119,7 +119,9 @@ def as_stored(w: Walker, value: Any, type: Type, holder: str) -> Number:
 def cast(w: Walker, type: Type, *values: Any) -> Any:
     """`f32(x)` and the like. A vector is cast lane by lane."""
     if values[1:]:
-        raise Refusal(f"{type} takes one value; for a vector, write Vec{len(values)}[{type}](...)")
+        raise CompileError(
+            f"{type} takes one value; for a vector, write Vec{len(values)}[{type}](...)"
+        )
     value = w.vectorized(values[0]) if values else 0
     if type.kind == "b" and protocols.has_special_methods(value):
         return truth(w, value)
@@ -155,11 +157,11 @@ def truth(w: Walker, value: Any) -> Any:
         return bool(fields(value)) if own is NotImplemented else truth(w, own)
     kind = kind_of(value)
     if isinstance(kind, Type) and kind.lanes > 1:
-        raise Refusal(f"the truth of a {kind} is ambiguous; use .any(), .all() or spv.select")
+        raise CompileError(f"the truth of a {kind} is ambiguous; use .any(), .all() or spv.select")
     if isinstance(value, Number | Weak):
         return as_type(w, value, F32.like("b"))
     if isinstance(value, Dynamic | np.ndarray):
-        raise Refusal(f"{describe(value)} is neither true nor false; compare a number")
+        raise CompileError(f"{describe(value)} is neither true nor false; compare a number")
     return evaluated(bool, value)
 
 
@@ -174,7 +176,7 @@ def _literal_as(value: Any, type: Type) -> Any:
         return bool(value)
     if type.kind == "f":
         if abs(value) >= 1 << 1023 and isinstance(value, int):
-            raise Refusal(f"this integer is too large for {type}")
+            raise CompileError(f"this integer is too large for {type}")
         return float(value)
     limits = np.iinfo(type.dtype)
     if isinstance(value, float):
@@ -183,7 +185,7 @@ def _literal_as(value: Any, type: Type) -> Any:
         types = (type.like(kind, bits).lane for bits in (16, 32, 64) for kind in "iu")
         roomy = next((each for each in types if each.bits >= type.bits and fits(value, each)), None)
         hint = f"; work in a type that holds it, as in {roomy}(...)" if roomy else ""
-        raise Refusal(f"{describe(value)} does not fit {type.lane}{hint}")
+        raise CompileError(f"{describe(value)} does not fit {type.lane}{hint}")
     return int(value)
 
 

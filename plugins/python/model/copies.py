@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.ir import Instruction
-from spvbuild_plugins.python.errors import Place, Refusal
+from spvbuild_plugins.python.errors import CompileError, Place
 from spvbuild_plugins.python.model.values import Number
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Copies:
         for name, places, results in self._changes.values():
             kept = [result for result in results if not result.erased]
             if kept and live.isdisjoint(kept):
-                raise Refusal(
+                raise CompileError(
                     f"{name} is a copy, so this change is lost; return it, or store it back",
                     *places,
                 )

@@ -20,9 +20,9 @@ from spvbuild.ir import (
     Module,
     Op,
 )
-from spvbuild.ir.marks import MARKS
+from spvbuild.ir.intrinsics import INTRINSIC_SET
 from spvbuild.ir.operations import glsl
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.types import I32, U32, Type
 from spvbuild_plugins.python.model.values import Number
 
@@ -91,7 +91,7 @@ class Emitter:
         assert self.before is not None
         self._room -= 1
         if self._room < 0:
-            raise Refusal(
+            raise CompileError(
                 f"with its helpers inlined, this kernel passes {MOST_INSTRUCTIONS:,} instructions;"
                 " call them from loops"
             )
@@ -117,7 +117,11 @@ class Emitter:
         edit = self.edit
         values = [edit.string(o) if isinstance(o, str) else o for o in operands]
         return self.new(
-            Op.ExtInst, type or self.function.type, edit.instruction_set(MARKS), kind, *values
+            Op.ExtInst,
+            type or self.function.type,
+            edit.instruction_set(INTRINSIC_SET),
+            kind,
+            *values,
         )
 
     def end_block(self, op: int, *operands: Any) -> Instruction:

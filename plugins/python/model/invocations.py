@@ -9,7 +9,7 @@ from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import BuiltIn, Capability, Decoration, Instruction, Op, StorageClass
 from spvbuild.ir.operations import UMIN
 from spvbuild.lang import invocations as names
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import vectors
 from spvbuild_plugins.python.model.types import BOOL, I32, U32
 from spvbuild_plugins.python.model.values import Number
@@ -52,7 +52,7 @@ class Invocations:
 
     def require_workgroup(self, what: str) -> None:
         if not self._workgroup:
-            raise Refusal(
+            raise CompileError(
                 f"{what} needs a workgroup of known size: write @spv.kernel(workgroup=64)"
             )
 
@@ -61,7 +61,7 @@ class Invocations:
             self.require_workgroup(repr(position))
         lanes = [0, 1, 2] if name == "flat" else vectors.swizzle(name, 3)
         if lanes is None:
-            raise Refusal(f"{position} has x, y, z and flat, not {name!r}")
+            raise CompileError(f"{position} has x, y, z and flat, not {name!r}")
         if position in (names.global_id, names.group_id):
             self.axes = [is_used or axis in lanes for axis, is_used in enumerate(self.axes)]
             self._last_named = max(self._last_named, 0 if name == "flat" else max(lanes))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.values import Text, fields
 
 MOST_STEPS = 1_000_000
@@ -15,7 +15,9 @@ LARGEST_BITS = 4096
 
 def require_count(count: int) -> None:
     if count > MOST_ITEMS:
-        raise Refusal(f"this has more than {MOST_ITEMS:,} items; write a loop, or pass an array")
+        raise CompileError(
+            f"this has more than {MOST_ITEMS:,} items; write a loop, or pass an array"
+        )
 
 
 def require_small(value: Any) -> None:
@@ -31,7 +33,7 @@ def require_small(value: Any) -> None:
 
 def require_bits(bits: int) -> None:
     if bits > LARGEST_BITS:
-        raise Refusal("this number is too large for any type")
+        raise CompileError("this number is too large for any type")
 
 
 def listed(values: Any) -> list[Any]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.convert import as_type
 from spvbuild_plugins.python.model.limits import require_bits
 from spvbuild_plugins.python.model.narrowed import literals_of
@@ -73,7 +73,7 @@ def as_integers(w: Walker, *values: Any, results: Sequence[int] = ()) -> list[Nu
     wide = [type for type in _INTEGERS if type.bits >= python_type(w, int).bits]
     types = [type for type in wide if all(fits(each, type) for each in results)] or wide
     for type in types[:-1]:
-        with suppress(Refusal):
+        with suppress(CompileError):
             return [as_type(w, value, type) for value in values]
     return [as_type(w, value, types[-1]) for value in values]
 

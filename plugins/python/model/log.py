@@ -11,12 +11,12 @@ import numpy as np
 
 from spvbuild.artifact.function import LOG_HEADER, Message, Shown
 from spvbuild.ir import Block, Decoration, Instruction, Op, StorageClass
-from spvbuild.ir.marks import UNCHECKED
+from spvbuild.ir.intrinsics import UNCHECKED
 from spvbuild.ir.names import Scope
 from spvbuild.transform import remove_unreachable_blocks
 from spvbuild.transform.branches import redirect
 from spvbuild.transform.returns import unify_returns
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.model import protocols
 from spvbuild_plugins.python.model.convert import as_type, bitcast, typed
 from spvbuild_plugins.python.model.types import BOOL, U32
@@ -60,9 +60,9 @@ class Log:
         """For an f-string's field, or an argument of `print`."""
         w = self._w
         if not isinstance(spec, str):
-            raise Refusal("a format must be known at build")
+            raise CompileError("a format must be known at build")
         if re.search(r"\d{5}", spec):
-            raise Refusal("this format is too wide")
+            raise CompileError("this format is too wide")
         template = f"{{{conversion and '!'}{conversion}:{{}}}}"
         if is_static(value):
             return [evaluated(template.format, value, spec)]
@@ -72,7 +72,9 @@ class Log:
         if isinstance(value, tuple) and not spec:
             return self._parts_of_tuple(value)
         if not kind_of(value := w.vectorized(value)):
-            raise Refusal(f"{describe(value)} cannot be shown; show its elements, one at a time")
+            raise CompileError(
+                f"{describe(value)} cannot be shown; show its elements, one at a time"
+            )
         number = typed(w, value, "print")
         example = np.zeros(number.type.lanes, number.type.dtype)
         evaluated(template.format, example if number.type.lanes > 1 else example[0], spec)

@@ -8,7 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spvbuild.ir import Block, Instruction, Op
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import narrowed, protocols
 from spvbuild_plugins.python.model.convert import as_operand
 from spvbuild_plugins.python.model.promotion import holding, is_typed, result_type
@@ -85,7 +85,7 @@ def common_form(w: Walker, values: Sequence[Any]) -> Any:
     try:
         # A choice among literals is no wider than they are.
         type = result_type(w, [v.kind() if isinstance(v, Weak) else v for v in values])
-    except Refusal:
+    except CompileError:
         raise _mismatch(values) from None
     are_floats = {kind.kind == "f" for kind in kinds if isinstance(kind, Type)}
     if types - {type} or are_floats != {type.kind == "f"}:
@@ -111,7 +111,7 @@ def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
         unset = [value for value in values if isinstance(value, Unset)]
         try:
             merged[name] = unset[0] if unset else zip_numbers(values, join)
-        except Refusal as mismatch:
+        except CompileError as mismatch:
             merged[name] = Unset(mismatch.problem)
         if isinstance(merged[name], Number):
             w.name(merged[name], name)
@@ -190,16 +190,18 @@ def _form(view: View) -> tuple[Any, ...]:
     return view.storage, str(view.element), view.path, view.held, view.is_checked, sizes
 
 
-def _mismatch(values: Sequence[Any]) -> Refusal:
+def _mismatch(values: Sequence[Any]) -> CompileError:
     if all(isinstance(value, View) for value in values):
         names = list(dict.fromkeys(value.storage.name for value in values))
         what = " or ".join(names) if names[1:] else "different kinds of view"
-        return Refusal(
+        return CompileError(
             f"may be {what} here; repeat the code for each, or use the rows of one array"
         )
     first, *others = dict.fromkeys(map(describe, values))
     if None in [kind_of(value) for value in values]:
-        return Refusal(
+        return CompileError(
             f"may be {first} or {' or '.join(others) or 'another'} here; use a name for each"
         )
-    return Refusal(f"may be {first} or {' or '.join(others)} here; cast so that it has one type")
+    return CompileError(
+        f"may be {first} or {' or '.join(others)} here; cast so that it has one type"
+    )

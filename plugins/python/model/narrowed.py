@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.limits import require_count
 from spvbuild_plugins.python.model.types import Type
 from spvbuild_plugins.python.model.values import Number, Weak, describe, is_literal
@@ -59,7 +59,7 @@ def require_kept(number: Number) -> None:
     least, most = _limits(number.type)
     if lost := [each for each in number.literals if not least <= each <= most]:
         wide = "f32" if number.type.kind == "f" else "i32"
-        raise Refusal(
+        raise CompileError(
             f"this may come from literals alone, and then Python has {describe(max(lost))},"
             f" which {number.type} cannot hold; write {number.type}(...) around the literal if"
             f" that is meant, or work in {wide}"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.library import division, floats, integers, powers
 from spvbuild_plugins.python.model import accumulators, literals, narrowed, protocols, vectors
 from spvbuild_plugins.python.model.convert import as_operand, as_type, kind_for, typed
@@ -178,9 +178,11 @@ def _apply(w: Walker, how: Operator, *values: Number) -> Any:
     type = values[0].type
     found = {"f": how.floats, "b": how.bools}.get(type.kind, how.integers)
     if found is None and type.kind == "b":
-        raise Refusal(f"{how.symbol} is not for {type}; count with int(...), or use & | ^ ~")
+        raise CompileError(f"{how.symbol} is not for {type}; count with int(...), or use & | ^ ~")
     if found is None:
-        raise Refusal(f"{how.symbol} takes integers, not {type}; cast with int(...) or spv.bitcast")
+        raise CompileError(
+            f"{how.symbol} takes integers, not {type}; cast with int(...) or spv.bitcast"
+        )
     if found == Op.FDiv and type.bits == 16 and not w.emit.fastmath:
         wide = type.like("f", 32)  # Rounding twice gives a quotient what rounding once would.
         return as_type(w, w.emit.op(found, wide, *(as_type(w, v, wide) for v in values)), type)
@@ -216,7 +218,7 @@ def _power(w: Walker, base: Number, exponent: Any) -> Any:
 def _small_power(w: Walker, base: Number, exponent: Any) -> Any:
     """By multiplying, which is exact where the result is, and far quicker than `pow`."""
     if base.type.kind != "f" and exponent < 0:
-        raise Refusal(f"{describe(base)} cannot have a negative power; make it a float first")
+        raise CompileError(f"{describe(base)} cannot have a negative power; make it a float first")
     if exponent == 0.5:
         return through_f32(w, division.sqrt, base)
     if not 0 < abs(exponent) <= powers.MAX_CONSTANT_POWER or exponent % 0.5 or base.type.bits < 32:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any
 
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.model.values import Number, describe, fields, is_static, kind_of
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ def refuse(value: Any, doing: str, *names: str) -> None:
     """For special methods that a kernel cannot call here."""
     for name in names:
         if defines(type(value), name):
-            raise Refusal(
+            raise CompileError(
                 f"{type(value).__name__} defines {name}, which {doing} cannot call in a kernel;"
                 " use its fields, or call an ordinary method"
             )
@@ -166,5 +166,5 @@ def _is_built_in(owner: Any, other: Any, mirrored: str) -> bool:
     return bool(kind_of(owner) and kind_of(other)) and not defines(type(other), mirrored)
 
 
-def _unsupported(name: str, a: Any, b: Any) -> Refusal:
-    return Refusal(f"{describe(a)} has no {name} that takes {describe(b)}")
+def _unsupported(name: str, a: Any, b: Any) -> CompileError:
+    return CompileError(f"{describe(a)} has no {name} that takes {describe(b)}")

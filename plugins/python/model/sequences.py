@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild.ir.marks import REQUIRE
+from spvbuild.ir.intrinsics import REQUIRE
 from spvbuild.lang import saturating_cast
 from spvbuild.lang.invocations import Position
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, protocols, vectors
 from spvbuild_plugins.python.model.comparisons import compare
@@ -71,7 +71,7 @@ def unpacked(w: Walker, value: Any, count: int | None = None) -> Sequence[Any]:
             return [w.read(indexed(w, value, at)) for at in range(length)]
     is_table = isinstance(value, np.ndarray) and value.ndim > 0
     if not is_table and not isinstance(value, tuple | list | range):
-        raise Refusal(f"{describe(value)} cannot be unpacked")
+        raise CompileError(f"{describe(value)} cannot be unpacked")
     return listed(fields(value))
 
 
@@ -91,7 +91,7 @@ def as_range(w: Walker, counted: Any, is_for_loop: bool = False) -> Range:
     if not isinstance(step, int):
         step = as_type(w, step, type)
     if (moves := compare(w, ast.NotEq, step, 0)) is False:
-        raise Refusal("a range's step cannot be 0")
+        raise CompileError("a range's step cannot be 0")
     w.log.check(moves, lambda: "a range's step cannot be 0")
     return Range(as_type(w, start, type), as_type(w, stop, type), step)
 
@@ -155,7 +155,9 @@ def items_of(w: Walker, iterable: Any) -> Items:
     elif isinstance(iterable, tuple | list | bytes | np.ndarray):
         iterable = access.table(w, iterable, "")
     if not isinstance(iterable, View) or not iterable.axes:
-        raise Refusal(f"`for` goes through a range, an array or a tuple, not {describe(iterable)}")
+        raise CompileError(
+            f"`for` goes through a range, an array or a tuple, not {describe(iterable)}"
+        )
     return Items(iterable.shape[0], lambda at: w.read(indexed(w, iterable, at)))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Capability, Decoration, Instruction, Op, StorageClass
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.emitter import Emitter
 from spvbuild_plugins.python.model.types import U32, Element, Type, field_of, size_of
 
@@ -98,7 +98,7 @@ class Memory:
 
     def table(self, name: str, values: Any, element: Type) -> Storage:
         if not 0 < values.size <= MOST_IN_A_TABLE:
-            raise Refusal(
+            raise CompileError(
                 f"a table has 1 to {MOST_IN_A_TABLE:,} numbers, and this has {values.size:,};"
                 " pass it as an array"
             )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spvbuild.ir import Instruction, Op, StorageClass
-from spvbuild.ir.marks import POSITIONS, UNCHECKED
+from spvbuild.ir.intrinsics import POSITIONS, UNCHECKED
 from spvbuild.ir.operations import UMIN
 from spvbuild.ir.types import pointee_of
 from spvbuild_plugins.python.model import access

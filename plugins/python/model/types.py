@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 import numpy as np
 
 from spvbuild.lang.types import Vector, bf16
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 
 
 class Type(NamedTuple):
@@ -98,7 +98,9 @@ def _aligned(record: np.dtype[Any]) -> np.dtype[Any]:
     for name, (field, offset, *_) in (record.fields or {}).items():
         base = _aligned(field.base) if field.base.names else field.base.newbyteorder("=")
         if not (base.names or number_type(base)) or not field.itemsize:
-            raise Refusal(f"a record holds numbers and arrays of them, and {name!r} is {field}")
+            raise CompileError(
+                f"a record holds numbers and arrays of them, and {name!r} is {field}"
+            )
         fields.append((name, np.dtype((base, field.shape))))
         offsets.append(offset)
     natural = np.dtype(fields, align=True)
@@ -131,12 +133,12 @@ def promoted(kinds: Sequence[Kind]) -> Type:
     if types[1:]:
         names = " and ".join(map(str, types))
         if len({type.lanes for type in types} - {1}) > 1:
-            raise Refusal(f"{names} have different numbers of lanes")
+            raise CompileError(f"{names} have different numbers of lanes")
         found = Type(np.result_type(*(t.dtype for t in types)), max(t.lanes for t in types))
         if not any(type.kind == "f" for type in types) and float not in kinds:
             if found.kind == "f" or found.bits == 64 > max(type.bits for type in types):
                 signed, unsigned = (next(t for t in types if t.kind == kind) for kind in "iu")
-                raise Refusal(
+                raise CompileError(
                     f"{names} differ in sign; cast one of them,"
                     f" as in {unsigned.lane}(...) or {signed.like('i', unsigned.bits).lane}(...)"
                 )

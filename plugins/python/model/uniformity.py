@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spvbuild.analysis import uniformity
 from spvbuild.ir import Function, Instruction
-from spvbuild_plugins.python.errors import Place, Refusal
+from spvbuild_plugins.python.errors import CompileError, Place
 from spvbuild_plugins.python.model.values import Number
 
 
@@ -42,7 +42,7 @@ class Uniformity:
                 branch = None if instruction.erased else parted_by.get(instruction.block)
                 if branch and its_scope == of_subgroup:
                     group = "subgroup" if of_subgroup else "workgroup"
-                    raise Refusal(
+                    raise CompileError(
                         f"the whole {group} must reach {what}, but the test at {branch.line} may"
                         " send only some of its invocations here; move it out of that `if` or"
                         " loop, and make an early `return` an `if` around the work",

@@ -6,7 +6,7 @@ import ast
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.ir import StorageClass
-from spvbuild.ir.marks import BY_TRUTH_TABLE
+from spvbuild.ir.intrinsics import BY_TRUTH_TABLE
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, vectors
 from spvbuild_plugins.python.model.assignment import assign_to

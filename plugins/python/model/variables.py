@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import accumulators
 from spvbuild_plugins.python.model.convert import as_operand, as_stored
 from spvbuild_plugins.python.model.promotion import python_type, result_type
@@ -32,7 +32,7 @@ def bind(w: Walker, name: str, value: Any) -> None:
     if declared := w.frame.declared.get(name):
         type = declared.type
         if kind_of(value) is None or result_type(w, [value, stand_in(type)]) != type:
-            raise Refusal(
+            raise CompileError(
                 f"{name} is declared {type}, and this is {describe(value)};"
                 f" write {type.lane}(...) if that is meant"
             )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import protocols
 from spvbuild_plugins.python.model.convert import alike, as_stored, as_type, typed
@@ -36,7 +36,7 @@ def swizzle(name: str, count: int) -> list[int] | None:
         if len(name) <= 4 and set(name) <= set(letters):
             lanes = [letters.index(letter) for letter in name]
             if max(lanes) >= count:
-                raise Refusal(f"a vector of {count} has no lane {letters[max(lanes)]}")
+                raise CompileError(f"a vector of {count} has no lane {letters[max(lanes)]}")
             return lanes
     return None
 
@@ -45,7 +45,7 @@ def make(w: Walker, count: int, lane: Type | None, parts: tuple[Any, ...]) -> Nu
     """From scalars, vectors and tuples, or from one scalar for every lane."""
     values = [each for part in parts for each in _spread(w, w.vectorized(part))] or [0]
     if len(values) not in (1, count):
-        raise Refusal(f"Vec{count} takes {count} values or one, not {len(values)}")
+        raise CompileError(f"Vec{count} takes {count} values or one, not {len(values)}")
     if lane:
         return joined(w, [as_type(w, v, Type(lane.dtype)) for v in values] * (count // len(values)))
     vector = joined(w, alike(w, values, f"Vec{count}") * (count // len(values)))
@@ -86,7 +86,7 @@ def changed(w: Walker, vector: Number, key: Any, value: Any) -> Number:
 
 def parts_for(w: Walker, type: Type, lanes: list[int], value: Any) -> list[Number]:
     if len(set(lanes)) < len(lanes):
-        raise Refusal("one lane is assigned twice")
+        raise CompileError("one lane is assigned twice")
     return w.lanes_of(as_stored(w, value, Type(type.dtype, len(lanes)), "this part of the vector"))
 
 
@@ -96,11 +96,11 @@ def lanes_for(w: Walker, type: Type, key: Any) -> Any:
         return key
     if isinstance(key, slice):
         if not is_static(key) or not (lanes := evaluated(operator.getitem, range(type.lanes), key)):
-            raise Refusal("a vector's slice needs constant bounds, with a lane between them")
+            raise CompileError("a vector's slice needs constant bounds, with a lane between them")
         return list(lanes)
     lane = index_of(w, key, type.lanes)
     if isinstance(lane, int) and not 0 <= lane < type.lanes:
-        raise Refusal(f"a {type} has no lane {key}")
+        raise CompileError(f"a {type} has no lane {key}")
     return [lane] if isinstance(lane, int) else lane
 
 
@@ -117,13 +117,13 @@ def total(w: Walker, vector: Any) -> Any:
 
 def dot(w: Walker, a: Any, b: Any) -> Any:
     if not all(is_vector(each) or _is_row(each) for each in (a, b)):
-        raise Refusal(
+        raise CompileError(
             f"dot takes two vectors or two rows, not {describe(a)} and {describe(b)}; write a loop"
         )
     type = result_type(w, [_like_lane(a), _like_lane(b)])
     wide = type.like("f", 32) if type.kind == "f" and type.bits == 16 else type  # As NumPy does.
     if type.kind == "b":
-        raise Refusal("dot is not for bool; count with int(...), or use & and .any()")
+        raise CompileError("dot is not for bool; count with int(...), or use & and .any()")
     if is_vector(a) and is_vector(b):
         lanes = (as_type(w, v, wide._replace(lanes=v.type.lanes)) for v in alike(w, (a, b), "dot"))
         products = w.binary(ast.Mult, *lanes)

@@ -12,10 +12,10 @@ import numpy as np
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.errors import suggestion
 from spvbuild.ir import Op
-from spvbuild.ir.marks import REQUIRE
+from spvbuild.ir.intrinsics import REQUIRE
 from spvbuild.ir.operations import SMAX, SMIN
 from spvbuild.lang import saturating_cast
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.convert import as_type
 from spvbuild_plugins.python.model.storage import Storage
 from spvbuild_plugins.python.model.types import I32, Element, Type, field_of, promoted
@@ -95,7 +95,7 @@ def indexed(w: Walker, view: View, key: Any) -> View:
     lanes = view.element.lanes if isinstance(view.element, Type) else 1
     spare = len(view.axes) + (lanes > 1) - sum(each is not ... for each in keys)
     if spare < 0:
-        raise Refusal(
+        raise CompileError(
             f"{len(keys)} {'indices are' if keys[1:] else 'index is'} too many for {describe(view)}"
         )
     at = next((at for at, each in enumerate(keys) if each is ...), len(keys))
@@ -121,22 +121,24 @@ def indexed(w: Walker, view: View, key: Any) -> View:
 def lane_of(view: View, lane: Any) -> View:
     assert isinstance(view.element, Type)
     if isinstance(lane, int) and not 0 <= lane < view.element.lanes:
-        raise Refusal(f"a {view.element} has no such lane")
+        raise CompileError(f"a {view.element} has no such lane")
     if view.held:
-        raise Refusal("this view has whole vectors only; read one into a variable first")
+        raise CompileError("this view has whole vectors only; read one into a variable first")
     return replace(view, element=view.element.lane, path=(*view.path, lane))
 
 
 def field(w: Walker, view: View, name: str) -> View:
     names = view.element.names if isinstance(view.element, np.dtype) else None
     if not names or name not in names:
-        raise Refusal(f"{describe(view)} has no field {name!r}{suggestion(name, names or ())}")
+        raise CompileError(f"{describe(view)} has no field {name!r}{suggestion(name, names or ())}")
     element, shape = field_of(view.element, name)  # type: ignore[arg-type]
     found = replace(view, element=element, path=(*view.path, names.index(name)))
     if not shape:
         return found
     if view.axes:
-        raise Refusal(f"{name!r} is an array itself; choose a record first, as in a[i][{name!r}]")
+        raise CompileError(
+            f"{name!r} is an array itself; choose a record first, as in a[i][{name!r}]"
+        )
     axes = dense_axes(w, shape, f"the field {name} of {{}}")
     return View(view.storage, element, axes, within=found, is_checked=view.is_checked)
 
@@ -163,7 +165,7 @@ def integer(value: Any, what: str) -> Any:
     if type is None or type.kind not in "iu" or type.lanes > 1:
         hint = "; write int(...), or // in place of /" if type and type.kind == "f" else ""
         hint = "; give each lane, as in m[v.y, v.x]" if type and type.lanes > 1 else hint
-        raise Refusal(f"{what} is an integer, not {type or describe(value)}{hint}")
+        raise CompileError(f"{what} is an integer, not {type or describe(value)}{hint}")
     return value if isinstance(value, Dynamic) else operator.index(value)
 
 
@@ -178,7 +180,7 @@ def _sliced(w: Walker, view: View, axis: Axis, key: slice) -> tuple[Any, Axis]:
         for each in (key.start, key.stop, key.step)
     )
     if not isinstance(step, int | None) or step == 0:
-        raise Refusal("a slice's step must be a constant, and not 0")
+        raise CompileError("a slice's step must be a constant, and not 0")
     step, length, emit = step or 1, axis.length, w.emit
     if start is None and stop is None and step == 1:
         return 0, axis
@@ -188,7 +190,7 @@ def _sliced(w: Walker, view: View, axis: Axis, key: slice) -> tuple[Any, Axis]:
         chosen = range(length)[start:stop:step]
         return chosen.start if chosen else 0, Axis(len(chosen), stride, part)
     if step < 0 and (start is not None or stop is not None):
-        raise Refusal(
+        raise CompileError(
             "with a negative step, only the whole axis can be taken, as in a[lo:hi][::-1]"
         )
     bound = first = _bound(w, view, start or 0, length)

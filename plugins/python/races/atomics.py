@@ -9,7 +9,7 @@ from typing import NamedTuple
 from spvbuild import transform
 from spvbuild.analysis.memory import binding_of, final_uses, root_of
 from spvbuild.ir import Capability, Decoration, Editor, Instruction, Op, StorageClass
-from spvbuild.ir.marks import BY_TRUTH_TABLE
+from spvbuild.ir.intrinsics import BY_TRUTH_TABLE
 from spvbuild.ir.names import Scope
 from spvbuild.ir.types import pointee_of, scalar_of, storage_of, width_of
 from spvbuild.plugin import BuildError, Unit

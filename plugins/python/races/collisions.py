@@ -14,7 +14,7 @@ from spvbuild.analysis.predicates import Literal, order_of
 from spvbuild.analysis.uniformity import Uniformity
 from spvbuild.artifact.conditions import Expression, all_of
 from spvbuild.ir import Block, BuiltIn, Instruction, Op, StorageClass
-from spvbuild.ir.marks import unmarked
+from spvbuild.ir.intrinsics import position_and_limits
 from spvbuild.ir.types import storage_of
 from spvbuild_plugins.python.races.kernel import Kernel
 
@@ -91,7 +91,7 @@ class Collisions:
 
     def _address(self, access: Instruction) -> list[object]:
         variable, path = path_of(access.operands[0])
-        return [variable, *(self._forms.of(unmarked(index)[0]) for index in path)]
+        return [variable, *(self._forms.of(position_and_limits(index)[0]) for index in path)]
 
     @cached_property
     def _may_hold_a_lock(self) -> bool:

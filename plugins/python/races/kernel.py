@@ -113,15 +113,15 @@ class Kernel:
 
     def guards(self, block: Block) -> tuple[Literal, ...]:
         """The outcomes of the tests that every path to the block passes."""
-        flow, path = self.loops.flow, list[Any]()
-        while block not in self._guards and block in flow.dominator:
+        cfg, path = self.loops.cfg, list[Any]()
+        while block not in self._guards and block in cfg.dominator:
             path.append(block)
-            block = flow.dominator[block]
+            block = cfg.dominator[block]
         found = self._guards.get(block, ())
         for below in reversed(path):
             branch = block.terminator
             is_test = branch.op == Op.BranchConditional and len(block.successors()) == 2
-            if is_test and flow.predecessors[below] == [block]:
+            if is_test and cfg.predecessors[below] == [block]:
                 found += literals_of(branch.operands[0], below is branch.operands[1])
             block, self._guards[below] = below, found
         return found

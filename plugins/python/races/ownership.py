@@ -21,7 +21,7 @@ from spvbuild.analysis.loops import Counter
 from spvbuild.analysis.memory import path_of
 from spvbuild.analysis.ranges import Interval
 from spvbuild.ir import OUTSIDE, Block, Instruction, Op, StorageClass
-from spvbuild.ir.marks import is_of_whole_axis, unmarked
+from spvbuild.ir.intrinsics import is_of_whole_axis, position_and_limits
 from spvbuild.ir.operations import SMAX, SMIN, operation_of
 from spvbuild.ir.types import bits_of, storage_of, width_of
 from spvbuild_plugins.python.races.kernel import Kernel
@@ -115,7 +115,9 @@ class Ownership:
     def _indices(self, left: list[Instruction], right: list[Instruction]) -> Iterator[_Equation]:
         """One element has one index along each axis, and one position at each level of its type."""
         of = self._forms.of
-        for (a, mine), (b, theirs) in zip(map(unmarked, left), map(unmarked, right), strict=False):
+        for (a, mine), (b, theirs) in zip(
+            map(position_and_limits, left), map(position_and_limits, right), strict=False
+        ):
             for limit in filter(is_of_whole_axis, mine):
                 for other in (each for each in theirs if each.operands[4:] == limit.operands[4:]):
                     yield _Equation(of(limit.operands[3]), of(other.operands[3]))
@@ -308,7 +310,7 @@ class _Proof:
         count = self._count(phi, _WORD)
         steps = Form({(*monomial, count): factor for monomial, factor in step.terms.items()})
         is_rising = counter and counter.induction.phi is phi and counter.stride > 0
-        is_inside = counter and is_rising and kernel.loops.flow.dominates(counter.body, block)
+        is_inside = counter and is_rising and kernel.loops.cfg.dominates(counter.body, block)
         distance = self._distance(counter, first, side) if counter and is_inside else None
         return [first.plus(steps, induction.sign), distance and first.plus(distance)]
 
@@ -358,7 +360,7 @@ class _Proof:
         if value in self._counts:
             return self._counts[value]
         # A value that both invocations share may be defined only on the way to the other access.
-        is_seen = self._kernel.loops.flow.dominates(value.block, self._blocks[side])
+        is_seen = self._kernel.loops.cfg.dominates(value.block, self._blocks[side])
         is_global = value.block is OUTSIDE
         return self._kernel.interval(
             value, self._blocks[side if is_seen or is_global else 1 - side]

@@ -14,7 +14,13 @@ from spvbuild.analysis.memory import binding_of, root_of
 from spvbuild.artifact.conditions import Expression, Value, all_of, conjuncts, summary
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.grammar import opcodes_in
-from spvbuild.ir.marks import BY_TRUTH_TABLE, UPDATE, drop_unused_marks, mark_of, marks_in
+from spvbuild.ir.intrinsics import (
+    BY_TRUTH_TABLE,
+    UPDATE,
+    intrinsic_of,
+    intrinsics_in,
+    remove_unused_intrinsics,
+)
 from spvbuild.plugin import Unit
 from spvbuild_plugins.python.races.collisions import Collisions, first_store_without_id
 from spvbuild_plugins.python.races.kernel import LONG_ATOMICS, Kernel
@@ -27,7 +33,7 @@ _ALWAYS_ATOMIC = ("+", "-", "|", "&", "^", BY_TRUTH_TABLE)
 def resolve_races(unit: Unit) -> None:
     kernel = Kernel(unit)
     stores = [each for each in kernel.function.instructions() if each.op == Op.Store]
-    updates = [each for each in stores if mark_of(each.operands[1]) == UPDATE]
+    updates = [each for each in stores if intrinsic_of(each.operands[1]) == UPDATE]
     if lone := first_store_without_id(kernel):
         unit.function = kernel.declared._replace(one_invocation=_reads_no_id(lone))
     is_alone = lone and (kernel.declared.is_exact or kernel.ids.workgroup == [1, 1, 1])
@@ -116,11 +122,11 @@ def _finish(unit: Unit, stores: list[Instruction], known: set[str]) -> None:
 
 
 def _remove_marks(unit: Unit) -> None:
-    if marks := [mark for mark in marks_in(unit.module) if mark.operands[1] == UPDATE]:
+    if marks := [mark for mark in intrinsics_in(unit.module) if mark.operands[1] == UPDATE]:
         for mark in marks:
             unit.edit.replace(mark, mark.operands[2])
         transform.remove_dead_code(unit.module.bodies()[0], unit.edit)
-    drop_unused_marks(unit.edit)
+    remove_unused_intrinsics(unit.edit)
 
 
 def _remark(unit: Unit, store: Instruction, proof: Assumed | None) -> None:

@@ -5,7 +5,13 @@ from __future__ import annotations
 from spvbuild.analysis.layouts import Place
 from spvbuild.analysis.memory import path_of
 from spvbuild.ir import Decoration, Editor, Instruction, Op, StorageClass
-from spvbuild.ir.marks import LIMIT, MARKS, UNCHECKED, mark_of, unmarked
+from spvbuild.ir.intrinsics import (
+    INTRINSIC_SET,
+    LIMIT,
+    UNCHECKED,
+    intrinsic_of,
+    position_and_limits,
+)
 from spvbuild.ir.types import bits_of, pointee_of
 
 
@@ -33,15 +39,18 @@ class WordViews:
             if place.type.op == Op.TypeStruct:
                 place = place.part(bits_of(index) or 0)
                 continue
-            position, marks = unmarked(index)
+            position, marks = position_and_limits(index)
             limits += [mark.operands[3:] for mark in marks]
-            if not mark_of(index):
+            if not intrinsic_of(index):
                 names = (edit.string(variable.name or ""), edit.string(""))
                 limits.append([index, self._length(place.type, variable, before), *names])
             address = new(Op.IAdd, address, new(Op.IMul, position, place.stride))
             place = place.part(0)
         address = new(Op.IAdd, address, place.offset + offset)
-        index, marks_set = new(Op.ShiftRightLogical, address, 2), edit.instruction_set(MARKS)
+        index, marks_set = (
+            new(Op.ShiftRightLogical, address, 2),
+            edit.instruction_set(INTRINSIC_SET),
+        )
         index = edit.insert(before, Op.ExtInst, u32, marks_set, UNCHECKED, index)
         for limit in limits:
             index = edit.insert(before, Op.ExtInst, u32, marks_set, LIMIT, index, *limit)

@@ -13,7 +13,7 @@ import numpy as np
 
 from spvbuild import lang
 from spvbuild.lang.types import Vector
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.model.values import is_static
 from spvbuild_plugins.python.project.missing import MissingUsed
 from spvbuild_plugins.python.syntax.outside import present
@@ -31,7 +31,7 @@ def evaluate(w: Walker, annotation: Any, depth: int = _DEEPEST) -> Any:
     if isinstance(annotation, ForwardRef):
         annotation = annotation.__forward_arg__
     if not depth:
-        raise Refusal("this annotation refers to itself")
+        raise CompileError("this annotation refers to itself")
     if isinstance(annotation, str):
         return evaluate(w, _run(w, annotation), depth - 1)
     origin, inner = get_origin(annotation), get_args(annotation)
@@ -57,14 +57,14 @@ def _run(w: Walker, text: str) -> Any:
         _read_names(w, ast.parse(text.strip(), mode="eval"), {*known, *w.frame.types_around})
         return evaluated(eval, code, {}, names)
     except MissingUsed as used:
-        raise Refusal(f"{text} has no value while the package is built: {used}") from None
+        raise CompileError(f"{text} has no value while the package is built: {used}") from None
 
 
 def _read_names(w: Walker, node: ast.AST, local: set[str]) -> Any:
     """Has each outer variable, attribute and item in it watched. Gives the value of such a node."""
     function = w.frame.function
     inner = [_read_names(w, child, local) for child in ast.iter_child_nodes(node)]
-    with suppress(Refusal):  # Evaluating the whole reports it.
+    with suppress(CompileError):  # Evaluating the whole reports it.
         if isinstance(node, ast.Name) and node.id not in local:
             return w.outside.name(function, node.id, not w.frame.is_ours)
         if isinstance(node, ast.Attribute) and inner[0] is not None:

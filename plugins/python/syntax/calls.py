@@ -17,7 +17,7 @@ import numpy as np
 from spvbuild.lang import on_host
 from spvbuild.lang.functions import unchecked
 from spvbuild.lang.types import Vector
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.intrinsics import table
 from spvbuild_plugins.python.intrinsics.attributes import BY_A_LOOP
 from spvbuild_plugins.python.intrinsics.primitives import primitive
@@ -62,7 +62,7 @@ _INSTEAD = {
 def _call(w: Walker, node: ast.Call) -> Any:
     callee, args = w.value(node.func), values_of(w, node.args)
     if not all(keyword.arg for keyword in node.keywords):
-        raise Refusal("a kernel cannot pass **keywords; name each one")
+        raise CompileError("a kernel cannot pass **keywords; name each one")
     kwargs = {k.arg: w.value(k.value) for k in node.keywords}
     w.frame.narrowed_arguments.clear()
     result = call(w, (callee, args, kwargs))
@@ -80,7 +80,7 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
     if isinstance(callee, Method):
         return _intrinsic(w, callee.intrinsic, "this method", (callee.owner, *args), kwargs)
     if isinstance(callee, Dynamic) or not callable(callee):
-        raise Refusal(f"{describe(callee)} cannot be called")
+        raise CompileError(f"{describe(callee)} cannot be called")
     if (known := table.at_build(callee, args, kwargs)) is not None:
         return known
     if (own := protocols.function(w, callee, args, kwargs)) is not NotImplemented:
@@ -127,7 +127,7 @@ def _of_the_language(w: Walker, handler: Any, callee: Any, args: Any, kwargs: An
 def _named_tuple(cls: type, args: Any, kwargs: dict[str, Any]) -> Any:
     has_own = [name for name in ("__new__", "__init__") if protocols.defines(cls, name)]
     if has_own and not is_static((*args, *kwargs.values())):
-        raise Refusal(
+        raise CompileError(
             f"{cls.__name__} defines {has_own[0]}, which a kernel cannot call;"
             " do that work in a helper that returns a plain NamedTuple"
         )
@@ -146,12 +146,14 @@ def _is_helper(function: FunctionType) -> bool:
     return module.startswith(("spvbuild.lang.", "spvbuild.cli.selftest.")) or not is_foreign
 
 
-def _not_callable(callee: Any) -> Refusal:
+def _not_callable(callee: Any) -> CompileError:
     name = describe(callee)
     if hasattr(callee, "workgroup") or hasattr(callee, "specialize"):
-        return Refusal("a kernel cannot call a kernel; move the code that they share to a helper")
+        return CompileError(
+            "a kernel cannot call a kernel; move the code that they share to a helper"
+        )
     instead = next((way for names, way in _INSTEAD.items() if name in names.split()), _ON_THE_HOST)
-    return Refusal(f"{name} is not available in a kernel; {instead}")
+    return CompileError(f"{name} is not available in a kernel; {instead}")
 
 
 def _intrinsic(w: Walker, handler: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -162,18 +164,20 @@ def _intrinsic(w: Walker, handler: Any, name: str, args: Any, kwargs: dict[str, 
             raise
     taken = list(inspect.signature(handler).parameters.values())[1:]
     names = ", ".join(str(each.replace(annotation=each.empty)) for each in taken)
-    raise Refusal(f"in a kernel, {name} takes ({names})")
+    raise CompileError(f"in a kernel, {name} takes ({names})")
 
 
 def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
     caller, name = w.frame, function.__name__
     frame = Frame(function, w.sources.code_of(function), caller)
     if frame.depth > _DEEPEST:
-        raise Refusal(f"{name} calls itself without end; a device has no stack, so write a loop")
+        raise CompileError(
+            f"{name} calls itself without end; a device has no stack, so write a loop"
+        )
     try:
         bound = frame.code.signature.bind(*args, **kwargs)
     except TypeError as error:
-        raise Refusal(f"{name}{frame.code.signature}: {error}") from None
+        raise CompileError(f"{name}{frame.code.signature}: {error}") from None
     bound.apply_defaults()
     if frame.code.tree.args.vararg:
         require_small(args)
@@ -189,11 +193,11 @@ def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]
     finally:
         w.frame = caller
     if w.emit.before is None:
-        raise Refusal(f"{name} never returns; give its loop a way out")
+        raise CompileError(f"{name} never returns; give its loop a way out")
     accumulators.note_return(w, frame, bound.arguments)
     result = frame.variables.get(RESULT)
     if result is not None and frame.variables[RETURNED] is not True:
-        raise Refusal(f"{name} returns a value on some ways only; end it with `return`")
+        raise CompileError(f"{name} returns a value on some ways only; end it with `return`")
     return w.known(result, f"what {name} returns")
 
 
@@ -203,7 +207,7 @@ def _type_literals(w: Walker) -> None:
     for each in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs):
         value, annotation = variables[each.arg], None
         if each.annotation and (is_literal(value) or isinstance(value, Weak)):
-            with suppress(Refusal):
+            with suppress(CompileError):
                 annotation = evaluate(w, each.annotation)
         type = element_of(annotation, w.choices.types)
         if isinstance(type, Type) and annotation not in (int, float, bool):

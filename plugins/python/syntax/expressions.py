@@ -13,7 +13,7 @@ import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild.lang.invocations import BuiltIn, Position
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.intrinsics.attributes import REDUCTIONS, attribute_of
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import (
@@ -68,7 +68,7 @@ _REFUSED: dict[tuple[type, ...], tuple[str, str]] = {
 def refuse(w: Walker, node: ast.AST) -> None:
     unknown = (f"`{type(node).__name__}`", "do that on the host")
     what, instead = next((v for kinds, v in _REFUSED.items() if isinstance(node, kinds)), unknown)
-    raise Refusal(f"a kernel cannot have {what}; {instead}")
+    raise CompileError(f"a kernel cannot have {what}; {instead}")
 
 
 @handles(ast.Constant)
@@ -129,7 +129,7 @@ def _subscript(w: Walker, node: ast.Subscript) -> Any:
 
 def as_key(key: Any) -> Any:
     if isinstance(key, list | FixedList):
-        raise Refusal("a list cannot be an index; write a loop, or m[y, x] for one element")
+        raise CompileError("a list cannot be an index; write a loop, or m[y, x] for one element")
     return key
 
 
@@ -152,13 +152,13 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
     if isinstance(owner, Number) and owner.type.lanes > 1:
         return vectors.chosen(w, owner, key)
     if isinstance(owner, Dynamic) or (kind_of(owner) and not np.ndim(owner)):
-        raise Refusal(f"{describe(owner)} cannot be indexed")
+        raise CompileError(f"{describe(owner)} cannot be indexed")
     if is_static(key):
         return present(evaluated(operator.getitem, owner, key), "this item")
     if not isinstance(owner, tuple | list | bytes | range | np.ndarray):
-        raise Refusal(f"{describe(owner)} takes only an index that is known at build")
+        raise CompileError(f"{describe(owner)} takes only an index that is known at build")
     if not isinstance(owner, np.ndarray) and isinstance(key, tuple):
-        raise Refusal("a tuple takes one index at a time, as in t[i][j]")
+        raise CompileError("a tuple takes one index at a time, as in t[i][j]")
     if protocols.any_special(owner := fields(owner)):
         return items_of(w, owner).item(key)
     if isinstance(owner, tuple) and not is_static(owner):
@@ -238,7 +238,7 @@ def _chain(w: Walker, node: ast.Compare) -> Any:
 def _link(w: Walker, op: type, left: Any, right: Any) -> Any:
     if op in (ast.Is, ast.IsNot):
         if kind_of(left) and kind_of(right) and not is_static((left, right)):
-            raise Refusal("`is` does not compare numbers; write ==")
+            raise CompileError("`is` does not compare numbers; write ==")
         return (left is right) == (op is ast.Is)
     if op not in (ast.In, ast.NotIn):
         return comparisons.compare(w, op, left, right)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from spvbuild.ir import Block, Op
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import carried
 from spvbuild_plugins.python.model.comparisons import compare, select
 from spvbuild_plugins.python.model.merging import (
@@ -120,7 +120,9 @@ def _repeat(
     advance: Callable[[], None],
 ) -> None:
     if node.orelse:
-        raise Refusal("a kernel's loop cannot have `else`; set a flag before `break`, and test it")
+        raise CompileError(
+            "a kernel's loop cannot have `else`; set a flag before `break`, and test it"
+        )
     emit, frame = w.emit, w.frame
     entry = Edge(emit.block, {**frame.variables, **state})
     changed = {*state, *_assigned(node, entry.variables)}
@@ -144,7 +146,7 @@ def _repeat(
         del w.log.messages[messages:], w.memory.local_bytes[local_arrays:]
         forms = carried.settled(w, found) if is_stable else found
     else:
-        raise Refusal("the types of this loop's variables keep changing; annotate them")
+        raise CompileError("the types of this loop's variables keep changing; annotate them")
     with emit.at(entry.block, emit.line):
         emit.new(Op.Branch, None, header)
     if not is_trial:

@@ -13,7 +13,7 @@ from spvbuild.lang.functions import unchecked
 from spvbuild.lang.recorder import Recorder
 from spvbuild.lang.routes import ABSENT, Route, look_up
 from spvbuild.lang.watch import Watch
-from spvbuild_plugins.python.errors import Refusal, evaluated
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.project.missing import Missing
 
 
@@ -37,14 +37,16 @@ class Outside:
         if value is ABSENT and (value := getattr(builtins, name, ABSENT)) is ABSENT:
             known = [*function.__globals__, *function.__code__.co_varnames]
             hint = f"; write spv.{name}" if hasattr(lang, name) else suggestion(name, known)
-            raise Refusal(f"{name} is not defined{hint if 'choose from' not in hint else ''}")
+            raise CompileError(f"{name} is not defined{hint if 'choose from' not in hint else ''}")
         return present(value, name)
 
     def attribute(self, owner: Any, name: str) -> Any:
         if (value := evaluated(getattr, owner, name, ABSENT)) is ABSENT:
             hint = suggestion(name, (each for each in dir(owner) if each[0] != "_"))
             whose = getattr(owner, "__name__", None) or f"a {type(owner).__name__}"
-            raise Refusal(f"{whose} has no {name!r}{hint if 'choose from' not in hint else ''}")
+            raise CompileError(
+                f"{whose} has no {name!r}{hint if 'choose from' not in hint else ''}"
+            )
         return present(value, name)
 
     def helper(self, function: FunctionType) -> None:
@@ -53,7 +55,9 @@ class Outside:
 
 def present(value: Any, name: str) -> Any:
     if isinstance(value, Missing):
-        raise Refusal(f"{name} has no value while the package is built: {Missing.why(value)}")
+        raise CompileError(f"{name} has no value while the package is built: {Missing.why(value)}")
     if type(value).__name__ == "MaskedArray" and value.mask.any():  # numpy.ma is slow to import.
-        raise Refusal(f"{name} has masked elements, which a kernel cannot skip; use its .filled()")
+        raise CompileError(
+            f"{name} has masked elements, which a kernel cannot skip; use its .filled()"
+        )
     return unchecked(value)

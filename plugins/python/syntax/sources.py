@@ -15,7 +15,7 @@ from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from spvbuild.lang.functions import code_checksum, codes_in, file_of, source_of
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -44,7 +44,7 @@ class Sources:
         code = function.__code__
         path, name = file_of(function), code.co_name
         if name == "<lambda>":
-            raise Refusal("a lambda cannot be compiled; write it with def")
+            raise CompileError("a lambda cannot be compiled; write it with def")
         if path not in self._texts:
             file, text = self._texts[path] = self._name_of(Path(path)), source_of(function)
             self.by_name.setdefault(file, text.encode(errors="replace"))
@@ -52,14 +52,14 @@ class Sources:
         lines, functions = _functions_in(text)
         tree = _definition_of(function, functions.get(name, []), text)
         if tree is None and (not text or path != code.co_filename):
-            raise Refusal(
+            raise CompileError(
                 f"the source of {name} cannot be read from {code.co_filename};"
                 " put it in a file, or in a cell of IPython or a notebook"
             )
         if tree is None:
-            raise Refusal(f"{path} has changed since {name} was imported; import it again")
+            raise CompileError(f"{path} has changed since {name} was imported; import it again")
         if not isinstance(tree, ast.FunctionDef):
-            raise Refusal(f"{name} is async; write a plain def")
+            raise CompileError(f"{name} is async; write a plain def")
         variables = frozenset(code.co_varnames + code.co_cellvars)
         return Code(file, lines, tree, variables, inspect.signature(function, follow_wrapped=False))
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild_plugins.python.errors import Refusal
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import access, operators, variables, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.convert import as_stored
@@ -49,7 +49,7 @@ def _return(w: Walker, node: ast.Return) -> None:
     elif value is None:
         w.emit.end_block(Op.Return)
     else:
-        raise Refusal("a kernel returns nothing; store its result in an array")
+        raise CompileError("a kernel returns nothing; store its result in an array")
 
 
 @handles(ast.Assert)
@@ -59,7 +59,7 @@ def _assert(w: Walker, node: ast.Assert) -> None:
 
     condition = w.test(node.test)
     if condition is False and w.frame.is_ours:
-        raise Refusal(message())
+        raise CompileError(message())
     w.log.check(condition, message)
 
 
@@ -71,7 +71,7 @@ def _raise(w: Walker, node: Any) -> None:
     called = w.frame
     while called.caller and called.caller.is_ours:
         called = called.caller
-    raise Refusal(f"{called.code.tree.name}: {w.value(node.exc.args[0])}")
+    raise CompileError(f"{called.code.tree.name}: {w.value(node.exc.args[0])}")
 
 
 @handles(ast.Assign)
@@ -100,7 +100,7 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
         update_array(w, old, op, value)
         return
     if isinstance(old, list | FixedList):
-        raise Refusal("a list cannot be changed; use a tuple, or spv.local(...)")
+        raise CompileError("a list cannot be changed; use a tuple, or spv.local(...)")
     new = operators.in_place(w, op, old, value)
     if isinstance(old, Number) and old.type.lanes > 1:  # In NumPy, an array keeps its type.
         new = as_stored(w, new, old.type, ast.unparse(node.target))
@@ -125,7 +125,7 @@ def _assign_each(w: Walker, targets: list[ast.expr], value: Any) -> None:
     if star is not None and (end := len(values) - len(targets) + star + 1) >= star:
         values[star:end] = [tuple(values[star:end])]
     if len(values) != len(targets):
-        raise Refusal(f"{len(targets)} names take {len(targets)} values, not {len(values)}")
+        raise CompileError(f"{len(targets)} names take {len(targets)} values, not {len(values)}")
     for target, each in zip(targets, values, strict=True):
         assign(w, target.value if isinstance(target, ast.Starred) else target, each)
 
@@ -153,7 +153,7 @@ class _Target:
             self._key = vectors.lanes_for(w, type, lanes or self._key)
         elif not isinstance(owner, View):
             is_constant = isinstance(owner, np.ndarray | list | dict)
-            raise Refusal(
+            raise CompileError(
                 f"{ast.unparse(node.value)} is {'a constant' if is_constant else describe(owner)},"
                 " and cannot be changed; write to an array parameter, or to spv.local(...)"
             )
@@ -173,7 +173,7 @@ class _Target:
         if self._is_lanes:
             lanes = [self._key] if isinstance(self._key, Number) else self._key
             if len(set(lanes)) < len(lanes):
-                raise Refusal("one lane is assigned twice")
+                raise CompileError("one lane is assigned twice")
             return [lane_of(self._owner, lane) for lane in lanes]
         place = field if isinstance(self._node, ast.Attribute) else indexed
         return [place(self._w, self._owner, self._key)]

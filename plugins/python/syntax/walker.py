@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from spvbuild.ir import OUTSIDE, Block, Instruction, Line, Op
-from spvbuild_plugins.python.errors import Place, Refusal
+from spvbuild_plugins.python.errors import CompileError, Place
 from spvbuild_plugins.python.model import access, limits, operators, protocols, vectors
 from spvbuild_plugins.python.model.convert import alike, as_type, truth
 from spvbuild_plugins.python.model.copies import Copies
@@ -66,7 +66,7 @@ class Walker:
         """An element of an array stays a place."""
         self._steps += 1
         if self._steps > limits.MOST_STEPS:
-            raise Refusal(
+            raise CompileError(
                 f"with its helpers inlined and its tuples unrolled, this kernel passes"
                 f" {limits.MOST_STEPS:,} steps; work out constants at the top of the module"
             )
@@ -82,12 +82,12 @@ class Walker:
             emit.line = Line(frame.code.file, node.lineno)
         try:
             return step(self, *arguments)
-        except Refusal as refusal:
+        except CompileError as refusal:
             refusal.places = refusal.places or self.places()
             raise
         except RecursionError:
             problem = "this is nested too deeply; split it, or write a loop"
-            raise Refusal(problem, *self.places()) from None
+            raise CompileError(problem, *self.places()) from None
         finally:
             frame.node, emit.line = outer, line
 
@@ -210,7 +210,7 @@ class Walker:
 
     def known(self, value: Any, name: str) -> Any:
         if isinstance(value, Unset):
-            raise Refusal(f"{name} {value.why}")
+            raise CompileError(f"{name} {value.why}")
         return value
 
     def read(self, value: Any) -> Any:

@@ -24,7 +24,7 @@ from spvbuild.ir import (
 from spvbuild.ir.cloning import clone
 from spvbuild.ir.types import NUMBERS, pointee_of, storage_of
 from spvbuild.plugin import Schedule, Unit
-from spvbuild.transform.pushed import Pushed
+from spvbuild.transform.push_constants import PushConstantWords
 from spvbuild_plugins.tiling.emit.code import Code, Index
 from spvbuild_plugins.tiling.emit.sizes import Size, product
 from spvbuild_plugins.tiling.form.kernel import Axis, Kernel
@@ -189,7 +189,7 @@ class ScheduledModule(Code):
         }
         for (offset, _), word in zip(unit.launch.pushed, wanted.values(), strict=False):
             self.edit.replace(
-                word, Pushed(block, members[offset,], offset).load(0, word, self.edit)
+                word, PushConstantWords(block, members[offset,], offset).load(0, word, self.edit)
             )
 
     def _set_workgroup(self, size: Size | int) -> None:

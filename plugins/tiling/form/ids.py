@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.affine import AffineForms
+from spvbuild.analysis.components import gathered_component
 from spvbuild.analysis.effects import is_removable
-from spvbuild.analysis.lanes import gathered_lane
 from spvbuild.analysis.launch.inputs import GRID, GROUPS
 from spvbuild.analysis.predicates import Literal, literals_of, order_of
 from spvbuild.analysis.reflection import workgroup_size
 from spvbuild.artifact.conditions import PART_KINDS, Value
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import Block, BuiltIn, Decoration, Instruction, Op, StorageClass
-from spvbuild.ir.flow import reachable_blocks
+from spvbuild.ir.cfg import reachable_blocks
 from spvbuild.ir.model import MERGES
 from spvbuild.ir.operations import COMPARISONS, SCLAMP, SMAX, SMIN, UCLAMP, UMAX, UMIN, operation_of
 from spvbuild.ir.types import bits_of, lanes_of, pointee_of, scalar_of, storage_of, width_of
@@ -163,7 +163,7 @@ class _Components:
         return None if found is None or found.erased else found
 
     def _new_component(self, vector: Instruction, at: int) -> Instruction | None:
-        if part := gathered_lane(vector, at):
+        if part := gathered_component(vector, at):
             return self._component(*part) if part[0].type.op == Op.TypeVector else part[0]
         (operation, inputs), count = operation_of(vector), lanes_of(vector.type)
         if operation not in _BY_COMPONENT or vector.op == Op.SpecConstantOp:

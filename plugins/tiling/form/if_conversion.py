@@ -20,7 +20,7 @@ class IfConversion:
 
     def __init__(self, scratch: Scratch, loops: cfg.Loops, counted: Counted) -> None:
         self._scratch, self._edit = scratch, scratch.edit
-        self._loops, self._flow, self._counted = loops, loops.flow, counted
+        self._loops, self._flow, self._counted = loops, loops.cfg, counted
         self._ends = {loop.merge for loop in loops}
         self.top = Loop(None, ())
         self.of_loop: dict[cfg.Loop, Loop] = {}

@@ -15,7 +15,7 @@ from spvbuild.analysis.launch.expressions import LaunchExpressions
 from spvbuild.analysis.predicates import Literal
 from spvbuild.artifact.conditions import Expression
 from spvbuild.ir import Instruction, Module, Op
-from spvbuild.ir.marks import FUNCTION, mark_of
+from spvbuild.ir.intrinsics import FUNCTION, intrinsic_of
 from spvbuild.ir.operations import SHIFTS
 from spvbuild.ir.types import bits_of
 from spvbuild_plugins.tiling.form.operators import Operator
@@ -30,7 +30,7 @@ _FUNCTION_SIZE = 32
 
 def code_size(steps: Iterable[Instruction]) -> int:
     """The instructions that the steps will be, once their maths is expanded."""
-    return sum(_FUNCTION_SIZE if mark_of(step) == FUNCTION else 1 for step in steps)
+    return sum(_FUNCTION_SIZE if intrinsic_of(step) == FUNCTION else 1 for step in steps)
 
 
 class Axis(NamedTuple):

@@ -57,11 +57,11 @@ def forward_stores(scratch: Scratch) -> None:
 def merge_repeated(scratch: Scratch, loops: Loops) -> None:
     """In `if (a[k] > top) top = a[k];` the two loads become one, which shows it is a maximum."""
     first: dict[tuple[object, Instruction], Instruction] = {}
-    for block in filter(loops.innermost.get, loops.flow.order):
+    for block in filter(loops.innermost.get, loops.cfg.order):
         for load in block.instructions():
             if load.op == Op.Load and scratch.never_changes(load):
                 earlier = first.setdefault((loops.innermost[block], load.operands[0]), load)
-                if earlier is not load and loops.flow.dominates(earlier.block, block):
+                if earlier is not load and loops.cfg.dominates(earlier.block, block):
                     scratch.edit.replace(load, earlier)
 
 

@@ -34,16 +34,13 @@ def count_loops(scratch: Scratch, loops: Loops) -> Counted:
 def close_loops(scratch: Scratch, loops: Loops) -> None:
     """Makes each value that is used after its loop pass through a phi at the loop's end (LCSSA)."""
     for loop in reversed(list(loops)):
-        edges = loops.flow.predecessors.get(loop.merge, [])
+        edges = loops.cfg.predecessors.get(loop.merge, [])
         if not edges:
             raise Unschedulable("a loop of it has no end", loop.header.end)
         if loop.merge.is_loop_header:  # There is no block between the two for such a phi.
             raise Unschedulable("one of its loops ends in the header of another", loop.header.end)
         values = [
-            v
-            for block in loops.flow.order
-            if loops.holds(loop, block)
-            for v in block.instructions()
+            v for block in loops.cfg.order if loops.holds(loop, block) for v in block.instructions()
         ]
         for value in values:
             users = [user for user in value.users if not loops.holds(loop, user)]
@@ -61,7 +58,7 @@ def promote_outputs(scratch: Scratch, loops: Loops, counted: Counted) -> None:
     is_promoted = False
     for loop in loops:
         by_binding: dict[object, list[Instruction]] = {}
-        for block in filter(partial(loops.holds, loop), loops.flow.order):
+        for block in filter(partial(loops.holds, loop), loops.cfg.order):
             for access in (each for each in block.instructions() if each.op in ACCESSES):
                 binding = memory.binding_of(memory.root_of(access.operands[0]))
                 if binding in scratch.written:
@@ -73,15 +70,15 @@ def promote_outputs(scratch: Scratch, loops: Loops, counted: Counted) -> None:
                 _promote(accesses, loop, loops, scratch)
                 is_promoted = True
     if is_promoted:
-        transform.promote_variables(scratch.function, scratch.edit)
+        transform.promote_memory_to_registers(scratch.function, scratch.edit)
 
 
 def _entry_of(loop: Loop, loops: Loops) -> Instruction:
-    return loops.flow.dominator[loop.header].end
+    return loops.cfg.dominator[loop.header].end
 
 
 def _is_countable(counter: Counter, loop: Loop, loops: Loops, scratch: Scratch) -> bool:
-    edges_in = loops.flow.predecessors[loop.header]
+    edges_in = loops.cfg.predecessors[loop.header]
     if width_of(counter.limit.type) != 32 or len(edges_in) != 2 or edges_in[0].is_loop_header:
         return False
     block = counter.tested_in
@@ -89,7 +86,7 @@ def _is_countable(counter: Counter, loop: Loop, loops: Loops, scratch: Scratch) 
         for each in block.instructions():
             if each.op in MAY_TRAP or (each.op == Op.Load and not scratch.never_changes(each)):
                 return False
-        block = loops.flow.dominator[block]
+        block = loops.cfg.dominator[block]
     pending = [counter.limit, *(test for test, _ in counter.others)]
     for value in pending:
         if loops.holds(loop, value):
@@ -175,7 +172,7 @@ def _always_runs(
     block, counts = access.block, []
     for around in (loops.innermost[block] or loop).outwards():
         trips = scratch.launch.of(counted[around.header][1]) if around.header in counted else None
-        if trips is None or not loops.flow.dominates(block, around.latch):
+        if trips is None or not loops.cfg.dominates(block, around.latch):
             return False
         block = around.header
         counts.append(trips)

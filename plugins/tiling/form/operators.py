@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from spvbuild.ir import Glsl, Instruction, Op
-from spvbuild.ir.marks import ACCUMULATE, MULTIPLY_ADD, mark_of
+from spvbuild.ir.intrinsics import ACCUMULATE, MULTIPLY_ADD, intrinsic_of
 from spvbuild.ir.operations import SMAX, SMIN, UMAX, UMIN, glsl, operation_of
 from spvbuild.ir.types import width_of
 
@@ -89,7 +89,7 @@ class Step(NamedTuple):
 def step_of(value: Instruction, is_running: Callable[[Instruction], Any]) -> Step | None:
     """How the value combines the one operand that `is_running` with the others, if it does."""
     operation, operands = operation_of(value)
-    if mark_of(value) in (ACCUMULATE, MULTIPLY_ADD):
+    if intrinsic_of(value) in (ACCUMULATE, MULTIPLY_ADD):
         found: Step | None = Step(FLOAT_SUM, operands[2], (*operands[3:],))
     elif operation == glsl(Glsl.Fma):
         found = Step(FLOAT_SUM, operands[2], (*operands[:2],))

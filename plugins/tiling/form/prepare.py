@@ -76,7 +76,7 @@ def _finished(scratch: Scratch) -> Kernel:
     loops = Loops(function)
     if any(map(loops.has_return, loops)):
         unify_returns(function, edit)
-        transform.promote_variables(function, edit)
+        transform.promote_memory_to_registers(function, edit)
         scratch.tidy()
         loops = Loops(function)
     loads.merge_repeated(scratch, loops)

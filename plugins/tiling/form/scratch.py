@@ -14,8 +14,8 @@ from spvbuild.analysis.launch.polynomials import Number, atom, tree_of
 from spvbuild.artifact.conditions import Expression, Value
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import OUTSIDE, Editor, Function, Instruction, Op
+from spvbuild.ir.cfg import reachable_blocks
 from spvbuild.ir.cloning import clone
-from spvbuild.ir.flow import reachable_blocks
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of
 from spvbuild.plugin import Unit

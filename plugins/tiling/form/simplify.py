@@ -7,7 +7,7 @@ from collections.abc import Collection
 from spvbuild.analysis import memory
 from spvbuild.analysis.predicates import literals_of, order_of
 from spvbuild.ir import Instruction, Op
-from spvbuild.ir.flow import reachable_blocks
+from spvbuild.ir.cfg import reachable_blocks
 from spvbuild.ir.operations import SMAX, UMAX, operation_of
 from spvbuild.ir.types import bits_of
 from spvbuild_plugins.tiling.form.legality import ATOMICS

@@ -37,7 +37,7 @@ def collapse_updates(scratch: Scratch) -> dict[Instruction, Operator]:
 def _collapse(loop: Loop, loops: Loops, scratch: Scratch) -> tuple[Instruction, Operator] | None:
     """The update for a retry loop. Invariant branches, such as a bounds check, may stay."""
     inside, is_invariant = partial(loops.holds, loop), partial(loops.is_invariant, loop)
-    body = [each for block in filter(inside, loops.flow.order) for each in block.instructions()]
+    body = [each for block in filter(inside, loops.cfg.order) for each in block.instructions()]
     effects = [e for e in body if e.op not in CONTROL and e.op != Op.Phi and not is_pure(e)]
     carried = list(loops.carried(loop))
     if [each.op for each in effects] != [Op.AtomicCompareExchange] or len(carried) != 1:
@@ -53,7 +53,7 @@ def _collapse(loop: Loop, loops: Loops, scratch: Scratch) -> tuple[Instruction, 
         and (seen is swap or (seen.op == Op.Phi and seen.operands[0] is swap))
         and len(tests) == 1
         and _leaves_on_success(tests[0], {phi, seen}, loop)
-        and loops.flow.dominates(tests[0].block, loop.latch)
+        and loops.cfg.dominates(tests[0].block, loop.latch)
         and all(inside(user) for each in body for user in each.users)
     )
     if not is_retry or step is None or step.terms[1:] or uncast(new).op in (Op.ISub, Op.FSub):

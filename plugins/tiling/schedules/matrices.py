@@ -9,7 +9,7 @@ from spvbuild.analysis import memory
 from spvbuild.analysis.layouts import dtype_of
 from spvbuild.artifact.conditions import Value
 from spvbuild.ir import BuiltIn, Capability, Decoration, Instruction, Op
-from spvbuild.ir.marks import mark_of
+from spvbuild.ir.intrinsics import intrinsic_of
 from spvbuild.ir.names import LoopControl, Scope
 from spvbuild.ir.types import NUMBERS, width_of
 from spvbuild.transform.memory_model import use_vulkan_model
@@ -65,7 +65,7 @@ def find_product(kernel: Kernel, reuse: Reuse) -> MatrixProduct | None:
         return None
     if step.operator.operation not in (Op.IAdd, Op.FAdd) or phi.type.op not in NUMBERS:
         return None
-    is_float, is_marked = phi.type.op == Op.TypeFloat, mark_of(following) is not None
+    is_float, is_marked = phi.type.op == Op.TypeFloat, intrinsic_of(following) is not None
     is_ordered = is_float and kernel.is_strict and not is_marked
     if is_ordered or kernel.pinned.intersection(loop.steps()):
         return None

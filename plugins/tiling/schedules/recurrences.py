@@ -7,7 +7,7 @@ from typing import NamedTuple
 from spvbuild.analysis.launch.expressions import assumed_by, at_least
 from spvbuild.artifact.conditions import Expression
 from spvbuild.ir import Decoration, Instruction, Op
-from spvbuild.ir.marks import ACCUMULATE, mark_of
+from spvbuild.ir.intrinsics import ACCUMULATE, intrinsic_of
 from spvbuild.ir.types import SCALARS, pointee_of, scalar_of
 from spvbuild.transform.memory_model import VULKAN_MODEL
 from spvbuild_plugins.tiling.form.kernel import Kernel, Loop
@@ -82,7 +82,7 @@ def _spread(kernel: Kernel, loop: Loop) -> Spread | None:
             phi: step
             for phi, (_, chain) in chains.items()
             for step in chain
-            if mark_of(step) == ACCUMULATE
+            if intrinsic_of(step) == ACCUMULATE
         },
         any(step.is_decorated(Decoration.NoContraction) for step in every_step),
         ordered,
@@ -110,7 +110,9 @@ def _chain(
     pending, steps, operators = [following], [], set()
     for value in (each for each in pending if each is not phi):
         if step := step_of(value, is_running):
-            is_exact = step.operator.kind == "f" and kernel.is_strict and mark_of(value) is None
+            is_exact = (
+                step.operator.kind == "f" and kernel.is_strict and intrinsic_of(value) is None
+            )
             if is_exact or value.type is not phi.type:
                 return None
             operators.add(step.operator)

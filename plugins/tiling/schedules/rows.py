@@ -13,7 +13,7 @@ from spvbuild.analysis import memory
 from spvbuild.analysis.launch.inputs import IS_MESA
 from spvbuild.analysis.launch.polynomials import tree_of
 from spvbuild.ir import BuiltIn, Decoration, Instruction, Op
-from spvbuild.ir.marks import ACCUMULATE
+from spvbuild.ir.intrinsics import ACCUMULATE
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.types import scalar_of
 from spvbuild_plugins.tiling.emit.code import Index

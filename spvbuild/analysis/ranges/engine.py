@@ -17,7 +17,7 @@ from spvbuild.analysis.ranges.signs import Outcome, Signs
 from spvbuild.analysis.ranges.sums import Bounder, Sums
 from spvbuild.analysis.ranges.terms import Origin, Term, Terms, constant_of, is_tracked
 from spvbuild.analysis.ranges.transfer import TRANSFERS, Operand
-from spvbuild.ir import Block, Flow, Function, Instruction, Module, Op
+from spvbuild.ir import Block, ControlFlowGraph, Function, Instruction, Module, Op
 from spvbuild.ir import operations as ext
 from spvbuild.ir.model import incoming
 from spvbuild.ir.types import lanes_of, scalar_of, to_signed, width_of
@@ -43,9 +43,9 @@ class Ranges:
     ) -> None:
         """With `are_steps_positive`, nothing holds unless each of `terms.steps` is."""
         self._function, self._module, self.numbers = function, module, numbers or Integers()
-        self.flow, self.terms = Flow(function), Terms(are_steps_positive)
-        self.undefined = maybe_undefined(function, module, self.flow)
-        self.scopes = Scopes(self.flow, self.terms, self.undefined)
+        self.cfg, self.terms = ControlFlowGraph(function), Terms(are_steps_positive)
+        self.undefined = maybe_undefined(function, module, self.cfg)
+        self.scopes = Scopes(self.cfg, self.terms, self.undefined)
         self.sums, self.induction = Sums(self), Induction(self)
         self._kinds = (Op.TypeInt, Op.TypeBool) if self.numbers.decides_branches else (Op.TypeInt,)
         self._relevance, self._signs = Relevance(self), Signs(self, function)
@@ -54,7 +54,7 @@ class Ranges:
         self._known: dict[tuple[Term, Scope], tuple[int, Interval]] = {}
         self._inputs: dict[Origin, Interval | None] = {}
         self._dead_edges: set[tuple[Block, Block]] = set()
-        for block in self.flow.order:
+        for block in self.cfg.order:
             self._visit(block)
 
     def at(self, value: Instruction, block: Block | None = None, lane: int | None = None) -> Range:
@@ -114,7 +114,7 @@ class Ranges:
         del self._defined[phi]
 
     def _scope(self, value: Instruction, block: Block | None) -> Scope:
-        return self.scopes.of.get(block or value.block) or self.scopes.of[self.flow.order[0]]
+        return self.scopes.of.get(block or value.block) or self.scopes.of[self.cfg.order[0]]
 
     def _visit(self, block: Block) -> None:
         scope, terms = self.scopes.of[block], self.terms
@@ -133,11 +133,11 @@ class Ranges:
             self._find_dead_edges(block)
 
     def _loop_spans(self, header: Block) -> Iterator[tuple[Term, Interval]]:
-        flow, loop = self.flow, []
+        cfg, loop = self.cfg, []
         for phi in header.phis():
-            ways = [(way, source) for way, source in incoming(phi) if source in flow]
-            ways.sort(key=lambda way: flow.dominates(header, way[1]))
-            is_simple = len(ways) == 2 and flow.dominates(header, ways[1][1])
+            ways = [(way, source) for way, source in incoming(phi) if source in cfg]
+            ways.sort(key=lambda way: cfg.dominates(header, way[1]))
+            is_simple = len(ways) == 2 and cfg.dominates(header, ways[1][1])
             if is_simple and scalar_of(phi.type).op in self._kinds and phi not in self.undefined:
                 (first, before), (following, latch) = ways
                 for lane in range(lanes_of(phi.type)):
@@ -150,7 +150,7 @@ class Ranges:
 
     def _find_dead_edges(self, block: Block) -> None:
         dead, branch = self._dead_edges, block.terminator
-        ways_in = [(source, block) for source in self.flow.predecessors[block]]
+        ways_in = [(source, block) for source in self.cfg.predecessors[block]]
         if ways_in and dead.issuperset(ways_in) and block not in self.scopes.loop_ended_by:
             dead.update((block, successor) for successor in block.successors())
         elif branch.op == Op.BranchConditional and (
@@ -207,7 +207,7 @@ class Ranges:
         ways = [
             self.interval(self.terms.of(way, lane), self.scopes.edge(source, block), depth)
             for way, source in incoming(phi)
-            if source in self.flow and (source, block) not in self._dead_edges
+            if source in self.cfg and (source, block) not in self._dead_edges
         ]
         return self.numbers.hull(ways) if ways else None
 

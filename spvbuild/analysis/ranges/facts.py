@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from spvbuild.analysis.ranges.terms import Term, Terms, constant_of, is_tracked
-from spvbuild.ir import Block, Flow, Instruction, Op
+from spvbuild.ir import Block, ControlFlowGraph, Instruction, Op
 from spvbuild.ir import operations as ext
 from spvbuild.ir.model import incoming
 from spvbuild.ir.types import lanes_of, scalar_of
@@ -65,18 +65,18 @@ def ordering(operation: int, a: Term, b: Term) -> Relation:
 class Scopes:
     """The scope of each block and of each edge."""
 
-    def __init__(self, flow: Flow, terms: Terms, undefined: set[Instruction]) -> None:
-        self._flow, self._terms, self._undefined = flow, terms, undefined
+    def __init__(self, cfg: ControlFlowGraph, terms: Terms, undefined: set[Instruction]) -> None:
+        self._flow, self._terms, self._undefined = cfg, terms, undefined
         self.of: dict[Block, Scope] = {}
         self.loop_of: dict[Block, Block | None] = {}
         """The header of the innermost loop around each block."""
-        self.loop_ended_by = {b.end.operands[0]: b for b in flow.order if b.is_loop_header}
+        self.loop_ended_by = {b.end.operands[0]: b for b in cfg.order if b.is_loop_header}
         self.implied: dict[tuple[Term, bool | Block], list[Relation]] = {}
         self.loop_around: dict[Block, Block | None] = {}
         self._labels: dict[Instruction, dict[Block, list[int]]] = {}
         self._edges: dict[tuple[Block, Block], Scope] = {}
         self._extended: dict[tuple[Scope, Term, bool], Scope] = {}
-        for block in flow.order:
+        for block in cfg.order:
             self._enter(block)
             for successor in block.successors():
                 self._edges[block, successor] = self._along(block, successor)

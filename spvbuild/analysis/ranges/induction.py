@@ -223,7 +223,7 @@ class Induction:
         ranges, instruction = self._ranges, value[0]
         if value == phi:
             return _ZERO
-        if not depth or not ranges.flow.dominates(phi[0].block, instruction.block):
+        if not depth or not ranges.cfg.dominates(phi[0].block, instruction.block):
             return None
         operation, parts = ranges.terms.parts(value)
         if operation in (Op.IAdd, Op.ISub):

@@ -24,7 +24,7 @@ class Relevance:
         self._bits: dict[Relation, int] = {}
         self._of_term: dict[Term, int] = defaultdict(int)
         self._of_scope: dict[Scope, int] = {}
-        for block in ranges.flow.order:
+        for block in ranges.cfg.order:
             for select in block.instructions():
                 if select.op == Op.Select and is_tracked(select.type):
                     for lane in range(lanes_of(select.type)):

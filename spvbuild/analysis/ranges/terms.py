@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from spvbuild.analysis.components import gathered_component
 from spvbuild.analysis.effects import is_pure
-from spvbuild.analysis.lanes import gathered_lane
 from spvbuild.analysis.memory import path_of
 from spvbuild.ir import Block, Instruction, Op
 from spvbuild.ir.operations import operation_of
@@ -100,7 +100,7 @@ def _source(value: Instruction, lane: int) -> Term | None:
         return None
     if operation == Op.CompositeInsert:
         return (operands[0], 0) if operands[2] == lane else (operands[1], lane)
-    return gathered_lane(value, lane)
+    return gathered_component(value, lane)
 
 
 def _origin(value: Instruction, lane: int) -> Origin | None:

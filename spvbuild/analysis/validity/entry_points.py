@@ -21,7 +21,7 @@ from spvbuild.ir import (
     Op,
     StorageClass,
 )
-from spvbuild.ir.flow import postorder
+from spvbuild.ir.cfg import postorder
 from spvbuild.ir.grammar import FORMS, enum_name, opcodes_in
 from spvbuild.ir.operations import glsl, operation_of
 from spvbuild.ir.types import bits_of, storage_of

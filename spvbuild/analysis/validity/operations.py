@@ -12,14 +12,18 @@ from spvbuild.analysis.validity import signatures
 from spvbuild.analysis.validity.signatures.wants import ANY_CONSTANTS, Row, Want, unmet
 from spvbuild.analysis.validity.subject import Faults, Subject, is_core, named
 from spvbuild.analysis.validity.types import HOLD_NO_DATA
-from spvbuild.ir import Block, Function, Instruction, Module, Op, marks
+from spvbuild.ir import Block, Function, Instruction, Module, Op, intrinsics
 from spvbuild.ir.grammar import EXTENDED_NAMES, FORMS, opcodes_in
 from spvbuild.ir.model import NO_TYPE
 from spvbuild.ir.type_rules import is_well_typed
 from spvbuild.ir.types import lanes_of, width_of
 
 _EXTENDED = (Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
-_MARK_NAMES = {marks.LIMIT: "Limit", marks.UNCHECKED: "Unchecked", marks.REQUIRE: "Require"}
+_MARK_NAMES = {
+    intrinsics.LIMIT: "Limit",
+    intrinsics.UNCHECKED: "Unchecked",
+    intrinsics.REQUIRE: "Require",
+}
 _TAKE_TYPES = {op for op, form in FORMS.items() if "Untyped" in form.name}
 _TAKE_TYPES |= named(Op, "CooperativeMatrixLengthKHR CooperativeMatrixLengthNV AbortKHR")
 _TAKE_BLOCKS = opcodes_in("Control-Flow")
@@ -127,14 +131,16 @@ def _extended_faults(instruction: Instruction) -> Faults:
     set_name, (_, number, *operands) = _set_of(instruction), instruction.operands
     if set_name.startswith("NonSemantic."):
         return
-    names = _MARK_NAMES if set_name == marks.MARKS else EXTENDED_NAMES.get(set_name, {})
+    names = (
+        _MARK_NAMES if set_name == intrinsics.INTRINSIC_SET else EXTENDED_NAMES.get(set_name, {})
+    )
     name = names.get(number, str(number))
     wants = signatures.BY_FUNCTION_NAME.get(name, ())
     if not wants:
         yield instruction, f"calls {name}, which its instruction set does not have"
     if len(operands) != len(wants) - 1:
         yield instruction, f"gives {name} the wrong number of operands: it takes {len(wants) - 1}"
-    if set_name != marks.MARKS:  # They take strings.
+    if set_name != intrinsics.INTRINSIC_SET:  # They take strings.
         yield from _value_faults(instruction, operands)
     for _, problem in _signature_faults(instruction, wants, operands):
         yield instruction, f"({name}) {problem}"

@@ -7,8 +7,8 @@ from functools import cache
 
 from spvbuild.analysis.structure import Construct, Structure
 from spvbuild.analysis.validity.subject import Faults
-from spvbuild.ir import Block, Flow, Function, Instruction, Module, Op
-from spvbuild.ir.flow import structured_order
+from spvbuild.ir import Block, ControlFlowGraph, Function, Instruction, Module, Op
+from spvbuild.ir.cfg import structured_order
 from spvbuild.ir.grammar import ENUM_VALUES
 from spvbuild.ir.model import BRANCHES
 from spvbuild.ir.verifier import verify_shape
@@ -63,10 +63,10 @@ def _function_faults(function: Function) -> Faults:
         if block in order and block.is_loop_header and back_edges[block] != 1:
             yield block.end, "needs exactly one branch back to it"
     switches = [block for block in order if block.terminator.op == Op.Switch]
-    flow = Flow(function) if switches else None
+    cfg = ControlFlowGraph(function) if switches else None
     for block in switches:
-        if flow and block in flow:
-            yield from _switch_faults(block.terminator, flow, structure)
+        if cfg and block in cfg:
+            yield from _switch_faults(block.terminator, cfg, structure)
 
 
 def _exits(inside: Construct | None) -> set[Block]:
@@ -117,7 +117,7 @@ def _goes_on(block: Block, loop: Block) -> bool:
     return block.terminator.op in BRANCHES and (loop in targets or not is_leaving)
 
 
-def _switch_faults(switch: Instruction, flow: Flow, structure: Structure) -> Faults:
+def _switch_faults(switch: Instruction, cfg: ControlFlowGraph, structure: Structure) -> Faults:
     """A case may fall through only to the one that is listed after it."""
     header, (_, default, *pairs) = switch.block, switch.operands
     if len(pairs) > 2 * MOST_CASES:
@@ -130,13 +130,13 @@ def _switch_faults(switch: Instruction, flow: Flow, structure: Structure) -> Fau
         yield switch, "has a case outside it"
     falls_to: dict[Block, Block] = {}
     for case in header.successors():
-        for source in flow.predecessors[case] if case in cases else ():
-            if source is not header and not flow.dominates(case, source):
+        for source in cfg.predecessors[case] if case in cases else ():
+            if source is not header and not cfg.dominates(case, source):
                 while source not in cases and source is not header:
-                    source = flow.dominator[source]
+                    source = cfg.dominator[source]
                 if falls_to.setdefault(source, case) is not case:
                     yield switch, "has a case that falls through to two others"
-    if any(b not in cases and structure.around[b] is construct for b in flow.children[header]):
+    if any(b not in cases and structure.around[b] is construct for b in cfg.children[header]):
         yield switch, "has a block that two of its cases share"
     if len(set(falls_to.values())) < len(falls_to):
         yield switch, "has two cases that fall through to one"

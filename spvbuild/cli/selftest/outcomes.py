@@ -11,7 +11,7 @@ import numpy as np
 
 from spvbuild.cli.selftest.checks import Check, Comparison, Failure, Result, Skip
 from spvbuild.errors import MissingFeatures
-from spvbuild.runtime.device import Device
+from spvbuild.runtime.device.interface import Device
 from spvbuild.runtime.devices import chosen_device, use_device
 
 PASSED, FAILED, SKIPPED = "ok", "FAILED", "skipped"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from spvbuild.ir.cfg import structured_order
 from spvbuild.ir.editor.instructions import InstructionEditor
-from spvbuild.ir.flow import structured_order
 from spvbuild.ir.model import (
     Block,
     Function,

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import BuiltIn
-from spvbuild.ir.meaning import Lanes
-from spvbuild.runtime.device import Groups
+from spvbuild.ir.semantics import Components
+from spvbuild.runtime.device.interface import Groups
 from spvbuild.runtime.simulator.machine import INDEX, U32, DType, Register, constant, numbers
 
 
@@ -34,13 +34,13 @@ class Shape:
         return int(self.seats[-1]) // self.subgroup_size + 1
 
     @cached_property
-    def seats(self) -> Lanes:
+    def seats(self) -> Components:
         """For each invocation of a workgroup, its number if every subgroup were full."""
         index = np.arange(self.size)
         return index + index // (self.subgroup_size - self.absent) * self.absent
 
     @cached_property
-    def local_ids(self) -> list[Lanes]:
+    def local_ids(self) -> list[Components]:
         """Along x, y and z, for each invocation of a workgroup."""
         return _coordinates(np.arange(self.size), self.workgroup)
 
@@ -86,11 +86,11 @@ class Batch:
         """What steps keep for as long as these workgroups run."""
 
     @cached_property
-    def group_ids(self) -> list[Lanes]:
+    def group_ids(self) -> list[Components]:
         """Along x, y and z, for each workgroup."""
         return _coordinates(numbers(self.groups) + self.first_group, self.launch.groups)
 
-    def spread(self, by_group: Any = 0, by_local: Any = 0, dtype: DType = U32) -> Lanes:
+    def spread(self, by_group: Any = 0, by_local: Any = 0, dtype: DType = U32) -> Components:
         """For each lane, the sum of a number for its workgroup and one for its place in it."""
         rows, columns = np.asarray(by_group, dtype).ravel(), np.asarray(by_local, dtype).ravel()
         sizes = (self.groups, self.shape.size)
@@ -99,18 +99,18 @@ class Batch:
 
 
 @lru_cache(16)  # Most batches have the last one's pattern.
-def _sums(rows: bytes, columns: bytes, sizes: tuple[int, int], dtype: DType) -> Lanes:
+def _sums(rows: bytes, columns: bytes, sizes: tuple[int, int], dtype: DType) -> Components:
     sums = np.frombuffer(rows, dtype)[:, None] + np.frombuffer(columns, dtype)
     return np.broadcast_to(sums, sizes).ravel() if sums.any() else np.zeros(1, dtype)
 
 
-def _coordinates(flat: Lanes, sizes: tuple[int, ...]) -> list[Lanes]:
+def _coordinates(flat: Components, sizes: tuple[int, ...]) -> list[Components]:
     width, height, _ = sizes
     row, layer = flat // width, flat // (width * height)
     return [axis.astype(U32) for axis in (flat - row * width, row - layer * height, layer)]
 
 
-def _seats(batch: Batch) -> Lanes:
+def _seats(batch: Batch) -> Components:
     shape = batch.shape
     first_seats = np.arange(batch.groups) * (shape.subgroups * shape.subgroup_size)
     return batch.spread(first_seats, shape.seats, INDEX)
@@ -126,10 +126,10 @@ def built_ins(shape: Shape) -> dict[int, Any]:
     """The register, or vector of them, for each built-in."""
     seats, size = shape.seats, shape.subgroup_size
 
-    def vector(source: Callable[[Batch, int], Lanes]) -> tuple[Register, ...]:
+    def vector(source: Callable[[Batch, int], Components]) -> tuple[Register, ...]:
         return tuple(Register(U32, lambda b, a=axis: source(b, a)) for axis in range(3))  # type: ignore[misc]
 
-    def local(values: Lanes) -> Register:
+    def local(values: Components) -> Register:
         return Register(U32, lambda batch: batch.spread(by_local=values))
 
     def mask(compare: Any) -> tuple[Register, ...]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.grammar import FORMS
-from spvbuild.ir.meaning import bits_dtype
+from spvbuild.ir.semantics import bits_dtype
 from spvbuild.ir.types import SCALARS, length_of, part_of, width_of
 from spvbuild.runtime.simulator.batch import Shape
 from spvbuild.runtime.simulator.machine import Compute, DType, Node, Register, Step, constant

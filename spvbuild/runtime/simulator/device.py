@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.errors import ArgumentValueError, DeviceError, suggestion
-from spvbuild.runtime.device import Device, Limits, Pipeline, Shader, Span, Step
-from spvbuild.runtime.float_controls import with_float_controls
+from spvbuild.runtime.device.float_controls import with_float_controls
+from spvbuild.runtime.device.interface import Device, Limits, Pipeline, Shader, Span, Step
+from spvbuild.runtime.device.unbroken import Unbroken
 from spvbuild.runtime.simulator.garbage import garbage_bytes
-from spvbuild.runtime.unbroken import Unbroken
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from spvbuild.runtime.device.texels import Texels
+    from spvbuild.runtime.device.views import View
     from spvbuild.runtime.simulator.traffic import Traffic
-    from spvbuild.runtime.texels import Texels
-    from spvbuild.runtime.views import View
 
 _SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 _MAY_BE_EXACT = [f"f{bits} {name}" for bits in (16, 32, 64) for name in ("division", "sqrt", "fma")]

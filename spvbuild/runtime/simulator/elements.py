@@ -10,7 +10,7 @@ import numpy as np
 
 from spvbuild.analysis.memory import resource_type
 from spvbuild.ir import Op
-from spvbuild.ir.meaning import Lanes, as_kind
+from spvbuild.ir.semantics import Components, as_kind
 from spvbuild.ir.types import part_of, pointee_of
 from spvbuild.runtime.simulator.builder import Builder
 from spvbuild.runtime.simulator.machine import (
@@ -69,7 +69,7 @@ class PerElement(Step):
     """A function of bound resources and of its first inputs. Lanes may differ in the resources."""
 
     places: Sequence[Place]
-    function: Callable[..., Sequence[Lanes]]
+    function: Callable[..., Sequence[Components]]
     """From each place's `Bound` and element, and then the values, to the outputs."""
 
     def run(self, frame: Frame) -> None:
@@ -87,7 +87,7 @@ class PerElement(Step):
                     result[lanes] = part
         frame.update(zip(self.outputs, results, strict=True))
 
-    def _call(self, frame: Frame, picks: list[int], values: list[Lanes]) -> list[Lanes]:
+    def _call(self, frame: Frame, picks: list[int], values: list[Components]) -> list[Components]:
         arguments: list[Any] = []
         for place, pick in zip(self.places, picks, strict=True):
             bound: Any = place.region.memory(frame.batch)
@@ -100,7 +100,7 @@ class PerElement(Step):
 def per_element(
     build: Builder,
     places: Sequence[Place],
-    function: Callable[..., Sequence[Lanes]],
+    function: Callable[..., Sequence[Components]],
     inputs: Sequence[Register],
     dtypes: Sequence[DType],
 ) -> list[Register]:

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.batch import Batch
 from spvbuild.runtime.simulator.machine import Frame, Node
 from spvbuild.runtime.simulator.stalls import FIRST_LOOK
 
 
 class _Arrival(NamedTuple):
-    positions: Lanes | None
+    positions: Components | None
     """In the frame of the node's anchor."""
-    values: list[Lanes]
+    values: list[Components]
 
 
 def run(nodes: Sequence[Node], batch: Batch) -> None:

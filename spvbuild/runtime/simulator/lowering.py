@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.ir import Block, Decoration, Flow, Function, Instruction, Module, Op
-from spvbuild.ir.flow import structured_order
+from spvbuild.ir import Block, ControlFlowGraph, Decoration, Function, Instruction, Module, Op
+from spvbuild.ir.cfg import structured_order
 from spvbuild.ir.grammar import FORMS
-from spvbuild.ir.meaning import bits_dtype
 from spvbuild.ir.model import MERGES, RETURNS, incoming
 from spvbuild.ir.operations import glsl_function, operation_name, operation_of
+from spvbuild.ir.semantics import bits_dtype
 from spvbuild.ir.types import bits_of, width_of
 from spvbuild.runtime.simulator import operations  # noqa: F401  It fills RULES.
 from spvbuild.runtime.simulator.batch import Shape
@@ -102,14 +102,14 @@ class Lowering(Builder):
 
     def _inline(self, function: Function, after: Node | None) -> None:
         """Its entry goes on in the current node. Blocks that constants rule out are skipped."""
-        flow = Flow(function)
-        first = {block: Node() for block in flow.order}
+        cfg = ControlFlowGraph(function)
+        first = {block: Node() for block in cfg.order}
         last: dict[Block, Node] = {}
         entered: dict[Node, list[Block]] = defaultdict(list)
         # Invocations reconverge at a loop's header, continue target and merge block.
         loops = (i for i in function.instructions() if i.op == Op.LoopMerge)
         meetings = {block for loop in loops for block in (loop.block, *loop.operands[:2])}
-        for block in filter(flow.__contains__, structured_order(function)):
+        for block in filter(cfg.__contains__, structured_order(function)):
             instructions, sources = block.instructions()[:-1], entered[first[block]]
             if block is not function.entry:
                 if not sources:
@@ -117,7 +117,7 @@ class Lowering(Builder):
                 if block not in meetings and len(sources) == 1 and self._falls_into(first[block]):
                     instructions = self._go_on(block, sources[0])
                 else:
-                    first[block].anchor = last[flow.dominator[block]]
+                    first[block].anchor = last[cfg.dominator[block]]
                     self._start(first[block])
             for instruction in instructions:
                 if instruction.op not in MERGES:

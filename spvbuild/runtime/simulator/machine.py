@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from spvbuild.ir import Instruction
-from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.semantics import Components
 
 if TYPE_CHECKING:
     from spvbuild.runtime.simulator.batch import Batch
@@ -27,7 +27,7 @@ MOST_LANES = 1 << 18
 _NUMBERS = np.arange(MOST_LANES)
 
 
-def numbers(count: int) -> Lanes:
+def numbers(count: int) -> Components:
     return _NUMBERS[:count]
 
 
@@ -35,9 +35,9 @@ def numbers(count: int) -> Lanes:
 class Register:
     dtype: DType
     """Integers are unsigned: signedness comes from each operation."""
-    source: Callable[[Batch], Lanes] | None = None
+    source: Callable[[Batch], Components] | None = None
     """Gives it when it is first read, if no step does."""
-    known: Lanes | None = None
+    known: Components | None = None
     """A constant's one value."""
 
 
@@ -46,19 +46,19 @@ def constant(dtype: DType, value: Any) -> Register:
     return Register(dtype, lambda _: known, known)
 
 
-class Frame(dict[Register, Lanes]):
+class Frame(dict[Register, Components]):
     """Some lanes, and their registers. What it lacks, it gathers from its parent."""
 
     __slots__ = ("_last_run", "batch", "count", "parent", "positions")
 
     def __init__(
-        self, batch: Batch, parent: Frame | None = None, positions: Lanes | None = None
+        self, batch: Batch, parent: Frame | None = None, positions: Components | None = None
     ) -> None:
         self.batch, self.parent, self.positions = batch, parent, positions
         self.count = batch.lanes if positions is None else len(positions)
-        self._last_run: Lanes | None = None
+        self._last_run: Components | None = None
 
-    def __missing__(self, register: Register) -> Lanes:
+    def __missing__(self, register: Register) -> Components:
         path = [self]
         while register not in path[-1] and path[-1].parent is not None:
             path.append(path[-1].parent)
@@ -70,18 +70,18 @@ class Frame(dict[Register, Lanes]):
             value = frame[register] = frame.narrow(value)
         return value
 
-    def narrow(self, value: Lanes) -> Lanes:
+    def narrow(self, value: Components) -> Components:
         """These lanes' part of a value of the parent's."""
         assert self.positions is not None
         if len(value) == 1 or self.positions.item(-1) == self.count - 1:
             return value[: self.count]
         return value.take(self.positions)
 
-    def each(self, value: Lanes) -> Lanes:
+    def each(self, value: Components) -> Components:
         """One element for each lane, even if they agree."""
         return value if len(value) == self.count else value.repeat(self.count)
 
-    def is_run(self, values: Lanes) -> bool:
+    def is_run(self, values: Components) -> bool:
         """Whether each is one more than the last. One index often serves several arrays."""
         if values is not self._last_run:
             if values.item(-1) - values.item(0) != len(values) - 1:
@@ -91,7 +91,7 @@ class Frame(dict[Register, Lanes]):
             self._last_run = values
         return True
 
-    def only(self, mask: Lanes) -> Frame | None:
+    def only(self, mask: Components) -> Frame | None:
         """The lanes where `mask` holds."""
         taken = int(np.count_nonzero(mask))
         if taken == len(mask):
@@ -101,7 +101,7 @@ class Frame(dict[Register, Lanes]):
         is_prefix = mask[taken - 1] and mask[:taken].all()  # As at the end of a grid.
         return Frame(self.batch, self, numbers(taken) if is_prefix else mask.nonzero()[0])
 
-    def positions_in(self, ancestor: Frame) -> Lanes | None:
+    def positions_in(self, ancestor: Frame) -> Components | None:
         """None for all of its lanes."""
         frame, positions = self, None
         while frame is not ancestor:

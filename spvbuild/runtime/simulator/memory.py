@@ -10,8 +10,8 @@ import numpy as np
 
 from spvbuild.analysis.reflection import path_name
 from spvbuild.ir import Instruction
-from spvbuild.ir.meaning import Lanes, as_kind
-from spvbuild.runtime.device import misfit
+from spvbuild.ir.semantics import Components, as_kind
+from spvbuild.runtime.device.interface import incompatibility
 from spvbuild.runtime.simulator.batch import Batch
 from spvbuild.runtime.simulator.garbage import garbage_bytes
 from spvbuild.runtime.simulator.machine import INDEX, DType, Frame, Node, Register, Step
@@ -26,14 +26,14 @@ class Region:
     binding: tuple[int, int] | None = None
     """For `bound`. The push constants have none."""
     nbytes: int = 0
-    initial: Lanes | None = None
+    initial: Components | None = None
     is_written: bool = False
     starts_as_garbage: bool = False
 
     def memory(self, batch: Batch) -> Memory:
         if self.kind == "bound":
             if self.binding not in batch.launch.resources:
-                raise misfit(batch.launch.kernel)
+                raise incompatibility(batch.launch.kernel)
             return batch.launch.resources[self.binding]  # type: ignore[no-any-return]
         if self not in batch.state:
             copies = {"shared": batch.groups, "local": batch.lanes}.get(self.kind, 1)
@@ -46,13 +46,13 @@ class Region:
         return batch.state[self]  # type: ignore[no-any-return]
 
 
-class Memory(dict[DType, Lanes]):
+class Memory(dict[DType, Components]):
     """Some bytes, as elements of each dtype."""
 
-    def __init__(self, bytes: Lanes) -> None:
+    def __init__(self, bytes: Components) -> None:
         self.bytes = bytes
 
-    def __missing__(self, dtype: DType) -> Lanes:
+    def __missing__(self, dtype: DType) -> Components:
         view = self[dtype] = np.frombuffer(self.bytes, dtype, len(self.bytes) // dtype.itemsize)
         return view
 
@@ -142,7 +142,7 @@ class Access(Step):
             reach += (int(index.length.known[0]) - 1) * index.stride
         return reach
 
-    def elements(self, frame: Frame) -> Lanes:
+    def elements(self, frame: Frame) -> Components:
         """`locate`, with one number for each lane."""
         where = self.locate(frame)
         is_slice = isinstance(where, slice)

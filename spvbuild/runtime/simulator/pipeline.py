@@ -15,8 +15,8 @@ from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer
 from spvbuild.artifact.manifest import BUFFERS, Resource
 from spvbuild.errors import MissingFeatures
 from spvbuild.ir.collector import collector_paused
-from spvbuild.runtime.claims import copying_back
-from spvbuild.runtime.device import Binding, Groups, Pipeline, Shader, misfit
+from spvbuild.runtime.arrays.claims import copying_back
+from spvbuild.runtime.device.interface import Binding, Groups, Pipeline, Shader, incompatibility
 from spvbuild.runtime.simulator.batch import Launch, Shape
 from spvbuild.runtime.simulator.lowering import Lowering
 from spvbuild.runtime.simulator.machine import U32
@@ -61,7 +61,7 @@ class SimulatedPipeline(Pipeline):
             if not needs:
                 module = ir.read(shader.spirv)
                 if all(point.operands[2] != entry.name for point in module.entry_points):
-                    raise misfit(shader.name)
+                    raise incompatibility(shader.name)
                 with np.errstate(all="ignore"):
                     return self._lower(module)
         except Unsupported as lacking:

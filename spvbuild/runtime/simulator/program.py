@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from spvbuild.runtime.device import misfit
+from spvbuild.runtime.device.interface import incompatibility
 from spvbuild.runtime.simulator import lockstep, machine
 from spvbuild.runtime.simulator.batch import Batch, Launch
 from spvbuild.runtime.simulator.builder import Builder
@@ -46,7 +46,7 @@ class Program:
     def run(self, launch: Launch) -> None:
         for binding, reach in self._reaches.items():
             if binding not in launch.resources or len(launch.resources[binding].bytes) < reach:
-                raise misfit(launch.kernel)
+                raise incompatibility(launch.kernel)
         total, step = math.prod(launch.groups), self._groups_in_a_batch
         with np.errstate(all="ignore"):
             for first in range(0, total, step):

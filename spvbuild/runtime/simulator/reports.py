@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from spvbuild.errors import Error, OutOfBounds
 from spvbuild.ir import Instruction
-from spvbuild.ir.meaning import Lanes
-from spvbuild.runtime.faults import overrun, place_of
+from spvbuild.ir.semantics import Components
+from spvbuild.runtime.device.faults import overrun, place_of
 from spvbuild.runtime.simulator.batch import LANE, Launch
 from spvbuild.runtime.simulator.machine import Frame
 
@@ -22,7 +22,7 @@ class SanitizerError(Error):
     """A launch did what Vulkan leaves undefined. It has one paragraph for each finding."""
 
 
-def value_at(values: Lanes, position: int) -> int:
+def value_at(values: Components, position: int) -> int:
     return int(values[position if len(values) > 1 else 0])
 
 

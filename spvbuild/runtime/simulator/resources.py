@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spvbuild.errors import DeviceError
-from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.semantics import Components
+from spvbuild.runtime.device.texels import PACKED, Texels, parts_of
 from spvbuild.runtime.simulator.machine import F32, INDEX, U32
 from spvbuild.runtime.simulator.memory import Memory
-from spvbuild.runtime.texels import PACKED, Texels, parts_of
 
 UNIT = 16
 """The bytes of one texel, and what each element of a binding is aligned to."""
@@ -37,7 +37,7 @@ class Picture:
         self.bytes = self.words.reshape(-1).view(np.uint8)
         self.release = vars(self).clear
 
-    def copy(self, bytes: Lanes, is_inwards: bool) -> None:
+    def copy(self, bytes: Components, is_inwards: bool) -> None:
         """From or to the texels as an array has them."""
         count = len(self._widths)
         own = self.words.reshape(-1, 4)[:, :count]
@@ -53,20 +53,20 @@ class Picture:
         else:
             theirs[:] = (own << shifts).sum(1, keepdims=True)
 
-    def decode(self, words: Sequence[Lanes]) -> list[Lanes]:
+    def decode(self, words: Sequence[Components]) -> list[Components]:
         """Red, green, blue and alpha, from a texel's words."""
         found = list(map(self._decoded, words, self._widths))
         missing = np.array([[0], [0], [0], [1]], found[0].dtype)
         return [*found, *missing[len(found) :]]
 
-    def encode(self, channels: Sequence[Lanes]) -> list[Lanes]:
+    def encode(self, channels: Sequence[Components]) -> list[Components]:
         found = [
             self._encoded(c, w) & U32.type((1 << w) - 1)
             for c, w in zip(channels, self._widths, strict=False)
         ]
         return found + [np.zeros(1, U32)] * (4 - len(found))
 
-    def _decoded(self, bits: Lanes, width: int) -> Any:
+    def _decoded(self, bits: Components, width: int) -> Any:
         if self._suffix == "f":
             half = (bits << max(15 - width, 0)).astype(np.uint16).view(np.float16)
             return bits.view(F32) if width == 32 else half.astype(F32)
@@ -76,7 +76,7 @@ class Picture:
             return bits.view(U32)
         return np.maximum(bits.astype(F32) / self._one(width), -1)
 
-    def _encoded(self, values: Lanes, width: int) -> Any:
+    def _encoded(self, values: Components, width: int) -> Any:
         if self.holds_integers or width == 32:
             return values.view(U32)
         if self._suffix == "f":  # The packed ones are halves with no sign and fewer digits.
@@ -90,7 +90,7 @@ class Picture:
 
 
 class Element(NamedTuple):
-    bytes: Lanes
+    bytes: Components
     is_written: bool
     picture: Picture | None = None
     sampler: Any = None
@@ -118,7 +118,7 @@ class Bound(Memory):
             if element.is_written:
                 element.bytes[:] = copy
 
-    def _copies(self) -> list[tuple[Element, Lanes]]:
+    def _copies(self) -> list[tuple[Element, Components]]:
         places = (
             zip(self.elements, self.starts, self.sizes, strict=True) if self.elements[1:] else ()
         )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild.errors import DeviceError
-from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.machine import INDEX
 from spvbuild.runtime.simulator.resources import Picture
 
@@ -18,8 +18,8 @@ _GATHERED = [(0, 1), (1, 1), (1, 0), (0, 0)]
 
 
 def sample(
-    picture: Picture, sampler: Any, coordinates: Sequence[Lanes], offsets: Sequence[Lanes]
-) -> Sequence[Lanes]:
+    picture: Picture, sampler: Any, coordinates: Sequence[Components], offsets: Sequence[Components]
+) -> Sequence[Components]:
     """There is one offset for each axis. A further coordinate is the layer."""
     if sampler.filter == "nearest":
         corner, _ = _corner(picture, coordinates, offsets, 0)
@@ -39,16 +39,16 @@ def gather(
     channel: int,
     picture: Picture,
     sampler: Any,
-    coordinates: Sequence[Lanes],
-    offsets: Sequence[Lanes],
-) -> Sequence[Lanes]:
+    coordinates: Sequence[Components],
+    offsets: Sequence[Components],
+) -> Sequence[Components]:
     corner, _ = _corner(picture, coordinates, offsets, 0.5)
     return [_fetch(picture, sampler, corner, coordinates, steps)[channel] for steps in _GATHERED]
 
 
 def _corner(
-    picture: Picture, coordinates: Sequence[Lanes], offsets: Sequence[Lanes], shift: float
-) -> tuple[list[Lanes], list[Lanes]]:
+    picture: Picture, coordinates: Sequence[Components], offsets: Sequence[Components], shift: float
+) -> tuple[list[Components], list[Components]]:
     """Along each axis, the texel at or before the point, and how far beyond it the point is."""
     axes = zip(coordinates, picture.lengths[::-1], offsets, strict=False)
     points = [
@@ -61,10 +61,10 @@ def _corner(
 def _fetch(
     picture: Picture,
     sampler: Any,
-    corner: Sequence[Lanes],
-    coordinates: Sequence[Lanes],
+    corner: Sequence[Components],
+    coordinates: Sequence[Components],
     steps: Sequence[int],
-) -> list[Lanes]:
+) -> list[Components]:
     indices, is_border = [], np.zeros(1, bool)
     for start, step, length in zip(corner, steps, picture.lengths[::-1], strict=False):
         index = start + step

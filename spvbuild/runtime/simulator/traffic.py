@@ -10,7 +10,7 @@ import numpy as np
 
 from spvbuild.ir import StorageClass
 from spvbuild.ir.grammar import opcodes_in
-from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.semantics import Components
 from spvbuild.ir.types import storage_of
 from spvbuild.runtime.simulator.batch import GROUP, SEAT
 from spvbuild.runtime.simulator.builder import Builder
@@ -56,7 +56,7 @@ def _count(accesses: list[Access], counts: Counter[str], subgroup_size: int, fra
         counts["sectors"] += len(_distinct(accesses, subgroups, SECTOR_BYTES, frame))
 
 
-def _distinct(accesses: list[Access], subgroups: Lanes, unit: int, frame: Frame) -> Lanes:
+def _distinct(accesses: list[Access], subgroups: Components, unit: int, frame: Frame) -> Components:
     """Each pair of a subgroup and a unit of memory that it touches, packed in one number."""
     found = []
     for access in accesses:
@@ -70,7 +70,7 @@ def _distinct(accesses: list[Access], subgroups: Lanes, unit: int, frame: Frame)
     return np.unique(np.concatenate(found))
 
 
-def _extra_passes(words: Lanes) -> int:
+def _extra_passes(words: Components) -> int:
     """A bank serves one word in a pass. These are the passes beyond the fewest possible."""
     _, subgroups = np.unique(words >> _ADDRESS_BITS, return_inverse=True)
     size = (int(subgroups[-1]) + 1) * BANKS

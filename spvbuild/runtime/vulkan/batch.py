@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from spvbuild.runtime.unbroken import Unbroken
+from spvbuild.runtime.device.unbroken import Unbroken
 from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk
 from spvbuild.runtime.vulkan.costs import Cost
 

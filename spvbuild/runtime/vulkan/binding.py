@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from spvbuild.runtime.device import Binding, Groups, Span
-from spvbuild.runtime.unbroken import Finalized
+from spvbuild.runtime.device.interface import Binding, Groups, Span
+from spvbuild.runtime.device.unbroken import Finalized
 from spvbuild.runtime.vulkan.api import ffi, lib, vk
 from spvbuild.runtime.vulkan.costs import BUDGET, Cost
 

@@ -13,8 +13,16 @@ from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.launch import MIN_LOOP_LIMIT
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.device import Device, Limits, Measurement, Pipeline, Shader, Span, Step
-from spvbuild.runtime.views import View, copy_runs
+from spvbuild.runtime.device.interface import (
+    Device,
+    Limits,
+    Measurement,
+    Pipeline,
+    Shader,
+    Span,
+    Step,
+)
+from spvbuild.runtime.device.views import View, copy_runs
 from spvbuild.runtime.vulkan.forks import skip_exit_handlers_in_children
 from spvbuild.runtime.vulkan.logical import Logical
 from spvbuild.runtime.vulkan.memory import Slot
@@ -27,7 +35,7 @@ from spvbuild.runtime.vulkan.reentry import at_rest, reentrant
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from spvbuild.runtime.texels import Texels
+    from spvbuild.runtime.device.texels import Texels
     from spvbuild.runtime.vulkan.images import VulkanImage
     from spvbuild.runtime.vulkan.strided import StridedCopies
 

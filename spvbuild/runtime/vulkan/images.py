@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.device import Span
-from spvbuild.runtime.texels import PACKED, Texels, parts_of
-from spvbuild.runtime.unbroken import once
+from spvbuild.runtime.device.interface import Span
+from spvbuild.runtime.device.texels import PACKED, Texels, parts_of
+from spvbuild.runtime.device.unbroken import once
 from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import READS, STAGES, WRITES
 from spvbuild.runtime.vulkan.logical import Owned
 from spvbuild.runtime.vulkan.memory import TRANSFERS, Slot
 
 if TYPE_CHECKING:
-    from spvbuild.runtime.images import Sampler
+    from spvbuild.runtime.arrays.images import Sampler
     from spvbuild.runtime.vulkan.device import VulkanDevice
     from spvbuild.runtime.vulkan.pipeline import VulkanPipeline
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from spvbuild.artifact.layout import Layout, Record, Repeat, Scalar, extent
-from spvbuild.runtime.device import Groups, Shader
-from spvbuild.runtime.recent import remember
+from spvbuild.artifact.layout import Layout, Repeat, Scalar, Struct, extent
+from spvbuild.runtime.device.interface import Groups, Shader
+from spvbuild.runtime.device.lru import remember
 from spvbuild.runtime.vulkan.costs import UNKNOWN, Cost
 from spvbuild.runtime.vulkan.memory import HEAD_BYTES
 
@@ -34,7 +34,7 @@ class LaunchClasses:
 
     def __init__(self, shader: Shader) -> None:
         self._name = shader.name
-        self._fields = dict(_fields_in(Record(shader.entry.push_constants), 0))
+        self._fields = dict(_fields_in(Struct(shader.entry.push_constants), 0))
         self._fields |= {offset: "u4" for offset, _ in shader.launch.pushed}
         self.blocks: list[tuple[int, int, int]] = []
         """For each uniform block: its resource's position, its first bit among the scalars, and

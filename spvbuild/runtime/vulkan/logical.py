@@ -7,7 +7,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from spvbuild.runtime.unbroken import Unbroken
+from spvbuild.runtime.device.unbroken import Unbroken
 from spvbuild.runtime.vulkan.api import ffi, lib, vk, vulkan_errors
 from spvbuild.runtime.vulkan.features import Features
 from spvbuild.runtime.vulkan.memory import (

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from spvbuild.artifact.function import matrix_feature, product_feature
-from spvbuild.runtime.words import Words, instructions
+from spvbuild.runtime.device.words import Words, instructions
 
 _OP_TYPE_BOOL, _OP_TYPE_INT, _OP_TYPE_FLOAT, _OP_TYPE_MATRIX = 20, 21, 22, 4456
 _OP_SPEC_OPERATION, _OP_FUNCTION, _OP_DECORATE, _OP_MULTIPLY_ADD = 52, 54, 71, 4459

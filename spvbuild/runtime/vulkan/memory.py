@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.unbroken import Unbroken
+from spvbuild.runtime.device.unbroken import Unbroken
 from spvbuild.runtime.vulkan.api import OUT_OF_MEMORY, ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.physical import Physical
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from spvbuild.artifact.manifest import Resource
 from spvbuild.errors import DeviceError, MissingFeatures
-from spvbuild.runtime.device import Shader
-from spvbuild.runtime.float_controls import with_float_controls
-from spvbuild.runtime.subgroups import uses_matrices
+from spvbuild.runtime.device.float_controls import with_float_controls
+from spvbuild.runtime.device.interface import Shader
+from spvbuild.runtime.device.subgroups import uses_matrices
 from spvbuild.runtime.vulkan.api import vk
 from spvbuild.runtime.vulkan.subgroups import lacking_for_subgroups
 

@@ -7,9 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.manifest import BUFFERS
-from spvbuild.runtime.device import Binding, Pipeline, Shader
-from spvbuild.runtime.float_controls import with_float_controls
-from spvbuild.runtime.unbroken import Finalized
+from spvbuild.runtime.device.float_controls import with_float_controls
+from spvbuild.runtime.device.interface import Binding, Pipeline, Shader
+from spvbuild.runtime.device.unbroken import Finalized
 from spvbuild.runtime.vulkan.api import ffi, lib, vk, vulkan_errors
 from spvbuild.runtime.vulkan.binding import VulkanBinding
 from spvbuild.runtime.vulkan.launch_classes import LaunchClasses

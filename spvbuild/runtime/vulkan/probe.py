@@ -11,7 +11,7 @@ from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry, Resource
 from spvbuild.cache import Cache
 from spvbuild.digests import key_of
-from spvbuild.runtime.device import Allocation, Device, Shader, Span
+from spvbuild.runtime.device.interface import Allocation, Device, Shader, Span
 
 MODULE = pkgutil.get_data(__name__, "probe.spv") or b""
 """Made from probe.spvasm, as the runtime has no compiler."""

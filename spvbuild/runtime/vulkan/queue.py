@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.unbroken import Unbroken, until_failure
+from spvbuild.runtime.device.unbroken import Unbroken, until_failure
 from spvbuild.runtime.vulkan.api import failure, lib, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import EMPTY, Batch
 from spvbuild.runtime.vulkan.costs import BUDGET, Cost, learn

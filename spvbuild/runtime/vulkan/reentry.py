@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
-from spvbuild.runtime.device import Step
+from spvbuild.runtime.device.interface import Step
 from spvbuild.runtime.vulkan.queue import Queue
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from spvbuild.runtime.device import Groups, Step
-from spvbuild.runtime.unbroken import Finalized
+from spvbuild.runtime.device.interface import Groups, Step
+from spvbuild.runtime.device.unbroken import Finalized
 from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import barrier_in, command_buffers
 from spvbuild.runtime.vulkan.costs import Bundle, Cost

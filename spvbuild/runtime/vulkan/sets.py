@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.manifest import Resource
-from spvbuild.runtime.device import Shader
+from spvbuild.runtime.device.interface import Shader
 from spvbuild.runtime.vulkan.api import ffi, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.logical import Owned
 from spvbuild.runtime.vulkan.needs import descriptor_type

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry, Resource
-from spvbuild.runtime.device import Binding, Pipeline, Shader, Span, Step
-from spvbuild.runtime.views import View
+from spvbuild.runtime.device.interface import Binding, Pipeline, Shader, Span, Step
+from spvbuild.runtime.device.views import View
 from spvbuild.runtime.vulkan.memory import ALIGNMENT, Slot
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from spvbuild.runtime.device import Shader
-from spvbuild.runtime.subgroups import Request, request, uses_matrices
+from spvbuild.runtime.device.interface import Shader
+from spvbuild.runtime.device.subgroups import Request, request, uses_matrices
 from spvbuild.runtime.vulkan.api import vk
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from spvbuild.errors import DeviceError, MissingFeatures
-from spvbuild.runtime.device import Measurement, Step
-from spvbuild.runtime.unbroken import Finalized
+from spvbuild.runtime.device.interface import Measurement, Step
+from spvbuild.runtime.device.unbroken import Finalized
 from spvbuild.runtime.vulkan.api import failure, ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.logical import Logical, Owned
 from spvbuild.runtime.vulkan.physical import Physical

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spvbuild.runtime.arrays import native
+from spvbuild.runtime.arrays.device_array import native
 from spvbuild.runtime.vulkan.api import ffi, lib
 from spvbuild.runtime.vulkan.costs import Cost
 from spvbuild.runtime.vulkan.memory import ALIGNMENT, HEAD_BYTES, Pool, Slot

@@ -33,7 +33,7 @@ ENDLESS = {
 def assert_every_loop_has_an_exit(spirv):
     for function in ir.read(spirv).bodies():
         loops = Loops(function)
-        assert all(loop.merge in loops.flow or loops.has_return(loop) for loop in loops)
+        assert all(loop.merge in loops.cfg or loops.has_return(loop) for loop in loops)
 
 
 @pytest.mark.parametrize("kind", DEAD_ACCESSES)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Decoration, Op
-from spvbuild.ir.meaning import MEANINGS, Lanes, Meaning, as_kind
+from spvbuild.ir.semantics import SEMANTICS, Components, Semantics, as_kind
 from spvbuild.runtime.simulator.builder import RULES, Builder, Value, lanewise, rule, scalars
 from spvbuild.runtime.simulator.machine import BOOL, DType, Register
 from spvbuild.runtime.simulator.operations.composites import recast
@@ -19,7 +19,7 @@ _TO_NEAREST = (0,)
 _PAIRS = (Op.IAddCarry, Op.ISubBorrow, Op.UMulExtended, Op.SMulExtended)
 
 
-def apply(build: Builder, meaning: Meaning, dtypes: Sequence[DType], *inputs: Register) -> Value:
+def apply(build: Builder, meaning: Semantics, dtypes: Sequence[DType], *inputs: Register) -> Value:
     """One register, or a pair for two `dtypes`."""
     function, is_defined = _fitted(meaning, tuple(r.dtype for r in inputs), tuple(dtypes))
     outputs = build.compute(function, inputs, dtypes, is_defined)
@@ -28,22 +28,22 @@ def apply(build: Builder, meaning: Meaning, dtypes: Sequence[DType], *inputs: Re
 
 @cache
 def _fitted(
-    meaning: Meaning, given: tuple[DType, ...], results: tuple[DType, ...]
+    meaning: Semantics, given: tuple[DType, ...], results: tuple[DType, ...]
 ) -> tuple[Callable[..., Any], Callable[..., Any] | None]:
     """`compute` and `is_defined`, between the dtypes of registers."""
     compute, read_as = meaning.compute, tuple(meaning.dtypes(given))
     made = [as_kind(dtype, meaning.gives) if dtype.kind == "u" else dtype for dtype in results]
 
-    def read(values: Sequence[Lanes]) -> Any:
+    def read(values: Sequence[Components]) -> Any:
         return values if read_as == given else map(np.ndarray.view, values, read_as)
 
-    def function(*values: Lanes) -> Any:
+    def function(*values: Components) -> Any:
         found = compute(*read(values))
         if results[1:]:
             return tuple(f.astype(m).view(r) for f, m, r in zip(found, made, results, strict=True))
         return found.astype(made[0], copy=False).view(results[0])
 
-    def is_defined(*values: Lanes) -> Any:
+    def is_defined(*values: Components) -> Any:
         return meaning.is_defined and meaning.is_defined(made[0], *read(values))
 
     is_direct = read_as == given and not results[1:]
@@ -51,24 +51,24 @@ def _fitted(
     return compute if is_direct else function, is_defined if meaning.is_defined else None
 
 
-def each_lane(meaning: Meaning, build: Builder, *operands: Value) -> Value:
+def each_lane(meaning: Semantics, build: Builder, *operands: Value) -> Value:
     if build.at.decoration(Decoration.FPRoundingMode) not in (None, _TO_NEAREST):
         raise Unsupported("an FPRoundingMode other than RTE")
     return lanewise(partial(apply, build, meaning, build.dtypes()[:1]), *operands)
 
 
-def pairs(meaning: Meaning, build: Builder, dtypes: Sequence[DType], *operands: Value) -> Value:
+def pairs(meaning: Semantics, build: Builder, dtypes: Sequence[DType], *operands: Value) -> Value:
     """Two scalars or two vectors."""
     found = lanewise(partial(apply, build, meaning, dtypes), *operands)
     return found if isinstance(operands[0], Register) else tuple(zip(*found, strict=True))
 
 
-def as_struct(meaning: Meaning, build: Builder, *operands: Value) -> Value:
+def as_struct(meaning: Semantics, build: Builder, *operands: Value) -> Value:
     dtypes = build.dtypes()
     return pairs(meaning, build, [dtypes[0], dtypes[-1]], *operands)
 
 
-for _operation, _meaning in MEANINGS.items():
+for _operation, _meaning in SEMANTICS.items():
     if _operation != Op.Select:
         RULES[_operation] = partial(as_struct if _operation in _PAIRS else each_lane, _meaning)
 
@@ -80,11 +80,11 @@ def _scale(build: Builder, matrix: Value, factor: Register) -> Value:
 
 @rule(Op.Any, Op.All)
 def _any_or_all(build: Builder, vector: Value) -> Value:
-    meaning = MEANINGS[Op.LogicalOr if build.at.op == Op.Any else Op.LogicalAnd]
+    meaning = SEMANTICS[Op.LogicalOr if build.at.op == Op.Any else Op.LogicalAnd]
     return reduce(partial(apply, build, meaning, [BOOL]), vector)
 
 
-def saturating_add(total: Lanes, more: Lanes) -> Lanes:
+def saturating_add(total: Components, more: Components) -> Components:
     limits = np.iinfo(total.dtype)
     exact = total.astype(object) + more.astype(object)
     return exact.clip(limits.min, limits.max).astype(total.dtype)  # type: ignore[no-any-return]
@@ -95,14 +95,14 @@ def _integer_dot(kinds: str, build: Builder, a: Value, b: Value, *rest: Any) -> 
     if isinstance(a, Register):
         a, b = (tuple(recast(build, [packed], np.dtype("u1"))) for packed in (a, b))
 
-    def dot(*parts: Lanes) -> Any:
+    def dot(*parts: Components) -> Any:
         wide = [part.astype(dtype) for part in parts]
         return sum(map(np.multiply, wide[: len(a)], wide[len(a) :]))
 
-    meaning = Meaning(kinds[0] * len(a) + kinds[1], "u", dot)
+    meaning = Semantics(kinds[0] * len(a) + kinds[1], "u", dot)
     total = apply(build, meaning, [dtype], *scalars((a, b)))
     if rest and isinstance(rest[0], Register):
-        return apply(build, Meaning(kinds[0], kinds[0], saturating_add), [dtype], total, rest[0])
+        return apply(build, Semantics(kinds[0], kinds[0], saturating_add), [dtype], total, rest[0])
     return total
 
 

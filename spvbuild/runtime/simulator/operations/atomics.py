@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild.ir.meaning import Lanes, as_kind
 from spvbuild.ir.names import MemorySemantics, Scope
+from spvbuild.ir.semantics import Components, as_kind
 from spvbuild.runtime.simulator.builder import Builder, dtype_of, rule
 from spvbuild.runtime.simulator.machine import Frame, Register, Step, constant
 from spvbuild.runtime.simulator.memory import Access, Load, Store
@@ -75,7 +75,9 @@ class Update(Access):
             frame[output] = found.view(given)
 
 
-def _combine_in_turn(combine: Any, elements: Lanes, where: Lanes, values: Lanes) -> Lanes:
+def _combine_in_turn(
+    combine: Any, elements: Components, where: Components, values: Components
+) -> Components:
     """Short queues all move up together; each long one is a scan."""
     order, found = np.argsort(where, kind="stable"), np.empty_like(values)
     starts = np.flatnonzero(np.diff(where[order], prepend=-1))
@@ -96,7 +98,9 @@ def _combine_in_turn(combine: Any, elements: Lanes, where: Lanes, values: Lanes)
     return found
 
 
-def _exchange(elements: Lanes, where: Lanes, values: Lanes, expected: Lanes | None) -> Lanes:
+def _exchange(
+    elements: Components, where: Components, values: Components, expected: Components | None
+) -> Components:
     held, found = dict(zip(where.tolist(), elements[where].tolist(), strict=True)), []
     wanted = [None] * len(where) if expected is None else expected.tolist()
     for at, value, only_if in zip(where.tolist(), values.tolist(), wanted, strict=True):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Op
-from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.builder import Builder, Value, lanewise, rule, scalars
 from spvbuild.runtime.simulator.elements import check_index
 from spvbuild.runtime.simulator.machine import (
@@ -27,7 +27,7 @@ class Select(Compute):
     """Takes the second input where the first holds, and else the third."""
 
 
-def choose(condition: Lanes, a: Lanes, b: Lanes) -> Lanes:
+def choose(condition: Components, a: Components, b: Components) -> Components:
     if len(condition) == 1:
         return a if condition[0] else b
     taken = np.count_nonzero(condition)
@@ -137,7 +137,7 @@ def recast(build: Builder, registers: Sequence[Register], dtype: DType) -> list[
         return list(registers)
     joined, split = max(dtype.itemsize // old.itemsize, 1), max(old.itemsize // dtype.itemsize, 1)
 
-    def convert(*parts: Lanes) -> Any:
+    def convert(*parts: Components) -> Any:
         if joined == split:
             return parts[0].view(dtype)
         found = np.stack(np.broadcast_arrays(*parts), axis=-1).view(dtype).T

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Glsl, Op
-from spvbuild.ir.meaning import Lanes
 from spvbuild.ir.operations import glsl
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.builder import RULES, Builder, Value, scalars
 from spvbuild.runtime.simulator.machine import Register
 
@@ -22,7 +22,7 @@ def whole(function: Callable[..., Any], build: Builder, *operands: Value) -> Val
     """The instruction's result, from its operands as arrays. A scalar is a vector of one."""
     shapes, dtypes = list(map(_shape, operands)), build.dtypes()
 
-    def compute(*values: Lanes) -> Any:
+    def compute(*values: Components) -> Any:
         remaining = iter(np.broadcast_arrays(*values))
         arrays = [
             np.stack([next(remaining) for _ in np.ndindex(shape)]).reshape(*shape, -1)
@@ -40,60 +40,60 @@ def _shape(value: Value) -> tuple[int, ...]:
     return (len(value),) if isinstance(value[0], Register) else (len(value), len(value[0]))
 
 
-def _dot(a: Lanes, b: Lanes) -> Any:
+def _dot(a: Components, b: Components) -> Any:
     return (a * b).sum(-2)
 
 
-def _length(vector: Lanes) -> Any:
+def _length(vector: Components) -> Any:
     return np.sqrt(_dot(vector, vector))
 
 
-def _transform(matrix: Lanes, vector: Lanes) -> Any:
+def _transform(matrix: Components, vector: Components) -> Any:
     return (matrix * vector[:, None]).sum(0)
 
 
-def _cross(a: Lanes, b: Lanes) -> Any:
+def _cross(a: Components, b: Components) -> Any:
     return a[[1, 2, 0]] * b[[2, 0, 1]] - a[[2, 0, 1]] * b[[1, 2, 0]]
 
 
-def _refract(incident: Lanes, normal: Lanes, ratio: Lanes) -> Any:
+def _refract(incident: Components, normal: Components, ratio: Components) -> Any:
     cosine = _dot(normal, incident)
     k = 1 - ratio * ratio * (1 - cosine * cosine)
     return np.where(k < 0, 0, ratio * incident - (ratio * cosine + np.sqrt(k)) * normal)
 
 
-def _cofactor(matrix: Lanes, column: int, row: int) -> Any:
+def _cofactor(matrix: Components, column: int, row: int) -> Any:
     minor = np.delete(np.delete(matrix, column, 0), row, 1)
     return (-1) ** (column + row) * _determinant(minor)
 
 
-def _determinant(matrix: Lanes) -> Any:
+def _determinant(matrix: Components) -> Any:
     if len(matrix) == 1:
         return matrix[0, 0]
     return sum(matrix[0, row] * _cofactor(matrix, 0, row) for row in range(len(matrix)))
 
 
-def _inverse(matrix: Lanes) -> Any:
+def _inverse(matrix: Components) -> Any:
     size = range(len(matrix))
     adjugate = np.array([[_cofactor(matrix, row, column) for row in size] for column in size])
     return adjugate / _determinant(matrix)
 
 
-def encode(values: Lanes, dtype: Any) -> Lanes:
+def encode(values: Components, dtype: Any) -> Components:
     """Floats as `dtype`, in which an integer stands for a fraction of its greatest."""
     if (dtype := np.dtype(dtype)).kind != "f":
         values = np.rint(values.clip(-(dtype.kind == "i"), 1) * np.iinfo(dtype).max)
     return values.astype(dtype)
 
 
-def decode(values: Lanes) -> Lanes:
+def decode(values: Components) -> Components:
     floats = values.astype(np.float32)
     return (
         floats if values.dtype.kind == "f" else np.maximum(floats / np.iinfo(values.dtype).max, -1)
     )
 
 
-def joined(parts: Lanes, dtype: str) -> Lanes:
+def joined(parts: Components, dtype: str) -> Components:
     return np.ascontiguousarray(parts.T).view(dtype).T
 
 

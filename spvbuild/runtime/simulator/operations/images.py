@@ -13,8 +13,8 @@ from spvbuild.analysis import layouts
 from spvbuild.analysis.memory import resource_type
 from spvbuild.ir import Op
 from spvbuild.ir.grammar import enum_name, parameters_of, set_bits
-from spvbuild.ir.meaning import Lanes
 from spvbuild.ir.names import Dim, ImageOperands
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator import sampling
 from spvbuild.runtime.simulator.builder import Builder, Value, rule, scalars
 from spvbuild.runtime.simulator.elements import per_element
@@ -47,7 +47,7 @@ def _with_picture(
     inputs: Sequence[Register],
     dtypes: Sequence[DType],
 ) -> list[Register]:
-    def call(bound: Bound, at: int, *values: Lanes) -> Any:
+    def call(bound: Bound, at: int, *values: Components) -> Any:
         return function(bound.elements[at].picture, *values)
 
     return per_element(build, [image.place], call, inputs, dtypes)
@@ -91,7 +91,7 @@ def _texel(build: Builder, image: Handle, coordinates: Value, *operands: Any) ->
         (at[axis],) = build.compute(np.add, [at[axis], offset], [offset.dtype])
     lengths = _lengths(build, image, len(at), INDEX, faces=True)
 
-    def flatten(*values: Lanes) -> Any:
+    def flatten(*values: Components) -> Any:
         flat: Any = 0
         for index, length in reversed(list(zip(values, values[len(at) :], strict=False))):
             flat = flat * length + index.astype(INDEX)
@@ -114,7 +114,7 @@ def _read(build: Builder, image: Handle, *where: Any) -> Value:
     )
     build.add(Load(build.at, place.registers(), words, place, 4, range(4)))
 
-    def decode(picture: Any, *words: Lanes) -> Any:
+    def decode(picture: Any, *words: Components) -> Any:
         return picture.decode(words)[: len(dtypes)]
 
     return build.shaped(_with_picture(build, image, decode, words, dtypes))
@@ -166,7 +166,7 @@ def _sample(build: Builder, image: Handle, coordinates: Value, *rest: Any) -> Va
         read, rest = partial(sampling.gather, build.number(rest[0])), rest[1:]
     offsets = _offset(_operands(*rest)) or [constant(U32, 0)] * axes
 
-    def compute(images: Bound, at: int, samplers: Bound, which: int, *values: Lanes) -> Any:
+    def compute(images: Bound, at: int, samplers: Bound, which: int, *values: Components) -> Any:
         picture, sampler = images.elements[at].picture, samplers.elements[which].sampler
         return read(picture, sampler, values[axes:], [v.view(np.int32) for v in values[:axes]])
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Glsl, Op
-from spvbuild.ir.meaning import Lanes, Meaning
 from spvbuild.ir.operations import glsl
+from spvbuild.ir.semantics import Components, Semantics
 from spvbuild.runtime.simulator.builder import RULES, Builder, Value, rule
 from spvbuild.runtime.simulator.machine import U32
 from spvbuild.runtime.simulator.operations.arithmetic import as_struct, each_lane, pairs
@@ -18,27 +18,27 @@ from spvbuild.runtime.simulator.operations.memory import store
 from spvbuild.runtime.simulator.pointers import Pointer
 
 
-def _float(compute: Callable[..., Any], undefined: Callable[..., Any] | None = None) -> Meaning:
+def _float(compute: Callable[..., Any], undefined: Callable[..., Any] | None = None) -> Semantics:
     """`undefined` is as GLSL.std.450 has it. A NaN is in every function's domain."""
-    return Meaning("f", "f", compute, undefined and (lambda _, *values: ~undefined(*values)))
+    return Semantics("f", "f", compute, undefined and (lambda _, *values: ~undefined(*values)))
 
 
-def _fused(a: Lanes, b: Lanes, c: Lanes) -> Any:
+def _fused(a: Components, b: Components, c: Components) -> Any:
     """The product of narrow floats is exact in a double. Vulkan also lets it be rounded."""
     return a.astype(np.float64) * b + c
 
 
-def _smooth_step(low: Lanes, high: Lanes, x: Lanes) -> Any:
+def _smooth_step(low: Components, high: Components, x: Components) -> Any:
     t = ((x - low) / (high - low)).clip(0, 1)
     return t * t * (3 - 2 * t)
 
 
-def _quantize(x: Lanes) -> Any:
+def _quantize(x: Components) -> Any:
     half = x.astype(np.float16)
     return np.where(abs(half) < np.finfo(np.float16).tiny, np.copysign(0, half), half)
 
 
-def _scale(x: Lanes, exponent: Lanes) -> Any:
+def _scale(x: Components, exponent: Components) -> Any:
     return np.ldexp(x, exponent.astype(np.int64).clip(-4096, 4096).astype(np.intc))
 
 
@@ -92,14 +92,14 @@ _FUNCTIONS = {
     Glsl.Step: _float(lambda edge, x: ~(x < edge)),
     Glsl.SmoothStep: _float(_smooth_step, lambda low, high, _: low >= high),
     Glsl.Fma: _float(_fused),
-    Glsl.Ldexp: Meaning("fi", "f", _scale),
+    Glsl.Ldexp: Semantics("fi", "f", _scale),
 }
-MEANINGS = _CORE | {glsl(function): meaning for function, meaning in _FUNCTIONS.items()}
-for _operation, _meaning in MEANINGS.items():
+SEMANTICS = _CORE | {glsl(function): meaning for function, meaning in _FUNCTIONS.items()}
+for _operation, _meaning in SEMANTICS.items():
     RULES[_operation] = partial(each_lane, _meaning)
 
 _MODF = _float(np.modf)
-_FREXP = Meaning("f", "i", np.frexp, lambda _, x: np.isfinite(x))
+_FREXP = Semantics("f", "i", np.frexp, lambda _, x: np.isfinite(x))
 RULES[glsl(Glsl.ModfStruct)] = partial(as_struct, _MODF)
 RULES[glsl(Glsl.FrexpStruct)] = partial(as_struct, _FREXP)
 

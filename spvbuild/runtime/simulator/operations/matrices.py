@@ -9,8 +9,8 @@ import numpy as np
 
 from spvbuild.errors import DeviceError
 from spvbuild.ir import Instruction, Op
-from spvbuild.ir.meaning import Lanes, as_kind
 from spvbuild.ir.names import Scope
+from spvbuild.ir.semantics import Components, as_kind
 from spvbuild.ir.types import lanes_of, width_of
 from spvbuild.runtime.simulator.batch import SEAT
 from spvbuild.runtime.simulator.builder import Builder, Value, rule
@@ -59,7 +59,9 @@ def _pointers(
     stride = rest[0] if rest and isinstance(rest[0], Register) else packed
     start = first.place.path[-1]
 
-    def locate(share: Lanes, seats: Lanes, start: Lanes, stride: Lanes) -> tuple[Lanes, Lanes]:
+    def locate(
+        share: Components, seats: Components, start: Components, stride: Components
+    ) -> tuple[Components, Components]:
         row, column = np.divmod(share * size + (seats & size - 1), columns)
         line, along = (column, row) if by_columns else (row, column)
         whole, bytes = np.divmod(along * small, large)
@@ -99,7 +101,7 @@ def _multiply_add(build: Builder, a: Value, b: Value, c: Value, flags: int = 0) 
     def read(dtype: DType, bit: int) -> DType:
         return as_kind(dtype, "i") if flags >> bit & 1 else dtype
 
-    def compute(_: Lanes, *shares: Lanes) -> Any:
+    def compute(_: Components, *shares: Components) -> Any:
         remaining, matrices = iter(shares), []
         for bit, (value, shape) in enumerate(zip((a, b, c), shapes, strict=True)):
             held = np.stack([next(remaining).reshape(-1, size) for _ in value], axis=1)

@@ -11,8 +11,8 @@ import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild.ir.grammar import enum_name
-from spvbuild.ir.meaning import MEANINGS, Lanes, as_kind
 from spvbuild.ir.names import GroupOperation
+from spvbuild.ir.semantics import SEMANTICS, Components, as_kind
 from spvbuild.runtime.simulator.batch import SEAT
 from spvbuild.runtime.simulator.builder import RULES, Builder, Value, lanewise, rule, scalars
 from spvbuild.runtime.simulator.machine import BOOL, INDEX, U32, DType, Frame, Register, Step
@@ -56,7 +56,7 @@ class Shuffle(Collective):
     """Its inputs are the seat to read from, and the value."""
 
 
-def seated(seats: Lanes, values: Lanes, size: int, absent: Any = 0) -> Lanes:
+def seated(seats: Components, values: Components, size: int, absent: Any = 0) -> Components:
     """A row for each `size` seats, up to the last that is taken."""
     rows = np.full((int(seats[-1]) // size + 1) * size, absent, values.dtype)
     rows[seats] = values
@@ -64,7 +64,7 @@ def seated(seats: Lanes, values: Lanes, size: int, absent: Any = 0) -> Lanes:
 
 
 def _together(
-    build: Builder, function: Callable[..., Lanes], dtype: DType, *inputs: Register
+    build: Builder, function: Callable[..., Components], dtype: DType, *inputs: Register
 ) -> Any:
     step = Collective(build.at, inputs, [Register(dtype)], lambda *given: [function(*given)])
     return build.add(step).outputs[0]
@@ -86,7 +86,7 @@ def reduce_by(
     how: int,
     value: Value,
     *cluster: Register,
-    scan: Callable[[Lanes], Lanes] | None = None,
+    scan: Callable[[Components], Components] | None = None,
 ) -> Value:
     """`scan` stands in for the ufunc's own `accumulate` along each row."""
     if how > GroupOperation.ClusteredReduce:
@@ -95,11 +95,11 @@ def reduce_by(
     if size > build.shape.subgroup_size:
         raise Unsupported(f"clusters of {size} in subgroups of {build.shape.subgroup_size}")
 
-    def compute(seats: Lanes, values: Lanes) -> Lanes:
+    def compute(seats: Components, values: Components) -> Components:
         dtype = as_kind(values.dtype, kind)
         identity = _identity(combine, dtype)
         rows = seated(seats, values.view(dtype), size, identity)
-        totals: Lanes
+        totals: Components
         if how in (GroupOperation.Reduce, GroupOperation.ClusteredReduce):
             totals = scan(rows)[:, -1] if scan else combine.reduce(rows, 1, dtype)
             return totals.take(seats // size).view(values.dtype)
@@ -125,13 +125,15 @@ def _vote(build: Builder, scope: Any, vote: Register) -> Value:
 def _all_equal(build: Builder, scope: Any, value: Value) -> Value:
     pairs = zip(scalars(value), scalars(_from_first(build, scope, value)), strict=True)
     same = [build.compute(np.equal, pair, [BOOL])[0] for pair in pairs]
-    return _vote(build, scope, reduce(partial(apply, build, MEANINGS[Op.LogicalAnd], [BOOL]), same))
+    return _vote(
+        build, scope, reduce(partial(apply, build, SEMANTICS[Op.LogicalAnd], [BOOL]), same)
+    )
 
 
 def _first_seat(build: Builder) -> Register:
     size = build.shape.subgroup_size
 
-    def first(seats: Lanes) -> Lanes:
+    def first(seats: Components) -> Components:
         leads = np.diff(seats // size, prepend=-1) != 0
         return np.maximum.accumulate(seats * leads)
 
@@ -148,7 +150,9 @@ def _from_first(build: Builder, _: Any, value: Value) -> Value:
     return _read_from(build, _first_seat(build), value)
 
 
-def read_seats(seats: Lanes, sources: Lanes, values: Lanes, *, absent: Any = 0) -> Lanes:
+def read_seats(
+    seats: Components, sources: Components, values: Components, *, absent: Any = 0
+) -> Components:
     """`absent` where the source is -1 or no active lane's seat."""
     row = np.full(int(seats[-1]) + 2, absent, values.dtype)
     row[seats] = values
@@ -169,7 +173,7 @@ def _shuffle(
 ) -> Value:
     size = build.shape.subgroup_size
 
-    def source(seats: Lanes, operand: Lanes) -> Lanes:
+    def source(seats: Components, operand: Components) -> Components:
         own = seats & (size - 1)
         other = choose(own, operand.astype(INDEX))
         return np.where((other >= 0) & (other < size), seats - own + other, -1)
@@ -200,7 +204,7 @@ def _rotate(build: Builder, scope: Any, value: Value, by: Register, *cluster: Re
 def _ballot(build: Builder, _: Any, vote: Register) -> Value:
     size = build.shape.subgroup_size
 
-    def words(seats: Lanes, votes: Lanes) -> Any:
+    def words(seats: Components, votes: Components) -> Any:
         bits = np.pad(seated(seats, votes, size), [(0, 0), (0, 128 - size)])
         return np.packbits(bits, axis=1, bitorder="little").view("<u4").T[:, seats // size]
 
@@ -213,7 +217,7 @@ def _of_ballot(build: Builder, function: Callable[..., Any], ballot: Value, *mor
     """`function` gets a row of bits for each lane, the lane's own number, and `more`."""
     size = build.shape.subgroup_size
 
-    def compute(words: Lanes, seats: Lanes, *rest: Lanes) -> Any:
+    def compute(words: Components, seats: Components, *rest: Components) -> Any:
         bytes = np.ascontiguousarray(words.T, "<u4").view(np.uint8)
         bits = np.unpackbits(bytes, axis=1, count=size, bitorder="little")
         return function(bits, seats.T & (size - 1), *(operand.T for operand in rest))
@@ -223,7 +227,7 @@ def _of_ballot(build: Builder, function: Callable[..., Any], ballot: Value, *mor
 
 @rule(Op.GroupNonUniformInverseBallot, Op.GroupNonUniformBallotBitExtract)
 def _bit_of_ballot(build: Builder, _: Any, ballot: Value, *index: Register) -> Value:
-    def bit(bits: Lanes, *lanes: Lanes) -> Any:
+    def bit(bits: Components, *lanes: Components) -> Any:
         return (bits & (np.arange(bits.shape[1]) == lanes[-1])).any(1)
 
     return _of_ballot(build, bit, ballot, *index)

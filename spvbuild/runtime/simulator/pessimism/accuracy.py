@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.garbage import garbage_like, hashed
 from spvbuild.runtime.simulator.pessimism.rounding import F64, flush
 
@@ -20,7 +20,7 @@ Bound = Callable[..., Any]
 """From the ULP of the exact result and the operands, to the greatest absolute error."""
 
 
-def _within(bound: Bound, function: Callable[..., Lanes], *operands: Lanes) -> Lanes:
+def _within(bound: Bound, function: Callable[..., Components], *operands: Components) -> Components:
     dtype, operands = operands[0].dtype, tuple(map(flush, operands))
     exact = function(*(operand.astype(F64) for operand in operands))
     allowed = bound(_ulp(exact, dtype), *operands)
@@ -35,7 +35,7 @@ def _within(bound: Bound, function: Callable[..., Lanes], *operands: Lanes) -> L
     return flush(np.where(is_special, exact.astype(dtype), found))
 
 
-def _ulp(exact: Lanes, dtype: Any) -> Lanes:
+def _ulp(exact: Components, dtype: Any) -> Components:
     """At a power of two it is the smaller gap. An f64 need have no more digits than an f32."""
     fraction, exponent = np.frexp(abs(exact))
     info = np.finfo(dtype)
@@ -43,45 +43,45 @@ def _ulp(exact: Lanes, dtype: Any) -> Lanes:
     return np.maximum(gap * (exact != 0), float(info.smallest_subnormal))  # type: ignore[no-any-return]
 
 
-def _by_width(x: Lanes, half: float, wider: float) -> float:
+def _by_width(x: Components, half: float, wider: float) -> float:
     return half if x.itemsize == 2 else wider
 
 
-def divide(a: Lanes, b: Lanes) -> Lanes:
+def divide(a: Components, b: Components) -> Components:
     """Past the promised range it is a product with the divisor's reciprocal, which is flushed."""
     found = _within(lambda ulp, *_: 2.5 * ulp, np.divide, a, b)
     return np.where(abs(b) > 1 / np.finfo(b.dtype).tiny, a * np.copysign(b.dtype.type(0), b), found)
 
 
-def inverse_sqrt(x: Lanes) -> Lanes:
+def inverse_sqrt(x: Components) -> Components:
     return _within(lambda ulp, _: 2 * ulp, lambda x: 1 / np.sqrt(x), x)
 
 
-def sqrt(x: Lanes) -> Lanes:
+def sqrt(x: Components) -> Components:
     return divide(np.ones(1, x.dtype), inverse_sqrt(x))
 
 
-def _exponential_bound(ulp: Lanes, x: Lanes) -> Any:
+def _exponential_bound(ulp: Components, x: Components) -> Any:
     return (_by_width(x, 1, 3) + 2 * abs(x.astype(F64))) * ulp
 
 
-def _logarithm_bound(ulp: Lanes, x: Lanes) -> Any:
+def _logarithm_bound(ulp: Components, x: Components) -> Any:
     near_one = np.nextafter(_by_width(x, 2.0**-7, 2.0**-21), 0)  # This bound is a strict one.
     return np.where((x >= 0.5) & (x <= 2), near_one, 3 * ulp)
 
 
-def _periodic(function: Callable[..., Lanes], x: Lanes) -> Lanes:
+def _periodic(function: Callable[..., Components], x: Components) -> Components:
     """Outside [-pi, pi] it is any number from -1 to 1."""
     found = _within(lambda _, x: _by_width(x, 2.0**-7, 2.0**-11), function, x)
     is_outside = (abs(x.astype(F64)) > np.pi) & np.isfinite(x)
     return np.where(is_outside, np.sin(garbage_like(x.dtype, x)), found)
 
 
-def _angle_bound(ulp: Lanes, x: Lanes, *_: Lanes) -> Any:
+def _angle_bound(ulp: Components, x: Components, *_: Components) -> Any:
     return _by_width(x, 5, 4096) * ulp
 
 
-BOUNDED: dict[Any, Callable[..., Lanes]] = {
+BOUNDED: dict[Any, Callable[..., Components]] = {
     np.sin: partial(_periodic, np.sin),
     np.cos: partial(_periodic, np.cos),
     **{f: partial(_within, _exponential_bound, f) for f in (np.exp, np.exp2)},

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Instruction, Op, StorageClass
-from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.semantics import Components
 from spvbuild.ir.types import SCALARS, lanes_of, part_of, pointee_of, storage_of, width_of
 from spvbuild.runtime.simulator.batch import GROUP
 from spvbuild.runtime.simulator.builder import RULES, Builder, Rule, Value
@@ -62,7 +62,7 @@ def _is_aligned(
     indices = [index for index in place.indices if index.register is not GROUP]
     stride = rest[0] if rest and isinstance(rest[0], Register) else constant(INDEX, 0)
 
-    def is_aligned(base: Lanes, stride: Lanes, *values: Lanes) -> Any:
+    def is_aligned(base: Components, stride: Components, *values: Components) -> Any:
         steps = zip(values, indices, strict=True)
         address = base + first.layout.offset + sum(v.astype(INDEX) * i.stride for v, i in steps)
         apart = stride.astype(INDEX) * (lanes_of(element) * width_of(element) // 8)
@@ -71,7 +71,7 @@ def _is_aligned(
     return build.compute(is_aligned, [base, stride, *(i.register for i in indices)], [BOOL])[0]
 
 
-def _binding_offset(bound: Any, at: int) -> list[Lanes]:
+def _binding_offset(bound: Any, at: int) -> list[Components]:
     return [np.array([bound.elements[at].offset])]
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Decoration, Glsl, Op
-from spvbuild.ir.meaning import MEANINGS, Lanes, Meaning
 from spvbuild.ir.operations import glsl
+from spvbuild.ir.semantics import SEMANTICS, Components, Semantics
 from spvbuild.runtime.simulator.builder import Builder, Rule, Value
 from spvbuild.runtime.simulator.machine import DType
 from spvbuild.runtime.simulator.operations import geometry, maths, subgroups
@@ -42,7 +42,7 @@ def float_rules(controls: FloatControls) -> dict[int, Rule]:
     # The commonest operations are several times faster without `inexactly`.
     direct = {Op.FAdd: controls.add, Op.FSub: controls.subtract, Op.FMul: controls.multiply}
     rules: dict[int, Rule] = {}
-    for operation, meaning in (MEANINGS | maths.MEANINGS).items():
+    for operation, meaning in (SEMANTICS | maths.SEMANTICS).items():
         if "f" in meaning.reads:
             compute = inexactly(controls, formulas.get(operation, meaning.compute))
             if operation in direct:
@@ -63,19 +63,21 @@ def float_rules(controls: FloatControls) -> dict[int, Rule]:
     return rules
 
 
-def _on_plain_arrays(function: Callable[..., Lanes]) -> Callable[..., Lanes]:
+def _on_plain_arrays(function: Callable[..., Components]) -> Callable[..., Components]:
     return lambda *values: function(*map(np.asarray, values))
 
 
-def _on_flushed(controls: FloatControls, function: Callable[..., Lanes], a: Lanes, b: Lanes) -> Any:
+def _on_flushed(
+    controls: FloatControls, function: Callable[..., Components], a: Components, b: Components
+) -> Any:
     return function(controls.flush(a), controls.flush(b))
 
 
-def _round_ties_to_zero(x: Lanes) -> Lanes:
+def _round_ties_to_zero(x: Components) -> Components:
     return np.where(abs(x - np.trunc(x)) == 0.5, np.trunc(x), np.rint(x))
 
 
-def _pack_halves(controls: FloatControls, vector: Lanes) -> Lanes:
+def _pack_halves(controls: FloatControls, vector: Components) -> Components:
     return geometry.joined(controls.convert(vector, np.dtype("f2")), "u4")
 
 
@@ -86,7 +88,7 @@ def _convert(controls: FloatControls, operation: int, build: Builder, value: Val
 
 
 @cache
-def _conversion(controls: FloatControls, operation: int, dtype: DType) -> Meaning:
-    return MEANINGS[operation]._replace(
+def _conversion(controls: FloatControls, operation: int, dtype: DType) -> Semantics:
+    return SEMANTICS[operation]._replace(
         compute=lambda x: controls.convert(controls.flush(x), dtype)
     )

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.pessimism.accuracy import BOUNDED, divide, sqrt
 from spvbuild.runtime.simulator.pessimism.rounding import FloatControls, flush
 
@@ -34,7 +34,7 @@ _INHERITED: dict[Any, Callable[..., Any]] = {
 
 
 class _Inexact(np.ndarray[Any, Any]):
-    functions: ClassVar[dict[Any, Callable[..., Lanes]]]
+    functions: ClassVar[dict[Any, Callable[..., Components]]]
 
     def __array_ufunc__(self, ufunc: Any, method: str, *given: Any, **options: Any) -> Any:
         if ufunc in _INHERITED:
@@ -53,8 +53,10 @@ class _Inexact(np.ndarray[Any, Any]):
 
 @cache
 def _array_type(controls: FloatControls) -> type[_Inexact]:
-    def unless_exact(name: str, inexact: Callable[..., Lanes], exact: Any) -> Callable[..., Lanes]:
-        def compute(*values: Lanes) -> Lanes:
+    def unless_exact(
+        name: str, inexact: Callable[..., Components], exact: Any
+    ) -> Callable[..., Components]:
+        def compute(*values: Components) -> Components:
             is_exact = controls.is_exact(name, values[0])
             return flush(exact(*map(flush, values))) if is_exact else inexact(*values)
 
@@ -76,7 +78,7 @@ def inexactly(controls: FloatControls, formula: Callable[..., Any]) -> Callable[
     """`formula` as the worst device computes it. The function takes and gives plain arrays."""
     inexact = _array_type(controls)
 
-    def compute(*values: Lanes) -> Any:
+    def compute(*values: Components) -> Any:
         found = formula(
             *(controls.flush(x).view(inexact) if x.dtype.kind == "f" else x for x in values)
         )

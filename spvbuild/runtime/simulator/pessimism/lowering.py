@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Instruction, Module, Op
-from spvbuild.ir.meaning import Lanes
 from spvbuild.ir.names import ExecutionMode
-from spvbuild.runtime.device import Device, Shader
+from spvbuild.ir.semantics import Components
+from spvbuild.runtime.device.interface import Device, Shader
+from spvbuild.runtime.device.subgroups import request
 from spvbuild.runtime.simulator.batch import Shape
 from spvbuild.runtime.simulator.builder import RULES
 from spvbuild.runtime.simulator.garbage import garbage_like
@@ -22,7 +23,6 @@ from spvbuild.runtime.simulator.operations.subgroups import Shuffle, read_seats
 from spvbuild.runtime.simulator.pessimism.alignment import matrix_rules
 from spvbuild.runtime.simulator.pessimism.floats import float_rules
 from spvbuild.runtime.simulator.pessimism.rounding import FloatControls
-from spvbuild.runtime.subgroups import request
 
 
 class PessimisticLowering(Lowering):
@@ -78,18 +78,18 @@ def _float_controls(module: Module, entry: str) -> FloatControls:
     )
 
 
-def _shuffle(seats: Lanes, sources: Lanes, values: Lanes) -> list[Lanes]:
+def _shuffle(seats: Components, sources: Components, values: Components) -> list[Components]:
     return [read_seats(seats, sources, values, absent=garbage_like(values.dtype)[0])]
 
 
 def _garbage_where_undefined(
-    function: Callable[..., Any], is_defined: Callable[..., Any], *values: Lanes
+    function: Callable[..., Any], is_defined: Callable[..., Any], *values: Components
 ) -> Any:
     found, defined = function(*values), is_defined(*values)
     if defined.all():
         return found
 
-    def spoil(result: Lanes) -> Lanes:
+    def spoil(result: Components) -> Components:
         return np.where(defined, result, garbage_like(result.dtype, *values))
 
     return tuple(map(spoil, found)) if isinstance(found, tuple) else spoil(found)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.machine import DType
 
 F64 = np.dtype("f8")
@@ -24,24 +24,24 @@ class FloatControls(NamedTuple):
     exact: frozenset[str] = frozenset()
     """What this device does better than it must, such as `f32 fma`."""
 
-    def is_exact(self, operation: str, x: Lanes) -> bool:
+    def is_exact(self, operation: str, x: Components) -> bool:
         return f"f{8 * x.itemsize} {operation}" in self.exact
 
-    def flush(self, x: Lanes) -> Lanes:
+    def flush(self, x: Components) -> Components:
         is_kept = x.dtype.kind != "f" or 8 * x.itemsize in self.preserves_subnormals
         return x if is_kept else flush(x)
 
-    def add(self, a: Lanes, b: Lanes) -> Lanes:
+    def add(self, a: Components, b: Components) -> Components:
         if not self._truncates(a.dtype):
             return self.flush(a + b)
         nearest, error = _two_sum(a, b)
         overflows = np.isinf(nearest) & np.isfinite(a) & np.isfinite(b)
         return self._truncated(nearest, overflows | (np.sign(error) * np.sign(nearest) < 0))
 
-    def subtract(self, a: Lanes, b: Lanes) -> Lanes:
+    def subtract(self, a: Components, b: Components) -> Components:
         return self.add(a, -b)
 
-    def multiply(self, a: Lanes, b: Lanes) -> Lanes:
+    def multiply(self, a: Components, b: Components) -> Components:
         if not self._truncates(a.dtype):
             return self.flush(a * b)
         if a.dtype != F64:
@@ -51,7 +51,7 @@ class FloatControls(NamedTuple):
         scaled = np.ldexp(abs(nearest), -x_exponent - y_exponent)
         return self._truncated(nearest, scaled - high > low)
 
-    def scale(self, x: Lanes, exponent: Lanes) -> Lanes:
+    def scale(self, x: Components, exponent: Components) -> Components:
         """`ldexp`."""
         exponent = exponent.astype(np.int64).clip(-4096, 4096).astype(np.intc)
         nearest = np.ldexp(x, exponent)
@@ -59,7 +59,7 @@ class FloatControls(NamedTuple):
             return self.flush(nearest)
         return self._truncated(nearest, abs(np.ldexp(nearest, -exponent)) > abs(x))
 
-    def convert(self, x: Lanes, dtype: DType) -> Lanes:
+    def convert(self, x: Components, dtype: DType) -> Components:
         """An integer or a float, as a float of `dtype`."""
         nearest = x.astype(dtype)
         if not self._truncates(dtype):
@@ -70,7 +70,7 @@ class FloatControls(NamedTuple):
         exact = abs(x).view(f"u{x.itemsize}")
         return self._truncated(nearest, (size >= 2.0**64) | (size.astype(np.uint64) > exact))
 
-    def fused_multiply_add(self, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    def fused_multiply_add(self, a: Components, b: Components, c: Components) -> Components:
         """With one rounding. In f64 that is to nearest, in any mode."""
         if a.dtype != F64:
             return self.convert(_sum_rounded_to_odd(a.astype(F64) * b, c.astype(F64)), a.dtype)
@@ -83,30 +83,30 @@ class FloatControls(NamedTuple):
     def _truncates(self, dtype: DType) -> bool:
         return 8 * dtype.itemsize not in self.rounds_to_even
 
-    def _truncated(self, nearest: Lanes, is_too_large: Lanes) -> Lanes:
+    def _truncated(self, nearest: Components, is_too_large: Components) -> Components:
         return self.flush((_bits(nearest) - is_too_large).view(nearest.dtype))
 
 
-def flush(x: Lanes) -> Lanes:
+def flush(x: Components) -> Components:
     """Subnormal numbers become zeros of their sign."""
-    flushed: Lanes = x * (abs(x) >= _LEAST_NORMAL[x.itemsize])
+    flushed: Components = x * (abs(x) >= _LEAST_NORMAL[x.itemsize])
     return flushed
 
 
-def _bits(x: Lanes) -> Lanes:
+def _bits(x: Components) -> Components:
     return x.view(f"u{x.itemsize}")
 
 
-def _two_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+def _two_sum(a: Components, b: Components) -> tuple[Components, Components]:
     """The nearest sum, and what it lacks of the exact one."""
     is_ordered, total = abs(a) >= abs(b), a + b
     return total, np.where(is_ordered, b - (total - a), a - (total - b))
 
 
-def _two_product(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+def _two_product(a: Components, b: Components) -> tuple[Components, Components]:
     """Dekker's: the nearest product of two f64 fractions, and what it lacks of the exact one."""
 
-    def halves(x: Lanes) -> Any:
+    def halves(x: Components) -> Any:
         spread = x * (2.0**27 + 1)
         high = spread - (spread - x)
         return high, x - high
@@ -115,9 +115,9 @@ def _two_product(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
     return product, a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
 
 
-def _sum_rounded_to_odd(a: Lanes, b: Lanes) -> Lanes:
+def _sum_rounded_to_odd(a: Components, b: Components) -> Components:
     """An inexact sum gets an odd last bit, so that a second rounding adds no error."""
     total, error = _two_sum(a, b)
     side = np.sign(error) * np.sign(total)
-    odd: Lanes = (_bits(total) - (side < 0) | (abs(side) > 0)).view(F64)
+    odd: Components = (_bits(total) - (side < 0) | (abs(side) > 0)).view(F64)
     return np.where(np.isfinite(total), odd, total)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from spvbuild.ir.meaning import Lanes
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.machine import Frame, Node
 from spvbuild.runtime.simulator.memory import Access, Region, accesses_in
 
@@ -23,7 +23,7 @@ def cell_count(region: Region, frame: Frame, grains: Grains) -> int:
     return len(region.memory(frame.batch).bytes) // grains[region]
 
 
-def cells_of(access: Access, frame: Frame, grains: Grains) -> Lanes:
+def cells_of(access: Access, frame: Frame, grains: Grains) -> Components:
     """By scalar, by cell of that scalar, and by lane."""
     each = access.size // grains[access.place.region]
     first = (np.array(access.offsets)[:, None] + access.elements(frame)) * each

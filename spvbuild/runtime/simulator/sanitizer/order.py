@@ -12,8 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from spvbuild.ir.meaning import Lanes
 from spvbuild.ir.names import Scope
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.batch import LANE, SEAT, Batch, Launch
 from spvbuild.runtime.simulator.machine import Frame
 from spvbuild.runtime.simulator.operations.atomics import Barrier
@@ -27,7 +27,7 @@ class _Clock:
         self._invocations = math.prod(launch.groups) * launch.shape.size
 
     @cached_property
-    def released(self) -> Lanes:
+    def released(self) -> Components:
         """For each invocation, the time before which other workgroups may see its accesses."""
         return np.zeros(self._invocations, np.int64)
 
@@ -45,20 +45,20 @@ class Order:
         """For each lane, the time before which it has seen all that was released."""
         self._released = np.zeros_like(self._known)
         """As the clock has it, for the lane's own workgroup."""
-        self._met: dict[int, Lanes] = {}
+        self._met: dict[int, Components] = {}
         """By scope, when each lane last passed a barrier."""
-        self._fenced: dict[int, Lanes] = {}
+        self._fenced: dict[int, Components] = {}
         """By scope, when it last passed a fence that reaches so far."""
 
     @property
     def now(self) -> int:
         return self._clock.now
 
-    def precedes(self, who: Lanes, when: Lanes, frame: Frame) -> Lanes:
+    def precedes(self, who: Components, when: Components, frame: Frame) -> Components:
         """For each lane, whether invocation `who`'s access at time `when` is before its own."""
         lanes, shape = frame[LANE], frame.batch.shape
         other = who - frame.batch.first_invocation
-        found: Lanes = (other == lanes) | (when == 0)
+        found: Components = (other == lanes) | (when == 0)
         if found.all():
             return found
         is_near = other // shape.size == lanes // shape.size
@@ -87,7 +87,7 @@ class Order:
             teams = lanes // shape.size if is_whole else frame[SEAT] // shape.subgroup_size
             times[lanes] = _latest(times[lanes], teams, int(teams[-1]) + 1)[teams]
 
-    def release(self, frame: Frame) -> Lanes | None:
+    def release(self, frame: Frame) -> Components | None:
         """At an atomic write. Gives the time of each lane's last fence, if there has been any."""
         if not self._fenced:
             return None
@@ -104,12 +104,12 @@ class Order:
             released[lanes] = np.maximum(released[lanes], fenced[lanes])
         return self._fenced[Scope.Workgroup].take(lanes)
 
-    def acquire(self, frame: Frame, times: Lanes) -> None:
+    def acquire(self, frame: Frame, times: Components) -> None:
         """At an atomic read, of an element that was last released at those times."""
         self._known[frame[LANE]] = np.maximum(self._known[frame[LANE]], times)
 
 
-def _latest(times: Lanes, teams: Lanes, count: int) -> Lanes:
+def _latest(times: Components, teams: Components, count: int) -> Components:
     """For each team."""
     latest = np.zeros(count, np.int64)
     np.maximum.at(latest, teams, times)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Instruction, Op
-from spvbuild.ir.meaning import Lanes
 from spvbuild.ir.names import Scope
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.batch import GROUP, LANE
 from spvbuild.runtime.simulator.machine import Action, Frame, Node, Step
 from spvbuild.runtime.simulator.memory import Access, Load, accesses_in
@@ -100,7 +100,7 @@ class Races:
             state[region, what] = np.zeros((rows, cell_count(region, frame, self._grains)), dtype)
         return state[region, what]
 
-    def _compare(self, access: Access, earlier: Lanes, order: Order, frame: Frame) -> None:
+    def _compare(self, access: Access, earlier: Components, order: Order, frame: Frame) -> None:
         is_ordered = order.precedes(earlier["who"], earlier["when"], frame)
         if is_ordered.all():
             return

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from spvbuild.ir import Instruction, Op
-from spvbuild.ir.meaning import Lanes
 from spvbuild.ir.operations import operation_name, operation_of
+from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.builder import Builder
 from spvbuild.runtime.simulator.elements import PerElement
 from spvbuild.runtime.simulator.machine import (
@@ -101,7 +101,7 @@ class Taints:
             self._cause(f"the undefined result of {operation_name(operation)}", origin)
         )
 
-        def compute(*given: Lanes) -> Any:
+        def compute(*given: Components) -> Any:
             values = given[: len(inputs)]
             found = spread(values, given[len(inputs) :])
             if is_defined and not (defined := is_defined(*values)).all():
@@ -161,16 +161,18 @@ class Taints:
             yield Action(user, taints, [], check)
 
 
-def _any_of(_: Sequence[Lanes], taints: Sequence[Lanes]) -> Lanes:
+def _any_of(_: Sequence[Components], taints: Sequence[Components]) -> Components:
     tainted = [taint for taint in taints if np.count_nonzero(taint)]
     return reduce(np.maximum, tainted) if tainted else np.zeros(1, U32)
 
 
-def _through_select(values: Sequence[Lanes], taints: Sequence[Lanes]) -> Lanes:
+def _through_select(values: Sequence[Components], taints: Sequence[Components]) -> Components:
     return _any_of(values, [taints[0], choose(values[0], *taints[1:])])
 
 
-def _unless_decided(deciding: bool, values: Sequence[Lanes], taints: Sequence[Lanes]) -> Lanes:
+def _unless_decided(
+    deciding: bool, values: Sequence[Components], taints: Sequence[Components]
+) -> Components:
     """`false && x` and `true || x` are defined for any `x`."""
     a, b = ((value == deciding) & (taint == 0) for value, taint in zip(values, taints, strict=True))
     return choose(a | b, np.zeros(1, U32), _any_of(values, taints))

@@ -1,0 +1,108 @@
+"""Instructions with which a front end tells the passes what SPIR-V cannot say.
+
+They are an extended set of our own, and no driver sees one: `bounds` removes those about axes and
+slices, and `races` those of updates. `sums` expands those of whole-array reductions, `maths` those
+of functions, and `positions` those of cooperative matrices.
+"""
+
+from __future__ import annotations
+
+from spvbuild.ir.editor import Editor
+from spvbuild.ir.model import Instruction, Module
+from spvbuild.ir.names import Op
+
+INTRINSIC_SET = "spvbuild.marks"
+
+LIMIT = 1
+"""(position, index, length, array, part) gives `position`, for an access chain to index with.
+
+The access is in bounds if `index` is below `length`, as unsigned. `position` may be another limit;
+if all of them hold, the position is within its array. The last two are strings: the array's name,
+and in words the axis or slice that `length` is of.
+"""
+UNCHECKED = 2
+"""(position) gives `position`, which is not to be checked."""
+REQUIRE = 3
+"""(index, length, array, part) is a limit that must hold here, whatever is accessed."""
+ACCUMULATE = 4
+"""(pair, term) adds a float to a sum, accurately. The pair holds the sum and what it has too much.
+
+The terms of one loop may be added in any order. With `NoContraction`, timing must not choose it.
+"""
+MULTIPLY_ADD = 5
+"""(total, a, b) is `total + a * b`, fused. Its order is as free as that of `ACCUMULATE`."""
+FUNCTION = 6
+"""(name, x, ...) is a maths function of scalar floats. Without `NoContraction` it may be rough.
+
+The name is a string, such as `exp`. Literal arguments follow in it: `constant_power -1.5`.
+"""
+DEVICE_DIVIDE = 7
+"""(a, b) is an `OpFDiv` that `maths` leaves as inexact as the device makes it."""
+POSITIONS = 8
+"""(axis) is a cooperative matrix in which each element is its own index along that axis."""
+UPDATE = 9
+"""(value, term, operator, type) gives `value`, for the store that ends `a[i] += term` or its like.
+
+The last two are strings: the operator, such as `+`, and the element's type, such as `bf16`. The
+operator is empty if the store writes only a part of the element, and so cannot be atomic.
+"""
+BY_TRUTH_TABLE = "?"
+"""An `UPDATE` operator for bools: bit 0 of the term replaces false, and bit 1 replaces true."""
+
+PURE_INTRINSICS = (
+    LIMIT,
+    UNCHECKED,
+    ACCUMULATE,
+    MULTIPLY_ADD,
+    FUNCTION,
+    DEVICE_DIVIDE,
+    POSITIONS,
+    UPDATE,
+)
+
+
+def intrinsic_of(instruction: Instruction) -> int | None:
+    is_mark = instruction.op == Op.ExtInst and instruction.operands[0].operands[0] == INTRINSIC_SET
+    return instruction.operands[1] if is_mark else None
+
+
+def intrinsics_in(module: Module) -> list[Instruction]:
+    return [
+        mark
+        for found in module.imports
+        if found.operands == [INTRINSIC_SET]
+        for mark in found.users
+    ]
+
+
+def position_and_limits(index: Instruction) -> tuple[Instruction, list[Instruction]]:
+    """The position that an access chain's index gives, and the limits on it, innermost first."""
+    limits: list[Instruction] = []
+    while intrinsic_of(index) in (LIMIT, UNCHECKED):
+        limits[:0] = [index] * (intrinsic_of(index) == LIMIT)
+        index = index.operands[2]
+    return index, limits
+
+
+def is_of_whole_axis(limit: Instruction) -> bool:
+    """Whether the limit's index is the element's own along an axis, and not one into a slice."""
+    return bool(limit.operands[-1].operands[0].startswith("axis "))
+
+
+def remove_bounds_intrinsics(edit: Editor) -> None:
+    for mark in intrinsics_in(edit.module):
+        if mark.operands[1] == REQUIRE:
+            edit.erase(mark)
+        elif mark.operands[1] in (LIMIT, UNCHECKED):
+            edit.replace(mark, mark.operands[2])
+    remove_unused_intrinsics(edit)
+
+
+def remove_unused_intrinsics(edit: Editor) -> None:
+    """Removes the strings that marks no longer use, and the set's import once no mark is left."""
+    for imported in [found for found in edit.module.imports if found.operands == [INTRINSIC_SET]]:
+        if not imported.users:
+            edit.erase(imported)
+        for note in edit.module.debug[:]:
+            if note.op == Op.String and not note.users:
+                edit.erase(note)

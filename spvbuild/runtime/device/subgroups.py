@@ -1,0 +1,33 @@
+"""Which pipelines ask for full subgroups of the size that their device reports.
+
+Unasked, a device may run fewer lanes: Intel's report 32 and run 8 or 16.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from spvbuild.runtime.device.interface import Device, Shader
+
+
+class Request(NamedTuple):
+    """What a pipeline asks of its subgroups."""
+
+    full: bool = False
+    """Whether every lane of every subgroup must hold an invocation."""
+    size: int = 0
+    """The number of lanes; 0 leaves it to the driver."""
+
+
+def uses_matrices(shader: Shader) -> bool:
+    return "CooperativeMatrixKHR" in shader.binary.capabilities
+
+
+def request(shader: Shader, device: Device) -> Request:
+    """A shader that only has subgroup operations keeps the meaning that Vulkan gives them."""
+    is_python_with_lanes = shader.entry.function and "GroupNonUniform" in shader.binary.capabilities
+    if not (shader.launch.full_subgroups or uses_matrices(shader) or is_python_with_lanes):
+        return Request()
+    size = device.subgroup_size
+    is_whole = not shader.entry.workgroup[0] % size
+    return Request(is_whole and device.has("computeFullSubgroups"), size)

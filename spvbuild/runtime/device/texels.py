@@ -1,0 +1,92 @@
+"""Image formats and shapes, and which arrays have their texels."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.runtime.arrays.packing import wrong_dtype
+
+_AXES = {
+    "buffer": ["length"],
+    "1D": ["width"],
+    "1D array": ["layers", "width"],
+    "2D": ["height", "width"],
+    "2D array": ["layers", "height", "width"],
+    "3D": ["depth", "height", "width"],
+    "cube": ["6", "size", "size"],
+    "cube array": ["layers", "6", "size", "size"],
+}
+_CHANNELS = {1: "r", 2: "rg", 4: "rgba"}
+_SUFFIXES = {"ff": "f", "uf": "", "if": "_snorm", "uu": "ui", "ii": "i"}
+"""By the kinds of number that the array holds and that a read gives."""
+PACKED = ("r11f_g11f_b10f", "rgb10_a2", "rgb10_a2ui")
+"""Arrays hold each such texel as one uint32."""
+FORMATS = {
+    f"{channels}{bits}{suffix}"
+    for channels in _CHANNELS.values()
+    for bits in (8, 16, 32)
+    for suffix in _SUFFIXES.values()
+    if (bits, suffix) not in [(8, "f"), (32, ""), (32, "_snorm")]
+}.union(PACKED)
+
+
+class Texels(NamedTuple):
+    """All that it takes to make an image."""
+
+    shape: str
+    """Such as `2D array`."""
+    lengths: tuple[int, ...]
+    """As the array has them, without its channels."""
+    format: str
+    """As GLSL spells it."""
+
+
+def parts_of(format: str) -> tuple[str, int, str]:
+    """(channels, bits in each, suffix), for a format that is not packed."""
+    channels, bits, suffix = re.split(r"(\d+)", format)
+    return channels, int(bits), suffix
+
+
+def texels_of(
+    shape: tuple[int, ...], dtype: np.dtype[Any], image: tuple[Any, ...], name: str
+) -> Texels:
+    """How an array is seen by a parameter whose `Resource.image` is given."""
+    kind, reads, format, most_channels = image
+    axes = _AXES[kind]
+    lengths, rest = shape[: len(axes)], shape[len(axes) :] or (1,)
+    counts = [_declared_channels(format, dtype, name)] if format else []
+    counts = counts or [count for count in _CHANNELS if count <= most_channels]
+    is_cube = not kind.startswith("cube") or lengths[-3:] == (6, *lengths[-1:] * 2)
+    if len(lengths) < len(axes) or rest[1:] or rest[0] not in counts or not is_cube:
+        channels = [] if counts == [1] else [" or ".join(map(str, counts))]
+        raise ArgumentValueError(
+            f"{name} is a {kind} image, and takes an array of shape"
+            f" ({', '.join(axes + channels)}), not {shape}"
+        )
+    if 0 in lengths:
+        raise ArgumentValueError(f"{name} is an image, which cannot be empty")
+    return Texels(kind, lengths, format or _format_for(dtype, rest[0], reads, name))
+
+
+def _declared_channels(format: str, dtype: np.dtype[Any], name: str) -> int:
+    channels, bits, suffix = ("r", 32, "ui") if format in PACKED else parts_of(format)
+    kind = next(kinds[0] for kinds, each in _SUFFIXES.items() if each == suffix)
+    if dtype != (wanted := np.dtype(f"{kind}{bits // 8}")):
+        raise wrong_dtype(f"{name} ({format})", dtype, [wanted])
+    return len(channels)
+
+
+def _format_for(dtype: np.dtype[Any], channels: int, reads: str, name: str) -> str:
+    suffix = _SUFFIXES.get(dtype.kind + reads)
+    if suffix is None or dtype.itemsize > (4 if dtype.kind == reads else 2):
+        wanted = {
+            "f": "float32, float16, or integers of 8 or 16 bits as fractions",
+            "i": "int8, int16 or int32",
+            "u": "uint8, uint16 or uint32",
+        }
+        raise ArgumentTypeError(f"{name} takes {wanted[reads]}, not {dtype}")
+    return f"{_CHANNELS[channels]}{8 * dtype.itemsize}{suffix}"

@@ -1,0 +1,1 @@
+"""Launches kernels: checks the arguments, selects a module and queues the dispatch."""

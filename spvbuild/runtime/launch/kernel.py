@@ -1,0 +1,135 @@
+"""A built shader, as its users hold it."""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Generic, NoReturn
+
+from spvbuild.artifact.launch import MAX_ELEMENTS
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.runtime.device.interface import Groups
+from spvbuild.runtime.device.lru import remember
+from spvbuild.runtime.launch.launcher import Launcher, P
+from spvbuild.runtime.launch.program import Loaded, Program, entries_named
+
+
+class Kernel(Generic[P]):
+    """Index it with a number of invocations, and call the result. Nothing is read until then."""
+
+    __module__ = "spvbuild"
+    __iter__ = None  # Or Python would loop over every grid.
+
+    def __init__(
+        self,
+        name: str,
+        find: Callable[[], Loaded],
+        entry: str | None = None,
+        constants: Mapping[str | int, Any] | None = None,
+    ) -> None:
+        self.name = name
+        self._find, self._entry, self._constants = find, entry, constants or {}
+        self._launchers: dict[Any, Launcher[P]] = {}
+        self._specialized: dict[str, Kernel[...]] = {}
+
+    def __getitem__(self, invocations: int | tuple[int, ...]) -> Launcher[P]:
+        """A launcher for that many invocations, which a shader rounds up to whole workgroups."""
+        try:
+            return self._launchers[invocations]
+        except KeyError:
+            key = invocations
+        except TypeError:  # Such as an array of no axes, which stands for an integer.
+            key = self._grid(invocations)
+        return remember(self._launchers, key, self._for_invocations(invocations))
+
+    def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
+        """A launcher for that many workgroups."""
+        groups = self._grid((gx, gy, gz))
+        invocations = list(map(operator.mul, groups, self._program.entry.workgroup))
+        return self._launcher(groups, invocations, operator.methodcaller("groups", *groups))
+
+    def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel[...]:
+        """The kernel with specialization constants set, by name or, if they have none, by id."""
+        if not isinstance(by_id, Mapping | None):
+            raise ArgumentTypeError(f"{self.name}: specialize takes N=8 or {{0: 8}}, not {by_id!r}")
+        constants: dict[str | int, Any] = {**self._constants, **(by_id or {}), **by_name}  # type: ignore[dict-item]
+        key = repr(constants)
+        if found := self._specialized.get(key):
+            return found
+        kernel: Kernel[...] = Kernel(self.name, self._find, self._entry, constants)
+        kernel._loaded = self._loaded
+        _ = kernel._program  # A wrong name or value is refused here, not at the launch.
+        return remember(self._specialized, key, kernel)
+
+    @property
+    def spirv(self) -> bytes:
+        """The safe module."""
+        entries_named(self._loaded.build.entries, self._entry, self.name)
+        return self._loaded.module(-1)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ArgumentTypeError(f"{self.name} needs a number of invocations: call kernel[n](...)")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By reference: the other process finds it in its own copy of the package."""
+        built = tuple(version.binary.checksum for version in self._loaded.build.versions)
+        return _unpickled, (built, self.name, self._find, self._entry, self._constants)
+
+    def __repr__(self) -> str:
+        return f"<spvbuild.Kernel {self.name}>"
+
+    @cached_property
+    def _loaded(self) -> Loaded:
+        return self._find()
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(self.name, self._loaded, self._entry, self._constants)
+
+    def _for_invocations(self, invocations: Any) -> Launcher[P]:
+        entry, counts = self._program.entry, self._grid(invocations)
+        (x, y, z), (width, height, depth) = counts, entry.workgroup
+        groups = -(-x // width), -(-y // height), -(-z // depth)
+        for axis in (1, 2):
+            if groups[axis] > 1 and not entry.axes[axis]:
+                raise ArgumentValueError(
+                    f"{self.name} does not use its {'xyz'[axis]} axis, so {invocations} would"
+                    " repeat the same work. The brackets hold invocations along x, y and z, not"
+                    " blocks and threads: write kernel[n] for n items, or kernel.groups(blocks)"
+                )
+        return self._launcher(groups, counts, operator.itemgetter(invocations))
+
+    def _launcher(self, groups: Groups, invocations: Sequence[int], ask: Any) -> Launcher[P]:
+        function = self._program.entry.function
+        if function and (most := max(invocations)) > MAX_ELEMENTS:
+            raise ArgumentValueError(f"{self.name}: {most} invocations are too many for an i32")
+        if function and function.one_invocation and math.prod(invocations) > 1:
+            raise ArgumentValueError(f"{self.name} {function.one_invocation}")
+        grid = struct.pack("<3I", *invocations) if function and function.is_exact else b""
+        return Launcher(self._program, groups, grid, (ask, (self,)))
+
+    def _grid(self, given: Any) -> Groups:
+        if type(given) is int and given >= 0:
+            return given, 1, 1
+        counts = given if isinstance(given, tuple) else (given,)
+        try:
+            x, y, z = *map(operator.index, counts), *(1,) * (3 - len(counts) if counts else 0)
+        except (TypeError, ValueError):
+            raise ArgumentTypeError(
+                f"{self.name}: a grid is one, two or three integers, not {given!r}"
+            ) from None
+        if min(x, y, z) < 0:
+            raise ArgumentValueError(f"{self.name}: the grid {given!r} has a negative size")
+        return x, y, z
+
+
+_UNPICKLED: dict[tuple[Any, ...], Kernel[Any]] = {}
+
+
+def _unpickled(built: Any, name: str, find: Any, entry: Any, constants: Any) -> Kernel[Any]:
+    """A worker gets the kernel with each of its tasks, and makes its pipelines only once."""
+    key = (built, name, entry, repr(constants))
+    return _UNPICKLED.get(key) or remember(_UNPICKLED, key, Kernel(name, find, entry, constants))
