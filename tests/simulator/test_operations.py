@@ -118,7 +118,7 @@ def test_lanes_that_leave_loops_at_different_turns_keep_their_own_values(build):
 
 
 def test_every_built_in_across_several_batches(build, monkeypatch):
-    monkeypatch.setattr("spvbuild.runtime.simulator.machine.MOST_LANES", 7 * 24)
+    monkeypatch.setattr("spvbuild.runtime.simulator.machine.MAX_LANES", 7 * 24)
     code = """uvec3 g = gl_GlobalInvocationID, n = gl_NumWorkGroups * gl_WorkGroupSize;
         uint at = 3 * ((g.z * n.y + g.y) * n.x + g.x);
         a[at] = uvec4(gl_WorkGroupID, gl_LocalInvocationIndex);

@@ -142,7 +142,7 @@ def launch(build, code, settings=""):
 
 @pytest.mark.parametrize(("code", "report"), BUGS.values(), ids=BUGS)
 def test_a_seeded_bug_is_found(build, monkeypatch, code, report):
-    monkeypatch.setattr("spvbuild.runtime.simulator.machine.MOST_LANES", 128)
+    monkeypatch.setattr("spvbuild.runtime.simulator.machine.MAX_LANES", 128)
     good, bad = (re.sub(r"\{([^{}|]*)\|([^{}|]*)\}", side, code) for side in (r"\1", r"\2"))
     launch(build, good)
     with pytest.raises(SanitizerError, match=report):

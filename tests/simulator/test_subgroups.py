@@ -93,5 +93,5 @@ def test_operations_among_the_active_lanes_of_whole_and_short_subgroups(
 
 
 def test_a_subgroup_size_that_no_device_has_is_refused(simulator):
-    with pytest.raises(ValueError, match=r"subgroup_size is one of .*, not 24"):
+    with pytest.raises(ValueError, match=r"subgroup_size must be one of .*, not 24"):
         simulator.subgroup_size = 24

@@ -6,7 +6,7 @@ from unittest import mock
 from spvbuild import ir
 from spvbuild.ir import OUTSIDE, Op
 from spvbuild.ir.types import SCALARS, scalar_of
-from spvbuild.runtime.simulator import pipeline
+from spvbuild.runtime.simulator import program
 from spvbuild.runtime.simulator.builder import scalars
 from spvbuild.runtime.simulator.machine import Action
 from tests.support.modules import kernel_from
@@ -14,12 +14,12 @@ from tests.support.modules import kernel_from
 
 @contextmanager
 def watching(module, watch):
-    """Gives a kernel that calls `watch(instruction, value, lane, bits)` after each instruction.
+    """Gives a kernel that calls `watch(instruction, value, component, bits)` after each instruction.
 
-    `value` is the instruction or an operand, and `bits` has that lane of it for all invocations.
+    `value` is the instruction or an operand, and `bits` has that component of it for all invocations.
     """
 
-    class Watching(pipeline.Lowering):
+    class Watching(program.Lowering):
         def __init__(self, _, *rest):
             super().__init__(module, *rest)
 
@@ -32,10 +32,10 @@ def watching(module, watch):
 
         def _show(self, instruction, value, registers):
             def show(frame):
-                for lane, register in enumerate(registers):
-                    watch(instruction, value, lane, frame[register])
+                for component, register in enumerate(registers):
+                    watch(instruction, value, component, frame[register])
 
             self.add(Action(instruction, registers, [], show))
 
-    with mock.patch.object(pipeline, "Lowering", Watching):
+    with mock.patch.object(program, "Lowering", Watching):
         yield kernel_from(ir.write(module))

@@ -1,4 +1,4 @@
-"""The simulator behind the runtime's interface. A launch is over when `dispatch` returns."""
+"""The simulator's implementation of the device interface. Dispatches are synchronous."""
 
 from __future__ import annotations
 
@@ -6,14 +6,26 @@ import math
 import os
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from contextvars import copy_context
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spvbuild.errors import ArgumentValueError, DeviceError, suggestion
+from spvbuild.runtime.arrays.claims import copying_back
 from spvbuild.runtime.device.float_controls import with_float_controls
-from spvbuild.runtime.device.interface import Device, Limits, Pipeline, Shader, Span, Step
+from spvbuild.runtime.device.interface import (
+    Binding,
+    Device,
+    Groups,
+    Limits,
+    Pipeline,
+    Shader,
+    Span,
+    Step,
+)
 from spvbuild.runtime.device.unbroken import Unbroken
 from spvbuild.runtime.simulator.garbage import garbage_bytes
 
@@ -22,23 +34,27 @@ if TYPE_CHECKING:
 
     from spvbuild.runtime.device.texels import Texels
     from spvbuild.runtime.device.views import View
+    from spvbuild.runtime.simulator.program import Program
     from spvbuild.runtime.simulator.traffic import Traffic
 
 _SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 _MAY_BE_EXACT = [f"f{bits} {name}" for bits in (16, 32, 64) for name in ("division", "sqrt", "fma")]
-_MOST = (1 << 32) - 1
-_OTHER_FLOAT_RULES = {"RoundingModeRTZ", "DenormFlushToZero"}
-_MOST_INVOCATIONS, _MOST_SHARED_BYTES = 1024, 1 << 18
-"""No GPU has more."""
-_SPARE_BYTES, _SPARE_BUFFERS = 64 << 20, 16
+_UNLIMITED = (1 << 32) - 1
+_UNSUPPORTED_FLOAT_CONTROLS = {"RoundingModeRTZ", "DenormFlushToZero"}
+_MAX_INVOCATIONS, _MAX_SHARED_BYTES = 1024, 1 << 18
+"""No GPU has higher limits than these."""
+_MAX_POOL_BYTES, _MAX_POOL_BUFFERS = 64 << 20, 16
 
 
 class Simulator(Device):
-    """Runs kernels on NumPy, with no driver. Its settings hold from the next launch on."""
+    """Runs kernels on NumPy, with no driver. A changed setting applies from the next launch."""
 
     name = kind = "simulator"
     limits = Limits(
-        [_MOST] * 3, dict.fromkeys(("storage", "uniform"), _MOST), {"storage": 1, "uniform": 1}, 0
+        [_UNLIMITED] * 3,
+        dict.fromkeys(("storage", "uniform"), _UNLIMITED),
+        {"storage": 1, "uniform": 1},
+        0,
     )
 
     def __init__(self, counts_traffic: bool = False) -> None:
@@ -47,28 +63,31 @@ class Simulator(Device):
         self.sanitize = _is_set("SPVBUILD_SANITIZE") and not counts_traffic
         """Whether a race, a missed barrier or an undefined value raises `spvbuild.Error`."""
         self.pessimistic = _is_set("SPVBUILD_PESSIMISTIC") and not counts_traffic
-        """Whether it is the worst device that Vulkan allows."""
+        """Whether the simulator is the worst device that Vulkan allows."""
         self.exact = frozenset()
         self.debugged: int | tuple[int, ...] | None = None
         """The global id that stops at `breakpoint()`; None for the first to reach one."""
         self.subgroup_size = 32
         self.lock = threading.RLock()
-        self._recent: dict[_Buffer, NDArray[Any]] = {}
-        """The latest buffers, oldest first, with bytes that outlive them."""
+        self._pool: dict[_Buffer, NDArray[Any]] = {}
+        """The latest buffers, oldest first, with their bytes, which are reused after a release."""
 
     @property
     def subgroup_size(self) -> int:
+        """The number of lanes in a subgroup: a power of two from 4 to 128."""
         return self._subgroup_size
 
     @subgroup_size.setter
     def subgroup_size(self, size: int) -> None:
         if size not in _SUBGROUP_SIZES:
-            raise ArgumentValueError(f"subgroup_size is one of {_SUBGROUP_SIZES}, not {size!r}")
+            raise ArgumentValueError(
+                f"subgroup_size must be one of {_SUBGROUP_SIZES}, not {size!r}"
+            )
         self._subgroup_size = int(size)
 
     @property
     def exact(self) -> frozenset[str]:
-        """The operations that are correctly rounded even while it is pessimistic."""
+        """The operations that are correctly rounded even on the pessimistic simulator."""
         return self._exact
 
     @exact.setter
@@ -76,7 +95,7 @@ class Simulator(Device):
         given = frozenset([names] if isinstance(names, str) else names)
         for name in given.difference(_MAY_BE_EXACT):
             hint = suggestion(str(name), _MAY_BE_EXACT)
-            raise ArgumentValueError(f"exact cannot hold {name!r}{hint}")
+            raise ArgumentValueError(f"exact takes names such as 'f32 fma', not {name!r}{hint}")
         self._exact = given
 
     @property
@@ -94,38 +113,41 @@ class Simulator(Device):
 
     def lacks(self, shader: Shader) -> list[str]:
         entry, size = shader.entry, self.subgroup_size
-        needs = sorted(_OTHER_FLOAT_RULES.intersection(shader.binary.capabilities))
-        for name, need, most in [
-            ("maxComputeWorkGroupInvocations", math.prod(entry.workgroup), _MOST_INVOCATIONS),
-            ("maxComputeSharedMemorySize", entry.shared_bytes, _MOST_SHARED_BYTES),
+        missing = sorted(_UNSUPPORTED_FLOAT_CONTROLS.intersection(shader.binary.capabilities))
+        for name, need, limit in [
+            ("maxComputeWorkGroupInvocations", math.prod(entry.workgroup), _MAX_INVOCATIONS),
+            ("maxComputeSharedMemorySize", entry.shared_bytes, _MAX_SHARED_BYTES),
         ]:
-            needs += [f"{name} of {need}, not {most}"] * (need > most)
+            missing += [f"{name} of {need}, not {limit}"] * (need > limit)
         if shader.launch.full_subgroups and entry.workgroup[0] % size:
-            needs.append(f"a workgroup of whole subgroups of {size} along x")
-        return needs
+            missing.append(f"a workgroup of whole subgroups of {size} along x")
+        return missing
 
     def matrix_shape(self, a: str, b: str, accumulator: str) -> tuple[int, int, int]:
         """The usual shapes of GPUs. The simulator runs any other too."""
         return 16, 16, 32 // int(a[1:])
 
     def allocate(self, nbytes: int, near_host: bool = False) -> _Buffer:
-        """A little memory is reused, as fresh pages cost a launch more than its arithmetic."""
+        """Reuses a released buffer, as fresh pages cost a launch more than its arithmetic."""
         nbytes += -nbytes % 4  # An atomic on a narrow element takes its whole word.
         with self.lock:
-            recent = self._recent
-            fits = [b for b, held in recent.copy().items() if len(held) == nbytes and b.is_gone]
-            spare = recent.pop(fits[-1], None) if fits else None  # A finalizer may have taken it.
+            pool = self._pool
+            fits = [b for b, held in pool.copy().items() if len(held) == nbytes and b.is_released]
+            spare = pool.pop(fits[-1], None) if fits else None  # A finalizer may have taken it.
             try:
                 buffer = _Buffer(np.zeros(nbytes, np.uint8) if spare is None else spare)
                 if self.pessimistic:
                     buffer.bytes[:] = garbage_bytes(nbytes)
             except (MemoryError, ValueError):
                 raise DeviceError(f"the simulator is out of memory for {nbytes} bytes") from None
-            recent[buffer] = buffer.bytes
-            for oldest in list(recent):
-                if len(recent) <= _SPARE_BUFFERS and sum(map(len, recent.values())) <= _SPARE_BYTES:
+            pool[buffer] = buffer.bytes
+            for oldest in list(pool):
+                if (
+                    len(pool) <= _MAX_POOL_BUFFERS
+                    and sum(map(len, pool.values())) <= _MAX_POOL_BYTES
+                ):
                     break
-                recent.pop(oldest, None)
+                pool.pop(oldest, None)
             return buffer
 
     def write(self, memory: Any, offset: int, array: NDArray[Any]) -> None:
@@ -148,17 +170,15 @@ class Simulator(Device):
             memory.bytes[:nbytes] = 0
 
     def compile(self, shader: Shader) -> Pipeline:
-        from spvbuild.runtime.simulator.pipeline import SimulatedPipeline  # It loads all of `ir`.
-
-        return SimulatedPipeline(self, with_float_controls(shader, self))
+        return _Pipeline(self, with_float_controls(shader, self))
 
     def allocate_image(self, texels: Texels) -> Any:
-        from spvbuild.runtime.simulator.resources import Picture
+        from spvbuild.runtime.simulator.textures import Texture
 
-        picture = Picture(texels)
+        texture = Texture(texels)
         if self.pessimistic:
-            picture.copy(garbage_bytes(len(picture.bytes)), is_inwards=True)
-        return picture
+            texture.copy(garbage_bytes(len(texture.bytes)), is_inwards=True)
+        return texture
 
     def copy_texels(self, image: Any, span: Span, into_image: bool) -> None:
         with self.lock:
@@ -169,13 +189,54 @@ class Simulator(Device):
             pass
 
 
+class _Pipeline(Pipeline):
+    def __init__(self, device: Simulator, shader: Shader) -> None:
+        self.device, self.shader = device, shader
+        # The pipeline passes wrote the module for these two, so a recording must keep them.
+        self._pessimistic, self._exact = device.pessimistic, device.exact
+        self._programs: dict[tuple[int, bool], Program] = {}
+        self.program()
+
+    def bind(self, spans: Sequence[Any]) -> Binding:
+        return _Binding(self, spans)
+
+    def program(self) -> Program:
+        """The program for the device's current `subgroup_size` and `sanitize`."""
+        device = self.device
+        if (key := (device.subgroup_size, device.sanitize)) not in self._programs:
+            from spvbuild.runtime.simulator.program import Program, lower
+
+            lowered = lower(self.shader, device, self._pessimistic, self._exact)
+            self._programs[key] = Program(self.shader, lowered, device.sanitize, device.traffic)
+        return self._programs[key]
+
+
+class _Binding(Binding):
+    def __init__(self, pipeline: _Pipeline, spans: Sequence[Any]) -> None:
+        self._pipeline, self._spans = pipeline, spans
+        pairs = zip(pipeline.shader.entry.resources, spans, strict=False)
+        self._outputs = [span[0] for resource, span in pairs if resource.written]
+
+    def dispatch(self, push: bytes, groups: Groups) -> None:
+        # NumPy's error state is a context variable. Before 3.12, Python crashes if a finalizer
+        # sets one while the code that it interrupts is setting one in the same context.
+        run = partial(copy_context().run, self._run, push, groups)
+        # A kernel's loads and stores are apart in time, so it would undo a finalizer's writes.
+        copying_back(self._pipeline.device, self._outputs, run)
+
+    def _run(self, push: bytes, groups: Groups) -> None:
+        device = self._pipeline.device
+        with device.lock:
+            self._pipeline.program().run(self._spans, push, groups, device.debugged)
+
+
 class _Buffer:
     def __init__(self, bytes: NDArray[Any]) -> None:
         self.bytes = bytes
         self.release: Unbroken = vars(self).clear  # The runtime may still have the buffer in a key.
 
     @property
-    def is_gone(self) -> bool:
+    def is_released(self) -> bool:
         return not vars(self)
 
 

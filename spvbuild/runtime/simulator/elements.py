@@ -25,7 +25,7 @@ from spvbuild.runtime.simulator.machine import (
 )
 from spvbuild.runtime.simulator.memory import Index, Place
 from spvbuild.runtime.simulator.reports import Unsupported, out_of_bounds, value_at
-from spvbuild.runtime.simulator.resources import UNIT
+from spvbuild.runtime.simulator.textures import UNIT
 
 
 def is_resource_array(place: Place) -> bool:

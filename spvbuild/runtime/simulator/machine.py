@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 DType = np.dtype[Any]
 BOOL, INDEX, U32, F32 = map(np.dtype, ("?", "intp", "u4", "f4"))
-MOST_LANES = 1 << 18
+MAX_LANES = 1 << 18
 """Enough to hide Python's cost for a step. More gain nothing."""
-_NUMBERS = np.arange(MOST_LANES)
+_NUMBERS = np.arange(MAX_LANES)
 
 
 def numbers(count: int) -> Components:

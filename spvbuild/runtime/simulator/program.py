@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from spvbuild.runtime.device.interface import incompatibility
+from spvbuild import ir
+from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer
+from spvbuild.artifact.manifest import BUFFERS, Resource
+from spvbuild.errors import MissingFeatures
+from spvbuild.runtime.device.interface import Device, Groups, Shader, incompatibility
 from spvbuild.runtime.simulator import lockstep, machine
-from spvbuild.runtime.simulator.batch import Batch, Launch
-from spvbuild.runtime.simulator.builder import Builder
-from spvbuild.runtime.simulator.memory import Region, accesses_in
+from spvbuild.runtime.simulator.batch import Batch, Launch, Shape
+from spvbuild.runtime.simulator.lowering import Lowering
+from spvbuild.runtime.simulator.machine import U32
+from spvbuild.runtime.simulator.memory import Memory, Region, accesses_in
+from spvbuild.runtime.simulator.reports import SanitizerError, UncheckedAccess, Unsupported
 from spvbuild.runtime.simulator.sanitizer import add_sanitizer
 from spvbuild.runtime.simulator.scheduling import loops_of, schedule
 from spvbuild.runtime.simulator.stalls import Stall
+from spvbuild.runtime.simulator.textures import Bound, Element
+from spvbuild.runtime.simulator.traffic import Traffic, count_traffic
 from spvbuild.runtime.simulator.waiting import may_wait
 
+_MAX_FINDINGS = 10
 _BATCH_BYTES = 32 << 20
 _SHADOW_FACTOR = 16
 """About how much more the sanitizer keeps of a variable."""
@@ -25,9 +37,36 @@ _SHADOW_FACTOR = 16
 np.empty(_BATCH_BYTES - (1 << 20), np.uint8)
 
 
+def lower(shader: Shader, device: Device, pessimistic: bool, exact: frozenset[str]) -> Lowering:
+    """Lowers the shader's entry point. Raises `MissingFeatures` for what the simulator lacks."""
+    entry = shader.entry
+    if missing := device.lacks(shader):
+        raise MissingFeatures(shader.name, "the simulator", missing)
+    module = ir.read(shader.spirv)
+    if all(point.operands[2] != entry.name for point in module.entry_points):
+        raise incompatibility(shader.name)
+    try:
+        with np.errstate(all="ignore"):
+            if not pessimistic:
+                shape = Shape(entry.workgroup, device.subgroup_size)
+                return Lowering(module, entry.name, shape, shader.constants)
+            from spvbuild.runtime.simulator.pessimism import lowering
+
+            shape = lowering.worst_shape(shader, device)
+            return lowering.PessimisticLowering(module, entry.name, shape, shader.constants, exact)
+    except Unsupported as feature:
+        raise MissingFeatures(shader.name, "the simulator", [str(feature)]) from None
+
+
 class Program:
-    def __init__(self, lowered: Builder, sanitize: bool = False) -> None:
-        self._nodes, size = lowered.nodes, lowered.shape.size
+    """A lowered entry point, ready to run on any grid in bounded memory."""
+
+    def __init__(
+        self, shader: Shader, lowered: Lowering, sanitize: bool, traffic: Traffic | None
+    ) -> None:
+        if traffic is not None:
+            count_traffic(lowered, traffic)
+        self._shader, self._shape, self._nodes = shader, lowered.shape, lowered.nodes
         is_serial = any(map(may_wait, loops := loops_of(self._nodes)))
         for loop in loops:
             loop[0].stall = Stall(loop)
@@ -35,19 +74,59 @@ class Program:
         for access in accesses_in(self._nodes):
             region = access.place.region
             regions[region] = max(regions.get(region, 0), access.fixed_reach())
-        self._reaches = {r.binding: n for r, n in regions.items() if r.kind == "bound" and n}
+        self._min_bytes = {r.binding: n for r, n in regions.items() if r.kind == "bound" and n}
+        size = lowered.shape.size
         variables = sum(r.nbytes * {"shared": 1, "local": size}.get(r.kind, 0) for r in regions)
         if sanitize:
             add_sanitizer(lowered)
         group_bytes = size * schedule(self._nodes) + variables * (_SHADOW_FACTOR if sanitize else 1)
-        fitting = min(machine.MOST_LANES // size, _BATCH_BYTES // max(group_bytes, 1))
-        self._groups_in_a_batch = 1 if is_serial else max(fitting, 1)
+        fitting = min(machine.MAX_LANES // size, _BATCH_BYTES // max(group_bytes, 1))
+        self._groups_per_batch = 1 if is_serial else max(fitting, 1)
 
-    def run(self, launch: Launch) -> None:
-        for binding, reach in self._reaches.items():
-            if binding not in launch.resources or len(launch.resources[binding].bytes) < reach:
-                raise incompatibility(launch.kernel)
-        total, step = math.prod(launch.groups), self._groups_in_a_batch
-        with np.errstate(all="ignore"):
-            for first in range(0, total, step):
-                lockstep.run(self._nodes, Batch(launch, first, min(step, total - first)))
+    def run(self, spans: Sequence[Any], push: bytes, groups: Groups, debugged: Any) -> None:
+        """Runs one dispatch, and raises what the index checks or the sanitizer find."""
+        shader, total, step = self._shader, math.prod(groups), self._groups_per_batch
+        bindings = _bindings(shader.entry.resources, spans)
+        resources = {None: Memory(np.frombuffer(push, np.uint8)), **bindings}
+        for binding, nbytes in self._min_bytes.items():
+            if binding not in resources or len(resources[binding].bytes) < nbytes:
+                raise incompatibility(shader.name)
+        launch = Launch(shader.name, shader.source, self._shape, groups, resources)
+        if debugged is not None:
+            launch.debugged = tuple(np.ravel(debugged).tolist())
+        try:
+            with np.errstate(all="ignore"):
+                for first in range(0, total, step):
+                    lockstep.run(self._nodes, Batch(launch, first, min(step, total - first)))
+        except UncheckedAccess as error:
+            error.args = ("\n".join([*error.args, *launch.findings.values()]),)
+            raise
+        for bound in bindings.values():
+            bound.copy_back()
+        # After a fault, guards read element 0 and leave loops; the fault is what to report.
+        if launch.findings and not any(_has_fault(b, bindings) for b in shader.launch.buffers):
+            findings = list(launch.findings.values())
+            if len(findings) > _MAX_FINDINGS:
+                findings[_MAX_FINDINGS:] = [f"and {len(findings) - _MAX_FINDINGS} more"]
+            raise SanitizerError("\n".join(findings))
+
+
+def _bindings(resources: Sequence[Resource], spans: Sequence[Any]) -> dict[Any, Bound]:
+    elements = defaultdict(list)
+    for resource, given in zip(resources, spans, strict=True):
+        elements[resource.set, resource.binding].append(_element(resource, given))
+    return {binding: Bound(found) for binding, found in elements.items()}
+
+
+def _element(resource: Resource, given: Any) -> Element:
+    if resource.kind in BUFFERS:
+        memory, offset, nbytes = given
+        return Element(memory.bytes[offset:][:nbytes], resource.written, offset=offset)
+    texture, sampler = given
+    bytes = texture.bytes if texture else np.empty(0, np.uint8)
+    return Element(bytes, resource.written, texture, sampler)
+
+
+def _has_fault(buffer: ImplicitBuffer, bindings: Mapping[Any, Bound]) -> bool:
+    sites = bindings[buffer[:2]][U32][buffer.first_site :][: 2 * len(buffer.sites)]
+    return bool((sites != NO_FAULT).any())

@@ -12,45 +12,45 @@ import numpy as np
 from spvbuild.errors import DeviceError
 from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.machine import INDEX
-from spvbuild.runtime.simulator.resources import Picture
+from spvbuild.runtime.simulator.textures import Texture
 
 _GATHERED = [(0, 1), (1, 1), (1, 0), (0, 0)]
 
 
 def sample(
-    picture: Picture, sampler: Any, coordinates: Sequence[Components], offsets: Sequence[Components]
+    texture: Texture, sampler: Any, coordinates: Sequence[Components], offsets: Sequence[Components]
 ) -> Sequence[Components]:
     """There is one offset for each axis. A further coordinate is the layer."""
     if sampler.filter == "nearest":
-        corner, _ = _corner(picture, coordinates, offsets, 0)
-        return _fetch(picture, sampler, corner, coordinates, [0] * len(offsets))
-    if picture.holds_integers:
+        corner, _ = _corner(texture, coordinates, offsets, 0)
+        return _fetch(texture, sampler, corner, coordinates, [0] * len(offsets))
+    if texture.holds_integers:
         raise DeviceError("an image of integers cannot be filtered; sample it with `nearest`")
-    corner, fractions = _corner(picture, coordinates, offsets, 0.5)
+    corner, fractions = _corner(texture, coordinates, offsets, 0.5)
     total: Any = 0
     for steps in itertools.product((0, 1), repeat=len(offsets)):
         weight = math.prod(f if step else 1 - f for f, step in zip(fractions, steps, strict=True))
-        texel = np.broadcast_arrays(*_fetch(picture, sampler, corner, coordinates, steps))
+        texel = np.broadcast_arrays(*_fetch(texture, sampler, corner, coordinates, steps))
         total = total + np.where(weight == 0, 0, weight * np.stack(texel))
     return list(total)
 
 
 def gather(
     channel: int,
-    picture: Picture,
+    texture: Texture,
     sampler: Any,
     coordinates: Sequence[Components],
     offsets: Sequence[Components],
 ) -> Sequence[Components]:
-    corner, _ = _corner(picture, coordinates, offsets, 0.5)
-    return [_fetch(picture, sampler, corner, coordinates, steps)[channel] for steps in _GATHERED]
+    corner, _ = _corner(texture, coordinates, offsets, 0.5)
+    return [_fetch(texture, sampler, corner, coordinates, steps)[channel] for steps in _GATHERED]
 
 
 def _corner(
-    picture: Picture, coordinates: Sequence[Components], offsets: Sequence[Components], shift: float
+    texture: Texture, coordinates: Sequence[Components], offsets: Sequence[Components], shift: float
 ) -> tuple[list[Components], list[Components]]:
     """Along each axis, the texel at or before the point, and how far beyond it the point is."""
-    axes = zip(coordinates, picture.lengths[::-1], offsets, strict=False)
+    axes = zip(coordinates, texture.lengths[::-1], offsets, strict=False)
     points = [
         np.nan_to_num(at * length).clip(-(2**40), 2**40) + np.float64(-shift) + by
         for at, length, by in axes
@@ -59,14 +59,14 @@ def _corner(
 
 
 def _fetch(
-    picture: Picture,
+    texture: Texture,
     sampler: Any,
     corner: Sequence[Components],
     coordinates: Sequence[Components],
     steps: Sequence[int],
 ) -> list[Components]:
     indices, is_border = [], np.zeros(1, bool)
-    for start, step, length in zip(corner, steps, picture.lengths[::-1], strict=False):
+    for start, step, length in zip(corner, steps, texture.lengths[::-1], strict=False):
         index = start + step
         if sampler.address == "repeat":
             index %= length
@@ -76,5 +76,5 @@ def _fetch(
             is_border = is_border | (index < 0) | (index >= length)
         indices.append(index.clip(0, length - 1))
     for layer in coordinates[len(corner) :]:
-        indices.append(np.rint(np.nan_to_num(layer)).clip(0, picture.lengths[0] - 1).astype(INDEX))
-    return picture.decode(list(picture.words[tuple(indices[::-1])].T * ~is_border))
+        indices.append(np.rint(np.nan_to_num(layer)).clip(0, texture.lengths[0] - 1).astype(INDEX))
+    return texture.decode(list(texture.words[tuple(indices[::-1])].T * ~is_border))

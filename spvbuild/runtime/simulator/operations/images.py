@@ -22,7 +22,7 @@ from spvbuild.runtime.simulator.machine import INDEX, U32, DType, Register, cons
 from spvbuild.runtime.simulator.memory import Index, Load, Place, Store
 from spvbuild.runtime.simulator.pointers import Fixed, Handle, Pointer
 from spvbuild.runtime.simulator.reports import Unsupported
-from spvbuild.runtime.simulator.resources import UNIT, Bound
+from spvbuild.runtime.simulator.textures import UNIT, Bound
 
 _AXES = {Dim.Dim1D: 1, Dim.Buffer: 1, Dim.Dim2D: 2, Dim.Cube: 2, Dim.Dim3D: 3}
 _FACES = 6
@@ -40,7 +40,7 @@ def _form(image: Handle) -> tuple[int, int, bool]:
     return dim, _AXES[dim], bool(is_arrayed)
 
 
-def _with_picture(
+def _with_texture(
     build: Builder,
     image: Handle,
     function: Callable[..., Any],
@@ -48,7 +48,7 @@ def _with_picture(
     dtypes: Sequence[DType],
 ) -> list[Register]:
     def call(bound: Bound, at: int, *values: Components) -> Any:
-        return function(bound.elements[at].picture, *values)
+        return function(bound.elements[at].texture, *values)
 
     return per_element(build, [image.place], call, inputs, dtypes)
 
@@ -59,14 +59,14 @@ def _lengths(
     """Along x first. With `faces`, the last counts a cube's faces and not its cubes."""
     is_cube = _form(image)[0] == Dim.Cube
 
-    def measure(picture: Any) -> Any:
-        lengths = list(picture.lengths[::-1])
+    def measure(texture: Any) -> Any:
+        lengths = list(texture.lengths[::-1])
         if is_cube:
             cubes = lengths[3] if lengths[3:] else 1
             lengths[2:] = [cubes * _FACES if faces else cubes]
         return np.array(lengths[:count], dtype)[:, None]
 
-    return _with_picture(build, image, measure, [], [dtype] * count)
+    return _with_texture(build, image, measure, [], [dtype] * count)
 
 
 def _operands(mask: int = 0, *values: Value) -> dict[int, Value]:
@@ -114,16 +114,16 @@ def _read(build: Builder, image: Handle, *where: Any) -> Value:
     )
     build.add(Load(build.at, place.registers(), words, place, 4, range(4)))
 
-    def decode(picture: Any, *words: Components) -> Any:
-        return picture.decode(words)[: len(dtypes)]
+    def decode(texture: Any, *words: Components) -> Any:
+        return texture.decode(words)[: len(dtypes)]
 
-    return build.shaped(_with_picture(build, image, decode, words, dtypes))
+    return build.shaped(_with_texture(build, image, decode, words, dtypes))
 
 
 @rule(Op.ImageWrite)
 def _write(build: Builder, image: Handle, coordinates: Value, texel: Value, *operands: Any) -> None:
     place = _texel(build, image, coordinates, *operands)
-    words = _with_picture(build, image, lambda p, *c: p.encode(c), list(scalars(texel)), [U32] * 4)
+    words = _with_texture(build, image, lambda p, *c: p.encode(c), list(scalars(texel)), [U32] * 4)
     place.region.is_written = True
     build.add(Store(build.at, [*words, *place.registers()], [], place, 4, range(4)))
 
@@ -167,8 +167,8 @@ def _sample(build: Builder, image: Handle, coordinates: Value, *rest: Any) -> Va
     offsets = _offset(_operands(*rest)) or [constant(U32, 0)] * axes
 
     def compute(images: Bound, at: int, samplers: Bound, which: int, *values: Components) -> Any:
-        picture, sampler = images.elements[at].picture, samplers.elements[which].sampler
-        return read(picture, sampler, values[axes:], [v.view(np.int32) for v in values[:axes]])
+        texture, sampler = images.elements[at].texture, samplers.elements[which].sampler
+        return read(texture, sampler, values[axes:], [v.view(np.int32) for v in values[:axes]])
 
     inputs = [*offsets, *list(scalars(coordinates))[: axes + is_arrayed]]
     places = [image.place, image.sampler or image.place]

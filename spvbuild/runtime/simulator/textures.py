@@ -20,7 +20,7 @@ _PACKINGS = dict(
 )
 
 
-class Picture:
+class Texture:
     """An image. Whatever its format, a texel is four words, each with one channel's own bits."""
 
     def __init__(self, texels: Texels) -> None:
@@ -92,7 +92,7 @@ class Picture:
 class Element(NamedTuple):
     bytes: Components
     is_written: bool
-    picture: Picture | None = None
+    texture: Texture | None = None
     sampler: Any = None
     offset: int = 0
     """Where it starts in its buffer."""
