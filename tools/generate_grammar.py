@@ -1,4 +1,4 @@
-"""Regenerate spvbuild/ir/grammar.json, requirements.json and names.py from Khronos's SPIRV-Headers.
+"""Regenerate spvbuild/ir/grammar.json and names.py from Khronos's SPIRV-Headers.
 
 Usage: python tools/generate_grammar.py PREFIX/include/spirv/unified1
 """
@@ -82,19 +82,6 @@ def extended_rows(folder: Path) -> list[Any]:
     ]
 
 
-def requirement_rows(core: dict[str, Any]) -> list[Any]:
-    """For each that has any: its capabilities, first version, extensions, and any last version."""
-    entries = [("Op", entry["opcode"], entry) for entry in core["instructions"]]
-    for kind in core["operand_kinds"]:
-        entries += [(kind["kind"], number(e["value"]), e) for e in kind.get("enumerants", [])]
-    rows = (
-        [kind, value, e.get("capabilities", []), e.get("version", "1.0"), e.get("extensions", [])]
-        + ([e["lastVersion"]] if "lastVersion" in e else [])
-        for kind, value, e in entries
-    )
-    return [row for row in rows if row[2:] != [[], "1.0", []]]
-
-
 def write_tables(name: str, tables: dict[str, list[Any]]) -> None:
     sections = (
         f'"{title}": [\n' + ",\n".join(map(json.dumps, rows)) + "\n]"
@@ -128,7 +115,6 @@ def main(folder: Path) -> None:
         "extended": extended_rows(folder),
     }
     write_tables("grammar.json", tables)
-    write_tables("requirements.json", {"credit": credit, "needs": requirement_rows(core)})
 
     classes = {
         "Op": [(names[0], code) for code, names, *_ in tables["instructions"]],

@@ -1,39 +1,18 @@
-"""The front ends for SPIR-V that is already compiled: `.spv` and `.spvasm`."""
+"""The front ends for prebuilt SPIR-V: `.spv` and `.spvasm`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-
-from spvbuild import ir
-from spvbuild.ir import Module
-from spvbuild.ir.model import Places
-from spvbuild.plugin import TARGETS, FrontEnd, Job, hookimpl
+from spvbuild.plugin import FrontEnd, hookimpl, later
 
 
 @hookimpl
 def spvbuild_front_ends() -> list[FrontEnd]:
+    """Declare the front ends for binary modules and for assembly."""
+    toolchain = later(f"{__name__}.prebuilt:toolchain")
     return [
-        FrontEnd("spv", [".spv"], read_binaries, takes_defines=False),
-        FrontEnd("spvasm", [".spvasm"], read_texts, takes_defines=False),
+        FrontEnd(name, [f".{name}"], later(read), toolchain=toolchain, takes_defines=False)
+        for name, read in (
+            ("spv", f"{__name__}.prebuilt:read_binaries"),
+            ("spvasm", f"{__name__}.prebuilt:read_assembly"),
+        )
     ]
-
-
-def read_binaries(jobs: Sequence[Job]) -> Iterator[Module]:
-    for job in jobs:
-        yield _validated(partial(ir.read, job.source.path.read_bytes()), job)
-
-
-def read_texts(jobs: Sequence[Job]) -> Iterator[Module]:
-    for job in jobs:
-        text = job.source.path.read_text("utf-8-sig", "surrogateescape")
-        yield _validated(partial(ir.assemble, text, version=TARGETS[job.target]), job)
-
-
-def _validated(parse: Callable[..., Module], job: Job) -> Module:
-    from spvbuild.analysis.validity import validate  # Most builds have no such source.
-
-    places: Places = {}
-    module = parse(job.source.name, places=places)
-    validate(module, job.source.name, places)
-    return module

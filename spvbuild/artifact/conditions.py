@@ -133,3 +133,8 @@ def _is_a_types_limit(expression: Any) -> bool:
     if type(expression) is tuple:
         return expression[0] in ("<", "<=", "+") and any(map(_is_a_types_limit, expression[1:]))
     return type(expression) is int and expression > 1 << 30
+
+
+def lacks_feature(name: str) -> Expression:
+    """The condition that the device does not have a feature, by its name in Vulkan."""
+    return ("==", Value("feature", (name,), name), 0)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import spvbuild as spv
 from spvbuild import ir
-from spvbuild.analysis.validity import validate
 from spvbuild.builder.pipeline import build_module
 from spvbuild.builder.settings import matches, read_settings
 from spvbuild.plugin import Unit
+from spvbuild_plugins.spirv.prebuilt import validate
 from tests.fuzz.choices import some_bytes
 from tests.fuzz.manifests import manifest
 from tests.fuzz.python_sources import python
@@ -36,7 +36,7 @@ def survives(target, data):
 
 
 def built(module):
-    validate(module, "module")
+    validate(module, "module", "vulkan1.1", {})
     return build_module(Unit(module, rules=registry().rules), registry().passes(), None)
 
 
