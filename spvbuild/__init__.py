@@ -62,8 +62,8 @@ if TYPE_CHECKING:
 
     __version__: str
 else:
-    # Imported on first use, so that a build does not wait for NumPy.
-    _HOMES = {
+    # Imported on first use, so that building shaders imports neither NumPy nor the runtime.
+    _MODULES = {
         "loader.functions": ["kernel"],
         "loader.shaders": ["load"],
         "runtime.arrays.device_array": ["DeviceArray", "empty", "to_device", "zeros"],
@@ -78,10 +78,10 @@ else:
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version(__name__)
-        home = next((home for home, names in _HOMES.items() if name in names), "lang")
         if name not in __all__:
             raise AttributeError(f"module 'spvbuild' has no attribute {name!r}")
-        globals()[name] = getattr(importlib.import_module(f"spvbuild.{home}"), name)
+        module = next((module for module, names in _MODULES.items() if name in names), "lang")
+        globals()[name] = getattr(importlib.import_module(f"spvbuild.{module}"), name)
         return globals()[name]
 
     def __dir__() -> list[str]:

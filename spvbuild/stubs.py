@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from spvbuild.artifact.layout import Layout, Repeat, Scalar, Struct
 from spvbuild.artifact.manifest import BUFFERS, Entry, Resource
@@ -17,7 +18,7 @@ from spvbuild.runtime.launch.parameters import shader_parameters
 
 FILE = "typed_shaders.py"
 FIRST_LINE = '"""The shaders, with their signatures. `spvbuild types` writes this file."""'
-_START = f'''{FIRST_LINE}
+_PREAMBLE = f'''{FIRST_LINE}
 # ruff: noqa
 # fmt: off
 
@@ -54,35 +55,46 @@ def _shader(
     kernel: _t.Any = _spv.load(package, path, variant, entry)
     return lambda signature: kernel
 '''
-_TAKEN = {"str", "int", "float", "tuple", "property"}
+_RESERVED = {"str", "int", "float", "tuple", "property"}
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
 
 
+class _Shader(NamedTuple):
+    path: list[str]
+    qualifiers: list[str]
+    """The names of the entry point and the variant, where `load` needs them."""
+    load_arguments: str
+    entry: Entry
+
+
 def modules(project: Project, built: Sequence[Built]) -> dict[Path, str]:
-    """The text of one for each package that has shaders and is inside no other."""
+    """The path and text of the stub module of each outermost package that has shaders."""
     shaders = [each for each in built if not each.kernel.front_end.functions]
     packages = [n for n, f in project.packages.items() if (f / "__init__.py").is_file()]
     by_package: dict[str, list[Built]] = {
-        name: [] for name, folder in project.packages.items() if is_generated(folder / FILE)
+        name: [] for name, directory in project.packages.items() if is_generated(directory / FILE)
     }
     for each in shaders:
         parts = each.kernel.installed.parent.parts
-        around = [".".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
-        known = [n for n in around if n in packages] or [n for n in around if n in project.packages]
+        enclosing = [".".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
+        known = [n for among in (packages, project.packages) for n in enclosing if n in among]
         by_package.setdefault(known[0], []).append(each)
     return {project.packages[n] / FILE: _module(n, found) for n, found in by_package.items()}
 
 
 def is_generated(path: Path) -> bool:
+    """Whether the file exists and was written by `spvbuild types`."""
     return path.is_file() and path.read_text("utf-8-sig", "replace").startswith(FIRST_LINE)
 
 
 def is_current(path: Path, text: str) -> bool:
+    """Whether the file already holds that text."""
     return path.is_file() and path.read_text("utf-8-sig", "replace") == text
 
 
 def warn_of_stale(project: Project, built: Sequence[Built]) -> None:
-    if any(is_generated(folder / FILE) for folder in project.packages.values()):
+    """Prints a warning for each stub module that no longer matches its shaders."""
+    if any(is_generated(directory / FILE) for directory in project.packages.values()):
         for path, text in modules(project, built).items():
             if is_generated(path) and not is_current(path, text):
                 name = path.relative_to(project.root).as_posix()
@@ -91,10 +103,10 @@ def warn_of_stale(project: Project, built: Sequence[Built]) -> None:
 
 def _module(package: str, built: Sequence[Built]) -> str:
     shaders = list(_shaders(package, built))
-    shortest = [_identifier(words[-1:] + more) for words, more, _, _ in shaders]
-    uses, names, text = Counter(shortest), set(_TAKEN), _START
-    for name, (words, more, arguments, entry) in zip(shortest, shaders, strict=True):
-        name = name if uses[name] == 1 else _identifier(words + more)
+    shortest = [_identifier(shader.path[-1:] + shader.qualifiers) for shader in shaders]
+    uses, names, text = Counter(shortest), set(_RESERVED), _PREAMBLE
+    for name, (path, qualifiers, arguments, entry) in zip(shortest, shaders, strict=True):
+        name = name if uses[name] == 1 else _identifier(path + qualifiers)
         while name in names or keyword.iskeyword(name):
             name += "_"
         names.add(name)
@@ -102,10 +114,7 @@ def _module(package: str, built: Sequence[Built]) -> str:
     return text
 
 
-def _shaders(
-    package: str, built: Sequence[Built]
-) -> Iterator[tuple[list[str], list[str], str, Entry]]:
-    """(the words of its path, those of its entry point and variant, how to load it, what it is)."""
+def _shaders(package: str, built: Sequence[Built]) -> Iterator[_Shader]:
     for each in sorted(built, key=lambda found: found.kernel.installed.parts):
         path = each.kernel.installed.relative_to(package.replace(".", "/"))
         for build, _, _ in each.results:
@@ -115,7 +124,7 @@ def _shaders(
                 arguments = [repr(package), repr(str(path))]
                 arguments += [f"{key}={value!r}" for key, value in given.items()]
                 words = [*path.parent.parts, each.stem]
-                yield words, list(given.values()), ", ".join(arguments), entry
+                yield _Shader(words, list(given.values()), ", ".join(arguments), entry)
 
 
 def _identifier(words: list[str]) -> str:

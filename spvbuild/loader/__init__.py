@@ -1,1 +1,1 @@
-"""`load` and `kernel`: each finds a whole, fresh artifact. Only here is the builder imported."""
+"""`load` and `kernel`, which find a kernel's artifact or call the builder just in time."""

@@ -1,4 +1,4 @@
-"""Reads a package's built files, and makes sure that they are whole and not stale."""
+"""Reads a package's built files, and checks that they are intact and up to date."""
 
 from __future__ import annotations
 
@@ -22,39 +22,42 @@ from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.runtime.launch.program import Loaded
 
 Reader = Callable[..., bytes | None]
-"""Takes the parts of a path, and gives None where there is no such file."""
+"""Reads the file at the given path components. Returns None if there is no such file."""
 
 
-def package_folders(package: str) -> dict[str, Reader]:
-    """A namespace package has several."""
+def package_readers(package: str) -> dict[str, Reader]:
+    """A reader for each directory of a top-level package. A namespace package has several."""
     spec = importlib.util.find_spec(package)
     if spec is None:
         return {}
     # `pkgutil.extend_path` adds to the module's own list, and not to its spec's.
-    folders = getattr(sys.modules.get(package), "__path__", spec.submodule_search_locations)
-    return {folder: reader(folder, spec.loader) for folder in folders or ()}
+    directories = getattr(sys.modules.get(package), "__path__", spec.submodule_search_locations)
+    return {directory: directory_reader(directory, spec.loader) for directory in directories or ()}
 
 
-def reader(folder: str, loader: Any = None) -> Reader:
-    return partial(_read, getattr(loader, "get_data", _read_file), folder)  # It may be in a zip.
+def directory_reader(directory: str, loader: Any = None) -> Reader:
+    """A reader for a directory. It uses the import `loader`, if any, so that zip imports work."""
+    return partial(_read, getattr(loader, "get_data", _read_file), directory)
 
 
-def manifest_named(read: Reader, stem: str, label: str) -> Manifest | None:
+def read_manifest(read: Reader, stem: str, label: str) -> Manifest | None:
+    """The manifest `stem.json`, or None if it does not exist. Errors name it by `label`."""
     data = read(f"{stem}.json")
     return None if data is None else decode(data, Manifest, f"the manifest of {label}")
 
 
-def require_fresh(manifest: Manifest, read: Reader, folder: str, label: str) -> None:
+def require_fresh(manifest: Manifest, read: Reader, directory: str, label: str) -> None:
+    """Raises if an installed source file has changed since the kernel was built."""
     for path, built_from in manifest.inputs:
         if (data := read(path)) is not None and source_checksum(data) != built_from:
             raise LoadError(
-                f"{folder}{path} has changed since {label} was built;"
+                f"{directory}{path} has changed since {label} was built;"
                 " install the package again, or use an editable install, which follows edits"
             )
 
 
-def sources(manifest: Manifest, read: Reader) -> Reader:
-    """Reads a source by the name that the module has for it."""
+def source_reader(manifest: Manifest, read: Reader) -> Reader:
+    """A reader for a kernel's sources, by the file names in its module's debug information."""
 
     def source(file: str) -> bytes | None:
         paths = [path for path, _ in manifest.inputs if f"/{file}".endswith(f"/{path}")]
@@ -63,10 +66,12 @@ def sources(manifest: Manifest, read: Reader) -> Reader:
     return source
 
 
-def loaded(read: Reader, stem: str, build: Build, label: str, source: Reader) -> Loaded:
-    def module(version: int) -> bytes:
-        spirv = read(binary_name(stem, build.variant, build.versions[version].suffix))
-        if spirv is None or checksum(spirv) != build.versions[version].binary.checksum:
+def load_build(read: Reader, stem: str, build: Build, label: str, source: Reader) -> Loaded:
+    """One build of a manifest, with modules that are read and checksummed on demand."""
+
+    def module(alternative: int) -> bytes:
+        spirv = read(binary_name(stem, build.variant, build.versions[alternative].suffix))
+        if spirv is None or checksum(spirv) != build.versions[alternative].binary.checksum:
             raise LoadError(
                 f"the module of {label} is missing or damaged; install its package again"
             )

@@ -1,4 +1,4 @@
-"""`kernel`: finds what a wheel holds for a Python function, or else compiles it."""
+"""`kernel`: finds a Python function's prebuilt kernel in its wheel, or compiles it just in time."""
 
 from __future__ import annotations
 
@@ -16,11 +16,13 @@ from spvbuild.artifact.manifest import FOLDER, Manifest
 from spvbuild.errors import BuildError, LoadError
 from spvbuild.lang.definition import Definition, define
 from spvbuild.lang.functions import exempt_from_checks
+from spvbuild.lang.watch import Watch, watch_built
 from spvbuild.loader import files
 from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.runtime.launch.family import Family, FunctionKernel
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.launcher import Launcher, P
+from spvbuild.runtime.launch.profile import Profile
 from spvbuild.runtime.launch.program import Loaded
 from spvbuild.runtime.launch.selection import Plan
 
@@ -31,9 +33,6 @@ _KERNELS: dict[tuple[str, str], WeakSet[_PythonKernel[Any]]] = {}
 """The kernels at the top level of a module, by the module's name and the kernel's."""
 
 if TYPE_CHECKING:
-    from spvbuild.lang.watch import Watch
-    from spvbuild.runtime.launch.profile import Profile
-
     # These keep the function's whole type, as a ParamSpec would lose its type variables.
     class _TypedLauncher(Launcher[...], Generic[_Function]):
         @property
@@ -88,40 +87,38 @@ class _PythonKernel(FunctionKernel[P]):
         self.__module__ = function.__module__
         exempt_from_checks(self)
         self._watch: Watch | None = None
-        self._compiles: dict[str, int] = {}
-        """How many times each value's change has made it compile."""
-        # Until a decorator returns, the name does not hold the function. Other kernels of it, as
-        # from `spv.kernel(f)`, share a function that autoreload updates.
+        self._recompilations: dict[str, int] = {}
+        """For each captured value, how many times a change to it has recompiled the kernel."""
+        # A decorated function is not yet bound to its name. A kernel made by `spv.kernel(f)`
+        # needs no tracking, as autoreload updates `f` itself.
         if self.name == self.__qualname__ and function.__globals__.get(self.name) is not function:
-            namesakes = _KERNELS.setdefault((self.__module__, self.__qualname__), WeakSet())
-            for old in namesakes if _is_autoreloading() else ():
-                old._follow(definition)
-            namesakes.add(self)
+            same_name = _KERNELS.setdefault((self.__module__, self.__qualname__), WeakSet())
+            for old in same_name if _is_autoreloading() else ():
+                old._redefine(definition)
+            same_name.add(self)
 
     def __reduce__(self) -> Any:
-        """By reference, as a function is."""
+        """Pickles the kernel by reference, like a function."""
         return self.__qualname__
 
-    def _follow(self, new: Definition) -> None:
-        """Autoreload updates the functions that were imported by name, but knows no kernels."""
+    def _redefine(self, new: Definition) -> None:
+        """Adopts a reloaded definition. Autoreload does this for functions, but not for kernels."""
         if new.function.__globals__ is self.definition.function.__globals__:
-            self.definition, self.__wrapped__, self._members = new, new.function, None
-            self._launchers.clear()
+            self.definition, self.__wrapped__ = new, new.function
+            self._invalidate()
             if self._watch:
                 self._watch.expire()
 
     def _family(self) -> Family:
         definition = self.definition
-        manifest, builds = _installed(definition)
+        manifest, builds = _find_prebuilt(definition)
         watch, changed = None, ""
-        if reads := _reads_of(builds):
-            from spvbuild.lang.watch import watch_built
-
+        if reads := _captured_values(builds):
             watch = watch_built(definition.function, reads)
             changed = watch.changed
         if changed or not builds:
-            builds, watch, is_current = _compiled(definition, manifest, changed)
-            self._count_compile()
+            builds, watch, is_current = _compile_just_in_time(definition, manifest, changed)
+            self._warn_of_recompilation()
         else:
             is_current = watch.test() if watch else None
         self._watch = watch
@@ -129,10 +126,10 @@ class _PythonKernel(FunctionKernel[P]):
         builds = [build._replace(signature=signature) for build in builds]
         return Family(builds, is_current)
 
-    def _count_compile(self) -> None:
+    def _warn_of_recompilation(self) -> None:
         if not self._watch or not (name := self._watch.changed) or self._watch.is_edit:
             return
-        count = self._compiles[name] = self._compiles.get(name, 0) + 1
+        count = self._recompilations[name] = self._recompilations.get(name, 0) + 1
         if count == _COMPILES_BEFORE_WARNING:
             code = self.definition.function.__code__
             warnings.warn_explicit(
@@ -152,17 +149,17 @@ def _is_autoreloading() -> bool:
     return frame is not None
 
 
-def _compiled(
+def _compile_just_in_time(
     definition: Definition, stale: Manifest | None, changed: str
 ) -> tuple[list[Loaded], Watch, Callable[[], bool] | None]:
-    """`changed` names the value, if any, for which the kernel in the wheel will not do."""
+    """Compiles a kernel. `changed` names the captured value, if any, that outdated its wheel."""
     name = f"{definition.module}.{definition.function.__name__}"
     why = f"{changed} is not what it was when {name} was built"
     if getattr(sys, "frozen", False):
         raise LoadError(
             f"{why}, and a bundle has no compiler; pass it as an argument if it varies"
             if changed
-            else f"{name} was not built into this bundle; make it when its module is imported"
+            else f"{name} was not built into this bundle; define it when its module is imported"
         )
     from spvbuild.builder.live import build_function
     from spvbuild.lang.recorder import Recorder
@@ -183,33 +180,35 @@ def _compiled(
     return builds, recorder.watch, live.is_current
 
 
-def _reads_of(builds: list[Loaded]) -> list[tuple[tuple[str, ...], str]]:
-    """In the order in which the build read them."""
+def _captured_values(builds: list[Loaded]) -> list[tuple[tuple[str, ...], str]]:
+    """The route and fingerprint of each Python value that the build read, in order."""
     functions = (build.build.entries[0].function for build in builds)
     return list(dict.fromkeys(each for f in functions if f for each in f.constants))
 
 
-def _installed(definition: Definition) -> tuple[Manifest | None, list[Loaded]]:
-    """There are no builds where the manifest's kernel has other types or another closure."""
+def _find_prebuilt(definition: Definition) -> tuple[Manifest | None, list[Loaded]]:
+    """The installed manifest and its builds; no builds if it has other types or another closure."""
     names, name = definition.function.__globals__, definition.function.__code__.co_name
     if not (file := names.get("__file__")) or not (origin := definition.origin):
         return None, []
-    *folders, module = definition.module.split(".") + ["__init__"] * ("__path__" in names)
+    *packages, module = definition.module.split(".") + ["__init__"] * ("__path__" in names)
     label = f"{definition.module}.{name}"
-    if folders:
-        readers = list(files.package_folders(folders[0]).values())
+    if packages:
+        readers = list(files.package_readers(packages[0]).values())
     else:
-        readers = [files.reader(os.path.dirname(file), names.get("__loader__"))]
-    namesake = None
+        readers = [files.directory_reader(os.path.dirname(file), names.get("__loader__"))]
+    stale = None
     origins = dict.fromkeys([origin, definition.format_1_origin or origin])
-    for wanted, read, is_alone in product(origins, readers, (True, False)):
-        stem = f"{module}.{name}" if is_alone else f"{module}.{name}-{wanted}"
-        read_built = partial(read, FOLDER, *folders[1:])
-        if manifest := files.manifest_named(read_built, stem, label):
-            files.require_fresh(manifest, read, f"{folders[0]}/" if folders else "", label)
-            function, source = manifest.builds[0].entries[0].function, files.sources(manifest, read)
+    for wanted, read, is_only_definition in product(origins, readers, (True, False)):
+        stem = f"{module}.{name}" if is_only_definition else f"{module}.{name}-{wanted}"
+        read_built = partial(read, FOLDER, *packages[1:])
+        if manifest := files.read_manifest(read_built, stem, label):
+            files.require_fresh(manifest, read, f"{packages[0]}/" if packages else "", label)
+            function = manifest.builds[0].entries[0].function
             if function and function.origin == wanted:
-                builds = [files.loaded(read_built, stem, b, label, source) for b in manifest.builds]
-                return manifest, builds
-            namesake = None if manifest.plugins else manifest
-    return namesake, []
+                source, builds = files.source_reader(manifest, read), manifest.builds
+                return manifest, [
+                    files.load_build(read_built, stem, b, label, source) for b in builds
+                ]
+            stale = None if manifest.plugins else manifest
+    return stale, []

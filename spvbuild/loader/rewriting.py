@@ -1,4 +1,4 @@
-"""Parses a module, takes it through pipeline passes, and describes the result."""
+"""Runs pipeline passes on a module's IR. This module imports the compiler, so it loads lazily."""
 
 from __future__ import annotations
 
@@ -20,21 +20,21 @@ from spvbuild.unit import Unit
 def rewritten(
     name: str, original: ModuleCode, function: Function | None, passes: Sequence[PipelinePass]
 ) -> ModuleCode:
-    """Gives `original` itself if the passes change nothing."""
+    """The module after the passes, or `original` itself if they change nothing."""
     try:
         module = ir.read(original.spirv)
     except BuildError:
         raise incompatibility(name) from None
-    unit = Unit(module, name, function=function, launch=original.version.launch)
+    unit = Unit(module, name, function=function, launch=original.alternative.launch)
     for each in passes:
         unit.running = each.name
         resolve_name(each.run)(unit, *each.arguments)
         unit.edit.settle()
-    if not unit.edit.changes and unit.launch is original.version.launch:
+    if not unit.edit.changes and unit.launch is original.alternative.launch:
         return original
     ir.verify(module, f"{name}: a pipeline pass broke the module")  # A driver might crash on it.
     spirv, launch = ir.write(module), unit.launch
     if len(module.entry_points) == 1:
         launch = launch._replace(shared_bytes=dispatch_shape(module)[1])
-    version = original.version._replace(binary=binary_of(module, spirv), launch=launch)
-    return ModuleCode(version, spirv)
+    alternative = original.alternative._replace(binary=binary_of(module, spirv), launch=launch)
+    return ModuleCode(alternative, spirv)

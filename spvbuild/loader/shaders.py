@@ -22,9 +22,9 @@ def load(
     variant: str | None = None,
     entry: str | None = None,
 ) -> Kernel[...]:
-    """A built shader, by its source's path in `package`, with or without the suffix.
+    """Loads a built shader by its source's path in `package`, with or without the suffix.
 
-    Nothing is read until its first use.
+    Nothing is read until the kernel's first use.
     """
     if not isinstance(package, str) or not package or not isinstance(path, str | os.PathLike):
         raise ArgumentTypeError('load takes a package\'s name and a path: load("demo", "blur")')
@@ -37,7 +37,7 @@ def load(
 
 
 def _find(package: str, path: str, variant: str | None) -> Loaded:
-    if not (readers := files.package_folders(package)):
+    if not (readers := files.package_readers(package)):
         raise LoadError(f"there is no package {package!r} to load {path!r} from")
     parent, name = posixpath.split(path)
     label = f"{package}/{path}"
@@ -49,29 +49,31 @@ def _find(package: str, path: str, variant: str | None) -> Loaded:
 
     if found_in_project := _from_project(package, path, variant, label):
         return found_in_project
-    folders = [os.path.join(location, FOLDER, parent) for location in readers]
-    raise _not_found(label, name, [n for f in folders if os.path.isdir(f) for n in os.listdir(f)])
+    directories = filter(os.path.isdir, (os.path.join(root, FOLDER, parent) for root in readers))
+    raise _not_found(label, name, [file for each in directories for file in os.listdir(each)])
 
 
 def _from_project(package: str, path: str, variant: str | None, label: str) -> Loaded | None:
-    """For a package that runs from its project's folder, as after an editable install."""
+    """Builds the shader just in time, if its package runs from the project's source tree."""
     if getattr(sys, "frozen", False):  # A bundle has no builder.
         return None
     from spvbuild.builder.editable import build_namesakes, source_folders
 
-    for folder, rest in source_folders(package, path):
-        built = build_namesakes(package, folder, rest)
+    for directory, rest in source_folders(package, path):
+        built = build_namesakes(package, directory, rest)
         if found := _manifest(built.get, rest.name, label):
-            return _variant(built.get, files.reader(str(folder)), *found, variant, label)
+            return _variant(
+                built.get, files.directory_reader(str(directory)), *found, variant, label
+            )
         if built:
             raise _not_found(label, rest.name, list(built))
     return None
 
 
 def _manifest(read: Reader, name: str, label: str) -> tuple[str, Manifest] | None:
-    """The stem of the shader's files, and its manifest."""
+    """Finds the shader's manifest. Returns the stem of its files, and the manifest."""
     for stem in dict.fromkeys([posixpath.splitext(name)[0], name]):
-        manifest = files.manifest_named(read, stem, label)
+        manifest = files.read_manifest(read, stem, label)
         if manifest and name in (stem, manifest.source):
             if any(entry.function for entry in manifest.builds[0].entries):
                 raise LoadError(f"{label} is a Python kernel: import it from its module")
@@ -86,12 +88,13 @@ def _variant(
     if variant not in builds:
         hint = suggestion(str(variant), filter(None, builds))
         raise LoadError(f"{label} has no variant {variant!r}{hint}")
-    return files.loaded(read, stem, builds[variant], label, files.sources(manifest, read_source))
+    sources = files.source_reader(manifest, read_source)
+    return files.load_build(read, stem, builds[variant], label, sources)
 
 
 def _not_found(label: str, name: str, neighbours: list[str]) -> LoadError:
     stems = sorted(file.removesuffix(".json") for file in neighbours if file.endswith(".json"))
-    if namesakes := [stem for stem in stems if posixpath.splitext(stem)[0] == name]:
-        return LoadError(f"{label} could be {' or '.join(namesakes)}; give the suffix")
+    if same_stem := [stem for stem in stems if posixpath.splitext(stem)[0] == name]:
+        return LoadError(f"{label} could be {' or '.join(same_stem)}; give the suffix")
     hint = suggestion(name, stems) or '; is its build-backend "spvbuild.backend"?'
     return LoadError(f"there is no built shader {label}{hint}")

@@ -65,6 +65,10 @@ class FunctionKernel(Kernel[P]):
         ask = methodcaller("groups", gx, gy, gz)
         return self._as_mine(ask(self.members.first), ask)
 
+    def _invalidate(self) -> None:
+        self._members = None
+        self._launchers.clear()
+
     def _for_invocations(self, invocations: Any) -> Launcher[P]:
         launcher = self.members.first._for_invocations(invocations)
         return self._as_mine(launcher, launcher.recipe[0])

@@ -20,7 +20,7 @@ _Candidates = list[tuple[PipelinePass, Any]]
 class ModuleCode(NamedTuple):
     """A module, with the manifest's description of it."""
 
-    version: Alternative
+    alternative: Alternative
     spirv: bytes
 
 
