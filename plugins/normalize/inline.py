@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from spvbuild.analysis.memory import functions_of
 from spvbuild.analysis.structure import Structure
 from spvbuild.ir import Block, Editor, Function, Instruction, Op
-from spvbuild.ir.model import ABORTS, RETURNS
+from spvbuild.ir.cloning import clone_blocks
+from spvbuild.ir.model import ABORTS
 from spvbuild.ir.types import SCALARS, pointee_of
 from spvbuild.plugin import BuildError, Unit
 from spvbuild.transform import remove_dead_globals
@@ -67,45 +66,36 @@ def _is_in_continue_part(block: Block) -> bool:
 
 
 def _inline(call: Instruction, edit: Editor) -> list[Instruction]:
-    """Replace a call of a function that has one return. Gives the calls that came with it."""
+    """Inline a call of a function that has one return, and return the calls that it brings."""
     callee, *arguments = call.operands
-    caller = call.block.function
-    copies: dict[Any, Instruction] = dict(zip(callee.parameters, arguments, strict=True))
-    if len(callee.blocks) == 1:
-        places = {callee.entry: call}
-    else:
-        head, tail = edit.split_block(call)
-        places = {b: head if b is callee.entry else edit.add_block(caller) for b in callee.blocks}
-        copies.update(places)
+    caller, is_one_block = call.block.function, len(callee.blocks) == 1
+    start, after = (call, None) if is_one_block else edit.split_block(call)
+    replacements = dict(zip(callee.parameters, arguments, strict=True)) | {callee.entry: start}
+    copies = clone_blocks(callee.blocks, edit, replacements, into=caller)
+    for variable in callee.variables():
+        _hoist_variable(copies[variable], edit)
 
-    made, result = [], None
-    for block, place in places.items():
-        for original in block.instructions():
-            if original.op == Op.Variable:
-                copies[original] = _copy_variable(original, place, edit)
-            elif original.op in RETURNS:
-                result = original.operands[0] if original.operands else None
-                if place is not call:
-                    edit.insert(place, Op.Branch, None, tail)
-            else:
-                copies[original] = edit.copy(original, before=place)
-                made.append(copies[original])
-    for copy in made:
-        edit.set_operands(copy, [copies.get(operand, operand) for operand in copy.operands])
+    result = None
+    for end in (copies[original] for original in callee.returns()):
+        result = end.operands[0] if end.operands else None
+        if after:
+            edit.append(end.block, Op.Branch, None, after)
+        edit.erase(end)
     if result is None:
         edit.erase(call)
     else:
-        edit.replace(call, copies.get(result, result))
-    return [copy for copy in made if copy.op == Op.FunctionCall]
+        edit.replace(call, result)
+    return [copies[i] for i in callee.instructions() if i.op == Op.FunctionCall]
 
 
-def _copy_variable(original: Instruction, place: Instruction, edit: Editor) -> Instruction:
-    variable = edit.copy(original, before=place.block.function.entry.next)
-    storage, *initial = original.operands
-    # It is set again at each call. That a number starts undefined keeps its phis inside the callee.
+def _hoist_variable(inlined: Instruction, edit: Editor) -> None:
+    """Move a callee's variable to the caller's entry block, and initialize it at each call."""
+    variable = edit.copy(inlined, before=inlined.block.function.entry.next)
+    storage, *initial = inlined.operands
+    # Storing an undefined value to a scalar keeps its phis inside the callee.
     if not initial and (type := pointee_of(variable)).op in SCALARS:
         initial = [edit.undefined(type)]
     if initial:
         edit.set_operands(variable, [storage])
-        edit.insert(place, Op.Store, None, variable, *initial)
-    return variable
+        edit.insert(inlined, Op.Store, None, variable, *initial)
+    edit.replace(inlined, variable)

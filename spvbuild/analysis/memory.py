@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from spvbuild.ir import OUTSIDE, Decoration, Function, Instruction, Module, Op, StorageClass
 from spvbuild.ir.cfg import postorder
 from spvbuild.ir.model import ACCESS_CHAINS
-from spvbuild.ir.types import bits_of, length_of, pointee_of, steps_of, storage_of
+from spvbuild.ir.types import CONSTANTS, bits_of, length_of, pointee_of, steps_of, storage_of
 from spvbuild.ir.verifier import callees
 
 INDEXES_OR_COPIES = ACCESS_CHAINS | {Op.CopyObject}
@@ -84,6 +84,23 @@ def is_written(variable: Instruction) -> bool:
         user.op not in _ONLY_READS and (user.op != Op.CopyMemory or user.operands[0] is pointer)
         for user, pointer in final_uses(variable)
     )
+
+
+def constant_contents(variable: Instruction) -> Instruction | None:
+    """The one constant that a variable is ever set to, if it is otherwise only loaded from."""
+    stored = set(variable.operands[1:])
+    for user, _ in final_uses(variable):
+        if user.op == Op.Store and user.operands[0] is variable:
+            stored.add(user.operands[1])
+        elif user.op not in (Op.Load, Op.EntryPoint):
+            return None
+    return value if len(stored) == 1 and _is_constant(value := stored.pop()) else None
+
+
+def _is_constant(value: Instruction) -> bool:
+    if value.op == Op.ConstantComposite:
+        return all(map(_is_constant, dict.fromkeys(value.operands)))
+    return value.op in CONSTANTS
 
 
 def binding_of(variable: Instruction) -> tuple[int, int] | None:

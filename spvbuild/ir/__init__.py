@@ -1,9 +1,8 @@
 """SPIR-V: one model for every front end, with its binary and text forms."""
 
-import importlib
-from typing import TYPE_CHECKING
-
+from spvbuild.ir.assembler import assemble
 from spvbuild.ir.cfg import ControlFlowGraph
+from spvbuild.ir.disassembler import disassemble
 from spvbuild.ir.editor import Editor
 from spvbuild.ir.model import OUTSIDE, Block, Function, Instruction, Line, Module
 from spvbuild.ir.names import (
@@ -43,13 +42,3 @@ __all__ = [
     "verify",
     "write",
 ]
-
-if TYPE_CHECKING:
-    from spvbuild.ir.assembler import assemble
-    from spvbuild.ir.disassembler import disassemble
-else:
-    # Imported on first use, as most builds have no use for the text form.
-    def __getattr__(name: str) -> object:
-        if name not in ("assemble", "disassemble"):
-            raise AttributeError(f"module 'spvbuild.ir' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"spvbuild.ir.{name}r"), name)

@@ -8,7 +8,6 @@ from typing import Any
 
 from spvbuild.errors import InvalidModule, suggestion
 from spvbuild.ir import grammar
-from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.literals import parse_integer, parse_number
 from spvbuild.ir.model import NO_TYPE, Instruction, Module, Places
 from spvbuild.ir.reader import MAX_BYTES, decode
@@ -21,7 +20,6 @@ _OPCODE = re.compile(r"Op[A-Z]")
 _VERSION = re.compile(r"^[ \t]*; Version: (\d)\.(\d)", re.MULTILINE)
 
 
-@collector_paused()
 def assemble(
     text: str, name: str = "module", version: tuple[int, int] = (1, 3), places: Places | None = None
 ) -> Module:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from spvbuild.ir.grammar import FORMS
+from spvbuild.ir.grammar import FORMS, opcodes_in
 from spvbuild.ir.names import Op
 
 BRANCHES = frozenset({Op.Branch, Op.BranchConditional, Op.Switch})
@@ -22,6 +22,7 @@ ABORTS = frozenset(
 )
 TERMINATORS = BRANCHES | RETURNS | ABORTS | {Op.Unreachable}
 MERGES = frozenset({Op.SelectionMerge, Op.LoopMerge})
+ATOMICS = opcodes_in("Atomic")
 ACCESS_CHAINS = frozenset({Op.AccessChain, Op.InBoundsAccessChain})
 _FEW = 16
 

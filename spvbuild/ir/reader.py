@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from spvbuild.errors import InvalidModule
-from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import EXTENDED_NAMES, FORMS, ID_KINDS, operand_kinds
 from spvbuild.ir.intrinsics import INTRINSIC_SET
 from spvbuild.ir.model import Block, Function, Instruction, Module, Places
@@ -22,7 +21,6 @@ MAX_ID_BOUND = 4_194_303
 _HEADER_WORDS = 5
 
 
-@collector_paused()
 def read(data: bytes, name: str = "module", places: Places | None = None) -> Module:
     """Parse a binary module of either byte order, and fill `places`. Errors start with `name`."""
     order = {struct.pack(f"{order}I", MAGIC): order for order in "<>"}.get(data[:4])

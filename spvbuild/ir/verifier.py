@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 from spvbuild.errors import InvalidModule
 from spvbuild.ir.cfg import ControlFlowGraph, postorder
-from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import FORMS
 from spvbuild.ir.model import (
     BRANCHES,
@@ -50,7 +49,6 @@ def blamed_on(name: str, places: Places | None = None) -> Iterator[None]:
         raise InvalidModule(f"{place or name}: {error}") from None
 
 
-@collector_paused()
 def verify(module: Module, name: str = "module", places: Places | None = None) -> None:
     """Raise `InvalidModule`, starting with `name`, at the first rule that the module breaks."""
     with blamed_on(name, places):

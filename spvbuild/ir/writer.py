@@ -6,7 +6,6 @@ import struct
 from itertools import count
 
 from spvbuild.errors import InvalidModule
-from spvbuild.ir.collector import collector_paused
 from spvbuild.ir.grammar import FORMS
 from spvbuild.ir.model import NO_TYPE, Instruction, Module
 from spvbuild.ir.names import Op
@@ -20,7 +19,6 @@ _HAS_TYPED_LITERALS = (Op.Constant, Op.SpecConstant, Op.Switch)
 _FLOAT32 = Instruction(Op.TypeFloat, None, [32])
 
 
-@collector_paused()
 def write(module: Module) -> bytes:
     """The module's binary form. Ids count up in order, so equal modules give equal bytes."""
     instructions = flatten(module)

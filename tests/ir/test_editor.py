@@ -1,5 +1,6 @@
 from spvbuild import ir
 from spvbuild.ir import Op
+from spvbuild.ir.cloning import clone_blocks, clone_pointer
 from tests.support.modules import compute_module
 
 
@@ -39,4 +40,33 @@ def test_a_loop_of_one_block_can_be_split():
     edit.append(head, Op.Branch, None, tail)
     edit.settle()
     assert comparison.block is tail and len(module.functions[0].blocks) == 5
+    ir.verify(module), ir.write(module)
+
+
+def test_cloned_blocks_use_each_other_and_the_replacements():
+    code = """OpSelectionMerge %join None  OpBranchConditional %true %first %join
+        %first = OpLabel  %x = OpIAdd %u32 %c1 %c2  OpBranch %second
+        %second = OpLabel  OpStore %at0 %x  OpBranch %join  %join = OpLabel"""
+    module = ir.assemble(compute_module(code))
+    edit = ir.Editor(module)
+    entry, first, second, join = module.functions[0].blocks
+    one, two, seven = (edit.constant(edit.int_type(), n) for n in (1, 2, 7))
+    copies = clone_blocks([first, second], edit, {one: seven})
+    edit.substitute(entry.terminator, join, copies[first])
+    edit.settle()
+    add, store = copies[first].next, copies[second].next
+    assert add.operands == [seven, two] and first.next.operands == [one, two]
+    assert store.operands == [second.next.operands[0], add]
+    assert copies[first].successors() == [copies[second]] and copies[second].successors() == [join]
+    ir.verify(module), ir.write(module)
+
+
+def test_a_cloned_pointer_has_new_indices_and_the_old_one_stays():
+    module = ir.assemble(compute_module("OpStore %at0 %c1"))
+    edit = ir.Editor(module)
+    *_, store, _ = module.functions[0].instructions()
+    old, zero, three = store.operands[0], *(edit.constant(edit.int_type(), n) for n in (0, 3))
+    new = clone_pointer(old, store, edit, lambda t, i: i if t.op == Op.TypeStruct else three)
+    edit.substitute(store, old, new)
+    assert new.operands == [old.operands[0], zero, three] and old.operands[1:] == [zero, zero]
     ir.verify(module), ir.write(module)

@@ -1,0 +1,403 @@
+"""The editor, through which every change to a module goes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from spvbuild.ir.cfg import structured_order
+from spvbuild.ir.grammar import opcodes_in
+from spvbuild.ir.model import (
+    NO_TYPE,
+    OUTSIDE,
+    TERMINATORS,
+    Annotation,
+    Block,
+    Function,
+    Instruction,
+    Line,
+    Module,
+    incoming,
+    link,
+    unlink,
+)
+from spvbuild.ir.names import Decoration, ExecutionModel, Op, StorageClass
+from spvbuild.ir.operations import GLSL, glsl_function
+from spvbuild.ir.types import CONSTANTS, SCALARS, lanes_of, scalar_of, width_of
+
+_SHARED = (opcodes_in("Type-Declaration") | CONSTANTS | {Op.Undef}) - {
+    Op.TypeStruct,
+    Op.TypeForwardPointer,
+}
+"""Globals that are the same thing whenever their operands are."""
+_NULLABLE = SCALARS | {Op.TypeVector, Op.TypeMatrix, Op.TypeArray, Op.TypeStruct}
+_NULLABLE |= {Op.TypeCooperativeMatrixKHR}
+_UNIQUE = opcodes_in("Type-Declaration") - {Op.TypeArray, Op.TypeRuntimeArray, Op.TypePointer}
+_UNIQUE -= {Op.TypeStruct, Op.TypeUntypedPointerKHR}
+"""Types that may be declared only once, however they are decorated."""
+
+
+def _is_plain(found: Instruction) -> bool:
+    return not found.decorations or found.op in _UNIQUE
+
+
+class Editor:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.changes = 0
+        """Grows with every edit, so a pass can tell whether a step did anything."""
+        self.pinned: set[Instruction] = set()
+        """The accesses that dead code elimination keeps, because they are yet to be checked."""
+        self._reshaped: dict[Function, None] = {}
+        self._shared: dict[tuple[Any, ...], Instruction] = {}
+        for found in module.globals:
+            if found.op in _SHARED and _is_plain(found):
+                self._shared.setdefault((found.op, found.type, *found.operands), found)
+
+    # Instructions
+
+    def insert(
+        self, before: Instruction, op: int, type: Instruction | None, *operands: Any
+    ) -> Instruction:
+        """A new instruction, on the source line of the one that it precedes."""
+        instruction = self._create(op, type, operands)
+        instruction.line = before.line
+        link(instruction, before)
+        return instruction
+
+    def append(
+        self, block: Block, op: int, type: Instruction | None, *operands: Any
+    ) -> Instruction:
+        """A new instruction at the very end of a block that has no terminator yet."""
+        return self.insert(block, op, type, *operands)
+
+    def operation(
+        self, before: Instruction, operation: int, type: Instruction, *operands: Any
+    ) -> Instruction:
+        """Like `insert`, for an opcode or a GLSL function from `ir.operations`."""
+        function = glsl_function(operation)
+        if function is None:
+            return self.insert(before, operation, type, *operands)
+        return self.insert(
+            before, Op.ExtInst, type, self.instruction_set(GLSL), function, *operands
+        )
+
+    def copy(self, original: Instruction, before: Instruction) -> Instruction:
+        copy = self.insert(before, original.op, original.type, *original.operands)
+        copy.line = original.line
+        self.copy_attributes(original, copy)
+        return copy
+
+    def rewrite(
+        self, instruction: Instruction, op: int, *operands: Any, type: Instruction | None = None
+    ) -> None:
+        """Give `instruction` another opcode and operands. Its users, line and name stay."""
+        if op in TERMINATORS:
+            self._reshaped[instruction.block.function] = None
+        instruction.op = op
+        instruction.type = type or instruction.type
+        self.set_operands(instruction, operands)
+
+    def set_operands(self, instruction: Instruction, operands: Iterable[Any]) -> None:
+        for operand in instruction.operands:
+            if isinstance(operand, Instruction):
+                operand.users.pop(instruction, None)
+        instruction.operands = list(operands)
+        for operand in instruction.operands:
+            if isinstance(operand, Instruction):
+                operand.users[instruction] = None
+        self.changes += 1
+
+    def substitute(self, user: Instruction, old: Instruction, new: Instruction) -> None:
+        """Make one instruction use `new` wherever it used `old`."""
+        user.operands = [new if operand is old else operand for operand in user.operands]
+        old.users.pop(user, None)
+        new.users[user] = None
+        self.changes += 1
+
+    def replace(self, old: Instruction, new: Instruction) -> None:
+        """Make every user of `old` use `new`, and erase `old`. A local value inherits its name."""
+        for user in list(old.users):
+            self.substitute(user, old, new)
+        if new.name is None and new.block is not OUTSIDE and not isinstance(new, Block):
+            new.name = old.name
+        self.erase(old)
+
+    def move(self, instruction: Instruction, before: Instruction) -> None:
+        unlink(instruction)
+        link(instruction, before)
+        self.changes += 1
+
+    def erase(self, instruction: Instruction) -> None:
+        """Remove an instruction, or a block or function with all that is in it."""
+        module = self.module
+        if isinstance(instruction, Function):
+            for block in list(instruction.blocks):
+                self.erase(block)
+            module.functions.remove(instruction)
+        elif isinstance(instruction, Block):
+            for inner in instruction.instructions():
+                self.erase(inner)
+            del instruction.function.blocks[instruction]
+            self._reshaped[instruction.function] = None
+        elif instruction.block is not OUTSIDE:
+            unlink(instruction)
+        elif instruction in module.globals:
+            del module.globals[instruction]
+        else:
+            sections = (module.debug, module.imports, module.entry_points, module.execution_modes)
+            next(section for section in sections if instruction in section).remove(instruction)
+        self.set_operands(instruction, ())
+        instruction.erased = True
+
+    def decorate(
+        self, target: Instruction, kind: int, *operands: Any, member: int | None = None
+    ) -> None:
+        """Set a decoration, in place of any other of its kind."""
+        self.undecorate(target, kind, member)
+        target.decorations += (Annotation(kind, operands, member),)
+        self.changes += 1
+
+    def undecorate(self, target: Instruction, kind: int, member: int | None = None) -> None:
+        kept = tuple(d for d in target.decorations if (d.kind, d.member) != (kind, member))
+        self.changes += len(kept) != len(target.decorations)
+        target.decorations = kept
+
+    def copy_attributes(self, source: Instruction, target: Instruction) -> None:
+        target.name, target.member_names = source.name, source.member_names
+        target.decorations = source.decorations
+
+    def set_name(self, target: Instruction, name: str | None) -> None:
+        target.name = name
+
+    def set_line(self, target: Instruction, line: Line | None) -> None:
+        target.line = line
+
+    def _create(self, op: int, type: Instruction | None, operands: Iterable[Any]) -> Instruction:
+        instruction = Instruction(op, type, operands)
+        for operand in instruction.operands:
+            if isinstance(operand, Instruction):
+                operand.users[instruction] = None
+        self.changes += 1
+        return instruction
+
+    # Declarations
+
+    def declare(self, op: int, type: Instruction | None, *operands: Any) -> Instruction:
+        """The global with these operands: a type or constant is reused, anything else is new."""
+        found = self.find(op, type, *operands)
+        if found is None:
+            found = self.declare_new(op, type, *operands)
+            if op in _SHARED:
+                self._shared[(op, found.type, *operands)] = found
+        return found
+
+    def declare_new(self, op: int, type: Instruction | None, *operands: Any) -> Instruction:
+        """A global of its own, such as an array type that is about to get a stride."""
+        made = self._create(op, type, operands)
+        self.module.globals[made] = None
+        return made
+
+    def find(self, op: int, type: Instruction | None, *operands: Any) -> Instruction | None:
+        """The first plain type or constant with these operands, if there is one."""
+        found = self._shared.get((op, type or NO_TYPE, *operands))
+        return None if found is None or found.erased or not _is_plain(found) else found
+
+    def bool_type(self) -> Instruction:
+        return self.declare(Op.TypeBool, None)
+
+    def int_type(self, width: int = 32, signed: bool = False) -> Instruction:
+        return self.declare(Op.TypeInt, None, width, int(signed))
+
+    def vector_type(self, scalar: Instruction, lanes: int) -> Instruction:
+        """With one lane, the scalar itself."""
+        return scalar if lanes == 1 else self.declare(Op.TypeVector, None, scalar, lanes)
+
+    def pointer_type(self, storage: int, pointee: Instruction) -> Instruction:
+        return self.declare(Op.TypePointer, None, storage, pointee)
+
+    def constant(self, type: Instruction, bits: int | Sequence[int]) -> Instruction:
+        """A scalar or vector with these bits, wrapped to fit. One number fills every lane."""
+        if not isinstance(bits, int) or type.op == Op.TypeVector:
+            lanes = [bits] * lanes_of(type) if isinstance(bits, int) else bits
+            parts = [self.constant(scalar_of(type), lane) for lane in lanes]
+            if type.op != Op.TypeVector:
+                return parts[0]
+            return self.declare(Op.ConstantComposite, type, *parts)
+        if type.op == Op.TypeBool:
+            return self.declare(Op.ConstantTrue if bits & 1 else Op.ConstantFalse, type)
+        return self.declare(Op.Constant, type, bits & ((1 << width_of(type)) - 1))
+
+    def has_zero(self, type: Instruction) -> bool:
+        """Whether `zero` works for it: not for handles and pointers."""
+        pending, seen = [type], {type}
+        while pending:
+            part = pending.pop()
+            if part.op not in _NULLABLE:
+                return False
+            inner = {o for o in part.references() if o.type is NO_TYPE} - seen
+            pending += inner
+            seen |= inner
+        return True
+
+    def zero(self, type: Instruction) -> Instruction:
+        is_plain = scalar_of(type).op in SCALARS
+        return self.constant(type, 0) if is_plain else self.declare(Op.ConstantNull, type)
+
+    def undefined(self, type: Instruction) -> Instruction:
+        return self.declare(Op.Undef, type)
+
+    def global_variable(self, storage: int, type: Instruction, name: str | None) -> Instruction:
+        variable = self.declare(Op.Variable, self.pointer_type(storage, type), storage)
+        variable.name = name
+        return variable
+
+    def built_in_variable(self, kind: int, components: int) -> Instruction:
+        """The input variable of a built-in. A missing one is declared, with u32 components."""
+        for found in self.module.globals:
+            if found.decoration(Decoration.BuiltIn) == (kind,):
+                return found
+        type = self.vector_type(self.int_type(), components)
+        variable = self.global_variable(StorageClass.Input, type, None)
+        self.decorate(variable, Decoration.BuiltIn, kind)
+        return variable
+
+    def local_variable(
+        self, function: Function, type: Instruction, *initial: Instruction
+    ) -> Instruction:
+        storage = StorageClass.Function
+        pointer = self.pointer_type(storage, type)
+        return self.insert(function.entry.next, Op.Variable, pointer, storage, *initial)
+
+    def use_in_entry_point(self, variable: Instruction, function: Function) -> None:
+        """From SPIR-V 1.4 on, an entry point lists every global variable that it uses."""
+        for point in list(function.users) if self.module.version >= (1, 4) else ():
+            if point.op == Op.EntryPoint and variable not in point.operands:
+                self.set_operands(point, [*point.operands, variable])
+
+    def instruction_set(self, name: str) -> Instruction:
+        for found in self.module.imports:
+            if found.operands == [name]:
+                return found
+        self.module.imports.append(self._create(Op.ExtInstImport, None, [name]))
+        return self.module.imports[-1]
+
+    def string(self, text: str) -> Instruction:
+        """For an extended instruction's operand."""
+        found = self.find(Op.String, None, text)
+        if found is None:
+            found = self._shared[Op.String, NO_TYPE, text] = self._create(Op.String, None, [text])
+            self.module.debug.append(found)
+        return found
+
+    def add_entry_point(self, function: Function, name: str, *interface: Instruction) -> None:
+        """A compute shader's."""
+        operands = [ExecutionModel.GLCompute, function, name, *interface]
+        self.module.entry_points.append(self._create(Op.EntryPoint, None, operands))
+
+    def add_execution_mode(self, function: Function, mode: int, *operands: int) -> None:
+        made = self._create(Op.ExecutionMode, None, [function, mode, *operands])
+        self.module.execution_modes.append(made)
+
+    def set_capability(self, capability: int, needed: bool = True) -> None:
+        if needed != (capability in self.module.capabilities):
+            others = [found for found in self.module.capabilities if found != capability]
+            self.module.capabilities = others + [capability] * needed
+            self.changes += 1
+
+    def set_extension(self, extension: str, needed: bool = True) -> None:
+        if needed != (extension in self.module.extensions):
+            others = [found for found in self.module.extensions if found != extension]
+            self.module.extensions = others + [extension] * needed
+            self.changes += 1
+
+    # Blocks
+
+    def add_block(self, function: Function) -> Block:
+        """An empty block. `settle` will find it its place."""
+        block = Block()
+        block.function = function
+        function.blocks[block] = self._reshaped[function] = None
+        self.changes += 1
+        return block
+
+    def split_block(self, first: Instruction) -> tuple[Block, Block]:
+        """Move `first` and all after it to a new block: (the part before, the new block).
+
+        The part before is left with no terminator.
+        """
+        if first.block.is_loop_header:
+            first = self._empty_loop_header(first)
+        head = first.block
+        tail = self.add_block(head.function)
+        while first is not head:
+            following = first.next
+            self.move(first, before=tail)
+            first = following
+        self._rename_predecessor(head, tail)
+        return head, tail
+
+    def insert_branch(
+        self,
+        first: Instruction,
+        condition: Instruction,
+        when: bool = True,
+        last: Instruction | None = None,
+    ) -> Instruction:
+        """An `if` before `first`: empty, or around all from `first` to `last`.
+
+        Gives the branch that ends its body.
+        """
+        before, after = self.split_block(last.next if last else first)
+        if last:
+            before, inside = self.split_block(first)
+        else:
+            inside = self.add_block(before.function)
+        self.append(before, Op.SelectionMerge, None, after, 0)
+        self.append(
+            before, Op.BranchConditional, None, condition, *(inside, after)[:: 1 if when else -1]
+        )
+        return self.append(inside, Op.Branch, None, after)
+
+    def _rename_predecessor(self, old: Block, new: Block) -> None:
+        """Tell the phis that `new` now ends with the branch that `old` had."""
+        for user in list(old.users):
+            if user.op == Op.Phi:
+                self.substitute(user, old, new)
+
+    def set_incoming(self, phi: Instruction, predecessor: Block, value: Instruction | None) -> None:
+        """Set what a phi takes from a predecessor; None when it is no longer one."""
+        pairs = [pair for pair in incoming(phi) if pair[1] is not predecessor]
+        if value is not None:
+            pairs.append((value, predecessor))
+        self.set_operands(phi, [operand for pair in pairs for operand in pair])
+
+    def settle(self) -> None:
+        """Restore the rules of placement that edits may break. It runs after every pass."""
+        for function in self._reshaped:
+            if not function.erased:
+                function.blocks = dict.fromkeys([*structured_order(function), *function.blocks])
+                self._keep_sampled_images_local(function)
+        self._reshaped.clear()
+
+    def _empty_loop_header(self, first: Instruction) -> Instruction:
+        """Leave a loop's header only its phis and merge, which must stay where back edges go.
+
+        Returns what now stands in the place of `first`.
+        """
+        header, merge = first.block, first.block.end
+        body = self.add_block(header.function)
+        for instruction in header.instructions():
+            if instruction.op != Op.Phi and instruction is not merge:
+                self.move(instruction, before=body)
+        self._rename_predecessor(header, body)
+        if merge.operands[1] is header:
+            self.substitute(merge, header, body)
+        self.append(header, Op.Branch, None, body)
+        return body.terminator if first is merge else first
+
+    def _keep_sampled_images_local(self, function: Function) -> None:
+        for image in function.instructions():
+            if image.op == Op.SampledImage:
+                for user in [user for user in image.users if user.block is not image.block]:
+                    self.substitute(user, image, self.copy(image, before=user))
