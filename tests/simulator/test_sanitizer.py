@@ -86,11 +86,11 @@ BUGS = {
     ),
     "an unset tile": (
         "if (l < {64|60}) s[l] = a[i]; barrier();\nuint sum = s[l] + s[63 - l];\nb[i] = sum;",
-        r"a read of s, where nothing wrote to this shared memory\n  at \S+:8 .*\n  invocation 0 stores it at \S+:9",
+        r"a read of s, in uninitialized shared memory\n  at \S+:8 .*\n  invocation 0 stores it at \S+:9",
     ),
     "unset bins": (
         "{s[l] = 0;|} barrier(); atomicAdd(s[a[i] % 64], 1); barrier(); b[i] = s[l];",
-        "nothing wrote to this shared memory",
+        "uninitialized shared memory",
     ),
     "the unset half of a vector": (
         "v[l].xy = uvec2(i); uvec4 w = v[l] * 2; b[i] = w.{y|z};",
@@ -98,11 +98,11 @@ BUGS = {
     ),
     "an unset local array": (
         "uint t[4]; t[i % 4] = 1; if (t[{a[i]|(a[i] + 1)} % 4] > 0) b[i] = 1;",
-        "a read of t, where nothing wrote to this local memory\n.*\n  invocation 0 branches on it",
+        "a read of t, in uninitialized local memory\n.*\n  invocation 0 branches on it",
     ),
     "an unset local": (
         "uint x; bool found = a[i] > 9; if (found) x = a[i] * 3; if ({found && |}x > 5) b[i] = 1;",
-        "a local variable that nothing wrote\n  invocation 0 branches on it at \\S+:7",
+        "an uninitialized local variable\n  invocation 0 branches on it at \\S+:7",
     ),
     "a barrier in a branch": (
         "if ({i < 128|i != 70}) barrier(); b[i] = 1;",
@@ -130,7 +130,7 @@ BUGS = {
     ),
     "a shuffle from below lane 0": (
         "uint x = a[i], y = x + subgroupShuffleUp(x, 1); if ({l % 32|l} > 0) x = y; b[i] = x;",
-        "a value from an invocation that is not there\n.*\n  invocation 32 stores it",
+        "a value from an inactive invocation\n.*\n  invocation 32 stores it",
     ),
 }
 

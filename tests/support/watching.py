@@ -14,9 +14,9 @@ from tests.support.modules import kernel_from
 
 @contextmanager
 def watching(module, watch):
-    """Gives a kernel that calls `watch(instruction, value, component, bits)` after each instruction.
+    """A kernel that calls `watch(instruction, value, component, bits)` after each instruction.
 
-    `value` is the instruction or an operand, and `bits` has that component of it for all invocations.
+    `value` is the instruction or an operand, and `bits` has that component for all invocations.
     """
 
     class Watching(program.Lowering):

@@ -1,4 +1,4 @@
-"""Arbitrary bits, for what Vulkan leaves undefined. They are the same in every run."""
+"""Arbitrary bits for values that Vulkan leaves undefined. The bits are the same in every run."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _PATTERN_WORDS = 509
 
 
 def hashed(*values: NDArray[Any]) -> NDArray[np.uint64]:
-    """64 bits for each lane, which depend on all the bits of its values."""
+    """A 64-bit hash of each lane's values."""
     state = np.ones(1, np.uint64)
     for value in values:
         state = (state + value.view(f"u{value.itemsize}")) * _ODD
@@ -23,11 +23,12 @@ def hashed(*values: NDArray[Any]) -> NDArray[np.uint64]:
 
 
 def garbage_bytes(count: int) -> NDArray[np.uint8]:
+    """`count` bytes of uninitialized memory."""
     return np.tile(_pattern(), count // len(_pattern()) + 1)[:count]
 
 
 def garbage_like(dtype: np.dtype[Any], *values: NDArray[Any]) -> NDArray[Any]:
-    """A value for each lane. A float is finite, since NaN is often the right answer."""
+    """An undefined value for each lane. Floats are finite, as NaN is often the right answer."""
     bits = hashed(*values)
     if dtype.kind == "f":
         return (bits.astype(np.int16) / 4 + 0.125).astype(dtype)
@@ -36,7 +37,7 @@ def garbage_like(dtype: np.dtype[Any], *values: NDArray[Any]) -> NDArray[Any]:
 
 @cache
 def _pattern() -> NDArray[np.uint8]:
-    """Half of it is NaN, which shows even through a product with zero."""
+    """The repeated bytes. Half of the words are NaN, which survives a product with zero."""
     words = hashed(np.arange(_PATTERN_WORDS))
     words[::2] |= _NAN_IN_EVERY_WIDTH
     return words.view(np.uint8)

@@ -1,62 +1,62 @@
-"""A graph of steps, each of which works for many invocations at once.
+"""A SIMT machine: a graph of steps, each of which runs for many invocations at once.
 
-Each invocation is a lane. A register holds one scalar for each lane in a frame, or a single one if
-they all agree. Where lanes part, each way gets a frame of only its own lanes, so no step needs a
-mask and no work is done for an idle lane.
+Each invocation is a lane. A register holds one scalar for each lane in a frame, or a single scalar
+if it is uniform. Where lanes diverge, each branch gets a frame of only its own lanes, so no step
+needs a mask and an inactive lane costs nothing.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from spvbuild.ir import Instruction
 from spvbuild.ir.semantics import Components
-
-if TYPE_CHECKING:
-    from spvbuild.runtime.simulator.batch import Batch
-    from spvbuild.runtime.simulator.stalls import Stall
+from spvbuild.runtime.simulator.batch import Batch
 
 DType = np.dtype[Any]
 BOOL, INDEX, U32, F32 = map(np.dtype, ("?", "intp", "u4", "f4"))
 MAX_LANES = 1 << 18
-"""Enough to hide Python's cost for a step. More gain nothing."""
+"""The largest batch. It hides Python's cost for a step, and a larger one gains nothing."""
 _NUMBERS = np.arange(MAX_LANES)
 
 
-def numbers(count: int) -> Components:
+def _iota(count: int) -> Components:
     return _NUMBERS[:count]
 
 
 @dataclass(eq=False, slots=True)
 class Register:
+    """One scalar variable, whose values the frames hold."""
+
     dtype: DType
     """Integers are unsigned: signedness comes from each operation."""
     source: Callable[[Batch], Components] | None = None
-    """Gives it when it is first read, if no step does."""
+    """Computes the value on its first read, for a register that no step writes."""
     known: Components | None = None
-    """A constant's one value."""
+    """The value, if the register is a constant."""
 
 
 def constant(dtype: DType, value: Any) -> Register:
+    """A register that holds `value` in every lane."""
     known = np.array(value, dtype).reshape(1)
     return Register(dtype, lambda _: known, known)
 
 
 class Frame(dict[Register, Components]):
-    """Some lanes, and their registers. What it lacks, it gathers from its parent."""
+    """A set of active lanes and their registers. Missing registers are gathered from the parent."""
 
-    __slots__ = ("_last_run", "batch", "count", "parent", "positions")
+    __slots__ = ("_last_consecutive", "batch", "count", "parent", "positions")
 
     def __init__(
         self, batch: Batch, parent: Frame | None = None, positions: Components | None = None
     ) -> None:
         self.batch, self.parent, self.positions = batch, parent, positions
         self.count = batch.lanes if positions is None else len(positions)
-        self._last_run: Components | None = None
+        self._last_consecutive: Components | None = None
 
     def __missing__(self, register: Register) -> Components:
         path = [self]
@@ -71,38 +71,38 @@ class Frame(dict[Register, Components]):
         return value
 
     def narrow(self, value: Components) -> Components:
-        """These lanes' part of a value of the parent's."""
+        """The part of a parent frame's value that belongs to this frame's lanes."""
         assert self.positions is not None
         if len(value) == 1 or self.positions.item(-1) == self.count - 1:
             return value[: self.count]
         return value.take(self.positions)
 
-    def each(self, value: Components) -> Components:
-        """One element for each lane, even if they agree."""
+    def per_lane(self, value: Components) -> Components:
+        """The value with one element for each lane, even if it is uniform."""
         return value if len(value) == self.count else value.repeat(self.count)
 
-    def is_run(self, values: Components) -> bool:
-        """Whether each is one more than the last. One index often serves several arrays."""
-        if values is not self._last_run:
+    def is_consecutive(self, values: Components) -> bool:
+        """Whether the values count up by one. A hit is cached, as arrays often share an index."""
+        if values is not self._last_consecutive:
             if values.item(-1) - values.item(0) != len(values) - 1:
                 return False
             if np.count_nonzero(values[1:] <= values[:-1]):
                 return False
-            self._last_run = values
+            self._last_consecutive = values
         return True
 
-    def only(self, mask: Components) -> Frame | None:
-        """The lanes where `mask` holds."""
+    def subset(self, mask: Components) -> Frame | None:
+        """A frame of the lanes where `mask` holds, or None if there are none."""
         taken = int(np.count_nonzero(mask))
         if taken == len(mask):
             return self
         if not taken:
             return None
         is_prefix = mask[taken - 1] and mask[:taken].all()  # As at the end of a grid.
-        return Frame(self.batch, self, numbers(taken) if is_prefix else mask.nonzero()[0])
+        return Frame(self.batch, self, _iota(taken) if is_prefix else mask.nonzero()[0])
 
     def positions_in(self, ancestor: Frame) -> Components | None:
-        """None for all of its lanes."""
+        """The positions of this frame's lanes in `ancestor`, or None if it is that frame."""
         frame, positions = self, None
         while frame is not ancestor:
             assert frame.parent is not None and frame.positions is not None
@@ -113,24 +113,27 @@ class Frame(dict[Register, Components]):
 
 @dataclass(eq=False)
 class Step:
+    """One operation on a frame, lowered from the instruction `origin`."""
+
     origin: Instruction
     inputs: Sequence[Register]
     outputs: Sequence[Register]
     last_uses: list[Register] = field(default_factory=list, init=False)
-    """Dropped after it, so that the next result reuses memory that is in the cache."""
+    """The registers that are freed after the step, so that the next result reuses cached memory."""
 
     def run(self, frame: Frame) -> None:
+        """Does the operation for the frame's lanes."""
         raise NotImplementedError
 
 
 @dataclass(eq=False)
 class Compute(Step):
-    """A function of its inputs alone."""
+    """A step that is a pure function of its inputs."""
 
     function: Callable[..., Any]
-    """Gives a tuple if there are several outputs."""
+    """Returns the output, or a tuple if there are several."""
     is_defined: Callable[..., Any] | None = None
-    """From the inputs, the lanes in which Vulkan gives the outputs a value."""
+    """Takes the inputs, and returns the mask of lanes whose result Vulkan defines."""
 
     def run(self, frame: Frame) -> None:
         results = self.function(*map(frame.__getitem__, self.inputs))
@@ -142,7 +145,7 @@ class Compute(Step):
 
 @dataclass(eq=False)
 class Action(Step):
-    """Anything else, given the frame."""
+    """A step that calls an arbitrary function with the frame."""
 
     action: Callable[[Frame], None]
 
@@ -151,30 +154,33 @@ class Action(Step):
 
 
 class Edge(NamedTuple):
+    """A branch to a node."""
+
     target: Node
     values: list[Register]
-    """One for each of the target's parameters."""
+    """The argument for each of the target's parameters."""
     cases: Any = ()
-    """The selector's values that take it. The last edge takes all others."""
+    """The selector's values that take this edge. A node's last edge is the default."""
 
 
 @dataclass(eq=False)
 class Node:
-    """Steps that the same lanes take. Without edges, those lanes are done."""
+    """A basic block: steps that the same lanes run. Lanes end at a node that has no edges."""
 
     rank: int = 0
-    """Its place in reading order."""
-    anchor: Node | None = None
-    """A dominator. Its frame has every register that is read here, except the parameters."""
+    """The node's position in structured order."""
+    dominator: Node | None = None
+    """A node whose frame has every register that is read here, except the parameters."""
     parameters: list[Register] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     selector: Register | None = None
     edges: list[Edge] = field(default_factory=list)
     branch: Instruction | None = None
-    stall: Stall | None = None
-    """If it starts a loop."""
+    on_iteration: Callable[[Frame, int], None] | None = None
+    """In a loop header, a function that is called with the frame and the iteration's number."""
 
-    def ways(self, frame: Frame) -> Iterator[tuple[Edge, Frame]]:
+    def branches(self, frame: Frame) -> Iterator[tuple[Edge, Frame]]:
+        """Each edge that some of the frame's lanes take, with a frame of those lanes."""
         if self.selector is None:
             yield from ((edge, frame) for edge in self.edges)
             return
@@ -187,9 +193,83 @@ class Node:
         else:
             masks = [np.isin(selector, edge.cases) for edge in self.edges[:-1]]
         for edge, mask in zip(self.edges, masks, strict=False):
-            if (taken := frame.only(mask)) is not None:
+            if (taken := frame.subset(mask)) is not None:
                 yield edge, taken
                 if taken is frame:
                     return
-        if (rest := frame.only(~(np.any(masks, 0) if masks[1:] else masks[0]))) is not None:
+        if (rest := frame.subset(~(np.any(masks, 0) if masks[1:] else masks[0]))) is not None:
             yield self.edges[-1], rest
+
+
+def _slots(batch: Batch) -> Components:
+    shape = batch.shape
+    first_slots = np.arange(batch.groups) * (shape.subgroups * shape.subgroup_size)
+    return batch.spread(first_slots, shape.slots, INDEX)
+
+
+LANE = Register(INDEX, lambda batch: _iota(batch.lanes))
+GROUP = Register(INDEX, lambda batch: batch.spread(np.arange(batch.groups), dtype=INDEX))
+SLOT = Register(INDEX, _slots)
+"""Each lane's number if every subgroup were full. Divided by the size, it gives the subgroup."""
+
+
+class _Arrival(NamedTuple):
+    positions: Components | None
+    """The lanes' positions in the frame of the node's dominator."""
+    values: list[Components]
+
+
+def run(nodes: Sequence[Node], batch: Batch) -> None:
+    """Runs a batch through the nodes.
+
+    The earliest waiting node always runs next. So divergent lanes reconverge as soon as they can,
+    and all lanes finish a loop before any continues after it.
+    """
+    node, frame = nodes[0], Frame(batch)
+    ran_in: dict[Node | None, Frame] = {}
+    waiting: dict[int, list[_Arrival]] = {}
+    iterations: dict[Node, int] = {}
+    while True:
+        ran_in[node] = frame
+        for step in node.steps:
+            step.run(frame)
+            for register in step.last_uses:
+                del frame[register]
+        for (target, values, _), taken in node.branches(frame):
+            positions = taken.positions_in(ran_in[target.dominator])
+            arrival = _Arrival(positions, [taken[register] for register in values])
+            waiting.setdefault(target.rank, []).append(arrival)
+        if not waiting:
+            return
+        before, node = node, nodes[min(waiting)]
+        frame = ran_in[node.dominator]
+        positions, arrived = _join(waiting.pop(node.rank), frame.count)
+        if positions is not None:
+            last = ran_in.get(node)  # Reuse what the last iteration gathered.
+            is_same = last is not None and last.positions is positions and last.parent is frame
+            frame = ran_in[node] if is_same else Frame(batch, frame, positions)
+        frame.update(zip(node.parameters, arrived, strict=True))
+        if node.on_iteration:
+            iterations[node] = iterations[node] + 1 if node.rank <= before.rank else 0
+            node.on_iteration(frame, iterations[node])
+
+
+def _join(arrivals: list[_Arrival], count: int) -> _Arrival:
+    if len(arrivals) == 1:
+        return arrivals[0]
+    sources: list[Any] = [arrival.positions for arrival in arrivals]
+    positions = None
+    if sum(map(len, sources)) < count:
+        present = np.zeros(count, bool)
+        present[np.concatenate(sources)] = True
+        positions = present.nonzero()[0]
+    values = []
+    for parts in zip(*(arrival.values for arrival in arrivals), strict=True):
+        if all(len(part) == 1 and part.tobytes() == parts[0].tobytes() for part in parts):
+            values.append(parts[0])
+            continue
+        whole = np.empty(count, parts[0].dtype)
+        for source, part in zip(sources, parts, strict=True):
+            whole[source] = part
+        values.append(whole if positions is None else whole.take(positions))
+    return _Arrival(positions, values)

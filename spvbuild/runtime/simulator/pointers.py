@@ -1,10 +1,10 @@
-"""Pointers, which exist only while a module is lowered, and the layout of what they point to."""
+"""Pointers, which exist only during lowering, and the layouts of their pointees."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,109 +12,114 @@ from spvbuild.analysis import layouts
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.types import SCALARS, part_of
 from spvbuild.runtime.simulator.builder import Builder, Value, dtype_of
-from spvbuild.runtime.simulator.elements import is_resource_array, per_element, resource_at
-from spvbuild.runtime.simulator.machine import (
-    INDEX,
-    Register,
-    constant,
-)
-from spvbuild.runtime.simulator.memory import Index, Place
+from spvbuild.runtime.simulator.descriptors import is_resource_array, per_descriptor, resource_at
+from spvbuild.runtime.simulator.machine import INDEX, Register, constant
+from spvbuild.runtime.simulator.regions import Address, Index
 
 
 @dataclass(frozen=True)
 class Pointer:
-    place: Place
+    """A pointer into a region of memory."""
+
+    address: Address
     layout: layouts.Place
-    """What it points to, and the constant part of its offset."""
-    whole: Pointer | None = None
-    """What it was indexed from."""
+    """The pointee's type, and the constant part of its offset."""
+    parent: Pointer | None = None
+    """The pointer that this one was indexed from."""
 
 
 @dataclass(frozen=True)
 class Handle:
     """An image, a sampler, or both."""
 
-    place: Place
-    sampler: Place | None = None
-    """If it is bound apart."""
+    address: Address
+    sampler: Address | None = None
+    """The sampler, if it has a binding of its own."""
 
 
 @dataclass(frozen=True)
-class Fixed:
-    """A pointer to a built-in or an image, which are not in memory."""
+class ValuePointer:
+    """A pointer to a built-in or an image, neither of which is in memory."""
 
     value: Value
 
 
-def measure(build: Builder, type: Instruction) -> tuple[int, int, list[int]]:
-    """The size, alignment and members' offsets of a type whose layout is ours to choose."""
+class Layout(NamedTuple):
+    """The size and alignment of a type, and the offsets of a struct's members, in bytes."""
+
+    size: int
+    alignment: int
+    offsets: Sequence[int] = ()
+
+
+def packed_layout(build: Builder, type: Instruction, bool_bytes: int = 1) -> Layout:
+    """The tightest layout of a type that has no explicit one, as in shared or local memory."""
     if type.op in SCALARS:
-        return dtype_of(type).itemsize, dtype_of(type).itemsize, []
+        size = bool_bytes if type.op == Op.TypeBool else dtype_of(type).itemsize
+        return Layout(size, size)
     if type.op != Op.TypeStruct:
-        size, alignment, _ = measure(build, type.operands[0])
-        return size * build.length(type), alignment, []
+        size, alignment, _ = packed_layout(build, type.operands[0], bool_bytes)
+        return Layout(size * build.length(type), alignment)
     end, widest, offsets = 0, 1, []
     for member in type.operands:
-        size, alignment, _ = measure(build, member)
+        size, alignment, _ = packed_layout(build, member, bool_bytes)
         offsets.append(end + -end % alignment)
         end, widest = offsets[-1] + size, max(widest, alignment)
-    return end + -end % widest, widest, offsets
+    return Layout(end + -end % widest, widest, offsets)
 
 
 def stride_of(build: Builder, pointer: Pointer) -> int:
-    is_explicit, layout = pointer.place.region.kind == "bound", pointer.layout
-    return layout.stride if is_explicit else measure(build, layout.type.operands[0])[0]
+    """The distance in bytes between the elements of the pointee."""
+    is_explicit, layout = pointer.address.region.kind == "bound", pointer.layout
+    return layout.stride if is_explicit else packed_layout(build, layout.type.operands[0]).size
 
 
 def length_of(build: Builder, pointer: Pointer) -> Register:
-    place, layout = pointer.place, pointer.layout
+    """The number of elements in the pointee. A runtime array's depends on its buffer's size."""
+    address, layout = pointer.address, pointer.layout
     if layout.type.op != Op.TypeRuntimeArray:
         return constant(INDEX, build.length(layout.type))
     start, stride = layout.offset, layout.stride
 
-    def count(bound: Any, at: int) -> Any:
-        return [np.array([max(bound.sizes[at] - start, 0) // stride], INDEX)]
+    def count(bound: Any, index: int) -> Any:
+        return [np.array([max(bound.sizes[index] - start, 0) // stride], INDEX)]
 
-    if place.which is None:
-        return Register(INDEX, lambda batch: count(place.region.memory(batch), 0)[0])
-    return per_element(build, [place], count, [], [INDEX])[0]
+    if address.descriptor is None:
+        return Register(INDEX, lambda batch: count(address.region.memory(batch), 0)[0])
+    return per_descriptor(build, [address], count, [], [INDEX])[0]
 
 
 def member(build: Builder, pointer: Pointer, index: int) -> Pointer:
-    """A part that is sure to be there."""
-    place, layout = pointer.place, pointer.layout
-    if place.region.kind == "bound":
+    """A pointer to a part of the pointee, by a constant index that is known to be in bounds."""
+    address, layout = pointer.address, pointer.layout
+    if address.region.kind == "bound":
         layout = layout.part(index)
     else:
-        is_struct = layout.type.op == Op.TypeStruct
-        offset = (
-            measure(build, layout.type)[2][index]
-            if is_struct
-            else index * stride_of(build, pointer)
-        )
+        offsets = packed_layout(build, layout.type).offsets
+        offset = offsets[index] if offsets else index * stride_of(build, pointer)
         layout = layouts.Place(part_of(layout.type, index), layout.offset + offset)
-    return Pointer(place._replace(path=(*place.path, index)), layout, pointer)
+    return Pointer(address._replace(path=(*address.path, index)), layout, pointer)
 
 
 def element(build: Builder, pointer: Pointer, index: Register, is_signed: bool = False) -> Pointer:
-    """Any part. The index is checked when the pointer is used."""
-    if is_resource_array(pointer.place):
+    """A pointer to a part of the pointee, by any index. An access through it checks the index."""
+    if is_resource_array(pointer.address):
         block = layouts.Place(part_of(pointer.layout.type, 0))
-        return Pointer(resource_at(build, pointer.place, index, is_signed), block)
-    place, length = pointer.place, length_of(build, pointer)
+        return Pointer(resource_at(build, pointer.address, index, is_signed), block)
+    address, length = pointer.address, length_of(build, pointer)
     if index.known is not None and length.known is not None:
-        number = build.number(index)
-        if number < min(build.number(length), 1 << 8 * index.dtype.itemsize - 1):
+        number = build.literal(index)
+        if number < min(build.literal(length), 1 << 8 * index.dtype.itemsize - 1):
             return member(build, pointer, number)
-    may_straddle = length.known is None and place.which is None
-    stride, depth = stride_of(build, pointer), len(place.path)
+    may_straddle = length.known is None and address.descriptor is None
+    stride, depth = stride_of(build, pointer), len(address.path)
     added = Index(index, stride, length, depth, is_signed, may_straddle)
-    place = place._replace(path=(*place.path, index), indices=(*place.indices, added))
-    return Pointer(place, member(build, pointer, 0).layout, pointer)
+    address = address._replace(path=(*address.path, index), indices=(*address.indices, added))
+    return Pointer(address, member(build, pointer, 0).layout, pointer)
 
 
 def offsets_in(build: Builder, pointer: Pointer) -> Iterator[int]:
-    """Of each scalar, in bytes."""
+    """The byte offset of each scalar in the pointee."""
     if pointer.layout.type.op in SCALARS:
         yield pointer.layout.offset
     else:

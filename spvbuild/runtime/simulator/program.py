@@ -1,4 +1,4 @@
-"""An entry point, ready to run on any grid in bounded memory."""
+"""Compiles a shader for the simulator, and runs its dispatches batch by batch."""
 
 from __future__ import annotations
 
@@ -14,23 +14,22 @@ from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer
 from spvbuild.artifact.manifest import BUFFERS, Resource
 from spvbuild.errors import MissingFeatures
 from spvbuild.runtime.device.interface import Device, Groups, Shader, incompatibility
-from spvbuild.runtime.simulator import lockstep, machine
-from spvbuild.runtime.simulator.batch import Batch, Launch, Shape
+from spvbuild.runtime.simulator import machine
+from spvbuild.runtime.simulator.batch import Batch, GroupShape, LaunchState
+from spvbuild.runtime.simulator.descriptors import Descriptor, Descriptors
+from spvbuild.runtime.simulator.liveness import plan_registers
+from spvbuild.runtime.simulator.loops import LivelockDetector, loops_of, may_wait
 from spvbuild.runtime.simulator.lowering import Lowering
 from spvbuild.runtime.simulator.machine import U32
-from spvbuild.runtime.simulator.memory import Memory, Region, accesses_in
+from spvbuild.runtime.simulator.regions import Memory, Region, accesses_in
 from spvbuild.runtime.simulator.reports import SanitizerError, UncheckedAccess, Unsupported
 from spvbuild.runtime.simulator.sanitizer import add_sanitizer
-from spvbuild.runtime.simulator.scheduling import loops_of, schedule
-from spvbuild.runtime.simulator.stalls import Stall
-from spvbuild.runtime.simulator.textures import Bound, Element
 from spvbuild.runtime.simulator.traffic import Traffic, count_traffic
-from spvbuild.runtime.simulator.waiting import may_wait
 
 _MAX_FINDINGS = 10
 _BATCH_BYTES = 32 << 20
 _SHADOW_FACTOR = 16
-"""About how much more the sanitizer keeps of a variable."""
+"""The approximate size of the sanitizer's shadow memory, relative to the variables."""
 
 # glibc gives freed pages back to the system until a block this large has been freed. Faulting them
 # in again for each batch makes a launch several times slower.
@@ -48,7 +47,7 @@ def lower(shader: Shader, device: Device, pessimistic: bool, exact: frozenset[st
     try:
         with np.errstate(all="ignore"):
             if not pessimistic:
-                shape = Shape(entry.workgroup, device.subgroup_size)
+                shape = GroupShape(entry.workgroup, device.subgroup_size)
                 return Lowering(module, entry.name, shape, shader.constants)
             from spvbuild.runtime.simulator.pessimism import lowering
 
@@ -69,17 +68,19 @@ class Program:
         self._shader, self._shape, self._nodes = shader, lowered.shape, lowered.nodes
         is_serial = any(map(may_wait, loops := loops_of(self._nodes)))
         for loop in loops:
-            loop[0].stall = Stall(loop)
+            loop[0].on_iteration = LivelockDetector(loop).check
         regions: dict[Region, int] = {}
         for access in accesses_in(self._nodes):
-            region = access.place.region
-            regions[region] = max(regions.get(region, 0), access.fixed_reach())
+            region = access.address.region
+            regions[region] = max(regions.get(region, 0), access.min_bytes())
         self._min_bytes = {r.binding: n for r, n in regions.items() if r.kind == "bound" and n}
         size = lowered.shape.size
         variables = sum(r.nbytes * {"shared": 1, "local": size}.get(r.kind, 0) for r in regions)
         if sanitize:
             add_sanitizer(lowered)
-        group_bytes = size * schedule(self._nodes) + variables * (_SHADOW_FACTOR if sanitize else 1)
+        group_bytes = size * plan_registers(self._nodes) + variables * (
+            _SHADOW_FACTOR if sanitize else 1
+        )
         fitting = min(machine.MAX_LANES // size, _BATCH_BYTES // max(group_bytes, 1))
         self._groups_per_batch = 1 if is_serial else max(fitting, 1)
 
@@ -91,13 +92,13 @@ class Program:
         for binding, nbytes in self._min_bytes.items():
             if binding not in resources or len(resources[binding].bytes) < nbytes:
                 raise incompatibility(shader.name)
-        launch = Launch(shader.name, shader.source, self._shape, groups, resources)
+        launch = LaunchState(shader.name, shader.source, self._shape, groups, resources)
         if debugged is not None:
             launch.debugged = tuple(np.ravel(debugged).tolist())
         try:
             with np.errstate(all="ignore"):
                 for first in range(0, total, step):
-                    lockstep.run(self._nodes, Batch(launch, first, min(step, total - first)))
+                    machine.run(self._nodes, Batch(launch, first, min(step, total - first)))
         except UncheckedAccess as error:
             error.args = ("\n".join([*error.args, *launch.findings.values()]),)
             raise
@@ -111,22 +112,22 @@ class Program:
             raise SanitizerError("\n".join(findings))
 
 
-def _bindings(resources: Sequence[Resource], spans: Sequence[Any]) -> dict[Any, Bound]:
+def _bindings(resources: Sequence[Resource], spans: Sequence[Any]) -> dict[Any, Descriptors]:
     elements = defaultdict(list)
     for resource, given in zip(resources, spans, strict=True):
         elements[resource.set, resource.binding].append(_element(resource, given))
-    return {binding: Bound(found) for binding, found in elements.items()}
+    return {binding: Descriptors(found) for binding, found in elements.items()}
 
 
-def _element(resource: Resource, given: Any) -> Element:
+def _element(resource: Resource, given: Any) -> Descriptor:
     if resource.kind in BUFFERS:
         memory, offset, nbytes = given
-        return Element(memory.bytes[offset:][:nbytes], resource.written, offset=offset)
+        return Descriptor(memory.bytes[offset:][:nbytes], resource.written, offset=offset)
     texture, sampler = given
     bytes = texture.bytes if texture else np.empty(0, np.uint8)
-    return Element(bytes, resource.written, texture, sampler)
+    return Descriptor(bytes, resource.written, texture, sampler)
 
 
-def _has_fault(buffer: ImplicitBuffer, bindings: Mapping[Any, Bound]) -> bool:
+def _has_fault(buffer: ImplicitBuffer, bindings: Mapping[Any, Descriptors]) -> bool:
     sites = bindings[buffer[:2]][U32][buffer.first_site :][: 2 * len(buffer.sites)]
     return bool((sites != NO_FAULT).any())

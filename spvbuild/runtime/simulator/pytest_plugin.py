@@ -1,10 +1,11 @@
-"""The `--spvbuild-sanitize` option. pytest loads this in every project, so it imports nothing."""
+"""The `--spvbuild-sanitize` option. pytest loads this in every project, so it imports little."""
 
 import os
 from typing import Any
 
 
 def pytest_addoption(parser: Any) -> None:
+    """Declares the option."""
     parser.addoption(
         "--spvbuild-sanitize",
         action="store_true",
@@ -13,6 +14,6 @@ def pytest_addoption(parser: Any) -> None:
 
 
 def pytest_load_initial_conftests(early_config: Any) -> None:
-    """Before a conftest.py can make an array, and so that child processes follow."""
+    """Sets the environment, which child processes inherit, before a conftest.py makes an array."""
     if early_config.known_args_namespace.spvbuild_sanitize:
         os.environ.update(SPVBUILD_DEVICE="simulator", SPVBUILD_SANITIZE="1")

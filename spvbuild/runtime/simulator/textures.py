@@ -1,9 +1,11 @@
-"""What is bound for a launch: buffers, images and samplers, alone or in arrays."""
+"""Images in their texel formats, and sampling as Vulkan's "Image Operations" defines it."""
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,17 +13,16 @@ from spvbuild.errors import DeviceError
 from spvbuild.ir.semantics import Components
 from spvbuild.runtime.device.texels import PACKED, Texels, parts_of
 from spvbuild.runtime.simulator.machine import F32, INDEX, U32
-from spvbuild.runtime.simulator.memory import Memory
 
-UNIT = 16
-"""The bytes of one texel, and what each element of a binding is aligned to."""
+TEXEL_BYTES = 16
+"""The size of a stored texel, and the alignment of each element in an array of resources."""
 _PACKINGS = dict(
     zip(PACKED, [((11, 11, 10), "f"), ((10, 10, 10, 2), ""), ((10, 10, 10, 2), "ui")], strict=True)
 )
 
 
 class Texture:
-    """An image. Whatever its format, a texel is four words, each with one channel's own bits."""
+    """An image's memory. In every format a texel is four words, each with a channel's bits."""
 
     def __init__(self, texels: Texels) -> None:
         self.lengths, self._is_packed = texels.lengths, texels.format in PACKED
@@ -38,20 +39,20 @@ class Texture:
         self.release = vars(self).clear
 
     def copy(self, bytes: Components, is_inwards: bool) -> None:
-        """From or to the texels as an array has them."""
+        """Copies all texels from or to `bytes`, which has them packed in the image's format."""
         count = len(self._widths)
-        own = self.words.reshape(-1, 4)[:, :count]
+        texels = self.words.reshape(-1, 4)[:, :count]
         if not self._is_packed:
-            theirs = bytes.view(f"u{self._widths[0] // 8}")[: own.size].reshape(own.shape)
-            target, source = (own, theirs) if is_inwards else (theirs, own)
+            packed = bytes.view(f"u{self._widths[0] // 8}")[: texels.size].reshape(texels.shape)
+            target, source = (texels, packed) if is_inwards else (packed, texels)
             target[:] = source
             return
-        theirs, widths = bytes.view(U32)[: len(own), None], np.array(self._widths, U32)
+        packed, widths = bytes.view(U32)[: len(texels), None], np.array(self._widths, U32)
         shifts = widths.cumsum(dtype=U32) - widths
         if is_inwards:
-            own[:] = theirs >> shifts & (1 << widths) - 1
+            texels[:] = packed >> shifts & (1 << widths) - 1
         else:
-            theirs[:] = (own << shifts).sum(1, keepdims=True)
+            packed[:] = (texels << shifts).sum(1, keepdims=True)
 
     def decode(self, words: Sequence[Components]) -> list[Components]:
         """Red, green, blue and alpha, from a texel's words."""
@@ -60,6 +61,7 @@ class Texture:
         return [*found, *missing[len(found) :]]
 
     def encode(self, channels: Sequence[Components]) -> list[Components]:
+        """A texel's four words, from its channels."""
         found = [
             self._encoded(c, w) & U32.type((1 << w) - 1)
             for c, w in zip(channels, self._widths, strict=False)
@@ -89,37 +91,68 @@ class Texture:
         return (1 << width - (self._suffix == "_snorm")) - 1
 
 
-class Element(NamedTuple):
-    bytes: Components
-    is_written: bool
-    texture: Texture | None = None
-    sampler: Any = None
-    offset: int = 0
-    """Where it starts in its buffer."""
+_GATHERED = [(0, 1), (1, 1), (1, 0), (0, 0)]
 
 
-class Bound(Memory):
-    """A binding. The elements of an array are copied end to end, so that any lane can reach any."""
+def sample(
+    texture: Texture, sampler: Any, coordinates: Sequence[Components], offsets: Sequence[Components]
+) -> Sequence[Components]:
+    """The filtered channels at a point. Each axis has an offset; an extra coordinate is a layer."""
+    if sampler.filter == "nearest":
+        corner, _ = _corner(texture, coordinates, offsets, 0)
+        return _fetch(texture, sampler, corner, coordinates, [0] * len(offsets))
+    if texture.holds_integers:
+        raise DeviceError("an image of integers cannot be filtered; sample it with `nearest`")
+    corner, fractions = _corner(texture, coordinates, offsets, 0.5)
+    total: Any = 0
+    for steps in itertools.product((0, 1), repeat=len(offsets)):
+        weight = math.prod(f if step else 1 - f for f, step in zip(fractions, steps, strict=True))
+        texel = np.broadcast_arrays(*_fetch(texture, sampler, corner, coordinates, steps))
+        total = total + np.where(weight == 0, 0, weight * np.stack(texel))
+    return list(total)
 
-    def __init__(self, elements: Sequence[Element]) -> None:
-        self.elements = elements
-        self.sizes = np.array([len(element.bytes) for element in elements], INDEX)
-        units = -(-self.sizes // UNIT)
-        self.starts = units.cumsum() - units
-        """In units."""
-        super().__init__(
-            np.zeros(UNIT * units.sum(), np.uint8) if elements[1:] else elements[0].bytes
-        )
-        for element, copy in self._copies():
-            copy[:] = element.bytes
 
-    def copy_back(self) -> None:
-        for element, copy in self._copies():
-            if element.is_written:
-                element.bytes[:] = copy
+def gather(
+    channel: int,
+    texture: Texture,
+    sampler: Any,
+    coordinates: Sequence[Components],
+    offsets: Sequence[Components],
+) -> Sequence[Components]:
+    """One channel of the four texels around a point, in the order of `OpImageGather`."""
+    corner, _ = _corner(texture, coordinates, offsets, 0.5)
+    return [_fetch(texture, sampler, corner, coordinates, steps)[channel] for steps in _GATHERED]
 
-    def _copies(self) -> list[tuple[Element, Components]]:
-        places = (
-            zip(self.elements, self.starts, self.sizes, strict=True) if self.elements[1:] else ()
-        )
-        return [(element, self.bytes[UNIT * start :][:size]) for element, start, size in places]
+
+def _corner(
+    texture: Texture, coordinates: Sequence[Components], offsets: Sequence[Components], shift: float
+) -> tuple[list[Components], list[Components]]:
+    """For each axis, the texel at or before the point, and the point's distance beyond it."""
+    axes = zip(coordinates, texture.lengths[::-1], offsets, strict=False)
+    points = [
+        np.nan_to_num(index * length).clip(-(2**40), 2**40) + np.float64(-shift) + by
+        for index, length, by in axes
+    ]
+    return [np.floor(point).astype(INDEX) for point in points], [point % 1 for point in points]
+
+
+def _fetch(
+    texture: Texture,
+    sampler: Any,
+    corner: Sequence[Components],
+    coordinates: Sequence[Components],
+    steps: Sequence[int],
+) -> list[Components]:
+    indices, is_border = [], np.zeros(1, bool)
+    for start, step, length in zip(corner, steps, texture.lengths[::-1], strict=False):
+        index = start + step
+        if sampler.address == "repeat":
+            index %= length
+        elif sampler.address == "mirror":
+            index = np.minimum(index % (2 * length), ~index % (2 * length))
+        elif sampler.address == "border":
+            is_border = is_border | (index < 0) | (index >= length)
+        indices.append(index.clip(0, length - 1))
+    for layer in coordinates[len(corner) :]:
+        indices.append(np.rint(np.nan_to_num(layer)).clip(0, texture.lengths[0] - 1).astype(INDEX))
+    return texture.decode(list(texture.words[tuple(indices[::-1])].T * ~is_border))

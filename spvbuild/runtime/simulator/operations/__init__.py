@@ -1,4 +1,4 @@
-"""The rule for each instruction that the simulator has. Importing a module registers its rules."""
+"""The lowering rule for each supported instruction. Importing a module registers its rules."""
 
 from spvbuild.runtime.simulator.operations import (  # noqa: F401
     arithmetic,
@@ -9,6 +9,6 @@ from spvbuild.runtime.simulator.operations import (  # noqa: F401
     images,
     maths,
     matrices,
-    memory,
     subgroups,
+    variables,
 )

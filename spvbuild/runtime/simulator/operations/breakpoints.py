@@ -13,15 +13,14 @@ import numpy as np
 from spvbuild.analysis.layouts import dtype_of
 from spvbuild.ir import Instruction, Line, Op
 from spvbuild.ir.types import SCALARS, part_of, scalar_of
-from spvbuild.runtime.simulator.batch import LANE
 from spvbuild.runtime.simulator.builder import Builder, Value, rule, scalars
-from spvbuild.runtime.simulator.machine import Action, Frame, Register
+from spvbuild.runtime.simulator.machine import LANE, Action, Frame, Register
 from spvbuild.runtime.simulator.pointers import Pointer, length_of, member, stride_of
 from spvbuild.runtime.simulator.reports import Unsupported, invocation_at, name_invocation, value_at
 
 _DEBUG = "NonSemantic.spvbuild.debug"
 _Reader = Callable[[Frame, int], Any]
-"""From a frame and a lane's position in it to what the debugger shows."""
+"""Takes a frame and a lane's position in it, and returns the value that the debugger shows."""
 
 
 @rule(Op.ExtInst)
@@ -34,49 +33,52 @@ def _extended(build: Builder, imported: Instruction, _: int, *operands: Value) -
 
 
 def _breakpoint(build: Builder, operands: tuple[Value, ...]) -> None:
-    at, readers, inputs = build.at, {}, list[Register]()
-    for name, value, given in zip(operands[::2], operands[1::2], at.operands[3::2], strict=True):
+    origin, readers, inputs = build.origin, {}, list[Register]()
+    for name, value, given in zip(
+        operands[::2], operands[1::2], origin.operands[3::2], strict=True
+    ):
         is_array = isinstance(value, Pointer)
         readers[name.operands[0]] = _array(build, value) if is_array else _value(value, given.type)
-        inputs += value.place.registers() if is_array else scalars(value)
+        inputs += value.address.registers() if is_array else scalars(value)
 
     def stop(frame: Frame) -> None:
         launch = frame.batch.launch
         if launch.debugged is None:
             launch.debugged = launch.global_id(invocation_at(frame, 0))
         number = launch.number_of(launch.debugged)
-        for position in np.flatnonzero(
-            frame[LANE] == number - frame.batch.first_invocation
-        ).tolist():
+        is_debugged = frame[LANE] == number - frame.batch.first_invocation
+        for position in np.flatnonzero(is_debugged).tolist():
             print(f"{launch.kernel}: {name_invocation(launch, number)} is at a breakpoint")
             variables = {name: read(frame, position) for name, read in readers.items()}
-            _debug(at.line or Line(launch.kernel, 1), launch.kernel, variables)
+            _debug(origin.line or Line(launch.kernel, 1), launch.kernel, variables)
 
-    build.add(Action(at, inputs, [], stop))
+    build.add(Action(origin, inputs, [], stop))
 
 
 def _value(value: Value, type: Instruction) -> _Reader:
     if isinstance(value, Register):
-        return lambda frame, at: frame.each(frame[value]).view(dtype_of(type))[at]
+        return lambda frame, position: frame.per_lane(frame[value]).view(dtype_of(type))[position]
     parts = [_value(part, part_of(type, index)) for index, part in enumerate(value)]
     gather = np.array if scalar_of(type).op in SCALARS else tuple
-    return lambda frame, at: gather([part(frame, at) for part in parts])
+    return lambda frame, position: gather([part(frame, position) for part in parts])
 
 
 def _array(build: Builder, pointer: Pointer) -> _Reader:
-    """A view of the memory itself, so it is current, and an assignment to it takes effect."""
+    """A reader of a view of the memory, so that an assignment in the debugger takes effect."""
     while pointer.layout.type.op == Op.TypeStruct and len(pointer.layout.type.operands) == 1:
         pointer = member(build, pointer, 0)
-    place, axes = pointer.place, []
+    address, axes = pointer.address, []
     while pointer.layout.type.op not in (*SCALARS, Op.TypeStruct):
         axes.append((length_of(build, pointer), stride_of(build, pointer)))
         pointer = member(build, pointer, 0)
     dtype = _dtype(build, pointer)
 
-    def view(frame: Frame, at: int) -> Any:
-        own = sum(value_at(frame[index.register], at) * index.stride for index in place.indices)
-        bytes = place.region.memory(frame.batch).bytes[own + pointer.layout.offset :]
-        shape = [value_at(frame[length], at) for length, _ in axes]
+    def view(frame: Frame, position: int) -> Any:
+        own = sum(
+            value_at(frame[index.register], position) * index.stride for index in address.indices
+        )
+        bytes = address.region.memory(frame.batch).bytes[own + pointer.layout.offset :]
+        shape = [value_at(frame[length], position) for length, _ in axes]
         return np.ndarray(shape, dtype, bytes, strides=[stride for _, stride in axes])
 
     return view
@@ -88,17 +90,11 @@ def _dtype(build: Builder, pointer: Pointer) -> np.dtype[Any]:
         return np.dtype(dtype_of(type))
     if type.op != Op.TypeStruct:
         return np.dtype((_dtype(build, member(build, pointer, 0)), build.length(type)))
-    members, names = (
-        [member(build, pointer, at) for at in range(len(type.operands))],
-        dict(type.member_names),
-    )
-    return np.dtype(
-        {
-            "names": [names.get(at, f"f{at}") for at in range(len(members))],
-            "formats": [_dtype(build, part) for part in members],
-            "offsets": [part.layout.offset - pointer.layout.offset for part in members],
-        }
-    )
+    members = [member(build, pointer, index) for index in range(len(type.operands))]
+    names = [dict(type.member_names).get(index, f"f{index}") for index in range(len(members))]
+    formats = [_dtype(build, part) for part in members]
+    offsets = [part.layout.offset - pointer.layout.offset for part in members]
+    return np.dtype({"names": names, "formats": formats, "offsets": offsets})
 
 
 def _debug(line: Line, kernel: str, variables: dict[str, Any]) -> None:
@@ -108,6 +104,8 @@ def _debug(line: Line, kernel: str, variables: dict[str, Any]) -> None:
     tree = ast.parse("breakpoint(); pass")
     for statement, number in zip(tree.body, numbers, strict=True):
         ast.increment_lineno(statement, number - 1)
-    found = (path for folder in ("", *sys.path) if (path := Path(folder, line.file)).is_file())
+    found = (
+        path for directory in ("", *sys.path) if (path := Path(directory, line.file)).is_file()
+    )
     code = compile(tree, str(next(found, line.file)), "exec").replace(co_name=kernel)
     exec(code, {}, variables)

@@ -1,4 +1,4 @@
-"""Builds composites, takes them apart, and reads bits as another type."""
+"""Construction, extraction, selection and bit casts of composites."""
 
 from __future__ import annotations
 
@@ -9,25 +9,19 @@ import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild.ir.semantics import Components
-from spvbuild.runtime.simulator.builder import Builder, Value, lanewise, rule, scalars
-from spvbuild.runtime.simulator.elements import check_index
-from spvbuild.runtime.simulator.machine import (
-    BOOL,
-    INDEX,
-    Compute,
-    DType,
-    Register,
-    constant,
-)
+from spvbuild.runtime.simulator.builder import Builder, Value, map_scalars, rule, scalars
+from spvbuild.runtime.simulator.descriptors import check_index
+from spvbuild.runtime.simulator.machine import BOOL, INDEX, Compute, DType, Register, constant
 
-_NO_LANE = 0xFFFFFFFF
+_UNDEFINED_COMPONENT = 0xFFFFFFFF
 
 
 class Select(Compute):
-    """Takes the second input where the first holds, and else the third."""
+    """A step that takes its second input where the first is true, and its third elsewhere."""
 
 
-def choose(condition: Components, a: Components, b: Components) -> Components:
+def blend(condition: Components, a: Components, b: Components) -> Components:
+    """`np.where`, made fast for uniform conditions and for unpredictable ones."""
     if len(condition) == 1:
         return a if condition[0] else b
     taken = np.count_nonzero(condition)
@@ -40,20 +34,22 @@ def choose(condition: Components, a: Components, b: Components) -> Components:
 
 @rule(Op.Select)
 def select(build: Builder, condition: Value, a: Value, b: Value) -> Value:
-    def one(*inputs: Register) -> Register:
-        return build.compute(choose, inputs, [inputs[1].dtype], kind=Select)[0]
+    """Emits a component-wise `OpSelect`."""
 
-    return lanewise(one, condition, a, b)
+    def one(*inputs: Register) -> Register:
+        return build.compute(blend, inputs, [inputs[1].dtype], kind=Select)[0]
+
+    return map_scalars(one, condition, a, b)
 
 
 @rule(Op.ConstantNull)
 def _zero(build: Builder) -> Value:
-    return build.filled(build.at.type, lambda dtype: constant(dtype, 0))
+    return build.value_of_type(build.origin.type, lambda dtype: constant(dtype, 0))
 
 
 @rule(Op.CompositeConstruct, Op.ConstantComposite, Op.SpecConstantComposite)
 def _construct(build: Builder, *parts: Value) -> Value:
-    type = build.at.type
+    type = build.origin.type
     if type.op == Op.TypeCooperativeMatrixKHR:
         return parts * build.length(type)
     return tuple(scalars(parts)) if type.op == Op.TypeVector else parts
@@ -65,7 +61,7 @@ def _construct(build: Builder, *parts: Value) -> Value:
     Op.SpecConstantCompositeReplicateEXT,
 )
 def _replicate(build: Builder, part: Value) -> Value:
-    return (part,) * build.length(build.at.type)
+    return (part,) * build.length(build.origin.type)
 
 
 @rule(Op.CopyObject, Op.CopyLogical, Op.ExpectKHR)
@@ -79,25 +75,28 @@ def _ignore(*_: Value) -> None:
 
 
 @rule(Op.CompositeExtract)
-def _extract(build: Builder, whole: Value, *path: int) -> Value:
+def _extract(build: Builder, composite: Value, *path: int) -> Value:
     for index in path:
-        whole = (
-            whole[index] if index < len(whole) else part_at(build, whole, constant(INDEX, index))
+        is_inside = index < len(composite)
+        composite = (
+            composite[index] if is_inside else part_at(build, composite, constant(INDEX, index))
         )
-    return whole
+    return composite
 
 
 @rule(Op.CompositeInsert)
-def _insert(build: Builder, part: Value, whole: Value, *path: int) -> Value:
+def _insert(build: Builder, part: Value, composite: Value, *path: int) -> Value:
     if not path:
         return part
-    at, inner = path[0], _extract(build, whole, path[0])
-    return (*whole[:at], _insert(build, part, inner, *path[1:]), *whole[at + 1 :])[: len(whole)]
+    index, inner = path[0], _extract(build, composite, path[0])
+    return (*composite[:index], _insert(build, part, inner, *path[1:]), *composite[index + 1 :])[
+        : len(composite)
+    ]
 
 
 @rule(Op.VectorShuffle)
-def _shuffle(_: Builder, a: Value, b: Value, *lanes: int) -> Value:
-    return tuple((a + b)[0 if lane == _NO_LANE else lane] for lane in lanes)
+def _shuffle(_: Builder, a: Value, b: Value, *indices: int) -> Value:
+    return tuple((a + b)[0 if index == _UNDEFINED_COMPONENT else index] for index in indices)
 
 
 @rule(Op.Transpose)
@@ -106,20 +105,21 @@ def _transpose(_: Builder, columns: Value) -> Value:
 
 
 @rule(Op.VectorExtractDynamic)
-def part_at(build: Builder, whole: Value, index: Register) -> Value:
-    found = whole[0]
-    for is_it, part in zip(_matches(build, index, len(whole))[1:], whole[1:], strict=True):
+def part_at(build: Builder, composite: Value, index: Register) -> Value:
+    """Emits the extraction of a composite's part by a dynamic index."""
+    found = composite[0]
+    for is_it, part in zip(_matches(build, index, len(composite))[1:], composite[1:], strict=True):
         found = select(build, is_it, part, found)
     return found
 
 
 @rule(Op.VectorInsertDynamic)
-def _insert_at(build: Builder, whole: Value, part: Register, index: Register) -> Value:
-    return select(build, tuple(_matches(build, index, len(whole))), part, whole)
+def _insert_at(build: Builder, composite: Value, part: Register, index: Register) -> Value:
+    return select(build, tuple(_matches(build, index, len(composite))), part, composite)
 
 
 def _matches(build: Builder, index: Register, length: int) -> list[Register]:
-    """Whether `index` is 0, whether it is 1, and so on. It must be one of them."""
+    """Checks the index, and returns registers for `index == 0`, `index == 1`, and so on."""
     check_index(build, index, length)
     numbers = [constant(index.dtype, number) for number in range(length)]
     return [build.compute(np.equal, [index, number], [BOOL])[0] for number in numbers]
@@ -127,11 +127,11 @@ def _matches(build: Builder, index: Register, length: int) -> list[Register]:
 
 @rule(Op.Bitcast)
 def _bitcast(build: Builder, value: Value) -> Value:
-    return build.shaped(recast(build, list(scalars(value)), build.dtypes()[0]))
+    return build.as_result(bitcast(build, list(scalars(value)), build.dtypes()[0]))
 
 
-def recast(build: Builder, registers: Sequence[Register], dtype: DType) -> list[Register]:
-    """The same bytes in scalars of another type, the lowest first."""
+def bitcast(build: Builder, registers: Sequence[Register], dtype: DType) -> list[Register]:
+    """Emits a reinterpretation of the registers' bytes as `dtype`, in little-endian order."""
     old = registers[0].dtype
     if old == dtype:
         return list(registers)
@@ -145,6 +145,6 @@ def recast(build: Builder, registers: Sequence[Register], dtype: DType) -> list[
 
     return [
         output
-        for at in range(0, len(registers), joined)
-        for output in build.compute(convert, registers[at : at + joined], [dtype] * split)
+        for index in range(0, len(registers), joined)
+        for output in build.compute(convert, registers[index : index + joined], [dtype] * split)
     ]

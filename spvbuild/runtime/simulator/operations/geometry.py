@@ -1,6 +1,6 @@
 """Operations on whole vectors and matrices.
 
-Each gets arrays whose last axis is the lanes. A matrix's first axis is its columns.
+Each function takes arrays whose last axis is the lanes. A matrix's first axis is its columns.
 """
 
 from __future__ import annotations
@@ -18,8 +18,8 @@ from spvbuild.runtime.simulator.builder import RULES, Builder, Value, scalars
 from spvbuild.runtime.simulator.machine import Register
 
 
-def whole(function: Callable[..., Any], build: Builder, *operands: Value) -> Value:
-    """The instruction's result, from its operands as arrays. A scalar is a vector of one."""
+def on_arrays(function: Callable[..., Any], build: Builder, *operands: Value) -> Value:
+    """The rule for a function of whole operands, as arrays. A scalar is a vector of length one."""
     shapes, dtypes = list(map(_shape, operands)), build.dtypes()
 
     def compute(*values: Components) -> Any:
@@ -31,7 +31,7 @@ def whole(function: Callable[..., Any], build: Builder, *operands: Value) -> Val
         rows = function(*arrays).astype(dtypes[0], copy=False).reshape(len(dtypes), -1)
         return tuple(rows) if dtypes[1:] else rows[0]
 
-    return build.shaped(build.compute(compute, list(scalars(operands)), dtypes))
+    return build.as_result(build.compute(compute, list(scalars(operands)), dtypes))
 
 
 def _shape(value: Value) -> tuple[int, ...]:
@@ -79,21 +79,21 @@ def _inverse(matrix: Components) -> Any:
     return adjugate / _determinant(matrix)
 
 
-def encode(values: Components, dtype: Any) -> Components:
-    """Floats as `dtype`, in which an integer stands for a fraction of its greatest."""
+def _quantize(values: Components, dtype: Any) -> Components:
+    """Floats as `dtype`. An integer dtype is normalized: its maximum stands for 1."""
     if (dtype := np.dtype(dtype)).kind != "f":
         values = np.rint(values.clip(-(dtype.kind == "i"), 1) * np.iinfo(dtype).max)
     return values.astype(dtype)
 
 
-def decode(values: Components) -> Components:
+def _dequantize(values: Components) -> Components:
     floats = values.astype(np.float32)
-    return (
-        floats if values.dtype.kind == "f" else np.maximum(floats / np.iinfo(values.dtype).max, -1)
-    )
+    is_float = values.dtype.kind == "f"
+    return floats if is_float else np.maximum(floats / np.iinfo(values.dtype).max, -1)
 
 
-def joined(parts: Components, dtype: str) -> Components:
+def reinterpret(parts: Components, dtype: str) -> Components:
+    """The bytes of each lane's components, as components of `dtype`."""
     return np.ascontiguousarray(parts.T).view(dtype).T
 
 
@@ -112,13 +112,13 @@ FUNCTIONS: dict[int, Callable[..., Any]] = {
     glsl(Glsl.FaceForward): lambda n, i, reference: np.where(_dot(reference, i) < 0, n, -n),
     glsl(Glsl.Reflect): lambda i, n: i - 2 * _dot(n, i) * n,
     glsl(Glsl.Refract): _refract,
-    glsl(Glsl.PackDouble2x32): lambda words: joined(words, "f8"),
-    glsl(Glsl.UnpackDouble2x32): lambda double: joined(double, "u4"),
+    glsl(Glsl.PackDouble2x32): lambda words: reinterpret(words, "f8"),
+    glsl(Glsl.UnpackDouble2x32): lambda double: reinterpret(double, "u4"),
 }
 _PACKINGS = {"Snorm4x8": "i1", "Unorm4x8": "u1", "Snorm2x16": "i2", "Unorm2x16": "u2"}
 for _name, _dtype in (_PACKINGS | {"Half2x16": "f2"}).items():
     _pack, _unpack = (glsl(getattr(Glsl, verb + _name)) for verb in ("Pack", "Unpack"))
-    FUNCTIONS[_pack] = lambda vector, dtype=_dtype: joined(encode(vector, dtype), "u4")
-    FUNCTIONS[_unpack] = lambda word, dtype=_dtype: decode(joined(word, dtype))
+    FUNCTIONS[_pack] = lambda vector, dtype=_dtype: reinterpret(_quantize(vector, dtype), "u4")
+    FUNCTIONS[_unpack] = lambda word, dtype=_dtype: _dequantize(reinterpret(word, dtype))
 for _operation, _function in FUNCTIONS.items():
-    RULES[_operation] = partial(whole, _function)
+    RULES[_operation] = partial(on_arrays, _function)

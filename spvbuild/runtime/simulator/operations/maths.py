@@ -1,4 +1,4 @@
-"""Lane-wise float operations that the folder leaves alone, since devices round them differently."""
+"""Component-wise float operations that are not constant-folded, since devices round differently."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from spvbuild.ir.operations import glsl
 from spvbuild.ir.semantics import Components, Semantics
 from spvbuild.runtime.simulator.builder import RULES, Builder, Value, rule
 from spvbuild.runtime.simulator.machine import U32
-from spvbuild.runtime.simulator.operations.arithmetic import as_struct, each_lane, pairs
-from spvbuild.runtime.simulator.operations.memory import store
+from spvbuild.runtime.simulator.operations.arithmetic import as_struct, componentwise, pairs
+from spvbuild.runtime.simulator.operations.variables import store
 from spvbuild.runtime.simulator.pointers import Pointer
 
 
 def _float(compute: Callable[..., Any], undefined: Callable[..., Any] | None = None) -> Semantics:
-    """`undefined` is as GLSL.std.450 has it. A NaN is in every function's domain."""
+    """Float semantics, undefined where GLSL.std.450 says so. A NaN is in every domain."""
     return Semantics("f", "f", compute, undefined and (lambda _, *values: ~undefined(*values)))
 
 
 def _fused(a: Components, b: Components, c: Components) -> Any:
-    """The product of narrow floats is exact in a double. Vulkan also lets it be rounded."""
+    """A multiply-add in f64, where a narrower product is exact. Vulkan also allows rounding it."""
     return a.astype(np.float64) * b + c
 
 
@@ -94,9 +94,9 @@ _FUNCTIONS = {
     Glsl.Fma: _float(_fused),
     Glsl.Ldexp: Semantics("fi", "f", _scale),
 }
-SEMANTICS = _CORE | {glsl(function): meaning for function, meaning in _FUNCTIONS.items()}
-for _operation, _meaning in SEMANTICS.items():
-    RULES[_operation] = partial(each_lane, _meaning)
+SEMANTICS = _CORE | {glsl(function): semantics for function, semantics in _FUNCTIONS.items()}
+for _operation, _semantics in SEMANTICS.items():
+    RULES[_operation] = partial(componentwise, _semantics)
 
 _MODF = _float(np.modf)
 _FREXP = Semantics("f", "i", np.frexp, lambda _, x: np.isfinite(x))
@@ -106,8 +106,8 @@ RULES[glsl(Glsl.FrexpStruct)] = partial(as_struct, _FREXP)
 
 @rule(glsl(Glsl.Modf), glsl(Glsl.Frexp))
 def _split_through_pointer(build: Builder, x: Value, pointer: Pointer) -> Value:
-    dtype, is_modf = build.dtypes()[0], build.at.operands[1] == Glsl.Modf
-    meaning, second = (_MODF, dtype) if is_modf else (_FREXP, U32)
-    fraction, rest = pairs(meaning, build, [dtype, second], x)
+    dtype, is_modf = build.dtypes()[0], build.origin.operands[1] == Glsl.Modf
+    semantics, second = (_MODF, dtype) if is_modf else (_FREXP, U32)
+    fraction, rest = pairs(semantics, build, [dtype, second], x)
     store(build, pointer, rest)
     return fraction

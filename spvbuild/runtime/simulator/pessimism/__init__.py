@@ -1,5 +1,5 @@
 """The worst device that Vulkan allows.
 
-`rounding` and `accuracy` have its arithmetic, on arrays. `floats` and `alignment` make rules of
-that and of misaligned matrices, and `lowering` puts them in place of the ordinary rules.
+`rounding` and `accuracy` implement its arithmetic on arrays. `floats` and `alignment` have its
+rules for floats and for misaligned matrices, and `lowering` substitutes them for the usual rules.
 """

@@ -14,17 +14,18 @@ from spvbuild.ir.semantics import SEMANTICS, Components, Semantics
 from spvbuild.runtime.simulator.builder import Builder, Rule, Value
 from spvbuild.runtime.simulator.machine import DType
 from spvbuild.runtime.simulator.operations import geometry, maths, subgroups
-from spvbuild.runtime.simulator.operations.arithmetic import each_lane
-from spvbuild.runtime.simulator.pessimism.accuracy import inverse_sqrt
-from spvbuild.runtime.simulator.pessimism.inexact import inexactly
+from spvbuild.runtime.simulator.operations.arithmetic import componentwise
+from spvbuild.runtime.simulator.pessimism.accuracy import inverse_sqrt, with_worst_errors
 from spvbuild.runtime.simulator.pessimism.rounding import FloatControls
 
 _CONVERSIONS = (Op.FConvert, Op.ConvertSToF, Op.ConvertUToF)
+_SUBGROUP_REDUCTIONS = {Op.GroupNonUniformFAdd: np.add, Op.GroupNonUniformFMul: np.multiply}
 _EVERY_WIDTH = frozenset({16, 32, 64})
 
 
 @cache
 def float_rules(controls: FloatControls) -> dict[int, Rule]:
+    """The rules that replace the usual ones for an entry point with these float controls."""
     fused = _on_plain_arrays(controls.fused_multiply_add)
     formulas: dict[int, Callable[..., Any]] = {
         Op.FmaKHR: fused,
@@ -33,32 +34,29 @@ def float_rules(controls: FloatControls) -> dict[int, Rule]:
         ),
         glsl(Glsl.InverseSqrt): _on_plain_arrays(inverse_sqrt),
         glsl(Glsl.Ldexp): _on_plain_arrays(controls.scale),
-        # The device chooses which way a tie goes, and which operand these give for a NaN.
+        # The device chooses how a tie is rounded, and which operand these give for a NaN.
         glsl(Glsl.Round): _on_plain_arrays(_round_ties_to_zero),
         glsl(Glsl.FMin): np.minimum,
         glsl(Glsl.FMax): np.maximum,
         glsl(Glsl.FClamp): lambda x, low, high: np.minimum(np.maximum(x, low), high),
     }
-    # The commonest operations are several times faster without `inexactly`.
+    # The commonest operations are several times faster without `with_worst_errors`.
     direct = {Op.FAdd: controls.add, Op.FSub: controls.subtract, Op.FMul: controls.multiply}
     rules: dict[int, Rule] = {}
-    for operation, meaning in (SEMANTICS | maths.SEMANTICS).items():
-        if "f" in meaning.reads:
-            compute = inexactly(controls, formulas.get(operation, meaning.compute))
+    for operation, semantics in (SEMANTICS | maths.SEMANTICS).items():
+        if "f" in semantics.reads:
+            compute = with_worst_errors(controls, formulas.get(operation, semantics.compute))
             if operation in direct:
                 compute = partial(_on_flushed, controls, direct[operation])
-            rules[operation] = partial(each_lane, meaning._replace(compute=compute))
+            rules[operation] = partial(componentwise, semantics._replace(compute=compute))
     for operation in _CONVERSIONS:
         rules[operation] = partial(_convert, controls, operation)
     halves = {glsl(Glsl.PackHalf2x16): _on_plain_arrays(partial(_pack_halves, controls))}
     for operation, formula in (geometry.FUNCTIONS | halves).items():
         if operation not in (glsl(Glsl.PackDouble2x32), glsl(Glsl.UnpackDouble2x32)):
-            rules[operation] = partial(geometry.whole, inexactly(controls, formula))
-    for operation, combine in [
-        (Op.GroupNonUniformFAdd, np.add),
-        (Op.GroupNonUniformFMul, np.multiply),
-    ]:
-        scan = inexactly(controls, partial(combine.accumulate, axis=1))
+            rules[operation] = partial(geometry.on_arrays, with_worst_errors(controls, formula))
+    for operation, combine in _SUBGROUP_REDUCTIONS.items():
+        scan = with_worst_errors(controls, partial(combine.accumulate, axis=1))
         rules[operation] = partial(subgroups.reduce_by, combine, "f", scan=scan)
     return rules
 
@@ -78,13 +76,13 @@ def _round_ties_to_zero(x: Components) -> Components:
 
 
 def _pack_halves(controls: FloatControls, vector: Components) -> Components:
-    return geometry.joined(controls.convert(vector, np.dtype("f2")), "u4")
+    return geometry.reinterpret(controls.convert(vector, np.dtype("f2")), "u4")
 
 
 def _convert(controls: FloatControls, operation: int, build: Builder, value: Value) -> Value:
-    if build.at.is_decorated(Decoration.FPRoundingMode):  # `each_lane` takes only RTE.
+    if build.origin.is_decorated(Decoration.FPRoundingMode):  # `componentwise` takes only RTE.
         controls = controls._replace(rounds_to_even=_EVERY_WIDTH)
-    return each_lane(_conversion(controls, operation, build.dtypes()[0]), build, value)
+    return componentwise(_conversion(controls, operation, build.dtypes()[0]), build, value)
 
 
 @cache

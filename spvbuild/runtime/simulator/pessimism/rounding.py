@@ -1,6 +1,6 @@
-"""The operations that Vulkan calls correctly rounded. Either neighbour of the exact result will do.
+"""Truncation of the operations that Vulkan calls correctly rounded, which may round either way.
 
-Each is computed to nearest, and then moved one step towards zero if that rounded it away.
+Each result is rounded to nearest, and then moved one step towards zero if it was rounded away.
 """
 
 from __future__ import annotations
@@ -13,25 +13,28 @@ from spvbuild.ir.semantics import Components
 from spvbuild.runtime.simulator.machine import DType
 
 F64 = np.dtype("f8")
-_LEAST_NORMAL = {size: np.finfo(f"f{size}").tiny for size in (2, 4, 8)}
+_MIN_NORMAL = {size: np.finfo(f"f{size}").tiny for size in (2, 4, 8)}
 
 
 class FloatControls(NamedTuple):
-    """The arithmetic of an entry point, by the widths for which it declares each execution mode."""
+    """An entry point's arithmetic, given the float widths that have each execution mode."""
 
     rounds_to_even: frozenset[int] = frozenset()
     preserves_subnormals: frozenset[int] = frozenset()
     exact: frozenset[str] = frozenset()
-    """What this device does better than it must, such as `f32 fma`."""
+    """The operations that are more exact than Vulkan requires, such as `f32 fma`."""
 
     def is_exact(self, operation: str, x: Components) -> bool:
+        """Whether the operation is correctly rounded for floats of the width of `x`."""
         return f"f{8 * x.itemsize} {operation}" in self.exact
 
     def flush(self, x: Components) -> Components:
+        """`x` with its subnormal numbers flushed to zero, unless its width preserves them."""
         is_kept = x.dtype.kind != "f" or 8 * x.itemsize in self.preserves_subnormals
         return x if is_kept else flush(x)
 
     def add(self, a: Components, b: Components) -> Components:
+        """`a + b`, rounded and flushed as the controls allow."""
         if not self._truncates(a.dtype):
             return self.flush(a + b)
         nearest, error = _two_sum(a, b)
@@ -39,9 +42,11 @@ class FloatControls(NamedTuple):
         return self._truncated(nearest, overflows | (np.sign(error) * np.sign(nearest) < 0))
 
     def subtract(self, a: Components, b: Components) -> Components:
+        """`a - b`, rounded and flushed as the controls allow."""
         return self.add(a, -b)
 
     def multiply(self, a: Components, b: Components) -> Components:
+        """`a * b`, rounded and flushed as the controls allow."""
         if not self._truncates(a.dtype):
             return self.flush(a * b)
         if a.dtype != F64:
@@ -52,7 +57,7 @@ class FloatControls(NamedTuple):
         return self._truncated(nearest, scaled - high > low)
 
     def scale(self, x: Components, exponent: Components) -> Components:
-        """`ldexp`."""
+        """`ldexp(x, exponent)`, rounded and flushed as the controls allow."""
         exponent = exponent.astype(np.int64).clip(-4096, 4096).astype(np.intc)
         nearest = np.ldexp(x, exponent)
         if not self._truncates(x.dtype):
@@ -60,7 +65,7 @@ class FloatControls(NamedTuple):
         return self._truncated(nearest, abs(np.ldexp(nearest, -exponent)) > abs(x))
 
     def convert(self, x: Components, dtype: DType) -> Components:
-        """An integer or a float, as a float of `dtype`."""
+        """An integer or a float, converted to the float type `dtype`."""
         nearest = x.astype(dtype)
         if not self._truncates(dtype):
             return self.flush(nearest)
@@ -71,7 +76,7 @@ class FloatControls(NamedTuple):
         return self._truncated(nearest, (size >= 2.0**64) | (size.astype(np.uint64) > exact))
 
     def fused_multiply_add(self, a: Components, b: Components, c: Components) -> Components:
-        """With one rounding. In f64 that is to nearest, in any mode."""
+        """`a * b + c` with one rounding, which in f64 is always to nearest."""
         if a.dtype != F64:
             return self.convert(_sum_rounded_to_odd(a.astype(F64) * b, c.astype(F64)), a.dtype)
         (x, x_exponent), (y, y_exponent) = np.frexp(a), np.frexp(b)
@@ -88,8 +93,8 @@ class FloatControls(NamedTuple):
 
 
 def flush(x: Components) -> Components:
-    """Subnormal numbers become zeros of their sign."""
-    flushed: Components = x * (abs(x) >= _LEAST_NORMAL[x.itemsize])
+    """`x` with each subnormal number replaced by a zero of the same sign."""
+    flushed: Components = x * (abs(x) >= _MIN_NORMAL[x.itemsize])
     return flushed
 
 
@@ -98,13 +103,13 @@ def _bits(x: Components) -> Components:
 
 
 def _two_sum(a: Components, b: Components) -> tuple[Components, Components]:
-    """The nearest sum, and what it lacks of the exact one."""
+    """The sum rounded to nearest, and its rounding error."""
     is_ordered, total = abs(a) >= abs(b), a + b
     return total, np.where(is_ordered, b - (total - a), a - (total - b))
 
 
 def _two_product(a: Components, b: Components) -> tuple[Components, Components]:
-    """Dekker's: the nearest product of two f64 fractions, and what it lacks of the exact one."""
+    """Dekker's product of two f64 fractions: the nearest result, and its rounding error."""
 
     def halves(x: Components) -> Any:
         spread = x * (2.0**27 + 1)
@@ -116,7 +121,7 @@ def _two_product(a: Components, b: Components) -> tuple[Components, Components]:
 
 
 def _sum_rounded_to_odd(a: Components, b: Components) -> Components:
-    """An inexact sum gets an odd last bit, so that a second rounding adds no error."""
+    """The sum, with an odd last bit if it is inexact, so that rounding again adds no error."""
     total, error = _two_sum(a, b)
     side = np.sign(error) * np.sign(total)
     odd: Components = (_bits(total) - (side < 0) | (abs(side) > 0)).view(F64)

@@ -1,9 +1,10 @@
-"""Finds two accesses to one cell that nothing orders, and barriers that some invocations miss."""
+"""Detects data races, and barriers that only part of a workgroup reaches."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,121 +12,245 @@ import numpy as np
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.names import Scope
 from spvbuild.ir.semantics import Components
-from spvbuild.runtime.simulator.batch import GROUP, LANE
-from spvbuild.runtime.simulator.machine import Action, Frame, Node, Step
-from spvbuild.runtime.simulator.memory import Access, Load, accesses_in
+from spvbuild.runtime.simulator.batch import Batch, LaunchState
+from spvbuild.runtime.simulator.machine import GROUP, LANE, SLOT, Action, Frame, Node, Step
 from spvbuild.runtime.simulator.operations.atomics import Barrier
+from spvbuild.runtime.simulator.regions import Access, Load, accesses_in
 from spvbuild.runtime.simulator.reports import at_line, invocation_at, name_invocation
-from spvbuild.runtime.simulator.sanitizer.cells import Grains, cell_count, cells_of
-from spvbuild.runtime.simulator.sanitizer.order import Order
 
-_READ, _WRITE, _ATOMIC_READ, _ATOMIC_WRITE = (
-    "reads",
-    "writes",
-    "atomically reads",
-    "atomically writes",
-)
+
+class _Clock:
+    """The logical clock of a launch, which ticks at each barrier and fence."""
+
+    def __init__(self, launch: LaunchState) -> None:
+        self.now, self.has_releases = 1, False
+        self._invocations = math.prod(launch.groups) * launch.shape.size
+
+    @cached_property
+    def released(self) -> Components:
+        """For each invocation, the time before which other workgroups may see its accesses."""
+        return np.zeros(self._invocations, np.int64)
+
+
+class HappensBefore:
+    """Tracks which earlier accesses happen before each lane's next one.
+
+    Barriers are exact. Otherwise an access is ordered if its invocation released it, with a fence
+    and then an atomic write, and the lane has read an atomic that was released no earlier. The two
+    need not be the same atomic, so such a race can be missed. There are no false positives.
+    """
+
+    @staticmethod
+    def of(batch: Batch) -> HappensBefore:
+        """The batch's instance, which is created on first use."""
+        if HappensBefore not in batch.state:
+            batch.state[HappensBefore] = HappensBefore(batch)
+        return batch.state[HappensBefore]  # type: ignore[no-any-return]
+
+    def __init__(self, batch: Batch) -> None:
+        self._clock: _Clock = batch.launch.state.setdefault(_Clock, _Clock(batch.launch))
+        self._acquired = np.zeros(batch.lanes, np.int64)
+        """For each lane, the time before which it has acquired all released accesses."""
+        self._released = np.zeros_like(self._acquired)
+        """Like `_Clock.released`, for readers in the lane's own workgroup."""
+        self._barrier_times: dict[int, Components] = {}
+        """By scope, when each lane last passed a barrier."""
+        self._fence_times: dict[int, Components] = {}
+        """By scope, when each lane last passed a fence."""
+
+    @property
+    def now(self) -> int:
+        """The current logical time."""
+        return self._clock.now
+
+    def precedes(self, invocation: Components, time: Components, frame: Frame) -> Components:
+        """For each lane, whether the access by `invocation` at `time` happens before its own."""
+        lanes, shape = frame[LANE], frame.batch.shape
+        other = invocation - frame.batch.first_invocation
+        found: Components = (other == lanes) | (time == 0)
+        if found.all():
+            return found
+        same_group = other // shape.size == lanes // shape.size
+        if self._clock.has_releases:
+            released = np.where(
+                same_group, self._released[other * same_group], self._clock.released[invocation]
+            )
+            found |= time < np.minimum(released, self._acquired[lanes])
+        for scope, passed in self._barrier_times.items():
+            shares_barrier = same_group
+            if scope == Scope.Subgroup:
+                size = shape.subgroup_size - shape.inactive
+                shares_barrier = same_group & (
+                    other % shape.size // size == lanes % shape.size // size
+                )
+            found |= shares_barrier & (time < passed[lanes])
+        return found
+
+    def pass_barrier(self, barrier: Barrier, frame: Frame) -> None:
+        """Advances the clock, and synchronizes the lanes that pass the barrier."""
+        clock, lanes, shape = self._clock, frame[LANE], frame.batch.shape
+        clock.now += 1
+        for scope in barrier.fences:
+            self._fence_times.setdefault(scope, np.zeros_like(self._acquired))[lanes] = clock.now
+        if barrier.scope not in (Scope.Workgroup, Scope.Subgroup):
+            return
+        self._barrier_times.setdefault(barrier.scope, np.zeros_like(self._acquired))[lanes] = (
+            clock.now
+        )
+        # Lanes that pass a barrier together share what each has acquired or fenced.
+        for times in [self._acquired] * clock.has_releases + [*self._fence_times.values()]:
+            is_workgroup = barrier.scope == Scope.Workgroup
+            groups = lanes // shape.size if is_workgroup else frame[SLOT] // shape.subgroup_size
+            times[lanes] = _latest(times[lanes], groups, int(groups[-1]) + 1)[groups]
+
+    def release(self, frame: Frame) -> Components | None:
+        """Notes an atomic write. Returns the time of each lane's last fence, if there was any."""
+        if not self._fence_times:
+            return None
+        batch, lanes, self._clock.has_releases = frame.batch, frame[LANE], True
+        joined = np.max(
+            [times[lanes] for times in (self._acquired, *self._barrier_times.values())], axis=0
+        )
+        for scope, fenced in self._fence_times.items():
+            released = self._released
+            if scope == Scope.Device:
+                released = self._clock.released[batch.first_invocation :][: batch.lanes]
+            # A lane also releases what its workgroup did before their last barrier.
+            for_others = np.minimum(fenced[lanes], joined)
+            by_group = _latest(for_others, lanes // batch.shape.size, batch.groups)
+            np.maximum(released, by_group.repeat(batch.shape.size), out=released)
+            released[lanes] = np.maximum(released[lanes], fenced[lanes])
+        return self._fence_times[Scope.Workgroup].take(lanes)
+
+    def acquire(self, frame: Frame, times: Components) -> None:
+        """Notes an atomic read of elements that were last released at `times`."""
+        self._acquired[frame[LANE]] = np.maximum(self._acquired[frame[LANE]], times)
+
+
+def _latest(times: Components, groups: Components, count: int) -> Components:
+    """The latest of the times in each of `count` groups."""
+    latest = np.zeros(count, np.int64)
+    np.maximum.at(latest, groups, times)
+    return latest
+
+
+_READ, _WRITE = "reads", "writes"
+_ATOMIC_READ, _ATOMIC_WRITE = "atomically reads", "atomically writes"
 _CONFLICTS = {
     _READ: (_WRITE, _ATOMIC_WRITE),
     _WRITE: (_WRITE, _ATOMIC_WRITE, _READ, _ATOMIC_READ),
     _ATOMIC_READ: (_WRITE,),
     _ATOMIC_WRITE: (_WRITE, _READ),
 }
-_SIGNALS = "signals"
-_VISIT = np.dtype([("who", "i8"), ("when", "i8"), ("site", "i4")], align=True)
-"""All zero where there was none, which is before everything."""
+_RELEASE_TIMES = "release times"
+_SHADOW = np.dtype([("invocation", "i8"), ("time", "i8"), ("site", "i4")], align=True)
+"""The shadow of one access. All zeros stand for no access, which precedes everything."""
 
 
-class Races:
-    """Of each cell's accesses of one kind, it keeps the lowest and the highest invocation's.
+class RaceDetector:
+    """Finds conflicting accesses to one granule that are not ordered.
 
-    If any other is in another workgroup or subgroup than a later access, one of those two is too.
+    For each granule and kind of access, it keeps those of the lowest and the highest invocation. If
+    any other is in a different workgroup or subgroup from a later access, one of these is too.
     """
 
-    def __init__(self, nodes: Sequence[Node], grains: Grains) -> None:
-        self._grains, self._sites = grains, accesses_in(nodes)
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._sites = accesses_in(nodes)
         self._numbers = {access: number for number, access in enumerate(self._sites)}
-        self._kinds = {(access.place.region, _kind(access)) for access in self._sites}
+        self._kinds = {(access.address.region, _kind(access)) for access in self._sites}
         self._has_fences = any(isinstance(s, Barrier) and s.fences for n in nodes for s in n.steps)
 
-    def watch(self, step: Step) -> Iterator[Step]:
+    def instrument(self, step: Step) -> Iterator[Step]:
+        """The checks to run before a step."""
         if isinstance(step, Barrier):
             yield Action(step.origin, [], [], partial(_pass_barrier, step))
-        elif isinstance(step, Access) and step.place.region.kind in ("bound", "shared"):
-            region, kind = step.place.region, _kind(step)
-            if rivals := [other for other in _CONFLICTS[kind] if (region, other) in self._kinds]:
-                visit = partial(self._visit, step, kind, rivals)
-                yield Action(step.origin, step.place.registers(), [], visit)
+        elif isinstance(step, Access) and step.address.region.kind in ("bound", "shared"):
+            region, kind = step.address.region, _kind(step)
+            if conflicts := [other for other in _CONFLICTS[kind] if (region, other) in self._kinds]:
+                check = partial(self._check_access, step, kind, conflicts)
+                yield Action(step.origin, step.address.registers(), [], check)
             if step.is_atomic and self._has_fences:
-                yield Action(step.origin, step.place.registers(), [], partial(self._signal, step))
+                yield Action(
+                    step.origin, step.address.registers(), [], partial(self._synchronize, step)
+                )
 
-    def _visit(self, access: Access, kind: str, rivals: list[str], frame: Frame) -> None:
-        order, who = Order.of(frame.batch), frame[LANE] + frame.batch.first_invocation
-        now = np.empty(frame.count, _VISIT)
-        now["who"], now["when"], now["site"] = who, order.now, self._numbers[access]
-        for cells in cells_of(access, frame, self._grains).reshape(-1, frame.count):
-            for rival in rivals:
-                for visits in self._visits(access, rival, frame):
-                    self._compare(access, visits.take(cells), order, frame)
+    def _check_access(self, access: Access, kind: str, conflicts: list[str], frame: Frame) -> None:
+        order, invocation = (
+            HappensBefore.of(frame.batch),
+            frame[LANE] + frame.batch.first_invocation,
+        )
+        now = np.empty(frame.count, _SHADOW)
+        now["invocation"], now["time"], now["site"] = invocation, order.now, self._numbers[access]
+        for granules in access.granules(frame).reshape(-1, frame.count):
+            for conflict in conflicts:
+                for history in self._history(access, conflict, frame):
+                    self._compare(access, history.take(granules), order, frame)
             if kind == _WRITE:  # Any two conflict, so the last will do.
-                (visits,) = self._visits(access, kind, frame)
-                visits.put(cells, now)
-                self._compare(access, visits.take(cells), order, frame)
+                (history,) = self._history(access, kind, frame)
+                history.put(granules, now)
+                self._compare(access, history.take(granules), order, frame)
                 continue
-            lowest, highest = self._visits(access, kind, frame)
-            for visits, beats, way in ((lowest, np.less, -1), (highest, np.greater, 1)):
-                kept = visits.take(cells)
-                is_news = beats(who, kept["who"]) | order.precedes(kept["who"], kept["when"], frame)
-                lanes = np.flatnonzero(is_news)[::way]
-                visits.put(cells[lanes], now.take(lanes))
+            lowest, highest = self._history(access, kind, frame)
+            for history, beats, direction in ((lowest, np.less, -1), (highest, np.greater, 1)):
+                kept = history.take(granules)
+                is_replaced = beats(invocation, kept["invocation"]) | order.precedes(
+                    kept["invocation"], kept["time"], frame
+                )
+                lanes = np.flatnonzero(is_replaced)[::direction]
+                history.put(granules[lanes], now.take(lanes))
 
-    def _signal(self, access: Access, frame: Frame) -> None:
-        """An atomic carries the time of the latest fence that came before a write to it."""
-        order, (carried,) = Order.of(frame.batch), self._kept(access, _SIGNALS, 1, np.int64, frame)
-        cells = cells_of(access, frame, self._grains).reshape(-1, frame.count)
+    def _synchronize(self, access: Access, frame: Frame) -> None:
+        """Passes the time of a writer's latest fence through an atomic to its readers."""
+        order, (carried,) = (
+            HappensBefore.of(frame.batch),
+            self._shadow(access, _RELEASE_TIMES, 1, np.int64, frame),
+        )
+        granules = access.granules(frame).reshape(-1, frame.count)
         if not isinstance(access, Load) and (times := order.release(frame)) is not None:
-            for each in cells:
+            for each in granules:
                 np.maximum.at(carried, each, times)
         if access.outputs:
-            order.acquire(frame, carried[cells].max(0))
+            order.acquire(frame, carried[granules].max(0))
 
-    def _visits(self, access: Access, kind: str, frame: Frame) -> Any:
-        return self._kept(access, kind, 1 if kind == _WRITE else 2, _VISIT, frame)
+    def _history(self, access: Access, kind: str, frame: Frame) -> Any:
+        return self._shadow(access, kind, 1 if kind == _WRITE else 2, _SHADOW, frame)
 
-    def _kept(self, access: Access, what: str, rows: int, dtype: Any, frame: Frame) -> Any:
-        """Rows with an element for each cell, which last as long as the access's memory does."""
-        region = access.place.region
+    def _shadow(self, access: Access, what: str, rows: int, dtype: Any, frame: Frame) -> Any:
+        """Shadow memory: rows with an element for each granule. It lives as long as the region."""
+        region = access.address.region
         state = frame.batch.state if region.kind == "shared" else frame.batch.launch.state
         if (region, what) not in state:
-            state[region, what] = np.zeros((rows, cell_count(region, frame, self._grains)), dtype)
+            state[region, what] = np.zeros((rows, region.granule_count(frame.batch)), dtype)
         return state[region, what]
 
-    def _compare(self, access: Access, earlier: Components, order: Order, frame: Frame) -> None:
-        is_ordered = order.precedes(earlier["who"], earlier["when"], frame)
+    def _compare(
+        self, access: Access, earlier: Components, order: HappensBefore, frame: Frame
+    ) -> None:
+        is_ordered = order.precedes(earlier["invocation"], earlier["time"], frame)
         if is_ordered.all():
             return
-        launch, at = frame.batch.launch, int(is_ordered.argmin())
-        other = self._sites[earlier["site"][at]]
-        element = access.place.name_for(frame, at) or "one element"
-        both = ((other, int(earlier["who"][at])), (access, invocation_at(frame, at)))
+        launch, index = frame.batch.launch, int(is_ordered.argmin())
+        other = self._sites[earlier["site"][index]]
+        element = access.address.name_for(frame, index) or "one element"
+        both = ((other, int(earlier["invocation"][index])), (access, invocation_at(frame, index)))
+        lines = (
+            f"\n  {name_invocation(launch, number)} {_kind(a)} it {at_line(launch, a.origin)}"
+            for a, number in both
+        )
         launch.findings.setdefault(
             frozenset(a.origin.line or a.origin for a in (other, access)),
-            f"a race on {element}, with no barrier between the two:"
-            + "".join(
-                f"\n  {name_invocation(launch, who)} {_kind(a)} it {at_line(launch, a.origin)}"
-                for a, who in both
-            ),
+            f"a race on {element}, with no barrier between the two:" + "".join(lines),
         )
 
 
 def _kind(access: Access) -> str:
     if not isinstance(access, Load):
         return _ATOMIC_WRITE if access.is_atomic else _WRITE
-    return _ATOMIC_READ if access.is_atomic or _is_a_guess(access.origin) else _READ
+    return _ATOMIC_READ if access.is_atomic or _feeds_compare_exchange(access.origin) else _READ
 
 
-def _is_a_guess(load: Instruction) -> bool:
-    """Whether a compare-and-swap tests its value, and so puts a stale one right."""
+def _feeds_compare_exchange(load: Instruction) -> bool:
+    """Whether a compare-and-swap tests the loaded value, and so corrects a stale one."""
     values = [load]
     for value in values:
         for user in value.users:
@@ -138,20 +263,20 @@ def _is_a_guess(load: Instruction) -> bool:
 
 def _pass_barrier(barrier: Barrier, frame: Frame) -> None:
     batch = frame.batch
-    Order.of(batch).pass_barrier(barrier, frame)
+    HappensBefore.of(batch).pass_barrier(barrier, frame)
     if barrier.scope != Scope.Workgroup or frame.count == batch.lanes:
         return
     size, is_here = batch.shape.size, np.zeros(batch.lanes, bool)
     is_here[frame[LANE]] = True
-    groups = frame.each(frame[GROUP])
+    groups = frame.per_lane(frame[GROUP])
     present = np.bincount(groups)[groups]
-    if present[at := int(present.argmin())] < size:
-        first, launch = int(groups[at]) * size, batch.launch
-        absent = batch.first_invocation + first + int(is_here[first:].argmin())
+    if present[index := int(present.argmin())] < size:
+        first, launch = int(groups[index]) * size, batch.launch
+        inactive = batch.first_invocation + first + int(is_here[first:].argmin())
         launch.findings.setdefault(
             barrier,
-            f"a barrier that only {present[at]} of a workgroup's {size} invocations reach:"
-            f" {name_invocation(launch, absent)} misses it"
-            f"\n  {name_invocation(launch, invocation_at(frame, at))} waits"
+            f"a barrier that only {present[index]} of a workgroup's {size} invocations reach:"
+            f" {name_invocation(launch, inactive)} misses it"
+            f"\n  {name_invocation(launch, invocation_at(frame, index))} waits"
             f" {at_line(launch, barrier.origin)}",
         )

@@ -1,9 +1,9 @@
-"""Variables, pointers, loads and stores. A pointer exists only while a module is lowered."""
+"""Variables, built-ins, access chains, loads and stores."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,26 +11,33 @@ import numpy as np
 from spvbuild.analysis import layouts
 from spvbuild.analysis.effects import is_volatile
 from spvbuild.analysis.memory import binding_of, final_uses
-from spvbuild.ir import OUTSIDE, Decoration, Instruction, Op, StorageClass
+from spvbuild.ir import OUTSIDE, BuiltIn, Decoration, Instruction, Op, StorageClass
 from spvbuild.ir.grammar import enum_name
 from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.semantics import Components
 from spvbuild.ir.types import pointee_of, storage_of
-from spvbuild.runtime.simulator.batch import GROUP, LANE, built_ins
+from spvbuild.runtime.simulator.batch import Batch, GroupShape
 from spvbuild.runtime.simulator.builder import Builder, Value, rule, scalars
-from spvbuild.runtime.simulator.elements import check_resource, resource_at
-from spvbuild.runtime.simulator.machine import Register
-from spvbuild.runtime.simulator.memory import Index, Load, Place, Region, Store
+from spvbuild.runtime.simulator.descriptors import check_resource, resource_at
+from spvbuild.runtime.simulator.machine import (
+    GROUP,
+    LANE,
+    U32,
+    Register,
+    constant,
+)
 from spvbuild.runtime.simulator.operations.composites import part_at
 from spvbuild.runtime.simulator.pointers import (
-    Fixed,
     Handle,
     Pointer,
+    ValuePointer,
     element,
     length_of,
-    measure,
     member,
     offsets_in,
+    packed_layout,
 )
+from spvbuild.runtime.simulator.regions import Address, Index, Load, Region, Store
 from spvbuild.runtime.simulator.reports import Unsupported
 
 _BOUND = {StorageClass.StorageBuffer, StorageClass.Uniform, StorageClass.PushConstant}
@@ -38,12 +45,15 @@ _BOUND |= {StorageClass.UniformConstant}
 _OWN = {StorageClass.Workgroup, StorageClass.Private, StorageClass.Function}
 
 
-class Regions:
+class Variables:
+    """Assigns each variable of a module to a region of memory."""
+
     def __init__(self, build: Builder) -> None:
         self._build, self._built_ins = build, built_ins(build.shape)
         self._bound: dict[Any, Region] = {}
 
-    def declare(self, variable: Instruction) -> Pointer | Fixed:
+    def declare(self, variable: Instruction) -> Pointer | ValuePointer:
+        """The pointer to a variable. Emits the store of its initializer, if that needs one."""
         storage, indices = storage_of(variable), list[Index]()
         if storage in _BOUND:
             binding = binding_of(variable)
@@ -55,13 +65,13 @@ class Regions:
         elif built_in := variable.decoration(Decoration.BuiltIn):
             if built_in[0] not in self._built_ins:
                 raise Unsupported(f"the built-in {enum_name('BuiltIn', built_in[0])}")
-            return Fixed(self._built_ins[built_in[0]])
+            return ValuePointer(self._built_ins[built_in[0]])
         else:
             raise Unsupported(f"the storage class {enum_name('StorageClass', storage)}")
-        place = Place(region, variable, (), tuple(indices))
+        address = Address(region, variable, (), tuple(indices))
         if storage == StorageClass.UniformConstant:
-            return Fixed(Handle(place))
-        pointer = Pointer(place, layouts.Place(pointee_of(variable)))
+            return ValuePointer(Handle(address))
+        pointer = Pointer(address, layouts.Place(pointee_of(variable)))
         if variable.operands[1:] and region.initial is None:
             store(self._build, pointer, self._build.values[variable.operands[1]])
         return pointer
@@ -71,22 +81,20 @@ class Regions:
         is_shared = storage_of(variable) == StorageClass.Workgroup
         if is_shared and type.is_decorated(Decoration.Block):
             raise Unsupported("shared memory with an explicit layout")
-        region = Region("shared" if is_shared else "local", nbytes=measure(build, type)[0])
+        region = Region("shared" if is_shared else "local", nbytes=packed_layout(build, type).size)
         initial = variable.operands[1:]
         readers = (Op.Load, Op.EntryPoint)
         writes = [user for user, _ in final_uses(variable) if user.op not in readers]
         if not initial and _is_constant_store(writes, variable):
-            initial, writes = [writes[0].operands[1]], []  # glslang's way to index a table.
+            initial, writes = [writes[0].operands[1]], []  # How glslang writes a constant table.
         # Each call of a function sets its variables again.
         callers = [] if variable.block is OUTSIDE else variable.block.function.users
         if initial and not (writes and any(user.op == Op.FunctionCall for user in callers)):
             region.kind = region.kind if writes else "constant"
             region.initial = np.zeros(region.nbytes, np.uint8)
-            offsets = offsets_in(build, Pointer(Place(region, variable), layouts.Place(type)))
+            offsets = offsets_in(build, Pointer(Address(region, variable), layouts.Place(type)))
             for offset, scalar in zip(offsets, scalars(build.values[initial[0]]), strict=True):
-                region.initial[offset:][: scalar.dtype.itemsize].view(scalar.dtype)[:] = (
-                    scalar.known
-                )
+                np.frombuffer(region.initial, scalar.dtype, 1, offset)[:] = scalar.known
         return region
 
 
@@ -98,23 +106,25 @@ def _is_constant_store(writes: list[Instruction], variable: Instruction) -> bool
 
 
 @rule(*ACCESS_CHAINS)
-def _chain(build: Builder, pointer: Any, *indices: Register) -> Pointer | Fixed:
-    for index, operand in zip(indices, build.at.operands[1:], strict=True):
+def _chain(build: Builder, pointer: Any, *indices: Register) -> Pointer | ValuePointer:
+    for index, operand in zip(indices, build.origin.operands[1:], strict=True):
         is_signed = bool(operand.type.operands[1])
-        if not isinstance(pointer, Fixed):
+        if not isinstance(pointer, ValuePointer):
             pointer = element(build, pointer, index, is_signed)
         elif isinstance(pointer.value, Handle):
-            pointer = Fixed(Handle(resource_at(build, pointer.value.place, index, is_signed)))
-        elif index.known is not None and build.number(index) < len(pointer.value):
-            pointer = Fixed(pointer.value[build.number(index)])
+            pointer = ValuePointer(
+                Handle(resource_at(build, pointer.value.address, index, is_signed))
+            )
+        elif index.known is not None and build.literal(index) < len(pointer.value):
+            pointer = ValuePointer(pointer.value[build.literal(index)])
         else:
-            pointer = Fixed(part_at(build, pointer.value, index))
+            pointer = ValuePointer(part_at(build, pointer.value, index))
     return pointer  # type: ignore[no-any-return]
 
 
 @rule(Op.ArrayLength)
 def _array_length(build: Builder, block: Pointer, last: int) -> Register:
-    check_resource(build, block.place)
+    check_resource(build, block.address)
     length = length_of(build, member(build, block, last))
     (dtype,) = build.dtypes()
     return build.compute(lambda count: count.astype(dtype), [length], [dtype])[0]
@@ -137,27 +147,71 @@ def _is_volatile(access: Instruction) -> bool:
 
 
 @rule(Op.Load)
-def load(build: Builder, pointer: Pointer | Fixed, *_: Any) -> Value:
-    if isinstance(pointer, Fixed):
+def load(build: Builder, pointer: Pointer | ValuePointer, *_: Any) -> Value:
+    """Emits a load, and returns the loaded value."""
+    if isinstance(pointer, ValuePointer):
         if isinstance(pointer.value, Handle):
-            check_resource(build, pointer.value.place)
+            check_resource(build, pointer.value.address)
         return pointer.value
-    at, place, value = build.at, pointer.place, build.filled(pointer.layout.type, Register)
+    origin, address, value = (
+        build.origin,
+        pointer.address,
+        build.value_of_type(pointer.layout.type, Register),
+    )
     for size, offsets, outputs in _by_size(build, pointer, value):
-        build.add(Load(at, place.registers(), outputs, place, size, offsets, _is_volatile(at)))
+        build.add(
+            Load(origin, address.registers(), outputs, address, size, offsets, _is_volatile(origin))
+        )
     return value
 
 
 @rule(Op.Store)
 def store(build: Builder, pointer: Pointer, value: Value, *_: Any) -> None:
-    at, place = build.at, pointer.place
-    if place.region.kind != "constant":
-        place.region.is_written = True
+    """Emits a store."""
+    origin, address = build.origin, pointer.address
+    if address.region.kind != "constant":
+        address.region.is_written = True
         for size, offsets, values in _by_size(build, pointer, value):
-            inputs = [*values, *place.registers()]
-            build.add(Store(at, inputs, [], place, size, offsets, _is_volatile(at)))
+            inputs = [*values, *address.registers()]
+            build.add(Store(origin, inputs, [], address, size, offsets, _is_volatile(origin)))
 
 
 @rule(Op.CopyMemory)
 def _copy(build: Builder, target: Pointer, source: Pointer, *_: Any) -> None:
     store(build, target, load(build, source))
+
+
+def built_ins(shape: GroupShape) -> dict[int, Any]:
+    """The value of each supported built-in."""
+    slots, size = shape.slots, shape.subgroup_size
+
+    def vector(source: Callable[[Batch, int], Components]) -> tuple[Register, ...]:
+        return tuple(Register(U32, lambda b, a=axis: source(b, a)) for axis in range(3))  # type: ignore[misc]
+
+    def local(values: Components) -> Register:
+        return Register(U32, lambda batch: batch.spread(by_local=values))
+
+    def mask(compare: Any) -> tuple[Register, ...]:
+        bits = compare(np.arange(128), slots[:, None] % size) & (np.arange(128) < size)
+        return tuple(map(local, np.packbits(bits, axis=1, bitorder="little").view("<u4").T))
+
+    return {
+        BuiltIn.NumWorkgroups: vector(lambda b, a: np.array([b.launch.groups[a]], U32)),
+        BuiltIn.WorkgroupId: vector(lambda b, a: b.spread(b.group_ids[a])),
+        BuiltIn.GlobalInvocationId: vector(
+            lambda b, a: b.spread(b.group_ids[a] * shape.workgroup[a], shape.local_ids[a])
+        ),
+        BuiltIn.WorkgroupSize: tuple(constant(U32, n) for n in shape.workgroup),
+        BuiltIn.LocalInvocationId: tuple(map(local, shape.local_ids)),
+        BuiltIn.LocalInvocationIndex: local(np.arange(shape.size)),
+        BuiltIn.DeviceIndex: constant(U32, 0),
+        BuiltIn.SubgroupSize: constant(U32, size),
+        BuiltIn.NumSubgroups: constant(U32, shape.subgroups),
+        BuiltIn.SubgroupId: local(slots // size),
+        BuiltIn.SubgroupLocalInvocationId: local(slots % size),
+        BuiltIn.SubgroupEqMask: mask(np.equal),
+        BuiltIn.SubgroupGeMask: mask(np.greater_equal),
+        BuiltIn.SubgroupGtMask: mask(np.greater),
+        BuiltIn.SubgroupLeMask: mask(np.less_equal),
+        BuiltIn.SubgroupLtMask: mask(np.less),
+    }

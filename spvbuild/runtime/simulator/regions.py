@@ -20,17 +20,24 @@ from spvbuild.runtime.simulator.reports import out_of_bounds, value_at
 
 @dataclass(eq=False)
 class Region:
-    """Bytes that nothing else overlaps. Each workgroup has its `shared`, each lane its `local`."""
+    """Memory that aliases no other. `shared` is per workgroup, and `local` is per lane."""
 
     kind: Literal["bound", "constant", "shared", "local"]
     binding: tuple[int, int] | None = None
-    """For `bound`. The push constants have none."""
+    """The (set, binding) of a `bound` region, or None for the push constants."""
     nbytes: int = 0
     initial: Components | None = None
     is_written: bool = False
     starts_as_garbage: bool = False
+    granule: int = 8
+    """The bytes in the unit that the sanitizer tracks: the smallest scalar that is accessed."""
+
+    def granule_count(self, batch: Batch) -> int:
+        """The number of granules in the region's memory."""
+        return len(self.memory(batch).bytes) // self.granule
 
     def memory(self, batch: Batch) -> Memory:
+        """The region's memory in that batch, which is allocated on first use unless it is bound."""
         if self.kind == "bound":
             if self.binding not in batch.launch.resources:
                 raise incompatibility(batch.launch.kernel)
@@ -47,7 +54,7 @@ class Region:
 
 
 class Memory(dict[DType, Components]):
-    """Some bytes, as elements of each dtype."""
+    """A block of bytes, with a cached view for each dtype."""
 
     def __init__(self, bytes: Components) -> None:
         self.bytes = bytes
@@ -58,40 +65,41 @@ class Memory(dict[DType, Components]):
 
 
 class Index(NamedTuple):
+    """A dynamic index that contributes to an address."""
+
     register: Register
     stride: int
-    """In bytes."""
+    """The distance between elements, in bytes."""
     length: Register | None = None
-    """None if it cannot be outside."""
+    """The array's length, or None if the index needs no check."""
     depth: int = 0
-    """Its place in the path."""
+    """The index's position in the address's `path`."""
     is_signed: bool = False
     may_straddle: bool = False
     """Whether the array ends with its buffer, which may hold the start of one more element."""
 
 
-class Place(NamedTuple):
-    """Where in a region each lane goes."""
+class Address(NamedTuple):
+    """A location in a region, which may differ from lane to lane."""
 
     region: Region
     variable: Instruction
     path: tuple[int | Register, ...] = ()
     indices: tuple[Index, ...] = ()
-    which: Register | None = None
-    """In an array of resources, the element."""
+    descriptor: Register | None = None
+    """The index into an array of resources, if the variable is one."""
     texel: tuple[Register, ...] = ()
 
     def registers(self) -> list[Register]:
-        return [
-            r for index in self.indices for r in (index.register, index.length) if r is not None
-        ]
+        """The registers that an access to this address reads."""
+        return [r for index in self.indices for r in (index.register, index.length) if r]
 
     def name(self) -> str:
-        """What the source calls it, without indices."""
+        """The location's name in the source, without indices."""
         return path_name(self.variable, [p if isinstance(p, int) else 0 for p in self.path])
 
     def name_for(self, frame: Frame, position: int) -> str:
-        """The very element that one lane means."""
+        """The name of the element that one lane addresses, with indices."""
         path = [p if isinstance(p, int) else value_at(frame[p], position) for p in self.path]
         name = path_name(self.variable, path, with_indices=True)
         texel = [value_at(frame[register], position) for register in self.texel]
@@ -100,27 +108,29 @@ class Place(NamedTuple):
 
 @dataclass(eq=False)
 class Access(Step):
-    """Touches scalars of one size."""
+    """A step that reads or writes scalars of one size."""
 
-    place: Place
+    address: Address
     size: int
     offsets: Sequence[int]
-    """Of each scalar from the place, in units of `size`."""
+    """The offset of each scalar from the address, in units of `size`."""
     is_atomic: bool = False
 
     def locate(self, frame: Frame) -> Any:
-        """The element of each lane: a slice if they are evenly spaced and plainly so."""
+        """Checks the indices, and returns each lane's element: a slice if they are strided."""
         start, varying = 0, []
-        for index in self.place.indices:
+        for index in self.address.indices:
             values, step = frame[index.register], index.stride // self.size
             first, count = values.item(0), len(values)
-            is_run = count == 1 or frame.is_run(values)
+            is_consecutive = count == 1 or frame.is_consecutive(values)
             if index.length is not None:
-                self._check(frame, index, first + count - 1 if is_run else int(values.max()))
+                self._check(
+                    frame, index, first + count - 1 if is_consecutive else int(values.max())
+                )
             if count == 1:
                 start += first * step
             elif step:
-                varying.append((values, step, first if is_run else None))
+                varying.append((values, step, first if is_consecutive else None))
         if not varying:
             return slice(start, start + 1)
         if len(varying) == 1 and (run := varying[0][2]) is not None:
@@ -133,23 +143,29 @@ class Access(Step):
             elements = scaled if isinstance(elements, int) and not elements else elements + scaled
         return elements
 
-    def fixed_reach(self) -> int:
-        """The bytes that it takes to be there without a check: 0 if a launch sets a length."""
+    def min_bytes(self) -> int:
+        """The size that a buffer needs for its fixed-length arrays; 0 for a runtime array."""
         reach = (max(self.offsets) + 1) * self.size
-        for index in self.place.indices:
+        for index in self.address.indices:
             if index.length is None or index.length.known is None:
                 return 0
             reach += (int(index.length.known[0]) - 1) * index.stride
         return reach
 
     def elements(self, frame: Frame) -> Components:
-        """`locate`, with one number for each lane."""
+        """The result of `locate`, as an array with one number for each lane."""
         where = self.locate(frame)
         is_slice = isinstance(where, slice)
-        return frame.each(np.arange(where.start, where.stop, where.step) if is_slice else where)
+        return frame.per_lane(np.arange(where.start, where.stop, where.step) if is_slice else where)
+
+    def granules(self, frame: Frame) -> Components:
+        """The accessed granules, indexed by scalar, by granule of that scalar, and by lane."""
+        count = self.size // self.address.region.granule
+        first = (np.array(self.offsets)[:, None] + self.elements(frame)) * count
+        return first[:, None] + np.arange(count)[:, None]  # type: ignore[no-any-return]
 
     def _check(self, frame: Frame, index: Index, highest: int) -> None:
-        """SPIR-V reads an index as signed."""
+        """Raises if an index is out of bounds. SPIR-V reads an index as signed."""
         assert index.length is not None
         values, lengths = frame[index.register], frame[index.length]
         is_plain = values.dtype.kind == "u" and len(lengths) == 1
@@ -160,20 +176,24 @@ class Access(Step):
         if index.may_straddle:
             outside = outside & ~((signed == lengths) & self._is_within_buffer(frame))
         if outside.any():
-            at = int(outside.argmax())
-            array = self.place._replace(path=self.place.path[: index.depth]).name()
-            shown = value_at(signed if index.is_signed else values, at)
-            raise out_of_bounds(frame, at, self.origin, array, shown, value_at(lengths, at))
+            position = int(outside.argmax())
+            array = self.address._replace(path=self.address.path[: index.depth]).name()
+            shown = value_at(signed if index.is_signed else values, position)
+            raise out_of_bounds(
+                frame, position, self.origin, array, shown, value_at(lengths, position)
+            )
 
     def _is_within_buffer(self, frame: Frame) -> Any:
-        starts = sum(frame[i.register].astype(INDEX) * i.stride for i in self.place.indices)
-        end = len(self.place.region.memory(frame.batch).bytes)
+        starts = sum(frame[i.register].astype(INDEX) * i.stride for i in self.address.indices)
+        end = len(self.address.region.memory(frame.batch).bytes)
         return starts + (max(self.offsets) + 1) * self.size <= end
 
 
 class Load(Access):
+    """An access that reads its outputs."""
+
     def run(self, frame: Frame) -> None:
-        region, where = self.place.region, self.locate(frame)
+        region, where = self.address.region, self.locate(frame)
         memory = region.memory(frame.batch)
         for output, offset in zip(self.outputs, self.offsets, strict=True):
             elements = memory[output.dtype][offset:]
@@ -184,14 +204,15 @@ class Load(Access):
 
 
 class Store(Access):
-    """Its first inputs are the values."""
+    """An access that writes its first inputs."""
 
     def run(self, frame: Frame) -> None:
-        where, memory = self.locate(frame), self.place.region.memory(frame.batch)
+        where, memory = self.locate(frame), self.address.region.memory(frame.batch)
         for register, offset in zip(self.inputs, self.offsets, strict=False):
             is_one = isinstance(where, slice) and where.step is None
             memory[register.dtype][offset:][where] = frame[register][-1 if is_one else 0 :]
 
 
 def accesses_in(nodes: Sequence[Node]) -> list[Access]:
+    """Every memory access in the nodes."""
     return [step for node in nodes for step in node.steps if isinstance(step, Access)]
