@@ -1,4 +1,4 @@
-"""The contract with plugin authors: the hooks, what they return, and what a pass is given."""
+"""The hooks that a plugin implements, what they return, and what a pass is given."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ __all__ = [
     "BuildError",
     "FrontEnd",
     "Functions",
+    "Hooks",
     "ImplicitBuffer",
     "Instance",
     "Job",
@@ -46,11 +47,14 @@ __all__ = [
 ]
 
 hookimpl = pluggy.HookimplMarker("spvbuild")
+"""The decorator that marks a function as one of the `Hooks`."""
 _hookspec = pluggy.HookspecMarker("spvbuild")
 
 Stage = Literal["normalize", "optimize", "check", "legalize"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+"""The stages of the pipeline, in the order in which they run."""
 BOUNDS = ("raise", "zero", "off")
+"""The values of the `bounds` setting."""
 TARGETS = {
     "vulkan1.0": (1, 0),
     "vulkan1.1": (1, 3),
@@ -62,7 +66,7 @@ TARGETS = {
 
 
 def later(name: str) -> Callable[..., Any]:
-    """The function `"module:function"`, imported when it is first called."""
+    """Stand in for `"module:function"`, and import its module only at the first call."""
     module, function = name.split(":")
 
     def call(*args: Any) -> Any:
@@ -73,7 +77,7 @@ def later(name: str) -> Callable[..., Any]:
 
 
 class Hooks:
-    """A plugin is a module that implements any of these, marked with `hookimpl`."""
+    """The hooks. A plugin is a module with any of these functions, each marked with `hookimpl`."""
 
     @staticmethod
     @_hookspec
@@ -95,15 +99,20 @@ class Hooks:
 
 
 class Pass(NamedTuple):
-    """Stages run in order; within one, passes run by `before` and `after`, then by name."""
+    """A compiler pass. Within a stage, passes run by `before` and `after`, and then by name."""
 
     name: str
+    """The unique name by which `before`, `after`, `disable` and `--passes` refer to the pass."""
     run: Callable[[Unit], None]
+    """The function that is called for a kernel's module, and for each of its alternatives."""
     stage: Stage = "optimize"
+    """One of `STAGES`. A pass after `check` may reshape an access, but must touch no new bytes."""
     before: Sequence[str] = ()
+    """The passes that must run later. A name that is not in use is ignored."""
     after: Sequence[str] = ()
+    """The passes that must run earlier. A cycle is an error."""
     required: bool = False
-    """Whether the `disable` setting is refused for it."""
+    """Whether it is an error to name the pass in the `disable` setting."""
 
 
 @dataclass(frozen=True)
@@ -112,17 +121,20 @@ class Source:
 
     path: Path
     root: Path
-    """The project's folder."""
+    """The project's directory."""
     include_dirs: tuple[Path, ...] = ()
     packages: Mapping[str, Path] = field(default_factory=dict, compare=False)
-    """Each of the project's packages and lone modules, by its dotted name."""
+    """The project's packages and top-level modules, by dotted name."""
+    text: str | None = None
+    """Generated text, which is compiled in place of the file's own."""
 
     @cached_property
     def name(self) -> str:
+        """The source's name in messages and modules."""
         return self.name_of(self.path)
 
     def name_of(self, path: Path) -> str:
-        """What to call a file in messages and modules: never an absolute path."""
+        """Return a file's name for messages and modules, which is never an absolute path."""
         try:
             return path.relative_to(self.root).as_posix()
         except ValueError:
@@ -133,64 +145,80 @@ class Scan(NamedTuple):
     """What a front end finds in a source without compiling it."""
 
     is_kernel: bool = True
-    """False for a header."""
+    """Whether the source is a kernel, and not a header."""
     includes: tuple[Path, ...] = ()
-    """Every other file that any build of it may read."""
+    """Every other file that a build of the source may read, for the cache's key and the sdist."""
     may_be_included: bool = False
-    """Whether it is a header after all if another source includes it."""
+    """Whether the source is a header after all if another source includes it."""
 
 
 class Job(NamedTuple):
+    """One source to compile, with one set of defines."""
+
     source: Source
     defines: Mapping[str, str]
     target: str
+    """A key of `TARGETS`."""
 
 
 class Instance(NamedTuple):
-    """A kernel function, for one choice of types."""
+    """A Python kernel, compiled for one choice of types."""
 
     variant: str | None
     function: Function
     modules: Sequence[tuple[Expression, bytes]]
-    """Each with when it runs. The last runs otherwise."""
+    """Pairs of a condition and the SPIR-V that runs where it holds. The last is the fallback."""
 
 
 class Part(NamedTuple):
-    """One of the kernels in a source that may have many."""
+    """One of the kernels in a Python source."""
 
     name: str
     bounds: str | None
+    """The kernel's own `bounds` option, which overrides the project's."""
     instances: Sequence[Instance]
 
 
 class Live(NamedTuple):
+    """A Python kernel that was compiled just in time, in the process that launches it."""
+
     part: Part
     sources: Mapping[str, bytes]
-    """By the names that its lines have."""
+    """The text of each source file, by the name that the module's lines give it."""
     is_current: Callable[[], bool] | None
-    """Whether all that it read from the process is as it was; None if that cannot change."""
+    """Tests whether the values that the kernel read are unchanged; None if they cannot change."""
 
 
 class Functions(NamedTuple):
-    """What a front end for Python functions has. It runs at every build, as constants may be
-    any Python; what it gives is then the cache's key."""
+    """A front end for Python functions.
+
+    Such a front end runs at every build, as a kernel's constants may come from any Python code.
+    Its output is the cache's key.
+    """
 
     compile_sources: Callable[[Sequence[Source]], Iterable[Sequence[Part]]]
+    """Compiles the kernels of each source ahead of time."""
     compile_live: Callable[[Any, Source], Live]
-    """For a `lang.definition.Definition` in this process."""
+    """Compiles a `spvbuild.lang.definition.Definition` of this process."""
 
 
 class FrontEnd(NamedTuple):
+    """A compiler from one kind of source to SPIR-V. It has `compile`, `to_glsl` or `functions`."""
+
     name: str
     suffixes: Sequence[str]
-    """In lower case, with the dot."""
+    """The file suffixes, with their dot. A project's own plugin takes a suffix over from ours."""
     compile: Callable[[Sequence[Job]], Iterable[Module]] = lambda jobs: ()
-    """Gives a module for each job, in order, or raises `BuildError`. It gets many jobs at once."""
+    """Takes many jobs at once, and yields a module for each, in order, or raises `BuildError`."""
     scan: Callable[[Source], Scan] = lambda source: Scan()
+    """Inspects a source. By default every file is a kernel that includes nothing."""
     toolchain: Callable[[], str] = str
-    """Text that changes whenever an outside compiler does; it is part of the cache's key."""
+    """Returns text that changes whenever an outside compiler does, for the cache's key."""
     takes_defines: bool = True
+    """Whether the `variants` setting applies."""
     requires: Callable[[], Sequence[str]] = tuple
-    """What a project that has such sources must install to build them, as pip would take it."""
+    """Returns the requirements that pip must install to build such sources."""
     functions: Functions | None = None
-    """In place of `compile`."""
+    """The compiler of Python functions, in place of `compile`."""
+    to_glsl: Callable[[Job], str] | None = None
+    """Translates a source to GLSL, in place of `compile`. The GLSL front end does the rest."""

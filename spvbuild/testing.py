@@ -23,7 +23,7 @@ from spvbuild.runtime.launch.family import Family, FunctionKernel
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.program import Loaded
 
-__all__ = ["assert_same_results", "prove", "run_passes"]
+__all__ = ["Program", "assert_same_results", "build", "prove", "run_passes"]
 
 Program = str | bytes | Path | Kernel[...]
 """SPIR-V as text or bytes, a compute shader in GLSL, any shader's file, or a Python kernel."""
@@ -32,7 +32,7 @@ Program = str | bytes | Path | Kernel[...]
 def run_passes(
     program: Program, *passes: str, plugin: object = None, target: str = "vulkan1.1"
 ) -> str:
-    """The module's text after only those passes, with each remark in a comment at its end."""
+    """Return the module's text after only those passes, with their remarks as comments."""
     registry = Registry(Path(), loaded=plugin)
     unit, _ = next(_units(program, registry, target))
     pipeline.run_passes(unit, registry.only(passes))
@@ -40,8 +40,13 @@ def run_passes(
     return ir.disassemble(unit.module) + "".join(f"; {remark}\n" for remark in remarks)
 
 
+def build(program: Program, plugin: object = None, target: str = "vulkan1.1") -> Kernel[...]:
+    """Take a program through all the passes, with a plugin's, and return it ready to launch."""
+    return _built(program, plugin, target)[0]
+
+
 def prove(rule: Rule) -> None:
-    """Fails with a counterexample unless z3 finds that the rule holds at every width."""
+    """Fail with a counterexample unless z3 finds that the rule holds at every width."""
     from spvbuild.rules import proof  # Only this needs z3.
 
     proof.prove(rule)
@@ -56,9 +61,9 @@ def assert_same_results(
     atol: float = 0,
     target: str = "vulkan1.1",
 ) -> None:
-    """Runs a whole build without the plugin and one with it, each on a copy of the arguments.
+    """Build with and without the plugin, run both on copies of the arguments, and compare.
 
-    It also fails if the plugin changes nothing, as the results would then show nothing.
+    The check also fails if the plugin changes nothing, as the results would then show nothing.
     """
     __tracebackhide__ = True
     (plain, old), (changed, new) = (_built(program, each, target) for each in (None, plugin))
@@ -98,12 +103,12 @@ def _built(program: Program, plugin: object, target: str) -> tuple[Kernel[...], 
     if not isinstance(program, Kernel):
         return Kernel(unit.name, lambda: builds[0]), modules
     signature = inspect.signature(program.__wrapped__)  # type: ignore[attr-defined]
-    family = Family([build._replace(signature=signature) for build in builds], None)
+    family = Family([each._replace(signature=signature) for each in builds], None)
     return FunctionKernel(program.name, lambda: family), modules
 
 
 def _units(program: Program, registry: Registry, target: str) -> Iterator[tuple[Unit, str | None]]:
-    """A Python kernel has one for each choice of types."""
+    """Yield a shader's unit, or a Python kernel's for each choice of types, with its variant."""
     if not isinstance(program, Kernel):
         name, module = _compiled(program, registry, target)
         ir.verify(module, name)

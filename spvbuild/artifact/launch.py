@@ -6,6 +6,7 @@ Every number here that a launch decides is an expression of `conditions`.
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.conditions import Value
+from spvbuild.artifact.function import Message
 
 PLAIN = "plain"
 """The name of the schedule that runs a kernel as it is written."""
@@ -60,7 +61,11 @@ class ImplicitBuffer(NamedTuple):
     first_site: int = 0
     """From this position, each site has two words: its least bad index, and the length."""
     is_constant: bool = False
-    """Whether the words are plain numbers that the module only reads, as a table's are."""
+    """Whether the words are plain numbers that the module only reads. They are uploaded once."""
+    messages: tuple[Message, ...] = ()
+    """The messages that the module may append after `words`, which makes the buffer a log."""
+    log_words: int = 0
+    """How many words of entries a log holds. The last entry may reach past them."""
 
 
 class Schedule(NamedTuple):

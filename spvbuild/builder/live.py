@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from spvbuild.artifact.manifest import Manifest
@@ -10,27 +12,30 @@ from spvbuild.builder.build import build_part
 from spvbuild.builder.built import Built
 from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.links import original
+from spvbuild.builder.plugins import is_local
 from spvbuild.builder.project import absolute, enclosing_project
 from spvbuild.builder.registry import registry_for
 from spvbuild.builder.settings import Settings, read_settings
 from spvbuild.errors import BuildError
-from spvbuild.ir.collector import collector_paused
 from spvbuild.lang.definition import Definition
 from spvbuild.lang.functions import file_of
 from spvbuild.lang.recorder import Recorder
 from spvbuild.plugin import Live, Scan, Source
 
+_SCRIPT_PLUGINS = "__spvbuild_plugins__"
 
-@collector_paused()  # The compiler's imports make many objects, and no garbage.
+
 def build_function(
     definition: Definition, recorder: Recorder, stale: Manifest | None
 ) -> tuple[Built, Live]:
-    """`stale` is the manifest of the kernel in a wheel, if that will no longer do."""
+    """Compile a kernel just in time. `stale` is its manifest in a wheel, if that is outdated."""
     path = original(absolute(Path(file_of(definition.function))))
     root = enclosing_project(path.parent) if path.is_file() else None
     source = Source(path, root or path.parent)
     settings = read_settings(root).for_source(source.name) if root else Settings()
     settings = _settings_in(stale) if stale else settings
+    if own := _plugins_of_script(definition, path.parent if path.is_file() else Path.cwd()):
+        settings = replace(settings, plugins=(*settings.plugins, *own))
     registry = registry_for(source.root, settings.plugins)
     front_end = registry.front_ends[".py"]
     assert front_end.functions is not None
@@ -43,8 +48,22 @@ def build_function(
     return built, live
 
 
+def _plugins_of_script(definition: Definition, directory: Path) -> list[str]:
+    """Return the plugins that a script or a notebook names. Its paths start at `directory`."""
+    names = definition.function.__globals__
+    given = names.get(_SCRIPT_PLUGINS, ())
+    where = f"{_SCRIPT_PLUGINS} in {definition.module}"
+    if not isinstance(given, list | tuple) or not all(
+        isinstance(each, str | os.PathLike) for each in given
+    ):
+        raise BuildError(f'{where} must be a list of names or paths, such as ["nan_check.py"]')
+    if given and names.get("__package__"):  # Its wheel would silently be built without them.
+        raise BuildError(f"{where} is for scripts; a package sets `plugins` in [tool.spvbuild]")
+    return [str(directory / each) if is_local(each) else each for each in map(os.fspath, given)]
+
+
 def _settings_in(manifest: Manifest) -> Settings:
-    """A manifest may not make code run, so no plugin is loaded on its word."""
+    """Return the settings that a wheel was built with. A manifest may not load plugins."""
     if manifest.plugins:
         raise BuildError(
             f"its package was built with plugins ({', '.join(manifest.plugins)}); build and install"

@@ -17,7 +17,6 @@ from spvbuild.builder.blame import blaming
 from spvbuild.builder.module_limit import limit_modules
 from spvbuild.builder.trace import Trace
 from spvbuild.errors import BuildError
-from spvbuild.ir.collector import collector_paused
 from spvbuild.plugin import TARGETS, Instance, Pass, Remark, Rule, Unit
 from spvbuild.transform.if_conversion import limit_depth
 from spvbuild.transform.repair import unsign_negative_indices
@@ -42,7 +41,6 @@ def function_unit(
     return unit
 
 
-@collector_paused()
 def run_passes(unit: Unit, passes: Sequence[Pass], trace: Trace | None = None) -> None:
     """The module must be well formed, and stays so: a pass that breaks it is named."""
     checked_at = {version: version.edit.changes for _, version in unit.versions()}
@@ -74,7 +72,6 @@ def _is_ours(found: Pass) -> bool:
     return getattr(found.run, "__module__", "").startswith("spvbuild_plugins.")
 
 
-@collector_paused()
 def build_module(
     unit: Unit,
     passes: Sequence[Pass],

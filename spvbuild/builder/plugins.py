@@ -20,7 +20,7 @@ _NO_PART_IN_A_BUILD = ("__pycache__", "runtime", "loader", "cli")
 
 @cache
 def our_names() -> list[str]:
-    """From their folder: reading entry points would take as long as compiling a kernel."""
+    """List our own plugins from their directory, as reading entry points is slow."""
     folders = importlib.import_module(OURS).__path__
     return sorted(
         name
@@ -32,16 +32,18 @@ def our_names() -> list[str]:
 
 @cache
 def our_fingerprint() -> str:
+    """Return a digest of all our code that takes part in a build."""
     packages = map(importlib.import_module, ("spvbuild", OURS))
     return "".join(_folder_digest(f, _NO_PART_IN_A_BUILD) for p in packages for f in p.__path__)
 
 
 def is_local(name: str) -> bool:
+    """Tell whether a plugin is named by its file, and not by an entry point."""
     return name.lower().endswith(".py")
 
 
 def load(name: str, root: Path) -> tuple[object, str]:
-    """A plugin, and text that changes whenever it does."""
+    """Load a plugin. Return it, with text that changes whenever its code does."""
     if name in our_names():
         return importlib.import_module(f"{OURS}.{name}"), ""
     return _load_file(name, root) if is_local(name) else _load_installed(name)
@@ -66,7 +68,7 @@ def _load_installed(name: str) -> tuple[object, str]:
     if name not in installed.names:
         raise BuildError(
             f"the plugin {name!r} is not installed: add its package to build-system.requires,"
-            " and install it too wherever the project is editable"
+            " and install it too for a script or an editable install"
             + suggestion(name, {*installed.names, *our_names()})
         )
     point = installed[name]
@@ -81,7 +83,7 @@ def _load_installed(name: str) -> tuple[object, str]:
 
 @cache
 def _folder_digest(folder: str, skipped: tuple[str, ...] = ("__pycache__",)) -> str:
-    """Once for each process, like the import that loaded the code."""
+    """Digest a directory's code once for each process, as it is imported only once."""
     return digest(b"\0".join(_contents(folder, skipped)))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,19 +16,19 @@ from spvbuild.builder import plugins
 from spvbuild.builder.blame import blaming
 from spvbuild.digests import key_of
 from spvbuild.errors import BuildError, suggestion
-from spvbuild.plugin import STAGES, FrontEnd, Hooks, Pass, Rule, later
+from spvbuild.plugin import STAGES, FrontEnd, Hooks, Job, Pass, Rule, later
 
 _HOOKS = [name for name in vars(Hooks) if name.startswith("spvbuild_")]
 _BY_NAME_ONLY = Pass(WORKAROUNDS, later(f"{plugins.OURS}.workarounds.other_hosts:run"), "legalize")
-"""No build runs it, as the loader runs the pipeline passes."""
+"""The workarounds as a pass for `spvbuild opt`. Builds leave them to the loader."""
 _Found = TypeVar("_Found")
 
 
 class Registry:
-    """Our own plugins and those named. What merely happens to be installed is never loaded."""
+    """Our own plugins and the named ones. A plugin that is merely installed is never loaded."""
 
     def __init__(self, root: Path, names: Sequence[str] = (), loaded: object = None) -> None:
-        """`loaded` is one more plugin, under test, which has no part in the fingerprint."""
+        """Load the plugins. `loaded` is one more, under test, which is not in the fingerprint."""
         self._made_from = (root, names, loaded is None)
         self._manager = pluggy.PluginManager(plugins.GROUP)
         self._manager.add_hookspecs(Hooks)
@@ -40,13 +41,15 @@ class Registry:
         if loaded is not None:
             self._register(loaded, getattr(loaded, "__name__", "under test"))
         self.fingerprint = key_of(*fingerprints)
-        """Changes whenever spvbuild or one of the plugins does."""
+        """A key that changes whenever spvbuild or one of the plugins does."""
 
         self._passes = _in_order(list(self._answers("spvbuild_passes", Pass)))
         # A project's own plugin comes later, and so takes a suffix from ours.
+        front_ends = list(self._answers("spvbuild_front_ends", FrontEnd))
+        glsl = next(each for each in front_ends if each.name == "glsl")
         self.front_ends = {
             suffix.lower(): front_end
-            for front_end in self._answers("spvbuild_front_ends", FrontEnd)
+            for front_end in (_through(glsl, each) for each in front_ends)
             for suffix in _suffixes_of(front_end)
         }
 
@@ -57,16 +60,18 @@ class Registry:
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
-        """The last plugin's first."""
+        """The folding rules of all plugins, those of the last plugin first."""
         return tuple(self._answers("spvbuild_rules", Rule, step=-1))
 
     def passes(self, disable: Sequence[str] = ()) -> list[Pass]:
+        """Return the passes of a build in order, without the disabled ones."""
         for found in self.only(disable):
             if found.required:
                 raise BuildError(f"the pass {found.name!r} cannot be disabled")
         return [found for found in self._passes if found.name not in disable]
 
     def only(self, names: Sequence[str]) -> list[Pass]:
+        """Return just the named passes, in order."""
         passes = [*self._passes, _BY_NAME_ONLY]
         known = [found.name for found in passes]
         for name in names:
@@ -86,7 +91,7 @@ class Registry:
                 raise BuildError(f"the plugin {name!r} must mark {hook} with @hookimpl")
 
     def _answers(self, hook: str, kind: type[_Found], step: int = 1) -> Iterator[_Found]:
-        """Each plugin is called by itself, so that a fault has a name."""
+        """Call a hook on each plugin by itself, so that an error can name the plugin."""
         for each in getattr(self._manager.hook, hook).get_hookimpls()[::step]:
             where = f"{hook} of the plugin {each.plugin_name!r}"
             with blaming(f"{where} failed", even_on_purpose=True):
@@ -98,7 +103,7 @@ class Registry:
 
 
 def registry_for(root: Path, names: Sequence[str]) -> Registry:
-    """A project's plugins may have been edited since the last build; ours are loaded once."""
+    """Return a registry. Ours are loaded once, but a project's plugins may have been edited."""
     return Registry(root, names) if names else _only_ours()
 
 
@@ -110,8 +115,27 @@ def _only_ours() -> Registry:
 def _loaded_again(root: Path, names: Sequence[str], fingerprint: str | None) -> Registry:
     registry = Registry(root, names)
     if registry.fingerprint != fingerprint:
-        raise BuildError("the plugins are not those that the build began with")
+        raise BuildError("a plugin changed during the build; build again")
     return registry
+
+
+def _through(glsl: FrontEnd, front_end: FrontEnd) -> FrontEnd:
+    """Give a front end that translates to GLSL the compiler of the GLSL front end."""
+    if (to_glsl := front_end.to_glsl) is None:
+        return front_end
+
+    def translated(job: Job) -> Job:
+        culprit = f"{job.source.name}: the front end {front_end.name!r}"
+        with blaming(f"{culprit} failed"):
+            text: object = to_glsl(job)
+        if not isinstance(text, str):
+            raise BuildError(f"{culprit} must return GLSL as a str, not {text!r}")
+        return job._replace(source=replace(job.source, text=text))
+
+    return front_end._replace(
+        compile=lambda jobs: glsl.compile([translated(job) for job in jobs]),
+        toolchain=lambda: front_end.toolchain() + glsl.toolchain(),
+    )
 
 
 def _suffixes_of(front_end: FrontEnd) -> Sequence[str]:

@@ -1,4 +1,4 @@
-"""`spvbuild new`."""
+"""`spvbuild new`, which copies a template."""
 
 from __future__ import annotations
 
@@ -16,17 +16,18 @@ from spvbuild.cli.origin import requirement
 from spvbuild.errors import BuildError
 from spvbuild.files import write_whole
 
-_PLACEHOLDER = re.compile(r'my[-_](?:project|plugin)|"spvbuild"')
-_NEEDED = ("spvbuild", "numpy", "setuptools", "pip", "pytest", "tests", "test", "build", "dist")
+_PLACEHOLDER = re.compile(r'my[-_](?:project|plugin|language)|"spvbuild"')
+_RESERVED = ("spvbuild", "numpy", "setuptools", "pip", "pytest", "tests", "test", "build", "dist")
 
 
-def run(name: Path, plugin: bool) -> None:
-    folder, kind = absolute(name), "plugin" if plugin else "project"
-    package = _package_name(folder.name, plugin)
+def run(name: Path, plugin: bool, front_end: bool = False) -> None:
+    """Create a project, a plugin or a front end in the directory `name`."""
+    folder, kind = absolute(name), "plugin" if plugin else "language" if front_end else "project"
+    package = _package_name(folder.name, is_plugin=kind != "project")
     if folder.exists() and not (
         folder.is_dir() and all(f.name[0] == "." for f in folder.iterdir())
     ):
-        raise BuildError(f"{name} already exists, and is not an empty folder")
+        raise BuildError(f"{name} already exists, and is not an empty directory")
     needed, files = requirement(folder)
     words = {f"my-{kind}": folder.name, f"my_{kind}": package, '"spvbuild"': json.dumps(needed)}
 
@@ -53,7 +54,7 @@ def _package_name(name: str, is_plugin: bool) -> str:
             f"{name!r} cannot name a package: start with a letter, end with a letter or a digit,"
             " and use only those, `-`, `_` and `.`"
         )
-    taken = {*keyword.kwlist, *sys.stdlib_module_names, *_NEEDED, *our_names() * is_plugin}
+    taken = {*keyword.kwlist, *sys.stdlib_module_names, *_RESERVED, *our_names() * is_plugin}
     if package in taken:
         raise BuildError(f"the name {package!r} is taken, by Python or by a tool; choose another")
     return package
