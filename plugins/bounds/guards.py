@@ -1,4 +1,4 @@
-"""Guards the accesses that are not proved: reads are clamped, and the rest run only in bounds."""
+"""Guards unproved accesses: a read's indices are clamped, and other accesses are predicated."""
 
 from __future__ import annotations
 
@@ -6,40 +6,53 @@ from collections.abc import Callable
 
 from spvbuild.analysis.features import lacking_capability
 from spvbuild.analysis.launch.inputs import length_value
-from spvbuild.analysis.memory import chains_of
 from spvbuild.ir import Editor, Instruction, Op
+from spvbuild.ir.cloning import clone_pointer
 from spvbuild.ir.intrinsics import intrinsic_of
-from spvbuild.ir.types import (
-    lanes_of,
-    scalar_of,
-    steps_of,
-)
+from spvbuild.ir.types import lanes_of, scalar_of
 from spvbuild_plugins.bounds.accesses import Check
-from spvbuild_plugins.bounds.texels import HANDLES
+from spvbuild_plugins.bounds.extents import HANDLE_TYPES
 
 
 def guard(
     access: Instruction,
     checks: list[Check],
     edit: Editor,
-    noted: Callable[[Check, Instruction], None] | None,
+    on_check: Callable[[Check, Instruction], None] | None,
 ) -> None:
-    """`noted` gets each check and whether it passed. Without it, a bad read must give zero."""
-    ok = None
+    """Inserts the checks before an access, and makes it harmless if one fails.
+
+    `on_check` receives each check and its result. Without it no fault is reported, so an out-of-
+    bounds read must give zero.
+    """
+    in_bounds = None
     for check in checks:
         passes = edit.insert(access, Op.ULessThan, edit.bool_type(), check.index, check.length)
-        if noted:
-            noted(check, passes)
-        ok = edit.insert(access, Op.LogicalAnd, passes.type, ok, passes) if ok else passes
-    assert ok is not None
-    if intrinsic_of(access):  # It touches nothing.
+        if on_check:
+            on_check(check, passes)
+        in_bounds = (
+            edit.insert(access, Op.LogicalAnd, passes.type, in_bounds, passes)
+            if in_bounds
+            else passes
+        )
+    assert in_bounds is not None
+    if intrinsic_of(access):  # An intrinsic only checks; it accesses no memory.
         return
     # The loader binds at least one element of each array whose length it passes.
-    may_clamp = noted and access.op == Op.Load and all(map(_has_a_first_element, checks))
-    if may_clamp or access.op == Op.ArrayLength or access.type.op in HANDLES:
-        _clamp(access, {check.operand for check in checks}, ok, edit)
+    may_clamp = on_check and access.op == Op.Load and all(map(_has_a_first_element, checks))
+    if may_clamp or access.op == Op.ArrayLength or access.type.op in HANDLE_TYPES:
+        unproved = {check.operand for check in checks}
+
+        def clamp(type: Instruction, index: Instruction) -> Instruction:
+            if type.op == Op.TypeStruct or index not in unproved:
+                return index
+            zero = edit.constant(index.type, 0)
+            return edit.insert(access, Op.Select, index.type, in_bounds, index, zero)
+
+        pointer, *rest = access.operands
+        edit.set_operands(access, [clone_pointer(pointer, access, edit, clamp), *rest])
     else:
-        _predicate(access, ok, edit)
+        _predicate(access, in_bounds, edit)
 
 
 def _has_a_first_element(check: Check) -> bool:
@@ -47,30 +60,13 @@ def _has_a_first_element(check: Check) -> bool:
     return length.op != Op.ArrayLength or length_value(*length.operands) is not None
 
 
-def _clamp(
-    access: Instruction, suspects: set[Instruction | None], ok: Instruction, edit: Editor
-) -> None:
-    chains = chains_of(access.operands[0])
-    pointer = chains[-1].operands[0]
-    for chain in reversed(chains):
-        indices = chain.operands[1:]
-        for position, (type, index) in enumerate(steps_of(chain)):
-            if type.op != Op.TypeStruct and index in suspects:
-                zero = edit.constant(index.type, 0)
-                indices[position] = edit.insert(access, Op.Select, index.type, ok, index, zero)
-        copy = edit.copy(chain, before=access)
-        edit.set_operands(copy, [pointer, *indices])
-        pointer = copy
-    edit.set_operands(access, [pointer, *access.operands[1:]])
-
-
-def _predicate(access: Instruction, ok: Instruction, edit: Editor) -> None:
+def _predicate(access: Instruction, in_bounds: Instruction, edit: Editor) -> None:
     users, result = list(access.users), access
-    narrowing = _narrowing(access.type, edit)
-    if narrowing:
-        op, wide = narrowing
+    widening = _widening(access.type, edit)
+    if widening:
+        op, wide = widening
         result = edit.insert(access.next, op, wide, access)
-    end = edit.insert_branch(access, ok, last=result)
+    end = edit.insert_branch(access, in_bounds, last=result)
     inside, after = end.block, end.operands[0]
     head = inside.predecessors()[0]
     if not users:
@@ -78,15 +74,15 @@ def _predicate(access: Instruction, ok: Instruction, edit: Editor) -> None:
     is_insert = access.op == Op.VectorInsertDynamic
     nothing = edit.zero if edit.has_zero(result.type) else edit.undefined
     otherwise = access.operands[0] if is_insert else nothing(result.type)
-    joined = edit.insert(after.next, Op.Phi, result.type, result, inside, otherwise, head)
-    if narrowing:
-        joined = edit.insert(joined.next, narrowing[0], access.type, joined)
+    merged = edit.insert(after.next, Op.Phi, result.type, result, inside, otherwise, head)
+    if widening:
+        merged = edit.insert(merged.next, widening[0], access.type, merged)
     for user in users:
-        edit.substitute(user, access, joined)
+        edit.substitute(user, access, merged)
 
 
-def _narrowing(type: Instruction, edit: Editor) -> tuple[int, Instruction] | None:
-    """A type that may only be loaded and stored must cross a phi as a wider one: (how, which)."""
+def _widening(type: Instruction, edit: Editor) -> tuple[int, Instruction] | None:
+    """The conversion and type with which a storage-only type crosses a phi, if it is one."""
     if not lacking_capability(type, edit.module):
         return None
     scalar = scalar_of(type)

@@ -5,23 +5,22 @@ from __future__ import annotations
 from spvbuild import transform
 from spvbuild.analysis.loops import Loop, Loops
 from spvbuild.artifact.launch import ENDLESS_LOOP
-from spvbuild.ir import Block, Editor, ExecutionModel, Function, Instruction, Op
+from spvbuild.ir import Block, Editor, Function, Instruction, Op
 from spvbuild.ir.intrinsics import INTRINSIC_SET, REQUIRE
 from spvbuild.plugin import BuildError, Unit
 from spvbuild.transform.dead import dead_code
-from spvbuild_plugins.bounds.loops import LoopSurvey
+from spvbuild_plugins.bounds.loop_analysis import LoopAnalysis
+from spvbuild_plugins.bounds.proofs import kernel_entry_points
 
 _MAX_ITERATIONS = 2000
-"""A bad index says more about the mistake, so the loop has this long to reach one."""
+"""A bad index is the more useful report, so a loop gets this many iterations to reach one."""
 
 
 def limit_endless_loops(function: Function, unit: Unit) -> None:
-    """Where a launch can report a fault, such a loop gets one. Elsewhere it is refused."""
+    """Makes each endless loop fault at run time, or fails the build if the module cannot report."""
     if not function.has_loop:
         return
-    stages = {u.operands[0] for u in function.users if u.op in (Op.EntryPoint, Op.FunctionCall)}
-    is_kernel = stages == {ExecutionModel.GLCompute}
-    loops = Loops(function)
+    loops, is_kernel = Loops(function), bool(kernel_entry_points(function))
     for loop, exits in _exits(loops).items():
         if not _is_decided_on_entry(loop, exits, loops):
             continue
@@ -35,11 +34,11 @@ def limit_endless_loops(function: Function, unit: Unit) -> None:
 
 
 def unpin_accesses(function: Function, unit: Unit) -> None:
-    """A shader's dead accesses go unchecked, but for those in loops that are not known to end."""
+    """Removes a shader's dead accesses unchecked, except in loops that are not known to end."""
     edit = unit.edit
     if unit.is_python or not edit.pinned or edit.pinned.isdisjoint(dead_code(function, ())):
         return
-    endless = set[Block]().union(*LoopSurvey(function).endless_loops(unit.module).values())
+    endless = set[Block]().union(*LoopAnalysis(function).endless_loops(unit.module).values())
     edit.pinned -= {found for found in function.instructions() if found.block not in endless}
     transform.remove_dead_code(function, edit)
 
@@ -55,14 +54,14 @@ def _exits(loops: Loops) -> dict[Loop, list[Block]]:
 
 
 def _is_decided_on_entry(loop: Loop, exits: list[Block], loops: Loops) -> bool:
-    """Whether every branch on the way to an exit goes the same way in each iteration."""
-    on_the_way, seen = list(exits), set(exits)
-    for block in on_the_way:
+    """Whether every branch that leads to an exit has a loop-invariant condition."""
+    leading_to_exit, seen = list(exits), set(exits)
+    for block in leading_to_exit:
         branch = block.terminator
         if block.successors()[1:] and not loops.is_invariant(loop, branch.operands[0]):
             return False
         if block is not loop.header:
-            on_the_way += [each for each in loops.cfg.predecessors[block] if each not in seen]
+            leading_to_exit += [each for each in loops.cfg.predecessors[block] if each not in seen]
             seen.update(loops.cfg.predecessors[block])
     return True
 
@@ -74,7 +73,7 @@ def _first_with_a_line(loop: Loop, loops: Loops) -> Instruction:
 
 
 def _limit(loop: Loop, start: Instruction, edit: Editor) -> None:
-    """Counts the iterations, and checks the count like an index. A fault then leaves the loop."""
+    """Counts the iterations, and checks the count like an index. A fault then exits the loop."""
     u32, end = edit.int_type(), loop.latch.end
     zero, one, limit = (edit.constant(u32, n) for n in (0, 1, _MAX_ITERATIONS))
     count = edit.insert(loop.header.next, Op.Phi, u32)

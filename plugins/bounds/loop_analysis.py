@@ -1,4 +1,4 @@
-"""Which loops could go on for ever after a fault, and where they can be left."""
+"""Finds the loops that could run for ever after a fault, and where each can be exited."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from spvbuild.ir.names import Scope
 from spvbuild.ir.types import bits_of, storage_of
 
 
-class LoopSurvey:
-    """Follows what a bad read could change, through values and through branches."""
+class LoopAnalysis:
+    """Follows the effects of an out-of-bounds read through data and control dependences."""
 
     def __init__(self, function: Function) -> None:
         self._loops = Loops(function)
@@ -32,7 +32,7 @@ class LoopSurvey:
                     self._pending.append(instruction)
 
     def endless_loops(self, module: Module) -> dict[Construct, set[Block]]:
-        """Those that may hold an access and are not known to end, with their blocks."""
+        """The loops that are not known to end, each with its blocks that may fault."""
         blocks_in: dict[Construct, set[Block]] = {}
         ranges = Ranges(self.cfg.order[0].function, module, Integers(decides_branches=False))
         for block in self.cfg.order:
@@ -42,8 +42,8 @@ class LoopSurvey:
                         blocks_in.setdefault(loop, set()).add(block)
         return blocks_in
 
-    def way_out(self, loop: Construct) -> Block | None:
-        """A test that every turn makes anyway, as a second exit slows a loop; or else its end."""
+    def exit_block(self, loop: Construct) -> Block | None:
+        """Where to exit: at an existing test, as a second exit slows a loop, or at the latch."""
         latch = self.latch(loop)
         for block in self.cfg.predecessors.get(loop.merge, ()):
             is_test = block.terminator.op == Op.BranchConditional and len(block.successors()) == 2
@@ -51,8 +51,8 @@ class LoopSurvey:
                 return block
         return latch
 
-    def is_settled_on_entry(self, loop: Construct) -> bool:
-        """Whether nothing that the loop itself reads has a say in when it ends."""
+    def has_read_free_exit(self, loop: Construct) -> bool:
+        """Whether the loop's exit is independent of all that the loop itself reads."""
         if loop in self.barriers_in or self._has_side_exits(loop):
             return False
         pending = [block.terminator for block in self.cfg.predecessors.get(loop.merge, ())]
@@ -70,13 +70,13 @@ class LoopSurvey:
         return True
 
     def barriers_to_vote_at(self, loop: Construct) -> list[Instruction]:
-        """One that every turn passes, or else all of them."""
+        """A barrier that every iteration passes, or else all the loop's barriers."""
         barriers, latch = self.barriers_in.get(loop, []), self.latch(loop)
         always_passed = [b for b in barriers if latch and self.cfg.dominates(b.block, latch)]
         return always_passed[-1:] or barriers
 
-    def steering(self, loops: list[Construct]) -> set[Instruction]:
-        """What the branches in these loops depend on, through values and local variables."""
+    def exit_inputs(self, loops: list[Construct]) -> set[Instruction]:
+        """The values that branches in these loops depend on, also through local variables."""
         inside = set(loops)
         for block in self.cfg.order:  # Outer constructs come first.
             if (construct := self._inside(block)) and construct.parent in inside:
@@ -87,7 +87,7 @@ class LoopSurvey:
             value = pending.pop()
             sources = [o for o in value.references() if not isinstance(o, Block)]
             if value.op == Op.Phi:
-                sources += [way.terminator for way in value.block.predecessors()]
+                sources += [block.terminator for block in value.block.predecessors()]
                 sources.append(self.cfg.dominator[value.block].terminator)
             elif value.op == Op.Variable and storage_of(value) == StorageClass.Function:
                 sources += [user for user, _ in final_uses(value) if user.op == Op.Store]
@@ -96,33 +96,34 @@ class LoopSurvey:
         return found
 
     def latch(self, loop: Construct) -> Block | None:
+        """The block with the loop's back edge, or None if the loop never repeats."""
         repeating = self._loops.by_header.get(loop.header)
         return repeating.latch if repeating else None
 
     def loops_at_risk(self, left_early: Iterable[Construct]) -> list[Construct]:
-        """Those whose end depends on a read, or on what a loop that is left early has computed."""
+        """The loops whose exit depends on a read, or on a result of a loop in `left_early`."""
         pending = self._pending + [use for loop in left_early for use in self._uses_after(loop)]
         seen = set(pending)
         at_risk: dict[Construct, None] = {}
-        steered: set[Construct] = set()
+        control_dependent: set[Construct] = set()
         while pending:
             found = pending.pop()
             affected = list(found.users)
             if found.op in BRANCHES and found.block in self.cfg:
-                newly = self._mark_around(found.block, steered)
+                newly = self._add_enclosing(found.block, control_dependent)
                 loops = [c for c in newly if c.kind == "loop" and self._has_side_exits(c)]
                 ended = (self._structure.innermost(found.block, "loop"), self._inside(found.block))
                 loops += [c for c in ended if c and c.kind == "loop" and c.merge in found.operands]
                 for loop in (loop for loop in loops if loop not in at_risk):
                     at_risk[loop] = None
                     affected += loop.header.phis()
-                affected += [phi for c in newly if c.kind != "continue" for phi in _joins(c)]
+                affected += [phi for c in newly if c.kind != "continue" for phi in _merge_phis(c)]
             pending += [each for each in affected if each not in seen]
             seen.update(affected)
         return list(at_risk)
 
     def _uses_after(self, loop: Construct) -> list[Instruction]:
-        """Where the values that a loop carries round first have an effect beyond it."""
+        """The first uses outside a loop of the values that it carries."""
         carried, uses = loop.header.phis(), loop.merge.phis()
         seen = set(carried)
         for value in carried:
@@ -134,7 +135,7 @@ class LoopSurvey:
         return uses
 
     def _add_barrier(self, barrier: Instruction) -> None:
-        if bits_of(barrier.operands[0]) == Scope.Subgroup:  # It waits only for those that come.
+        if bits_of(barrier.operands[0]) == Scope.Subgroup:  # It waits only for active invocations.
             return
         self.has_barrier, inside = True, self._inside(barrier.block)
         for construct in inside.outwards() if inside else ():
@@ -144,24 +145,24 @@ class LoopSurvey:
     def _inside(self, block: Block) -> Construct | None:
         return self._structure.opened_by.get(block) or self._structure.around[block]
 
-    def _mark_around(self, block: Block, marked: set[Construct]) -> list[Construct]:
+    def _add_enclosing(self, block: Block, known: set[Construct]) -> list[Construct]:
         construct, newly = self._inside(block), []
-        while construct and construct not in marked:
-            marked.add(construct)
+        while construct and construct not in known:
+            known.add(construct)
             newly.append(construct)
             construct = construct.parent
         return newly
 
     def _has_side_exits(self, loop: Construct) -> bool:
-        """Whether it may end elsewhere than at tests that every turn makes."""
+        """Whether the loop has an exit that not every iteration tests."""
         if (repeating := self._loops.by_header.get(loop.header)) is None:
             return True
         leaving = self.cfg.predecessors.get(loop.merge, [])
-        are_always_made = all(self.cfg.dominates(block, repeating.latch) for block in leaving)
-        return self._loops.has_return(repeating) or not are_always_made
+        are_unconditional = all(self.cfg.dominates(block, repeating.latch) for block in leaving)
+        return self._loops.has_return(repeating) or not are_unconditional
 
 
-def _joins(construct: Construct) -> list[Instruction]:
+def _merge_phis(construct: Construct) -> list[Instruction]:
     header = construct.header
     continues = header.end.operands[1] if construct.kind == "loop" else header
     return construct.merge.phis() + (continues.phis() if continues is not header else [])
