@@ -8,8 +8,14 @@ import numpy as np
 
 import spvbuild as spv
 from spvbuild import f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
-from spvbuild.cli.selftest.checks import Values, generator, short_name
-from spvbuild.cli.selftest.formulas import formula_check, is_normal
+from spvbuild.cli.selftest.checks import (
+    Check,
+    Values,
+    formula_check,
+    is_normal,
+    seeded_generator,
+    short_name,
+)
 
 _COUNT = 256
 
@@ -24,7 +30,7 @@ def _integers(a: Any, b: Any) -> tuple[Any, ...]:
     )  # fmt: skip
 
 
-def _excess_in_a_loop(a: Any, b: Any) -> Any:
+def _difference_in_a_loop(a: Any, b: Any) -> Any:
     x, y = u64(a & 63), u64(b & 31)
     left, total = x - y if x > y else u64(0), u64(0)
     while left > 0 and total < 4096:
@@ -36,7 +42,7 @@ def _excess_in_a_loop(a: Any, b: Any) -> Any:
 def _small_in_64_bits(a: Any, b: Any) -> tuple[Any, ...]:
     """NVIDIA's driver has been seen to leave garbage in the high half of such values."""
     return (
-        _excess_in_a_loop(a, b), spv.saturating_sub(a & 255, b & 255), u64(f32(a & 0xFFFF)),
+        _difference_in_a_loop(a, b), spv.saturating_sub(a & 255, b & 255), u64(f32(a & 0xFFFF)),
         u64(i64(f32(i64(a) & 255))), u64(f32(a & 0xFF00000000)),
     )  # fmt: skip
 
@@ -69,16 +75,16 @@ def _wide_conversions(a: Any, b: Any) -> tuple[Any, ...]:
 
 
 def _integer_pairs(dtype: Any) -> tuple[Values, Values]:
-    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
-    edges = [0, 1, 2, 7, most // 2, most // 2 + 1, most - 1, most, *([least, -7, -1] * (least < 0))]
-    drawn = generator().integers(least, most, (_COUNT, 2), dtype, endpoint=True)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    edges = [0, 1, 2, 7, high // 2, high // 2 + 1, high - 1, high, *([low, -7, -1] * (low < 0))]
+    drawn = seeded_generator().integers(low, high, (_COUNT, 2), dtype, endpoint=True)
     drawn[::2, 1] >>= 4 * drawn.itemsize
     a, b = np.concatenate([np.array(list(product(edges, edges)), dtype), drawn]).T.copy()
     return a, b
 
 
 def _float_pairs(dtype: Any) -> tuple[Values, Values]:
-    random, reach = generator(), 5 if dtype is f16 else 12
+    random, reach = seeded_generator(), 5 if dtype is f16 else 12
     drawn = 2 ** random.uniform(-reach, reach, (_COUNT, 2)) * random.choice([-1, 1], (_COUNT, 2))
     edges = [(0.25, 0.1), (0.5, 3), (1.5, -3), (2.5, 0.5), (-3.5, 7), (6, 3)]
     a, b = np.concatenate([edges, drawn]).astype(dtype).T.copy()
@@ -100,28 +106,24 @@ def _is_normal_or_zero(values: Values, dtype: Any) -> Any:
     return is_normal(values, dtype) | ((values == 0) & ~np.signbit(values))
 
 
+def _float_check(dtype: Any) -> Check:
+    pairs = partial(_float_pairs, dtype)
+    return formula_check(short_name(dtype), _floats, pairs, dtype, is_promised=_is_normal_or_zero)
+
+
 CHECKS = [
     *(
-        formula_check(short_name(each), _integers, partial(_integer_pairs, each), each)
-        for each in (i8, u8, i16, u16, i32, u32, i64, u64)
+        formula_check(short_name(dtype), _integers, partial(_integer_pairs, dtype), dtype)
+        for dtype in (i8, u8, i16, u16, i32, u32, i64, u64)
     ),
     formula_check("small values in 64 bits", _small_in_64_bits, partial(_integer_pairs, u64), u64),
-    *(
-        formula_check(
-            short_name(each),
-            _floats,
-            partial(_float_pairs, each),
-            each,
-            is_promised=_is_normal_or_zero,
-        )
-        for each in (f16, f32, f64)
-    ),
+    *map(_float_check, (f16, f32, f64)),
     formula_check(
         "NaN, infinity and signed zero",
         _special_floats,
         _special_pairs,
         f32,
-        needs=("shaderSignedZeroInfNanPreserveFloat32",),
+        features=("shaderSignedZeroInfNanPreserveFloat32",),
     ),
     formula_check("32-bit conversions", _conversions, partial(_mixed_pairs, i32, f32), f32),
     formula_check("narrow conversions", _narrow_conversions, partial(_mixed_pairs, i32, f32), f32),

@@ -7,7 +7,13 @@ import numpy as np
 
 import spvbuild as spv
 from spvbuild import Array, Array2D, f32, f64, i32, i64, u32, u64
-from spvbuild.cli.selftest.checks import Check, Comparison, generator, short_name, small_numbers
+from spvbuild.cli.selftest.checks import (
+    Check,
+    Comparison,
+    seeded_generator,
+    short_name,
+    small_numbers,
+)
 
 _COUNT, _BINS, _WORKGROUP = 1024, 8, 64
 
@@ -18,22 +24,24 @@ def _updates(dtype: Any) -> Check:
     @spv.kernel(workgroup=_WORKGROUP)
     def update(values: Array[dtype], out: Array2D[dtype], before: Array2D[dtype]) -> None:
         i = spv.global_id.x
-        value, at = values[i], i % _BINS
-        spv.atomic_add(out[0], at, value)
-        spv.atomic_min(out[1], at, value)
-        spv.atomic_max(out[2], at, value)
-        before[0, i] = spv.atomic_add(out[3], at, 1)
-        before[1, i] = spv.atomic_exchange(out[4], at, dtype(i + 1))
-        before[2, i] = spv.atomic_compare_exchange(out[5], at, 0, dtype(i + 1))
+        value, bin = values[i], i % _BINS
+        spv.atomic_add(out[0], bin, value)
+        spv.atomic_min(out[1], bin, value)
+        spv.atomic_max(out[2], bin, value)
+        before[0, i] = spv.atomic_add(out[3], bin, 1)
+        before[1, i] = spv.atomic_exchange(out[4], bin, dtype(i + 1))
+        before[2, i] = spv.atomic_compare_exchange(out[5], bin, 0, dtype(i + 1))
         if is_integer:
-            spv.atomic_or(out[6], at, value & dtype(1 << i % 31))
-            spv.atomic_xor(out[7], at, value)
-            spv.atomic_and(out[8], at, value | ~dtype(1 << i % 31))
+            spv.atomic_or(out[6], bin, value & dtype(1 << i % 31))
+            spv.atomic_xor(out[7], bin, value)
+            spv.atomic_and(out[8], bin, value | ~dtype(1 << i % 31))
 
     def run() -> Iterator[Comparison]:
         values = small_numbers(dtype, _COUNT)
         if is_integer:
-            values = generator().integers(np.iinfo(dtype).min, np.iinfo(dtype).max, _COUNT, dtype)
+            values = seeded_generator().integers(
+                np.iinfo(dtype).min, np.iinfo(dtype).max, _COUNT, dtype
+            )
         out, before = np.zeros((9, _BINS), dtype), np.zeros((3, _COUNT), dtype)
         out[1], out[8] = values[:_BINS], np.array(-1).astype(dtype)
         update[_COUNT](values, out, before)
@@ -45,7 +53,7 @@ def _updates(dtype: Any) -> Check:
         yield Comparison("old values of add", np.sort(tickets, 0), np.arange(len(ids))[:, None])
         yield Comparison("exchange", np.sort([*exchanged, out[4]], 0), [0 * ids[0], *ids])
         yield Comparison("compare and exchange", seen, np.where(ids == out[5], 0, out[5]))
-        yield Comparison("its winners", (seen == 0).sum(0), 1)
+        yield Comparison("successful compare and exchange", (seen == 0).sum(0), 1)
         if is_integer:
             bits = (1 << (ids - 1) % 31).astype(dtype)
             yield Comparison("or", out[6], np.bitwise_or.reduce(columns & bits))

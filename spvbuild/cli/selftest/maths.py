@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from spvbuild import f16, f32, f64, i32
-from spvbuild.cli.selftest.checks import Values, generator
-from spvbuild.cli.selftest.formulas import formula_check, is_normal
+from spvbuild.cli.selftest.checks import Values, formula_check, is_normal, seeded_generator
 
 _COUNT = 256
 _NEAR_TIE = 0.501
-"""A square root may be rounded the wrong way from so close to halfway."""
+"""A square root that is this close to halfway may be rounded in either direction."""
 _ULPS = 4
 _F64_ULPS = _ULPS + 1
 """In f64 NumPy's own result may be off by one."""
@@ -38,13 +37,13 @@ def _angles(a: Any, b: Any) -> tuple[Any, ...]:
     return np.sin(a), np.cos(a), np.tan(a), np.arcsin(a), np.arccos(a), np.arctan2(a, b)
 
 
-def _most_used(a: Any, b: Any) -> tuple[Any, ...]:
+def _common(a: Any, b: Any) -> tuple[Any, ...]:
     return a / b, np.sqrt(a), np.exp(a), np.log(a), np.sin(a)
 
 
 def _operands(dtype: Any) -> tuple[Values, Values]:
-    """From every binade, and many from where functions are used most or are hardest."""
-    random, limits = generator(), np.finfo(dtype)
+    """Operands from every binade, and many where the functions are most used or hardest."""
+    random, limits = seeded_generator(), np.finfo(dtype)
     sizes = np.concatenate([
         2 ** random.uniform(limits.minexp + 1, limits.maxexp - 1, 2 * _COUNT),
         1 + random.uniform(-0.01, 0.01, _COUNT),
@@ -62,6 +61,6 @@ CHECKS = [
     _check("f32 square roots", _roots, _singles, f32, _NEAR_TIE),
     _check("f32 powers and logarithms", _powers, _singles, f32, _ULPS),
     _check("f32 trigonometry", _angles, _singles, f32, _ULPS),
-    _check("f16", _most_used, _halves, f16, _ULPS),
-    _check("f64", _most_used, _doubles, f64, _F64_ULPS),
+    _check("f16", _common, _halves, f16, _ULPS),
+    _check("f64", _common, _doubles, f64, _F64_ULPS),
 ]

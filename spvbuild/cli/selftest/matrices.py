@@ -13,7 +13,7 @@ from spvbuild.errors import MissingFeatures
 from spvbuild.runtime.devices import chosen_device
 
 _TILES = 2
-"""Along each axis."""
+"""The number of tiles along each axis."""
 
 
 @cache
@@ -24,14 +24,14 @@ def _kernel(given: Any, total: Any, shape: tuple[int, int, int], lanes: int) -> 
     def multiply(a: Array2D[given], b: Array2D[given], c: Array2D[total]) -> None:
         # A driver that packs these two would misalign the tile, unless they are padded.
         offset, tile = spv.shared(i32, 1), spv.shared(given, (m, k))
-        own, row, column = spv.local_id.x, m * spv.group_id.y, n * spv.group_id.x
-        if own == 0:
+        lane, row, column = spv.local_id.x, m * spv.group_id.y, n * spv.group_id.x
+        if lane == 0:
             offset[0] = row
         found = spv.matrix_load(c, (row, column), (m, n), "accumulator")
         for start in range(0, a.shape[1], k):
             spv.barrier()
-            for at in range(own, m * k, lanes):
-                tile[at // k, at % k] = a[offset[0] + at // k, start + at % k]
+            for index in range(lane, m * k, lanes):
+                tile[index // k, index % k] = a[offset[0] + index // k, start + index % k]
             spv.barrier()
             left = spv.matrix_load(tile, (0, 0), (m, k), "a")
             right = spv.matrix_load(b.T, (start, column), (k, n), "b")

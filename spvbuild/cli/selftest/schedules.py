@@ -19,7 +19,7 @@ from spvbuild.cli.selftest.checks import (
 from spvbuild.runtime.devices import chosen_device
 
 Case = tuple[Any, list[Any], Values]
-"""A launcher, its arguments but for the last, and what it should leave in that one."""
+"""A launcher, all its arguments but the output, and the expected output."""
 _LARGEST_MATRICES = "matrices-128"
 
 
@@ -63,7 +63,7 @@ def _distances(a: Array[i32], out: Array[i32]) -> None:
 
 
 @spv.kernel
-def _below_the_top(a: Array2D[i32], out: Array2D[i32]) -> None:
+def _distance_to_max(a: Array2D[i32], out: Array2D[i32]) -> None:
     y = spv.global_id.x
     top = a[y].max()
     for k in range(a.shape[1]):
@@ -119,7 +119,7 @@ def _staged() -> Case:
 
 def _rows() -> Case:
     a = small_numbers(i32, 37, 75) * small_numbers(i32, 75)
-    return _below_the_top[len(a)], [a], a.max(1, keepdims=True) - a
+    return _distance_to_max[len(a)], [a], a.max(1, keepdims=True) - a
 
 
 def _transposed() -> Case:
@@ -134,7 +134,7 @@ def _window() -> Case:
 
 
 def _check(case: Callable[[], Case], *kinds: str) -> Check:
-    """Runs each legal schedule whose name has one of these words."""
+    """A check of each legal schedule whose name contains one of `kinds`."""
 
     def run() -> Iterator[Result]:
         launcher, arguments, expected = case()

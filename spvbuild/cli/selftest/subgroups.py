@@ -13,7 +13,7 @@ from spvbuild import Array, Array2D, f16, f32, f64, i8, i32, i64
 from spvbuild.cli.selftest.checks import Check, Comparison, Values, short_name, small_numbers
 
 _COUNT, _WORKGROUP = 512, 128
-_MEANINGS: dict[str, Callable[[Values], Any]] = {
+_REFERENCES: dict[str, Callable[[Values], Any]] = {
     "sum": lambda x: x.sum(dtype=x.dtype),
     "min": np.min,
     "max": np.max,
@@ -26,17 +26,17 @@ _MEANINGS: dict[str, Callable[[Values], Any]] = {
     "ballot": lambda x: (x > 0).sum(),
     "shuffle": lambda x: x[-1],
 }
-"""From the values of a subgroup's active lanes, in the order of the kernel's rows."""
+"""Each operation's result from a subgroup's active lanes, in the order of the kernel's rows."""
 
 
 def _operations(dtype: Any) -> Check:
     @spv.kernel(workgroup=_WORKGROUP)
     def combine(
-        values: Array[dtype], active: Array[i32], places: Array2D[i32], out: Array2D[dtype]
+        values: Array[dtype], active: Array[i32], ids: Array2D[i32], out: Array2D[dtype]
     ) -> None:
         i = spv.global_id.x
-        places[0, i], places[1, i] = spv.subgroup_id, spv.lane_id
-        places[2, i], places[3, i] = spv.subgroup_size, spv.num_subgroups
+        ids[0, i], ids[1, i] = spv.subgroup_id, spv.lane_id
+        ids[2, i], ids[3, i] = spv.subgroup_size, spv.num_subgroups
         if active[i]:
             x = values[i]
             results = (
@@ -52,18 +52,18 @@ def _operations(dtype: Any) -> Check:
     def run() -> Iterator[Comparison]:
         values, index = small_numbers(dtype, _COUNT), np.arange(_COUNT)
         active = ((index < _COUNT // 2) | (index % 3 != 0)).astype(i32)
-        places, out = np.zeros((4, _COUNT), i32), np.zeros((len(_MEANINGS), _COUNT), dtype)
-        combine[_COUNT](values, active, places, out)
-        subgroup, lane, size, count = places
-        teams, expected = index // _WORKGROUP * _WORKGROUP + subgroup, np.zeros_like(out)
-        for team in np.unique(teams[active != 0]):
-            members = np.flatnonzero((teams == team) & (active != 0))
+        ids, out = np.zeros((4, _COUNT), i32), np.zeros((len(_REFERENCES), _COUNT), dtype)
+        combine[_COUNT](values, active, ids, out)
+        subgroup, lane, size, count = ids
+        subgroups, expected = index // _WORKGROUP * _WORKGROUP + subgroup, np.zeros_like(out)
+        for id in np.unique(subgroups[active != 0]):
+            members = np.flatnonzero((subgroups == id) & (active != 0))
             members = members[lane[members].argsort()]
-            for row, meaning in zip(expected, _MEANINGS.values(), strict=True):
-                row[members] = meaning(values[members])
+            for row, reference in zip(expected, _REFERENCES.values(), strict=True):
+                row[members] = reference(values[members])
         yield Comparison("invocations in subgroups", size * count, _WORKGROUP)
         yield Comparison("lane ids", np.sort(subgroup * size + lane), index * _WORKGROUP // _COUNT)
-        for label, found, right in zip(_MEANINGS, out, expected, strict=True):
+        for label, found, right in zip(_REFERENCES, out, expected, strict=True):
             yield Comparison(label, found + 0, right)  # The sign of a zero sum is open.
 
     return Check(short_name(dtype), run)
