@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
@@ -11,7 +10,6 @@ from spvbuild.analysis.effects import is_removable
 from spvbuild.artifact.conditions import Expression, Value, all_of
 from spvbuild.artifact.function import Function
 from spvbuild.ir import Instruction, Op, writer
-from spvbuild.ir.collector import collector_paused
 from spvbuild.lang.definition import Definition
 from spvbuild.plugin import BuildError, Instance, Live, Part, Source
 from spvbuild_plugins.python.errors import CompileError
@@ -30,15 +28,10 @@ from spvbuild_plugins.python.syntax.state import Choices, Findings, Frame
 from spvbuild_plugins.python.syntax.walker import Walker
 
 MOST_INSTANCES = 256
-_DEEPEST_STACK = 6000
-"""Each `elif`, each term of a sum and each helper takes several of Python's frames."""
 
 
-@collector_paused()
 def compile_kernel(definition: Definition, source: Source) -> Live:
     name = definition.function.__code__.co_name
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _DEEPEST_STACK))
     try:
         compiler = _Compiler(definition, source)
         part = Part(name, definition.bounds, list(compiler.instances()))
@@ -52,8 +45,6 @@ def compile_kernel(definition: Definition, source: Source) -> Live:
         error = BuildError(f"{source.name}: {name} is nested too deeply; split it")
     else:
         return Live(part, compiler.sources.by_name, compiler.outside.watch.test())
-    finally:
-        sys.setrecursionlimit(limit)
     raise error
 
 

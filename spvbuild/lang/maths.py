@@ -13,7 +13,10 @@ __all__ = ["bitcast", "clamp", "clz", "ctz", "fma", "popcount", "select"]
 
 @on_host
 def select(condition: Any, if_true: Any, if_false: Any) -> Any:
-    """Like `np.where`: both are worked out, and a vector chooses lane by lane."""
+    """Chooses one of two evaluated values, as `np.where` does. Tuples are chosen item by item."""
+    if isinstance(if_true, tuple) and isinstance(if_false, tuple):
+        pairs = zip(tuple.__iter__(if_true), tuple.__iter__(if_false), strict=True)
+        return tuple.__new__(type(if_true), (select(condition, *pair) for pair in pairs))
     kinds = {type(if_true), type(if_false)}
     if kinds <= {int, float} and not np.ndim(condition):  # Python's own numbers keep their digits.
         return (float if float in kinds else int)(if_true if condition else if_false)

@@ -139,7 +139,7 @@ def error_of(kernel):
             "raise ValueError",
             'a kernel cannot have `raise`; stop with `assert condition, "why"`',
         ),
-        ("for x in 5: pass", "5", "`for` goes through a range, an array or a tuple, not 5"),
+        ("for x in 5: pass", "5", "a `for` loop takes a range, an array or a tuple, not 5"),
         ("for x in range(v.x): pass", "range(v.x)", "a range's bound is an integer, not f32"),
         ("while i: pass\nelse: pass", "while i: pass", "a kernel's loop cannot have `else`"),
         ("return i", "return i", "a kernel returns nothing; store its result in an array"),

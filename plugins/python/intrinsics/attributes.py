@@ -19,13 +19,13 @@ from spvbuild_plugins.python.intrinsics.maths import bitcast
 from spvbuild_plugins.python.intrinsics.memory import count_local
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays, primitives
-from spvbuild_plugins.python.model import access, vectors
+from spvbuild_plugins.python.model import access, dispatch, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.comparisons import compare
 from spvbuild_plugins.python.model.convert import as_type, cast, typed
 from spvbuild_plugins.python.model.promotion import like_operands, python_type
 from spvbuild_plugins.python.model.types import BOOL, Element, Type, element_of, size_of
-from spvbuild_plugins.python.model.values import Method, Number, as_python, describe, kind_of
+from spvbuild_plugins.python.model.values import Method, Number, Weak, as_python, describe, kind_of
 from spvbuild_plugins.python.model.views import Axis, View, field, lane_of, times
 from spvbuild_plugins.python.syntax.walker import Walker
 
@@ -33,7 +33,16 @@ BY_A_LOOP = "argmax argmin cumsum ndindex prod product sort sorted std var"
 """What NumPy's users ask for, and a kernel has to spell out."""
 
 
-def attribute_of(w: Walker, owner: Any, name: str) -> Any:
+@dispatch.attribute.register(np.ndarray, np.generic, int, float)
+def _attribute_of_constant(w: Walker, owner: Any, name: str) -> Any:
+    if isinstance(owner, np.ndarray) and name in _REDUCTIONS:
+        return _REDUCTIONS[name](w, owner)
+    is_ours = kind_of(owner) and not hasattr(owner, name)
+    return _attribute(w, owner, name) if is_ours else NotImplemented
+
+
+@dispatch.attribute.register(Number, Weak, View)
+def _attribute(w: Walker, owner: Any, name: str) -> Any:
     if isinstance(owner, View) and name in (getattr(owner.element, "names", None) or ()):
         return field(w, owner, name)
     if access.is_number(owner) and not owner.held:
@@ -47,7 +56,7 @@ def attribute_of(w: Walker, owner: Any, name: str) -> Any:
         owner = like_operands(w, typed(w, owner, name), [owner])
         if vectors.is_vector(owner) and (lanes := vectors.swizzle(name, owner.type.lanes)):
             return vectors.chosen(w, owner, lanes)
-    known = _OF_ARRAYS if isinstance(owner, View) else _OF_NUMBERS if kind_of(owner) else {}
+    known = _OF_ARRAYS if isinstance(owner, View) else _OF_NUMBERS
     if name not in known:
         fields = getattr(getattr(owner, "element", None), "names", None) or ()
         needs_loop = name in _OF_NUMBERS or name in BY_A_LOOP.split()
@@ -178,7 +187,7 @@ def _dtype(array: View) -> Any:
     return array.element.dtype if isinstance(array.element, Type) else array.element
 
 
-REDUCTIONS: dict[str, Callable[[Walker, Any], Any]] = {
+_REDUCTIONS: dict[str, Callable[[Walker, Any], Any]] = {
     "sum": _method(_sum),
     "mean": _method(_mean),
     "dot": _method(vectors.dot),
@@ -198,7 +207,7 @@ _OF_NUMBERS: dict[str, Callable[[Walker, Any], Any]] = {
     "copy": _method(lambda w, number: w.emit.op(Op.CopyObject, number.type, number)),
     "clip": _method(lambda w, number, min=None, max=None: w.call(np.clip, number, min, max)),
     "bit_count": _method(lambda w, n: w.call(int, w.call(popcount, w.call(abs, n)))),
-    **REDUCTIONS,
+    **_REDUCTIONS,
 }
 _OF_ARRAYS: dict[str, Callable[[Walker, Any], Any]] = {
     "dtype": lambda w, array: _dtype(array),
@@ -210,5 +219,5 @@ _OF_ARRAYS: dict[str, Callable[[Walker, Any], Any]] = {
     "view": _method(_view),
     "copy": _method(_copy),
     "fill": _method(lambda w, array, value: assign_to(w, array, value)),
-    **REDUCTIONS,
+    **_REDUCTIONS,
 }

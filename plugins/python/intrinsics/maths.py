@@ -25,6 +25,7 @@ from spvbuild_plugins.python.model import (
 )
 from spvbuild_plugins.python.model.convert import alike, as_type, kind_for, type_for, typed
 from spvbuild_plugins.python.model.promotion import holding, is_typed, like_operands, python_type
+from spvbuild_plugins.python.model.pytrees import flatten, tree_map
 from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.types import I32, Type, element_of, fits, promoted
 from spvbuild_plugins.python.model.values import (
@@ -195,9 +196,24 @@ def _clamp(w: Walker, value: Any, low: Any, high: Any) -> Any:
     return value
 
 
-@stands_for(lang.select, np.where)
+stands_for(np.where)(comparisons.select)
+
+
+@stands_for(lang.select)
 def _select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
-    return comparisons.select(w, condition, if_true, if_false)
+    def choose(a: Any, b: Any) -> Any:
+        if isinstance(a, Number) or isinstance(b, Number) or vectors.is_vector(condition):
+            return comparisons.select(w, condition, a, b)
+        return w.either(convert.truth(w, condition), lambda: a, lambda: b)
+
+    condition, if_true, if_false = map(w.vectorized, (condition, if_true, if_false))
+    if not flatten(if_true) or not flatten(if_false):
+        return comparisons.select(w, condition, if_true, if_false)
+    try:
+        return tree_map(choose, if_true, if_false, skip_same=True)
+    except CompileError as error:
+        is_predicate = error.problem.startswith("may be ")
+        raise CompileError("this " * is_predicate + error.problem) from None
 
 
 @stands_for(lang.fma, getattr(math, "fma", lang.fma))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -19,7 +19,7 @@ from spvbuild_plugins.python.model.convert import as_stored, as_type
 from spvbuild_plugins.python.model.tiles import Tile, gather, scatter
 from spvbuild_plugins.python.model.types import I32, U32, Type, element_of
 from spvbuild_plugins.python.model.uniformity import Meeting
-from spvbuild_plugins.python.model.values import Matrix, Number, describe
+from spvbuild_plugins.python.model.values import Dynamic, Node, Number, Opaque, describe
 from spvbuild_plugins.python.model.views import Limit, View, index_of, indexed, plus
 from spvbuild_plugins.python.syntax.walker import Walker
 
@@ -27,20 +27,39 @@ _USES = ("a", "b", "accumulator")
 _MAX_ALIGNMENT = 16
 
 
+@dataclass(eq=False, slots=True)
+class CooperativeMatrix(Dynamic):
+    """A matrix whose elements are spread over the lanes of a subgroup."""
+
+    ir: Instruction
+    element: Type
+    shape: tuple[int, int]
+    use: str
+
+    def describe(self) -> str:
+        return f"a {self.shape[0]}x{self.shape[1]} matrix of {self.element} as {self.use}"
+
+    def flatten(self) -> Node:
+        key = (self.element, self.shape, self.use)
+        return Node([Opaque(self.ir)], key, lambda parts: CooperativeMatrix(parts[0].ir, *key))
+
+
 @stands_for(lang.matrix_fill)
-def _fill(w: Walker, element: Any, shape: Any, value: Any, use: Any = "accumulator") -> Matrix:
+def _fill(
+    w: Walker, element: Any, shape: Any, value: Any, use: Any = "accumulator"
+) -> CooperativeMatrix:
     lane = element_of(element, w.choices.types)
     type = _type(w, lane, shape, use)
     assert isinstance(lane, Type)
     made = _together(w, Op.CompositeConstruct, type, as_stored(w, value, lane, "this matrix"))
-    return Matrix(made, lane, shape, use)
+    return CooperativeMatrix(made, lane, shape, use)
 
 
 @stands_for(lang.matrix_load)
-def _load(w: Walker, array: Any, corner: Any, shape: Any, use: Any) -> Matrix:
+def _load(w: Walker, array: Any, corner: Any, shape: Any, use: Any) -> CooperativeMatrix:
     type = _type(w, _element(array), shape, use)
     tile = _tile(w, array, corner, shape, type)
-    matrix = partial(Matrix, element=array.element, shape=shape, use=use)
+    matrix = partial(CooperativeMatrix, element=array.element, shape=shape, use=use)
     return w.either(  # type: ignore[no-any-return]
         _is_aligned(w, tile),
         lambda: matrix(w.emit.new(Op.CooperativeMatrixLoadKHR, type, *_layout(w, tile))),
@@ -50,7 +69,7 @@ def _load(w: Walker, array: Any, corner: Any, shape: Any, use: Any) -> Matrix:
 
 @stands_for(lang.matrix_store)
 def _store(w: Walker, array: Any, corner: Any, matrix: Any) -> None:
-    if not isinstance(matrix, Matrix) or matrix.element != _element(array):
+    if not isinstance(matrix, CooperativeMatrix) or matrix.element != _element(array):
         raise CompileError(
             f"{describe(array)} cannot hold {describe(matrix)}; their types must agree"
         )
@@ -64,7 +83,7 @@ def _store(w: Walker, array: Any, corner: Any, matrix: Any) -> None:
 
 
 @stands_for(lang.matrix_multiply_add)
-def _multiply_add(w: Walker, a: Any, b: Any, accumulator: Any) -> Matrix:
+def _multiply_add(w: Walker, a: Any, b: Any, accumulator: Any) -> CooperativeMatrix:
     three = (a, b, accumulator)
     if tuple(getattr(each, "use", None) for each in three) != _USES or (
         (a.shape[0], b.shape[1]) != accumulator.shape or a.shape[1] != b.shape[0]

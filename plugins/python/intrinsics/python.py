@@ -18,7 +18,7 @@ from spvbuild.lang.invocations import Position
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.intrinsics.table import stands_for
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import accumulators, protocols, vectors
+from spvbuild_plugins.python.model import accumulators, dispatch, protocols, vectors
 from spvbuild_plugins.python.model.convert import as_type, typed
 from spvbuild_plugins.python.model.sequences import items_of, unpacked
 from spvbuild_plugins.python.model.types import BOOL, I32, U32, Type
@@ -44,11 +44,14 @@ _VECTORS: dict[int, Any] = {2: lang.Vec2, 3: lang.Vec3, 4: lang.Vec4}
 def _length(w: Walker, value: Any) -> Any:
     if not isinstance(value, Dynamic):
         return evaluated(len, value)
-    if isinstance(value, Range) or (isinstance(value, View) and value.axes):
-        return as_python(items_of(w, value).count)
-    if isinstance(value, Number) and value.type.lanes > 1:
-        return value.type.lanes
-    raise CompileError(f"{describe(value)} has no length")
+    is_single = (
+        not value.axes
+        if isinstance(value, View)
+        else kind_of(value) and not vectors.is_vector(value)
+    )
+    if is_single or not dispatch.iterate.supports(value):
+        raise CompileError(f"{describe(value)} has no length")
+    return as_python(items_of(w, value).count)
 
 
 @stands_for(range)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -19,7 +17,6 @@ from spvbuild_plugins.python.model.values import is_literal, is_static
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 _HANDLERS: dict[int, Callable[..., Any]] = {}
-_MODULES = ("python", "ufuncs", "memory", "atomics", "primitives", "subgroups", "matrices")
 _ON_ANYTHING = set(map(id, (np.iinfo, np.finfo, np.dtype, issubclass, str, repr, ord, chr)))
 _ON_LITERALS = set(map(id, (abs, min, max, pow, round, divmod, *vars(math).values())))
 _GROWING = (pow, math.factorial, math.comb, math.perm)
@@ -36,7 +33,6 @@ def stands_for(*callables: Any) -> Callable[[_Handler], _Handler]:
 
 
 def find(callee: Any) -> Callable[..., Any] | None:
-    _load()
     return _HANDLERS.get(id(callee))
 
 
@@ -63,9 +59,3 @@ def _is_costly(callee: Any, values: tuple[Any, ...]) -> bool:
         return any(isinstance(value, int) and value.bit_length() > 63 for value in values)
     sizes = values[1:] if callee is round else values if callee in _GROWING else ()
     return any(isinstance(size, Integral) and abs(int(size)) > LARGEST_BITS for size in sizes)
-
-
-@cache
-def _load() -> None:
-    for name in _MODULES:
-        importlib.import_module(f"{__package__}.{name}")

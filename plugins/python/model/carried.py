@@ -5,7 +5,6 @@ A variable's form is a value that stands for its types at the loop's header.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,22 +17,20 @@ from spvbuild_plugins.python.model.merging import (
     Variables,
     as_incoming,
     common_form,
-    require_same_matrices,
-    zip_numbers,
 )
 from spvbuild_plugins.python.model.narrowed import one_of
 from spvbuild_plugins.python.model.promotion import python_type
+from spvbuild_plugins.python.model.pytrees import flatten, leaves, tree_map
 from spvbuild_plugins.python.model.types import I32
 from spvbuild_plugins.python.model.values import (
-    Matrix,
+    Dynamic,
     Number,
+    Opaque,
     Unset,
     Weak,
-    fields,
     kind_of,
     stand_in,
 )
-from spvbuild_plugins.python.model.views import View
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -41,11 +38,11 @@ if TYPE_CHECKING:
 
 def opened(w: Walker, forms: Variables) -> Variables:
     """Each with its phis, in the header that is being written."""
-    return {name: _each(form, partial(_open, w)) for name, form in forms.items()}
+    return {name: tree_map(partial(_open, w), form) for name, form in forms.items()}
 
 
 def is_trial(variables: Variables) -> bool:
-    return any(isinstance(each, Weak) and each.is_trial for each in _numbers(variables))
+    return any(isinstance(each, Weak) and each.is_trial for each in leaves((*variables.values(),)))
 
 
 def needed(w: Walker, forms: Variables, entry: Edge, last: Edge) -> Variables:
@@ -67,17 +64,13 @@ def close(w: Walker, variables: Variables, entry: Edge, last: Edge) -> None:
     for name, value in variables.items():
         if not isinstance(value, Unset):
             ends = [value, entry.variables[name], last.variables[name]]
-            zip_numbers(ends, partial(_close, w, name, entry.block, last.block), even_if_same=True)
+            tree_map(partial(_close, w, name, entry.block, last.block), *ends)
             w.name(value, name)
-
-
-def _each(value: Any, change: Callable[[Any], Any]) -> Any:
-    return zip_numbers([value], change, even_if_same=True)
 
 
 def _open(w: Walker, form: Any) -> Any:
     edit, kind, first = w.emit.edit, kind_of(form), w.emit.block.next
-    if isinstance(form, Matrix):
+    if isinstance(form, Opaque):
         return replace(form, ir=edit.insert(first, Op.Phi, form.ir.type))
     if kind is int or kind is float:
         return Weak(
@@ -92,21 +85,20 @@ def _open(w: Walker, form: Any) -> Any:
 
 def _close(
     w: Walker, name: str, before: Block, last: Block, phi: Any, first: Any, following: Any
-) -> None:
+) -> Any:
     entering, repeating = as_incoming(w, first, phi, before), as_incoming(w, following, phi, last)
     w.emit.edit.set_operands(phi.ir, [entering, before, repeating, last])
     if not w.frame.is_ours:
         accumulators.check_loop(name, first, phi)
+    return phi
 
 
 def _form(w: Walker, first: Any, form: Any, following: Any) -> Any:
     """A value with the types that the variable needs at the header."""
 
     def number(first: Any, form: Any, following: Any) -> Any:
-        if isinstance(first, Matrix):
-            require_same_matrices([first, following])
-            return first
-        found = common_form(w, [first, following])
+        if isinstance(found := common_form(w, [first, following]), Opaque):
+            return found
         if isinstance(found, Number):
             return found if w.frame.is_ours else one_of(found, (first, form, following))
         is_settled = isinstance(form, Number) and (found is int or form.type.kind == "f")
@@ -115,31 +107,21 @@ def _form(w: Walker, first: Any, form: Any, following: Any) -> Any:
     if unset := [value for value in (form, following) if isinstance(value, Unset)]:
         return unset[0]
     try:
-        return zip_numbers([first, form, following], number, even_if_same=True)
+        return tree_map(number, first, form, following)
     except CompileError as mismatch:
         return Unset(f"changes in the loop, and {mismatch.problem}")
 
 
-def _settled(w: Walker, form: Any) -> Any:
-    if isinstance(form, tuple):
-        return tuple.__new__(type(form), (_settled(w, each) for each in fields(form)))
-
-    def number(each: Any) -> Any:
-        if (kind := kind_of(each)) not in (int, float):
-            return each
-        return stand_in(I32 if isinstance(form, View) else python_type(w, kind), is_python=True)
-
-    return _each(form, number)
-
-
-def _numbers(variables: Variables) -> list[Any]:
-    found: list[Any] = []
-    for value in variables.values():
-        _each(value, found.append)
-    return found
+def _settled(w: Walker, form: Any, is_index: bool = False) -> Any:
+    if node := flatten(form):
+        is_index |= isinstance(form, Dynamic) and form.holds_indices
+        return node.unflatten([_settled(w, child, is_index) for child in node.children])
+    if (kind := kind_of(form)) not in (int, float):
+        return form
+    return stand_in(I32 if is_index else python_type(w, kind), is_python=True)
 
 
 def _signature(forms: Variables) -> list[Any]:
-    numbers = _numbers(forms)
+    numbers = leaves((*forms.values(),))
     origins = [(n.literals, n.is_python) if isinstance(n, Number) else None for n in numbers]
     return [*map(kind_of, numbers), *origins, *(isinstance(f, Unset) for f in forms.values())]

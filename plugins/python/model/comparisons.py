@@ -14,7 +14,7 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.library import conversions, integers
-from spvbuild_plugins.python.model import literals, protocols
+from spvbuild_plugins.python.model import dispatch, literals, protocols
 from spvbuild_plugins.python.model.convert import alike, as_type, kind_for, truth, typed
 from spvbuild_plugins.python.model.operators import differ_in_sign, trial_among
 from spvbuild_plugins.python.model.promotion import result_type
@@ -46,6 +46,8 @@ _FLOAT_LITERALS = ({float}, {int, float})
 def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
     _, python, _ = COMPARISONS[op]
     if (own := protocols.comparison(w, python, a, b)) is not NotImplemented:
+        return own
+    if (own := dispatch.operator.offer(w, (a, b), op, (a, b))) is not NotImplemented:
         return own
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
         if isinstance(a, list | FixedList) != isinstance(b, list | FixedList):

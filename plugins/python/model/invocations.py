@@ -10,9 +10,9 @@ from spvbuild.ir import BuiltIn, Capability, Decoration, Instruction, Op, Storag
 from spvbuild.ir.operations import UMIN
 from spvbuild.lang import invocations as names
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import vectors
+from spvbuild_plugins.python.model import dispatch, vectors
 from spvbuild_plugins.python.model.types import BOOL, I32, U32
-from spvbuild_plugins.python.model.values import Number
+from spvbuild_plugins.python.model.values import Number, as_python
 from spvbuild_plugins.python.model.views import plus, times
 
 if TYPE_CHECKING:
@@ -126,3 +126,20 @@ class Invocations:
         elif name == "lane_id" or (name in ("global_id", "local_id") and self.workgroup[axis] > 1):
             w.uniformity.varies(value)
         return value
+
+
+@dispatch.attribute.register(names.Position)
+def _attribute(w: Walker, position: names.Position, name: str) -> Any:
+    return as_python(w.invocations.part_of(position, name))
+
+
+@dispatch.item.register(names.Position)
+def _item(w: Walker, position: names.Position, key: Any) -> Any:
+    if isinstance(key, int) and 0 <= key < 3:
+        return _attribute(w, position, "xyz"[key])
+    return vectors.chosen(w, _attribute(w, position, "xyz"), key)
+
+
+@dispatch.unpack.register(names.Position)
+def _unpack(w: Walker, position: names.Position, count: int | None) -> list[Any]:
+    return [_attribute(w, position, axis) for axis in "xyz"]

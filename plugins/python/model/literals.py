@@ -19,6 +19,7 @@ from spvbuild_plugins.python.model.narrowed import literals_of
 from spvbuild_plugins.python.model.promotion import python_type
 from spvbuild_plugins.python.model.types import I32, Type, fits
 from spvbuild_plugins.python.model.values import Number, Weak, is_literal
+from spvbuild_plugins.python.stack import grows_stack
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -61,6 +62,7 @@ def later(w: Walker, kind: Any, work: Callable[[Type], Number]) -> Weak:
     here = emit.op(Op.CopyObject, I32, emit.index(0)).ir
 
     @cache
+    @grows_stack
     def make(type: Type) -> Number:
         with emit.at(here, line):
             return work(type)

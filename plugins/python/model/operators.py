@@ -13,7 +13,14 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.library import division, floats, integers, powers
-from spvbuild_plugins.python.model import accumulators, literals, narrowed, protocols, vectors
+from spvbuild_plugins.python.model import (
+    accumulators,
+    dispatch,
+    literals,
+    narrowed,
+    protocols,
+    vectors,
+)
 from spvbuild_plugins.python.model.convert import as_operand, as_type, kind_for, typed
 from spvbuild_plugins.python.model.limits import require_count
 from spvbuild_plugins.python.model.promotion import (
@@ -86,6 +93,8 @@ def binary(w: Walker, op: type, a: Any, b: Any) -> Any:
         return known
     if (own := protocols.binary(w, dunder_of(op), a, b)) is not NotImplemented:
         return own
+    if (own := dispatch.operator.offer(w, (a, b), op, (a, b))) is not NotImplemented:
+        return own
     if op is ast.MatMult:
         return vectors.dot(w, a, b)
     how = BINARY[op]
@@ -148,6 +157,8 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
 def unary(w: Walker, op: type, value: Any) -> Any:
     how = UNARY[op]
     if (own := protocols.attempt(w, value, f"__{how.dunder}__")) is not NotImplemented:
+        return own
+    if (own := dispatch.operator(w, value, op, (value,))) is not NotImplemented:
         return own
     if is_literal(value) and not (op is ast.Invert and type(value) is not int):
         return how.python(value)

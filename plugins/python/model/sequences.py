@@ -12,10 +12,9 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild.ir.intrinsics import REQUIRE
 from spvbuild.lang import saturating_cast
-from spvbuild.lang.invocations import Position
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import access, protocols, vectors
+from spvbuild_plugins.python.model import access, dispatch, protocols
 from spvbuild_plugins.python.model.comparisons import compare
 from spvbuild_plugins.python.model.convert import as_type, require_fit
 from spvbuild_plugins.python.model.limits import listed
@@ -26,8 +25,6 @@ from spvbuild_plugins.python.model.values import (
     Items,
     Number,
     Range,
-    as_python,
-    describe,
     fields,
     is_literal,
     is_static,
@@ -53,26 +50,28 @@ def unrolled(w: Walker, iterable: Any) -> Sequence[Any] | None:
     return None if len(items) > _MOST_UNROLLED and is_table else items
 
 
-def unpacked(w: Walker, value: Any, count: int | None = None) -> Sequence[Any]:
-    """The items of something whose length is known. An array's is checked against `count`."""
+def unpacked(w: Walker, value: Any, count: int | None = None) -> list[Any]:
+    """The items of a value whose length is known. An array's length is checked against `count`."""
     protocols.refuse(value, "unpacking", "__iter__")
-    if isinstance(value, Position):
-        return [as_python(w.invocations.part_of(value, axis)) for axis in "xyz"]
-    if isinstance(value, Number) and value.type.lanes > 1:
-        return w.lanes_of(value)
-    if isinstance(value, View) and not value.axes and isinstance(value.element, np.dtype):
-        return [w.read(indexed(w, value, name)) for name in value.element.names or ()]
-    if isinstance(value, View) and value.axes:
-        length = value.shape[0]
-        if not isinstance(length, int) and count is not None:
-            is_right = compare(w, ast.Eq, length, length := count)
-            w.log.check(is_right, lambda: f"this array does not have {count} items to unpack")
-        if isinstance(length, int):
-            return [w.read(indexed(w, value, at)) for at in range(length)]
-    is_table = isinstance(value, np.ndarray) and value.ndim > 0
-    if not is_table and not isinstance(value, tuple | list | range):
-        raise CompileError(f"{describe(value)} cannot be unpacked")
-    return listed(fields(value))
+    return dispatch.unpack(w, value, count)  # type: ignore[no-any-return]
+
+
+@dispatch.unpack.register(tuple, list, range, np.ndarray)
+def _unpack_constant(w: Walker, value: Any, count: int | None) -> Any:
+    is_scalar = isinstance(value, np.ndarray) and not value.ndim
+    return NotImplemented if is_scalar else listed(fields(value))
+
+
+@dispatch.unpack.register(View)
+def _unpack_view(w: Walker, view: View, count: int | None) -> Any:
+    if not view.axes:
+        return [w.read(indexed(w, view, name)) for name in getattr(view.element, "names", ())]
+    if not isinstance(length := view.shape[0], int):
+        if count is None:
+            return NotImplemented
+        is_right = compare(w, ast.Eq, length, length := count)
+        w.log.check(is_right, lambda: f"this array does not have {count} items to unpack")
+    return [w.read(indexed(w, view, at)) for at in range(length)]
 
 
 def as_range(w: Walker, counted: Any, is_for_loop: bool = False) -> Range:
@@ -137,28 +136,32 @@ def _as_int(w: Walker, bound: Any) -> Any:
 
 
 def items_of(w: Walker, iterable: Any) -> Items:
-    if isinstance(iterable, Items):
-        return iterable
+    """The items that a loop goes through, by an index that is known only at run time."""
     protocols.refuse(iterable, "`for`", "__iter__")
-    if isinstance(iterable := fields(iterable), tuple | list) and protocols.any_special(iterable):
-        return _objects_of(w, iterable)
-    if isinstance(iterable, range | Range):
-        counted = as_range(w, iterable)
-        start, step = counted.start, counted.step
-        count = w.call(arrays.range_length, start, counted.stop, step)
-        counter = partial(w.call, arrays.range_item, start, step)
-        return Items(count, lambda at: range_item(w, iterable, counter(at)))
-    if isinstance(iterable, Number) and iterable.type.lanes > 1:
-        return Items(iterable.type.lanes, partial(vectors.chosen, w, iterable))
-    if isinstance(iterable, tuple) and not is_static(iterable):
-        iterable = access.copy_of(w, iterable)
-    elif isinstance(iterable, tuple | list | bytes | np.ndarray):
-        iterable = access.table(w, iterable, "")
-    if not isinstance(iterable, View) or not iterable.axes:
-        raise CompileError(
-            f"`for` goes through a range, an array or a tuple, not {describe(iterable)}"
-        )
-    return Items(iterable.shape[0], lambda at: w.read(indexed(w, iterable, at)))
+    return iterable if isinstance(iterable, Items) else dispatch.iterate(w, iterable)
+
+
+@dispatch.iterate.register(range, Range)
+def _iterate_range(w: Walker, iterable: Any) -> Items:
+    counted = as_range(w, iterable)
+    count = w.call(arrays.range_length, counted.start, counted.stop, counted.step)
+    counter = partial(w.call, arrays.range_item, counted.start, counted.step)
+    return Items(count, lambda at: range_item(w, iterable, counter(at)))
+
+
+@dispatch.iterate.register(tuple, list, bytes, np.ndarray)
+def _iterate_sequence(w: Walker, values: Any) -> Any:
+    if isinstance(values := fields(values), tuple | list) and protocols.any_special(values):
+        return _objects_of(w, values)
+    array = access.table(w, values, "") if is_static(values) else access.copy_of(w, values)
+    return _iterate_view(w, array)
+
+
+@dispatch.iterate.register(View)
+def _iterate_view(w: Walker, view: View) -> Any:
+    if not view.axes:
+        return NotImplemented
+    return Items(view.shape[0], lambda at: w.read(indexed(w, view, at)))
 
 
 def _objects_of(w: Walker, rows: Sequence[Any]) -> Items:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,40 @@ from spvbuild.ir import Block, Instruction
 from spvbuild_plugins.python.model.types import BOOL, Kind, Type, number_type
 
 
+class Node(NamedTuple):
+    """One level of a compound value, as `Dynamic.flatten` returns it."""
+
+    children: Sequence[Any]
+    """Its parts, which may be compound themselves."""
+    key: Any
+    """All the rest, which is known at compile time. Only values with equal keys can be merged."""
+    unflatten: Callable[[Sequence[Any]], Any]
+    """Makes the same kind of value from other children."""
+
+
+class Label(str):
+    """A child that only messages use, so that a difference in it never prevents a merge."""
+
+
 class Dynamic:
-    """Known only on the device."""
+    """The base class of values that are known only at run time. `dispatch` has their operations."""
 
     __slots__ = ()
+    noun: ClassVar[str] = "a value"
+    holds_indices: ClassVar[bool] = False
+    """Whether literals among its leaves become `i32` in a loop, and not the kernel's `int`."""
 
     def describe(self) -> str:
-        raise NotImplementedError
+        """What error messages call the value."""
+        return self.noun
+
+    def flatten(self) -> Node | None:
+        """Takes the value apart, for `pytrees`. With None, it merges only with itself."""
+        return None
+
+    def mismatch(self, values: Sequence[Any]) -> str | None:
+        """Says why these values cannot be merged, where the general message would not help."""
+        return None
 
 
 @dataclass(eq=False, slots=True)
@@ -55,16 +82,10 @@ class Weak(Dynamic):
 
 
 @dataclass(eq=False, slots=True)
-class Matrix(Dynamic):
-    """A cooperative matrix."""
+class Opaque(Dynamic):
+    """A leaf that is one SPIR-V value but no number. It merges with others of its SPIR-V type."""
 
     ir: Instruction
-    element: Type
-    shape: tuple[int, int]
-    use: str
-
-    def describe(self) -> str:
-        return f"a {self.shape[0]}x{self.shape[1]} matrix of {self.element} as {self.use}"
 
 
 @dataclass(eq=False, slots=True)
@@ -72,9 +93,7 @@ class Text(Dynamic):
     """An f-string. Each part is a string, or a value with its conversion and format."""
 
     parts: list[Any]
-
-    def describe(self) -> str:
-        return "an f-string"
+    noun = "an f-string"
 
 
 @dataclass(eq=False, slots=True)
@@ -82,9 +101,7 @@ class Range(Dynamic):
     start: Any
     stop: Any
     step: Any
-
-    def describe(self) -> str:
-        return "a range"
+    noun = "a range"
 
 
 @dataclass(eq=False, slots=True)
@@ -93,18 +110,14 @@ class Items(Dynamic):
 
     count: Any
     item: Callable[[Any], Any]
-
-    def describe(self) -> str:
-        return "an iterator"
+    noun = "an iterator"
 
 
 @dataclass(eq=False, slots=True)
 class Method(Dynamic):
     intrinsic: Callable[..., Any]
     owner: Any
-
-    def describe(self) -> str:
-        return "a method"
+    noun = "a method"
 
 
 class FixedList(tuple[Any, ...]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +12,18 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import protocols
+from spvbuild_plugins.python.model import dispatch, protocols
 from spvbuild_plugins.python.model.convert import alike, as_stored, as_type, typed
 from spvbuild_plugins.python.model.promotion import like_operands, python_type, result_type
 from spvbuild_plugins.python.model.types import Type, number_type
-from spvbuild_plugins.python.model.values import Number, describe, is_static, kind_of, stand_in
+from spvbuild_plugins.python.model.values import (
+    Items,
+    Number,
+    describe,
+    is_static,
+    kind_of,
+    stand_in,
+)
 from spvbuild_plugins.python.model.views import View, index_of
 
 if TYPE_CHECKING:
@@ -69,6 +76,23 @@ def chosen(w: Walker, vector: Number, key: Any) -> Number:
         found = w.emit.op(Op.CompositeExtract, vector.type.lane, vector, *lanes)
     found.is_python = vector.is_python
     return found
+
+
+@dispatch.item.register(Number)
+def _item(w: Walker, value: Number, key: Any) -> Any:
+    return chosen(w, value, key) if is_vector(value) else NotImplemented
+
+
+@dispatch.unpack.register(Number)
+def _unpack(w: Walker, value: Number, count: int | None) -> Any:
+    return w.lanes_of(value) if is_vector(value) else NotImplemented
+
+
+@dispatch.iterate.register(Number)
+def _iterate(w: Walker, value: Number) -> Any:
+    return (
+        Items(value.type.lanes, partial(chosen, w, value)) if is_vector(value) else NotImplemented
+    )
 
 
 def changed(w: Walker, vector: Number, key: Any, value: Any) -> Number:

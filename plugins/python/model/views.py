@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,7 +20,7 @@ from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.convert import as_type
 from spvbuild_plugins.python.model.storage import Storage
 from spvbuild_plugins.python.model.types import I32, Element, Type, field_of, promoted
-from spvbuild_plugins.python.model.values import Dynamic, Number, describe, kind_of
+from spvbuild_plugins.python.model.values import Dynamic, Label, Node, Number, describe, kind_of
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -54,6 +55,7 @@ class View(Dynamic):
     held: Type | None = None
     """What the memory really holds, where it has no second variable for another type."""
     is_checked: bool = True
+    holds_indices = True
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -64,6 +66,25 @@ class View(Dynamic):
         if not self.axes:
             return "a record"
         return f"{f'a {len(self.axes)}-D' if self.axes[1:] else 'an'} array of {element}"
+
+    def flatten(self) -> Node:
+        def unflatten(parts: Sequence[Any]) -> View:
+            return replace(self, axes=parts[0], limits=parts[1], offset=parts[2], within=parts[3])
+
+        axes, limits = (
+            tuple(each._replace(part=Label(each.part)) for each in group)
+            for group in (self.axes, self.limits)
+        )
+        sizes = (len(axes), len(limits))
+        key = (self.storage, str(self.element), self.path, self.held, self.is_checked, sizes)
+        return Node((axes, limits, self.offset, self.within), key, unflatten)
+
+    def mismatch(self, values: Sequence[Any]) -> str | None:
+        if not all(isinstance(value, View) for value in values):
+            return None
+        names = list(dict.fromkeys(value.storage.name for value in values))
+        what = " or ".join(names) if names[1:] else "different kinds of view"
+        return f"may be {what} here; repeat the code for each, or use the rows of one array"
 
 
 def dense_axes(w: Walker, shape: tuple[Any, ...], whole: str = "") -> tuple[Axis, ...]:

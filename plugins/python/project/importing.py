@@ -22,7 +22,6 @@ import numpy as np
 from spvbuild.plugin import Source
 from spvbuild_plugins.python.project.layout import module_path
 from spvbuild_plugins.python.project.missing import Missing, MissingUsed
-from spvbuild_plugins.python.syntax.sources import parse
 
 _CHANGEABLE = (list, dict, set, bytearray, np.ndarray)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -51,7 +50,7 @@ class ProjectFinder:
 
     def run(self, path: Path, names: dict[str, Any]) -> None:
         flags, lost_a_star = 0, None
-        for statement in _one_import_each(parse(path.read_bytes(), str(path)).body):
+        for statement in _one_import_each(ast.parse(path.read_bytes(), path).body):
             if isinstance(statement, ast.ImportFrom) and statement.module == "__future__":
                 flags |= getattr(__future__, statement.names[0].name).compiler_flag
             try:

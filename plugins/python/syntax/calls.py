@@ -18,11 +18,17 @@ from spvbuild.lang import on_host
 from spvbuild.lang.functions import unchecked
 from spvbuild.lang.types import Vector
 from spvbuild_plugins.python.errors import CompileError, evaluated
-from spvbuild_plugins.python.intrinsics import table
+from spvbuild_plugins.python.intrinsics import (  # noqa: F401  Importing them registers them.
+    atomics,
+    matrices,
+    python,
+    subgroups,
+    table,
+)
 from spvbuild_plugins.python.intrinsics.attributes import BY_A_LOOP
 from spvbuild_plugins.python.intrinsics.primitives import primitive
 from spvbuild_plugins.python.library.primitives import Primitive
-from spvbuild_plugins.python.model import accumulators, protocols, vectors
+from spvbuild_plugins.python.model import accumulators, dispatch, protocols, vectors
 from spvbuild_plugins.python.model.convert import as_stored, cast, python_cast
 from spvbuild_plugins.python.model.limits import require_small
 from spvbuild_plugins.python.model.merging import RESULT, RETURNED
@@ -77,15 +83,18 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
     callee, args, kwargs = unchecked(called[0]), *called[1:]
     if isinstance(callee, Primitive):
         return primitive(w, callee.name, *args, **kwargs)
-    if isinstance(callee, Method):
-        return _intrinsic(w, callee.intrinsic, "this method", (callee.owner, *args), kwargs)
     if isinstance(callee, Dynamic) or not callable(callee):
-        raise CompileError(f"{describe(callee)} cannot be called")
+        return dispatch.call(w, callee, args, kwargs)
     if (known := table.at_build(callee, args, kwargs)) is not None:
         return known
     if (own := protocols.function(w, callee, args, kwargs)) is not NotImplemented:
         return own
-    if found := table.find(callee):
+    found = table.find(callee)
+    if found or not _is_users(callee):
+        own = dispatch.function.offer(w, (*args, *kwargs.values()), callee, args, kwargs)
+        if own is not NotImplemented:
+            return own
+    if found:
         return _of_the_language(w, found, callee, args, kwargs)
     if protocols.defines(type(callee), "__call__"):
         return protocols.attempt(w, callee, "__call__", *args, **kwargs)
@@ -110,6 +119,23 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
         is_for_host = callee.__globals__ is vars(on_host)
         return _inline(w, inspect.unwrap(callee) if is_for_host else callee, args, kwargs)
     raise _not_callable(callee)
+
+
+@dispatch.call.register(Method)
+def _call_method(w: Walker, method: Method, args: Any, kwargs: dict[str, Any]) -> Any:
+    return _intrinsic(w, method.intrinsic, "this method", (method.owner, *args), kwargs)
+
+
+def _is_users(callee: Any) -> bool:
+    """Whether it is inlined, or constructs a named tuple, with its arguments as they are."""
+    if isinstance(callee, FunctionType):
+        return _is_helper(callee)
+    is_tuple = isinstance(callee, type) and issubclass(callee, tuple)
+    return (
+        is_tuple
+        or isinstance(callee, MethodType | partial)
+        or protocols.defines(type(callee), "__call__")
+    )
 
 
 def _of_the_language(w: Walker, handler: Any, callee: Any, args: Any, kwargs: Any) -> Any:

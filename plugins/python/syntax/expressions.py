@@ -14,15 +14,14 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild.lang.invocations import BuiltIn, Position
 from spvbuild_plugins.python.errors import CompileError, evaluated
-from spvbuild_plugins.python.intrinsics.attributes import REDUCTIONS, attribute_of
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import (
     access,
     comparisons,
+    dispatch,
     narrowed,
     operators,
     protocols,
-    vectors,
 )
 from spvbuild_plugins.python.model.convert import truth
 from spvbuild_plugins.python.model.limits import require_count
@@ -89,18 +88,16 @@ def _name(w: Walker, node: ast.Name) -> Any:
 
 @handles(ast.Attribute)
 def _attribute(w: Walker, node: ast.Attribute) -> Any:
-    owner = w.visit(node.value)
-    if isinstance(owner, Position):
-        return as_python(w.invocations.part_of(owner, node.attr))
+    owner, name = w.visit(node.value), node.attr
     if isinstance(owner, View) and owner.axes and isinstance(node.value, ast.Subscript):
         access.require_limits(w, owner)
-    if isinstance(owner, np.ndarray) and node.attr in REDUCTIONS:
-        return REDUCTIONS[node.attr](w, owner)
-    if isinstance(owner, Dynamic) or (kind_of(owner) and not hasattr(owner, node.attr)):
-        return attribute_of(w, owner, node.attr)
-    if not is_static(owner) and (own := _computed(w, owner, node.attr)) is not NotImplemented:
+    if (found := dispatch.attribute(w, owner, name)) is not NotImplemented:
+        return found
+    if isinstance(owner, Dynamic):
+        raise CompileError(f"in a kernel, {describe(owner)} has no {name!r}")
+    if not is_static(owner) and (own := _computed(w, owner, name)) is not NotImplemented:
         return own
-    return _resolved(w, w.outside.attribute(owner, node.attr))
+    return _resolved(w, w.outside.attribute(owner, name))
 
 
 def _computed(w: Walker, owner: Any, name: str) -> Any:
@@ -137,22 +134,8 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
     if protocols.defines(type(owner), "__getitem__") and not is_static((owner, key)):
         return protocols.attempt(w, owner, "__getitem__", key)
     key = as_key(key)
-    if isinstance(owner, Position):
-        is_lane = isinstance(key, int) and 0 <= key < 3
-        owner = as_python(w.invocations.part_of(owner, "xyz"[key] if is_lane else "xyz"))
-        return owner if is_lane else item(w, owner, key)
-    if access.is_number(owner) and (isinstance(key, slice) or owner.held):
-        owner = access.load(w, owner)
-    if isinstance(owner, View) and isinstance(key, tuple) and len(key) == len(owner.axes) + 1 > 1:
-        *outer, lanes = key
-        if isinstance(lanes, slice) and all(map(kind_of, outer)):
-            return item(w, indexed(w, owner, tuple(outer)), lanes)
-    if isinstance(owner, View):
-        return indexed(w, owner, key)
-    if isinstance(owner, Number) and owner.type.lanes > 1:
-        return vectors.chosen(w, owner, key)
-    if isinstance(owner, Dynamic) or (kind_of(owner) and not np.ndim(owner)):
-        raise CompileError(f"{describe(owner)} cannot be indexed")
+    if isinstance(owner, Dynamic | Position) or (kind_of(owner) and not np.ndim(owner)):
+        return dispatch.item(w, owner, key)
     if is_static(key):
         return present(evaluated(operator.getitem, owner, key), "this item")
     if not isinstance(owner, tuple | list | bytes | range | np.ndarray):
@@ -165,6 +148,18 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
         found = like_operands(w, w.read(indexed(w, access.copy_of(w, owner), key)), owner)
         return narrowed.one_of(found, owner) if isinstance(found, Number) else found
     return indexed(w, access.table(w, owner, name), key)
+
+
+@dispatch.item.register(View)
+def _item_of_view(w: Walker, view: View, key: Any) -> Any:
+    """A slice of a vector in memory is a value: it is taken after the vector is loaded."""
+    if access.is_number(view) and (isinstance(key, slice) or view.held):
+        return dispatch.item(w, access.load(w, view), key)
+    if isinstance(key, tuple) and len(key) == len(view.axes) + 1 > 1:
+        *outer, lanes = key
+        if isinstance(lanes, slice) and all(map(kind_of, outer)):
+            return _item_of_view(w, indexed(w, view, tuple(outer)), lanes)
+    return indexed(w, view, key)
 
 
 @handles(ast.Slice)

@@ -13,7 +13,7 @@ from typing import Any
 
 from spvbuild.ir import Block, Op
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import carried
+from spvbuild_plugins.python.model import carried, dispatch
 from spvbuild_plugins.python.model.comparisons import compare, select
 from spvbuild_plugins.python.model.merging import (
     SOMETIMES_SET,
@@ -53,10 +53,7 @@ def _while(w: Walker, node: ast.While) -> None:
 @handles(ast.For)
 def _for(w: Walker, node: ast.For) -> None:
     iterable = w.value(node.iter)
-    if (
-        not any(map(_jumps, node.body))
-        and (values := w.on(node.iter, unrolled, iterable)) is not None
-    ):
+    if not _jumps(node) and (values := w.on(node.iter, unrolled, iterable)) is not None:
         steps: list[ast.stmt] = []
         for value in values:
             binding = ast.Assign([node.target], ast.copy_location(ast.Constant(value), node.iter))
@@ -209,14 +206,14 @@ def _assigned(loop: ast.While | ast.For, variables: Variables) -> Iterator[str]:
             owner = getattr(getattr(node, "value", None), "id", "")
             if isinstance(node, ast.Name):
                 yield node.id
-            elif kind_of(variables.get(owner)):  # A vector's lane.
+            elif kind_of(value := variables.get(owner)) or dispatch.updated.supports(value):
                 yield owner
 
 
-def _jumps(statement: ast.stmt) -> bool:
-    """Whether it has a `break` or `continue` of the loop around it."""
-    if isinstance(statement, ast.If):
-        return any(map(_jumps, statement.body + statement.orelse))
-    if isinstance(statement, ast.For | ast.While):
-        return any(map(_jumps, statement.orelse))
-    return isinstance(statement, ast.Break | ast.Continue)
+def _jumps(loop: ast.For) -> bool:
+    """Whether the loop has a `break` or `continue` of its own."""
+    statements = list(loop.body)
+    for statement in statements:
+        statements += statement.body if isinstance(statement, ast.If) else []
+        statements += getattr(statement, "orelse", [])
+    return any(isinstance(each, ast.Break | ast.Continue) for each in statements)

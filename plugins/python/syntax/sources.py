@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import inspect
+import re
 import textwrap
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from importlib.machinery import SourceFileLoader
+from importlib.util import decode_source
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import NamedTuple
@@ -18,6 +19,9 @@ from spvbuild.lang.functions import code_checksum, codes_in, file_of, source_of
 from spvbuild_plugins.python.errors import CompileError
 
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
+_ESCAPE = re.compile(r"""\\([\n\\'"abfnrtv0-7xNuU])?""")
+_BACKSLASH = "\x1d"
+"""Stands for the backslash of an invalid escape sequence while a module is parsed."""
 
 
 class Code(NamedTuple):
@@ -65,9 +69,22 @@ class Sources:
 
 
 def parse(source: str | bytes, name: str = "<kernel>") -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Python's own compiler has shown them, or will.
-        return ast.parse(source, name)
+    """Parses a module without repeating Python's warnings about invalid escape sequences.
+
+    A warnings filter would affect the whole process, so their backslashes are hidden instead.
+    """
+    text = source if isinstance(source, str) else decode_source(source)
+    hidden = _ESCAPE.sub(lambda found: found[0] if found[1] else _BACKSLASH, text)
+    tree = ast.parse(hidden, name)
+    if hidden != text:
+        lines = hidden.split("\n")
+        for node in (each for each in ast.walk(tree) if isinstance(each, ast.Constant)):
+            if _BACKSLASH in "".join(lines[node.lineno - 1 : node.end_lineno]):
+                if isinstance(node.value, str):
+                    node.value = node.value.replace(_BACKSLASH, "\\")
+                elif isinstance(node.value, bytes):
+                    node.value = node.value.replace(_BACKSLASH.encode(), b"\\")
+    return tree
 
 
 def _definition_of(function: FunctionType, namesakes: list[_Def], text: str) -> _Def | None:
@@ -82,12 +99,14 @@ def _definition_of(function: FunctionType, namesakes: list[_Def], text: str) -> 
     is_its_file = names.get("__file__") == file_of(function)
     if code.co_filename != "<string>" and (is_ours or not is_plain or not is_its_file):
         return in_place[0] if in_place else None
-    if in_place and code in _codes_in(text):
+    if in_place and code in _codes_in(text, in_place[0].lineno):
         return in_place[0]
     # IPython's autoreload compiles an edited function alone, and leaves the others' lines stale.
     for each in (*in_place, *namesakes):
         place = (each.name, _first_line(each))
-        in_file = [c for c in _codes_in(text) if (c.co_name, c.co_firstlineno) == place]
+        in_file = [
+            c for c in _codes_in(text, each.lineno) if (c.co_name, c.co_firstlineno) == place
+        ]
         for other in (*in_file, *_compiled_alone(each)):
             if code_checksum(other) == code_checksum(code) or _is_instrumented(code, other):
                 return each
@@ -99,7 +118,7 @@ def _compiled_alone(tree: _Def) -> Iterator[CodeType]:
     text = ast.unparse(tree)
     for each in (text, f"class __autoreload_class__:\n{textwrap.indent(text, '    ')}"):
         with suppress(SyntaxError):  # Such as `nonlocal`.
-            yield from (code for code in _codes_in(each) if code.co_name == tree.name)
+            yield from (code for code in _codes_in(each, 1) if code.co_name == tree.name)
 
 
 def _is_instrumented(code: CodeType, original: CodeType) -> bool:
@@ -113,18 +132,37 @@ def _is_instrumented(code: CodeType, original: CodeType) -> bool:
     return theirs <= mine
 
 
-@lru_cache(maxsize=64)
-def _codes_in(text: str) -> list[CodeType]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return list(codes_in(compile(text, "<kernel>", "exec", dont_inherit=True)))
+@lru_cache(maxsize=256)
+def _codes_in(text: str, line: int) -> list[CodeType]:
+    """The code objects of the top-level statement at that line.
+
+    The others are left out, as Python would warn about them again. Imports affect the bytecode.
+    """
+    kept = [
+        s
+        for s in _tree_of(text).body
+        if _first_line(s) <= line <= (s.end_lineno or 0) or _imports(s)
+    ]
+    try:
+        code = compile(ast.Module(kept, []), "<kernel>", "exec", dont_inherit=True)
+    except RecursionError:  # Python takes deeper nesting as text than as a tree.
+        code = compile(text, "<kernel>", "exec", dont_inherit=True)
+    return list(codes_in(code))
+
+
+def _imports(statement: ast.stmt) -> bool:
+    inner = () if isinstance(statement, _Def | ast.ClassDef | ast.Assign) else ast.walk(statement)
+    return any(isinstance(each, ast.Import | ast.ImportFrom) for each in inner)
+
+
+_tree_of = lru_cache(maxsize=64)(parse)
 
 
 @lru_cache(maxsize=64)
 def _functions_in(text: str) -> tuple[list[str], dict[str, list[_Def]]]:
     found: dict[str, list[_Def]] = {}
     try:
-        pending: list[ast.AST] = [parse(text)]
+        pending: list[ast.AST] = [_tree_of(text)]
     except SyntaxError:
         pending = []
     while pending:
@@ -136,5 +174,5 @@ def _functions_in(text: str) -> tuple[list[str], dict[str, list[_Def]]]:
     return text.split("\n"), found
 
 
-def _first_line(tree: _Def) -> int:
-    return min(each.lineno for each in (tree, *tree.decorator_list))
+def _first_line(tree: ast.stmt) -> int:
+    return min(each.lineno for each in (tree, *getattr(tree, "decorator_list", ())))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import access, operators, variables, vectors
+from spvbuild_plugins.python.model import access, dispatch, operators, variables, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.convert import as_stored
 from spvbuild_plugins.python.model.merging import RESULT
@@ -55,7 +56,11 @@ def _return(w: Walker, node: ast.Return) -> None:
 @handles(ast.Assert)
 def _assert(w: Walker, node: ast.Assert) -> None:
     def message() -> Any:
-        return w.value(node.msg) if node.msg else f"{ast.unparse(node.test)} is false"
+        if node.msg:
+            return w.value(node.msg)
+        with suppress(RecursionError):  # It is too long to quote.
+            return f"{ast.unparse(node.test)} is false"
+        return "the condition is false"
 
     condition = w.test(node.test)
     if condition is False and w.frame.is_ours:
@@ -151,7 +156,9 @@ class _Target:
                 vectors.swizzle(node.attr, type.lanes) if isinstance(node, ast.Attribute) else None
             )
             self._key = vectors.lanes_for(w, type, lanes or self._key)
-        elif not isinstance(owner, View):
+        elif not isinstance(owner, View) and not (
+            dispatch.updated.supports(owner) and isinstance(node.value, ast.Name)
+        ):
             is_constant = isinstance(owner, np.ndarray | list | dict)
             raise CompileError(
                 f"{ast.unparse(node.value)} is {'a constant' if is_constant else describe(owner)},"
@@ -164,6 +171,8 @@ class _Target:
             return w.value(self._node)
         if self._is_lanes:
             return vectors.chosen(w, w.read(self._owner), self._key)
+        if isinstance(self._node, ast.Attribute) and not isinstance(self._owner, View):
+            return w.value(self._node)
         return w.read(item(w, self._owner, self._key))
 
     def places(self) -> list[View]:
@@ -182,6 +191,10 @@ class _Target:
         w, node = self._w, self._node
         if isinstance(node, ast.Name):
             variables.bind(w, node.id, value)
+        elif dispatch.updated.supports(self._owner):
+            variables.bind(
+                w, node.value.id, dispatch.updated(w, w.value(node.value), self._key, value)
+            )
         elif not self._is_lanes:
             place = field if isinstance(node, ast.Attribute) else indexed
             assign_to(w, place(w, self._owner, self._key), value)

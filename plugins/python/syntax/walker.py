@@ -24,6 +24,7 @@ from spvbuild_plugins.python.model.types import Type
 from spvbuild_plugins.python.model.uniformity import Uniformity
 from spvbuild_plugins.python.model.values import Number, Text, Unset
 from spvbuild_plugins.python.model.views import View, indexed
+from spvbuild_plugins.python.stack import grows_stack
 from spvbuild_plugins.python.syntax.outside import Outside
 from spvbuild_plugins.python.syntax.sources import Sources
 from spvbuild_plugins.python.syntax.state import Choices, Findings, Frame
@@ -62,6 +63,7 @@ class Walker:
 
     # Nodes
 
+    @grows_stack
     def visit(self, node: Any) -> Any:
         """An element of an array stays a place."""
         self._steps += 1
@@ -138,6 +140,7 @@ class Walker:
 
     # Control
 
+    @grows_stack
     def branch(
         self,
         condition: Any,
