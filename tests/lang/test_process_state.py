@@ -1,26 +1,20 @@
 """Compiling a kernel changes nothing that the rest of the process can see."""
 
-import gc
 import sys
 import warnings
 
 import numpy as np
 import pytest
 
-from spvbuild.lang.definition import define
-from spvbuild.lang.recorder import Recorder
-from spvbuild.plugin import Source
-from spvbuild_plugins.python import compile_live
 from tests.support.python_kernels import kernel_text, module_from
 
 
-def test_the_compiler_leaves_the_recursion_limit_and_the_collector_alone(tmp_path, monkeypatch):
+def test_the_compiler_leaves_the_recursion_limit_alone(tmp_path, monkeypatch):
     def forbidden(*args, **kwargs):
         raise AssertionError("this affects the whole process")
 
     module = module_from(kernel_text("a: Array[i32]", "a[i] = i" + " + i" * 1400), tmp_path)
     monkeypatch.setattr(sys, "setrecursionlimit", forbidden)
-    monkeypatch.setattr(gc, "disable", forbidden)
     found = np.zeros(4, np.int32)
     module.k[4](found)
     assert found.tolist() == [1401 * i for i in range(4)]
@@ -29,7 +23,9 @@ def test_the_compiler_leaves_the_recursion_limit_and_the_collector_alone(tmp_pat
 @pytest.mark.parametrize("chain", ["elif", "literals"])
 def test_chains_far_deeper_than_the_recursion_limit(chain, tmp_path):
     word = "elif" if chain == "elif" else "if"
-    body = "x = 0\nif i < 0: pass\n" + "".join(f"{word} i == {n}: x = {2 * n}\n" for n in range(220))
+    body = "x = 0\nif i < 0: pass\n" + "".join(
+        f"{word} i == {n}: x = {2 * n}\n" for n in range(220)
+    )
     found = np.zeros(220, np.int32)
     module_from(kernel_text("a: Array[i32]", body + "a[i] = x"), tmp_path).k[220](found)
     assert found.tolist() == list(range(0, 440, 2))

@@ -11,7 +11,14 @@ from types import BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorTy
 from typing import TYPE_CHECKING, Any
 
 from spvbuild_plugins.python.errors import CompileError, evaluated
-from spvbuild_plugins.python.model.values import Number, describe, fields, is_static, kind_of
+from spvbuild_plugins.python.model.values import (
+    Dynamic,
+    Number,
+    describe,
+    fields,
+    is_static,
+    kind_of,
+)
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -37,7 +44,7 @@ _METHOD_OF = {id(function): f"__{function.__name__}__" for function in _BY_ONE_M
 
 def defines(cls: type, name: str) -> bool:
     """Whether the method that Python would find on `cls` is the user's."""
-    if cls in _PLAIN or not (owner := _owner(cls, name)):
+    if cls in _PLAIN or issubclass(cls, Dynamic) or not (owner := _owner(cls, name)):
         return False
     found = getattr(vars(owner)[name], "__func__", vars(owner)[name])
     modules = (owner.__module__, str(getattr(found, "__module__", "")))
