@@ -30,7 +30,7 @@ def spvbuild_passes() -> list[Pass]:
     late: dict[str, Any] = {"stage": "legalize", "after": ["tiling"], "before": ["aliasing"]}
     return [
         _pass("zeroing", "zeroing:zero_arrays", stage="check", before=["races"]),
-        _pass("races", "races.versions:resolve_races", stage="check", before=["bounds"]),
+        _pass("races", "races.alternatives:resolve_races", stage="check", before=["bounds"]),
         _pass("sums", "sums:expand_sums", **late),
         _pass("maths", "maths:expand_maths", **late),
         Pass("positions", expand_positions, required=True, **late),

@@ -14,20 +14,25 @@ from spvbuild.lang.definition import Definition
 from spvbuild.plugin import BuildError, Instance, Live, Part, Source
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.finishing import finish
-from spvbuild_plugins.python.interface import Interface
+from spvbuild_plugins.python.interface import (
+    Interface,
+    Parameter,
+    pick_of,
+    read_parameters,
+    variants_of,
+)
 from spvbuild_plugins.python.model.access import check_unused_loads
 from spvbuild_plugins.python.model.invocations import Invocations
 from spvbuild_plugins.python.model.promotion import python_types
 from spvbuild_plugins.python.model.types import element_of
-from spvbuild_plugins.python.parameters import Parameter, pick_of, read_parameters, variants_of
 from spvbuild_plugins.python.syntax import calls, loops  # noqa: F401  They register their nodes.
 from spvbuild_plugins.python.syntax.annotations import evaluate
-from spvbuild_plugins.python.syntax.outside import Outside
+from spvbuild_plugins.python.syntax.environment import Environment
 from spvbuild_plugins.python.syntax.sources import Sources
-from spvbuild_plugins.python.syntax.state import Choices, Findings, Frame
+from spvbuild_plugins.python.syntax.state import Findings, Frame, Options
 from spvbuild_plugins.python.syntax.walker import Walker
 
-MOST_INSTANCES = 256
+MAX_INSTANCES = 256
 
 
 def compile_kernel(definition: Definition, source: Source) -> Live:
@@ -35,69 +40,71 @@ def compile_kernel(definition: Definition, source: Source) -> Live:
     try:
         compiler = _Compiler(definition, source)
         part = Part(name, definition.bounds, list(compiler.instances()))
-    except CompileError as refusal:
+    except CompileError as failure:
         error = (
-            refusal.as_error()
-            if refusal.places
-            else BuildError(f"{source.name}: {refusal.problem}")
+            failure.as_error()
+            if failure.locations
+            else BuildError(f"{source.name}: {failure.problem}")
         )
     except RecursionError:
         error = BuildError(f"{source.name}: {name} is nested too deeply; split it")
     else:
-        return Live(part, compiler.sources.by_name, compiler.outside.watch.test())
+        return Live(part, compiler.sources.by_name, compiler.environment.watch.test())
     raise error
 
 
 class _Compiler:
     def __init__(self, definition: Definition, source: Source) -> None:
         self._definition = definition
-        self.sources, self.outside = Sources(source.name_of), Outside()
-        self._first = self._walker(Choices({}))
+        self.sources, self.environment = Sources(source.name_of), Environment()
+        self._first = self._walker(Options({}))
         self._parameters: list[Parameter] = read_parameters(self._first)
 
     def instances(self) -> Iterator[Instance]:
         variables = list(dict.fromkeys(p.variable for p in self._parameters if p.variable))
-        options = [[evaluate(self._first, type) for type in v.__constraints__] for v in variables]
-        names = [variants_of(each) for each in options]
+        constraints = [
+            [evaluate(self._first, type) for type in v.__constraints__] for v in variables
+        ]
+        names = [variants_of(each) for each in constraints]
         chosen = list(product(*names))
-        if len(chosen) > MOST_INSTANCES:
+        if len(chosen) > MAX_INSTANCES:
             raise CompileError(
-                f"its type variables make {len(chosen)} kernels, past {MOST_INSTANCES}"
+                f"its type variables make {len(chosen)} kernels, past {MAX_INSTANCES}"
             )
         for choice in chosen:
             types = {v: each[n] for v, each, n in zip(variables, names, choice, strict=True)}
             try:
-                yield Instance("-".join(choice) or None, *self._modules(self._choices(types)))
-            except CompileError as refusal:
+                yield Instance("-".join(choice) or None, *self._modules(self._options(types)))
+            except CompileError as failure:
                 where = ", ".join(
                     f"{v.__name__} is {n}" for v, n in zip(variables, choice, strict=True)
                 )
-                refusal.problem = f"where {where}, {refusal.problem}" if where else refusal.problem
+                failure.problem = f"where {where}, {failure.problem}" if where else failure.problem
                 raise
 
-    def _choices(self, types: dict[Any, Any]) -> Choices:
+    def _options(self, types: dict[Any, Any]) -> Options:
         elements: list[Any] = [element_of(p.annotation, types) for p in self._parameters]
         python_int, python_float = python_types(elements)
-        return Choices(types, python_int=python_int, python_float=python_float)
+        return Options(types, python_int=python_int, python_float=python_float)
 
-    def _modules(self, choices: Choices) -> tuple[Function, list[tuple[Expression, bytes]]]:
-        function, spirv, found = self._module(choices)
+    def _modules(self, options: Options) -> tuple[Function, list[tuple[Expression, bytes]]]:
+        function, spirv, found = self._module(options)
         if found.need_bits:
-            choices = choices._replace(kept_as_bits=found.need_bits)
-            function, spirv, found = self._module(choices)
+            options = options._replace(kept_as_bits=found.need_bits)
+            function, spirv, found = self._module(options)
         modules: list[tuple[Expression, bytes]] = []
         features = [_feature(name) for name, _ in found.float_adds]
         if found.has_breakpoints:
-            stopping = self._module(choices._replace(has_breakpoints=True))[1]
+            stopping = self._module(options._replace(has_breakpoints=True))[1]
             modules.append((all_of(_feature("breakpoints"), *features), stopping))
         modules.append((all_of(*features), spirv))
         if features:
-            as_bits = {*choices.kept_as_bits, *(key for _, key in found.float_adds)}
-            modules.append((1, self._module(choices._replace(kept_as_bits=as_bits))[1]))
+            as_bits = {*options.kept_as_bits, *(key for _, key in found.float_adds)}
+            modules.append((1, self._module(options._replace(kept_as_bits=as_bits))[1]))
         return function, modules
 
-    def _module(self, choices: Choices) -> tuple[Function, bytes, Findings]:
-        w, workgroup = self._walker(choices), self._definition.workgroup
+    def _module(self, options: Options) -> tuple[Function, bytes, Findings]:
+        w, workgroup = self._walker(options), self._definition.workgroup
         emit, tree = w.emit, w.frame.code.tree
         with emit.at(emit.entry):
             interface = Interface(w, self._parameters, is_exact=workgroup is None)
@@ -119,25 +126,25 @@ class _Compiler:
             interface.is_spilled,
             workgroup is None,
             tuple(w.invocations.axes),
-            tuple(self._picks(choices)),
+            tuple(self._picks(options)),
             tuple(w.log.messages),
             log_words,
             tuple(w.findings.matrices),
             tuple(w.findings.sizes),
-            tuple(self.outside.fingerprints.items()),
+            tuple(self.environment.fingerprints.items()),
         )
         return function, writer.write(emit.module), w.findings
 
-    def _picks(self, choices: Choices) -> Iterator[tuple[str, str]]:
+    def _picks(self, options: Options) -> Iterator[tuple[str, str]]:
         """Arrays decide a type variable, and scalars only one that no array has."""
         in_arrays = {p.variable for p in self._parameters if p.axes}
         for found in self._parameters:
             if found.variable and (found.axes or found.variable not in in_arrays):
-                yield found.node.arg, pick_of(element_of(found.annotation, choices.types))
+                yield found.node.arg, pick_of(element_of(found.annotation, options.types))
 
-    def _walker(self, choices: Choices) -> Walker:
+    def _walker(self, options: Options) -> Walker:
         function = self._definition.function
-        w = Walker(self.sources, self.outside, choices, self._definition.fastmath)
+        w = Walker(self.sources, self.environment, options, self._definition.fastmath)
         w.frame = Frame(function, self.sources.code_of(function), None)
         w.frame.types_around = self._definition.types_around
         return w

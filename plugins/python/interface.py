@@ -1,17 +1,19 @@
-"""The buffers and constants that hold a kernel's parameters."""
+"""A kernel's parameters: their annotations, and the buffers and constants that hold them."""
 
 from __future__ import annotations
 
+import ast
 import inspect
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 from spvbuild.artifact.function import PUSH_BYTES, ArrayParameter
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.layout import Layout, Member, Repeat, Scalar, Struct
 from spvbuild.ir import Decoration, Glsl, Op, StorageClass
 from spvbuild.ir.operations import UMIN, glsl
-from spvbuild_plugins.python.errors import CompileError
+from spvbuild.lang.types import CONSTANT, Array, Array2D, Array3D, Array4D
+from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.model import vectors
 from spvbuild_plugins.python.model.convert import as_stored, as_type
 from spvbuild_plugins.python.model.promotion import python_type
@@ -27,8 +29,11 @@ from spvbuild_plugins.python.model.types import (
 )
 from spvbuild_plugins.python.model.values import Number, as_python, describe
 from spvbuild_plugins.python.model.views import View, dense_axes
-from spvbuild_plugins.python.parameters import Parameter
+from spvbuild_plugins.python.syntax.annotations import evaluate
 from spvbuild_plugins.python.syntax.walker import Walker
+
+_ARRAYS: list[Any] = [Array, Array2D, Array3D, Array4D]
+_EXAMPLES = "int, float, u8, Vec3[f32], Array[f32], Array2D[i32] or Const[int]"
 
 
 class Interface:
@@ -38,7 +43,7 @@ class Interface:
         self._w = w
         self._words: list[tuple[str, int, Type]] = []
         elements: dict[str, Any] = {
-            p.node.arg: element_of(p.annotation, w.choices.types) for p in parameters
+            p.node.arg: element_of(p.annotation, w.options.types) for p in parameters
         }
         pythons = {p.node.arg: p for p in parameters if _is_python(p)}
         elements |= {name: python_type(w, p.annotation) for name, p in pythons.items()}
@@ -63,7 +68,7 @@ class Interface:
         variables, words = w.frame.variables, self._read_words()
         for name, type in scalars.items():
             variables[name] = vectors.joined(
-                w, [self._narrowed(next(words), type.lane) for _ in range(type.lanes)]
+                w, [self._narrowed(next(words), type.scalar) for _ in range(type.components)]
             )
         # The minimum changes nothing, but shows that a size is not negative.
         counts = (w.emit.index_op(UMIN, word, MAX_ELEMENTS) for word in words)
@@ -71,7 +76,7 @@ class Interface:
         for binding, (name, axes) in enumerate(arrays.items()):
             variables[name] = self._array(name, binding, elements[name], axes, counts)
         for id, found in enumerate(p for p in parameters if p.is_constant):
-            variables[found.node.arg] = w.on(
+            variables[found.node.arg] = w.at_node(
                 found.node, _constant, found.node.arg, id, elements[found.node.arg]
             )
         variables |= {name: as_python(variables[name]) for name in pythons}
@@ -86,11 +91,19 @@ class Interface:
 
     def _add_scalar(self, name: str, type: Type) -> Member:
         """A narrow one takes a whole word, which needs no feature."""
-        word = type.lane if type.bits >= 32 else U32
-        names = [f"{name}.{lane}" for lane in "xyzw"[: type.lanes]] if type.lanes > 1 else [name]
+        word = type.scalar if type.bits >= 32 else U32
+        names = (
+            [f"{name}.{component}" for component in "xyzw"[: type.components]]
+            if type.components > 1
+            else [name]
+        )
         first, *_ = [self._add_word(each, word) for each in names]
-        lane = layout_of(type.lane)
-        return Member(name, first, Repeat(lane, type.lanes, size_of(word)) if names[1:] else lane)
+        component = layout_of(type.scalar)
+        return Member(
+            name,
+            first,
+            Repeat(component, type.components, size_of(word)) if names[1:] else component,
+        )
 
     def _read_words(self) -> Iterator[Number]:
         emit = self._w.emit
@@ -107,7 +120,7 @@ class Interface:
     def _narrowed(self, word: Number, type: Type) -> Number:
         w = self._w
         if type.kind == "f" and type.bits == 16:
-            pair = w.emit.op(glsl(Glsl.UnpackHalf2x16), F32._replace(lanes=2), word)
+            pair = w.emit.op(glsl(Glsl.UnpackHalf2x16), F32._replace(components=2), word)
             word = vectors.chosen(w, pair, 0)
         return as_type(w, word, type)
 
@@ -146,8 +159,12 @@ def _constant(w: Walker, name: str, id: int, type: Type) -> Number:
 
 def layout_of(element: Element) -> Layout:
     if isinstance(element, Type):
-        lane = Scalar(element.on_host.str[1:])
-        return Repeat(lane, element.lanes, size_of(element.lane)) if element.lanes > 1 else lane
+        component = Scalar(element.on_host.str[1:])
+        return (
+            Repeat(component, element.components, size_of(element.scalar))
+            if element.components > 1
+            else component
+        )
     members = []
     for name, (_, offset, *_) in (element.fields or {}).items():
         inner, shape = field_of(element, name)
@@ -156,3 +173,77 @@ def layout_of(element: Element) -> Layout:
             layout, stride = Repeat(layout, length, stride), stride * length
         members.append(Member(name, offset, layout))
     return Struct(tuple(members))
+
+
+class Parameter(NamedTuple):
+    node: ast.arg
+    annotation: Any
+    """Of an array's element, or of the value."""
+    axes: int
+    is_constant: bool
+
+    @property
+    def variable(self) -> Any:
+        """The type variable in it, if there is one."""
+        inner = getattr(self.annotation, "scalar_type", self.annotation)
+        return inner if isinstance(inner, TypeVar) else None
+
+
+def read_parameters(w: Walker) -> list[Parameter]:
+    tree = w.frame.code.tree
+    if many := tree.args.vararg or tree.args.kwarg:
+        w.at_node(many, _raise, "a kernel has a fixed number of parameters; name each one")
+    if tree.returns and ast.unparse(tree.returns).strip("'") != "None":
+        w.at_node(
+            tree.returns,
+            _raise,
+            "a kernel returns nothing; write -> None, and store into an array",
+        )
+    nodes = (*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs)
+    return [w.at_node(node.annotation or node, _parameter, node) for node in nodes]
+
+
+def variants_of(types: Sequence[Any]) -> dict[str, Any]:
+    """A type variable's choices, by names that suit a file. A struct goes by its position."""
+    named = {}
+    for at, type in enumerate(types):
+        element = element_of(type, {})
+        named[str(element) if isinstance(element, Type) else f"struct{at}"] = type
+    return named
+
+
+def pick_of(element: Element | None) -> str:
+    """The dtype of its numbers on the host. The parameter's layout says the rest."""
+    return element.on_host.str[1:] if isinstance(element, Type) else "V"
+
+
+def _raise(w: Walker, problem: str) -> None:
+    raise CompileError(problem)
+
+
+def _parameter(w: Walker, node: ast.arg) -> Parameter:
+    if node.annotation is None:
+        raise CompileError(f"{node.arg} needs a type, such as {_EXAMPLES}")
+    annotation = evaluate(w, evaluated(lambda: w.frame.function.__annotations__[node.arg]))
+    is_constant, axes = False, 0
+    if get_origin(annotation) is Annotated:
+        is_constant, annotation = CONSTANT in get_args(annotation)[1:], get_args(annotation)[0]
+    if (origin := get_origin(annotation)) in _ARRAYS:
+        axes, (annotation,) = _ARRAYS.index(origin) + 1, get_args(annotation)
+    found = Parameter(node, annotation, axes, is_constant)
+    choices = found.variable.__constraints__ if found.variable else [None]
+    elements = [element_of(annotation, {found.variable: evaluate(w, each)}) for each in choices]
+    if found.variable and not elements:
+        raise CompileError(f"{found.variable} needs its types listed, as in TypeVar('T', f16, f32)")
+    for element in elements:
+        if element is None:
+            raise CompileError(
+                f"{node.arg} cannot be {ast.unparse(node.annotation)}; use {_EXAMPLES}"
+            )
+        if not axes and (not isinstance(element, Type) or element.is_bf16):
+            raise CompileError(
+                f"{node.arg} is for arrays only; pass its values, or an Array of one element"
+            )
+        if is_constant and (axes or element.components > 1):  # type: ignore[union-attr]
+            raise CompileError("Const is for scalars, as in Const[int]")
+    return found

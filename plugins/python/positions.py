@@ -22,20 +22,26 @@ _ALIGNMENT = 16
 
 def expand_positions(unit: Unit) -> None:
     if not (
-        marks := [mark for mark in intrinsics_in(unit.module) if mark.operands[1] == POSITIONS]
+        intrinsics := [
+            intrinsic
+            for intrinsic in intrinsics_in(unit.module)
+            if intrinsic.operands[1] == POSITIONS
+        ]
     ):
         return
     edit, u32 = unit.edit, unit.edit.int_type()
     buffer, binding = add_word_buffer("spvbuild_positions", edit, is_read_only=True)
-    longest = max(bits_of(length) or 0 for mark in marks for length in mark.type.operands[2:4])
+    longest = max(
+        bits_of(length) or 0 for intrinsic in intrinsics for length in intrinsic.type.operands[2:4]
+    )
     numbers, words, starts = np.arange(longest + -longest % _ALIGNMENT), list[int](), {}
-    for dtype in dict.fromkeys(dtype_of(mark.type.operands[0]) for mark in marks):
+    for dtype in dict.fromkeys(dtype_of(intrinsic.type.operands[0]) for intrinsic in intrinsics):
         starts[dtype] = edit.constant(u32, len(words))
         words += numbers.astype(dtype).view("u4").tolist()
-    for mark in marks:
-        first = word_pointer(buffer, starts[dtype_of(mark.type.operands[0])], mark, edit)
-        order = edit.constant(u32, _BY_ROWS if bits_of(mark.operands[2]) else _BY_COLUMNS)
-        edit.rewrite(mark, Op.CooperativeMatrixLoadKHR, first, order, edit.zero(u32))
+    for intrinsic in intrinsics:
+        first = word_pointer(buffer, starts[dtype_of(intrinsic.type.operands[0])], intrinsic, edit)
+        order = edit.constant(u32, _BY_ROWS if bits_of(intrinsic.operands[2]) else _BY_COLUMNS)
+        edit.rewrite(intrinsic, Op.CooperativeMatrixLoadKHR, first, order, edit.zero(u32))
     remove_unused_intrinsics(edit)
     constant = ImplicitBuffer(0, binding, tuple(words), is_constant=True)
     unit.launch = unit.launch._replace(buffers=(*unit.launch.buffers, constant))

@@ -7,15 +7,14 @@ from types import FunctionType
 
 from spvbuild import transform
 from spvbuild.ir import Function, Instruction, Op
-from spvbuild_plugins.python.intrinsics import ufuncs  # noqa: F401  It imports the whole library.
-from spvbuild_plugins.python.library.primitives import MARKED
+from spvbuild_plugins.python.library.primitives import DEFERRED
 from spvbuild_plugins.python.model.convert import as_type
 from spvbuild_plugins.python.model.types import F32
 from spvbuild_plugins.python.model.values import Number
 from spvbuild_plugins.python.syntax import calls, loops  # noqa: F401  They register their nodes.
-from spvbuild_plugins.python.syntax.outside import Outside
+from spvbuild_plugins.python.syntax.environment import Environment
 from spvbuild_plugins.python.syntax.sources import Sources
-from spvbuild_plugins.python.syntax.state import Choices, Frame
+from spvbuild_plugins.python.syntax.state import Frame, Options
 from spvbuild_plugins.python.syntax.walker import Walker
 
 _SOURCES = Sources(lambda path: path.name)
@@ -28,10 +27,10 @@ def routine(name: str, width: int, is_fast: bool) -> Function:
     `name` is a mark's: the function's name, and then its literal arguments.
     """
     function, *literals = name.split()
-    source, type = MARKED[function], F32.like("f", width)
+    source, type = DEFERRED[function], F32.like("f", width)
     # Of these, Vulkan has only the root in f64. The series must not be regrouped.
     is_fast &= width == 32 or name == "sqrt"
-    w = Walker(_SOURCES, Outside(), Choices({}, python_float=type), is_fast)
+    w = Walker(_SOURCES, Environment(), Options({}, python_float=type), is_fast)
     w.frame = Frame(source, _SOURCES.code_of(source), None)
     emit, made, declared = w.emit, w.emit.function, w.emit.type(type)
     count = source.__code__.co_argcount - len(literals)

@@ -13,7 +13,7 @@ from typing import Any, ForwardRef, NamedTuple, TypeVar, get_args, get_origin
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
-from spvbuild.lang.digests import digest, module_of
+from spvbuild.lang.dependencies.digests import digest, module_of
 from spvbuild.lang.functions import unchecked
 
 _BOUNDS = ("raise", "zero", "off")
@@ -117,7 +117,7 @@ def _texts_in(annotation: Any) -> Iterator[str]:
     if isinstance(annotation, str | ForwardRef):
         yield annotation if isinstance(annotation, str) else annotation.__forward_arg__
     inner = annotation.values() if isinstance(annotation, dict) else get_args(annotation)
-    for each in (*inner, *filter(None, [getattr(annotation, "lane_type", None)])):
+    for each in (*inner, *filter(None, [getattr(annotation, "scalar_type", None)])):
         yield from _texts_in(each)
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.lang.maths import alike, clamp, select
-from spvbuild.lang.on_host import on_host
+from spvbuild.lang.decorators import on_host
+from spvbuild.lang.maths import clamp, promote_all, select
 from spvbuild.lang.types import i8, i16, i32, i64, u8, u16, u32, u64
 
 __all__ = [
@@ -103,7 +103,7 @@ def saturating_sub(a: Any, b: Any) -> Any:
 @on_host
 def saturating_cast(type: Any, value: Any) -> Any:
     """The nearest value of the integer `type`."""
-    (value,) = alike(value)
+    (value,) = promote_all(value)
     if value.dtype.kind not in "iu":
         return type(value)
     has, wanted = np.iinfo(value.dtype), np.iinfo(type(0).dtype)
@@ -111,20 +111,20 @@ def saturating_cast(type: Any, value: Any) -> Any:
 
 
 @on_host
-def saturating_sum(lanes: Any) -> Any:
-    """The true sum of a vector's lanes, saturated once."""
-    (lanes,) = _integers(lanes)
-    if lanes.itemsize < 4:
-        return saturating_cast(lanes.dtype.type, i32(lanes).sum())
+def saturating_sum(components: Any) -> Any:
+    """The true sum of a vector's components, saturated once."""
+    (components,) = _integers(components)
+    if components.itemsize < 4:
+        return saturating_cast(components.dtype.type, i32(components).sum())
     # A quarter of the sum always fits.
-    type, limits = lanes.dtype.type, np.iinfo(lanes.dtype)
-    rest = type((lanes & 3).sum())
-    quarter = type((lanes >> 2).sum()) + (rest >> 2)
+    type, limits = components.dtype.type, np.iinfo(components.dtype)
+    rest = type((components & 3).sum())
+    quarter = type((components >> 2).sum()) + (rest >> 2)
     total = clamp(quarter, limits.min >> 2, limits.max >> 2) * 4 + (rest & 3)
     total = select(quarter < limits.min >> 2, limits.min, total)
     total = select(quarter > limits.max >> 2, limits.max, total)
-    are_small = (lanes.max() <= limits.max >> 2) & (lanes.min() >= limits.min >> 2)
-    return select(are_small, type(lanes.sum()), total)  # The same, but with a tighter range.
+    are_small = (components.max() <= limits.max >> 2) & (components.min() >= limits.min >> 2)
+    return select(are_small, type(components.sum()), total)  # The same, but with a tighter range.
 
 
 @on_host
@@ -251,7 +251,7 @@ def _counts(count: Any, shifted: Any) -> tuple[Any, Any]:
 
 
 def _integers(*values: Any) -> tuple[Any, ...]:
-    values = alike(*values)
+    values = promote_all(*values)
     if values[0].dtype.kind not in "iu":
         raise TypeError(f"it takes integers, not {values[0].dtype}")
     return values

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.lang.on_host import on_host
+from spvbuild.lang.decorators import on_host
 
 __all__ = ["bitcast", "clamp", "clz", "ctz", "fma", "popcount", "select"]
 
@@ -20,7 +20,7 @@ def select(condition: Any, if_true: Any, if_false: Any) -> Any:
     kinds = {type(if_true), type(if_false)}
     if kinds <= {int, float} and not np.ndim(condition):  # Python's own numbers keep their digits.
         return (float if float in kinds else int)(if_true if condition else if_false)
-    return np.where(condition, *alike(if_true, if_false))[()]
+    return np.where(condition, *promote_all(if_true, if_false))[()]
 
 
 @on_host
@@ -37,7 +37,7 @@ def fma(a: Any, b: Any, c: Any) -> Any:
 @on_host
 def bitcast(value: Any, type: Any) -> Any:
     """The same bits, as another type of that size."""
-    return alike(value)[0].view(type)
+    return promote_all(value)[0].view(type)
 
 
 @on_host
@@ -58,7 +58,7 @@ def ctz(value: Any) -> Any:
     return _counting(lambda bits: len(bits) - len(bits.rstrip("0")), value)
 
 
-def alike(*values: Any) -> tuple[Any, ...]:
+def promote_all(*values: Any) -> tuple[Any, ...]:
     """All in the type that their sum would have."""
     typed = any(hasattr(value, "dtype") for value in values)
     is_float = any(isinstance(value, float) for value in values)
@@ -67,6 +67,8 @@ def alike(*values: Any) -> tuple[Any, ...]:
 
 
 def _counting(count: Any, value: Any) -> Any:
-    (typed,) = alike(value)
-    each = np.vectorize(lambda lane: count(np.binary_repr(lane, 8 * typed.itemsize)), [typed.dtype])
+    (typed,) = promote_all(value)
+    each = np.vectorize(
+        lambda component: count(np.binary_repr(component, 8 * typed.itemsize)), [typed.dtype]
+    )
     return each(typed)[()]

@@ -1,33 +1,38 @@
-"""Records what the compiler reads from the Python around a kernel, as routes to watch."""
+"""Records what the compiler reads from the Python around a kernel, as access paths to guard.
+
+A wheel's loader runs none of the program's code. So for a property or a special method, the
+recorder takes all that its code can reach: each attribute that it names, on each reachable object.
+"""
 
 from __future__ import annotations
 
+import dis
 import inspect
 import operator
 import os
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial, partialmethod
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from spvbuild import lang
-from spvbuild.lang import fingerprints
-from spvbuild.lang.contents import is_helper, is_users, is_whole, special_methods
 from spvbuild.lang.definition import RECORDER
-from spvbuild.lang.digests import module_of
-from spvbuild.lang.functions import unchecked
-from spvbuild.lang.reach import read_reach
-from spvbuild.lang.routes import (
+from spvbuild.lang.dependencies import fingerprints
+from spvbuild.lang.dependencies.digests import module_of
+from spvbuild.lang.dependencies.paths import (
     ABSENT,
-    Route,
+    AccessPath,
     has_plain_attributes,
     has_plain_items,
     is_mapping,
     look_up,
     name_of,
 )
-from spvbuild.lang.watch import LAZY, Computed, Routed, Trace, Watch
+from spvbuild.lang.dependencies.snapshots import is_helper, is_users, is_whole, special_methods
+from spvbuild.lang.functions import codes_in, is_library, unchecked
+from spvbuild.lang.watch import LAZY, ByPath, Computed, Dependencies, Watch
 
 _FIXED_MODULES = ("spvbuild", "numpy", "math", "builtins", "typing")
 _SCALARS = (int, float, bool, str, bytes, type(None))
@@ -41,6 +46,12 @@ _WRAPPED = {
     partial: (".func", ".args", ".keywords"),
     partialmethod: (".func", ".args", ".keywords"),
 }
+_MAX_READS = 2000
+_NOT_READERS = "init post_init new del repr str setattr delattr setitem delitem enter exit"
+_FUNCTIONS = ("__func__", "fget", "func", "__wrapped__")
+_IN_WRAPPERS = (*_FUNCTIONS, "__self__", "args", "keywords")
+_IN_COLLECTIONS = ("data", "maps")
+"""Where `UserDict`, `UserList` and `ChainMap` keep their items."""
 
 
 class Recorder:
@@ -48,13 +59,13 @@ class Recorder:
         self, kernel: FunctionType, is_own: Callable[[FunctionType], bool] | None = None
     ) -> None:
         """`is_own` is given for a wheel, and tells whether a helper will be in it."""
-        self.trace, self._is_own = Trace(kernel), is_own
-        self.lazy: set[Route] = set()
-        self._routes: dict[int, Route] = {id(kernel): ()}
-        """By identity. The trace keeps each object alive."""
-        self._classes: dict[type, Route] = {}
+        self.dependencies, self._is_own = Dependencies(kernel), is_own
+        self.lazy: set[AccessPath] = set()
+        self._paths: dict[int, AccessPath] = {id(kernel): ()}
+        """By identity. The dependencies keeps each object alive."""
+        self._classes: dict[type, AccessPath] = {}
         """The program's own, of the values that were read."""
-        self._fingerprints: dict[Route, str] = {}
+        self._fingerprints: dict[AccessPath, str] = {}
         self._done: dict[Any, Any] = {}
 
     @contextmanager
@@ -68,26 +79,28 @@ class Recorder:
     @cached_property
     def watch(self) -> Watch:
         """Once the kernel is compiled."""
-        return Watch(self.trace)
+        return Watch(self.dependencies)
 
-    def fingerprints(self) -> dict[Route, str]:
+    def fingerprints(self) -> dict[AccessPath, str]:
         """For a wheel's manifest, in the order in which they were read."""
-        trace, known = self.trace, self._fingerprints
+        dependencies, known = self.dependencies, self._fingerprints
         if not (is_own := self._is_own):
             return {}
-        for route in list(trace.states)[len(known) :]:
-            if content := trace.contents.get(route):
-                known[route] = LAZY * (route in self.lazy) + fingerprints.fingerprint(content)
+        for path in list(dependencies.states)[len(known) :]:
+            if snapshot := dependencies.snapshots.get(path):
+                known[path] = LAZY * (path in self.lazy) + fingerprints.fingerprint(snapshot)
             else:
-                helper = trace.value(route)
-                known[route] = fingerprints.helper_fingerprint(helper, trace.kernel, is_own(helper))
+                helper = dependencies.value(path)
+                known[path] = fingerprints.helper_fingerprint(
+                    helper, dependencies.kernel, is_own(helper)
+                )
         return known
 
     # What the compiler tells
 
     def variable(self, function: FunctionType, name: str) -> None:
         value = look_up(function, f":{name}")[0]
-        is_own = self._is_own and (function is self.trace.kernel or self._is_own(function))
+        is_own = self._is_own and (function is self.dependencies.kernel or self._is_own(function))
         is_fixed = is_own and (value is ABSENT or value is getattr(lang, name, ABSENT))
         if not is_fixed and not _is_fixed_module(value):
             self.part(function, f":{name}")
@@ -110,7 +123,7 @@ class Recorder:
             return  # An annotation's names are read one by one, and a method when it is inlined.
         elif isinstance(function, type) and is_users(function):
             if _has_own_new(function):
-                read_reach(self, [function], ["__new__"])
+                _read_reachable(self, [function], ["__new__"])
         elif function is operator.getitem and self._is_plain_item(
             arguments[0], arguments[1], result
         ):
@@ -119,38 +132,40 @@ class Recorder:
         elif any(map(self._may_run_code, _leaves(arguments))):
             self._computed(function, arguments, result, "")
 
-    # Routes
+    # Access paths
 
     def part(self, owner: Any, step: str) -> Any:
-        """Reads a step from an object, if that has a route."""
-        route = self._routes.get(id(owner))
-        return ABSENT if route is None else self.read((*route, step))
+        """Reads a step from an object, if that has a path."""
+        path = self._paths.get(id(owner))
+        return ABSENT if path is None else self.read((*path, step))
 
-    def route_of(self, value: Any) -> Route | None:
-        return self._routes.get(id(value))
+    def path_of(self, value: Any) -> AccessPath | None:
+        return self._paths.get(id(value))
 
-    def read(self, route: Route) -> Any:
-        if route in self.trace.states:
-            return self.trace.value(route)
-        value = self.trace.read(route)
+    def read(self, path: AccessPath) -> Any:
+        if path in self.dependencies.states:
+            return self.dependencies.value(path)
+        value = self.dependencies.read(path)
         if type(value) not in _SCALARS and value is not ABSENT:
-            self._routes.setdefault(id(value), route)
+            self._paths.setdefault(id(value), path)
             if is_users(kind := value if issubclass(type(value), type) else type(value)):
-                self._classes.setdefault(kind, route if kind is value else (*route, ".__class__"))
-        for steps, inner in content.objects if (content := self.trace.contents.get(route)) else ():
+                self._classes.setdefault(kind, path if kind is value else (*path, ".__class__"))
+        for steps, inner in (
+            snapshot.objects if (snapshot := self.dependencies.snapshots.get(path)) else ()
+        ):
             if not _is_compilers(inner):
-                self.read((*route, *steps))
-        if self._routes.get(id(value)) == route:
+                self.read((*path, *steps))
+        if self._paths.get(id(value)) == path:
             for step in _WRAPPED.get(type(value), ()):
-                if is_mapping(inner := self.read((*route, step))) and step == ".keywords":
+                if is_mapping(inner := self.read((*path, step))) and step == ".keywords":
                     self.part(inner, "{}")
         return value
 
     def _attribute(self, owner: Any, name: str, value: Any) -> None:
         step, kind = f".{name}", type(owner)
         if issubclass(kind, type):
-            self._routed_class(owner)
-        if not is_users(kind) and (is_whole(owner) or id(owner) not in self._routes):
+            self._class_with_path(owner)
+        if not is_users(kind) and (is_whole(owner) or id(owner) not in self._paths):
             return
         stored = look_up(owner, step)[0]
         is_method = type(stored) in _METHODS
@@ -160,76 +175,72 @@ class Recorder:
         if (stored is value or is_method) and has_plain_attributes(owner) and not is_cached:
             if type(stored) is classmethod and not isinstance(owner, type):
                 self.part(owner, ".__class__")
-            self.part(owner if id(owner) in self._routes else self._routed_class(kind), step)
+            self.part(owner if id(owner) in self._paths else self._class_with_path(kind), step)
         else:
             self._computed(getattr, (owner, name, ABSENT), value, step)
 
     def _item(self, owner: Any, step: str) -> None:
         if self._is_own and hasattr(type(owner), "__missing__"):  # The compiler may have added it.
-            self.lazy.add((*self._routes[id(owner)], step))
-            read_reach(self, [self.part(owner, ".default_factory")], [])
+            self.lazy.add((*self._paths[id(owner)], step))
+            _read_reachable(self, [self.part(owner, ".default_factory")], [])
         self.part(owner, step)
 
-    def _routed_class(self, kind: type) -> type:
+    def _class_with_path(self, kind: type) -> type:
         """For an object that the kernel made, or that is one of many in a sequence."""
-        if id(kind) not in self._routes and kind in self._classes:
+        if id(kind) not in self._paths and kind in self._classes:
             self.read(self._classes[kind])
         return kind
 
     def _find(self, function: FunctionType) -> None:
-        """Gives a route to a special method or a property, which the compiler took from a class."""
+        """Gives a path to a special method or a property, which the compiler took from a class."""
         for kind in list(self._classes):
             for base in filter(is_users, kind.__mro__):
                 for name, member in vars(base).items():
                     inner = [look_up(member, step)[0] for step in _WRAPPED.get(type(member), ())]
                     if any(unchecked(each) is function for each in (member, *inner)):
-                        self.part(self._routed_class(kind), f".{name}")
-        if id(function) not in self._routes:  # It is what some code returned.
+                        self.part(self._class_with_path(kind), f".{name}")
+        if id(function) not in self._paths:  # It is what some code returned.
             first, *rest = function.__qualname__.split(".")
-            route = (f"@{module_of(function)}", f"[{first!r}]", *(f".{each}" for each in rest))
-            if Trace(self.trace.kernel).value(route) is function:
-                self.read(route)
+            path = (f"@{module_of(function)}", f"[{first!r}]", *(f".{each}" for each in rest))
+            if Dependencies(self.dependencies.kernel).value(path) is function:
+                self.read(path)
 
     def _is_plain_item(self, owner: Any, key: Any, result: Any) -> bool:
         if is_whole(owner):
             return not self._may_run_code(owner)
-        if (
-            not has_plain_items(owner)
-            or type(key) not in (int, str)
-            or self.route_of(owner) is None
-        ):
+        if not has_plain_items(owner) or type(key) not in (int, str) or self.path_of(owner) is None:
             return False
         return owner is os.environ or look_up(owner, f"[{key!r}]")[0] is result
 
     def _may_run_code(self, value: Any) -> bool:
-        """Whether an operation on it may give what its content does not tell."""
+        """Whether an operation on it may give what its snapshot does not tell."""
         kind = type(value)
         if is_whole(value) or isinstance(value, type):
             return is_users(kind) and bool(special_methods(kind))
-        return is_users(kind) or (not callable(value) and id(value) in self._routes)
+        return is_users(kind) or (not callable(value) and id(value) in self._paths)
 
     def _computed(self, function: Any, arguments: tuple[Any, ...], result: Any, step: str) -> None:
-        """A launch runs it again. A wheel's loader may not, so it checks what the code can read."""
+        """A launch runs it again. A wheel's loader may not, so it guards what the code can read."""
         leaves = list(_leaves(arguments))
         key = (function, _identity(arguments))
-        is_known = key in self._done and (is_whole(result) or id(result) in self._routes)
+        is_known = key in self._done and (is_whole(result) or id(result) in self._paths)
         if is_known or any(map(_is_compilers, leaves)):
             return
         self._done.setdefault(key, arguments)  # Kept alive, so that their ids stay theirs.
         if self._is_own:
             owners = [arguments[0]] if step else leaves
-            owners += [self._routed_class(type(o)) for o in owners if self.route_of(o) is None]
-            read_reach(self, owners, [step[1:]] if step else _names_for(function, owners))
+            owners += [self._class_with_path(type(o)) for o in owners if self.path_of(o) is None]
+            _read_reachable(self, owners, [step[1:]] if step else _names_for(function, owners))
             return
-        names = (name_of(route) for each in leaves if (route := self.route_of(each)))
-        computed = Computed(function, self._routed(arguments), next(names, "a property") + step)
-        self.trace.set_result(computed, result)
+        names = (name_of(path) for each in leaves if (path := self.path_of(each)))
+        computed = Computed(function, self._by_path(arguments), next(names, "a property") + step)
+        self.dependencies.set_result(computed, result)
         self.read((computed,))
 
-    def _routed(self, argument: Any) -> Any:
-        if (route := self.route_of(argument)) is not None:
-            return Routed(route)
-        return tuple(map(self._routed, argument)) if type(argument) is tuple else argument
+    def _by_path(self, argument: Any) -> Any:
+        if (path := self.path_of(argument)) is not None:
+            return ByPath(path)
+        return tuple(map(self._by_path, argument)) if type(argument) is tuple else argument
 
 
 def _leaves(value: Any, depth: int = 4) -> Iterator[Any]:
@@ -263,3 +274,123 @@ def _is_compilers(value: Any) -> bool:
 
 def _is_fixed_module(value: Any) -> bool:
     return type(value) is ModuleType and value.__name__.partition(".")[0] in _FIXED_MODULES
+
+
+def _read_reachable(recorder: Recorder, objects: Sequence[Any], names: Sequence[str]) -> None:
+    """Starts from those attributes of the objects, and from their special methods."""
+    reach = _Reachability(recorder, names)
+    for each in objects:
+        reach.add(each)
+    reach.read_attributes()
+
+
+class _Reachability:
+    def __init__(self, recorder: Recorder, names: Sequence[str]) -> None:
+        self._recorder, self._names = recorder, dict.fromkeys(names)
+        self._stored: set[str] = set()
+        self._objects: list[Any] = []
+        self._seen: set[Any] = set()
+        self._limit = len(recorder.dependencies.states) + _MAX_READS
+
+    def add(self, value: Any) -> None:
+        if id(value) in self._seen or (path := self._recorder.path_of(value)) is None:
+            return None
+        self._seen.add(id(value))
+        kind = type(value)
+        if kind is FunctionType:
+            return self._add_function(value) if is_helper(value) else None
+        if is_mapping(value):
+            self._read(value, "{}")
+        for steps, _ in self._recorder.dependencies.snapshots[path].objects:
+            self.add(self._recorder.dependencies.value((*path, *steps)))
+        if is_users(kind) or issubclass(kind, type | ModuleType):
+            methods = special_methods(value if issubclass(kind, type) else kind)
+            self._names |= {n: None for n in methods if n[2:-2] not in _NOT_READERS.split()}
+            self._names |= {"__getattr__": None} if issubclass(kind, ModuleType) else {}
+        if is_users(kind) or not is_whole(value):
+            self._objects.append(value)
+        is_wrapper = kind in (MethodType, property, partial) or hasattr(kind, "__get__")
+        for name in _IN_WRAPPERS if is_wrapper and not is_users(kind) else ():
+            self._read(value, f".{name}")
+        for name in _IN_COLLECTIONS if hasattr(kind, "__len__") and not is_whole(value) else ():
+            self._read(value, f".{name}")
+        return None
+
+    def read_attributes(self) -> None:
+        """Until the functions that it finds add no more names and no more objects."""
+        while pending := [
+            (owner, name)
+            for owner in self._objects
+            for name in self._names
+            if (id(owner), name) not in self._seen
+        ]:
+            for owner, name in pending:
+                self._seen.add((id(owner), name))
+                self._read_attribute(owner, name)
+
+    def _read_attribute(self, owner: Any, name: str) -> None:
+        if owner is os.environ:
+            self._recorder.part(owner, f"[{name!r}]")
+        elif name == "super":
+            self._read(owner, ".__bases__" if isinstance(owner, type) else ".__class__")
+        elif type(inspect.getattr_static(type(owner), name, None)) is cached_property:
+            self._recorder.part(owner, ".__class__")
+            self._read(type(owner), f".{name}")
+            self._read(owner, f".{name}", is_lazy=True)
+        elif name.isidentifier():
+            self._read(owner, f".{name}", name in self._stored)
+
+    def _add_function(self, function: FunctionType) -> None:
+        codes = list(codes_in(function.__code__))
+        names = [name for code in codes for name in code.co_names]
+        texts = [each for code in codes for each in code.co_consts if type(each) is str]
+        self._names |= dict.fromkeys([*names, *filter(str.isidentifier, texts)])
+        steps = [step for code in codes for step in dis.get_instructions(code)]
+        self._stored |= {s.argval for s in steps if s.opname in ("STORE_ATTR", "STORE_GLOBAL")}
+        variables = [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
+        for name in (*variables, *function.__code__.co_freevars):
+            self._read(function, f":{name}", name in self._stored)
+        package = function.__globals__.get("__package__")
+        for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
+            for module in (name, f"{package}.{name}".rstrip(".")):
+                if module in sys.modules and not is_library(module):
+                    self.add(self._recorder.read(("@sys", "['modules']", f"[{module!r}]")))
+        if "environ" in names or "getenv" in names:
+            self.add(self._recorder.read(("@os", "['environ']")))
+        self._read(function, ".__defaults__")
+        self._read(function, ".__kwdefaults__")
+
+    def _read(self, owner: Any, step: str, is_lazy: bool = False) -> None:
+        recorder, value = self._recorder, look_up(owner, step)[0]
+        path = recorder.path_of(owner)
+        if (
+            path is None
+            or len(recorder.dependencies.states) > self._limit
+            or not _can_differ(value)
+        ):
+            return
+        if value is None and step in (".__defaults__", ".__kwdefaults__"):
+            return
+        if is_lazy and not is_whole(value):
+            return
+        if is_lazy and (*path, step) not in recorder.dependencies.states:
+            recorder.lazy.add((*path, step))
+        self.add(recorder.part(owner, step))
+
+
+def _can_differ(value: Any) -> bool:
+    """A library's own code is left out, as it differs with its version and means the same."""
+    kind = type(value)
+    if value is ABSENT or kind.__module__.startswith("spvbuild_plugins."):
+        return False
+    if kind is ModuleType:
+        return not is_library(value.__name__)
+    if kind is FunctionType:
+        return is_helper(value) and value.__code__.co_filename != "<string>"
+    if issubclass(kind, type):
+        return is_users(value)
+    if is_users(kind) or is_whole(value):
+        return True
+    if callable(value) or hasattr(kind, "__get__"):
+        return any(_can_differ(look_up(value, f".{name}")[0]) for name in _FUNCTIONS)
+    return True

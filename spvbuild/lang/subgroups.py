@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from spvbuild.lang.device_only import device_only
+from spvbuild.lang.decorators import device_only
 
 __all__ = [
     "subgroup_all",

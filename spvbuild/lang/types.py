@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 
-from spvbuild.lang.on_host import blaming_arguments
+from spvbuild.lang.decorators import blaming_arguments
 
 __all__ = [
     "Array",
@@ -51,34 +51,40 @@ class bf16:
 class Vector:
     """On the host, making one gives a NumPy array, which a kernel may use as a constant."""
 
-    lanes: ClassVar[int]
-    lane_type: ClassVar[Any] = None
+    components: ClassVar[int]
+    scalar_type: ClassVar[Any] = None
 
-    def __class_getitem__(cls, lane_type: Any) -> type[Vector]:
-        return type(cls.__name__, (cls,), {"lane_type": lane_type})
+    def __class_getitem__(cls, scalar_type: Any) -> type[Vector]:
+        return type(cls.__name__, (cls,), {"scalar_type": scalar_type})
 
     def __new__(cls, *parts: Any) -> Any:
         with blaming_arguments(cls.__name__):
-            lanes = np.hstack(parts or (0,))
-            if lanes.dtype.kind in "OSUc":
+            components = np.hstack(parts or (0,))
+            if components.dtype.kind in "OSUc":
                 raise TypeError(f"it takes real numbers, not {', '.join(map(repr, parts))}")
-            if lanes.size not in (1, cls.lanes):
-                raise ValueError(f"it takes {cls.lanes} values or one, not {lanes.size}")
-            usual = {"i": i32, "f": f32}.get(lanes.dtype.kind) if lanes.itemsize == 8 else None
-            named = {int: i32, float: f32}.get(cls.lane_type, cls.lane_type)
-            return np.broadcast_to(lanes, cls.lanes).astype(named or usual or lanes.dtype)
+            if components.size not in (1, cls.components):
+                raise ValueError(f"it takes {cls.components} values or one, not {components.size}")
+            usual = (
+                {"i": i32, "f": f32}.get(components.dtype.kind)
+                if components.itemsize == 8
+                else None
+            )
+            named = {int: i32, float: f32}.get(cls.scalar_type, cls.scalar_type)
+            return np.broadcast_to(components, cls.components).astype(
+                named or usual or components.dtype
+            )
 
 
 class Vec2(Vector):
-    lanes = 2
+    components = 2
 
 
 class Vec3(Vector):
-    lanes = 3
+    components = 3
 
 
 class Vec4(Vector):
-    lanes = 4
+    components = 4
 
 
 class AnyArray:

@@ -1,9 +1,9 @@
 """Whether what a kernel read from the Python around it is still as it was when it was compiled.
 
-Each read is a route from the kernel's function. A wheel holds the routes with their fingerprints,
+Each read is a path from the kernel's function. A wheel holds the paths with their fingerprints,
 and the first call compares those. From then on, as for a kernel that was compiled in this process,
-each launch compares the identity of each object on the routes. Only if one differs are the routes
-followed again, to see whether any content did.
+each launch compares the identity of each object on the paths. Only if one differs are the paths
+followed again, to see whether any snapshot did.
 """
 
 from __future__ import annotations
@@ -17,20 +17,20 @@ from typing import Any, NamedTuple
 
 from spvbuild import lang
 from spvbuild.errors import LoadError
-from spvbuild.lang import fingerprints
-from spvbuild.lang.contents import Content, is_helper, is_users, is_whole
+from spvbuild.lang.dependencies import fingerprints
+from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, Guard, look_up, name_of
+from spvbuild.lang.dependencies.snapshots import Snapshot, is_helper, is_users, is_whole
 from spvbuild.lang.functions import is_library, unchecked
-from spvbuild.lang.routes import ABSENT, Check, Route, look_up, name_of
 
 LAZY = "?"
 """Starts the fingerprint of what a property stores, which may also be unset yet."""
 _FAILED = object()
 
 
-class Routed(NamedTuple):
+class ByPath(NamedTuple):
     """An argument of a `Computed` step."""
 
-    route: Route
+    path: AccessPath
 
 
 class Computed:
@@ -43,83 +43,80 @@ class Computed:
         return self._name
 
 
-class Trace:
-    """Follows routes once. It keeps the state at the end of each, and checks that it lasts."""
+class Dependencies:
+    """Follows paths once. It keeps the state at the end of each, and guards that it lasts."""
 
     def __init__(self, kernel: FunctionType, trusts_imports: bool = False) -> None:
         """With `trusts_imports`, a name such as `len` or `sin` that has its usual meaning now is
         not checked again, so that a launch pays nothing for it."""
         self.kernel, self.trusts_imports = kernel, trusts_imports
-        self.states: dict[Route, Any] = {}
-        self.contents: dict[Route, Content] = {}
-        self.checks: dict[Any, Check] = {}
-        self._values: dict[Route, Any] = {(): kernel}
-        self._first_routes: dict[int, Route] = {}
+        self.states: dict[AccessPath, Any] = {}
+        self.snapshots: dict[AccessPath, Snapshot] = {}
+        self.guards: dict[Any, Guard] = {}
+        self._values: dict[AccessPath, Any] = {(): kernel}
+        self._first_paths: dict[int, AccessPath] = {}
 
-    def value(self, route: Route) -> Any:
-        if route not in self._values:
-            if isinstance(step := route[-1], Computed):
+    def value(self, path: AccessPath) -> Any:
+        if path not in self._values:
+            if isinstance(step := path[-1], Computed):
                 self.set_result(step, _result(step.function, self._filled(step.arguments)))
             else:
-                found, checks = look_up(self.value(route[:-1]), step)
-                self._values[route] = unchecked(found)
+                found, guards = look_up(self.value(path[:-1]), step)
+                self._values[path] = unchecked(found)
                 if not (self.trusts_imports and step[0] == ":" and _is_usual(step[1:], found)):
-                    self._add(checks)
-        return self._values[route]
+                    self._add(guards)
+        return self._values[path]
 
     def set_result(self, step: Computed, result: Any) -> None:
         self._values[step,] = result = unchecked(result)
-        content, call = Content(result), (step.function, self._filled(step.arguments))
-        state = content.state() if is_whole(result) and not content.objects else None
+        snapshot, call = Snapshot(result), (step.function, self._filled(step.arguments))
+        state = snapshot.state() if is_whole(result) and not snapshot.objects else None
         self._add([(_gives, call, (result, state), True)])
 
-    def read(self, route: Route) -> Any:
+    def read(self, path: AccessPath) -> Any:
         """An object that is met again counts as just that, since its parts are read only once."""
-        value = self.value(route)
-        if (
-            _has_parts(value)
-            and (first := self._first_routes.setdefault(id(value), route)) != route
-        ):
-            self.contents[route] = Content(f"same as {' '.join(map(str, first))}")
-            self.states[route] = first
+        value = self.value(path)
+        if _has_parts(value) and (first := self._first_paths.setdefault(id(value), path)) != path:
+            self.snapshots[path] = Snapshot(f"same as {' '.join(map(str, first))}")
+            self.states[path] = first
         elif is_helper(value):
-            self.states[route] = id(value.__code__), value.__code__  # Annotations are not in it.
+            self.states[path] = id(value.__code__), value.__code__  # Annotations are not in it.
             self._add([(getattr, value, "__code__", value.__code__)])
         else:
-            content = self.contents[route] = Content(value)
-            self.states[route] = content.state()
-            self._add(content.checks)
+            snapshot = self.snapshots[path] = Snapshot(value)
+            self.states[path] = snapshot.state()
+            self._add(snapshot.guards)
             if is_users(type(value)) and not is_whole(value):
                 self._add([(_class_of, value, None, type(value))])
         return value
 
-    def matches(self, route: Route, expected: str) -> bool:
-        """Whether a route that has been read has the fingerprint."""
-        value = self.value(route)
+    def matches(self, path: AccessPath, expected: str) -> bool:
+        """Whether a path that has been read has the fingerprint."""
+        value = self.value(path)
         if expected.startswith(LAZY) and (
             value is None or value is ABSENT or type(value) is cached_property
         ):
             return True
-        if route not in self.contents:
+        if path not in self.snapshots:
             return fingerprints.helper_matches(value, self.kernel, expected)
         if expected.startswith("def "):
             return False
-        return fingerprints.matches(self.contents[route], expected.removeprefix(LAZY))
+        return fingerprints.matches(self.snapshots[path], expected.removeprefix(LAZY))
 
     def _filled(self, argument: Any) -> Any:
-        if type(argument) is Routed:
-            return self.value(argument.route)
+        if type(argument) is ByPath:
+            return self.value(argument.path)
         return tuple(map(self._filled, argument)) if type(argument) is tuple else argument
 
-    def _add(self, checks: Iterable[Check]) -> None:
-        for check in checks:
-            get, owner, key, _ = check
-            self.checks[get, id(owner), key if type(key) is str else id(key)] = check
+    def _add(self, guards: Iterable[Guard]) -> None:
+        for guard in guards:
+            get, owner, key, _ = guard
+            self.guards[get, id(owner), key if type(key) is str else id(key)] = guard
 
 
 class Watch:
-    def __init__(self, trace: Trace) -> None:
-        self._trace, self._checks = trace, tuple(trace.checks.values())
+    def __init__(self, dependencies: Dependencies) -> None:
+        self._dependencies, self._guards = dependencies, tuple(dependencies.guards.values())
         self.changed = ""
         """The name of the value that was last found changed."""
         self.is_edit = False
@@ -127,50 +124,50 @@ class Watch:
 
     def test(self) -> Callable[[], bool] | None:
         """Whether nothing has changed; None if nothing can."""
-        return self._is_current if self._checks else None
+        return self._is_current if self._guards else None
 
     def expire(self) -> None:
-        self._checks, self._trace.states = ((_class_of, None, None, None),), {(): None}
+        self._guards, self._dependencies.states = ((_class_of, None, None, None),), {(): None}
 
     def _is_current(self) -> bool:
         """Whether all that the kernel read is unchanged. Every launch calls this."""
-        for get, owner, key, value in self._checks:
+        for get, owner, key, value in self._guards:
             if get(owner, key, ABSENT) is not value:
-                return self._follow_again()
+                return self._resolve_again()
         return True
 
-    def _follow_again(self) -> bool:
-        trace = Trace(self._trace.kernel, self._trace.trusts_imports)
-        for route, state in self._trace.states.items():
-            value = trace.read(route)
-            if trace.states[route] != state:
-                old, self.changed = self._trace.value(route), name_of(route)
+    def _resolve_again(self) -> bool:
+        dependencies = Dependencies(self._dependencies.kernel, self._dependencies.trusts_imports)
+        for path, state in self._dependencies.states.items():
+            value = dependencies.read(path)
+            if dependencies.states[path] != state:
+                old, self.changed = self._dependencies.value(path), name_of(path)
                 are_code = all(type(v) is FunctionType or isinstance(v, type) for v in (old, value))
                 self.is_edit = are_code and old.__qualname__ == value.__qualname__
                 return False
-        self._trace, self._checks = trace, tuple(trace.checks.values())
+        self._dependencies, self._guards = dependencies, tuple(dependencies.guards.values())
         return True
 
 
-def watch_built(kernel: FunctionType, reads: Iterable[tuple[Route, str]]) -> Watch:
+def watch_built(kernel: FunctionType, reads: Iterable[tuple[AccessPath, str]]) -> Watch:
     """For a wheel's kernel. The watch's `changed` is set if a value is not what the build saw."""
-    trace, changed = Trace(kernel, trusts_imports=True), ""
-    for route, expected in reads:
+    dependencies, changed = Dependencies(kernel, trusts_imports=True), ""
+    for path, expected in reads:
         try:
             if expected.startswith("1:"):
-                from spvbuild.lang import format_1
+                from spvbuild.lang.dependencies import format_1
 
-                is_same = format_1.matches_at(trace, route, expected[2:])
+                is_same = format_1.matches_at(dependencies, path, expected[2:])
             else:
-                trace.read(route)
-                is_same = trace.matches(route, expected)
+                dependencies.read(path)
+                is_same = dependencies.matches(path, expected)
         except (ValueError, SyntaxError, TypeError, LookupError, RecursionError) as error:
             # A damaged manifest.
-            raise LoadError(f"the constant {name_of(route)} cannot be checked: {error!r}") from None
+            raise LoadError(f"the constant {name_of(path)} cannot be checked: {error!r}") from None
         if not is_same:
-            changed = name_of(route) or kernel.__name__
+            changed = name_of(path) or kernel.__name__
             break
-    watch = Watch(trace)
+    watch = Watch(dependencies)
     watch.changed = changed
     return watch
 
@@ -183,7 +180,7 @@ def _is_usual(name: str, value: Any) -> bool:
 
 
 def _has_parts(value: Any) -> bool:
-    """Whether a kernel can read anything from it that its content leaves out."""
+    """Whether a kernel can read anything from it that its snapshot leaves out."""
     if is_whole(value):
         kind = type(value)
         return is_users(kind) and bool(kind.__dictoffset__) and not issubclass(kind, Enum)
@@ -211,7 +208,7 @@ def _gives(call: Any, saved: Any, _: Any) -> bool:
     found, (result, state) = _result(*call), saved
     if type(found) in (int, bool, str, float) and type(found) is type(result):
         return found is result or repr(found) == repr(result)
-    return found is result if state is None else bool(Content(found).state() == state)
+    return found is result if state is None else bool(Snapshot(found).state() == state)
 
 
 def _class_of(value: Any, *_: Any) -> type:

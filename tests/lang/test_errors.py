@@ -64,12 +64,12 @@ def error_of(kernel):
             "v > 0",
             "the truth of a Vec3[bool] is ambiguous; use .any(), .all() or spv.select",
         ),
-        ("m[0, 0] = v.w", "v.w", "a vector of 3 has no lane w"),
+        ("m[0, 0] = v.w", "v.w", "a vector of 3 has no component w"),
         ("m[0, 0] = v", "m[0, 0]", "Vec3[f32] does not fit f32"),
         (
             "v += Vec2(1.0, 2.0)",
             "v += Vec2(1.0, 2.0)",
-            "Vec3[f32] and Vec2[f32] have different numbers of lanes",
+            "Vec3[f32] and Vec2[f32] have different numbers of components",
         ),
         ("v = Vec3(1, 2)", "Vec3(1, 2)", "Vec3 takes 3 values or one, not 2"),
         (
@@ -265,7 +265,7 @@ def test_the_whole_text_with_its_callers(tmp_path):
         ("k(a: Array[TypeVar('T')])", "needs its types listed, as in TypeVar('T', f16, f32)"),
         (
             "k(a: Array[np.dtype([('name', 'U3')])])",
-            "a record holds numbers and arrays of them, and 'name' is",
+            "a struct holds numbers and arrays of them, and 'name' is",
         ),
     ],
 )
@@ -298,7 +298,7 @@ def test_device_functions_say_so_on_the_host():
 
 
 def test_endless_work_at_build_is_refused(kernel, monkeypatch):
-    monkeypatch.setattr("spvbuild_plugins.python.model.limits.MOST_STEPS", 5000)
+    monkeypatch.setattr("spvbuild_plugins.python.model.limits.MAX_STEPS", 5000)
     before = "def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\n"
     error = error_of(kernel("a: Array[i32]", "a[0] = fib(40)", before=before))
     assert re.match(r"k\.py:3:.*passes 5,000 steps", str(error))
@@ -310,7 +310,7 @@ def test_too_long_a_sum_names_its_line(kernel):
 
 
 def test_a_kernel_that_grows_without_end_is_refused(kernel, monkeypatch):
-    monkeypatch.setattr("spvbuild_plugins.python.model.emitter.MOST_INSTRUCTIONS", 5000)
+    monkeypatch.setattr("spvbuild_plugins.python.model.emitter.MAX_INSTRUCTIONS", 5000)
     before = "def twice(x, n):\n    return x + 1 if n == 0 else twice(twice(x, n - 1), n - 1)\n"
     assert "passes 5,000 instructions" in str(
         error_of(kernel("a: Array[i32]", "a[0] = twice(i, 40)", before=before))

@@ -5,14 +5,14 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from spvbuild.lang import fingerprints
-from spvbuild.lang.contents import Content
+from spvbuild.lang.dependencies import fingerprints
+from spvbuild.lang.dependencies.snapshots import Snapshot
 
 PADDED = np.dtype({"names": ["a"], "formats": ["u1"], "itemsize": 2})
 
 
 def is_recognised(built, found):
-    return fingerprints.matches(Content(found), fingerprints.fingerprint(Content(built)))
+    return fingerprints.matches(Snapshot(found), fingerprints.fingerprint(Snapshot(built)))
 
 
 @pytest.mark.parametrize("count", [1, 7, 65_000])

@@ -8,7 +8,7 @@ import numpy as np
 
 import spvbuild as spv
 from spvbuild import Array, f32
-from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.model import dispatch
 from spvbuild_plugins.python.model.values import Dynamic, Node
 
@@ -26,7 +26,7 @@ class Pair(complex):
     """Kernels make a `Complex` by calling this."""
 
 
-stands_for(Pair)(lambda w, real, imag: Complex(real, imag))
+implements(Pair)(lambda w, real, imag: Complex(real, imag))
 dispatch.attribute.register(Complex)(lambda w, z, name: getattr(z, name))
 dispatch.item.register(Complex)(lambda w, z, key: (z.real, z.imag)[key])
 dispatch.unpack.register(Complex)(lambda w, z, count: [z.real, z.imag])

@@ -10,7 +10,7 @@ from spvbuild import lang
 from spvbuild.ir import Capability, Op, StorageClass
 from spvbuild.ir.names import Scope
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.library import arrays, primitives
 from spvbuild_plugins.python.model import access
 from spvbuild_plugins.python.model.convert import as_stored, bitcast
@@ -31,8 +31,8 @@ def _place(w: Walker, array: Any, index: Any, name: str) -> tuple[View, Type]:
         raise CompileError(
             f"{name} is for a parameter or spv.shared, which other invocations can see"
         )
-    if not access.is_number(place) or type.lanes > 1:  # type: ignore[union-attr]
-        raise CompileError(f"{name} works on one scalar; give an index for each axis and lane")
+    if not access.is_number(place) or type.components > 1:  # type: ignore[union-attr]
+        raise CompileError(f"{name} works on one scalar; give an index for each axis and component")
     assert isinstance(type, Type)
     if type.bits < 32 or type.is_bf16 or place.held:
         raise CompileError(f"{name} works on 32 and 64 bits, not on {type}; widen the array")
@@ -41,7 +41,7 @@ def _place(w: Walker, array: Any, index: Any, name: str) -> tuple[View, Type]:
 
 def _atomic(w: Walker, op: int, place: View, *values: Number) -> Number:
     emit = w.emit
-    type = place.storage.lane_type(place.element)  # type: ignore[arg-type]
+    type = place.storage.scalar_type(place.element)  # type: ignore[arg-type]
     if type.bits == 64 and type.kind != "f":
         emit.edit.set_capability(Capability.Int64Atomics)
     scope = emit.word(Scope.Device if place.storage.is_buffer else Scope.Workgroup)
@@ -62,7 +62,7 @@ def _is_kept_as_bits(w: Walker, place: View) -> bool:
 def _update(what: str) -> None:
     name = f"atomic_{what}"
 
-    @stands_for(getattr(lang, name))
+    @implements(getattr(lang, name))
     def update(w: Walker, array: Any, index: Any, value: Any) -> Any:
         place, type = _place(w, array, index, name)
         value = as_stored(w, value, type, place.storage.name)
@@ -91,7 +91,7 @@ def _native_add(w: Walker, place: View, value: Number) -> Number:
     return _atomic(w, Op.AtomicFAddEXT, place, value)
 
 
-@stands_for(lang.atomic_compare_exchange)
+@implements(lang.atomic_compare_exchange)
 def _compare_exchange(w: Walker, array: Any, index: Any, expected: Any, value: Any) -> Any:
     place, type = _place(w, array, index, "atomic_compare_exchange")
     expected, value = (as_stored(w, each, type, place.storage.name) for each in (expected, value))
@@ -100,12 +100,12 @@ def _compare_exchange(w: Walker, array: Any, index: Any, expected: Any, value: A
     return bitcast(w, _exchange_bits(w, place, expected, value), type)
 
 
-@stands_for(primitives.compare_exchange_bits)
+@implements(primitives.compare_exchange_bits)
 def _exchange_bits(w: Walker, place: View, expected: Number, value: Number) -> Number:
     return _atomic(w, Op.AtomicCompareExchange, place, value, expected)
 
 
-@stands_for(primitives.atomic_bits)
+@implements(primitives.atomic_bits)
 def _atomic_bits(w: Walker, place: View) -> Number:
     return _atomic(w, Op.AtomicLoad, place)
 

@@ -15,9 +15,9 @@ from spvbuild.errors import suggestion
 from spvbuild.ir import Op, StorageClass
 from spvbuild.lang import popcount
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.intrinsics.maths import bitcast
-from spvbuild_plugins.python.intrinsics.memory import count_local
-from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.intrinsics.allocation import count_local
+from spvbuild_plugins.python.intrinsics.numeric import bitcast
+from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.library import arrays, primitives
 from spvbuild_plugins.python.model import access, dispatch, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
@@ -26,7 +26,7 @@ from spvbuild_plugins.python.model.convert import as_type, cast, typed
 from spvbuild_plugins.python.model.promotion import like_operands, python_type
 from spvbuild_plugins.python.model.types import BOOL, Element, Type, element_of, size_of
 from spvbuild_plugins.python.model.values import Method, Number, Weak, as_python, describe, kind_of
-from spvbuild_plugins.python.model.views import Axis, View, field, lane_of, times
+from spvbuild_plugins.python.model.views import Axis, View, component_of, field, times
 from spvbuild_plugins.python.syntax.walker import Walker
 
 BY_A_LOOP = "argmax argmin cumsum ndindex prod product sort sorted std var"
@@ -37,8 +37,8 @@ BY_A_LOOP = "argmax argmin cumsum ndindex prod product sort sorted std var"
 def _attribute_of_constant(w: Walker, owner: Any, name: str) -> Any:
     if isinstance(owner, np.ndarray) and name in _REDUCTIONS:
         return _REDUCTIONS[name](w, owner)
-    is_ours = kind_of(owner) and not hasattr(owner, name)
-    return _attribute(w, owner, name) if is_ours else NotImplemented
+    is_library = kind_of(owner) and not hasattr(owner, name)
+    return _attribute(w, owner, name) if is_library else NotImplemented
 
 
 @dispatch.attribute.register(Number, Weak, View)
@@ -46,16 +46,22 @@ def _attribute(w: Walker, owner: Any, name: str) -> Any:
     if isinstance(owner, View) and name in (getattr(owner.element, "names", None) or ()):
         return field(w, owner, name)
     if access.is_number(owner) and not owner.held:
-        lanes = vectors.swizzle(name, owner.element.lanes) if owner.element.lanes > 1 else None
-        if lanes and not lanes[1:]:
-            return lane_of(owner, lanes[0])
+        components = (
+            vectors.swizzle(name, owner.element.components)
+            if owner.element.components > 1
+            else None
+        )
+        if components and not components[1:]:
+            return component_of(owner, components[0])
     owner = w.read(owner)
     if isinstance(owner, View) and name in _OF_NUMBERS and name not in _OF_ARRAYS:
         owner = w.vectorized(owner)
     if kind_of(owner):
         owner = like_operands(w, typed(w, owner, name), [owner])
-        if vectors.is_vector(owner) and (lanes := vectors.swizzle(name, owner.type.lanes)):
-            return vectors.chosen(w, owner, lanes)
+        if vectors.is_vector(owner) and (
+            components := vectors.swizzle(name, owner.type.components)
+        ):
+            return vectors.chosen(w, owner, components)
     known = _OF_ARRAYS if isinstance(owner, View) else _OF_NUMBERS
     if name not in known:
         fields = getattr(getattr(owner, "element", None), "names", None) or ()
@@ -70,61 +76,63 @@ def _method(intrinsic: Callable[..., Any]) -> Callable[[Walker, Any], Method]:
 
 
 def _reduction(function: Any, combine: Any) -> Callable[[Walker, Any], Method]:
-    @stands_for(function)
+    @implements(function)
     def reduced(w: Walker, values: Any) -> Any:
         if isinstance(values := access.reducible(w, values), View):
             start = {np.logical_and: True, np.logical_or: False}.get(combine)
             first = w.call(arrays.first_of, values) if start is None else start
             values = w.call(arrays.reduced, values, first, combine)
-        lanes = w.lanes_of(typed(w, values, function.__name__))
+        components = w.components_of(typed(w, values, function.__name__))
         if combine in (np.logical_and, np.logical_or):
-            lanes = [as_type(w, lane, BOOL) for lane in lanes]
-        return reduce(partial(w.call, combine), lanes)
+            components = [as_type(w, component, BOOL) for component in components]
+        return reduce(partial(w.call, combine), components)
 
     return _method(reduced)
 
 
-@stands_for(np.sum)
+@implements(np.sum)
 def _sum(w: Walker, values: Any) -> Any:
     values = access.reducible(w, values)
     if not isinstance(values, View) or not isinstance(values.element, Type):
         return vectors.total(w, values)
     type = vectors.sum_type(w, values.element)
     if type.kind == "f":
-        return as_type(w, _float_sum(w, values, type), type.lane)
+        return as_type(w, _float_sum(w, values, type), type.scalar)
     zero = w.emit.constant(type, 0)
     return vectors.total(w, w.call(arrays.reduced, values, zero, np.add))
 
 
-@stands_for(np.mean)
+@implements(np.mean)
 def _mean(w: Walker, values: Any) -> Any:
     values = access.reducible(w, values)
     is_array = isinstance(values, View) and isinstance(values.element, Type)
     element = values.element if is_array else typed(w, values, "mean").type
     bits = element.bits if element.kind == "f" else max(element.bits, python_type(w, float).bits)
-    total = _float_sum(w, values, type := element.lane.like("f", bits))
-    count = reduce(partial(times, w), values.shape if is_array else (), element.lanes)
+    total = _float_sum(w, values, type := element.scalar.like("f", bits))
+    count = reduce(partial(times, w), values.shape if is_array else (), element.components)
     return as_type(w, w.binary(ast.Div, total, cast(w, total.type, count)), type)
 
 
 def _float_sum(w: Walker, values: Any, type: Type) -> Any:
     """The sum of an array or a vector, in 32 bits at least, as NumPy sums `f16`."""
-    pair = w.emit.constant(type.like("f", max(type.bits, 32))._replace(lanes=2), 0)
+    pair = w.emit.constant(type.like("f", max(type.bits, 32))._replace(components=2), 0)
     if isinstance(values, View):
-        return w.lanes_of(w.call(arrays.reduced, values, pair, primitives.accumulate))[0]
-    return w.lanes_of(w.call(primitives.accumulate, pair, values))[0]
+        return w.components_of(w.call(arrays.reduced, values, pair, primitives.accumulate))[0]
+    return w.components_of(w.call(primitives.accumulate, pair, values))[0]
 
 
 def _transposed(w: Walker, array: View) -> View:
-    if getattr(array.element, "lanes", 1) > 1:
-        raise CompileError("an array of vectors has no .T, as NumPy's would move the lanes too")
+    if getattr(array.element, "components", 1) > 1:
+        raise CompileError(
+            "an array of vectors has no .T, as NumPy's would move the components too"
+        )
     return replace(array, axes=array.axes[::-1])
 
 
 def _as_type(w: Walker, number: Number, type: Any) -> Any:
-    if not isinstance(wanted := element_of(type, w.choices.types), Type):
+    if not isinstance(wanted := element_of(type, w.options.types), Type):
         raise CompileError(f"astype takes a type, not {describe(type)}")
-    return cast(w, python_type(w, type) if type is int or type is float else wanted.lane, number)
+    return cast(w, python_type(w, type) if type is int or type is float else wanted.scalar, number)
 
 
 def _copy(w: Walker, original: View) -> View:
@@ -140,7 +148,7 @@ def _copy(w: Walker, original: View) -> View:
 
 def _view(w: Walker, array: View, type: Any) -> View:
     """Its last axis keeps as many whole elements as fit."""
-    new, old = element_of(type, w.choices.types), array.element
+    new, old = element_of(type, w.options.types), array.element
     if new is None:
         raise CompileError(f"view takes a type, not {describe(type)}")
     if not array.axes or array.axes[-1].stride != 1 or array.path or array.within or array.held:
@@ -156,7 +164,7 @@ def _view(w: Walker, array: View, type: Any) -> View:
             w.log.check(is_whole, lambda: f"this view does not start at a whole {new}")
         return w.binary(ast.FloorDiv, count, shrinks) if shrinks > 1 else count
 
-    part = f"{last.part or '{}'} viewed as {new if isinstance(new, Type) else 'records'}"
+    part = f"{last.part or '{}'} viewed as {new if isinstance(new, Type) else 'structs'}"
     if array.storage.is_buffer:
         storage = w.memory.buffer(array.storage.name, array.storage.key, new)  # type: ignore[arg-type]
         axes = [axis._replace(stride=scaled(axis.stride, True)) for axis in outer]
@@ -175,7 +183,7 @@ def _held(array: View, new: Element, count: int) -> Type:
     old = array.element
     if isinstance(old, Type) and isinstance(new, Type) and array.storage.literals is None:
         are_plain = all(type.kind != "b" and not type.is_bf16 for type in (old, new))
-        if are_plain and 1 <= count <= (4 if old.lanes == 1 else 1):
+        if are_plain and 1 <= count <= (4 if old.components == 1 else 1):
             return old
     raise CompileError(
         f"outside a buffer, {old} can be viewed only as a type of one to four times its size;"
@@ -199,9 +207,9 @@ _REDUCTIONS: dict[str, Callable[[Walker, Any], Any]] = {
 _OF_NUMBERS: dict[str, Callable[[Walker, Any], Any]] = {
     "dtype": lambda w, number: number.type.dtype,
     "itemsize": lambda w, number: number.type.dtype.itemsize,
-    "size": lambda w, number: number.type.lanes,
-    "shape": lambda w, number: (number.type.lanes,) * (number.type.lanes > 1),
-    "ndim": lambda w, number: int(number.type.lanes > 1),
+    "size": lambda w, number: number.type.components,
+    "shape": lambda w, number: (number.type.components,) * (number.type.components > 1),
+    "ndim": lambda w, number: int(number.type.components > 1),
     "astype": _method(_as_type),
     "view": _method(bitcast),
     "copy": _method(lambda w, number: w.emit.op(Op.CopyObject, number.type, number)),

@@ -11,7 +11,7 @@ from spvbuild.ir.intrinsics import ACCUMULATE, DEVICE_DIVIDE, FUNCTION, MULTIPLY
 from spvbuild.ir.operations import glsl
 from spvbuild.lang import maths
 from spvbuild_plugins.python.intrinsics import ufuncs  # noqa: F401  It imports the whole library.
-from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.library import primitives
 from spvbuild_plugins.python.model import convert
 from spvbuild_plugins.python.model.types import BOOL, Type, element_of
@@ -27,26 +27,26 @@ def primitive(w: Walker, name: str, *operands: Any, type: Any = None) -> Number:
     return w.emit.op(operation, result, *typed)
 
 
-def _call_marked(function: Any, w: Walker, *values: Any) -> Number:
+def _call_deferred(function: Any, w: Walker, *values: Any) -> Number:
     count = sum(hint != "float" for hint in function.__annotations__.values()) - 1
     name = " ".join([function.__name__, *map(str, values[count:])])
-    first, *others = convert.alike(w, values[:count], function.__name__)
-    return _rounding_mark(w, FUNCTION, first.type, name, first, *others)
+    first, *others = convert.promote_all(w, values[:count], function.__name__)
+    return _rounding_intrinsic(w, FUNCTION, first.type, name, first, *others)
 
 
-@stands_for(primitives.device_quotient)
+@implements(primitives.device_quotient)
 def _device_quotient(w: Walker, a: Any, b: Number) -> Number:
-    return _rounding_mark(w, DEVICE_DIVIDE, b.type, convert.as_type(w, a, b.type), b)
+    return _rounding_intrinsic(w, DEVICE_DIVIDE, b.type, convert.as_type(w, a, b.type), b)
 
 
-@stands_for(primitives.is_accurate)
+@implements(primitives.is_accurate)
 def _is_accurate(w: Walker, operation: str, like: Number) -> Number:
     constant = w.emit.edit.declare_new(Op.SpecConstantFalse, w.emit.type(BOOL))
     w.emit.edit.set_name(constant, f"{like.type} {operation}")
     return Number(constant, BOOL)
 
 
-@stands_for(primitives.wide_product)
+@implements(primitives.wide_product)
 def _wide_product(w: Walker, a: Number, b: Number) -> tuple[Number, Number]:
     words = w.emit.edit.declare(Op.TypeStruct, None, a.ir.type, a.ir.type)
     both = w.emit.new(Op.UMulExtended, words, a, b)
@@ -54,36 +54,38 @@ def _wide_product(w: Walker, a: Number, b: Number) -> tuple[Number, Number]:
     return low, high
 
 
-@stands_for(primitives.is_fast)
+@implements(primitives.is_fast)
 def _is_fast(w: Walker) -> bool:
     return w.emit.fastmath
 
 
-@stands_for(primitives.accumulate)
+@implements(primitives.accumulate)
 def _accumulate(w: Walker, pair: Number, value: Any) -> Number:
-    for lane in w.lanes_of(convert.typed(w, value, "sum")):
-        pair = _rounding_mark(w, ACCUMULATE, pair.type, pair, convert.cast(w, pair.type.lane, lane))
+    for component in w.components_of(convert.typed(w, value, "sum")):
+        pair = _rounding_intrinsic(
+            w, ACCUMULATE, pair.type, pair, convert.cast(w, pair.type.scalar, component)
+        )
     return pair
 
 
-@stands_for(primitives.multiply_add)
+@implements(primitives.multiply_add)
 def _multiply_add(w: Walker, total: Number, a: Number, b: Number) -> Any:
-    if total.type.kind != "f" or w.emit.fastmath or max(a.type.lanes, b.type.lanes) > 1:
+    if total.type.kind != "f" or w.emit.fastmath or max(a.type.components, b.type.components) > 1:
         return w.binary(ast.Add, total, w.binary(ast.Mult, a, b))
-    return _rounding_mark(w, MULTIPLY_ADD, total.type, total, a, b)
+    return _rounding_intrinsic(w, MULTIPLY_ADD, total.type, total, a, b)
 
 
-def _rounding_mark(w: Walker, kind: int, type: Type, *operands: Any) -> Number:
-    mark = w.emit.mark(kind, w.emit.type(type), *operands)
+def _rounding_intrinsic(w: Walker, kind: int, type: Type, *operands: Any) -> Number:
+    intrinsic = w.emit.intrinsic(kind, w.emit.type(type), *operands)
     if not w.emit.fastmath:
-        w.emit.edit.decorate(mark, Decoration.NoContraction)
-    return Number(mark, type)
+        w.emit.edit.decorate(intrinsic, Decoration.NoContraction)
+    return Number(intrinsic, type)
 
 
-@stands_for(maths.alike)
+@implements(maths.promote_all)
 def _alike(w: Walker, *values: Any) -> tuple[Number, ...]:
-    return tuple(convert.alike(w, values, "it"))
+    return tuple(convert.promote_all(w, values, "it"))
 
 
-for _function in primitives.MARKED.values():
-    stands_for(_function)(partial(_call_marked, _function))
+for _function in primitives.DEFERRED.values():
+    implements(_function)(partial(_call_deferred, _function))

@@ -8,7 +8,7 @@ from spvbuild import lang
 from spvbuild.ir import Capability, Op
 from spvbuild.ir.names import GroupOperation, Scope
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.model.comparisons import select
 from spvbuild_plugins.python.model.convert import as_type, truth, typed
 from spvbuild_plugins.python.model.types import BOOL, U32, Type
@@ -16,7 +16,7 @@ from spvbuild_plugins.python.model.values import Number
 from spvbuild_plugins.python.model.views import integer
 from spvbuild_plugins.python.syntax.walker import Walker
 
-_BALLOT = U32._replace(lanes=4)
+_BALLOT = U32._replace(components=4)
 _COMBINE = {
     "sum": {"i": "IAdd", "u": "IAdd", "f": "FAdd"},
     "product": {"i": "IMul", "u": "IMul", "f": "FMul"},
@@ -38,7 +38,7 @@ def _across(w: Walker, needs: str, name: str, type: Type, *operands: Any, varies
     op = getattr(Op, f"GroupNonUniform{name}")
     result = w.emit.op(op, type, w.emit.word(Scope.Subgroup), *operands)
     w.uniformity.varies(result, varies)
-    w.uniformity.has_company = True
+    w.uniformity.needs_all_invocations = True
     return result
 
 
@@ -56,7 +56,7 @@ def _condition(w: Walker, value: Any) -> Number:
 def _arithmetic(name: str) -> None:
     scan, _, what = name.rpartition("_")
 
-    @stands_for(getattr(lang, f"subgroup_{name}"))
+    @implements(getattr(lang, f"subgroup_{name}"))
     def combined(w: Walker, value: Any) -> Number:
         number, type = _wide(w, value, f"subgroup_{name}")
         if type.kind not in _COMBINE[what]:
@@ -66,27 +66,27 @@ def _arithmetic(name: str) -> None:
         return as_type(w, found, type)
 
 
-@stands_for(lang.subgroup_any)
+@implements(lang.subgroup_any)
 def _any(w: Walker, condition: Any) -> Number:
     return _across(w, "Vote", "Any", BOOL, _condition(w, condition), varies=False)
 
 
-@stands_for(lang.subgroup_all)
+@implements(lang.subgroup_all)
 def _all(w: Walker, condition: Any) -> Number:
     return _across(w, "Vote", "All", BOOL, _condition(w, condition), varies=False)
 
 
-@stands_for(lang.subgroup_ballot)
+@implements(lang.subgroup_ballot)
 def _ballot(w: Walker, condition: Any) -> Number:
     return _across(w, "Ballot", "Ballot", _BALLOT, _condition(w, condition), varies=False)
 
 
-@stands_for(lang.subgroup_elect)
+@implements(lang.subgroup_elect)
 def _elect(w: Walker) -> Number:
     return _across(w, "", "Elect", BOOL, varies=True)
 
 
-@stands_for(lang.subgroup_first)
+@implements(lang.subgroup_first)
 def _first(w: Walker, value: Any) -> Number:
     number, type = _wide(w, value, "subgroup_first")
     return as_type(
@@ -94,17 +94,17 @@ def _first(w: Walker, value: Any) -> Number:
     )
 
 
-@stands_for(lang.subgroup_shuffle)
+@implements(lang.subgroup_shuffle)
 def _shuffle(w: Walker, value: Any, lane: Any) -> Number:
     """Vulkan leaves it undefined for a lane that takes no part."""
     number, type = _wide(w, value, "subgroup_shuffle")
     lane = w.call(lang.saturating_cast, lang.i32, integer(lane, "a lane"))
     own, size = (w.invocations.of_subgroup(name) for name in ("lane_id", "subgroup_size"))
     lane = select(w, w.emit.op(Op.ULessThan, BOOL, lane, size), lane, own)
-    is_there = _across(
+    is_present = _across(
         w, "Ballot", "BallotBitExtract", BOOL, _ballot(w, True), as_type(w, lane, U32), varies=True
     )
-    source = as_type(w, select(w, is_there, lane, own), U32)
+    source = as_type(w, select(w, is_present, lane, own), U32)
     return as_type(
         w, _across(w, "Shuffle", "Shuffle", number.type, number, source, varies=True), type
     )

@@ -13,19 +13,19 @@ import numpy as np
 
 from spvbuild import lang
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.intrinsics import maths
-from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.intrinsics import numeric
+from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.library import (
-    angles,
     division,
     floats,
     hyperbolic,
     integers,
-    integrals,
     powers,
+    special_functions,
+    trigonometry,
 )
 from spvbuild_plugins.python.model import comparisons, operators
-from spvbuild_plugins.python.model.convert import alike, as_type, type_for
+from spvbuild_plugins.python.model.convert import as_type, promote_all, type_for
 from spvbuild_plugins.python.model.promotion import python_type
 from spvbuild_plugins.python.model.values import as_python
 from spvbuild_plugins.python.syntax.walker import Walker
@@ -60,9 +60,9 @@ _ON_FLOATS = {
     floats: "copysign fabs frexp heaviside isfinite isinf isnan modf nextafter rint signbit",
     powers: "cbrt exp exp2 expm1 hypot log log10 log1p log2 logaddexp logaddexp2",
     division: "sqrt",
-    angles: "acos asin atan atan2 cos degrees radians sin tan",
+    trigonometry: "acos asin atan atan2 cos degrees radians sin tan",
     hyperbolic: "acosh asinh atanh cosh sinh tanh",
-    integrals: "erf erfc gamma lgamma",
+    special_functions: "erf erfc gamma lgamma",
 }
 """Under these names in `math`, in NumPy, or in both."""
 _IN_NUMPY_ALSO = {"degrees": "rad2deg", "radians": "deg2rad"}
@@ -92,7 +92,7 @@ def _define(module: Any, name: str, count: int, work: Callable[..., Any]) -> Non
     """For one operand or two. Some names are only in `math`, or only in NumPy."""
     if (callee := getattr(module, name, None)) and callee not in (math.log, math.hypot):
         one, two = (lambda w, x: work(w, x)), (lambda w, x, y: work(w, x, y))
-        stands_for(callee)(one if count == 1 else two)
+        implements(callee)(one if count == 1 else two)
 
 
 def _operands(function: Any) -> int:
@@ -111,7 +111,7 @@ def _logical(op: type, w: Walker, *values: Any) -> Any:
 
 
 def _by_kind(name: str, on_integers: Any, on_floats: Any, w: Walker, *values: Any) -> Any:
-    numbers = alike(w, values, name)
+    numbers = promote_all(w, values, name)
     type = numbers[0].type
     if (function := {"f": on_floats, "b": None}.get(type.kind, on_integers)) is None:
         wanted, cast = ("integers", "int") if on_integers else ("floats", "float")
@@ -146,22 +146,24 @@ def _define_all() -> None:
             function = getattr(library, name)
             inverse = f"arc{name[1:]}" if name[0] == "a" else name
             for each in (inverse, _IN_NUMPY_ALSO.get(name, inverse)):
-                _define(np, each, _operands(function), partial(maths.on_floats, function, True))
-            _define(math, name, _operands(function), partial(maths.on_floats, function, False))
+                _define(np, each, _operands(function), partial(numeric.on_floats, function, True))
+            _define(math, name, _operands(function), partial(numeric.on_floats, function, False))
     for name, function in _IN_MATH_ONLY.items():
-        _define(math, name, 2, partial(maths.on_floats, function, False))
+        _define(math, name, 2, partial(numeric.on_floats, function, False))
     for name, function in _ON_INTS.items():
         _define(math, name, _operands(function), partial(_on_ints, name, function))
     for module, name, *functions in _BY_KIND:
         count = _operands(functions[0] or functions[1])
         _define(module, name, count, partial(_by_kind, name, *functions))
     for module in (np, math):
-        _define(module, "ldexp", 2, partial(maths.ldexp, module is np))
+        _define(module, "ldexp", 2, partial(numeric.ldexp, module is np))
         for name in ("floor", "ceil", "trunc"):
-            _define(module, name, 1, partial(maths.rounded, getattr(floats, name), module is math))
+            _define(
+                module, name, 1, partial(numeric.rounded, getattr(floats, name), module is math)
+            )
     for name in ("minimum", "maximum", "fmin", "fmax"):
         which = "min" if "min" in name else "max"
-        _define(np, name, 2, partial(maths.extreme, which, getattr(floats, name)))
+        _define(np, name, 2, partial(numeric.extreme, which, getattr(floats, name)))
 
 
 _define_all()

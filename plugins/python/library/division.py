@@ -13,10 +13,10 @@ import numpy as np
 
 from spvbuild.lang import fma, select
 from spvbuild_plugins.python.library.primitives import (
+    deferred,
     device_quotient,
     is_accurate,
     is_fast,
-    marked,
     spirv,
 )
 from spvbuild_plugins.python.library.scaling import (
@@ -33,7 +33,7 @@ _MARGIN = {4: 2.0**-16, 8: 2.0**-32}
 """More than the relative error of a correction."""
 
 
-@marked
+@deferred
 def residual(a: Any, b: Any, c: Any) -> Any:
     """`a - b * c` with one rounding, where the product is close to `a`."""
     if is_fast() or is_accurate("fma", a):
@@ -50,7 +50,7 @@ def _halves(x: Any) -> tuple[Any, Any]:
     return high, x - high
 
 
-@marked
+@deferred
 def divide(a: Any, b: Any, own: Any) -> Any:
     """What stands for `a / b`. `own` is the device's quotient."""
     if is_accurate("division", a):
@@ -68,7 +68,7 @@ def _is_moderate(x: Any) -> Any:
     return (abs(x) > 1 / _MODERATE) & (abs(x) < _MODERATE)
 
 
-@marked
+@deferred
 def _moderate_quotient(a: Any, b: Any) -> Any:
     inverse = device_quotient(1.0, b)
     if a.itemsize == 8:  # Vulkan promises an f64 only the accuracy of an f32.
@@ -88,7 +88,7 @@ def rough_quotient(a: Any, b: Any) -> Any:
     return device_quotient(a, b) if b.itemsize == 4 else a / b
 
 
-@marked
+@deferred
 def sqrt(x: Any) -> Any:
     if is_fast():
         return spirv.Sqrt(abs(x))

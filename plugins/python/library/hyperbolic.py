@@ -10,21 +10,21 @@ from spvbuild_plugins.python.library import constants, series
 from spvbuild_plugins.python.library.division import rough_quotient, sqrt
 from spvbuild_plugins.python.library.floats import copysign, isnan, special
 from spvbuild_plugins.python.library.powers import exp, log1p
-from spvbuild_plugins.python.library.primitives import is_accurate, is_fast, marked, spirv
+from spvbuild_plugins.python.library.primitives import deferred, is_accurate, is_fast, spirv
 from spvbuild_plugins.python.library.scaling import scaled
 
 _HUGE = 2.0**60
 """Past it, adding 1 changes nothing, and a square does not yet overflow."""
 
 
-@marked
+@deferred
 def sinh(x: Any) -> Any:
     half = _half_exp(abs(x))
     far = half - rough_quotient(0.25, min(half, _HUGE))
     return copysign(select(abs(x) >= 1, far, series.odd_series(x, constants.SINH)), x)
 
 
-@marked
+@deferred
 def cosh(x: Any) -> Any:
     half = _half_exp(abs(x))
     return special(isnan(x), x, half + 0.25 / min(half, _HUGE))
@@ -39,7 +39,7 @@ def _half_exp(x: Any) -> Any:
     return scaled(1 + series.small_expm1(rest), twos - 1)
 
 
-@marked
+@deferred
 def tanh(x: Any) -> Any:
     if x.itemsize == 4 and is_accurate("tanh", x):  # Not for fastmath: some overflow on the way.
         return spirv.Tanh(x)
@@ -47,13 +47,13 @@ def tanh(x: Any) -> Any:
     return copysign(select(abs(x) >= 0.625, far, series.odd_series(x, constants.TANH)), x)
 
 
-@marked
+@deferred
 def asinh(x: Any) -> Any:
     size = min(abs(x), _HUGE)
     return copysign(_log_of_sum(abs(x), fma(size, size / (1 + sqrt(fma(size, size, 1))), size)), x)
 
 
-@marked
+@deferred
 def acosh(x: Any) -> Any:
     past = min(x, _HUGE) - 1
     return special(x < 1, math.nan, _log_of_sum(x, past + sqrt(fma(past, past, 2 * past))))
@@ -65,7 +65,7 @@ def _log_of_sum(size: Any, excess: Any) -> Any:
     return select(size > _HUGE, found + math.log(2), found)
 
 
-@marked
+@deferred
 def atanh(x: Any) -> Any:
     size = abs(x)
     twice, ratio = 2 * size, size / (1 - size)

@@ -11,7 +11,7 @@ from spvbuild.lang import fma, i32, select
 from spvbuild_plugins.python.library import constants, pairs, series
 from spvbuild_plugins.python.library.division import rough_quotient, sqrt
 from spvbuild_plugins.python.library.floats import copysign, isinf, isnan, special
-from spvbuild_plugins.python.library.primitives import is_fast, marked, spirv
+from spvbuild_plugins.python.library.primitives import deferred, is_fast, spirv
 from spvbuild_plugins.python.library.scaling import (
     exponent_of,
     is_ordinary,
@@ -24,14 +24,14 @@ from spvbuild_plugins.python.library.scaling import (
 MAX_CONSTANT_POWER = 16
 
 
-@marked
+@deferred
 def cbrt(x: Any) -> Any:
     size = select(is_ordinary(x), abs(x), 1)
     near = exp2(log2(size) * (1 / 3))
     return select(is_ordinary(x), copysign(fma(size / (near * near) - near, 1 / 3, near), x), x)
 
 
-@marked
+@deferred
 def hypot(x: Any, y: Any) -> Any:
     power = exponent_of(max(abs(x), abs(y))) >> 1
     factor = two_to(-power, x)
@@ -40,7 +40,7 @@ def hypot(x: Any, y: Any) -> Any:
     return special(isinf(x) | isinf(y), math.inf, length)
 
 
-@marked
+@deferred
 def exp(x: Any) -> Any:
     if series.takes_own("exp", x):
         return spirv.Exp(x)
@@ -48,7 +48,7 @@ def exp(x: Any) -> Any:
     return special(isnan(x), x, scaled(1 + series.small_expm1(rest), twos))
 
 
-@marked
+@deferred
 def exp2(x: Any) -> Any:
     if series.takes_own("exp2", x):
         return spirv.Exp2(x)
@@ -57,7 +57,7 @@ def exp2(x: Any) -> Any:
     return special(isnan(x), x, scaled(near_one, series.as_integer(twos)))
 
 
-@marked
+@deferred
 def expm1(x: Any) -> Any:
     if is_fast():
         return select(abs(x) < 0.34, series.small_expm1(x), exp(x) - 1)
@@ -69,14 +69,14 @@ def expm1(x: Any) -> Any:
     return select(isnan(x) | (x == 0), x, found)
 
 
-@marked
+@deferred
 def log(x: Any) -> Any:
     if series.takes_own("log", x):
         return _logarithm(x, spirv.Log(_positive(x)))
     return _logarithm(x, series.joined_log(*series.split_log(x), 0))
 
 
-@marked
+@deferred
 def log2(x: Any) -> Any:
     if series.takes_own("log2", x):
         return _logarithm(x, spirv.Log2(_positive(x)))
@@ -84,7 +84,7 @@ def log2(x: Any) -> Any:
     return _logarithm(x, fma(small - series.log1p_shortfall(small), 1 / math.log(2), twos))
 
 
-@marked
+@deferred
 def log10(x: Any) -> Any:
     if is_fast():
         return log2(x) * math.log10(2)
@@ -93,7 +93,7 @@ def log10(x: Any) -> Any:
     return _logarithm(x, fma(twos, high, rest))
 
 
-@marked
+@deferred
 def log_to_base(x: Any, base: Any) -> Any:
     if is_fast():
         return log2(x) / log2(base)
@@ -103,7 +103,7 @@ def log_to_base(x: Any, base: Any) -> Any:
     return select(x == 1, of_one, top / bottom)
 
 
-@marked
+@deferred
 def _rounded_log(x: Any) -> Any:
     return _logarithm(x, series.log_as_pair(x)[0])
 
@@ -117,7 +117,7 @@ def _logarithm(x: Any, of_positive: Any) -> Any:
     return select((x > 0) & (x < math.inf), of_positive, unusual)
 
 
-@marked
+@deferred
 def log1p(x: Any) -> Any:
     if is_fast():
         return select(abs(x) < 0.29, x - series.log1p_shortfall(x), log(1 + x))
@@ -128,7 +128,7 @@ def log1p(x: Any) -> Any:
     return select(x == 0, x, _logarithm(total, found))
 
 
-@marked
+@deferred
 def logaddexp(x: Any, y: Any) -> Any:
     if is_fast():
         return max(x, y) + log1p(exp(-abs(x - y)))
@@ -136,7 +136,7 @@ def logaddexp(x: Any, y: Any) -> Any:
     return _larger_plus(x, y, log1p(ratio), lift)
 
 
-@marked
+@deferred
 def logaddexp2(x: Any, y: Any) -> Any:
     if is_fast():
         return max(x, y) + log1p(exp2(-abs(x - y))) * (1 / math.log(2))
@@ -160,7 +160,7 @@ def _larger_plus(x: Any, y: Any, excess: Any, lift: Any) -> Any:
     return select(isnan(x) | isnan(y), math.nan, found)
 
 
-@marked
+@deferred
 def power(x: Any, y: Any) -> Any:
     # Past this size, every power of a float other than 1 is 0 or infinite.
     limit = 2.0 ** (np.finfo(x.dtype).nmant + 12)
@@ -180,7 +180,7 @@ def whole_power(x: Any, y: Any, is_odd: Any) -> Any:
     return copysign(power(x, y), select(is_odd, x, 1))
 
 
-@marked
+@deferred
 def constant_power(x: Any, y: float) -> Any:
     """For a multiple of 0.5, other than 0, of at most `MAX_CONSTANT_POWER` either way."""
     base, twos = split(abs(x))

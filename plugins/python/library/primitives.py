@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-MARKED: dict[str, Any] = {}
+DEFERRED: dict[str, Any] = {}
 """The functions that `marked` was put on, by name."""
 
 
@@ -24,13 +24,13 @@ class _Operations:
 spirv: Any = _Operations()
 
 
-def marked(function: _Function) -> _Function:
+def deferred(function: _Function) -> _Function:
     """A call of the function stays one instruction, until the `maths` pass expands it.
 
     It takes and gives scalar floats of one type, and a parameter that is annotated `float` takes a
     literal. It has no loops and no tables, as `bounds` never sees its body.
     """
-    MARKED[function.__name__] = function
+    DEFERRED[function.__name__] = function
     return function
 
 

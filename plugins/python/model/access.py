@@ -11,15 +11,15 @@ from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.intrinsics import LIMIT, REQUIRE, UNCHECKED, UPDATE
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.model.convert import (
-    alike,
     as_stored,
     as_type,
     bitcast,
     from_bf16,
+    promote_all,
     to_bf16,
 )
 from spvbuild_plugins.python.model.limits import listed
-from spvbuild_plugins.python.model.literals import later
+from spvbuild_plugins.python.model.literals import deferred
 from spvbuild_plugins.python.model.storage import Storage
 from spvbuild_plugins.python.model.types import (
     F32,
@@ -31,7 +31,7 @@ from spvbuild_plugins.python.model.types import (
     size_of,
 )
 from spvbuild_plugins.python.model.values import Number, Weak, is_literal, kind_of
-from spvbuild_plugins.python.model.views import Limit, View, dense_axes, lane_of, plus
+from spvbuild_plugins.python.model.views import Limit, View, component_of, dense_axes, plus
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -45,7 +45,7 @@ class Update(NamedTuple):
 
 
 def is_number(value: Any) -> bool:
-    """Whether it is the place of a scalar or a vector. A record stays a place, as in NumPy."""
+    """Whether it is the place of a scalar or a vector. A struct stays a place, as in NumPy."""
     return isinstance(value, View) and not value.axes and isinstance(value.element, Type)
 
 
@@ -62,14 +62,14 @@ def load(w: Walker, place: View) -> Any:
     assert isinstance(element, Type)
     if storage.literals is not None:
         return _literal_in(w, place)
-    type = Type(element.dtype, element.lanes)
-    if pieces := _pieces(w, place):
-        values = [load(w, piece) for piece in pieces]
-        joined = values[0].type._replace(lanes=len(values))
+    type = Type(element.dtype, element.components)
+    if chunks := _chunks(w, place):
+        values = [load(w, chunk) for chunk in chunks]
+        joined = values[0].type._replace(components=len(values))
         return bitcast(
             w, emit.op(Op.CompositeConstruct, joined, *values) if values[1:] else values[0], type
         )
-    held = storage.lane_type(element)._replace(lanes=element.lanes)
+    held = storage.scalar_type(element)._replace(components=element.components)
     value = emit.op(Op.Load, held, pointer(w, place))
     w.loads.append((value.ir, place))
     if element.is_bf16:
@@ -84,29 +84,31 @@ def store(w: Walker, place: View, value: Any, update: Update | None = None) -> N
             f"{name} is a constant; copy it into spv.local(...), or pass it as an array"
         )
     assert isinstance(element, Type)
-    value = as_stored(w, value, Type(element.dtype, element.lanes), name)
-    if pieces := _pieces(w, place):
-        piece_type: Any = pieces[0].element
-        whole = bitcast(w, value, piece_type._replace(lanes=piece_type.lanes * len(pieces)))
-        parts = w.lanes_of(whole) if pieces[1:] else [whole]
-        for at, (piece, part) in enumerate(zip(pieces, parts, strict=True)):
-            store(w, piece, part, update and _update_of_piece(w, update, element, piece_type, at))
+    value = as_stored(w, value, Type(element.dtype, element.components), name)
+    if chunks := _chunks(w, place):
+        chunk_type: Any = chunks[0].element
+        whole = bitcast(
+            w, value, chunk_type._replace(components=chunk_type.components * len(chunks))
+        )
+        parts = w.components_of(whole) if chunks[1:] else [whole]
+        for at, (chunk, part) in enumerate(zip(chunks, parts, strict=True)):
+            store(w, chunk, part, update and _update_of_chunk(w, update, element, chunk_type, at))
         return
-    held = storage.lane_type(element)._replace(lanes=element.lanes)
+    held = storage.scalar_type(element)._replace(components=element.components)
     if element.is_bf16:
         value = to_bf16(w, value)
     value = as_type(w, value, held) if element.kind == "b" else bitcast(w, value, held)
     if update:
-        operands = (value, update.term, update.operator, str(element.lane))
-        value = w.emit.mark(UPDATE, value.ir.type, *operands)
+        operands = (value, update.term, update.operator, str(element.scalar))
+        value = w.emit.intrinsic(UPDATE, value.ir.type, *operands)
     w.emit.new(Op.Store, None, pointer(w, place), value)
 
 
-def _update_of_piece(w: Walker, update: Update, element: Type, piece: Type, at: int) -> Update:
-    if size_of(piece.lane) != size_of(element.lane):
+def _update_of_chunk(w: Walker, update: Update, element: Type, chunk: Type, at: int) -> Update:
+    if size_of(chunk.scalar) != size_of(element.scalar):
         return update._replace(operator="")
-    is_one_lane = piece.lanes < element.lanes
-    return update._replace(term=w.lanes_of(update.term)[at]) if is_one_lane else update
+    is_one_component = chunk.components < element.components
+    return update._replace(term=w.components_of(update.term)[at]) if is_one_component else update
 
 
 def table(w: Walker, constant: Any, name: str) -> View:
@@ -114,7 +116,7 @@ def table(w: Walker, constant: Any, name: str) -> View:
     if (
         isinstance(constant, np.ndarray)
         and constant.size
-        and constant.dtype == F64.dtype != w.choices.python_float.dtype
+        and constant.dtype == F64.dtype != w.options.python_float.dtype
     ):
         storage = Storage(name, StorageClass.Private, length=constant.size, literals=constant)
         return View(storage, F32, dense_axes(w, constant.shape))
@@ -143,14 +145,16 @@ def reducible(w: Walker, value: Any) -> Any:
 
 def new_array(w: Walker, space: int, element: Element, shape: tuple[Any, ...], count: Any) -> View:
     """In shared or local memory."""
-    storage = w.memory.array(space, tuple(id(place.node) for place in w.places()), element, count)
+    storage = w.memory.array(
+        space, tuple(id(place.node) for place in w.locations()), element, count
+    )
     storage.length = shape[0] if len(shape) == 1 else None
     return View(storage, element, dense_axes(w, shape))
 
 
 def copy_of(w: Walker, values: tuple[Any, ...]) -> View:
     """A tuple of numbers, where an index that only the device knows can reach them."""
-    numbers = alike(w, values, "a tuple with a computed index")
+    numbers = promote_all(w, values, "a tuple with a computed index")
     count = len(numbers)
     array = new_array(w, StorageClass.Function, numbers[0].type, (count,), w.emit.word(count))
     for at, number in enumerate(numbers):
@@ -169,13 +173,13 @@ def _literal_in(w: Walker, place: View) -> Weak:
         return load(w, replace(place, storage=storage, element=type))  # type: ignore[no-any-return]
 
     kind = float if place.element.kind == "f" else int
-    return replace(later(w, kind, read), literals=frozenset(literals.flat))
+    return replace(deferred(w, kind, read), literals=frozenset(literals.flat))
 
 
 def require_limits(w: Walker, view: View) -> None:
-    """A row or a record that is not there is a fault, even if nothing in it is accessed."""
+    """A row or a struct that is not there is a fault, even if nothing in it is accessed."""
     for limit in view.limits:
-        w.emit.mark(REQUIRE, None, *_operands(w, view, limit))
+        w.emit.intrinsic(REQUIRE, None, *_operands(w, view, limit))
 
 
 def check_unused_loads(w: Walker, live: set[Instruction]) -> None:
@@ -186,7 +190,7 @@ def check_unused_loads(w: Walker, live: set[Instruction]) -> None:
                 require_limits(w, place)
 
 
-def _pieces(w: Walker, place: View) -> list[View]:
+def _chunks(w: Walker, place: View) -> list[View]:
     """The places that make up a number which is not one value in memory."""
     element = place.element
     assert isinstance(element, Type)
@@ -194,7 +198,7 @@ def _pieces(w: Walker, place: View) -> list[View]:
         first, count = replace(place, element=held, held=None), size_of(element) // size_of(held)
         return [replace(first, offset=plus(w, first.offset, at)) for at in range(count)]
     if place.storage.is_spread(element, is_field=bool(place.path)):
-        return [lane_of(place, at) for at in range(element.lanes)]
+        return [component_of(place, at) for at in range(element.components)]
     return []
 
 
@@ -216,7 +220,7 @@ def _position(w: Walker, place: View) -> Instruction:
     if is_whole and not place.within:
         return position
     for limit in limits:
-        position = emit.mark(LIMIT, position.type, position, *_operands(w, place, limit))
+        position = emit.intrinsic(LIMIT, position.type, position, *_operands(w, place, limit))
     return position
 
 
@@ -227,4 +231,4 @@ def _operands(w: Walker, view: View, limit: Limit) -> tuple[Any, ...]:
 
 
 def _unchecked(w: Walker, index: Instruction) -> Instruction:
-    return w.emit.mark(UNCHECKED, index.type, index)
+    return w.emit.intrinsic(UNCHECKED, index.type, index)

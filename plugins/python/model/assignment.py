@@ -1,29 +1,43 @@
-"""Assignment to an array or a record, with NumPy's broadcasting."""
+"""Assignment to an array or a struct, with NumPy's broadcasting.
+
+The store of an augmented assignment carries an intrinsic, so that `races` can make it atomic.
+"""
 
 from __future__ import annotations
 
+import ast
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from spvbuild.ir import StorageClass
+from spvbuild.ir.intrinsics import BY_TRUTH_TABLE
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import access, sequences
-from spvbuild_plugins.python.model.types import Type
-from spvbuild_plugins.python.model.values import Number, describe, kind_of
-from spvbuild_plugins.python.model.views import View, field
+from spvbuild_plugins.python.model import access, sequences, vectors
+from spvbuild_plugins.python.model.convert import as_type
+from spvbuild_plugins.python.model.operators import BINARY
+from spvbuild_plugins.python.model.types import Type, promoted
+from spvbuild_plugins.python.model.values import Method, Number, describe, kind_of
+from spvbuild_plugins.python.model.views import View, field, indexed
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
+
+
+_SEEN_BY_OTHERS = (StorageClass.StorageBuffer, StorageClass.Workgroup)
+_ON_INTEGERS = ("+", "-", "*", "|", "&", "^", "<<")
+_OPERATORS = {"f": ("+", "-", "*", "/"), "i": _ON_INTEGERS, "u": _ON_INTEGERS, "b": _ON_INTEGERS}
+"""For each kind of element, those whose updates can be atomic."""
 
 
 def assign_to(w: Walker, target: View, value: Any) -> None:
     if target.axes:
         _fill(w, target, value)
     elif isinstance(target.element, np.dtype):
-        _set_record(w, target, target.element.names or (), value)
-    elif isinstance(value, View) and len(value.axes) == 1 and target.element.lanes > 1:
-        access.store(w, target, tuple(sequences.unpacked(w, value, target.element.lanes)))
+        _set_struct(w, target, target.element.names or (), value)
+    elif isinstance(value, View) and len(value.axes) == 1 and target.element.components > 1:
+        access.store(w, target, tuple(sequences.unpacked(w, value, target.element.components)))
     else:
         access.store(w, target, value)
 
@@ -36,12 +50,12 @@ def _fill(w: Walker, target: View, value: Any) -> None:
         raise CompileError(
             "these two slices may overlap; copy them with a loop, in the right order"
         )
-    is_record = isinstance(target.element, np.dtype) and isinstance(value, tuple)
-    wanted, given = _rank(target), 0 if is_record else _rank(value)
+    is_struct = isinstance(target.element, np.dtype) and isinstance(value, tuple)
+    wanted, given = _rank(target), 0 if is_struct else _rank(value)
     if given > wanted:
         raise CompileError(f"{describe(value)} has more axes than {describe(target)}; index it")
     if isinstance(value, Number) and given == wanted:
-        value = tuple(w.lanes_of(value))
+        value = tuple(w.components_of(value))
     w.call(arrays.fill if given < wanted else arrays.copy_into, target, value)
 
 
@@ -51,17 +65,17 @@ def _are_rows(a: View, b: View) -> bool:
 
 
 def _rank(value: Any) -> int:
-    """A vector's lanes are an axis, as they are on the host."""
+    """A vector's components are an axis, as they are on the host."""
     if isinstance(value, View):
-        return len(value.axes) + (isinstance(value.element, Type) and value.element.lanes > 1)
+        return len(value.axes) + (isinstance(value.element, Type) and value.element.components > 1)
     if isinstance(value, tuple | list):
         return 1 + max(map(_rank, value), default=0)
     if isinstance(value, Number):
-        return int(value.type.lanes > 1)
+        return int(value.type.components > 1)
     return value.ndim if isinstance(value, np.ndarray) else 0
 
 
-def _set_record(w: Walker, place: View, names: tuple[str, ...], value: Any) -> None:
+def _set_struct(w: Walker, place: View, names: tuple[str, ...], value: Any) -> None:
     if isinstance(value, View) and not value.axes and isinstance(value.element, np.dtype):
         value = tuple(w.read(field(w, value, name)) for name in value.element.names or ())
     elif isinstance(value, np.void):
@@ -70,7 +84,65 @@ def _set_record(w: Walker, place: View, names: tuple[str, ...], value: Any) -> N
         value = (value,) * len(names)
     if not isinstance(value, tuple) or len(value) != len(names):
         raise CompileError(
-            f"this record takes a record or ({', '.join(names)}), not {describe(value)}"
+            f"this struct takes a struct or ({', '.join(names)}), not {describe(value)}"
         )
     for name, part in zip(names, value, strict=True):
         assign_to(w, field(w, place, name), part)
+
+
+def store_update(w: Walker, places: list[View], new: Any, op: type, term: Any) -> None:
+    """Stores `new`, the old value combined with `term`, in an element or some components."""
+    element: Any = places[0].element
+    type = Type(element.dtype, element.components * len(places))
+    update = _update(w, places[0], new, op, term, type)
+    if not places[1:]:
+        return access.store(w, places[0], new, update)
+    terms = w.components_of(update.term) if update else []
+    for at, part in enumerate(vectors.parts_for(w, type, list(range(type.components)), new)):
+        access.store(w, places[at], part, update and update._replace(term=terms[at]))
+    return None
+
+
+def update_array(w: Walker, array: View, op: type, term: Any) -> None:
+    """`term` is a scalar. Or else the array is as short as a vector, and is taken for one."""
+    if kind_of(term) and not vectors.is_vector(term) and op in BINARY:
+        w.call(arrays.update_each, array, term, Method(_update_item, op))
+        return
+    new = w.binary(op, array, term)
+    if vectors.is_vector(new) and array.shape == (new.type.components,):
+        store_update(w, [indexed(w, array, at) for at in range(new.type.components)], new, op, term)
+    else:
+        assign_to(w, array, new)
+
+
+def _update_item(w: Walker, op: type, array: View, at: Any, term: Any) -> None:
+    place = indexed(w, array, at)
+    store_update(w, [place], w.binary(op, w.read(place), term), op, term)
+
+
+def _update(
+    w: Walker, place: View, new: Any, op: type, term: Any, type: Type
+) -> access.Update | None:
+    operator = BINARY[op].symbol if op in BINARY else "@"
+    if place.storage.space not in _SEEN_BY_OTHERS or operator not in _OPERATORS[type.kind]:
+        return None
+    kind = kind_of(term := w.vectorized(term))
+    if kind is None or not isinstance(new, Number) or new.type.components != type.components:
+        return None
+    is_logical = operator == "|" or (operator in ("&", "^") and promoted([kind]).kind == "b")
+    if type.kind == "b" and not is_logical:
+        return access.Update(BY_TRUTH_TABLE, _truth_table(w, op, term, type))
+    if op is ast.LShift:
+        operator, term = "*", w.binary(op, as_type(w, 1, new.type), term)
+    # A float is rounded once, after the operation. Integers wrap alike in any width.
+    term = as_type(w, term, new.type if type.kind == "f" else type)
+    is_short_divisor = operator == "/" and term.type.bits < 32
+    return access.Update(
+        operator, as_type(w, term, term.type.like("f", 32)) if is_short_divisor else term
+    )
+
+
+def _truth_table(w: Walker, op: type, term: Any, type: Type) -> Any:
+    results = (w.binary(op, as_type(w, old, type), term) for old in (False, True))
+    low, high = (as_type(w, as_type(w, each, type), type.like("u", 32)) for each in results)
+    return w.binary(ast.BitOr, low, w.binary(ast.LShift, high, 1))

@@ -11,14 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from spvbuild.ir import Block, Op
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import accumulators
-from spvbuild_plugins.python.model.merging import (
-    Edge,
-    Variables,
-    as_incoming,
-    common_form,
-)
-from spvbuild_plugins.python.model.narrowed import one_of
+from spvbuild_plugins.python.model import narrowing
+from spvbuild_plugins.python.model.merging import Edge, Variables, as_incoming, common_form
+from spvbuild_plugins.python.model.narrowing import one_of
 from spvbuild_plugins.python.model.promotion import python_type
 from spvbuild_plugins.python.model.pytrees import flatten, leaves, tree_map
 from spvbuild_plugins.python.model.types import I32
@@ -29,14 +24,14 @@ from spvbuild_plugins.python.model.values import (
     Unset,
     Weak,
     kind_of,
-    stand_in,
+    placeholder,
 )
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
 
 
-def opened(w: Walker, forms: Variables) -> Variables:
+def open_phis(w: Walker, forms: Variables) -> Variables:
     """Each with its phis, in the header that is being written."""
     return {name: tree_map(partial(_open, w), form) for name, form in forms.items()}
 
@@ -45,21 +40,21 @@ def is_trial(variables: Variables) -> bool:
     return any(isinstance(each, Weak) and each.is_trial for each in leaves((*variables.values(),)))
 
 
-def needed(w: Walker, forms: Variables, entry: Edge, last: Edge) -> Variables:
+def required_types(w: Walker, forms: Variables, entry: Edge, last: Edge) -> Variables:
     """The forms that a turn has shown them to need."""
     return {n: _form(w, entry.variables[n], form, last.variables[n]) for n, form in forms.items()}
 
 
-def are_alike(forms: Variables, others: Variables) -> bool:
+def have_same_types(forms: Variables, others: Variables) -> bool:
     return _signature(forms) == _signature(others)
 
 
-def settled(w: Walker, forms: Variables) -> Variables:
+def with_default_types(w: Walker, forms: Variables) -> Variables:
     """Once the loop is known to give its literals no type, they are Python's own numbers."""
     return {name: _settled(w, form) for name, form in forms.items()}
 
 
-def close(w: Walker, variables: Variables, entry: Edge, last: Edge) -> None:
+def close_phis(w: Walker, variables: Variables, entry: Edge, last: Edge) -> None:
     """Gives the phis their operands."""
     for name, value in variables.items():
         if not isinstance(value, Unset):
@@ -88,8 +83,8 @@ def _close(
 ) -> Any:
     entering, repeating = as_incoming(w, first, phi, before), as_incoming(w, following, phi, last)
     w.emit.edit.set_operands(phi.ir, [entering, before, repeating, last])
-    if not w.frame.is_ours:
-        accumulators.check_loop(name, first, phi)
+    if not w.frame.is_library:
+        narrowing.check_loop(name, first, phi)
     return phi
 
 
@@ -100,7 +95,7 @@ def _form(w: Walker, first: Any, form: Any, following: Any) -> Any:
         if isinstance(found := common_form(w, [first, following]), Opaque):
             return found
         if isinstance(found, Number):
-            return found if w.frame.is_ours else one_of(found, (first, form, following))
+            return found if w.frame.is_library else one_of(found, (first, form, following))
         is_settled = isinstance(form, Number) and (found is int or form.type.kind == "f")
         return form if is_settled else found()
 
@@ -118,7 +113,7 @@ def _settled(w: Walker, form: Any, is_index: bool = False) -> Any:
         return node.unflatten([_settled(w, child, is_index) for child in node.children])
     if (kind := kind_of(form)) not in (int, float):
         return form
-    return stand_in(I32 if is_index else python_type(w, kind), is_python=True)
+    return placeholder(I32 if is_index else python_type(w, kind), is_python=True)
 
 
 def _signature(forms: Variables) -> list[Any]:

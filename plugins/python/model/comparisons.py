@@ -14,8 +14,8 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.library import conversions, integers
-from spvbuild_plugins.python.model import dispatch, literals, protocols
-from spvbuild_plugins.python.model.convert import alike, as_type, kind_for, truth, typed
+from spvbuild_plugins.python.model import dispatch, literals, special_methods
+from spvbuild_plugins.python.model.convert import as_type, kind_for, promote_all, truth, typed
 from spvbuild_plugins.python.model.operators import differ_in_sign, trial_among
 from spvbuild_plugins.python.model.promotion import result_type
 from spvbuild_plugins.python.model.types import BOOL, F32, I32, U32, Type, fits, promoted
@@ -23,10 +23,10 @@ from spvbuild_plugins.python.model.values import (
     FixedList,
     Number,
     Weak,
-    fields,
     is_literal,
     is_static,
     kind_of,
+    tuple_items,
 )
 
 if TYPE_CHECKING:
@@ -45,14 +45,14 @@ _FLOAT_LITERALS = ({float}, {int, float})
 
 def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
     _, python, _ = COMPARISONS[op]
-    if (own := protocols.comparison(w, python, a, b)) is not NotImplemented:
+    if (own := special_methods.comparison(w, python, a, b)) is not NotImplemented:
         return own
     if (own := dispatch.operator.offer(w, (a, b), op, (a, b))) is not NotImplemented:
         return own
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
         if isinstance(a, list | FixedList) != isinstance(b, list | FixedList):
             raise CompileError("a list and a tuple are never equal; write both the same way")
-        a, b = tuple(fields(a)), tuple(fields(b))
+        a, b = tuple(tuple_items(a)), tuple(tuple_items(b))
     are_numbers = kind_of(a) and kind_of(b)
     if is_static((a, b)) and (not are_numbers or np.ndim(a) == np.ndim(b) == 0):
         return bool(evaluated(python, a, b))
@@ -65,7 +65,7 @@ def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
 
 def is_same_item(w: Walker, a: Any, b: Any) -> Any:
     """How a tuple compares its items: an object is itself, whatever its `__eq__` says."""
-    if not protocols.has_special_methods(a) and not protocols.has_special_methods(b):
+    if not special_methods.has_special_methods(a) and not special_methods.has_special_methods(b):
         return compare(w, ast.Eq, a, b)
     return a is b or truth(w, compare(w, ast.Eq, a, b))
 
@@ -86,16 +86,16 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
             a, b = b, a
         across = {"Equal": integers.equal, "NotEqual": integers.unequal}.get(name)
         less = integers.at_most if name.endswith("Equal") else integers.less
-        return w.lane_by_lane(across or less, typed(w, a, symbol), typed(w, b, symbol))
+        return w.componentwise(across or less, typed(w, a, symbol), typed(w, b, symbol))
     type = promoted([*kinds, int]) if are_integers else result_type(w, (a, b))
     if type.kind != "f" and not all(fits(value, type) for value in (a, b) if is_literal(value)):
         known = python(*(value if is_literal(value) else 0 for value in (a, b)))
         return w.emit.constant(type.like("b"), known)
-    if type.lane == F32 and not w.emit.fastmath and not w.frame.is_ours:
+    if type.scalar == F32 and not w.emit.fastmath and not w.frame.is_library:
         if _is_word(a):
-            a, b = w.lane_by_lane(conversions.as_comparable, a, as_type(w, b, type))
+            a, b = w.componentwise(conversions.as_comparable, a, as_type(w, b, type))
         elif _is_word(b):
-            b, a = w.lane_by_lane(conversions.as_comparable, b, as_type(w, a, type))
+            b, a = w.componentwise(conversions.as_comparable, b, as_type(w, a, type))
     if type.kind == "f":
         name = f"FUnord{name}" if op is ast.NotEq else f"FOrd{name}"
     else:
@@ -107,12 +107,12 @@ def select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
     if is_literal(condition) and is_literal(if_true) and is_literal(if_false):
         return if_true if condition else if_false
     condition = typed(w, condition, "select")
-    if condition.type.lanes == 1 and {kind_of(if_true), kind_of(if_false)} in _FLOAT_LITERALS:
+    if condition.type.components == 1 and {kind_of(if_true), kind_of(if_false)} in _FLOAT_LITERALS:
         ends = (if_true, if_false)
-        return literals.later(
+        return literals.deferred(
             w, float, lambda type: select(w, condition, *(as_type(w, each, type) for each in ends))
         )
-    a, b = alike(w, (if_true, if_false), "select")
+    a, b = promote_all(w, (if_true, if_false), "select")
     type = promoted([a.type, condition.type.like("b")])
     values = (as_type(w, condition, type.like("b")), as_type(w, a, type), as_type(w, b, type))
     return w.emit.op(Op.Select, type, *values)
@@ -120,7 +120,7 @@ def select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 def _is_word(value: Any) -> bool:
     """Whether it is a typed 32-bit integer, which NumPy compares with a float in `f64`."""
-    return isinstance(value, Number) and not value.is_python and value.type.lane in (I32, U32)
+    return isinstance(value, Number) and not value.is_python and value.type.scalar in (I32, U32)
 
 
 def _whole(value: Any, other: Any, rounds_up: bool, op: type) -> Any:

@@ -13,7 +13,7 @@ from spvbuild.ir.intrinsics import REQUIRE
 from spvbuild.ir.operations import SMIN
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.library import conversions
-from spvbuild_plugins.python.model import narrowed, protocols
+from spvbuild_plugins.python.model import narrowing, special_methods
 from spvbuild_plugins.python.model.promotion import python_type, result_type
 from spvbuild_plugins.python.model.types import F32, I64, Kind, Type, fits, promoted
 from spvbuild_plugins.python.model.values import (
@@ -22,10 +22,10 @@ from spvbuild_plugins.python.model.values import (
     Weak,
     as_python,
     describe,
-    fields,
     is_literal,
     is_static,
     kind_of,
+    tuple_items,
 )
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def kind_for(value: Any, doing: str) -> Kind:
     return kind
 
 
-def alike(w: Walker, values: Any, doing: str) -> list[Number]:
+def promote_all(w: Walker, values: Any, doing: str) -> list[Number]:
     """All in the type that their sum would have."""
     values = [w.vectorized(value) for value in values]
     type = type_for(w, values, doing)
@@ -53,16 +53,18 @@ def type_for(w: Walker, values: Sequence[Any], doing: str) -> Type:
 
 
 def typed(w: Walker, value: Any, doing: str) -> Number:
-    return value if isinstance(value, Number) else alike(w, [value], doing)[0]
+    return value if isinstance(value, Number) else promote_all(w, [value], doing)[0]
 
 
 def as_operand(w: Walker, value: Any, type: Type) -> Number:
     """Python's own 64-bit integer must fit the type that it gives way to, or NumPy raises."""
-    is_long = isinstance(value, Number) and value.is_python and value.type.lane == I64
-    if is_long and type.kind in "iu" and type.lane != I64:
-        advice = f"cast it with {type.lane}(...) to wrap, or the other operand with i64(...)"
-        for lane in w.lanes_of(value):
-            require_fit(w, lane, type.lane, f"a Python integer does not fit {type.lane}; {advice}")
+    is_long = isinstance(value, Number) and value.is_python and value.type.scalar == I64
+    if is_long and type.kind in "iu" and type.scalar != I64:
+        advice = f"cast it with {type.scalar}(...) to wrap, or the other operand with i64(...)"
+        for component in w.components_of(value):
+            require_fit(
+                w, component, type.scalar, f"a Python integer does not fit {type.scalar}; {advice}"
+            )
     return as_type(w, value, type)
 
 
@@ -73,64 +75,64 @@ def require_fit(w: Walker, value: Number, type: Type, problem: str) -> None:
         value, count = emit.op(SMIN, I64, bitcast(w, value, I64), emit.constant(I64, 0)), 1
     elif type.kind == "i":
         value = emit.op(Op.IAdd, I64, value, emit.constant(I64, count // 2))
-    emit.mark(REQUIRE, None, value, emit.constant(I64, count), "", f"overflow: {problem}")
+    emit.intrinsic(REQUIRE, None, value, emit.constant(I64, count), "", f"overflow: {problem}")
 
 
 def as_type(w: Walker, value: Any, type: Type) -> Number:
-    """A scalar fills every lane. A float becomes an integer by saturating."""
+    """A scalar fills every component. A float becomes an integer by saturating."""
     if isinstance(value, Weak):
         is_cut = type.kind == "b" or (value.kind is float and type.kind != "f")
-        value = value.make(python_type(w, value.kind) if is_cut else type.lane)
+        value = value.make(python_type(w, value.kind) if is_cut else type.scalar)
     elif is_literal(value) or isinstance(value, np.float64):
         return w.emit.constant(type, _literal_as(value, type))
     elif not isinstance(value, Number):
         value = w.emit.constant(_constant_type(value, type), value)
     if value.literals or value.is_python:
         if type.kind == "f" and type.bits > value.type.bits:
-            narrowed.require_kept(value)
+            narrowing.require_kept(value)
         value = Number(value.ir, value.type)
     if value.type == type:
         return value  # type: ignore[no-any-return]
-    if value.type.lanes not in (1, type.lanes):
-        raise CompileError(f"{value.type} does not fit {type}; choose lanes, as in v.x")
-    number = _converted(w, value, type._replace(lanes=value.type.lanes))
-    if number.type.lanes == type.lanes:
+    if value.type.components not in (1, type.components):
+        raise CompileError(f"{value.type} does not fit {type}; choose components, as in v.x")
+    number = _converted(w, value, type._replace(components=value.type.components))
+    if number.type.components == type.components:
         return number
-    return w.emit.op(Op.CompositeConstruct, type, *[number] * type.lanes)
+    return w.emit.op(Op.CompositeConstruct, type, *[number] * type.components)
 
 
 def as_stored(w: Walker, value: Any, type: Type, holder: str) -> Number:
     """As NumPy's assignment, except that a float needs a cast to become an integer."""
-    protocols.require_unconverted(value, "a store")
-    if isinstance(value, tuple) and len(value) == type.lanes > 1:
-        lanes = [as_stored(w, lane, type.lane, holder) for lane in value]
-        return w.emit.op(Op.CompositeConstruct, type, *lanes)
+    special_methods.require_unconverted(value, "a store")
+    if isinstance(value, tuple) and len(value) == type.components > 1:
+        components = [as_stored(w, component, type.scalar, holder) for component in value]
+        return w.emit.op(Op.CompositeConstruct, type, *components)
     value = w.vectorized(value)
     if (kind := kind_of(value)) is None:
         raise CompileError(f"{holder} holds {type}, and this is {describe(value)}")
     if type.kind in "iu" and promoted([kind]).kind == "f":
         raise CompileError(
             f"{holder} holds {type}, and this is {promoted([kind])};"
-            f" write {type.lane}(...) to cut off the fraction, or round it first"
+            f" write {type.scalar}(...) to cut off the fraction, or round it first"
         )
     return as_type(w, value, type)
 
 
 def cast(w: Walker, type: Type, *values: Any) -> Any:
-    """`f32(x)` and the like. A vector is cast lane by lane."""
+    """`f32(x)` and the like. A vector is cast component by component."""
     if values[1:]:
         raise CompileError(
             f"{type} takes one value; for a vector, write Vec{len(values)}[{type}](...)"
         )
     value = w.vectorized(values[0]) if values else 0
-    if type.kind == "b" and protocols.has_special_methods(value):
+    if type.kind == "b" and special_methods.has_special_methods(value):
         return truth(w, value)
     if isinstance(value, str) and type.kind == "f":
         value = evaluated(float, value)
-    lanes = promoted([kind_for(value, f"a cast to {type}")]).lanes
+    components = promoted([kind_for(value, f"a cast to {type}")]).components
     if type.is_bf16:
-        return from_bf16(w, to_bf16(w, as_type(w, value, F32._replace(lanes=lanes))))
-    return as_type(w, value, type._replace(lanes=lanes))
+        return from_bf16(w, to_bf16(w, as_type(w, value, F32._replace(components=components))))
+    return as_type(w, value, type._replace(components=components))
 
 
 def python_cast(w: Walker, kind: type, *values: Any) -> Any:
@@ -139,11 +141,11 @@ def python_cast(w: Walker, kind: type, *values: Any) -> Any:
 
 
 def to_bf16(w: Walker, value: Number) -> Number:
-    return w.lane_by_lane(conversions.to_bf16, value)  # type: ignore[no-any-return]
+    return w.componentwise(conversions.to_bf16, value)  # type: ignore[no-any-return]
 
 
 def from_bf16(w: Walker, bits: Number) -> Number:
-    return w.lane_by_lane(conversions.from_bf16, bits)  # type: ignore[no-any-return]
+    return w.componentwise(conversions.from_bf16, bits)  # type: ignore[no-any-return]
 
 
 def bitcast(w: Walker, value: Number, type: Type) -> Number:
@@ -153,10 +155,10 @@ def bitcast(w: Walker, value: Number, type: Type) -> Number:
 def truth(w: Walker, value: Any) -> Any:
     """A `Number`, or a Python bool if it is known."""
     if isinstance(value, tuple) and not is_static(value):
-        own = protocols.truth(w, value)
-        return bool(fields(value)) if own is NotImplemented else truth(w, own)
+        own = special_methods.truth(w, value)
+        return bool(tuple_items(value)) if own is NotImplemented else truth(w, own)
     kind = kind_of(value)
-    if isinstance(kind, Type) and kind.lanes > 1:
+    if isinstance(kind, Type) and kind.components > 1:
         raise CompileError(f"the truth of a {kind} is ambiguous; use .any(), .all() or spv.select")
     if isinstance(value, Number | Weak):
         return as_type(w, value, F32.like("b"))
@@ -182,10 +184,10 @@ def _literal_as(value: Any, type: Type) -> Any:
     if isinstance(value, float):
         return 0 if math.isnan(value) else int(min(max(float(value), limits.min), limits.max))
     if not fits(value, type):
-        types = (type.like(kind, bits).lane for bits in (16, 32, 64) for kind in "iu")
+        types = (type.like(kind, bits).scalar for bits in (16, 32, 64) for kind in "iu")
         roomy = next((each for each in types if each.bits >= type.bits and fits(value, each)), None)
         hint = f"; work in a type that holds it, as in {roomy}(...)" if roomy else ""
-        raise CompileError(f"{describe(value)} does not fit {type.lane}{hint}")
+        raise CompileError(f"{describe(value)} does not fit {type.scalar}{hint}")
     return int(value)
 
 
@@ -202,7 +204,7 @@ def _converted(w: Walker, value: Number, type: Type) -> Number:
         how = {"f": Op.FConvert, "i": Op.ConvertSToF, "u": Op.ConvertUToF}[old.kind]
         return emit.op(how, type, value)
     if old.kind == "f":
-        return w.lane_by_lane(conversions.to_integer, value, type.dtype.type)  # type: ignore[no-any-return]
+        return w.componentwise(conversions.to_integer, value, type.dtype.type)  # type: ignore[no-any-return]
     is_widened = value.ir.op == Op.SConvert and old.bits > type.bits
     if is_widened and value.ir.operands[0].type is emit.type(type):
         return Number(value.ir.operands[0], type)  # So that a widened counter is still an index.

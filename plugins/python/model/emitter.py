@@ -26,7 +26,7 @@ from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.types import I32, U32, Type
 from spvbuild_plugins.python.model.values import Number
 
-MOST_INSTRUCTIONS = 100_000
+MAX_INSTRUCTIONS = 100_000
 _ROUNDS = {Op.FAdd, Op.FSub, Op.FMul, Op.FDiv, Op.FNegate, glsl(Glsl.Fma)}
 
 
@@ -46,7 +46,7 @@ class Emitter:
         """A block stands for its end. None where no invocation can be."""
         self.line: Line | None = None
         self._types: dict[Type, Instruction] = {}
-        self._room = MOST_INSTRUCTIONS
+        self._room = MAX_INSTRUCTIONS
 
     @property
     def block(self) -> Block:
@@ -67,12 +67,12 @@ class Emitter:
     def type(self, type: Type) -> Instruction:
         if (found := self._types.get(type)) is None:
             if type.kind == "f":
-                lane = self.edit.declare(Op.TypeFloat, None, type.bits)
+                component = self.edit.declare(Op.TypeFloat, None, type.bits)
             elif type.kind == "b":
-                lane = self.edit.bool_type()
+                component = self.edit.bool_type()
             else:
-                lane = self.edit.int_type(type.bits, signed=type.kind == "i")
-            found = self._types[type] = self.edit.vector_type(lane, type.lanes)
+                component = self.edit.int_type(type.bits, signed=type.kind == "i")
+            found = self._types[type] = self.edit.vector_type(component, type.components)
         return found
 
     def constant(self, type: Type, value: Any) -> Number:
@@ -92,7 +92,7 @@ class Emitter:
         self._room -= 1
         if self._room < 0:
             raise CompileError(
-                f"with its helpers inlined, this kernel passes {MOST_INSTRUCTIONS:,} instructions;"
+                f"with its helpers inlined, this kernel passes {MAX_INSTRUCTIONS:,} instructions;"
                 " call them from loops"
             )
         values = [operand.ir if isinstance(operand, Number) else operand for operand in operands]
@@ -113,7 +113,7 @@ class Emitter:
             return self.constant(I32, value)
         return value if isinstance(value, Number) else value.make(I32)
 
-    def mark(self, kind: int, type: Instruction | None, *operands: Any) -> Instruction:
+    def intrinsic(self, kind: int, type: Instruction | None, *operands: Any) -> Instruction:
         edit = self.edit
         values = [edit.string(o) if isinstance(o, str) else o for o in operands]
         return self.new(

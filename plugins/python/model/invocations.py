@@ -29,7 +29,7 @@ _BUILT_INS = {
     "num_subgroups": BuiltIn.NumSubgroups,
 }
 _SIZE_OF = {"global_id": "grid_size", "local_id": "group_size", "group_id": "num_groups"}
-_USUAL_WORKGROUPS = {0: (128, 1, 1), 1: (16, 8, 1), 2: (8, 4, 4)}
+_DEFAULT_WORKGROUPS = {0: (128, 1, 1), 1: (16, 8, 1), 2: (8, 4, 4)}
 """By the last axis that a kernel names. Every device takes 128 invocations."""
 
 
@@ -45,7 +45,7 @@ class Invocations:
 
     @property
     def workgroup(self) -> tuple[int, ...]:
-        usual = _USUAL_WORKGROUPS[self._last_named]
+        usual = _DEFAULT_WORKGROUPS[self._last_named]
         if self._last_named == 2 and not self.axes[1]:
             usual = (16, 1, 8)
         return self._workgroup or usual
@@ -59,16 +59,20 @@ class Invocations:
     def part_of(self, position: names.Position, name: str) -> Any:
         if position not in (names.global_id, names.grid_size):
             self.require_workgroup(repr(position))
-        lanes = [0, 1, 2] if name == "flat" else vectors.swizzle(name, 3)
-        if lanes is None:
+        components = [0, 1, 2] if name == "flat" else vectors.swizzle(name, 3)
+        if components is None:
             raise CompileError(f"{position} has x, y, z and flat, not {name!r}")
         if position in (names.global_id, names.group_id):
-            self.axes = [is_used or axis in lanes for axis, is_used in enumerate(self.axes)]
-            self._last_named = max(self._last_named, 0 if name == "flat" else max(lanes))
+            self.axes = [is_used or axis in components for axis, is_used in enumerate(self.axes)]
+            self._last_named = max(self._last_named, 0 if name == "flat" else max(components))
         self.axes[0] |= position is names.local_id
-        values = [self.along(position.name, axis) for axis in lanes]
+        values = [self.along(position.name, axis) for axis in components]
         if name != "flat":
-            return vectors.make(self._w, len(lanes), I32, (*values,)) if lanes[1:] else values[0]
+            return (
+                vectors.make(self._w, len(components), I32, (*values,))
+                if components[1:]
+                else values[0]
+            )
         if position.name not in _SIZE_OF:
             return reduce(partial(times, self._w), values)
         total = 0
@@ -112,7 +116,7 @@ class Invocations:
             return self._grid[axis]
         if name == "grid_size":
             return times(w, self.along("num_groups", axis), self.workgroup[axis])
-        type = U32._replace(lanes=1 if axis is None else 3)
+        type = U32._replace(components=1 if axis is None else 3)
         if name not in self._variables:
             variable = emit.edit.global_variable(StorageClass.Input, emit.type(type), name)
             emit.edit.decorate(variable, Decoration.BuiltIn, _BUILT_INS[name])

@@ -5,18 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model.values import Text, fields
+from spvbuild_plugins.python.model.values import Text, tuple_items
 
-MOST_STEPS = 1_000_000
+MAX_STEPS = 1_000_000
 """Each visit of a statement or an expression is one."""
-MOST_ITEMS = 1 << 17
-LARGEST_BITS = 4096
+MAX_ITEMS = 1 << 17
+MAX_INTEGER_BITS = 4096
 
 
 def require_count(count: int) -> None:
-    if count > MOST_ITEMS:
+    if count > MAX_ITEMS:
         raise CompileError(
-            f"this has more than {MOST_ITEMS:,} items; write a loop, or pass an array"
+            f"this has more than {MAX_ITEMS:,} items; write a loop, or pass an array"
         )
 
 
@@ -25,18 +25,18 @@ def require_small(value: Any) -> None:
     pending, count = [value], 0
     while pending:
         each = pending.pop()
-        each = each.parts if isinstance(each, Text) else fields(each)
+        each = each.parts if isinstance(each, Text) else tuple_items(each)
         if isinstance(each, tuple | list | str):
             require_count(count := count + len(each))
             pending += () if isinstance(each, str) else each
 
 
 def require_bits(bits: int) -> None:
-    if bits > LARGEST_BITS:
+    if bits > MAX_INTEGER_BITS:
         raise CompileError("this number is too large for any type")
 
 
 def listed(values: Any) -> list[Any]:
     """A range, too, is refused before it is spelt out."""
-    require_count(len(values[: MOST_ITEMS + 1]))
+    require_count(len(values[: MAX_ITEMS + 1]))
     return list(values)

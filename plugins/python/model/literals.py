@@ -15,7 +15,7 @@ from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.convert import as_type
 from spvbuild_plugins.python.model.limits import require_bits
-from spvbuild_plugins.python.model.narrowed import literals_of
+from spvbuild_plugins.python.model.narrowing import literals_of
 from spvbuild_plugins.python.model.promotion import python_type
 from spvbuild_plugins.python.model.types import I32, Type, fits
 from spvbuild_plugins.python.model.values import Number, Weak, is_literal
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _INTEGERS = [I32.like(kind, bits) for bits in (32, 64) for kind in "iu"]
 
 
-def by_python(op: type, python: Callable[..., Any], a: Any, b: Any) -> Any:
+def fold_python(op: type, python: Callable[..., Any], a: Any, b: Any) -> Any:
     """None where Python would raise, as for `1 / 0`: then the device's meaning holds."""
     grows = op in (ast.Pow, ast.LShift) and isinstance(a, int) and abs(a) > (op is ast.Pow)
     if grows and isinstance(b, int):
@@ -37,7 +37,7 @@ def by_python(op: type, python: Callable[..., Any], a: Any, b: Any) -> Any:
     return None
 
 
-def by_numpy(function: Callable[..., Any], *values: Any) -> Any:
+def fold_numpy(function: Callable[..., Any], *values: Any) -> Any:
     """The `f64` that NumPy's 64-bit scalars give, so that no device need work it out; or None."""
     if all(is_literal(value) or isinstance(value, np.float64 | np.int64) for value in values):
         with suppress(ArithmeticError, ValueError, TypeError), np.errstate(all="ignore"):
@@ -56,7 +56,7 @@ def as_literal(result: Any) -> Any:
     return result if is_literal(result) else None
 
 
-def later(w: Walker, kind: Any, work: Callable[[Type], Number]) -> Weak:
+def deferred(w: Walker, kind: Any, work: Callable[[Type], Number]) -> Weak:
     """`work` runs here in the code, but only once it is known which type is wanted."""
     emit, line = w.emit, w.emit.line
     here = emit.op(Op.CopyObject, I32, emit.index(0)).ir
@@ -83,5 +83,5 @@ def as_integers(w: Walker, *values: Any, results: Sequence[int] = ()) -> list[Nu
 def extremes(op: type, python: Callable[..., Any], a: Any, b: Any) -> list[int]:
     """What an operator gives for the least and the greatest literals that its operands may be."""
     ends = [(min(each), max(each)) if each else () for each in map(literals_of, (a, b))]
-    found = (by_python(op, python, *pair) for pair in product(*ends))
+    found = (fold_python(op, python, *pair) for pair in product(*ends))
     return [each for each in found if isinstance(each, int)]

@@ -17,7 +17,7 @@ from spvbuild.transform import remove_unreachable_blocks
 from spvbuild.transform.branches import redirect
 from spvbuild.transform.returns import unify_returns
 from spvbuild_plugins.python.errors import CompileError, evaluated
-from spvbuild_plugins.python.model import protocols
+from spvbuild_plugins.python.model import special_methods
 from spvbuild_plugins.python.model.convert import as_type, bitcast, typed
 from spvbuild_plugins.python.model.types import BOOL, U32
 from spvbuild_plugins.python.model.values import (
@@ -25,9 +25,9 @@ from spvbuild_plugins.python.model.values import (
     Number,
     Text,
     describe,
-    fields,
     is_static,
     kind_of,
+    tuple_items,
 )
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Log:
             return [evaluated(template.format, value, spec)]
         if isinstance(value, Text) and not spec:
             return value.parts
-        protocols.refuse(value, "printing", "__format__", "__str__", "__repr__")
+        special_methods.reject(value, "printing", "__format__", "__str__", "__repr__")
         if isinstance(value, tuple) and not spec:
             return self._parts_of_tuple(value)
         if not kind_of(value := w.vectorized(value)):
@@ -76,12 +76,12 @@ class Log:
                 f"{describe(value)} cannot be shown; show its elements, one at a time"
             )
         number = typed(w, value, "print")
-        example = np.zeros(number.type.lanes, number.type.dtype)
-        evaluated(template.format, example if number.type.lanes > 1 else example[0], spec)
+        example = np.zeros(number.type.components, number.type.dtype)
+        evaluated(template.format, example if number.type.components > 1 else example[0], spec)
         return [(number, conversion, spec)]
 
     def _parts_of_tuple(self, value: Any) -> list[Any]:
-        items, names = fields(value), getattr(type(value), "_fields", None)
+        items, names = tuple_items(value), getattr(type(value), "_fields", None)
         parts: list[Any] = []
         for at, item in enumerate(items):
             shown = self.parts_of(item, "r" if isinstance(item, str) else "s")
@@ -103,7 +103,10 @@ class Log:
         self.messages.append(Message(*emit.line[:2], is_failure, tuple(shown)))
         values = [w.invocations.along("global_id", axis) for axis in range(3)]
         values += [
-            lane for part in parts if not isinstance(part, str) for lane in w.lanes_of(part[0])
+            component
+            for part in parts
+            if not isinstance(part, str)
+            for component in w.components_of(part[0])
         ]
         return [emit.constant(U32, number), *(word for v in values for word in self._words(v))]
 
@@ -159,7 +162,7 @@ class Log:
         room = _WORDS_FOR_FAILURES if are_failures else _WORDS_FOR_PRINTS
         failures = [failure for failure in self._failures if not failure.end.erased]
         # After a failure an invocation stops, unless others would then wait for it.
-        for failure in () if self._w.uniformity.has_company else failures:
+        for failure in () if self._w.uniformity.needs_all_invocations else failures:
             redirect(failure.end, edit, Op.Return)
         if len(failures) > _MAX_SEPARATE_REPORTS:
             self._share_report(failures)
@@ -201,16 +204,16 @@ class Log:
             edit.decorate(words, Decoration.ArrayStride, 4)
             self._variable = self._w.memory.block(space, "spvbuild_log", [("words", 0, words)], 0)
             self._room = edit.append(emit.entry, Op.CopyObject, index.ir.type, emit.word(0))
-        position = emit.mark(UNCHECKED, index.ir.type, index)
+        position = emit.intrinsic(UNCHECKED, index.ir.type, index)
         type = edit.pointer_type(space, emit.type(U32))
         return emit.new(Op.AccessChain, type, self._variable, emit.word(0), position)
 
     def _words(self, value: Number) -> list[Number]:
         w, type = self._w, value.type
         if type.bits == 64:
-            return w.lanes_of(bitcast(w, value, U32._replace(lanes=2)))
+            return w.components_of(bitcast(w, value, U32._replace(components=2)))
         return [as_type(w, value if type.kind == "b" else bitcast(w, value, type.like("u")), U32)]
 
 
 def _shown(number: Number, conversion: str, spec: str) -> Shown:
-    return Shown(number.type.dtype.str[1:], number.type.lanes, conversion, spec)
+    return Shown(number.type.dtype.str[1:], number.type.components, conversion, spec)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spvbuild.ir import Block, Instruction, Op
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import narrowed
+from spvbuild_plugins.python.model import narrowing
 from spvbuild_plugins.python.model.convert import as_operand
 from spvbuild_plugins.python.model.promotion import holding, is_typed, result_type
 from spvbuild_plugins.python.model.pytrees import mismatch, tree_map
@@ -21,7 +21,7 @@ from spvbuild_plugins.python.model.values import (
     Weak,
     is_literal,
     kind_of,
-    stand_in,
+    placeholder,
 )
 from spvbuild_plugins.python.stack import grows_stack
 
@@ -60,10 +60,10 @@ def common_form(w: Walker, values: Sequence[Any]) -> Any:
     if types - {type} or are_floats != {type.kind == "f"}:
         raise mismatch(values)
     if wide := holding(type, values):
-        return stand_in(wide, is_python=True)
+        return placeholder(wide, is_python=True)
     if type.kind in "iu" and not all(fits(v, type) for v in values if is_literal(v)):
         raise mismatch(values)
-    return stand_in(type, is_python=not types)
+    return placeholder(type, is_python=not types)
 
 
 def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
@@ -72,7 +72,7 @@ def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
 
     merged: Variables = {}
     for name in dict.fromkeys(name for edge in edges for name in edge.variables):
-        values = [edge.variables.get(name, SOMETIMES_SET) for edge in edges]
+        values = [edge.variables.get(name, MAYBE_UNASSIGNED) for edge in edges]
         if all(value is values[0] for value in values):
             merged[name] = values[0]
             continue
@@ -95,13 +95,15 @@ def as_incoming(w: Walker, value: Any, like: Any, source: Block) -> Instruction:
         return as_operand(w, value, like.type).ir
 
 
-SOMETIMES_SET = Unset("is not set on every way here; give it a value before the `if` or the loop")
+MAYBE_UNASSIGNED = Unset(
+    "is not set on every way here; give it a value before the `if` or the loop"
+)
 
 
 def _without_dead_ones(w: Walker, name: str, edges: Sequence[Edge], values: list[Any]) -> list[Any]:
     """A way that has returned has no use for variables, and one that has not has no result."""
     if name == RESULT:
-        are_live = [value is not SOMETIMES_SET for value in values]
+        are_live = [value is not MAYBE_UNASSIGNED for value in values]
     else:
         are_live = [name == RETURNED or edge.variables[RETURNED] is not True for edge in edges]
     if all(are_live) or not any(are_live):
@@ -138,6 +140,6 @@ def _phi(w: Walker, block: Block, sources: list[Block], values: Sequence[Any]) -
     if isinstance(form := common_form(w, values), Opaque):
         return fill(form)
     if isinstance(form, Number):
-        return fill(form) if w.frame.is_ours else narrowed.one_of(fill(form), values)
+        return fill(form) if w.frame.is_library else narrowing.one_of(fill(form), values)
     is_trial = any(isinstance(value, Weak) and value.is_trial for value in values)
-    return Weak(form, make, is_trial, narrowed.literals_of(*values))
+    return Weak(form, make, is_trial, narrowing.literals_of(*values))

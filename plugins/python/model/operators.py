@@ -14,11 +14,10 @@ from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.library import division, floats, integers, powers
 from spvbuild_plugins.python.model import (
-    accumulators,
     dispatch,
     literals,
-    narrowed,
-    protocols,
+    narrowing,
+    special_methods,
     vectors,
 )
 from spvbuild_plugins.python.model.convert import as_operand, as_type, kind_for, typed
@@ -35,9 +34,9 @@ from spvbuild_plugins.python.model.values import (
     Number,
     Weak,
     describe,
-    fields,
     is_literal,
-    stand_in,
+    placeholder,
+    tuple_items,
 )
 
 if TYPE_CHECKING:
@@ -88,29 +87,29 @@ _SHIFTS: dict[type, dict[str, int]] = {
 
 
 def binary(w: Walker, op: type, a: Any, b: Any) -> Any:
-    is_by_python = is_literal(a) and is_literal(b) and op in BINARY
-    if is_by_python and (known := literals.by_python(op, BINARY[op].python, a, b)) is not None:
+    is_fold_python = is_literal(a) and is_literal(b) and op in BINARY
+    if is_fold_python and (known := literals.fold_python(op, BINARY[op].python, a, b)) is not None:
         return known
-    if (own := protocols.binary(w, dunder_of(op), a, b)) is not NotImplemented:
+    if (own := special_methods.binary(w, dunder_of(op), a, b)) is not NotImplemented:
         return own
     if (own := dispatch.operator.offer(w, (a, b), op, (a, b))) is not NotImplemented:
         return own
     if op is ast.MatMult:
         return vectors.dot(w, a, b)
     how = BINARY[op]
-    if (known := literals.by_numpy(how.python, a, b)) is not None:
+    if (known := literals.fold_numpy(how.python, a, b)) is not None:
         return known
     if isinstance(a, str | tuple) and (joined := _joined(op, a, b)) is not None:
         return FixedList(joined) if isinstance(a, FixedList) else joined
     operands = w.vectorized(a), w.vectorized(b)
     found = like_operands(w, _on_numbers(w, op, *operands), operands)
-    accumulators.note_operation(w, op, a, b, found)
-    return narrowed.checked(found, partial(literals.by_python, op, how.python), a, b)
+    narrowing.note_operation(w, op, a, b, found)
+    return narrowing.check_result(found, partial(literals.fold_python, op, how.python), a, b)
 
 
 def in_place(w: Walker, op: type, a: Any, b: Any) -> Any:
     """The value that `a += b` and the like assign."""
-    own = protocols.attempt(w, a, f"__i{dunder_of(op)}__", b)
+    own = special_methods.attempt(w, a, f"__i{dunder_of(op)}__", b)
     return binary(w, op, a, b) if own is NotImplemented else own
 
 
@@ -120,12 +119,12 @@ def dunder_of(op: type) -> str:
 
 def _joined(op: type, items: Any, other: Any) -> Any:
     """`+` and `*` on a string or a tuple."""
-    items = fields(items)
+    items = tuple_items(items)
     if op is ast.Mult and isinstance(other, int):
         require_count(len(items) * other)
         return evaluated(operator.mul, items, other)
     is_same_kind = isinstance(other, type(items))
-    return items + fields(other) if op is ast.Add and is_same_kind else None
+    return items + tuple_items(other) if op is ast.Add and is_same_kind else None
 
 
 def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
@@ -137,7 +136,7 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
     elif op is ast.Sub and kinds == [BOOL, BOOL]:  # NumPy refuses it, so it means Python's.
         others.append(0)
     elif op in (ast.LShift, ast.Pow) and kinds[0] is int:  # An id does not narrow `1 << i`.
-        others += [] if is_typed(w, b) else [stand_in(python_type(w, int), is_python=True)]
+        others += [] if is_typed(w, b) else [placeholder(python_type(w, int), is_python=True)]
     if trial := trial_among(kinds, a, b):
         return Weak(float if float in kinds or op is ast.Div else int, trial.make, is_trial=True)
     if kinds == [int, int] and op is not ast.Div and not (op is ast.Pow and is_literal(b)):
@@ -145,7 +144,7 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
         return _apply(w, how, *literals.as_integers(w, a, b, results=results))
     if op in _SHIFTS and differ_in_sign(kinds):
         shifted = promoted(kinds[:1]).dtype.type
-        b = w.lane_by_lane(integers.shift_count, typed(w, b, how.symbol), shifted)
+        b = w.componentwise(integers.shift_count, typed(w, b, how.symbol), shifted)
     type = result_type(w, [a, b, *others])
     if type.kind in "iu" and op in _SHIFTS and isinstance(b, int) and 0 <= b < type.bits:
         return w.emit.op(_SHIFTS[op][type.kind], type, as_type(w, a, type), as_type(w, b, type))
@@ -156,25 +155,25 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
 
 def unary(w: Walker, op: type, value: Any) -> Any:
     how = UNARY[op]
-    if (own := protocols.attempt(w, value, f"__{how.dunder}__")) is not NotImplemented:
+    if (own := special_methods.attempt(w, value, f"__{how.dunder}__")) is not NotImplemented:
         return own
     if (own := dispatch.operator(w, value, op, (value,))) is not NotImplemented:
         return own
     if is_literal(value) and not (op is ast.Invert and type(value) is not int):
         return how.python(value)
-    if (known := literals.by_numpy(how.python, value)) is not None:
+    if (known := literals.fold_numpy(how.python, value)) is not None:
         return known
     if isinstance(value, Weak) and value.is_trial:
         return value
     found = _apply(w, how, typed(w, value := w.vectorized(value), how.symbol))
-    return narrowed.checked(like_operands(w, found, [value]), how.python, value)
+    return narrowing.check_result(like_operands(w, found, [value]), how.python, value)
 
 
 def through_f32(w: Walker, function: Any, *values: Number) -> Any:
     """The library has no 16-bit floats. NumPy, too, works those out in 32 bits."""
     type = values[0].type
     if type.kind != "f" or type.bits > 16 or function is floats.nextafter:
-        return w.lane_by_lane(function, *values)
+        return w.componentwise(function, *values)
 
     def narrowed(result: Any) -> Any:
         if isinstance(result, tuple):
@@ -182,7 +181,7 @@ def through_f32(w: Walker, function: Any, *values: Number) -> Any:
         return as_type(w, result, type) if result.type.kind == "f" else result
 
     wide = [as_type(w, v, v.type.like("f", 32)) if v.type.kind == "f" else v for v in values]
-    return narrowed(w.lane_by_lane(function, *wide))
+    return narrowed(w.componentwise(function, *wide))
 
 
 def _apply(w: Walker, how: Operator, *values: Number) -> Any:
@@ -237,7 +236,7 @@ def _small_power(w: Walker, base: Number, exponent: Any) -> Any:
     is_product = exponent > 0 and not exponent % 1
     if base.type.kind == "f" and not w.emit.fastmath:
         if not is_product or exponent > _MAX_MULTIPLIED:
-            return w.lane_by_lane(powers.constant_power, base, float(exponent))
+            return w.componentwise(powers.constant_power, base, float(exponent))
     elif not is_product:
         return None
     result = base

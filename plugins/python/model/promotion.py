@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spvbuild_plugins.python.model.narrowed import literals_of
+from spvbuild_plugins.python.model.narrowing import literals_of
 from spvbuild_plugins.python.model.types import F32, F64, I32, I64, Element, Type, fits, promoted
 from spvbuild_plugins.python.model.values import Number, Weak, as_python, kind_of
 
@@ -30,8 +30,8 @@ def python_types(parameters: Iterable[Element]) -> tuple[Type, Type]:
 def python_type(w: Walker, kind: Any) -> Type:
     """The type that `int` or `float` stands for. The library's own integers are all small."""
     if kind is float:
-        return w.choices.python_float
-    return I32 if w.frame.is_ours else w.choices.python_int
+        return w.options.python_float
+    return I32 if w.frame.is_library else w.options.python_int
 
 
 def is_typed(w: Walker, value: Any) -> bool:
@@ -39,7 +39,7 @@ def is_typed(w: Walker, value: Any) -> bool:
     if isinstance(value, Number):
         return not value.is_python
     kind = kind_of(value)
-    return isinstance(kind, Type) and (kind.lane != F64 or w.choices.python_float == F64)
+    return isinstance(kind, Type) and (kind.scalar != F64 or w.options.python_float == F64)
 
 
 def result_type(w: Walker, values: Sequence[Any]) -> Type:
@@ -51,7 +51,7 @@ def result_type(w: Walker, values: Sequence[Any]) -> Type:
         if isinstance(kind, Type) and kind.kind != "b" and not _is_kept(w, value, has_floats):
             kinds[at] = _given_way(kind, typed, has_floats)
     if has_floats and not any(type.kind == "f" for type in typed):
-        kinds.append(w.choices.python_float)
+        kinds.append(w.options.python_float)
     elif not typed and _needs_python_int(values):
         kinds.append(python_type(w, int))
     return promoted(kinds)
@@ -60,7 +60,9 @@ def result_type(w: Walker, values: Sequence[Any]) -> Type:
 def holding(type: Type, values: Sequence[Any]) -> Type | None:
     """For a choice among these, Python's own 64-bit type if `type` would cut one of them short."""
     wide = type.like("f" if type.kind == "f" else "i", 64)
-    is_cut = any(isinstance(v, Number) and v.is_python and v.type.lane == wide.lane for v in values)
+    is_cut = any(
+        isinstance(v, Number) and v.is_python and v.type.scalar == wide.scalar for v in values
+    )
     return wide if type.bits == 32 and is_cut else None
 
 
@@ -71,7 +73,7 @@ def like_operands(w: Walker, result: Any, operands: Sequence[Any]) -> Any:
     if not isinstance(result, Number) or result.type.kind not in "if":
         return result
     is_float = result.type.kind == "f"
-    own = w.choices.python_float if is_float else w.choices.python_int
+    own = w.options.python_float if is_float else w.options.python_int
     typed = _typed_among(w, operands, is_float)
     if any((type.kind == "f") == is_float or (is_float and type.bits == 64) for type in typed):
         return result
@@ -86,7 +88,7 @@ def _typed_among(w: Walker, values: Sequence[Any], has_floats: bool) -> list[Typ
 def _is_kept(w: Walker, value: Any, has_floats: bool) -> bool:
     """A 64-bit integer constant, such as `np.prod(shape)`, does not bring in `f64` either."""
     is_long = isinstance(value, np.integer | np.ndarray) and value.itemsize == 8
-    return is_typed(w, value) and not (is_long and has_floats and w.choices.python_float == F32)
+    return is_typed(w, value) and not (is_long and has_floats and w.options.python_float == F32)
 
 
 def _given_way(own: Type, typed: Sequence[Type], has_floats: bool) -> Type:

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import protocols
+from spvbuild_plugins.python.model import special_methods
 from spvbuild_plugins.python.model.values import (
     Dynamic,
     FixedList,
@@ -19,15 +19,15 @@ from spvbuild_plugins.python.model.values import (
     Node,
     Opaque,
     describe,
-    fields,
     kind_of,
+    tuple_items,
 )
 
 
 def flatten(value: Any) -> Node | None:
     """Takes one level of a value apart. Returns None for a leaf or a compile-time constant."""
     if isinstance(value, tuple):
-        return Node(fields(value), type(value), partial(tuple.__new__, type(value)))
+        return Node(tuple_items(value), type(value), partial(tuple.__new__, type(value)))
     return value.flatten() if isinstance(value, Dynamic) else None
 
 
@@ -43,7 +43,7 @@ def tree_map(function: Callable[..., Any], *values: Any, skip_same: bool = False
         return first
     if all(kind_of(value) or isinstance(value, Opaque) for value in values):
         for value in values:
-            protocols.require_plain(value, "a choice between numbers")
+            special_methods.require_plain(value, "a choice between numbers")
         return function(*values)
     if isinstance(first, Label):
         return max(values)
@@ -79,7 +79,9 @@ def _have_one_structure(values: Sequence[Any], nodes: Sequence[Node]) -> bool:
     classes = set(map(type, values))
     if len(classes) == 1:
         return all(node.key == nodes[0].key for node in nodes)
-    are_plain = all(isinstance(v, tuple) and not protocols.has_special_methods(v) for v in values)
+    are_plain = all(
+        isinstance(v, tuple) and not special_methods.has_special_methods(v) for v in values
+    )
     return are_plain and len(classes - {tuple, FixedList}) < 2
 
 

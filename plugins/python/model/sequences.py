@@ -14,52 +14,52 @@ from spvbuild.ir.intrinsics import REQUIRE
 from spvbuild.lang import saturating_cast
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import access, dispatch, protocols
+from spvbuild_plugins.python.model import access, dispatch, special_methods
 from spvbuild_plugins.python.model.comparisons import compare
 from spvbuild_plugins.python.model.convert import as_type, require_fit
 from spvbuild_plugins.python.model.limits import listed
-from spvbuild_plugins.python.model.narrowed import literals_of
+from spvbuild_plugins.python.model.narrowing import literals_of
 from spvbuild_plugins.python.model.promotion import like_operands, python_type
 from spvbuild_plugins.python.model.types import I32, I64, Type, fits, promoted
 from spvbuild_plugins.python.model.values import (
     Items,
     Number,
     Range,
-    fields,
     is_literal,
     is_static,
     kind_of,
+    tuple_items,
 )
 from spvbuild_plugins.python.model.views import View, indexed, integer
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
 
-_MOST_UNROLLED = 32
+_MAX_UNROLLED = 32
 
 
 def unrolled(w: Walker, iterable: Any) -> Sequence[Any] | None:
     """The items, where each gets its own copy of the loop's body: they may differ in type."""
-    protocols.refuse(iterable, "`for`", "__iter__")
-    if isinstance(iterable, Number) and iterable.type.lanes > 1:
-        return w.lanes_of(iterable)
+    special_methods.reject(iterable, "`for`", "__iter__")
+    if isinstance(iterable, Number) and iterable.type.components > 1:
+        return w.components_of(iterable)
     if not isinstance(iterable, tuple | list):
         return None
-    items = tuple(fields(iterable))
-    is_table = is_static(items) and not protocols.any_special(items)
-    return None if len(items) > _MOST_UNROLLED and is_table else items
+    items = tuple(tuple_items(iterable))
+    is_table = is_static(items) and not special_methods.any_special(items)
+    return None if len(items) > _MAX_UNROLLED and is_table else items
 
 
 def unpacked(w: Walker, value: Any, count: int | None = None) -> list[Any]:
     """The items of a value whose length is known. An array's length is checked against `count`."""
-    protocols.refuse(value, "unpacking", "__iter__")
+    special_methods.reject(value, "unpacking", "__iter__")
     return dispatch.unpack(w, value, count)  # type: ignore[no-any-return]
 
 
 @dispatch.unpack.register(tuple, list, range, np.ndarray)
 def _unpack_constant(w: Walker, value: Any, count: int | None) -> Any:
     is_scalar = isinstance(value, np.ndarray) and not value.ndim
-    return NotImplemented if is_scalar else listed(fields(value))
+    return NotImplemented if is_scalar else listed(tuple_items(value))
 
 
 @dispatch.unpack.register(View)
@@ -131,13 +131,13 @@ def _as_int(w: Walker, bound: Any) -> Any:
         require_fit(w, bound, signed, "a bound of this range does not fit i64")
     elif bound.type.bits == 32:
         past = w.emit.constant(bound.type, 1 << signed.bits - 1)
-        w.emit.mark(REQUIRE, None, bound, past, "", "a bound of this range")
+        w.emit.intrinsic(REQUIRE, None, bound, past, "", "a bound of this range")
     return as_type(w, bound, signed)
 
 
 def items_of(w: Walker, iterable: Any) -> Items:
     """The items that a loop goes through, by an index that is known only at run time."""
-    protocols.refuse(iterable, "`for`", "__iter__")
+    special_methods.reject(iterable, "`for`", "__iter__")
     return iterable if isinstance(iterable, Items) else dispatch.iterate(w, iterable)
 
 
@@ -151,7 +151,9 @@ def _iterate_range(w: Walker, iterable: Any) -> Items:
 
 @dispatch.iterate.register(tuple, list, bytes, np.ndarray)
 def _iterate_sequence(w: Walker, values: Any) -> Any:
-    if isinstance(values := fields(values), tuple | list) and protocols.any_special(values):
+    if isinstance(values := tuple_items(values), tuple | list) and special_methods.any_special(
+        values
+    ):
         return _objects_of(w, values)
     array = access.table(w, values, "") if is_static(values) else access.copy_of(w, values)
     return _iterate_view(w, array)
@@ -166,10 +168,10 @@ def _iterate_view(w: Walker, view: View) -> Any:
 
 def _objects_of(w: Walker, rows: Sequence[Any]) -> Items:
     """Tuples with special methods keep their class: each field comes from a table of its own."""
-    protocols.require_unconverted(rows, "a computed index")
+    special_methods.require_unconverted(rows, "a computed index")
     cls = type(rows[0])
     is_uniform = issubclass(cls, tuple) and all(type(row) is cls for row in rows)
-    if not is_uniform or len({len(fields(row)) for row in rows}) > 1:
-        protocols.require_plain(rows, "a computed index")
-    columns = [items_of(w, column) for column in zip(*map(fields, rows), strict=True)]
+    if not is_uniform or len({len(tuple_items(row)) for row in rows}) > 1:
+        special_methods.require_plain(rows, "a computed index")
+    columns = [items_of(w, column) for column in zip(*map(tuple_items, rows), strict=True)]
     return Items(len(rows), lambda at: tuple.__new__(cls, (each.item(at) for each in columns)))

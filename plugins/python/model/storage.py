@@ -14,7 +14,7 @@ from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.emitter import Emitter
 from spvbuild_plugins.python.model.types import U32, Element, Type, field_of, size_of
 
-MOST_IN_A_TABLE = 65_000
+MAX_TABLE_SIZE = 65_000
 """One instruction lists them all."""
 
 
@@ -37,16 +37,16 @@ class Storage:
     def is_buffer(self) -> bool:
         return self.space == StorageClass.StorageBuffer
 
-    def lane_type(self, element: Type) -> Type:
-        """What a lane of that type is, in memory."""
-        lane = element.lane
-        if lane.is_bf16 or (lane.kind == "b" and self.is_buffer):
-            return lane.like("u", 8 * lane.on_host.itemsize)
-        return lane.like("u") if lane.kind == "f" and self.floats_are_bits else lane
+    def scalar_type(self, element: Type) -> Type:
+        """What a component of that type is, in memory."""
+        component = element.scalar
+        if component.is_bf16 or (component.kind == "b" and self.is_buffer):
+            return component.like("u", 8 * component.on_host.itemsize)
+        return component.like("u") if component.kind == "f" and self.floats_are_bits else component
 
     def is_spread(self, element: Type, is_field: bool) -> bool:
         """Whether a vector is kept as an array, as Vulkan would align it otherwise than NumPy."""
-        return element.lanes > 1 and (is_field or (self.is_buffer and element.lanes == 3))
+        return element.components > 1 and (is_field or (self.is_buffer and element.components == 3))
 
 
 class Memory:
@@ -97,9 +97,9 @@ class Memory:
         return storage
 
     def table(self, name: str, values: Any, element: Type) -> Storage:
-        if not 0 < values.size <= MOST_IN_A_TABLE:
+        if not 0 < values.size <= MAX_TABLE_SIZE:
             raise CompileError(
-                f"a table has 1 to {MOST_IN_A_TABLE:,} numbers, and this has {values.size:,};"
+                f"a table has 1 to {MAX_TABLE_SIZE:,} numbers, and this has {values.size:,};"
                 " pass it as an array"
             )
         if (key := (name, element, values.tobytes())) not in self._made:
@@ -118,17 +118,21 @@ class Memory:
             fields: Any = element.fields
             members = [(n, f[1], self._field(element, n, storage)) for n, f in fields.items()]
             return self._struct(members, storage.is_buffer)
-        lane = storage.lane_type(element)
-        if storage.is_buffer and lane.bits < 32:
-            self._edit.set_capability(getattr(Capability, f"StorageBuffer{lane.bits}BitAccess"))
-            if lane.bits == 8:
+        component = storage.scalar_type(element)
+        if storage.is_buffer and component.bits < 32:
+            self._edit.set_capability(
+                getattr(Capability, f"StorageBuffer{component.bits}BitAccess")
+            )
+            if component.bits == 8:
                 self._edit.set_extension("SPV_KHR_8bit_storage")
         if storage.is_spread(element, is_field):
-            return self._repeated(self._emit.type(lane), element.lane, element.lanes, storage)
-        return self._emit.type(lane._replace(lanes=element.lanes))
+            return self._repeated(
+                self._emit.type(component), element.scalar, element.components, storage
+            )
+        return self._emit.type(component._replace(components=element.components))
 
-    def _field(self, record: np.dtype[Any], name: str, storage: Storage) -> Instruction:
-        element, shape = field_of(record, name)
+    def _field(self, struct: np.dtype[Any], name: str, storage: Storage) -> Instruction:
+        element, shape = field_of(struct, name)
         type = self.type(element, storage, is_field=True)
         return self._repeated(type, element, math.prod(shape), storage) if shape else type
 

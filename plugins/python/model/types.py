@@ -13,7 +13,7 @@ from spvbuild_plugins.python.errors import CompileError
 
 class Type(NamedTuple):
     dtype: np.dtype[Any]
-    lanes: int = 1
+    components: int = 1
     is_bf16: bool = False
     """Only of memory: what is read from it is an `f32`."""
 
@@ -26,27 +26,27 @@ class Type(NamedTuple):
         return 8 * self.dtype.itemsize
 
     @property
-    def lane(self) -> Type:
-        return self._replace(lanes=1)
+    def scalar(self) -> Type:
+        return self._replace(components=1)
 
     @property
     def on_host(self) -> np.dtype[Any]:
         return bf16.dtype if self.is_bf16 else self.dtype
 
     def like(self, kind: str, bits: int | None = None) -> Type:
-        """As many lanes, of another kind."""
+        """As many components, of another kind."""
         size = 1 if kind == "b" else (bits or self.bits) // 8
-        return Type(np.dtype(f"{kind}{size}"), self.lanes)
+        return Type(np.dtype(f"{kind}{size}"), self.components)
 
     def __str__(self) -> str:
         name = "bf16" if self.is_bf16 else "bool" if self.kind == "b" else f"{self.kind}{self.bits}"
-        return name if self.lanes == 1 else f"Vec{self.lanes}[{name}]"
+        return name if self.components == 1 else f"Vec{self.components}[{name}]"
 
 
 Kind = Type | type[int] | type[float]
 """`int` and `float` stand for literals, which take the type of what they meet."""
 Element = Type | np.dtype[Any]
-"""A dtype is a record's."""
+"""A dtype is a struct's."""
 
 BOOL, I32, I64, U32, F32, F64 = (Type(np.dtype(c)) for c in ("b1", "i4", "i8", "u4", "f4", "f8"))
 _PYTHONS: dict[Any, Type] = {bool: BOOL, int: I32, float: F32, bf16: F32._replace(is_bf16=True)}
@@ -69,43 +69,43 @@ def element_of(annotation: Any, chosen: Mapping[Any, Any]) -> Element | None:
     if not isinstance(annotation, type):
         return None
     if issubclass(annotation, Vector):
-        lane = element_of(annotation.lane_type, chosen)
-        is_scalar = isinstance(lane, Type) and lane.lanes == 1
-        return lane._replace(lanes=annotation.lanes) if is_scalar else None  # type: ignore[union-attr]
+        component = element_of(annotation.scalar_type, chosen)
+        is_scalar = isinstance(component, Type) and component.components == 1
+        return component._replace(components=annotation.components) if is_scalar else None  # type: ignore[union-attr]
     if issubclass(annotation, np.generic) and not annotation.__subclasses__():
         return number_type(np.dtype(annotation))
     return _PYTHONS.get(annotation)
 
 
-def field_of(record: np.dtype[Any], name: str) -> tuple[Element, tuple[int, ...]]:
+def field_of(struct: np.dtype[Any], name: str) -> tuple[Element, tuple[int, ...]]:
     """Its element and its axes. Two to four numbers are a vector."""
-    base, shape = record[name].base, record[name].shape
+    base, shape = struct[name].base, struct[name].shape
     number = number_type(base)
     if number and len(shape) == 1 and 2 <= shape[0] <= 4:
-        return number._replace(lanes=shape[0]), ()
+        return number._replace(components=shape[0]), ()
     return number or base, shape
 
 
 def size_of(element: Element) -> int:
     if isinstance(element, Type):
-        return element.on_host.itemsize * element.lanes
+        return element.on_host.itemsize * element.components
     return element.itemsize
 
 
-def _aligned(record: np.dtype[Any]) -> np.dtype[Any]:
+def _aligned(struct: np.dtype[Any]) -> np.dtype[Any]:
     """The dtype itself, if a device can read it so. The loader repacks a host array if not."""
     fields, offsets = [], []
-    for name, (field, offset, *_) in (record.fields or {}).items():
+    for name, (field, offset, *_) in (struct.fields or {}).items():
         base = _aligned(field.base) if field.base.names else field.base.newbyteorder("=")
         if not (base.names or number_type(base)) or not field.itemsize:
             raise CompileError(
-                f"a record holds numbers and arrays of them, and {name!r} is {field}"
+                f"a struct holds numbers and arrays of them, and {name!r} is {field}"
             )
         fields.append((name, np.dtype((base, field.shape))))
         offsets.append(offset)
     natural = np.dtype(fields, align=True)
     ends = [offset + field.itemsize for offset, (_, field) in zip(offsets, fields, strict=True)]
-    starts = [*offsets, record.itemsize]
+    starts = [*offsets, struct.itemsize]
     steps = [*(field.alignment for _, field in fields), natural.alignment]
     is_in_order = all(end <= start for end, start in zip(ends, starts[1:], strict=True))
     if not is_in_order or any(start % step for start, step in zip(starts, steps, strict=True)):
@@ -115,7 +115,7 @@ def _aligned(record: np.dtype[Any]) -> np.dtype[Any]:
         "names": names,
         "formats": formats,
         "offsets": offsets,
-        "itemsize": record.itemsize,
+        "itemsize": struct.itemsize,
     }
     return np.dtype(given, align=True)  # type: ignore[no-any-return]
 
@@ -132,16 +132,14 @@ def promoted(kinds: Sequence[Kind]) -> Type:
     found = types[0]
     if types[1:]:
         names = " and ".join(map(str, types))
-        if len({type.lanes for type in types} - {1}) > 1:
-            raise CompileError(f"{names} have different numbers of lanes")
-        found = Type(np.result_type(*(t.dtype for t in types)), max(t.lanes for t in types))
+        if len({type.components for type in types} - {1}) > 1:
+            raise CompileError(f"{names} have different numbers of components")
+        found = Type(np.result_type(*(t.dtype for t in types)), max(t.components for t in types))
         if not any(type.kind == "f" for type in types) and float not in kinds:
             if found.kind == "f" or found.bits == 64 > max(type.bits for type in types):
                 signed, unsigned = (next(t for t in types if t.kind == kind) for kind in "iu")
-                raise CompileError(
-                    f"{names} differ in sign; cast one of them,"
-                    f" as in {unsigned.lane}(...) or {signed.like('i', unsigned.bits).lane}(...)"
-                )
+                casts = f"{unsigned.scalar}(...) or {signed.like('i', unsigned.bits).scalar}(...)"
+                raise CompileError(f"{names} differ in sign; cast one of them, as in {casts}")
         elif found.bits == 64 > max(type.bits for type in types):
             found = found.like("f", 32)
     if float in kinds and found.kind != "f":

@@ -139,7 +139,7 @@ def as_python(value: Any) -> Any:
     return Number(value.ir, value.type, is_python=True) if isinstance(value, Number) else value
 
 
-def stand_in(type: Type, is_python: bool = False) -> Number:
+def placeholder(type: Type, is_python: bool = False) -> Number:
     """A number that has only a type, for the rules that take values."""
     return Number(Block(), type, is_python=is_python)
 
@@ -152,9 +152,9 @@ def kind_of(value: Any) -> Kind | None:
     if kind is Weak:
         return value.kind  # type: ignore[no-any-return]
     if isinstance(value, np.generic | np.ndarray):
-        lane = number_type(value.dtype)
+        component = number_type(value.dtype)
         is_vector = value.shape in ((), (2,), (3,), (4,))
-        return lane._replace(lanes=value.size) if lane and is_vector else None
+        return component._replace(components=value.size) if component and is_vector else None
     if isinstance(value, int | float):
         return BOOL if kind is bool else int if isinstance(value, int) else float
     return None
@@ -164,14 +164,14 @@ def is_literal(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, np.generic)
 
 
-def fields(value: Any) -> Any:
+def tuple_items(value: Any) -> Any:
     """A tuple's items, with no call of a method that its class may have replaced."""
     return tuple.__getitem__(value, slice(None)) if isinstance(value, tuple) else value
 
 
 def is_static(value: Any) -> bool:
     if isinstance(value, tuple):
-        return all(map(is_static, fields(value)))
+        return all(map(is_static, tuple_items(value)))
     if isinstance(value, slice):
         return is_static((value.start, value.stop, value.step))
     return not isinstance(value, Dynamic)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import accumulators
+from spvbuild.ir import Instruction
+from spvbuild_plugins.python.errors import CompileError, Location
+from spvbuild_plugins.python.model import narrowing
 from spvbuild_plugins.python.model.convert import as_operand, as_stored
 from spvbuild_plugins.python.model.promotion import python_type, result_type
 from spvbuild_plugins.python.model.types import Type, element_of
-from spvbuild_plugins.python.model.values import Number, as_python, describe, kind_of, stand_in
+from spvbuild_plugins.python.model.values import Number, as_python, describe, kind_of, placeholder
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -17,13 +18,13 @@ if TYPE_CHECKING:
 
 def declare(w: Walker, name: str, annotation: Any, value: Any) -> Any:
     """Gives the first value, if there is one, as `bind` should get it."""
-    type = element_of(annotation, w.choices.types)
+    type = element_of(annotation, w.options.types)
     w.frame.declared.pop(name, None)
     if not isinstance(type, Type):
         return value
     is_python = annotation is int or annotation is float
-    type = python_type(w, annotation) if is_python else Type(type.dtype, type.lanes)
-    w.frame.declared[name] = stand_in(type, is_python)
+    type = python_type(w, annotation) if is_python else Type(type.dtype, type.components)
+    w.frame.declared[name] = placeholder(type, is_python)
     is_left_to_bind = value is None or _narrows(value, type)
     return value if is_left_to_bind else as_stored(w, value, type, name)
 
@@ -31,14 +32,14 @@ def declare(w: Walker, name: str, annotation: Any, value: Any) -> Any:
 def bind(w: Walker, name: str, value: Any) -> None:
     if declared := w.frame.declared.get(name):
         type = declared.type
-        if kind_of(value) is None or result_type(w, [value, stand_in(type)]) != type:
+        if kind_of(value) is None or result_type(w, [value, placeholder(type)]) != type:
             raise CompileError(
                 f"{name} is declared {type}, and this is {describe(value)};"
-                f" write {type.lane}(...) if that is meant"
+                f" write {type.scalar}(...) if that is meant"
             )
         value = as_operand(w, value, type)
         value = as_python(value) if declared.is_python else value
-    accumulators.check_assignment(w, name, value)
+    narrowing.check_assignment(w, name, value)
     w.name(value, name)
     w.frame.variables[name] = value
 
@@ -46,3 +47,27 @@ def bind(w: Walker, name: str, value: Any) -> None:
 def _narrows(value: Any, type: Type) -> bool:
     has = value.type if isinstance(value, Number) else type
     return has.bits > type.bits and (has.kind == "f") == (type.kind == "f")
+
+
+class Copies:
+    def __init__(self) -> None:
+        self._borrowed: set[Instruction] = set()
+        self._changes: dict[Any, tuple[str, list[Location], list[Instruction]]] = {}
+
+    def borrow(self, value: Any) -> None:
+        if isinstance(value, Number) and value.type.components > 1:
+            self._borrowed.add(value.ir)
+
+    def change(self, w: Walker, name: str, old: Number, new: Number) -> None:
+        if old.ir in self._borrowed and not w.frame.is_library:
+            self._borrowed.add(new.ir)
+            self._changes.setdefault(w.frame.node, (name, w.locations(), []))[2].append(new.ir)
+
+    def check(self, live: set[Instruction]) -> None:
+        for name, locations, results in self._changes.values():
+            kept = [result for result in results if not result.erased]
+            if kept and live.isdisjoint(kept):
+                raise CompileError(
+                    f"{name} is a copy, so this change is lost; return it, or store it back",
+                    *locations,
+                )

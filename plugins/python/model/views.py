@@ -49,9 +49,9 @@ class View(Dynamic):
     offset: Any = 0
     limits: tuple[Limit, ...] = ()
     within: View | None = None
-    """The field of a record that this is an array in."""
+    """The field of a struct that this is an array in."""
     path: tuple[Any, ...] = ()
-    """From the element at `offset` to a field or a lane of it."""
+    """From the element at `offset` to a field or a component of it."""
     held: Type | None = None
     """What the memory really holds, where it has no second variable for another type."""
     is_checked: bool = True
@@ -62,9 +62,9 @@ class View(Dynamic):
         return tuple(axis.length for axis in self.axes)
 
     def describe(self) -> str:
-        element = "records" if isinstance(self.element, np.dtype) else self.element
+        element = "structs" if isinstance(self.element, np.dtype) else self.element
         if not self.axes:
-            return "a record"
+            return "a struct"
         return f"{f'a {len(self.axes)}-D' if self.axes[1:] else 'an'} array of {element}"
 
     def flatten(self) -> Node:
@@ -109,12 +109,12 @@ def times(w: Walker, a: Any, b: Any) -> Any:
 
 
 def indexed(w: Walker, view: View, key: Any) -> View:
-    """NumPy's basic indexing. Indices past the last axis choose a vector's lane."""
+    """NumPy's basic indexing. Indices past the last axis choose a vector's component."""
     if isinstance(key, str):
         return field(w, view, key)
     keys = list(key) if isinstance(key, tuple) else [key]
-    lanes = view.element.lanes if isinstance(view.element, Type) else 1
-    spare = len(view.axes) + (lanes > 1) - sum(each is not ... for each in keys)
+    components = view.element.components if isinstance(view.element, Type) else 1
+    spare = len(view.axes) + (components > 1) - sum(each is not ... for each in keys)
     if spare < 0:
         raise CompileError(
             f"{len(keys)} {'indices are' if keys[1:] else 'index is'} too many for {describe(view)}"
@@ -134,18 +134,18 @@ def indexed(w: Walker, view: View, key: Any) -> View:
             first = as_type(w, index, I32) if _is_long(index) else index
         offset = plus(w, offset, times(w, first, axis.stride))
     view = replace(view, axes=tuple(kept), offset=offset, limits=tuple(limits))
-    if lanes == 1 or (isinstance(keys[-1], slice) and keys[-1] == slice(None)):
+    if components == 1 or (isinstance(keys[-1], slice) and keys[-1] == slice(None)):
         return view
-    return lane_of(view, index_of(w, keys[-1], lanes))
+    return component_of(view, index_of(w, keys[-1], components))
 
 
-def lane_of(view: View, lane: Any) -> View:
+def component_of(view: View, component: Any) -> View:
     assert isinstance(view.element, Type)
-    if isinstance(lane, int) and not 0 <= lane < view.element.lanes:
-        raise CompileError(f"a {view.element} has no such lane")
+    if isinstance(component, int) and not 0 <= component < view.element.components:
+        raise CompileError(f"a {view.element} has no such component")
     if view.held:
         raise CompileError("this view has whole vectors only; read one into a variable first")
-    return replace(view, element=view.element.lane, path=(*view.path, lane))
+    return replace(view, element=view.element.scalar, path=(*view.path, component))
 
 
 def field(w: Walker, view: View, name: str) -> View:
@@ -158,7 +158,7 @@ def field(w: Walker, view: View, name: str) -> View:
         return found
     if view.axes:
         raise CompileError(
-            f"{name!r} is an array itself; choose a record first, as in a[i][{name!r}]"
+            f"{name!r} is an array itself; choose a struct first, as in a[i][{name!r}]"
         )
     axes = dense_axes(w, shape, f"the field {name} of {{}}")
     return View(view.storage, element, axes, within=found, is_checked=view.is_checked)
@@ -183,9 +183,9 @@ def _is_widened(w: Walker, value: Any) -> bool:
 def integer(value: Any, what: str) -> Any:
     kind = kind_of(value)
     type = promoted([kind]) if kind else None
-    if type is None or type.kind not in "iu" or type.lanes > 1:
+    if type is None or type.kind not in "iu" or type.components > 1:
         hint = "; write int(...), or // in place of /" if type and type.kind == "f" else ""
-        hint = "; give each lane, as in m[v.y, v.x]" if type and type.lanes > 1 else hint
+        hint = "; give each component, as in m[v.y, v.x]" if type and type.components > 1 else hint
         raise CompileError(f"{what} is an integer, not {type or describe(value)}{hint}")
     return value if isinstance(value, Dynamic) else operator.index(value)
 
@@ -245,5 +245,7 @@ def _bound(w: Walker, view: View, value: Any, length: Any) -> Any:
     bound = as_type(w, value, I32) if is_i32 else w.call(saturating_cast, np.int32, value)
     if view.is_checked:
         name, too_far = view.storage.name, w.emit.word(MAX_ELEMENTS + 1)
-        w.emit.mark(REQUIRE, None, bound, too_far, name, f"a slice bound of {name or 'an array'}")
+        w.emit.intrinsic(
+            REQUIRE, None, bound, too_far, name, f"a slice bound of {name or 'an array'}"
+        )
     return bound

@@ -18,15 +18,14 @@ from typing import Any
 
 from spvbuild.errors import Error
 from spvbuild.lang.definition import Definition, define
-from spvbuild.lang.digests import module_of
+from spvbuild.lang.dependencies.digests import module_of
 from spvbuild.lang.functions import exempt_from_checks
 from spvbuild.lang.recorder import Recorder
 from spvbuild.plugin import BuildError, Part, Source
 from spvbuild_plugins.python.compiler import compile_kernel
+from spvbuild_plugins.python.errors import MissingUsed
 from spvbuild_plugins.python.project.importing import ProjectFinder
-from spvbuild_plugins.python.project.layout import module_name, module_path
-from spvbuild_plugins.python.project.missing import MissingUsed
-from spvbuild_plugins.python.project.scanning import syntax_error
+from spvbuild_plugins.python.project.scanning import module_name, module_path, syntax_error
 from spvbuild_plugins.python.syntax.sources import parse
 
 _defined: list[Definition] = []
@@ -42,14 +41,14 @@ def main(question: str, answer: str) -> None:
     os._exit(0)  # The modules may have started threads, or asked for work at exit.
 
 
-class _Unbuilt:
+class _UnbuiltKernel:
     """What `@kernel` gives here."""
 
     def __init__(self, definition: Definition) -> None:
         _defined.append(definition)
         exempt_from_checks(self)
 
-    def specialize(self, *args: Any, **kwargs: Any) -> _Unbuilt:
+    def specialize(self, *args: Any, **kwargs: Any) -> _UnbuiltKernel:
         return self
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
@@ -61,8 +60,8 @@ class _Unbuilt:
 def _kernel(function: Any = None, /, **options: Any) -> Any:
     frame = sys._getframe(1)
     if function is None:
-        return lambda function: _Unbuilt(define(function, frame, **options))
-    return _Unbuilt(define(function, frame, **options))
+        return lambda function: _UnbuiltKernel(define(function, frame, **options))
+    return _UnbuiltKernel(define(function, frame, **options))
 
 
 def _compile(sources: Sequence[Source]) -> list[list[Part]]:
@@ -106,8 +105,8 @@ def _require_no_kernel_lost(source: Source, names: dict[str, Any], node: Any, wh
         decorators = [ast.unparse(getattr(each, "func", each)) for each in node.decorator_list]
         first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
         codes = [definition.function.__code__ for definition in _defined]
-        is_there = any((c.co_filename, c.co_firstlineno) == (path, first) for c in codes)
-        if not is_there and any(_is_ours(each, names) for each in decorators):
+        is_present = any((c.co_filename, c.co_firstlineno) == (path, first) for c in codes)
+        if not is_present and any(_is_library(each, names) for each in decorators):
             name = source.name_of(Path(path))
             raise BuildError(f"{name}:{first}: the kernel {node.name} cannot be built: {why}")
     else:
@@ -115,7 +114,7 @@ def _require_no_kernel_lost(source: Source, names: dict[str, Any], node: Any, wh
             _require_no_kernel_lost(source, names, child, why)
 
 
-def _is_ours(decorator: str, names: dict[str, Any]) -> bool:
+def _is_library(decorator: str, names: dict[str, Any]) -> bool:
     with suppress(Exception, MissingUsed):
         return eval(decorator, names) is _kernel
     return False

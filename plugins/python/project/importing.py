@@ -20,10 +20,10 @@ from typing import Any
 import numpy as np
 
 from spvbuild.plugin import Source
-from spvbuild_plugins.python.project.layout import module_path
-from spvbuild_plugins.python.project.missing import Missing, MissingUsed
+from spvbuild_plugins.python.errors import Missing, MissingUsed
+from spvbuild_plugins.python.project.scanning import module_path
 
-_CHANGEABLE = (list, dict, set, bytearray, np.ndarray)
+_MUTABLE = (list, dict, set, bytearray, np.ndarray)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -60,9 +60,9 @@ class ProjectFinder:
                 why = self._why(path, statement, error)
                 why = lost_a_star if lost_a_star and isinstance(error, NameError) else why
                 self.failures.append((names, statement, why))
-                spoilt = set(_spoilt(statement, names))
-                lost_a_star = why if "*" in spoilt else lost_a_star
-                names.update(dict.fromkeys(spoilt - {"*"}, Missing(why)))
+                invalidated = set(_invalidated(statement, names))
+                lost_a_star = why if "*" in invalidated else lost_a_star
+                names.update(dict.fromkeys(invalidated - {"*"}, Missing(why)))
 
     def _why(self, path: Path, statement: ast.stmt, error: BaseException) -> str:
         if isinstance(error, MissingUsed):
@@ -94,7 +94,7 @@ def _one_import_each(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
             yield statement
 
 
-def _spoilt(node: ast.AST, names: dict[str, Any]) -> Iterator[str]:
+def _invalidated(node: ast.AST, names: dict[str, Any]) -> Iterator[str]:
     """What the statement would have set, or may have left half changed."""
     if isinstance(node, _DEFINITIONS):
         yield node.name
@@ -108,10 +108,10 @@ def _spoilt(node: ast.AST, names: dict[str, Any]) -> Iterator[str]:
     elif isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
         parts = [call.func, *call.args, *(keyword.value for keyword in call.keywords)]
         touched = (name for part in parts for name in _base_name(part))
-        yield from (name for name in touched if isinstance(names.get(name), _CHANGEABLE))
+        yield from (name for name in touched if isinstance(names.get(name), _MUTABLE))
     if not isinstance(node, ast.comprehension):
         for child in ast.iter_child_nodes(node):
-            yield from _spoilt(child, names)
+            yield from _invalidated(child, names)
 
 
 def _base_name(node: Any) -> list[str]:

@@ -1,17 +1,16 @@
-"""Tells from its syntax whether a module has kernels, and which of the project's it imports."""
+"""Finds a project's modules, and tells by their syntax which have kernels and what they import."""
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from importlib.util import resolve_name
 from pathlib import Path
 
 from spvbuild.plugin import BuildError, Scan, Source
-from spvbuild_plugins.python.project.layout import module_name, module_path
 from spvbuild_plugins.python.syntax.sources import parse
 
 _MAY_HAVE_KERNELS = re.compile(rb"kernel|Array|global_id")
@@ -99,3 +98,22 @@ def _imported_by(data: bytes) -> list[str]:
                 base = "." * node.level + (node.module or "")
                 names += [base, *(f"{base}{'.' * bool(node.module)}{n.name}" for n in node.names)]
     return names
+
+
+def module_name(path: Path, packages: Mapping[str, Path]) -> str:
+    """A package's `__init__.py` has the package's name."""
+    holders = [(n, folder) for n, folder in packages.items() if path.is_relative_to(folder)]
+    name, folder = max(holders, key=lambda holder: len(holder[1].parts))
+    inner = path.with_suffix("").relative_to(folder).parts if path != folder else ()
+    return ".".join([name, *inner]).removesuffix(".__init__")
+
+
+def module_path(name: str, packages: Mapping[str, Path]) -> Path | None:
+    """Its file, or the folder of a namespace package; None if it is not the project's."""
+    parts = name.split(".")
+    for depth in range(len(parts), 0, -1):
+        if (top := packages.get(".".join(parts[:depth]))) is not None:
+            place = top.joinpath(*parts[depth:])
+            files = (place / "__init__.py", place.with_name(f"{place.name}.py"), place)
+            return next((file for file in files if file.exists()), None)
+    return None

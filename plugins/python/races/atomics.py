@@ -14,9 +14,14 @@ from spvbuild.ir.names import Scope
 from spvbuild.ir.types import pointee_of, scalar_of, storage_of, width_of
 from spvbuild.plugin import BuildError, Unit
 from spvbuild.transform.memory_model import use_vulkan_model
-from spvbuild_plugins.python.races.kernel import LONG_ATOMICS
-from spvbuild_plugins.python.races.retyping import from_word, keep_as_words, lanes_in, to_word
-from spvbuild_plugins.python.races.words import WordViews
+from spvbuild_plugins.python.races.analyses import LONG_ATOMICS
+from spvbuild_plugins.python.races.words import (
+    WordViews,
+    components_in,
+    from_word,
+    keep_as_words,
+    to_word,
+)
 
 _INTEGER_ATOMICS = {
     "+": Op.AtomicIAdd,
@@ -125,11 +130,11 @@ class _Lowering:
     def lower(self, update: Update, is_in_halves: bool) -> None:
         edit, self._at = self._edit, update.store
         chain = update.store.operands[0]
-        for lane, term in enumerate(lanes_in(update.term, self._at, edit)):
+        for component, term in enumerate(components_in(update.term, self._at, edit)):
             pointer = chain
             if pointee_of(chain).op == Op.TypeVector:
                 type = edit.pointer_type(storage_of(chain), update.scalar)
-                pointer = self._new(Op.AccessChain, type, *chain.operands, self._word(lane))
+                pointer = self._new(Op.AccessChain, type, *chain.operands, self._word(component))
             if is_in_halves:
                 self._in_halves(pointer, update.operator, term)
             elif term.type.op == Op.TypeFloat and update.operator == "-":
@@ -191,7 +196,7 @@ class _Lowering:
         edit, u32 = self._edit, self._edit.int_type()
         if operator == "-":
             operator, term = "+", self._new(Op.SNegate, term.type, term)
-        low, high = lanes_in(self._cast(term, edit.vector_type(u32, 2)), self._at, edit)
+        low, high = components_in(self._cast(term, edit.vector_type(u32, 2)), self._at, edit)
         first, second = (self.words.word_of(pointer, self._at, offset)[0] for offset in (0, 4))
         old = self._atomic(_INTEGER_ATOMICS[operator], first, low)
         if operator == "+":

@@ -16,12 +16,12 @@ from spvbuild.artifact.conditions import Expression, all_of
 from spvbuild.ir import Block, BuiltIn, Instruction, Op, StorageClass
 from spvbuild.ir.intrinsics import position_and_limits
 from spvbuild.ir.types import storage_of
-from spvbuild_plugins.python.races.kernel import Kernel
+from spvbuild_plugins.python.races.analyses import KernelAnalyses
 
 _SPINS = (Op.AtomicCompareExchange, Op.AtomicExchange)
 
 
-def first_store_without_id(kernel: Kernel) -> Instruction | None:
+def first_store_without_id(kernel: KernelAnalyses) -> Instruction | None:
     """In a kernel that reads no id, a store to an array that every invocation makes alike.
 
     An atomic's result or a subgroup operation can stand in for an id, as a ticket does.
@@ -38,11 +38,11 @@ def first_store_without_id(kernel: Kernel) -> Instruction | None:
     return None
 
 
-def _without_ids(sources: dict[Instruction, int], kernel: Kernel) -> dict[Instruction, int]:
+def _without_ids(sources: dict[Instruction, int], kernel: KernelAnalyses) -> dict[Instruction, int]:
     return {value: bits for value, bits in sources.items() if value not in kernel.ids.components}
 
 
-def _is_parameter(variable: Instruction, kernel: Kernel) -> bool:
+def _is_parameter(variable: Instruction, kernel: KernelAnalyses) -> bool:
     binding = binding_of(variable)
     return binding is not None and binding[1] < len(kernel.declared.arrays)
 
@@ -50,7 +50,7 @@ def _is_parameter(variable: Instruction, kernel: Kernel) -> bool:
 class Collisions:
     """Looks at each store of a value that is computed from the same element's old one."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelAnalyses) -> None:
         self._kernel, self._forms = kernel, AffineForms()
         self._divergent: dict[int, dict[Block, Instruction]] = {}
 

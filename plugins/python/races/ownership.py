@@ -24,7 +24,7 @@ from spvbuild.ir import OUTSIDE, Block, Instruction, Op, StorageClass
 from spvbuild.ir.intrinsics import is_of_whole_axis, position_and_limits
 from spvbuild.ir.operations import SMAX, SMIN, operation_of
 from spvbuild.ir.types import bits_of, storage_of, width_of
-from spvbuild_plugins.python.races.kernel import Kernel
+from spvbuild_plugins.python.races.analyses import KernelAnalyses
 
 Assumed = frozenset[Polynomial]
 """What must not be negative at launch."""
@@ -58,7 +58,7 @@ class _Disjoint(Exception):
 class _Forms(AffineForms):
     """Sees through what ordinary launches make idle: a slice's clipping, and the signs in `//`."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelAnalyses) -> None:
         super().__init__()
         self._kernel, self.assumed = kernel, Assumed()
 
@@ -79,7 +79,7 @@ class _Forms(AffineForms):
 class Ownership:
     """For the accesses to one array."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelAnalyses) -> None:
         self._kernel, self._forms = kernel, _Forms(kernel)
         self._proved: dict[object, Assumed | None] = {}
 
@@ -135,7 +135,7 @@ class Ownership:
 class _Proof:
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: KernelAnalyses,
         forms: _Forms,
         blocks: tuple[Block, Block],
         known: int,

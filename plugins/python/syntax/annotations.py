@@ -13,18 +13,17 @@ import numpy as np
 
 from spvbuild import lang
 from spvbuild.lang.types import Vector
-from spvbuild_plugins.python.errors import CompileError, evaluated
+from spvbuild_plugins.python.errors import CompileError, MissingUsed, evaluated
 from spvbuild_plugins.python.model.values import is_static
-from spvbuild_plugins.python.project.missing import MissingUsed
-from spvbuild_plugins.python.syntax.outside import present
+from spvbuild_plugins.python.syntax.environment import present
 from spvbuild_plugins.python.syntax.walker import Walker
 
 # For names that a module imports only under TYPE_CHECKING.
 _USUAL = {**vars(lang), "spv": lang, "spvbuild": lang, "np": np}
-_DEEPEST = 8
+_MAX_DEPTH = 8
 
 
-def evaluate(w: Walker, annotation: Any, depth: int = _DEEPEST) -> Any:
+def evaluate(w: Walker, annotation: Any, depth: int = _MAX_DEPTH) -> Any:
     """In the function that is being walked."""
     if isinstance(annotation, ast.AST):
         annotation = ast.unparse(annotation)
@@ -39,8 +38,8 @@ def evaluate(w: Walker, annotation: Any, depth: int = _DEEPEST) -> Any:
         return Annotated[(evaluate(w, inner[0], depth - 1), *inner[1:])]
     if isinstance(annotation, GenericAlias):
         return GenericAlias(origin, tuple(evaluate(w, each, depth - 1) for each in inner))
-    if isinstance(annotation, type) and issubclass(annotation, Vector) and annotation.lane_type:
-        return annotation[evaluate(w, annotation.lane_type, depth - 1)]  # type: ignore[index]
+    if isinstance(annotation, type) and issubclass(annotation, Vector) and annotation.scalar_type:
+        return annotation[evaluate(w, annotation.scalar_type, depth - 1)]  # type: ignore[index]
     return present(annotation, "this type")
 
 
@@ -66,7 +65,7 @@ def _read_names(w: Walker, node: ast.AST, local: set[str]) -> Any:
     inner = [_read_names(w, child, local) for child in ast.iter_child_nodes(node)]
     with suppress(CompileError):  # Evaluating the whole reports it.
         if isinstance(node, ast.Name) and node.id not in local:
-            return w.outside.name(function, node.id, not w.frame.is_ours)
+            return w.environment.name(function, node.id, not w.frame.is_library)
         if isinstance(node, ast.Attribute) and inner[0] is not None:
             return evaluated(getattr, inner[0], node.attr)
         if isinstance(node, ast.Subscript) and isinstance(inner[0], dict):

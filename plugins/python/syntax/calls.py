@@ -14,21 +14,21 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.lang import on_host
+from spvbuild.lang import decorators
 from spvbuild.lang.functions import unchecked
 from spvbuild.lang.types import Vector
 from spvbuild_plugins.python.errors import CompileError, evaluated
-from spvbuild_plugins.python.intrinsics import (  # noqa: F401  Importing them registers them.
+from spvbuild_plugins.python.intrinsics import (  # noqa: F401  They register their handlers.
     atomics,
-    matrices,
-    python,
+    attributes,
+    builtin_functions,
+    cooperative_matrices,
+    registry,
     subgroups,
-    table,
 )
-from spvbuild_plugins.python.intrinsics.attributes import BY_A_LOOP
 from spvbuild_plugins.python.intrinsics.primitives import primitive
 from spvbuild_plugins.python.library.primitives import Primitive
-from spvbuild_plugins.python.model import accumulators, dispatch, protocols, vectors
+from spvbuild_plugins.python.model import dispatch, narrowing, special_methods, vectors
 from spvbuild_plugins.python.model.convert import as_stored, cast, python_cast
 from spvbuild_plugins.python.model.limits import require_small
 from spvbuild_plugins.python.model.merging import RESULT, RETURNED
@@ -48,7 +48,7 @@ from spvbuild_plugins.python.syntax.expressions import values_of
 from spvbuild_plugins.python.syntax.state import Frame
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
-_DEEPEST = 48
+_MAX_DEPTH = 48
 _ON_ANY_OBJECT = (len, pow, isinstance, type, hasattr, print, typing.cast)
 _NOT_HELPERS = sys.stdlib_module_names | {"numpy", "spvbuild"}
 _ON_THE_HOST = (
@@ -58,7 +58,7 @@ _INSTEAD = {
     "array asarray empty empty_like full ones zeros zeros_like": (
         "make a small array with spv.local(T, shape), or a vector with Vec3(x, y, z)"
     ),
-    BY_A_LOOP: "write a loop",
+    attributes.BY_A_LOOP: "write a loop",
     "complex complex64 complex128": "keep the two parts in two variables, or in a Vec2",
     "norm": "write np.sqrt(v @ v)",
 }
@@ -74,7 +74,7 @@ def _call(w: Walker, node: ast.Call) -> Any:
     result = call(w, (callee, args, kwargs))
     if w.frame.narrowed_arguments and len(args) == len(node.args):
         nodes = [*node.args, *(k.value for k in node.keywords)]
-        accumulators.note_call(w, zip(nodes, [*args, *kwargs.values()], strict=True))
+        narrowing.note_call(w, zip(nodes, [*args, *kwargs.values()], strict=True))
     return result
 
 
@@ -85,38 +85,38 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
         return primitive(w, callee.name, *args, **kwargs)
     if isinstance(callee, Dynamic) or not callable(callee):
         return dispatch.call(w, callee, args, kwargs)
-    if (known := table.at_build(callee, args, kwargs)) is not None:
+    if (known := registry.fold_call(callee, args, kwargs)) is not None:
         return known
-    if (own := protocols.function(w, callee, args, kwargs)) is not NotImplemented:
+    if (own := special_methods.function(w, callee, args, kwargs)) is not NotImplemented:
         return own
-    found = table.find(callee)
+    found = registry.find(callee)
     if found or not _is_users(callee):
         own = dispatch.function.offer(w, (*args, *kwargs.values()), callee, args, kwargs)
         if own is not NotImplemented:
             return own
     if found:
         return _of_the_language(w, found, callee, args, kwargs)
-    if protocols.defines(type(callee), "__call__"):
-        return protocols.attempt(w, callee, "__call__", *args, **kwargs)
+    if special_methods.defines(type(callee), "__call__"):
+        return special_methods.attempt(w, callee, "__call__", *args, **kwargs)
     if (callee is int or callee is float) and not kwargs:
         return python_cast(w, callee, *args)
     if isinstance(callee, type) and not kwargs:
-        type_named = element_of(callee, w.choices.types)
+        type_named = element_of(callee, w.options.types)
         if issubclass(callee, Vector):
-            return vectors.make(w, callee.lanes, getattr(type_named, "lane", None), args)
+            return vectors.make(w, callee.components, getattr(type_named, "component", None), args)
         if isinstance(type_named, Type):
             return cast(w, type_named, *args)
     if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
         return _named_tuple(callee, args, kwargs)
     if isinstance(callee, MethodType) and _is_replace(callee):
-        protocols.require_unconverted(callee.__self__, "_replace")
+        special_methods.require_unconverted(callee.__self__, "_replace")
         return evaluated(callee, *args, **kwargs)
     if isinstance(callee, MethodType):
         return call(w, (callee.__func__, (callee.__self__, *args), kwargs))
     if isinstance(callee, partial):
         return call(w, (callee.func, (*callee.args, *args), {**callee.keywords, **kwargs}))
     if isinstance(callee, FunctionType) and _is_helper(callee):
-        is_for_host = callee.__globals__ is vars(on_host)
+        is_for_host = callee.__globals__ is vars(decorators)
         return _inline(w, inspect.unwrap(callee) if is_for_host else callee, args, kwargs)
     raise _not_callable(callee)
 
@@ -134,7 +134,7 @@ def _is_users(callee: Any) -> bool:
     return (
         is_tuple
         or isinstance(callee, MethodType | partial)
-        or protocols.defines(type(callee), "__call__")
+        or special_methods.defines(type(callee), "__call__")
     )
 
 
@@ -142,16 +142,16 @@ def _of_the_language(w: Walker, handler: Any, callee: Any, args: Any, kwargs: An
     name, operands = describe(callee), [*args, *kwargs.values()]
     for value in operands if callee not in _ON_ANY_OBJECT else ():
         if isinstance(callee, np.ufunc) or getattr(np, name, None) is callee:
-            protocols.require_plain(value, f"np.{name}")
+            special_methods.require_plain(value, f"np.{name}")
         elif getattr(operator, name, None) is not callee:
-            protocols.require_unconverted(value, name)
+            special_methods.require_unconverted(value, name)
     result = _intrinsic(w, handler, name, args, kwargs)
     is_maths = operands and all(kind_of(value) or value is None for value in operands)
-    return like_operands(w, result, operands) if is_maths and not w.frame.is_ours else result
+    return like_operands(w, result, operands) if is_maths and not w.frame.is_library else result
 
 
 def _named_tuple(cls: type, args: Any, kwargs: dict[str, Any]) -> Any:
-    has_own = [name for name in ("__new__", "__init__") if protocols.defines(cls, name)]
+    has_own = [name for name in ("__new__", "__init__") if special_methods.defines(cls, name)]
     if has_own and not is_static((*args, *kwargs.values())):
         raise CompileError(
             f"{cls.__name__} defines {has_own[0]}, which a kernel cannot call;"
@@ -196,7 +196,7 @@ def _intrinsic(w: Walker, handler: Any, name: str, args: Any, kwargs: dict[str, 
 def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
     caller, name = w.frame, function.__name__
     frame = Frame(function, w.sources.code_of(function), caller)
-    if frame.depth > _DEEPEST:
+    if frame.depth > _MAX_DEPTH:
         raise CompileError(
             f"{name} calls itself without end; a device has no stack, so write a loop"
         )
@@ -210,8 +210,8 @@ def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]
     frame.variables.update(bound.arguments)
     w.frame = frame
     try:
-        if not frame.is_ours:
-            w.outside.helper(function)
+        if not frame.is_library:
+            w.environment.helper(function)
             for value in bound.arguments.values():
                 w.copies.borrow(value)
             _type_literals(w)
@@ -220,11 +220,11 @@ def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]
         w.frame = caller
     if w.emit.before is None:
         raise CompileError(f"{name} never returns; give its loop a way out")
-    accumulators.note_return(w, frame, bound.arguments)
+    narrowing.note_return(w, frame, bound.arguments)
     result = frame.variables.get(RESULT)
     if result is not None and frame.variables[RETURNED] is not True:
         raise CompileError(f"{name} returns a value on some ways only; end it with `return`")
-    return w.known(result, f"what {name} returns")
+    return w.require_defined(result, f"what {name} returns")
 
 
 def _type_literals(w: Walker) -> None:
@@ -235,8 +235,8 @@ def _type_literals(w: Walker) -> None:
         if each.annotation and (is_literal(value) or isinstance(value, Weak)):
             with suppress(CompileError):
                 annotation = evaluate(w, each.annotation)
-        type = element_of(annotation, w.choices.types)
+        type = element_of(annotation, w.options.types)
         if isinstance(type, Type) and annotation not in (int, float, bool):
-            variables[each.arg] = w.on(
-                each, as_stored, value, Type(type.dtype, type.lanes), each.arg
+            variables[each.arg] = w.at_node(
+                each, as_stored, value, Type(type.dtype, type.components), each.arg
             )

@@ -19,9 +19,9 @@ from spvbuild_plugins.python.model import (
     access,
     comparisons,
     dispatch,
-    narrowed,
+    narrowing,
     operators,
-    protocols,
+    special_methods,
 )
 from spvbuild_plugins.python.model.convert import truth
 from spvbuild_plugins.python.model.limits import require_count
@@ -37,18 +37,18 @@ from spvbuild_plugins.python.model.values import (
     Unset,
     as_python,
     describe,
-    fields,
     is_static,
     kind_of,
+    tuple_items,
 )
 from spvbuild_plugins.python.model.views import View, indexed
-from spvbuild_plugins.python.syntax.outside import present
+from spvbuild_plugins.python.syntax.environment import present
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
-_NOT_YET = Unset("is not set yet")
+_UNASSIGNED = Unset("is not set yet")
 _IN_A_LOOP = "write a `for` loop"
 _AT_MODULE_LEVEL = "put it at the top of the module"
-_REFUSED: dict[tuple[type, ...], tuple[str, str]] = {
+_UNSUPPORTED: dict[tuple[type, ...], tuple[str, str]] = {
     (ast.Lambda, ast.FunctionDef): ("an inner function", "write a helper with def, outside it"),
     (ast.Try,): ("`try`", "test with `if`, or stop with `assert`"),
     (ast.Raise,): ("`raise`", 'stop with `assert condition, "why"`'),
@@ -64,9 +64,11 @@ _REFUSED: dict[tuple[type, ...], tuple[str, str]] = {
 
 
 @handles(ast.AST)
-def refuse(w: Walker, node: ast.AST) -> None:
+def unsupported(w: Walker, node: ast.AST) -> None:
     unknown = (f"`{type(node).__name__}`", "do that on the host")
-    what, instead = next((v for kinds, v in _REFUSED.items() if isinstance(node, kinds)), unknown)
+    what, instead = next(
+        (v for kinds, v in _UNSUPPORTED.items() if isinstance(node, kinds)), unknown
+    )
     raise CompileError(f"a kernel cannot have {what}; {instead}")
 
 
@@ -79,11 +81,11 @@ def _constant(w: Walker, node: ast.Constant) -> Any:
 def _name(w: Walker, node: ast.Name) -> Any:
     frame, name = w.frame, node.id
     if name in frame.variables or name in frame.code.variables:
-        value = w.known(frame.variables.get(name, _NOT_YET), name)
-        if id(value) in w.iterators and not frame.is_ours:
+        value = w.require_defined(frame.variables.get(name, _UNASSIGNED), name)
+        if id(value) in w.iterators and not frame.is_library:
             frame.variables[name] = USED_UP
         return value
-    return _resolved(w, w.outside.name(frame.function, name, not frame.is_ours))
+    return _resolved(w, w.environment.name(frame.function, name, not frame.is_library))
 
 
 @handles(ast.Attribute)
@@ -97,23 +99,23 @@ def _attribute(w: Walker, node: ast.Attribute) -> Any:
         raise CompileError(f"in a kernel, {describe(owner)} has no {name!r}")
     if not is_static(owner) and (own := _computed(w, owner, name)) is not NotImplemented:
         return own
-    return _resolved(w, w.outside.attribute(owner, name))
+    return _resolved(w, w.environment.attribute(owner, name))
 
 
 def _computed(w: Walker, owner: Any, name: str) -> Any:
     """An attribute that takes code to give, of a tuple whose fields only the device knows."""
-    protocols.refuse(owner, f"`.{name}`", "__getattribute__")
+    special_methods.reject(owner, f"`.{name}`", "__getattribute__")
     found = inspect.getattr_static(owner, name, NotImplemented)
     if found is NotImplemented:
-        return protocols.attempt(w, owner, "__getattr__", name)
+        return special_methods.attempt(w, owner, "__getattr__", name)
     if isinstance(found, property):
         return w.call(found.fget, owner)
-    return protocols.attempt(w, found, "__get__", owner, type(owner))
+    return special_methods.attempt(w, found, "__get__", owner, type(owner))
 
 
 def _resolved(w: Walker, value: Any) -> Any:
     if isinstance(value, TypeVar):
-        return w.choices.types.get(value, value)
+        return w.options.types.get(value, value)
     is_number = isinstance(value, BuiltIn) and not isinstance(value, Position)
     return as_python(w.invocations.of_subgroup(value.name)) if is_number else value
 
@@ -131,8 +133,8 @@ def as_key(key: Any) -> Any:
 
 
 def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
-    if protocols.defines(type(owner), "__getitem__") and not is_static((owner, key)):
-        return protocols.attempt(w, owner, "__getitem__", key)
+    if special_methods.defines(type(owner), "__getitem__") and not is_static((owner, key)):
+        return special_methods.attempt(w, owner, "__getitem__", key)
     key = as_key(key)
     if isinstance(owner, Dynamic | Position) or (kind_of(owner) and not np.ndim(owner)):
         return dispatch.item(w, owner, key)
@@ -142,11 +144,11 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
         raise CompileError(f"{describe(owner)} takes only an index that is known at build")
     if not isinstance(owner, np.ndarray) and isinstance(key, tuple):
         raise CompileError("a tuple takes one index at a time, as in t[i][j]")
-    if protocols.any_special(owner := fields(owner)):
+    if special_methods.any_special(owner := tuple_items(owner)):
         return items_of(w, owner).item(key)
     if isinstance(owner, tuple) and not is_static(owner):
         found = like_operands(w, w.read(indexed(w, access.copy_of(w, owner), key)), owner)
-        return narrowed.one_of(found, owner) if isinstance(found, Number) else found
+        return narrowing.one_of(found, owner) if isinstance(found, Number) else found
     return indexed(w, access.table(w, owner, name), key)
 
 
@@ -156,9 +158,9 @@ def _item_of_view(w: Walker, view: View, key: Any) -> Any:
     if access.is_number(view) and (isinstance(key, slice) or view.held):
         return dispatch.item(w, access.load(w, view), key)
     if isinstance(key, tuple) and len(key) == len(view.axes) + 1 > 1:
-        *outer, lanes = key
-        if isinstance(lanes, slice) and all(map(kind_of, outer)):
-            return _item_of_view(w, indexed(w, view, tuple(outer)), lanes)
+        *outer, components = key
+        if isinstance(components, slice) and all(map(kind_of, outer)):
+            return _item_of_view(w, indexed(w, view, tuple(outer)), components)
     return indexed(w, view, key)
 
 
@@ -178,7 +180,7 @@ def values_of(w: Walker, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
     for node in nodes:
         is_starred = isinstance(node, ast.Starred)
         value = w.value(node.value if isinstance(node, ast.Starred) else node)
-        found += w.on(node, unpacked, value) if is_starred else [value]
+        found += w.at_node(node, unpacked, value) if is_starred else [value]
         require_count(len(found))
     return tuple(found)
 
@@ -214,7 +216,9 @@ def _and_or(w: Walker, node: ast.BoolOp) -> Any:
 
 @handles(ast.IfExp)
 def _conditional(w: Walker, node: ast.IfExp) -> Any:
-    return w.either(w.test(node.test), lambda: w.value(node.body), lambda: w.value(node.orelse))
+    return w.conditional(
+        w.test(node.test), lambda: w.value(node.body), lambda: w.value(node.orelse)
+    )
 
 
 @handles(ast.Compare)
@@ -225,7 +229,7 @@ def _chain(w: Walker, node: ast.Compare) -> Any:
         holds = _link(w, type(node.ops[at]), left, right)
         if at + 1 == len(node.ops):
             return holds
-        return w.either(truth(w, holds), lambda: from_link(at + 1, right), lambda: False)
+        return w.conditional(truth(w, holds), lambda: from_link(at + 1, right), lambda: False)
 
     return from_link(0, w.value(node.left))
 
@@ -241,10 +245,10 @@ def _link(w: Walker, op: type, left: Any, right: Any) -> Any:
         found = left.is_integer() and int(left) in right  # Python would try each item.
     elif is_static((left, right)) and (isinstance(left, int) or not isinstance(right, range)):
         found = evaluated(operator.contains, right, left)
-    elif protocols.defines(type(right), "__contains__"):
-        found = truth(w, protocols.attempt(w, right, "__contains__", left))
+    elif special_methods.defines(type(right), "__contains__"):
+        found = truth(w, special_methods.attempt(w, right, "__contains__", left))
     elif isinstance(right, range | Range):
-        protocols.require_plain(left, "`in range`")
+        special_methods.require_plain(left, "`in range`")
         found = w.call(arrays.is_in_range, left, right.start, right.stop, right.step)
     else:
         items = evaluated(sorted, right) if isinstance(right, Set) else unpacked(w, right)

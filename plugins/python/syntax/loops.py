@@ -15,24 +15,15 @@ from spvbuild.ir import Block, Op
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import carried, dispatch
 from spvbuild_plugins.python.model.comparisons import compare, select
-from spvbuild_plugins.python.model.merging import (
-    SOMETIMES_SET,
-    Edge,
-    Variables,
-)
+from spvbuild_plugins.python.model.merging import MAYBE_UNASSIGNED, Edge, Variables
 from spvbuild_plugins.python.model.sequences import as_range, items_of, range_item, unrolled
 from spvbuild_plugins.python.model.types import BOOL
-from spvbuild_plugins.python.model.values import (
-    USED_UP,
-    Number,
-    Range,
-    kind_of,
-)
+from spvbuild_plugins.python.model.values import USED_UP, Number, Range, kind_of
 from spvbuild_plugins.python.syntax.state import Loop
 from spvbuild_plugins.python.syntax.statements import assign
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
-_MOST_ATTEMPTS = 40
+_MAX_ATTEMPTS = 40
 
 
 @handles(ast.Break)
@@ -42,7 +33,7 @@ def _break(w: Walker, node: ast.Break) -> None:
 
 @handles(ast.Continue)
 def _continue(w: Walker, node: ast.Continue) -> None:
-    w.jump(w.frame.loops[-1].next_turn, w.frame.loops[-1].continues)
+    w.jump(w.frame.loops[-1].continue_target, w.frame.loops[-1].continues)
 
 
 @handles(ast.While)
@@ -53,15 +44,17 @@ def _while(w: Walker, node: ast.While) -> None:
 @handles(ast.For)
 def _for(w: Walker, node: ast.For) -> None:
     iterable = w.value(node.iter)
-    if not _jumps(node) and (values := w.on(node.iter, unrolled, iterable)) is not None:
+    if not _jumps(node) and (values := w.at_node(node.iter, unrolled, iterable)) is not None:
         steps: list[ast.stmt] = []
         for value in values:
             binding = ast.Assign([node.target], ast.copy_location(ast.Constant(value), node.iter))
             steps += [ast.copy_location(binding, node.target), *node.body]
         return w.run(steps + node.orelse)
-    items = None if isinstance(iterable, range | Range) else w.on(node.iter, items_of, iterable)
+    items = (
+        None if isinstance(iterable, range | Range) else w.at_node(node.iter, items_of, iterable)
+    )
     counted = Range(0, items.count, 1) if items else iterable
-    counter = _Counter(w, w.on(node.iter, as_range, counted, True), f"<{id(node)}>")
+    counter = _Counter(w, w.at_node(node.iter, as_range, counted, True), f"<{id(node)}>")
     item = items.item if items else partial(range_item, w, iterable)
 
     if isinstance(iterable, range) and iterable:  # Then its name is set after the loop.
@@ -125,37 +118,37 @@ def _repeat(
     changed = {*state, *_assigned(node, entry.variables)}
     forms = {name: value for name, value in entry.variables.items() if name in changed}
     forms |= dict.fromkeys(_iterators_in(w, node), USED_UP)  # By the second turn.
-    for _ in range(_MOST_ATTEMPTS):
+    for _ in range(_MAX_ATTEMPTS):
         header, messages = emit.add_block(), len(w.log.messages)
         local_arrays = len(w.memory.local_bytes)
         with emit.at(header, emit.line):
-            opened = carried.opened(w, forms)
+            opened = carried.open_phis(w, forms)
         is_trial = carried.is_trial(opened)
         frame.variables = entry.variables | opened
         w.trials += is_trial
-        loop, last = _turn(w, header, test, body, advance)
+        loop, last = _iteration(w, header, test, body, advance)
         w.trials -= is_trial
-        found = carried.needed(w, forms, entry, last)
-        is_stable = carried.are_alike(found, forms)
+        found = carried.required_types(w, forms, entry, last)
+        is_stable = carried.have_same_types(found, forms)
         if is_stable and (w.trials or not is_trial):
             break
         emit.erase_blocks_from(header)
         del w.log.messages[messages:], w.memory.local_bytes[local_arrays:]
-        forms = carried.settled(w, found) if is_stable else found
+        forms = carried.with_default_types(w, found) if is_stable else found
     else:
         raise CompileError("the types of this loop's variables keep changing; annotate them")
     with emit.at(entry.block, emit.line):
         emit.new(Op.Branch, None, header)
     if not is_trial:
-        carried.close(w, opened, entry, last)
+        carried.close_phis(w, opened, entry, last)
     w.arrive(loop.after, loop.breaks)
     for name in state:
         frame.variables.pop(name, None)
     for name in changed - state.keys():
-        frame.variables.setdefault(name, SOMETIMES_SET)
+        frame.variables.setdefault(name, MAYBE_UNASSIGNED)
 
 
-def _turn(
+def _iteration(
     w: Walker,
     header: Block,
     test: Callable[[], Any],
@@ -166,7 +159,7 @@ def _turn(
     emit, frame, at_header = w.emit, w.frame, dict(w.frame.variables)
     loop, first = Loop(emit.add_block(), emit.add_block()), emit.add_block()
     emit.before = header
-    emit.new(Op.LoopMerge, None, loop.after, loop.next_turn, 0)
+    emit.new(Op.LoopMerge, None, loop.after, loop.continue_target, 0)
     emit.end_block(Op.Branch, first)
     emit.before = first
     if isinstance(goes_on := test(), Number):
@@ -177,12 +170,12 @@ def _turn(
         frame.loops.append(loop)
         body()
         frame.loops.pop()
-        w.jump(loop.next_turn, loop.continues)
+        w.jump(loop.continue_target, loop.continues)
     else:
         w.jump(loop.after, loop.breaks)
-    emit.before, frame.variables = loop.next_turn, at_header
+    emit.before, frame.variables = loop.continue_target, at_header
     if loop.continues:
-        w.arrive(loop.next_turn, loop.continues)
+        w.arrive(loop.continue_target, loop.continues)
         advance()
     last = Edge(emit.block, frame.variables)
     emit.end_block(Op.Branch, header)
@@ -190,7 +183,7 @@ def _turn(
 
 
 def _iterators_in(w: Walker, loop: ast.While | ast.For) -> Iterator[str]:
-    if w.iterators and not w.frame.is_ours:
+    if w.iterators and not w.frame.is_library:
         names = (node.id for node in _repeated(loop) if isinstance(node, ast.Name))
         yield from (name for name in names if id(w.frame.variables.get(name)) in w.iterators)
 

@@ -95,9 +95,9 @@ def _definition_of(function: FunctionType, namesakes: list[_Def], text: str) -> 
     ]
     # Only Python's own loader is sure to compile a file as it stands: pytest's rewrites it.
     is_plain = type(names.get("__loader__")) is SourceFileLoader
-    is_ours = str(names.get("__name__")).startswith(("spvbuild.", "spvbuild_plugins."))
+    is_library = str(names.get("__name__")).startswith(("spvbuild.", "spvbuild_plugins."))
     is_its_file = names.get("__file__") == file_of(function)
-    if code.co_filename != "<string>" and (is_ours or not is_plain or not is_its_file):
+    if code.co_filename != "<string>" and (is_library or not is_plain or not is_its_file):
         return in_place[0] if in_place else None
     if in_place and code in _codes_in(text, in_place[0].lineno):
         return in_place[0]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from spvbuild.artifact.conditions import Expression
 from spvbuild.ir import Block, Instruction
-from spvbuild_plugins.python.errors import Place
+from spvbuild_plugins.python.errors import Location
 from spvbuild_plugins.python.model.merging import RETURNED, Edge, Variables
 from spvbuild_plugins.python.model.types import F32, I32, Type
 from spvbuild_plugins.python.model.values import Number
@@ -18,7 +18,7 @@ from spvbuild_plugins.python.syntax.sources import Code
 _OURS = ("spvbuild.lang.", "spvbuild_plugins.python.library.")
 
 
-class Choices(NamedTuple):
+class Options(NamedTuple):
     """What differs among the modules of one kernel."""
 
     types: Mapping[Any, Any]
@@ -46,7 +46,7 @@ class Findings:
 @dataclass
 class Loop:
     after: Block
-    next_turn: Block
+    continue_target: Block
     breaks: list[Edge] = field(default_factory=list)
     continues: list[Edge] = field(default_factory=list)
 
@@ -54,7 +54,7 @@ class Loop:
 class Frame:
     def __init__(self, function: FunctionType, code: Code, caller: Frame | None) -> None:
         self.function, self.code, self.caller = function, code, caller
-        self.is_ours = str(function.__module__).startswith(_OURS)
+        self.is_library = str(function.__module__).startswith(_OURS)
         """Then lines and errors are its caller's."""
         self.variables: Variables = {RETURNED: False}
         self.declared: dict[str, Number] = {}
@@ -72,5 +72,5 @@ class Frame:
         self.types_around: Mapping[str, Any] = {}
         self.node: Any = code.tree
 
-    def place(self) -> Place:
-        return Place(self.code.file, self.code.lines, self.code.tree.name, self.node)
+    def location(self) -> Location:
+        return Location(self.code.file, self.code.lines, self.code.tree.name, self.node)

@@ -12,16 +12,15 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import access, dispatch, operators, variables, vectors
-from spvbuild_plugins.python.model.assignment import assign_to
+from spvbuild_plugins.python.model.assignment import assign_to, store_update, update_array
 from spvbuild_plugins.python.model.convert import as_stored
 from spvbuild_plugins.python.model.merging import RESULT
 from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.types import Type
-from spvbuild_plugins.python.model.updates import store_update, update_array
 from spvbuild_plugins.python.model.values import FixedList, Number, describe, kind_of
-from spvbuild_plugins.python.model.views import View, field, indexed, lane_of
+from spvbuild_plugins.python.model.views import View, component_of, field, indexed
 from spvbuild_plugins.python.syntax.annotations import evaluate
-from spvbuild_plugins.python.syntax.expressions import as_key, item, refuse
+from spvbuild_plugins.python.syntax.expressions import as_key, item, unsupported
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
 
@@ -63,7 +62,7 @@ def _assert(w: Walker, node: ast.Assert) -> None:
         return "the condition is false"
 
     condition = w.test(node.test)
-    if condition is False and w.frame.is_ours:
+    if condition is False and w.frame.is_library:
         raise CompileError(message())
     w.log.check(condition, message)
 
@@ -71,10 +70,10 @@ def _assert(w: Walker, node: ast.Assert) -> None:
 @handles(ast.Raise)
 def _raise(w: Walker, node: Any) -> None:
     """Our own helpers refuse a type so."""
-    if not w.frame.is_ours:
-        refuse(w, node)
+    if not w.frame.is_library:
+        unsupported(w, node)
     called = w.frame
-    while called.caller and called.caller.is_ours:
+    while called.caller and called.caller.is_library:
         called = called.caller
     raise CompileError(f"{called.code.tree.name}: {w.value(node.exc.args[0])}")
 
@@ -90,7 +89,7 @@ def _assign(w: Walker, node: ast.Assign) -> None:
 def _annotated(w: Walker, node: ast.AnnAssign) -> None:
     value = w.value(node.value) if node.value else None
     if isinstance(node.target, ast.Name):
-        annotation = w.on(node.annotation, evaluate, node.annotation)
+        annotation = w.at_node(node.annotation, evaluate, node.annotation)
         value = variables.declare(w, node.target.id, annotation, value)
     if node.value:
         assign(w, node.target, value)
@@ -99,7 +98,7 @@ def _annotated(w: Walker, node: ast.AnnAssign) -> None:
 @handles(ast.AugAssign)
 def _augmented(w: Walker, node: ast.AugAssign) -> None:
     target = _Target(w, node.target)
-    old = w.on(node.target, lambda _: target.get())
+    old = w.at_node(node.target, lambda _: target.get())
     op, value = type(node.op), w.value(node.value)
     if isinstance(old, View):
         update_array(w, old, op, value)
@@ -107,7 +106,7 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
     if isinstance(old, list | FixedList):
         raise CompileError("a list cannot be changed; use a tuple, or spv.local(...)")
     new = operators.in_place(w, op, old, value)
-    if isinstance(old, Number) and old.type.lanes > 1:  # In NumPy, an array keeps its type.
+    if isinstance(old, Number) and old.type.components > 1:  # In NumPy, an array keeps its type.
         new = as_stored(w, new, old.type, ast.unparse(node.target))
         if isinstance(node.target, ast.Name):
             w.copies.change(w, node.target.id, old, new)
@@ -119,9 +118,9 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
 
 def assign(w: Walker, node: ast.expr, value: Any) -> None:
     if isinstance(node, ast.Tuple | ast.List):
-        w.on(node, _assign_each, node.elts, value)
+        w.at_node(node, _assign_each, node.elts, value)
     else:
-        w.on(node, lambda _: _Target(w, node).set(value))
+        w.at_node(node, lambda _: _Target(w, node).set(value))
 
 
 def _assign_each(w: Walker, targets: list[ast.expr], value: Any) -> None:
@@ -148,14 +147,18 @@ class _Target:
         )
         type: Any = owner.element if isinstance(owner, View) else kind_of(owner)
         is_variable = isinstance(owner, Number) and isinstance(node.value, ast.Name)
-        self._is_lanes = (
-            isinstance(type, Type) and type.lanes > 1 and (is_variable or access.is_number(owner))
+        self._is_components = (
+            isinstance(type, Type)
+            and type.components > 1
+            and (is_variable or access.is_number(owner))
         )
-        if self._is_lanes:
-            lanes = (
-                vectors.swizzle(node.attr, type.lanes) if isinstance(node, ast.Attribute) else None
+        if self._is_components:
+            components = (
+                vectors.swizzle(node.attr, type.components)
+                if isinstance(node, ast.Attribute)
+                else None
             )
-            self._key = vectors.lanes_for(w, type, lanes or self._key)
+            self._key = vectors.components_for(w, type, components or self._key)
         elif not isinstance(owner, View) and not (
             dispatch.updated.supports(owner) and isinstance(node.value, ast.Name)
         ):
@@ -169,21 +172,21 @@ class _Target:
         w = self._w
         if isinstance(self._node, ast.Name):
             return w.value(self._node)
-        if self._is_lanes:
+        if self._is_components:
             return vectors.chosen(w, w.read(self._owner), self._key)
         if isinstance(self._node, ast.Attribute) and not isinstance(self._owner, View):
             return w.value(self._node)
         return w.read(item(w, self._owner, self._key))
 
     def places(self) -> list[View]:
-        """The element in memory, or each of its lanes that is meant. A variable has none."""
+        """The element in memory, or each of its components that is meant. A variable has none."""
         if isinstance(self._node, ast.Name) or not isinstance(self._owner, View):
             return []
-        if self._is_lanes:
-            lanes = [self._key] if isinstance(self._key, Number) else self._key
-            if len(set(lanes)) < len(lanes):
-                raise CompileError("one lane is assigned twice")
-            return [lane_of(self._owner, lane) for lane in lanes]
+        if self._is_components:
+            components = [self._key] if isinstance(self._key, Number) else self._key
+            if len(set(components)) < len(components):
+                raise CompileError("one component is assigned twice")
+            return [component_of(self._owner, component) for component in components]
         place = field if isinstance(self._node, ast.Attribute) else indexed
         return [place(self._w, self._owner, self._key)]
 
@@ -195,7 +198,7 @@ class _Target:
             variables.bind(
                 w, node.value.id, dispatch.updated(w, w.value(node.value), self._key, value)
             )
-        elif not self._is_lanes:
+        elif not self._is_components:
             place = field if isinstance(node, ast.Attribute) else indexed
             assign_to(w, place(w, self._owner, self._key), value)
         elif isinstance(self._owner, Number):
@@ -204,8 +207,8 @@ class _Target:
             w.copies.change(w, node.value.id, current, changed)
             variables.bind(w, node.value.id, changed)
         elif isinstance(self._key, Number):
-            assign_to(w, lane_of(self._owner, self._key), value)
-        else:  # Lane by lane, as another invocation may be writing the others.
+            assign_to(w, component_of(self._owner, self._key), value)
+        else:  # Component by component, as another invocation may be writing the others.
             parts = vectors.parts_for(w, self._owner.element, self._key, value)
-            for lane, part in zip(self._key, parts, strict=True):
-                assign_to(w, lane_of(self._owner, lane), part)
+            for component, part in zip(self._key, parts, strict=True):
+                assign_to(w, component_of(self._owner, component), part)

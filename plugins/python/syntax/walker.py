@@ -11,10 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from spvbuild.ir import OUTSIDE, Block, Instruction, Line, Op
-from spvbuild_plugins.python.errors import CompileError, Place
-from spvbuild_plugins.python.model import access, limits, operators, protocols, vectors
-from spvbuild_plugins.python.model.convert import alike, as_type, truth
-from spvbuild_plugins.python.model.copies import Copies
+from spvbuild_plugins.python.errors import CompileError, Location
+from spvbuild_plugins.python.model import access, limits, operators, special_methods, vectors
+from spvbuild_plugins.python.model.convert import as_type, promote_all, truth
 from spvbuild_plugins.python.model.emitter import Emitter
 from spvbuild_plugins.python.model.invocations import Invocations
 from spvbuild_plugins.python.model.log import Log
@@ -23,11 +22,12 @@ from spvbuild_plugins.python.model.storage import Memory
 from spvbuild_plugins.python.model.types import Type
 from spvbuild_plugins.python.model.uniformity import Uniformity
 from spvbuild_plugins.python.model.values import Number, Text, Unset
+from spvbuild_plugins.python.model.variables import Copies
 from spvbuild_plugins.python.model.views import View, indexed
 from spvbuild_plugins.python.stack import grows_stack
-from spvbuild_plugins.python.syntax.outside import Outside
+from spvbuild_plugins.python.syntax.environment import Environment
 from spvbuild_plugins.python.syntax.sources import Sources
-from spvbuild_plugins.python.syntax.state import Choices, Findings, Frame
+from spvbuild_plugins.python.syntax.state import Findings, Frame, Options
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 _HANDLERS: dict[type, Callable[[Walker, Any], Any]] = {}
@@ -47,11 +47,11 @@ class Walker:
     invocations: Invocations
 
     def __init__(
-        self, sources: Sources, outside: Outside, choices: Choices, fastmath: bool
+        self, sources: Sources, environment: Environment, options: Options, fastmath: bool
     ) -> None:
-        self.sources, self.outside, self.choices = sources, outside, choices
+        self.sources, self.environment, self.options = sources, environment, options
         self.emit = Emitter(fastmath)
-        self.memory, self.log = Memory(self.emit, choices.kept_as_bits), Log(self)
+        self.memory, self.log = Memory(self.emit, options.kept_as_bits), Log(self)
         self.uniformity, self.findings = Uniformity(), Findings()
         self.copies = Copies()
         self.loads: list[tuple[Instruction, View]] = []
@@ -67,36 +67,36 @@ class Walker:
     def visit(self, node: Any) -> Any:
         """An element of an array stays a place."""
         self._steps += 1
-        if self._steps > limits.MOST_STEPS:
+        if self._steps > limits.MAX_STEPS:
             raise CompileError(
                 f"with its helpers inlined and its tuples unrolled, this kernel passes"
-                f" {limits.MOST_STEPS:,} steps; work out constants at the top of the module"
+                f" {limits.MAX_STEPS:,} steps; work out constants at the top of the module"
             )
-        return self.on(node, _HANDLERS.get(type(node)) or _HANDLERS[ast.AST], node)
+        return self.at_node(node, _HANDLERS.get(type(node)) or _HANDLERS[ast.AST], node)
 
-    def on(self, node: Any, step: Callable[..., Any], *arguments: Any) -> Any:
+    def at_node(self, node: Any, step: Callable[..., Any], *arguments: Any) -> Any:
         """Calls `step(self, *arguments)`. Its instructions and its errors are at `node`."""
         frame, emit = self.frame, self.emit
-        if frame.is_ours:
+        if frame.is_library:
             return step(self, *arguments)
         outer, line, frame.node = frame.node, emit.line, node
         if line is None or line[:2] != (frame.code.file, node.lineno):
             emit.line = Line(frame.code.file, node.lineno)
         try:
             return step(self, *arguments)
-        except CompileError as refusal:
-            refusal.places = refusal.places or self.places()
+        except CompileError as error:
+            error.locations = error.locations or self.locations()
             raise
         except RecursionError:
             problem = "this is nested too deeply; split it, or write a loop"
-            raise CompileError(problem, *self.places()) from None
+            raise CompileError(problem, *self.locations()) from None
         finally:
             frame.node, emit.line = outer, line
 
     def value(self, node: Any) -> Any:
         found = self.visit(node)
         if isinstance(found, tuple | str | Text | View) and not isinstance(node, ast.Name):
-            return self.on(node, Walker._taken, found, isinstance(node, ast.Subscript))
+            return self.at_node(node, Walker._taken, found, isinstance(node, ast.Subscript))
         return found
 
     def _taken(self, value: Any, is_indexed: bool) -> Any:
@@ -110,7 +110,7 @@ class Walker:
         """The node's truth: a `Number`, or a Python bool if it is known."""
         if isinstance(node, ast.BoolOp):
             return self.short_circuit(node, self.test)
-        return self.on(node, truth, self.value(node))
+        return self.at_node(node, truth, self.value(node))
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         frame = self.frame
@@ -129,11 +129,11 @@ class Walker:
                 return self.branch(returned, self.leave, partial(self._resume, statements[at:]))
         return None
 
-    def places(self) -> list[Place]:
+    def locations(self) -> list[Location]:
         """Where the walk is, and each call on the way there."""
         found, frame = [], self.frame
         while True:
-            found += [] if frame.is_ours else [frame.place()]
+            found += [] if frame.is_library else [frame.location()]
             if frame.caller is None:
                 return found
             frame = frame.caller
@@ -153,38 +153,38 @@ class Walker:
             return
         emit, frame = self.emit, self.frame
         before = Edge(emit.block, frame.variables)
-        ways = [(emit.add_block(), way) for way in (when_true, when_false) if way]
+        arms = [(emit.add_block(), arm) for arm in (when_true, when_false) if arm]
         after, edges = emit.add_block(), [] if when_false else [before]
         emit.new(Op.SelectionMerge, None, after, 0)
-        emit.end_block(Op.BranchConditional, condition, *[*(block for block, _ in ways), after][:2])
-        for block, way in ways:
+        emit.end_block(Op.BranchConditional, condition, *[*(block for block, _ in arms), after][:2])
+        for block, arm in arms:
             emit.before, frame.variables = block, dict(before.variables)
-            way()
+            arm()
             self.jump(after, edges)
         self.arrive(after, edges)
 
-    def either(
+    def conditional(
         self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]
     ) -> Any:
         """The value of one of them. The other does not run."""
 
-        def keeping(way: Callable[[], Any]) -> None:
-            value = way()
+        def keeping(arm: Callable[[], Any]) -> None:
+            value = arm()
             self.frame.variables[_VALUE] = value
 
         self.branch(condition, partial(keeping, if_true), partial(keeping, if_false))
-        return self.known(self.frame.variables.pop(_VALUE, None), "this")
+        return self.require_defined(self.frame.variables.pop(_VALUE, None), "this")
 
     def short_circuit(self, node: ast.BoolOp, of: Callable[[Any], Any], at: int = 0) -> Any:
         first = of(node.values[at])
         if at + 1 == len(node.values):
             return first
         holds, is_and = truth(self, first), isinstance(node.op, ast.And)
-        ways = (
+        arms = (
             lambda: self.short_circuit(node, of, at + 1),
             lambda: (not is_and) if first is holds else first,
         )
-        return self.either(holds, *ways[:: 1 if is_and else -1])
+        return self.conditional(holds, *arms[:: 1 if is_and else -1])
 
     def jump(self, target: Block, edges: list[Edge]) -> None:
         if self.emit.before is not None:
@@ -211,7 +211,7 @@ class Walker:
 
     # Values
 
-    def known(self, value: Any, name: str) -> Any:
+    def require_defined(self, value: Any, name: str) -> Any:
         if isinstance(value, Unset):
             raise CompileError(f"{name} {value.why}")
         return value
@@ -235,33 +235,37 @@ class Walker:
             value.storage.name = name
             if value.storage.variable:
                 self.emit.edit.set_name(value.storage.variable, name)
-        elif isinstance(value, Number) and not self.frame.is_ours and value.ir.block is not OUTSIDE:
+        elif (
+            isinstance(value, Number)
+            and not self.frame.is_library
+            and value.ir.block is not OUTSIDE
+        ):
             self.emit.edit.set_name(value.ir, value.ir.name or name)
 
     def vectorized(self, value: Any) -> Any:
         """An array of just two to four scalars is a vector too."""
         if isinstance(value, np.ndarray):
-            protocols.refuse(value, "arithmetic", "__array_ufunc__", "__array_function__")
+            special_methods.reject(value, "arithmetic", "__array_ufunc__", "__array_function__")
         if not isinstance(value, View) or value.shape not in ((2,), (3,), (4,)):
             return value
-        if not isinstance(value.element, Type) or value.element.lanes > 1:
+        if not isinstance(value.element, Type) or value.element.components > 1:
             return value
-        lanes = [access.load(self, indexed(self, value, at)) for at in range(value.shape[0])]
-        return vectors.joined(self, alike(self, lanes, "it"))
+        components = [access.load(self, indexed(self, value, at)) for at in range(value.shape[0])]
+        return vectors.joined(self, promote_all(self, components, "it"))
 
-    def lanes_of(self, value: Number) -> list[Number]:
-        if value.type.lanes == 1:
+    def components_of(self, value: Number) -> list[Number]:
+        if value.type.components == 1:
             return [value]
-        return [vectors.chosen(self, value, at) for at in range(value.type.lanes)]
+        return [vectors.chosen(self, value, at) for at in range(value.type.components)]
 
-    def lane_by_lane(self, function: Any, *arguments: Any) -> Any:
+    def componentwise(self, function: Any, *arguments: Any) -> Any:
         """Calls a function of the library that takes scalars, each with a type of its own."""
         arguments = tuple(Number(a.ir, a.type) if isinstance(a, Number) else a for a in arguments)
-        count = max((a.type.lanes for a in arguments if isinstance(a, Number)), default=1)
+        count = max((a.type.components for a in arguments if isinstance(a, Number)), default=1)
         if count == 1:
             return self.call(function, *arguments)
         columns = [
-            self.lanes_of(as_type(self, a, a.type._replace(lanes=count)))
+            self.components_of(as_type(self, a, a.type._replace(components=count)))
             if isinstance(a, Number)
             else [a] * count
             for a in arguments

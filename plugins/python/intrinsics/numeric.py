@@ -13,17 +13,17 @@ from spvbuild import lang
 from spvbuild.ir import Glsl, Op
 from spvbuild.ir import operations as ext
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.library import arrays, floats, powers
 from spvbuild_plugins.python.model import (
     comparisons,
     convert,
-    narrowed,
+    narrowing,
     operators,
-    protocols,
+    special_methods,
     vectors,
 )
-from spvbuild_plugins.python.model.convert import alike, as_type, kind_for, type_for, typed
+from spvbuild_plugins.python.model.convert import as_type, kind_for, promote_all, type_for, typed
 from spvbuild_plugins.python.model.promotion import holding, is_typed, like_operands, python_type
 from spvbuild_plugins.python.model.pytrees import flatten, tree_map
 from spvbuild_plugins.python.model.sequences import unpacked
@@ -32,10 +32,10 @@ from spvbuild_plugins.python.model.values import (
     Number,
     as_python,
     describe,
-    fields,
     is_literal,
     kind_of,
-    stand_in,
+    placeholder,
+    tuple_items,
 )
 from spvbuild_plugins.python.syntax.walker import Walker
 
@@ -47,7 +47,7 @@ def _as_floats(w: Walker, values: Any, name: str, is_numpy: bool) -> list[Number
     """NumPy takes an integer as the narrowest float that holds it; `math` has only `float`."""
     values = [w.vectorized(value) for value in values]
     type = type_for(w, [*(_like_float(w, value, is_numpy) for value in values), 0.0], name)
-    if not is_numpy and type.lanes > 1:
+    if not is_numpy and type.components > 1:
         raise CompileError(f"math.{name} takes scalars, not {type}; NumPy's function takes vectors")
     return [as_type(w, value, type) for value in values]
 
@@ -57,8 +57,8 @@ def _like_float(w: Walker, value: Any, is_numpy: bool) -> Any:
     if not is_typed(w, value) or kind.bits >= 32 or (is_numpy and kind.kind == "f"):
         return value
     if is_numpy:
-        return stand_in(kind.like("f", 2 * kind.bits))
-    return stand_in(kind.like("f", 32), is_python=kind.kind != "f")
+        return placeholder(kind.like("f", 2 * kind.bits))
+    return placeholder(kind.like("f", 32), is_python=kind.kind != "f")
 
 
 def on_floats(function: Any, is_numpy: bool, w: Walker, *values: Any) -> Any:
@@ -76,55 +76,55 @@ def rounded(function: Any, gives_int: bool, w: Walker, value: Any) -> Any:
 
 
 def extreme(which: str, for_floats: Any, w: Walker, *values: Any) -> Any:
-    a, b = alike(w, values, which)
+    a, b = promote_all(w, values, which)
     if a.type.kind != "f":
         return w.emit.op(_EXTREMES[which][a.type.kind], a.type, a, b)
     if for_floats:
-        return w.lane_by_lane(for_floats, a, b)
+        return w.componentwise(for_floats, a, b)
     # Python keeps the first unless the second is better, which decides NaN's place.
     is_better = comparisons.compare(w, ast.Lt if which == "min" else ast.Gt, b, a)
     return comparisons.select(w, is_better, b, a)
 
 
 def _pythons_extreme(function: Any) -> None:
-    @stands_for(function)
+    @implements(function)
     def work(w: Walker, first: Any, *others: Any) -> Any:
         if not others and not isinstance(first, tuple) and not vectors.is_vector(first):
             return w.call(arrays.best, first, function)
-        if not others and isinstance(first, tuple) and not fields(first):
+        if not others and isinstance(first, tuple) and not tuple_items(first):
             raise CompileError(f"{function.__name__} takes at least one value")
         if not others:
             first, *rest = unpacked(w, first)
             return w.call(function, first, *rest) if rest else first
         found = reduce(partial(_better, w, function.__name__), others, first)
-        is_kept = w.frame.is_ours or not isinstance(found, Number)
-        return found if is_kept else narrowed.one_of(found, (first, *others))
+        is_kept = w.frame.is_library or not isinstance(found, Number)
+        return found if is_kept else narrowing.one_of(found, (first, *others))
 
 
 def _better(w: Walker, which: str, a: Any, b: Any) -> Any:
     """Python's `min` or `max`, which gives one of the two as it is."""
-    if protocols.has_special_methods(a) or protocols.has_special_methods(b):
+    if special_methods.has_special_methods(a) or special_methods.has_special_methods(b):
         is_better = comparisons.compare(w, ast.Lt if which == "min" else ast.Gt, b, a)
-        return w.either(convert.truth(w, is_better), lambda: b, lambda: a)
+        return w.conditional(convert.truth(w, is_better), lambda: b, lambda: a)
     operands = [w.vectorized(a), w.vectorized(b)]
     if wide := holding(type_for(w, operands, which), operands):
         operands = [as_python(as_type(w, each, wide)) for each in operands]
     return like_operands(w, extreme(which, None, w, *operands), operands)
 
 
-@stands_for(abs, np.abs)
+@implements(abs, np.abs)
 def _absolute(w: Walker, x: Any) -> Any:
     number = typed(w, x, "abs")
     how = {"i": ext.SABS, "f": ext.glsl(Glsl.FAbs)}.get(number.type.kind)
     return w.emit.op(how, number.type, number) if how else number
 
 
-@stands_for(round)
+@implements(round)
 def _round(w: Walker, number: Any, ndigits: Any = None) -> Any:
     return rounded(floats.rint, True, w, number) if ndigits is None else _around(w, number, ndigits)
 
 
-@stands_for(np.round, np.around)
+@implements(np.round, np.around)
 def _around(w: Walker, a: Any, decimals: Any = 0) -> Any:
     number, rint = typed(w, a, "round"), partial(rounded, floats.rint, False)
     if (
@@ -142,24 +142,24 @@ def _around(w: Walker, a: Any, decimals: Any = 0) -> Any:
     return w.binary(back, rint(w, w.binary(there, number, scale)), scale)
 
 
-@stands_for(divmod, np.divmod)
+@implements(divmod, np.divmod)
 def _divmod(w: Walker, x: Any, y: Any) -> Any:
     return w.binary(ast.FloorDiv, x, y), w.binary(ast.Mod, x, y)
 
 
-@stands_for(math.log)
+@implements(math.log)
 def _log(w: Walker, x: Any, base: Any = None) -> Any:
     if base is None:
         return on_floats(powers.log, False, w, x)
     return on_floats(powers.log_to_base, False, w, x, base)
 
 
-@stands_for(math.hypot)
+@implements(math.hypot)
 def _hypot(w: Walker, x: Any, *others: Any) -> Any:
     return reduce(lambda a, b: on_floats(powers.hypot, False, w, a, b), others or (0.0,), x)
 
 
-@stands_for(math.isclose)
+@implements(math.isclose)
 def _is_close(w: Walker, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     return w.call(floats.isclose, *_as_floats(w, (a, b), "isclose", False), rel_tol, abs_tol)
 
@@ -171,17 +171,17 @@ def ldexp(is_numpy: bool, w: Walker, x: Any, power: Any) -> Any:
     return operators.through_f32(w, floats.ldexp, *_as_floats(w, [x], "ldexp", is_numpy), power)
 
 
-@stands_for(pow)
+@implements(pow)
 def _power(w: Walker, base: Any, exp: Any) -> Any:
     return w.binary(ast.Pow, base, exp)
 
 
-@stands_for(np.square)
+@implements(np.square)
 def _square(w: Walker, x: Any) -> Any:
     return w.binary(ast.Mult, x, x)
 
 
-@stands_for(lang.clamp, np.clip)
+@implements(lang.clamp, np.clip)
 def _clamp(w: Walker, value: Any, low: Any, high: Any) -> Any:
     given = [w.vectorized(each) for each in (value, low, high) if each is not None]
     is_of_integers = all(promoted([kind_for(each, "clamp")]).kind != "f" for each in given)
@@ -196,15 +196,15 @@ def _clamp(w: Walker, value: Any, low: Any, high: Any) -> Any:
     return value
 
 
-stands_for(np.where)(comparisons.select)
+implements(np.where)(comparisons.select)
 
 
-@stands_for(lang.select)
+@implements(lang.select)
 def _select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
     def choose(a: Any, b: Any) -> Any:
         if isinstance(a, Number) or isinstance(b, Number) or vectors.is_vector(condition):
             return comparisons.select(w, condition, a, b)
-        return w.either(convert.truth(w, condition), lambda: a, lambda: b)
+        return w.conditional(convert.truth(w, condition), lambda: a, lambda: b)
 
     condition, if_true, if_false = map(w.vectorized, (condition, if_true, if_false))
     if not flatten(if_true) or not flatten(if_false):
@@ -216,29 +216,29 @@ def _select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
         raise CompileError("this " * is_predicate + error.problem) from None
 
 
-@stands_for(lang.fma, getattr(math, "fma", lang.fma))
+@implements(lang.fma, getattr(math, "fma", lang.fma))
 def _fma(w: Walker, a: Any, b: Any, c: Any) -> Any:
-    numbers = alike(w, (a, b, c), "fma")
+    numbers = promote_all(w, (a, b, c), "fma")
     if numbers[0].type.kind != "f":
         return w.binary(ast.Add, w.binary(ast.Mult, *numbers[:2]), numbers[2])
     return w.emit.op(ext.glsl(Glsl.Fma), numbers[0].type, *numbers)
 
 
-@stands_for(lang.bitcast)
+@implements(lang.bitcast)
 def bitcast(w: Walker, value: Any, type: Any) -> Any:
-    wanted = element_of(type, w.choices.types)
+    wanted = element_of(type, w.options.types)
     if not isinstance(wanted, Type):
         raise CompileError(f"bitcast takes a value and then a type, not {describe(type)}")
     if is_literal(value) and wanted.kind == "f" and isinstance(value, int) and value >= 0:
-        value = as_type(w, value, wanted.like("u", 8 * wanted.on_host.itemsize).lane)
-    elif kind_of(value) and not is_typed(w, value) and wanted.bits >= 32 and wanted.lanes == 1:
+        value = as_type(w, value, wanted.like("u", 8 * wanted.on_host.itemsize).scalar)
+    elif kind_of(value) and not is_typed(w, value) and wanted.bits >= 32 and wanted.components == 1:
         own = type_for(w, [value], "bitcast")  # Python's own numbers have the size that is asked.
         value = as_type(w, value, own.like(own.kind, wanted.bits))
     number = typed(w, value, "bitcast")
-    has, lane_bits = number.type.bits * number.type.lanes, 8 * wanted.on_host.itemsize
-    if wanted.lanes == 1 and lane_bits == number.type.bits:
-        wanted = wanted._replace(lanes=number.type.lanes)
-    if has != lane_bits * wanted.lanes or "b" in (wanted.kind, number.type.kind):
+    has, component_bits = number.type.bits * number.type.components, 8 * wanted.on_host.itemsize
+    if wanted.components == 1 and component_bits == number.type.bits:
+        wanted = wanted._replace(components=number.type.components)
+    if has != component_bits * wanted.components or "b" in (wanted.kind, number.type.kind):
         raise CompileError(f"{number.type} and {wanted} do not have the same bits; cast it first")
     if wanted.is_bf16:
         return convert.from_bf16(w, convert.bitcast(w, number, wanted.like("u", 16)))

@@ -13,17 +13,17 @@ from spvbuild_plugins.python.library.division import rough_quotient
 from spvbuild_plugins.python.library.floats import copysign, isinf, isnan, special
 from spvbuild_plugins.python.library.pairs import Pair
 from spvbuild_plugins.python.library.powers import log
-from spvbuild_plugins.python.library.primitives import marked, spirv
+from spvbuild_plugins.python.library.primitives import deferred, spirv
 
 _STIRLING_FROM = 8
 
 
-@marked
+@deferred
 def erf(x: Any) -> Any:
     return copysign(1 - _far_erfc(abs(x)) if abs(x) >= 1 else _near_erf(x), x)
 
 
-@marked
+@deferred
 def erfc(x: Any) -> Any:
     if abs(x) >= 0.5:
         tail = _far_erfc(abs(x))
@@ -37,7 +37,7 @@ def _near_erf(x: Any) -> Any:
     return select(abs(x) < 2.0**-64, x * (2 / math.sqrt(math.pi)), fma(factor, x, x))
 
 
-@marked
+@deferred
 def _far_erfc(x: Any) -> Any:
     x = min(x, constants.LAST_ERFC[x.itemsize])
     below, lost = pairs.ordered_sum(2 * x, 1)
@@ -46,7 +46,7 @@ def _far_erfc(x: Any) -> Any:
     return series.exp_of_pair(exponent) / below
 
 
-@marked
+@deferred
 def lgamma(x: Any) -> Any:
     size = abs(x)
     logarithm, per_unit = _log_gamma(x)
@@ -58,7 +58,7 @@ def lgamma(x: Any) -> Any:
     return select(x == 1, 0, special(isinf(x) | _is_pole(x), math.inf, special(isnan(x), x, found)))
 
 
-@marked
+@deferred
 def gamma(x: Any) -> Any:
     found = series.exp_of_pair(_log_gamma(x)[0])
     is_negative = (x < 0) & (spirv.Floor(x * 0.5) * 2 != spirv.Floor(x))

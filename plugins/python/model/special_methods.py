@@ -15,9 +15,9 @@ from spvbuild_plugins.python.model.values import (
     Dynamic,
     Number,
     describe,
-    fields,
     is_static,
     kind_of,
+    tuple_items,
 )
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def has_special_methods(value: Any) -> bool:
 
 def any_special(value: Any) -> bool:
     """Whether it has special methods, or is a tuple or a list that holds what has."""
-    items = fields(value) if isinstance(value, tuple | list) else ()
+    items = tuple_items(value) if isinstance(value, tuple | list) else ()
     return has_special_methods(value) or any(map(any_special, items))
 
 
@@ -100,7 +100,7 @@ def comparison(w: Walker, python: Callable[..., Any], a: Any, b: Any) -> Any:
     for owner, method, other in attempts[:: -1 if _is_subclass(b, a) else 1]:
         if method == "ne" and getattr(type(owner), "__ne__", None) is object.__ne__:
             if (found := attempt(w, owner, "__eq__", other)) is not NotImplemented:
-                return w.either(w.call(bool, found), lambda: False, lambda: True)
+                return w.conditional(w.call(bool, found), lambda: False, lambda: True)
         elif defines(type(owner), f"__{method}__"):
             if (found := attempt(w, owner, f"__{method}__", other)) is not NotImplemented:
                 return found
@@ -129,7 +129,7 @@ def function(w: Walker, callee: Any, args: tuple[Any, ...], kwargs: dict[str, An
     return w.call(callee, found) if callee is float or callee is int else found
 
 
-def refuse(value: Any, doing: str, *names: str) -> None:
+def reject(value: Any, doing: str, *names: str) -> None:
     """For special methods that a kernel cannot call here."""
     for name in names:
         if defines(type(value), name):
@@ -141,14 +141,14 @@ def refuse(value: Any, doing: str, *names: str) -> None:
 
 def require_unconverted(value: Any, doing: str) -> None:
     """Where it would be taken as a sequence of its fields."""
-    refuse(value, doing, *_CONVERSIONS)
+    reject(value, doing, *_CONVERSIONS)
 
 
 def require_plain(value: Any, doing: str) -> None:
     """Where it would become bare numbers, and lose its class."""
     if type(value) not in _PLAIN:
-        refuse(value, doing, *_special_names(type(value)))
-    for each in fields(value) if isinstance(value, tuple | list) else ():
+        reject(value, doing, *_special_names(type(value)))
+    for each in tuple_items(value) if isinstance(value, tuple | list) else ():
         require_plain(each, doing)
 
 

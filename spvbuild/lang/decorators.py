@@ -1,11 +1,11 @@
-"""Marks the functions of the language that also work outside a kernel."""
+"""Decorators that say whether a function of the language also runs on the host."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 
@@ -31,3 +31,11 @@ def blaming_arguments(name: str) -> Iterator[None]:
         is_of_kind = isinstance(cause, TypeError | AttributeError)
         kind = ArgumentTypeError if is_of_kind else ArgumentValueError
         raise kind(f"spv.{name}: {cause}") from cause
+
+
+def device_only(declaration: _Function) -> _Function:
+    @functools.wraps(declaration)
+    def fail(*args: Any, **kwargs: Any) -> NoReturn:
+        raise Error(f"spv.{declaration.__name__} works only inside a @spv.kernel function")
+
+    return cast(_Function, fail)

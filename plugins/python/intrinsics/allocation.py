@@ -18,21 +18,21 @@ from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.types import bits_of, pointee_of, width_of
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.model import access
 from spvbuild_plugins.python.model.types import I32, I64, element_of, size_of
-from spvbuild_plugins.python.model.uniformity import Meeting
+from spvbuild_plugins.python.model.uniformity import ConvergentOperation
 from spvbuild_plugins.python.model.values import Number, describe
 from spvbuild_plugins.python.model.views import View, integer, times
 from spvbuild_plugins.python.syntax.walker import Walker
 
-MOST_LOCAL_BYTES = 64 << 10
+MAX_LOCAL_BYTES = 64 << 10
 """For each invocation. Drivers crash, and do not refuse, when they run out."""
 _SIZE_ARITHMETIC = {Op.IAdd: operator.add, Op.ISub: operator.sub, Op.IMul: operator.mul}
 _ORDER = MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory
 
 
-@stands_for(lang.shared)
+@implements(lang.shared)
 def _shared(w: Walker, element: Any, shape: Any, align: Any = None) -> View:
     w.invocations.require_workgroup("spv.shared")
     if align is not None and (type(align) is not int or align < 1 or align & align - 1):
@@ -40,13 +40,13 @@ def _shared(w: Walker, element: Any, shape: Any, align: Any = None) -> View:
     return _new_array(w, StorageClass.Workgroup, element, shape, align or 1)
 
 
-@stands_for(lang.local)
+@implements(lang.local)
 def _local(w: Walker, element: Any, shape: Any) -> View:
     return _new_array(w, StorageClass.Function, element, shape, 1)
 
 
 def _new_array(w: Walker, space: int, type: Any, shape: Any, align: int) -> View:
-    if (element := element_of(type, w.choices.types)) is None:
+    if (element := element_of(type, w.options.types)) is None:
         raise CompileError(f"the type comes first, as in (f32, 64), not {describe(type)}")
     lengths = tuple(_length(w, each) for each in (shape if isinstance(shape, tuple) else [shape]))
     count = reduce(partial(times, w), lengths, 1)
@@ -76,7 +76,7 @@ def _new_array(w: Walker, space: int, type: Any, shape: Any, align: int) -> View
 
 def count_local(w: Walker, nbytes: Any) -> None:
     w.memory.local_bytes.append(nbytes)
-    _limit(w, "the bytes of local arrays", ("+", *w.memory.local_bytes), MOST_LOCAL_BYTES)
+    _limit(w, "the bytes of local arrays", ("+", *w.memory.local_bytes), MAX_LOCAL_BYTES)
 
 
 def _limit(w: Walker, what: str, size: Any, most: int) -> None:
@@ -124,7 +124,7 @@ def _converted(w: Walker, size: Instruction, type: Instruction) -> Instruction:
     return w.emit.edit.declare(Op.SpecConstantOp, type, Op.SConvert, size)
 
 
-@stands_for(lang.unchecked)
+@implements(lang.unchecked)
 def _unchecked(w: Walker, array: Any) -> View:
     if isinstance(array, tuple | list | np.ndarray):
         array = access.table(w, array, "")
@@ -135,9 +135,9 @@ def _unchecked(w: Walker, array: Any) -> View:
     return replace(array, is_checked=False)
 
 
-@stands_for(lang.barrier)
+@implements(lang.barrier)
 def _barrier(w: Walker) -> None:
     w.invocations.require_workgroup("spv.barrier")
     group, order = w.emit.word(Scope.Workgroup), w.emit.word(_ORDER)
     made = w.emit.new(Op.ControlBarrier, None, group, group, order)
-    w.uniformity.require(Meeting(made, "this barrier", False, w.places()))
+    w.uniformity.require(ConvergentOperation(made, "this barrier", False, w.locations()))

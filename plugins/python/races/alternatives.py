@@ -22,8 +22,8 @@ from spvbuild.ir.intrinsics import (
     remove_unused_intrinsics,
 )
 from spvbuild.plugin import Unit
+from spvbuild_plugins.python.races.analyses import LONG_ATOMICS, KernelAnalyses
 from spvbuild_plugins.python.races.collisions import Collisions, first_store_without_id
-from spvbuild_plugins.python.races.kernel import LONG_ATOMICS, Kernel
 from spvbuild_plugins.python.races.ownership import Assumed, Ownership
 
 _ATOMIC_WRITES = opcodes_in("Atomic") - {Op.AtomicLoad}
@@ -31,7 +31,7 @@ _ALWAYS_ATOMIC = ("+", "-", "|", "&", "^", BY_TRUTH_TABLE)
 
 
 def resolve_races(unit: Unit) -> None:
-    kernel = Kernel(unit)
+    kernel = KernelAnalyses(unit)
     stores = [each for each in kernel.function.instructions() if each.op == Op.Store]
     updates = [each for each in stores if intrinsic_of(each.operands[1]) == UPDATE]
     if lone := first_store_without_id(kernel):
@@ -59,7 +59,7 @@ def resolve_races(unit: Unit) -> None:
     _finish(unit, shared + at_launch, known=_features_ruled_out(unit))
 
 
-def _prove(kernel: Kernel, updates: list[Instruction]) -> dict[Instruction, Assumed | None]:
+def _prove(kernel: KernelAnalyses, updates: list[Instruction]) -> dict[Instruction, Assumed | None]:
     """For each update, what it takes for no other invocation to update its element meanwhile."""
     proofs: dict[Instruction, Assumed | None] = dict.fromkeys(updates, Assumed())
     by_array: dict[object, list[Instruction]] = {}
@@ -78,7 +78,7 @@ def _prove(kernel: Kernel, updates: list[Instruction]) -> dict[Instruction, Assu
 
 
 def _refuse_collisions(
-    unit: Unit, kernel: Kernel, stores: list[Instruction], proofs: dict[Instruction, Any]
+    unit: Unit, kernel: KernelAnalyses, stores: list[Instruction], proofs: dict[Instruction, Any]
 ) -> None:
     collisions, refusals = Collisions(kernel), list[tuple[Expression, str]]()
     for store in stores:

@@ -17,29 +17,29 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.lang.digests import closed_over, digest, module_of
-from spvbuild.lang.routes import ABSENT, Route, is_mapping
-from spvbuild.lang.watch import Trace
+from spvbuild.lang.dependencies.digests import closed_over, digest, module_of
+from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, is_mapping
+from spvbuild.lang.watch import Dependencies
 
-_MOST_SUMS = 64
-_DEEPEST = 8
+_MAX_SUMS = 64
+_MAX_DEPTH = 8
 _HUGE = 1e30
 """From here a float is a sentinel, like infinity, and says nothing of its table's scale."""
 _NOISE = {2: 1e-3, 4: 1e-6, 8: 1e-10}
 """By a float's bytes, the share by which it may be off."""
 
 
-def matches_at(trace: Trace, route: Route, expected: str) -> bool:
-    """Whether the value at the route has that digest. The trace records the read."""
-    if trace.value(route[:1]) is ABSENT:  # The module has a custom loader.
+def matches_at(dependencies: Dependencies, path: AccessPath, expected: str) -> bool:
+    """Whether the value at the path has that digest. The dependencies records the read."""
+    if dependencies.value(path[:1]) is ABSENT:  # The module has a custom loader.
         return True
-    value = trace.value(route)
+    value = dependencies.value(path)
     if type(value) is staticmethod:
         value = value.__func__
     if is_mapping(value):
-        trace.read((*route, "{}"))
+        dependencies.read((*path, "{}"))
     elif not callable(value):
-        trace.read(route)
+        dependencies.read(path)
     return matches(value, expected)
 
 
@@ -58,14 +58,14 @@ def matches(value: Any, expected: str) -> bool:
 def _split(value: Any) -> tuple[str | None, list[Any]]:
     """The checksum of what must be exact, and the flat arrays that need not be."""
     exact, tables = [], []
-    for part in [value] if isinstance(value, str) else _parts(value, _DEEPEST):
+    for part in [value] if isinstance(value, str) else _parts(value, _MAX_DEPTH):
         if isinstance(part, str):
             exact.append(part)
         elif part.dtype.kind == "f":
             is_usual = abs(part.astype(float)) < _HUGE
             exact.append(f"{part.shape}{np.sign(part[~is_usual]).tolist()}")
             tables.append(np.where(is_usual, part, part.dtype.type(0)).ravel())
-        elif part.size > _MOST_SUMS:
+        elif part.size > _MAX_SUMS:
             exact.append(str(part.shape))
             tables.append(part.ravel())
         else:
@@ -86,7 +86,7 @@ def _slack(table: Any, noise: float) -> Any:
 
 def _block_sums(tables: list[Any]) -> Any:
     numbers = np.concatenate(tables, dtype=float)
-    length = -(-len(numbers) // _MOST_SUMS)
+    length = -(-len(numbers) // _MAX_SUMS)
     weights = 2 - np.arange(len(numbers)) % length * 0.618 % 1  # Unequal, so that a swap shows.
     return np.add.reduceat(numbers * weights, range(0, len(numbers), length))
 

@@ -25,7 +25,7 @@ from spvbuild.plugin import Unit
 LONG_ATOMICS = "shaderBufferInt64Atomics"
 
 
-class Kernel:
+class KernelAnalyses:
     """A snapshot: ask all that you need before you edit the module."""
 
     def __init__(self, unit: Unit) -> None:

@@ -9,15 +9,14 @@ from typing import Any
 from spvbuild import lang
 from spvbuild.errors import suggestion
 from spvbuild.lang.definition import RECORDER
+from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, look_up
 from spvbuild.lang.functions import unchecked
 from spvbuild.lang.recorder import Recorder
-from spvbuild.lang.routes import ABSENT, Route, look_up
 from spvbuild.lang.watch import Watch
-from spvbuild_plugins.python.errors import CompileError, evaluated
-from spvbuild_plugins.python.project.missing import Missing
+from spvbuild_plugins.python.errors import CompileError, Missing, evaluated
 
 
-class Outside:
+class Environment:
     def __init__(self) -> None:
         self._recorder: Recorder = RECORDER.get()
         """None for the routines of our own library, which read nothing that can change."""
@@ -27,7 +26,7 @@ class Outside:
         return self._recorder.watch
 
     @property
-    def fingerprints(self) -> dict[Route, str]:
+    def fingerprints(self) -> dict[AccessPath, str]:
         return self._recorder.fingerprints()
 
     def name(self, function: FunctionType, name: str, is_watched: bool) -> Any:

@@ -1,6 +1,6 @@
 """Recognises what a build read, in a process that may have another Python, NumPy or processor.
 
-Those round a function's last bits differently. So a fingerprint has a checksum of the content, and
+Those round a function's last bits differently. So a fingerprint has a checksum of the snapshot, and
 the lowest byte of each float. With that byte a float that is a few ULP off is put back to what the
 build saw, and the checksum must then be equal: the tolerance is relative, and for each float alone.
 """
@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.lang.contents import Content
-from spvbuild.lang.digests import module_of
+from spvbuild.lang.dependencies.digests import module_of
+from spvbuild.lang.dependencies.snapshots import Snapshot
 from spvbuild.lang.functions import code_checksum, text_checksum
 
 _MAX_ULP = {2: 1, 4: 8, 8: 127}
@@ -24,17 +24,17 @@ _MAX_FLOATS = 1 << 17
 """A longer array must be exact, so that the manifest stays small. No table is that long."""
 
 
-def fingerprint(content: Content) -> str:
-    floats = list(map(_bits, content.floats))
+def fingerprint(snapshot: Snapshot) -> str:
+    floats = list(map(_bits, snapshot.floats))
     lowest = b"".join(bits.astype(np.uint8).tobytes() for bits in floats)
     kept = lowest if len(lowest) <= _MAX_FLOATS else b""
-    return f"{_checksum(content, floats)} {kept.hex()}".strip()
+    return f"{_checksum(snapshot, floats)} {kept.hex()}".strip()
 
 
-def matches(content: Content, expected: str) -> bool:
+def matches(snapshot: Snapshot, expected: str) -> bool:
     checksum, _, text = expected.partition(" ")
-    floats = list(map(_bits, content.floats))
-    if _checksum(content, floats) == checksum:
+    floats = list(map(_bits, snapshot.floats))
+    if _checksum(snapshot, floats) == checksum:
         return True
     lowest, restored = np.frombuffer(bytes.fromhex(text), np.uint8), []
     if len(lowest) != sum(map(len, floats)):
@@ -43,7 +43,7 @@ def matches(content: Content, expected: str) -> bool:
         distance = (lowest[: len(bits)] - bits.astype(np.uint8)).view(np.int8)
         limit, lowest = _MAX_ULP[bits.itemsize], lowest[len(bits) :]
         restored.append(bits + distance.clip(-limit, limit).astype(bits.dtype))
-    return _checksum(content, restored) == checksum
+    return _checksum(snapshot, restored) == checksum
 
 
 def helper_fingerprint(helper: FunctionType, kernel: FunctionType, is_own: bool) -> str:
@@ -76,10 +76,10 @@ def _bits(floats: Any) -> Any:
     return native.view(f"u{floats.itemsize}")
 
 
-def _checksum(content: Content, floats: list[Any]) -> str:
+def _checksum(snapshot: Snapshot, floats: list[Any]) -> str:
     """An absolute path is left out: a package is not installed where it was built."""
     found = 0
-    for word in content.words:
+    for word in snapshot.words:
         if isinstance(word, str):
             is_path = word[:1] == "'" and os.path.isabs(word[1:])
             word = ascii("path" if is_path else word).encode()

@@ -1,6 +1,6 @@
-"""Routes from a kernel's function to the values that it reads, and how to follow them.
+"""Access paths from a kernel's function to the values that it reads, and how to follow them.
 
-A route is a tuple of steps. No step that a manifest can hold runs any of the program's code:
+A path is a tuple of steps. No step that a manifest can hold runs any of the program's code:
 
     :name    the variable that a function sees, in its closure or its module
     .name    an attribute as it is stored, so a property is not called
@@ -30,10 +30,10 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.lang.digests import module_of
+from spvbuild.lang.dependencies.digests import module_of
 
-Route = tuple[Any, ...]
-Check = tuple[Callable[[Any, Any, Any], Any], Any, Any, Any]
+AccessPath = tuple[Any, ...]
+Guard = tuple[Callable[[Any, Any, Any], Any], Any, Any, Any]
 """`(get, owner, key, value)`, which holds while `get(owner, key, ABSENT) is value`."""
 
 ABSENT = object()
@@ -41,18 +41,18 @@ _names_in = vars(ModuleType)["__dict__"].__get__
 """Unlike `vars`, it wakes no lazy module."""
 
 
-def look_up(owner: Any, step: str) -> tuple[Any, list[Check]]:
-    """The value, or `ABSENT`; and checks that hold for as long as the step gives that value."""
+def look_up(owner: Any, step: str) -> tuple[Any, list[Guard]]:
+    """The value, or `ABSENT`; and guards that hold for as long as the step gives that value."""
     return _STEPS[step[0]](owner, step[1:])
 
 
-def name_of(route: Route) -> str:
+def name_of(path: AccessPath) -> str:
     """As the program would write it. A variable goes by its own name, whichever helper reads it."""
     name = ""
-    for step in map(str, route):
+    for step in map(str, path):
         if step[:1] in (":", "@"):
             name = step[1:]
-        elif route[0] == f"@{name}" and step[:2] == "['":
+        elif path[0] == f"@{name}" and step[:2] == "['":
             name += f".{step[2:-2]}"
         elif step not in ("{}", ".__func__", ".fget", ".__class__"):
             name += step
@@ -75,15 +75,15 @@ def has_plain_attributes(owner: Any) -> bool:
     return type(found) is WrapperDescriptorType
 
 
-def _variable(function: Any, name: str) -> tuple[Any, list[Check]]:
+def _variable(function: Any, name: str) -> tuple[Any, list[Guard]]:
     if type(function) is not FunctionType:
         return ABSENT, []
     if name not in (free := function.__code__.co_freevars):
-        return _checked(dict.get, function.__globals__, name)
-    return _checked(_contents, (function.__closure__ or ())[free.index(name)], None)
+        return _guarded(dict.get, function.__globals__, name)
+    return _guarded(_cell_contents, (function.__closure__ or ())[free.index(name)], None)
 
 
-def _attribute(owner: Any, name: str) -> tuple[Any, list[Check]]:
+def _attribute(owner: Any, name: str) -> tuple[Any, list[Guard]]:
     kind = type(owner)
     if name == "__class__":
         return kind, []
@@ -99,30 +99,30 @@ def _attribute(owner: Any, name: str) -> tuple[Any, list[Check]]:
     if is_plain and has_plain_attributes(owner):
         return found, [(getattr, owner, name, found)]
     # `getattr` would bind a method or run a property, so each namespace is checked instead.
-    checks: list[Check] = []
+    guards: list[Guard] = []
     is_class = issubclass(kind, type)
     if not is_class and kind.__dictoffset__:
-        checks += _checked(dict.get, object.__getattribute__(owner, "__dict__"), name)[1]
+        guards += _guarded(dict.get, object.__getattribute__(owner, "__dict__"), name)[1]
     for base in (owner if is_class else kind).__mro__[:-1]:
-        checks += _checked(MappingProxyType.get, vars(base), name)[1]
+        guards += _guarded(MappingProxyType.get, vars(base), name)[1]
         if name in vars(base):
             break
-    return found, checks
+    return found, guards
 
 
-def _item(owner: Any, rest: str) -> tuple[Any, list[Check]]:
+def _item(owner: Any, rest: str) -> tuple[Any, list[Guard]]:
     key, kind = literal_eval(rest[:-1]), type(owner)
     if owner is os.environ:
         return os.environ.get(key, ABSENT), [(_is_in_environment, key, os.environ.get(key), True)]
     if is_mapping(owner):
-        return _checked(dict.get if issubclass(kind, dict) else kind.get, owner, key)
+        return _guarded(dict.get if issubclass(kind, dict) else kind.get, owner, key)
     for base in (tuple, list, deque):
         if issubclass(kind, base) and type(key) is int and key < base.__len__(owner):
             return base.__getitem__(owner, key), []
     return ABSENT, []
 
 
-def _items(owner: Any, _: str) -> tuple[Any, list[Check]]:
+def _items(owner: Any, _: str) -> tuple[Any, list[Guard]]:
     if type(owner) in (set, frozenset):
         return tuple(sorted(owner, key=lambda each: type(each).__name__)), []
     if type(owner) is np.ndarray and owner.dtype == object:
@@ -131,25 +131,25 @@ def _items(owner: Any, _: str) -> tuple[Any, list[Check]]:
         return ABSENT, []
     base: Any = dict if issubclass(type(owner), dict) else MappingProxyType
     pairs = list(base.items(owner))
-    checks: list[Check] = [(base.get, owner, key, value) for key, value in pairs]
+    guards: list[Guard] = [(base.get, owner, key, value) for key, value in pairs]
     if all(type(key) is str for key, _ in pairs):  # A set may have given them their order.
         pairs.sort(key=lambda pair: pair[0])
-    return tuple(pairs), [*checks, (has_length, owner, len(pairs), True)]
+    return tuple(pairs), [*guards, (has_length, owner, len(pairs), True)]
 
 
-def _module(function: Any, name: str) -> tuple[Any, list[Check]]:
+def _module(function: Any, name: str) -> tuple[Any, list[Guard]]:
     if type(function) is FunctionType and name == module_of(function):
         return function.__globals__, []
     module = sys.modules.get(name)
     return _names_in(module) if issubclass(type(module), ModuleType) else ABSENT, []
 
 
-def _checked(get: Callable[[Any, Any, Any], Any], owner: Any, key: Any) -> tuple[Any, list[Check]]:
+def _guarded(get: Callable[[Any, Any, Any], Any], owner: Any, key: Any) -> tuple[Any, list[Guard]]:
     value = get(owner, key, ABSENT)
     return value, [(get, owner, key, value)]
 
 
-def _contents(cell: Any, _: Any, default: Any) -> Any:
+def _cell_contents(cell: Any, _: Any, default: Any) -> Any:
     try:
         return cell.cell_contents
     except ValueError:

@@ -16,9 +16,9 @@ from spvbuild import lang
 from spvbuild.ir import Op
 from spvbuild.lang.invocations import Position
 from spvbuild_plugins.python.errors import CompileError, evaluated
-from spvbuild_plugins.python.intrinsics.table import stands_for
+from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import accumulators, dispatch, protocols, vectors
+from spvbuild_plugins.python.model import dispatch, narrowing, special_methods, vectors
 from spvbuild_plugins.python.model.convert import as_type, typed
 from spvbuild_plugins.python.model.sequences import items_of, unpacked
 from spvbuild_plugins.python.model.types import BOOL, I32, U32, Type
@@ -40,7 +40,7 @@ _DEBUG_SET, _BREAKPOINT = "NonSemantic.spvbuild.debug", 1
 _VECTORS: dict[int, Any] = {2: lang.Vec2, 3: lang.Vec3, 4: lang.Vec4}
 
 
-@stands_for(len)
+@implements(len)
 def _length(w: Walker, value: Any) -> Any:
     if not isinstance(value, Dynamic):
         return evaluated(len, value)
@@ -54,7 +54,7 @@ def _length(w: Walker, value: Any) -> Any:
     return as_python(items_of(w, value).count)
 
 
-@stands_for(range)
+@implements(range)
 def _range(w: Walker, first: Any, stop: Any = None, step: Any = 1) -> Any:
     bounds = (0, first, step) if stop is None else (first, stop, step)
     are_known = all(type(bound) is int for bound in bounds) and step != 0
@@ -72,7 +72,7 @@ def _iterator(make: Callable[..., Any]) -> Callable[..., Any]:
     return remembered
 
 
-@stands_for(enumerate)
+@implements(enumerate)
 @_iterator
 def _enumerate(w: Walker, iterable: Any, start: Any = None) -> Any:
     def number(at: Any) -> Any:
@@ -84,7 +84,7 @@ def _enumerate(w: Walker, iterable: Any, start: Any = None) -> Any:
     return Items(items.count, lambda at: (number(at), items.item(at)))
 
 
-@stands_for(zip)
+@implements(zip)
 @_iterator
 def _zip(w: Walker, *iterables: Any, strict: bool = False) -> Any:
     if all(isinstance(each, tuple | list) for each in iterables):
@@ -97,68 +97,70 @@ def _zip(w: Walker, *iterables: Any, strict: bool = False) -> Any:
     return Items(count, lambda at: tuple(column.item(at) for column in columns))
 
 
-@stands_for(reversed)
+@implements(reversed)
 @_iterator
 def _reversed(w: Walker, sequence: Any) -> Any:
     if isinstance(sequence, tuple | list | range):
-        protocols.refuse(sequence, "reversed", "__len__", "__getitem__")
+        special_methods.reject(sequence, "reversed", "__len__", "__getitem__")
         return sequence[::-1]
     items = items_of(w, sequence)
     last = w.binary(ast.Sub, items.count, 1)
     return Items(items.count, lambda at: items.item(w.binary(ast.Sub, last, at)))
 
 
-@stands_for(tuple)
+@implements(tuple)
 def _tuple(w: Walker, values: Any = ()) -> tuple[Any, ...]:
     return (*unpacked(w, values),)
 
 
-@stands_for(sum)
+@implements(sum)
 def _sum(w: Walker, values: Any, start: Any = 0) -> Any:
     element = values.element if isinstance(values, View) else kind_of(values)
-    is_widened = isinstance(element, Type) and element.lane in (BOOL, I32, U32)
+    is_widened = isinstance(element, Type) and element.scalar in (BOOL, I32, U32)
     if isinstance(element, Type) and is_widened and kind_of(start) is int:
         start = as_type(
-            w, start, vectors.sum_type(w, element if isinstance(values, View) else element.lane)
+            w, start, vectors.sum_type(w, element if isinstance(values, View) else element.scalar)
         )
     found = w.call(arrays.total, values, start)
-    accumulators.check("this sum", start, found, "sum(..., {})")
+    narrowing.check_accumulator("this sum", start, found, "sum(..., {})")
     return found
 
 
-@stands_for(math.prod)
+@implements(math.prod)
 def _product(w: Walker, values: Any, *, start: Any = 1) -> Any:
     found = w.call(arrays.product, values, start=start)
-    accumulators.check("this product", start, found, "math.prod(..., start={})")
+    narrowing.check_accumulator("this product", start, found, "math.prod(..., start={})")
     return found
 
 
-@stands_for(any)
+@implements(any)
 def _any(w: Walker, values: Any) -> Any:
     return w.call(arrays.any_of, values)
 
 
-@stands_for(all)
+@implements(all)
 def _all(w: Walker, values: Any) -> Any:
     return w.call(arrays.all_of, values)
 
 
-@stands_for(type)
+@implements(type)
 def _type(w: Walker, value: Any) -> Any:
     if isinstance(value, Number):
-        lane = value.type.dtype.type
-        return lane if value.type.lanes == 1 else _VECTORS[value.type.lanes][lane]
+        component = value.type.dtype.type
+        return (
+            component if value.type.components == 1 else _VECTORS[value.type.components][component]
+        )
     if isinstance(value, Dynamic) and not isinstance(value, Weak):
         raise CompileError(f"type takes a number, not {describe(value)}; an array has .dtype")
     return value.kind if isinstance(value, Weak) else type(value)
 
 
-@stands_for(isinstance)
+@implements(isinstance)
 def _is_instance(w: Walker, value: Any, types: Any) -> Any:
     if is_static(value) and not kind_of(value):
         return evaluated(isinstance, value, types)
     for each in types if isinstance(types, tuple) else [types]:
-        protocols.refuse(each, "isinstance", "__instancecheck__")
+        special_methods.reject(each, "isinstance", "__instancecheck__")
     own = _type(w, value)
     pythons = {np.int32: int, np.float32: float, np.bool_: bool}
     pythons |= {np.int64: int} if isinstance(value, Number) and value.is_python else {}
@@ -166,20 +168,20 @@ def _is_instance(w: Walker, value: Any, types: Any) -> Any:
     return any(evaluated(issubclass, each, types) for each in names)
 
 
-@stands_for(hasattr)
+@implements(hasattr)
 def _has_attribute(w: Walker, value: Any, name: Any) -> bool:
     if not is_static(value):
-        protocols.refuse(value, "hasattr", "__getattr__", "__getattribute__")
+        special_methods.reject(value, "hasattr", "__getattr__", "__getattribute__")
     example = np.empty(0) if isinstance(value, Number | View) else value
     return bool(evaluated(hasattr, example, name))
 
 
-@stands_for(typing.cast)
+@implements(typing.cast)
 def _cast_for_type_checkers(w: Walker, type: Any, value: Any) -> Any:
     return value
 
 
-@stands_for(print)
+@implements(print)
 def _print(w: Walker, *values: Any, sep: Any = " ", end: Any = "\n", flush: Any = False) -> None:
     if not is_static((sep, end)):
         raise CompileError("sep and end must be known at build")
@@ -190,12 +192,12 @@ def _print(w: Walker, *values: Any, sep: Any = " ", end: Any = "\n", flush: Any 
     w.log.print([*[part for v in shown for part in (sep, *w.log.parts_of(v, "s"))][1:], end])
 
 
-@stands_for(breakpoint)
+@implements(breakpoint)
 def _breakpoint(w: Walker) -> None:
     """It is in a module of its own, which only the simulator is given."""
     emit, edit = w.emit, w.emit.edit
     w.findings.has_breakpoints = True
-    if not w.choices.has_breakpoints:
+    if not w.options.has_breakpoints:
         return
     operands = []
     for name, value in w.frame.variables.items():

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from spvbuild_plugins.python.errors import evaluated
-from spvbuild_plugins.python.model.limits import LARGEST_BITS
-from spvbuild_plugins.python.model.literals import as_literal, by_numpy
+from spvbuild_plugins.python.model.limits import MAX_INTEGER_BITS
+from spvbuild_plugins.python.model.literals import as_literal, fold_numpy
 from spvbuild_plugins.python.model.values import is_literal, is_static
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
@@ -22,7 +22,7 @@ _ON_LITERALS = set(map(id, (abs, min, max, pow, round, divmod, *vars(math).value
 _GROWING = (pow, math.factorial, math.comb, math.perm)
 
 
-def stands_for(*callables: Any) -> Callable[[_Handler], _Handler]:
+def implements(*callables: Any) -> Callable[[_Handler], _Handler]:
     """The handler takes the walker, and then the call's arguments."""
 
     def register(handler: _Handler) -> _Handler:
@@ -41,14 +41,14 @@ def is_on_numbers(callee: Any) -> bool:
     return id(callee) in _ON_LITERALS or isinstance(callee, np.ufunc)
 
 
-def at_build(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def fold_call(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """What a pure function gives for constants. None where it raises, or they are not."""
     values = (*args, *kwargs.values())
     if is_on_numbers(callee) and all(map(is_literal, values)) and not _is_costly(callee, values):
         with suppress(ArithmeticError, ValueError, TypeError), np.errstate(all="ignore"):
             return as_literal(callee(*args, **kwargs))
     elif is_on_numbers(callee) and not kwargs and not _is_costly(callee, args):
-        return by_numpy(callee, *args)
+        return fold_numpy(callee, *args)
     elif id(callee) in _ON_ANYTHING and is_static(values):
         return evaluated(callee, *args, **kwargs)
     return None
@@ -58,4 +58,4 @@ def _is_costly(callee: Any, values: tuple[Any, ...]) -> bool:
     if isinstance(callee, np.ufunc):  # NumPy leaves such an integer to Python.
         return any(isinstance(value, int) and value.bit_length() > 63 for value in values)
     sizes = values[1:] if callee is round else values if callee in _GROWING else ()
-    return any(isinstance(size, Integral) and abs(int(size)) > LARGEST_BITS for size in sizes)
+    return any(isinstance(size, Integral) and abs(int(size)) > MAX_INTEGER_BITS for size in sizes)

@@ -1,4 +1,4 @@
-"""What a compiled kernel may depend on in a value, apart from what has a route of its own.
+"""What a compiled kernel may depend on in a value, apart from what has a path of its own.
 
 Numbers, text, arrays and sequences of those count whole. Any other object counts only by its class,
 and each of its parts that a kernel reads is a value in its own right.
@@ -14,9 +14,9 @@ from typing import Any, TypeVar, get_origin
 
 import numpy as np
 
-from spvbuild.lang.digests import digest
+from spvbuild.lang.dependencies.digests import digest
+from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, Guard, has_length
 from spvbuild.lang.functions import is_library, unchecked
-from spvbuild.lang.routes import ABSENT, Check, Route, has_length
 
 _EXACT = (int, str, bytes, NoneType, range, slice, complex, type(...))
 _SEQUENCES = (tuple, list, deque, set, frozenset)
@@ -49,16 +49,16 @@ def special_methods(kind: type) -> list[str]:
     )
 
 
-class Content:
+class Snapshot:
     def __init__(self, value: Any) -> None:
         self.words: list[str | bytes] = []
         """All but the floats. A string of the program's is here as itself, after a quote."""
         self.floats: list[Any] = []
         """Flat arrays."""
-        self.objects: list[tuple[Route, Any]] = []
-        """The objects in a sequence that need their own route, with the steps to each."""
-        self.checks: list[Check] = []
-        """Checks that hold while nothing in the value is changed in place."""
+        self.objects: list[tuple[AccessPath, Any]] = []
+        """The objects in a sequence that need their own path, with the steps to each."""
+        self.guards: list[Guard] = []
+        """Guards that hold while nothing in the value is changed in place."""
         self._classes: set[type] = set()
         self._add(value, (), ())
 
@@ -66,7 +66,7 @@ class Content:
         """Equal only for values that compile alike."""
         return self.words, [each.tobytes() for each in self.floats]
 
-    def _add(self, value: Any, steps: Route, outer: tuple[int, ...]) -> None:
+    def _add(self, value: Any, steps: AccessPath, outer: tuple[int, ...]) -> None:
         kind = type(value)  # `isinstance` may run a proxy's code.
         if steps and not is_whole(value):
             self.words.append("object")
@@ -79,7 +79,7 @@ class Content:
             self._add_class(kind)
         if issubclass(kind, Enum):
             self.words.append(f"{kind.__name__}.{value._name_}")
-            self.words += (inner := Content(value._value_)).words
+            self.words += (inner := Snapshot(value._value_)).words
             self.floats += inner.floats
         elif issubclass(kind, _BUFFERS) or kind.__module__ == "array":
             self._add_buffer(value)
@@ -101,21 +101,21 @@ class Content:
     def _add_class(self, kind: type) -> None:
         bases = list(filter(is_users, kind.__mro__))
         self.words += [*(base.__qualname__ for base in bases), *special_methods(kind)]
-        self.checks += [(has_length, vars(base), len(vars(base)), True) for base in bases]
+        self.guards += [(has_length, vars(base), len(vars(base)), True) for base in bases]
         if issubclass(kind, tuple) and hasattr(kind, "_field_defaults"):
-            fields = Content((kind._fields, tuple(kind._field_defaults.values())))  # type: ignore[attr-defined]
+            fields = Snapshot((kind._fields, tuple(kind._field_defaults.values())))  # type: ignore[attr-defined]
             self.words += fields.words
             self.floats += fields.floats
 
-    def _add_sequence(self, value: Any, steps: Route, outer: tuple[int, ...]) -> None:
+    def _add_sequence(self, value: Any, steps: AccessPath, outer: tuple[int, ...]) -> None:
         base: Any = next(each for each in _SEQUENCES if issubclass(type(value), each))
         items = [] if id(value) in outer else list(base.__iter__(value))
         self.words.append(f"{base.__name__} {len(items)}")
         if base not in (tuple, frozenset) and id(value) not in outer:
-            self.checks.append((_has_items, value, (base, items), True))
+            self.guards.append((_has_items, value, (base, items), True))
         kinds = set(map(type, items))
         if base in (set, frozenset):
-            self.words += sorted(ascii(Content(item).state()) for item in items)
+            self.words += sorted(ascii(Snapshot(item).state()) for item in items)
             if not all(map(is_whole, items)):
                 self.objects.append(((*steps, "{}"), None))
         elif kinds == {float}:  # These two are far quicker than one by one.
@@ -129,7 +129,7 @@ class Content:
     def _add_buffer(self, value: Any) -> None:
         self._add_array(np.asarray(value), "array")
         if not issubclass(type(value), np.number | np.bool_):
-            self.checks.append((_has_bytes, value, _bytes_of(value), True))
+            self.guards.append((_has_bytes, value, _bytes_of(value), True))
 
     def _add_array(self, values: Any, label: str) -> None:
         """A struct goes by its fields, as its padding holds whatever its memory did."""

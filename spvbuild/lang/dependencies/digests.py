@@ -53,8 +53,8 @@ def _described(value: Any) -> str:
         home = value.__module__ if isinstance(value, BuiltinFunctionType) else ""
         return f"{home}.{value.__name__}"
     if isinstance(value, type) and value.__module__.startswith(("builtins", "numpy", "spvbuild.")):
-        lane_type = _described(getattr(value, "lane_type", None))
-        return f"{value.__module__.partition('.')[0]}.{value.__name__.rstrip('_')}{lane_type}"
+        scalar_type = _described(getattr(value, "scalar_type", None))
+        return f"{value.__module__.partition('.')[0]}.{value.__name__.rstrip('_')}{scalar_type}"
     if isinstance(value, type) and "<locals>" not in value.__qualname__:
         return f"<{module_of(value)}>.{value.__qualname__}"
     if isinstance(value, Enum):
