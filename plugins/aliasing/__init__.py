@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-from spvbuild.plugin import Pass, Unit, hookimpl
+from spvbuild.plugin import Pass, hookimpl
+from spvbuild_plugins.aliasing.alternatives import unify_bindings
 
 
 @hookimpl
 def spvbuild_passes() -> list[Pass]:
+    """The `aliasing` pass."""
     return [Pass("aliasing", unify_bindings, stage="legalize")]
-
-
-def unify_bindings(unit: Unit) -> None:
-    from spvbuild_plugins.aliasing.versions import (
-        make_versions,  # A cached build has no use for it.
-    )
-
-    make_versions(unit)

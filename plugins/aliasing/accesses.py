@@ -7,32 +7,36 @@ from typing import NamedTuple
 
 from spvbuild.analysis.layouts import NoLayout, Place, require_walkable
 from spvbuild.ir import Instruction, Op
-from spvbuild.ir.grammar import FORMS, opcodes_in
-from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.grammar import FORMS
+from spvbuild.ir.model import ACCESS_CHAINS, ATOMICS
 from spvbuild.ir.types import NUMBERS, bits_of, length_of, pointee_of
 
-ATOMICS = opcodes_in("Atomic")
-_MOST_SCALARS = 1024
+_MAX_SCALARS = 1024
 
 
 class CannotUnify(Exception):
-    """Its message says why."""
+    """The views of a binding must stay separate. The message says why."""
+
+
+Steps = tuple[tuple[Instruction, int], ...]
+"""The variable part of an offset: each computed index, with its stride in bytes."""
 
 
 class Access(NamedTuple):
+    """A load, store, atomic or length query on a buffer, with the scalars that it touches."""
+
     instruction: Instruction
     place: Place
-    """Its type, and the constant part of its offset."""
-    steps: tuple[tuple[Instruction, int], ...]
-    """The rest of the offset: each computed index, and its stride in bytes."""
+    """The type that is accessed, and the constant part of the offset."""
+    steps: Steps
     scalars: list[Place]
 
 
 def accesses_of(variable: Instruction) -> Iterator[Access]:
+    """Yield each access to a buffer variable, or raise `CannotUnify`."""
     if pointee_of(variable).op != Op.TypeStruct:
         raise CannotUnify("it is not a single buffer")
-    pending: list[tuple[Instruction, Place, tuple[tuple[Instruction, int], ...]]]
-    pending = [(variable, Place(pointee_of(variable)), ())]
+    pending: list[tuple[Instruction, Place, Steps]] = [(variable, Place(pointee_of(variable)), ())]
     try:
         require_walkable(pointee_of(variable))
         while pending:
@@ -51,9 +55,7 @@ def accesses_of(variable: Instruction) -> Iterator[Access]:
         raise CannotUnify(f"it holds {reason}") from None
 
 
-def _follow(
-    indices: list[Instruction], place: Place, steps: tuple[tuple[Instruction, int], ...]
-) -> tuple[Place, tuple[tuple[Instruction, int], ...]]:
+def _follow(indices: list[Instruction], place: Place, steps: Steps) -> tuple[Place, Steps]:
     for index in indices:
         constant = bits_of(index)
         if constant is None or constant >> 24:
@@ -73,7 +75,7 @@ def _scalars(whole: Place) -> list[Place]:
         length = length_of(place.type)
         if length is None:
             raise CannotUnify("it holds a buffer address, or an array of unknown length is copied")
-        if len(found) + len(pending) + length > _MOST_SCALARS:
-            raise CannotUnify(f"more than {_MOST_SCALARS} values are copied at once")
+        if len(found) + len(pending) + length > _MAX_SCALARS:
+            raise CannotUnify(f"more than {_MAX_SCALARS} values are copied at once")
         pending += [place.part(index) for index in reversed(range(length))]
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from spvbuild import transform
 from spvbuild.analysis import memory
 from spvbuild.analysis.reflection import parameter_name
-from spvbuild.analysis.resources import may_change
+from spvbuild.analysis.resources import may_be_written
 from spvbuild.ir import Decoration, Editor, ExecutionModel, Instruction, Module, Op
 from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import Unit
@@ -15,12 +15,13 @@ from spvbuild_plugins.aliasing.redirect import Redirector
 from spvbuild_plugins.aliasing.shape import Shape, declare_view, shape_to_keep
 
 
-def is_launched(module: Module) -> bool:
+def is_compute_only(module: Module) -> bool:
+    """Whether every entry point of the module is a compute shader."""
     return all(point.operands[0] == ExecutionModel.GLCompute for point in module.entry_points)
 
 
 def unify_all(unit: Unit, keeps_vectors: bool = True) -> dict[tuple[int, int], Shape]:
-    """Gives the shape of each storage buffer in which an access takes part of a kept vector."""
+    """Unify each binding's views. Return the shape of each buffer accessed in partial vectors."""
     module, edit = unit.module, unit.edit
     split_elements, is_changed = {}, False
     for place, views in memory.by_binding(module.variables()).items():
@@ -36,7 +37,7 @@ def unify_all(unit: Unit, keeps_vectors: bool = True) -> dict[tuple[int, int], S
                 shape = shape_to_keep(used, accesses, keeps_vectors)
             except CannotUnify as reason:
                 unit.remark(f"left {where} apart: {reason}")
-                keep_apart(views, edit)
+                mark_aliased(views, edit)
                 continue
             if memory.is_storage_buffer(kept) and any(map(shape.is_split_by, accesses)):
                 split_elements[place] = shape
@@ -51,9 +52,9 @@ def unify_all(unit: Unit, keeps_vectors: bool = True) -> dict[tuple[int, int], S
     return split_elements
 
 
-def keep_apart(views: list[Instruction], edit: Editor) -> None:
-    """Without `Aliased`, a driver may take a store through one view to leave the others alone."""
-    if views[1:] and any(map(may_change, views)):
+def mark_aliased(views: list[Instruction], edit: Editor) -> None:
+    """Mark written views `Aliased`, or a driver may assume that they do not overlap."""
+    if views[1:] and any(map(may_be_written, views)):
         for view in views:
             edit.decorate(view, Decoration.Aliased)
             edit.undecorate(view, Decoration.Restrict)
@@ -65,7 +66,7 @@ def keep_apart(views: list[Instruction], edit: Editor) -> None:
 def _unify(
     views: list[Instruction], accesses: list[Access], shape: Shape, edit: Editor
 ) -> tuple[Instruction, str]:
-    """Route every access through one new variable. Gives it, and what was done in words."""
+    """Route every access through one new variable. Return it, and a remark on what was done."""
     kept, capabilities = declare_view(shape, views, edit), set(edit.module.capabilities)
     redirector = Redirector(kept, shape, edit)
     for access in accesses:
@@ -81,7 +82,7 @@ def _replace_views(views: list[Instruction], kept: Instruction, edit: Editor) ->
         if view is not kept:
             _erase_view(view, kept, edit)
     edit.undecorate(kept, Decoration.Aliased)
-    if was_aliased and not is_launched(edit.module):
+    if was_aliased and not is_compute_only(edit.module):
         edit.decorate(kept, Decoration.Aliased)
 
 

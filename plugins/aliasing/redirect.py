@@ -10,25 +10,21 @@ from spvbuild.analysis.layouts import Place
 from spvbuild.ir import Editor, Instruction, Op
 from spvbuild.ir.names import MemoryAccess
 from spvbuild.ir.operations import UMAX
-from spvbuild.ir.types import (
-    NUMBERS,
-    lanes_of,
-    length_of,
-    scalar_of,
-    storage_of,
-    width_of,
-)
+from spvbuild.ir.types import NUMBERS, lanes_of, length_of, scalar_of, storage_of, width_of
 from spvbuild_plugins.aliasing.accesses import Access
 from spvbuild_plugins.aliasing.shape import Shape, is_dense
 
 
 class Redirector:
+    """Rewrites accesses to go through the variable `kept`, which has that shape."""
+
     def __init__(self, kept: Instruction, shape: Shape, edit: Editor) -> None:
         self._kept, self._shape, self._edit = kept, shape, edit
-        self._lane = edit.declare(shape.lane[0], None, *shape.lane[1:])
-        self._element = edit.vector_type(self._lane, shape.lanes)
+        self._scalar = edit.declare(shape.scalar[0], None, *shape.scalar[1:])
+        self._element = edit.vector_type(self._scalar, shape.components)
 
     def redirect(self, access: Access) -> None:
+        """Replace one access by accesses to the same bytes of the kept view."""
         # An index may be the result of an access that has been rewritten: results keep their place.
         self._access, self._at = access, access.instruction
         instruction, edit = access.instruction, self._edit
@@ -51,64 +47,66 @@ class Redirector:
         return self._divide(length, array.stride // stride)
 
     def _load(self, place: Place) -> Instruction:
-        if not self._is_one_piece(place):
+        if not self._is_contiguous(place):
             parts = [self._load(part) for part in _parts(place)]
             return self._new(Op.CompositeConstruct, place.type, *parts)
         memory = _without_alignment(self._at.operands[1:])
-        pieces = [
+        chunks = [
             self._new(Op.Load, type, pointer, *memory) for pointer, type in self._pointers(place)
         ]
-        return self._join(pieces, place.type)
+        return self._join(chunks, place.type)
 
     def _store(self, place: Place, value: Instruction) -> None:
-        if not self._is_one_piece(place):
+        if not self._is_contiguous(place):
             for index, part in enumerate(_parts(place)):
                 self._store(part, self._new(Op.CompositeExtract, part.type, value, index))
             return
         pointers = list(self._pointers(place))
-        pieces = self._split(value, pointers[0][1], len(pointers))
-        for (pointer, _), piece in zip(pointers, pieces, strict=True):
-            self._new(Op.Store, None, pointer, piece, *_without_alignment(self._at.operands[2:]))
+        chunks = self._split(value, pointers[0][1], len(pointers))
+        for (pointer, _), chunk in zip(pointers, chunks, strict=True):
+            self._new(Op.Store, None, pointer, chunk, *_without_alignment(self._at.operands[2:]))
 
     def _atomic(self, instruction: Instruction) -> None:
-        ((pointer, lane),) = self._pointers(self._access.place)
+        ((pointer, component),) = self._pointers(self._access.place)
         first_value = 4 if instruction.op == Op.AtomicCompareExchange else 3
-        values = [self._cast(value, lane) for value in instruction.operands[first_value:]]
+        values = [self._cast(value, component) for value in instruction.operands[first_value:]]
         operands = [pointer, *instruction.operands[1:first_value], *values]
         if instruction.op == Op.AtomicStore:
             self._edit.set_operands(instruction, operands)
         else:
-            result = self._cast(self._new(instruction.op, lane, *operands), instruction.type)
+            result = self._cast(self._new(instruction.op, component, *operands), instruction.type)
             self._edit.rewrite(instruction, Op.CopyObject, result)
 
-    def _is_one_piece(self, place: Place) -> bool:
-        """A scalar, or a vector that is a whole number of kept vectors."""
+    def _is_contiguous(self, place: Place) -> bool:
+        """Whether the value is a scalar, or a vector that is a whole number of kept vectors."""
         if place.type.op != Op.TypeVector:
             return place.type.op in NUMBERS
         return (
-            is_dense(place) and self._shape.lanes > 1 and self._shape.is_whole(place, self._access)
+            is_dense(place)
+            and self._shape.components > 1
+            and self._shape.is_whole(place, self._access)
         )
 
     def _pointers(self, place: Place) -> Iterator[tuple[Instruction, Instruction]]:
-        """(pointer, its type) for each piece of a value, lowest address first."""
+        """Yield a pointer and its pointee type for each chunk of a value, lowest address first."""
         shape, size = self._shape, lanes_of(place.type) * width_of(place.type) // 8
         if shape.is_whole(place, self._access):
             for offset in range(place.offset, place.offset + size, shape.stride):
                 yield self._pointer(self._element, self._index(offset, shape.stride)), self._element
             return
-        is_lane_known = not any(stride % shape.stride for _, stride in self._access.steps)
-        for offset in range(place.offset, place.offset + size, shape.lane_bytes):
-            if is_lane_known:
+        is_component_known = not any(stride % shape.stride for _, stride in self._access.steps)
+        for offset in range(place.offset, place.offset + size, shape.scalar_bytes):
+            if is_component_known:
                 element = self._index(offset, shape.stride)
-                lane = self._edit.constant(
-                    self._edit.int_type(), offset % shape.stride // shape.lane_bytes
+                component = self._edit.constant(
+                    self._edit.int_type(), offset % shape.stride // shape.scalar_bytes
                 )
             else:
-                unit = self._index(offset, shape.lane_bytes)
-                element = self._divide(unit, shape.lanes)
-                mask = self._edit.constant(unit.type, shape.lanes - 1)
-                lane = self._new(Op.BitwiseAnd, unit.type, unit, mask)
-            yield self._pointer(self._lane, element, lane), self._lane
+                unit = self._index(offset, shape.scalar_bytes)
+                element = self._divide(unit, shape.components)
+                mask = self._edit.constant(unit.type, shape.components - 1)
+                component = self._new(Op.BitwiseAnd, unit.type, unit, mask)
+            yield self._pointer(self._scalar, element, component), self._scalar
 
     def _pointer(self, pointee: Instruction, *indices: Instruction) -> Instruction:
         edit = self._edit
@@ -143,48 +141,48 @@ class Redirector:
         shift = self._edit.constant(value.type, by.bit_length() - 1)
         return self._new(Op.ShiftRightLogical, value.type, value, shift)
 
-    def _join(self, pieces: list[Instruction], type: Instruction) -> Instruction:
-        """Pieces of one type, low bits first, as one scalar or vector."""
-        if len(pieces) == 1:
-            return self._cast(pieces[0], type)
-        scalar, piece = scalar_of(type), pieces[0].type
-        piece_bits = lanes_of(piece) * width_of(piece)
-        if piece_bits >= width_of(type):
-            part = self._edit.vector_type(scalar, piece_bits // width_of(type))
-            return self._new(Op.CompositeConstruct, type, *(self._cast(p, part) for p in pieces))
+    def _join(self, chunks: list[Instruction], type: Instruction) -> Instruction:
+        """Join chunks of one type, low bits first, into one scalar or vector."""
+        if len(chunks) == 1:
+            return self._cast(chunks[0], type)
+        scalar, chunk = scalar_of(type), chunks[0].type
+        chunk_bits = lanes_of(chunk) * width_of(chunk)
+        if chunk_bits >= width_of(type):
+            part = self._edit.vector_type(scalar, chunk_bits // width_of(type))
+            return self._new(Op.CompositeConstruct, type, *(self._cast(p, part) for p in chunks))
         if type.op == Op.TypeVector:
-            each = len(pieces) // lanes_of(type)
-            lanes = [
-                self._join(pieces[at : at + each], scalar) for at in range(0, len(pieces), each)
+            each = len(chunks) // lanes_of(type)
+            components = [
+                self._join(chunks[at : at + each], scalar) for at in range(0, len(chunks), each)
             ]
-            return self._new(Op.CompositeConstruct, type, *lanes)
-        if len(pieces) * lanes_of(piece) > 4:  # No vector is that long: go by halves.
-            half, word = len(pieces) // 2, self._edit.int_type(width_of(type) // 2)
+            return self._new(Op.CompositeConstruct, type, *components)
+        if len(chunks) * lanes_of(chunk) > 4:  # No vector is that long: go by halves.
+            half, word = len(chunks) // 2, self._edit.int_type(width_of(type) // 2)
             return self._join(
-                [self._join(pieces[:half], word), self._join(pieces[half:], word)], type
+                [self._join(chunks[:half], word), self._join(chunks[half:], word)], type
             )
-        vector = self._edit.vector_type(scalar_of(piece), len(pieces) * lanes_of(piece))
-        return self._cast(self._new(Op.CompositeConstruct, vector, *pieces), type)
+        vector = self._edit.vector_type(scalar_of(chunk), len(chunks) * lanes_of(chunk))
+        return self._cast(self._new(Op.CompositeConstruct, vector, *chunks), type)
 
-    def _split(self, value: Instruction, piece: Instruction, count: int) -> list[Instruction]:
+    def _split(self, value: Instruction, chunk: Instruction, count: int) -> list[Instruction]:
         """The reverse of `_join`."""
         if count == 1:
-            return [self._cast(value, piece)]
+            return [self._cast(value, chunk)]
         if value.type.op != Op.TypeVector:
             word = self._edit.int_type(width_of(value.type) // 2)
             value = self._cast(value, self._edit.vector_type(word, 2))
-        lanes = lanes_of(value.type)
-        groups = min(count, lanes)
-        part = self._edit.vector_type(scalar_of(value.type), lanes // groups)
-        pieces = []
-        for start in range(0, lanes, lanes // groups):
+        components = lanes_of(value.type)
+        groups = min(count, components)
+        part = self._edit.vector_type(scalar_of(value.type), components // groups)
+        chunks = []
+        for start in range(0, components, components // groups):
             if part.op == Op.TypeVector:
-                chosen = range(start, start + lanes // groups)
+                chosen = range(start, start + components // groups)
                 found = self._new(Op.VectorShuffle, part, value, value, *chosen)
             else:
                 found = self._new(Op.CompositeExtract, part, value, start)
-            pieces += self._split(found, piece, count // groups)
-        return pieces
+            chunks += self._split(found, chunk, count // groups)
+        return chunks
 
     def _cast(self, value: Instruction, type: Instruction) -> Instruction:
         return value if value.type is type else self._new(Op.Bitcast, type, value)
@@ -204,7 +202,7 @@ def _parts(place: Place) -> list[Place]:
 
 
 def _without_alignment(memory: list[Any]) -> list[Any]:
-    """A piece is not aligned as the whole was."""
+    """A chunk is not aligned as the whole was."""
     if memory and memory[0] & MemoryAccess.Aligned:
         return [memory[0] & ~MemoryAccess.Aligned, *memory[2:]]
     return memory

@@ -9,15 +9,19 @@ from spvbuild_plugins.folding.rules import RULES
 
 @hookimpl
 def spvbuild_passes() -> list[Pass]:
+    """The `folding` pass."""
     return [Pass("folding", fold, stage="optimize")]
 
 
 @hookimpl
 def spvbuild_rules() -> list[Rule]:
+    """The built-in algebraic rules."""
     return RULES
 
 
 def fold(unit: Unit) -> None:
-    from spvbuild_plugins.folding.folder import Folder  # With NumPy; a cached build needs neither.
+    """Run the `folding` pass on a unit."""
+    # Importing NumPy would be a large part of the time of a cached build.
+    from spvbuild_plugins.folding.fixpoint import ConstantFolder
 
-    Folder(unit).run()
+    ConstantFolder(unit).run()

@@ -12,22 +12,22 @@ from spvbuild.ir.semantics import SEMANTICS
 from spvbuild.ir.types import bits_of, lanes_of, length_of, scalar_of, width_of
 from spvbuild_plugins.folding.constants import Constants
 
-_UNDEFINED_LANE = 0xFFFFFFFF
-_MOST_STEPS = 80
+_UNDEFINED_COMPONENT = 0xFFFFFFFF
+_MAX_STEPS = 80
 
 
 def fold(instruction: Instruction, constants: Constants, edit: Editor) -> bool:
-    """Says whether it changed or replaced the instruction."""
+    """Simplify a composite operation or a cast, and return whether it was changed or replaced."""
     before = (instruction.op, instruction.operands[:])
-    if constants.can_make(instruction.type):
+    if constants.is_supported(instruction.type):
         _FOLDS.get(instruction.op, _broadcast)(instruction, constants, edit)
     return (instruction.op, instruction.operands) != before
 
 
 def _extract(instruction: Instruction, constants: Constants, edit: Editor) -> None:
     whole, *path = instruction.operands
-    for _ in range(_MOST_STEPS):
-        if not path or not (step := _look_inside(whole, path, constants)):
+    for _ in range(_MAX_STEPS):
+        if not path or not (step := _trace_part(whole, path, constants)):
             break
         whole, path = step
     if not path:
@@ -36,12 +36,12 @@ def _extract(instruction: Instruction, constants: Constants, edit: Editor) -> No
         edit.set_operands(instruction, [whole, *path])
 
 
-def _look_inside(
+def _trace_part(
     whole: Instruction, path: list[int], constants: Constants
 ) -> tuple[Instruction, list[int]] | None:
-    """Where else the part at `path` can be had."""
+    """An earlier value and path that hold the same part as `whole` has at `path`."""
     op, operands = whole.op, whole.operands
-    if whole.is_decorated(Decoration.NonUniform) or not constants.can_make(whole.type):
+    if whole.is_decorated(Decoration.NonUniform) or not constants.is_supported(whole.type):
         return None
     if op == Op.CompositeInsert:
         part, rest, *place = operands
@@ -53,8 +53,8 @@ def _look_inside(
     if whole.type.op == Op.TypeVector and op in (Op.CompositeConstruct, Op.VectorShuffle):
         if not (found := gathered_component(whole, path[0])):
             return None
-        part, lane = found
-        return part, [lane] if part.type.op == Op.TypeVector else []
+        part, component = found
+        return part, [component] if part.type.op == Op.TypeVector else []
     parts = (
         operands
         if op == Op.CompositeConstruct and length_of(whole.type)
@@ -92,22 +92,30 @@ def _insert(instruction: Instruction, constants: Constants, edit: Editor) -> Non
 
 
 def _shuffle(instruction: Instruction, constants: Constants, edit: Editor) -> None:
-    first, second, *lanes = instruction.operands
+    first, second, *components = instruction.operands
     for whole, start in ((first, 0), (second, lanes_of(first.type))):
-        if whole.type is instruction.type and lanes == list(range(start, start + len(lanes))):
+        if whole.type is instruction.type and components == list(
+            range(start, start + len(components))
+        ):
             edit.replace(instruction, whole)
             return
     a, b = constants.parts(first), constants.parts(second)
-    if a and b and _UNDEFINED_LANE not in lanes:
-        edit.rewrite(instruction, Op.CompositeConstruct, *((a + b)[lane] for lane in lanes))
+    if a and b and _UNDEFINED_COMPONENT not in components:
+        edit.rewrite(
+            instruction, Op.CompositeConstruct, *((a + b)[component] for component in components)
+        )
 
 
-def _constant_lane(instruction: Instruction, constants: Constants, edit: Editor) -> None:
+def _constant_component(instruction: Instruction, constants: Constants, edit: Editor) -> None:
     vector, *part, index = instruction.operands
-    lane = bits_of(index)
-    if lane is not None and vector.type.op == Op.TypeVector and lane < lanes_of(vector.type):
+    component = bits_of(index)
+    if (
+        component is not None
+        and vector.type.op == Op.TypeVector
+        and component < lanes_of(vector.type)
+    ):
         op = Op.CompositeInsert if part else Op.CompositeExtract
-        edit.rewrite(instruction, op, *part, vector, lane)
+        edit.rewrite(instruction, op, *part, vector, component)
 
 
 def _cast(instruction: Instruction, constants: Constants, edit: Editor) -> None:
@@ -135,16 +143,16 @@ def _broadcast(instruction: Instruction, constants: Constants, edit: Editor) -> 
         return
     if not any(o.op == Op.CompositeConstruct and len(o.users) == 1 for o in operands):
         return
-    scalars = [_broadcast_lane(operand, constants) for operand in operands]
+    scalars = [_broadcast_component(operand, constants) for operand in operands]
     if None not in scalars:
-        lane = edit.operation(instruction, operation, scalar_of(type), *scalars)
+        component = edit.operation(instruction, operation, scalar_of(type), *scalars)
         for decoration in instruction.decorations:
-            edit.decorate(lane, decoration.kind, *decoration.operands)
-        whole = edit.insert(instruction, Op.CompositeConstruct, type, *[lane] * lanes_of(type))
+            edit.decorate(component, decoration.kind, *decoration.operands)
+        whole = edit.insert(instruction, Op.CompositeConstruct, type, *[component] * lanes_of(type))
         edit.replace(instruction, whole)
 
 
-def _broadcast_lane(value: Instruction, constants: Constants) -> Any:
+def _broadcast_component(value: Instruction, constants: Constants) -> Any:
     parts = value.operands if value.op == Op.CompositeConstruct else constants.parts(value)
     return (
         parts[0] if parts and len(parts) == lanes_of(value.type) and len(set(parts)) == 1 else None
@@ -156,8 +164,8 @@ _FOLDS: dict[int, Callable[[Instruction, Constants, Editor], None]] = {
     Op.CompositeConstruct: _construct,
     Op.CompositeInsert: _insert,
     Op.VectorShuffle: _shuffle,
-    Op.VectorExtractDynamic: _constant_lane,
-    Op.VectorInsertDynamic: _constant_lane,
+    Op.VectorExtractDynamic: _constant_component,
+    Op.VectorInsertDynamic: _constant_component,
     Op.Bitcast: _cast,
     Op.UConvert: _cast,
     Op.SConvert: _cast,

@@ -1,4 +1,4 @@
-"""Works out operations whose operands are all constants."""
+"""Evaluation of operations whose operands are all constants."""
 
 from __future__ import annotations
 
@@ -21,39 +21,41 @@ from spvbuild.ir.types import (
 from spvbuild.plugin import Unit
 
 _OTHER_FLOAT_RULES = (ExecutionMode.RoundingModeRTZ, ExecutionMode.DenormFlushToZero)
-_MOST_PARTS = 64
+_MAX_PARTS = 64
 
 
 class Constants:
+    """Reads, builds and folds the constants of one module."""
+
     def __init__(self, unit: Unit) -> None:
         self._unit, self._edit = unit, unit.edit
         modes = unit.module.execution_modes
         self._floats_are_ieee = not any(mode.operands[1] in _OTHER_FLOAT_RULES for mode in modes)
-        self._refused: set[Instruction] = set()
+        self._reported: set[Instruction] = set()
 
-    def lanes(self, value: Instruction) -> list[int] | None:
-        """The bits of each lane of a constant scalar or vector."""
+    def components(self, value: Instruction) -> list[int] | None:
+        """The bits of each component of a constant scalar or vector."""
         if value.op not in CONSTANTS or not _is_plain(value.type):
             return None
         if value.op == Op.ConstantNull:
             return [0] * lanes_of(value.type)
-        lanes = (
+        components = (
             [bits_of(part) for part in value.operands]
             if value.type.op == Op.TypeVector
             else [bits_of(value)]
         )
-        return None if None in lanes else lanes  # type: ignore[return-value]
+        return None if None in components else components  # type: ignore[return-value]
 
-    def can_make(self, type: Instruction) -> bool:
-        """A module that only loads and stores a narrow type may have no constants of it."""
+    def is_supported(self, type: Instruction) -> bool:
+        """Whether the type may have constants. A storage-only narrow type may not."""
         return not lacking_capability(type, self._unit.module)
 
     def parts(self, value: Instruction) -> list[Instruction] | None:
-        """Of a constant composite."""
+        """The members or elements of a constant composite, or None for any other value."""
         if value.op == Op.ConstantComposite and length_of(value.type):
             return list(value.operands)
         length = length_of(value.type) if value.op == Op.ConstantNull else None
-        if not length or length > _MOST_PARTS:
+        if not length or length > _MAX_PARTS:
             return None
         types = [part_of(value.type, index) for index in range(length)]
         return [
@@ -64,18 +66,22 @@ class Constants:
         ]
 
     def fold(self, instruction: Instruction) -> Instruction | None:
+        """The constant that an instruction evaluates to, or None."""
         operation, operands = operation_of(instruction)
         for operand in operands:
             if isinstance(operand, Instruction) and operand.op not in CONSTANTS:
                 return None
-        if not self.can_make(instruction.type):
+        if not self.is_supported(instruction.type):
             return None
         if operation in (Op.CompositeConstruct, Op.CompositeInsert):
             return self._composite(instruction)
-        values = [self.lanes(o) if isinstance(o, Instruction) else None for o in operands]
+        values = [self.components(o) if isinstance(o, Instruction) else None for o in operands]
         if None in values:
             return None
-        known = [(lanes or [], width_of(o.type)) for lanes, o in zip(values, operands, strict=True)]
+        known = [
+            (components or [], width_of(o.type))
+            for components, o in zip(values, operands, strict=True)
+        ]
         if operation in (Op.Any, Op.All):
             return self._edit.constant(
                 instruction.type, (any if operation == Op.Any else all)(known[0][0])
@@ -89,26 +95,27 @@ class Constants:
     def _arithmetic(
         self, instruction: Instruction, operation: int, operands: list[tuple[list[int], int]]
     ) -> Instruction | None:
-        type, meaning = instruction.type, SEMANTICS[operation]
+        type, semantics = instruction.type, SEMANTICS[operation]
         is_pair = type.op == Op.TypeStruct
         each = part_of(type, 0) if is_pair else type
         rounds_otherwise = instruction.is_decorated(Decoration.FPRoundingMode)
-        is_float = "f" in meaning.reads + meaning.gives
+        is_float = "f" in semantics.reads + semantics.gives
         if not _is_plain(each) or (is_float and (rounds_otherwise or not self._floats_are_ieee)):
             return None
-        lanes = evaluate_constants(operation, width_of(each), operands)
-        if lanes is None:
-            if instruction not in self._refused:
-                self._refused.add(instruction)
+        components = evaluate_constants(operation, width_of(each), operands)
+        if components is None:
+            if instruction not in self._reported:
+                self._reported.add(instruction)
                 name = operation_name(operation)
                 self._unit.remark(
-                    f"left {name} alone: it is undefined for its constants", instruction
+                    f"left {name} alone: its result is undefined for these constant operands",
+                    instruction,
                 )
             return None
         if not is_pair:
-            return self._edit.constant(type, lanes)
+            return self._edit.constant(type, components)
         return self._edit.declare(
-            Op.ConstantComposite, type, *(self._edit.constant(each, half) for half in lanes)
+            Op.ConstantComposite, type, *(self._edit.constant(each, half) for half in components)
         )
 
     def _composite(self, instruction: Instruction) -> Instruction | None:
@@ -116,7 +123,7 @@ class Constants:
         if instruction.op == Op.CompositeInsert:
             return self._inserted(operands[1], operands[0], operands[2:])
         if type.op == Op.TypeVector:
-            operands = [lane for part in operands for lane in self.parts(part) or [part]]
+            operands = [component for part in operands for component in self.parts(part) or [part]]
         return (
             self._edit.declare(Op.ConstantComposite, type, *operands) if length_of(type) else None
         )
@@ -127,7 +134,7 @@ class Constants:
         if not path:
             return part
         parts = self.parts(whole)
-        if parts is None or len(parts) > _MOST_PARTS or len(path) > _MOST_PARTS:
+        if parts is None or len(parts) > _MAX_PARTS or len(path) > _MAX_PARTS:
             return None
         inner = self._inserted(parts[path[0]], part, path[1:])
         if inner is None:
@@ -137,6 +144,6 @@ class Constants:
 
 
 def _is_plain(type: Instruction) -> bool:
-    """A scalar or a vector, of booleans, integers or IEEE floats."""
+    """Whether the type is a scalar or a vector, of booleans, integers or IEEE floats."""
     scalar = scalar_of(type)
     return scalar.op in SCALARS and not (scalar.op == Op.TypeFloat and scalar.operands[1:])

@@ -1,4 +1,4 @@
-"""A constant `Offset` becomes `ConstOffset`, which every device has, and a zero one goes."""
+"""Folding of image offsets."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _NEED_GATHER_EXTENDED = ImageOperands.Offset | ImageOperands.ConstOffsets | Imag
 
 
 def fold_offsets(edit: Editor) -> int:
+    """Turn a constant `Offset` into `ConstOffset`, and drop a zero one. Return how many changed."""
     module = edit.module
     accesses = [i for f in module.functions for i in f.instructions() if i.op in _MASK_POSITION]
     count = sum(_fold_offset(access, edit) for access in accesses)
@@ -41,11 +42,11 @@ def _fold_offset(access: Instruction, edit: Editor) -> bool:
     # Parameters follow in the order of their bits: Bias, Lod and Grad's two come first.
     at = position + 1 + len(parameters_of("ImageOperands", mask & (ImageOperands.ConstOffset - 1)))
     offset = operands[at]
-    lanes = offset.operands if offset.op == Op.ConstantComposite else [offset]
-    if not all(lane.op in CONSTANTS for lane in lanes):
+    components = offset.operands if offset.op == Op.ConstantComposite else [offset]
+    if not all(component.op in CONSTANTS for component in components):
         return False
     operands[position] = mask & ~_ONE_OFFSET
-    if any(map(bits_of, lanes)):
+    if any(map(bits_of, components)):
         operands[position] |= ImageOperands.ConstOffset
     else:
         del operands[at]

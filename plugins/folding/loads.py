@@ -1,4 +1,4 @@
-"""Loads of one address, with nothing between them that could write, become one."""
+"""Redundant load elimination within a block."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from spvbuild.ir import Block, Editor, Instruction, Op
 
 
 def merge_repeated_loads(block: Block, edit: Editor) -> int:
+    """Merge loads of one address that no side effect separates, and count those removed."""
     loaded: dict[Instruction, Instruction] = {}
     count = 0
     for instruction in block.instructions():

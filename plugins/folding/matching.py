@@ -1,4 +1,4 @@
-"""Finds the rules whose left side an instruction has the form of."""
+"""Matching of instructions against the left sides of rules."""
 
 from __future__ import annotations
 
@@ -14,30 +14,35 @@ from spvbuild.rules.patterns import Pattern, Rule
 from spvbuild_plugins.folding.constants import Constants
 
 Bindings = dict[Any, Any]
-"""By a variable's name, an instruction or a constant's lanes; and each matched instruction."""
+"""By a variable's name, an instruction or a constant's components; and each matched instruction."""
 
 
 @lru_cache(maxsize=8)
 def _by_operation(rules: tuple[Rule, ...]) -> dict[tuple[Any, bool], list[tuple[Rule, set[Any]]]]:
-    """Keyed also by whether the guard needs ranges. Each has what its operands must be made by."""
+    """Index rules by root operation and need for ranges, with their operands' operations."""
     found: dict[tuple[Any, bool], list[tuple[Rule, set[Any]]]] = {}
     for rule in rules:
         needs_ranges = rule.guard is not None and not rule.guard.is_constant
-        makers = {Op.Constant if o.is_constant else o.operation for o in rule.before.operands}
-        found.setdefault((rule.before.operation, needs_ranges), []).append((rule, makers - {None}))
+        producers = {Op.Constant if o.is_constant else o.operation for o in rule.before.operands}
+        found.setdefault((rule.before.operation, needs_ranges), []).append(
+            (rule, producers - {None})
+        )
     return found
 
 
 class Matcher:
+    """Finds the rules whose left side matches an instruction."""
+
     def __init__(self, rules: Sequence[Rule], constants: Constants) -> None:
         self._rules, self._constants = _by_operation(tuple(rules)), constants
 
     def matches(self, root: Instruction, needs_ranges: bool) -> Iterator[tuple[Rule, Bindings]]:
+        """Yield each matching rule with its bindings, among those that do or don't need ranges."""
         operation, operands = _unmirrored(root)
         rules = self._rules.get((operation, needs_ranges))
         if rules and is_tracked(root.type):
-            makers = set(map(_maker, operands))
-            for rule in (rule for rule, wanted in rules if wanted <= makers):
+            producers = set(map(_producer, operands))
+            for rule in (rule for rule, wanted in rules if wanted <= producers):
                 for bindings in self._bind(rule.before, root, {}, root):
                     yield rule, bindings
 
@@ -50,7 +55,9 @@ class Matcher:
             return
         value = value if value is root else _uncast(value)
         operation, operands = _unmirrored(value)
-        if pattern.operation not in (None, operation) or (pattern.operands and not _is_open(value)):
+        if pattern.operation not in (None, operation) or (
+            pattern.operands and not _may_look_inside(value)
+        ):
             return
         if (typed := _with_type(pattern, value, bound, root)) is None:
             return
@@ -74,24 +81,24 @@ class Matcher:
     def _bind_constant(
         self, pattern: Pattern, value: Instruction, bound: Bindings
     ) -> Iterator[Bindings]:
-        lanes = self._constants.lanes(value) if is_tracked(value.type) else None
-        if lanes is None or pattern.is_bool != (width_of(value.type) == 1):
+        components = self._constants.components(value) if is_tracked(value.type) else None
+        if components is None or pattern.is_bool != (width_of(value.type) == 1):
             return
         # A shift's count may be of any width, so the rule's own is preferred.
         integer = bound.get(Op.TypeInt) or value.type
         if not pattern.is_bool:
             bound = {**bound, Op.TypeInt: integer}
         width = 1 if pattern.is_bool else width_of(integer)
-        if max(lanes) >> width:
+        if max(components) >> width:
             return
         if pattern.name:
-            if bound.get(pattern.name, tuple(lanes)) == tuple(lanes):
-                yield {**bound, pattern.name: tuple(lanes)}
-        elif pattern.literal is not None and set(lanes) == {pattern.literal % (1 << width)}:
+            if bound.get(pattern.name, tuple(components)) == tuple(components):
+                yield {**bound, pattern.name: tuple(components)}
+        elif pattern.literal is not None and set(components) == {pattern.literal % (1 << width)}:
             yield bound
 
 
-def _maker(value: Instruction) -> int:
+def _producer(value: Instruction) -> int:
     return Op.Constant if value.op in CONSTANTS else _unmirrored(_uncast(value))[0]
 
 
@@ -102,7 +109,7 @@ def _uncast(value: Instruction) -> Instruction:
 
 
 def _unmirrored(value: Instruction) -> tuple[int, list[Any]]:
-    """Its operation and operands, with `a > b` as `b < a`."""
+    """A value's operation and operands, with `a > b` as `b < a`."""
     operation, operands = ext.operation_of(value)
     mirror = ext.MIRRORED.get(operation)
     return (mirror, operands[::-1]) if mirror else (operation, operands)
@@ -112,8 +119,8 @@ def _same_shape(a: Instruction, b: Instruction) -> bool:
     return is_tracked(a.type) and is_tracked(b.type) and lanes_of(a.type) == lanes_of(b.type)
 
 
-def _is_open(value: Instruction) -> bool:
-    """Whether a rule may look inside it."""
+def _may_look_inside(value: Instruction) -> bool:
+    """Whether a rule may match the value's operands."""
     return value.op != Op.SpecConstantOp and not (
         value.decorations and value.is_decorated(Decoration.NonUniform)
     )

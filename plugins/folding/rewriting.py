@@ -19,25 +19,29 @@ from spvbuild_plugins.folding.matching import Bindings, Matcher
 
 @dataclass
 class Match:
+    """A rule that matches the instruction `root`."""
+
     rule: Rule
     root: Instruction
     bindings: Bindings
     integer: Instruction | None
-    """A type with the width and lanes of the rule's integers."""
+    """A type with the width and components of the rule's integers."""
 
 
 @lru_cache(maxsize=4096)
 def _evaluate(operation: int, width: int, *operands: tuple[tuple[int, ...], int]) -> Any:
-    lanes = evaluate_constants(operation, width, operands)
-    return lanes and tuple(lanes)
+    components = evaluate_constants(operation, width, operands)
+    return components and tuple(components)
 
 
 class Rewriter:
+    """Finds and applies the rules that make an instruction cheaper."""
+
     def __init__(self, rules: Sequence[Rule], constants: Constants, edit: Editor) -> None:
         self._matcher, self._constants, self._edit = Matcher(rules, constants), constants, edit
 
     def match(self, root: Instruction, ranges: Ranges | None = None) -> Match | None:
-        """With `ranges`, among the rules whose guards need them; without, among the others."""
+        """The first rule that applies. With `ranges`, only rules that need them are tried."""
         for rule, bindings in self._matcher.matches(root, needs_ranges=ranges is not None):
             match = Match(rule, root, bindings, bindings.get(Op.TypeInt))
             if self._is_worthwhile(match) and (
@@ -47,34 +51,39 @@ class Rewriter:
         return None
 
     def apply(self, match: Match) -> None:
+        """Replace the matched instruction by the rule's right side."""
         root = match.root
         self._edit.replace(root, self._build(match.rule.after, root.type, match))
 
     def _is_worthwhile(self, match: Match) -> bool:
-        """What other instructions also use is not saved. An undefined constant cannot be made."""
+        """Whether the right side is defined, and costs no more than the instructions it frees."""
         matched = [key for key in match.bindings if isinstance(key, Instruction)]
         saved = sum(
             cost_of(match.bindings[i]) for i in matched if i is match.root or len(i.users) == 1
         )
         after = match.rule.after
         constants = (pattern for pattern in after.walk() if pattern.is_constant)
-        return after.cost <= saved and all(self._lanes(pattern, match) for pattern in constants)
+        return after.cost <= saved and all(
+            self._components(pattern, match) for pattern in constants
+        )
 
-    def _lanes(self, pattern: Pattern, match: Match) -> Any:
-        """Of a pattern made of constants; None if it is undefined."""
+    def _components(self, pattern: Pattern, match: Match) -> Any:
+        """The components of a constant pattern, or None if it is undefined."""
         width = _width(pattern, match)
         if pattern.name:
             return match.bindings[pattern.name]
         if pattern.operation is None:
             return ((pattern.literal or 0) % (1 << width),) * lanes_of(match.root.type)
-        operands = [(self._lanes(part, match), _width(part, match)) for part in pattern.operands]
-        if not all(lanes for lanes, _ in operands):
+        operands = [
+            (self._components(part, match), _width(part, match)) for part in pattern.operands
+        ]
+        if not all(components for components, _ in operands):
             return None
         return _evaluate(pattern.operation, width, *operands)
 
     def _holds(self, guard: Pattern, match: Match, ranges: Ranges | None) -> bool:
         if guard.is_constant:
-            return all(self._lanes(guard, match) or [False])
+            return all(self._components(guard, match) or [False])
         if guard.operation in (Op.LogicalAnd, Op.LogicalOr):
             combine = all if guard.operation == Op.LogicalAnd else any
             return combine(self._holds(part, match, ranges) for part in guard.operands)
@@ -93,13 +102,15 @@ class Rewriter:
     def _side(self, pattern: Pattern, match: Match) -> Instruction | None:
         if not pattern.is_constant:
             return match.bindings.get(pattern.name)
-        lanes = self._lanes(pattern, match)
-        return self._edit.constant(match.integer, lanes) if lanes and match.integer else None
+        components = self._components(pattern, match)
+        return (
+            self._edit.constant(match.integer, components) if components and match.integer else None
+        )
 
     def _build(self, pattern: Pattern, type: Instruction, match: Match) -> Instruction:
         edit, root = self._edit, match.root
         if pattern.is_constant:
-            return edit.constant(type, self._lanes(pattern, match))
+            return edit.constant(type, self._components(pattern, match))
         if pattern.operation is None:
             value: Instruction = match.bindings[pattern.name]
         else:

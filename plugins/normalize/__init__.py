@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from spvbuild import transform
 from spvbuild.plugin import Pass, Unit, hookimpl
-from spvbuild_plugins.normalize.accesses import pin_accesses
+from spvbuild_plugins.normalize.accesses import pin_accesses, widen_narrow_indices
 from spvbuild_plugins.normalize.debug import keep_only_lines
 from spvbuild_plugins.normalize.globals import localize_private_variables, merge_equal_constants
-from spvbuild_plugins.normalize.indices import widen_narrow_indices
 from spvbuild_plugins.normalize.inline import inline_calls
 
 
 @hookimpl
 def spvbuild_passes() -> list[Pass]:
+    """The `normalize` pass."""
     return [Pass("normalize", normalize, stage="normalize", required=True)]
 
 
 def normalize(unit: Unit) -> None:
+    """Inline calls, promote variables to SSA values, and remove dead code."""
     module, edit = unit.module, unit.edit
     keep_only_lines(edit)
     merge_equal_constants(edit)

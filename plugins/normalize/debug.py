@@ -1,4 +1,4 @@
-"""Keeps source text and the builder's folders out of a module. Names and lines stay."""
+"""Strips source text and absolute paths from a module. Names and lines stay."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ _DEBUG_LINE = EXTENDED_VALUES[_DEBUG_INFO]["DebugLine"]
 
 
 def keep_only_lines(edit: Editor) -> None:
+    """Reduce the module's debug information to names and source lines."""
     module = edit.module
     for imported in list(module.imports):
         if imported.operands[0].startswith("NonSemantic.Shader.DebugInfo"):

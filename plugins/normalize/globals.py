@@ -9,6 +9,7 @@ from spvbuild.transform.dead import erase_variable
 
 
 def merge_equal_constants(edit: Editor) -> None:
+    """Make function bodies use only the first of each set of equal constants."""
     for constant in list(edit.module.globals):
         if constant.op in CONSTANTS and not constant.decorations:
             first = edit.find(constant.op, constant.type, *constant.operands)
@@ -19,7 +20,7 @@ def merge_equal_constants(edit: Editor) -> None:
 
 
 def localize_private_variables(edit: Editor) -> None:
-    """A private variable that only one entry point's own body uses becomes a local of it."""
+    """Turn each private variable that only one entry point's own body uses into a local."""
     for variable in edit.module.variables():
         if storage_of(variable) != StorageClass.Private:
             continue
@@ -42,7 +43,7 @@ def localize_private_variables(edit: Editor) -> None:
 
 
 def _chains_from(variable: Instruction) -> list[Instruction] | None:
-    """The access chains into it; None if a use would care which storage class it has."""
+    """The access chains into a variable, or None if a use depends on its storage class."""
     chains, pending = [], [variable]
     while pending:
         pointer = pending.pop()

@@ -16,6 +16,7 @@ MAX_INSTRUCTIONS = 2_000_000
 
 
 def inline_calls(unit: Unit) -> None:
+    """Inline every call that can be inlined, and remove the functions that are left unused."""
     edit = unit.edit
     functions = dict.fromkeys(f for e in unit.module.entry_points for f in functions_of(e))
     aborting = _survey(list(functions), unit.name)
@@ -43,7 +44,7 @@ def inline_calls(unit: Unit) -> None:
 
 
 def _survey(callees_first: list[Function], name: str) -> set[Function]:
-    """The functions that may end the invocation. Refuses a module that would grow too large."""
+    """The functions that may end the invocation. Raise if inlining would pass the size limit."""
     aborting: set[Function] = set()
     sizes: dict[Function, int] = {}
     for function in callees_first:

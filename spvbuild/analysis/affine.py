@@ -21,7 +21,7 @@ _ARITHMETIC = (Op.IAdd, Op.ISub, Op.IMul, Op.SNegate, Op.ShiftLeftLogical)
 
 
 class Form(NamedTuple):
-    """A polynomial in atoms. No factor is 0."""
+    """A polynomial in atoms, as a map from each monomial to its nonzero factor."""
 
     terms: Mapping[Monomial, int]
 
@@ -31,16 +31,18 @@ class Form(NamedTuple):
         return None if any(self.terms) else self.terms.get((), 0)
 
     def atoms(self) -> list[Instruction]:
+        """The distinct values that the form is made of."""
         return list(dict.fromkeys(atom for monomial in self.terms for atom in monomial))
 
     def plus(self, other: Form, times: int = 1) -> Form:
+        """The form `self + times * other`."""
         terms = dict(self.terms)
         for monomial, factor in other.terms.items():
             terms[monomial] = to_signed((terms.get(monomial, 0) + times * factor) % (1 << 32), 32)
         return Form({monomial: factor for monomial, factor in terms.items() if factor})
 
     def coefficient(self, atom: Instruction) -> Form | None:
-        """What the atom is multiplied by; None if it is multiplied by itself."""
+        """The form that multiplies an atom, or None if this form is not linear in the atom."""
         terms = {}
         for monomial, factor in self.terms.items():
             if monomial.count(atom) > 1:
@@ -54,7 +56,7 @@ ZERO = Form({})
 
 
 class AffineForms:
-    """Finds and remembers forms. Ask all that you need before you edit the function."""
+    """Computes and caches affine forms. Make all queries before you edit the function."""
 
     def __init__(self) -> None:
         self._forms: dict[Instruction, Form] = {}

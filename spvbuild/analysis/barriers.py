@@ -8,6 +8,7 @@ from spvbuild.ir import Block, Function, Instruction, Op
 
 
 def is_barrier(instruction: Instruction) -> bool:
+    """Whether an instruction is a control barrier."""
     return instruction.op == Op.ControlBarrier
 
 

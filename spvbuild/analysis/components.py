@@ -1,4 +1,4 @@
-"""Where each lane of a vector was taken from."""
+"""Tracing of a vector's components to the values that they were taken from."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from spvbuild.ir.types import lanes_of
 _JOINS = (Op.CompositeConstruct, Op.ConstantComposite, Op.SpecConstantComposite)
 
 
-def gathered_component(vector: Instruction, lane: int) -> tuple[Instruction, int] | None:
-    """For a vector that is joined or shuffled from parts: the part, and which of its lanes."""
+def gathered_component(vector: Instruction, component: int) -> tuple[Instruction, int] | None:
+    """The (operand, component) behind a component of a constructed or shuffled vector, or None."""
     operation, parts = operation_of(vector)
     if operation == Op.VectorShuffle:
-        lane, parts = parts[2 + lane], parts[:2]
+        component, parts = parts[2 + component], parts[:2]
     elif operation not in _JOINS:
         return None
     for part in parts:
-        if lane < lanes_of(part.type):
-            return part, lane
-        lane -= lanes_of(part.type)
+        if component < lanes_of(part.type):
+            return part, component
+        component -= lanes_of(part.type)
     return None  # The shuffle leaves it undefined.

@@ -1,4 +1,4 @@
-"""Which instructions may be merged or dropped. One not known to be pure has side effects."""
+"""Side effects. An instruction that is not known to be pure is taken to have them."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def is_pure(instruction: Instruction) -> bool:
 
 
 def is_removable(instruction: Instruction) -> bool:
-    """Whether it can go once nothing uses its result."""
+    """Whether an instruction can be removed when nothing uses its result."""
     if instruction.op == Op.Load:
         return not is_volatile(instruction)
     return instruction.op in _UNOBSERVABLE or is_pure(instruction)
@@ -78,7 +78,9 @@ def maybe_undefined(function: Function, module: Module, cfg: ControlFlowGraph) -
         value = pending.pop()
         for user in value.users:
             if user.op == Op.Phi:
-                passes_on = any(way is value and source in cfg for way, source in incoming(user))
+                passes_on = any(
+                    operand is value and source in cfg for operand, source in incoming(user)
+                )
             else:
                 passes_on = user.op != Op.Load and (user.block is OUTSIDE or is_pure(user))
             if passes_on and user not in found:

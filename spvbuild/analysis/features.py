@@ -1,14 +1,15 @@
-"""What a module needs of a device, although none of its capabilities says so."""
+"""The device features that a module requires beyond its capabilities."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.layouts import NoLayout, Place, require_walkable
 from spvbuild.ir import OUTSIDE, Instruction, Module, Op, StorageClass
 from spvbuild.ir.grammar import opcodes_in
-from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.model import ACCESS_CHAINS, ATOMICS
 from spvbuild.ir.names import Dim
 from spvbuild.ir.types import (
     NARROW_ARITHMETIC,
@@ -20,26 +21,31 @@ from spvbuild.ir.types import (
     width_of,
 )
 
-_ATOMICS, _SUBGROUP = opcodes_in("Atomic"), opcodes_in("Non-Uniform")
+_SUBGROUP = opcodes_in("Non-Uniform")
 _FLOAT_ATOMICS = {Op.AtomicFAddEXT: "AtomicAdd"}
 _FLOAT_ATOMICS |= dict.fromkeys([Op.AtomicFMinEXT, Op.AtomicFMaxEXT], "AtomicMinMax")
 _MEMORY = {StorageClass.Workgroup: "Shared", StorageClass.Image: "Image"}
 _LAID_OUT = (StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.PushConstant)
-_ROW = 16
+_VEC4_BYTES = 16
+
+
+class _Extent(NamedTuple):
+    alignment: int
+    size: int
 
 
 def features_needed(module: Module) -> tuple[str, ...]:
-    """By their names in Vulkan."""
+    """The Vulkan names of the features that a module requires, but no capability implies."""
     found = {name for variable in module.variables() for name in _for_variable(variable)}
     for function in module.functions:
         for instruction in function.instructions():
-            if instruction.op in _ATOMICS or instruction.op in _SUBGROUP:
+            if instruction.op in ATOMICS or instruction.op in _SUBGROUP:
                 found.update(_for_operation(instruction))
     return tuple(sorted(found))
 
 
 def lacking_capability(type: Instruction, module: Module) -> int | None:
-    """The one without which the module may only load, store and convert that type."""
+    """The capability that the module lacks for arithmetic on a narrow type, or None."""
     scalar = scalar_of(type)
     needed = NARROW_ARITHMETIC.get((scalar.op, width_of(scalar))) if scalar.op in NUMBERS else None
     return None if needed in module.capabilities else needed
@@ -76,12 +82,12 @@ def _for_variable(variable: Instruction) -> Iterator[str]:
         is_uniform = storage == StorageClass.Uniform and not memory.is_storage_buffer(variable)
         try:
             require_walkable(type)
-            if not _is_standard(Place(type), least=1):
+            if not _measure(Place(type), 1, {}):
                 yield "scalarBlockLayout"
-            elif is_uniform and not _is_standard(Place(type), least=_ROW):
+            elif is_uniform and not _measure(Place(type), _VEC4_BYTES, {}):
                 yield "uniformBufferStandardLayout"
         except NoLayout:
-            pass  # Its launch is refused for that.
+            pass  # Reflection reports that, and a launch raises.
 
 
 def _kind(variable: Instruction, type: Instruction) -> str:
@@ -96,63 +102,58 @@ def _kind(variable: Instruction, type: Instruction) -> str:
     return "StorageImage" if is_stored else "SampledImage"
 
 
-def _is_standard(block: Place, least: int) -> bool:
-    """Whether it is laid out as any Vulkan 1.1 device takes. Aggregates are aligned to `least`."""
-    return _measure(block, least, {}) is not None
-
-
 def _measure(
-    place: Place, least: int, known: dict[Place, tuple[int, int] | None]
-) -> tuple[int, int] | None:
-    """(alignment, size), or None if a rule is broken."""
+    place: Place, min_alignment: int, known: dict[Place, _Extent | None]
+) -> _Extent | None:
+    """The extent of a value, or None if its layout breaks a rule of Vulkan 1.1."""
     place = place._replace(offset=0)
     if place not in known:
         measure = _measure_struct if place.type.op == Op.TypeStruct else _measure_other
-        known[place] = measure(place, least, known)
+        known[place] = measure(place, min_alignment, known)
     return known[place]
 
 
 def _measure_struct(
-    place: Place, least: int, known: dict[Place, tuple[int, int] | None]
-) -> tuple[int, int] | None:
+    place: Place, min_alignment: int, known: dict[Place, _Extent | None]
+) -> _Extent | None:
     members = sorted(map(place.part, range(len(place.type.operands))), key=lambda m: m.offset)
-    widest, end, free = least, 0, 0
+    widest, end, free = min_alignment, 0, 0
     for member in members:
-        if (found := _measure(member, least, known)) is None or member.offset < free:
+        if (found := _measure(member, min_alignment, known)) is None or member.offset < free:
             return None
         (alignment, size), start = found, member.offset
         widest, end = max(widest, alignment), start + size
         if member.type.op == Op.TypeVector:
-            if start % _ROW and start % _ROW + size > _ROW:
+            if start % _VEC4_BYTES and start % _VEC4_BYTES + size > _VEC4_BYTES:
                 return None
             free = end
         elif start % alignment:
             return None
         else:
             free = end + -end % alignment
-    return widest, end
+    return _Extent(widest, end)
 
 
 def _measure_other(
-    place: Place, least: int, known: dict[Place, tuple[int, int] | None]
-) -> tuple[int, int] | None:
+    place: Place, min_alignment: int, known: dict[Place, _Extent | None]
+) -> _Extent | None:
     type = place.type
     if type.op == Op.TypeVector:
         return _vector(type.operands[1], width_of(type))
     if type.op == Op.TypeMatrix:
         column, count = type.operands
-        count, lanes = (column.operands[1], count)[:: 1 if place.is_row_major else -1]
-        found, stride = _vector(lanes, width_of(column)), place.matrix_stride
+        count, components = (column.operands[1], count)[:: 1 if place.is_row_major else -1]
+        found, stride = _vector(components, width_of(column)), place.matrix_stride
     elif type.op in (Op.TypeArray, Op.TypeRuntimeArray):
-        if (element := _measure(place.part(0), least, known)) is None:
+        if (element := _measure(place.part(0), min_alignment, known)) is None:
             return None
         found, stride, count = element, place.stride, length_of(type) or 1
     else:
         size = width_of(type) // 8 if type.op in NUMBERS else 8  # Or else an address.
-        return size, size
-    alignment = max(found[0], least)
-    return None if stride % alignment else (alignment, (count - 1) * stride + found[1])
+        return _Extent(size, size)
+    alignment = max(found.alignment, min_alignment)
+    return None if stride % alignment else _Extent(alignment, (count - 1) * stride + found.size)
 
 
-def _vector(lanes: int, bits: int) -> tuple[int, int]:
-    return (2 if lanes == 2 else 4) * bits // 8, lanes * bits // 8
+def _vector(components: int, bits: int) -> _Extent:
+    return _Extent((2 if components == 2 else 4) * bits // 8, components * bits // 8)

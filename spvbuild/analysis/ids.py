@@ -1,4 +1,4 @@
-"""A kernel's ids, and the other values by which its invocations can differ."""
+"""A kernel's invocation ids, and its other sources of divergence."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from spvbuild.ir.grammar import opcodes_in
 from spvbuild.ir.types import storage_of
 
 LOCAL, GROUP = (1, 2, 4), (8, 16, 32)
-"""For `Uniformity`: the bit of each axis of the local id, and of the workgroup's id."""
+"""The `Uniformity` bit of each axis of the local id, and of the workgroup id."""
 OTHER = 64
 """The bit of every other source of divergence, such as an atomic's result."""
 
@@ -27,19 +27,21 @@ _COLLECTIVE = opcodes_in("Atomic", "Non-Uniform") | {Op.CooperativeMatrixLoadKHR
 
 
 class Id(NamedTuple):
+    """One axis of a built-in id."""
+
     built_in: int
     axis: int
 
 
 class Ids:
-    """For a module with one entry point, one function and a constant workgroup size."""
+    """The ids that a module reads. It must have one function and a constant workgroup size."""
 
     def __init__(self, module: Module) -> None:
         (point,) = module.entry_points
         self.workgroup = [size for size in workgroup_size(module, point) if isinstance(size, int)]
         self.components: dict[Instruction, Id] = {}
         self.sources: dict[Instruction, int] = {}
-        """The bits of each value that differs by itself, whatever its operands are."""
+        """The sources of divergence for `Uniformity`, with the bits of each."""
         views = memory.by_binding(module.variables()).values()
         written = {view for each in views if any(map(memory.is_written, each)) for view in each}
         for value in point.operands[1].instructions():

@@ -18,20 +18,20 @@ from spvbuild.analysis.ids import Ids
 from spvbuild.analysis.loops import Counter, Loop, Loops
 from spvbuild.analysis.memory import final_uses, path_of
 from spvbuild.ir import BuiltIn, Instruction, Op, StorageClass
-from spvbuild.ir.grammar import opcodes_in
 from spvbuild.ir.intrinsics import position_and_limits
+from spvbuild.ir.model import ATOMICS
 from spvbuild.ir.types import length_of, pointee_of, storage_of
 
 _MAX_POINTS = 1 << 14
 _WRITES = (Op.Store, Op.CooperativeMatrixStoreKHR)
-_ELEMENT_READS = opcodes_in("Atomic") | {Op.Load}
+_ELEMENT_READS = ATOMICS | {Op.Load}
 
 Point = dict[Instruction, int]
 """One value for each of some ids and counters."""
 
 
 def is_written_first(declaration: Instruction, ids: Ids, loops: Loops) -> bool:
-    """For the store that gives the whole array its first contents: whether nothing reads those."""
+    """Whether nothing can read the contents that `declaration`, a store of a whole array, sets."""
     return _Array(declaration, ids, loops).is_written_first()
 
 

@@ -15,21 +15,21 @@ MAX_PARTS = 1 << 16
 
 
 class NoLayout(Exception):
-    """The type holds something that an array cannot; the message says what."""
+    """A type or resource has no layout that the host can supply. The message names the cause."""
 
 
 class Place(NamedTuple):
-    """A value somewhere in a block."""
+    """A value in a buffer block: its type, its offset in bytes, and any matrix layout."""
 
     type: Instruction
     offset: int = 0
     matrix_stride: int = 0
     is_row_major: bool = False
-    """These two come down from the struct member that holds a matrix."""
+    """The stride and order of a matrix are inherited from the struct member that holds it."""
 
     @property
     def stride(self) -> int:
-        """From one element, column or lane to the next."""
+        """The distance in bytes from one element, column or component to the next."""
         type = self.type
         if type.op == Op.TypeVector:
             return self.matrix_stride if self.is_row_major else width_of(type) // 8
@@ -38,6 +38,7 @@ class Place(NamedTuple):
         return _number(type, Decoration.ArrayStride)
 
     def part(self, index: int) -> Place:
+        """The place of a member, element, column or component of this value."""
         type, part = self.type, part_of(self.type, index)
         if type.op != Op.TypeStruct:
             return self._replace(type=part, offset=self.offset + index * self.stride)
@@ -48,6 +49,7 @@ class Place(NamedTuple):
 
 
 def dtype_of(type: Instruction) -> str:
+    """The NumPy type code of a scalar type, such as `u4`."""
     if type.op == Op.TypeBool:
         return "b1"
     if type.op == Op.TypeInt:
@@ -59,7 +61,7 @@ def dtype_of(type: Instruction) -> str:
 
 
 def require_walkable(type: Instruction) -> None:
-    """Refuses a type that is too deep to recurse into, or too large when it is written out."""
+    """Raise `NoLayout` for a type that is too deep to recurse into, or has too many members."""
     level, count = [type], 0
     for _ in range(MAX_DEPTH + 1):
         inner = (part for outer in level for part in _parts(outer))
@@ -77,13 +79,14 @@ def _parts(type: Instruction) -> list[Instruction]:
 
 
 def record_of(struct: Instruction) -> Struct:
+    """The layout of a struct type, as the manifest describes it."""
     if struct.op != Op.TypeStruct:
         raise NoLayout("a block that is not a struct")
     require_walkable(struct)
-    return _record(struct)
+    return _struct(struct)
 
 
-def _record(struct: Instruction) -> Struct:
+def _struct(struct: Instruction) -> Struct:
     names, places = dict(struct.member_names), map(Place(struct).part, range(len(struct.operands)))
     members = [
         Member(names.get(index, ""), place.offset, _layout(place))
@@ -95,7 +98,7 @@ def _record(struct: Instruction) -> Struct:
 def _layout(place: Place) -> Layout:
     type = place.type
     if type.op == Op.TypeStruct:
-        return _record(type)
+        return _struct(type)
     if type.op not in SEQUENCES:
         return Scalar(dtype_of(type))
     element = _layout(place.part(0))

@@ -22,7 +22,7 @@ _STEPS = {Op.IAdd: 1, Op.FAdd: 1, Op.ISub: -1, Op.FSub: -1}
 
 @dataclass(eq=False)
 class Loop:
-    """A loop that can repeat. A construct whose back edge is unreachable is none."""
+    """A loop that can repeat. A loop construct whose back edge is unreachable does not count."""
 
     header: Block
     merge: Block
@@ -39,7 +39,7 @@ class Loop:
 
 
 class Induction(NamedTuple):
-    """A phi to which each iteration adds, or from which it subtracts, one value."""
+    """An induction variable: a phi that each iteration changes by `sign * step`."""
 
     phi: Instruction
     first: Instruction
@@ -49,7 +49,7 @@ class Induction(NamedTuple):
 
     @property
     def stride(self) -> int | None:
-        """The signed amount, for an integer whose step is a constant."""
+        """The signed step of an integer induction variable, or None if it is not a constant."""
         if self.phi.type.op != Op.TypeInt or (bits := bits_of(self.step)) is None:
             return None
         return self.sign * to_signed(bits, width_of(self.step.type))
@@ -66,19 +66,19 @@ class Counter(NamedTuple):
     flag: Instruction | None
     """A phi that ends the loop before the counter would wrap around, if there is one."""
     others: tuple[Literal, ...]
-    """What else must hold for the loop to go on. Like `limit`, it may be computed in the loop."""
+    """The other conditions for another iteration. These and `limit` may be computed in the loop."""
     tested_in: Block
     body: Block
-    """Where the test leads while the loop goes on."""
+    """The block that the test branches to for another iteration."""
 
 
 class Loops:
-    """The loop nest of a function, as it was when this was made."""
+    """A snapshot of a function's loop nest. Iterating over it gives outer loops first."""
 
     def __init__(self, function: Function) -> None:
         self.cfg, self.structure = cfg, structure = ControlFlowGraph(function), Structure(function)
         self.by_header: dict[Block, Loop] = {}
-        """Each loop comes before those inside it."""
+        """The loops by their headers, outer loops first."""
         self.innermost: dict[Block, Loop | None] = {}
         """The innermost loop around each reachable block. A header is in its own loop."""
         self._returning: set[Loop] = set()
@@ -106,6 +106,7 @@ class Loops:
         return inner is not None and loop in inner.outwards()
 
     def has_return(self, loop: Loop) -> bool:
+        """Whether the loop, or a loop inside it, has a return."""
         return loop in self._returning
 
     def is_invariant(self, loop: Loop, value: Instruction, are_calls_pure: bool = False) -> bool:
@@ -128,7 +129,7 @@ class Loops:
                 yield phi, firsts.pop(), following
 
     def inductions(self, loop: Loop) -> list[Induction]:
-        """The step of each may still change from one iteration to the next."""
+        """The loop's induction variables. A step need not be loop-invariant."""
         found = []
         for phi, first, following in self.carried(loop):
             sign, operands = _STEPS.get(following.op), following.operands
@@ -153,14 +154,14 @@ class Loops:
         return None
 
     def is_unrolled(self, loop: Loop) -> bool:
-        """Whether a driver is asked to unroll it, and knows its trip count once specialized."""
+        """Whether the loop is marked for unrolling, and specialization fixes its trip count."""
         counter = loop.header.end.operands[2] & LoopControl.Unroll and self.counter(loop)
         if not counter or counter.others:
             return False
         return counter.limit.block is counter.induction.first.block is OUTSIDE
 
     def _only_test(self, loop: Loop) -> tuple[Block, Block, tuple[Literal, ...]] | None:
-        """The block at the loop's top with its only exit; the next block; what must hold for it."""
+        """The block with the loop's only exit test, the block after it, and the conditions."""
         if self.has_return(loop) or len(self.cfg.predecessors.get(loop.merge, ())) != 1:
             return None
         block = loop.header
@@ -187,14 +188,14 @@ class Loops:
     ) -> Instruction | None:
         ends = (induction.phi, induction.following)[:: 1 if (induction.stride or 0) > 0 else -1]
         for phi, first, following in self.carried(loop):
-            has_moved_on = order_of((following, True)) == (*ends, is_signed, False)
-            if (phi, True) in literals and bits_of(first) == 1 and has_moved_on:
+            has_advanced = order_of((following, True)) == (*ends, is_signed, False)
+            if (phi, True) in literals and bits_of(first) == 1 and has_advanced:
                 return phi
         return None
 
 
 def skip_empty(block: Block, stop: Block) -> Block:
-    """Where a branch to `block` leads, past blocks that only branch on, and up to `stop`."""
+    """The block that a branch to `block` leads to, skipping empty blocks as far as `stop`."""
     while block is not stop and block.next.op == Op.Branch:
         block = block.next.operands[0]
     return block

@@ -1,4 +1,4 @@
-"""Where pointers come from, and what is done through them."""
+"""Memory accesses: where pointers come from, and what is done through them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _ARRAYS = (Op.TypeArray, Op.TypeRuntimeArray)
 
 
 def root_of(pointer: Instruction) -> Instruction:
-    """What `pointer` was indexed from: a variable, unless it came by a call or a choice."""
+    """The variable that a pointer points into, or else its parameter, phi or select."""
     while pointer.op in INDEXES_OR_COPIES:
         pointer = pointer.operands[0]
     return pointer
@@ -40,7 +40,7 @@ def chains_of(pointer: Instruction) -> list[Instruction]:
 
 
 def path_of(pointer: Instruction) -> tuple[Instruction, list[Instruction]]:
-    """Its variable, and every index from there."""
+    """The variable that a pointer points into, and every index from there."""
     path: list[Instruction] = []
     while pointer.op in ACCESS_CHAINS:
         pointer, path = pointer.operands[0], pointer.operands[1:] + path
@@ -59,7 +59,7 @@ def constant_path(chain: Instruction) -> tuple[int, ...] | None:
 
 
 def final_uses(variable: Instruction) -> Iterator[tuple[Instruction, Instruction]]:
-    """Each (user, pointer) that does more than make one pointer into `variable` from another."""
+    """Yield (user, pointer) for each use of a variable, looking through derived pointers."""
     pending, seen = [variable], {variable}
     while pending:
         pointer = pending.pop()
@@ -79,7 +79,7 @@ def final_uses(variable: Instruction) -> Iterator[tuple[Instruction, Instruction
 
 
 def is_written(variable: Instruction) -> bool:
-    """Whether anything may store to it, whatever its declaration says."""
+    """Whether anything may store to the variable, whatever its declaration says."""
     return any(
         user.op not in _ONLY_READS and (user.op != Op.CopyMemory or user.operands[0] is pointer)
         for user, pointer in final_uses(variable)
@@ -104,14 +104,14 @@ def _is_constant(value: Instruction) -> bool:
 
 
 def binding_of(variable: Instruction) -> tuple[int, int] | None:
-    """A resource's (set, binding)."""
+    """The (set, binding) of a resource, or None for any other variable."""
     binding = variable.decoration(Decoration.Binding)
     group = variable.decoration(Decoration.DescriptorSet) or (0,)
     return None if binding is None else (group[0], binding[0])
 
 
 def by_binding(variables: list[Instruction]) -> dict[tuple[int, int], list[Instruction]]:
-    """The resources among them."""
+    """Group the resources among the variables by their (set, binding)."""
     bound: dict[tuple[int, int], list[Instruction]] = {}
     for variable in variables:
         if place := binding_of(variable):
@@ -128,6 +128,7 @@ def resource_type(variable: Instruction) -> Instruction:
 
 
 def is_storage_buffer(variable: Instruction) -> bool:
+    """Whether a variable is a storage buffer, in either of the forms that SPIR-V has for one."""
     storage = storage_of(variable)
     if storage == StorageClass.Uniform:
         return resource_type(variable).is_decorated(Decoration.BufferBlock)
@@ -146,4 +147,5 @@ def functions_of(entry_point: Instruction) -> list[Function]:
 
 
 def is_used_in(variable: Instruction, functions: list[Function]) -> bool:
+    """Whether any of the functions uses the variable directly."""
     return any(u.block is not OUTSIDE and u.block.function in functions for u in variable.users)

@@ -16,13 +16,15 @@ from spvbuild.ir.cfg import structured_order
 
 
 class Nesting:
+    """The nesting depth of each block and construct of a function."""
+
     def __init__(self, function: Function) -> None:
         self.structure, self.order = Structure(function), structured_order(function)
         self.level: dict[Block, int] = {}
         """How many constructs and earlier jumps each block may be nested in."""
         self.height: dict[Construct, int] = {}
         """How many levels a construct has below its header's."""
-        self.leaky: set[Construct] = set()
+        self.escaped: set[Construct] = set()
         """The constructs that some jump leaves by other than their own merge."""
         self._depth: dict[Construct | None, int] = {None: 0}
         self._peak: dict[Construct | None, int] = {None: 0}
@@ -72,7 +74,7 @@ class Nesting:
         self._open_jumps -= self._jumps[construct]
         self.height[construct] = self._peak[construct] - self.level[construct.header]
         if self._farthest[construct] < self._depth[construct]:
-            self.leaky.add(construct)
+            self.escaped.add(construct)
         self._peak[outer] = max(self._peak[outer], self._peak[construct])
         self._farthest[outer] = min(self._farthest[outer], self._farthest[construct])
 

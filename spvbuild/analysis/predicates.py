@@ -1,4 +1,4 @@
-"""Takes a boolean apart into the simple tests that must all hold."""
+"""Decomposition of a boolean into a conjunction of simple tests."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def literals_of(test: Instruction, outcome: bool = True) -> tuple[Literal, ...]:
 
 
 def order_of(literal: Literal) -> Order | None:
-    """What the literal says, if it is an ordered comparison of integers."""
+    """The order that a literal states, or None if it is no ordered comparison of integers."""
     test, outcome = literal
     if MIRRORED.get(test.op, test.op) not in _ORDERS:
         return None

@@ -1,4 +1,4 @@
-"""What each entry point of a module takes, in the terms of the manifest."""
+"""Reflection: the interface of each entry point of a module, as the manifest describes it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import suppress
 from spvbuild.analysis import memory
 from spvbuild.analysis.features import features_needed
 from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of, require_walkable
-from spvbuild.analysis.resources import described, with_use
+from spvbuild.analysis.resources import describe_resource, with_resource_usage
 from spvbuild.analysis.specialized import by_default, expression_of
 from spvbuild.artifact.conditions import Expression
 from spvbuild.artifact.launch import Launch
@@ -45,11 +45,11 @@ def reflect(module: Module) -> tuple[Entry, ...]:
     return tuple(_entry(module, entry_point) for entry_point in module.entry_points)
 
 
-def with_usage(entry: Entry, versions: Sequence[tuple[Module, Launch]]) -> Entry:
-    """`entry`, with what its finished modules really write, measure and tell apart."""
-    lanes, shared_bytes = set(), dict[Expression, None]()
+def with_usage(entry: Entry, modules: Sequence[tuple[Module, Launch]]) -> Entry:
+    """The entry, with the resources, axes, features and shared memory that its modules use."""
+    components, shared_bytes = set(), dict[Expression, None]()
     bound: dict[tuple[int, int], list[Instruction]] = {}
-    for module, launch in versions:
+    for module, launch in modules:
         point = next(p for p in module.entry_points if _identity(p) == (entry.name, entry.stage))
         variables = _variables_of(module, point)
         for place, views in memory.by_binding(variables).items():
@@ -57,12 +57,19 @@ def with_usage(entry: Entry, versions: Sequence[tuple[Module, Launch]]) -> Entry
         if launch.groups:  # Its workgroups are its own, and say nothing of the caller's grid.
             continue
         ids = memory.built_ins(module, BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId)
-        lanes |= {lane for found in ids if found in variables for lane in _lanes_read(found)}
+        components |= {
+            component
+            for found in ids
+            if found in variables
+            for component in _components_read(found)
+        }
         shared_bytes[_shared_bytes(variables)] = None
     return entry._replace(
-        resources=tuple(with_use(r, bound.get((r.set, r.binding), [])) for r in entry.resources),
-        features=tuple(features_needed(module) for module, _ in versions),
-        axes=tuple(axis in lanes for axis in range(3)),
+        resources=tuple(
+            with_resource_usage(r, bound.get((r.set, r.binding), [])) for r in entry.resources
+        ),
+        features=tuple(features_needed(module) for module, _ in modules),
+        axes=tuple(axis in components for axis in range(3)),
         shared_bytes=_combine("max", [0, *shared_bytes]),
     )
 
@@ -80,7 +87,7 @@ def dispatch_shape(module: Module) -> tuple[tuple[Expression, ...], Expression]:
 
 
 def workgroup_size(module: Module, entry_point: Instruction) -> list[Instruction | int]:
-    """The size along each axis: a number, or else a specialization constant."""
+    """The workgroup's size along each axis: a number, or else a specialization constant."""
     sizes = [1, 1, 1]
     for mode in module.execution_modes:
         function, kind, *operands = mode.operands
@@ -101,7 +108,7 @@ def parameter_name(variable: Instruction) -> str:
 
 
 def path_name(variable: Instruction, path: Sequence[int | None], with_indices: bool = False) -> str:
-    """What the source calls a part of a variable, such as `b.data`; empty if it is stripped."""
+    """The source name of a part of a variable, such as `b.data`; empty if names are stripped."""
     type, name = pointee_of(variable), variable.name or ""
     if storage_of(variable) == StorageClass.PushConstant:
         name = ""  # Its members are parameters.
@@ -120,7 +127,7 @@ def path_name(variable: Instruction, path: Sequence[int | None], with_indices: b
 
 
 def _identity(entry_point: Instruction) -> tuple[str, str]:
-    """Its name and stage."""
+    """An entry point's name and stage."""
     model, _, name, *_ = entry_point.operands
     is_compute = model == ExecutionModel.GLCompute
     return name, "compute" if is_compute else enum_name("ExecutionModel", model)
@@ -169,7 +176,7 @@ def _resources(variables: list[Instruction]) -> tuple[Resource, ...]:
     bound = memory.by_binding([v for v in variables if storage_of(v) in _RESOURCE_STORAGE])
     for place, views in sorted(bound.items()):
         names = tuple(dict.fromkeys(filter(None, map(parameter_name, views))))
-        resources.append(described(Resource(names, *place, "", ()), views))
+        resources.append(describe_resource(Resource(names, *place, "", ()), views))
     return tuple(resources)
 
 
@@ -185,39 +192,41 @@ def _push_constants(
     return tuple(sorted(members, key=lambda member: member.offset))
 
 
-def _lanes_read(variable: Instruction) -> set[int | None]:
-    lanes: set[int | None] = set()
+def _components_read(variable: Instruction) -> set[int | None]:
+    components: set[int | None] = set()
     for user in variable.users:
         if user.op in ACCESS_CHAINS and len(user.operands) == 2:
-            lanes.add(bits_of(user.operands[1]))
+            components.add(bits_of(user.operands[1]))
         elif user.op == Op.Load:
-            lanes |= {u.operands[1] if u.op == Op.CompositeExtract else None for u in user.users}
+            components |= {
+                u.operands[1] if u.op == Op.CompositeExtract else None for u in user.users
+            }
         elif user.op != Op.EntryPoint:
-            lanes.add(None)
-    return {0, 1, 2} if None in lanes else lanes
+            components.add(None)
+    return {0, 1, 2} if None in components else components
 
 
 def _shared_bytes(variables: list[Instruction]) -> Expression:
-    """The least that it can be: no padding, and one element for a length that is not known."""
+    """A lower bound on shared memory: no padding, and one element for an unknown length."""
     shared = [pointee_of(v) for v in variables if storage_of(v) == StorageClass.Workgroup]
     sizes: list[Expression] = [0]
     for type in shared:
         with suppress(NoLayout):
             require_walkable(type)
-            sizes.append(_least_bytes(type))
+            sizes.append(_min_bytes(type))
     are_overlaid = any(type.is_decorated(Decoration.Block) for type in shared)
     return _combine("max" if are_overlaid else "+", sizes)
 
 
-def _least_bytes(type: Instruction) -> Expression:
+def _min_bytes(type: Instruction) -> Expression:
     if type.op in SCALARS:
         return 4 if type.op == Op.TypeBool else width_of(type) // 8
     if type.op == Op.TypeStruct:
-        return _combine("+", [*map(_least_bytes, type.operands)])
+        return _combine("+", [*map(_min_bytes, type.operands)])
     if type.op not in SEQUENCES:
         return 0
     length = expression_of(type.operands[1]) if type.op == Op.TypeArray else length_of(type)
-    return _combine("*", [_least_bytes(type.operands[0]), length or 1])
+    return _combine("*", [_min_bytes(type.operands[0]), length or 1])
 
 
 def _combine(operator: str, parts: list[Expression]) -> Expression:

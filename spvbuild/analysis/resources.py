@@ -26,8 +26,8 @@ _HOLDS_A_HANDLE = (Op.CopyObject, Op.Select, Op.Phi, Op.Image, Op.SampledImage)
 _FOR_STORAGE = 2
 
 
-def described(resource: Resource, variables: list[Instruction]) -> Resource:
-    """With its kind, layouts and number of elements."""
+def describe_resource(resource: Resource, variables: list[Instruction]) -> Resource:
+    """The resource, with the kind, layouts and number of elements of its variables."""
     try:
         (kind, image, elements), *others = {(*_kind(v), _elements(v)) for v in variables}
     except NoLayout as reason:
@@ -38,9 +38,9 @@ def described(resource: Resource, variables: list[Instruction]) -> Resource:
     return resource._replace(kind=kind, views=tuple(views), elements=elements, image=image)
 
 
-def with_use(resource: Resource, variables: list[Instruction]) -> Resource:
-    """With what is really written and measured, through its variables in all finished modules."""
-    written = list(filter(may_change, variables))
+def with_resource_usage(resource: Resource, variables: list[Instruction]) -> Resource:
+    """The resource, with whether its variables in the finished modules are written or measured."""
+    written = list(filter(may_be_written, variables))
     uses = (user for variable in variables for user, _ in memory.final_uses(variable))
     resource = resource._replace(
         written=bool(written), measured=any(user.op == Op.ArrayLength for user in uses)
@@ -52,14 +52,14 @@ def with_use(resource: Resource, variables: list[Instruction]) -> Resource:
     elements = set()
     for user in (user for variable in written for user in variable.users):
         if user.op in ACCESS_CHAINS and user.operands[1:]:
-            elements |= {bits_of(user.operands[1])} if may_change(user) else set()
+            elements |= {bits_of(user.operands[1])} if may_be_written(user) else set()
         elif user.op != Op.EntryPoint:
             elements.add(None)
     known = sorted(element for element in elements if element is not None)
     return resource if None in elements else resource._replace(only_written=tuple(known))
 
 
-def may_change(pointer: Instruction) -> bool:
+def may_be_written(pointer: Instruction) -> bool:
     """Whether anything may write to that buffer, or to the texels of that image."""
     type = memory.resource_type(pointer)
     is_storage_image = type.op == Op.TypeImage and type.operands[5] == _FOR_STORAGE

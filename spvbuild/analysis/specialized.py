@@ -1,4 +1,4 @@
-"""Integers that specialization decides, as expressions that the loader can work out."""
+"""Integers that depend on specialization constants, as expressions that the loader can evaluate."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from spvbuild.ir.types import bits_of, to_signed, width_of
 
 ARITHMETIC = {Op.IAdd: "+", Op.ISub: "-", Op.IMul: "*", Op.UDiv: "//", Op.SDiv: "//"}
 _OPERATORS = ARITHMETIC | {Op.ShiftLeftLogical: "<<"}
-_DEEPEST = 8
+_MAX_DEPTH = 8
 
 
 def value_of(constant: Instruction) -> Value | None:
-    """For an integer specialization constant that has an id."""
+    """The launch value for an integer specialization constant with an id, or None."""
     id, type = constant.decoration(Decoration.SpecId), constant.type
     if constant.op != Op.SpecConstant or type.op != Op.TypeInt or id is None:
         return None
@@ -22,8 +22,8 @@ def value_of(constant: Instruction) -> Value | None:
     return Value("constant", place, constant.name or f"constant {id[0]}")
 
 
-def expression_of(size: Instruction, depth: int = _DEEPEST) -> Expression | None:
-    """None unless it is plain arithmetic, such as a size is made of."""
+def expression_of(size: Instruction, depth: int = _MAX_DEPTH) -> Expression | None:
+    """An integer as an expression of specialization constants, or None unless plain arithmetic."""
     if (bits := bits_of(size)) is not None:
         return _number(size, bits)
     if size.op == Op.SpecConstant:
@@ -43,6 +43,7 @@ def expression_of(size: Instruction, depth: int = _DEEPEST) -> Expression | None
 
 
 def by_default(expression: Expression) -> int:
+    """The value of an expression when every specialization constant has its default."""
     return evaluate(expression, lambda value: value.place[2])
 
 

@@ -11,13 +11,16 @@ from spvbuild.ir import Block, Function, Op
 
 @dataclass(eq=False)
 class Construct:
+    """A structured control-flow construct: a selection, a loop, or a loop's continue construct."""
+
     kind: Literal["if", "switch", "loop", "continue"]
     header: Block
     merge: Block
-    """Where it ends. For the `continue` part of a loop, the loop's header."""
+    """The block at which the construct ends. For a continue construct, the loop's header."""
     parent: Construct | None
 
     def outwards(self) -> Iterator[Construct]:
+        """The construct itself, and then each one around it."""
         construct: Construct | None = self
         while construct is not None:
             yield construct
@@ -25,11 +28,13 @@ class Construct:
 
 
 class Structure:
-    """Which construct each block is directly in. A header is outside the construct it opens."""
+    """A snapshot of a function's constructs. A header is outside the construct that it opens."""
 
     def __init__(self, function: Function) -> None:
         self.around: dict[Block, Construct | None] = {function.entry: None}
+        """The innermost construct around each block."""
         self.opened_by: dict[Block, Construct] = {}
+        """The construct that each header opens."""
         pending = [function.entry]
 
         def place(block: Block, construct: Construct | None) -> None:

@@ -24,13 +24,13 @@ _CHOOSES = (Op.BranchConditional, Op.Switch)
 
 
 class Uniformity:
-    """A snapshot: ask all that you need before you edit the function."""
+    """A snapshot of which values are divergent. Make all queries before you edit the function."""
 
     def __init__(
         self, function: Function, sources: Mapping[Instruction, int], loops: Loops | None = None
     ) -> None:
         self._function, self._loops = function, loops or Loops(function)
-        self._flow = self._loops.cfg
+        self._cfg = self._loops.cfg
         self.bits: dict[Instruction, int] = {}
         """The bits of each value or branch that is not uniform."""
         self._exits: dict[Loop, int] = defaultdict(int)
@@ -50,10 +50,10 @@ class Uniformity:
         return self._exits[loop]
 
     def divergent_branches(self) -> dict[Block, Instruction]:
-        """Each block that only some invocations may reach, with a branch that parts them."""
+        """Each block that only some invocations may reach, with a branch where they diverge."""
         found: dict[Block, Instruction] = {}
         for branch in self.bits:
-            if branch.op in _CHOOSES and branch.block in self._flow:
+            if branch.op in _CHOOSES and branch.block in self._cfg:
                 found = dict.fromkeys(self._controlled_by(branch.block), branch) | found
         return found
 
@@ -61,7 +61,7 @@ class Uniformity:
         yield from value.users
         if _is_private_store(value):
             yield root_of(value.operands[0])
-        elif value.op in _CHOOSES and value.block in self._flow:
+        elif value.op in _CHOOSES and value.block in self._cfg:
             for join in self._joins(value.block):
                 yield from join.phis()
                 loop = self._ended_by.get(join)
@@ -73,7 +73,7 @@ class Uniformity:
                     yield from self._private_stores.get(block, ())
 
     def _joins(self, branching: Block) -> Iterator[Block]:
-        """The blocks where paths that part at the branch first meet, in this iteration or later."""
+        """The blocks where paths from the branch first reconverge, in this iteration or later."""
         rank, blocks = self._rank, self._order
         paths: dict[Block, set[object]] = defaultdict(set)
         frontier: list[int] = []
@@ -81,7 +81,7 @@ class Uniformity:
         def follow(source: Block, target: Block, path: object) -> None:
             if rank[target] <= rank[source]:  # These invocations leave in a later iteration.
                 loop = self._loops.by_header[target]
-                if not self._loops.holds(loop, branching) or loop.merge not in self._flow:
+                if not self._loops.holds(loop, branching) or loop.merge not in self._cfg:
                     return
                 target, path = loop.merge, loop
             if target not in paths:
@@ -139,13 +139,13 @@ class Uniformity:
         has_changed = True
         while has_changed:
             has_changed = False
-            for block in reversed(self._flow.order):
+            for block in reversed(self._cfg.order):
                 known = [after[following] for following in block.successors() if following in after]
                 if known or not block.successors():
                     found = {block} | (set.intersection(*known) if known else set())
                     has_changed |= found != after.get(block)
                     after[block] = found
-        return {block: after.get(block, {block}) for block in self._flow.order}
+        return {block: after.get(block, {block}) for block in self._cfg.order}
 
 
 def _is_private_store(value: Instruction) -> bool:

@@ -1,4 +1,4 @@
-"""Text, as spirv-dis writes it, to a module."""
+"""The assembler, which parses SPIR-V text as spirv-dis writes it."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ _VERSION = re.compile(r"^[ \t]*; Version: (\d)\.(\d)", re.MULTILINE)
 def assemble(
     text: str, name: str = "module", version: tuple[int, int] = (1, 3), places: Places | None = None
 ) -> Module:
-    """Parse `text`, and fill `places`.
+    """Parse SPIR-V text into a module, and record each instruction's line in `places`.
 
-    A `; Version:` comment overrides `version`. Errors start with `name:line`.
+    A `; Version:` comment overrides `version`. An `InvalidModule` error starts with `name:line`.
     """
     if len(text) > MAX_BYTES:
         raise InvalidModule(f"{name}: {len(text)} characters is past the limit of {MAX_BYTES}")

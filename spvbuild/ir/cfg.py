@@ -1,4 +1,4 @@
-"""The order of a function's blocks, and which dominate which."""
+"""Control-flow graphs: block orders, dominator trees and dominance frontiers."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ Node = TypeVar("Node")
 
 
 def postorder(root: Node, successors: Callable[[Node], list[Node]]) -> list[Node]:
-    """What `root` reaches, each after its successors, without recursion."""
+    """The nodes that `root` reaches, each after its successors. The walk is not recursive."""
     order, seen = [], {root}
     stack = [(root, iter(successors(root)))]
     while stack:
@@ -29,7 +29,7 @@ def postorder(root: Node, successors: Callable[[Node], list[Node]]) -> list[Node
 
 
 def structured_order(function: Function) -> list[Block]:
-    """Blocks in reading order: a header, its body, its continue target, and then its merge.
+    """The blocks in source order: a header, its body, its continue target, and then its merge.
 
     Merge blocks and continue targets are included even when no branch reaches them.
     """
@@ -45,12 +45,12 @@ def structured_order(function: Function) -> list[Block]:
 
 
 def reachable_blocks(function: Function) -> list[Block]:
-    """In reverse postorder: each block comes after its dominators."""
+    """The reachable blocks in reverse postorder, so that each comes after its dominators."""
     return postorder(function.entry, lambda block: block.successors()[::-1])[::-1]
 
 
 class ControlFlowGraph:
-    """The reachable blocks of a function and their dominator tree, as they were when made."""
+    """A snapshot of a function's reachable blocks (`order`), predecessors and dominator tree."""
 
     def __init__(self, function: Function) -> None:
         self.order = reachable_blocks(function)
@@ -68,11 +68,12 @@ class ControlFlowGraph:
         return block in self.predecessors
 
     def dominates(self, above: Block, below: Block) -> bool:
+        """Whether every path to `below` goes through `above`. A block dominates itself."""
         spans = self._spans
         return above in spans and below in spans and spans[below].start in spans[above]
 
     def walk(self) -> Iterator[tuple[Block, bool]]:
-        """Down the dominator tree: (block, True) on entering one, (block, False) on leaving."""
+        """Walk the dominator tree: yield (block, True) on entry, and (block, False) on exit."""
         stack = [(self.order[0], True)]
         while stack:
             block, entering = step = stack.pop()
@@ -83,7 +84,7 @@ class ControlFlowGraph:
 
     @cached_property
     def frontiers(self) -> dict[Block, list[Block]]:
-        """For each block, the joins at which its dominance ends."""
+        """The dominance frontier of each block."""
         frontiers: dict[Block, list[Block]] = {block: [] for block in self.order}
         for join, predecessors in self.predecessors.items():
             if len(predecessors) > 1:

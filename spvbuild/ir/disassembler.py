@@ -1,4 +1,4 @@
-"""A module to text that `assemble` and spirv-as read."""
+"""The disassembler, which writes text that `assemble` and spirv-as can read."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from spvbuild.ir.writer import literal_type
 
 
 def disassemble(module: Module) -> str:
+    """The module as SPIR-V text, with readable names for its ids."""
     instructions = flatten(module)
     ids = _choose_ids([i for i in instructions if grammar.FORMS[i.op].has_result])
     lines = ["; SPIR-V", "; Version: {}.{}".format(*module.version)]

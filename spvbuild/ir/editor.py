@@ -42,6 +42,8 @@ def _is_plain(found: Instruction) -> bool:
 
 
 class Editor:
+    """Makes every change to a module, and keeps each instruction's `users` up to date."""
+
     def __init__(self, module: Module) -> None:
         self.module = module
         self.changes = 0
@@ -59,7 +61,7 @@ class Editor:
     def insert(
         self, before: Instruction, op: int, type: Instruction | None, *operands: Any
     ) -> Instruction:
-        """A new instruction, on the source line of the one that it precedes."""
+        """Insert a new instruction before `before`, with the same source line, and return it."""
         instruction = self._create(op, type, operands)
         instruction.line = before.line
         link(instruction, before)
@@ -68,13 +70,13 @@ class Editor:
     def append(
         self, block: Block, op: int, type: Instruction | None, *operands: Any
     ) -> Instruction:
-        """A new instruction at the very end of a block that has no terminator yet."""
+        """Add a new instruction to the end of a block that has no terminator yet, and return it."""
         return self.insert(block, op, type, *operands)
 
     def operation(
         self, before: Instruction, operation: int, type: Instruction, *operands: Any
     ) -> Instruction:
-        """Like `insert`, for an opcode or a GLSL function from `ir.operations`."""
+        """Insert an operation of `ir.operations`: an opcode, or a GLSL function from `glsl`."""
         function = glsl_function(operation)
         if function is None:
             return self.insert(before, operation, type, *operands)
@@ -83,6 +85,7 @@ class Editor:
         )
 
     def copy(self, original: Instruction, before: Instruction) -> Instruction:
+        """Insert a copy of `original`, with its line, name and decorations, and return it."""
         copy = self.insert(before, original.op, original.type, *original.operands)
         copy.line = original.line
         self.copy_attributes(original, copy)
@@ -99,6 +102,7 @@ class Editor:
         self.set_operands(instruction, operands)
 
     def set_operands(self, instruction: Instruction, operands: Iterable[Any]) -> None:
+        """Replace all the operands of an instruction."""
         for operand in instruction.operands:
             if isinstance(operand, Instruction):
                 operand.users.pop(instruction, None)
@@ -124,6 +128,7 @@ class Editor:
         self.erase(old)
 
     def move(self, instruction: Instruction, before: Instruction) -> None:
+        """Move an instruction to just before `before`, or to the end of `before` if a block."""
         unlink(instruction)
         link(instruction, before)
         self.changes += 1
@@ -153,24 +158,28 @@ class Editor:
     def decorate(
         self, target: Instruction, kind: int, *operands: Any, member: int | None = None
     ) -> None:
-        """Set a decoration, in place of any other of its kind."""
+        """Decorate `target` or one of its members, replacing any decoration of the same kind."""
         self.undecorate(target, kind, member)
         target.decorations += (Annotation(kind, operands, member),)
         self.changes += 1
 
     def undecorate(self, target: Instruction, kind: int, member: int | None = None) -> None:
+        """Remove a decoration from `target` or from one of its members, if it is there."""
         kept = tuple(d for d in target.decorations if (d.kind, d.member) != (kind, member))
         self.changes += len(kept) != len(target.decorations)
         target.decorations = kept
 
     def copy_attributes(self, source: Instruction, target: Instruction) -> None:
+        """Give `target` the name, member names and decorations of `source`."""
         target.name, target.member_names = source.name, source.member_names
         target.decorations = source.decorations
 
     def set_name(self, target: Instruction, name: str | None) -> None:
+        """Set or clear the debug name of an instruction."""
         target.name = name
 
     def set_line(self, target: Instruction, line: Line | None) -> None:
+        """Set or clear the source line of an instruction."""
         target.line = line
 
     def _create(self, op: int, type: Instruction | None, operands: Iterable[Any]) -> Instruction:
@@ -184,7 +193,7 @@ class Editor:
     # Declarations
 
     def declare(self, op: int, type: Instruction | None, *operands: Any) -> Instruction:
-        """The global with these operands: a type or constant is reused, anything else is new."""
+        """Declare a global. An equal type or constant is reused, unless it is a struct type."""
         found = self.find(op, type, *operands)
         if found is None:
             found = self.declare_new(op, type, *operands)
@@ -193,34 +202,41 @@ class Editor:
         return found
 
     def declare_new(self, op: int, type: Instruction | None, *operands: Any) -> Instruction:
-        """A global of its own, such as an array type that is about to get a stride."""
+        """Declare a global without reusing one, such as an array type that will get a stride."""
         made = self._create(op, type, operands)
         self.module.globals[made] = None
         return made
 
     def find(self, op: int, type: Instruction | None, *operands: Any) -> Instruction | None:
-        """The first plain type or constant with these operands, if there is one."""
+        """The existing undecorated type or constant with these operands, or None."""
         found = self._shared.get((op, type or NO_TYPE, *operands))
         return None if found is None or found.erased or not _is_plain(found) else found
 
     def bool_type(self) -> Instruction:
+        """The boolean type."""
         return self.declare(Op.TypeBool, None)
 
     def int_type(self, width: int = 32, signed: bool = False) -> Instruction:
+        """The integer type of that width and signedness."""
         return self.declare(Op.TypeInt, None, width, int(signed))
 
-    def vector_type(self, scalar: Instruction, lanes: int) -> Instruction:
-        """With one lane, the scalar itself."""
-        return scalar if lanes == 1 else self.declare(Op.TypeVector, None, scalar, lanes)
+    def float_type(self, width: int = 32) -> Instruction:
+        """The IEEE float type of that width."""
+        return self.declare(Op.TypeFloat, None, width)
+
+    def vector_type(self, scalar: Instruction, components: int) -> Instruction:
+        """The type of a vector of `scalar`, or `scalar` itself for one component."""
+        return scalar if components == 1 else self.declare(Op.TypeVector, None, scalar, components)
 
     def pointer_type(self, storage: int, pointee: Instruction) -> Instruction:
+        """The type of a pointer to `pointee` in a storage class."""
         return self.declare(Op.TypePointer, None, storage, pointee)
 
     def constant(self, type: Instruction, bits: int | Sequence[int]) -> Instruction:
-        """A scalar or vector with these bits, wrapped to fit. One number fills every lane."""
+        """A scalar or vector constant with these bits, wrapped to fit. One int is broadcast."""
         if not isinstance(bits, int) or type.op == Op.TypeVector:
-            lanes = [bits] * lanes_of(type) if isinstance(bits, int) else bits
-            parts = [self.constant(scalar_of(type), lane) for lane in lanes]
+            components = [bits] * lanes_of(type) if isinstance(bits, int) else bits
+            parts = [self.constant(scalar_of(type), component) for component in components]
             if type.op != Op.TypeVector:
                 return parts[0]
             return self.declare(Op.ConstantComposite, type, *parts)
@@ -229,7 +245,7 @@ class Editor:
         return self.declare(Op.Constant, type, bits & ((1 << width_of(type)) - 1))
 
     def has_zero(self, type: Instruction) -> bool:
-        """Whether `zero` works for it: not for handles and pointers."""
+        """Whether the type has a null constant. Handles and pointers have none."""
         pending, seen = [type], {type}
         while pending:
             part = pending.pop()
@@ -241,13 +257,16 @@ class Editor:
         return True
 
     def zero(self, type: Instruction) -> Instruction:
+        """The zero or null constant of a type."""
         is_plain = scalar_of(type).op in SCALARS
         return self.constant(type, 0) if is_plain else self.declare(Op.ConstantNull, type)
 
     def undefined(self, type: Instruction) -> Instruction:
+        """The `OpUndef` of a type."""
         return self.declare(Op.Undef, type)
 
     def global_variable(self, storage: int, type: Instruction, name: str | None) -> Instruction:
+        """Declare a global variable that holds a `type`. See also `use_in_entry_point`."""
         variable = self.declare(Op.Variable, self.pointer_type(storage, type), storage)
         variable.name = name
         return variable
@@ -265,17 +284,19 @@ class Editor:
     def local_variable(
         self, function: Function, type: Instruction, *initial: Instruction
     ) -> Instruction:
+        """Declare a variable of `function` that holds a `type`, with an optional initializer."""
         storage = StorageClass.Function
         pointer = self.pointer_type(storage, type)
         return self.insert(function.entry.next, Op.Variable, pointer, storage, *initial)
 
     def use_in_entry_point(self, variable: Instruction, function: Function) -> None:
-        """From SPIR-V 1.4 on, an entry point lists every global variable that it uses."""
+        """List a global variable in the function's entry points, as SPIR-V 1.4 and later need."""
         for point in list(function.users) if self.module.version >= (1, 4) else ():
             if point.op == Op.EntryPoint and variable not in point.operands:
                 self.set_operands(point, [*point.operands, variable])
 
     def instruction_set(self, name: str) -> Instruction:
+        """The import of an extended instruction set, which is added if it is missing."""
         for found in self.module.imports:
             if found.operands == [name]:
                 return found
@@ -283,7 +304,7 @@ class Editor:
         return self.module.imports[-1]
 
     def string(self, text: str) -> Instruction:
-        """For an extended instruction's operand."""
+        """An `OpString` with that text, for use as an operand of an extended instruction."""
         found = self.find(Op.String, None, text)
         if found is None:
             found = self._shared[Op.String, NO_TYPE, text] = self._create(Op.String, None, [text])
@@ -291,21 +312,24 @@ class Editor:
         return found
 
     def add_entry_point(self, function: Function, name: str, *interface: Instruction) -> None:
-        """A compute shader's."""
+        """Make `function` a compute entry point that lists the variables in `interface`."""
         operands = [ExecutionModel.GLCompute, function, name, *interface]
         self.module.entry_points.append(self._create(Op.EntryPoint, None, operands))
 
     def add_execution_mode(self, function: Function, mode: int, *operands: int) -> None:
+        """Add an execution mode with literal operands to an entry point's function."""
         made = self._create(Op.ExecutionMode, None, [function, mode, *operands])
         self.module.execution_modes.append(made)
 
     def set_capability(self, capability: int, needed: bool = True) -> None:
+        """Add a capability to the module, or remove it if it is not `needed`."""
         if needed != (capability in self.module.capabilities):
             others = [found for found in self.module.capabilities if found != capability]
             self.module.capabilities = others + [capability] * needed
             self.changes += 1
 
     def set_extension(self, extension: str, needed: bool = True) -> None:
+        """Add an extension to the module, or remove it if it is not `needed`."""
         if needed != (extension in self.module.extensions):
             others = [found for found in self.module.extensions if found != extension]
             self.module.extensions = others + [extension] * needed
@@ -314,7 +338,7 @@ class Editor:
     # Blocks
 
     def add_block(self, function: Function) -> Block:
-        """An empty block. `settle` will find it its place."""
+        """Add an empty block to a function. `settle` puts it in order."""
         block = Block()
         block.function = function
         function.blocks[block] = self._reshaped[function] = None
@@ -322,9 +346,9 @@ class Editor:
         return block
 
     def split_block(self, first: Instruction) -> tuple[Block, Block]:
-        """Move `first` and all after it to a new block: (the part before, the new block).
+        """Move `first` and all after it to a new block, and return the old and the new block.
 
-        The part before is left with no terminator.
+        The old block is left with no terminator.
         """
         if first.block.is_loop_header:
             first = self._empty_loop_header(first)
@@ -344,9 +368,10 @@ class Editor:
         when: bool = True,
         last: Instruction | None = None,
     ) -> Instruction:
-        """An `if` before `first`: empty, or around all from `first` to `last`.
+        """Insert an `if` before `first`, and return the branch that ends its body.
 
-        Gives the branch that ends its body.
+        The body runs if `condition` equals `when`. It is empty, or with `last` it holds the
+        instructions from `first` to `last`.
         """
         before, after = self.split_block(last.next if last else first)
         if last:
@@ -366,14 +391,17 @@ class Editor:
                 self.substitute(user, old, new)
 
     def set_incoming(self, phi: Instruction, predecessor: Block, value: Instruction | None) -> None:
-        """Set what a phi takes from a predecessor; None when it is no longer one."""
+        """Set a phi's value for one predecessor, or remove that predecessor with None."""
         pairs = [pair for pair in incoming(phi) if pair[1] is not predecessor]
         if value is not None:
             pairs.append((value, predecessor))
         self.set_operands(phi, [operand for pair in pairs for operand in pair])
 
     def settle(self) -> None:
-        """Restore the rules of placement that edits may break. It runs after every pass."""
+        """Put blocks back in a valid order, and sampled images in the blocks that use them.
+
+        The pipeline calls this after every pass.
+        """
         for function in self._reshaped:
             if not function.erased:
                 function.blocks = dict.fromkeys([*structured_order(function), *function.blocks])

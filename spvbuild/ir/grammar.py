@@ -13,8 +13,8 @@ from spvbuild.errors import InvalidModule
 ID_KINDS = frozenset({"IdRef", "IdScope", "IdMemorySemantics"})
 
 
-class Form(NamedTuple):
-    """The shape of one opcode. An operand kind may end in `?` (optional) or `*` (repeated)."""
+class Signature(NamedTuple):
+    """The operands and result of an opcode. A kind may end in `?` (optional) or `*` (repeated)."""
 
     name: str
     category: str
@@ -22,16 +22,18 @@ class Form(NamedTuple):
     has_result: bool
     operands: tuple[str, ...]
     id_counts: range
-    """How many operands it can have, when all of them are ids; otherwise empty."""
+    """The possible numbers of operands, if all operands are ids; otherwise empty."""
 
 
-def _form(name: str, category: str, kinds: list[str]) -> Form:
+def _form(name: str, category: str, kinds: list[str]) -> Signature:
     operands = tuple(kind for kind in kinds if not kind.startswith("IdResult"))
     id_counts = range(0)
     if all(kind.rstrip("?*") in ID_KINDS for kind in operands):
-        most = 0xFFFF if operands and operands[-1].endswith("*") else len(operands)
-        id_counts = range(sum(kind in ID_KINDS for kind in operands), most + 1)
-    return Form(name, category, "IdResultType" in kinds, "IdResult" in kinds, operands, id_counts)
+        limit = 0xFFFF if operands and operands[-1].endswith("*") else len(operands)
+        id_counts = range(sum(kind in ID_KINDS for kind in operands), limit + 1)
+    return Signature(
+        name, category, "IdResultType" in kinds, "IdResult" in kinds, operands, id_counts
+    )
 
 
 _tables = json.loads(Path(__file__).with_name("grammar.json").read_bytes())
@@ -60,19 +62,22 @@ for _set, _value, _name in _tables["extended"]:
 
 
 def opcodes_in(*categories: str) -> frozenset[int]:
+    """The opcodes in these classes of the grammar, such as `"Arithmetic"`."""
     return frozenset(code for code, form in FORMS.items() if form.category in categories)
 
 
 def enum_name(kind: str, value: int) -> str:
+    """The name of an enumerant of a kind such as `"Capability"`, or its number if it is unknown."""
     return ENUM_NAMES[kind].get(value, str(value))
 
 
 def set_bits(mask: int) -> list[int]:
+    """The single-bit values that make up a mask, lowest first."""
     return [1 << bit for bit in range(mask.bit_length()) if mask >> bit & 1]
 
 
 def parameters_of(kind: str, value: int) -> Sequence[str]:
-    """The kinds of the operands that `value` brings with it."""
+    """The kinds of the extra operands that follow an enumerant or a mask."""
     if kind == "LiteralSpecConstantOpInteger":
         if value not in FORMS:
             raise InvalidModule(f"unknown opcode {value}")
@@ -86,7 +91,7 @@ def parameters_of(kind: str, value: int) -> Sequence[str]:
 
 
 def operand_kinds(op: int, operands: Sequence[Any]) -> Iterator[tuple[str, bool]]:
-    """The kind of each operand in turn, and whether the instruction may end before it.
+    """Yield the kind of each operand, and whether the instruction may end before it.
 
     Later kinds depend on earlier values, so a parser appends to `operands` between steps.
     """

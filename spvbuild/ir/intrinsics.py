@@ -1,4 +1,4 @@
-"""Instructions with which a front end tells the passes what SPIR-V cannot say.
+"""Intrinsics: instructions with which a front end tells the passes what SPIR-V cannot express.
 
 They are an extended set of our own, and no driver sees one: `bounds` removes those about axes and
 slices, and `races` those of updates. `sums` expands those of whole-array reductions, `maths` those
@@ -11,7 +11,7 @@ from spvbuild.ir.editor import Editor
 from spvbuild.ir.model import Instruction, Module
 from spvbuild.ir.names import Op
 
-INTRINSIC_SET = "spvbuild.marks"
+INTRINSIC_SET = "spvbuild.intrinsics"
 
 LIMIT = 1
 """(position, index, length, array, part) gives `position`, for an access chain to index with.
@@ -25,14 +25,14 @@ UNCHECKED = 2
 REQUIRE = 3
 """(index, length, array, part) is a limit that must hold here, whatever is accessed."""
 ACCUMULATE = 4
-"""(pair, term) adds a float to a sum, accurately. The pair holds the sum and what it has too much.
+"""(pair, term) adds a float to a sum, accurately. The pair is the sum and its rounding error.
 
 The terms of one loop may be added in any order. With `NoContraction`, timing must not choose it.
 """
 MULTIPLY_ADD = 5
 """(total, a, b) is `total + a * b`, fused. Its order is as free as that of `ACCUMULATE`."""
 FUNCTION = 6
-"""(name, x, ...) is a maths function of scalar floats. Without `NoContraction` it may be rough.
+"""(name, x, ...) is a maths function of scalar floats. Without `NoContraction` it may be fast math.
 
 The name is a string, such as `exp`. Literal arguments follow in it: `constant_power -1.5`.
 """
@@ -46,6 +46,12 @@ UPDATE = 9
 The last two are strings: the operator, such as `+`, and the element's type, such as `bf16`. The
 operator is empty if the store writes only a part of the element, and so cannot be atomic.
 """
+REPORT = 10
+"""(message, value, ...) prints a line or raises an error on the host. `log` expands it.
+
+The message is a string of JSON, as `transform.reports` writes it.
+"""
+
 BY_TRUTH_TABLE = "?"
 """An `UPDATE` operator for bools: bit 0 of the term replaces false, and bit 1 replaces true."""
 
@@ -62,21 +68,25 @@ PURE_INTRINSICS = (
 
 
 def intrinsic_of(instruction: Instruction) -> int | None:
-    is_mark = instruction.op == Op.ExtInst and instruction.operands[0].operands[0] == INTRINSIC_SET
-    return instruction.operands[1] if is_mark else None
+    """The number of the intrinsic that an instruction is, or None."""
+    is_intrinsic = (
+        instruction.op == Op.ExtInst and instruction.operands[0].operands[0] == INTRINSIC_SET
+    )
+    return instruction.operands[1] if is_intrinsic else None
 
 
 def intrinsics_in(module: Module) -> list[Instruction]:
+    """Every intrinsic instruction in the module."""
     return [
-        mark
+        intrinsic
         for found in module.imports
         if found.operands == [INTRINSIC_SET]
-        for mark in found.users
+        for intrinsic in found.users
     ]
 
 
 def position_and_limits(index: Instruction) -> tuple[Instruction, list[Instruction]]:
-    """The position that an access chain's index gives, and the limits on it, innermost first."""
+    """Unwrap an access chain's index into its position and its `LIMIT`s, innermost first."""
     limits: list[Instruction] = []
     while intrinsic_of(index) in (LIMIT, UNCHECKED):
         limits[:0] = [index] * (intrinsic_of(index) == LIMIT)
@@ -85,21 +95,22 @@ def position_and_limits(index: Instruction) -> tuple[Instruction, list[Instructi
 
 
 def is_of_whole_axis(limit: Instruction) -> bool:
-    """Whether the limit's index is the element's own along an axis, and not one into a slice."""
+    """Whether a `LIMIT` checks an index into a whole axis, and not one into a slice."""
     return bool(limit.operands[-1].operands[0].startswith("axis "))
 
 
 def remove_bounds_intrinsics(edit: Editor) -> None:
-    for mark in intrinsics_in(edit.module):
-        if mark.operands[1] == REQUIRE:
-            edit.erase(mark)
-        elif mark.operands[1] in (LIMIT, UNCHECKED):
-            edit.replace(mark, mark.operands[2])
+    """Remove every `LIMIT`, `UNCHECKED` and `REQUIRE`, and keep the positions that they wrap."""
+    for intrinsic in intrinsics_in(edit.module):
+        if intrinsic.operands[1] == REQUIRE:
+            edit.erase(intrinsic)
+        elif intrinsic.operands[1] in (LIMIT, UNCHECKED):
+            edit.replace(intrinsic, intrinsic.operands[2])
     remove_unused_intrinsics(edit)
 
 
 def remove_unused_intrinsics(edit: Editor) -> None:
-    """Removes the strings that marks no longer use, and the set's import once no mark is left."""
+    """Remove unused strings, and the import of the intrinsic set once no intrinsic is left."""
     for imported in [found for found in edit.module.imports if found.operands == [INTRINSIC_SET]]:
         if not imported.users:
             edit.erase(imported)

@@ -1,4 +1,4 @@
-"""Numbers as the text form spells them."""
+"""Parsing and formatting of the numeric literals in SPIR-V text."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ _OTHER_EXPONENT_BITS = {"BFloat16KHR": 8, "Float8E4M3EXT": 4, "Float8E5M2EXT": 5
 
 
 def parse_integer(text: str, width: int = 32) -> int:
+    """The bits of a decimal or hexadecimal integer that must fit in `width` bits."""
     if not _INTEGER.fullmatch(text):
         raise InvalidModule(f"expected an integer, not {text!r}")
     value = int(text, 16 if "x" in text.lower() else 10)
@@ -29,7 +30,7 @@ def parse_integer(text: str, width: int = 32) -> int:
 
 
 def parse_number(text: str, type: Instruction) -> int:
-    """The bits of `text` as a `type`."""
+    """The bits of a literal of an integer or float type."""
     if type.op not in NUMBERS or not 0 < type.operands[0] <= 64:
         raise InvalidModule(f"the type of {text} is not a number declared before it")
     width: int = type.operands[0]
@@ -54,6 +55,7 @@ def parse_number(text: str, type: Instruction) -> int:
 
 
 def format_number(bits: int, type: Instruction) -> str:
+    """The literal that `parse_number` reads back as exactly these bits."""
     width: int = type.operands[0]
     if type.op == Op.TypeInt:
         return str(to_signed(bits, width) if type.operands[1] else bits)

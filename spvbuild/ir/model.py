@@ -24,10 +24,12 @@ TERMINATORS = BRANCHES | RETURNS | ABORTS | {Op.Unreachable}
 MERGES = frozenset({Op.SelectionMerge, Op.LoopMerge})
 ATOMICS = opcodes_in("Atomic")
 ACCESS_CHAINS = frozenset({Op.AccessChain, Op.InBoundsAccessChain})
-_FEW = 16
+_MAX_LINEAR_SEARCH = 16
 
 
 class Line(NamedTuple):
+    """A location in a source file."""
+
     file: str
     number: int
     column: int = 0
@@ -45,9 +47,11 @@ class Annotation(NamedTuple):
 
 
 class Instruction:
-    """An instruction, which is also its own result.
+    """An instruction, which also stands for its result.
 
-    An operand is an instruction, an int or a str. A constant's literal is its bits, unsigned.
+    `op` is its opcode, and `type` its result type. Each of its `operands` is an instruction, an int
+    or a str; a constant's literal is its bits, unsigned. `users` has the instructions that use it.
+    `line`, `name` and `decorations` stand for the debug and annotation instructions about it.
     """
 
     __slots__ = (
@@ -82,8 +86,8 @@ class Instruction:
         self.decorations: tuple[Annotation, ...] = ()
 
     def decoration(self, kind: int, member: int | None = None) -> tuple[Any, ...] | None:
-        """The operands of that decoration, or None without it."""
-        if len(self.decorations) > _FEW:
+        """The operands of a decoration on this instruction or on a member, or None if absent."""
+        if len(self.decorations) > _MAX_LINEAR_SEARCH:
             return self._decorations_by_place().get((kind, member))
         for found in self.decorations:
             if found.kind == kind and found.member == member:
@@ -91,13 +95,14 @@ class Instruction:
         return None
 
     def _decorations_by_place(self) -> dict[tuple[int, int | None], tuple[Any, ...]]:
-        """So that a look at each member of a large struct does not take quadratic time."""
+        """Index the decorations, so that looking at every member of a large struct is linear."""
         if not hasattr(self, "_index") or self._index[0] is not self.decorations:
             places = {(d.kind, d.member): d.operands for d in reversed(self.decorations)}
             self._index = (self.decorations, places)
         return self._index[1]
 
     def is_decorated(self, kind: int, member: int | None = None) -> bool:
+        """Whether this instruction, or that member of it, has a decoration of that kind."""
         return self.decoration(kind, member) is not None
 
     def references(self) -> list[Instruction]:
@@ -110,11 +115,11 @@ class Instruction:
 
 
 Places = dict[Instruction, str]
-"""Where in its file each instruction was read, as an error starts."""
+"""The location in its file of each instruction, as a prefix for error messages."""
 
 
 class Block(Instruction):
-    """A label. It is the head of the ring of its instructions, so edits take constant time."""
+    """A basic block and its label. Its instructions are a circular list that starts here."""
 
     __slots__ = ("function",)
     function: Function
@@ -124,7 +129,7 @@ class Block(Instruction):
         self.block = self.next = self.previous = self
 
     def instructions(self) -> list[Instruction]:
-        """A snapshot, so it is safe to edit while looping over it."""
+        """A snapshot of the block's instructions, so it is safe to edit while looping over it."""
         found = []
         instruction = self.next
         while instruction is not self:
@@ -133,6 +138,7 @@ class Block(Instruction):
         return found
 
     def phis(self) -> list[Instruction]:
+        """The phis at the start of the block."""
         found = []
         instruction = self.next
         while instruction.op == Op.Phi:
@@ -142,6 +148,7 @@ class Block(Instruction):
 
     @property
     def terminator(self) -> Instruction:
+        """The branch or return that ends the block."""
         return self.previous
 
     @property
@@ -157,9 +164,11 @@ class Block(Instruction):
 
     @property
     def is_loop_header(self) -> bool:
+        """Whether the block has a `LoopMerge`."""
         return self.previous.previous.op == Op.LoopMerge
 
     def successors(self) -> list[Block]:
+        """The distinct blocks that this block branches to."""
         last = self.previous
         if last.op == Op.Branch:
             return last.operands[:]
@@ -168,11 +177,12 @@ class Block(Instruction):
         return list(dict.fromkeys(o for o in last.operands if isinstance(o, Block)))
 
     def predecessors(self) -> list[Block]:
+        """The blocks that branch to this block, including unreachable ones."""
         return [user.block for user in self.users if user.op in BRANCHES]
 
 
 class Function(Instruction):
-    """A function: `type` is what it returns, and its first block is its entry."""
+    """A function. Its `type` is its return type, and the first of its `blocks` is its entry."""
 
     __slots__ = ("blocks", "parameters")
 
@@ -183,6 +193,7 @@ class Function(Instruction):
 
     @property
     def entry(self) -> Block:
+        """The function's first block."""
         return next(iter(self.blocks))
 
     def instructions(self) -> list[Instruction]:
@@ -199,17 +210,22 @@ class Function(Instruction):
 
     @property
     def has_loop(self) -> bool:
+        """Whether the function has a loop header."""
         return any(block.is_loop_header for block in self.blocks)
 
     def returns(self) -> list[Instruction]:
+        """The function's `OpReturn` and `OpReturnValue` instructions."""
         return [block.terminator for block in self.blocks if block.terminator.op in RETURNS]
 
     def variables(self) -> list[Instruction]:
+        """The module's global variables."""
         return [i for i in self.entry.instructions() if i.op == Op.Variable]
 
 
 @dataclass(eq=False, repr=False)
 class Module:
+    """A SPIR-V module, with a field for each section of its logical layout."""
+
     version: tuple[int, int] = (1, 3)
     capabilities: list[int] = field(default_factory=list)
     extensions: list[str] = field(default_factory=list)
@@ -232,15 +248,15 @@ class Module:
 
 
 OUTSIDE: Block = Block.__new__(Block)
-"""The `block` of what is in none: globals, functions and parameters."""
+"""The `block` of instructions that are in no block: globals, functions and parameters."""
 NO_TYPE: Instruction = Instruction.__new__(Instruction)
-"""The `type` of what has none."""
+"""The `type` of instructions that have no result type."""
 NO_TYPE.__init__(Op.Nop)  # type: ignore[misc]
 OUTSIDE.__init__()  # type: ignore[misc]
 
 
 def link(instruction: Instruction, before: Instruction) -> None:
-    """Put `instruction` into a block's ring. Before the label means at the block's end."""
+    """Link an instruction into a block. Before the block's label means at the block's end."""
     previous = instruction.previous = before.previous
     previous.next = before.previous = instruction
     instruction.next = before
@@ -248,10 +264,11 @@ def link(instruction: Instruction, before: Instruction) -> None:
 
 
 def unlink(instruction: Instruction) -> None:
+    """Take an instruction out of its block, and leave its operands and users alone."""
     instruction.previous.next = instruction.next
     instruction.next.previous = instruction.previous
 
 
 def incoming(phi: Instruction) -> list[tuple[Instruction, Block]]:
-    """A phi's operands as (value, predecessor)."""
+    """A phi's operands, as (value, predecessor) pairs."""
     return list(zip(phi.operands[::2], phi.operands[1::2], strict=True))

@@ -1,4 +1,4 @@
-"""One number for each operation, whether it is an opcode, a GLSL function or specialized."""
+"""Operations: one numbering for opcodes, GLSL functions and specialization constant operations."""
 
 from __future__ import annotations
 
@@ -13,20 +13,23 @@ _GLSL_BASE = 1 << 16
 
 
 def glsl(function: int) -> int:
+    """The operation for a GLSL.std.450 function, such as `Glsl.Fma`."""
     return _GLSL_BASE + function
 
 
 def glsl_function(operation: int) -> int | None:
+    """The GLSL.std.450 function that an operation is, or None for an opcode."""
     return operation - _GLSL_BASE if operation >= _GLSL_BASE else None
 
 
 def operation_name(operation: int) -> str:
+    """The name of an operation, such as `IAdd` or `Fma`."""
     function = glsl_function(operation)
     return FORMS[operation].name if function is None else EXTENDED_NAMES[GLSL][function]
 
 
 def operation_of(instruction: Instruction) -> tuple[int, list[Any]]:
-    """What the instruction computes, and from which operands."""
+    """The operation that an instruction computes, and the operands of that operation."""
     op, operands = instruction.op, instruction.operands
     if op == Op.ExtInst and operands[0].operands[0] == GLSL:
         return _GLSL_BASE + operands[1], operands[2:]
@@ -52,7 +55,7 @@ MIRRORED = {
     Op.UGreaterThanEqual: Op.ULessThanEqual,
     Op.SGreaterThanEqual: Op.SLessThanEqual,
 }
-"""The same comparison, with its operands swapped."""
+"""For each greater-than comparison, the one that gives the same with swapped operands."""
 COMPARISONS = frozenset({Op.IEqual, Op.INotEqual, *MIRRORED, *MIRRORED.values()})
 SHIFTS = frozenset({Op.ShiftLeftLogical, Op.ShiftRightLogical, Op.ShiftRightArithmetic})
 FLOAT_CONVERSIONS = frozenset({Op.FConvert, Op.ConvertSToF, Op.ConvertUToF})

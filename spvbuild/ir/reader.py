@@ -1,4 +1,4 @@
-"""Bytes to a module."""
+"""The reader of binary SPIR-V."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from spvbuild.ir.grammar import EXTENDED_NAMES, FORMS, ID_KINDS, operand_kinds
 from spvbuild.ir.intrinsics import INTRINSIC_SET
 from spvbuild.ir.model import Block, Function, Instruction, Module, Places
 from spvbuild.ir.names import Op
-from spvbuild.ir.sections import Gatherer
+from spvbuild.ir.sections import ModuleBuilder
 from spvbuild.ir.types import NUMBERS
 
 MAGIC = 0x07230203
@@ -22,14 +22,17 @@ _HEADER_WORDS = 5
 
 
 def read(data: bytes, name: str = "module", places: Places | None = None) -> Module:
-    """Parse a binary module of either byte order, and fill `places`. Errors start with `name`."""
+    """Parse a binary module of either byte order, and record each instruction's offset in `places`.
+
+    An `InvalidModule` error starts with `name`.
+    """
     order = {struct.pack(f"{order}I", MAGIC): order for order in "<>"}.get(data[:4])
     if order is None:
         raise InvalidModule(f"{name}: not SPIR-V: it does not start with the magic number")
     if len(data) > MAX_BYTES:
         raise InvalidModule(f"{name}: {len(data)} bytes is past the limit of {MAX_BYTES}")
     if len(data) % 4 or len(data) < 4 * _HEADER_WORDS:
-        raise InvalidModule(f"{name}: the module is cut short, at {len(data)} bytes")
+        raise InvalidModule(f"{name}: the module is truncated, at {len(data)} bytes")
     if (bound := struct.unpack_from(f"{order}I", data, 12)[0]) > MAX_ID_BOUND:
         raise InvalidModule(f"{name}: its id bound, {bound}, is past the limit of {MAX_ID_BOUND}")
     words = struct.unpack(f"{order}{len(data) // 4}I", data)
@@ -48,7 +51,7 @@ def decode(
     place_of: Callable[[int], str],
     places: Places | None,
 ) -> Module:
-    """From the words after the header. `place_of` says where the one at a position came from."""
+    """Build a module from the words after the header. `place_of` locates a word, for errors."""
     decoder = _Decoder(words)
     try:
         module = decoder.module(version)
@@ -63,15 +66,15 @@ class _Decoder:
     def __init__(self, words: Sequence[int]) -> None:
         self.words = words
         self.position = 0
-        """Where it has got to."""
+        """The index of the word that is being read."""
         self.instructions: list[tuple[int, Instruction, Sequence[int]]] = []
-        """Each with its position, and the words of its operands."""
+        """Each instruction, with its position and the words of its operands."""
         self._results: dict[int, Instruction] = {}
 
     def module(self, version: tuple[int, int]) -> Module:
         if not (1, 0) <= version <= (1, 6):
             raise InvalidModule("SPIR-V {}.{} is not one of 1.0 to 1.6".format(*version))
-        gatherer = Gatherer(version)
+        builder = ModuleBuilder(version)
         # Operands may refer forward, so every result must exist before any operand is read.
         self._split()
         for position, instruction, words in self.instructions:
@@ -85,8 +88,8 @@ class _Decoder:
                     self._read_operands(instruction, words)
             except KeyError as missing:
                 raise InvalidModule(f"Op{form.name} uses the undefined id {missing}") from None
-            gatherer.add(instruction)
-        return gatherer.finish()
+            builder.add(instruction)
+        return builder.finish()
 
     def _split(self) -> None:
         words, found = self.words, self.instructions
@@ -97,7 +100,7 @@ class _Decoder:
                 raise InvalidModule(f"unknown opcode {op}")
             first_operand = start + 1 + form.has_type + form.has_result
             if not first_operand <= end <= len(words):
-                raise InvalidModule(f"Op{form.name} is cut short")
+                raise InvalidModule(f"Op{form.name} is truncated")
             instruction = (
                 Block() if op == Op.Label else Function() if op == Op.Function else Instruction(op)
             )
@@ -128,7 +131,7 @@ class _Decoder:
             operands.append(value)
             at += size
         if at != len(words):
-            raise InvalidModule(f"Op{FORMS[instruction.op].name} has operands that are not known")
+            raise InvalidModule(f"Op{FORMS[instruction.op].name} has unknown operands")
         if instruction.op == Op.ExtInstImport:
             _require_known_set(operands[0])
 
@@ -144,7 +147,7 @@ def _require_known_set(name: str) -> None:
 def _read_string(words: Sequence[int]) -> tuple[str, int]:
     text, terminator, _ = struct.pack(f"<{len(words)}I", *words).partition(b"\0")
     if not terminator:
-        raise InvalidModule("a string has no end")
+        raise InvalidModule("a string has no terminating null")
     return text.decode("utf-8", "surrogateescape"), len(text) // 4 + 1
 
 
@@ -155,5 +158,5 @@ def _read_number(words: Sequence[int], type: Instruction) -> tuple[int, int]:
     if width <= 32:
         return words[0] & ((1 << width) - 1), 1
     if len(words) < 2:
-        raise InvalidModule("a 64-bit literal is cut short")
+        raise InvalidModule("a 64-bit literal is truncated")
     return words[0] | words[1] << 32, 2

@@ -1,6 +1,6 @@
-"""Between a module and the flat sequence of instructions that its binary and text forms hold.
+"""Conversion between a module and the linear sequence of instructions in a binary or text file.
 
-Names, decorations and lines are instructions there, and attributes in a module.
+Names, decorations and lines are instructions in a file, and attributes in a module.
 """
 
 from __future__ import annotations
@@ -55,12 +55,12 @@ _GLOBALS = opcodes_in("Type-Declaration", "Constant-Creation") | {
 }
 _DECORATE = {Op.Decorate, Op.DecorateId, Op.DecorateString}
 _DECORATE_MEMBER = {Op.MemberDecorate, Op.MemberDecorateString, Op.MemberDecorateIdEXT}
-_MOST_IN_A_GROUP = 32
-"""Each is copied to each of the group's targets."""
+_MAX_GROUP_DECORATIONS = 32
+"""Every decoration of a group is copied to every target, so their number is limited."""
 
 
-class Gatherer:
-    """Sorts instructions, given in order, into a module."""
+class ModuleBuilder:
+    """Sorts instructions, given in file order, into the sections of a module."""
 
     def __init__(self, version: tuple[int, int]) -> None:
         self._module = Module(version)
@@ -73,6 +73,7 @@ class Gatherer:
         self._member_names: dict[Instruction, dict[int, str]] = defaultdict(dict)
 
     def add(self, instruction: Instruction) -> None:
+        """Add the next instruction of the file."""
         op = instruction.op
         if op in _ATTRIBUTES:
             self._add_attribute(instruction)
@@ -93,8 +94,9 @@ class Gatherer:
                 self._block = self._line = None
 
     def finish(self) -> Module:
+        """Apply the decorations and member names, and return the module."""
         if self._function is not None:
-            raise InvalidModule("the module is cut short inside a function")
+            raise InvalidModule("the module is truncated inside a function")
         for use in self._group_uses:
             self._apply_group(use)
         for target, decorations in self._decorations.items():
@@ -106,8 +108,10 @@ class Gatherer:
     def _apply_group(self, use: Instruction) -> None:
         group, *targets = use.operands
         decorations = list(self._decorations[group])
-        if len(decorations) > _MOST_IN_A_GROUP:
-            raise InvalidModule(f"a group has more than {_MOST_IN_A_GROUP} decorations")
+        if len(decorations) > _MAX_GROUP_DECORATIONS:
+            raise InvalidModule(
+                f"a decoration group has more than {_MAX_GROUP_DECORATIONS} decorations"
+            )
         if use.op == Op.GroupDecorate:
             places = [(target, None) for target in targets]
         else:

@@ -1,7 +1,7 @@
-"""What each lane-wise operation means, on NumPy arrays. This is the only definition.
+"""The semantics of each component-wise operation, on NumPy arrays.
 
-Integers wrap, and signedness comes from the operation. Of floats, only what IEEE 754 fixes exactly
-is here.
+Constant folding, the proofs of rules and the simulator all use this one definition. Integers wrap,
+and signedness comes from the operation. Of floats, only what IEEE 754 fixes exactly is here.
 """
 
 from __future__ import annotations
@@ -20,36 +20,39 @@ Components = NDArray[Any]
 
 
 class Semantics(NamedTuple):
+    """How one operation reads its operands and computes its result."""
+
     reads: str
     """How each operand's bits are read, the last repeating: `u`, `i`, `f` or `b`."""
     gives: str
     compute: Callable[..., Any]
-    """Its result is then converted to the result's width. A pair stands for a struct."""
+    """Computes the result, which is then converted to its width. A pair stands for a struct."""
     is_defined: Callable[..., Any] | None = None
-    """Where Vulkan gives it a value. It gets the result's dtype, then the operands."""
+    """Tells where Vulkan defines the result, from the result's dtype and then the operands."""
 
     def dtypes(self, operands: Sequence[np.dtype[Any]]) -> list[np.dtype[Any]]:
-        """How it reads operands of these sizes."""
+        """The dtypes as which the operation reads operands of these sizes."""
         return list(map(as_kind, operands, self.reads.ljust(len(operands), self.reads[-1])))
 
 
 def bits_dtype(width: int) -> np.dtype[Any]:
+    """The unsigned dtype of that width, or `bool` for a width of 1."""
     return np.dtype(bool if width == 1 else f"u{width // 8}")
 
 
 def evaluate(
     operation: int, width: int, operands: Sequence[Components]
 ) -> tuple[Components, Components]:
-    """The result's bits, `width` for each lane, and the lanes in which it is defined."""
-    meaning = SEMANTICS[operation]
-    read_as = meaning.dtypes([bits.dtype for bits in operands])
+    """Evaluate an operation on bits. Return the `width`-bit results, and where each is defined."""
+    semantics = SEMANTICS[operation]
+    read_as = semantics.dtypes([bits.dtype for bits in operands])
     values = [bits.view(dtype) for bits, dtype in zip(operands, read_as, strict=True)]
-    dtype = as_kind(bits_dtype(width), meaning.gives)
+    dtype = as_kind(bits_dtype(width), semantics.gives)
     with np.errstate(all="ignore"):
-        result = np.asarray(meaning.compute(*values)).astype(dtype)
-        if meaning.gives == "f" and operation != Op.FNegate:
+        result = np.asarray(semantics.compute(*values)).astype(dtype)
+        if semantics.gives == "f" and operation != Op.FNegate:
             result[np.isnan(result)] = np.nan  # Hosts differ in the NaN that they make.
-        defined = meaning.is_defined(dtype, *values) if meaning.is_defined else True
+        defined = semantics.is_defined(dtype, *values) if semantics.is_defined else True
     return result.view(bits_dtype(width)), np.broadcast_to(defined, result.shape)
 
 
@@ -228,9 +231,12 @@ for _name, _compare in [
 def evaluate_constants(
     operation: int, width: int, operands: Sequence[tuple[Sequence[int], int]]
 ) -> Any:
-    """From each operand's (lanes, width) to a list of lanes; None unless all are defined."""
+    """Evaluate an operation on (components, width) pairs. Return None if it is undefined."""
     if operation not in SEMANTICS:
         return None
-    arrays = [np.array(lanes, bits_dtype(lane_width)) for lanes, lane_width in operands]
+    arrays = [
+        np.array(components, bits_dtype(component_width))
+        for components, component_width in operands
+    ]
     bits, defined = evaluate(operation, width, arrays)
     return bits.astype(np.uint64).tolist() if defined.all() else None

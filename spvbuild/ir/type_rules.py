@@ -1,4 +1,4 @@
-"""What types an instruction's operands must have, for the instructions that passes look into."""
+"""Type checking of the instructions that passes inspect."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ _COMPOSITES = _COOPERATIVE | {
 
 
 def is_well_typed(instruction: Instruction) -> bool:
+    """Whether an instruction's operands have the right types. One with no rule passes."""
     rule = _RULES.get(instruction.op)
     try:
         return rule is None or rule(instruction, *instruction.operands)
@@ -78,8 +79,8 @@ def _number(_: Instruction, width: int, *rest: int) -> bool:
 
 
 @_rule(Op.TypeVector)
-def _vector(_: Instruction, lane: Instruction, count: int) -> bool:
-    return lane.op in SCALARS and count >= 1
+def _vector(_: Instruction, component: Instruction, count: int) -> bool:
+    return component.op in SCALARS and count >= 1
 
 
 @_rule(Op.TypeMatrix)
@@ -111,8 +112,10 @@ def _boolean(constant: Instruction) -> bool:
 def _composite(whole: Instruction, *parts: Instruction) -> bool:
     type = whole.type
     if type.op == Op.TypeVector:
-        lanes = sum(lanes_of(part.type) for part in parts)
-        return lanes == lanes_of(type) and all(scalar_of(p.type) is scalar_of(type) for p in parts)
+        components = sum(lanes_of(part.type) for part in parts)
+        return components == lanes_of(type) and all(
+            scalar_of(p.type) is scalar_of(type) for p in parts
+        )
     return length_of(type) in (None, len(parts)) and all(
         part.type is _part(type, (index,)) for index, part in enumerate(parts)
     )
@@ -184,7 +187,7 @@ def _access_chain(chain: Instruction, base: Instruction, *indices: Instruction) 
 
 
 @_rule(Op.PtrAccessChain)
-def _stepped_chain(
+def _pointer_access_chain(
     chain: Instruction, base: Instruction, step: Instruction, *indices: Instruction
 ) -> bool:
     return step.type.op == Op.TypeInt and _access_chain(chain, base, *indices)
@@ -207,13 +210,15 @@ def _insert(result: Instruction, part: Instruction, whole: Instruction, *path: i
 
 
 @_rule(Op.VectorShuffle)
-def _shuffle(result: Instruction, first: Instruction, second: Instruction, *lanes: int) -> bool:
+def _shuffle(
+    result: Instruction, first: Instruction, second: Instruction, *components: int
+) -> bool:
     available = lanes_of(first.type) + lanes_of(second.type)
     return (
         first.type.op == second.type.op == result.type.op == Op.TypeVector
         and scalar_of(first.type) is scalar_of(second.type) is scalar_of(result.type)
-        and len(lanes) == lanes_of(result.type)
-        and all(lane < available or lane == 0xFFFFFFFF for lane in lanes)
+        and len(components) == lanes_of(result.type)
+        and all(component < available or component == 0xFFFFFFFF for component in components)
     )
 
 
@@ -236,7 +241,7 @@ def _extended(_: Instruction, instruction_set: Instruction, *rest: Any) -> bool:
     return instruction_set.op == Op.ExtInstImport
 
 
-def _lanewise(gives: int, takes: int, same_width: bool) -> _Rule:
+def _componentwise(gives: int, takes: int, same_width: bool) -> _Rule:
     def rule(result: Instruction, *operands: Instruction) -> bool:
         type = result.type
         if type.op in _COOPERATIVE:
@@ -270,4 +275,4 @@ for _gives, _takes, _same_width, _ops in [
     (_BOOL, _INT, True, [*range(Op.IEqual, Op.SLessThanEqual + 1)]),
     (_BOOL, _FLOAT, True, [*range(Op.FOrdEqual, Op.FUnordGreaterThanEqual + 1)]),
 ]:
-    _rule(*_ops)(_lanewise(_gives, _takes, _same_width))
+    _rule(*_ops)(_componentwise(_gives, _takes, _same_width))

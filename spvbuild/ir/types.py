@@ -1,4 +1,4 @@
-"""Questions about types and constants."""
+"""Queries about types and constants."""
 
 from __future__ import annotations
 
@@ -13,32 +13,33 @@ SEQUENCES = frozenset({Op.TypeVector, Op.TypeMatrix, Op.TypeArray, Op.TypeRuntim
 CONSTANTS = frozenset(
     {Op.Constant, Op.ConstantTrue, Op.ConstantFalse, Op.ConstantNull, Op.ConstantComposite}
 )
-"""Specialization constants are not among these: their values are unknown."""
+"""The opcodes of constants. Specialization constants are left out, as their values are unknown."""
 NARROW_ARITHMETIC = {
     (Op.TypeInt, 8): Capability.Int8,
     (Op.TypeInt, 16): Capability.Int16,
     (Op.TypeFloat, 16): Capability.Float16,
 }
-"""What a module needs in order to do more with a narrow type than load, store and convert it."""
+"""The capability needed to do more with a narrow type than load, store and convert it."""
 
 
 def scalar_of(type: Instruction) -> Instruction:
-    """A vector's lane type; any other type itself."""
+    """The component type of a vector type. Any other type is returned as it is."""
     return type.operands[0] if type.op == Op.TypeVector else type
 
 
 def lanes_of(type: Instruction) -> int:
+    """The number of components of a vector type, or 1 for any other type."""
     return int(type.operands[1]) if type.op == Op.TypeVector else 1
 
 
 def width_of(type: Instruction) -> int:
-    """The bits in a scalar or in one lane of a vector. A bool has one."""
+    """The width in bits of a scalar type or of a vector's components. A bool's is 1."""
     scalar = scalar_of(type)
     return 1 if scalar.op == Op.TypeBool else int(scalar.operands[0])
 
 
 def number_width(type: Instruction) -> int | None:
-    """Like `width_of`, but None for all except numbers and ordinary vectors of them."""
+    """The width of an integer or float type or of a vector of them, or None for any other type."""
     return width_of(type) if scalar_of(type).op in NUMBERS else None
 
 
@@ -58,7 +59,7 @@ def part_of(type: Instruction, index: int) -> Instruction:
 
 
 def steps_of(chain: Instruction) -> Iterator[tuple[Instruction, Instruction]]:
-    """Each of an access chain's indices, after the type that it goes into."""
+    """Yield a (type that is indexed, index) pair for each index of an access chain."""
     type = pointee_of(chain.operands[0])
     for index in chain.operands[1:]:
         yield type, index
@@ -66,7 +67,7 @@ def steps_of(chain: Instruction) -> Iterator[tuple[Instruction, Instruction]]:
 
 
 def length_of(type: Instruction) -> int | None:
-    """How many parts a composite has, where that is known at build."""
+    """The number of members or elements of a composite type, or None if it is not a constant."""
     if type.op == Op.TypeStruct:
         return len(type.operands)
     if type.op in (Op.TypeVector, Op.TypeMatrix):
@@ -75,7 +76,7 @@ def length_of(type: Instruction) -> int | None:
 
 
 def bits_of(value: Instruction) -> int | None:
-    """A scalar constant's bits, unsigned; None for any other value."""
+    """The bits of a scalar constant, unsigned, or None for any other value."""
     op = value.op
     if op == Op.Constant:
         return value.operands[0]  # type: ignore[no-any-return]
@@ -87,4 +88,5 @@ def bits_of(value: Instruction) -> int | None:
 
 
 def to_signed(bits: int, width: int) -> int:
+    """Read `width` unsigned bits as a two's complement integer."""
     return bits - (bits >> (width - 1) << width)

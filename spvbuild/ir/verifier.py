@@ -1,4 +1,4 @@
-"""Checks the structure that passes rely on. spirv-val checks much more; this needs no program."""
+"""The verifier, which checks the structure that passes rely on. spirv-val checks much more."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def _verify_types(instruction: Instruction) -> None:
 
 def _verify_globals(module: Module) -> None:
     if not module.memory_model:
-        raise InvalidModule("it has no OpMemoryModel")
+        raise InvalidModule("the module has no OpMemoryModel")
     defined = {NO_TYPE, *module.imports, *module.debug}
     for instruction in module.globals:
         if instruction.op == Op.TypeForwardPointer and instruction.operands[0].op in TYPES:
@@ -77,20 +77,22 @@ def _verify_globals(module: Module) -> None:
         if instruction.op not in _REFER_FORWARD:
             for used in (instruction.type, *instruction.references()):
                 if used not in defined:
-                    raise Fault(instruction, "uses what is not defined before it")
+                    raise Fault(instruction, "uses an id before its definition")
         _verify_types(instruction)
         defined.add(instruction)
 
 
 def _verify_entry_points(module: Module) -> None:
     if not module.entry_points:
-        raise InvalidModule("it has no entry point")
+        raise InvalidModule("the module has no entry point")
     for entry_point in module.entry_points:
         _, function, name, *interface = entry_point.operands
         if not isinstance(function, Function) or not function.blocks or function.parameters:
             raise InvalidModule(f"the entry point {name!r} is not a function without parameters")
         if any(variable not in module.globals for variable in interface):
-            raise InvalidModule(f"the entry point {name!r} lists what is not a global variable")
+            raise InvalidModule(
+                f"the entry point {name!r} lists an id that is not a global variable"
+            )
     if not any(u.op == Op.FunctionCall for function in module.functions for u in function.users):
         return
     finished: set[Function] = set()
@@ -106,7 +108,7 @@ def _verify_entry_points(module: Module) -> None:
 
 
 def callees(function: Function) -> list[Function]:
-    """The function of each call in `function`."""
+    """The function that each call in `function` calls."""
     return [i.operands[0] for i in function.instructions() if i.op == Op.FunctionCall]
 
 
@@ -208,4 +210,6 @@ def _verify_back_edges(cfg: ControlFlowGraph) -> None:
         passed.add(block)
         for target in block.successors():
             if target in passed and not (target.is_loop_header and cfg.dominates(target, block)):
-                raise Fault(block.terminator, "branches back to what is not its loop's header")
+                raise Fault(
+                    block.terminator, "branches back to a block that is not its loop's header"
+                )

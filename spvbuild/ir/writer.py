@@ -1,4 +1,4 @@
-"""A module to bytes."""
+"""The writer of binary SPIR-V."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def write(module: Module) -> bytes:
         try:
             _encode(instruction, ids, words)
         except KeyError as missing:
-            raise InvalidModule(f"{instruction} uses {missing}, which is gone") from None
+            raise InvalidModule(f"{instruction} uses {missing}, which has been erased") from None
         words[start] = first_word(instruction.op, len(words) - start)
     return struct.pack(f"<{len(words)}I", *words)
 
@@ -63,18 +63,21 @@ def literal_type(instruction: Instruction, kind: str = "") -> Instruction | None
 
 
 def first_word(op: int, size: int) -> int:
+    """The word that starts an instruction of `size` words."""
     if size > 0xFFFF:
         raise InvalidModule(f"Op{FORMS[op].name} has {size} words, past the limit of 65535")
     return size << 16 | op
 
 
 def string_words(text: str) -> tuple[int, ...]:
+    """The words of a null-terminated UTF-8 string literal."""
     data = text.encode("utf-8", "surrogateescape")
     size = len(data) // 4 + 1
     return struct.unpack(f"<{size}I", data.ljust(4 * size, b"\0"))
 
 
 def number_words(bits: int, type: Instruction) -> list[int]:
+    """The words of a numeric literal. A narrow signed integer is sign-extended."""
     width = type.operands[0]
     if width > 32:
         return [bits & 0xFFFFFFFF, bits >> 32]

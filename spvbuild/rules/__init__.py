@@ -1,4 +1,4 @@
-"""Algebraic rules as data. See docs/plugins.md for the law that they follow."""
+"""Algebraic rewrite rules as data. docs/plugins.md has the conditions that a rule must meet."""
 
 from spvbuild.rules.patterns import Pattern, Rule, rule
 

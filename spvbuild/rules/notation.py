@@ -1,4 +1,4 @@
-"""The words that rules are written in, besides `+ - * << & | ^ ~`."""
+"""The variables and functions that rules are written with, besides `+ - * << & | ^ ~`."""
 
 from __future__ import annotations
 
@@ -31,4 +31,5 @@ TOP_BIT = log2(-1)
 
 
 def is_power_of_two(value: Pattern) -> Pattern:
+    """A guard that holds if exactly one bit of `value` is set."""
     return ne(value, 0) & eq(value & (value - 1), 0)

@@ -18,6 +18,7 @@ _COSTS |= {Op.ISub: 3, Op.Select: 3, ext.UCLAMP: 3, ext.SCLAMP: 3}
 
 
 def cost_of(operation: int) -> int:
+    """The relative cost of an operation. Every rule must lower the total."""
     return _COSTS.get(operation, 2)
 
 
@@ -31,19 +32,22 @@ class Pattern:
     literal: int | None = None
     is_bool: bool = False
     is_constant: bool = False
-    """Whether it is known at build, so that it costs nothing."""
+    """Whether the pattern is a compile-time constant, which costs nothing."""
 
     def walk(self) -> Iterator[Pattern]:
+        """Yield this pattern and all its subpatterns."""
         yield self
         for operand in self.operands:
             yield from operand.walk()
 
     @cached_property
     def cost(self) -> int:
+        """The total cost of the operations that are not constant."""
         costly = (p.operation for p in self.walk() if not p.is_constant)
         return sum(cost_of(operation) for operation in costly if operation is not None)
 
     def variables(self) -> list[Pattern]:
+        """Each occurrence of a variable in the pattern."""
         return [pattern for pattern in self.walk() if pattern.name]
 
     def __add__(self, other: Like) -> Pattern:
@@ -89,12 +93,14 @@ Like = Pattern | int
 
 
 def pattern_of(value: Like) -> Pattern:
+    """The pattern for an integer or boolean literal. A pattern is returned as it is."""
     if isinstance(value, Pattern):
         return value
     return Pattern(literal=int(value), is_bool=isinstance(value, bool), is_constant=True)
 
 
 def apply(operation: int, *operands: Like) -> Pattern:
+    """The pattern of an operation on operands. `a > b` is stored as `b < a`."""
     parts = tuple(map(pattern_of, operands))
     if operation in ext.MIRRORED:
         operation, parts = ext.MIRRORED[operation], parts[::-1]
@@ -105,6 +111,8 @@ def apply(operation: int, *operands: Like) -> Pattern:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
+    """A rewrite of `before` to `after` where `guard` holds. `place` is where it was written."""
+
     before: Pattern
     after: Pattern
     guard: Pattern | None
@@ -116,7 +124,7 @@ class Rule:
 
 
 def rule(before: Pattern, after: Like, when: Pattern | None = None, hard: bool = False) -> Rule:
-    """Rewrite `before` to `after`, where constants or ranges show that `when` holds.
+    """Make a rule that rewrites `before` to `after`, where constants or ranges prove `when`.
 
     `hard` says that z3 cannot prove it at every width: see `prove`.
     """

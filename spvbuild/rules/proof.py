@@ -25,8 +25,9 @@ class Unproved(AssertionError):
 
 
 def prove(rule: Rule) -> None:
-    """Wherever the guard holds and the left side is defined, the right is defined and equal.
+    """Prove that a rule is right, or raise `Unproved`.
 
+    Wherever the guard holds and the left side is defined, the right side must be defined and equal.
     A `hard` rule is proved at the narrow widths, and tried on every 8-bit input as well.
     """
     for width in NARROW_WIDTHS if rule.is_hard else WIDTHS:

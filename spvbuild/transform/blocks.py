@@ -1,4 +1,4 @@
-"""Removes the blocks and constructs that do nothing."""
+"""Removal of unreachable blocks and trivial constructs, and merging of blocks."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _ROLES = MERGES | {Op.Switch}
 
 
 def remove_unreachable_blocks(function: Function, edit: Editor) -> None:
-    """Those that a construct names as its merge or continue target stay, emptied."""
+    """Remove unreachable blocks. A construct's merge block or continue target stays, emptied."""
     if len(reachable_blocks(function)) == len(function.blocks):
         return
     cfg = ControlFlowGraph(function)
@@ -52,26 +52,26 @@ def _needed_stubs(cfg: ControlFlowGraph, structure: Structure) -> dict[Block, Bl
 
 
 def unwrap_constructs(function: Function, edit: Editor) -> None:
-    """Drop the header's merge where a construct neither chooses nor repeats."""
-    idle = [block for block in function.blocks if _is_idle(block)]
-    if not idle:
+    """Remove the merge instruction of each construct that neither selects nor loops."""
+    trivial = [block for block in function.blocks if _may_be_trivial(block)]
+    if not trivial:
         return
     structure = Structure(function)
-    for header in idle:
+    for header in trivial:
         construct = structure.opened_by.get(header)
         if construct is None or header.end.op not in MERGES:
             continue
         if construct.kind != "loop" and _are_arms_empty(construct):
             edit.erase(header.end)
             redirect(header, edit, Op.Branch, construct.merge)
-        elif _is_decided(header) and _has_one_way_out(construct, structure):
+        elif _is_decided(header) and _has_one_exit(construct, structure):
             edit.erase(header.end)
             if construct.kind != "loop":
                 redirect(header, edit, Op.Branch, header.terminator.operands[1])
     remove_unreachable_blocks(function, edit)
 
 
-def _is_idle(block: Block) -> bool:
+def _may_be_trivial(block: Block) -> bool:
     merge = block.merge
     return merge is not None and (_is_decided(block) or merge.operands[0].next.op != Op.Phi)
 
@@ -93,28 +93,29 @@ def _are_arms_empty(construct: Construct) -> bool:
     )
 
 
-def _has_one_way_out(construct: Construct, structure: Structure) -> bool:
-    """Whether its body simply runs into its merge, with no break."""
-    ways_out = [p for p in construct.merge.predecessors() if p is not construct.header]
+def _has_one_exit(construct: Construct, structure: Structure) -> bool:
+    """Whether the construct's body simply runs into its merge block, with no break."""
+    exits = [p for p in construct.merge.predecessors() if p is not construct.header]
     return all(
         structure.around.get(block) is construct and block.terminator.op == Op.Branch
-        for block in ways_out
+        for block in exits
     )
 
 
-def join_blocks(function: Function, edit: Editor) -> None:
-    """Join each block to a successor that has no other way in."""
+def merge_blocks(function: Function, edit: Editor) -> None:
+    """Merge each block with a successor that has no other predecessor."""
     for block in reachable_blocks(function):
         if not block.erased:
-            join_successors(block, edit)
+            merge_successors(block, edit)
 
 
-def join_successors(block: Block, edit: Editor) -> None:
-    while block.terminator.op == Op.Branch and _can_join(block, block.terminator.operands[0]):
-        _join(block, block.terminator.operands[0], edit)
+def merge_successors(block: Block, edit: Editor) -> None:
+    """Merge into `block` the chain of successors that have no other predecessor."""
+    while block.terminator.op == Op.Branch and _can_merge(block, block.terminator.operands[0]):
+        _merge(block, block.terminator.operands[0], edit)
 
 
-def _can_join(block: Block, successor: Block) -> bool:
+def _can_merge(block: Block, successor: Block) -> bool:
     if successor is block or len(successor.predecessors()) != 1:
         return False
     if names := [user for user in successor.users if user.op in MERGES]:
@@ -129,7 +130,7 @@ def _can_join(block: Block, successor: Block) -> bool:
     return successor.merge is None and (last.op == Op.Branch or leaves)
 
 
-def _join(block: Block, successor: Block, edit: Editor) -> None:
+def _merge(block: Block, successor: Block, edit: Editor) -> None:
     for phi in successor.phis():
         edit.replace(phi, phi.operands[0])
     edit.erase(block.terminator)

@@ -1,4 +1,4 @@
-"""Decides the branches whose outcome is known, and keeps the control flow structured."""
+"""Branch folding that keeps the control flow structured."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from spvbuild.ir import Block, Editor, Function, Instruction, Op
 from spvbuild.ir.types import bits_of
 
 
-def decide_branches(function: Function, edit: Editor) -> None:
+def fold_branches(function: Function, edit: Editor) -> None:
+    """Remove the edges that cannot be taken from each branch whose outcome is known."""
     decided = [
         (target, block)
         for block in function.blocks
@@ -22,7 +23,7 @@ def decide_branches(function: Function, edit: Editor) -> None:
 
 
 def redirect(block: Block, edit: Editor, op: int, *operands: object) -> None:
-    """Give `block` another terminator. Phis forget a lost edge, and know nothing on a new one."""
+    """Replace a block's terminator. Phis drop a removed edge, and are undefined on a new one."""
     before = block.successors()
     edit.rewrite(block.terminator, op, *operands)
     after = block.successors()
@@ -53,7 +54,7 @@ def _keep_only(target: Block, block: Block, structure: Structure, edit: Editor) 
     elif merge is None and around and around.kind == "continue" and target is not around.header:
         if around.header not in block.successors():
             redirect(block, edit, Op.Branch, target)
-        elif _has_one_way_in(around, structure):
+        elif _has_one_entry(around, structure):
             _end_loop(around.header, block, target, edit)
     elif merge is None or merge.op == Op.LoopMerge:
         redirect(block, edit, Op.Branch, target)
@@ -69,14 +70,14 @@ def _keep_only(target: Block, block: Block, structure: Structure, edit: Editor) 
             redirect(block, edit, branch.op, *wanted)
 
 
-def _has_one_way_in(part: Construct, structure: Structure) -> bool:
+def _has_one_entry(part: Construct, structure: Structure) -> bool:
     """Whether a loop's continue part is simply the end of its body, with no `continue` to it."""
-    ways_in = [p for p in part.header.end.operands[1].predecessors() if p in structure.around]
-    if len(ways_in) != 1:
+    entries = [p for p in part.header.end.operands[1].predecessors() if p in structure.around]
+    if len(entries) != 1:
         return False
-    (way_in,) = ways_in
-    is_direct = structure.around[way_in] is part.parent and way_in.merge is None
-    return is_direct or way_in is part.header
+    (entry,) = entries
+    is_direct = structure.around[entry] is part.parent and entry.merge is None
+    return is_direct or entry is part.header
 
 
 def _end_loop(header: Block, latch: Block, exit: Block, edit: Editor) -> None:

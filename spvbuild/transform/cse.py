@@ -1,4 +1,4 @@
-"""Merges pure values that are computed twice, and phis that choose nothing."""
+"""Common subexpression elimination (CSE), and removal of trivial phis."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from spvbuild.ir.operations import COMMUTATIVE
 
 
 def eliminate_common_subexpressions(function: Function, edit: Editor) -> None:
+    """Replace each pure instruction by an equal one that dominates it."""
     cfg = ControlFlowGraph(function)
     remove_trivial_phis([phi for block in cfg.order for phi in block.phis()], cfg, edit)
     available: dict[tuple[Any, ...], Instruction] = {}
@@ -39,6 +40,7 @@ def eliminate_common_subexpressions(function: Function, edit: Editor) -> None:
 
 
 def remove_trivial_phis(phis: list[Instruction], cfg: ControlFlowGraph, edit: Editor) -> None:
+    """Replace each phi that has only one possible value by that value. This empties `phis`."""
     while phis:
         phi = phis.pop()
         if not phi.erased and (only := _only_value(phi, cfg, edit)):

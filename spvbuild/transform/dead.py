@@ -1,4 +1,4 @@
-"""Removes what no result depends on. The interface stays, used or not."""
+"""Dead code elimination. The module's interface stays, whether or not it is used."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ _INTERNAL = (StorageClass.Private, StorageClass.Workgroup)
 
 
 def remove_dead_code(function: Function, edit: Editor) -> None:
+    """Remove unused instructions, and stores to unread local variables, unless they are pinned."""
     for variable in function.variables():
         _remove_unread_stores(variable, edit)
     for instruction in dead_code(function, edit.pinned):

@@ -1,10 +1,10 @@
-"""Flattens deep control flow, so that only loops nest.
+"""If-conversion of deep control flow, so that only loops nest.
 
-Blocks keep their order and get numbers. A variable holds the number of the block that is due, each
-block runs under `if (due == its number)`, and a branch only sets the variable. A loop repeats while
-its header is due. No jump is left for a driver to lower.
+The blocks keep their order, and are cut into numbered regions. A variable holds the number of the
+next region, each region runs under `if (next == its number)`, and a branch only sets the variable.
+A loop repeats while its header is next. No jump is left for a driver to lower.
 
-A shallow construct that no jump leaves stays as it is, as a part of one numbered block.
+A shallow construct that no jump leaves stays as it is, inside one region.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ MAX_KEPT_LEVEL = 24
 """A construct stays if it ends up no deeper than this."""
 
 
-class _Step(NamedTuple):
+class _Region(NamedTuple):
     """Blocks that control enters only at `first`, and leaves only from `last`."""
 
     first: Block
@@ -46,20 +46,21 @@ class _OpenLoop(NamedTuple):
 
 
 def limit_depth(edit: Editor) -> None:
-    """Flatten each function whose branches nest more than `MAX_DEPTH` deep."""
+    """If-convert each function whose branches nest more than `MAX_DEPTH` deep."""
     for function in edit.module.bodies():
         if len(function.blocks) > 2 * MAX_DEPTH and Nesting(function).branch_depth > MAX_DEPTH:
             flatten(function, edit)
 
 
 def flatten(function: Function, edit: Editor) -> None:
+    """If-convert a function, so that only its loops and its shallow constructs nest."""
     remove_unreachable_blocks(function, edit)
     _separate_merges_from_loops(function, edit)
     start, body = edit.split_block(function.start)
     edit.append(start, Op.Branch, None, body)
-    steps = list(_steps(Nesting(function)))[1:]
+    regions = list(_find_regions(Nesting(function)))[1:]
     edit.erase(start.terminator)
-    phis = _Flattener(function, steps, edit).run(start)
+    phis = _Predicator(function, regions, edit).run(start)
     edit.settle()
     remove_unreachable_blocks(function, edit)
     restore_dominance(function, edit)
@@ -73,7 +74,7 @@ def flatten(function: Function, edit: Editor) -> None:
 
 
 def _separate_merges_from_loops(function: Function, edit: Editor) -> None:
-    """A back edge leads to the start of a step, so no loop's header may end another construct."""
+    """A back edge leads to the start of a region, so no loop's header may end another construct."""
     position = {block: at for at, block in enumerate(structured_order(function))}
     for header in [block for block in position if block.is_loop_header]:
         if not any(u.op in MERGES and u.operands[0] is header for u in header.users):
@@ -91,7 +92,7 @@ def _separate_merges_from_loops(function: Function, edit: Editor) -> None:
         edit.append(before, Op.Branch, None, header)
 
 
-def _steps(nesting: Nesting) -> Iterator[_Step]:
+def _find_regions(nesting: Nesting) -> Iterator[_Region]:
     position = {block: at for at, block in enumerate(nesting.order)}
     loop_ends: list[Block] = []
     at = 0
@@ -101,37 +102,37 @@ def _steps(nesting: Nesting) -> Iterator[_Step]:
             loop_ends.pop()
         while construct := nesting.structure.opened_by.get(last):
             is_shallow = len(loop_ends) + nesting.height[construct] < MAX_KEPT_LEVEL
-            if construct in nesting.leaky or not is_shallow:
+            if construct in nesting.escaped or not is_shallow:
                 break
             last = construct.merge
         if last.is_loop_header:
             loop_ends.append(last.end.operands[0])
-        yield _Step(first, last)
+        yield _Region(first, last)
         at = position[last] + 1
 
 
-class _Flattener:
-    def __init__(self, function: Function, steps: list[_Step], edit: Editor) -> None:
-        self._function, self._steps, self._edit = function, steps, edit
+class _Predicator:
+    def __init__(self, function: Function, regions: list[_Region], edit: Editor) -> None:
+        self._function, self._regions, self._edit = function, regions, edit
         self._u32 = u32 = edit.int_type()
-        self._numbers = {step.first: edit.constant(u32, n) for n, step in enumerate(steps, 1)}
+        self._numbers = {region.first: edit.constant(u32, n) for n, region in enumerate(regions, 1)}
         self._nothing = edit.constant(u32, 0)
-        self._due = edit.local_variable(function, u32, self._numbers[steps[0].first])
-        self._ends = {step.last for step in steps}
+        self._next_region = edit.local_variable(function, u32, self._numbers[regions[0].first])
+        self._ends = {region.last for region in regions}
         self._single_phis: list[Instruction] = []
         returns_value = function.type.op != Op.TypeVoid
         self._result = self._variable(function.type) if returns_value else None
 
     def run(self, start: Block) -> list[Instruction]:
-        """Chains the steps after `start`. Gives the phis that are left with one operand."""
+        """Chain the regions after `start`, and return the phis that are left with one operand."""
         edit, current, loops = self._edit, start, list[_OpenLoop]()
-        for step in self._steps:
-            if loops and loops[-1].old_merge is step.first:
+        for region in self._regions:
+            if loops and loops[-1].old_merge is region.first:
                 current = self._close_loop(current, loops.pop())
-            if step.last.is_loop_header:
-                loops.append(self._open_loop(current, step.last))
+            if region.last.is_loop_header:
+                loops.append(self._open_loop(current, region.last))
                 edit.append(loops[-1].header, Op.Branch, None, current := self._block())
-            current = self._guard(current, step)
+            current = self._guard(current, region)
         if self._result:
             result = edit.append(current, Op.Load, self._function.type, self._result)
             edit.append(current, Op.ReturnValue, None, result)
@@ -150,30 +151,30 @@ class _Flattener:
 
     def _close_loop(self, current: Block, loop: _OpenLoop) -> Block:
         self._edit.append(current, Op.Branch, None, loop.latch)
-        repeats = self._is_due(loop.latch, loop.old_header)
+        repeats = self._is_next(loop.latch, loop.old_header)
         self._edit.append(loop.latch, Op.BranchConditional, None, repeats, loop.header, loop.merge)
         return loop.merge
 
-    def _guard(self, gate: Block, step: _Step) -> Block:
-        """Makes `gate` run the step if it is due. Gives the block after the step."""
+    def _guard(self, gate: Block, region: _Region) -> Block:
+        """Make `gate` run the region if it is next, and return the block after the region."""
         edit, after = self._edit, self._block()
-        for phi in step.first.phis():
+        for phi in region.first.phis():
             self._pass_through_variable(phi, gate)
-        is_due = self._is_due(gate, step.first)
+        is_next = self._is_next(gate, region.first)
         edit.append(gate, Op.SelectionMerge, None, after, 0)
-        edit.append(gate, Op.BranchConditional, None, is_due, step.first, after)
-        if step.last.merge:
-            edit.erase(step.last.end)
-        end = step.last.terminator
+        edit.append(gate, Op.BranchConditional, None, is_next, region.first, after)
+        if region.last.merge:
+            edit.erase(region.last.end)
+        end = region.last.terminator
         if end.op == Op.ReturnValue:
             edit.insert(end, Op.Store, None, self._result, end.operands[0])
         if end.op not in ABORTS:
-            edit.insert(end, Op.Store, None, self._due, self._target_of(end))
+            edit.insert(end, Op.Store, None, self._next_region, self._target_of(end))
             edit.rewrite(end, Op.Branch, after)
         return after
 
     def _pass_through_variable(self, phi: Instruction, gate: Block) -> None:
-        """What the phi takes from other steps now comes from the gate."""
+        """What the phi takes from other regions now comes from the gate."""
         edit, arriving = self._edit, [pair for pair in incoming(phi) if pair[1] in self._ends]
         back_edge = [part for pair in incoming(phi) if pair[1] not in self._ends for part in pair]
         if len(arriving) == 1:  # So a loop that stays still starts at a constant.
@@ -188,7 +189,7 @@ class _Flattener:
             self._single_phis.append(phi)
 
     def _target_of(self, end: Instruction) -> Instruction:
-        """The number of the step that a terminator leads to."""
+        """The number of the region that a terminator leads to."""
         edit, numbers = self._edit, self._numbers
         if end.op == Op.Branch:
             return numbers[end.operands[0]]
@@ -205,10 +206,10 @@ class _Flattener:
             found = edit.insert(end, Op.Select, self._u32, matches, numbers[target], found)
         return found
 
-    def _is_due(self, block: Block, first: Block) -> Instruction:
-        due = self._edit.append(block, Op.Load, self._u32, self._due)
+    def _is_next(self, block: Block, first: Block) -> Instruction:
+        upcoming = self._edit.append(block, Op.Load, self._u32, self._next_region)
         return self._edit.append(
-            block, Op.IEqual, self._edit.bool_type(), due, self._numbers[first]
+            block, Op.IEqual, self._edit.bool_type(), upcoming, self._numbers[first]
         )
 
     def _variable(self, type: Instruction) -> Instruction:

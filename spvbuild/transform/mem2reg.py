@@ -1,4 +1,4 @@
-"""Promotes local variables to SSA values, with phis on the iterated dominance frontier."""
+"""mem2reg: promotes local variables to SSA values, with phis on the iterated dominance frontier."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ class _Access(NamedTuple):
 
 
 def promote_memory_to_registers(function: Function, edit: Editor) -> bool:
-    """Promote each variable that is only loaded and stored, at constant indices within it.
+    """Promote each small variable that is only loaded and stored, at constant indices in bounds.
 
-    Says whether there was one. No unreachable block may have code in it.
+    Return whether any was promoted. No unreachable block may have code in it.
     """
     accesses: dict[Instruction, _Access] = {}
     phis: dict[Block, dict[Instruction, Instruction]] = defaultdict(dict)
@@ -45,7 +45,7 @@ def promote_memory_to_registers(function: Function, edit: Editor) -> bool:
     if not variables:
         return False
     cfg = ControlFlowGraph(function)
-    for variable, blocks in _joins(accesses, cfg).items():
+    for variable, blocks in _phi_blocks(accesses, cfg).items():
         for block in blocks:
             phi = edit.insert(block.next, Op.Phi, pointee_of(variable))
             edit.set_name(phi, variable.name)
@@ -74,7 +74,7 @@ def _is_small_value(type: Instruction) -> bool:
 def _accesses_of(
     variable: Instruction,
 ) -> tuple[dict[Instruction, _Access], list[Instruction]] | None:
-    """Its loads and stores, and the access chains that they go through."""
+    """A variable's loads and stores and their access chains, or None if it has other uses."""
     accesses, chains = {}, []
     pending = [(variable, _Access(variable, ()))]
     while pending:
@@ -92,10 +92,10 @@ def _accesses_of(
     return accesses, chains
 
 
-def _joins(
+def _phi_blocks(
     accesses: dict[Instruction, _Access], cfg: ControlFlowGraph
 ) -> dict[Instruction, list[Block]]:
-    """Where each variable needs a phi. One that no block reads before setting it needs none."""
+    """The blocks where each variable needs a phi. One that is never live-in needs none."""
     stored_in: dict[Instruction, dict[Block, None]] = defaultdict(dict)
     read_first_in: dict[Instruction, list[Block]] = defaultdict(list)
     for block in cfg.order:
@@ -107,12 +107,14 @@ def _joins(
                 if instruction.op == Op.Store:
                     stored_in[variable][block] = None
     return {
-        variable: _joins_of(list(stored_in[variable]), reads, cfg)
+        variable: _iterated_frontier(list(stored_in[variable]), reads, cfg)
         for variable, reads in read_first_in.items()
     }
 
 
-def _joins_of(stores: list[Block], reads: list[Block], cfg: ControlFlowGraph) -> list[Block]:
+def _iterated_frontier(
+    stores: list[Block], reads: list[Block], cfg: ControlFlowGraph
+) -> list[Block]:
     def is_below_first_store(block: Block) -> bool:
         return block is not stores[0] and cfg.dominates(stores[0], block)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spvbuild.ir import Capability, Decoration, Editor, Instruction, Op, StorageClass
-from spvbuild.ir.grammar import opcodes_in
+from spvbuild.ir.model import ATOMICS
 from spvbuild.ir.names import MemoryAccess, MemorySemantics, Scope
 from spvbuild.ir.types import bits_of, storage_of
 
@@ -15,11 +15,10 @@ _OPERANDS_BEFORE_ACCESS = {
     Op.CooperativeMatrixLoadKHR: 3,
     Op.CooperativeMatrixStoreKHR: 4,
 }
-_ATOMICS = opcodes_in("Atomic")
 
 
 def use_vulkan_model(edit: Editor) -> None:
-    """Barriers go on ordering what they ordered. The module must have nothing volatile."""
+    """Switch to Vulkan's memory model, keeping what barriers order. Nothing may be volatile."""
     module = edit.module
     edit.set_capability(Capability.VulkanMemoryModel)
     edit.set_extension("SPV_KHR_vulkan_memory_model", module.version < (1, 5))
@@ -34,14 +33,14 @@ def use_vulkan_model(edit: Editor) -> None:
                 flags, *rest = found.operands[count:] or [0]
                 flags |= MemoryAccess.NonPrivatePointer
                 edit.set_operands(found, [*found.operands[:count], flags, *rest])
-        elif found.op in _ATOMICS and bits_of(found.operands[1]) == Scope.Device:
+        elif found.op in ATOMICS and bits_of(found.operands[1]) == Scope.Device:
             pointer, _, *rest = found.operands
             scope = edit.constant(edit.int_type(), Scope.QueueFamily)
             edit.set_operands(found, [pointer, scope, *rest])
 
 
 def add_semantics(barrier: Instruction, more: int, edit: Editor) -> None:
-    """Adds bits to a control barrier's memory semantics."""
+    """Add bits to the memory semantics of a control barrier."""
     *scopes, semantics = barrier.operands
     both = edit.constant(edit.int_type(), (bits_of(semantics) or 0) | more)
     edit.set_operands(barrier, [*scopes, both])

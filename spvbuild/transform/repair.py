@@ -1,4 +1,4 @@
-"""Mends what right edits can leave invalid."""
+"""Repairs of what correct edits can leave invalid."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _CANNOT_BE_STORED = {
 
 
 def unsign_negative_indices(edit: Editor) -> None:
-    """An index may turn out to be constant, but no valid one is both signed and negative."""
+    """Make negative constant indices unsigned, as a valid access chain has no negative constant."""
     for constant in list(edit.module.globals):
         type = constant.type
         if constant.op != Op.Constant or type.op != Op.TypeInt or not type.operands[1]:
@@ -28,10 +28,10 @@ def unsign_negative_indices(edit: Editor) -> None:
 
 
 def restore_dominance(function: Function, edit: Editor) -> None:
-    """Mend SSA form after new branches let control skip a definition.
+    """Repair SSA form after new branches have let control skip a definition.
 
-    Each such value passes through a variable, for `promote_memory_to_registers` to turn into phis. On a new
-    path it is zero. A pointer or a handle is computed again.
+    Each such value goes through a variable, which mem2reg can turn into phis. On a new path the
+    value is zero. A pointer or a handle is recomputed.
     """
     cfg = ControlFlowGraph(function)
     variables: dict[Instruction, Instruction] = {}

@@ -16,6 +16,7 @@ _BREAKABLE = ("loop", "switch")
 
 
 def unify_returns(function: Function, edit: Editor) -> None:
+    """Rewrite a function to have a single return, outside all its constructs."""
     structure = Structure(function)
     ends = [b for b in function.blocks if b.terminator.op in (*RETURNS, Op.Unreachable)]
     if len(ends) == 1 and ends[0].terminator.op in RETURNS and not structure.around[ends[0]]:

@@ -1,4 +1,4 @@
-"""The rules that come with the folder, a file for each topic."""
+"""The built-in folding rules, with a file for each topic."""
 
 from spvbuild_plugins.folding.rules import arithmetic, bits, comparisons, division, limits, logic
 

@@ -23,14 +23,17 @@ from spvbuild.rules.notation import (
 
 RULES: list[Rule] = [rule(sabs(x), x, when=sle(0, x))]
 
-for least, most, clamp, lt, le in [(umin, umax, uclamp, ult, ule), (smin, smax, sclamp, slt, sle)]:
+for minimum, maximum, clamp, lt, le in [
+    (umin, umax, uclamp, ult, ule),
+    (smin, smax, sclamp, slt, sle),
+]:
     RULES += [
-        rule(least(x, y), x, when=le(x, y)),
-        rule(most(x, y), y, when=le(x, y)),
-        rule(least(least(x, c), d), least(x, least(c, d))),
-        rule(most(most(x, c), d), most(x, most(c, d))),
-        rule(clamp(x, y, z), least(x, z), when=le(y, x)),
-        rule(clamp(x, y, z), most(x, y), when=le(x, z)),
-        rule(select(lt(x, y), x, y), least(x, y)),
-        rule(select(lt(x, y), y, x), most(x, y)),
+        rule(minimum(x, y), x, when=le(x, y)),
+        rule(maximum(x, y), y, when=le(x, y)),
+        rule(minimum(minimum(x, c), d), minimum(x, minimum(c, d))),
+        rule(maximum(maximum(x, c), d), maximum(x, maximum(c, d))),
+        rule(clamp(x, y, z), minimum(x, z), when=le(y, x)),
+        rule(clamp(x, y, z), maximum(x, y), when=le(x, z)),
+        rule(select(lt(x, y), x, y), minimum(x, y)),
+        rule(select(lt(x, y), y, x), maximum(x, y)),
     ]

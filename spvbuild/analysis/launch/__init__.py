@@ -1,4 +1,4 @@
-"""Ranges over what is known only at launch, and the conditions that come of them."""
+"""Symbolic range analysis over the values of a launch, and the conditions that it yields."""
 
 from spvbuild.analysis.launch.assumptions import Assumptions
 from spvbuild.analysis.launch.inputs import LaunchInputs

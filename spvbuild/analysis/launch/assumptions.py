@@ -15,35 +15,37 @@ from spvbuild.analysis.launch.polynomials import (
 )
 from spvbuild.artifact.conditions import Expression, all_of
 
-_MOST_COMPARED = 60
+_MAX_COMPARED = 60
 
 
 class Assumptions:
-    """Polynomials that must not be negative. Of two that differ by a constant, one is enough."""
+    """A set of polynomials that are assumed not to be negative."""
 
     def __init__(self, assumed: Iterable[Polynomial] = ()) -> None:
-        self._least: dict[Any, Polynomial] = {}
+        self._strongest: dict[Any, Polynomial] = {}
         self.update(assumed)
 
     def __len__(self) -> int:
-        return len(self._least)
+        return len(self._strongest)
 
     def update(self, assumed: Iterable[Polynomial]) -> None:
+        """Add assumptions. Of two that differ only by a constant, the stronger is kept."""
         for number in assumed:
             varying = frozenset(term for term in number.terms.items() if term[0])
-            rival = self._least.setdefault(varying, number)
+            rival = self._strongest.setdefault(varying, number)
             if number.terms.get((), 0) < rival.terms.get((), 0):
-                self._least[varying] = number
+                self._strongest[varying] = number
 
     def condition(self) -> Expression:
-        return _condition(frozenset(self._least.values()))
+        """The launch condition under which every assumption holds."""
+        return _condition(frozenset(self._strongest.values()))
 
 
 @lru_cache(maxsize=256)
 def _condition(assumed: frozenset[Polynomial]) -> Expression:
-    """Leaves out each that another implies."""
+    """The conjunction of the assumptions, without those that another one implies."""
     kept = sorted(assumed, key=lambda number: repr(tree_of(number)))
-    for number in kept[:] if len(kept) <= _MOST_COMPARED else ():
+    for number in kept[:] if len(kept) <= _MAX_COMPARED else ():
         rivals = (
             o for o in kept if o is not number and _negative_terms(o) & _negative_terms(number)
         )

@@ -12,13 +12,13 @@ from spvbuild.analysis.launch.polynomials import (
     Polynomial,
     assuming,
     assumptions,
-    bare,
     extreme,
     is_never_negative,
     limits_of,
     quotient,
     size_of,
     tree_of,
+    unconditional,
 )
 from spvbuild.analysis.predicates import Literal, order_of
 from spvbuild.analysis.ranges.terms import Terms
@@ -34,7 +34,7 @@ _DIVISIONS = (Op.UDiv, Op.SDiv, Op.UMod, Op.SRem, Op.SMod)
 
 
 class LaunchExpressions:
-    """Each number is exact under its own assumptions, which say that nothing wraps around."""
+    """Translates integers into launch values. Each result assumes that nothing wraps around."""
 
     def __init__(self, inputs: LaunchInputs, known: Mapping[Instruction, Number]) -> None:
         """`known` has the values that stand for launch values in some other way."""
@@ -80,13 +80,13 @@ class LaunchExpressions:
         term = self._terms.of(value)
         if value in self._known:
             return self._known[value]
-        if (bits := bits_of(term[0])) is not None:
+        if (bits := bits_of(term.value)) is not None:
             return to_signed(bits, 32)
-        if term in self._terms.origins or term[0].op == Op.SpecConstant:
-            interval = self._inputs.interval(self._terms.origins.get(term) or term[0])
+        if term in self._terms.origins or term.value.op == Op.SpecConstant:
+            interval = self._inputs.interval(self._terms.origins.get(term) or term.value)
             return interval.lo if interval and interval.lo == interval.hi else None
-        if term[0] is not value:
-            return self._bits(term[0], depth)
+        if term.value is not value:
+            return self._bits(term.value, depth)
         operation, operands = operation_of(value)
         if operation == Op.Select and bits_of(operands[2]) == 0:
             return self._when(operands[0], self._bits(operands[1], depth))
@@ -103,8 +103,8 @@ def assumed_by(*numbers: Number) -> Expression:
 
 
 def at_least(number: Number, least: int) -> Number:
-    """The number, assuming that it is no less than that."""
-    margin = bare(number - least)
+    """The number, with the added assumption that it is at least `least`."""
+    margin = unconditional(number - least)
     if is_never_negative(margin):
         return number
     never = Polynomial({(): -1}, frozenset())
@@ -114,8 +114,8 @@ def at_least(number: Number, least: int) -> Number:
 def _read(number: Number, is_signed: bool) -> Number:
     if isinstance(number, int):
         return to_signed(number % (1 << 32), 32) if is_signed else number % (1 << 32)
-    least, most = (-(1 << 31), (1 << 31) - 1) if is_signed else (0, (1 << 32) - 1)
-    return -at_least(-at_least(number, least), -most)
+    lowest, highest = (-(1 << 31), (1 << 31) - 1) if is_signed else (0, (1 << 32) - 1)
+    return -at_least(-at_least(number, lowest), -highest)
 
 
 def _apply(operation: int, a: Any, b: Any) -> Number | None:

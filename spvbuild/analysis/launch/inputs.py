@@ -8,7 +8,7 @@ from typing import Any
 from spvbuild.analysis import memory
 from spvbuild.analysis.launch.polynomials import Number, assuming, atom
 from spvbuild.analysis.layouts import NoLayout, Place, dtype_of
-from spvbuild.analysis.ranges.intervals import Interval, whole
+from spvbuild.analysis.ranges.intervals import Interval, full_range
 from spvbuild.analysis.ranges.terms import Origin
 from spvbuild.analysis.reflection import path_name, workgroup_size
 from spvbuild.analysis.specialized import value_of
@@ -26,13 +26,13 @@ GRID, GROUPS = (
 IS_MESA = Value("driver", ("llvmpipe",), "the driver is Mesa's for the CPU")
 IS_SPLIT = Value("split", (), "the grid is split")
 _MAX_GRID = 1 << 31
-_ROOM: list[Any] = [_MAX_GRID - atom(None, [extent], 1, 1 << 64) for extent in GRID]
-USUAL_GRID = frozenset(_ROOM)
+_GRID_MARGINS: list[Any] = [_MAX_GRID - atom(None, [extent], 1, 1 << 64) for extent in GRID]
+USUAL_GRID = frozenset(_GRID_MARGINS)
 """The assumptions that an invocation's number fits a signed integer, as in any Python kernel."""
 
 
 def length_value(variable: Instruction, member: int) -> Value | None:
-    """For the array that ends a buffer."""
+    """The launch value for the length of the array that ends a buffer, or None for no buffer."""
     binding = memory.binding_of(variable)
     if variable.op != Op.Variable or binding is None:
         return None
@@ -42,13 +42,15 @@ def length_value(variable: Instruction, member: int) -> Value | None:
 
 
 class LaunchInputs:
+    """The symbolic intervals of an entry point's inputs."""
+
     def __init__(
         self, module: Module, entry_point: Instruction, function: Function | None = None
     ) -> None:
-        """`function` is that of a Python kernel."""
+        """`function` describes the parameters of a Python kernel."""
         self._function = function
         self.orders: set[tuple[Number, Number]] = set()
-        """(the last id of the rounded-up grid, the last that a Python kernel was asked for)."""
+        """Pairs (a, b) with a >= b: the last id of the rounded-up grid, and the last requested."""
         self._known: dict[Any, Interval | None] = {}
         self._sizes: list[Any] = []
         for size in workgroup_size(module, entry_point):
@@ -56,21 +58,21 @@ class LaunchInputs:
             self._sizes.append(found and found.lo)
 
     def interval(self, source: Origin | Instruction) -> Interval | None:
+        """The interval of an input or a specialization constant, or None if it is unknown."""
         if source not in self._known:
             try:
-                found = (
-                    _constant(source) if isinstance(source, Instruction) else self._read(*source)
-                )
+                found = _constant(source) if isinstance(source, Instruction) else self._read(source)
                 self._known[source] = found
             except NoLayout:
                 self._known[source] = None
         return self._known[source]
 
-    def _read(self, variable: Instruction, path: tuple[int, ...]) -> Interval | None:
+    def _read(self, origin: Origin) -> Interval | None:
+        variable, path, is_length = origin
         if built_in := variable.decoration(Decoration.BuiltIn):
             return self._built_in(built_in[0], path) if None not in self._sizes else None
-        if path[-1:] == (-1,):
-            length = length_value(variable, path[0]) if len(path) == 2 else None
+        if is_length:
+            length = length_value(variable, path[0]) if len(path) == 1 else None
             return length and _point(length, Interval(0, MAX_ELEMENTS))
         place = Place(pointee_of(variable))
         if storage_of(variable) == StorageClass.Input or place.type.op != Op.TypeStruct:
@@ -114,8 +116,8 @@ class LaunchInputs:
 
 
 def _count(value: Value, axis: int) -> Number:
-    """Assumed to be so few that an invocation's number also fits a signed integer."""
-    return assuming(atom(None, [value], 1, _MAX_GRID), frozenset([_ROOM[axis]]))
+    """A count of the grid, assumed so small that an invocation's id fits a signed integer."""
+    return assuming(atom(None, [value], 1, _MAX_GRID), frozenset([_GRID_MARGINS[axis]]))
 
 
 def _constant(constant: Instruction) -> Interval | None:
@@ -126,7 +128,7 @@ def _constant(constant: Instruction) -> Interval | None:
 def _scalar(value: Value, type: Instruction) -> Interval | None:
     if type.op != Op.TypeInt:
         return None
-    return _point(value, whole(width_of(type), bool(type.operands[1])))
+    return _point(value, full_range(width_of(type), bool(type.operands[1])))
 
 
 def _point(value: Value, limits: Interval) -> Interval:

@@ -1,4 +1,4 @@
-"""Lets the range analysis run over launch values, assuming whatever a real launch may well meet."""
+"""The symbolic domain of the range analysis, which may assume what a real launch can meet."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from spvbuild.analysis.launch.polynomials import (
     assuming,
     assumptions,
     atom,
-    bare,
     extreme,
     is_at_least,
     is_never_negative,
@@ -22,25 +21,28 @@ from spvbuild.analysis.launch.polynomials import (
     quotient,
     size_of,
     tree_of,
+    unconditional,
 )
 from spvbuild.analysis.ranges.engine import Ranges
-from spvbuild.analysis.ranges.intervals import Integers, Interval, whole
+from spvbuild.analysis.ranges.intervals import Integers, Interval, full_range
 from spvbuild.analysis.ranges.terms import Origin
 from spvbuild.artifact.conditions import Value, evaluate
 from spvbuild.ir import Function, Instruction, Module
 from spvbuild.ir.types import width_of
 
-_LARGEST_BOUND = 200
+_MAX_BOUND_SIZE = 200
 _MUCH_LARGER = 4
-_MOST_ASSUMPTIONS = 40
+_MAX_ASSUMPTIONS = 40
 _ROUND_LAUNCH, _ROUND_SIZE = 30, 2**10 * 3**2 * 5 * 7
-"""At one made-up launch, every size is a multiple of any usual block's."""
+"""At one sample launch, every size is a multiple of any usual block's."""
 _LONG_AXIS = 1 << 24
 _ALL_LAUNCHES = range(31)
 _SMALL_LAUNCHES = range(1, 13)
 
 
 class LaunchNumbers(Integers):
+    """Interval bounds that are polynomials in launch values, and carry their assumptions."""
+
     def __init__(self, inputs: LaunchInputs) -> None:
         super().__init__(decides_branches=False)
         self._inputs = inputs
@@ -59,7 +61,7 @@ class LaunchNumbers(Integers):
 
     def power_of_two(self, exponent: Any) -> Any:
         lo, hi = (1 << min(max(end, 0), 64) for end in limits_of(exponent))
-        return assuming(atom("<<", (1, bare(exponent)), lo, hi), assumptions(exponent))
+        return assuming(atom("<<", (1, unconditional(exponent)), lo, hi), assumptions(exponent))
 
     def better_lo(self, a: Any, b: Any) -> Any:
         return self._better("max", a, b)
@@ -67,41 +69,45 @@ class LaunchNumbers(Integers):
     def better_hi(self, a: Any, b: Any) -> Any:
         return self._better("min", a, b)
 
-    def surely(self, result: Interval, *non_negative: Any) -> Interval | None:
+    def prove(self, result: Interval, *non_negative: Any) -> Interval | None:
         if not all(map(is_never_negative, non_negative)):
             return None
-        return _resting_on(result, assumptions(*non_negative))
+        return _interval_assuming(result, assumptions(*non_negative))
 
     def likely(self, result: Interval, *non_negative: Any) -> Interval | None:
-        are_usual = all(is_never_negative(number) or _is_usual(number) for number in non_negative)
+        are_usual = all(is_never_negative(number) or _is_likely(number) for number in non_negative)
         return self.given(result, *non_negative) if are_usual else None
 
     def given(self, result: Interval, *non_negative: Any) -> Interval | None:
-        verdicts = [_verdict(number) for number in non_negative]
+        verdicts = [_sign_verdict(number) for number in non_negative]
         if False in verdicts:
             return None
-        open_ones: Any = (bare(n) for n, v in zip(non_negative, verdicts, strict=True) if v is None)
-        return _resting_on(result, assumptions(*non_negative).union(open_ones))
+        open_ones: Any = (
+            unconditional(n) for n, v in zip(non_negative, verdicts, strict=True) if v is None
+        )
+        return _interval_assuming(result, assumptions(*non_negative).union(open_ones))
 
     def outer(self, interval: Interval) -> tuple[int, int]:
         return limits_of(interval.lo)[0], limits_of(interval.hi)[1]
 
     def size(self, interval: Interval) -> int:
-        return max(_trials(interval.hi - interval.lo + 1))
+        return max(_samples(interval.hi - interval.lo + 1))
 
     def tied(self, interval: Interval) -> Interval:
-        return _resting_on(interval, assumptions(*interval))
+        return _interval_assuming(interval, assumptions(*interval))
 
     def simplified(self, interval: Interval, width: int) -> Interval:
         lo, hi = interval
         if type(lo) is type(hi) is int:
             return super().simplified(interval, width)
         assumed = assumptions(lo, hi)
-        if len(assumed) > _MOST_ASSUMPTIONS or limits_of(hi - lo + 1)[0] >> width > 0:
-            return whole(width)
+        if len(assumed) > _MAX_ASSUMPTIONS or limits_of(hi - lo + 1)[0] >> width > 0:
+            return full_range(width)
         low, high = self.outer(interval)
-        if max(size_of(lo), size_of(hi)) > _LARGEST_BOUND or (high - low) >> 8 * 64:
-            return _resting_on(super().simplified(Interval(low, max(low, high)), width), assumed)
+        if max(size_of(lo), size_of(hi)) > _MAX_BOUND_SIZE or (high - low) >> 8 * 64:
+            return _interval_assuming(
+                super().simplified(Interval(low, max(low, high)), width), assumed
+            )
         return interval
 
     def _better(self, operator: str, a: Number, b: Number) -> Number:
@@ -115,7 +121,10 @@ class LaunchNumbers(Integers):
                 return winner
         # A plain launch value is what the kernel's author tested against: it is enough.
         plain, other = sorted((a, b), key=size_of)
-        if isinstance(bare(plain), Polynomial) and size_of(other) > size_of(plain) + _MUCH_LARGER:
+        if (
+            isinstance(unconditional(plain), Polynomial)
+            and size_of(other) > size_of(plain) + _MUCH_LARGER
+        ):
             return plain
         return extreme(operator, (a, b))
 
@@ -123,7 +132,7 @@ class LaunchNumbers(Integers):
 def ranges_at_launch(
     function: Function, module: Module, numbers: LaunchNumbers
 ) -> tuple[Ranges, frozenset[Polynomial]]:
-    """The ranges over launch values, and what all of them rest on: that loops count up."""
+    """A function's ranges over launch values, and their shared assumption that loops count up."""
     ranges = Ranges(function, module, numbers, are_steps_positive=True)
     steps = [
         numbers.read(
@@ -138,50 +147,58 @@ def ranges_at_launch(
     return Ranges(function, module, numbers), frozenset()
 
 
-def _verdict(number: Number) -> bool | None:
-    """True if it is never negative, False if it is hardly ever not, and otherwise None."""
-    return number >= 0 if isinstance(number, int) else is_never_negative(number) or _chance(number)
-
-
-@lru_cache(maxsize=4096)
-def _chance(number: Polynomial) -> bool | None:
-    return None if any(value >= 0 for value in _trials(number)) or _has_room(number) else False
-
-
-def _has_room(number: Polynomial) -> bool:
-    """Whether the number is not negative once the arrays' axes that add to it are long."""
-    added = [each[0].tree for each, factor in number.terms.items() if len(each) == 1 and factor > 0]
-    axes = [value for value in added if isinstance(value, Value) and ".shape[" in value.name]
-    return bool(axes) and (
-        evaluate(tree_of(number), lambda v: _LONG_AXIS if v in axes else _trial_value(0, v)) >= 0
+def _sign_verdict(number: Number) -> bool | None:
+    """True if the number is never negative, False if it nearly always is, and otherwise None."""
+    return (
+        number >= 0
+        if isinstance(number, int)
+        else is_never_negative(number) or _is_satisfiable(number)
     )
 
 
 @lru_cache(maxsize=4096)
-def _is_usual(number: Polynomial) -> bool:
-    return all(value >= 0 for value in _trials(number, _SMALL_LAUNCHES))
+def _is_satisfiable(number: Polynomial) -> bool | None:
+    return (
+        None
+        if any(value >= 0 for value in _samples(number)) or _holds_for_long_axes(number)
+        else False
+    )
 
 
-def _resting_on(interval: Interval, assumed: frozenset[Polynomial]) -> Interval:
+def _holds_for_long_axes(number: Polynomial) -> bool:
+    """Whether the number is not negative once the arrays' axes that add to it are long."""
+    added = [each[0].tree for each, factor in number.terms.items() if len(each) == 1 and factor > 0]
+    axes = [value for value in added if isinstance(value, Value) and ".shape[" in value.name]
+    return bool(axes) and (
+        evaluate(tree_of(number), lambda v: _LONG_AXIS if v in axes else _sample_value(0, v)) >= 0
+    )
+
+
+@lru_cache(maxsize=4096)
+def _is_likely(number: Polynomial) -> bool:
+    return all(value >= 0 for value in _samples(number, _SMALL_LAUNCHES))
+
+
+def _interval_assuming(interval: Interval, assumed: frozenset[Polynomial]) -> Interval:
     if not assumed:
         return interval
     return Interval(assuming(interval.lo, assumed), assuming(interval.hi, assumed))
 
 
-def _trials(number: Number, trials: range = _ALL_LAUNCHES) -> Iterable[int]:
-    """Its value at some made-up launches. They only decide what is worth assuming."""
+def _samples(number: Number, samples: range = _ALL_LAUNCHES) -> Iterable[int]:
+    """The number's values at sample launches, which only decide what is worth assuming."""
     tree = tree_of(number)
-    return (evaluate(tree, partial(_trial_value, trial)) for trial in trials)
+    return (evaluate(tree, partial(_sample_value, sample)) for sample in samples)
 
 
 @cache
-def _trial_value(trial: int, value: Value) -> int:
-    if trial == _ROUND_LAUNCH:
+def _sample_value(sample: int, value: Value) -> int:
+    if sample == _ROUND_LAUNCH:
         return _ROUND_SIZE
-    noise = zlib.crc32(repr((value.place, trial, value.kind, trial**5)).encode()) >> 4
-    is_small = trial in _SMALL_LAUNCHES
+    noise = zlib.crc32(repr((value.place, sample, value.kind, sample**5)).encode()) >> 4
+    is_small = sample in _SMALL_LAUNCHES
     if value.kind == "length":
-        return 1 << (30 if trial == 0 else 4 + noise % (16 if is_small else 27))
+        return 1 << (30 if sample == 0 else 4 + noise % (16 if is_small else 27))
     if value.kind in ("grid", "groups"):
         return 1 << noise % 7 + 3 * (value.kind == "grid")
-    return 2 + noise % (7 if trial % 3 == 0 else 30 if is_small else 1 << 4 + noise // 7 % 17)
+    return 2 + noise % (7 if sample % 3 == 0 else 30 if is_small else 1 << 4 + noise // 7 % 17)

@@ -38,6 +38,8 @@ class Atom:
 
 
 class Polynomial:
+    """A polynomial in atoms, with the assumptions under which it is valid."""
+
     __slots__ = ("_hash", "_limits", "assumed", "terms")
 
     def __init__(self, terms: dict[Monomial, int], assumed: frozenset[Polynomial]) -> None:
@@ -46,7 +48,7 @@ class Polynomial:
         self._limits: tuple[int, int] | None = None
 
     def __eq__(self, other: object) -> bool:
-        """Whatever either assumes."""
+        """Compare the terms, and ignore the assumptions."""
         return isinstance(other, int | Polynomial) and self.terms == _terms(other)
 
     def __hash__(self) -> int:
@@ -88,7 +90,7 @@ class Polynomial:
 
     @property
     def limits(self) -> tuple[int, int]:
-        """At any launch."""
+        """A lower and an upper bound that hold at every launch."""
         if self._limits is not None:
             return self._limits
         low = high = 0
@@ -116,6 +118,7 @@ def _number(terms: dict[Monomial, int], assumed: frozenset[Polynomial]) -> Numbe
 
 
 def assumptions(*numbers: Number) -> frozenset[Polynomial]:
+    """The union of the numbers' assumptions."""
     found = _NOTHING
     for number in numbers:
         if isinstance(number, Polynomial) and number.assumed:
@@ -124,12 +127,13 @@ def assumptions(*numbers: Number) -> frozenset[Polynomial]:
 
 
 def assuming(number: Number, assumed: frozenset[Polynomial]) -> Number:
+    """The number, with more assumptions."""
     own = assumptions(number)
     return number if assumed <= own else _with_assumptions(number, own | assumed)
 
 
-def bare(number: Number) -> Number:
-    """Without its assumptions."""
+def unconditional(number: Number) -> Number:
+    """The number without its assumptions."""
     return _with_assumptions(number, _NOTHING) if assumptions(number) else number
 
 
@@ -141,19 +145,22 @@ def _with_assumptions(number: Number, assumed: frozenset[Polynomial]) -> Number:
 
 
 def limits_of(number: Number) -> tuple[int, int]:
+    """A lower and an upper bound of the number that hold at every launch."""
     return number.limits if isinstance(number, Polynomial) else (number, number)
 
 
 def size_of(number: Number) -> int:
+    """The number of nodes in the number's expression."""
     return sum(1 + sum(atom.size for atom in monomial) for monomial in _terms(number))
 
 
 def atom(operator: str | None, operands: Iterable[Any], lo: int, hi: int) -> Number:
+    """A number from `lo` to `hi`: an operator on operands, or with no operator a launch value."""
     return lo if lo == hi else Polynomial({(Atom(operator, tuple(operands), lo, hi),): 1}, _NOTHING)
 
 
 def extreme(operator: str, numbers: Iterable[Number]) -> Number:
-    """The `min` or `max`."""
+    """The minimum or maximum of the numbers, for the operator `"min"` or `"max"`."""
     given = tuple(numbers)
     return assuming(_bare_extreme(operator, given), assumptions(*given))
 
@@ -162,7 +169,7 @@ def extreme(operator: str, numbers: Iterable[Number]) -> Number:
 def _bare_extreme(operator: str, given: tuple[Number, ...]) -> Number:
     sign = 1 if operator == "max" else -1
     kept: list[Number] = []
-    for number in (part for each in given for part in _operands_of(operator, bare(each))):
+    for number in (part for each in given for part in _operands_of(operator, unconditional(each))):
         if not any(is_never_negative((other - number) * sign) for other in kept):
             kept = [other for other in kept if not is_never_negative((number - other) * sign)]
             kept.append(number)
@@ -190,8 +197,8 @@ def _operands_of(operator: str, number: Number) -> list[Number]:
 
 
 def quotient(dividend: Number, divisor: Number) -> Number:
-    """Rounded down. A divisor below 1 counts as 1."""
-    a, b, assumed = bare(dividend), bare(divisor), assumptions(dividend, divisor)
+    """The quotient, rounded down. A divisor below 1 counts as 1."""
+    a, b, assumed = unconditional(dividend), unconditional(divisor), assumptions(dividend, divisor)
     b = max(b, 1) if isinstance(b, int) else b
     if isinstance(b, int) and all(factor % b == 0 for m, factor in _terms(a).items() if m):
         return _number({m: f // b for m, f in _terms(a).items() if f // b}, assumed)
@@ -201,15 +208,16 @@ def quotient(dividend: Number, divisor: Number) -> Number:
 
 @lru_cache(maxsize=4096)
 def is_at_least(a: Number, b: Number) -> bool:
+    """Whether `a >= b` can be proved for every launch."""
     return is_never_negative(a - b)
 
 
 def is_never_negative(number: Number, depth: int = _PROOF_DEPTH) -> bool:
-    """By its limits, after putting a bound of one of its atoms in that atom's place."""
+    """Whether `number >= 0` can be proved, by replacing up to `depth` atoms with their bounds."""
     low, high = limits_of(number)
     if low >= 0 or high < 0 or not depth:
         return low >= 0
-    return _is_never_negative_by_cases(bare(number), depth)
+    return _is_never_negative_by_cases(unconditional(number), depth)
 
 
 @lru_cache(maxsize=4096)
@@ -238,6 +246,7 @@ def _is_never_negative_by_cases(number: Number, depth: int) -> bool:
 
 @lru_cache(maxsize=4096)
 def tree_of(number: Number) -> Expression:
+    """The number as an expression that the host can evaluate."""
     added, taken = sides_of(number)
     return added if taken == 0 else ("-", added, taken)
 

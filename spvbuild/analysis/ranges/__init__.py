@@ -1,10 +1,9 @@
-"""Which values an integer can have at a place in a function.
+"""Range analysis: which values an integer can have at a point in a function.
 
-It knows arithmetic, wrap-around included; the branch conditions above the place; sums and
-differences of values that those conditions relate; built-ins; and the span of a loop's counters.
-
-It takes nothing from a float, from an undefined value, from one load about another, or from a loop
-having ended: a driver may cut one short.
+The analysis uses arithmetic, wrap-around included; the dominating branch conditions; sums and
+differences of values that those conditions relate; built-ins; and the span of a loop's counters. It
+infers nothing from a float, from an undefined value, from one load about another, or from a loop
+having ended, as a driver may cut one short.
 """
 
 from spvbuild.analysis.ranges.engine import Range, Ranges

@@ -1,4 +1,4 @@
-"""What the branches that lead to a place say about values."""
+"""The facts that dominating branch conditions establish about values."""
 
 from __future__ import annotations
 
@@ -10,22 +10,24 @@ from spvbuild.analysis.ranges.terms import Term, Terms, constant_of, is_tracked
 from spvbuild.ir import Block, ControlFlowGraph, Instruction, Op
 from spvbuild.ir import operations as ext
 from spvbuild.ir.model import incoming
-from spvbuild.ir.types import lanes_of, scalar_of
+from spvbuild.ir.types import scalar_of
 
 SIDE_DEPTH = 2
-"""How many operands deep the other side of a fact is worked out."""
-_MOST_FACTS = 64
+"""How many operands deep the other side of a fact is evaluated."""
+_MAX_FACTS = 64
 """A place keeps only its nearest facts, so long functions stay linear."""
 
 
 class Relation(NamedTuple):
+    """A fact: an order or inequality between two terms, or the truth of one."""
+
     left: Term
     kind: Literal["<", "<=", "!=", "true", "false"]
     right: Term
     signed: bool = False
 
     def negated(self) -> Relation:
-        """For `<` and `<=`."""
+        """The opposite of a `<` or `<=` relation."""
         return Relation(self.right, "<" if self.kind == "<=" else "<=", self.left, self.signed)
 
 
@@ -34,10 +36,11 @@ class Scope:
 
     def __init__(self, block: Block, facts: dict[Relation, None]) -> None:
         self.block = block
-        self.facts = facts if len(facts) <= _MOST_FACTS else dict([*facts.items()][-_MOST_FACTS:])
+        self.facts = facts if len(facts) <= _MAX_FACTS else dict([*facts.items()][-_MAX_FACTS:])
 
     @cached_property
     def about(self) -> dict[Term, list[Relation]]:
+        """The relations that mention each term."""
         found: dict[Term, list[Relation]] = {}
         for relation in self.facts:
             for term in dict.fromkeys([relation.left, relation.right]):
@@ -55,7 +58,7 @@ _ORDERS: dict[int, tuple[Literal["<", "<="], bool]] = {
 
 
 def ordering(operation: int, a: Term, b: Term) -> Relation:
-    """For any integer comparison but `==` and `!=`."""
+    """The relation that an integer comparison other than `==` and `!=` states."""
     if operation in ext.MIRRORED:
         operation, a, b = ext.MIRRORED[operation], b, a
     kind, signed = _ORDERS[operation]
@@ -66,7 +69,7 @@ class Scopes:
     """The scope of each block and of each edge."""
 
     def __init__(self, cfg: ControlFlowGraph, terms: Terms, undefined: set[Instruction]) -> None:
-        self._flow, self._terms, self._undefined = cfg, terms, undefined
+        self._cfg, self._terms, self._undefined = cfg, terms, undefined
         self.of: dict[Block, Scope] = {}
         self.loop_of: dict[Block, Block | None] = {}
         """The header of the innermost loop around each block."""
@@ -82,16 +85,20 @@ class Scopes:
                 self._edges[block, successor] = self._along(block, successor)
 
     def edge(self, source: Block, target: Block) -> Scope:
+        """The scope on the edge from `source` to `target`."""
         return self._edges[source, target]
 
-    def is_plain_join(self, block: Block) -> bool:
+    def is_plain_merge(self, block: Block) -> bool:
+        """Whether the block is neither the header nor the merge block of a loop."""
         return not block.is_loop_header and block not in self.loop_ended_by
 
     def has_left_loop(self, value: Instruction, scope: Scope) -> bool:
+        """Whether the scope comes after the loop in which the value is defined."""
         header = self.loop_of.get(value.block)
-        return header is not None and self._flow.dominates(header.end.operands[0], scope.block)
+        return header is not None and self._cfg.dominates(header.end.operands[0], scope.block)
 
     def when(self, scope: Scope, condition: Term, truth: bool) -> Scope:
+        """The scope, extended by the knowledge that `condition` equals `truth`."""
         key = (scope, condition, truth)
         if key not in self._extended:
             facts = dict.fromkeys(self.relations(condition, truth))
@@ -99,24 +106,25 @@ class Scopes:
         return self._extended[key]
 
     def relations(self, condition: Term, truth: bool) -> list[Relation]:
+        """The relations that hold if `condition` equals `truth`."""
         if (condition, truth) not in self.implied:
             self.implied[condition, truth] = [
                 relation
                 for relation in self._implied(condition, truth)
-                if self._undefined.isdisjoint((relation.left[0], relation.right[0]))
+                if self._undefined.isdisjoint((relation.left.value, relation.right.value))
             ]
         return self.implied[condition, truth]
 
     def _enter(self, block: Block) -> None:
-        above = self._flow.dominator.get(block)
-        ways_in = [source for source in self._flow.predecessors[block] if source in self.of]
+        above = self._cfg.dominator.get(block)
+        predecessors = [source for source in self._cfg.predecessors[block] if source in self.of]
         if above is None:
             scope, loop = Scope(block, {}), None
         elif header := self.loop_ended_by.get(block):
             scope = Scope(block, self.of[header].facts)
             loop = self.loop_around[header]
         else:
-            scope = self._edges[above, block] if ways_in == [above] else self.of[above]
+            scope = self._edges[above, block] if predecessors == [above] else self.of[above]
             loop = self.loop_of[above]
         if block.is_loop_header:
             self.loop_around[block] = loop
@@ -131,11 +139,11 @@ class Scopes:
         if (
             branch.op == Op.Switch
             and target is not targets[0]
-            and self._terms.of(selector)[0] not in self._undefined
+            and self._terms.of(selector).value not in self._undefined
         ):
             labels, term = self._case_labels(branch)[target], self._terms.of(selector)
             low, high = (
-                (Instruction(Op.Constant, selector.type, [f(labels)]), 0) for f in (min, max)
+                Term(Instruction(Op.Constant, selector.type, [f(labels)])) for f in (min, max)
             )
             self.implied[term, target] = [Relation(low, "<=", term), Relation(term, "<=", high)]
             return Scope(source, scope.facts | dict.fromkeys(self.implied[term, target]))
@@ -152,16 +160,16 @@ class Scopes:
         terms = self._terms
         found: list[Relation] = []
         pending = [(condition, truth)]
-        while pending and len(found) < _MOST_FACTS:
+        while pending and len(found) < _MAX_FACTS:
             term, truth = pending.pop()
-            value = term[0]
+            value = term.value
             found.append(_is(term, truth))
             if value.op in (Op.Phi, Op.Select):
-                # `a && b` is a choice that only one of its ways can make true.
-                ways = [way for way in self._ways(term) if self._can_be(truth, *way)]
-                if len(ways) == 1:
-                    found += list(ways[0][1])[-_MOST_FACTS // 2 :]
-                    pending.append((ways[0][0], truth))
+                # `a && b` is a choice that only one of its arms can make true.
+                arms = [arm for arm in self._alternatives(term) if self._can_be(truth, *arm)]
+                if len(arms) == 1:
+                    found += list(arms[0][1])[-_MAX_FACTS // 2 :]
+                    pending.append((arms[0][0], truth))
                 continue
             operation, operands = terms.parts(term)
             if operation == Op.LogicalNot:
@@ -169,22 +177,21 @@ class Scopes:
             elif operation == (Op.LogicalAnd if truth else Op.LogicalOr):
                 pending += [(operand, truth) for operand in reversed(operands)]
             elif operation == (Op.All if truth else Op.Any):
-                vector = value.operands[0]
-                pending += [(terms.of(vector, at), truth) for at in range(lanes_of(vector.type))]
+                pending += [(each, truth) for each in terms.all_of(value.operands[0])]
             elif operation in ext.COMPARISONS and is_tracked(value.operands[-1].type):
                 found += _relations(operation, truth, operands[0], operands[1], terms)
         return found
 
-    def _ways(self, choice: Term) -> list[tuple[Term, Collection[Relation]]]:
-        """What a phi or select may be, each with what then holds."""
-        value, lane = choice
+    def _alternatives(self, choice: Term) -> list[tuple[Term, Collection[Relation]]]:
+        """The values that a phi or select may take, each with the facts that then hold."""
+        value, component = choice
         if value.op == Op.Select:
             condition, a, b = self._terms.parts(choice)[1]
             return [(a, self._direct(condition, True)), (b, self._direct(condition, False))]
         return [
-            (self._terms.of(way, lane), self._edges[source, value.block].facts)
-            for way, source in incoming(value)
-            if self.is_plain_join(value.block) and source in self._flow
+            (self._terms.of(arm, component), self._edges[source, value.block].facts)
+            for arm, source in incoming(value)
+            if self.is_plain_merge(value.block) and source in self._cfg
         ]
 
     def _can_be(self, truth: bool, term: Term, facts: Collection[Relation]) -> bool:
@@ -194,7 +201,7 @@ class Scopes:
     def _direct(self, condition: Term, truth: bool) -> list[Relation]:
         """Relations that each say exactly what the condition does."""
         operation, operands = self._terms.parts(condition)
-        if operation in ext.COMPARISONS - _EQUALITIES and is_tracked(operands[0][0].type):
+        if operation in ext.COMPARISONS - _EQUALITIES and is_tracked(operands[0].value.type):
             order = ordering(operation, operands[0], operands[1])
             return [_is(condition, truth), order if truth else order.negated()]
         return [_is(condition, truth)]
@@ -209,7 +216,7 @@ def _relations(operation: int, truth: bool, a: Term, b: Term, terms: Terms) -> I
         if truth == (operation == Op.INotEqual):
             yield Relation(a, "!=", b)
         else:
-            signed = bool(scalar_of(a[0].type).operands[1])
+            signed = bool(scalar_of(a.value.type).operands[1])
             yield from (Relation(a, "<=", b, signed), Relation(b, "<=", a, signed))
         return
     relation = ordering(operation, a, b)

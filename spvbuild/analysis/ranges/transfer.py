@@ -1,4 +1,4 @@
-"""The interval of each integer operation's result, from those of its operands."""
+"""Transfer functions: the interval of each integer operation's result, from its operands'."""
 
 from __future__ import annotations
 
@@ -6,22 +6,25 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from spvbuild.analysis.ranges.intervals import Certainty, Integers, Interval, whole
+from spvbuild.analysis.ranges.intervals import Certainty, Integers, Interval, full_range
 from spvbuild.ir import Op
 from spvbuild.ir import operations as ext
 
 
 class Operand(NamedTuple):
+    """The interval and width of an operand of a transfer function."""
+
     interval: Interval
     width: int
     numbers: Integers
 
-    def read(self, signed: bool = False, how: Certainty = "given") -> Interval:
+    def read(self, signed: bool = False, how: Certainty = "assumed") -> Interval:
+        """The operand's interval, read as signed or unsigned."""
         return self.numbers.read(self.interval, self.width, signed, how)
 
     @property
     def constant(self) -> int | None:
-        """Its bits, where they are known outright."""
+        """The operand's bits, or None if it is not a plain constant."""
         lo, hi = self.interval
         return lo % (1 << self.width) if type(lo) is type(hi) is int and lo == hi else None
 
@@ -49,7 +52,7 @@ TRANSFERS[Op.SConvert] = lambda n, a: a.read(signed=True)
 
 
 def _quotient(n: Integers, a: Interval, b: Interval) -> Interval | None:
-    """For a dividend that is not negative."""
+    """The interval of a quotient whose dividend is not negative."""
     return n.given(Interval(n.divided(a.lo, b.hi), n.divided(a.hi, b.lo)), a.lo, b.lo - 1)
 
 
@@ -59,7 +62,7 @@ TRANSFERS[Op.UDiv] = lambda n, a, b: _quotient(n, a.read(), b.read())
 @_transfer(Op.SDiv)
 def _signed_quotient(n: Integers, a: Operand, b: Operand) -> Interval | None:
     x, y = a.read(True), b.read(True)
-    if negative := n.surely(y.scaled(-1), -2 - y.hi):
+    if negative := n.prove(y.scaled(-1), -2 - y.hi):
         x, y = x.scaled(-1), negative
     if found := _quotient(n, x, y):
         return found
@@ -68,12 +71,12 @@ def _signed_quotient(n: Integers, a: Operand, b: Operand) -> Interval | None:
 
 
 def _remainder(n: Integers, a: Interval, b: Interval) -> Interval | None:
-    if smaller := n.surely(a, b.lo - 1 - a.hi):
+    if smaller := n.prove(a, b.lo - 1 - a.hi):
         return smaller
     return n.given(Interval(0, n.better_hi(a.hi, b.hi - 1)), b.lo - 1)
 
 
-TRANSFERS[Op.UMod] = lambda n, a, b: _remainder(n, a.read(how="surely"), b.read())
+TRANSFERS[Op.UMod] = lambda n, a, b: _remainder(n, a.read(how="proved"), b.read())
 
 
 @_transfer(Op.SRem, Op.SMod)
@@ -130,7 +133,7 @@ def _and(n: Integers, a: Operand, b: Operand) -> Interval | None:
             return Interval(n.divided(lo, step) * step, n.divided(hi, step) * step)
     # A mask such as `n - 1` is worth an assumption; the other side may well wrap.
     x, y = sorted((a, b), key=lambda operand: operand.interval.is_point)
-    return Interval(0, n.better_hi(x.read(how="surely").hi, y.read().hi))
+    return Interval(0, n.better_hi(x.read(how="proved").hi, y.read().hi))
 
 
 def _or_like(combine: Callable[[int, int], int]) -> Transfer:
@@ -139,7 +142,7 @@ def _or_like(combine: Callable[[int, int], int]) -> Transfer:
             return found
         x, y = a.read(), b.read()
         ones = (1 << max(n.outer(x)[1], n.outer(y)[1], 0).bit_length()) - 1
-        capped = n.surely(Interval(0, ones), ones - x.hi, ones - y.hi) or whole(a.width)
+        capped = n.prove(Interval(0, ones), ones - x.hi, ones - y.hi) or full_range(a.width)
         lo = n.better_lo(x.lo, y.lo) if combine is operator.or_ else 0
         hi = n.better_hi(x.hi + y.hi, capped.hi)
         for varying, mask in ((x, b.constant), (y, a.constant)):
@@ -178,7 +181,7 @@ def _clamp(signed: bool) -> Transfer:
 def _either(pick: Callable[..., Interval], signed: bool) -> Transfer:
     def either(n: Integers, a: Operand, b: Operand) -> Interval:
         # `min(i - k, n)` may well wrap on purpose, but hardly a limit that the launch fixes.
-        x, y = (o.read(signed, "given" if o.interval.is_point else "likely") for o in (a, b))
+        x, y = (o.read(signed, "assumed" if o.interval.is_point else "likely") for o in (a, b))
         return pick(n, x, y)
 
     return either
@@ -198,14 +201,14 @@ def _absolute(n: Integers, a: Operand) -> Interval:
 
 @_transfer(ext.SSIGN)
 def _sign(n: Integers, a: Operand) -> Interval:
-    return Interval(*(n.least(n.greatest(end, -1), 1) for end in a.read(True, how="surely")))
+    return Interval(*(n.least(n.greatest(end, -1), 1) for end in a.read(True, how="proved")))
 
 
 def _by_bit_length(bound: Callable[[int, int], tuple[int, int]], otherwise: Any) -> Transfer:
     """For bit counts: `bound` gets how many bits the least and the greatest operand have."""
 
     def transfer(n: Integers, a: Operand) -> Interval:
-        lo, hi = a.read(how="surely")
+        lo, hi = a.read(how="proved")
         if type(lo) is type(hi) is int:
             return Interval(*bound(lo.bit_length(), hi.bit_length()))
         return Interval(otherwise, a.width + otherwise)
@@ -223,7 +226,9 @@ def _field(signed: bool) -> Transfer:
     def field(n: Integers, a: Operand, offset: Operand, count: Operand) -> Interval | None:
         if not count.constant or count.constant > a.width:
             return None
-        return n.given(whole(count.constant, signed), a.width - count.constant - offset.read().hi)
+        return n.given(
+            full_range(count.constant, signed), a.width - count.constant - offset.read().hi
+        )
 
     return field
 

@@ -7,13 +7,14 @@ from spvbuild.artifact.conditions import Expression, Value
 from spvbuild.ir import Decoration
 from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import Unit
-from spvbuild_plugins.aliasing.bindings import is_launched, keep_apart, unify_all
+from spvbuild_plugins.aliasing.bindings import is_compute_only, mark_aliased, unify_all
 from spvbuild_plugins.aliasing.shape import Shape
 
 
-def make_versions(unit: Unit) -> None:
+def unify_bindings(unit: Unit) -> None:
+    """Run the `aliasing` pass on a unit."""
     bindings = memory.by_binding(unit.module.variables()).values()
-    if unit.bounds == "raise" and is_launched(unit.module):  # Then only our loader can bind it.
+    if unit.bounds == "raise" and is_compute_only(unit.module):  # Then only our loader can bind it.
         for view, *others in bindings:
             if not others:
                 unit.edit.undecorate(view, Decoration.Aliased)
@@ -22,7 +23,7 @@ def make_versions(unit: Unit) -> None:
     (apart, _), (scalar, _) = unit.add_alternative(0), unit.add_alternative(0)
     del unit.alternatives[-2:]  # Whether they are needed shows only once the views are one.
     split_elements = unify_all(unit)
-    if not is_launched(unit.module):
+    if not is_compute_only(unit.module):
         return
 
     if split_elements:
@@ -30,11 +31,11 @@ def make_versions(unit: Unit) -> None:
     added = {*unit.module.capabilities, *scalar.module.capabilities}
     if added := added.difference(apart.module.capabilities):
         for views in memory.by_binding(apart.module.variables()).values():
-            keep_apart(views, apart.edit)
+            mark_aliased(views, apart.edit)
         unit.alternatives.append((("or", *map(_lacks, sorted(added))), apart))
     if split_elements:
-        ragged = (_is_ragged(*each) for each in split_elements.items())
-        unit.alternatives.append((("or", *ragged), scalar))
+        partial = (_ends_inside_vector(*each) for each in split_elements.items())
+        unit.alternatives.append((("or", *partial), scalar))
 
 
 def _lacks(capability: int) -> Expression:
@@ -42,7 +43,7 @@ def _lacks(capability: int) -> Expression:
     return ("==", Value("feature", (name,), name), 0)
 
 
-def _is_ragged(place: tuple[int, int], shape: Shape) -> Expression:
-    """Whether the buffer ends inside a kept vector, which a robust driver takes for outside."""
-    lanes = Value("length", (*place, 0, shape.lane_bytes), f"len(binding {place[1]})")
-    return ("<", ("*", ("//", lanes, shape.lanes), shape.lanes), lanes)
+def _ends_inside_vector(place: tuple[int, int], shape: Shape) -> Expression:
+    """The condition that the buffer ends inside a kept vector, which is then out of bounds."""
+    components = Value("length", (*place, 0, shape.scalar_bytes), f"len(binding {place[1]})")
+    return ("<", ("*", ("//", components, shape.components), shape.components), components)

@@ -1,4 +1,4 @@
-"""Selects, and the short branches that can become them."""
+"""Folding of selects, and if-conversion of short branches into selects."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from spvbuild.ir import Block, Decoration, Editor, Function, Instruction, Op, St
 from spvbuild.ir import operations as ext
 from spvbuild.ir.model import ACCESS_CHAINS, incoming
 from spvbuild.ir.types import SCALARS, bits_of, storage_of
-from spvbuild.transform.blocks import join_successors
+from spvbuild.transform.blocks import merge_successors
 from spvbuild.transform.branches import redirect
 
-_MOST_SPECULATED = 3
+_MAX_SPECULATED = 3
 _FREE = {Op.Bitcast, Op.CompositeExtract, *ACCESS_CHAINS}
 _CHEAP_AND_TOTAL = (
     {Op.IAdd, Op.ISub, Op.IMul, Op.SNegate, Op.Not, Op.BitwiseAnd, Op.BitwiseOr, Op.BitwiseXor}
@@ -22,8 +22,8 @@ _CHEAP_AND_TOTAL = (
 _DONT_FLATTEN = 2
 
 
-def fold_choice(select: Instruction, edit: Editor) -> bool:
-    """For a select of any type."""
+def fold_select(select: Instruction, edit: Editor) -> bool:
+    """Simplify a select of any type, and return whether it changed."""
     if select.op != Op.Select:
         return False
     condition, a, b = select.operands
@@ -39,16 +39,16 @@ def fold_choice(select: Instruction, edit: Editor) -> bool:
     return True
 
 
-def flatten_choices(function: Function, edit: Editor) -> int:
-    """Replace each `if` that only picks between cheap values, as `a && b` does. Gives how many."""
+def convert_short_branches(function: Function, edit: Editor) -> int:
+    """Turn each `if` that only picks between cheap values into selects. Return how many."""
     count = 0
     for header in list(function.blocks):
-        while not header.erased and _flatten_if_short(header, edit):
+        while not header.erased and _convert_if_short(header, edit):
             count += 1
     return count
 
 
-def _flatten_if_short(header: Block, edit: Editor) -> bool:
+def _convert_if_short(header: Block, edit: Editor) -> bool:
     merge, branch = header.merge, header.terminator
     if merge is None or merge.op != Op.SelectionMerge or branch.op != Op.BranchConditional:
         return False
@@ -58,21 +58,21 @@ def _flatten_if_short(header: Block, edit: Editor) -> bool:
         return False
     if any(phi.type.op not in SCALARS or phi.is_decorated(Decoration.NonUniform) for phi in phis):
         return False
-    if not all(arm is join or _can_run_anyway(arm, join) for arm in arms):
+    if not all(arm is join or _can_speculate(arm, join) for arm in arms):
         return False
-    _flatten(header, condition, arms, join, edit)
+    _convert(header, condition, arms, join, edit)
     return True
 
 
-def _can_run_anyway(arm: Block, join: Block) -> bool:
+def _can_speculate(arm: Block, join: Block) -> bool:
     *body, last = arm.instructions()
     if last.op != Op.Branch or last.operands[0] is not join or len(arm.predecessors()) != 1:
         return False
     costly = [i for i in body if i.op not in _FREE]
-    return len(costly) <= _MOST_SPECULATED and all(map(_is_harmless, body))
+    return len(costly) <= _MAX_SPECULATED and all(map(_is_speculatable, body))
 
 
-def _is_harmless(instruction: Instruction) -> bool:
+def _is_speculatable(instruction: Instruction) -> bool:
     op = instruction.op
     if op in ACCESS_CHAINS or op == Op.Load:
         # What is in bounds only when the branch is taken must stay under it.
@@ -93,7 +93,7 @@ def _is_constant_path(pointer: Instruction) -> bool:
     return pointer.op == Op.Variable
 
 
-def _flatten(
+def _convert(
     header: Block, condition: Instruction, arms: list[Block], join: Block, edit: Editor
 ) -> None:
     for arm in arms:
@@ -110,4 +110,4 @@ def _flatten(
     for arm in arms:
         if arm is not join:
             edit.erase(arm)
-    join_successors(header, edit)
+    merge_successors(header, edit)

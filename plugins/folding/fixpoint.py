@@ -1,4 +1,4 @@
-"""Runs the folds over a module until they find nothing more."""
+"""Applies every kind of fold to a module until nothing changes."""
 
 from __future__ import annotations
 
@@ -12,15 +12,17 @@ from spvbuild.ir import Decoration, Function, Instruction, Op
 from spvbuild.ir.cfg import reachable_blocks
 from spvbuild.plugin import Unit
 from spvbuild_plugins.folding import composites, images
-from spvbuild_plugins.folding.choices import flatten_choices, fold_choice
 from spvbuild_plugins.folding.constants import Constants
 from spvbuild_plugins.folding.loads import merge_repeated_loads
 from spvbuild_plugins.folding.rewriting import Match, Rewriter
+from spvbuild_plugins.folding.selects import convert_short_branches, fold_select
 
-_MOST_ROUNDS = 6
+_MAX_ROUNDS = 6
 
 
-class Folder:
+class ConstantFolder:
+    """One run of the `folding` pass on a unit."""
+
     def __init__(self, unit: Unit) -> None:
         self._unit, self._edit = unit, unit.edit
         self._constants = Constants(unit)
@@ -28,6 +30,7 @@ class Folder:
         self._done: Counter[str] = Counter()
 
     def run(self) -> None:
+        """Fold every function, and report how often each kind of fold applied."""
         for function in self._unit.module.bodies():
             self._fold_function(function)
         self._done["image offsets"] += images.fold_offsets(self._edit)
@@ -39,7 +42,7 @@ class Folder:
         edit = self._edit
         transform.remove_unreachable_blocks(function, edit)
         self._fold_locally(function)
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             if not self._fold_by_range(function):
                 break
             transform.tidy(function, edit)
@@ -47,9 +50,9 @@ class Folder:
 
     def _fold_locally(self, function: Function) -> None:
         edit = self._edit
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             before = edit.changes
-            self._done["short branches into selects"] += flatten_choices(function, edit)
+            self._done["short branches into selects"] += convert_short_branches(function, edit)
             for block in reachable_blocks(function):
                 pending = block.instructions()[::-1]
                 while pending:
@@ -62,14 +65,14 @@ class Folder:
             transform.tidy(function, edit)
 
     def _fold(self, instruction: Instruction) -> list[Instruction]:
-        """Gives the instructions that the fold made or changed, last first."""
+        """Fold one instruction, and return those that were made or changed, last first."""
         if not _may_fold(instruction):
             return []
         edit, previous, following = self._edit, instruction.previous, instruction.next
         if constant := self._constants.fold(instruction):
             edit.replace(instruction, constant)
             self._done["constants"] += 1
-        elif composites.fold(instruction, self._constants, edit) or fold_choice(instruction, edit):
+        elif composites.fold(instruction, self._constants, edit) or fold_select(instruction, edit):
             self._done["vectors, casts and selects"] += 1
         elif match := self._rewriter.match(instruction):
             self._apply(match)
@@ -87,14 +90,14 @@ class Folder:
             for instruction in block.instructions():
                 if instruction.op in (Op.BranchConditional, Op.Switch, Op.Select):
                     selector = instruction.operands[0]
-                    if self._constants.lanes(selector) is None and (
-                        lanes := self._only_value(selector, instruction, ranges)
+                    if self._constants.components(selector) is None and (
+                        components := self._known_value(selector, instruction, ranges)
                     ):
-                        found.append((instruction, selector, lanes))
+                        found.append((instruction, selector, components))
                 elif instruction.op != Op.Phi and not _may_fold(instruction):
                     continue
-                elif lanes := self._only_value(instruction, instruction, ranges):
-                    found.append((instruction, instruction, lanes))
+                elif components := self._known_value(instruction, instruction, ranges):
+                    found.append((instruction, instruction, components))
                 elif match := self._rewriter.match(instruction, ranges):
                     found.append(match)
         # Last first, so that what a match refers to is still there when it is applied.
@@ -102,16 +105,16 @@ class Folder:
             if isinstance(each, Match):
                 self._apply(each)
                 continue
-            user, value, lanes = each
+            user, value, components = each
             if user is value:
-                edit.replace(value, edit.constant(value.type, lanes))
+                edit.replace(value, edit.constant(value.type, components))
             else:
-                edit.substitute(user, value, edit.constant(value.type, lanes))
+                edit.substitute(user, value, edit.constant(value.type, components))
             self._done["values with one possible result"] += 1
         return bool(found)
 
-    def _only_value(self, value: Instruction, at: Instruction, ranges: Ranges) -> list[int] | None:
-        is_possible = is_tracked(value.type) and self._constants.can_make(value.type)
+    def _known_value(self, value: Instruction, at: Instruction, ranges: Ranges) -> list[int] | None:
+        is_possible = is_tracked(value.type) and self._constants.is_supported(value.type)
         return ranges.constant(value, at.block) if is_possible else None
 
     def _apply(self, match: Match) -> None:

@@ -1,4 +1,4 @@
-"""What Vulkan promises about built-ins and the lengths of arrays."""
+"""The ranges that Vulkan guarantees for built-ins and array lengths."""
 
 from __future__ import annotations
 
@@ -11,19 +11,20 @@ from spvbuild.analysis.reflection import workgroup_size
 from spvbuild.ir import BuiltIn, Decoration, ExecutionModel, Function, Instruction, Module
 from spvbuild.ir.types import pointee_of
 
-_MOST = 0xFFFFFFFF
-_MOST_LANES = 128
+_MAX_U32 = 0xFFFFFFFF
+_MAX_SUBGROUP_SIZE = 128
 _ALWAYS = {
-    BuiltIn.NumWorkgroups: Interval(1, _MOST),
-    BuiltIn.SubgroupSize: Interval(1, _MOST_LANES),
-    BuiltIn.SubgroupLocalInvocationId: Interval(0, _MOST_LANES - 1),
+    BuiltIn.NumWorkgroups: Interval(1, _MAX_U32),
+    BuiltIn.SubgroupSize: Interval(1, _MAX_SUBGROUP_SIZE),
+    BuiltIn.SubgroupLocalInvocationId: Interval(0, _MAX_SUBGROUP_SIZE - 1),
 }
 
 
-def promised(origin: Origin, function: Function, module: Module) -> Interval | None:
-    variable, path = origin
-    if path[-1:] == (-1,):
-        return Interval(0, _MOST // array_stride(origin)) if len(path) == 2 else None
+def guaranteed_interval(origin: Origin, function: Function, module: Module) -> Interval | None:
+    """The interval of an input of `function` on every device, or None if there is none."""
+    variable, path, is_length = origin
+    if is_length:
+        return Interval(0, _MAX_U32 // _array_stride(variable, path[0])) if len(path) == 1 else None
     (built_in,) = variable.decoration(Decoration.BuiltIn) or (None,)
     if built_in in _ALWAYS:
         return _ALWAYS[built_in]
@@ -36,8 +37,7 @@ def promised(origin: Origin, function: Function, module: Module) -> Interval | N
     return Interval(1, math.prod(sizes)) if built_in == BuiltIn.NumSubgroups else None
 
 
-def array_stride(length: Origin) -> int:
-    variable, (member, _) = length
+def _array_stride(variable: Instruction, member: int) -> int:
     array: Instruction = pointee_of(variable).operands[member]
     return max((array.decoration(Decoration.ArrayStride) or (1,))[0], 1)
 
