@@ -35,7 +35,7 @@ class Shaders:
             self._write(path)
 
     def _write(self, path):
-        """Each time with a constant of its own, which reaches the module."""
+        """Writes the shaders, each copy with a distinct constant that reaches its module."""
         constant = b"layout(constant_id = 99) const int COPY = %d;\n" % next(self._numbers)
         path.write_bytes(re.sub(rb"(?=void\s+main)", constant, self.files[path], count=1))
 

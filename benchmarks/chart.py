@@ -10,7 +10,7 @@ WIN, LOSS = "#2a7ab0", "#c8553d"
 
 
 def draw(bars, device):
-    """Each bar is a label, and how many times faster spvbuild is than the best peer at it."""
+    """Draws a bar for each label, with spvbuild's speed-up over the best peer."""
     labels, ratios = zip(*bars, strict=True)
     axes = Figure(figsize=(8, 1 + 0.3 * len(bars)), layout="constrained").subplots()
     colours = [WIN if ratio >= 1 else LOSS for ratio in ratios]

@@ -17,7 +17,7 @@ def install_kernels():
 
 
 def side_by_side(actions, rounds):
-    """The median seconds of each action. They take turns, so a slow spell hits all alike.
+    """The median seconds of each action. Runs are interleaved, so noise affects all alike.
 
     An action that returns a float has timed itself.
     """

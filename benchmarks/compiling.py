@@ -1,4 +1,4 @@
-"""How long a 50-line kernel takes from its first call to its result, with every cache cold."""
+"""How long a 50-line kernel takes to compile just in time and run, with every cache cold."""
 
 import statistics
 import tempfile

@@ -1,4 +1,4 @@
-"""What spvbuild costs someone who imports it: room on the disk, and time to import."""
+"""What spvbuild costs someone who imports it: disk space, and import time."""
 
 import subprocess
 import sys
@@ -31,7 +31,7 @@ def sizes(site):
 
 
 def import_times(site, statement):
-    """(NumPy's, ours after it), each the least of many new processes."""
+    """The import times of NumPy and then of spvbuild, each the minimum over many processes."""
     command = [sys.executable, "-S", "-E", "-c", "import site\n" + TIMED.format(statement)]
     runs = [subprocess.check_output(command, cwd=site).split() for _ in range(25)]
     return [min(map(float, column)) for column in zip(*runs, strict=True)]

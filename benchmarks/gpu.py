@@ -22,7 +22,7 @@ PEERS = SAME_SOURCE | {"torch": "PyTorch"}
 
 
 def results(name, peers, kind, cache):
-    """By contestant. A peer that fails, or whose output is wrong, is left out and named."""
+    """The figures by contestant. A peer that fails or is wrong is reported and omitted."""
     script = FOLDER / "plain" / "measure.py"
     found = in_own_process(script, "ours", name, kind, SPVBUILD_CACHE=cache)
     for peer in peers:
@@ -48,7 +48,7 @@ def cell(figures):
 
 
 def ratios(table, others):
-    """For each kernel that one of the others ran: the least of their times, over ours."""
+    """For each kernel that a peer ran, the best peer's time divided by ours."""
     times = {name: [row[who]["ms"] for who in others if who in row] for name, row in table.items()}
     return {name: min(each) / table[name]["tuned"]["ms"] for name, each in times.items() if each}
 
@@ -56,7 +56,7 @@ def ratios(table, others):
 def main():
     kind = "cpu" if spv.empty(0).device.kind == "cpu" else "gpu"
     peers = [p for p in PEERS if find_spec(p) and (kind == "gpu" or p != "numba_cuda")]
-    with tempfile.TemporaryDirectory() as cache:  # So that tuning starts from nothing.
+    with tempfile.TemporaryDirectory() as cache:  # Tuning must start from an empty cache.
         table = {name: results(name, peers, kind, cache) for name in CASES}
         encoder = results("encoder", [p for p in peers if p == "torch"], kind, cache)
     columns = {"plain": "Plain", "first": "First schedule", "tuned": "Tuned", "by hand": "By hand"}

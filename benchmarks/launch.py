@@ -32,7 +32,7 @@ STARTS_IN_A_ROUND = 3
 
 
 def run(contestant, mode, folder):
-    """Gives the process's figures, with the seconds until its first result."""
+    """Runs one contestant, and returns its figures with the seconds until its first result."""
     script, module = FOLDER / "saxpy" / "measure.py", str(Path(folder, "saxpy.spv"))
     start = time.time()
     figures = in_own_process(script, contestant, mode, folder=folder, SAXPY_SPV=module)
@@ -40,7 +40,7 @@ def run(contestant, mode, folder):
 
 
 def paired(folder):
-    """Launch and wait in one process, so that both meet the same scheduling of threads."""
+    """Times launch and wait in one process, so that both sides see the same thread scheduling."""
     os.environ["SAXPY_SPV"] = str(Path(folder, "saxpy.spv"))
 
     def repeated(launch, wait, _):

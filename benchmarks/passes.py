@@ -27,7 +27,7 @@ WITHOUT_BOUNDS = ("normalize", "folding", "aliasing")
 
 
 def optimized(spirv, names=None):
-    """Reads it, runs those passes or else all, and writes every version."""
+    """Reads a module, runs those passes or else all, and writes it and its alternatives."""
     passes = registry().only(names) if names else registry().passes()
     return build_module(Unit(ir.read(spirv), rules=registry().rules), passes, None).modules[-1]
 
@@ -43,7 +43,7 @@ def cold(modules, names=None):
 
 
 def size(spirv):
-    """Instructions in function bodies, labels included."""
+    """The number of instructions in function bodies, labels included."""
     return sum(len(f.blocks) + len(f.instructions()) for f in ir.read(spirv).functions)
 
 

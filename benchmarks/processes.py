@@ -11,7 +11,7 @@ MEMORY_CAP = 8 << 30
 
 
 def in_own_process(script, *arguments, folder=None, **environment):
-    """Gives the first line of JSON that it prints."""
+    """Runs a script in a new process, and returns the first line of JSON that it prints."""
     done = subprocess.run(
         [sys.executable, script, *arguments],
         cwd=folder or script.parent,

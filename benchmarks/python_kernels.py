@@ -19,7 +19,7 @@ ROUNDS, PROCESSES = 41, 3
 
 
 def against_glsl(case, kernels):
-    """In one process, on the same arrays."""
+    """Compares each kernel with its GLSL twin, in one process and on the same arrays."""
     name, (grid, arguments, expected) = case.__name__, case()
     given = [spv.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
     arrays = [a for a in given if not isinstance(a, float)]

@@ -11,7 +11,7 @@ COUNT, LAUNCHES, REPEATS = 1024, 100, 10
 
 
 def cpu_time(action, waits):
-    """For one call, with its share of submitting and waiting."""
+    """The CPU time of one call, with its share of submitting and waiting."""
 
     def timed():
         start = time.thread_time()
@@ -28,10 +28,10 @@ def cpu_time(action, waits):
 def measure(label, outputs):
     saxpy = spv.load("bench_kernels", "saxpy")[COUNT]
     x, ys = spv.to_device(np.ones(COUNT, np.float32)), [spv.zeros(COUNT) for _ in range(outputs)]
-    turns = ys * (LAUNCHES // outputs)
+    targets = ys * (LAUNCHES // outputs)
 
     def make():
-        for y in turns:
+        for y in targets:
             saxpy(x, y, 1.0)
 
     with spv.record() as steps:

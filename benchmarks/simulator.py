@@ -55,7 +55,7 @@ def matmul(a: Array2D[f32], b: Array2D[f32], c: Array2D[f32]) -> None:
 
 def numbas_launchers():
     """The same kernels, on `FEW` invocations."""
-    global cuda  # Its simulator looks for the module among a kernel's globals.
+    global cuda  # Numba's simulator looks for the module among a kernel's globals.
     os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
     from numba import cuda
 
@@ -90,7 +90,7 @@ def numbas_launchers():
     return [k[FEW // 64, 64] for k in (saxpy, histogram, sums)] + [matmul[(8, 8), (8, 8)]]
 
 
-def ways(device, launcher):
+def launchers_by_mode(device, launcher):
     """The launcher without the sanitizer, and with it."""
 
     def launch(sanitize, *arguments):
@@ -113,7 +113,7 @@ def against_numpy(device):
         ("saxpy", saxpy, [2.0], saxpy_in_numpy),
         ("gelu", gelu, [], gelu_in_numpy),
     ]:
-        ours, sanitizing = ways(device, kernel[ELEMENTS]).values()
+        ours, sanitizing = launchers_by_mode(device, kernel[ELEMENTS]).values()
         actions = {
             "numpy": plain,
             "device": partial(ours, *scalars, spv.to_device(x), spv.to_device(y)),
@@ -135,7 +135,7 @@ def against_numba(device):
         "matmul": (matmul[64, 64], list(random.random((3, 64, 64), np.float32))),
     }
     for (name, (ours, arguments)), theirs in zip(cases.items(), numbas_launchers(), strict=True):
-        sides = {"numba": theirs, **ways(device, ours)}
+        sides = {"numba": theirs, **launchers_by_mode(device, ours)}
         own = {side: copy.deepcopy(arguments) for side in sides}
         times = side_by_side({side: partial(sides[side], *own[side]) for side in sides}, 2)
         for side in sides:

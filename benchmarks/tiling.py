@@ -12,7 +12,7 @@ from benchmarks.common import FOLDER, print_table
 from benchmarks.processes import in_own_process
 from benchmarks.reuse import ours, shaders
 from benchmarks.reuse.cases import CASES
-from benchmarks.reuse.measure import least_times
+from benchmarks.reuse.measure import min_times
 from tests.plugins.tiling.support import PASSES
 from tests.support import tools
 from tests.support.modules import kernel_from, registry
@@ -23,7 +23,7 @@ GRIDS = [(w, 3000) for w in (1, 9, 12, 17, 33)] + [(3000, h) for h in (1, 2, 3, 
 
 
 def against_glsl(case, optimized, plain, python):
-    """In one process, on the same arrays."""
+    """Compares each kernel with its GLSL twin, in one process and on the same arrays."""
     grid, arguments, expected = case()
     arrays = [spv.to_device(each) for each in arguments]
     for_glsl = [*arrays, *shaders.sizes(case.__name__, grid, arguments)]
@@ -40,12 +40,12 @@ def against_glsl(case, optimized, plain, python):
         "ours": action(kernel_from(plain, *passes), for_glsl),
         "python": action(python, arrays),
     }
-    times = least_times(actions, ROUNDS)
+    times = min_times(actions, ROUNDS)
     return [np.divide(times["glslc"], times[side]) for side in ("ours", "python")]
 
 
 def against_untiled(name, spirv):
-    """The least gain of any launch that is tiled, over narrow, short and ragged sizes."""
+    """The smallest speed-up of any tiled launch, over narrow, short and ragged sizes."""
     kernel = kernel_from(spirv, *PASSES)
     arrays = [spv.to_device(np.ones(1 << 20, np.float32)) for _ in range(3 - (name == "n_body"))]
     if name == "n_body":
@@ -58,7 +58,7 @@ def against_untiled(name, spirv):
         if kernel[grid].plan(*arrays, *sizes).schedule != "plain":
             launchers = {"plain": kernel[grid].using("plain"), "tiled": kernel[grid]}
             runs = {name: partial(run, each, *arrays, *sizes) for name, each in launchers.items()}
-            times = least_times(runs, ROUNDS)
+            times = min_times(runs, ROUNDS)
             gains.append((*np.divide(times["plain"], times["tiled"]), sizes))
     clock, processor, sizes = min(gains, key=lambda gain: min(gain[:2]))
     return [name, f"{len(gains)} of {len(launches)}", f"{clock:.2f} ({processor:.2f})", sizes]

@@ -53,7 +53,7 @@ def selftest(simulator, monkeypatch, capfd):
     return run
 
 
-def test_it_passes_from_any_folder_with_no_tools_and_a_cache_that_cannot_be_written(tmp_path):
+def test_it_passes_from_any_directory_with_no_tools_and_a_cache_that_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
     environment = os.environ | {"SPVBUILD_CACHE": str(tmp_path / "file/cache"), "PATH": ""}
     command = sys.executable, "-m", "spvbuild", "selftest"
@@ -148,7 +148,7 @@ def test_every_documented_kind_of_schedule_has_a_check():
     assert checked == {"plain", *names}
 
 
-def test_an_unknown_group_is_refused_and_the_version_is_shown(capfd):
+def test_an_unknown_group_is_an_error_and_the_version_is_shown(capfd):
     for arguments in (["selftest", "math"], ["--version"]):
         with pytest.raises(SystemExit):
             cli.main(arguments)

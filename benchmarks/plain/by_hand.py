@@ -44,7 +44,7 @@ class ByHand(NamedTuple):
         return kernel_from(tools.glslc(text + _MACROS + self.code, "-O", "--target-env=vulkan1.3"))
 
     def arguments(self, arrays):
-        """From those of the plain kernel."""
+        """This schedule's arguments, from those of the plain kernel."""
         typed = [
             a.view(np.uint32) if t == "uvec4" else a
             for a, t in zip(arrays, self.types, strict=True)

@@ -29,7 +29,7 @@ FOR_A_CPU = Sizes(1 << 20, 1024, 384, 4096, 256)
 
 
 class Case(NamedTuple):
-    """`x` and `y` are the place in the grid. The last argument is the output."""
+    """One kernel, in which `x` and `y` are the global id. The last argument is the output."""
 
     parameters: str
     body: str

@@ -33,7 +33,7 @@ def _like_numba(module, imported, options, ids, name, grid, arguments):
 
 
 def numba_cuda(name, grid, arguments):
-    np.row_stack = np.vstack  # It still looks for this, which NumPy has dropped.
+    np.row_stack = np.vstack  # The peer still uses this, which NumPy has dropped.
     from numba import cuda
 
     ids = f"peer.grid({len(grid)})"
@@ -50,7 +50,7 @@ def numba_vulkan(name, grid, arguments):
 def taichi(name, grid, arguments, package="taichi"):
     ti = __import__(package)
     ti.init(arch=ti.vulkan, enable_fallback=False, offline_cache=False)
-    # Its `+=` on an array is atomic, and so it is kept for just that.
+    # The peer's `+=` on an array is atomic, so it is kept only for atomic updates.
     body = re.sub(r"(out\[\w\]) \+= ", r"\1 = \1 + ", body_of(name, 8))
     body = re.sub(r"atomic_add\(out, (.*), (.*)\)", r"out[\1] += \2", body)
     body = re.sub(r"f32\((\d+)\)", r"f32(\1.0)", body)

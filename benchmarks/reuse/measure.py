@@ -39,12 +39,12 @@ def main():
         run, result = prepare(case.__name__, grid, arguments)
         run()
         np.testing.assert_allclose(result(), expected, rtol=1e-3, atol=1e-2)
-        figures[case.__name__] = least_times({"": run}, 7)[""]
+        figures[case.__name__] = min_times({"": run}, 7)[""]
     print(json.dumps(figures), flush=True)
 
 
-def least_times(actions, rounds):
-    """Each action's least seconds on the clock, and of all the process's threads together."""
+def min_times(actions, rounds):
+    """Each action's minimum wall-clock time, and minimum CPU time over all threads."""
     times = {name: [] for name in actions}
     for _ in range(rounds):
         for name, action in actions.items():

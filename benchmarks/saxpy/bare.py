@@ -1,4 +1,4 @@
-"""The least that Python can do: no checks, and every structure built once."""
+"""The lower bound for Python: bare Vulkan with no checks, and every structure built once."""
 
 import os
 import struct
@@ -38,7 +38,7 @@ def mapped_buffer(physical, device, values):
 
 
 def bound_pipeline(device, code, buffers, push_bytes):
-    """(pipeline, layout, descriptor sets)."""
+    """Creates the pipeline, and returns it with its layout and its descriptor sets."""
     bindings = [
         vk.VkDescriptorSetLayoutBinding(at, STORAGE, 1, COMPUTE) for at in range(len(buffers))
     ]

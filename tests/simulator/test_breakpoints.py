@@ -13,7 +13,7 @@ KERNEL = kernel_text(
     tile, own, pair = spv.shared(i32, 4), spv.local(f32, 2), Vec2(-i, n)
     tile[spv.local_id.x], own[i % 2] = -i, a[i]
     spv.barrier()
-    for turn in range(2):
+    for iteration in range(2):
         if i >= n:
             breakpoint()
         a[i] += 1
@@ -42,7 +42,7 @@ def k(tmp_path):
 
 def test_it_stops_for_the_first_to_arrive_or_for_the_chosen_invocation(simulator, k, stops):
     k[12](np.arange(12, dtype="f4"), 6)
-    assert [(stop["i"], stop["turn"]) for stop in stops] == [(6, 0), (6, 1)]
+    assert [(stop["i"], stop["iteration"]) for stop in stops] == [(6, 0), (6, 1)]
     assert stops[0]["a"] == list(range(12)) and stops[1]["a"] == list(range(1, 13))
     simulator.debugged = 9
     k[12](np.arange(12, dtype="f4"), 6)

@@ -1,4 +1,4 @@
-"""Images give what they give on the driver."""
+"""Image operations give the same results on the simulator as on the driver."""
 
 import itertools
 

@@ -1,4 +1,4 @@
-"""Ordinary GLSL gives what the driver gives."""
+"""Ordinary GLSL gives the same results on the simulator as on the driver."""
 
 import numpy as np
 import pytest
@@ -49,7 +49,7 @@ def test_float_functions_and_matrices(build):
         np.testing.assert_allclose(ours[:, at], theirs[:, at], 1e-3, 1e-3, err_msg=text)
 
 
-RECORDS = """#extension GL_EXT_shader_explicit_arithmetic_types : require
+STRUCTS = """#extension GL_EXT_shader_explicit_arithmetic_types : require
 struct Inner { uint8_t tag; double weight; f16vec3 tint; };
 struct Item { vec3 place; Inner inner[2]; mat2x3 turn; uint flag; int64_t big; };
 layout(binding = 0, row_major) buffer Items { uint count; Item items[]; };
@@ -61,7 +61,7 @@ Item changed(Item item, uint i) {
 
 
 @pytest.mark.parametrize("passes", [(), ("normalize", "folding", "bounds")])
-def test_records_move_between_every_kind_of_memory(passes):
+def test_structs_move_between_every_kind_of_memory(passes):
     code = """Item own[2] = {items[i], items[i]};
         own[i % 2].inner[i / 2 % 2].tint[i % 3] += 1.0hf;
         own[1].turn[i % 2] *= own[0].place;
@@ -71,7 +71,7 @@ def test_records_move_between_every_kind_of_memory(passes):
         items[i] = tile[15 - i % 16];
         items[i].flag = uint(flags[i % 16 / 2]);
         if (i == 0) count = items.length();"""
-    kernel = kernel_from(tools.glslc(shader(code, RECORDS, size="16")), *passes)
+    kernel = kernel_from(tools.glslc(shader(code, STRUCTS, size="16")), *passes)
     inner = [("tag", "u1"), ("weight", "f8"), ("tint", "f2", 3)]
     item = [
         ("place", "f4", 3),
@@ -97,7 +97,7 @@ def test_records_move_between_every_kind_of_memory(passes):
     assert (ours == theirs).all() and (ours != items).all()
 
 
-def test_lanes_that_leave_loops_at_different_turns_keep_their_own_values(build):
+def test_lanes_that_leave_loops_in_different_iterations_keep_their_own_values(build):
     code = """uint n = i + 1, steps = 0, peak;
         while (true) { peak = n; if (n == 1) break; n = n % 2 == 0 ? n / 2 : 3 * n + 1; steps++;
             uint half_way; for (uint k = 0; ; k++) { half_way = k * k; if (half_way > n % 50) break; }
@@ -155,7 +155,7 @@ ATOMICS = {
 }
 
 
-def test_atomics_take_turns_in_order_in_long_and_short_queues(build):
+def test_atomics_apply_in_lane_order_in_long_and_short_queues(build):
     code = "int k, v = values[i];" + "".join(
         f"k = keys[i] * 8 + {at}; found[i * 8 + {at}] = {text};" for at, text in enumerate(ATOMICS)
     )

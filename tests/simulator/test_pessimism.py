@@ -111,7 +111,7 @@ def test_each_function_reaches_its_bound_on_both_sides_and_never_passes_it(rando
     x, y = spread(random, dtype, 3), spread(random, dtype, 3)
     a, b = x.astype("f8"), y.astype("f8")
     angle, is_near_one = a.clip(-3, 3), (abs(a) >= 0.5) & (abs(a) <= 2)
-    growth, turn = (1 if is_half else 3) + 2 * abs(a), 5 if is_half else 4096
+    growth, angle_ulps = (1 if is_half else 3) + 2 * abs(a), 5 if is_half else 4096
     wave, flat = (2.0**-7, 2.0**-7) if is_half else (2.0**-11, 2.0**-21)
     clipped = f"clamp(x, {TYPES[dtype]}(-3), {TYPES[dtype]}(3))"
     bounds = {  # The exact value, the bound in ULP, and the absolute bound where that is not 0.
@@ -123,8 +123,8 @@ def test_each_function_reaches_its_bound_on_both_sides_and_never_passes_it(rando
         "log2(abs(x))": (np.log2(abs(a)), 3, flat * is_near_one),
         f"sin({clipped})": (np.sin(angle), 0, wave),
         f"cos({clipped})": (np.cos(angle), 0, wave),
-        "atan(x)": (np.arctan(a), turn, 0),
-        "atan(y, x)": (np.arctan2(b, a), turn, 0),
+        "atan(x)": (np.arctan(a), angle_ulps, 0),
+        "atan(y, x)": (np.arctan2(b, a), angle_ulps, 0),
     }
     evaluate = evaluator(list(bounds), dtype)
     results = evaluate(x, y)
@@ -198,7 +198,7 @@ def test_arithmetic_truncates_unless_its_width_is_declared_to_round(random, dtyp
 @pytest.mark.parametrize(
     ("given", "result"), [("f4", "f2"), ("f8", "f4"), ("i8", "f4"), ("i8", "f8"), ("u4", "f4")]
 )
-def test_conversions_do_so_too(random, given, result):
+def test_conversions_truncate_unless_declared_to_round(random, given, result):
     if given[0] == "f":
         x = spread(random, given, 10, 256)
     else:
@@ -265,7 +265,7 @@ def test_sums_of_vectors_and_subgroups_truncate():
     assert (evaluator(expressions)(1, 0.9 * 2**-23) == 1).all()
 
 
-def test_what_nothing_wrote_is_garbage(worst):
+def test_uninitialized_memory_is_garbage(worst):
     declarations = "shared uint s[64]; uint p[64];"
     evaluate = evaluator(["s[i]", "p[i]", "subgroupShuffle(x, 20)"], "u4", None, (), declarations)
     assert evaluate(np.zeros(64)).all() and spv.empty(100, "u4").numpy().all()
@@ -290,7 +290,7 @@ def test_subgroups_are_short_unless_the_pipeline_asks(worst, target, is_full, si
     assert a.tolist() == [[size, 64 // lanes, lanes, i] for i in range(64)]
 
 
-def test_the_sanitizer_knows_how_short_they_are(worst):
+def test_the_sanitizer_allows_for_short_subgroups(worst):
     code = "s[i] = i; subgroupBarrier(); a[i] = s[i ^ 8];"
     declarations = HEADER + "layout(binding = 0) buffer A { uint a[]; }; shared uint s[64];"
     launch, worst.sanitize = kernel_from(tools.glslc(shader(code, declarations)))[64], True

@@ -173,6 +173,6 @@ def test_what_guards_do_after_a_fault_is_not_reported(build, code):
     assert caught.type is spv.OutOfBounds
 
 
-def test_a_bad_index_names_the_unset_memory_that_it_came_from(build):
+def test_a_bad_index_names_the_uninitialized_memory_that_it_came_from(build):
     with pytest.raises(spv.OutOfBounds, match=r"(?s)b\[999\].*a read of s, .* indexes with it"):
         launch(build, "b[s[l] + 999] = 1;", 'bounds = "off"')

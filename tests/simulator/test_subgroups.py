@@ -92,6 +92,6 @@ def test_operations_among_the_active_lanes_of_whole_and_short_subgroups(
                 assert dict(zip(CASES, found[first + me].tolist(), strict=True)) == expected
 
 
-def test_a_subgroup_size_that_no_device_has_is_refused(simulator):
+def test_a_subgroup_size_that_no_device_has_is_an_error(simulator):
     with pytest.raises(ValueError, match=r"subgroup_size must be one of .*, not 24"):
         simulator.subgroup_size = 24

@@ -75,7 +75,7 @@ class _Math:
 
 
 def reference(expression, a, b):
-    """By NumPy in its longest floats, or by `math`, which is good to a few ULP of an f64."""
+    """The exact result: NumPy's in its longest floats, or `math`'s, good to a few ULP of an f64."""
     names = {"np": np, "math": _Math(), "a": np.longdouble(a), "b": np.longdouble(b)}
     with np.errstate(all="ignore"):
         return eval(expression, names)
@@ -89,7 +89,7 @@ def cancellation(expression, a, b, exact):
 
 
 def errors(found, exact, floor=0):
-    """In ULP of the larger of `exact` and `floor`. It is 0 where `exact` is not normal."""
+    """The errors, in ULP of the larger of `exact` and `floor`; 0 where `exact` is not normal."""
     info = np.finfo(found.dtype)
     with np.errstate(all="ignore"):
         unit = np.ldexp(

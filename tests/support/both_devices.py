@@ -15,7 +15,7 @@ ON_BOTH = [
     "tests/plugins/test_aliasing.py::*",
 ]
 ONLY_ON_VULKAN = [
-    # About Mesa's limit on loops. Their million turns in one invocation would take minutes.
+    # About Mesa's limit on loops. Their million iterations in one invocation would take minutes.
     "*::test_a_long_loop_*",
     "*::test_a_cut_is_seen_*",
     "*::test_one_invocation_sums_many_*",

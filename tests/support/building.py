@@ -7,7 +7,7 @@ from tests.support.modules import compute_module
 
 
 class Computation:
-    """Each invocation has a row of `columns` 64-bit words, for its inputs and results."""
+    """A kernel in which each invocation has a row of `columns` 64-bit words for its values."""
 
     def __init__(self, columns):
         text = compute_module(
@@ -53,11 +53,13 @@ class Computation:
         elif value.type.op == Op.TypeFloat:
             value = self.new(Op.Bitcast, edit.int_type(width_of(value.type)), value)
         pair = self.new(Op.Bitcast, edit.vector_type(self.u32, 2), self._resized(value, 64))
-        for lane, pointer in enumerate(self._words(column)):
-            self.new(Op.Store, None, pointer, self.new(Op.CompositeExtract, self.u32, pair, lane))
+        for component, pointer in enumerate(self._words(column)):
+            self.new(
+                Op.Store, None, pointer, self.new(Op.CompositeExtract, self.u32, pair, component)
+            )
 
     def only_if(self, condition):
-        """What is added from now on runs only under `condition`."""
+        """Makes all code that is added from now on conditional on `condition`."""
         self.end = self.edit.insert_branch(self.end, condition)
 
     def spirv(self):

@@ -1,4 +1,4 @@
-"""Random programs with long chains and deep nests, as Python and as GLSL with the same meaning.
+"""Random programs with long chains and deep nests, as Python and as GLSL that are equivalent.
 
 Each has `work(x, row)`. A test such as `x == 17` is true for one input alone, so that for every
 level of a chain some invocation gets that far, and its neighbours do not.
@@ -15,7 +15,7 @@ MASK = 0xFFFF
 
 
 class DeepProgram:
-    """`python` is the text of its functions, and `shader` that of a kernel on `rows`."""
+    """A random program: `python` has its functions, and `shader` a kernel on `rows`."""
 
     def __init__(self, seed, length=90):
         self._random, self._length, self._loops = random.Random(seed), length, 0

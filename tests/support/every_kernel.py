@@ -19,7 +19,7 @@ def of_examples():
 
 
 def of_benchmarks():
-    """Left out are the copies of one line that time the loader, and the passes' long inputs."""
+    """The benchmarks' kernels, without the loader's one-line copies or the passes' long inputs."""
     from benchmarks import compiling, simulator
     from benchmarks.plain import by_hand, cases
     from benchmarks.reuse import ours as reuse

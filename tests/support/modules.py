@@ -31,7 +31,7 @@ def after(module, *passes, **options):
 
 
 def kernel_from(module, *passes, **options):
-    """With `workarounds` among the passes, it gets the pipeline passes, as from the loader."""
+    """A kernel from a module, after the passes. `workarounds` adds the pipeline passes."""
     unit = Unit(parse(module), "kernel", rules=registry().rules, **options)
     result = build_module(unit, registry().only([p for p in passes if p != "workarounds"]), None)
     runner = (

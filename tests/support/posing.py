@@ -31,7 +31,7 @@ class Posing(Simulator):
 
 @contextmanager
 def posing_as(driver=None, lacking=(), pessimistic=False):
-    """`lacking` has the starts of features' names."""
+    """Uses a simulator with that driver name, minus the features that start with `lacking`."""
     before, device = chosen_device(), Posing(driver, lacking)
     device.pessimistic = pessimistic
     try:

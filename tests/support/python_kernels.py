@@ -22,7 +22,7 @@ def name_of(dtype):
 
 
 def module_from(text, folder, settings=None):
-    """Imports it from `k.py`, in a project with these settings if there are any."""
+    """Imports the source as `k.py`, in a project with these settings if there are any."""
     folder = folder / str(next(_numbers))
     folder.mkdir()
     if settings is not None:
@@ -35,7 +35,7 @@ def module_from(text, folder, settings=None):
 
 
 def kernel_text(parameters, body, options=""):
-    """`body` starts on line 5, and `i` is the invocation."""
+    """A kernel's source, in which `body` starts on line 5 and `i` is the global id."""
     lines = textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
     return (
         f"@spv.kernel({options})\ndef k({parameters}) -> None:\n    i = spv.global_id.x\n{lines}\n"
@@ -79,7 +79,7 @@ def all_pairs(*names):
 
 
 def evaluate(folder, expressions, inputs, dtypes, settings=None, options=""):
-    """Each expression in `a`, `b` and `c`, on the device. It must have the dtype given for it."""
+    """The device's value of each expression in `a`, `b` and `c`. Each must have its dtype."""
     names = "abc"[: len(inputs)]
     outputs = {dtype: np.zeros((dtypes.count(dtype), len(inputs[0])), dtype) for dtype in dtypes}
     parameters = [f"all_{n}: Array[{name_of(x.dtype)}]" for n, x in zip(names, inputs, strict=True)]
@@ -98,10 +98,7 @@ def evaluate(folder, expressions, inputs, dtypes, settings=None, options=""):
 
 
 def assert_same(found, expected, inputs, what, tolerance=0.0, floor=0.0):
-    """Exactly, signed zeros included, or else within `tolerance` of the size and `floor`.
-
-    A device may flush a subnormal number to zero.
-    """
+    """Asserts equality, signed zeros included, or else within `tolerance` and `floor`."""
     is_right = found == expected
     if found.dtype.kind == "f":
         tiny = np.finfo(found.dtype).tiny

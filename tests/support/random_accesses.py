@@ -24,25 +24,25 @@ shared uint t[{shared}];
 void main() {{
 uint x = gl_GlobalInvocationID.x, y = gl_GlobalInvocationID.y;
 uint lx = gl_LocalInvocationID.x, gx = gl_WorkGroupID.x, all = gl_NumWorkGroups.x * 4u;
-int turns = 0;
+int iterations = 0;
 {body}}}
 """
-# The call hides a constant index that is out of range from the compiler, which would refuse it.
+# The call hides a constant index that is out of range from the compiler, which would reject it.
 _REAL = """int same(int j) { return j; } uint same(uint j) { return j; }
 #define TOUCH(array, number, index) atomicOr(array[same(index)], 0u)
-#define TURN"""
+#define ITERATION"""
 _TWIN = """#define TOUCH(array, number, index) (atomicMax(seen[number], uint(index)), seen[4 + number] = 1u)
-#define TURN if (++turns > 300) { seen[8] = 1u; return; }"""
+#define ITERATION if (++iterations > 300) { seen[8] = 1u; return; }"""
 
 
 def kernels(seed):
-    """(the kernel, its twin)."""
+    """The source of a random kernel, and that of its twin."""
     body = _Generator(seed).statements(3, 3)
     return [_TEMPLATE.format(shared=SHARED, touch=touch, body=body) for touch in (_REAL, _TWIN)]
 
 
 def launch(generator):
-    """(workgroups, scalars): mostly small, and now and then at the edge of a type."""
+    """Random workgroup counts and scalars: mostly small, and sometimes at a type's limit."""
 
     def scalar():
         return (
@@ -73,7 +73,7 @@ class _Generator:
         return f"{self.type if self.chance(0.93) else self.choice(['int', 'uint'])}({text})"
 
     def fixed(self):
-        """Known at launch."""
+        """An expression whose value is known at launch."""
         length = f"{self.choice(ARRAYS)}.length()"
         one = self.cast(self.choice([*SCALARS, *SCALARS, "N", length, *map(str, (1, 2, 3, 4, 8))]))
         if self.chance(0.25):
@@ -184,9 +184,7 @@ class _Generator:
         self.variables += [cursor, i]
         jump = f"if {self.test()} {self.choice(['break', 'continue'])};\n" * self.chance(0.4)
         early = self.chance(0.4)
-        body = (
-            f"{{ TURN\n{jump * early}{self.statements(2, depth - 1)}{jump * (not early)}{move}}}\n"
-        )
+        body = f"{{ ITERATION\n{jump * early}{self.statements(2, depth - 1)}{jump * (not early)}{move}}}\n"
         return text + self.choice(
             [
                 *[f"for (; {i} < {end}; {i} += {step}) {body}"] * 4,

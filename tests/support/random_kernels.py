@@ -102,9 +102,9 @@ uint id = gl_GlobalInvocationID.x;
 
     def output(self, name, type):
         slot = f"results[gl_GlobalInvocationID.x * {OUTPUTS} + {self.random.randrange(OUTPUTS)}]"
-        lanes = [f"{name}[{lane}]" for lane in range(type.lanes)] if type.lanes > 1 else [name]
-        lanes += [f"{lane} >> 32" for lane in lanes if type.width == 64]
-        return "".join(f"{slot} = {slot} * 31u + uint({lane});\n" for lane in lanes)
+        parts = [f"{name}[{part}]" for part in range(type.lanes)] if type.lanes > 1 else [name]
+        parts += [f"{part} >> 32" for part in parts if type.width == 64]
+        return "".join(f"{slot} = {slot} * 31u + uint({part});\n" for part in parts)
 
     def statements(self, count, depth, keep=False):
         before = self.variables[:]
@@ -232,7 +232,7 @@ uint id = gl_GlobalInvocationID.x;
         positive = f"({a} & {type}(127))" if type.signed else a
         floats = f"vec{type.lanes}" if type.lanes > 1 else "float"
         whole = f"{floats}({a} & {type}(7))"
-        lanes = ", ".join(self.leaf(type.scalar) for _ in range(type.lanes))
+        parts = ", ".join(self.leaf(type.scalar) for _ in range(type.lanes))
         swizzle = "".join(self.choice("xyzw"[: type.lanes]) for _ in range(type.lanes))
         options = [
             *(f"({a} {operator} {b})" for operator in "++--*&&|^"),
@@ -250,7 +250,7 @@ uint id = gl_GlobalInvocationID.x;
             f"{type}({whole} * {floats}(3.0) + {floats}({self.constant(type)} & {type}(7)))",
             f"{type}({self.choice(['bitCount', 'findMSB', 'findLSB'])}({self.leaf(UINT)}))",
             f"{type}(table[{self.leaf(UINT)} % 4u])",
-            f"{type}({lanes})",
+            f"{type}({parts})",
             f"{a}.{swizzle}" if type.lanes > 1 else f"{type}(@)",
         ]
         chosen = self.choice(options)

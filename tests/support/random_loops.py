@@ -1,4 +1,4 @@
-"""Seeded GLSL kernels with short loops, which neighbours leave at different turns.
+"""Seeded GLSL kernels with short loops, which neighbours leave in different iterations.
 
 Drivers reshape a short loop in ways that a long one, as in `random_kernels`, seldom meets.
 """
@@ -14,11 +14,11 @@ _STEPS = """x += 3; x = x * 3 + y; x = ~x; y = x; y ^= x >> 1; x = -y; x = min(x
     g = g.yx; g += f; r.p += r.q; r = R(r.q, r.p + 1); t[0] = t[1]; t[1] += x"""
 _TESTS = ["(x & 3) == 1", "b", "v.x > 6", "k == i % 3", "f > 4"]
 _LOOPS = [
-    "for (; k < {turns}; k++) {{ {body} }}",
-    "for (; k < {turns}; k++, {step}) {{ {body} }}",
-    "while (k++ < {turns}) {{ {body} }}",
-    "do {{ {body} }} while (++k < {turns});",
-    "for (;; k++) {{ {step}; if (k >= {turns}) break; {body} }}",
+    "for (; k < {iterations}; k++) {{ {body} }}",
+    "for (; k < {iterations}; k++, {step}) {{ {body} }}",
+    "while (k++ < {iterations}) {{ {body} }}",
+    "do {{ {body} }} while (++k < {iterations});",
+    "for (;; k++) {{ {step}; if (k >= {iterations}) break; {body} }}",
 ]
 _START = """int x = {0}, y = x + 2; bool b = x > 1; float f = x; ivec2 v = ivec2(x, y), w = v + 4;
     bvec2 c = bvec2(b, !b); vec2 g = vec2(v); R r = R(x, 5); int t[2] = {{x, 1}}; uint k = 0;"""
@@ -27,7 +27,7 @@ _DECLARATIONS = "struct R { int p, q; }; layout(binding = 0) buffer A { uint a[]
 
 
 def kernel(seed):
-    """It reads the 8 words after the 64 that it writes."""
+    """A random kernel, which writes 64 words and reads the 8 after them."""
     rng = random.Random(seed)
     code = _loop(rng)
     if rng.random() < 0.3:
@@ -39,11 +39,11 @@ def kernel(seed):
 def _loop(rng):
     body = "".join(_statement(rng) for _ in range(rng.randint(1, 3)))
     loop = rng.choice(_LOOPS).format(
-        turns=rng.choice(["i % 8", "a[64 + i % 8]", "a[70]"]), body=body, step=_step(rng)
+        iterations=rng.choice(["i % 8", "a[64 + i % 8]", "a[70]"]), body=body, step=_step(rng)
     )
     if rng.random() < 0.3:
-        turns = rng.choice(["2", "a[67]", "i % 3"])
-        return f"for (uint j = 0; j < {turns}; j++) {{ k = 0; {loop} {_step(rng)}; }}"
+        iterations = rng.choice(["2", "a[67]", "i % 3"])
+        return f"for (uint j = 0; j < {iterations}; j++) {{ k = 0; {loop} {_step(rng)}; }}"
     return loop
 
 

@@ -7,7 +7,7 @@ LENGTH = 8
 
 
 class Program:
-    """`helper(s, t, u, w)` and `work(data, row)`, which leaves its variables in `row`."""
+    """A random `helper(s, t, u, w)` and `work(data, row)`, which leaves its variables in `row`."""
 
     def __init__(self, seed):
         self._random, self._loops = random.Random(seed), 0

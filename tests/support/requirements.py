@@ -1,6 +1,6 @@
 """Skips a test on a device that cannot run it, and says why.
 
-Mesa's CPU driver and the simulator are the references. There a refused kernel always fails its
+Mesa's CPU driver and the simulator are the references. There a missing feature always fails the
 test, so that a skip cannot hide a feature that spvbuild has begun to need by mistake.
 """
 
@@ -19,7 +19,7 @@ MARKERS = [
     "vulkan: assumes a Vulkan driver, and is skipped when the suite runs on the simulator",
     "needs(*features): is skipped on a device that lacks one of these Vulkan features",
 ]
-_REFUSAL = re.compile(r"cannot (?:run|be made) on (?!llvmpipe|the simulator)(.+?): it needs (.+)")
+_MISSING = re.compile(r"cannot (?:run|be made) on (?!llvmpipe|the simulator)(.+?): it needs (.+)")
 
 
 @functools.cache
@@ -53,10 +53,10 @@ def apply_markers(item):
 
 
 def skipping_refusals():
-    """The body of a hook wrapper: a kernel that is refused for what it needs skips its test."""
+    """The body of a hook wrapper that skips a test whose kernel needs a missing feature."""
     try:
         return (yield)
     except (DeviceError, ProcessFailed) as error:
-        if refusal := _REFUSAL.search(str(error)):
-            pytest.skip(f"{refusal[1]} lacks {refusal[2]}")
+        if match := _MISSING.search(str(error)):
+            pytest.skip(f"{match[1]} lacks {match[2]}")
         raise

@@ -1,4 +1,4 @@
-"""Outside programs. A missing one fails the test."""
+"""Runs external programs. A missing one fails the test."""
 
 import os
 import re
@@ -21,7 +21,7 @@ transition of it, which no barrier can order. Buffers have no layouts."""
 
 
 class ProcessFailed(AssertionError):
-    """Its message is the process's output."""
+    """A process failed. The message is its output."""
 
 
 def run(*command, input=None, **options):
@@ -62,7 +62,7 @@ def glslc(source, *flags, stage="comp"):
 
 
 def glslc_all(sources, *flags):
-    """Many compute shaders in one run."""
+    """Compiles many compute shaders in one run."""
     with tempfile.TemporaryDirectory() as folder:
         names = [f"{number}.comp" for number in range(len(sources))]
         for name, source in zip(names, sources, strict=True):

@@ -8,7 +8,7 @@ from spvbuild import Array2D, i32
 
 @spv.kernel
 def step(board: Array2D[i32], after: Array2D[i32]) -> None:
-    """For every cell but the outermost."""
+    """Computes the next generation of every cell but the outermost."""
     x, y = spv.global_id.x + 1, spv.global_id.y + 1
     neighbours = -board[y, x]
     for row in range(y - 1, y + 2):

@@ -31,7 +31,7 @@ def main():
         try:
             client.submit(step[3, 2], small, small.copy()).result()
         except spv.OutOfBounds as error:
-            print("A worker's fault comes back whole:", error)
+            print("A worker's fault reaches the client:", error)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+"""The kernels, which are compiled ahead of time when the wheel is built."""
+
 import spvbuild as spv
 from spvbuild import Array, Array2D, f32
 

@@ -11,7 +11,7 @@ from spvbuild import f32
 
 
 class Encoder:
-    """`weights` has the tensors of a Hugging Face `BertModel`, under their usual names."""
+    """A BERT encoder. `weights` has a Hugging Face `BertModel`'s tensors, by their usual names."""
 
     def __init__(self, weights: Mapping[str, np.ndarray], heads: int) -> None:
         def linear(*names: str) -> list[spv.DeviceArray]:
@@ -55,6 +55,7 @@ class Encoder:
         return out
 
     def attention(self, qkv: spv.DeviceArray, lengths: spv.DeviceArray) -> spv.DeviceArray:
+        """Multi-head self-attention, from each token's queries, keys and values."""
         texts, width, heads = len(lengths), qkv.shape[1] // 3, self.heads
         tokens, size, planes = len(qkv) // texts, width // heads, texts * heads
         scores, weights = (spv.empty((planes, tokens, tokens), f32) for _ in range(2))
@@ -67,11 +68,13 @@ class Encoder:
     def dense(
         self, kernel: Any, a: spv.DeviceArray, layer: list, out: Any = None
     ) -> spv.DeviceArray:
+        """Runs a linear kernel with a layer's weight and bias, into `out` or a new array."""
         out = spv.empty((len(a), len(layer[1])), f32) if out is None else out
         self.launch(kernel[out.shape[::-1]], a, *layer, out)
         return out
 
     def normalized(self, a: spv.DeviceArray, layer: list) -> spv.DeviceArray:
+        """Layer normalization of each row of `a`, as a new array."""
         self.launch(kernels.layer_norm[len(a)], a, *layer, out := spv.empty(a.shape, f32))
         return out
 

@@ -49,7 +49,7 @@ def add_linear(a: Array2D[f32], weight: Array2D[f32], bias: Array[f32], out: Arr
 
 @spv.kernel(fastmath=True)
 def score(qkv: Array2D[f32], heads: int, size: int, out: Array3D[f32]) -> None:
-    """A token's row of `qkv` has its queries, then its keys, then its values, head by head."""
+    """Scaled dot products. A row of `qkv` has a token's queries, keys and values, head by head."""
     key, query, z = spv.global_id.xyz
     text, head = divmod(z, heads)
     first, total = text * out.shape[1], f32(0)
@@ -60,7 +60,7 @@ def score(qkv: Array2D[f32], heads: int, size: int, out: Array3D[f32]) -> None:
 
 @spv.kernel(fastmath=True)
 def softmax(scores: Array3D[f32], lengths: Array[i32], heads: int, out: Array3D[f32]) -> None:
-    """The padding after a text's last token gets no weight."""
+    """Turns scores into attention weights. The padding after a text's last token gets none."""
     query, z = spv.global_id.xy
     row, length = scores[z, query], lengths[z // heads]
     top, total = row[0], f32(0)
@@ -78,6 +78,7 @@ def softmax(scores: Array3D[f32], lengths: Array[i32], heads: int, out: Array3D[
 def attend(
     weights: Array3D[f32], qkv: Array2D[f32], heads: int, size: int, out: Array2D[f32]
 ) -> None:
+    """Sums the values of all tokens, weighted by attention."""
     x, query, z = spv.global_id.xyz
     text, head = divmod(z, heads)
     first, total = text * weights.shape[1], f32(0)
@@ -88,6 +89,7 @@ def attend(
 
 @spv.kernel(fastmath=True)
 def average(state: Array2D[f32], lengths: Array[i32], tokens: int, out: Array2D[f32]) -> None:
+    """Mean pooling over the tokens of each text."""
     x, text = spv.global_id.xy
     out[text, x] = state[text * tokens : text * tokens + lengths[text], x].mean()
 

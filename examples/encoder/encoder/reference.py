@@ -6,6 +6,8 @@ import numpy as np
 
 
 def embeddings(weights, heads, ids, lengths):
+    """The embeddings that `Encoder` should give."""
+
     def dense(a, name):
         return a @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
 
@@ -39,7 +41,7 @@ def embeddings(weights, heads, ids, lengths):
 
 
 def random_weights(layers=6, width=384, words=30522, places=512):
-    """By default, of the shapes that all-MiniLM-L6-v2 has."""
+    """Random weights, by default in the shapes of all-MiniLM-L6-v2."""
     tables = {"word": words, "position": places, "token_type": 2}
     shapes = {f"embeddings.{name}_embeddings": (n, width) for name, n in tables.items()}
     shapes["embeddings.LayerNorm"] = (width,)

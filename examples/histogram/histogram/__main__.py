@@ -1,3 +1,5 @@
+"""Checks the histogram against NumPy."""
+
 import numpy as np
 
 from histogram import histogram

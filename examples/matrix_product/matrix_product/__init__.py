@@ -10,7 +10,7 @@ TILE = 8
 
 
 def element(matrix: Array2D[f32], row: int, column: int) -> float:
-    """Zero past the edges, so that no size need be a multiple of the tile's."""
+    """A matrix element, or zero past the edges, so that no size need be a multiple of `TILE`."""
     rows, columns = matrix.shape
     return float(matrix[row, column]) if row < rows and column < columns else 0.0
 
@@ -33,6 +33,7 @@ def multiply(a: Array2D[f32], b: Array2D[f32], c: Array2D[f32]) -> None:
 
 
 def product(a: NDArray[f32], b: NDArray[f32]) -> NDArray[f32]:
+    """`a @ b`, computed on the device."""
     if a.shape[1] != len(b):
         raise ValueError(f"cannot multiply {a.shape} by {b.shape}")
     c = np.empty((len(a), b.shape[1]), f32)

@@ -1,3 +1,5 @@
+"""Checks the product against NumPy, and that it runs with no bounds checks."""
+
 import numpy as np
 
 from matrix_product import multiply, product

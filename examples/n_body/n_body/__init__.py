@@ -1,4 +1,4 @@
-"""Gravity among all pairs of bodies, each a record."""
+"""Gravity among all pairs of bodies, each of which is a struct."""
 
 import math
 from typing import Annotated
@@ -15,6 +15,7 @@ SOFTENING = 0.05
 
 @spv.kernel(fastmath=True)
 def step(before: Bodies, after: Bodies, dt: float) -> None:
+    """Advances one body by `dt`."""
     i = spv.global_id.x
     position = before[i]["position"]
     pull = Vec3[f32](0)
@@ -27,7 +28,7 @@ def step(before: Bodies, after: Bodies, dt: float) -> None:
 
 
 def simulate(bodies: spv.DeviceArray, dt: float, steps: int) -> spv.DeviceArray:
-    """The steps are queued; nothing waits until the result is read."""
+    """The bodies after `steps` steps. Nothing waits for the launches until the result is read."""
     now, spare = bodies.copy(), bodies.copy()
     for _ in range(steps):
         step[len(now)](now, spare, dt)

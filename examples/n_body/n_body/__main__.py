@@ -1,3 +1,5 @@
+"""Checks a few steps of the simulation against NumPy."""
+
 import numpy as np
 
 import spvbuild as spv

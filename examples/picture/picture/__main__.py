@@ -3,23 +3,23 @@
 import numpy as np
 from PIL import Image
 
-from picture import FRACTION, PALETTE, TURNS, render
+from picture import FRACTION, MAX_ITERATIONS, PALETTE, render
 
 WIDTH, HEIGHT = 640, 360
 depth, smooth, colours = (stage.numpy() for stage in render(WIDTH, HEIGHT))
 
 y, x = np.mgrid[:HEIGHT, :WIDTH]
 re, im = (((2 * n - size) << FRACTION) * 8 // (5 * WIDTH) for n, size in ((x, WIDTH), (y, HEIGHT)))
-turns, half = np.zeros_like(x), 1 << FRACTION - 1
-for _ in range(TURNS):
+iterations, half = np.zeros_like(x), 1 << FRACTION - 1
+for _ in range(MAX_ITERATIONS):
     stays = re * re + im * im < 4 << 2 * FRACTION
     following = (
         (re * re - im * im + half >> FRACTION) - 6521,
         (2 * re * im + half >> FRACTION) + 1327,
     )
     re, im = np.where(stays, following, (re, im))
-    turns += stays
-np.testing.assert_array_equal(depth, turns * 255 // TURNS)
+    iterations += stays
+np.testing.assert_array_equal(depth, iterations * 255 // MAX_ITERATIONS)
 
 windows = np.lib.stride_tricks.sliding_window_view(np.pad(depth, 1, "edge"), (3, 3))
 np.testing.assert_array_equal(

@@ -1,3 +1,5 @@
+"""Checks sums and prefix sums against NumPy."""
+
 import numpy as np
 
 import spvbuild as spv

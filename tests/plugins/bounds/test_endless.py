@@ -60,7 +60,7 @@ def test_a_loop_that_cannot_end_raises(build, kind):
         kernel[4](np.ones(4, u32), n=2)
 
 
-def test_such_a_loop_is_harmless_where_it_is_not_entered(build):
+def test_an_endless_loop_is_harmless_where_it_is_not_entered(build):
     kernel = build(shader("while (n > 0) a[i] += 1; a[i] = 7;", PUSHED, size="4"))
     kernel[4](a := np.ones(4, u32), n=0)
     assert a.tolist() == [7] * 4
@@ -69,7 +69,7 @@ def test_such_a_loop_is_harmless_where_it_is_not_entered(build):
 @pytest.mark.parametrize(
     ("bounds", "code"), [("zero", COUNTDOWN), ("off", COUNTDOWN), ("zero", "while (i > 0) a[i]++;")]
 )
-def test_a_module_that_cannot_report_is_refused(build, bounds, code):
+def test_an_endless_loop_fails_a_build_that_cannot_report(build, bounds, code):
     with pytest.raises(spv.Error, match=r"k\.comp:6: this loop never ends"):
         build(shader(code), f'bounds = "{bounds}"')
 

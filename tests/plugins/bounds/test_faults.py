@@ -27,7 +27,7 @@ def copy(build):
     return build(shader("b[i] = a[i];", f"{A} layout(binding = 1) buffer B {{ uint b[]; }};"))
 
 
-def test_the_error_names_kernel_place_array_index_and_length(copy, device):
+def test_the_error_names_kernel_line_array_index_and_length(copy, device):
     error = fault_of(copy[1024], np.zeros(1000, u32), np.zeros(1024, u32))
     package = copy.name.split("/")[0]
     place = f"{package}/k.comp:6 in {copy.name}"
@@ -63,8 +63,8 @@ EVERY_KIND = {
     "inner axis": ("s[0][a[0] - 4] = 1; barrier(); a[1] = s[1][0];", "shared uint s[2][3];", "s", 3, 3),
     "local": ("uint t[3] = {a[1], 2, 3}; a[1] = t[a[0]];", "", "t", 7, 3),
     "constant": ("a[1] = T[a[0]];", "const uint T[2] = {1, 2};", None, 7, 2),
-    "lane": ("uvec4 v = uvec4(a[1]); v[a[0]] = 1; a[1] = v.x;", "", "v", 7, 4),
-    "lane of a value": ("a[1] = (uvec2(a[1], 1) + 1)[a[0]];", "", None, 7, 2),
+    "component": ("uvec4 v = uvec4(a[1]); v[a[0]] = 1; a[1] = v.x;", "", "v", 7, 4),
+    "component of a value": ("a[1] = (uvec2(a[1], 1) + 1)[a[0]];", "", None, 7, 2),
     "column": ("mat3 m = mat3(a[1]); a[1] = uint(m[a[0]].x);", "", "m", 7, 3),
     "specialized": ("s[a[0]] = 1; barrier(); a[1] = s[0];", "layout(constant_id = 0) const int N = 5; shared uint s[N];", "s", 7, 5),
     "loop's condition": ("uint k = 0; while (a[k] < 9) k++; a[0] = k;", "", "a", 2, 2),
@@ -133,7 +133,7 @@ def test_lengths_go_in_a_buffer_when_push_constants_are_full(build):
     assert a[4] == 5 and fault_of(kernel[1], a, [5] * 32).length == 5
 
 
-def test_nothing_outside_is_touched_and_the_device_works_on(copy, device):
+def test_nothing_outside_is_touched_and_the_device_stays_usable(copy, device):
     source, around = spv.to_device(np.ones(640, u32)), spv.zeros(640, u32)
     with pytest.raises(spv.OutOfBounds):
         copy[640](source, around[64:100])
@@ -203,7 +203,7 @@ ENDLESS = {
 
 
 @pytest.mark.parametrize("kind", ENDLESS)
-def test_a_loop_that_would_never_end_leaves_at_its_fault(build, device, kind):
+def test_a_loop_that_would_never_end_exits_at_its_fault(build, device, kind):
     code = ENDLESS[kind].replace("a[k] = 1", "atomicOr(a[k], 1)")
     source = shader(code, size="64" if "barrier" in code else "1")
     assert fault_of(build(source)[1], np.zeros(10, u32)).index == 10
@@ -238,12 +238,12 @@ def test_a_long_loop_gives_the_right_sum_or_names_the_driver(build, bounds, limi
 @pytest.mark.mesa
 def test_other_drivers_pay_nothing_for_the_loop_limit(build, monkeypatch):
     source, device = shader("for (uint k = 0; k < a.length(); k++) a[k] = 1;"), spv.devices()[0]
-    for turns, count, is_watched in [
+    for iterations, count, is_watched in [
         (60_000, 999, False),
         (60_000, 99_999, True),
         (0, 99_999, False),
     ]:
-        monkeypatch.setattr(device, "limits", device.limits._replace(loop_turns=turns))
+        monkeypatch.setattr(device, "limits", device.limits._replace(loop_turns=iterations))
         assert ("watched" in build(source)[1].plan(np.zeros(count, u32)).reason) == is_watched
 
 
@@ -257,17 +257,17 @@ def test_other_drivers_pay_nothing_for_the_loop_limit(build, monkeypatch):
 )
 def test_a_cut_is_seen_however_the_loop_ends_and_crashes_nothing(build, code):
     kernel = build(shader(code, A + "shared uint s[64];", size="1"))
-    for turns in (40_000, 5_000_000):
-        a = np.array([0, 1, turns], u32)
+    for iterations in (40_000, 5_000_000):
+        a = np.array([0, 1, iterations], u32)
         try:
             kernel[1](a)
         except spv.Error as error:
-            assert spv.devices()[0].driver in str(error) and turns > 65_535
+            assert spv.devices()[0].driver in str(error) and iterations > 65_535
         else:
-            assert a[0] == turns
+            assert a[0] == iterations
 
 
-def test_lanes_outside_a_narrow_workgroup_use_up_no_turns(build):
+def test_lanes_outside_a_narrow_workgroup_use_up_no_iterations(build):
     code = """uint c = 0, k = gl_LocalInvocationID.x;
         if (k >= n) for (uint j = 0; j != 0x10000000 * (k / n); j++) c = c * 3 + j;
         for (uint j = 0; j < 10 * n; j++) c += j;
@@ -305,7 +305,7 @@ def test_a_loop_that_ends_or_cannot_fault_needs_no_vote(code):
     assert len(barriers_after_the_passes(code)[0]) == 1
 
 
-def test_an_unrelated_fault_does_not_steer_one_invocation_past_a_barrier(build):
+def test_an_unrelated_fault_does_not_send_one_invocation_past_a_barrier(build):
     code = """if (i == 3) a[a[0]] = 1;
         uint c = 0; for (uint j = 0; j < a[1]; j++) c += a[2 + j];
         if (c == 0) return;

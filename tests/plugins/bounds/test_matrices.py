@@ -1,4 +1,4 @@
-"""As text, since Debian 12's tools and driver predate cooperative matrices."""
+"""Bounds of cooperative matrices, as assembly, since Debian 12's tools predate them."""
 
 import pytest
 

@@ -86,14 +86,14 @@ def test_rasptorch_runs_unchecked_and_raises_when_any_array_is_one_short(real_ke
     assert unchecked >= 48
 
 
-def test_explain_marks_the_source(project, capfd):
+def test_explain_annotates_the_source(project, capfd):
     code = "if (row < m) for (uint j = 0; j < k; j++)\n    a[row * k + j] = 0;\ns[i % 4] = 1;\na[s[0]] = 2;"
     declarations = """layout(binding = 0) buffer A { uint a[]; }; shared uint s[4]; \
         layout(push_constant) uniform P { uint m; uint k; };"""
     project.write({"demo/k.comp": shader(f"uint row = a[0]; {code}", declarations)})
     main(["explain", str(project.root)])
     lines = [line.split("|")[-1].strip() for line in capfd.readouterr().out.splitlines()]
-    for source, mark in [
+    for source, remark in [
         ("a[row * k + j] = 0;", "^ write to a: proved at launch, if m * k <= len(a)"),
         ("s[i % 4] = 1;", "^ write to s: proved"),
         (
@@ -101,7 +101,7 @@ def test_explain_marks_the_source(project, capfd):
             "^ write to a: guarded, because its index depends on what is read from memory",
         ),
     ]:
-        assert mark in lines[lines.index(source) + 1 :][:2]
+        assert remark in lines[lines.index(source) + 1 :][:2]
     assert any(line.startswith("folding: folded") for line in lines)
 
 
@@ -126,7 +126,7 @@ def test_what_is_always_out_of_bounds_gets_a_warning(project, capfd):
         ),
     ],
 )
-def test_what_cannot_be_made_safe_names_the_way_out(project, declarations, code):
+def test_an_uncheckable_access_names_the_setting_that_builds_it(project, declarations, code):
     project.write({"demo/k.comp": shader(code, declarations)})
     with pytest.raises(spv.Error, match=r'demo/k.comp:7: .*bounds = "off" under .*"demo/k.comp"'):
         project.build()

@@ -16,7 +16,7 @@ MOVES = shader(
 )
 
 
-def test_a_host_that_knows_nothing_of_us_runs_a_zero_module(build):
+def test_any_vulkan_host_runs_a_zero_module(build):
     arrays = [np.arange(10, 50, 10, dtype=np.uint32), np.zeros(4, np.uint32)]
     launch, wait, result = prepare_any(build(MOVES, ZERO).spirv, arrays, "I", groups=1)
     launch(100), wait()
