@@ -68,7 +68,7 @@ def test_the_simulator_sees_that_it_describes_another_module(saxpy, simulator, f
 
 def test_scalars_that_pass_the_end_of_the_push_constants_are_refused(tmp_path):
     module = module_from(kernel_text("a: Array[i32], n: int", "a[i] = n"), tmp_path)
-    loaded = module.k.members.builds[0]
+    loaded = module.k._loaded
     function = loaded.build.entries[0].function
     moved = function._replace(scalars=(function.scalars[0]._replace(offset=4000),))
     with pytest.raises(spv.Error, match="is damaged"):

@@ -33,7 +33,7 @@ def test_it_checks_every_access_itself(simulator, build, code, message):
 
 
 def test_it_catches_a_false_proof(simulator, build, monkeypatch):
-    monkeypatch.setattr("spvbuild.runtime.launch.facts.Facts.holds", lambda *_: True)
+    monkeypatch.setattr("spvbuild.runtime.launch.launch_values.Evaluator.holds", lambda *_: True)
     with pytest.raises(UncheckedAccess, match="stopped invocation 63"):
         build(shader("a[i] = 1;"))[64](np.zeros(63, "u4"))
 

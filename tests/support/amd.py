@@ -16,8 +16,8 @@ import numpy as np
 
 import spvbuild as spv
 from spvbuild import ir
-from spvbuild.runtime.launch.choice import PipelineKey
-from spvbuild.runtime.launch.program import Program
+from spvbuild.runtime.launch.launch_values import LaunchKey
+from spvbuild.runtime.launch.program import PipelineKey, Program
 from tests.support import every_kernel
 from tests.support.tools import ROOT
 from tools import on_driver
@@ -55,7 +55,7 @@ def of_schedules(launcher, arguments):
     """For each legal schedule that is meant for a GPU, the compiler's figures."""
     *_, key = launcher._prepare(tuple(arguments))
     return {
-        choice.schedule.name: compiled(launcher._program, key[0], choice.pipeline)
+        choice.schedule.name: compiled(launcher._program, key.device, choice.pipeline)
         for choice in launcher._selector.legal(key)
         if choice.schedule.device == "gpu"
     }
@@ -63,21 +63,21 @@ def of_schedules(launcher, arguments):
 
 def of_modules(kernel, device):
     """For each module, at the sizes that it declares: its figures, or what the device lacks."""
-    builds = kernel.members.builds if hasattr(kernel, "members") else [kernel._loaded]
+    builds = kernel.instances.builds if hasattr(kernel, "instances") else [kernel._loaded]
     found = {}
     for loaded in builds:
         program = Program(kernel.name, loaded, None, {})
-        facts = program.values.facts((device, (1, 1, 1), (), (), device.settings))
+        evaluator = program.values.evaluator(LaunchKey(device, (1, 1, 1), (), (), device.settings))
         for at, version in enumerate(loaded.build.versions):
             launch, constants = version.launch, _declared_constants(loaded.module(at))
             own = {id: constants[id] for id, _ in launch.schedules[0].constants if id in constants}
-            sized = facts.with_constants(own)
-            workgroup = tuple(map(sized.number, launch.workgroup)) or program.values.workgroup
-            shared = sized.number(launch.shared_bytes) if launch.groups else None
-            passes = program._passes.needed(sized, at, workgroup)
+            sized = evaluator.with_constants(own)
+            workgroup = tuple(map(sized.evaluate, launch.workgroup)) or program.entry.workgroup
+            shared = sized.evaluate(launch.shared_bytes) if launch.groups else None
+            passes = program.passes.needed(sized, at, workgroup)
             key = PipelineKey(at, tuple(own.items()), workgroup, shared, passes, device.settings)
             name = f"{loaded.build.variant or ''} {at} {launch.schedules[0].name}".strip()
-            if program._supports(device, key):
+            if program.is_supported(device, key):
                 found[name] = compiled(program, device, key)
             else:
                 found[name] = {"lacks": device.lacks(program._shader_after_passes(device, key))}
@@ -96,7 +96,7 @@ def of_every_schedule():
     for name in cases.CASES:
         grid, arguments = cases.arguments(name, cases.FOR_A_CPU._replace(row=1024))
         for fastmath in (True, False):
-            launcher = cases.our_kernel(name, len(grid), fastmath).members.first[grid]
+            launcher = cases.our_kernel(name, len(grid), fastmath).instances.first[grid]
             results[name + " exact" * (not fastmath)] = of_schedules(launcher, arguments)
     sys.path.append(str(ROOT / "examples" / "encoder"))
     sys.dont_write_bytecode = True
@@ -114,7 +114,7 @@ def of_every_schedule():
         "softmax": ((128, 24), scores, np.zeros(2, np.int32), 12, scores.copy()),
         "attend": ((32, 128, 24), scores, qkv, 12, 32, state),
     }.items():
-        launcher = getattr(kernels, name).members.first[grid]
+        launcher = getattr(kernels, name).instances.first[grid]
         results[f"encoder {name}"] = of_schedules(launcher, arguments)
     return results
 

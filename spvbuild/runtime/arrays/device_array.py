@@ -7,14 +7,15 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 from spvbuild.runtime.arrays.claims import require_unclaimed
-from spvbuild.runtime.arrays.elements import Element
-from spvbuild.runtime.arrays.host_reads import HostReadable, refuse_as_constant
+from spvbuild.runtime.arrays.host_access import Element, HostReadable, reject_capture_by_kernel
+from spvbuild.runtime.arrays.interop import as_host_array
 from spvbuild.runtime.device.fault_tracking import Flow
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation, Device, Span
@@ -22,12 +23,9 @@ from spvbuild.runtime.device.streams import Work, current_recording, perform, qu
 from spvbuild.runtime.device.views import View, dense_view
 from spvbuild.runtime.devices import chosen_device
 
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike, NDArray
-
 
 class DeviceArray(HostReadable):
-    """Made by `to_device`, `empty` and `zeros`. A slice is a view, as in NumPy."""
+    """An array on a device, made by `to_device`, `empty` or `zeros`. A slice is a view."""
 
     __slots__ = ("__weakref__", "_allocation", "_dtype", "_identity", "_view")
     __module__ = "spvbuild"
@@ -40,36 +38,43 @@ class DeviceArray(HostReadable):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return self._view.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the elements."""
         return self._dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The size of the elements in bytes."""
         return self._view.nbytes
 
     @property
     def device(self) -> Device:
+        """The device that holds the array."""
         return self._allocation.device
 
     @property
     def T(self) -> DeviceArray:
+        """A view with the axes reversed."""
         view = self._view._replace(shape=self.shape[::-1], strides=self._view.strides[::-1])
         return DeviceArray(self._allocation, view, self._dtype)
 
     def view(self, dtype: DTypeLike) -> DeviceArray:
         """The same bytes as another dtype. The last axis changes its length, as in NumPy."""
-        with _as_our_error(f"cannot view {self}"):
+        with _as_argument_error(f"cannot view {self}"):
             item = _storable(np.dtype(dtype))
             view = self._view.recast(item.itemsize)
         return DeviceArray(self._allocation, view, item)
@@ -98,7 +103,7 @@ class DeviceArray(HostReadable):
         return float(self._item())
 
     def __eq__(self, other: object) -> Any:
-        """Element by element and on the host, as `!=` is."""
+        """Compares elementwise on the host, as `!=` does."""
         return self.numpy() == other
 
     def __ne__(self, other: object) -> Any:
@@ -117,10 +122,13 @@ class DeviceArray(HostReadable):
     def __setitem__(self, key: Any, value: Any) -> None:
         part, recording = self._select(key), current_recording()
         if type(value) is Element and recording and recording.is_within(value.recording):
-            is_alike = (value.on_device.device, value.on_device.dtype) == (self.device, self._dtype)
-            value = value.on_device._repeated(part.shape) if is_alike else value.read()
-        like_mine = (self.device, self._dtype, part.shape)
-        if isinstance(value, DeviceArray) and (value.device, value.dtype, value.shape) == like_mine:
+            is_compatible = (value.on_device.device, value.on_device.dtype) == (
+                self.device,
+                self._dtype,
+            )
+            value = value.on_device._broadcast(part.shape) if is_compatible else value.read()
+        layout = (self.device, self._dtype, part.shape)
+        if isinstance(value, DeviceArray) and (value.device, value.dtype, value.shape) == layout:
             part._copy_from(value.copy() if overlap(part, value) else value)
             return
         if recording and isinstance(value, DeviceArray):
@@ -128,10 +136,10 @@ class DeviceArray(HostReadable):
                 f"assigning {value} to {part} goes through the host, and cannot be recorded;"
                 " give them one shape, dtype and device"
             )
-        with _as_our_error(f"cannot assign to {part}"):
+        with _as_argument_error(f"cannot assign to {part}"):
             values = np.asarray(as_array(value, "an assignment"), self._dtype)
-            spare = (1,) * (values.ndim - part.ndim)  # NumPy drops leading axes of one.
-            values = np.broadcast_to(values, spare + part.shape).reshape(part.shape)
+            leading = (1,) * (values.ndim - part.ndim)  # NumPy drops leading axes of one.
+            values = np.broadcast_to(values, leading + part.shape).reshape(part.shape)
         if part._view.is_contiguous and not recording:
             require_unclaimed([memory := self._allocation.memory])
             self.device.write(memory, part._view.offset, values)
@@ -141,7 +149,7 @@ class DeviceArray(HostReadable):
             part._copy_from(upload(self.device, values))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy or a pickle holds the values, on the device then in use."""
+        """Pickles the values. They are unpickled onto the device that is then in use."""
         return to_device, (self.numpy(),)
 
     def __repr__(self) -> str:
@@ -151,7 +159,9 @@ class DeviceArray(HostReadable):
         try:
             return DeviceArray(self._allocation, self._view.select(key), self._dtype)
         except (TypeError, ValueError):
-            with _as_our_error(f"cannot index {self}"):  # Only now: it would double a slice's cost.
+            with _as_argument_error(
+                f"cannot index {self}"
+            ):  # Only now: it would double a slice's cost.
                 raise
 
     def _item(self) -> Any:
@@ -159,8 +169,8 @@ class DeviceArray(HostReadable):
             raise ArgumentTypeError(f"{self} has axes, so it is not a number; index it")
         return self.numpy()[()]
 
-    def _repeated(self, shape: tuple[int, ...]) -> DeviceArray:
-        """An array of no axes as one of that shape, to be read."""
+    def _broadcast(self, shape: tuple[int, ...]) -> DeviceArray:
+        """A read-only view of a zero-dimensional array, with that shape."""
         view = self._view._replace(shape=shape, strides=(0,) * len(shape))
         return DeviceArray(self._allocation, view, self._dtype)
 
@@ -168,7 +178,7 @@ class DeviceArray(HostReadable):
         return self.nbytes == self._allocation.nbytes
 
     def _download(self) -> NDArray[Any]:
-        refuse_as_constant()
+        reject_capture_by_kernel()
         out, source, device = np.empty(self.shape, self._dtype), self, self.device
         if not self._view.is_contiguous:
             source = allocate(device, self.shape, self._dtype)
@@ -188,7 +198,7 @@ class DeviceArray(HostReadable):
             perform(self.device, copy_work(source, self), (source, self))
 
 
-_OUR_OWN = (DeviceArray, int, float, np.generic, dict, list, tuple)
+_KNOWN_TYPES = (DeviceArray, int, float, np.generic, dict, list, tuple)
 
 
 def to_device(array: ArrayLike) -> DeviceArray:
@@ -197,7 +207,7 @@ def to_device(array: ArrayLike) -> DeviceArray:
         raise ArgumentValueError(
             f"a copy of {array} through the host cannot be recorded; use its .copy()"
         )
-    with _as_our_error("to_device"):
+    with _as_argument_error("to_device"):
         values = np.asarray(as_array(array, "to_device"))
     return upload(chosen_device(), values)
 
@@ -226,66 +236,67 @@ def zeros(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceAr
 
 
 def allocate(
-    device: Device, shape: tuple[int, ...], dtype: np.dtype[Any], least_bytes: int = 0
+    device: Device, shape: tuple[int, ...], dtype: np.dtype[Any], min_bytes: int = 0
 ) -> DeviceArray:
+    """An uninitialized contiguous array, in an allocation of at least `min_bytes`."""
     view = dense_view(shape, _storable(dtype).itemsize)
-    memory = device.allocate(max(nbytes := view.nbytes, least_bytes))
+    memory = device.allocate(max(nbytes := view.nbytes, min_bytes))
     return DeviceArray(Allocation(device, memory, nbytes), view, native(dtype))
 
 
 def _storable(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.hasobject or dtype.kind not in "biufcV":
-        raise ArgumentTypeError(f"a device holds numbers and records of them, not dtype {dtype}")
+        raise ArgumentTypeError(f"a device holds numbers and structs of them, not dtype {dtype}")
     return dtype
 
 
 def copy_work(source: DeviceArray, target: DeviceArray) -> Work:
+    """The step that copies one array to another of the same shape and dtype."""
     read, written = source._allocation.memory, target._allocation.memory
     step = target.device.copier(read, source._view, written, target._view)
     return Work(step, [Flow((read,), (written,), (), target._is_whole())])
 
 
 def upload(device: Device, array: NDArray[Any]) -> DeviceArray:
+    """A contiguous copy of a host array on that device."""
     copy = allocate(device, array.shape, array.dtype)
     device.write(copy._allocation.memory, 0, array)
     return copy
 
 
 @contextmanager
-def _as_our_error(doing: str) -> Iterator[None]:
+def _as_argument_error(context: str) -> Iterator[None]:
     try:
         yield
     except Error:
         raise
     except TypeError as error:
-        raise ArgumentTypeError(f"{doing}: {error}") from None
+        raise ArgumentTypeError(f"{context}: {error}") from None
     except (ValueError, OverflowError) as error:
-        raise ArgumentValueError(f"{doing}: {error}") from None
+        raise ArgumentValueError(f"{context}: {error}") from None
 
 
 def as_array(value: Any, name: str) -> Any:
-    """Another library's tensor or buffer as a NumPy array on its memory; anything else as it is."""
+    """Views another library's tensor or buffer as a NumPy array. Other values pass through."""
     if isinstance(value, np.ndarray):
         return np.asarray(value)  # A subclass may do more on assignment, such as clear a mask.
     if type(value) is Element:
         return value.read()
-    if isinstance(value, _OUR_OWN):
-        return value
-    from spvbuild.runtime.arrays.foreign import viewed
-
-    return viewed(value, name)
+    return value if isinstance(value, _KNOWN_TYPES) else as_host_array(value, name)
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in this machine's byte order."""
     return dtype if dtype.isnative and dtype.names is None else dtype.newbyteorder("=")
 
 
 def overlap(a: DeviceArray, b: DeviceArray) -> bool:
+    """Whether two device arrays share an element."""
     return a._allocation is b._allocation and a._view.overlaps(b._view)
 
 
 def span_of(array: DeviceArray, alignment: int) -> Span | None:
-    """None where the array is not one aligned run of bytes."""
+    """The array's bytes, or None if they are not contiguous and aligned."""
     view = array._view
     if not (nbytes := view.nbytes):
         return Span(array._allocation.memory, 0, 0)
@@ -294,7 +305,7 @@ def span_of(array: DeviceArray, alignment: int) -> Span | None:
     return Span(array._allocation.memory, view.offset, nbytes)
 
 
-def ends_its_memory(array: DeviceArray) -> bool:
-    """Whether no other element comes after those of a contiguous array, where it is bound."""
+def ends_allocation(array: DeviceArray) -> bool:
+    """Whether the array is contiguous, and reaches the end of its allocation."""
     span = span_of(array, 1)
     return span is not None and span.offset + span.nbytes == array._allocation.nbytes

@@ -1,23 +1,21 @@
-"""Moves values between Python's dicts, records and arrays, and the bytes of a padded block."""
+"""Moves values between Python's dicts and arrays, and the bytes of a padded block."""
 
 from __future__ import annotations
 
 import math
 import struct
 from collections.abc import Iterator, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spvbuild.artifact.layout import Layout, Member, Repeat, Scalar, Struct, padded_size
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
 from spvbuild.runtime.arrays.device_array import DeviceArray, as_array, native
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-_MOST_GROWTH, _FEW_BYTES = 256, 64 << 20
-"""The widest real padding makes 16 bytes of one."""
+_MAX_GROWTH, _SMALL_BYTES = 256, 64 << 20
+"""Limits on padding, against a damaged layout. Real padding grows data at most 16-fold."""
 _MAX_AXES = 64
 
 
@@ -31,8 +29,11 @@ class Field(NamedTuple):
     strides: tuple[int, ...]
 
 
-def fields_of(layout: Layout, outer: Field | None = None) -> Iterator[Field]:
-    at = outer or Field((), np.dtype("u1"), 0, (), ())
+_ROOT = Field((), np.dtype("u1"), 0, (), ())
+
+
+def fields_of(layout: Layout, at: Field = _ROOT) -> Iterator[Field]:
+    """The scalar fields of a layout, in the order of its members."""
     if isinstance(layout, Scalar):
         yield at._replace(dtype=np.dtype(layout.dtype))
     elif isinstance(layout, Repeat):
@@ -43,6 +44,7 @@ def fields_of(layout: Layout, outer: Field | None = None) -> Iterator[Field]:
 
 
 def layout_of(dtype: np.dtype[Any]) -> Layout:
+    """The layout of a NumPy dtype."""
     if dtype.subdtype:
         layout, stride = layout_of(dtype.base), dtype.base.itemsize
         for length in reversed(dtype.shape):
@@ -67,8 +69,8 @@ class _Slot(NamedTuple):
     field: Field
     values: NDArray[Any]
     given: Any
-    home: tuple[Any, Any] | None
-    """The dict or record that holds the value, and its key there."""
+    owner: tuple[Any, Any] | None
+    """The dict or struct that holds the value, and its key there."""
 
 
 class Packed:
@@ -76,15 +78,15 @@ class Packed:
 
     def __init__(self, layout: Layout, value: Any, label: str, convert: bool = False) -> None:
         self._label, self._convert = label, convert
-        self._open_lengths: set[int] = set()
-        self._slots = list(self._match(layout, value, Field((), np.dtype("u1"), 0, (), ()), None))
-        open_lengths = self._open_lengths
-        open_lengths |= {len(s.values) for s in self._slots if s.field.shape[:1] == (None,)}
-        if len(open_lengths) > 1:
-            raise ArgumentValueError(f"{label}: its members differ in length: {open_lengths}")
-        nbytes = padded_size(layout, max(open_lengths, default=0))
+        self._runtime_lengths: set[int] = set()
+        self._slots = list(self._match(layout, value, _ROOT, None))
+        runtime_lengths = self._runtime_lengths
+        runtime_lengths |= {len(s.values) for s in self._slots if s.field.shape[:1] == (None,)}
+        if len(runtime_lengths) > 1:
+            raise ArgumentValueError(f"{label}: its members differ in length: {runtime_lengths}")
+        nbytes = padded_size(layout, max(runtime_lengths, default=0))
         given = sum(slot.values.nbytes for slot in self._slots)
-        if nbytes > max(_MOST_GROWTH * given, _FEW_BYTES):
+        if nbytes > max(_MAX_GROWTH * given, _SMALL_BYTES):
             raise ArgumentValueError(f"{label}: its layout pads {given} bytes to {nbytes}")
         try:
             self.bytes = np.zeros(nbytes, np.uint8)
@@ -96,17 +98,17 @@ class Packed:
             self._view(slot)[...] = slot.values
 
     def outputs(self) -> list[NDArray[Any]]:
-        """The caller's arrays that `unpack` writes to. Refuses a value that it could not write."""
-        homes: dict[tuple[int, Any], Field] = {}
-        for field, _, given, home in self._slots:
+        """The caller's arrays that `unpack` writes. Raises for a value that cannot be written."""
+        owners: dict[tuple[int, Any], Field] = {}
+        for field, _, given, owner in self._slots:
             if isinstance(given, np.ndarray):
                 continue
-            if not home or not isinstance(home[0], MutableMapping):
+            if not owner or not isinstance(owner[0], MutableMapping):
                 raise ArgumentTypeError(
                     f"{self._name(field)} is written, so it must be an array,"
                     f" not {type(given).__name__}"
                 )
-            if (first := homes.setdefault((id(home[0]), home[1]), field)) is not field:
+            if (first := owners.setdefault((id(owner[0]), owner[1]), field)) is not field:
                 raise ArgumentValueError(
                     f"{self._name(first)} and {self._name(field)} are both written, and they are"
                     " in the same dict; give each struct its own"
@@ -114,12 +116,13 @@ class Packed:
         return [slot.given for slot in self._slots if isinstance(slot.given, np.ndarray)]
 
     def unpack(self) -> None:
+        """Copies `bytes` back into the caller's arrays and dicts."""
         for slot in self._slots:
             values = self._view(slot).reshape(np.shape(slot.given))
             if isinstance(slot.given, np.ndarray):
                 slot.given[...] = values
-            elif slot.home:
-                holder, key = slot.home
+            elif slot.owner:
+                holder, key = slot.owner
                 holder[key] = values.tolist()
 
     def _view(self, slot: _Slot) -> NDArray[Any]:
@@ -131,19 +134,19 @@ class Packed:
     def _name(self, field: Field) -> str:
         return ".".join([self._label, *filter(None, field.path)]).replace(".[", "[")
 
-    def _match(self, layout: Layout, value: Any, at: Field, home: Any) -> Iterator[_Slot]:
+    def _match(self, layout: Layout, value: Any, at: Field, owner: Any) -> Iterator[_Slot]:
         value = as_array(value, self._label)
         if isinstance(layout, Scalar):
             field = at._replace(dtype=np.dtype(layout.dtype))
-            yield _Slot(field, self._shaped(self._typed(value, field), field), value, home)
+            yield _Slot(field, self._shaped(self._typed(value, field), field), value, owner)
         elif isinstance(layout, Repeat):
-            yield from self._match(layout.element, value, _repeated(at, layout), home)
+            yield from self._match(layout.element, value, _repeated(at, layout), owner)
         elif at.shape and is_list_of_structs(value):
             for item, place in zip(value, self._elements(at, len(value)), strict=True):
                 yield from self._match(layout, item, place, None)
         elif (keys := self._keys(layout.members, value, self._name(at))) is None:
             (only,) = layout.members
-            yield from self._match(only.layout, value, _inside(at, only), home)
+            yield from self._match(only.layout, value, _inside(at, only), owner)
         else:
             for member, key in zip(layout.members, keys, strict=True):
                 yield from self._match(member.layout, value[key], _inside(at, member), (value, key))
@@ -151,7 +154,7 @@ class Packed:
     def _elements(self, at: Field, count: int) -> Iterator[Field]:
         """The place of each element along the first axis."""
         if at.shape[0] is None:
-            self._open_lengths.add(count)
+            self._runtime_lengths.add(count)
         elif count != at.shape[0]:
             raise ArgumentValueError(f"{self._name(at)} takes {at.shape[0]} structs, not {count}")
         for index in range(count):
@@ -161,15 +164,19 @@ class Packed:
     def _keys(self, members: tuple[Member, ...], value: Any, name: str) -> list[Any] | None:
         """Each member's key in the value; None if the value is itself that of the only member."""
         wanted = [member.name for member in members]
-        is_record = isinstance(value, np.ndarray | np.void) and value.dtype.names
+        is_struct = isinstance(value, np.ndarray | np.void) and value.dtype.names
         given = list(
-            value.dtype.names if is_record else value if isinstance(value, Mapping) else ()
+            value.dtype.names if is_struct else value if isinstance(value, Mapping) else ()
         )
-        if len(members) == 1 and wanted != given and not (given and _is_plain(members[0].layout)):
+        if (
+            len(members) == 1
+            and wanted != given
+            and not (given and _has_no_structs(members[0].layout))
+        ):
             return None
         if not given and not isinstance(value, Mapping):
             raise ArgumentTypeError(
-                f"{name} takes a dict or a record array with {', '.join(wanted)},"
+                f"{name} takes a dict or a structured array with {', '.join(wanted)},"
                 f" not {describe(value)}"
             )
         if not all(wanted) and len(given) == len(wanted):  # Stripped: by position.
@@ -192,7 +199,7 @@ class Packed:
             if native(value.dtype) != field.dtype:
                 raise wrong_dtype(self._name(field), value.dtype, [field.dtype])
             return value
-        return numbers_as(value, field.dtype, self._name(field))
+        return _convert_numbers(value, field.dtype, self._name(field))
 
     def _shaped(self, values: NDArray[Any], field: Field) -> NDArray[Any]:
         """The leading axes may be of any shape that has the right size; the rest must be exact."""
@@ -206,24 +213,28 @@ class Packed:
 
 
 def is_list_of_structs(value: Any) -> bool:
-    """Whether it is a list or tuple, at any depth, that is empty or starts with a struct."""
+    """Whether a value is a list or tuple, at any depth, that is empty or starts with a struct."""
     if not isinstance(value, list | tuple):
         return False
     for _ in range(_MAX_AXES):  # A list may hold itself.
         if not isinstance(value, list | tuple) or not value:
             break
         value = value[0]
-    is_record = isinstance(value, np.ndarray | np.void) and value.dtype.names is not None
+    is_struct = isinstance(value, np.ndarray | np.void) and value.dtype.names is not None
     return (
-        is_record or isinstance(value, Mapping) or (isinstance(value, list | tuple) and not value)
+        is_struct or isinstance(value, Mapping) or (isinstance(value, list | tuple) and not value)
     )
 
 
-def _is_plain(layout: Layout) -> bool:
-    return _is_plain(layout.element) if isinstance(layout, Repeat) else isinstance(layout, Scalar)
+def _has_no_structs(layout: Layout) -> bool:
+    return (
+        _has_no_structs(layout.element)
+        if isinstance(layout, Repeat)
+        else isinstance(layout, Scalar)
+    )
 
 
-def numbers_as(value: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+def _convert_numbers(value: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
     """Numbers as a `dtype`, if they fit. A float is never taken for an integer."""
     wants_float = dtype.kind == "f"
     numbers = np.array(None if isinstance(value, DeviceArray) else value, object)
@@ -250,13 +261,15 @@ def _fits(number: Any, dtype: np.dtype[Any]) -> bool:
 
 
 def describe(value: Any) -> str:
+    """A value's type, in the words of an error message."""
     if isinstance(value, np.ndarray | DeviceArray):
         return f"an array of {value.dtype}"
     return type(value).__name__
 
 
 def wrong_dtype(name: str, given: np.dtype[Any], wanted: list[np.dtype[Any]]) -> Exception:
+    """The error for an array that has none of the wanted dtypes."""
     return ArgumentTypeError(
         f"{name} takes {' or '.join(map(str, wanted))}, not {given};"
-        f" convert it with .astype(np.{wanted[0]})"
+        f" convert it with .astype(np.{wanted[0]}), after .numpy() if it is on a device"
     )

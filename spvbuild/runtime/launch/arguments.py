@@ -1,12 +1,13 @@
-"""Gets one launch's buffers onto the device, and its results back."""
+"""Stages one launch's arguments on the device, and brings its results back."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 from spvbuild.runtime.arrays.claims import share_host_memory
@@ -15,41 +16,40 @@ from spvbuild.runtime.arrays.device_array import (
     allocate,
     as_array,
     copy_work,
-    ends_its_memory,
+    ends_allocation,
     native,
     overlap,
     span_of,
 )
+from spvbuild.runtime.arrays.images import Image, Texture, whole_span
 from spvbuild.runtime.arrays.packing import Packed
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation, Device, Span
 from spvbuild.runtime.device.streams import Taker, Work, perform
+from spvbuild.runtime.device.texels import Texels
 from spvbuild.runtime.devices import chosen_device
-from spvbuild.runtime.launch.buffers import BufferParameter
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from spvbuild.runtime.launch.resources import BufferParameter, ImageParameter
 
 
 class Arguments:
-    """Making one checks every buffer, before the device is touched."""
+    """The buffer arguments of one launch. They are all checked before the device is touched."""
 
     def __init__(
         self,
         parameters: Sequence[BufferParameter],
         values: Sequence[Any],
+        device: Device | None,
         images: Sequence[tuple[BufferParameter, Any]] = (),
-        device: Device | None = None,
     ) -> None:
-        """`device` takes the place of the chosen one, for a call on host arrays."""
+        """`device` overrides the current device, for a call on host arrays."""
         self._pairs: list[tuple[BufferParameter, Any]] = []
         self._on_device: list[tuple[BufferParameter, DeviceArray]] = []
         self._outputs: list[tuple[BufferParameter, Any]] = []
         self.nbytes: list[int] = []
         self.shapes = b""
-        """Those that a Python kernel takes."""
+        """The packed array shapes that a Python kernel is pushed."""
         for parameter, given in zip(parameters, values, strict=True):
-            value, nbytes, shape = parameter.accept(given)
+            value, (nbytes, shape) = parameter.accept(given)
             self._pairs.append(pair := (parameter, value))
             self.nbytes.append(nbytes)
             self.shapes += shape
@@ -60,23 +60,23 @@ class Arguments:
         for parameter, image in images:
             if parameter.resource.written:
                 self._add_output(parameter, image)
-        self._waits = len(self._on_device) < len(self._pairs)
+        self._is_synchronous = len(self._on_device) < len(self._pairs)
         self.device = device = device or _common_device([*self._on_device, *images])
         for parameter, nbytes in zip(parameters, self.nbytes, strict=True):
-            parameter.check_reach(nbytes, device)
-        self.can_be_bound_again = not self._waits
-        """After `place`: whether the same arrays would do as they are, for any module."""
-        self._results: list[tuple[Any, Any]] = []
-        """Each output on the host, and the device memory that stands in for it."""
-        self._copies: list[Any] = []
-        self.before: list[Work] = []
-        """After `place`: the copies on the device that must come before the launch."""
-        self._after: list[Work] = []
+            parameter.check_size(nbytes, device)
+        self.is_reusable = not self._is_synchronous
+        """After `stage`: whether the same arrays can be bound in place, with any module."""
+        self._host_results: list[tuple[Any, Any]] = []
+        """Each output on the host, and the allocation that holds its copy."""
+        self._temporaries: list[Any] = []
+        self.copies_in: list[Work] = []
+        """After `stage`: the copies on the device that must come before the launch."""
+        self._copies_back: list[Work] = []
         self.copied_back: list[Any] = []
-        """After `place`: the memory of each device array that is written through a copy."""
+        """After `stage`: the memory of each device array that is written through a copy."""
 
     def prepare_to_record(self, recording: Taker) -> None:
-        """A uniform block is taken as it is now, like a scalar."""
+        """Rejects host arrays, and notes the outputs. Uniform blocks are captured like scalars."""
         for parameter, value in self._pairs:
             if not isinstance(value, DeviceArray) and parameter.resource.kind != "uniform":
                 raise ArgumentTypeError(
@@ -85,26 +85,29 @@ class Arguments:
                 )
         for _, output in self._outputs:
             recording.note_write(output)
-        self._waits = False
+        self._is_synchronous = False
 
-    def add_spilled(self, parameter: BufferParameter, scalars: bytes) -> None:
-        """Unlike other host values, they do not make the launch wait."""
+    def add_spilled_scalars(self, parameter: BufferParameter, scalars: bytes) -> None:
+        """Adds a buffer of the scalars that are too many to push. The launch stays asynchronous."""
         self._pairs.append((parameter, np.frombuffer(scalars, np.uint8)))
         self.nbytes.append(len(scalars))
-        self.can_be_bound_again = False
+        self.is_reusable = False
 
-    def place(self, needs_an_element: bool) -> tuple[Any, ...]:
-        """A guarded read lands on element 0, so with `needs_an_element` an empty array gets one."""
+    def stage(self, pads_empty: bool) -> tuple[Any, ...]:
+        """The span to bind for each buffer: the array in place, or else a copy of it.
+
+        A guarded read is redirected to element 0, so `pads_empty` gives an empty array one.
+        """
         spans, device = [], self.device
         for (parameter, value), size in zip(self._pairs, self.nbytes, strict=True):
             if size < parameter.one_element_bytes:
-                self.can_be_bound_again = False
-                size = parameter.one_element_bytes if needs_an_element else size
+                self.is_reusable = False
+                size = parameter.one_element_bytes if pads_empty else size
             if type(value) is not DeviceArray:
                 copy: Any = Allocation(device, device.allocate(size))
                 device.write(memory := copy.memory, 0, _bytes_of(value))
                 if parameter.resource.written:
-                    self._results.append((value, copy))
+                    self._host_results.append((value, copy))
             elif span := self._in_place(parameter, value, size):
                 spans.append(span)
                 continue
@@ -112,36 +115,37 @@ class Arguments:
                 copy = allocate(device, value.shape, value.dtype, size)
                 memory = copy._allocation.memory
                 if value.nbytes:
-                    self.before.append(copy_work(value, copy))
+                    self.copies_in.append(copy_work(value, copy))
                     if parameter.resource.written:
                         self._add_copy_back(copy_work(copy, value), value._allocation.memory)
             spans.append(Span(memory, 0, size))
-            self.can_be_bound_again = False
-            self._copies.append(copy)
+            self.is_reusable = False
+            self._temporaries.append(copy)
         return tuple(spans)
 
     def host_bytes(self, position: int) -> bytes | None:
+        """The contents of one buffer, or None if it is on the device."""
         value = _bytes_of(self._pairs[position][1])
         if isinstance(value, DeviceArray):
             return None
         return bytes(value.astype(native(value.dtype)).tobytes())
 
     def copy_in(self) -> None:
-        """After `place`, and before the launch is queued."""
-        for work in self.before:
+        """Queues the copies that must come before the launch."""
+        for work in self.copies_in:
             perform(self.device, work, self)
 
     def copy_back(self) -> None:
-        """After the launch is queued: returns its results to device arrays."""
-        for work in reversed(self._after):
+        """Queues the copies that return the launch's results to device arrays."""
+        for work in reversed(self._copies_back):
             perform(self.device, work, self)
 
-    def collect(self, bound: Sequence[Any]) -> None:
-        """With host values, waits for the launch on that memory, and returns its results."""
-        if self._waits:
+    def download(self, bound: Sequence[Any]) -> None:
+        """If any argument is on the host, waits for the launch and copies its results back."""
+        if self._is_synchronous:
             self.device.wait()
             raise_faults(self.device, reading=bound)
-        for value, copy in self._results:
+        for value, copy in self._host_results:
             if isinstance(value, Packed):
                 self.device.read(copy.memory, 0, value.bytes)
                 value.unpack()
@@ -149,18 +153,18 @@ class Arguments:
                 self.device.read(copy.memory, 0, value)
 
     def _add_copy_back(self, work: Work, memory: Any) -> None:
-        self._after.append(work._replace(copies_back=[memory]))
+        self._copies_back.append(work._replace(copies_back=[memory]))
         self.copied_back.append(memory)
 
     def _in_place(self, parameter: BufferParameter, array: DeviceArray, size: int) -> Span | None:
-        """None if the launch must get a copy."""
+        """The array's own span, or None if the launch must get a copy."""
         span, resource = span_of(array, parameter.alignment(self.device)), parameter.resource
         if span is None or span.nbytes < size:
             return None
         if resource.written:
             # A driver may round a binding up to whole words, and let stores past its end through.
-            is_ragged = resource.measured and (size % 4 or not size)
-            return None if is_ragged and not ends_its_memory(array) else span
+            has_partial_word = resource.measured and (size % 4 or not size)
+            return None if has_partial_word and not ends_allocation(array) else span
         for _, output in self._outputs:
             if type(output) is DeviceArray and overlap(array, output):
                 return None
@@ -177,22 +181,71 @@ class Arguments:
             self._outputs.append((parameter, array))
 
 
+class ImageArguments(Arguments):
+    """The arguments of a kernel with images or samplers, which come after its buffers."""
+
+    def __init__(
+        self, parameters: Sequence[BufferParameter], values: Sequence[Any], device: Device | None
+    ) -> None:
+        pairs = list(zip(parameters, values, strict=True))
+        self._handles = [p.parse(value) for p, value in pairs if isinstance(p, ImageParameter)]
+        self._buffer_count = len(pairs) - len(self._handles)
+        given = [(each.parameter, each.value) for each in self._handles if each.texels]
+        self._images = [(p, value) for p, value in given if isinstance(value, Image)]
+        arrays = [(p, value) for p, value in given if not isinstance(value, Image)]
+        staged = pairs[: self._buffer_count] + arrays
+        super().__init__([p for p, _ in staged], [v for _, v in staged], device, self._images)
+        # Samplers alone do not say which device is meant.
+        self.is_reusable &= bool(staged or self._images) and all(
+            hasattr(v, "_identity") or isinstance(v, Image) for v in values
+        )
+
+    def stage(self, pads_empty: bool) -> tuple[Any, ...]:
+        spans = super().stage(pads_empty)
+        bound: list[Any] = list(spans[: self._buffer_count])
+        of_arrays = iter(spans[self._buffer_count :])
+        outputs = [image for parameter, image in self._images if parameter.resource.written]
+        for parameter, value, texels, sampler in self._handles:
+            is_written, texture = parameter.resource.written, None
+            if texels and not isinstance(value, Image):
+                texture = self._temporary_texture(texels, span := next(of_arrays))
+                if is_written and isinstance(value, DeviceArray):
+                    self._add_copy_back(texture.copy(span, into_image=False), span.memory)
+                elif is_written:
+                    self._copies_back.append(texture.copy(span, into_image=False))
+            elif texels:
+                texture = value._as_texture(texels, parameter.name)
+                if not is_written and value in outputs:
+                    snapshot = allocate(self.device, value.shape, value.dtype)
+                    self._temporaries.append(snapshot)
+                    self.copies_in.append(texture.copy(whole_span(snapshot), into_image=False))
+                    texture = self._temporary_texture(texels, whole_span(snapshot))
+            bound.append((texture.memory if texture else None, sampler))
+        return tuple(bound)
+
+    def _temporary_texture(self, texels: Texels, span: Span) -> Texture:
+        texture, self.is_reusable = Texture(self.device, texels), False
+        self._temporaries.append(texture)
+        self.copies_in.append(texture.copy(span, into_image=True))
+        return texture
+
+
 def host_outputs(parameters: Sequence[BufferParameter], values: Sequence[Any]) -> list[Any]:
-    """The host arrays and dicts that a launch on those values writes."""
+    """The host arrays and dicts that a launch on these values writes."""
     found: list[Any] = []
     for at, value in enumerate(values):
         if type(value) is not DeviceArray and parameters[at].resource.written:
-            found += [value] if type(value) is np.ndarray else _holders(value)
+            found += [value] if type(value) is np.ndarray else _host_containers(value)
     return found
 
 
-def _holders(value: Any) -> Iterator[Any]:
+def _host_containers(value: Any) -> Iterator[Any]:
     if isinstance(value, Mapping):
         yield value
         value = list(value.values())
     if isinstance(value, list | tuple):
         for each in value:
-            yield from _holders(each)
+            yield from _host_containers(each)
         return
     with suppress(Error):  # The launch says what is wrong with it, by name.
         value = value.base if isinstance(value, np.void) else as_array(value, "")
@@ -200,11 +253,11 @@ def _holders(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _common_device(residents: list[tuple[BufferParameter, Any]]) -> Device:
-    if not residents:
+def _common_device(on_device: list[tuple[BufferParameter, Any]]) -> Device:
+    if not on_device:
         return chosen_device()
-    first, device = residents[0][0], residents[0][1].device
-    for parameter, other in residents:
+    first, device = on_device[0][0], on_device[0][1].device
+    for parameter, other in on_device:
         if other.device is not device:
             raise ArgumentValueError(
                 f"{first.name} and {parameter.short_name} are on different devices:"

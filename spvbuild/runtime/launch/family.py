@@ -1,4 +1,4 @@
-"""A Python kernel, which stands for one kernel for each choice of types and constants."""
+"""Python kernels, which resolve each call to an overload by its argument types and constants."""
 
 from __future__ import annotations
 
@@ -6,50 +6,61 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from inspect import Signature
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from spvbuild.artifact.layout import Layout, Repeat, Scalar, Struct
+from spvbuild.errors import ArgumentTypeError
 from spvbuild.runtime.arrays.device_array import as_array
+from spvbuild.runtime.arrays.packing import layout_of
 from spvbuild.runtime.device.lru import remember
 from spvbuild.runtime.launch.kernel import Kernel
-from spvbuild.runtime.launch.launcher import Launcher, P
-from spvbuild.runtime.launch.parameters import Parameters, without
-from spvbuild.runtime.launch.picks import build_for, kind_of, picks_of
+from spvbuild.runtime.launch.launcher import Launcher, P, Recipe
+from spvbuild.runtime.launch.parameters import Parameters, without_parameters
+from spvbuild.runtime.launch.profile import Profile
 from spvbuild.runtime.launch.program import Loaded
 from spvbuild.runtime.launch.selection import Plan
 
-if TYPE_CHECKING:
-    from spvbuild.runtime.launch.profile import Profile
-
-_KEPT_LAUNCHERS = 16
+_MAX_CACHED_LAUNCHERS = 16
+_LITERAL_DTYPES: dict[type, list[str]] = {float: ["f4", "f8", "f2"], bool: ["b1"]}
+_LITERAL_DTYPES[int] = ["i4", "i8", "u4", "u8", "i2", "u2", "i1", "u1", *_LITERAL_DTYPES[float]]
 
 
 class Family(NamedTuple):
+    """The builds of a Python kernel: one for each combination of its generic types."""
+
     builds: Sequence[Loaded]
     is_current: Callable[[], bool] | None
-    """Whether the helpers and constants are still those that it was compiled with."""
+    """Tells whether the captured helpers and constants are unchanged since the build."""
 
 
 class FunctionKernel(Kernel[P]):
+    """A Python kernel. It stands for one `Kernel` for each overload and set of constants."""
+
     def __init__(
         self,
         name: str,
         find_family: Callable[[], Family],
         constants: Mapping[str | int, Any] | None = None,
     ) -> None:
-        super().__init__(name, lambda: self.members.builds[0], None, constants)
+        super().__init__(name, lambda: self.instances.builds[0], None, constants)
         self._find_family = find_family
-        self._members: _Members | None = None
+        self._instances: _Instances | None = None
 
     @property
-    def members(self) -> _Members:
-        members = self._members
-        if members is None or not (members.is_current is None or members.is_current()):
-            members = self._members = _Members(self.name, self._find_family(), self._constants)
-        return members
+    def instances(self) -> _Instances:
+        """The kernels that it stands for, which are rebuilt if a captured value has changed."""
+        instances = self._instances
+        if instances is None or not (instances.is_current is None or instances.is_current()):
+            instances = self._instances = _Instances(
+                self.name, self._find_family(), self._constants
+            )
+        return instances
 
     def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel[...]:
-        self.members.first.specialize(by_id, **by_name)  # It refuses a wrong name or value.
-        declared = self.members.builds[0].build.entries[0].constants
+        self.instances.first.specialize(by_id, **by_name)  # It checks the names and values.
+        declared = self.instances.builds[0].build.entries[0].constants
         named = {declared[id].name: value for id, value in (by_id or {}).items()}
         constants: dict[str | int, Any] = {**self._constants, **named, **by_name}  # type: ignore[dict-item]
         return self._specialized.get(key := repr(constants)) or remember(
@@ -58,68 +69,77 @@ class FunctionKernel(Kernel[P]):
 
     @property
     def spirv(self) -> bytes:
-        """The safe module; of a generic kernel, the one for its first types."""
-        return self.members.builds[0].module(-1)
+        """The SPIR-V of the bounds-checked fallback; of a generic kernel, the first overload's."""
+        return self.instances.builds[0].module(-1)
 
     def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
-        ask = methodcaller("groups", gx, gy, gz)
-        return self._as_mine(ask(self.members.first), ask)
+        make = methodcaller("groups", gx, gy, gz)
+        return self._wrap(make(self.instances.first), make)
 
     def _invalidate(self) -> None:
-        self._members = None
+        self._instances = None
         self._launchers.clear()
 
     def _for_invocations(self, invocations: Any) -> Launcher[P]:
-        launcher = self.members.first._for_invocations(invocations)
-        return self._as_mine(launcher, launcher.recipe[0])
+        launcher = self.instances.first._for_invocations(invocations)
+        return self._wrap(launcher, launcher._recipe.make)
 
-    def _as_mine(
-        self, launcher: Launcher[P], ask: Callable[[Kernel[P]], Launcher[P]]
-    ) -> Launcher[P]:
-        """From the first member's launcher, whose making has checked the grid."""
-        members, launcher.recipe = self.members, (ask, (self,))
-        return launcher if members.is_alone and not members.is_current else _Late(self, ask)
+    def _wrap(self, launcher: Launcher[P], make: Callable[[Kernel[P]], Launcher[P]]) -> Launcher[P]:
+        """The first instance's launcher if every call resolves to it, or else a dynamic one."""
+        instances, launcher._recipe = self.instances, Recipe(make, (self,))
+        return (
+            launcher
+            if instances.is_single and not instances.is_current
+            else _DynamicLauncher(self, make)
+        )
 
 
 class _Specialized(FunctionKernel[...]):
     def __init__(self, general: FunctionKernel[Any], constants: Mapping[str | int, Any]) -> None:
-        super().__init__(general.name, lambda: general.members.family, constants)
+        super().__init__(general.name, lambda: general.instances.family, constants)
         self._general = general
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(self._general.specialize, None, **self._constants), ()  # type: ignore[arg-type]
 
 
-class _Members:
+class _Instances:
+    """The `Kernel` for each overload and set of constants that has been called."""
+
     def __init__(self, name: str, family: Family, fixed: Mapping[str | int, Any]) -> None:
         self.family, (self.builds, self.is_current) = family, family
         self._name, self._fixed = name, fixed
         first = self.builds[0]
-        self.parameters = Parameters(without(first.signature or Signature(), fixed), name)
+        self.parameters = Parameters(
+            without_parameters(first.signature or Signature(), fixed), name
+        )
         names, entry = self.parameters.names, first.build.entries[0]
         self._constants = [names.index(c.name) for c in entry.constants if c.name in names]
         self._others = [at for at in range(len(names)) if at not in self._constants]
-        offers = list(map(picks_of, self.builds))
-        self._picks = {names.index(n): f"{name}: {n}" for n in offers[0] if n in names}
-        self._by_shape = len({tuple(p.lanes for p in offer.values()) for offer in offers}) > 1
-        self.is_alone = not self._constants and not self.builds[1:]
+        signatures = list(map(_generic_parameters, self.builds))
+        self._generic = {names.index(n): f"{name}: {n}" for n in signatures[0] if n in names}
+        self._by_shape = (
+            len({tuple(p.components for p in signature.values()) for signature in signatures}) > 1
+        )
+        self.is_single = not self._constants and not self.builds[1:]
         self._kernels: dict[tuple[Any, ...], Kernel[Any]] = {}
 
     @cached_property
     def first(self) -> Kernel[Any]:
+        """The kernel for the first overload."""
         return self._kernel(self.builds[0], self._fixed)
 
-    def choose(self, args: tuple[Any, ...]) -> tuple[Kernel[Any], list[Any]]:
-        """The kernel for all the arguments, and those that it takes."""
-        picks = [as_array(args[at], label) for at, label in self._picks.items()]
-        types = [kind_of(pick, self._by_shape) for pick in picks]
+    def resolve(self, args: tuple[Any, ...]) -> tuple[Kernel[Any], list[Any]]:
+        """The kernel for a call, and the arguments that remain once constants are taken out."""
+        values = [as_array(args[at], label) for at, label in self._generic.items()]
+        types = [_type_key(value, self._by_shape) for value in values]
         key = (*types, *[repr(args[at]) for at in self._constants])
         if (kernel := self._kernels.get(key)) is None:
             names = self.parameters.names
             constants = dict(self._fixed)
             constants.update((names[at], args[at]) for at in self._constants)
-            given = {names[at]: pick for at, pick in zip(self._picks, picks, strict=True)}
-            build = build_for(given, self.builds, self._name)
+            given = {names[at]: value for at, value in zip(self._generic, values, strict=True)}
+            build = _resolve(given, self.builds, self._name)
             kernel = remember(self._kernels, key, self._kernel(build, constants))
         return kernel, [args[at] for at in self._others]
 
@@ -127,56 +147,139 @@ class _Members:
         return Kernel(self._name, lambda: build, None, constants)
 
 
-class _Late(Launcher[P]):
-    """Finds the real launcher at each call."""
+class _DynamicLauncher(Launcher[P]):
+    """A launcher that resolves the overload at each call."""
 
-    def __init__(self, kernel: FunctionKernel[P], ask: Callable[[Kernel[P]], Launcher[P]]) -> None:
-        self._kernel, self._ask, self.recipe = kernel, ask, (ask, (kernel,))
+    def __init__(self, kernel: FunctionKernel[P], make: Callable[[Kernel[P]], Launcher[P]]) -> None:
+        self._kernel, self._make, self._recipe = kernel, make, Recipe(make, (kernel,))
         self._last: tuple[Callable[[], bool], Callable[..., None]] | None = None
-        """For a kernel with one member: the test that it is current, and its launcher's call."""
+        """For a kernel with one instance: its `is_current`, and its launcher's `__call__`."""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         if (last := self._last) and last[0]():
             return last[1](*args, **kwargs)
-        members = self._kernel.members
-        if members.is_alone:
-            launch = self._ask(members.first).__call__
-            self._last = (members.is_current, launch) if members.is_current else None
+        instances = self._kernel.instances
+        if instances.is_single:
+            launch = self._make(instances.first).__call__
+            self._last = (instances.is_current, launch) if instances.is_current else None
             return launch(*args, **kwargs)
-        kernel, rest = members.choose(members.parameters.in_order(args, kwargs))
-        return self._ask(kernel)(*rest)  # type: ignore[call-arg]
+        kernel, rest = instances.resolve(instances.parameters.in_order(args, kwargs))
+        return self._make(kernel)(*rest)  # type: ignore[call-arg]
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
-        launcher, rest = self._for(args, kwargs)
+        launcher, rest = self._resolve_call(args, kwargs)
         return launcher.plan(*rest)
 
     def schedules(self, /, *args: P.args, **kwargs: P.kwargs) -> list[str]:
-        launcher, rest = self._for(args, kwargs)
+        launcher, rest = self._resolve_call(args, kwargs)
         return launcher.schedules(*rest)
 
     def profile(self, /, *args: P.args, **kwargs: P.kwargs) -> Profile:
-        launcher, rest = self._for(args, kwargs)
+        launcher, rest = self._resolve_call(args, kwargs)
         return launcher.profile(*rest)
 
     def using(self, schedule: str) -> Launcher[P]:
-        @lru_cache(_KEPT_LAUNCHERS)
-        def ask(kernel: Kernel[P]) -> Launcher[P]:
-            return self._ask(kernel).using(schedule)
+        @lru_cache(_MAX_CACHED_LAUNCHERS)
+        def make(kernel: Kernel[P]) -> Launcher[P]:
+            return self._make(kernel).using(schedule)
 
-        ask(self._kernel.members.first)  # It refuses what is no name.
-        launcher = _Late(self._kernel, ask)
-        launcher.recipe = (methodcaller("using", schedule), (self,))
+        make(self._kernel.instances.first)  # It checks the name.
+        launcher = _DynamicLauncher(self._kernel, make)
+        launcher._recipe = Recipe(methodcaller("using", schedule), (self,))
         return launcher
 
-    def _for(self, args: Any, kwargs: Any) -> tuple[Launcher[...], list[Any]]:
+    def _resolve_call(self, args: Any, kwargs: Any) -> tuple[Launcher[...], list[Any]]:
         """The real launcher for a call, and the arguments that it takes."""
-        members = self._kernel.members
-        kernel, rest = members.choose(members.parameters.in_order(args, kwargs))
-        return self._ask(members.first if members.is_alone else kernel), rest
+        instances = self._kernel.instances
+        kernel, rest = instances.resolve(instances.parameters.in_order(args, kwargs))
+        return self._make(instances.first if instances.is_single else kernel), rest
 
     @property
     def __signature__(self) -> Signature:
-        return self._kernel.members.parameters.signature
+        return self._kernel.instances.parameters.signature
 
     def __repr__(self) -> str:
-        return repr(self._ask(self._kernel.members.first))
+        return repr(self._make(self._kernel.instances.first))
+
+
+class _Expected(NamedTuple):
+    """The type that one overload takes for a generic parameter."""
+
+    axes: int
+    element: Layout
+
+    @property
+    def components(self) -> tuple[int | None, ...]:
+        return (self.element.length,) if isinstance(self.element, Repeat) else ()
+
+    def mismatch(self, value: Any) -> tuple[bool, int] | None:
+        """Ranks an argument: less is better. None is a wrong dtype; a wrong shape raises later."""
+        element = self.element.element if isinstance(self.element, Repeat) else self.element
+        shape = (len(value),) if isinstance(value, tuple | list) else getattr(value, "shape", ())
+        has_wrong_shape = len(shape) < self.axes or shape[self.axes :] != self.components
+        if isinstance(element, Scalar):
+            dtypes = _dtypes_for(value)
+            is_viable = element.dtype in dtypes
+            return (has_wrong_shape, dtypes.index(element.dtype)) if is_viable else None
+        if not isinstance(dtype := getattr(value, "dtype", None), np.dtype):
+            return None
+        given = layout_of(dtype)
+        return (
+            (has_wrong_shape, given != element)
+            if _type_name(given) == _type_name(element)
+            else None
+        )
+
+
+def _generic_parameters(build: Loaded) -> dict[str, _Expected]:
+    if not (function := build.build.entries[0].function):
+        return {}
+    declared = {each.name: _Expected(0, each.layout) for each in function.scalars}
+    declared |= {each.name: _Expected(each.axes, each.element) for each in function.arrays}
+    return {
+        name: declared.get(name) or _Expected(0, Scalar(dtype)) for name, dtype in function.picks
+    }
+
+
+def _type_key(value: Any, by_shape: bool) -> Any:
+    """A key that is equal for arguments that resolve alike, by shape too if `by_shape`."""
+    if (dtype := getattr(value, "dtype", None)) is not None:
+        return (dtype, value.ndim, min(value.shape[-1:], (5,))) if by_shape else dtype
+    if isinstance(value, tuple | list) and value:
+        return len(value), _type_key(value[0], by_shape)
+    return type(value)
+
+
+def _resolve(given: Mapping[str, Any], builds: Sequence[Loaded], kernel: str) -> Loaded:
+    signatures = list(map(_generic_parameters, builds))
+    mismatches: list[Any] = [
+        [signature[name].mismatch(given[name]) for name in given] for signature in signatures
+    ]
+    if viable := [(each, at) for at, each in enumerate(mismatches) if None not in each]:
+        return builds[min(viable)[1]]
+    accepted = " or ".join(
+        f"({', '.join(f'{name}: {_type_name(type.element)}' for name, type in each.items())})"
+        for each in signatures
+    )
+    have = ", ".join(f"{n}: {getattr(v, 'dtype', type(v).__name__)}" for n, v in given.items())
+    raise ArgumentTypeError(f"{kernel} takes {accepted}, not ({have})")
+
+
+def _type_name(layout: Layout) -> str:
+    """A type's name without its offsets, which do not matter as host arrays are repacked."""
+    if isinstance(layout, Struct):
+        return (
+            f"{{{', '.join(sorted(f'{m.name}: {_type_name(m.layout)}' for m in layout.members))}}}"
+        )
+    if isinstance(layout, Repeat):
+        return f"{_type_name(layout.element)}[{layout.length}]"
+    return str(np.dtype(layout.dtype))
+
+
+def _dtypes_for(value: Any) -> list[str]:
+    """The dtypes that a value can be passed as, the best first."""
+    if isinstance(value, tuple | list) and value:
+        return _dtypes_for(value[0])
+    if not isinstance(dtype := getattr(value, "dtype", None), np.dtype):
+        return _LITERAL_DTYPES.get(type(value), [])
+    return ["u2" if dtype.name == "bfloat16" else dtype.str[1:]]

@@ -1,4 +1,4 @@
-"""A built shader, as its users hold it."""
+"""`Kernel`: a built kernel, which makes a launcher for each grid."""
 
 from __future__ import annotations
 
@@ -13,15 +13,16 @@ from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
 from spvbuild.runtime.device.interface import Groups
 from spvbuild.runtime.device.lru import remember
-from spvbuild.runtime.launch.launcher import Launcher, P
+from spvbuild.runtime.launch.launcher import Launcher, P, Recipe
 from spvbuild.runtime.launch.program import Loaded, Program, entries_named
+from spvbuild.runtime.launch.tuning import Autotuner
 
 
 class Kernel(Generic[P]):
-    """Index it with a number of invocations, and call the result. Nothing is read until then."""
+    """A GPU kernel. `kernel[n](*args)` launches `n` invocations. It is loaded on first use."""
 
     __module__ = "spvbuild"
-    __iter__ = None  # Or Python would loop over every grid.
+    __iter__ = None  # Otherwise Python would iterate over every grid size.
 
     def __init__(
         self,
@@ -61,12 +62,12 @@ class Kernel(Generic[P]):
             return found
         kernel: Kernel[...] = Kernel(self.name, self._find, self._entry, constants)
         kernel._loaded = self._loaded
-        _ = kernel._program  # A wrong name or value is refused here, not at the launch.
+        _ = kernel._program  # A wrong name or value raises here, not at the launch.
         return remember(self._specialized, key, kernel)
 
     @property
     def spirv(self) -> bytes:
-        """The safe module."""
+        """The SPIR-V of the bounds-checked fallback, which is right for every launch."""
         entries_named(self._loaded.build.entries, self._entry, self.name)
         return self._loaded.module(-1)
 
@@ -74,7 +75,7 @@ class Kernel(Generic[P]):
         raise ArgumentTypeError(f"{self.name} needs a number of invocations: call kernel[n](...)")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """By reference: the other process finds it in its own copy of the package."""
+        """Pickles by reference: the other process loads the kernel from its own package."""
         built = tuple(version.binary.checksum for version in self._loaded.build.versions)
         return _unpickled, (built, self.name, self._find, self._entry, self._constants)
 
@@ -89,6 +90,10 @@ class Kernel(Generic[P]):
     def _program(self) -> Program:
         return Program(self.name, self._loaded, self._entry, self._constants)
 
+    @cached_property
+    def _selector(self) -> Autotuner:
+        return Autotuner(self._program)
+
     def _for_invocations(self, invocations: Any) -> Launcher[P]:
         entry, counts = self._program.entry, self._grid(invocations)
         (x, y, z), (width, height, depth) = counts, entry.workgroup
@@ -102,14 +107,14 @@ class Kernel(Generic[P]):
                 )
         return self._launcher(groups, counts, operator.itemgetter(invocations))
 
-    def _launcher(self, groups: Groups, invocations: Sequence[int], ask: Any) -> Launcher[P]:
+    def _launcher(self, groups: Groups, invocations: Sequence[int], make: Any) -> Launcher[P]:
         function = self._program.entry.function
-        if function and (most := max(invocations)) > MAX_ELEMENTS:
-            raise ArgumentValueError(f"{self.name}: {most} invocations are too many for an i32")
+        if function and (count := max(invocations)) > MAX_ELEMENTS:
+            raise ArgumentValueError(f"{self.name}: {count} invocations are too many for an i32")
         if function and function.one_invocation and math.prod(invocations) > 1:
             raise ArgumentValueError(f"{self.name} {function.one_invocation}")
         grid = struct.pack("<3I", *invocations) if function and function.is_exact else b""
-        return Launcher(self._program, groups, grid, (ask, (self,)))
+        return Launcher(self._selector, groups, grid, Recipe(make, (self,)))
 
     def _grid(self, given: Any) -> Groups:
         if type(given) is int and given >= 0:
@@ -130,6 +135,6 @@ _UNPICKLED: dict[tuple[Any, ...], Kernel[Any]] = {}
 
 
 def _unpickled(built: Any, name: str, find: Any, entry: Any, constants: Any) -> Kernel[Any]:
-    """A worker gets the kernel with each of its tasks, and makes its pipelines only once."""
+    """Caches unpickled kernels, so that a worker compiles their pipelines only once."""
     key = (built, name, entry, repr(constants))
     return _UNPICKLED.get(key) or remember(_UNPICKLED, key, Kernel(name, find, entry, constants))

@@ -1,52 +1,166 @@
-"""Reads the launch values that a kernel's expressions name, from a call and its device."""
+"""Reads launch values from a call and its device, and evaluates a manifest's expressions."""
 
 from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from spvbuild import machine
-from spvbuild.artifact.conditions import PART_KINDS, TILING, Unknown, Value, values_in
+from spvbuild.artifact.conditions import (
+    OPERATORS,
+    PART_KINDS,
+    TILING,
+    Unknown,
+    Value,
+    conjuncts,
+    values_in,
+)
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.manifest import Alternative, Entry
 from spvbuild.errors import ArgumentValueError
 from spvbuild.runtime.device.interface import Device, Groups
 from spvbuild.runtime.launch.arithmetic import is_accurate
-from spvbuild.runtime.launch.facts import Facts, Rule, Rules
-from spvbuild.runtime.launch.scalars import FORMATS, Constants
+from spvbuild.runtime.launch.parameters import FORMATS, Constants
 
-LaunchKey = tuple[Device, Groups, tuple[int | None, ...], tuple[int, ...], Hashable]
-"""All that a choice depends on: the device, the workgroups that were asked for, what the buffers
-tell, the pushed integers, and the device's settings, which the simulator lets users change."""
+
+class LaunchKey(NamedTuple):
+    """Everything that the choice of a module and a schedule depends on."""
+
+    device: Device
+    groups: Groups
+    """The workgroups that the caller asked for."""
+    buffer_values: tuple[int | None, ...]
+    """The array lengths and uniforms that expressions read. None is a value that is not known."""
+    integers: tuple[int, ...]
+    """The push constants that expressions read."""
+    settings: Hashable
+    """The device's `settings`."""
+
+
+_Compiled = Callable[["Evaluator"], int]
+"""A compiled expression. It returns the value at a launch, or raises `Unknown`."""
+
+
+class ExpressionCompiler:
+    """Compiles expressions to closures, which take a third of the time of a walk over the tree."""
+
+    def __init__(self, reader: Callable[[Value], _Compiled]) -> None:
+        self._reader = reader
+        self._by_identity: dict[int, tuple[_Compiled, Any]] = {}
+        """Each entry keeps its expression alive, so that the id is not reused."""
+        self._memoized: dict[Any, _Compiled] = {}
+
+    def compile(self, expression: Any) -> _Compiled:
+        """The closure for an expression."""
+        if (found := self._by_identity.get(id(expression))) is None:
+            found = self._by_identity[id(expression)] = self._compile(expression), expression
+        return found[0]
+
+    def _compile(self, expression: Any) -> _Compiled:
+        if type(expression) is int:
+            return lambda _: expression
+        if type(expression) is Value or expression[0] in ("<", "<=", "=="):
+            if expression not in self._memoized:
+                compute = self._reader if type(expression) is Value else self._comparison
+                self._memoized[expression] = itemgetter(compute(expression))
+            return self._memoized[expression]
+        name, parts = expression[0], list(map(self._compile, expression[1:]))
+        if name in ("and", "or"):
+            join = all if name == "and" else any
+            return lambda evaluator: join(part(evaluator) for part in parts)
+        operator = OPERATORS[name]
+        if len(parts) != 2:
+            return lambda evaluator: operator(*[part(evaluator) for part in parts])
+        left, right = parts
+        return lambda evaluator: operator(left(evaluator), right(evaluator))
+
+    def _comparison(self, expression: Any) -> _Compiled:
+        operator, (left, right) = OPERATORS[expression[0]], map(self._compile, expression[1:])
+
+        def compare(evaluator: Evaluator) -> int:
+            try:
+                return operator(left(evaluator), right(evaluator))
+            except Unknown:
+                return False
+
+        return compare
+
+
+class Evaluator(dict[_Compiled, int]):
+    """Evaluates expressions for one launch, and memoizes each value and comparison."""
+
+    __slots__ = ("_compiler", "constants", "key", "split")
+
+    def __init__(self, compiler: ExpressionCompiler, key: LaunchKey) -> None:
+        self._compiler, self.key = compiler, key
+        self.constants: Mapping[int, int] = {}
+        """The specialization constants that a schedule sets."""
+        self.split: Mapping[str, Sequence[int]] = {}
+        """The position of one dispatch in a split grid, by `PART_KINDS`."""
+
+    def __missing__(self, compiled: _Compiled) -> int:
+        found = self[compiled] = compiled(self)
+        return found
+
+    def evaluate(self, expression: Any) -> int:
+        """The value of an expression. Raises `Unknown` if the host cannot know it."""
+        return expression if type(expression) is int else self._compiler.compile(expression)(self)
+
+    def holds(self, condition: Any) -> bool:
+        """Whether a condition is known to be true."""
+        try:
+            return bool(self.evaluate(condition))
+        except Unknown:
+            return False
+
+    def unmet(self, condition: Any) -> list[Any]:
+        """The conjuncts of a condition that do not hold."""
+        return [part for part in conjuncts(condition) if not self.holds(part)]
+
+    def with_constants(self, constants: Mapping[int, int]) -> Evaluator:
+        """An evaluator for the same launch, with a schedule's specialization constants."""
+        evaluator = Evaluator(self._compiler, self.key)
+        evaluator.constants = constants
+        return evaluator
+
+    def for_dispatch(
+        self, first: Sequence[int], size: Sequence[int], whole: Sequence[int], group: Sequence[int]
+    ) -> Evaluator:
+        """An evaluator for the `size` workgroups from `first` on, in a grid of `whole`."""
+        evaluator = self.with_constants(self.constants)
+        invocations = [at * count for at, count in zip(first, group, strict=True)]
+        others = [total - count for total, count in zip(whole, size, strict=True)]
+        evaluator.split = dict(zip(PART_KINDS, (invocations, first, others), strict=True))
+        return evaluator
 
 
 class LaunchValues:
-    """Takes from a call just the values that some expression reads."""
+    """Extracts from a call the values that a kernel's expressions read, and no others."""
 
     def __init__(
         self,
         name: str,
-        versions: Sequence[Alternative],
+        alternatives: Sequence[Alternative],
         entry: Entry,
         constants: Constants,
         push_bytes: int,
     ) -> None:
         """The entry's resources are the buffers that a launch is given."""
         self._name, self._entry, self._constants = name, entry, constants
-        self.workgroup, self.push_bytes = entry.workgroup, push_bytes
-        self._always_countable = ((1 << 32) - 1) // max(entry.workgroup)
-        """So many workgroups along an axis leave every id within 32 bits."""
-        self._refusals = entry.function.refusals if entry.function else ()
+        self._max_safe_groups = ((1 << 32) - 1) // max(entry.workgroup)
+        """Up to this many workgroups along an axis, every id fits in 32 bits."""
+        self._races = entry.function.refusals if entry.function else ()
         used = values_in(
-            *(e for v in versions for e in (v.condition, *v.launch.expressions())),
-            *(condition for condition, _ in self._refusals),
+            *(e for v in alternatives for e in (v.condition, *v.launch.expressions())),
+            *(condition for condition, _ in self._races),
         )
         places = {(r.set, r.binding): at for at, r in enumerate(entry.resources) if not r.elements}
-        about_buffers = (value for value in used if value.kind in ("length", "uniform"))
-        self._from_buffers = {value: places.get(value.place[:2]) for value in about_buffers}
-        """Each with its buffer's position; None if it is another entry point's."""
+        of_buffers = (value for value in used if value.kind in ("length", "uniform"))
+        self._from_buffers = {value: places.get(value.place[:2]) for value in of_buffers}
+        """The position of each value's buffer, or None if it is another entry point's."""
         pushed = {v.place for v in used if v.kind == "push" and _end_of(v.place) <= push_bytes}
         self._pushed: dict[tuple[Any, ...], int] = {}
         format, end = "<", 0
@@ -54,75 +168,73 @@ class LaunchValues:
             self._pushed[offset, dtype] = len(self._pushed)
             format, end = f"{format}{offset - end}x{FORMATS[dtype]}", _end_of((offset, dtype))
         self.read_integers = struct.Struct(format).unpack_from
-        self._rules = Rules(self._reader)
+        self._compiler = ExpressionCompiler(self._reader)
 
-    def facts(self, key: LaunchKey) -> Facts:
-        return Facts(self._rules, key)
+    def evaluator(self, key: LaunchKey) -> Evaluator:
+        """A new evaluator for one launch."""
+        return Evaluator(self._compiler, key)
 
-    def measure(
+    def read_buffers(
         self, nbytes: Sequence[int], host_bytes: Callable[[int], bytes | None]
     ) -> tuple[int | None, ...]:
-        """What the buffers tell: lengths, and the integers of uniform blocks that the host has."""
+        """The `LaunchKey.buffer_values` of buffers with these sizes and host contents."""
         found: list[int | None] = []
         for (kind, place, name), at in self._from_buffers.items():
             if at is None:
                 found.append(0 if kind == "length" else None)
             elif kind == "uniform":
                 data, (offset, dtype) = host_bytes(at) or b"", place[2:]
-                is_there = _end_of(place) <= len(data)
+                is_known = _end_of(place) <= len(data)
                 found.append(
-                    struct.unpack_from(FORMATS[dtype], data, offset)[0] if is_there else None
+                    struct.unpack_from(FORMATS[dtype], data, offset)[0] if is_known else None
                 )
             elif (length := max(nbytes[at] - place[2], 0) // place[3]) <= MAX_ELEMENTS:
                 found.append(length)
             else:
-                raise ArgumentValueError(f"{self._name}: {name} is {length}, past {MAX_ELEMENTS}")
+                raise ArgumentValueError(f"{self._name}: {name} is {length}, over {MAX_ELEMENTS}")
         return tuple(found)
 
-    def lengths(self, measured: tuple[int | None, ...]) -> dict[Value, int]:
-        return {value: n or 0 for value, n in zip(self._from_buffers, measured, strict=True)}
+    def lengths(self, buffer_values: tuple[int | None, ...]) -> dict[Value, int]:
+        """The buffer values by their `Value`, for an error buffer's messages."""
+        return {value: n or 0 for value, n in zip(self._from_buffers, buffer_values, strict=True)}
 
-    def check_grid(self, groups: Groups) -> None:
-        """Refuses a grid whose ids would pass 32 bits."""
-        if max(groups) <= self._always_countable:
-            return
-        for axis, count, size in zip("xyz", groups, self.workgroup, strict=True):
-            if count * size > 1 << 32 or count >> 32:
-                raise ArgumentValueError(
-                    f"{self._name}: the grid has {count} workgroups along {axis}, too many for a"
-                    " shader to count its invocations"
-                )
-
-    def check_races(self, key: LaunchKey) -> None:
-        """Refuses a launch whose invocations would surely undo each other's writes."""
-        for condition, message in self._refusals:
-            if self.facts(key).holds(condition):
+    def check_launch(self, key: LaunchKey) -> None:
+        """Raises if invocation ids would overflow 32 bits, or if a data race is certain."""
+        if max(key.groups) > self._max_safe_groups:
+            for axis, count, size in zip("xyz", key.groups, self._entry.workgroup, strict=True):
+                if count * size > 1 << 32 or count >> 32:
+                    raise ArgumentValueError(
+                        f"{self._name}: the grid has {count} workgroups along {axis}, too many for"
+                        " a shader to count its invocations in 32 bits"
+                    )
+        for condition, message in self._races:
+            if self.evaluator(key).holds(condition):
                 raise ArgumentValueError(f"{self._name}: {message}")
 
-    def _reader(self, value: Value) -> Rule:
+    def _reader(self, value: Value) -> _Compiled:
         kind, place, _ = value
         if kind in ("grid", "groups"):
-            axis, size = place[0], self.workgroup[place[0]] if kind == "grid" else 1
-            return lambda facts: facts.key[1][axis] * size
+            axis, size = place[0], self._entry.workgroup[place[0]] if kind == "grid" else 1
+            return lambda launch: launch.key.groups[axis] * size
         if kind == "push" and (at := self._pushed.get(place)) is not None:
-            return lambda facts: facts.key[3][at]
+            return lambda launch: launch.key.integers[at]
         if value in self._from_buffers:
             position = list(self._from_buffers).index(value)
-            return lambda facts: _known(facts.key[2][position])
+            return lambda launch: _known(launch.key.buffer_values[position])
         if kind in PART_KINDS:
-            return lambda facts: facts.part[kind][place[0]] if facts.part else 0
-        readers: dict[str, Rule] = {
-            "constant": lambda facts: facts.constants.get(
+            return lambda launch: launch.split[kind][place[0]] if launch.split else 0
+        readers: dict[str, _Compiled] = {
+            "constant": lambda launch: launch.constants.get(
                 place[0], self._constants.value_of(value)
             ),
             "entry": lambda _: place[0] == self._entry.name,
-            "split": lambda facts: _is_split(facts.key),
-            "feature": lambda facts: facts.key[0].has(place[0]),
-            "accurate": lambda facts: is_accurate(facts.key[0], place[0]),
-            "driver": lambda facts: facts.key[0].driver.startswith(place[0]),
-            "loop limit": lambda facts: facts.key[0].limits.loop_turns,
-            "subgroup size": lambda facts: facts.key[0].subgroup_size,
-            "matrix": lambda facts: facts.key[0].matrix_shape(*place[:3])[place[3]],
+            "split": lambda launch: _is_split(launch.key),
+            "feature": lambda launch: launch.key.device.has(place[0]),
+            "accurate": lambda launch: is_accurate(launch.key.device, place[0]),
+            "driver": lambda launch: launch.key.device.driver.startswith(place[0]),
+            "loop limit": lambda launch: launch.key.device.limits.loop_turns,
+            "subgroup size": lambda launch: launch.key.device.subgroup_size,
+            "matrix": lambda launch: launch.key.device.matrix_shape(*place[:3])[place[3]],
             "cores": lambda _: machine.cores(),
             "tiling": lambda _: TILING.index(scheduling_mode()),
         }
@@ -130,7 +242,7 @@ class LaunchValues:
 
 
 def scheduling_mode() -> str:
-    """What `SPVBUILD_TILING` says."""
+    """The value of `SPVBUILD_TILING`, which is checked."""
     asked = os.environ.get("SPVBUILD_TILING", "").strip().lower() or "measured"
     if asked not in TILING:
         choices = ", ".join(TILING)
@@ -150,5 +262,5 @@ def _end_of(place: tuple[Any, ...]) -> int:
 
 
 def _is_split(key: LaunchKey) -> bool:
-    (x, y, z), (most_x, most_y, most_z) = key[1], key[0].limits.groups
-    return x > most_x or y > most_y or z > most_z
+    (x, y, z), (max_x, max_y, max_z) = key.groups, key.device.limits.groups
+    return x > max_x or y > max_y or z > max_z

@@ -1,59 +1,64 @@
-"""A kernel with its grid, ready to be called."""
+"""The path of a launch, from the call of a `Launcher` to the device's queue."""
 
 from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, compress, repeat
 from operator import attrgetter, methodcaller
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec
+from typing import Any, Generic, NamedTuple, ParamSpec
 
+from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.errors import ArgumentTypeError
 from spvbuild.runtime.arrays.claims import copying_back, require_unclaimed, writing_host
-from spvbuild.runtime.device.interface import Device, Groups
+from spvbuild.runtime.device.fault_tracking import Flow
+from spvbuild.runtime.device.faults import ErrorBuffer, Report, raise_faults
+from spvbuild.runtime.device.interface import Device, Groups, Span
 from spvbuild.runtime.device.lru import remember
-from spvbuild.runtime.device.streams import TAKERS, Taker, current_taker
+from spvbuild.runtime.device.streams import TAKERS, Taker, Work, current_taker, queue_now
 from spvbuild.runtime.launch.arguments import Arguments, host_outputs
-from spvbuild.runtime.launch.bound import BoundArguments
-from spvbuild.runtime.launch.choice import Choice
 from spvbuild.runtime.launch.launch_values import LaunchKey
+from spvbuild.runtime.launch.log import Log
+from spvbuild.runtime.launch.parameters import PACKING_ERRORS
+from spvbuild.runtime.launch.profile import Profile, copy_to_host
 from spvbuild.runtime.launch.program import Program
-from spvbuild.runtime.launch.scalars import REFUSALS
-from spvbuild.runtime.launch.selection import ModuleSelector, Plan
-
-if TYPE_CHECKING:
-    from spvbuild.runtime.launch.profile import Profile
+from spvbuild.runtime.launch.selection import Choice, Dispatch, ModuleSelector, Plan
 
 P = ParamSpec("P")
 _identity = attrgetter("_identity")
-_NOT_SEEN_BEFORE = (AttributeError, KeyError, *REFUSALS)
+_FAST_PATH_MISSES = (AttributeError, KeyError, *PACKING_ERRORS)
+_QueueDispatch = Callable[[bytes, Groups], None]
+
+
+class Recipe(NamedTuple):
+    """How to make a launcher again, as `pickle` does: `make(*arguments)`."""
+
+    make: Callable[..., Any]
+    arguments: tuple[Any, ...]
 
 
 class Launcher(Generic[P]):
-    """With a host array among its arguments, a call returns when the results are there.
+    """A kernel with its grid, which is called with the kernel's arguments.
 
-    With device arrays only, it queues.
+    A call on device arrays is queued. A call with a host array returns once the results are there.
     """
 
-    __slots__ = ("_arity", "_grid", "_groups", "_pickers", "_program", "_selector", "recipe")
+    __slots__ = ("_arity", "_fast_path", "_grid", "_groups", "_program", "_recipe", "_selector")
     __module__ = "spvbuild"
 
     def __init__(
-        self,
-        program: Program,
-        groups: Groups,
-        grid: bytes,
-        recipe: tuple[Any, ...],
-        selector: ModuleSelector | None = None,
+        self, selector: ModuleSelector, groups: Groups, grid: bytes, recipe: Recipe
     ) -> None:
-        """`grid` is for a kernel that takes its exact number of invocations."""
-        self._program, self._groups, self._selector = program, groups, selector or program.selector
-        self._arity, self._grid = len(program.parameters.names), grid
-        self.recipe, pack = recipe, program.push.pack_quickly
-        self._pickers = program.buffers_in, program.scalars_in, pack, program.read_integers
-        """As locals, these are quicker to call than as attributes."""
+        """`grid` is the packed number of invocations, for a kernel that is pushed it."""
+        self._program = program = selector.program
+        self._selector, self._groups, self._grid, self._recipe = selector, groups, grid, recipe
+        self._arity = len(program.parameters.names)
+        pack, read_integers = program.push.pack_fast, program.values.read_integers
+        self._fast_path = program.resources_in, program.scalars_in, pack, read_integers
+        """These functions are quicker to call as locals than as attributes."""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         program, selector = self._program, self._selector
@@ -62,29 +67,30 @@ class Launcher(Generic[P]):
             values = program.parameters.in_order(args, kwargs)
         if TAKERS and get_ident() in TAKERS:
             return self._launch(values)
-        buffers_in, scalars_in, pack, read_integers = self._pickers
+        resources_in, scalars_in, pack, read_integers = self._fast_path
         try:
             # Device arrays that were checked and bound once need neither again.
-            bound = program.bound[(*map(_identity, buffers_in(values)),)]
+            bound = program.bound[(*map(_identity, resources_in(values)),)]
             push = pack(*scalars_in(values)) + self._grid + bound.shapes
-        except _NOT_SEEN_BEFORE:
+        except _FAST_PATH_MISSES:
             pass
         else:
             device, integers = bound.device, read_integers(push)
-            key = (device, self._groups, bound.measured, integers, device.settings)
-            choice = selector.choices.get(key) or selector.choose(key)
-            if choice.search is None:
-                return bound.launch(choice, push)  # type: ignore[no-any-return]
-            return choice.search.launch(choice, partial(bound.launch, push=push))
+            # A plain tuple finds the same entry as a `LaunchKey`, and is quicker to make.
+            key: Any = (device, self._groups, bound.buffer_values, integers, device.settings)
+            choice = selector.choices.get(key) or selector.choose(LaunchKey(*key))
+            if choice.is_tuning:
+                return choice.run(partial(bound.launch, push=push))
+            return bound.launch(choice, push)  # type: ignore[no-any-return]
         return self._launch(values)
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
-        """What that call would do, without running it."""
+        """What a call with these arguments would do. Nothing runs."""
         *_, key = self._prepare(self._program.parameters.in_order(args, kwargs))
         return self._selector.plan(key)
 
     def schedules(self, /, *args: P.args, **kwargs: P.kwargs) -> list[str]:
-        """The names of the schedules that are legal for that call on its device.
+        """The names of the schedules that are legal for these arguments on their device.
 
         The first is the one that a GPU starts with. `"plain"` is always among them.
         """
@@ -92,34 +98,32 @@ class Launcher(Generic[P]):
         return [choice.schedule.name for choice in self._selector.legal(key)]
 
     def using(self, schedule: str) -> Launcher[P]:
-        """A launcher that runs just that schedule. A call for which it is not legal is an error."""
+        """A launcher that runs only this schedule, and raises where it is not legal."""
         if not isinstance(schedule, str):
             raise ArgumentTypeError(f"using takes the name of a schedule, not {schedule!r}")
-        program, recipe = self._program, (methodcaller("using", schedule), (self,))
-        return Launcher(program, self._groups, self._grid, recipe, self._selector.pinned(schedule))
+        recipe = Recipe(methodcaller("using", schedule), (self,))
+        return Launcher(self._selector.pinned(schedule), self._groups, self._grid, recipe)
 
     def profile(self, /, *args: P.args, **kwargs: P.kwargs) -> Profile:
-        """Count that call's memory traffic on the simulator, and print it by source line.
+        """Counts a call's memory traffic on the simulator, and prints it by source line.
 
         The call runs on copies, with subgroups of 32 and the schedule that a GPU starts with, or
-        the one of `using`.
+        the one given to `using`.
         """
-        from spvbuild.runtime.device.faults import raise_faults
-        from spvbuild.runtime.launch.profile import Profile, on_host
         from spvbuild.runtime.simulator.device import Simulator
 
         program, device = self._program, Simulator(counts_traffic=True)
-        values = on_host(program.parameters.in_order(args, kwargs))
+        values = copy_to_host(program.parameters.in_order(args, kwargs))
         arguments, push, key = self._prepare(values, device)
         try:
             choice = self._selector.for_profile(key)
-            spans = arguments.place(program.needs_an_element(choice))
+            spans = arguments.stage(program.pads_empty_arrays(choice.pipeline.alternative))
             arguments.copy_in()
-            BoundArguments(program, device, spans, key[2], arguments.shapes).launch(choice, push)
+            BoundArguments(program, key, spans, arguments.shapes).launch(choice, push)
             raise_faults(device)
         finally:
             program.forget(device)
-        groups = sum(math.prod(part.groups) for part in choice.parts)
+        groups = sum(math.prod(dispatch.groups) for dispatch in choice.dispatches)
         name, source = choice.schedule.name, program.loaded.source
         print(profile := Profile(program.name, name, groups, device.traffic or {}, source))
         return profile
@@ -132,71 +136,166 @@ class Launcher(Generic[P]):
         return f"<spvbuild.Launcher {self._program.name} on {self._groups} workgroups>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """By reference: the kernel, and what it was asked for."""
-        return self.recipe
+        return tuple(self._recipe)
 
     def _prepare(
         self, args: tuple[Any, ...], device: Device | None = None
     ) -> tuple[Arguments, bytes, LaunchKey]:
+        """Checks the arguments, and packs the push constants. It does not touch the device."""
         program = self._program
-        arguments = program.gather(program.buffers, program.buffers_in(args), device=device)
+        arguments = program.check_arguments(program.buffers, program.resources_in(args), device)
         push = program.push.pack(*program.scalars_in(args)) + self._grid + arguments.shapes
-        if program.spill:
-            arguments.add_spilled(program.spill, push)
+        if program.spill_buffer:
+            arguments.add_spilled_scalars(program.spill_buffer, push)
             push = b""
-        measured = program.values.measure(arguments.nbytes, arguments.host_bytes)
-        device, integers = arguments.device, program.read_integers(push)
-        return arguments, push, (device, self._groups, measured, integers, device.settings)
+        buffer_values = program.values.read_buffers(arguments.nbytes, arguments.host_bytes)
+        device, integers = arguments.device, program.values.read_integers(push)
+        key = LaunchKey(device, self._groups, buffer_values, integers, device.settings)
+        return arguments, push, key
 
     def _launch(self, args: tuple[Any, ...], is_claimed: bool = False) -> None:
+        """The slow path: for new arrays, host arrays, views that need copies, and recordings."""
         program = self._program
-        if not is_claimed and (outputs := host_outputs(program.buffers, program.buffers_in(args))):
-            writing_host(outputs, partial(self._launch, args, True))
-            return
-        taker = current_taker() if TAKERS else None
+        resources = program.resources_in(args)
+        if not is_claimed and (outputs := host_outputs(program.buffers, resources)):
+            return writing_host(outputs, partial(self._launch, args, True))
+        recorder = current_taker() if TAKERS else None
         arguments, push, key = self._prepare(args)
-        if taker and taker.runs_later:
-            arguments.prepare_to_record(taker)
-        device, start = key[0], self._selector.choose(key)
-        choice = start.search.best(start) if start.search else start
-        # What the device lacks is said before anything is copied.
-        program.pipeline(device, choice.pipeline)
-        spans = arguments.place(program.needs_an_element(choice))
-        parts = identity = (device, spans, key[2], arguments.shapes)
-        if arguments.can_be_bound_again and spans:
-            identity = tuple(map(_identity, program.buffers_in(args)))
+        if recorder and recorder.runs_later:
+            arguments.prepare_to_record(recorder)
+        choice = self._selector.choose(key)
+        pipeline = choice.best().pipeline
+        program.pipeline(key.device, pipeline)  # A missing feature raises before any copy.
+        spans = arguments.stage(program.pads_empty_arrays(pipeline.alternative))
+        identity = (key.device, spans, key.buffer_values, arguments.shapes)
+        if arguments.is_reusable and spans:
+            identity = tuple(map(_identity, resources))
         if (bound := program.bound.get(identity)) is None:
-            bound = remember(program.bound, identity, BoundArguments(program, *parts))
-        if taker or arguments.before or start.search:
-            _queue_with_copies(arguments, bound, push, start, choice, taker)
+            bound = BoundArguments(program, key, spans, arguments.shapes)
+            remember(program.bound, identity, bound)
+        if recorder or arguments.copies_in or choice.is_tuning:
+            _queue_with_copies(arguments, bound, choice, push, recorder)
         else:
             bound.launch(choice, push)
-        arguments.collect(bound.memories)
+        return arguments.download(bound.memories)
 
 
 def _queue_with_copies(
-    arguments: Arguments,
-    bound: BoundArguments,
-    push: bytes,
-    start: Choice,
-    choice: Choice,
-    taker: Taker | None,
+    arguments: Arguments, bound: BoundArguments, choice: Choice, push: bytes, recorder: Taker | None
 ) -> None:
-    """The launch between the copies that its arguments need on the device, if any."""
+    """Queues or records a launch, between any copies that its arguments need on the device."""
 
     def queue(launch: Callable[..., None]) -> None:
         arguments.copy_in()
-        if taker:
-            for work in bound.steps(choice, push, taker.owner):
-                taker.take(bound.device, work, arguments)
-        elif start.search:
-            start.search.launch(start, partial(launch, push=push))
+        if recorder:
+            best = choice.best()
+            for dispatch in best.dispatches:
+                work = bound.work(best, dispatch, push, recorder.owner)
+                recorder.take(bound.device, work, arguments)
         else:
-            launch(choice, push)
+            choice.run(partial(launch, push=push))
         arguments.copy_back()
 
     if arguments.copied_back:
         require_unclaimed([*arguments.copied_back, *bound.outputs])
-        copying_back(bound.device, arguments.copied_back, partial(queue, bound.launch_held))
+        copying_back(bound.device, arguments.copied_back, partial(queue, bound.queue))
     else:
         queue(bound.launch)
+
+
+class _Binding(NamedTuple):
+    """A pipeline bound to its buffers, and the error buffers and logs among them."""
+
+    queue_dispatch: _QueueDispatch
+    flows: Sequence[Flow]
+    reports: Sequence[Report] = ()
+
+
+class BoundArguments:
+    """One set of checked buffers, bound to each pipeline that has run on them."""
+
+    def __init__(
+        self, program: Program, key: LaunchKey, spans: tuple[Any, ...], shapes: bytes
+    ) -> None:
+        self._program, self._spans = program, program.padded(spans)
+        self.device, self.buffer_values, self.shapes = key.device, key.buffer_values, shapes
+        self._unguarded: dict[object, _QueueDispatch] = {}
+        """The pipelines that report nothing, which all threads share, by `Choice.pipeline_id`."""
+        self._prints, self._is_held, self._trail = False, key.device.is_held, key.device.trail
+        self.memories = [span[0] for span in spans]
+        self.outputs = list(compress(self.memories, program.is_written))
+        self._flows = (Flow(self.memories, self.outputs),)
+
+    def launch(self, choice: Choice, push: bytes) -> None:
+        """Queues a launch, unless it interrupts another that is writing the same outputs."""
+        if self._is_held():
+            require_unclaimed(self.outputs)
+        elif (queue_dispatch := self._unguarded.get(choice.pipeline_id)) and (only := choice.only):
+            queue_dispatch(push + only.push, only.groups)
+            if self._trail:
+                self._trail.add(self._flows)
+            return
+        self.queue(choice, push)
+
+    def queue(self, choice: Choice, push: bytes) -> None:
+        """Queues each dispatch of a launch."""
+        for dispatch in choice.dispatches:
+            queue_now(self.device, self.work(choice, dispatch, push, get_ident()))
+        if self._prints:  # Wait now, so that the kernel's lines come in order with the host's.
+            raise_faults(self.device)
+
+    def work(self, choice: Choice, dispatch: Dispatch, push: bytes, owner: object) -> Work:
+        """One dispatch as a step, which uses the error buffers and logs of `owner`."""
+        key = (self, choice.pipeline_id, owner, dispatch.buffer_words)
+        if (binding := self._program.guarded_bindings.get(key)) is None:
+            binding = self._bind(choice, dispatch)
+            # Recorded launches that print must not share a log.
+            if binding.reports and (not self._prints or owner == get_ident()):
+                remember(self._program.guarded_bindings, key, binding)
+        queue_dispatch, flows, reports = binding
+        return Work(partial(queue_dispatch, push + dispatch.push, dispatch.groups), flows, reports)
+
+    def _bind(self, choice: Choice, dispatch: Dispatch) -> _Binding:
+        if queue_dispatch := self._unguarded.get(choice.pipeline_id):
+            return _Binding(queue_dispatch, self._flows)
+        pipeline, buffers, tables = self._program.pipeline(self.device, choice.pipeline)
+        errors, logs = self._error_buffers(buffers, dispatch), self._logs()
+        unbound = iter(errors)
+        implicit = [
+            Span(tables[at].memory, 0, tables[at].nbytes) if at in tables else next(unbound).span
+            for at in range(len(buffers))
+        ]
+        # The log is among the kernel's own resources, so it is bound before the implicit buffers.
+        spans = (*self._spans, *(log.span for log in logs), *implicit)
+        queue_dispatch = pipeline.bind(spans).dispatch
+        if tables:  # A recording may outlive its kernel.
+            queue_dispatch = partial(_keep_alive, tables, queue_dispatch)
+        # Errors come first, as an out-of-bounds read may be why an assertion failed.
+        if reports := errors + logs:
+            return _Binding(queue_dispatch, [Flow(self.memories, self.outputs, reports)], reports)
+        self._unguarded[choice.pipeline_id] = queue_dispatch
+        return _Binding(queue_dispatch, self._flows)
+
+    def _error_buffers(self, buffers: Sequence[ImplicitBuffer], dispatch: Dispatch) -> list[Report]:
+        program, mutable = self._program, [each for each in buffers if not each.is_constant]
+        if not mutable:
+            return []
+        lengths, source = program.values.lengths(self.buffer_values), program.loaded.source
+        found: list[Report] = []
+        for buffer, words in zip(mutable, chain(dispatch.buffer_words, repeat(())), strict=False):
+            # The words that a pipeline pass has added are constants, and are not in `dispatch`.
+            words = (*words, *buffer.words[len(words) :])
+            found.append(ErrorBuffer(self.device, program.name, buffer, words, lengths, source))
+        return found
+
+    def _logs(self) -> list[Report]:
+        program = self._program
+        if not ((function := program.entry.function) and function.messages):
+            return []
+        log = Log(self.device, program.name, function, program.loaded.source)
+        self._prints = log.prints
+        return [log]
+
+
+def _keep_alive(kept: object, queue_dispatch: _QueueDispatch, push: bytes, groups: Groups) -> None:
+    queue_dispatch(push, groups)

@@ -1,19 +1,30 @@
-"""Matches a call's arguments to a kernel's parameters."""
+"""Matches a call's arguments to a kernel's parameters, and packs the scalar ones."""
 
 from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Collection, Mapping
+import struct
+from collections.abc import Callable, Collection, Mapping, Sequence
 from inspect import Parameter, Signature
 from typing import Any
 
-from spvbuild.artifact.layout import Scalar
-from spvbuild.artifact.manifest import Entry
+import numpy as np
+
+from spvbuild.artifact.conditions import Value
+from spvbuild.artifact.layout import Member, Scalar, extent
+from spvbuild.artifact.manifest import Constant, Entry
 from spvbuild.errors import ArgumentTypeError, suggestion
+from spvbuild.runtime.arrays.packing import Packed
+
+FORMATS = {np.dtype(code).str[1:]: code for code in "bBhHiIqQefd"} | {"b1": "B"}
+PACKING_ERRORS = (struct.error, OverflowError, TypeError)
+"""What `PushConstants.pack_fast` raises for a value that does not fit."""
 
 
 class Parameters:
+    """A kernel's signature, which binds arguments faster than `inspect.Signature` does."""
+
     def __init__(
         self, signature: Signature, kernel: str, aliases: Mapping[str, int] | None = None
     ) -> None:
@@ -24,6 +35,7 @@ class Parameters:
         self._defaults = {at: p.default for at, p in each if p.default is not p.empty}
 
     def in_order(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+        """A call's arguments in the order of the parameters, with defaults filled in."""
         if len(args) + len(kwargs) == len(self.names) and self._are_named:
             try:
                 return (*args, *map(kwargs.__getitem__, self.names[len(args) :]))
@@ -34,7 +46,7 @@ class Parameters:
         values = dict(enumerate(args))
         for name, value in kwargs.items():
             if not self._positions and self.names:
-                raise self._error(f"has no names in its module, so {name!r} must go by position")
+                raise self._error(f"has no names in its module, so pass {name!r} by position")
             if name not in self._positions:
                 raise self._error(f"has no parameter {name!r}{suggestion(name, self.names)}")
             if self._positions[name] in values:
@@ -50,7 +62,7 @@ class Parameters:
 
 
 def shader_parameters(entry: Entry, kernel: str) -> Parameters:
-    """Its resources in (set, binding) order, then its push constants in offset order."""
+    """A shader's parameters: resources by set and binding, then push constants by offset."""
     given: list[tuple[str, Any]] = [
         ("".join(r.names[:1]), Parameter.empty) for r in entry.resources
     ]
@@ -69,7 +81,8 @@ def shader_parameters(entry: Entry, kernel: str) -> Parameters:
     return Parameters(Signature(list(found.values()), return_annotation=None), kernel, aliases)
 
 
-def without(signature: Signature, names: Collection[Any]) -> Signature:
+def without_parameters(signature: Signature, names: Collection[Any]) -> Signature:
+    """The signature without the parameters that have those names."""
     return signature.replace(
         parameters=[p for p in signature.parameters.values() if p.name not in names]
     )
@@ -77,3 +90,59 @@ def without(signature: Signature, names: Collection[Any]) -> Signature:
 
 def _identifier(name: str) -> str:
     return name if name.isidentifier() else re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII)
+
+
+class PushConstants:
+    """Packs a call's scalar arguments into the push constant block."""
+
+    def __init__(self, members: Sequence[Member], names: Sequence[str]) -> None:
+        self._members, self._names = members, names
+        format, end = "<", 0
+        for _, offset, layout in members:
+            code = FORMATS[layout.dtype] if isinstance(layout, Scalar) else f"{extent(layout)}s"
+            format, end = f"{format}{offset - end}x{code}", offset + extent(layout)
+        self._struct = struct.Struct(f"{format}{-end % 4}x")
+        self.nbytes = self._struct.size
+        self._are_scalars = all(isinstance(member.layout, Scalar) for member in members)
+        self.pack_fast: Callable[..., bytes] = self._struct.pack if self._are_scalars else self.pack
+
+    def pack(self, *values: Any) -> bytes:
+        """Packs the values, like `pack_fast`, but with errors that name the parameter."""
+        if self._are_scalars:
+            try:
+                return self._struct.pack(*values)
+            except PACKING_ERRORS:
+                pass
+        data = bytearray(self.nbytes)
+        for (_, offset, layout), name, value in zip(
+            self._members, self._names, values, strict=True
+        ):
+            size = extent(layout)
+            data[offset : offset + size] = (
+                Packed(layout, value, name, convert=True).bytes[:size].data
+            )
+        return bytes(data)
+
+
+class Constants:
+    """The specialization constants that the user has set, by name or by id."""
+
+    def __init__(
+        self, declared: Sequence[Constant], values: Mapping[str | int, Any], kernel: str
+    ) -> None:
+        known: dict[str | int, Constant] = {k: c for c in declared for k in (c.id, c.name or c.id)}
+        self.packed: dict[int, bytes] = {}
+        for key, value in values.items():
+            if key not in known:
+                hint = suggestion(str(key), [c.name or str(c.id) for c in declared])
+                raise ArgumentTypeError(f"{kernel} has no specialization constant {key!r}{hint}")
+            _, id, dtype = known[key]
+            data = Packed(Scalar(dtype), value, f"{kernel}: {key}", convert=True).bytes.tobytes()
+            self.packed[id] = data.ljust(4, b"\0") if dtype == "b1" else data
+
+    def value_of(self, constant: Value) -> int:
+        """The value that was set for an integer constant, or else its default."""
+        id, dtype, default = constant.place
+        return int(
+            struct.unpack(FORMATS[dtype], self.packed[id])[0] if id in self.packed else default
+        )

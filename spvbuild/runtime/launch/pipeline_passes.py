@@ -10,7 +10,7 @@ from spvbuild.artifact.conditions import all_of, conjuncts, values_in
 from spvbuild.artifact.manifest import Alternative, Build
 from spvbuild.artifact.pipeline_pass import WORKAROUNDS, PipelinePass
 from spvbuild.runtime.device.interface import Device
-from spvbuild.runtime.launch.facts import Facts
+from spvbuild.runtime.launch.launch_values import Evaluator
 
 _DEVICE_KINDS = ("feature", "driver", "loop limit", "subgroup size")
 _Candidates = list[tuple[PipelinePass, Any]]
@@ -45,27 +45,30 @@ class PipelinePasses:
         self._candidates: WeakKeyDictionary[Device, dict[Any, _Candidates]] = WeakKeyDictionary()
 
     def needed(
-        self, facts: Facts, version: int, workgroup: tuple[int, ...]
+        self, evaluator: Evaluator, alternative: int, workgroup: tuple[int, ...]
     ) -> tuple[PipelinePass, ...]:
-        """The passes for one launch of that module."""
-        device = facts.key[0]
+        """The passes that one launch of an alternative needs."""
+        device = evaluator.key.device
         known = self._candidates.setdefault(device, {})
-        if (candidates := known.get(key := (device.settings, version, workgroup))) is None:
-            candidates = known[key] = self._for_device(facts, version, workgroup)
-        return tuple([each for each, when in candidates if when == 1 or facts.holds(when)])
+        if (candidates := known.get(key := (device.settings, alternative, workgroup))) is None:
+            candidates = known[key] = self._for_device(evaluator, alternative, workgroup)
+        return tuple([each for each, when in candidates if when == 1 or evaluator.holds(when)])
 
-    def _for_device(self, facts: Facts, version: int, workgroup: tuple[int, ...]) -> _Candidates:
-        launch, found = self._build.versions[version].launch, []
+    def _for_device(
+        self, evaluator: Evaluator, alternative: int, workgroup: tuple[int, ...]
+    ) -> _Candidates:
+        launch, found = self._build.versions[alternative].launch, []
         for each in self._passes:
-            if facts.key[0].driver.startswith(each.drivers):
+            if evaluator.key.device.driver.startswith(each.drivers):
                 parts = conjuncts(each.when(launch, workgroup))
-                if all(facts.holds(part) for part in parts if _is_of_device(part)):
+                if all(evaluator.holds(part) for part in parts if _is_of_device(part)):
                     rest = all_of(*(part for part in parts if not _is_of_device(part)))
-                    numbers = tuple(map(facts.number, each.arguments))
+                    numbers = tuple(map(evaluator.evaluate, each.arguments))
                     found.append((each._replace(arguments=numbers), rest))
         return found
 
     def run(self, module: ModuleCode, passes: Sequence[PipelinePass]) -> ModuleCode:
+        """The module after those passes."""
         return self._run(self._name, self._build, module, passes) if self._run else module
 
 

@@ -1,4 +1,4 @@
-"""What `launcher.profile` gives: counts of a launch's memory traffic, by source line."""
+"""The result of `launcher.profile`: counts of a launch's memory traffic, by source line."""
 
 from __future__ import annotations
 
@@ -61,12 +61,12 @@ class Profile:
         return f"{file}:{number}  {b''.join(lines).decode('utf-8-sig', 'replace').strip()}".strip()
 
 
-def on_host(argument: Any) -> Any:
+def copy_to_host(argument: Any) -> Any:
     """The argument with a host copy in place of each device array or image in it."""
     if isinstance(argument, DeviceArray | Image):
         return argument.numpy()
     if type(argument) in (list, tuple):
-        return type(argument)(map(on_host, argument))
+        return type(argument)(map(copy_to_host, argument))
     if type(argument) is dict:
-        return {name: on_host(value) for name, value in argument.items()}
+        return {name: copy_to_host(value) for name, value in argument.items()}
     return argument

@@ -1,9 +1,9 @@
-"""One entry point with its constants set: all that its launches share."""
+"""What all launches of one entry point share: its parameters and its compiled pipelines."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from inspect import Signature
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,19 +11,20 @@ from spvbuild.artifact.conditions import evaluate, render, values_in
 from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.artifact.layout import extent, with_lengths
 from spvbuild.artifact.manifest import BUFFERS, HANDLES, Build, Entry, Resource
+from spvbuild.artifact.pipeline_pass import PipelinePass
 from spvbuild.errors import ArgumentValueError, DeviceError, LoadError, suggestion
 from spvbuild.runtime.device.interface import Allocation, Device, Pipeline, Shader, incompatibility
-from spvbuild.runtime.launch.arguments import Arguments
-from spvbuild.runtime.launch.buffers import BufferParameter
-from spvbuild.runtime.launch.choice import Choice, PipelineKey
+from spvbuild.runtime.launch.arguments import Arguments, ImageArguments
 from spvbuild.runtime.launch.launch_values import LaunchValues
-from spvbuild.runtime.launch.parameters import Parameters, shader_parameters, without
+from spvbuild.runtime.launch.parameters import (
+    Constants,
+    Parameters,
+    PushConstants,
+    shader_parameters,
+    without_parameters,
+)
 from spvbuild.runtime.launch.pipeline_passes import ModuleCode, PassRunner, PipelinePasses
-from spvbuild.runtime.launch.scalars import Constants, PushConstants
-from spvbuild.runtime.launch.selection import ModuleSelector
-
-if TYPE_CHECKING:
-    from spvbuild.runtime.launch.tuning import Tuner
+from spvbuild.runtime.launch.resources import BufferParameter, ShaderResources
 
 
 class Loaded(NamedTuple):
@@ -31,12 +32,25 @@ class Loaded(NamedTuple):
 
     build: Build
     module: Callable[[int], bytes]
-    """Reads one version's SPIR-V."""
+    """Reads the SPIR-V of one alternative."""
     source: Callable[[str], bytes | None] = lambda file: None
-    """Reads a source file, if it is there."""
+    """Reads a source file, if it is installed."""
     signature: Signature | None = None
-    """A Python kernel's."""
+    """The signature of a Python kernel."""
     pipeline_passes: PassRunner = PassRunner()
+
+
+class PipelineKey(NamedTuple):
+    """Everything that tells one of a program's pipelines from the others."""
+
+    alternative: int
+    constants: tuple[tuple[int, int], ...]
+    workgroup: tuple[int, ...]
+    shared_bytes: int | None
+    """None for the amount that the kernel declares."""
+    passes: tuple[PipelinePass, ...]
+    settings: Hashable
+    """The device's `settings` when the pipeline was chosen."""
 
 
 class Compiled(NamedTuple):
@@ -49,72 +63,38 @@ class Compiled(NamedTuple):
 
 
 class Program:
+    """One entry point with its specialization constants set: its parameters and its pipelines."""
+
     def __init__(
         self, name: str, loaded: Loaded, entry: str | None, constants: Mapping[str | int, Any]
     ) -> None:
-        self.name = name
+        self.name, self.loaded, self._alternatives = name, loaded, loaded.build.versions
         declared = _choose_entry(loaded.build.entries, entry, name)
         if problem := _unsupported(declared):
             raise DeviceError(f"{name} has {problem}, which spvbuild cannot launch")
         self._constants = Constants(declared.constants, constants, name)
         self.entry = _specialized(declared, self._constants, name)
-        self.loaded, self.parameters = loaded, self._parameters(loaded)
-        names, resources = self.parameters.names, self.entry.resources
-        self.gather: Callable[..., Arguments] = Arguments
-        if function := self.entry.function:
-            if not {name for name, *_ in (*function.arrays, *function.scalars)} <= {*names}:
-                raise incompatibility(name)
-            pairs = zip(resources, function.arrays, strict=False)
-            self.buffers = [BufferParameter(r, name, array.name, array) for r, array in pairs]
-            self.buffers_in = _picker([names.index(buffer.short_name) for buffer in self.buffers])
-            members, scalars = function.scalars, [member.name for member in function.scalars]
-        else:
-            members, scalars = self.entry.push_constants, names[len(resources) :]
-            if all(r.kind in BUFFERS and not r.elements for r in resources):
-                self.buffers = [
-                    BufferParameter(r, name, names[at]) for at, r in enumerate(resources)
-                ]
-                self.buffers_in = _picker(list(range(len(resources))))
-            else:
-                from spvbuild.runtime.launch.descriptors import spread
-
-                self.buffers, self.buffers_in, self.gather = spread(resources, names, name)
-                self.entry = self.entry._replace(resources=tuple(b.resource for b in self.buffers))
-        arrays = enumerate(function.arrays if function else ())
-        self._in_words = {at for at, array in arrays if array.is_bound_in_words}
-        self.scalars_in = _picker([names.index(scalar) for scalar in scalars])
-        self.push = PushConstants(members, [f"{name}: {scalar}" for scalar in scalars])
-        end = max((m.offset + extent(m.layout) for m in self.entry.push_constants), default=0)
-        self.push_bytes = end + -end % 4
-        """With a Python kernel's grid and shapes."""
-        self.spill = None
-        """Takes them instead, where they are too many to push."""
-        if function and function.is_spilled:
-            self.spill = BufferParameter(resources[len(self.buffers)], name, "its scalars")
-        given = [each.resource for each in (*self.buffers, self.spill) if each]
-        seen = self.entry._replace(resources=tuple(r for r in given if r.kind in BUFFERS))
-        versions = loaded.build.versions
-        plain = (version.binary for version in versions if version.launch.is_plain)
-        if any("CooperativeMatrixKHR" in binary.capabilities for binary in plain):
-            for buffer in self.buffers:
-                buffer.min_alignment = 16  # A tile is aligned only if its buffer is.
-        self.values = LaunchValues(name, versions, seen, self._constants, self.push_bytes)
-        self.read_integers = self.values.read_integers
-        self._passes = PipelinePasses(name, loaded.build, loaded.pipeline_passes)
-        self.selector = ModuleSelector(
-            name, versions, self.values, self._passes, self._supports, self._tuner
-        )
         self.identity = (self.entry.name, sorted(self._constants.packed.items()))
         """Tells the program from the others that have the same modules."""
+        self.parameters = self._parameters()
+        self._map_resources()
+        self._map_scalars()
+        given = [each.resource for each in (*self.buffers, self.spill_buffer) if each]
+        buffers = self.entry._replace(resources=tuple(r for r in given if r.kind in BUFFERS))
+        self.values = LaunchValues(
+            name, self._alternatives, buffers, self._constants, self.push_bytes
+        )
+        self.passes = PipelinePasses(name, loaded.build, loaded.pipeline_passes)
         self._pipelines: dict[tuple[Device, PipelineKey], Compiled] = {}
         self._supported: dict[tuple[Device, PipelineKey], bool] = {}
         self._takes_lengths: dict[int, bool] = {}
         self.bound: dict[Any, Any] = {}
-        """Checked buffers, by the arrays' identities or by spans. It keeps no array's memory."""
-        self.owned: dict[Any, Any] = {}
-        """Their bindings that hold one thread's or recording's reports."""
+        """The launchers' `BoundArguments`, by array identities or spans. They own no memory."""
+        self.guarded_bindings: dict[Any, Any] = {}
+        """The bindings of those arguments that hold one thread's or recording's error buffers."""
 
     def pipeline(self, device: Device, key: PipelineKey) -> Compiled:
+        """The pipeline for a key, which is compiled on first use."""
         if (compiled := self._pipelines.get((device, key))) is None:
             shader = self._shader_after_passes(device, key)
             pipeline, buffers = device.compile(shader), shader.launch.buffers
@@ -123,21 +103,22 @@ class Program:
         return compiled
 
     def is_compiled(self, device: Device, key: PipelineKey) -> bool:
+        """Whether `pipeline` would return without compiling."""
         return (device, key) in self._pipelines
 
-    def needs_an_element(self, choice: Choice) -> bool:
-        """Whether the module is told the lengths of arrays, so that an empty one can be padded."""
-        if (found := self._takes_lengths.get(choice.version)) is None:
-            launch = self.loaded.build.versions[choice.version].launch
+    def pads_empty_arrays(self, alternative: int) -> bool:
+        """Whether the module is told its arrays' lengths, so that an empty one can be padded."""
+        if (found := self._takes_lengths.get(alternative)) is None:
+            launch = self._alternatives[alternative].launch
             words = [value for _, value in launch.pushed]
             words += [word for buffer in launch.buffers for word in buffer.words]
             found = bool(self.entry.function) or any(v.kind == "length" for v in values_in(*words))
-            self._takes_lengths[choice.version] = found
+            self._takes_lengths[alternative] = found
         return found
 
     def padded(self, spans: tuple[Any, ...]) -> tuple[Any, ...]:
-        """The spans to bind. An allocation has room for the last word that an atomic takes."""
-        for at in self._in_words:
+        """The spans, rounded up to whole words for arrays whose atomics work on words."""
+        for at in self._bound_in_words:
             whole = spans[at]._replace(nbytes=spans[at].nbytes + -spans[at].nbytes % 4)
             spans = (*spans[:at], whole, *spans[at + 1 :])
         return spans
@@ -147,38 +128,78 @@ class Program:
         for cache in (self._pipelines, self._supported):
             for key in [key for key in list(cache) if key[0] is device]:
                 del cache[key]
-        for key in [key for key in list(self.owned) if key[0].device is device]:
-            self.owned.pop(key, None)
+        for key in [key for key in list(self.guarded_bindings) if key[0].device is device]:
+            self.guarded_bindings.pop(key, None)
 
-    def _supports(self, device: Device, key: PipelineKey) -> bool:
+    def is_supported(self, device: Device, key: PipelineKey) -> bool:
+        """Whether the device has the features and limits that the pipeline needs."""
         if (found := self._supported.get((device, key))) is None:
-            shader = self._shader(key, ModuleCode(self.loaded.build.versions[key.version], b""))
+            shader = self._shader(key, ModuleCode(self._alternatives[key.alternative], b""))
             found = self._supported[device, key] = not device.lacks(shader)
         return found
 
-    def _tuner(self, selector: ModuleSelector) -> "Tuner":
-        from spvbuild.runtime.launch.tuning import (
-            Tuner,  # Only a large launch needs the user's cache.
-        )
-
-        return Tuner(self, selector)
-
-    def _parameters(self, loaded: Loaded) -> Parameters:
-        if loaded.signature is None:
+    def _parameters(self) -> Parameters:
+        if (signature := self.loaded.signature) is None:
             return shader_parameters(self.entry, self.name)
         constants = [constant.name for constant in self.entry.constants]
-        return Parameters(without(loaded.signature, constants), self.name)
+        return Parameters(without_parameters(signature, constants), self.name)
+
+    def _map_resources(self) -> None:
+        """Sets a parameter for each descriptor, and the function that picks their arguments."""
+        name, names, resources = self.name, self.parameters.names, self.entry.resources
+        if function := self.entry.function:
+            if not {name for name, *_ in (*function.arrays, *function.scalars)} <= {*names}:
+                raise incompatibility(name)
+            pairs = zip(resources, function.arrays, strict=False)
+            self.buffers = [BufferParameter(r, name, array.name, array) for r, array in pairs]
+            self.resources_in = _picker([names.index(each.short_name) for each in self.buffers])
+        else:
+            shader = ShaderResources(resources, names, name)
+            self.buffers, self.resources_in = shader.parameters, shader.values_in
+            self.entry = self.entry._replace(resources=tuple(b.resource for b in self.buffers))
+            if all(r.kind in BUFFERS and not r.elements for r in resources):
+                self.resources_in = _picker(list(range(len(resources))))
+        has_images = any(resource.kind not in BUFFERS for resource in resources)
+        self.check_arguments = ImageArguments if has_images else Arguments
+        self.is_written = [resource.written for resource in self.entry.resources]
+        arrays = enumerate(function.arrays if function else ())
+        self._bound_in_words = [at for at, array in arrays if array.is_bound_in_words]
+        plain = (each.binary for each in self._alternatives if each.launch.is_plain)
+        if any("CooperativeMatrixKHR" in binary.capabilities for binary in plain):
+            for buffer in self.buffers:
+                buffer.min_alignment = 16  # A tile is aligned only if its buffer is.
+
+    def _map_scalars(self) -> None:
+        """Sets the functions that pick and pack the scalar arguments."""
+        names, function, members = (
+            self.parameters.names,
+            self.entry.function,
+            self.entry.push_constants,
+        )
+        end = max((member.offset + extent(member.layout) for member in members), default=0)
+        self.push_bytes = end + -end % 4
+        """The size of the kernel's own push constants, with a Python kernel's grid and shapes."""
+        scalars = names[len(names) - len(members) :]
+        self.spill_buffer = None
+        """The buffer that holds the scalars, if they are too many to push."""
+        if function:
+            members, scalars = function.scalars, [member.name for member in function.scalars]
+            if function.is_spilled:
+                resource = self.entry.resources[len(self.buffers)]
+                self.spill_buffer = BufferParameter(resource, self.name, "its scalars")
+        self.scalars_in = _picker([names.index(scalar) for scalar in scalars])
+        self.push = PushConstants(members, [f"{self.name}: {scalar}" for scalar in scalars])
 
     def _shader_after_passes(self, device: Device, key: PipelineKey) -> Shader:
-        built = ModuleCode(self.loaded.build.versions[key.version], self.loaded.module(key.version))
-        shader = self._shader(key, self._passes.run(built, key.passes))
+        built = ModuleCode(self._alternatives[key.alternative], self.loaded.module(key.alternative))
+        shader = self._shader(key, self.passes.run(built, key.passes))
         if shader.spirv is not built.spirv and device.lacks(shader):
             needed = [each for each in key.passes if not each.is_for_speed]
-            return self._shader(key, self._passes.run(built, needed))
+            return self._shader(key, self.passes.run(built, needed))
         return shader
 
     def _shader(self, key: PipelineKey, module: ModuleCode) -> Shader:
-        entry, ((_, _, binary, launch, _), spirv), chosen = self.entry, module, dict(key.constants)
+        entry, launch, chosen = self.entry, module.alternative.launch, dict(key.constants)
         implicit = [
             Resource((), each.set, each.binding, "storage", (), written=not each.is_constant)
             for each in launch.buffers
@@ -188,7 +209,7 @@ class Program:
             launch.shared_bytes, lambda v: chosen.get(v.place[0], self._constants.value_of(v))
         )
         entry = entry._replace(
-            features=entry.features[key.version : key.version + 1],
+            features=entry.features[key.alternative : key.alternative + 1],
             workgroup=key.workgroup,
             resources=(*entry.resources, *implicit),
             shared_bytes=max(shared_bytes, after_passes),
@@ -196,6 +217,7 @@ class Program:
         push_bytes = max([self.push_bytes, *(offset + 4 for offset, _ in launch.pushed)])
         constants = {id: (value & 0xFFFFFFFF).to_bytes(4, "little") for id, value in key.constants}
         constants, source = self._constants.packed | constants, self.loaded.source
+        spirv, binary = module.spirv, module.alternative.binary
         return Shader(self.name, spirv, binary, entry, push_bytes, constants, launch, source)
 
 
@@ -214,6 +236,7 @@ def _picker(positions: list[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]
 
 
 def entries_named(entries: tuple[Entry, ...], wanted: str | None, name: str) -> list[Entry]:
+    """The entry points that match `wanted`, or all of them if it is None."""
     named = [entry for entry in entries if wanted in (None, entry.name)]
     if not named:
         hint = suggestion(str(wanted), [entry.name for entry in entries])
@@ -236,7 +259,7 @@ def _choose_entry(entries: tuple[Entry, ...], wanted: str | None, name: str) -> 
 
 
 def _specialized(entry: Entry, constants: Constants, name: str) -> Entry:
-    """With numbers in place of its expressions."""
+    """The entry point with its sizes evaluated."""
 
     def size(expression: Any) -> int:
         found = evaluate(expression, constants.value_of)
@@ -246,9 +269,9 @@ def _specialized(entry: Entry, constants: Constants, name: str) -> Entry:
             )
         return found
 
-    for what, expression, most in entry.function.sizes if entry.function else ():
-        if not 0 < (found := evaluate(expression, constants.value_of)) <= most:
-            raise ArgumentValueError(f"{name}: {what} must be from 1 to {most}, not {found}")
+    for what, expression, limit in entry.function.sizes if entry.function else ():
+        if not 0 < (found := evaluate(expression, constants.value_of)) <= limit:
+            raise ArgumentValueError(f"{name}: {what} must be from 1 to {limit}, not {found}")
     for length in entry.array_lengths:
         size(length)
     return entry._replace(

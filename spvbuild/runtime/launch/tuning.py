@@ -6,25 +6,28 @@ once the device has got past them.
 
 from __future__ import annotations
 
+import math
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
-from spvbuild.artifact.conditions import values_in
+from spvbuild.artifact.conditions import Unknown, Value, values_in
+from spvbuild.artifact.launch import PLAIN, Schedule
 from spvbuild.cache import Cache
 from spvbuild.digests import key_of
 from spvbuild.errors import Error
 from spvbuild.runtime.device.interface import Device, Measurement
 from spvbuild.runtime.device.lru import remember
-from spvbuild.runtime.launch.choice import Choice
+from spvbuild.runtime.launch.launch_values import Evaluator, LaunchKey
+from spvbuild.runtime.launch.program import Program
+from spvbuild.runtime.launch.selection import Choice, ModuleSelector, device_class
 
-if TYPE_CHECKING:
-    from spvbuild.runtime.launch.program import Program
-    from spvbuild.runtime.launch.selection import ModuleSelector
-
+MIN_TUNED_WORK = 1 << 20
+"""A launch of fewer loop iterations is over too soon to gain from tuning."""
 COMPILE_SECONDS = 0.1
 """The device time that a class of shapes must have used before candidates are compiled for it."""
 MIN_SECONDS = 10e-6
@@ -32,58 +35,113 @@ MIN_SECONDS = 10e-6
 _SAMPLES = 3
 _MIN_GAIN = 1.02
 """A smaller difference is noise."""
-_HOPELESS = 2.0
+_MAX_SLOWDOWN = 2.0
 """A candidate that is this many times slower than the best gets no further trial."""
-_EARNED = 4
+_REPAYMENT = 4
 """Time that a trial loses is made up by this much ordinary work before the next trial."""
-_EXACT_SIZES = 32
+_MAX_EXACT_SIZE = 32
 
 
-class Tuner:
-    """Keeps one program's searches: one for each device and class of shapes."""
+class Autotuner(ModuleSelector):
+    """A selector that tunes large launches, with one search for each device and class of shapes."""
 
-    def __init__(self, program: Program, selector: ModuleSelector) -> None:
-        self._program, self._selector = program, selector
-        versions = program.loaded.build.versions
-        schedules = [each for version in versions for each in version.launch.schedules]
-        constants = (value for each in schedules for _, value in each.constants)
-        self._sizes = values_in(*(version.launch.work or 0 for version in versions), *constants)
-        self._identity = ([v.binary.checksum for v in versions], program.identity)
-        self._searches: dict[tuple[Any, ...], Search] = {}
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        candidates = [each for _, each in self._scheduled if each.candidate != 0]
+        self._tuned_classes = {each.device for each in candidates}
+        if any(each.is_portable for each in candidates):
+            self._tuned_classes |= {"cpu", "gpu"}
+        self._searches: dict[tuple[Any, ...], _Search] = {}
 
-    def tuned(self, start: Choice) -> Choice:
-        """The best choice, if it is known; or else `start`, with the search that goes on."""
-        device, facts = start.key[0], self._program.values.facts(start.key)
-        sizes = [facts.number(size) if facts.holds(size) else 0 for size in self._sizes]
-        groups = ((count - 1).bit_length() for count in start.key[1])
-        shapes = (start.schedule.name, *groups, *map(_size_class, sizes))
-        if (search := self._searches.get((device, shapes))) is None:
-            key = key_of("tuning", device.name, device.driver, self._identity, shapes)
-            search = Search(self._program, self._selector, device, key)
-            remember(self._searches, (device, shapes), search)
+    def candidates(self, start: Choice) -> list[Choice]:
+        """The choices that may be tried in place of `start`. All give the same bits."""
+        evaluator, kind = self._values.evaluator(start.key), device_class(start.key.device)
+        plain, order = self._plain_alternative(evaluator), start.schedule.order
+
+        def competes(each: Schedule) -> bool:
+            is_for_device = each.device == kind or each.is_portable or each.name == PLAIN
+            return is_for_device and each.order == order and evaluator.holds(each.candidate)
+
+        found = list(self._choices(evaluator, plain, competes))
+        if competes(self._alternatives[plain].launch.schedules[0]):
+            found.append(self._plain_choice(evaluator, plain))
+        return [choice for choice in found if choice.schedule.name != start.schedule.name]
+
+    def _default(self, evaluator: Evaluator, plain: int) -> Choice:
+        start, device = super()._default(evaluator, plain), evaluator.key.device
+        if (
+            device_class(device) not in self._tuned_classes
+            or os.environ.get("SPVBUILD_TUNE", "").strip() == "0"
+            or (work := self._work(evaluator, plain)) < MIN_TUNED_WORK
+            or not device.has_timestamps
+        ):
+            return start
+        search = self._search(evaluator, start.schedule.name)
         if search.is_over:
-            return (search.winner and self._selector.named(start.key, search.winner)) or start
-        start.search = search
-        return start
+            return (search.winner and self._named(start.key, search.winner)) or start
+        return _TuningChoice(start, search, work)
+
+    def _work(self, evaluator: Evaluator, plain: int) -> int:
+        """About how many loop iterations the launch runs."""
+        if (work := self._alternatives[plain].launch.work) is not None:
+            with suppress(Unknown):
+                return evaluator.evaluate(work)
+        return math.prod(evaluator.key.groups) * math.prod(self.program.entry.workgroup)
+
+    def _search(self, evaluator: Evaluator, schedule: str) -> _Search:
+        device = evaluator.key.device
+        sizes = [evaluator.evaluate(size) if evaluator.holds(size) else 0 for size in self._sizes]
+        groups = ((count - 1).bit_length() for count in evaluator.key.groups)
+        shapes = (schedule, *groups, *map(_size_class, sizes))
+        if (search := self._searches.get((device, shapes))) is None:
+            identity = [each.binary.checksum for each in self._alternatives], self.program.identity
+            key = key_of("tuning", device.name, device.driver, identity, shapes)
+            search = remember(self._searches, (device, shapes), _Search(self, device, key))
+        return search
+
+    @cached_property
+    def _sizes(self) -> list[Value]:
+        """The launch values that decide a class of shapes."""
+        launches = [each.launch for each in self._alternatives]
+        constants = (v for launch in launches for s in launch.schedules for _, v in s.constants)
+        return list(values_in(*(launch.work or 0 for launch in launches), *constants))
 
 
-class Search:
+class _TuningChoice(Choice):
+    """The choice that a search starts from, while that search goes on."""
+
+    def __init__(self, start: Choice, search: _Search, work: int) -> None:
+        super().__init__(start.key, start.schedule, start.pipeline, start.dispatches)
+        self.is_tuning, self._search, self.work = True, search, work
+
+    def best(self) -> Choice:
+        return self._search.best(self)
+
+    def run(self, launch: Callable[[Choice], None]) -> None:
+        self._search.launch(self, launch)
+
+
+class _Trial(NamedTuple):
+    measurement: Measurement
+    work: int
+
+
+class _Search:
     """The search for the best schedule, for one class of shapes on one device."""
 
-    def __init__(
-        self, program: Program, selector: ModuleSelector, device: Device, key: str
-    ) -> None:
-        self._program, self._selector, self._device, self._key = program, selector, device, key
+    def __init__(self, tuner: Autotuner, device: Device, key: str) -> None:
+        self._program, self._tuner, self._device, self._key = tuner.program, tuner, device, key
         self._lock = threading.Lock()
         self._rates: dict[str, list[float]] = defaultdict(list)
         """The seconds for a unit of work, in each timed launch of each schedule."""
-        self._pending: dict[str, tuple[Measurement, int]] = {}
+        self._pending: dict[str, _Trial] = {}
         self._launches = self._work = 0
         self._due = COMPILE_SECONDS
-        self._candidates: dict[Any, list[Choice]] = {}
+        """The device time that launches must have used before the next trial."""
+        self._candidates: dict[LaunchKey, list[Choice]] = {}
         self._compiler: threading.Thread | None = None
-        self._refused: set[str] = set()
-        known = {s.name for v in program.loaded.build.versions for s in v.launch.schedules}
+        self._failed: set[str] = set()
+        known = {s.name for v in self._program.loaded.build.versions for s in v.launch.schedules}
         stored = (Cache().read(key) or b"").decode(errors="replace")
         self.winner = stored if stored in known else None
         """The name of the fastest schedule so far."""
@@ -93,10 +151,10 @@ class Search:
         """The best choice that is known for the launch that would start with `start`."""
         if self.winner in (None, start.schedule.name):
             return start
-        found = (each for each in self._rivals(start) if each.schedule.name == self.winner)
+        found = (each for each in self._candidates_for(start) if each.schedule.name == self.winner)
         return next(found, start)
 
-    def launch(self, start: Choice, run: Callable[[Choice], None]) -> None:
+    def launch(self, start: _TuningChoice, run: Callable[[Choice], None]) -> None:
         """Runs the launch once: with the best choice, or as a trial between timestamps."""
         if self.is_over or not self._lock.acquire(blocking=False):
             return run(self.best(start))
@@ -106,14 +164,14 @@ class Search:
             self._collect(start)
             if (trial := self._next_trial(start)) is not None:
                 measurement = self._device.measure(partial(run, trial))
-                self._pending[trial.schedule.name] = measurement, start.work
+                self._pending[trial.schedule.name] = _Trial(measurement, start.work)
                 return None
         finally:
             self._lock.release()
         return run(self.best(start))
 
     def _collect(self, start: Choice) -> None:
-        """Takes in the measurements that are ready."""
+        """Collects the measurements that are ready."""
         for name, (measurement, work) in list(self._pending.items()):
             if (seconds := measurement.seconds()) is None:
                 continue
@@ -124,9 +182,9 @@ class Search:
             is_gain = lowest[fastest] * _MIN_GAIN < lowest.get(start.schedule.name, 0)
             self.winner = fastest if is_gain else start.schedule.name
             if name != start.schedule.name:
-                self._due += _EARNED * (seconds - lowest[fastest] * work)
+                self._due += _REPAYMENT * (seconds - lowest[fastest] * work)
 
-    def _next_trial(self, start: Choice) -> Choice | None:
+    def _next_trial(self, start: _TuningChoice) -> Choice | None:
         name = start.schedule.name
         if len(self._rates[name]) < 2:  # The first may include the end of the driver's compiling.
             return start if self._launches > 1 and name not in self._pending else None
@@ -137,8 +195,8 @@ class Search:
         if rate * self._work < self._due:
             return None
         # The starting schedule is timed again beside the others, as clocks have risen since.
-        untried = [start] * (len(self._rates[name]) < 2 + _SAMPLES)
-        untried += [each for each in self._rivals(start) if self._needs_trial(each, rate)]
+        untried: list[Choice] = [start] * (len(self._rates[name]) < 2 + _SAMPLES)
+        untried += [each for each in self._candidates_for(start) if self._needs_trial(each, rate)]
         if not untried:
             self._finish(is_stored=True)
             return None
@@ -150,14 +208,14 @@ class Search:
 
     def _needs_trial(self, choice: Choice, best_rate: float) -> bool:
         rates = self._rates[choice.schedule.name]
-        is_hopeless = len(rates) > 1 and min(rates) > _HOPELESS * best_rate
+        is_too_slow = len(rates) > 1 and min(rates) > _MAX_SLOWDOWN * best_rate
         return (
-            len(rates) < _SAMPLES and not is_hopeless and choice.schedule.name not in self._refused
+            len(rates) < _SAMPLES and not is_too_slow and choice.schedule.name not in self._failed
         )
 
-    def _rivals(self, start: Choice) -> list[Choice]:
+    def _candidates_for(self, start: Choice) -> list[Choice]:
         if (found := self._candidates.get(start.key)) is None:
-            found = remember(self._candidates, start.key, self._selector.candidates(start))
+            found = remember(self._candidates, start.key, self._tuner.candidates(start))
         return found
 
     def _compile_later(self, choice: Choice) -> None:
@@ -165,7 +223,7 @@ class Search:
             try:
                 self._program.pipeline(self._device, choice.pipeline)
             except Error:
-                self._refused.add(choice.schedule.name)
+                self._failed.add(choice.schedule.name)
 
         if self._compiler is None or not self._compiler.is_alive():
             # Not a daemon: the driver must be idle when the process unloads it.
@@ -175,13 +233,13 @@ class Search:
 
     def _finish(self, is_stored: bool) -> None:
         self.is_over = True
-        self._selector.choices.clear()  # Launches now take the winner without asking the search.
+        self._tuner.choices.clear()  # Launches now take the winner without asking the search.
         if is_stored and self.winner:
             Cache().write(self._key, self.winner.encode())
 
 
 def _size_class(size: int) -> tuple[int, bool]:
-    """Small sizes stand alone; others go by their power of two, and by their alignment."""
-    if abs(size) <= _EXACT_SIZES:
+    """A small size is its own class. Others are classed by power of two and by alignment."""
+    if abs(size) <= _MAX_EXACT_SIZE:
         return size, False
     return 1 << (size - 1).bit_length(), size % 8 == 0

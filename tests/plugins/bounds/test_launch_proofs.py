@@ -68,10 +68,10 @@ def test_choices_are_not_keyed_on_floats_and_stay_bounded(build):
     kernel, a = build(shader("if (i < n) a[i] = uint(f);", N)), spv.zeros(64, u32)
     for step in range(50):
         kernel[64](spv.zeros(64, u32), 64, step / 2)
-    assert len(kernel._program.selector.choices) == 1
+    assert len(kernel._selector.choices) == 1
     for step in range(2000):
         kernel[64](a, step, 0)
-    assert len(kernel._program.selector.choices) <= 512
+    assert len(kernel._selector.choices) <= 512
 
 
 def test_a_failed_proof_never_refuses_a_launch(build):

@@ -1,24 +1,22 @@
-"""Sees other libraries' tensors and buffers on the host as NumPy arrays, without a copy."""
+"""Views other libraries' host tensors and buffers as NumPy arrays, without a copy."""
 
 from __future__ import annotations
 
 import sys
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spvbuild.errors import ArgumentTypeError
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-_ON_THE_HOST = (1, 3, 11)
-"""DLPack's numbers for plain memory, and for what CUDA and ROCm have pinned."""
+_HOST_DEVICE_TYPES = (1, 3, 11)
+"""DLPack's device types for CPU memory, and for pinned CUDA and ROCm memory."""
 
 
-def viewed(value: Any, name: str) -> Any:
-    """`value` itself where it offers no memory."""
+def as_host_array(value: Any, name: str) -> Any:
+    """A NumPy array on the value's memory, or the value itself if it exposes none."""
     try:
         if hasattr(value, "__dlpack__"):
             return _from_dlpack(value)
@@ -36,7 +34,10 @@ def viewed(value: Any, name: str) -> Any:
 
 
 def _from_dlpack(value: Any) -> NDArray[Any]:
-    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in _ON_THE_HOST:
+    if (
+        hasattr(value, "__dlpack_device__")
+        and value.__dlpack_device__()[0] not in _HOST_DEVICE_TYPES
+    ):
         raise ValueError("it is on another library's device; move it to the CPU")
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         if value.is_neg():  # It would hand over the values without their pending sign.

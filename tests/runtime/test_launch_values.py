@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spvbuild.artifact.conditions import OPERATORS, Unknown, Value, evaluate
-from spvbuild.runtime.launch.facts import Facts, Rules
+from spvbuild.runtime.launch.launch_values import Evaluator, ExpressionCompiler
 
 VALUES = [Value("push", (4 * at, "i4"), name) for at, name in enumerate("abc")]
 COMPARISONS = ["<", "<=", "=="]
@@ -28,13 +28,13 @@ conditions = st.recursive(
 
 
 @given(st.lists(conditions, max_size=3), st.dictionaries(st.sampled_from(VALUES), st.integers()))
-def test_closures_choose_as_the_conditions_own_meaning_does(conditions, known):
+def test_closures_agree_with_the_reference_evaluation(conditions, known):
     def value_of(value):
         if value not in known:
             raise Unknown
         return known[value]
 
     holds = [bool(evaluate(condition, value_of)) for condition in conditions]
-    facts = Facts(Rules(lambda value: lambda _: value_of(value)), None)
-    assert [facts.holds(condition) for condition in conditions] == holds
-    assert [not facts.unmet(condition) for condition in conditions] == holds
+    evaluator = Evaluator(ExpressionCompiler(lambda value: lambda _: value_of(value)), None)
+    assert [evaluator.holds(condition) for condition in conditions] == holds
+    assert [not evaluator.unmet(condition) for condition in conditions] == holds
