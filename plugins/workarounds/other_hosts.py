@@ -9,7 +9,8 @@ from spvbuild_plugins.workarounds import MESA, PASSES
 
 
 def run(unit: Unit) -> None:
+    """Runs each of Mesa's passes that needs no help from the loader."""
     for each in PASSES:
-        if each.drivers == MESA and not each.required:  # The others need the loader.
+        if each.drivers == MESA and not each.required:
             resolve_name(each.run)(unit)
             unit.edit.settle()

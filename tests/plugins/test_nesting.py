@@ -8,7 +8,7 @@ from spvbuild import ir
 from spvbuild.analysis.nesting import Nesting
 from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.transform import if_conversion
-from spvbuild_plugins.workarounds import nesting
+from spvbuild_plugins.workarounds.mesa import nesting_limit
 from tests.support import deep_programs, random_loops, tools
 from tests.support.modules import after, kernel_from, opcodes, registry, remarks
 from tests.support.projects import shader
@@ -86,7 +86,7 @@ def test_an_overrun_after_many_returns_is_reported():
 def test_loops_that_nest_too_deeply_are_refused():
     code = repeated("uint k# = 0; do {", 81) + "a[i]++;" + "} while (a[i] < i);" * 81
     with pytest.raises(spv.Error, match="its loops nest more than 71 deep"):
-        nesting.run(after(tools.glslc(shader(code, A)), "normalize"))
+        nesting_limit.run(after(tools.glslc(shader(code, A)), "normalize"))
 
 
 def test_shallow_code_and_inner_loops_are_left_as_they_are():
@@ -94,11 +94,11 @@ def test_shallow_code_and_inner_loops_are_left_as_they_are():
     inner += "for (uint y = 0; y < i; y++) for (uint x = 0; x < i; x++) a[i] += x;"
     unit = after(tools.glslc(shader("if (i > 9) return;" + inner, A)), "normalize")
     before = unit.edit.changes
-    nesting.run(unit)
+    nesting_limit.run(unit)
     assert unit.edit.changes == before
 
     unit = after(tools.glslc(shader(repeated("if (i == #) return;") + inner, A)), "normalize")
-    nesting.run(unit)
+    nesting_limit.run(unit)
     assert "flattened" in remarks(unit)
     assert " Unroll" in ir.disassemble(unit.module) and "DontUnroll" not in ir.disassemble(
         unit.module

@@ -14,13 +14,14 @@ from spvbuild.analysis.loops import Loop, Loops
 from spvbuild.analysis.nesting import Nesting
 from spvbuild.analysis.specialized import by_default, expression_of
 from spvbuild.errors import DeviceError
-from spvbuild.ir import OUTSIDE, Block, Function, Instruction, Op, StorageClass
+from spvbuild.ir import OUTSIDE, Block, Function, Instruction, Op
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.names import LoopControl
 from spvbuild.ir.operations import SCLAMP, SMIN, UCLAMP, UMIN, operation_of
 from spvbuild.ir.types import bits_of, steps_of, storage_of
 from spvbuild.transform.if_conversion import flatten
 from spvbuild.unit import Unit
+from spvbuild_plugins.workarounds.emitter import LOCAL_STORAGE
 
 MAX_LEVEL = 72
 """The driver's own code for an operation, such as an atomic, takes a few of its 80 levels."""
@@ -29,10 +30,10 @@ _MAX_UNROLLED = 32
 _MAX_UNROLLED_IF_ASKED = 1 << 20
 """The driver has no limit then, but it would never finish compiling so many."""
 _MINIMUMS = {SMIN, UMIN, SCLAMP, UCLAMP}
-_LOCAL = (StorageClass.Function, StorageClass.Private)
 
 
 def run(unit: Unit) -> None:
+    """Flattens branches that nest too deeply, and keeps loops rolled where unrolling would."""
     for function in unit.module.bodies():
         nesting = Nesting(function)
         if nesting.lowered_depth > MAX_LEVEL:
@@ -77,17 +78,17 @@ def _levels_if_unrolled(loop: Loop, loops: Loops) -> int:
     control, counter = loop.header.end.operands[2], loops.counter(loop)
     if control & LoopControl.DontUnroll:
         return 0
-    most = _MAX_UNROLLED_IF_ASKED if control & LoopControl.Unroll else _MAX_UNROLLED
+    limit = _MAX_UNROLLED_IF_ASKED if control & LoopControl.Unroll else _MAX_UNROLLED
     if counter is None or counter.others:
-        return most
+        return limit
     starts_at_constant = counter.induction.first.block is OUTSIDE
     if starts_at_constant and counter.limit.block is OUTSIDE:
         return 0
     if not starts_at_constant or counter.stride < 0:
-        return most
+        return limit
     bounds = [*_minimums_in(counter.limit), *_lengths_indexed_by(counter.induction.phi)]
-    counts = (most if bound is None else bound // counter.stride for bound in bounds)
-    return max((count for count in counts if count <= most), default=0)
+    counts = (limit if bound is None else bound // counter.stride for bound in bounds)
+    return max((count for count in counts if count <= limit), default=0)
 
 
 def _minimums_in(limit: Instruction) -> Iterator[int | None]:
@@ -111,7 +112,7 @@ def _minimums_in(limit: Instruction) -> Iterator[int | None]:
 def _lengths_indexed_by(counter: Instruction) -> Iterator[int | None]:
     """The driver guesses that a loop stays within the local arrays that its counter indexes."""
     for chain in counter.users:
-        if chain.op in ACCESS_CHAINS and storage_of(chain) in _LOCAL:
+        if chain.op in ACCESS_CHAINS and storage_of(chain) in LOCAL_STORAGE:
             arrays = (type for type, index in steps_of(chain) if index is counter)
             sizes = (expression_of(type.operands[1]) for type in arrays if type.op == Op.TypeArray)
             yield from (None if size is None else by_default(size) for size in sizes)

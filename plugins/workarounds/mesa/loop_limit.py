@@ -21,8 +21,9 @@ from spvbuild.transform.returns import unify_returns
 from spvbuild.transform.word_buffers import add_word_buffer, atomic_scope, word_pointer
 from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds import MESA_LANES
+from spvbuild_plugins.workarounds.emitter import LOCAL_STORAGE, Emitter
 
-_UNPROTECTED = (StorageClass.Function, StorageClass.Private, StorageClass.Workgroup)
+_UNPROTECTED = (*LOCAL_STORAGE, StorageClass.Workgroup)
 
 
 class _Flag:
@@ -42,11 +43,13 @@ class _Flag:
         unit.launch = unit.launch._replace(buffers=tuple(buffers))
 
     def pointer(self, before: Instruction) -> Instruction:
+        """A pointer to the flag's word."""
         position = self._edit.constant(self._edit.int_type(), self._position)
         return word_pointer(self.buffer, position, before, self._edit)
 
 
 def run(unit: Unit) -> None:
+    """Ends each compute entry point with a check that reports a loop which was cut short."""
     edit, flag = unit.edit, _Flag(unit)
     points = (p for p in unit.module.entry_points if p.operands[0] == ExecutionModel.GLCompute)
     for function in dict.fromkeys(point.operands[1] for point in points):
@@ -56,7 +59,7 @@ def run(unit: Unit) -> None:
         # One end, outside every loop: the driver runs a loop even for no invocation, and counts it.
         unify_returns(function, edit)
         for end in function.returns():  # It may have none, if it never ends.
-            _count_iterations(end, flag, edit)
+            _append_probe_loop(end, flag, edit)
 
 
 def _has_idle_lanes(function: Function, module: Module) -> bool:
@@ -65,12 +68,10 @@ def _has_idle_lanes(function: Function, module: Module) -> bool:
 
 
 def _stop_idle_lanes(function: Function, flag: _Flag, edit: Editor) -> None:
-    """An atomic gives them zero, which tells them apart."""
-    start, u32 = function.start, edit.int_type()
-    zero = edit.constant(u32, 0)
-    word = edit.insert(start, Op.AtomicOr, u32, flag.pointer(start), atomic_scope(edit), zero, zero)
-    is_idle = edit.insert(start, Op.IEqual, edit.bool_type(), word, zero)
-    edit.rewrite(edit.insert_branch(start, is_idle), Op.Return)
+    """Returns early from the idle lanes, which get zero from an atomic."""
+    start, emit = function.start, Emitter(function.start, edit)
+    word = emit(Op.AtomicOr, edit.int_type(), flag.pointer(start), atomic_scope(edit), 0, 0)
+    edit.rewrite(edit.insert_branch(start, emit.test(Op.IEqual, word, 0)), Op.Return)
 
 
 def _clamp_indices(function: Function, edit: Editor) -> None:
@@ -97,7 +98,7 @@ def _last_index(
     return edit.insert(before, Op.ISub, type, array.operands[1], edit.constant(type, 1))
 
 
-def _count_iterations(end: Instruction, flag: _Flag, edit: Editor) -> None:
+def _append_probe_loop(end: Instruction, flag: _Flag, edit: Editor) -> None:
     u32, boolean = edit.int_type(), edit.bool_type()
     zero, one, eight, step, high = (edit.constant(u32, n) for n in (0, 1, 8, 4, 1 << 31))
     # Eight shifts empty it, but the driver cannot know that, and so cannot unroll the loop.
@@ -110,9 +111,9 @@ def _count_iterations(end: Instruction, flag: _Flag, edit: Editor) -> None:
     bits, count = edit.append(loop, Op.Phi, u32), edit.append(loop, Op.Phi, u32)
     fewer = edit.append(loop, Op.ShiftRightLogical, u32, bits, step)
     more = edit.append(loop, Op.IAdd, u32, count, one)
-    goes_on = edit.append(loop, Op.INotEqual, boolean, fewer, zero)
+    continues = edit.append(loop, Op.INotEqual, boolean, fewer, zero)
     edit.append(loop, Op.LoopMerge, None, after, loop, 0)
-    edit.append(loop, Op.BranchConditional, None, goes_on, loop, after)
+    edit.append(loop, Op.BranchConditional, None, continues, loop, after)
     edit.set_operands(bits, [opaque, before, fewer, loop])
     edit.set_operands(count, [zero, before, more, loop])
     inside = edit.insert_branch(end, edit.insert(end, Op.IEqual, boolean, more, eight), when=False)

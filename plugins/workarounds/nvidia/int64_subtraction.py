@@ -16,6 +16,7 @@ from spvbuild.ir.model import incoming
 from spvbuild.ir.operations import SCLAMP, SMAX, UMAX, operation_of
 from spvbuild.ir.types import bits_of, lanes_of, number_width
 from spvbuild.unit import Unit
+from spvbuild_plugins.workarounds.emitter import Emitter
 
 _CASTS = (Op.Bitcast, Op.CopyObject)
 _KEEP_ZERO = (*_CASTS, Op.SNegate, Op.SConvert, Op.UConvert)
@@ -23,20 +24,21 @@ _CHOICES = (Op.Select, Op.Phi, SMAX, SCLAMP)
 
 
 def run(unit: Unit) -> None:
+    """Rewrites each 64-bit difference that is selected against zero."""
     for function in unit.module.bodies():
-        if not any(map(is_at_risk, function.instructions())):
+        if not any(map(_is_at_risk, function.instructions())):
             continue
         cfg = ControlFlowGraph(function)
         for block in cfg.order:
             for choice in block.instructions():
                 _subtract_from_maximum(choice, cfg, unit.edit)
         transform.remove_dead_code(function, unit.edit)
-        for difference in list(filter(is_at_risk, function.instructions())):
+        for difference in list(filter(_is_at_risk, function.instructions())):
             _subtract_in_halves(difference, unit.edit)
 
 
-def is_at_risk(found: Instruction) -> bool:
-    """Whether it is a 64-bit difference whose place a zero may take."""
+def _is_at_risk(found: Instruction) -> bool:
+    """Whether the value is a 64-bit difference that a select may replace by zero."""
     if found.op not in (Op.ISub, Op.IAdd) or number_width(found.type) != 64:
         return False
     if found.op == Op.IAdd and not any(bits >> 63 for x in found.operands for bits in _bits(x)):
@@ -44,10 +46,8 @@ def is_at_risk(found: Instruction) -> bool:
     pending, seen = [found], {found}
     while pending:
         for user in pending.pop().users:
-            is_masked = user.op in (Op.IMul, Op.BitwiseAnd) and any(
-                map(_may_be_zeroed, user.operands)
-            )
-            if is_masked or _may_be_zeroed(user):
+            masks = user.operands if user.op in (Op.IMul, Op.BitwiseAnd) else ()
+            if any(map(_may_be_zeroed, (user, *masks))):
                 return True
             if user not in seen and (user.op in _CASTS or _is_choice(user)):
                 seen.add(user)
@@ -72,7 +72,7 @@ def _source(value: Instruction, through: tuple[int, ...] = _CASTS) -> Instructio
 
 
 def _bits(value: Instruction) -> list[int]:
-    """Of each component of a constant; empty for any other value."""
+    """The bits of each component of a constant; empty for any other value."""
     value = _source(value)
     if value.op == Op.ConstantNull:
         return [0] * lanes_of(value.type)
@@ -97,9 +97,8 @@ def _subtract_from_maximum(choice: Instruction, cfg: ControlFlowGraph, edit: Edi
         order = order_of(literal) if literal and not more else None
         if not order or difference.op != Op.ISub or not _is_zero(other):
             continue
-        if number_width(order.low.type) == 64 and all(
-            map(_are_same, difference.operands, (order.high, order.low))
-        ):
+        is_same = map(_are_same, difference.operands, (order.high, order.low))
+        if number_width(order.low.type) == 64 and all(is_same):
             at = choice.block.phis()[-1].next if choice.op == Op.Phi else choice
             maximum = SMAX if order.is_signed else UMAX
             larger = edit.operation(at, maximum, difference.type, order.high, order.low)
@@ -135,21 +134,16 @@ def _arms(
 
 
 def _subtract_in_halves(difference: Instruction, edit: Editor) -> None:
-    lanes = lanes_of(difference.type)
-    half, whole = (edit.vector_type(edit.int_type(width), lanes) for width in (32, 64))
-    truth, shift = edit.vector_type(edit.bool_type(), lanes), edit.constant(half, 32)
-
-    def new(op: int, type: Instruction, *operands: Instruction) -> Instruction:
-        return edit.insert(difference, op, type, *operands)
-
+    emit, components = Emitter(difference, edit), lanes_of(difference.type)
+    half, whole = (edit.vector_type(edit.int_type(width), components) for width in (32, 64))
+    shift = edit.constant(half, 32)
     x, y = difference.operands
     if difference.op == Op.IAdd:
         x, y = (x, y) if _bits(y) else (y, x)
         y = edit.constant(whole, [-bits for bits in _bits(y)])
-    lows = [new(Op.UConvert, half, each) for each in (x, y)]
-    highs = [new(Op.UConvert, half, new(Op.ShiftRightLogical, whole, v, shift)) for v in (x, y)]
-    borrows = new(Op.ULessThan, truth, *lows)
-    borrow = new(Op.Select, half, borrows, edit.constant(half, 1), edit.zero(half))
-    low = new(Op.UConvert, whole, new(Op.ISub, half, *lows))
-    high = new(Op.UConvert, whole, new(Op.ISub, half, new(Op.ISub, half, *highs), borrow))
-    edit.rewrite(difference, Op.BitwiseOr, new(Op.ShiftLeftLogical, whole, high, shift), low)
+    lows = [emit(Op.UConvert, half, each) for each in (x, y)]
+    highs = [emit(Op.UConvert, half, emit(Op.ShiftRightLogical, whole, v, shift)) for v in (x, y)]
+    borrow = emit(Op.Select, half, emit.test(Op.ULessThan, *lows), 1, 0)
+    low = emit(Op.UConvert, whole, emit(Op.ISub, half, *lows))
+    high = emit(Op.UConvert, whole, emit(Op.ISub, half, emit(Op.ISub, half, *highs), borrow))
+    edit.rewrite(difference, Op.BitwiseOr, emit(Op.ShiftLeftLogical, whole, high, shift), low)

@@ -13,10 +13,11 @@ from spvbuild.analysis.reflection import workgroup_size
 from spvbuild.ir import BuiltIn, Editor, Instruction, Op
 from spvbuild.ir.operations import HIGHEST_BIT, UMAX, UMIN
 from spvbuild.unit import Unit
-from spvbuild_plugins.workarounds.built_ins import load_built_in
+from spvbuild_plugins.workarounds.emitter import Emitter
 
 
 def run(unit: Unit) -> None:
+    """Replaces each load of `SubgroupSize` by the size that `NumSubgroups` implies."""
     module = unit.module
     sizes = workgroup_size(module, module.entry_points[0])
     invocations = math.prod(size for size in sizes if isinstance(size, int))
@@ -28,14 +29,9 @@ def run(unit: Unit) -> None:
 def _real_size(load: Instruction, invocations: int, edit: Editor) -> Instruction:
     """The power of two that cuts the workgroup into that many subgroups, if there is one."""
 
-    def new(operation: int, *operands: Instruction | int) -> Instruction:
-        values = (edit.constant(load.type, o) if isinstance(o, int) else o for o in operands)
-        type = edit.bool_type() if operation == Op.IEqual else load.type
-        return edit.operation(load, operation, type, *values)
-
-    reported = edit.copy(load, before=load)
-    before_last = new(Op.ISub, load_built_in(BuiltIn.NumSubgroups, 1, load, edit), 1)
-    widest = new(Op.UDiv, invocations - 1, new(UMAX, before_last, 1))
-    size = new(Op.ShiftLeftLogical, 1, new(HIGHEST_BIT, widest))
-    fits = new(Op.IEqual, new(Op.UDiv, invocations - 1, size), before_last)
-    return new(Op.Select, fits, new(UMIN, size, reported), reported)
+    emit, type, reported = Emitter(load, edit), load.type, edit.copy(load, before=load)
+    before_last = emit(Op.ISub, type, emit.built_in(BuiltIn.NumSubgroups, 1), 1)
+    widest = emit(Op.UDiv, type, invocations - 1, emit(UMAX, type, before_last, 1))
+    size = emit(Op.ShiftLeftLogical, type, 1, emit(HIGHEST_BIT, type, widest))
+    fits = emit.test(Op.IEqual, emit(Op.UDiv, type, invocations - 1, size), before_last)
+    return emit(Op.Select, type, fits, emit(UMIN, type, size, reported), reported)

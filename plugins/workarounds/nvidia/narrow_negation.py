@@ -9,17 +9,7 @@ from __future__ import annotations
 
 from spvbuild import transform
 from spvbuild.ir import Decoration, Editor, Instruction, Op
-from spvbuild.ir.operations import (
-    SABS,
-    SCLAMP,
-    SMAX,
-    SMIN,
-    SSIGN,
-    UCLAMP,
-    UMAX,
-    UMIN,
-    operation_of,
-)
+from spvbuild.ir.operations import SABS, SCLAMP, SMAX, SMIN, SSIGN, UCLAMP, UMAX, UMIN, operation_of
 from spvbuild.ir.types import bits_of, lanes_of, number_width, scalar_of, width_of
 from spvbuild.unit import Unit
 
@@ -38,6 +28,7 @@ _WIDENED = _SIGNED | _UNSIGNED | _EITHER
 
 
 def run(unit: Unit) -> None:
+    """Computes narrow negations and their users in 32 bits."""
     for function in unit.module.bodies():
         widener, before = _Widener(unit.edit), unit.edit.changes
         for found in function.instructions():
@@ -46,7 +37,7 @@ def run(unit: Unit) -> None:
             transform.remove_dead_code(function, unit.edit)
 
 
-def negates(found: Instruction) -> bool:
+def _negates(found: Instruction) -> bool:
     """Whether a driver may take the integer operation for a negation or a subtraction."""
     while _is_cast(found):
         found = found.operands[0]
@@ -80,14 +71,14 @@ def _is_narrow(value: Instruction) -> bool:
 
 
 def _is_cast(value: Instruction) -> bool:
-    """Between the signed and the unsigned type of one width."""
+    """Whether the value is a bitcast between the signed and unsigned types of one width."""
     if value.op != Op.Bitcast or not _is_integer(value) or not _is_integer(value.operands[0]):
         return False
     return width_of(value.type) == width_of(value.operands[0].type)
 
 
-def _only_bits(value: Instruction) -> int | None:
-    """Of a constant whose components are all the same."""
+def _splat_bits(value: Instruction) -> int | None:
+    """The bits of a constant whose components are all the same."""
     found = set(map(bits_of, value.operands if value.op == Op.ConstantComposite else [value]))
     return found.pop() if len(found) == 1 else None
 
@@ -99,20 +90,21 @@ class _Widener:
         """For a narrow value, a 32-bit one that has it in its low bits."""
 
     def visit(self, found: Instruction) -> None:
+        """Widens one instruction, if it is a narrow negation or uses one."""
         operation, operands = operation_of(found)
         if _is_cast(found) and operands[0] in self._unwrapped:
             self._unwrapped[found] = self._unwrapped[operands[0]]
         elif operation not in _WIDENED:
             return
         elif _is_narrow(found) and operation in _RESIZES and not _is_narrow(operands[0]):
-            if negates(operands[0]):
+            if _negates(operands[0]):
                 self._wrap(found, self._resized(found, operands[0], False))
-        elif (_is_narrow(found) and negates(found)) or self._uses_one(found, operands):
+        elif (_is_narrow(found) and _negates(found)) or self._uses_negation(found, operands):
             self._widen(found, operation, operands)
         elif number_width(found.type) == 32:
             self._extract_if_wrapped_by_hand(found)
 
-    def _uses_one(self, found: Instruction, operands: list[Instruction]) -> bool:
+    def _uses_negation(self, found: Instruction, operands: list[Instruction]) -> bool:
         is_shift = found.op in (Op.ShiftLeftLogical, Op.ShiftRightLogical, Op.ShiftRightArithmetic)
         return any(each in self._unwrapped for each in operands[: 1 if is_shift else None])
 
@@ -122,7 +114,7 @@ class _Widener:
         if _is_narrow(found) and operation in _RESIZES:
             self._wrap(found, wide[0])
         elif _is_narrow(found):
-            self._wrap(found, edit.operation(found, operation, self._word(found), *wide))
+            self._wrap(found, edit.operation(found, operation, self._u32_like(found), *wide))
         elif operation in _RESIZES and width_of(found.type) == 32:
             edit.rewrite(found, Op.CopyObject if wide[0].type is found.type else Op.Bitcast, *wide)
         else:
@@ -139,27 +131,27 @@ class _Widener:
             return self._resized(at, value, is_signed)
         op = Op.BitFieldSExtract if is_signed else Op.BitFieldUExtract
         field = self._low_bits(width_of(value.type))
-        return self._edit.insert(at, op, self._word(value), self._unwrapped[value], *field)
+        return self._edit.insert(at, op, self._u32_like(value), self._unwrapped[value], *field)
 
     def _resized(self, at: Instruction, value: Instruction, is_signed: bool) -> Instruction:
-        if value.type is (word := self._word(value)):
+        if value.type is (word := self._u32_like(value)):
             return value
         op = Op.SConvert if is_signed else Op.UConvert
         return self._edit.insert(at, Op.Bitcast if width_of(value.type) == 32 else op, word, value)
 
     def _extract_if_wrapped_by_hand(self, found: Instruction) -> None:
         """The driver sees a narrow negation in `-x << 24 >> 24` and in `-x & 0xFF` too."""
-        value, bits = found.operands[0], _only_bits(found.operands[-1])
+        value, bits = found.operands[0], _splat_bits(found.operands[-1])
         is_shift = found.op in (Op.ShiftRightArithmetic, Op.ShiftRightLogical)
         if is_shift and value.op == Op.ShiftLeftLogical and bits in (16, 24):
-            if _only_bits(value.operands[1]) != bits:
+            if _splat_bits(value.operands[1]) != bits:
                 return
             value, width = value.operands[0], 32 - bits
         elif found.op == Op.BitwiseAnd and bits in (0xFF, 0xFFFF):
             width = bits.bit_length()
         else:
             return
-        if negates(value) and value.type is found.type:
+        if _negates(value) and value.type is found.type:
             op = Op.BitFieldSExtract if found.op == Op.ShiftRightArithmetic else Op.BitFieldUExtract
             self._edit.rewrite(found, op, value, *self._low_bits(width))
 
@@ -167,5 +159,5 @@ class _Widener:
         """The offset and the count of a bit field."""
         return [self._edit.constant(self._edit.int_type(), number) for number in (0, width)]
 
-    def _word(self, like: Instruction) -> Instruction:
+    def _u32_like(self, like: Instruction) -> Instruction:
         return self._edit.vector_type(self._edit.int_type(), lanes_of(like.type))

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import math
 
-from spvbuild.ir import OUTSIDE, Editor, Instruction, Module, Op, StorageClass
+from spvbuild.ir import OUTSIDE, Editor, Instruction, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import SEQUENCES, bits_of, length_of, pointee_of, storage_of, width_of
 from spvbuild.transform.dead import erase_variable
 from spvbuild.unit import Unit
+from spvbuild_plugins.workarounds.emitter import find_all
 
 _ALIGNMENT = 16
 _SHARED = StorageClass.Workgroup
@@ -21,10 +22,11 @@ _TRANSFERS = (Op.CooperativeMatrixLoadKHR, Op.CooperativeMatrixStoreKHR)
 
 
 def run(unit: Unit) -> None:
+    """Pads every shared variable to 16 bytes, if a cooperative matrix is in shared memory."""
     module, edit = unit.module, unit.edit
-    pending = [variable for variable in module.variables() if storage_of(variable) == _SHARED]
-    if not _has_shared_tiles(module):
+    if all(storage_of(each.operands[0]) != _SHARED for each in find_all(module, *_TRANSFERS)):
         return
+    pending = [variable for variable in module.variables() if storage_of(variable) == _SHARED]
     while pending:
         variable = pending.pop()
         type = pointee_of(variable)
@@ -33,17 +35,9 @@ def run(unit: Unit) -> None:
         if type.op == Op.TypeStruct and _is_only_indexed(variable):
             pending += _split(variable, edit)
         elif type.op == Op.TypeArray and _is_only_indexed(variable):
-            _lengthen(variable, edit)
+            _pad_array(variable, edit)
         else:
-            _repeat(variable, _ALIGNMENT // _granule(type), edit)
-
-
-def _has_shared_tiles(module: Module) -> bool:
-    return any(
-        found.op in _TRANSFERS and storage_of(found.operands[0]) == _SHARED
-        for function in module.bodies()
-        for found in function.instructions()
-    )
+            _wrap_in_array(variable, _ALIGNMENT // _granule(type), edit)
 
 
 def _granule(type: Instruction) -> int:
@@ -67,9 +61,7 @@ def _split(variable: Instruction, edit: Editor) -> list[Instruction]:
     """A variable for each member, so that one member cannot misalign the next."""
     struct = pointee_of(variable)
     names = dict(struct.member_names)
-    members = [
-        _like(variable, type, names.get(at), edit) for at, type in enumerate(struct.operands)
-    ]
+    members = [_like(variable, t, names.get(at), edit) for at, t in enumerate(struct.operands)]
     for chain in _uses(variable):
         _, index, *rest = chain.operands
         member = members[bits_of(index) or 0]
@@ -81,7 +73,7 @@ def _split(variable: Instruction, edit: Editor) -> list[Instruction]:
     return members
 
 
-def _lengthen(variable: Instruction, edit: Editor) -> None:
+def _pad_array(variable: Instruction, edit: Editor) -> None:
     element, length = pointee_of(variable).operands
     step = _ALIGNMENT // _granule(element)
     if (count := bits_of(length)) is not None:
@@ -96,7 +88,7 @@ def _lengthen(variable: Instruction, edit: Editor) -> None:
     erase_variable(variable, edit)
 
 
-def _repeat(variable: Instruction, count: int, edit: Editor) -> None:
+def _wrap_in_array(variable: Instruction, count: int, edit: Editor) -> None:
     """The variable becomes the first element of an array."""
     u32 = edit.int_type()
     type = edit.declare(Op.TypeArray, None, pointee_of(variable), edit.constant(u32, count))

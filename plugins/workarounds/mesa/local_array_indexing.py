@@ -1,6 +1,6 @@
 """Mesa 22.3 may index a local array with a later value of the index.
 
-It works out each address once, lets a variable's values share a register when it sees no further
+It computes each address once, lets a variable's values share a register when it sees no further
 use of the old one, and only then reads that register at each access. So after `w[j]` and `j - 1`,
 the next `w[j]` is `w[j - 1]` if the loop goes on with `j - 1`. An index that is made for one access
 alone, just before it, is safe.
@@ -8,25 +8,34 @@ alone, just before it, is safe.
 
 from __future__ import annotations
 
+from functools import partial
+
 from spvbuild.analysis.loops import Loops
 from spvbuild.analysis.memory import chains_of
-from spvbuild.ir import OUTSIDE, Editor, Function, Instruction, Module, Op, StorageClass
+from spvbuild.ir import OUTSIDE, Function, Instruction, Op
+from spvbuild.ir.cloning import clone_pointer
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import UMIN
 from spvbuild.ir.types import storage_of, width_of
 from spvbuild.unit import Unit
+from spvbuild_plugins.workarounds.emitter import LOCAL_STORAGE, Emitter
 
-_LOCAL = (StorageClass.Function, StorageClass.Private)
 _INDEX_ARITHMETIC = (Op.IAdd, Op.ISub, Op.IMul, Op.UDiv, Op.UMod)
-_LARGEST = (1 << 31) - 1
+_MAX_INDEX = (1 << 31) - 1
 
 
-def at_risk(module: Module) -> list[tuple[Instruction, Instruction]]:
-    """Each access to a local variable with an index that varies, and its pointer."""
-    return [pair for function in module.bodies() for pair in _at_risk_in(function)]
+def run(unit: Unit) -> None:
+    """Gives each dynamically indexed access to a local array an access chain of its own."""
+    edit = unit.edit
+    accesses = [pair for function in unit.module.bodies() for pair in _at_risk(function)]
+    for number, (access, pointer) in enumerate(accesses, 1):
+        make_unique = partial(_unique, Emitter(access, edit), number)
+        edit.substitute(access, pointer, clone_pointer(pointer, access, edit, make_unique))
 
 
-def _at_risk_in(function: Function) -> list[tuple[Instruction, Instruction]]:
+def _at_risk(function: Function) -> list[tuple[Instruction, Instruction]]:
+    """Each access to a local variable with a dynamic index, and its pointer."""
+
     def indices(pointer: Instruction) -> list[Instruction]:
         return [index for chain in chains_of(pointer) for index in chain.operands[1:]]
 
@@ -36,13 +45,13 @@ def _at_risk_in(function: Function) -> list[tuple[Instruction, Instruction]]:
         if access.op not in ACCESS_CHAINS and access.op != Op.Phi
         for pointer in dict.fromkeys(access.references())
         if pointer.op in ACCESS_CHAINS
-        if storage_of(pointer) in _LOCAL and any(map(_varies, indices(pointer)))
+        if storage_of(pointer) in LOCAL_STORAGE and any(map(_is_dynamic, indices(pointer)))
     ]
     constant = _constant_once_unrolled(function) if found else set()
     return [
         (access, pointer)
         for access, pointer in found
-        if any(_varies(index) and index not in constant for index in indices(pointer))
+        if any(_is_dynamic(index) and index not in constant for index in indices(pointer))
     ]
 
 
@@ -56,38 +65,24 @@ def _constant_once_unrolled(function: Function) -> set[Instruction]:
     for value in pending:
         for user in value.users:
             is_new = user.op in _INDEX_ARITHMETIC and user not in found
-            if is_new and all(each in found or not _varies(each) for each in user.operands):
+            if is_new and all(each in found or not _is_dynamic(each) for each in user.operands):
                 found.add(user)
                 pending.append(user)
     return found
 
 
-def run(unit: Unit) -> None:
-    edit = unit.edit
-    for number, (access, pointer) in enumerate(at_risk(unit.module), 1):
-        chains = chains_of(pointer)
-        base = chains[-1].operands[0]
-        for chain in reversed(chains):
-            indices = [_own(index, number, access, edit) for index in chain.operands[1:]]
-            copy = edit.copy(chain, before=access)
-            edit.set_operands(copy, [base, *indices])
-            base = copy
-        edit.substitute(access, pointer, base)
-
-
-def _varies(index: Instruction) -> bool:
+def _is_dynamic(index: Instruction) -> bool:
     return index.block is not OUTSIDE
 
 
-def _own(index: Instruction, number: int, access: Instruction, edit: Editor) -> Instruction:
+def _unique(emit: Emitter, number: int, indexed: Instruction, index: Instruction) -> Instruction:
     """The same index, in a form that the driver can merge with no other value.
 
     Each access has its own limit, and the mask keeps that apart from a minimum in the source.
     """
-    if not _varies(index):
+    if not _is_dynamic(index):
         return index
-    u32 = edit.int_type()
+    u32 = emit.edit.int_type()
     if width_of(index.type) != 32:
-        index = edit.insert(access, Op.UConvert, u32, index)
-    masked = edit.insert(access, Op.BitwiseAnd, u32, index, edit.constant(u32, _LARGEST))
-    return edit.operation(access, UMIN, u32, masked, edit.constant(u32, _LARGEST - number))
+        index = emit(Op.UConvert, u32, index)
+    return emit(UMIN, u32, emit(Op.BitwiseAnd, u32, index, _MAX_INDEX), _MAX_INDEX - number)

@@ -8,27 +8,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from spvbuild.ir import Editor, Glsl, Instruction, Op
+from spvbuild.ir import Glsl, Instruction, Op
 from spvbuild.ir.model import incoming
 from spvbuild.ir.operations import glsl_function, operation_of
 from spvbuild.ir.types import lanes_of, number_width, width_of
 from spvbuild.unit import Unit
-from spvbuild_plugins.workarounds.built_ins import opaque_zero
+from spvbuild_plugins.workarounds.emitter import Emitter, find_all
 
 _LOGIC = {Op.BitwiseAnd, Op.BitwiseOr, Op.BitwiseXor, Op.Not, Op.BitFieldInsert}
 _MAX_VALUES = 32
 
 
 def run(unit: Unit) -> None:
-    edit = unit.edit
-    for function in unit.module.bodies():
-        for choice in function.instructions():
-            for position, others, before in _arms(choice):
-                arm = choice.operands[position]
-                if integer := _logic_on(arm, set(map(_uncast, others))):
-                    operands = choice.operands[:]
-                    operands[position] = _plus_zero(arm, integer, before, edit)
-                    edit.set_operands(choice, operands)
+    """Adds an opaque zero to each arm of a select or a phi that is logic on another arm."""
+    for choice in find_all(unit.module, Op.Select, Op.Phi):
+        for position, others, before in _arms(choice):
+            operands = choice.operands[:]
+            if integer := _logic_on(arm := operands[position], set(map(_uncast, others))):
+                operands[position] = _plus_zero(arm, integer, Emitter(before, unit.edit))
+                unit.edit.set_operands(choice, operands)
 
 
 def _arms(choice: Instruction) -> Iterator[tuple[int, list[Instruction], Instruction]]:
@@ -36,10 +34,10 @@ def _arms(choice: Instruction) -> Iterator[tuple[int, list[Instruction], Instruc
     if choice.op == Op.Select:
         yield 1, [choice.operands[2]], choice
         yield 2, [choice.operands[1]], choice
-    elif choice.op == Op.Phi:  # The driver runs a branch under a mask.
-        ways = incoming(choice)
-        for at, (value, source) in enumerate(ways):
-            yield 2 * at, [choice, *(other for other, _ in ways if other is not value)], source.end
+    else:  # The driver runs a branch under a mask.
+        edges = incoming(choice)
+        for at, (value, source) in enumerate(edges):
+            yield 2 * at, [choice, *(other for other, _ in edges if other is not value)], source.end
 
 
 def _logic_on(value: Instruction, kept: set[Instruction]) -> Instruction | None:
@@ -56,7 +54,7 @@ def _logic_on(value: Instruction, kept: set[Instruction]) -> Instruction | None:
 
 
 def _is_logic(value: Instruction) -> bool:
-    """A float's sign is changed by logic too."""
+    """Whether the value is bitwise logic, as a change of a float's sign is too."""
     is_abs = value.op == Op.ExtInst and glsl_function(operation_of(value)[0]) == Glsl.FAbs
     return value.op in _LOGIC or value.op == Op.FNegate or is_abs
 
@@ -67,16 +65,12 @@ def _uncast(value: Instruction) -> Instruction:
     return value
 
 
-def _plus_zero(
-    value: Instruction, integer: Instruction, before: Instruction, edit: Editor
-) -> Instruction:
+def _plus_zero(value: Instruction, integer: Instruction, emit: Emitter) -> Instruction:
     def cast(source: Instruction, type: Instruction) -> Instruction:
-        return source if source.type is type else edit.insert(before, Op.Bitcast, type, source)
+        return source if source.type is type else emit(Op.Bitcast, type, source)
 
-    zero, lanes = opaque_zero(before, edit), lanes_of(integer)
+    zero = emit.opaque_zero()
     if width_of(integer) != 32:
-        zero = edit.insert(before, Op.UConvert, edit.int_type(width_of(integer)), zero)
-    if lanes > 1:
-        vector = edit.vector_type(zero.type, lanes)
-        zero = edit.insert(before, Op.CompositeConstruct, vector, *[zero] * lanes)
-    return cast(edit.insert(before, Op.IAdd, integer, cast(value, integer), zero), value.type)
+        zero = emit(Op.UConvert, emit.edit.int_type(width_of(integer)), zero)
+    zero = emit.splat(zero, lanes_of(integer))
+    return cast(emit(Op.IAdd, integer, cast(value, integer), zero), value.type)

@@ -1,9 +1,10 @@
 """Mesa 22.3 loses what a loop computed for an invocation that leaves before its neighbours.
 
-The lanes that have left go on through the other lanes' turns, and only phis stand still for them.
-Even the header's phis may not stay phis: the driver runs a loop's step at the top of the next turn,
-and makes selects of a short one. A second exit at the very top of the loop, which is never taken,
-makes every result a phi of the loop's end. SwiftShader has the same fault for what a loop loads.
+The lanes that have left still execute the others' iterations, and only phis keep their values.
+Even the header's phis may not stay phis: the driver runs a loop's continue block at the top of the
+next iteration, and makes selects of a short one. A second exit at the very top of the loop, which
+is never taken, makes every result a phi of the merge block. SwiftShader has the same fault for what
+a loop loads.
 """
 
 from __future__ import annotations
@@ -19,17 +20,18 @@ from spvbuild.transform.branches import redirect
 from spvbuild.transform.repair import restore_dominance
 from spvbuild.unit import Unit
 
-_OF_ONE_LANE = (StorageClass.Input, StorageClass.Function, StorageClass.Private)
+_PER_INVOCATION = (StorageClass.Input, StorageClass.Function, StorageClass.Private)
 _MOVED_BACK = {Op.IAdd, Op.ISub, Op.IMul, Op.FAdd, Op.FSub, Op.FMul}
 """The driver takes these out of the selects again, where they are scalar."""
 
 
 def run(unit: Unit) -> None:
+    """Adds an exit that is never taken to each loop that may lose a result."""
     for function in unit.module.bodies():
         _rewrite(function, unit.edit)
 
 
-def at_risk(function: Function) -> list[Block]:
+def _at_risk(function: Function) -> list[Block]:
     """The headers of the loops that may lose a result."""
     if not function.has_loop:
         return []
@@ -38,9 +40,8 @@ def at_risk(function: Function) -> list[Block]:
     ending = [loop for loop in loops if loop.merge in cfg and not loops.is_unrolled(loop)]
     # The driver makes phis of local variables too.
     stores = (each for each in function.instructions() if each.op == Op.Store)
-    inner = (
-        loops.innermost.get(s.block) for s in stores if storage_of(s.operands[0]) in _OF_ONE_LANE
-    )
+    local = (each for each in stores if storage_of(each.operands[0]) in _PER_INVOCATION)
+    inner = (loops.innermost.get(store.block) for store in local)
     changing = {loop for each in inner if each for loop in each.outwards()}
     losing = [
         each
@@ -49,13 +50,13 @@ def at_risk(function: Function) -> list[Block]:
     ]
     if not losing:
         return []
-    sources = dict.fromkeys(filter(_may_differ, function.instructions()), 1)
+    sources = dict.fromkeys(filter(_is_divergence_source, function.instructions()), 1)
     uniformity = Uniformity(function, sources, loops)
     return [loop.header for loop in losing if uniformity.of_exit(loop)]
 
 
 def _rewrite(function: Function, edit: Editor) -> None:
-    if not (headers := at_risk(function)):
+    if not (headers := _at_risk(function)):
         return
     cfg, u32 = ControlFlowGraph(function), edit.int_type()
     read_later = {
@@ -88,7 +89,7 @@ def _rewrite(function: Function, edit: Editor) -> None:
 
 
 def _may_have_results(loop: Loop, cfg: ControlFlowGraph) -> bool:
-    """What is loaded or stored on the way out counts, as the driver may reuse it afterwards."""
+    """Whether a value outlives the loop. The driver may reuse a load or store before the exit."""
     block = loop.merge
     while block is not loop.header:
         block = cfg.dominator[block]
@@ -119,7 +120,7 @@ def _may_lose_a_phi(loop: Loop, cfg: ControlFlowGraph) -> bool:
         if value.block is step:
             sources = value.operands
         elif value.op == Op.Phi and value.block is loop.header:
-            sources = [way for way, source in incoming(value) if source is latch]
+            sources = [each for each, source in incoming(value) if source is latch]
         else:
             continue
         pending += [source for source in sources if source not in seen]
@@ -129,7 +130,7 @@ def _may_lose_a_phi(loop: Loop, cfg: ControlFlowGraph) -> bool:
 
 def _is_shared_access(found: Instruction) -> bool:
     is_access = found.op in (Op.Load, Op.Store) and not is_pure(found)
-    return is_access and storage_of(found.operands[0]) not in _OF_ONE_LANE
+    return is_access and storage_of(found.operands[0]) not in _PER_INVOCATION
 
 
 def _users_after(value: Instruction, header: Block, cfg: ControlFlowGraph) -> list[Instruction]:
@@ -142,10 +143,10 @@ def _users_after(value: Instruction, header: Block, cfg: ControlFlowGraph) -> li
     ]
 
 
-def _may_differ(value: Instruction) -> bool:
+def _is_divergence_source(value: Instruction) -> bool:
     """Whether lanes may disagree on the value, even if they agree on its operands."""
     if value.op == Op.Load:
-        return storage_of(value.operands[0]) in _OF_ONE_LANE
+        return storage_of(value.operands[0]) in _PER_INVOCATION
     return (
         value.type is not NO_TYPE and value.op not in (Op.Phi, Op.Variable) and not is_pure(value)
     )

@@ -14,35 +14,34 @@ from spvbuild.ir import Decoration, Editor, Function, Glsl, Instruction, Op
 from spvbuild.ir.operations import GLSL
 from spvbuild.ir.types import lanes_of, number_width, scalar_of
 from spvbuild.unit import Unit
-from spvbuild_plugins.workarounds.built_ins import opaque_zero
+from spvbuild_plugins.workarounds.emitter import Emitter
 
 _ONE, _MINUS_ONE, _MINUS_ZERO = 0x3F800000, 0xBF800000, 0x80000000
 
 
 def run(unit: Unit) -> None:
+    """Replaces each `NoContraction` sum, difference and product by an `fma`."""
     for function in unit.module.bodies():
-        if exact := list(filter(_is_called, function.instructions())):
+        if exact := list(filter(_is_exact_arithmetic, function.instructions())):
             _rewrite(exact, function, unit.edit)
 
 
-def _is_called(found: Instruction) -> bool:
+def _is_exact_arithmetic(found: Instruction) -> bool:
     is_arithmetic = found.op in (Op.FAdd, Op.FSub, Op.FMul) and bool(number_width(found.type))
     return is_arithmetic and found.is_decorated(Decoration.NoContraction)
 
 
 def _rewrite(exact: list[Instruction], function: Function, edit: Editor) -> None:
-    start, u32, f32 = function.start, edit.int_type(), edit.declare(Op.TypeFloat, None, 32)
-    zero = opaque_zero(start, edit)
+    emit, f32 = Emitter(function.start, edit), edit.declare(Op.TypeFloat, None, 32)
+    zero = emit.opaque_zero()
 
     @cache
     def opaque(bits: int, type: Instruction) -> Instruction:
         if type.op == Op.TypeVector:
-            parts = [opaque(bits, scalar_of(type))] * lanes_of(type)
-            return edit.insert(start, Op.CompositeConstruct, type, *parts)
+            return emit.splat(opaque(bits, scalar_of(type)), lanes_of(type))
         if type is not f32:
-            return edit.insert(start, Op.FConvert, type, opaque(bits, f32))
-        word = edit.insert(start, Op.BitwiseXor, u32, zero, edit.constant(u32, bits))
-        return edit.insert(start, Op.Bitcast, f32, word)
+            return emit(Op.FConvert, type, opaque(bits, f32))
+        return emit(Op.Bitcast, f32, emit(Op.BitwiseXor, zero.type, zero, bits))
 
     for found in exact:
         a, b = found.operands

@@ -1,0 +1,1 @@
+"""Pipeline passes for behaviour that Vulkan allows in any driver."""

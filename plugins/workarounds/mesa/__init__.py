@@ -1,0 +1,1 @@
+"""Workarounds for Mesa's CPU driver (llvmpipe)."""

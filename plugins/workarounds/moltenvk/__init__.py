@@ -1,0 +1,1 @@
+"""Workarounds for MoltenVK, which runs Vulkan on Apple's Metal."""

@@ -1,0 +1,1 @@
+"""Workarounds for NVIDIA's own driver."""
