@@ -31,10 +31,10 @@ class _Flag:
 
     def __init__(self, unit: Unit) -> None:
         self._edit, buffers = unit.edit, list(unit.launch.buffers)
-        if not buffers or buffers[0].is_constant:
+        at = next((at for at, each in enumerate(buffers) if each.sites or each.errors), -1)
+        if at < 0:
             _, binding = add_word_buffer("spvbuild_record", unit.edit)
             buffers.append(ImplicitBuffer(0, binding, ()))
-        at = -1 if buffers[0].is_constant else 0
         old = buffers[at]
         (self.buffer,) = memory.by_binding(unit.module.variables())[old.set, old.binding]
         self._position = len(old.words)

@@ -38,7 +38,7 @@ def launched(code, element, a, type, constant, is_specialized):
         ],
     ],
 )
-def test_a_widened_integer_is_compared_rightly_with_a_constant(tests, limit, is_specialized):
+def test_a_widened_integer_is_compared_correctly_with_a_constant(tests, limit, is_specialized):
     code = "int64_t x = a[i]; a[i] = 0;"
     code += "".join(f"a[i] |= int({test}) << {bit};" for bit, test in enumerate(tests))
     values = [1, -1, 64, 65, -2, -3, 2**31 - 1, -(2**31)]
@@ -49,22 +49,22 @@ def test_a_widened_integer_is_compared_rightly_with_a_constant(tests, limit, is_
 @pytest.mark.parametrize("is_specialized", [False, True])
 @pytest.mark.parametrize("divisor", [0.0, -0.0, 4.0])
 @pytest.mark.parametrize(
-    ("element", "dtype", "lanes"),
+    ("element", "dtype", "components"),
     [("float", "f4", 1), ("double", "f8", 1), ("float16_t", "f2", 1), ("vec2", "f4", 2)],
 )
 def test_a_float_divided_by_a_constant_zero_is_infinite(
-    element, dtype, lanes, divisor, is_specialized
+    element, dtype, components, divisor, is_specialized
 ):
-    a = np.array([1, -3, 0, np.inf], dtype).repeat(lanes).reshape(4, lanes)
+    a = np.array([1, -3, 0, np.inf], dtype).repeat(components).reshape(4, components)
     with np.errstate(all="ignore"):
-        expected = a / np.array([divisor, 2][:lanes], dtype)
-    code = f"a[i] /= {element}(c{', 2' * (lanes > 1)});"
+        expected = a / np.array([divisor, 2][:components], dtype)
+    code = f"a[i] /= {element}(c{', 2' * (components > 1)});"
     np.testing.assert_array_equal(
         launched(code, element, a, "float", divisor, is_specialized), expected
     )
 
 
-def test_a_widened_integer_is_compared_rightly_after_a_clamp():
+def test_a_widened_integer_is_compared_correctly_after_a_clamp():
     code = "a[i] = int(clamp(int64_t(a[i]), 1l, 10l) >= c);"
     found = launched(code, "int", np.int32([-5, 7, 8, 99]), "int64_t", 8, is_specialized=False)
     assert found.tolist() == [0, 0, 1, 1]
@@ -87,10 +87,10 @@ def around_whole_numbers():
     return np.concatenate([sizes, -sizes])
 
 
-@pytest.mark.parametrize(("element", "lanes"), [("double", 1), ("dvec2", 2)])
+@pytest.mark.parametrize(("element", "components"), [("double", 1), ("dvec2", 2)])
 @pytest.mark.parametrize(("name", "function"), [("trunc", np.trunc), ("roundEven", np.rint)])
-def test_a_double_of_any_size_is_rounded_rightly(name, function, element, lanes):
-    a = np.resize(around_whole_numbers(), (8192, lanes))
+def test_a_double_of_any_size_is_rounded_correctly(name, function, element, components):
+    a = np.resize(around_whole_numbers(), (8192, components))
     expected = function(a)
     declarations = f"layout(binding = 0) buffer A {{ {element} a[]; }};"
     source = shader(f"a[i] = {name}(a[i]);", declarations)
@@ -144,7 +144,7 @@ def test_an_invocation_that_leaves_a_loop_early_keeps_its_result(loop):
 
 @pytest.mark.parametrize(
     ("step", "expected"),
-    [("w = v; v += 1;", lambda turns: max(turns - 1, 0)), ("w = ~w & 1;", lambda turns: turns % 2)],
+    [("w = v; v += 1;", lambda trips: max(trips - 1, 0)), ("w = ~w & 1;", lambda trips: trips % 2)],
 )
 def test_an_invocation_that_leaves_early_keeps_the_vector_it_carried(step, expected):
     code = f"uvec2 v = uvec2(a[i]), w = v; for (uint k = 0; k < i; k++) {{ {step} }} a[i] = w.y;"
@@ -175,7 +175,7 @@ def test_a_loop_that_only_sums_is_left_alone():
     ("type", "step", "limit"),
     [("f64", "0.1", 1), ("f32", "0.3", 3), ("f64", "f64(1) / c", 1), ("f32", "f32(7 / c)", 7)],
 )
-def test_a_float_counter_makes_as_many_turns_as_in_python(tmp_path, type, step, limit, loop):
+def test_a_float_counter_makes_as_many_iterations_as_in_python(tmp_path, type, step, limit, loop):
     code = f"x = {type}(0)\n" + loop.format(limit, f"x += {step}; a[0] += 1")
     found, expected = np.zeros((2, 1), np.int32)
     exec(code, {"f32": np.float32, "f64": np.float64, "a": expected, "c": 10})
@@ -184,7 +184,7 @@ def test_a_float_counter_makes_as_many_turns_as_in_python(tmp_path, type, step, 
 
 
 @pytest.mark.parametrize(
-    ("loop", "turns"),
+    ("loop", "trips"),
     [
         ("uint k = ~0u; k > 9; k++", 1),
         ("uint k = ~4u; k > 9; k += 2", 3),
@@ -194,10 +194,10 @@ def test_a_float_counter_makes_as_many_turns_as_in_python(tmp_path, type, step, 
         ("uint k = ~1u; !(k <= 9); k++", 2),
     ],
 )
-def test_a_counter_can_end_its_loop_by_wrapping(loop, turns):
+def test_a_counter_can_end_its_loop_by_wrapping(loop, trips):
     a = np.zeros(64, np.uint32)
     kernel_from(tools.glslc(shader(f"for ({loop}) a[i]++;")), *PASSES)[64](a)
-    assert a.tolist() == [turns] * 64
+    assert a.tolist() == [trips] * 64
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Shaders whose control flow nests past Mesa's limit of 80 are right, or refused."""
+"""Shaders whose control flow nests past Mesa's limit of 80 are right, or rejected."""
 
 import numpy as np
 import pytest
@@ -83,7 +83,7 @@ def test_an_overrun_after_many_returns_is_reported():
         kernel_from(tools.glslc(shader(code, A, size=2)), *PASSES)[2](np.zeros(8, np.uint32))
 
 
-def test_loops_that_nest_too_deeply_are_refused():
+def test_loops_that_nest_too_deeply_are_rejected():
     code = repeated("uint k# = 0; do {", 81) + "a[i]++;" + "} while (a[i] < i);" * 81
     with pytest.raises(spv.Error, match="its loops nest more than 71 deep"):
         nesting_limit.run(after(tools.glslc(shader(code, A)), "normalize"))
