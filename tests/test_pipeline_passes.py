@@ -97,7 +97,7 @@ def test_a_result_is_cached_until_spvbuild_is_installed_again(monkeypatch, tmp_p
 
     stat = os.stat
     monkeypatch.setattr(
-        os, "stat", lambda p, **k: stat(__file__ if "zeros.py" in str(p) else p, **k)
+        os, "stat", lambda p, **k: stat(__file__ if "zero_folding.py" in str(p) else p, **k)
     )
     monkeypatch.setattr(pipeline_passes, "_installation", pipeline_passes._installation.__wrapped__)
     assert run(built("loop_limit"), old_mesa()) == first and len(calls) == 3
