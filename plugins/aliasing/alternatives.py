@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spvbuild.analysis import memory
-from spvbuild.artifact.conditions import Expression, Value
+from spvbuild.artifact.conditions import Expression, Value, lacks_feature
 from spvbuild.ir import Decoration
 from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import Unit
@@ -32,15 +32,11 @@ def unify_bindings(unit: Unit) -> None:
     if added := added.difference(apart.module.capabilities):
         for views in memory.by_binding(apart.module.variables()).values():
             mark_aliased(views, apart.edit)
-        unit.alternatives.append((("or", *map(_lacks, sorted(added))), apart))
+        features = [f"shader{enum_name('Capability', each)}" for each in sorted(added)]
+        unit.alternatives.append((("or", *map(lacks_feature, features)), apart))
     if split_elements:
         partial = (_ends_inside_vector(*each) for each in split_elements.items())
         unit.alternatives.append((("or", *partial), scalar))
-
-
-def _lacks(capability: int) -> Expression:
-    name = f"shader{enum_name('Capability', capability)}"
-    return ("==", Value("feature", (name,), name), 0)
 
 
 def _ends_inside_vector(place: tuple[int, int], shape: Shape) -> Expression:

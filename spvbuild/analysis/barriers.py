@@ -26,7 +26,7 @@ def reached(
 
 
 def epochs_of(function: Function) -> dict[Instruction, set[Instruction]]:
-    """For each instruction, the barriers that may be the last before it, and the entry if none is.
+    """Map each instruction to the barriers that may be the last before it, or to the entry.
 
     Two invocations of a workgroup can be at two instructions at once only if these sets overlap.
     """

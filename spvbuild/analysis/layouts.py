@@ -11,7 +11,7 @@ from spvbuild.ir import Decoration, Instruction, Op
 from spvbuild.ir.types import SEQUENCES, length_of, part_of, width_of
 
 MAX_DEPTH = 64
-MAX_PARTS = 1 << 16
+_MAX_PARTS = 1 << 16
 
 
 class NoLayout(Exception):
@@ -65,10 +65,10 @@ def require_walkable(type: Instruction) -> None:
     level, count = [type], 0
     for _ in range(MAX_DEPTH + 1):
         inner = (part for outer in level for part in _parts(outer))
-        if not (level := list(islice(inner, MAX_PARTS + 1))):
+        if not (level := list(islice(inner, _MAX_PARTS + 1))):
             return
-        if (count := count + len(level)) > MAX_PARTS:
-            raise NoLayout(f"a type with more than {MAX_PARTS} members in all")
+        if (count := count + len(level)) > _MAX_PARTS:
+            raise NoLayout(f"a type with more than {_MAX_PARTS} members in all")
     raise NoLayout(f"types nested more than {MAX_DEPTH} deep")
 
 

@@ -218,7 +218,7 @@ class Function(Instruction):
         return [block.terminator for block in self.blocks if block.terminator.op in RETURNS]
 
     def variables(self) -> list[Instruction]:
-        """The module's global variables."""
+        """The function's local variables."""
         return [i for i in self.entry.instructions() if i.op == Op.Variable]
 
 
@@ -240,6 +240,7 @@ class Module:
     functions: list[Function] = field(default_factory=list)
 
     def variables(self) -> list[Instruction]:
+        """The module's global variables."""
         return [i for i in self.globals if i.op == Op.Variable]
 
     def bodies(self) -> list[Function]:

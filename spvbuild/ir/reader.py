@@ -16,7 +16,7 @@ from spvbuild.ir.types import NUMBERS
 
 MAGIC = 0x07230203
 MAX_BYTES = 64 << 20
-MAX_ID_BOUND = 4_194_303
+_MAX_ID_BOUND = 4_194_303
 """The specification's own limit."""
 _HEADER_WORDS = 5
 
@@ -33,8 +33,8 @@ def read(data: bytes, name: str = "module", places: Places | None = None) -> Mod
         raise InvalidModule(f"{name}: {len(data)} bytes is past the limit of {MAX_BYTES}")
     if len(data) % 4 or len(data) < 4 * _HEADER_WORDS:
         raise InvalidModule(f"{name}: the module is truncated, at {len(data)} bytes")
-    if (bound := struct.unpack_from(f"{order}I", data, 12)[0]) > MAX_ID_BOUND:
-        raise InvalidModule(f"{name}: its id bound, {bound}, is past the limit of {MAX_ID_BOUND}")
+    if (bound := struct.unpack_from(f"{order}I", data, 12)[0]) > _MAX_ID_BOUND:
+        raise InvalidModule(f"{name}: its id bound, {bound}, is past the limit of {_MAX_ID_BOUND}")
     words = struct.unpack(f"{order}{len(data) // 4}I", data)
     version = (words[1] >> 16, words[1] >> 8 & 0xFF)
     return decode(

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from spvbuild.errors import InvalidModule
-from spvbuild.ir.grammar import FORMS, opcodes_in
+from spvbuild.ir.grammar import FORMS, OPCODES, opcodes_in
 from spvbuild.ir.model import (
     MERGES,
     TERMINATORS,
@@ -26,7 +26,7 @@ from spvbuild.ir.names import Op
 _SECTION_OF = {
     Op.ExtInstImport: "imports",
     Op.MemoryModel: "memory_model",
-    Op.SamplerImageAddressingModeNV: "memory_model",
+    OPCODES["SamplerImageAddressingModeNV"]: "memory_model",
     Op.EntryPoint: "entry_points",
     Op.ExecutionMode: "execution_modes",
     Op.ExecutionModeId: "execution_modes",

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from spvbuild.errors import InvalidModule
 from spvbuild.ir.cfg import ControlFlowGraph, postorder
@@ -31,40 +29,36 @@ _HAS_A_PLACE = _TAKE_BLOCKS | TYPES | {Op.Variable}
 _REFER_FORWARD = (Op.TypeForwardPointer, Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
 
 
-class Fault(InvalidModule):
-    """A rule that one instruction breaks. `problem` is words that can follow its name."""
+class _Violation(InvalidModule):
+    """A rule that one instruction breaks. `problem` follows its name in the message."""
 
     def __init__(self, instruction: Instruction, problem: str) -> None:
         super().__init__(f"{repr(instruction)[1:-1]} {problem}")
         self.instruction = instruction
 
 
-@contextmanager
-def blamed_on(name: str, places: Places | None = None) -> Iterator[None]:
-    """Start an error with its instruction's place, or else with `name`."""
-    try:
-        yield
-    except InvalidModule as error:
-        place = places.get(error.instruction) if places and isinstance(error, Fault) else None
-        raise InvalidModule(f"{place or name}: {error}") from None
-
-
 def verify(module: Module, name: str = "module", places: Places | None = None) -> None:
-    """Raise `InvalidModule`, starting with `name`, at the first rule that the module breaks."""
-    with blamed_on(name, places):
+    """Raise `InvalidModule` at the first rule that the module breaks.
+
+    The message starts with the instruction's entry in `places`, or else with `name`.
+    """
+    try:
         _verify_globals(module)
         declared = {*module.imports, *module.debug, *module.globals}
         for function in module.functions:
             _verify_function(function, declared)
         _verify_entry_points(module)
+    except InvalidModule as error:
+        place = places.get(error.instruction) if places and isinstance(error, _Violation) else None
+        raise InvalidModule(f"{place or name}: {error}") from None
 
 
 def _verify_types(instruction: Instruction) -> None:
     type = instruction.type
     if FORMS[instruction.op].has_type != (type.op in TYPES) or type.erased:
-        raise Fault(instruction, "has a result type that is not a type")
+        raise _Violation(instruction, "has a result type that is not a type")
     if not is_well_typed(instruction):
-        raise Fault(instruction, "has operands of the wrong type or number")
+        raise _Violation(instruction, "has operands of the wrong type or number")
 
 
 def _verify_globals(module: Module) -> None:
@@ -77,7 +71,7 @@ def _verify_globals(module: Module) -> None:
         if instruction.op not in _REFER_FORWARD:
             for used in (instruction.type, *instruction.references()):
                 if used not in defined:
-                    raise Fault(instruction, "uses an id before its definition")
+                    raise _Violation(instruction, "uses an id before its definition")
         _verify_types(instruction)
         defined.add(instruction)
 
@@ -103,7 +97,7 @@ def _verify_entry_points(module: Module) -> None:
     for entry_point in module.entry_points:
         for caller in postorder(entry_point.operands[1], unfinished):
             if unfinished(caller):
-                raise Fault(caller, "is recursive")
+                raise _Violation(caller, "is recursive")
             finished.add(caller)
 
 
@@ -117,26 +111,28 @@ def _verify_function(function: Function, declared: set[Instruction]) -> None:
     if not function.blocks:
         return
     for block in function.blocks:
-        verify_shape(block)
+        _verify_shape(block)
     merges = Counter(block.merge.operands[0] for block in function.blocks if block.merge)
     if merges and max(merges.values()) > 1:
-        raise Fault(function, "has a block that is the merge of two constructs")
+        raise _Violation(function, "has a block that is the merge of two constructs")
     if function.entry.predecessors():
-        raise Fault(function, "has a branch to its first block")
+        raise _Violation(function, "has a branch to its first block")
     cfg = ControlFlowGraph(function)
     declared = declared.union(function.parameters)
     earlier = set()
     for block in function.blocks:
         earlier.add(block)
         if cfg.dominator.get(block, block) not in earlier:
-            raise Fault(block, "comes before a block that dominates it")
+            raise _Violation(block, "comes before a block that dominates it")
         defined: set[Instruction] = set()
         for instruction in block.instructions():
             for used in instruction.operands:
                 if used in defined or used in declared or not isinstance(used, Instruction):
                     continue
                 if not _is_available(used, instruction, cfg):
-                    raise Fault(instruction, f"uses {used}, which is not defined on every path")
+                    raise _Violation(
+                        instruction, f"uses {used}, which is not defined on every path"
+                    )
             _verify_types(instruction)
             if instruction.op == Op.Phi:
                 _verify_phi(instruction, cfg)
@@ -144,10 +140,10 @@ def _verify_function(function: Function, declared: set[Instruction]) -> None:
     _verify_back_edges(cfg)
 
 
-def verify_shape(block: Block) -> None:
-    """What must hold before its branches can be followed."""
+def _verify_shape(block: Block) -> None:
+    """Check what must hold before a block's branches can be followed."""
     if block.terminator.op not in TERMINATORS:
-        raise Fault(block, "does not end with a branch or a return")
+        raise _Violation(block, "does not end with a branch or a return")
     previous = Op.Phi
     for instruction in block.instructions():
         op = instruction.op
@@ -161,9 +157,9 @@ def verify_shape(block: Block) -> None:
             or (op == Op.Variable and block is not block.function.entry)
             or op in TYPES
         ):
-            raise Fault(instruction, "is out of place in its block")
+            raise _Violation(instruction, "is out of place in its block")
         if op in _TAKE_BLOCKS and not _has_own_blocks(instruction):
-            raise Fault(instruction, "needs blocks of its own function")
+            raise _Violation(instruction, "needs blocks of its own function")
         previous = op
 
 
@@ -197,11 +193,11 @@ def _is_available(used: Instruction, user: Instruction, cfg: ControlFlowGraph) -
 
 def _verify_phi(phi: Instruction, cfg: ControlFlowGraph) -> None:
     if sorted(map(id, phi.operands[1::2])) != sorted(map(id, phi.block.predecessors())):
-        raise Fault(phi, "does not have one value for each predecessor")
+        raise _Violation(phi, "does not have one value for each predecessor")
     for value, predecessor in incoming(phi):
         is_checked = predecessor in cfg and value.block is not OUTSIDE
         if is_checked and not cfg.dominates(value.block, predecessor):
-            raise Fault(phi, f"takes {value} from a block where it is not defined")
+            raise _Violation(phi, f"takes {value} from a block where it is not defined")
 
 
 def _verify_back_edges(cfg: ControlFlowGraph) -> None:
@@ -210,6 +206,6 @@ def _verify_back_edges(cfg: ControlFlowGraph) -> None:
         passed.add(block)
         for target in block.successors():
             if target in passed and not (target.is_loop_header and cfg.dominates(target, block)):
-                raise Fault(
+                raise _Violation(
                     block.terminator, "branches back to a block that is not its loop's header"
                 )

@@ -12,7 +12,9 @@ from spvbuild.errors import BuildError
 from spvbuild.ir import Op
 from spvbuild.ir import operations as ext
 
-LOGIC = frozenset({Op.LogicalAnd, Op.LogicalOr, Op.LogicalNot, Op.LogicalEqual, Op.LogicalNotEqual})
+_LOGIC = frozenset(
+    {Op.LogicalAnd, Op.LogicalOr, Op.LogicalNot, Op.LogicalEqual, Op.LogicalNotEqual}
+)
 _COSTS = {Op.IMul: 5, Op.UDiv: 24, Op.UMod: 24, Op.SDiv: 28, Op.SRem: 28, Op.SMod: 28}
 _COSTS |= {Op.ISub: 3, Op.Select: 3, ext.UCLAMP: 3, ext.SCLAMP: 3}
 
@@ -92,7 +94,7 @@ class Pattern:
 Like = Pattern | int
 
 
-def pattern_of(value: Like) -> Pattern:
+def _pattern_of(value: Like) -> Pattern:
     """The pattern for an integer or boolean literal. A pattern is returned as it is."""
     if isinstance(value, Pattern):
         return value
@@ -101,11 +103,11 @@ def pattern_of(value: Like) -> Pattern:
 
 def apply(operation: int, *operands: Like) -> Pattern:
     """The pattern of an operation on operands. `a > b` is stored as `b < a`."""
-    parts = tuple(map(pattern_of, operands))
+    parts = tuple(map(_pattern_of, operands))
     if operation in ext.MIRRORED:
         operation, parts = ext.MIRRORED[operation], parts[::-1]
     chooses_bools = operation == Op.Select and parts[1].is_bool
-    is_bool = operation in ext.COMPARISONS or operation in LOGIC or chooses_bools
+    is_bool = operation in ext.COMPARISONS or operation in _LOGIC or chooses_bools
     return Pattern(operation, parts, is_bool=is_bool, is_constant=all(p.is_constant for p in parts))
 
 
@@ -130,7 +132,7 @@ def rule(before: Pattern, after: Like, when: Pattern | None = None, hard: bool =
     """
     caller = sys._getframe(1)
     place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-    made = Rule(before, pattern_of(after), when, hard, place)
+    made = Rule(before, _pattern_of(after), when, hard, place)
     if problem := _problem(made):
         raise BuildError(f"{place}: the rule {made} {problem}")
     return made

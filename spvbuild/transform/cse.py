@@ -13,7 +13,7 @@ from spvbuild.ir.operations import COMMUTATIVE
 def eliminate_common_subexpressions(function: Function, edit: Editor) -> None:
     """Replace each pure instruction by an equal one that dominates it."""
     cfg = ControlFlowGraph(function)
-    remove_trivial_phis([phi for block in cfg.order for phi in block.phis()], cfg, edit)
+    _remove_trivial_phis([phi for block in cfg.order for phi in block.phis()], cfg, edit)
     available: dict[tuple[Any, ...], Instruction] = {}
     sizes: list[int] = []
     for block, entering in cfg.walk():
@@ -39,7 +39,7 @@ def eliminate_common_subexpressions(function: Function, edit: Editor) -> None:
                     edit.replace(instruction, first)
 
 
-def remove_trivial_phis(phis: list[Instruction], cfg: ControlFlowGraph, edit: Editor) -> None:
+def _remove_trivial_phis(phis: list[Instruction], cfg: ControlFlowGraph, edit: Editor) -> None:
     """Replace each phi that has only one possible value by that value. This empties `phis`."""
     while phis:
         phi = phis.pop()

@@ -20,7 +20,7 @@ from spvbuild.ir import (
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import SCALARS, length_of, pointee_of
 
-MAX_SCALARS = 64
+_MAX_SCALARS = 64
 """Drivers copy a whole value to change one part of it, so a larger one stays in memory."""
 
 
@@ -58,7 +58,7 @@ def promote_memory_to_registers(function: Function, edit: Editor) -> bool:
 
 def _is_small_value(type: Instruction) -> bool:
     pending, scalars = [(type, 1)], 0
-    while pending and scalars <= MAX_SCALARS:
+    while pending and scalars <= _MAX_SCALARS:
         type, count = pending.pop()
         if type.op in SCALARS or (type.op == Op.TypeStruct and not type.operands):
             scalars += count
@@ -68,7 +68,7 @@ def _is_small_value(type: Instruction) -> bool:
             pending.append((type.operands[0], count * length))
         else:
             return False
-    return scalars <= MAX_SCALARS
+    return scalars <= _MAX_SCALARS
 
 
 def _accesses_of(

@@ -97,9 +97,9 @@ def test_random_kernels_stay_in_range_at_each_definition_and_use(seeds, simulato
         module = after(spirv, "normalize").module
         ranges = Ranges(module.functions[0], module)
 
-        def watch(instruction, value, lane, bits, ranges=ranges, seed=seed):
+        def watch(instruction, value, component, bits, ranges=ranges, seed=seed):
             if is_tracked(value.type):
-                unsigned, signed = ranges.at(value, instruction.block, lane)
+                unsigned, signed = ranges.at(value, instruction.block, component)
                 for number in set(bits.tolist()):
                     assert unsigned.lo <= number <= unsigned.hi, f"seed {seed}"
                     assert signed.lo <= to_signed(number, width_of(value.type)) <= signed.hi

@@ -36,7 +36,7 @@ def varied():
     return tools.glslc(VARIED, "-g")
 
 
-def meaning(spirv):
+def canonical(spirv):
     """The module as SPIRV-Tools sees it, with ids renumbered and no debug information."""
     command = ["spirv-opt", "--strip-debug", "--compact-ids", "-", "-o", "-"]
     text = tools.spirv_dis(tools.run(*command, input=spirv), "--no-header")
@@ -46,8 +46,8 @@ def meaning(spirv):
     ]
 
 
-def test_reading_and_writing_keep_the_meaning(varied):
-    assert meaning(ir.write(ir.read(varied))) == meaning(varied)
+def test_reading_and_writing_preserve_semantics(varied):
+    assert canonical(ir.write(ir.read(varied))) == canonical(varied)
 
 
 @pytest.mark.parametrize("flags", [[], ["--raw-id"], ["--no-indent", "--offsets"]])
@@ -107,7 +107,7 @@ def test_a_mistake_in_text_has_its_line(line, message):
         ir.assemble(text, "k.spvasm")
 
 
-def test_a_module_cut_anywhere_is_refused(varied):
+def test_a_module_truncated_anywhere_is_rejected(varied):
     for size in range(0, len(varied), 37):
         with pytest.raises(spv.Error, match=r"^k\.spv: "):
             ir.verify(ir.read(varied[:size], "k.spv"), "k.spv")
@@ -123,3 +123,7 @@ def test_a_damaged_word_gives_a_module_or_our_error(varied, data):
             module = ir.read(struct.pack(f"<{len(words)}I", *damaged))
             ir.verify(module)
             assert write(ir.read(write(module))) == write(module)
+
+
+def test_a_vendors_own_names_have_the_specifications_numbers():
+    assert ir.Op.SubgroupShuffleINTEL == 5571 and ir.Capability.SubgroupShuffleINTEL == 5568

@@ -26,7 +26,7 @@ END_IF = "OpBranch %join  %join = OpLabel"
         ("%x = OpFunctionCall %void %main", "is recursive"),
     ],
 )
-def test_what_spirv_val_refuses_is_refused(code, message):
+def test_what_spirv_val_rejects_is_rejected(code, message):
     text = compute_module(code)
     outside = subprocess.run(
         ["spirv-val", "--target-env", "vulkan1.1", "-"],

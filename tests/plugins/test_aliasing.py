@@ -32,7 +32,7 @@ def on_binding(module, binding=0):
 
 
 def kept(module):
-    """(is it a float, width, lanes)."""
+    """(is it a float, width, components)."""
     (variable,) = on_binding(module)
     element = pointee_of(variable).operands[0].operands[0]
     return scalar_of(element).op == Op.TypeFloat, width_of(element), lanes_of(element)
@@ -129,7 +129,7 @@ def test_an_index_of_any_width_and_a_pointer_used_twice(width):
     assert kept(same_bytes(text, ["aliasing"], invocations=1).module) == (False, 32, 4)
 
 
-def test_records_and_matrices_are_taken_apart():
+def test_structs_and_matrices_are_scalarized():
     declarations = """struct S { vec3 a; float b[2]; mat2x3 m; };
         layout(binding = 0, row_major) buffer R { float header; S s[]; };
         layout(binding = 0) buffer W { uint w[]; };"""
@@ -142,13 +142,13 @@ def test_records_and_matrices_are_taken_apart():
     assert kept(after(spirv, *ALL).module)[:2] == (False, 32)
 
 
-@pytest.mark.parametrize(("measured", "lanes", "expected"), [("v0", 1, 10), ("v1", 4, 2)])
-def test_lengths_stay_and_the_last_element_is_reachable(measured, lanes, expected):
+@pytest.mark.parametrize(("measured", "components", "expected"), [("v0", 1, 10), ("v1", 4, 2)])
+def test_lengths_stay_and_the_last_element_is_reachable(measured, components, expected):
     code = f"v0[9] = {measured}.length() + v1[0].x;"
     spirv = tools.glslc(shader(code, views("float", "vec4"), size="1"))
     values = np.zeros(10, np.float32)
     kernel_from(spirv, *ALL)[1](values)
-    assert values[9] == expected and kept(after(spirv, *ALL).module)[2] == lanes
+    assert values[9] == expected and kept(after(spirv, *ALL).module)[2] == components
 
 
 def module_that_ran(kernel, *arguments):
@@ -160,12 +160,12 @@ def module_that_ran(kernel, *arguments):
 
 
 @pytest.mark.parametrize("bounds", ["raise", "zero", "off"])
-@pytest.mark.parametrize(("length", "lanes"), [(10, 1), (12, 4)])
-def test_no_access_is_to_a_vector_that_the_buffer_holds_only_part_of(bounds, length, lanes):
+@pytest.mark.parametrize(("length", "components"), [(10, 1), (12, 4)])
+def test_no_access_is_to_a_vector_that_the_buffer_holds_only_part_of(bounds, length, components):
     spirv = tools.glslc(shader("v0[9] = v1[1].y;", views("float", "vec4"), size="1"))
     values = np.arange(length, dtype=np.float32)
     module = module_that_ran(kernel_from(spirv, *ALL, "bounds", bounds=bounds), values)
-    assert values[9] == 5 and kept(module)[2] == lanes
+    assert values[9] == 5 and kept(module)[2] == components
 
 
 def test_a_device_needs_no_feature_that_the_source_did_not(monkeypatch):

@@ -140,7 +140,7 @@ def test_names_lines_decorations_and_the_interface_survive():
 
 
 @pytest.mark.parametrize("flag", ["-g", "-gVS"])
-def test_source_text_and_folders_are_dropped(tmp_path, flag):
+def test_source_text_and_absolute_paths_are_dropped(tmp_path, flag):
     (tmp_path / "k.comp").write_text(shader("a[0] = 1; // secret"))
     tools.run("glslangValidator", "-V", flag, tmp_path / "k.comp", "-o", tmp_path / "k.spv")
     original = (tmp_path / "k.spv").read_bytes()
@@ -150,7 +150,7 @@ def test_source_text_and_folders_are_dropped(tmp_path, flag):
     assert "k.comp:6" in {str(i.line) for i in body(unit)}
 
 
-def test_a_discard_cannot_be_inlined_into_a_loops_step():
+def test_a_discard_cannot_be_inlined_into_a_continue_construct():
     source = """#version 450
         layout(location = 0) out float c;
         void check() { if (c > 3) discard; }
@@ -168,7 +168,7 @@ def test_a_long_and_deep_kernel_meets_no_recursion_limit():
     assert len(unit.module.functions) == 1
 
 
-def test_inlining_that_would_explode_is_refused_at_once():
+def test_inlining_that_would_explode_is_rejected_at_once():
     doubling = "".join(f"void f{n}() {{ f{n - 1}(); f{n - 1}(); }}" for n in range(1, 40))
     with pytest.raises(spv.Error, match="past the limit of 2000000 instructions"):
         normalized("f39();", f"{BUFFER} void f0() {{ a[0]++; }} {doubling}")

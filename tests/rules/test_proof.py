@@ -60,13 +60,13 @@ def test_giving_up_is_no_proof(monkeypatch):
     ],
     ids=str,
 )
-def test_a_rule_that_breaks_the_law_is_refused_where_it_is_written(before, after, message):
+def test_an_ill_formed_rule_is_rejected_where_it_is_written(before, after, message):
     with pytest.raises(spv.Error, match=message):
         rule(before, after)
 
 
 @pytest.mark.parametrize("operation", ENCODINGS, ids=ext.operation_name)
-def test_the_encoding_for_z3_has_the_one_meaning(operation):
+def test_the_encoding_for_z3_agrees_with_the_semantics(operation):
     one = (Op.SNegate, Op.Not, Op.LogicalNot, ext.SABS, ext.HIGHEST_BIT)
     count = 1 if operation in one else 3 if operation in (Op.Select, ext.UCLAMP, ext.SCLAMP) else 2
     reads = SEMANTICS[operation].reads

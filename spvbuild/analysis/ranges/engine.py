@@ -21,7 +21,7 @@ from spvbuild.ir import operations as ext
 from spvbuild.ir.model import incoming
 from spvbuild.ir.types import lanes_of, scalar_of, to_signed, width_of
 
-DEPTH = 10
+_DEPTH = 10
 """How many operands deep a value is evaluated again where more facts hold."""
 
 
@@ -87,10 +87,10 @@ class Ranges:
         """The result of a comparison such as `Op.ULessThan` in `block`, or None if unknown."""
         scope = self._scope(a, block)
         pairs = ((self.terms.of(a, at), self.terms.of(b, at)) for at in range(lanes_of(a.type)))
-        found = {self._comparisons.decide(comparison, *pair, scope, DEPTH) for pair in pairs}
+        found = {self._comparisons.decide(comparison, *pair, scope, _DEPTH) for pair in pairs}
         return {TRUE: True, FALSE: False, None: None}[found.pop()] if len(found) == 1 else None
 
-    def interval(self, term: Term, scope: Scope, depth: int = DEPTH) -> Interval:
+    def interval(self, term: Term, scope: Scope, depth: int = _DEPTH) -> Interval:
         """The interval of a term under a scope's facts, looking `depth` operands deep."""
         known = self._known.get((term, scope))
         if known and known[0] >= depth:
@@ -99,7 +99,7 @@ class Ranges:
         width = width_of(value.type)
         if (bits := constant_of(term)) is not None:
             bits = to_signed(bits, width) if width > 1 else bits
-            found, depth = Interval(bits, bits), DEPTH
+            found, depth = Interval(bits, bits), _DEPTH
         elif value in self.undefined or scalar_of(value.type).op not in self._kinds:
             found = full_range(width)
         else:
@@ -111,7 +111,9 @@ class Ranges:
 
     def usual_outcome(self, test: Instruction) -> Outcome | None:
         """The result of a comparison with 0 at an ordinary launch, and what that assumes."""
-        return self._comparisons.likely_outcome(self.terms.of(test), self._scope(test, None), DEPTH)
+        return self._comparisons.likely_outcome(
+            self.terms.of(test), self._scope(test, None), _DEPTH
+        )
 
     @contextmanager
     def supposing(self, phi: Term, interval: Interval) -> Iterator[None]:

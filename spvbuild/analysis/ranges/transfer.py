@@ -205,7 +205,7 @@ def _sign(n: Integers, a: Operand) -> Interval:
 
 
 def _by_bit_length(bound: Callable[[int, int], tuple[int, int]], otherwise: Any) -> Transfer:
-    """For bit counts: `bound` gets how many bits the least and the greatest operand have."""
+    """A bit count's transfer function. `bound` takes the bit lengths of the operand's ends."""
 
     def transfer(n: Integers, a: Operand) -> Interval:
         lo, hi = a.read(how="proved")

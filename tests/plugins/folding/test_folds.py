@@ -98,7 +98,7 @@ def test_what_is_not_certain_stays(code, kept):
     assert kept in folded(code)
 
 
-def test_lanes_loaded_from_one_address_are_one_load():
+def test_components_loaded_from_one_address_are_one_load():
     code = """uint stride = 0; uvec4 at = a[1] % 8 + stride * uvec4(0, 1, 2, 3);
         f[0] = length(vec4(f[at.x], f[at.y], f[at.z], f[at.w]));
         bool never = stride > 0; a[0] = never ? a[5] : 3;"""
