@@ -5,8 +5,12 @@ Copyright: 2014-2024 The Khronos Group Inc.
 License: MIT
 """
 
+from spvbuild.ir.grammar import ENUM_VALUES, OPCODES
+
 
 class Op:
+    """The opcodes of SPIR-V."""
+
     Nop = 0
     Undef = 1
     SourceContinued = 2
@@ -354,17 +358,6 @@ class Op:
     ColorAttachmentReadEXT = 4160
     DepthAttachmentReadEXT = 4161
     StencilAttachmentReadEXT = 4162
-    TypeTensorARM = 4163
-    TensorReadARM = 4164
-    TensorWriteARM = 4165
-    TensorQuerySizeARM = 4166
-    GraphConstantARM = 4181
-    GraphEntryPointARM = 4182
-    GraphARM = 4183
-    GraphInputARM = 4184
-    GraphSetOutputARM = 4185
-    GraphEndARM = 4186
-    TypeGraphARM = 4190
     TerminateInvocation = 4416
     TypeUntypedPointerKHR = 4417
     UntypedVariableKHR = 4418
@@ -410,37 +403,7 @@ class Op:
     RayQueryConfirmIntersectionKHR = 4476
     RayQueryProceedKHR = 4477
     RayQueryGetIntersectionTypeKHR = 4479
-    ImageSampleWeightedQCOM = 4480
-    ImageBoxFilterQCOM = 4481
-    ImageBlockMatchSSDQCOM = 4482
-    ImageBlockMatchSADQCOM = 4483
-    BitCastArrayQCOM = 4497
-    ImageBlockMatchWindowSSDQCOM = 4500
-    ImageBlockMatchWindowSADQCOM = 4501
-    ImageBlockMatchGatherSSDQCOM = 4502
-    ImageBlockMatchGatherSADQCOM = 4503
-    CompositeConstructCoopMatQCOM = 4540
-    CompositeExtractCoopMatQCOM = 4541
-    ExtractSubArrayQCOM = 4542
-    GroupIAddNonUniformAMD = 5000
-    GroupFAddNonUniformAMD = 5001
-    GroupFMinNonUniformAMD = 5002
-    GroupUMinNonUniformAMD = 5003
-    GroupSMinNonUniformAMD = 5004
-    GroupFMaxNonUniformAMD = 5005
-    GroupUMaxNonUniformAMD = 5006
-    GroupSMaxNonUniformAMD = 5007
-    FragmentMaskFetchAMD = 5011
-    FragmentFetchAMD = 5012
     ReadClockKHR = 5056
-    AllocateNodePayloadsAMDX = 5074
-    EnqueueNodePayloadsAMDX = 5075
-    TypeNodePayloadArrayAMDX = 5076
-    FinishWritingNodePayloadAMDX = 5078
-    NodePayloadArrayLengthAMDX = 5090
-    IsNodePayloadValidAMDX = 5101
-    ConstantStringAMDX = 5103
-    SpecConstantStringAMDX = 5104
     GroupNonUniformQuadAllKHR = 5110
     GroupNonUniformQuadAnyKHR = 5111
     TypeBufferEXT = 5115
@@ -453,54 +416,11 @@ class Op:
     SpecConstantDataKHR = 5148
     PoisonKHR = 5158
     FreezeKHR = 5159
-    HitObjectRecordHitMotionNV = 5249
-    HitObjectRecordHitWithIndexMotionNV = 5250
-    HitObjectRecordMissMotionNV = 5251
-    HitObjectGetWorldToObjectNV = 5252
-    HitObjectGetObjectToWorldNV = 5253
-    HitObjectGetObjectRayDirectionNV = 5254
-    HitObjectGetObjectRayOriginNV = 5255
-    HitObjectTraceRayMotionNV = 5256
-    HitObjectGetShaderRecordBufferHandleNV = 5257
-    HitObjectGetShaderBindingTableRecordIndexNV = 5258
-    HitObjectRecordEmptyNV = 5259
-    HitObjectTraceRayNV = 5260
-    HitObjectRecordHitNV = 5261
-    HitObjectRecordHitWithIndexNV = 5262
-    HitObjectRecordMissNV = 5263
-    HitObjectExecuteShaderNV = 5264
-    HitObjectGetCurrentTimeNV = 5265
-    HitObjectGetAttributesNV = 5266
-    HitObjectGetHitKindNV = 5267
-    HitObjectGetPrimitiveIndexNV = 5268
-    HitObjectGetGeometryIndexNV = 5269
-    HitObjectGetInstanceIdNV = 5270
-    HitObjectGetInstanceCustomIndexNV = 5271
-    HitObjectGetWorldRayDirectionNV = 5272
-    HitObjectGetWorldRayOriginNV = 5273
-    HitObjectGetRayTMaxNV = 5274
-    HitObjectGetRayTMinNV = 5275
-    HitObjectIsEmptyNV = 5276
-    HitObjectIsHitNV = 5277
-    HitObjectIsMissNV = 5278
-    ReorderThreadWithHitObjectNV = 5279
-    ReorderThreadWithHintNV = 5280
-    TypeHitObjectNV = 5281
-    ImageSampleFootprintNV = 5283
     TypeVectorIdEXT = 5288
-    CooperativeVectorMatrixMulNV = 5289
-    CooperativeVectorOuterProductAccumulateNV = 5290
-    CooperativeVectorReduceSumAccumulateNV = 5291
-    CooperativeVectorMatrixMulAddNV = 5292
     CooperativeMatrixConvertNV = 5293
     EmitMeshTasksEXT = 5294
     SetMeshOutputsEXT = 5295
     GroupNonUniformPartitionEXT = 5296
-    WritePackedPrimitiveIndices4x8NV = 5299
-    FetchMicroTriangleVertexPositionNV = 5300
-    FetchMicroTriangleVertexBarycentricNV = 5301
-    CooperativeVectorLoadNV = 5302
-    CooperativeVectorStoreNV = 5303
     HitObjectRecordFromQueryEXT = 5304
     HitObjectRecordMissEXT = 5305
     HitObjectRecordMissMotionEXT = 5306
@@ -532,16 +452,8 @@ class Op:
     HitObjectGetWorldToObjectEXT = 5332
     HitObjectGetRayTMaxEXT = 5333
     ReportIntersectionKHR = 5334
-    IgnoreIntersectionNV = 5335
-    TerminateRayNV = 5336
-    TraceNV = 5337
-    TraceMotionNV = 5338
-    TraceRayMotionNV = 5339
     RayQueryGetIntersectionTriangleVertexPositionsKHR = 5340
     TypeAccelerationStructureKHR = 5341
-    ExecuteCallableNV = 5344
-    RayQueryGetIntersectionClusterIdNV = 5345
-    HitObjectGetClusterIdNV = 5346
     HitObjectGetRayTMinEXT = 5347
     HitObjectGetShaderBindingTableRecordIndexEXT = 5348
     HitObjectGetShaderRecordBufferHandleEXT = 5349
@@ -559,259 +471,15 @@ class Op:
     CooperativeMatrixLoadTensorNV = 5367
     CooperativeMatrixStoreTensorNV = 5368
     CooperativeMatrixPerElementOpNV = 5369
-    TypeTensorLayoutNV = 5370
-    TypeTensorViewNV = 5371
-    CreateTensorLayoutNV = 5372
-    TensorLayoutSetDimensionNV = 5373
-    TensorLayoutSetStrideNV = 5374
-    TensorLayoutSliceNV = 5375
-    TensorLayoutSetClampValueNV = 5376
-    CreateTensorViewNV = 5377
-    TensorViewSetDimensionNV = 5378
-    TensorViewSetStrideNV = 5379
     DemoteToHelperInvocation = 5380
     IsHelperInvocationEXT = 5381
-    TensorViewSetClipNV = 5382
-    TensorLayoutSetBlockSizeNV = 5384
     CooperativeMatrixTransposeNV = 5390
-    ConvertUToImageNV = 5391
-    ConvertUToSamplerNV = 5392
-    ConvertImageToUNV = 5393
-    ConvertSamplerToUNV = 5394
-    ConvertUToSampledImageNV = 5395
-    ConvertSampledImageToUNV = 5396
-    SamplerImageAddressingModeNV = 5397
-    RawAccessChainNV = 5398
-    RayQueryGetIntersectionSpherePositionNV = 5427
-    RayQueryGetIntersectionSphereRadiusNV = 5428
-    RayQueryGetIntersectionLSSPositionsNV = 5429
-    RayQueryGetIntersectionLSSRadiiNV = 5430
-    RayQueryGetIntersectionLSSHitValueNV = 5431
-    HitObjectGetSpherePositionNV = 5432
-    HitObjectGetSphereRadiusNV = 5433
-    HitObjectGetLSSPositionsNV = 5434
-    HitObjectGetLSSRadiiNV = 5435
-    HitObjectIsSphereHitNV = 5436
-    HitObjectIsLSSHitNV = 5437
-    RayQueryIsSphereHitNV = 5438
-    RayQueryIsLSSHitNV = 5439
-    SubgroupShuffleINTEL = 5571
-    SubgroupShuffleDownINTEL = 5572
-    SubgroupShuffleUpINTEL = 5573
-    SubgroupShuffleXorINTEL = 5574
-    SubgroupBlockReadINTEL = 5575
-    SubgroupBlockWriteINTEL = 5576
-    SubgroupImageBlockReadINTEL = 5577
-    SubgroupImageBlockWriteINTEL = 5578
-    SubgroupImageMediaBlockReadINTEL = 5580
-    SubgroupImageMediaBlockWriteINTEL = 5581
-    UCountLeadingZerosINTEL = 5585
-    UCountTrailingZerosINTEL = 5586
-    AbsISubINTEL = 5587
-    AbsUSubINTEL = 5588
-    IAddSatINTEL = 5589
-    UAddSatINTEL = 5590
-    IAverageINTEL = 5591
-    UAverageINTEL = 5592
-    IAverageRoundedINTEL = 5593
-    UAverageRoundedINTEL = 5594
-    ISubSatINTEL = 5595
-    USubSatINTEL = 5596
-    IMul32x16INTEL = 5597
-    UMul32x16INTEL = 5598
-    ConstantFunctionPointerINTEL = 5600
-    FunctionPointerCallINTEL = 5601
-    AsmTargetINTEL = 5609
-    AsmINTEL = 5610
-    AsmCallINTEL = 5611
     AtomicFMinEXT = 5614
     AtomicFMaxEXT = 5615
     AssumeTrueKHR = 5630
     ExpectKHR = 5631
     DecorateString = 5632
     MemberDecorateString = 5633
-    VmeImageINTEL = 5699
-    TypeVmeImageINTEL = 5700
-    TypeAvcImePayloadINTEL = 5701
-    TypeAvcRefPayloadINTEL = 5702
-    TypeAvcSicPayloadINTEL = 5703
-    TypeAvcMcePayloadINTEL = 5704
-    TypeAvcMceResultINTEL = 5705
-    TypeAvcImeResultINTEL = 5706
-    TypeAvcImeResultSingleReferenceStreamoutINTEL = 5707
-    TypeAvcImeResultDualReferenceStreamoutINTEL = 5708
-    TypeAvcImeSingleReferenceStreaminINTEL = 5709
-    TypeAvcImeDualReferenceStreaminINTEL = 5710
-    TypeAvcRefResultINTEL = 5711
-    TypeAvcSicResultINTEL = 5712
-    SubgroupAvcMceGetDefaultInterBaseMultiReferencePenaltyINTEL = 5713
-    SubgroupAvcMceSetInterBaseMultiReferencePenaltyINTEL = 5714
-    SubgroupAvcMceGetDefaultInterShapePenaltyINTEL = 5715
-    SubgroupAvcMceSetInterShapePenaltyINTEL = 5716
-    SubgroupAvcMceGetDefaultInterDirectionPenaltyINTEL = 5717
-    SubgroupAvcMceSetInterDirectionPenaltyINTEL = 5718
-    SubgroupAvcMceGetDefaultIntraLumaShapePenaltyINTEL = 5719
-    SubgroupAvcMceGetDefaultInterMotionVectorCostTableINTEL = 5720
-    SubgroupAvcMceGetDefaultHighPenaltyCostTableINTEL = 5721
-    SubgroupAvcMceGetDefaultMediumPenaltyCostTableINTEL = 5722
-    SubgroupAvcMceGetDefaultLowPenaltyCostTableINTEL = 5723
-    SubgroupAvcMceSetMotionVectorCostFunctionINTEL = 5724
-    SubgroupAvcMceGetDefaultIntraLumaModePenaltyINTEL = 5725
-    SubgroupAvcMceGetDefaultNonDcLumaIntraPenaltyINTEL = 5726
-    SubgroupAvcMceGetDefaultIntraChromaModeBasePenaltyINTEL = 5727
-    SubgroupAvcMceSetAcOnlyHaarINTEL = 5728
-    SubgroupAvcMceSetSourceInterlacedFieldPolarityINTEL = 5729
-    SubgroupAvcMceSetSingleReferenceInterlacedFieldPolarityINTEL = 5730
-    SubgroupAvcMceSetDualReferenceInterlacedFieldPolaritiesINTEL = 5731
-    SubgroupAvcMceConvertToImePayloadINTEL = 5732
-    SubgroupAvcMceConvertToImeResultINTEL = 5733
-    SubgroupAvcMceConvertToRefPayloadINTEL = 5734
-    SubgroupAvcMceConvertToRefResultINTEL = 5735
-    SubgroupAvcMceConvertToSicPayloadINTEL = 5736
-    SubgroupAvcMceConvertToSicResultINTEL = 5737
-    SubgroupAvcMceGetMotionVectorsINTEL = 5738
-    SubgroupAvcMceGetInterDistortionsINTEL = 5739
-    SubgroupAvcMceGetBestInterDistortionsINTEL = 5740
-    SubgroupAvcMceGetInterMajorShapeINTEL = 5741
-    SubgroupAvcMceGetInterMinorShapeINTEL = 5742
-    SubgroupAvcMceGetInterDirectionsINTEL = 5743
-    SubgroupAvcMceGetInterMotionVectorCountINTEL = 5744
-    SubgroupAvcMceGetInterReferenceIdsINTEL = 5745
-    SubgroupAvcMceGetInterReferenceInterlacedFieldPolaritiesINTEL = 5746
-    SubgroupAvcImeInitializeINTEL = 5747
-    SubgroupAvcImeSetSingleReferenceINTEL = 5748
-    SubgroupAvcImeSetDualReferenceINTEL = 5749
-    SubgroupAvcImeRefWindowSizeINTEL = 5750
-    SubgroupAvcImeAdjustRefOffsetINTEL = 5751
-    SubgroupAvcImeConvertToMcePayloadINTEL = 5752
-    SubgroupAvcImeSetMaxMotionVectorCountINTEL = 5753
-    SubgroupAvcImeSetUnidirectionalMixDisableINTEL = 5754
-    SubgroupAvcImeSetEarlySearchTerminationThresholdINTEL = 5755
-    SubgroupAvcImeSetWeightedSadINTEL = 5756
-    SubgroupAvcImeEvaluateWithSingleReferenceINTEL = 5757
-    SubgroupAvcImeEvaluateWithDualReferenceINTEL = 5758
-    SubgroupAvcImeEvaluateWithSingleReferenceStreaminINTEL = 5759
-    SubgroupAvcImeEvaluateWithDualReferenceStreaminINTEL = 5760
-    SubgroupAvcImeEvaluateWithSingleReferenceStreamoutINTEL = 5761
-    SubgroupAvcImeEvaluateWithDualReferenceStreamoutINTEL = 5762
-    SubgroupAvcImeEvaluateWithSingleReferenceStreaminoutINTEL = 5763
-    SubgroupAvcImeEvaluateWithDualReferenceStreaminoutINTEL = 5764
-    SubgroupAvcImeConvertToMceResultINTEL = 5765
-    SubgroupAvcImeGetSingleReferenceStreaminINTEL = 5766
-    SubgroupAvcImeGetDualReferenceStreaminINTEL = 5767
-    SubgroupAvcImeStripSingleReferenceStreamoutINTEL = 5768
-    SubgroupAvcImeStripDualReferenceStreamoutINTEL = 5769
-    SubgroupAvcImeGetStreamoutSingleReferenceMajorShapeMotionVectorsINTEL = 5770
-    SubgroupAvcImeGetStreamoutSingleReferenceMajorShapeDistortionsINTEL = 5771
-    SubgroupAvcImeGetStreamoutSingleReferenceMajorShapeReferenceIdsINTEL = 5772
-    SubgroupAvcImeGetStreamoutDualReferenceMajorShapeMotionVectorsINTEL = 5773
-    SubgroupAvcImeGetStreamoutDualReferenceMajorShapeDistortionsINTEL = 5774
-    SubgroupAvcImeGetStreamoutDualReferenceMajorShapeReferenceIdsINTEL = 5775
-    SubgroupAvcImeGetBorderReachedINTEL = 5776
-    SubgroupAvcImeGetTruncatedSearchIndicationINTEL = 5777
-    SubgroupAvcImeGetUnidirectionalEarlySearchTerminationINTEL = 5778
-    SubgroupAvcImeGetWeightingPatternMinimumMotionVectorINTEL = 5779
-    SubgroupAvcImeGetWeightingPatternMinimumDistortionINTEL = 5780
-    SubgroupAvcFmeInitializeINTEL = 5781
-    SubgroupAvcBmeInitializeINTEL = 5782
-    SubgroupAvcRefConvertToMcePayloadINTEL = 5783
-    SubgroupAvcRefSetBidirectionalMixDisableINTEL = 5784
-    SubgroupAvcRefSetBilinearFilterEnableINTEL = 5785
-    SubgroupAvcRefEvaluateWithSingleReferenceINTEL = 5786
-    SubgroupAvcRefEvaluateWithDualReferenceINTEL = 5787
-    SubgroupAvcRefEvaluateWithMultiReferenceINTEL = 5788
-    SubgroupAvcRefEvaluateWithMultiReferenceInterlacedINTEL = 5789
-    SubgroupAvcRefConvertToMceResultINTEL = 5790
-    SubgroupAvcSicInitializeINTEL = 5791
-    SubgroupAvcSicConfigureSkcINTEL = 5792
-    SubgroupAvcSicConfigureIpeLumaINTEL = 5793
-    SubgroupAvcSicConfigureIpeLumaChromaINTEL = 5794
-    SubgroupAvcSicGetMotionVectorMaskINTEL = 5795
-    SubgroupAvcSicConvertToMcePayloadINTEL = 5796
-    SubgroupAvcSicSetIntraLumaShapePenaltyINTEL = 5797
-    SubgroupAvcSicSetIntraLumaModeCostFunctionINTEL = 5798
-    SubgroupAvcSicSetIntraChromaModeCostFunctionINTEL = 5799
-    SubgroupAvcSicSetBilinearFilterEnableINTEL = 5800
-    SubgroupAvcSicSetSkcForwardTransformEnableINTEL = 5801
-    SubgroupAvcSicSetBlockBasedRawSkipSadINTEL = 5802
-    SubgroupAvcSicEvaluateIpeINTEL = 5803
-    SubgroupAvcSicEvaluateWithSingleReferenceINTEL = 5804
-    SubgroupAvcSicEvaluateWithDualReferenceINTEL = 5805
-    SubgroupAvcSicEvaluateWithMultiReferenceINTEL = 5806
-    SubgroupAvcSicEvaluateWithMultiReferenceInterlacedINTEL = 5807
-    SubgroupAvcSicConvertToMceResultINTEL = 5808
-    SubgroupAvcSicGetIpeLumaShapeINTEL = 5809
-    SubgroupAvcSicGetBestIpeLumaDistortionINTEL = 5810
-    SubgroupAvcSicGetBestIpeChromaDistortionINTEL = 5811
-    SubgroupAvcSicGetPackedIpeLumaModesINTEL = 5812
-    SubgroupAvcSicGetIpeChromaModeINTEL = 5813
-    SubgroupAvcSicGetPackedSkcLumaCountThresholdINTEL = 5814
-    SubgroupAvcSicGetPackedSkcLumaSumThresholdINTEL = 5815
-    SubgroupAvcSicGetInterRawSadsINTEL = 5816
-    VariableLengthArrayINTEL = 5818
-    SaveMemoryINTEL = 5819
-    RestoreMemoryINTEL = 5820
-    ArbitraryFloatSinCosPiALTERA = 5840
-    ArbitraryFloatCastALTERA = 5841
-    ArbitraryFloatCastFromIntALTERA = 5842
-    ArbitraryFloatCastToIntALTERA = 5843
-    ArbitraryFloatAddALTERA = 5846
-    ArbitraryFloatSubALTERA = 5847
-    ArbitraryFloatMulALTERA = 5848
-    ArbitraryFloatDivALTERA = 5849
-    ArbitraryFloatGTALTERA = 5850
-    ArbitraryFloatGEALTERA = 5851
-    ArbitraryFloatLTALTERA = 5852
-    ArbitraryFloatLEALTERA = 5853
-    ArbitraryFloatEQALTERA = 5854
-    ArbitraryFloatRecipALTERA = 5855
-    ArbitraryFloatRSqrtALTERA = 5856
-    ArbitraryFloatCbrtALTERA = 5857
-    ArbitraryFloatHypotALTERA = 5858
-    ArbitraryFloatSqrtALTERA = 5859
-    ArbitraryFloatLogINTEL = 5860
-    ArbitraryFloatLog2INTEL = 5861
-    ArbitraryFloatLog10INTEL = 5862
-    ArbitraryFloatLog1pINTEL = 5863
-    ArbitraryFloatExpINTEL = 5864
-    ArbitraryFloatExp2INTEL = 5865
-    ArbitraryFloatExp10INTEL = 5866
-    ArbitraryFloatExpm1INTEL = 5867
-    ArbitraryFloatSinINTEL = 5868
-    ArbitraryFloatCosINTEL = 5869
-    ArbitraryFloatSinCosINTEL = 5870
-    ArbitraryFloatSinPiINTEL = 5871
-    ArbitraryFloatCosPiINTEL = 5872
-    ArbitraryFloatASinINTEL = 5873
-    ArbitraryFloatASinPiINTEL = 5874
-    ArbitraryFloatACosINTEL = 5875
-    ArbitraryFloatACosPiINTEL = 5876
-    ArbitraryFloatATanINTEL = 5877
-    ArbitraryFloatATanPiINTEL = 5878
-    ArbitraryFloatATan2INTEL = 5879
-    ArbitraryFloatPowINTEL = 5880
-    ArbitraryFloatPowRINTEL = 5881
-    ArbitraryFloatPowNINTEL = 5882
-    LoopControlINTEL = 5887
-    AliasDomainDeclINTEL = 5911
-    AliasScopeDeclINTEL = 5912
-    AliasScopeListDeclINTEL = 5913
-    FixedSqrtALTERA = 5923
-    FixedRecipALTERA = 5924
-    FixedRsqrtALTERA = 5925
-    FixedSinALTERA = 5926
-    FixedCosALTERA = 5927
-    FixedSinCosALTERA = 5928
-    FixedSinPiALTERA = 5929
-    FixedCosPiALTERA = 5930
-    FixedSinCosPiALTERA = 5931
-    FixedLogALTERA = 5932
-    FixedExpALTERA = 5933
-    PtrCastToCrossWorkgroupALTERA = 5934
-    CrossWorkgroupCastToPtrALTERA = 5938
-    ReadPipeBlockingALTERA = 5946
-    WritePipeBlockingALTERA = 5947
-    FPGARegALTERA = 5949
     RayQueryGetRayTMinKHR = 6016
     RayQueryGetRayFlagsKHR = 6017
     RayQueryGetIntersectionTKHR = 6018
@@ -830,37 +498,7 @@ class Op:
     RayQueryGetIntersectionObjectToWorldKHR = 6031
     RayQueryGetIntersectionWorldToObjectKHR = 6032
     AtomicFAddEXT = 6035
-    TypeBufferSurfaceINTEL = 6086
-    TypeStructContinuedINTEL = 6090
-    ConstantCompositeContinuedINTEL = 6091
-    SpecConstantCompositeContinuedINTEL = 6092
-    CompositeConstructContinuedINTEL = 6096
-    ConvertFToBF16INTEL = 6116
-    ConvertBF16ToFINTEL = 6117
-    ControlBarrierArriveINTEL = 6142
-    ControlBarrierWaitINTEL = 6143
     ArithmeticFenceEXT = 6145
-    TaskSequenceCreateALTERA = 6163
-    TaskSequenceAsyncALTERA = 6164
-    TaskSequenceGetALTERA = 6165
-    TaskSequenceReleaseALTERA = 6166
-    TypeTaskSequenceALTERA = 6199
-    SubgroupBlockPrefetchINTEL = 6221
-    Subgroup2DBlockLoadINTEL = 6231
-    Subgroup2DBlockLoadTransformINTEL = 6232
-    Subgroup2DBlockLoadTransposeINTEL = 6233
-    Subgroup2DBlockPrefetchINTEL = 6234
-    Subgroup2DBlockStoreINTEL = 6235
-    SubgroupMatrixMultiplyAccumulateINTEL = 6237
-    BitwiseFunctionINTEL = 6242
-    UntypedVariableLengthArrayINTEL = 6244
-    ConditionalExtensionINTEL = 6248
-    ConditionalEntryPointINTEL = 6249
-    ConditionalCapabilityINTEL = 6250
-    SpecConstantTargetINTEL = 6251
-    SpecConstantArchitectureINTEL = 6252
-    SpecConstantCapabilitiesINTEL = 6253
-    ConditionalCopyObjectINTEL = 6254
     GroupIMulKHR = 6401
     GroupFMulKHR = 6402
     GroupBitwiseAndKHR = 6403
@@ -869,18 +507,11 @@ class Op:
     GroupLogicalAndKHR = 6406
     GroupLogicalOrKHR = 6407
     GroupLogicalXorKHR = 6408
-    RoundFToTF32INTEL = 6426
-    MaskedGatherINTEL = 6428
-    MaskedScatterINTEL = 6429
-    ConvertHandleToImageINTEL = 6529
-    ConvertHandleToSamplerINTEL = 6530
-    ConvertHandleToSampledImageINTEL = 6531
-    FDot2MixAcc32VALVE = 6916
-    FDot2MixAcc16VALVE = 6917
-    FDot4MixAcc32VALVE = 6918
 
 
 class Glsl:
+    """The GLSL functions of SPIR-V."""
+
     Round = 1
     RoundEven = 2
     Trunc = 3
@@ -965,6 +596,8 @@ class Glsl:
 
 
 class BuiltIn:
+    """The `BuiltIn` enumerants of SPIR-V."""
+
     Position = 0
     PointSize = 1
     ClipDistance = 3
@@ -1006,11 +639,6 @@ class BuiltIn:
     SubgroupLocalInvocationId = 41
     VertexIndex = 42
     InstanceIndex = 43
-    CoreIDARM = 4160
-    CoreCountARM = 4161
-    CoreMaxIDARM = 4162
-    WarpIDARM = 4163
-    WarpMaxIDARM = 4164
     SubgroupEqMask = 4416
     SubgroupGeMask = 4417
     SubgroupGtMask = 4418
@@ -1023,35 +651,10 @@ class BuiltIn:
     DeviceIndex = 4438
     ViewIndex = 4440
     ShadingRateKHR = 4444
-    TileOffsetQCOM = 4492
-    TileDimensionQCOM = 4493
-    TileApronSizeQCOM = 4494
-    BaryCoordNoPerspAMD = 4992
-    BaryCoordNoPerspCentroidAMD = 4993
-    BaryCoordNoPerspSampleAMD = 4994
-    BaryCoordSmoothAMD = 4995
-    BaryCoordSmoothCentroidAMD = 4996
-    BaryCoordSmoothSampleAMD = 4997
-    BaryCoordPullModelAMD = 4998
     FragStencilRefEXT = 5014
-    RemainingRecursionLevelsAMDX = 5021
-    ShaderIndexAMDX = 5073
     SamplerHeapEXT = 5122
     ResourceHeapEXT = 5123
-    ViewportMaskNV = 5253
-    SecondaryPositionNV = 5257
-    SecondaryViewportMaskNV = 5258
-    PositionPerViewNV = 5261
-    ViewportMaskPerViewNV = 5262
     FullyCoveredEXT = 5264
-    TaskCountNV = 5274
-    PrimitiveCountNV = 5275
-    PrimitiveIndicesNV = 5276
-    ClipDistancePerViewNV = 5277
-    CullDistancePerViewNV = 5278
-    LayerPerViewNV = 5279
-    MeshViewCountNV = 5280
-    MeshViewIndicesNV = 5281
     BaryCoordKHR = 5286
     BaryCoordNoPerspKHR = 5287
     FragSizeEXT = 5292
@@ -1071,31 +674,16 @@ class BuiltIn:
     InstanceCustomIndexKHR = 5327
     ObjectToWorldKHR = 5330
     WorldToObjectKHR = 5331
-    HitTNV = 5332
     HitKindKHR = 5333
-    CurrentRayTimeNV = 5334
     HitTriangleVertexPositionsKHR = 5335
-    HitMicroTriangleVertexPositionsNV = 5337
-    HitMicroTriangleVertexBarycentricsNV = 5344
     IncomingRayFlagsKHR = 5351
     RayGeometryIndexKHR = 5352
-    HitIsSphereNV = 5359
-    HitIsLSSNV = 5360
-    HitSpherePositionNV = 5361
-    WarpsPerSMNV = 5374
-    SMCountNV = 5375
-    WarpIDNV = 5376
-    SMIDNV = 5377
-    HitLSSPositionsNV = 5396
-    HitKindFrontFacingMicroTriangleNV = 5405
-    HitKindBackFacingMicroTriangleNV = 5406
-    HitSphereRadiusNV = 5420
-    HitLSSRadiiNV = 5421
-    ClusterIDNV = 5436
     CullMaskKHR = 6021
 
 
 class Capability:
+    """The `Capability` enumerants of SPIR-V."""
+
     Matrix = 0
     Shader = 1
     Geometry = 2
@@ -1166,14 +754,9 @@ class Capability:
     ShaderLayer = 69
     ShaderViewportIndex = 70
     UniformDecoration = 71
-    CoreBuiltinsARM = 4165
     TileImageColorReadAccessEXT = 4166
     TileImageDepthReadAccessEXT = 4167
     TileImageStencilReadAccessEXT = 4168
-    TensorsARM = 4174
-    StorageTensorArrayDynamicIndexingARM = 4175
-    StorageTensorArrayNonUniformIndexingARM = 4176
-    GraphARM = 4191
     CooperativeMatrixLayoutsARM = 4201
     Float8EXT = 4212
     Float8CooperativeMatrixEXT = 4213
@@ -1207,22 +790,12 @@ class Capability:
     UntypedPointersKHR = 4473
     RayTraversalPrimitiveCullingKHR = 4478
     RayTracingKHR = 4479
-    TextureSampleWeightedQCOM = 4484
-    TextureBoxFilterQCOM = 4485
-    TextureBlockMatchQCOM = 4486
     TileShadingQCOM = 4495
     CooperativeMatrixConversionQCOM = 4496
-    TextureBlockMatch2QCOM = 4498
-    Float16ImageAMD = 5008
-    ImageGatherBiasLodAMD = 5009
-    FragmentMaskAMD = 5010
     StencilExportEXT = 5013
-    ImageReadWriteLodAMD = 5015
     Int64ImageEXT = 5016
     ShaderClockKHR = 5055
-    ShaderEnqueueAMDX = 5067
     QuadControlKHR = 5087
-    Int4TypeINTEL = 5112
     Int4CooperativeMatrixINTEL = 5114
     BFloat16TypeKHR = 5116
     BFloat16DotProductKHR = 5117
@@ -1231,15 +804,8 @@ class Capability:
     DescriptorHeapEXT = 5128
     ConstantDataKHR = 5146
     PoisonFreezeKHR = 5156
-    SampleMaskOverrideCoverageNV = 5249
-    GeometryShaderPassthroughNV = 5251
     ShaderViewportIndexLayerEXT = 5254
-    ShaderViewportMaskNV = 5255
-    ShaderStereoViewNV = 5259
-    PerViewAttributesNV = 5260
     FragmentFullyCoveredEXT = 5265
-    MeshShadingNV = 5266
-    ImageFootprintNV = 5282
     MeshShadingEXT = 5283
     FragmentBarycentricKHR = 5284
     ComputeDerivativeGroupQuadsKHR = 5288
@@ -1258,8 +824,6 @@ class Capability:
     UniformTexelBufferArrayNonUniformIndexing = 5311
     StorageTexelBufferArrayNonUniformIndexing = 5312
     RayTracingPositionFetchKHR = 5336
-    RayTracingNV = 5340
-    RayTracingMotionBlurNV = 5341
     VulkanMemoryModel = 5345
     VulkanMemoryModelDeviceScope = 5346
     PhysicalStorageBufferAddresses = 5347
@@ -1268,22 +832,11 @@ class Capability:
     CooperativeMatrixNV = 5357
     FragmentShaderSampleInterlockEXT = 5363
     FragmentShaderShadingRateInterlockEXT = 5372
-    ShaderSMBuiltinsNV = 5373
     FragmentShaderPixelInterlockEXT = 5378
     DemoteToHelperInvocation = 5379
-    DisplacementMicromapNV = 5380
     RayTracingOpacityMicromapEXT = 5381
-    ShaderInvocationReorderNV = 5383
     ShaderInvocationReorderEXT = 5388
-    BindlessTextureNV = 5390
     RayQueryPositionFetchKHR = 5391
-    CooperativeVectorNV = 5394
-    AtomicFloat16VectorNV = 5404
-    RayTracingDisplacementMicromapNV = 5409
-    RawAccessChainsNV = 5414
-    RayTracingSpheresGeometryNV = 5418
-    RayTracingLinearSweptSpheresGeometryNV = 5419
-    PushConstantBanksNV = 5423
     LongVectorEXT = 5425
     Shader64BitIndexingEXT = 5426
     CooperativeMatrixReductionsNV = 5430
@@ -1291,51 +844,10 @@ class Capability:
     CooperativeMatrixPerElementOperationsNV = 5432
     CooperativeMatrixTensorAddressingNV = 5433
     CooperativeMatrixBlockLoadsNV = 5434
-    CooperativeVectorTrainingNV = 5435
-    RayTracingClusterAccelerationStructureNV = 5437
-    TensorAddressingNV = 5439
-    SubgroupShuffleINTEL = 5568
-    SubgroupBufferBlockIOINTEL = 5569
-    SubgroupImageBlockIOINTEL = 5570
-    SubgroupImageMediaBlockIOINTEL = 5579
-    RoundToInfinityINTEL = 5582
-    FloatingPointModeINTEL = 5583
-    IntegerFunctions2INTEL = 5584
-    FunctionPointersINTEL = 5603
-    IndirectReferencesINTEL = 5604
-    AsmINTEL = 5606
     AtomicFloat32MinMaxEXT = 5612
     AtomicFloat64MinMaxEXT = 5613
     AtomicFloat16MinMaxEXT = 5616
-    VectorComputeINTEL = 5617
-    VectorAnyINTEL = 5619
     ExpectAssumeKHR = 5629
-    SubgroupAvcMotionEstimationINTEL = 5696
-    SubgroupAvcMotionEstimationIntraINTEL = 5697
-    SubgroupAvcMotionEstimationChromaINTEL = 5698
-    VariableLengthArrayINTEL = 5817
-    FunctionFloatControlINTEL = 5821
-    FPGAMemoryAttributesALTERA = 5824
-    FPFastMathModeINTEL = 5837
-    ArbitraryPrecisionIntegersALTERA = 5844
-    ArbitraryPrecisionFloatingPointALTERA = 5845
-    UnstructuredLoopControlsINTEL = 5886
-    FPGALoopControlsALTERA = 5888
-    KernelAttributesINTEL = 5892
-    FPGAKernelAttributesINTEL = 5897
-    FPGAMemoryAccessesALTERA = 5898
-    FPGAClusterAttributesALTERA = 5904
-    LoopFuseALTERA = 5906
-    FPGADSPControlALTERA = 5908
-    MemoryAccessAliasingINTEL = 5910
-    FPGAInvocationPipeliningAttributesALTERA = 5916
-    FPGABufferLocationALTERA = 5920
-    ArbitraryPrecisionFixedPointALTERA = 5922
-    USMStorageClassesALTERA = 5935
-    RuntimeAlignedAttributeALTERA = 5939
-    IOPipesALTERA = 5943
-    BlockingPipesALTERA = 5945
-    FPGARegALTERA = 5948
     DotProductInputAll = 6016
     DotProductInput4x8Bit = 6017
     DotProductInput4x8BitPacked = 6018
@@ -1349,43 +861,15 @@ class Capability:
     FMAKHR = 6030
     AtomicFloat32AddEXT = 6033
     AtomicFloat64AddEXT = 6034
-    LongCompositesINTEL = 6089
     OptNoneEXT = 6094
     AtomicFloat16AddEXT = 6095
-    DebugInfoModuleINTEL = 6114
-    BFloat16ConversionINTEL = 6115
-    SplitBarrierINTEL = 6141
     ArithmeticFenceEXT = 6144
-    FPGAClusterAttributesV2ALTERA = 6150
-    FPGAKernelAttributesv2INTEL = 6161
-    TaskSequenceALTERA = 6162
-    FPMaxErrorINTEL = 6169
-    FPGALatencyControlALTERA = 6171
-    FPGAArgumentInterfacesALTERA = 6174
-    GlobalVariableHostAccessINTEL = 6187
-    GlobalVariableFPGADecorationsALTERA = 6189
-    SubgroupBufferPrefetchINTEL = 6220
-    Subgroup2DBlockIOINTEL = 6228
-    Subgroup2DBlockTransformINTEL = 6229
-    Subgroup2DBlockTransposeINTEL = 6230
-    SubgroupMatrixMultiplyAccumulateINTEL = 6236
-    TernaryBitwiseFunctionINTEL = 6241
-    UntypedVariableLengthArrayINTEL = 6243
-    SpecConditionalINTEL = 6245
-    FunctionVariantsINTEL = 6246
     GroupUniformArithmeticKHR = 6400
-    TensorFloat32RoundingINTEL = 6425
-    MaskedGatherScatterINTEL = 6427
-    CacheControlsINTEL = 6441
-    RegisterLimitsINTEL = 6460
-    BindlessImagesINTEL = 6528
-    DotProductFloat16AccFloat32VALVE = 6912
-    DotProductFloat16AccFloat16VALVE = 6913
-    DotProductBFloat16AccVALVE = 6914
-    DotProductFloat8AccFloat32VALVE = 6915
 
 
 class Decoration:
+    """The `Decoration` enumerants of SPIR-V."""
+
     RelaxedPrecision = 0
     SpecId = 1
     Block = 2
@@ -1436,109 +920,22 @@ class Decoration:
     SaturatedToLargestFloat8NormalConversionEXT = 4216
     NoSignedWrap = 4469
     NoUnsignedWrap = 4470
-    WeightTextureQCOM = 4487
-    BlockMatchTextureQCOM = 4488
-    BlockMatchSamplerQCOM = 4499
-    ExplicitInterpAMD = 4999
-    NodeSharesPayloadLimitsWithAMDX = 5019
-    NodeMaxPayloadsAMDX = 5020
-    TrackFinishWritingAMDX = 5078
-    PayloadNodeNameAMDX = 5091
-    PayloadNodeBaseIndexAMDX = 5098
-    PayloadNodeSparseArrayAMDX = 5099
-    PayloadNodeArraySizeAMDX = 5100
-    PayloadDispatchIndirectAMDX = 5105
     ArrayStrideIdEXT = 5124
     OffsetIdEXT = 5125
     UTFEncodedKHR = 5145
-    OverrideCoverageNV = 5248
-    PassthroughNV = 5250
-    ViewportRelativeNV = 5252
-    SecondaryViewportRelativeNV = 5256
     PerPrimitiveEXT = 5271
-    PerViewNV = 5272
-    PerTaskNV = 5273
     PerVertexKHR = 5285
     NonUniform = 5300
     RestrictPointer = 5355
     AliasedPointer = 5356
-    MemberOffsetNV = 5358
-    HitObjectShaderRecordBufferNV = 5386
     HitObjectShaderRecordBufferEXT = 5389
-    BankNV = 5397
-    BindlessSamplerNV = 5398
-    BindlessImageNV = 5399
-    BoundSamplerNV = 5400
-    BoundImageNV = 5401
-    SIMTCallINTEL = 5599
-    ReferencedIndirectlyINTEL = 5602
-    ClobberINTEL = 5607
-    SideEffectsINTEL = 5608
-    VectorComputeVariableINTEL = 5624
-    FuncParamIOKindINTEL = 5625
-    VectorComputeFunctionINTEL = 5626
-    StackCallINTEL = 5627
-    GlobalVariableOffsetINTEL = 5628
     CounterBuffer = 5634
     UserSemantic = 5635
-    UserTypeGOOGLE = 5636
-    FunctionRoundingModeINTEL = 5822
-    FunctionDenormModeINTEL = 5823
-    RegisterALTERA = 5825
-    MemoryALTERA = 5826
-    NumbanksALTERA = 5827
-    BankwidthALTERA = 5828
-    MaxPrivateCopiesALTERA = 5829
-    SinglepumpALTERA = 5830
-    DoublepumpALTERA = 5831
-    MaxReplicatesALTERA = 5832
-    SimpleDualPortALTERA = 5833
-    MergeALTERA = 5834
-    BankBitsALTERA = 5835
-    ForcePow2DepthALTERA = 5836
-    StridesizeALTERA = 5883
-    WordsizeALTERA = 5884
-    TrueDualPortALTERA = 5885
-    BurstCoalesceALTERA = 5899
-    CacheSizeALTERA = 5900
-    DontStaticallyCoalesceALTERA = 5901
-    PrefetchALTERA = 5902
-    StallEnableALTERA = 5905
-    FuseLoopsInFunctionALTERA = 5907
-    MathOpDSPModeALTERA = 5909
-    AliasScopeINTEL = 5914
-    NoAliasINTEL = 5915
-    InitiationIntervalALTERA = 5917
-    MaxConcurrencyALTERA = 5918
-    PipelineEnableALTERA = 5919
-    BufferLocationALTERA = 5921
-    IOPipeStorageALTERA = 5944
-    FunctionFloatingPointModeINTEL = 6080
-    SingleElementVectorINTEL = 6085
-    VectorComputeCallableFunctionINTEL = 6087
-    MediaBlockIOINTEL = 6140
-    StallFreeALTERA = 6151
-    FPMaxErrorDecorationINTEL = 6170
-    LatencyControlLabelALTERA = 6172
-    LatencyControlConstraintALTERA = 6173
-    ConduitKernelArgumentALTERA = 6175
-    RegisterMapKernelArgumentALTERA = 6176
-    MMHostInterfaceAddressWidthALTERA = 6177
-    MMHostInterfaceDataWidthALTERA = 6178
-    MMHostInterfaceLatencyALTERA = 6179
-    MMHostInterfaceReadWriteModeALTERA = 6180
-    MMHostInterfaceMaxBurstALTERA = 6181
-    MMHostInterfaceWaitRequestALTERA = 6182
-    StableKernelArgumentALTERA = 6183
-    HostAccessINTEL = 6188
-    InitModeALTERA = 6190
-    ImplementInRegisterMapALTERA = 6191
-    ConditionalINTEL = 6247
-    CacheControlLoadINTEL = 6442
-    CacheControlStoreINTEL = 6443
 
 
 class Dim:
+    """The `Dim` enumerants of SPIR-V."""
+
     Dim1D = 0
     Dim2D = 1
     Dim3D = 2
@@ -1550,6 +947,8 @@ class Dim:
 
 
 class ExecutionMode:
+    """The `ExecutionMode` enumerants of SPIR-V."""
+
     Invocations = 0
     SpacingEqual = 1
     SpacingFractionalEven = 2
@@ -1598,25 +997,10 @@ class ExecutionMode:
     SignedZeroInfNanPreserve = 4461
     RoundingModeRTE = 4462
     RoundingModeRTZ = 4463
-    NonCoherentTileAttachmentReadQCOM = 4489
     TileShadingRateQCOM = 4490
-    EarlyAndLateFragmentTestsAMD = 5017
     StencilRefReplacingEXT = 5027
-    CoalescingAMDX = 5069
-    IsApiEntryAMDX = 5070
-    MaxNodeRecursionAMDX = 5071
-    StaticNumWorkgroupsAMDX = 5072
-    ShaderIndexAMDX = 5073
-    MaxNumWorkgroupsAMDX = 5077
-    StencilRefUnchangedFrontAMD = 5079
-    StencilRefGreaterFrontAMD = 5080
-    StencilRefLessFrontAMD = 5081
-    StencilRefUnchangedBackAMD = 5082
-    StencilRefGreaterBackAMD = 5083
-    StencilRefLessBackAMD = 5084
     QuadDerivativesKHR = 5088
     RequireFullQuadsKHR = 5089
-    SharesInputWithAMDX = 5102
     ArithmeticPoisonKHR = 5157
     OutputLinesEXT = 5269
     OutputPrimitivesEXT = 5270
@@ -1630,27 +1014,13 @@ class ExecutionMode:
     ShadingRateInterlockOrderedEXT = 5370
     ShadingRateInterlockUnorderedEXT = 5371
     Shader64BitIndexingEXT = 5427
-    SharedLocalMemorySizeINTEL = 5618
-    RoundingModeRTPINTEL = 5620
-    RoundingModeRTNINTEL = 5621
-    FloatingPointModeALTINTEL = 5622
-    FloatingPointModeIEEEINTEL = 5623
-    MaxWorkgroupSizeINTEL = 5893
-    MaxWorkDimINTEL = 5894
-    NoGlobalOffsetINTEL = 5895
-    NumSIMDWorkitemsINTEL = 5896
-    SchedulerTargetFmaxMhzINTEL = 5903
     MaximallyReconvergesKHR = 6023
     FPFastMathDefault = 6028
-    StreamingInterfaceINTEL = 6154
-    RegisterMapInterfaceINTEL = 6160
-    NamedBarrierCountINTEL = 6417
-    MaximumRegistersINTEL = 6461
-    MaximumRegistersIdINTEL = 6462
-    NamedMaximumRegistersINTEL = 6463
 
 
 class ExecutionModel:
+    """The `ExecutionModel` enumerants of SPIR-V."""
+
     Vertex = 0
     TessellationControl = 1
     TessellationEvaluation = 2
@@ -1658,8 +1028,6 @@ class ExecutionModel:
     Fragment = 4
     GLCompute = 5
     Kernel = 6
-    TaskNV = 5267
-    MeshNV = 5268
     RayGenerationKHR = 5313
     IntersectionKHR = 5314
     AnyHitKHR = 5315
@@ -1671,6 +1039,8 @@ class ExecutionModel:
 
 
 class GroupOperation:
+    """The `GroupOperation` enumerants of SPIR-V."""
+
     Reduce = 0
     InclusiveScan = 1
     ExclusiveScan = 2
@@ -1681,6 +1051,8 @@ class GroupOperation:
 
 
 class ImageOperands:
+    """The `ImageOperands` enumerants of SPIR-V."""
+
     None_ = 0
     Bias = 1
     Lod = 2
@@ -1701,6 +1073,8 @@ class ImageOperands:
 
 
 class LoopControl:
+    """The `LoopControl` enumerants of SPIR-V."""
+
     None_ = 0
     Unroll = 1
     DontUnroll = 2
@@ -1711,19 +1085,11 @@ class LoopControl:
     IterationMultiple = 64
     PeelCount = 128
     PartialCount = 256
-    InitiationIntervalALTERA = 65536
-    MaxConcurrencyALTERA = 131072
-    DependencyArrayALTERA = 262144
-    PipelineEnableALTERA = 524288
-    LoopCoalesceALTERA = 1048576
-    MaxInterleavingALTERA = 2097152
-    SpeculatedIterationsALTERA = 4194304
-    NoFusionALTERA = 8388608
-    LoopCountALTERA = 16777216
-    MaxReinvocationDelayALTERA = 33554432
 
 
 class MemoryAccess:
+    """The `MemoryAccess` enumerants of SPIR-V."""
+
     None_ = 0
     Volatile = 1
     Aligned = 2
@@ -1736,6 +1102,8 @@ class MemoryAccess:
 
 
 class MemorySemantics:
+    """The `MemorySemantics` enumerants of SPIR-V."""
+
     Relaxed = 0
     Acquire = 2
     Release = 4
@@ -1754,6 +1122,8 @@ class MemorySemantics:
 
 
 class Scope:
+    """The `Scope` enumerants of SPIR-V."""
+
     CrossDevice = 0
     Device = 1
     Workgroup = 2
@@ -1764,6 +1134,8 @@ class Scope:
 
 
 class StorageClass:
+    """The `StorageClass` enumerants of SPIR-V."""
+
     UniformConstant = 0
     Input = 1
     Uniform = 2
@@ -1778,8 +1150,6 @@ class StorageClass:
     Image = 11
     StorageBuffer = 12
     TileImageEXT = 4172
-    TileAttachmentQCOM = 4491
-    NodePayloadAMDX = 5068
     CallableDataKHR = 5328
     IncomingCallableDataKHR = 5329
     RayPayloadKHR = 5338
@@ -1787,9 +1157,26 @@ class StorageClass:
     IncomingRayPayloadKHR = 5342
     ShaderRecordBufferKHR = 5343
     PhysicalStorageBuffer = 5349
-    HitObjectAttributeNV = 5385
     TaskPayloadWorkgroupEXT = 5402
     HitObjectAttributeEXT = 5411
-    CodeSectionINTEL = 5605
-    DeviceOnlyALTERA = 5936
-    HostOnlyALTERA = 5937
+
+
+# Most names that belong to one vendor are not spelt out above.
+for _class in (
+    Op,
+    BuiltIn,
+    Capability,
+    Decoration,
+    Dim,
+    ExecutionMode,
+    ExecutionModel,
+    GroupOperation,
+    ImageOperands,
+    LoopControl,
+    MemoryAccess,
+    MemorySemantics,
+    Scope,
+    StorageClass,
+):
+    for _name, _value in ENUM_VALUES.get(_class.__name__, OPCODES).items():
+        setattr(_class, _name, _value)
