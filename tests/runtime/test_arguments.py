@@ -137,7 +137,7 @@ def test_a_wrong_argument_is_named(saxpy, args, kwargs, error, message):
     assert ONES.tolist() == [1, 1, 1, 1]
 
 
-def test_a_wrong_scalar_is_refused_on_a_repeated_launch_too(build):
+def test_a_wrong_scalar_is_rejected_on_a_repeated_launch_too(build):
     kernel = build(
         shader(
             "a[0] = n;",
@@ -153,7 +153,7 @@ def test_a_wrong_scalar_is_refused_on_a_repeated_launch_too(build):
     assert a[0] == 4294967295
 
 
-def test_an_array_past_the_devices_reach_is_refused_with_both_numbers(saxpy, device):
+def test_an_array_past_the_devices_limit_is_rejected_with_both_numbers(saxpy, device):
     limit = device.limits.buffer_bytes["storage"]
     count = limit // 4 + 1
     with pytest.raises(ValueError, match=f"x has {4 * count} bytes.*can have {limit}"):

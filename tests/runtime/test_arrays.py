@@ -49,7 +49,7 @@ def test_views_overlap_where_numpys_do(key, other):
     assert overlap(*views[0]) == np.shares_memory(*views[1])
 
 
-def test_a_copy_is_apart_from_its_original(device):
+def test_a_copy_is_independent_of_its_original(device):
     array = spv.to_device([1, 2])
     others = [array.numpy(), array.copy(), copy.deepcopy(array)]
     array[:] = 0

@@ -84,7 +84,7 @@ def test_a_guarded_kernel_that_lacks_one_buffer_is_told_why(build):
         kernel[1]([np.zeros(1, np.int32) for _ in range(4)])
 
 
-def test_more_buffers_than_the_device_binds_are_refused_with_both_numbers(build, device):
+def test_more_buffers_than_the_device_binds_are_rejected_with_both_numbers(build, device):
     kernel = build(shader("b[0].x = 1;", "layout(binding = 0) buffer B { int x; } b[5];"))
     buffers = [np.zeros(1, np.int32) for _ in range(5)]
     if device.physical.limits.maxPerStageDescriptorStorageBuffers > 4:

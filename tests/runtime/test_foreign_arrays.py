@@ -40,7 +40,7 @@ def c_array(values):
 
 
 @pytest.mark.parametrize("wrap", [Tensor, OldTensor, memoryview, c_array])
-def test_they_are_read_and_written_in_place(saxpy, wrap):
+def test_foreign_arrays_are_read_and_written_in_place(saxpy, wrap):
     x, y = np.arange(6, dtype=f32), np.ones(6, f32)
     saxpy[6](wrap(x), wrap(y), 2)
     assert y.tolist() == spv.to_device(wrap(y)).numpy().tolist() == [1, 3, 5, 7, 9, 11]
@@ -52,7 +52,7 @@ def test_strides_and_overlap_are_seen(shift):
     assert a.tolist() == [0, 1, 0, 3, 2, 5, 4, 7]
 
 
-def test_a_tensor_that_is_only_marked_as_negated_is_refused(saxpy, monkeypatch):
+def test_a_tensor_that_is_only_marked_as_negated_is_rejected(saxpy, monkeypatch):
     """PyTorch exports `z.conj().imag` as `z.imag`."""
     monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor))
     x = Tensor(np.ones(4, f32))
@@ -61,7 +61,7 @@ def test_a_tensor_that_is_only_marked_as_negated_is_refused(saxpy, monkeypatch):
         saxpy[4](x, np.ones(4, f32), 1)
 
 
-def test_one_may_be_a_member_of_a_block(build):
+def test_a_foreign_array_may_be_a_member_of_a_block(build):
     declarations = "layout(binding = 0) buffer B { float scale; float data[]; };"
     data = array.array("f", [1, 2])
     build(shader("data[i] *= scale;", declarations, size="2"))[2]({"scale": 3, "data": data})
@@ -79,6 +79,6 @@ def test_one_may_be_a_member_of_a_block(build):
         (Immutable(np.ones(4, f32)), ValueError, "y is written.*read-only"),
     ],
 )
-def test_a_wrong_one_is_named(saxpy, y, error, message):
+def test_a_wrong_foreign_array_is_named(saxpy, y, error, message):
     with pytest.raises(error, match=message):
         saxpy[4](np.ones(4, f32), y, 1)

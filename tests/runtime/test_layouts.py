@@ -27,7 +27,7 @@ def test_padded_vectors_get_right_values_or_both_strides(build):
         kernel[4](tight.ravel())
 
 
-def test_a_part_of_an_element_is_refused(build):
+def test_a_part_of_an_element_is_rejected(build):
     kernel = build(shader("v[0] = vec4(1);", "layout(binding = 0) buffer V { vec4 v[]; };"))
     flat = np.zeros(8, f32)
     kernel[1](flat)
@@ -36,7 +36,7 @@ def test_a_part_of_an_element_is_refused(build):
         kernel[1](flat[:6])
 
 
-def test_records_are_padded_on_the_way(build):
+def test_structs_are_padded_on_the_way(build):
     kernel = build(
         shader(
             "if (i < s.length()) s[i].b += s[i].a;",
@@ -56,7 +56,7 @@ def test_records_are_padded_on_the_way(build):
         kernel[5](np.zeros(5, [("a", "3f8"), ("b", "3f4")]))
 
 
-def test_a_uniform_block_takes_a_dict_or_a_record(build):
+def test_a_uniform_block_takes_a_dict_or_a_struct(build):
     kernel = build(
         shader(
             "if (i < 3) o[i] = w[i] * scale + m[1][0];",
@@ -135,7 +135,7 @@ def test_a_binding_seen_as_several_types_takes_any(build):
         ),
     ],
 )
-def test_what_cannot_be_bound_is_refused_by_name(build, declaration, message):
+def test_what_cannot_be_bound_is_rejected_by_name(build, declaration, message):
     with pytest.raises(spv.Error, match=message):
         build(shader("", declaration))[1]
 

@@ -86,7 +86,7 @@ def add(request, kernels):
     return getattr(kernels, request.param)
 
 
-def test_it_is_launched_recorded_and_timed(add, device):
+def test_a_python_kernel_is_launched_recorded_and_timed(add, device):
     x, y = spv.to_device(np.arange(300, dtype=f32)), spv.zeros(300)
     add[299](x, y, 1)
     with spv.record() as steps:
@@ -96,27 +96,27 @@ def test_it_is_launched_recorded_and_timed(add, device):
     np.testing.assert_array_equal(y, [*(1221 * np.arange(299)), 0])
 
 
-def test_its_exact_grid_is_split(add, tiny):
+def test_a_python_kernels_exact_grid_is_split(add, tiny):
     x, y = np.arange(3000, dtype=f32), np.zeros(3000, f32)
     add[2999](x, y, 2)
     np.testing.assert_array_equal(y, [*(2 * x[:-1]), 0])
 
 
-def test_it_runs_twenty_million_invocations_unchecked(kernels):
+def test_a_python_kernel_runs_twenty_million_invocations_unchecked(kernels):
     x, y = np.arange(20_000_000, dtype=f32), np.zeros(20_000_000, f32)
     assert not kernels.plain[len(x)].plan(x, y, 1).checked
     kernels.plain[len(x)](x, y, 1)
     assert (x == y).all()
 
 
-def test_it_knows_where_it_is_in_a_split_grid(kernels, tiny):
+def test_a_python_kernel_knows_where_it_is_in_a_split_grid(kernels, tiny):
     kernels.where.groups(5, 3)(out := np.zeros((9, 10, 3), np.int32))
     y, x = np.indices((9, 10))
     np.testing.assert_array_equal(out[..., 0], x // 2 + 100 * (y // 3))
     assert (out[..., 1:] == [305, 910]).all()
 
 
-def test_faults_in_a_later_piece_name_the_true_invocation(kernels, tiny):
+def test_faults_in_a_later_dispatch_name_the_true_invocation(kernels, tiny):
     x = np.ones(3000, f32)
     x[2500] = -1
     with pytest.raises(AssertionError, match=r"negative, in invocation \(2500, 0, 0\)"):
@@ -134,7 +134,7 @@ def test_lines_are_printed_in_order_when_split_or_replayed(kernels, tiny, capfd)
     assert capfd.readouterr().out.splitlines() == lines
 
 
-def test_it_takes_tensors_and_buffers(add):
+def test_a_python_kernel_takes_tensors_and_buffers(add):
     x, y = np.arange(5, dtype=f32), np.zeros(5, f32)
     add[5](Tensor(x), memoryview(y), 3)
     assert y.tolist() == [0, 3, 6, 9, 12]
@@ -148,7 +148,7 @@ def test_a_tensors_dtype_and_shape_are_its_own(kernels):
     assert out[2, 1].tolist() == [0, 101, 302]
 
 
-def test_it_pickles_by_reference(add):
+def test_a_python_kernel_pickles_by_reference(add):
     x, y = np.ones(128, f32), np.zeros(128, f32)
     assert pickle.loads(pickle.dumps(add)) is add
     for launcher in (add[128], add.groups(1)):
@@ -158,12 +158,12 @@ def test_it_pickles_by_reference(add):
     assert y[0] == 4
 
 
-def test_a_specialized_one_pickles_and_is_not_made_again(kernels):
+def test_a_specialized_kernel_pickles_and_is_not_made_again(kernels):
     launcher = kernels.constant.specialize(n=7)[1]
     assert pickle.loads(pickle.dumps(launcher)) is launcher
 
 
-def test_threads_share_it_and_each_gets_its_own_faults(add, kernels):
+def test_threads_share_a_kernel_and_each_gets_its_own_faults(add, kernels):
     def work(n):
         x, y = spv.to_device(np.ones(50, f32)), spv.zeros(50)
         for _ in range(20):

@@ -40,7 +40,7 @@ def test_every_axis_is_split(build, tiny, push):
 
 
 @pytest.mark.parametrize("push", ["", FULL], ids=["pushed", "no room to push"])
-def test_a_fault_in_a_later_piece_has_its_true_index(build, tiny, push):
+def test_a_fault_in_a_later_dispatch_has_its_true_index(build, tiny, push):
     kernel = build(shader("a[i] = 1;", BUFFER + push, size="8"))
     a = spv.zeros(50, np.uint32)
     kernel[200](a, *[[0] * 32] * bool(push))
@@ -49,7 +49,7 @@ def test_a_fault_in_a_later_piece_has_its_true_index(build, tiny, push):
     assert a.numpy().all()
 
 
-def test_push_constants_that_are_never_read_do_not_move_the_hidden_ones(build, tiny):
+def test_push_constants_that_are_never_read_do_not_move_the_implicit_ones(build, tiny):
     unused = "layout(push_constant) uniform P { uint n; vec4 v; };"
     a = np.zeros(300, np.uint32)
     build(shader("if (i < a.length()) a[i] = i;", BUFFER + unused))[300](a, 7, [1, 2, 3, 4])
@@ -72,6 +72,6 @@ def test_a_grid_that_is_empty_along_another_axis_runs_nothing(build, tiny):
 
 
 @pytest.mark.parametrize("bounds", ["zero", "off"])
-def test_a_shader_without_hidden_inputs_refuses_with_both_numbers(build, tiny, bounds):
+def test_a_shader_without_implicit_arguments_rejects_with_both_numbers(build, tiny, bounds):
     with pytest.raises(ValueError, match=r'4 workgroups along x, and .* takes 2; .*"raise"'):
         build(shader("a[i] = 1;"), f'bounds = "{bounds}"')[256](np.zeros(256, np.uint32))

@@ -30,14 +30,14 @@ def move(build):
 
 
 @pytest.mark.parametrize("block", BLOCKS)
-def test_in_each_kind_of_block(build, block):
+def test_struct_lists_work_in_each_kind_of_block(build, block):
     kernel, a = build(shader(PICK, TYPES + OUTPUT + BLOCKS[block], size="1")), np.zeros(1, "f4")
     values = {"s": 0.5, "l": lights()}
     kernel[1](a, *(values.values() if block == "push" else [values]))
     assert a[0] == 432.5
 
 
-def test_with_two_axes_and_inside_a_dict_of_columns(build):
+def test_struct_lists_work_with_two_axes_and_inside_a_dict_of_columns(build):
     blocks = "layout(binding = 1) buffer U { G g[2][3]; }; layout(binding = 2) buffer V { L l[]; };"
     code = "a[0] = g[1][2].gain; a[1] = l[2].g[1].gain;"
     kernel, a = build(shader(code, TYPES + OUTPUT + blocks, size="1")), np.zeros(2, "f4")
@@ -67,7 +67,7 @@ def test_an_error_names_the_struct(move):
             move[2](given)
 
 
-def test_a_python_kernel_takes_them_too():
+def test_a_python_kernel_takes_struct_lists_too():
     point = np.dtype([("x", "f4"), ("n", "i4")])
 
     @spv.kernel

@@ -44,7 +44,7 @@ def launch_often(launcher, arguments, count=LAUNCHES):
 
 
 @pytest.mark.parametrize("best", ["tile-32", "tile-64", "tile-128", "plain"])
-def test_it_finds_the_fastest_and_runs_nothing_twice(best):
+def test_tuning_finds_the_fastest_and_runs_nothing_twice(best):
     device, launcher, arguments = prepared(TimedDevice({best: 0.004, None: 0.006}))
     first = launcher.schedules(*arguments)[0]
     assert launcher.plan(*arguments).is_tuning
@@ -64,7 +64,7 @@ def test_a_much_slower_schedule_gets_few_trials():
     assert 0 < device.ran().count("plain") <= 2
 
 
-def test_it_remembers_across_processes_for_that_device_and_those_shapes():
+def test_tuning_remembers_across_processes_for_that_device_and_those_shapes():
     _, launcher, arguments = prepared(TimedDevice(TIMES))
     first = launcher.schedules(*arguments)[0]
     launch_often(launcher, arguments)
@@ -79,7 +79,7 @@ def test_it_remembers_across_processes_for_that_device_and_those_shapes():
 
 
 @pytest.mark.parametrize("damage", [b"", b"\xff\x00junk", b"0\ntile-128", None])
-def test_it_survives_a_damaged_cache(cache, damage):
+def test_tuning_survives_a_damaged_cache(cache, damage):
     launch_often(*prepared(TimedDevice(TIMES))[1:])
     (entry,) = (e for e in cache.glob("*/*") if e.read_bytes().endswith(b"\ntile-64"))
     if damage is None:
