@@ -119,9 +119,8 @@ class _AccessFinder:
             self._of_pointer[instruction] = self._follow(instruction)
             return
         if intrinsic_of(instruction) == REQUIRE:
-            self.accesses.append(
-                Access(instruction, [self._from_intrinsic(instruction, instruction)])
-            )
+            check = self._from_intrinsic(instruction, instruction)
+            self.accesses.append(Access(instruction, [check]))
             return
         operands = instruction.references()
         pointers = [operand for operand in operands if operand.type.op == Op.TypePointer]
@@ -162,9 +161,7 @@ class _AccessFinder:
             has_fixed_length = type.op in (Op.TypeVector, Op.TypeMatrix)
             is_safe = has_fixed_length and bits is not None and bits < type.operands[1]
             if intrinsic_of(index):
-                limits = [
-                    self._from_intrinsic(chain, intrinsic) for intrinsic in _limit_intrinsics(index)
-                ]
+                limits = [self._from_intrinsic(chain, limit) for limit in _limit_intrinsics(index)]
                 checks += [replace(check, operand=index, chain=chain) for check in limits]
             elif type.op != Op.TypeStruct and not is_safe:
                 name = path_name(root, path) if root.op == Op.Variable else ""

@@ -82,9 +82,8 @@ def _prove_function(function: Function, unit: Unit) -> FunctionProof:
         iterations = count_iterations(function, prover)
         unit.iterations = None if iterations is None else tree_of(iterations)
         bound = max_iterations(function, iterations)
-        found.max_iterations = (
-            bound if bound == 0 or is_launched == 1 else ("*", is_launched, bound)
-        )
+        is_unconditional = bound == 0 or is_launched == 1
+        found.max_iterations = bound if is_unconditional else ("*", is_launched, bound)
     mark_proved(found.accesses, edit)
     return found
 

@@ -77,9 +77,8 @@ def texel_limits(
             index = new(Op.IAdd, i32, index, component(offset, axis))
         found.append((index, length))
     if is_multisampled:
-        found.append(
-            (component(given[ImageOperands.Sample], 0), new(Op.ImageQuerySamples, i32, image))
-        )
+        sample = component(given[ImageOperands.Sample], 0)
+        found.append((sample, new(Op.ImageQuerySamples, i32, image)))
     return list(found)
 
 

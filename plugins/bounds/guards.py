@@ -30,11 +30,9 @@ def guard(
         passes = edit.insert(access, Op.ULessThan, edit.bool_type(), check.index, check.length)
         if on_check:
             on_check(check, passes)
-        in_bounds = (
-            edit.insert(access, Op.LogicalAnd, passes.type, in_bounds, passes)
-            if in_bounds
-            else passes
-        )
+        if in_bounds:
+            passes = edit.insert(access, Op.LogicalAnd, passes.type, in_bounds, passes)
+        in_bounds = passes
     assert in_bounds is not None
     if intrinsic_of(access):  # An intrinsic only checks; it accesses no memory.
         return

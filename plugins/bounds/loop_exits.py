@@ -75,13 +75,9 @@ def add_fault_exits(function: Function, edit: Editor) -> FaultExits:
         is_tested_once = loop in read_free and loop not in endless
         tested_in = analysis.cfg.dominator[loop.header] if is_tested_once else place
         placeholder = edit.insert(tested_in.end, Op.Load, edit.bool_type(), unknown)
-        exits_when, votes = (
-            _add_exit(loop, place, placeholder, edit),
-            analysis.barriers_to_vote_at(loop),
-        )
-        loops.append(
-            LoopExit(placeholder, exits_when, votes, endless.get(loop, ()), loop in at_risk)
-        )
+        exits_when = _add_exit(loop, place, placeholder, edit)
+        votes, blocks = analysis.barriers_to_vote_at(loop), endless.get(loop, ())
+        loops.append(LoopExit(placeholder, exits_when, votes, blocks, loop in at_risk))
     restore_dominance(function, edit)
     return FaultExits(loops, exit_inputs)
 

@@ -79,9 +79,9 @@ def _reads_of(load: Instruction, offsets: list[Value]) -> list[_Read]:
     while pointer.op not in ACCESS_CHAINS or not pointer.operands[1:]:
         pointer = pointer.operands[0]
     axis = bits_of(index := pointer.operands[1])
-    return [
-        _Read(load, offsets, index) if axis is None or axis > 2 else _Read(load, [offsets[axis]])
-    ]
+    if axis is None or axis > 2:
+        return [_Read(load, offsets, index)]
+    return [_Read(load, [offsets[axis]])]
 
 
 def _add_offsets(read: _Read, offsets: list[Instruction], edit: Editor) -> None:

@@ -53,7 +53,7 @@ def test_it_catches_a_false_proof(simulator, build, monkeypatch):
         ),
     ],
 )
-def test_what_it_lacks_is_refused_by_name(simulator, build, code, declarations, named):
+def test_an_unsupported_feature_is_named(simulator, build, code, declarations, named):
     with pytest.raises(spv.Error, match=f"cannot run on the simulator: it needs {named}"):
         build(shader(code, declarations + A))[64](np.zeros(64, "u4"))
 

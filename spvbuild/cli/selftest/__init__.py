@@ -87,9 +87,7 @@ def _mismatch(result: Result, simulated: Result | None = None) -> str:
             return ""
         found, expected = np.broadcast_arrays(result.found, result.expected)
         worst = wrong[result.errors().flat[wrong].argmax() if result.ulps else 0]
-        where = ", ".join(
-            f"{name} = {each.flat[worst]!s}" for name, each in result.operands.items()
-        )
+        where = ", ".join(f"{name} = {x.flat[worst]!s}" for name, x in result.operands.items())
         where = where or f"element {list(map(int, np.unravel_index(worst, found.shape)))}"
         text = f"{result.label}: {len(wrong)} of {found.size} wrong. For {where} it gives"
         text += f" {found.flat[worst]!s} and NumPy {expected.flat[worst]!s}"

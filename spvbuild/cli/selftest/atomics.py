@@ -39,9 +39,8 @@ def _updates(dtype: Any) -> Check:
     def run() -> Iterator[Comparison]:
         values = small_numbers(dtype, _COUNT)
         if is_integer:
-            values = seeded_generator().integers(
-                np.iinfo(dtype).min, np.iinfo(dtype).max, _COUNT, dtype
-            )
+            limits = np.iinfo(dtype)
+            values = seeded_generator().integers(limits.min, limits.max, _COUNT, dtype)
         out, before = np.zeros((9, _BINS), dtype), np.zeros((3, _COUNT), dtype)
         out[1], out[8] = values[:_BINS], np.array(-1).astype(dtype)
         update[_COUNT](values, out, before)

@@ -101,9 +101,7 @@ class Builder:
         """A value of that type, with a register from `make` for each scalar."""
         if type.op in SCALARS:
             return make(dtype_of(type))
-        return tuple(
-            self.value_of_type(part_of(type, index), make) for index in range(self.length(type))
-        )
+        return tuple(self.value_of_type(part_of(type, i), make) for i in range(self.length(type)))
 
     def as_result(self, registers: Sequence[Register]) -> Value:
         """The registers, arranged as a value of the current instruction's type."""
@@ -112,9 +110,7 @@ class Builder:
 
     def dtypes(self) -> list[DType]:
         """The dtype of each scalar in the current instruction's result."""
-        return [
-            register.dtype for register in scalars(self.value_of_type(self.origin.type, Register))
-        ]
+        return [each.dtype for each in scalars(self.value_of_type(self.origin.type, Register))]
 
 
 def dtype_of(scalar: Instruction) -> DType:

@@ -78,9 +78,7 @@ def resource_at(build: Builder, array: Address, index: Register, is_signed: bool
         raise Unsupported("an array of resources with no length, or with several axes")
     descriptor = Index(index, 0, constant(INDEX, build.length(type)), 0, is_signed)
     address = array._replace(path=(index,), descriptor=index)
-    (start,) = per_descriptor(
-        build, [address], lambda bound, position: [bound.starts[position:][:1]], [], [INDEX]
-    )
+    (start,) = per_descriptor(build, [address], lambda b, i: [b.starts[i:][:1]], [], [INDEX])
     return address._replace(indices=(descriptor, Index(start, TEXEL_BYTES)))
 
 
@@ -100,9 +98,8 @@ def check_index(
     def check(frame: Frame) -> None:
         if (outside := frame[index] >= length).any():
             position, values = int(outside.argmax()), frame[index]
-            shown = value_at(
-                values.view(as_kind(values.dtype, "i" if is_signed else "u")), position
-            )
+            typed = values.view(as_kind(values.dtype, "i" if is_signed else "u"))
+            shown = value_at(typed, position)
             raise out_of_bounds(frame, position, origin, array, shown, length)
 
     build.add(Action(origin, [index], [], check))
@@ -149,9 +146,7 @@ def per_descriptor(
     dtypes: Sequence[DType],
 ) -> list[Register]:
     """Emits a `PerDescriptor` step, and returns its outputs."""
-    elements, outputs = (
-        [p.descriptor or constant(U32, 0) for p in addresses],
-        list(map(Register, dtypes)),
-    )
+    elements = [address.descriptor or constant(U32, 0) for address in addresses]
+    outputs = list(map(Register, dtypes))
     build.add(PerDescriptor(build.origin, [*inputs, *elements], outputs, addresses, function))
     return outputs

@@ -38,10 +38,8 @@ class LivelockDetector:
             return
         batch = frame.batch
         before = batch.state[self] if iteration > _FIRST_CHECK else (None, None)
-        values, memory = (
-            [frame[register].tobytes() for register in (LANE, *self._exit_inputs)],
-            None,
-        )
+        values = [frame[register].tobytes() for register in (LANE, *self._exit_inputs)]
+        memory = None
         if values == before[0]:
             regions = dict.fromkeys(access.address.region for access in accesses_in(self._loop))
             memory = [blake2b(r.memory(batch).bytes.data).digest() for r in regions if r.is_written]
@@ -105,9 +103,7 @@ def may_wait(loop: Sequence[Node]) -> bool:
                 if is_dependent and predecessors[target] == 1:
                     dependent.add(target)
                 pairs = zip(target.parameters, values, strict=True)
-                dependent.update(
-                    parameter for parameter, value in pairs if is_dependent or value in dependent
-                )
+                dependent.update(p for p, value in pairs if is_dependent or value in dependent)
     return False
 
 

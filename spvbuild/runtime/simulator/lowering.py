@@ -94,9 +94,8 @@ class Lowering(Builder):
 
     def _call(self, function: Function, arguments: Sequence[Value]) -> Value:
         self.values.update(zip(function.parameters, arguments, strict=True))
-        result = (
-            () if function.type.op == Op.TypeVoid else self.value_of_type(function.type, Register)
-        )
+        is_void = function.type.op == Op.TypeVoid
+        result = () if is_void else self.value_of_type(function.type, Register)
         node = self.nodes[-1]
         after = Node(dominator=node, parameters=list(scalars(result)))
         self._inline(function, after)

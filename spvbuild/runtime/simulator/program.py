@@ -78,9 +78,8 @@ class Program:
         variables = sum(r.nbytes * {"shared": 1, "local": size}.get(r.kind, 0) for r in regions)
         if sanitize:
             add_sanitizer(lowered)
-        group_bytes = size * plan_registers(self._nodes) + variables * (
-            _SHADOW_FACTOR if sanitize else 1
-        )
+        variables *= _SHADOW_FACTOR if sanitize else 1
+        group_bytes = size * plan_registers(self._nodes) + variables
         fitting = min(machine.MAX_LANES // size, _BATCH_BYTES // max(group_bytes, 1))
         self._groups_per_batch = 1 if is_serial else max(fitting, 1)
 

@@ -108,13 +108,19 @@ class Address(NamedTuple):
 
 @dataclass(eq=False)
 class Access(Step):
-    """A step that reads or writes scalars of one size."""
+    """A step that reads or writes scalars of one size.
+
+    The inputs that it is given become its `values`, and the address's registers are added to them.
+    """
 
     address: Address
     size: int
     offsets: Sequence[int]
     """The offset of each scalar from the address, in units of `size`."""
     is_atomic: bool = False
+
+    def __post_init__(self) -> None:
+        self.values, self.inputs = self.inputs, [*self.inputs, *self.address.registers()]
 
     def locate(self, frame: Frame) -> Any:
         """Checks the indices, and returns each lane's element: a slice if they are strided."""
@@ -124,9 +130,8 @@ class Access(Step):
             first, count = values.item(0), len(values)
             is_consecutive = count == 1 or frame.is_consecutive(values)
             if index.length is not None:
-                self._check(
-                    frame, index, first + count - 1 if is_consecutive else int(values.max())
-                )
+                highest = first + count - 1 if is_consecutive else int(values.max())
+                self._check(frame, index, highest)
             if count == 1:
                 start += first * step
             elif step:
@@ -179,9 +184,8 @@ class Access(Step):
             position = int(outside.argmax())
             array = self.address._replace(path=self.address.path[: index.depth]).name()
             shown = value_at(signed if index.is_signed else values, position)
-            raise out_of_bounds(
-                frame, position, self.origin, array, shown, value_at(lengths, position)
-            )
+            length = value_at(lengths, position)
+            raise out_of_bounds(frame, position, self.origin, array, shown, length)
 
     def _is_within_buffer(self, frame: Frame) -> Any:
         starts = sum(frame[i.register].astype(INDEX) * i.stride for i in self.address.indices)
@@ -204,11 +208,11 @@ class Load(Access):
 
 
 class Store(Access):
-    """An access that writes its first inputs."""
+    """An access that writes its `values`."""
 
     def run(self, frame: Frame) -> None:
         where, memory = self.locate(frame), self.address.region.memory(frame.batch)
-        for register, offset in zip(self.inputs, self.offsets, strict=False):
+        for register, offset in zip(self.values, self.offsets, strict=True):
             is_one = isinstance(where, slice) and where.step is None
             memory[register.dtype][offset:][where] = frame[register][-1 if is_one else 0 :]
 

@@ -130,8 +130,8 @@ def _corner(
     """For each axis, the texel at or before the point, and the point's distance beyond it."""
     axes = zip(coordinates, texture.lengths[::-1], offsets, strict=False)
     points = [
-        np.nan_to_num(index * length).clip(-(2**40), 2**40) + np.float64(-shift) + by
-        for index, length, by in axes
+        np.nan_to_num(coordinate * length).clip(-(2**40), 2**40) + np.float64(-shift) + offset
+        for coordinate, length, offset in axes
     ]
     return [np.floor(point).astype(INDEX) for point in points], [point % 1 for point in points]
 

@@ -74,7 +74,7 @@ def test_choices_are_not_keyed_on_floats_and_stay_bounded(build):
     assert len(kernel._selector.choices) <= 512
 
 
-def test_a_failed_proof_never_refuses_a_launch(build):
+def test_a_failed_proof_runs_the_fallback(build):
     launcher, a = build(shader("if (i * i < n) a[i] = 1;", N))[64], np.zeros(4, u32)
     assert launcher.plan(a, 10, 0).checked
     launcher(a, 10, 0)
@@ -99,7 +99,7 @@ def test_wrap_around_is_part_of_the_condition(build):
         launcher(a, 0xFFFFFFF8, 0)
 
 
-def test_a_loop_that_never_finishes_a_turn_still_makes_its_first(build):
+def test_a_loop_that_never_finishes_an_iteration_still_starts_its_first(build):
     code = "uint c = 50; for (uint j = 0; j < 100; j++) { a[c] = 1; if (i >= n) break; c += i; }"
     with pytest.raises(spv.OutOfBounds, match=r"a\[50\]"):
         build(shader(code, N, size="1"))[1](np.zeros(4, u32), 0, 0)

@@ -7,7 +7,6 @@ from spvbuild.runtime.simulator.operations import (  # noqa: F401
     composites,
     geometry,
     images,
-    maths,
     matrices,
     subgroups,
     variables,

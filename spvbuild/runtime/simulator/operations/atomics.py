@@ -52,16 +52,16 @@ class Barrier(Step):
 
 
 class AtomicUpdate(Access):
-    """A read-modify-write. Its first inputs are the operands; any output is the old value."""
+    """A read-modify-write. Its `values` are the operands; any output is the old value."""
 
     def run(self, frame: Frame) -> None:
-        op, given, targets = self.origin.op, self.inputs[0].dtype, self.elements(frame)
+        op, given, targets = self.origin.op, self.values[0].dtype, self.elements(frame)
         combine, kind = _COMBINE.get(op, (None, "u"))
         dtype = as_kind(given, kind)
         elements = self.address.region.memory(frame.batch)[dtype][self.offsets[0] :]
-        values = frame.per_lane(frame[self.inputs[0]]).view(dtype)
+        values = frame.per_lane(frame[self.values[0]]).view(dtype)
         if op == Op.AtomicCompareExchange:
-            found = _exchange(elements, targets, values, frame.per_lane(frame[self.inputs[1]]))
+            found = _exchange(elements, targets, values, frame.per_lane(frame[self.values[1]]))
         elif op == Op.AtomicExchange:
             found = _exchange(elements, targets, values, None)
         elif self.outputs:
@@ -121,8 +121,8 @@ def _atomic(
         operands = [constant(dtype, 1)]
     address.region.is_written |= kind is not Load
     outputs = [Register(dtype)] if origin.users or kind is Load else []
-    inputs, offsets = [*operands, *address.registers()], [pointer.layout.offset // dtype.itemsize]
-    build.add(kind(origin, inputs, outputs, address, dtype.itemsize, offsets, is_atomic=True))
+    offsets = [pointer.layout.offset // dtype.itemsize]
+    build.add(kind(origin, operands, outputs, address, dtype.itemsize, offsets, is_atomic=True))
     return outputs[0] if outputs else None
 
 

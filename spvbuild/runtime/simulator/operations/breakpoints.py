@@ -74,9 +74,7 @@ def _array(build: Builder, pointer: Pointer) -> _Reader:
     dtype = _dtype(build, pointer)
 
     def view(frame: Frame, position: int) -> Any:
-        own = sum(
-            value_at(frame[index.register], position) * index.stride for index in address.indices
-        )
+        own = sum(value_at(frame[i.register], position) * i.stride for i in address.indices)
         bytes = address.region.memory(frame.batch).bytes[own + pointer.layout.offset :]
         shape = [value_at(frame[length], position) for length, _ in axes]
         return np.ndarray(shape, dtype, bytes, strides=[stride for _, stride in axes])
@@ -104,8 +102,6 @@ def _debug(line: Line, kernel: str, variables: dict[str, Any]) -> None:
     tree = ast.parse("breakpoint(); pass")
     for statement, number in zip(tree.body, numbers, strict=True):
         ast.increment_lineno(statement, number - 1)
-    found = (
-        path for directory in ("", *sys.path) if (path := Path(directory, line.file)).is_file()
-    )
+    found = filter(Path.is_file, (Path(directory, line.file) for directory in ("", *sys.path)))
     code = compile(tree, str(next(found, line.file)), "exec").replace(co_name=kernel)
     exec(code, {}, variables)

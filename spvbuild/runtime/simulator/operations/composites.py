@@ -89,9 +89,8 @@ def _insert(build: Builder, part: Value, composite: Value, *path: int) -> Value:
     if not path:
         return part
     index, inner = path[0], _extract(build, composite, path[0])
-    return (*composite[:index], _insert(build, part, inner, *path[1:]), *composite[index + 1 :])[
-        : len(composite)
-    ]
+    parts = (*composite[:index], _insert(build, part, inner, *path[1:]), *composite[index + 1 :])
+    return parts[: len(composite)]
 
 
 @rule(Op.VectorShuffle)

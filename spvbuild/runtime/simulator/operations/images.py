@@ -107,7 +107,7 @@ def _texel(build: Builder, image: Handle, coordinates: Value, *operands: Any) ->
 def _read(build: Builder, image: Handle, *where: Any) -> Value:
     address, dtypes = _texel(build, image, *where), build.dtypes()
     words = [Register(U32) for _ in "rgba"]
-    build.add(Load(build.origin, address.registers(), words, address, 4, range(4)))
+    build.add(Load(build.origin, [], words, address, 4, range(4)))
 
     def decode(texture: Any, *words: Components) -> Any:
         return texture.decode(words)[: len(dtypes)]
@@ -120,7 +120,7 @@ def _write(build: Builder, image: Handle, coordinates: Value, texel: Value, *ope
     address = _texel(build, image, coordinates, *operands)
     words = _with_texture(build, image, lambda p, *c: p.encode(c), list(scalars(texel)), [U32] * 4)
     address.region.is_written = True
-    build.add(Store(build.origin, [*words, *address.registers()], [], address, 4, range(4)))
+    build.add(Store(build.origin, words, [], address, 4, range(4)))
 
 
 @rule(Op.ImageTexelPointer)

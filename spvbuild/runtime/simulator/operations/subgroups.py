@@ -160,10 +160,8 @@ def read_slots(
 def _read_from(build: Builder, source: Register, value: Value) -> Value:
     def read(part: Register) -> Register:
         outputs = [Register(part.dtype)]
-        build.add(
-            Shuffle(build.origin, [source, part], outputs, lambda *given: [read_slots(*given)])
-        )
-        return outputs[0]
+        step = Shuffle(build.origin, [source, part], outputs, lambda *given: [read_slots(*given)])
+        return build.add(step).outputs[0]
 
     return map_scalars(read, value)
 

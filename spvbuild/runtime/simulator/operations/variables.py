@@ -112,9 +112,8 @@ def _chain(build: Builder, pointer: Any, *indices: Register) -> Pointer | ValueP
         if not isinstance(pointer, ValuePointer):
             pointer = element(build, pointer, index, is_signed)
         elif isinstance(pointer.value, Handle):
-            pointer = ValuePointer(
-                Handle(resource_at(build, pointer.value.address, index, is_signed))
-            )
+            address = resource_at(build, pointer.value.address, index, is_signed)
+            pointer = ValuePointer(Handle(address))
         elif index.known is not None and build.literal(index) < len(pointer.value):
             pointer = ValuePointer(pointer.value[build.literal(index)])
         else:
@@ -153,15 +152,10 @@ def load(build: Builder, pointer: Pointer | ValuePointer, *_: Any) -> Value:
         if isinstance(pointer.value, Handle):
             check_resource(build, pointer.value.address)
         return pointer.value
-    origin, address, value = (
-        build.origin,
-        pointer.address,
-        build.value_of_type(pointer.layout.type, Register),
-    )
+    origin, address = build.origin, pointer.address
+    value = build.value_of_type(pointer.layout.type, Register)
     for size, offsets, outputs in _by_size(build, pointer, value):
-        build.add(
-            Load(origin, address.registers(), outputs, address, size, offsets, _is_volatile(origin))
-        )
+        build.add(Load(origin, [], outputs, address, size, offsets, _is_volatile(origin)))
     return value
 
 
@@ -172,8 +166,7 @@ def store(build: Builder, pointer: Pointer, value: Value, *_: Any) -> None:
     if address.region.kind != "constant":
         address.region.is_written = True
         for size, offsets, values in _by_size(build, pointer, value):
-            inputs = [*values, *address.registers()]
-            build.add(Store(origin, inputs, [], address, size, offsets, _is_volatile(origin)))
+            build.add(Store(origin, values, [], address, size, offsets, _is_volatile(origin)))
 
 
 @rule(Op.CopyMemory)

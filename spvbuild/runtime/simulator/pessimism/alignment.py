@@ -26,9 +26,8 @@ def matrix_rules(variables: Sequence[Instruction]) -> dict[int, Rule]:
 
     def load(build: Builder, first: Pointer, *rest: Any) -> Value:
         matrix = RULES[Op.CooperativeMatrixLoadKHR](build, first, *rest)
-        return _defined_if(
-            build, _is_aligned(build, shared, build.origin.type, first, *rest), matrix
-        )
+        is_aligned = _is_aligned(build, shared, build.origin.type, first, *rest)
+        return _defined_if(build, is_aligned, matrix)
 
     def store(build: Builder, first: Pointer, matrix: Value, *rest: Any) -> None:
         is_aligned = _is_aligned(build, shared, build.origin.operands[1].type, first, *rest)

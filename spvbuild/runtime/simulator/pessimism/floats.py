@@ -13,8 +13,8 @@ from spvbuild.ir.operations import glsl
 from spvbuild.ir.semantics import SEMANTICS, Components, Semantics
 from spvbuild.runtime.simulator.builder import Builder, Rule, Value
 from spvbuild.runtime.simulator.machine import DType
-from spvbuild.runtime.simulator.operations import geometry, maths, subgroups
-from spvbuild.runtime.simulator.operations.arithmetic import componentwise
+from spvbuild.runtime.simulator.operations import geometry, subgroups
+from spvbuild.runtime.simulator.operations.arithmetic import COMPONENTWISE, componentwise
 from spvbuild.runtime.simulator.pessimism.accuracy import inverse_sqrt, with_worst_errors
 from spvbuild.runtime.simulator.pessimism.rounding import FloatControls
 
@@ -43,7 +43,7 @@ def float_rules(controls: FloatControls) -> dict[int, Rule]:
     # The commonest operations are several times faster without `with_worst_errors`.
     direct = {Op.FAdd: controls.add, Op.FSub: controls.subtract, Op.FMul: controls.multiply}
     rules: dict[int, Rule] = {}
-    for operation, semantics in (SEMANTICS | maths.SEMANTICS).items():
+    for operation, semantics in COMPONENTWISE.items():
         if "f" in semantics.reads:
             compute = with_worst_errors(controls, formulas.get(operation, semantics.compute))
             if operation in direct:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -53,9 +54,10 @@ class HappensBefore:
         """For each lane, the time before which it has acquired all released accesses."""
         self._released = np.zeros_like(self._acquired)
         """Like `_Clock.released`, for readers in the lane's own workgroup."""
-        self._barrier_times: dict[int, Components] = {}
+        never = partial(np.zeros, batch.lanes, np.int64)
+        self._barrier_times: dict[int, Components] = defaultdict(never)
         """By scope, when each lane last passed a barrier."""
-        self._fence_times: dict[int, Components] = {}
+        self._fence_times: dict[int, Components] = defaultdict(never)
         """By scope, when each lane last passed a fence."""
 
     @property
@@ -72,17 +74,15 @@ class HappensBefore:
             return found
         same_group = other // shape.size == lanes // shape.size
         if self._clock.has_releases:
-            released = np.where(
-                same_group, self._released[other * same_group], self._clock.released[invocation]
-            )
+            local = self._released[other * same_group]
+            released = np.where(same_group, local, self._clock.released[invocation])
             found |= time < np.minimum(released, self._acquired[lanes])
         for scope, passed in self._barrier_times.items():
             shares_barrier = same_group
             if scope == Scope.Subgroup:
                 size = shape.subgroup_size - shape.inactive
-                shares_barrier = same_group & (
-                    other % shape.size // size == lanes % shape.size // size
-                )
+                same_subgroup = other % shape.size // size == lanes % shape.size // size
+                shares_barrier = same_group & same_subgroup
             found |= shares_barrier & (time < passed[lanes])
         return found
 
@@ -91,12 +91,10 @@ class HappensBefore:
         clock, lanes, shape = self._clock, frame[LANE], frame.batch.shape
         clock.now += 1
         for scope in barrier.fences:
-            self._fence_times.setdefault(scope, np.zeros_like(self._acquired))[lanes] = clock.now
+            self._fence_times[scope][lanes] = clock.now
         if barrier.scope not in (Scope.Workgroup, Scope.Subgroup):
             return
-        self._barrier_times.setdefault(barrier.scope, np.zeros_like(self._acquired))[lanes] = (
-            clock.now
-        )
+        self._barrier_times[barrier.scope][lanes] = clock.now
         # Lanes that pass a barrier together share what each has acquired or fenced.
         for times in [self._acquired] * clock.has_releases + [*self._fence_times.values()]:
             is_workgroup = barrier.scope == Scope.Workgroup
@@ -108,9 +106,7 @@ class HappensBefore:
         if not self._fence_times:
             return None
         batch, lanes, self._clock.has_releases = frame.batch, frame[LANE], True
-        joined = np.max(
-            [times[lanes] for times in (self._acquired, *self._barrier_times.values())], axis=0
-        )
+        joined = np.max([t[lanes] for t in (self._acquired, *self._barrier_times.values())], 0)
         for scope, fenced in self._fence_times.items():
             released = self._released
             if scope == Scope.Device:
@@ -165,20 +161,16 @@ class RaceDetector:
         if isinstance(step, Barrier):
             yield Action(step.origin, [], [], partial(_pass_barrier, step))
         elif isinstance(step, Access) and step.address.region.kind in ("bound", "shared"):
-            region, kind = step.address.region, _kind(step)
+            region, indices, kind = step.address.region, step.address.registers(), _kind(step)
             if conflicts := [other for other in _CONFLICTS[kind] if (region, other) in self._kinds]:
                 check = partial(self._check_access, step, kind, conflicts)
-                yield Action(step.origin, step.address.registers(), [], check)
+                yield Action(step.origin, indices, [], check)
             if step.is_atomic and self._has_fences:
-                yield Action(
-                    step.origin, step.address.registers(), [], partial(self._synchronize, step)
-                )
+                yield Action(step.origin, indices, [], partial(self._synchronize, step))
 
     def _check_access(self, access: Access, kind: str, conflicts: list[str], frame: Frame) -> None:
-        order, invocation = (
-            HappensBefore.of(frame.batch),
-            frame[LANE] + frame.batch.first_invocation,
-        )
+        order = HappensBefore.of(frame.batch)
+        invocation = frame[LANE] + frame.batch.first_invocation
         now = np.empty(frame.count, _SHADOW)
         now["invocation"], now["time"], now["site"] = invocation, order.now, self._numbers[access]
         for granules in access.granules(frame).reshape(-1, frame.count):
@@ -193,18 +185,15 @@ class RaceDetector:
             lowest, highest = self._history(access, kind, frame)
             for history, beats, direction in ((lowest, np.less, -1), (highest, np.greater, 1)):
                 kept = history.take(granules)
-                is_replaced = beats(invocation, kept["invocation"]) | order.precedes(
-                    kept["invocation"], kept["time"], frame
-                )
+                is_ordered = order.precedes(kept["invocation"], kept["time"], frame)
+                is_replaced = beats(invocation, kept["invocation"]) | is_ordered
                 lanes = np.flatnonzero(is_replaced)[::direction]
                 history.put(granules[lanes], now.take(lanes))
 
     def _synchronize(self, access: Access, frame: Frame) -> None:
         """Passes the time of a writer's latest fence through an atomic to its readers."""
-        order, (carried,) = (
-            HappensBefore.of(frame.batch),
-            self._shadow(access, _RELEASE_TIMES, 1, np.int64, frame),
-        )
+        order = HappensBefore.of(frame.batch)
+        (carried,) = self._shadow(access, _RELEASE_TIMES, 1, np.int64, frame)
         granules = access.granules(frame).reshape(-1, frame.count)
         if not isinstance(access, Load) and (times := order.release(frame)) is not None:
             for each in granules:

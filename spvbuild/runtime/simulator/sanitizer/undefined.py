@@ -98,9 +98,8 @@ class TaintTracker:
             return
         propagate: Callable[..., Any] = _PROPAGATION.get(operation, _any_of)
         propagate = _through_select if isinstance(step, Select) else propagate
-        cause = U32.type(
-            self._cause(f"the undefined result of {operation_name(operation)}", origin)
-        )
+        name = operation_name(operation)
+        cause = U32.type(self._cause(f"the undefined result of {name}", origin))
 
         def compute(*given: Components) -> Any:
             values = given[: len(inputs)]
@@ -115,7 +114,7 @@ class TaintTracker:
 
     def _through_memory(self, access: Access) -> Iterator[Step]:
         region, origin, address = access.address.region, access.origin, access.address
-        values = access.inputs[: len(access.inputs) - len(address.registers())]
+        values = access.values
         is_tracked = region.kind in ("shared", "local")
         if not (is_tracked and isinstance(access, Store)):
             yield from self._sink(origin, values, "stores")
@@ -191,13 +190,9 @@ def _report_trap(step: Compute, frame: Frame) -> None:
     if (defined := step.is_defined(*values)).all():
         return
     index, operation = int(defined.argmin()), operation_of(step.origin)[0]
-    shown = [
-        frame.per_lane(v).view(f"i{v.itemsize}" if operation == Op.SDiv else v.dtype)
-        for v in values
-    ]
-    what = (
-        f"{operation_name(operation)} is undefined for {' and '.join(str(v[index]) for v in shown)}"
-    )
+    operands = [frame.per_lane(value)[index] for value in values]
+    shown = [x.view(f"i{x.itemsize}") if operation == Op.SDiv else x for x in operands]
+    what = f"{operation_name(operation)} is undefined for {' and '.join(map(str, shown))}"
     _report(step.origin, frame, index, what)
 
 
@@ -208,6 +203,5 @@ def _report_unreachable(end: Instruction, frame: Frame) -> None:
 def _report(origin: Instruction, frame: Frame, index: int, what: str) -> None:
     launch = frame.batch.launch
     invocation = name_invocation(launch, invocation_at(frame, index))
-    launch.findings.setdefault(
-        origin.line or origin, f"{what}\n  {invocation} is {at_line(launch, origin)}"
-    )
+    message = f"{what}\n  {invocation} is {at_line(launch, origin)}"
+    launch.findings.setdefault(origin.line or origin, message)
