@@ -47,7 +47,7 @@ def reflect(module: Module) -> tuple[Entry, ...]:
 
 def with_usage(entry: Entry, modules: Sequence[tuple[Module, Launch]]) -> Entry:
     """The entry, with the resources, axes, features and shared memory that its modules use."""
-    components, shared_bytes = set(), dict[Expression, None]()
+    axes, shared_bytes = set(), dict[Expression, None]()
     bound: dict[tuple[int, int], list[Instruction]] = {}
     for module, launch in modules:
         point = next(p for p in module.entry_points if _identity(p) == (entry.name, entry.stage))
@@ -57,19 +57,14 @@ def with_usage(entry: Entry, modules: Sequence[tuple[Module, Launch]]) -> Entry:
         if launch.groups:  # Its workgroups are its own, and say nothing of the caller's grid.
             continue
         ids = memory.built_ins(module, BuiltIn.GlobalInvocationId, BuiltIn.WorkgroupId)
-        components |= {
-            component
-            for found in ids
-            if found in variables
-            for component in _components_read(found)
-        }
+        axes |= {axis for found in ids if found in variables for axis in _axes_read(found)}
         shared_bytes[_shared_bytes(variables)] = None
     return entry._replace(
         resources=tuple(
             with_resource_usage(r, bound.get((r.set, r.binding), [])) for r in entry.resources
         ),
         features=tuple(features_needed(module) for module, _ in modules),
-        axes=tuple(axis in components for axis in range(3)),
+        axes=tuple(axis in axes for axis in range(3)),
         shared_bytes=_combine("max", [0, *shared_bytes]),
     )
 
@@ -192,18 +187,16 @@ def _push_constants(
     return tuple(sorted(members, key=lambda member: member.offset))
 
 
-def _components_read(variable: Instruction) -> set[int | None]:
-    components: set[int | None] = set()
+def _axes_read(variable: Instruction) -> set[int | None]:
+    axes: set[int | None] = set()
     for user in variable.users:
         if user.op in ACCESS_CHAINS and len(user.operands) == 2:
-            components.add(bits_of(user.operands[1]))
+            axes.add(bits_of(user.operands[1]))
         elif user.op == Op.Load:
-            components |= {
-                u.operands[1] if u.op == Op.CompositeExtract else None for u in user.users
-            }
+            axes |= {u.operands[1] if u.op == Op.CompositeExtract else None for u in user.users}
         elif user.op != Op.EntryPoint:
-            components.add(None)
-    return {0, 1, 2} if None in components else components
+            axes.add(None)
+    return {0, 1, 2} if None in axes else axes
 
 
 def _shared_bytes(variables: list[Instruction]) -> Expression:

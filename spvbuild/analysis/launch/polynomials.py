@@ -162,11 +162,11 @@ def atom(operator: str | None, operands: Iterable[Any], lo: int, hi: int) -> Num
 def extreme(operator: str, numbers: Iterable[Number]) -> Number:
     """The minimum or maximum of the numbers, for the operator `"min"` or `"max"`."""
     given = tuple(numbers)
-    return assuming(_bare_extreme(operator, given), assumptions(*given))
+    return assuming(_unconditional_extreme(operator, given), assumptions(*given))
 
 
 @lru_cache(maxsize=4096)
-def _bare_extreme(operator: str, given: tuple[Number, ...]) -> Number:
+def _unconditional_extreme(operator: str, given: tuple[Number, ...]) -> Number:
     sign = 1 if operator == "max" else -1
     kept: list[Number] = []
     for number in (part for each in given for part in _operands_of(operator, unconditional(each))):
