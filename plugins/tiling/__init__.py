@@ -7,12 +7,14 @@ from spvbuild.plugin import Pass, Unit, hookimpl
 
 @hookimpl
 def spvbuild_passes() -> list[Pass]:
+    """Registers the `tiling` pass."""
     # After `bounds`: a schedule does what each invocation did, so it needs no second proof.
     # Before `aliasing`, which may give an array elements of another size, and so another length.
     return [Pass("tiling", schedule, stage="legalize", before=["aliasing"])]
 
 
 def schedule(unit: Unit) -> None:
+    """Adds schedules to a plain kernel, or collects the remarks of a fallback's alternatives."""
     if unit.is_special:
         # Only the fallback's remarks are shown, and its alternatives have been seen by now.
         others = (remark for _, each in unit.alternatives for remark in each.remarks)

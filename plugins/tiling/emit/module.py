@@ -25,7 +25,7 @@ from spvbuild.ir.cloning import clone
 from spvbuild.ir.types import NUMBERS, pointee_of, storage_of
 from spvbuild.plugin import Schedule, Unit
 from spvbuild.transform.push_constants import PushConstantWords
-from spvbuild_plugins.tiling.emit.code import Code, Index
+from spvbuild_plugins.tiling.emit.builder import Builder, Index
 from spvbuild_plugins.tiling.emit.sizes import Size, product
 from spvbuild_plugins.tiling.form.kernel import Axis, Kernel
 from spvbuild_plugins.tiling.form.legality import Unschedulable
@@ -34,7 +34,7 @@ _ADDED_ITERATIONS = 2000
 """More than any schedule's own loops make, outside those of the kernel."""
 
 
-class ScheduledModule(Code):
+class ScheduledModule(Builder):
     """A copy of the kernel's declarations, with a new body."""
 
     def __init__(self, kernel: Kernel, plain: Unit) -> None:
@@ -48,13 +48,13 @@ class ScheduledModule(Code):
         self._groups: list[Size] = []
         self._schedules: list[Schedule] = []
         self.conditions = list(kernel.conditions)
-        self.repeats = Size(1)
+        self.iteration_factor = Size(1)
         """How many times more iterations than the kernel's the schedule's own loops may make."""
-        self.in_series = Size(1)
+        self.serial_items = Size(1)
         """How many items may go through a loop one after another."""
 
     def constant(self, name: str, default: int) -> Size:
-        """A new specialization constant, for each schedule to set."""
+        """Declares a specialization constant, for each schedule to set."""
         value = Value("constant", (self._next_id, "u4", default), name)
         made = self.constants[value] = self.edit.declare_new(Op.SpecConstant, self.u32, default)
         self.edit.decorate(made, Decoration.SpecId, self._next_id)
@@ -62,8 +62,8 @@ class ScheduledModule(Code):
         self._next_id += 1
         return Size(value)
 
-    def word(self, size: Size | Expression) -> Index:
-        """A number that the host works out at each launch, and pushes."""
+    def launch_value(self, size: Size | Expression) -> Index:
+        """A number that the host computes at each launch, and passes as a push constant."""
         expression = Size(size).expression
         if isinstance(expression, int):
             return self.index(expression)
@@ -73,24 +73,29 @@ class ScheduledModule(Code):
         return self.index(self._words[expression])
 
     def built_in(self, kind: int, axis: int | None = None) -> Index:
+        """A built-in, or one axis of it, loaded once in the entry block."""
         if (kind, axis) not in self._built_ins:
             with self.at_entry():
-                variable = self._input(kind, 1 if axis is None else 3)
+                variable = self.edit.built_in_variable(kind, 1 if axis is None else 3)
+                (point,) = self.unit.module.entry_points
+                if variable not in point.operands:
+                    self.edit.set_operands(point, [*point.operands, variable])
                 value = self.load(variable) if axis is None else self.load(variable, axis)
                 self._built_ins[kind, axis] = self.index(value)
         return self._built_ins[kind, axis]
 
     @property
     def invocation(self) -> Index:
-        """The invocation's number in its workgroup."""
+        """The invocation's index in its workgroup."""
         return self.built_in(BuiltIn.LocalInvocationId, 0)
 
     def use_subgroups(self) -> None:
+        """Declares that the module uses subgroup operations, on full subgroups."""
         self.unit.module.version = max(self.unit.module.version, (1, 3))
         self.unit.launch = self.unit.launch._replace(full_subgroups=True)
         self.edit.set_capability(Capability.GroupNonUniform)
 
-    def lay_out(self, covered: Mapping[Axis, Size | int]) -> list[Index]:
+    def map_grid(self, covered: Mapping[Axis, Size | int]) -> list[Index]:
         """Gives each workgroup that many items along one or two axes, and one along the others.
 
         Returns the workgroup's first id along each of those axes.
@@ -104,12 +109,12 @@ class ScheduledModule(Code):
             number = self._group(len(self._groups))
             self._groups.append(product(axis.extent for axis in batch))
             for axis in batch[:-1]:
-                self.frames[0].values[axis.id] = (number % self.word(axis.extent)).value
-                number = number // self.word(axis.extent)
+                self.frames[0].values[axis.id] = (number % self.launch_value(axis.extent)).value
+                number = number // self.launch_value(axis.extent)
             self.frames[0].values[batch[-1].id] = number.value
         return origins
 
-    def offer(
+    def add_schedule(
         self,
         name: str,
         constants: Mapping[Size, Size | int],
@@ -120,17 +125,17 @@ class ScheduledModule(Code):
     ) -> None:
         """Adds a schedule. Keys of `constants` that are no specialization constants are skipped."""
         chosen = {key.expression: Size(value).expression for key, value in constants.items()}
-        values = tuple(
-            (key.place[0], value) for key, value in chosen.items() if isinstance(key, Value)
+        values = tuple((key.place[0], n) for key, n in chosen.items() if isinstance(key, Value))
+        iteration_factor = _substituted(
+            (self.iteration_factor * self.serial_items).expression, chosen
         )
-        repeats = _substituted((self.repeats * self.in_series).expression, chosen)
-        legal = (Size(condition) & self._within_loop_limit(Size(repeats))).expression
-        wishes = {"preferred": Size(preferred).expression, "candidate": Size(candidate).expression}
+        legal = (Size(condition) & self._within_loop_limit(Size(iteration_factor))).expression
+        ranking = {"preferred": Size(preferred).expression, "candidate": Size(candidate).expression}
         if legal != 0:
-            self._schedules.append(Schedule(name, legal, values, **wishes, **others))  # type: ignore[arg-type]
+            self._schedules.append(Schedule(name, legal, values, **ranking, **others))  # type: ignore[arg-type]
 
     def finish(self, workgroup: Size | int) -> tuple[Expression, Unit]:
-        """The alternative, with the condition that its schedules share."""
+        """Completes the module, and returns it with the condition that its schedules share."""
         self.add(Op.Return, None)
         edit, unit = self.edit, self.unit
         transform.remove_dead_code(self.function, edit)
@@ -145,32 +150,24 @@ class ScheduledModule(Code):
             groups=groups, can_split=True, schedules=(*self._schedules,), max_iterations=0
         )
         # The loader watches only plain modules for loops that a driver cuts short.
-        most, limit = Size(self._plain.launch.max_iterations), Size(LOOP_LIMIT)
-        is_within = Size(1) if most.expression == 0 else (limit <= 0) | (most <= limit)
+        iterations, limit = Size(self._plain.launch.max_iterations), Size(LOOP_LIMIT)
+        is_within = Size(1) if iterations.expression == 0 else (limit <= 0) | (iterations <= limit)
         return all_of(*self.conditions, is_within.expression), unit
 
     def _group(self, axis: int) -> Index:
         first = Value("first group", (axis,), f"first group.{'xyz'[axis]}")
-        return self.built_in(BuiltIn.WorkgroupId, axis) + self.word(first)
+        return self.built_in(BuiltIn.WorkgroupId, axis) + self.launch_value(first)
 
-    def _input(self, kind: int, components: int) -> Instruction:
-        for variable in memory.built_ins(self.unit.module, kind):
-            return variable
-        type = self.edit.vector_type(self.u32, components)
-        variable = self.edit.global_variable(StorageClass.Input, type, None)
-        self.edit.decorate(variable, Decoration.BuiltIn, kind)
-        (point,) = self.unit.module.entry_points
-        self.edit.set_operands(point, [*point.operands, variable])
-        return variable
-
-    def _within_loop_limit(self, repeats: Size) -> Size:
-        """Some drivers cut loops short. The plain module is known to stay within their limit."""
-        if repeats.expression == 1:
+    def _within_loop_limit(self, iteration_factor: Size) -> Size:
+        """The condition that a schedule stays within the driver's loop limit, if it has one."""
+        if iteration_factor.expression == 1:
             return Size(1)
         has_none, iterations = Size(LOOP_LIMIT) <= 0, self._plain.iterations
         if iterations is None:
             return has_none
-        return has_none | (repeats * (Size(iterations) + 1) + _ADDED_ITERATIONS <= Size(LOOP_LIMIT))
+        return has_none | (
+            iteration_factor * (Size(iterations) + 1) + _ADDED_ITERATIONS <= Size(LOOP_LIMIT)
+        )
 
     def _push_words(self) -> None:
         """A word that the plain module was pushed is free to take, as the form reads none."""
@@ -184,30 +181,24 @@ class ScheduledModule(Code):
         blocks = (v for v in unit.module.variables() if storage_of(v) == StorageClass.PushConstant)
         block = next(blocks)
         struct = pointee_of(block)
-        members = {
-            struct.decoration(Decoration.Offset, at): at for at in range(len(struct.operands))
-        }
+        members = {struct.decoration(Decoration.Offset, n): n for n in range(len(struct.operands))}
         for (offset, _), word in zip(unit.launch.pushed, wanted.values(), strict=False):
-            self.edit.replace(
-                word, PushConstantWords(block, members[offset,], offset).load(0, word, self.edit)
-            )
+            pushed = PushConstantWords(block, members[offset,], offset)
+            self.edit.replace(word, pushed.load(0, word, self.edit))
 
     def _set_workgroup(self, size: Size | int) -> None:
         """The kernel's own size stays as a plain constant, for the code that reads it."""
-        edit, one = self.edit, self.index(1).value
+        edit, one = self.edit, self.u32_of(1)
         for old in memory.built_ins(edit.module, BuiltIn.WorkgroupSize):
             edit.undecorate(old, Decoration.BuiltIn)
         for mode in edit.module.execution_modes[:]:
             if mode.operands[1] in (ExecutionMode.LocalSize, ExecutionMode.LocalSizeId):
                 edit.erase(mode)
-        edit.add_execution_mode(
-            self.function, ExecutionMode.LocalSize, size if isinstance(size, int) else 1, 1, 1
-        )
+        literal = size if isinstance(size, int) else 1
+        edit.add_execution_mode(self.function, ExecutionMode.LocalSize, literal, 1, 1)
         if not isinstance(size, int):
-            sizes = (self.index(size).value, one, one)
-            built_in = edit.declare_new(
-                Op.SpecConstantComposite, edit.vector_type(self.u32, 3), *sizes
-            )
+            sizes, type = (self.u32_of(size), one, one), edit.vector_type(self.u32, 3)
+            built_in = edit.declare_new(Op.SpecConstantComposite, type, *sizes)
             edit.decorate(built_in, Decoration.BuiltIn, BuiltIn.WorkgroupSize)
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from spvbuild.artifact.conditions import OPERATORS, Expression, Value, all_of
 
-_CHANGES_NOTHING = {"+": 0, "-": 0, "*": 1, "//": 1}
+_IDENTITY = {"+": 0, "-": 0, "*": 1, "//": 1}
 
 
 class Size:
-    """An expression. Comparisons give 0 or 1, and `&` and `|` join them."""
+    """A launch expression with operators. Comparisons give 0 or 1, and `&` and `|` join them."""
 
     __slots__ = ("expression",)
 
@@ -49,23 +49,27 @@ class Size:
         return Size(1 if 1 in parts else ("or", *parts) if parts[1:] else parts[0])
 
     def is_multiple_of(self, other: Size | int) -> Size:
+        """The condition that the size is divisible by the other."""
         return _apply("==", self // other * other, self)
 
     def ceil_div(self, other: Size | int) -> Size:
+        """The quotient, rounded up."""
         return (self + (other - 1)) // other
 
-    def rounded_up(self) -> Size:
-        """The least power of two that is no less."""
-        return _apply("<<", 1, self.logarithm())
+    def next_power_of_two(self) -> Size:
+        """The least power of two that is not below the size."""
+        return _apply("<<", 1, self.ceil_log2())
 
-    def logarithm(self) -> Size:
-        """To base 2, rounded up."""
+    def ceil_log2(self) -> Size:
+        """The logarithm to base 2, rounded up."""
         return _apply("bits", self - 1)
 
-    def at_most(self, other: Size | int) -> Size:
+    def min(self, other: Size | int) -> Size:
+        """The smaller of the two sizes."""
         return _apply("min", self, other)
 
-    def at_least(self, other: Size | int) -> Size:
+    def max(self, other: Size | int) -> Size:
+        """The larger of the two sizes."""
         return _apply("max", self, other)
 
     __radd__, __rmul__ = __add__, __mul__
@@ -75,6 +79,7 @@ SUBGROUP_SIZE = Size(Value("subgroup size", (), "the subgroup's size"))
 
 
 def product(sizes: Iterable[Size | Expression]) -> Size:
+    """The product of the sizes; 1 if there are none."""
     return reduce(Size.__mul__, map(Size, sizes), Size(1))
 
 
@@ -84,7 +89,7 @@ def _apply(operator: str, *operands: Any) -> Size:
     parts = [Size(each).expression for each in operands]
     if all(isinstance(part, int) for part in parts):
         return Size(int(OPERATORS[operator](*parts)))
-    if parts[-1] == _CHANGES_NOTHING.get(operator):
+    if parts[-1] == _IDENTITY.get(operator):
         return Size(parts[0])
-    is_neutral = operator in "+*" and parts[0] == _CHANGES_NOTHING[operator]
+    is_neutral = operator in "+*" and parts[0] == _IDENTITY[operator]
     return Size(parts[1] if is_neutral else (operator, *parts))

@@ -1,17 +1,17 @@
-"""How the items of a workgroup lie along one axis of the grid."""
+"""The layout of a workgroup's items along one axis of the grid."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from spvbuild_plugins.tiling.emit.code import Index
+from spvbuild_plugins.tiling.emit.builder import Index
 from spvbuild_plugins.tiling.emit.module import ScheduledModule
 from spvbuild_plugins.tiling.emit.sizes import Size
 from spvbuild_plugins.tiling.form.kernel import Axis
 
 
 class Span(NamedTuple):
-    """What a schedule asks for along one axis."""
+    """The shape of a workgroup's tile along one axis."""
 
     axis: Axis
     invocations: Size | int
@@ -22,11 +22,12 @@ class Span(NamedTuple):
 
     @property
     def covered(self) -> Size:
+        """The number of items that the workgroup covers along the axis."""
         return Size(self.invocations) * self.items
 
 
 class Tile(NamedTuple):
-    """A span, with where one invocation stands in it."""
+    """A span, with the position of the workgroup and of one invocation in it."""
 
     span: Span
     origin: Index
@@ -34,7 +35,7 @@ class Tile(NamedTuple):
     invocation: Index
 
     def offset(self, item: Index) -> Index:
-        """From the origin to one of the invocation's items."""
+        """The distance from the origin to one of the invocation's items."""
         _, invocations, items, adjacent = self.span
         if adjacent is items:
             return self.invocation * items + item
@@ -43,7 +44,7 @@ class Tile(NamedTuple):
 
 def place_tiles(code: ScheduledModule, *spans: Span) -> list[Tile]:
     """Lays the grid out in tiles of one or two spans, with neighbours along the first."""
-    origins = code.lay_out({span.axis: span.covered for span in spans})
+    origins = code.map_grid({span.axis: span.covered for span in spans})
     number, width = code.invocation, spans[0].invocations
     places = [number % width, number // width] if spans[1:] else [number]
     return list(map(Tile, spans, origins, places))

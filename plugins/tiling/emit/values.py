@@ -1,4 +1,4 @@
-"""Writes the kernel's values where they are needed, for the items at hand.
+"""Writes the kernel's values where they are needed, for the current items.
 
 A value that differs between an invocation's items is written in a loop over them, which the driver
 unrolls. So one module serves tiles of any size, and the driver merges what is written twice.
@@ -23,16 +23,18 @@ from spvbuild.ir.types import (
     storage_of,
     width_of,
 )
-from spvbuild_plugins.tiling.emit.code import Index
+from spvbuild_plugins.tiling.emit.builder import Index
 from spvbuild_plugins.tiling.emit.module import ScheduledModule
 from spvbuild_plugins.tiling.emit.sizes import Size, product
 from spvbuild_plugins.tiling.emit.tiles import Tile
 from spvbuild_plugins.tiling.form.kernel import Axis
 from spvbuild_plugins.tiling.form.scratch import may_divide_by_zero
 
+_EditIndices = Callable[[list[Any]], None]
+
 
 class Variable:
-    """Holds one value for each item along some axes, in registers once loops are unrolled."""
+    """A variable with a value for each item along some axes: registers, once loops are unrolled."""
 
     def __init__(self, values: Values, type: Instruction, bits: int) -> None:
         self._values, self._tiles = values, values.open_tiles(bits)
@@ -40,21 +42,23 @@ class Variable:
         self.variable = values.code.local(type, self.length if self._tiles else None)
 
     def indices(self) -> list[Index]:
-        """Where the item at hand lies in the variable."""
+        """The indices of the current item in the variable."""
         found = self._values.code.index(0)
         for tile in reversed(self._tiles):
             found = found * tile.span.items + self._values.item(tile)
         return [found] if self._tiles else []
 
     def load(self) -> Instruction:
+        """Loads the current item's value."""
         return self._values.code.load(self.variable, *self.indices())
 
     def store(self, value: Instruction) -> None:
+        """Stores the current item's value."""
         self._values.code.store(value, self.variable, *self.indices())
 
 
 class Values:
-    """Computes any value that has no effect, at any place, even for an item that would not."""
+    """Rematerializes any value without effects, anywhere, even for an item that is masked off."""
 
     def __init__(self, code: ScheduledModule, tiles: Sequence[Tile] = ()) -> None:
         self.code, self.kernel, self.tiles = code, code.kernel, tiles
@@ -64,25 +68,31 @@ class Values:
             self._declare(variable)
 
     def move_tile(self, axis: Axis, origin: Index) -> None:
-        """From now on, the workgroup's items along the axis start there."""
+        """Sets the workgroup's first id along an axis, for the code that follows."""
         self._tile_of[axis.id] = self._tile_of[axis.id]._replace(origin=origin)
 
     def type_of(self, value: Instruction) -> Instruction:
+        """The type of one of the kernel's values, in the new module."""
         return self.code.copies[value.type]  # type: ignore[no-any-return]
 
     def open_tiles(self, bits: int = -1) -> list[Tile]:
-        """The tiles, along the axes with those bits, for which no item has been picked yet."""
+        """The tiles along the axes with those bits that have no current item yet."""
         for frame in self.code.frames:
             bits &= ~sum(frame.items)
         return [tile for tile in self.tiles if tile.span.axis.bit & bits]
 
+    def open_axes(self) -> int:
+        """The dependence bits of the tiled axes that have no current item yet."""
+        return sum(tile.span.axis.bit for tile in self.open_tiles())
+
     def item(self, tile: Tile) -> Index:
+        """The number of the current item among the invocation's, along a tile's axis."""
         bit = tile.span.axis.bit
         return next(frame.items[bit] for frame in reversed(self.code.frames) if bit in frame.items)
 
     @contextmanager
-    def each(self, bits: int = -1) -> Iterator[None]:
-        """What is written meanwhile runs for each item along the axes with those bits."""
+    def for_items(self, bits: int = -1) -> Iterator[None]:
+        """Emits the context's code once for each item along the axes with those bits."""
         with ExitStack() as loops:
             for tile in reversed(self.open_tiles(bits)):
                 item = loops.enter_context(self.code.unrolled(tile.span.items))
@@ -90,26 +100,25 @@ class Values:
             yield
 
     @contextmanager
-    def supposing(self, values: Mapping[Instruction, Index | Instruction]) -> Iterator[None]:
-        """Meanwhile, values are what they would be with those ids, counters and phis."""
-        known = {
-            key: each.value if isinstance(each, Index) else each for key, each in values.items()
-        }
+    def substituting(self, values: Mapping[Instruction, Index | Instruction]) -> Iterator[None]:
+        """Emits the context's code with those values for ids, counters and phis."""
+        known = {key: v.value if isinstance(v, Index) else v for key, v in values.items()}
         own = (self.kernel.own_bit(key) for key in values)
         with self.code.frame(values=known, rebinds=sum(set(own))):
             yield
 
     def new_variable(self, value: Instruction) -> Variable:
-        """A variable from which the value is read from now on."""
-        variable = Variable(self, self.type_of(value), self.kernel.bits_of(value))
+        """Declares a variable, from which the code that follows reads the value."""
+        variable = Variable(self, self.type_of(value), self.kernel.deps(value))
         self.code.frames[-1].providers[value] = variable.load
         return variable
 
     def index(self, value: Instruction | None) -> Index:
+        """One of the kernel's 32-bit integers, as an `Index`."""
         return self.code.index(self.value(value))
 
     def value(self, value: Any) -> Any:
-        """What an operand of the kernel is in the new module."""
+        """The new module's value for an operand of the kernel, emitted if it is not available."""
         if not isinstance(value, Instruction):
             return value
         code, frames = self.code, self.code.frames
@@ -120,7 +129,7 @@ class Values:
                 with code.at_entry():  # Some drivers would load a push constant at each iteration.
                     frames[0].values[value] = self.compute(value)
             return frames[0].values[value]
-        bits, provide = self.kernel.bits.get(value, 0), None
+        bits, provide = self.kernel.dependences.get(value, 0), None
         for frame in reversed(frames):
             if value in frame.values:
                 return frame.values[value]
@@ -132,12 +141,12 @@ class Values:
         return made
 
     def compute(self, value: Instruction, is_reached: bool = False) -> Instruction:
-        """Writes one instruction. Unless the item is known to reach it, a load is clamped."""
+        """Emits one instruction. Unless the item is known to reach it, a load is clamped."""
         code, op = self.code, value.op
         if op == Op.FunctionParameter:
             if tile := self._tile_of.get(value):
                 return (tile.origin + tile.offset(self.item(tile))).value
-            return code.word(self.kernel.words[value]).value
+            return code.launch_value(self.kernel.launch_values[value]).value
         if op == Op.Undef:
             return code.edit.zero(self.type_of(value))
         operands = [
@@ -154,12 +163,9 @@ class Values:
         return made
 
     def pointer(
-        self,
-        pointer: Instruction,
-        is_reached: bool,
-        change: Callable[[list[Any]], None] | None = None,
+        self, pointer: Instruction, is_reached: bool, change: _EditIndices | None = None
     ) -> Instruction:
-        """`change` may edit the list of indices before they are clamped."""
+        """Emits a pointer, clamped unless `is_reached`. `change` may first edit its indices."""
         root, path = memory.path_of(pointer)
         indices = list(map(self.value, path))
         if change:
@@ -176,7 +182,7 @@ class Values:
     def last_index(self, length: Size) -> Index:
         """The greatest index of an array, which is assumed not to be empty."""
         self.code.conditions.append((length >= 1).expression)
-        return self.code.word(length - 1)
+        return self.code.launch_value(length - 1)
 
     def _declare(self, variable: Instruction) -> None:
         code, type = self.code, self.code.copies[pointee_of(variable)]
@@ -197,10 +203,9 @@ class Values:
             else:
                 last = code.index(length - 1)
             if known is None or length is None or known >= length:
-                word = (
-                    index if width_of(index.type) == 32 else code.add(Op.UConvert, code.u32, index)
-                )
-                index = code.add(UMIN, code.u32, word, last)
+                if width_of(index.type) != 32:
+                    index = code.add(Op.UConvert, code.u32, index)
+                index = code.add(UMIN, code.u32, index, last)
             found.append(index)
             type = part_of(type, bits_of(original) or 0)
         return found

@@ -1,1 +1,1 @@
-"""Rewrites a copy of a kernel into the form that schedules are found in and written from."""
+"""Rewrites a copy of a kernel into loop-nest form, from which every schedule is written."""

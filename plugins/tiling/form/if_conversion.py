@@ -9,44 +9,43 @@ from spvbuild.analysis.predicates import literals_of
 from spvbuild.ir import Block, Instruction, Op
 from spvbuild.ir.model import incoming
 from spvbuild.ir.names import LoopControl
-from spvbuild_plugins.tiling.form.kernel import Carried, Exit, Loop, Mask, Run
+from spvbuild_plugins.tiling.form.counted_loops import Counted
+from spvbuild_plugins.tiling.form.kernel import Carried, Exit, Loop, Mask, MaskedBlock
 from spvbuild_plugins.tiling.form.legality import CONTROL, Unschedulable
-from spvbuild_plugins.tiling.form.loops import Counted
 from spvbuild_plugins.tiling.form.scratch import Scratch
 
 
 class IfConversion:
-    """Sees each loop's body as a graph with no cycle, in which an inner loop is one node."""
+    """Builds the loop nest. Each loop's body is an acyclic graph, with an inner loop as a node."""
 
     def __init__(self, scratch: Scratch, loops: cfg.Loops, counted: Counted) -> None:
         self._scratch, self._edit = scratch, scratch.edit
-        self._loops, self._flow, self._counted = loops, loops.cfg, counted
-        self._ends = {loop.merge for loop in loops}
+        self._loops, self._cfg, self._counted = loops, loops.cfg, counted
+        self._merges = {loop.merge for loop in loops}
         self.top = Loop(None, ())
-        self.of_loop: dict[cfg.Loop, Loop] = {}
         self._placed: set[Instruction] = set()
         self._block, self._made = scratch.function.entry, list[Instruction]()
-        """The block at hand, and the instructions made for it that are in no run yet."""
+        """The current block, and the instructions made for it that are not in the nest yet."""
         self._fill(self.top, None)
 
     def _fill(self, loop: Loop, source: cfg.Loop | None) -> None:
-        nodes = [block for block in self._flow.order if self._node_of(block, source) is block]
+        nodes = [block for block in self._cfg.order if self._node_of(block, source) is block]
         targets = {node: self._targets(node, source) for node in nodes}
-        always_after: dict[Block, set[Block]] = {}
+        post_dominators: dict[Block, set[Block]] = {}
         for node in reversed(nodes):
-            edges = [always_after[target] for target in targets[node]]
-            always_after[node] = {node}.union(set.intersection(*edges) if edges else ())
+            edges = [post_dominators[target] for target in targets[node]]
+            post_dominators[node] = {node}.union(set.intersection(*edges) if edges else ())
         masks: dict[Block, Mask] = {}
         arrivals: dict[Block, dict[Block, Mask]] = {nodes[0]: {}}
         for node in filter(arrivals.__contains__, nodes):
-            above = self._node_of(self._flow.dominator[node], source) if arrivals[node] else None
+            above = self._node_of(self._cfg.dominator[node], source) if arrivals[node] else None
             shared = masks[above] if above else ()
             edges_in = {edge: mask[len(shared) :] for edge, mask in arrivals[node].items()}
             self._block, self._made = node, []
-            is_certain = above is None or node in always_after[above]
-            mask = masks[node] = shared if is_certain else shared + self._either(edges_in)
+            is_unconditional = above is None or node in post_dominators[above]
+            mask = masks[node] = shared if is_unconditional else shared + self._either(edges_in)
             inner = self._loops.by_header.get(node) if above else None
-            if inner is None and above and node not in self._ends:
+            if inner is None and above and node not in self._merges:
                 for phi in node.phis():
                     self._select(phi, edges_in)
             self._add(loop, self._made, shared)
@@ -54,10 +53,10 @@ class IfConversion:
                 self._inner_loop(inner, Loop(loop, mask))
                 arrivals.setdefault(inner.merge, {})[node] = mask
                 continue
-            steps = [i for i in node.instructions() if i.op not in CONTROL and i.op != Op.Phi]
+            insts = [i for i in node.instructions() if i.op not in CONTROL and i.op != Op.Phi]
             self._made = []
             tests = {target: self._test(node, target) for target in node.successors()}
-            self._add(loop, [i for i in steps if i not in self._placed] + self._made, mask)
+            self._add(loop, [i for i in insts if i not in self._placed] + self._made, mask)
             for target, test in tests.items():
                 if target in targets[node]:
                     arrivals.setdefault(target, {})[node] = mask + test * (len(targets[node]) > 1)
@@ -65,7 +64,7 @@ class IfConversion:
                     self._exit(loop, source, node, target, mask + test)
 
     def _node_of(self, block: Block, loop: cfg.Loop | None) -> Block | None:
-        """What stands for the block in that loop's body; None if it is outside the loop."""
+        """The node that stands for a block in that loop's body; None if it is outside the loop."""
         node, inner = block, self._loops.innermost[block]
         while inner is not loop:
             if inner is None:
@@ -74,31 +73,26 @@ class IfConversion:
         return node
 
     def _targets(self, node: Block, loop: cfg.Loop | None) -> list[Block]:
-        """Where a node leads in the same iteration."""
+        """The successors of a node within the same iteration."""
         inner = self._loops.by_header.get(node)
         found = [inner.merge] if inner and inner is not loop else node.successors()
         if loop is not None and not found:
             raise Unschedulable("it returns from inside a loop", node.terminator)
         if loop is not None and (inner is None or inner is loop):
-            leaves = (cfg.skip_empty(each, loop.merge) is loop.merge for each in found)
-            found = [
-                t
-                for t, left in zip(found, leaves, strict=True)
-                if not left and t is not loop.header
-            ]
+            staying = (t for t in found if cfg.skip_empty(t, loop.merge) is not loop.merge)
+            found = [target for target in staying if target is not loop.header]
         if any(self._node_of(target, loop) is not target for target in found):
             raise Unschedulable("a branch leaves its construct", node.terminator)
         return found
 
     def _inner_loop(self, source: cfg.Loop, loop: Loop) -> None:
         assert loop.parent is not None
-        if len(self._flow.predecessors[source.header]) != 2:
+        if len(self._cfg.predecessors[source.header]) != 2:
             raise Unschedulable("a loop is entered from several places", source.header.end)
         loop.counter, loop.trips = self._counted.get(source.header, (None, None))
         loop.control = source.header.end.operands[2] & (LoopControl.Unroll | LoopControl.DontUnroll)
         loop.results = source.merge.phis()
         loop.parent.body.append(loop)
-        self.of_loop[source] = loop
         self._fill(loop, source)
         carried = (Carried(*each) for each in self._loops.carried(source))
         loop.carried = [each for each in carried if each.phi is not loop.counter]
@@ -108,20 +102,20 @@ class IfConversion:
             last, (target,) = target, target.successors()
         values = [next(v for v, edge in incoming(phi) if edge is last) for phi in loop.results]
         if loop.counter:
-            loop.finals = values
+            loop.final_values = values
         else:
             loop.body.append(Exit(mask, values))
 
-    def _add(self, loop: Loop, steps: list[Instruction], mask: Mask) -> None:
-        self._placed.update(steps)
+    def _add(self, loop: Loop, insts: list[Instruction], mask: Mask) -> None:
+        self._placed.update(insts)
         last = loop.body[-1] if loop.body else None
-        if isinstance(last, Run) and last.mask == mask:
-            last.steps += steps
-        elif steps:
-            loop.body.append(Run([*steps], mask))
+        if isinstance(last, MaskedBlock) and last.mask == mask:
+            last.insts += insts
+        elif insts:
+            loop.body.append(MaskedBlock([*insts], mask))
 
     def _test(self, block: Block, target: Block) -> Mask:
-        """When the block's branch goes there."""
+        """The mask under which the block branches to the target."""
         branch = block.terminator
         if not block.successors()[1:]:
             return ()
@@ -143,15 +137,11 @@ class IfConversion:
         return ((reduce(partial(self._logic, Op.LogicalOr), tests), True),)
 
     def _value_of(self, mask: Mask) -> Instruction:
-        """Selects, as a later literal may be undefined where an earlier one fails."""
+        """A mask as a bool, by selects: a literal may be undefined where an earlier one fails."""
         found, false = self._scratch.truth(True), self._scratch.truth(False)
         for at, (test, outcome) in enumerate(reversed(mask)):
-            is_plain = at == 0 and outcome
-            found = (
-                test
-                if is_plain
-                else self._logic(Op.Select, test, *(found, false)[:: 1 if outcome else -1])
-            )
+            arms = (found, false) if outcome else (false, found)
+            found = test if at == 0 and outcome else self._logic(Op.Select, test, *arms)
         return found
 
     def _select(self, phi: Instruction, edges: dict[Block, Mask]) -> None:

@@ -1,7 +1,10 @@
-"""A kernel as straight-line code in nested loops, in which masks stand for the branches.
+"""The loop-nest form: a kernel as straight-line code in nested loops, with masks for its branches.
 
 An *item* is what one invocation of the plain kernel does. A schedule may interleave items
 freely, as a device may interleave invocations, but it keeps the order within each.
+
+*Dependences* (`deps`) are bit sets, with a bit for each axis, each loop and each carried phi. They
+tell what a value may vary with.
 """
 
 from __future__ import annotations
@@ -23,32 +26,32 @@ from spvbuild_plugins.tiling.form.operators import Operator
 MAX_SLICE = 80
 """The most instructions that an analysis follows back from one value."""
 Mask = tuple[Literal, ...]
-"""Holds for the items for which every literal does. A later literal may need the earlier ones."""
+"""A conjunction of literals. A later literal may be defined only where the earlier ones hold."""
 _FUNCTION_SIZE = 32
-"""About how many instructions a driver makes of a marked maths function."""
+"""About how many instructions a driver makes of a maths intrinsic."""
 
 
-def code_size(steps: Iterable[Instruction]) -> int:
-    """The instructions that the steps will be, once their maths is expanded."""
-    return sum(_FUNCTION_SIZE if intrinsic_of(step) == FUNCTION else 1 for step in steps)
+def code_size(insts: Iterable[Instruction]) -> int:
+    """The number of instructions that these will become, once their maths is expanded."""
+    return sum(_FUNCTION_SIZE if intrinsic_of(inst) == FUNCTION else 1 for inst in insts)
 
 
 class Axis(NamedTuple):
     """One axis of the grid of items."""
 
     id: Instruction
-    """Stands for an item's position along the axis."""
+    """The placeholder for an item's position along the axis."""
     extent: Expression
     bit: int
 
 
 @dataclass(eq=False)
-class Run:
-    """Instructions that the same items reach."""
+class MaskedBlock:
+    """A basic block under a mask: instructions that the same items execute."""
 
-    steps: list[Instruction]
+    insts: list[Instruction]
     mask: Mask
-    """Which of the items in the enclosing loop reach them."""
+    """The items of the enclosing loop that execute the block."""
 
 
 @dataclass(eq=False)
@@ -57,7 +60,7 @@ class Exit:
 
     mask: Mask
     values: list[Instruction]
-    """One for each of the loop's results."""
+    """The value of each of the loop's results."""
 
 
 class Carried(NamedTuple):
@@ -70,120 +73,132 @@ class Carried(NamedTuple):
 
 @dataclass(eq=False)
 class Loop:
-    """A loop. The kernel's own level is one too, which has no parent and runs once."""
+    """A loop of the nest. The kernel's top level is one too, which has no parent and runs once."""
 
     parent: Loop | None
     mask: Mask
-    """Which of the items in the enclosing loop enter it."""
-    body: list[Run | Exit | Loop] = field(default_factory=list)
+    """The items of the enclosing loop that enter this one."""
+    body: list[MaskedBlock | Exit | Loop] = field(default_factory=list)
     carried: list[Carried] = field(default_factory=list)
     results: list[Instruction] = field(default_factory=list)
     """The only values of the loop that later code reads."""
     counter: Instruction | None = None
-    """A counted loop has no `Exit`. This numbers its iterations, from 0 up to `trips`."""
+    """The induction variable of a counted loop, from 0 up to `trips`. Such a loop has no `Exit`."""
     trips: Instruction | None = None
-    finals: list[Instruction] = field(default_factory=list)
-    """What a counted loop's results are, once `counter` has reached `trips`."""
+    final_values: list[Instruction] = field(default_factory=list)
+    """The values of a counted loop's results, once `counter` has reached `trips`."""
     hoisted: list[Instruction] = field(default_factory=list)
-    """The loads that are made once, before it. They are in none of its runs."""
+    """The loop-invariant loads, which are made before the loop and are in none of its blocks."""
     control: int = 0
-    """What the source says about unrolling it."""
+    """The source's `Unroll` or `DontUnroll` hint."""
     bit: int = 0
-    """Marks the values that depend on which iteration it is."""
+    """The dependence bit of the loop's iteration."""
     phi_bits: dict[Instruction, int] = field(default_factory=dict)
-    """For each carried phi, the bit that marks what depends on it."""
-    exit_bits: int = 0
-    """What the number of iterations depends on."""
+    """The dependence bit of each carried phi."""
+    exit_deps: int = 0
+    """The dependences of the trip count."""
 
     def outwards(self) -> Iterator[Loop]:
+        """The loop and each loop around it, the innermost first."""
         loop: Loop | None = self
         while loop is not None:
             yield loop
             loop = loop.parent
 
     def inner(self) -> Iterator[Loop]:
-        """Every loop inside it, each before its own inner loops."""
+        """Every loop nested in this one, in preorder."""
         for part in self.body:
             if isinstance(part, Loop):
                 yield part
                 yield from part.inner()
 
-    def runs(self) -> list[Run]:
-        """The runs that are directly in it."""
-        return [part for part in self.body if isinstance(part, Run)]
+    def blocks(self) -> list[MaskedBlock]:
+        """The blocks that are directly in the loop."""
+        return [part for part in self.body if isinstance(part, MaskedBlock)]
 
-    def steps(self) -> list[Instruction]:
-        """Every instruction in it, those of inner loops too, in order."""
+    def direct_insts(self) -> list[Instruction]:
+        """The instructions that are directly in the loop."""
+        return [inst for block in self.blocks() for inst in block.insts]
+
+    def insts(self) -> list[Instruction]:
+        """Every instruction in the loop and in its inner loops, in order."""
         parts = (part for part in self.body if not isinstance(part, Exit))
         return [
-            step
+            i
             for part in parts
-            for step in (part.steps if isinstance(part, Run) else part.steps())
+            for i in (part.insts if isinstance(part, MaskedBlock) else part.insts())
         ]
 
     @property
-    def whole_mask(self) -> Mask:
-        """Which of the grid's items enter it."""
-        return (self.parent.whole_mask if self.parent else ()) + self.mask
+    def full_mask(self) -> Mask:
+        """The items of the grid that enter the loop."""
+        return (self.parent.full_mask if self.parent else ()) + self.mask
 
 
 @dataclass(eq=False)
 class Kernel:
-    """The form that every schedule starts from. Its instructions are in a scratch module."""
+    """A kernel in loop-nest form. Its instructions are in a scratch module."""
 
     module: Module
     top: Loop
     axes: list[Axis]
-    words: dict[Instruction, Expression]
-    """The stand-ins for launch values that the plain module is not given."""
+    launch_values: dict[Instruction, Expression]
+    """The placeholders for launch values that the plain module is not given."""
     conditions: list[Expression]
-    """What the form assumes of a launch."""
+    """The conditions that the form assumes of a launch."""
     launch: LaunchExpressions
     typical: LaunchExpressions
-    """The same for the item in the middle of the grid, in a first iteration: for estimates."""
+    """Launch expressions for estimates: those of the middle item, in a first iteration."""
     is_strict: bool
     """Whether the source asks for exact floats, so that no written loop may be reordered."""
     forms: AffineForms = field(default_factory=AffineForms)
-    bits: dict[Instruction, int] = field(default_factory=dict)
-    """What each value depends on: a bit for each axis, each loop and each carried phi."""
-    place: dict[Instruction, tuple[Loop, Run | None]] = field(default_factory=dict)
+    dependences: dict[Instruction, int] = field(default_factory=dict)
+    """The dependences of each value."""
+    location: dict[Instruction, tuple[Loop, MaskedBlock | None]] = field(default_factory=dict)
     pinned: set[Instruction] = field(default_factory=set)
-    """What must run just for the items that reach it, and in order: effects, above all."""
+    """The instructions with effects or traps, which run in order and only under their masks."""
     loads: set[Instruction] = field(default_factory=set)
-    """The loads of memory that the kernel does not write. With a clamped index, any item may."""
-    kept: set[Instruction] = field(default_factory=set)
-    """The pure values that are computed where they stand. Others are computed at each use."""
+    """The loads of memory that the kernel does not write. A clamped one is safe to speculate."""
+    materialized: set[Instruction] = field(default_factory=set)
+    """The pure values that are computed where they stand. Others are rematerialized at each use."""
     invariant: set[Instruction] = field(default_factory=set)
     """The pure values that are the same throughout a launch."""
     emulated: dict[Instruction, Operator] = field(default_factory=dict)
     """The atomic updates that stand for a loop of compare-and-swap."""
 
-    def bits_of(self, *values: object) -> int:
+    @property
+    def axis_bits(self) -> int:
+        """The dependence bits of all the axes."""
+        return sum(axis.bit for axis in self.axes)
+
+    def deps(self, *values: object) -> int:
+        """The union of the values' dependences."""
         found = 0
         for value in values:
-            found |= self.bits.get(value, 0)  # type: ignore[call-overload]
+            found |= self.dependences.get(value, 0)  # type: ignore[call-overload]
         return found
 
     def own_bit(self, value: Instruction) -> int:
-        """The bit that marks what depends on an id, a counter or a carried phi; or else 0."""
+        """The dependence bit of an id, a counter or a carried phi; 0 for any other value."""
         if value.op == Op.FunctionParameter:
-            return self.bits_of(value)
-        loop, _ = self.place.get(value, (self.top, None))
+            return self.deps(value)
+        loop, _ = self.location.get(value, (self.top, None))
         return loop.bit if value is loop.counter else loop.phi_bits.get(value, 0)
 
-    def bits_of_mask(self, mask: Mask) -> int:
-        return self.bits_of(*(test for test, _ in mask))
+    def mask_deps(self, mask: Mask) -> int:
+        """The dependences of a mask's tests."""
+        return self.deps(*(test for test, _ in mask))
 
-    def holds(self, loop: Loop, value: Instruction) -> bool:
+    def defined_in(self, loop: Loop, value: Instruction) -> bool:
         """Whether the value is defined inside the loop."""
-        return value in self.place and loop in self.place[value][0].outwards()
+        return value in self.location and loop in self.location[value][0].outwards()
 
-    def can_run_ahead(self, value: Instruction, loop: Loop, bits: int) -> bool:
+    def can_speculate(self, value: Instruction, loop: Loop, bits: int) -> bool:
         """Whether the value can be computed before the loop, for any ids and counters of `bits`."""
         counters = {each.counter for each in (loop, *loop.inner()) if each.bit & bits}
         pending = [value]
         for each in pending:
-            is_made_again = self.holds(loop, each) or self.bits_of(each) & bits
+            is_made_again = self.defined_in(loop, each) or self.deps(each) & bits
             if is_made_again and each.op != Op.FunctionParameter and each not in counters:
                 is_partial = each.op in SHIFTS and bits_of(each.operands[1]) is None
                 if is_partial or each.op in (Op.SRem, Op.SMod, Op.Phi) or each in self.pinned:
@@ -195,6 +210,5 @@ class Kernel:
 
     def masks_in(self, loop: Loop) -> set[Mask]:
         """The masks in the loop that differ between items. Each takes a register for each item."""
-        every_axis = sum(axis.bit for axis in self.axes)
         masks = (part.mask for each in (loop, *loop.inner()) for part in each.body)
-        return {mask for mask in masks if self.bits_of_mask(mask) & every_axis}
+        return {mask for mask in masks if self.mask_deps(mask) & self.axis_bits}

@@ -1,16 +1,15 @@
-"""Refuses the kernels whose invocations work together, or might notice being rearranged."""
+"""The legality check: rejects a kernel whose invocations cooperate, or may not be reordered."""
 
 from __future__ import annotations
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.effects import is_pure, is_volatile
 from spvbuild.ir import BuiltIn, Decoration, ExecutionModel, Instruction, Module, Op, StorageClass
-from spvbuild.ir.grammar import FORMS, enum_name, opcodes_in
-from spvbuild.ir.model import ACCESS_CHAINS, BRANCHES, MERGES
+from spvbuild.ir.grammar import FORMS, enum_name
+from spvbuild.ir.model import ACCESS_CHAINS, ATOMICS, BRANCHES, MERGES
 from spvbuild.ir.types import SCALARS, bits_of, pointee_of, storage_of
 
 CONTROL = BRANCHES | MERGES | {Op.Return, Op.Unreachable}
-ATOMICS = opcodes_in("Atomic")
 ACCESSES = ATOMICS | {Op.Load, Op.Store}
 POSITIONS = (
     BuiltIn.GlobalInvocationId,
@@ -26,15 +25,16 @@ _WITHOUT_A_VALUE = CONTROL | ACCESS_CHAINS | ACCESSES - {Op.Load} | {Op.Variable
 
 
 class Unschedulable(Exception):
-    """Says why a kernel gets no schedule but the plain one, and where."""
+    """The reason that a kernel gets only the plain schedule, and the instruction at fault."""
 
-    def __init__(self, why: str, at: Instruction | None = None) -> None:
-        self.why, self.at = why, at
+    def __init__(self, reason: str, at: Instruction | None = None) -> None:
+        self.reason, self.at = reason, at
 
 
 def require_independent_invocations(module: Module) -> None:
+    """Raises `Unschedulable` unless a schedule may rearrange the module's invocations."""
     if [point.operands[0] for point in module.entry_points] != [ExecutionModel.GLCompute]:
-        raise Unschedulable("it is not a lone compute shader")
+        raise Unschedulable("it does not have exactly one entry point, a compute shader")
     for mode in (enum_name("ExecutionMode", each.operands[1]) for each in module.execution_modes):
         if not mode.startswith(_HARMLESS_MODES):
             raise Unschedulable(f"it has the execution mode {mode}")
@@ -43,9 +43,8 @@ def require_independent_invocations(module: Module) -> None:
             raise Unschedulable("it uses shared memory")
         if storage_of(variable) == StorageClass.UniformConstant:
             raise Unschedulable("it has images or samplers")
-        if memory.binding_of(variable) and memory.resource_type(variable) is not pointee_of(
-            variable
-        ):
+        is_array = memory.resource_type(variable) is not pointee_of(variable)
+        if is_array and memory.binding_of(variable):
             raise Unschedulable("it has an array of resources")
     body = module.entry_points[0].operands[1].instructions()
     if len(body) > MAX_INSTRUCTIONS:
@@ -57,7 +56,7 @@ def require_independent_invocations(module: Module) -> None:
         parts[type] = 1 + sum(parts.get(part, 0) for part in type.references())
     for instruction in body:
         if parts.get(_type_held(instruction), 0) > _MAX_TYPE_PARTS:
-            raise Unschedulable(f"a type of it has more than {_MAX_TYPE_PARTS} parts", instruction)
+            raise Unschedulable(f"it has a type of over {_MAX_TYPE_PARTS} parts", instruction)
         if instruction.op in ACCESSES:
             _check_access(instruction)
         if instruction.op not in _WITHOUT_A_VALUE:
@@ -74,7 +73,9 @@ def _check_value(instruction: Instruction) -> None:
     if instruction.op not in (Op.Load, Op.Phi, Op.Undef) and not is_pure(instruction):
         raise Unschedulable(f"it uses Op{FORMS[instruction.op].name}", instruction)
     if instruction.type.op not in _PLAIN_TYPES:
-        raise Unschedulable(f"it has a value of Op{FORMS[instruction.type.op].name}", instruction)
+        raise Unschedulable(
+            f"it has a value of type Op{FORMS[instruction.type.op].name}", instruction
+        )
 
 
 def _check_access(access: Instruction) -> None:
@@ -91,7 +92,7 @@ def _check_access(access: Instruction) -> None:
 
 
 def _orders_memory(access: Instruction, root: Instruction) -> bool:
-    """By an atomic's semantics, a decoration, or an operand of Vulkan's memory model."""
+    """Whether atomic semantics, a decoration or a memory operand orders the access."""
     if access.op in ATOMICS:
         return bits_of(access.operands[2]) != 0
     found = (*root.decorations, *memory.resource_type(root).decorations)

@@ -6,16 +6,16 @@ from spvbuild.analysis import memory
 from spvbuild.analysis.loops import Loops
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.types import NUMBERS, lanes_of, part_of, scalar_of, storage_of
-from spvbuild_plugins.tiling.form.kernel import Kernel, Loop, Run
+from spvbuild_plugins.tiling.form.kernel import Kernel, Loop, MaskedBlock
 from spvbuild_plugins.tiling.form.legality import ACCESSES
-from spvbuild_plugins.tiling.form.scratch import Scratch
+from spvbuild_plugins.tiling.form.scratch import Scratch, binding_of
 
 _MAX_HOISTED = 12
 """The most components that an item holds in registers through one loop."""
 
 
 def split_aggregates(scratch: Scratch) -> None:
-    """`Body b = bodies[j]` becomes a load of each member that is used, which can be staged."""
+    """Splits `Body b = bodies[j]` into a load of each member that is used, which can be staged."""
     edit = scratch.edit
     pending = [each for each in scratch.function.instructions() if each.op == Op.Load]
     for load in pending:
@@ -42,20 +42,19 @@ def split_aggregates(scratch: Scratch) -> None:
 
 
 def forward_stores(scratch: Scratch) -> None:
-    """A load of what the same block has just stored takes the stored value."""
+    """Replaces a load of what the same block has just stored by the stored value."""
     for block in scratch.function.blocks:
         last: dict[object, Instruction] = {}
-        for step in (each for each in block.instructions() if each.op in ACCESSES):
-            binding = memory.binding_of(memory.root_of(step.operands[0]))
-            store = last.get(binding)
-            if step.op != Op.Load:
-                last[binding] = step
-            elif store and store.op == Op.Store and store.operands[0] is step.operands[0]:
-                scratch.edit.replace(step, store.operands[1])
+        for inst in (each for each in block.instructions() if each.op in ACCESSES):
+            store = last.get(binding := binding_of(inst))
+            if inst.op != Op.Load:
+                last[binding] = inst
+            elif store and store.op == Op.Store and store.operands[0] is inst.operands[0]:
+                scratch.edit.replace(inst, store.operands[1])
 
 
 def merge_repeated(scratch: Scratch, loops: Loops) -> None:
-    """In `if (a[k] > top) top = a[k];` the two loads become one, which shows it is a maximum."""
+    """Merges repeated loads, as in `if (a[k] > top) top = a[k];`, which then shows a maximum."""
     first: dict[tuple[object, Instruction], Instruction] = {}
     for block in filter(loops.innermost.get, loops.cfg.order):
         for load in block.instructions():
@@ -70,35 +69,36 @@ def hoist_invariants(kernel: Kernel) -> None:
     for loop in kernel.top.inner():
         nest, room = (loop, *loop.inner()), _MAX_HOISTED
         varying = sum(each.bit + sum(each.phi_bits.values()) for each in nest)
-        for run in (run for each in nest for run in each.runs()):
-            for load in [step for step in run.steps if step in kernel.loads]:
+        for block in (block for each in nest for block in each.blocks()):
+            for load in [inst for inst in block.insts if inst in kernel.loads]:
                 is_number = scalar_of(load.type).op in NUMBERS and lanes_of(load.type) <= room
-                if (
-                    is_number
-                    and not kernel.bits_of(load) & varying
-                    and kernel.can_run_ahead(load, loop, 0)
-                ):
+                is_invariant = is_number and not kernel.deps(load) & varying
+                if is_invariant and kernel.can_speculate(load, loop, 0):
                     room -= lanes_of(load.type)
-                    run.steps.remove(load)
+                    block.insts.remove(load)
                     loop.hoisted.append(load)
 
 
 def sink_past_loops(top: Loop) -> None:
-    """`c[y, x] += a[y] @ b[:, x]` loads `c` first, which would hold a register through the loop."""
+    """Sinks a load such as that of `c` in `c[y, x] += a[y] @ b[:, x]`, to free its register."""
     for before, loop, after in zip(top.body, top.body[1:], top.body[2:], strict=False):
-        if not (isinstance(before, Run) and isinstance(loop, Loop) and isinstance(after, Run)):
+        if not (
+            isinstance(before, MaskedBlock)
+            and isinstance(loop, Loop)
+            and isinstance(after, MaskedBlock)
+        ):
             continue
-        passed, later = before.steps + loop.steps(), set(after.steps)
+        passed, later = before.insts + loop.insts(), set(after.insts)
         if before.mask != after.mask or any(s.op in ACCESSES - {Op.Load} for s in passed):
             continue
-        for step in before.steps[::-1]:
-            if step.users and later.issuperset(step.users) and not _decides(step, top):
-                before.steps.remove(step)
-                after.steps.insert(0, step)
-                later.add(step)
+        for inst in before.insts[::-1]:
+            if inst.users and later.issuperset(inst.users) and not _controls_flow(inst, top):
+                before.insts.remove(inst)
+                after.insts.insert(0, inst)
+                later.add(inst)
 
 
-def _decides(value: Instruction, top: Loop) -> bool:
+def _controls_flow(value: Instruction, top: Loop) -> bool:
     """Whether a mask or a trip count needs the value. Neither is among its users."""
     loops = [top, *top.inner()]
     tests = (test for loop in loops for part in loop.body for test, _ in part.mask)

@@ -18,13 +18,14 @@ class Operator(NamedTuple):
 
     operation: int
     identity: str
-    """`zero`, `one`, `ones` (every bit), `least` or `greatest`."""
+    """The name of its identity: `zero`, `one`, `ones` (every bit), `least` or `greatest`."""
     kind: str
-    """How it reads its operands: `f`, `i` or `u`."""
+    """The kind of its operands: `f`, `i` or `u`."""
     keeps_nan: bool = False
     """For a minimum or a maximum: whether a NaN wins, as in NumPy."""
 
     def identity_bits(self, type: Instruction) -> int:
+        """The bits of the operator's identity in that type."""
         width = width_of(type)
         sign = 1 << width - 1
         if self.kind != "f":
@@ -56,7 +57,7 @@ _OPERATORS = {
 }
 _OPERATORS[glsl(Glsl.FMin)] = _OPERATORS[_MINIMA["f"]]
 _OPERATORS[glsl(Glsl.FMax)] = _OPERATORS[_MAXIMA["f"]]
-OF_ATOMIC = {
+ATOMIC_OPERATORS = {
     Op.AtomicIAdd: INTEGER_SUM,
     Op.AtomicFAddEXT: FLOAT_SUM,
     Op.AtomicAnd: _OPERATORS[Op.BitwiseAnd],
@@ -78,38 +79,36 @@ _COMPARISONS = {
 }
 
 
-class Step(NamedTuple):
-    """An instruction that combines a running value with some terms."""
+class ReductionStep(NamedTuple):
+    """One step of a reduction: an instruction that combines an accumulator with some terms."""
 
     operator: Operator
-    running: Instruction
+    accumulator: Instruction
     terms: tuple[Instruction, ...]
 
 
-def step_of(value: Instruction, is_running: Callable[[Instruction], Any]) -> Step | None:
-    """How the value combines the one operand that `is_running` with the others, if it does."""
+def match_reduction(
+    value: Instruction, is_accumulator: Callable[[Instruction], Any]
+) -> ReductionStep | None:
+    """The value as a reduction step, if exactly one of its operands is an accumulator."""
     operation, operands = operation_of(value)
     if intrinsic_of(value) in (ACCUMULATE, MULTIPLY_ADD):
-        found: Step | None = Step(FLOAT_SUM, operands[2], (*operands[3:],))
+        found = ReductionStep(FLOAT_SUM, operands[2], (*operands[3:],))
     elif operation == glsl(Glsl.Fma):
-        found = Step(FLOAT_SUM, operands[2], (*operands[:2],))
+        found = ReductionStep(FLOAT_SUM, operands[2], (*operands[:2],))
     elif operation in (Op.ISub, Op.FSub):
-        found = Step(
-            INTEGER_SUM if operation == Op.ISub else FLOAT_SUM, operands[0], (operands[1],)
-        )
-    elif operator := _OPERATORS.get(operation) or _extreme(value):
-        running, term = operands[-2:][:: 1 if is_running(operands[-2]) else -1]
-        found = Step(operator, running, (term,))
+        addition = INTEGER_SUM if operation == Op.ISub else FLOAT_SUM
+        found = ReductionStep(addition, operands[0], (operands[1],))
+    elif operator := _OPERATORS.get(operation) or _min_or_max(value):
+        accumulator, term = operands[-2:][:: 1 if is_accumulator(operands[-2]) else -1]
+        found = ReductionStep(operator, accumulator, (term,))
     else:
         return None
-    return (
-        found
-        if found and is_running(found.running) and not any(map(is_running, found.terms))
-        else None
-    )
+    has_one = is_accumulator(found.accumulator) and not any(map(is_accumulator, found.terms))
+    return found if has_one else None
 
 
-def _extreme(choice: Instruction) -> Operator | None:
+def _min_or_max(choice: Instruction) -> Operator | None:
     """The operator of `a < b ? a : b` and its like, or NumPy's `a <= b || a != a ? a : b`."""
     if choice.op != Op.Select:
         return None

@@ -1,4 +1,4 @@
-"""The copy of a kernel's module that is rewritten into form. No driver ever sees it."""
+"""The scratch copy of a kernel's module, which is rewritten into loop-nest form."""
 
 from __future__ import annotations
 
@@ -19,15 +19,16 @@ from spvbuild.ir.cloning import clone
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of
 from spvbuild.plugin import Unit
+from spvbuild_plugins.tiling.form.legality import ACCESSES
 
 DIVISIONS = {Op.UDiv, Op.SDiv, Op.UMod, Op.SRem, Op.SMod}
 _INDEXES_A_VECTOR = {Op.VectorExtractDynamic, Op.VectorInsertDynamic}
 MAY_TRAP = {Op.ConvertFToS, Op.ConvertFToU, *_INDEXES_A_VECTOR}
-"""What is undefined for some operands, and cannot be made defined as cheaply as a division."""
+"""The operations that are undefined for some operands, and cannot be guarded cheaply."""
 
 
 class Scratch:
-    """The module, with a parameter of its function for each id and each launch value."""
+    """A copy of a module, with a function parameter for each id and each launch value."""
 
     def __init__(self, unit: Unit) -> None:
         unit.edit.settle()
@@ -37,7 +38,7 @@ class Scratch:
         self.u32 = self.edit.int_type()
         self.extents: dict[Instruction, Expression] = {}
         """The id of each axis of the grid, and how many items lie along it."""
-        self.words: dict[Instruction, Expression] = {}
+        self.launch_values: dict[Instruction, Expression] = {}
         self.conditions: list[Expression] = []
         self._numbers: dict[Instruction, Number] = {}
         self._inputs = LaunchInputs(self.module, self.module.entry_points[0], unit.function)
@@ -47,12 +48,13 @@ class Scratch:
         """The bindings of the buffers that the kernel writes, through any view."""
 
     def new_id(self, extent: Expression) -> Instruction:
+        """Adds an axis of that extent, and returns its id."""
         self.extents[id := self._parameter()] = extent
         return id
 
-    def word(self, expression: Expression) -> Instruction:
-        """A stand-in for a number from 0 to 2**31 - 1 that the host works out."""
-        self.words[word := self._parameter()] = expression
+    def launch_value(self, expression: Expression) -> Instruction:
+        """A placeholder for a number from 0 to 2**31 - 1 that the host computes at launch."""
+        self.launch_values[word := self._parameter()] = expression
         if isinstance(expression, Value):
             self._numbers[word] = atom(None, [expression], 0, MAX_ELEMENTS)
         return word
@@ -63,21 +65,21 @@ class Scratch:
         return LaunchExpressions(self._inputs, self._numbers | ids | dict.fromkeys(counters, 0))
 
     def exact(self, number: Number) -> Expression:
-        """The number as an expression. From now on, what it assumes is assumed of the launch."""
+        """The number as an expression. Its assumptions become conditions on the launch."""
         self.conditions.append(assumed_by(number))
         return tree_of(number)
 
-    def new(
-        self, before: Instruction, operation: int, *operands: Any, type: Any = None
-    ) -> Instruction:
-        """An instruction of type u32 by default. An `int` among the operands is a constant."""
+    def new(self, before: Instruction, op: int, *operands: Any, type: Any = None) -> Instruction:
+        """Inserts an instruction, of type u32 by default. An `int` operand is a constant."""
         values = [self.edit.constant(self.u32, o) if isinstance(o, int) else o for o in operands]
-        return self.edit.operation(before, operation, type or self.u32, *values)
+        return self.edit.operation(before, op, type or self.u32, *values)
 
     def as_type(self, value: Instruction, type: Instruction, before: Instruction) -> Instruction:
+        """The value, bitcast to that type if it has another."""
         return value if value.type is type else self.new(before, Op.Bitcast, value, type=type)
 
     def truth(self, outcome: bool) -> Instruction:
+        """The constant `true` or `false`."""
         return self.edit.constant(self.edit.bool_type(), outcome)
 
     def never_changes(self, load: Instruction) -> bool:
@@ -95,7 +97,7 @@ class Scratch:
 
     def invariants(self) -> dict[Instruction, None]:
         """The values that are the same throughout a launch, and can be computed anywhere."""
-        found = dict.fromkeys(self.words)
+        found = dict.fromkeys(self.launch_values)
         for block in reachable_blocks(self.function):
             for value in block.instructions():
                 for operand in value.references():
@@ -110,7 +112,7 @@ class Scratch:
         return found
 
     def tidy(self) -> None:
-        """Cleans up, and leaves one instruction for each value that a launch fixes."""
+        """Moves the launch-invariant values to the entry block, and runs the usual clean-ups."""
         end = self.function.entry.end
         for value in self.invariants():
             if value.block is not OUTSIDE and value.block is not end.block:
@@ -130,4 +132,18 @@ def uncast(value: Instruction) -> Instruction:
 
 
 def may_divide_by_zero(value: Instruction) -> bool:
+    """Whether the value is a division by anything but a small positive constant."""
     return value.op in DIVISIONS and not 0 < (bits_of(value.operands[1]) or 0) < 0x80
+
+
+def binding_of(access: Instruction) -> tuple[int, int] | None:
+    """The set and binding of the buffer that is accessed; None for any other memory."""
+    return memory.binding_of(memory.root_of(access.operands[0]))
+
+
+def accesses_by_binding(insts: Iterable[Instruction]) -> dict[object, list[Instruction]]:
+    """The loads, stores and atomics among the instructions, grouped by `binding_of`."""
+    found: dict[object, list[Instruction]] = {}
+    for access in (each for each in insts if each.op in ACCESSES):
+        found.setdefault(binding_of(access), []).append(access)
+    return found

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from spvbuild.analysis import memory
 from spvbuild.analysis.predicates import literals_of, order_of
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.cfg import reachable_blocks
+from spvbuild.ir.model import ATOMICS
 from spvbuild.ir.operations import SMAX, UMAX, operation_of
 from spvbuild.ir.types import bits_of
-from spvbuild_plugins.tiling.form.legality import ATOMICS
-from spvbuild_plugins.tiling.form.scratch import Scratch, uncast
+from spvbuild_plugins.tiling.form.scratch import Scratch, binding_of, uncast
 
-_DECIDING = {Op.LogicalAnd: 0, Op.LogicalOr: 1}
+_ABSORBING = {Op.LogicalAnd: 0, Op.LogicalOr: 1}
 
 
 def assume_assertions_hold(scratch: Scratch) -> None:
-    """An assertion that the launch decides becomes a condition. The plain module reports it."""
+    """Makes a condition of each assertion that the launch decides. The plain module reports it."""
     function = scratch.unit.function
     log = function and function.messages and (0, len(function.arrays) + function.is_spilled)
     for block in list(scratch.function.blocks) if log else ():
@@ -26,18 +25,17 @@ def assume_assertions_hold(scratch: Scratch) -> None:
             atomics = [i for i in branch.operands[2 - fails_if].instructions() if i.op in ATOMICS]
             if not atomics or atomics[0].op != Op.AtomicUMin:  # A failure starts with this.
                 continue
-            if memory.binding_of(memory.root_of(atomics[0].operands[0])) != log:
+            if binding_of(atomics[0]) != log:
                 continue
-            tests = list(
-                map(scratch.launch.condition, literals_of(branch.operands[0], not fails_if))
-            )
+            literals = literals_of(branch.operands[0], not fails_if)
+            tests = list(map(scratch.launch.condition, literals))
             if None not in tests:
                 scratch.conditions += [test for test in tests if test is not None]
                 scratch.edit.substitute(branch, branch.operands[0], scratch.truth(not fails_if))
 
 
 def simplify(scratch: Scratch, positive: Collection[Instruction] = ()) -> None:
-    """Ids are not negative, and the values in `positive` are assumed to be so."""
+    """Folds what follows if no id is negative, and the values in `positive` are positive."""
     for block in reachable_blocks(scratch.function):
         for value in block.instructions():
             if (found := _simpler(value, positive, scratch)) is not None:
@@ -60,11 +58,10 @@ def _simpler(
         return None
     for one, other in (operands, operands[::-1]):
         bits = bits_of(other)
-        if op in _DECIDING and bits is not None:
-            return other if bits == _DECIDING[op] else one  # type: ignore[no-any-return]
-        if (op == Op.IAdd and bits == 0) or (
-            op in (UMAX, SMAX) and bits == 1 and uncast(one) in positive
-        ):
+        if op in _ABSORBING and bits is not None:
+            return other if bits == _ABSORBING[op] else one  # type: ignore[no-any-return]
+        is_redundant_max = op in (UMAX, SMAX) and bits == 1 and uncast(one) in positive
+        if is_redundant_max or (op == Op.IAdd and bits == 0):
             return one  # type: ignore[no-any-return]
         if op in (Op.IEqual, Op.INotEqual) and bits == 0 and uncast(one) in positive:
             return scratch.truth(op == Op.INotEqual)

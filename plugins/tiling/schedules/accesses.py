@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from spvbuild.analysis import memory
 from spvbuild.analysis.affine import ZERO, Form
 from spvbuild.analysis.launch.expressions import assumed_by
 from spvbuild.analysis.launch.inputs import length_value
@@ -13,24 +12,26 @@ from spvbuild.ir import Instruction, Op
 from spvbuild.ir.types import NUMBERS, bits_of, lanes_of, length_of, pointee_of, scalar_of, width_of
 from spvbuild_plugins.tiling.emit.sizes import Size
 from spvbuild_plugins.tiling.form.kernel import MAX_SLICE, Axis, Kernel, Loop
+from spvbuild_plugins.tiling.form.scratch import binding_of
 
 MAX_CONTIGUOUS_BYTES = 16
 """Accesses that are no further apart use most of each sector."""
 
 
-def binding_of(access: Instruction) -> tuple[int, int] | None:
-    return memory.binding_of(memory.root_of(access.operands[0]))
+def buffer_accesses(insts: Iterable[Instruction]) -> list[Instruction]:
+    """The loads and stores of buffers among the instructions."""
+    return [inst for inst in insts if inst.op in (Op.Load, Op.Store) and binding_of(inst)]
 
 
-def buffer_accesses(steps: Iterable[Instruction]) -> list[Instruction]:
-    """The loads and stores of buffers among the steps."""
-    return [step for step in steps if step.op in (Op.Load, Op.Store) and binding_of(step)]
-
-
-def number_loads(kernel: Kernel, steps: Iterable[Instruction]) -> list[Instruction]:
+def numeric_loads(kernel: Kernel, insts: Iterable[Instruction]) -> list[Instruction]:
     """The loads of scalars and vectors from buffers that the kernel does not write."""
-    loads = (each for each in buffer_accesses(steps) if each in kernel.loads)
+    loads = (each for each in buffer_accesses(insts) if each in kernel.loads)
     return [load for load in loads if scalar_of(load.type).op in NUMBERS]
+
+
+def accessed_bytes(access: Instruction) -> int:
+    """The size of what a load or a store transfers."""
+    return bytes_of(pointee_of(access.operands[0]))
 
 
 def array_length(variable: Instruction, path: list[Instruction]) -> Size | None:
@@ -52,13 +53,14 @@ def bytes_of(type: Instruction) -> int:
 
 
 def registers_of(values: Iterable[Instruction]) -> int:
+    """The number of 32-bit registers that the values take."""
     return sum(-(-bytes_of(value.type) // 4) for value in values)
 
 
 def coefficient(kernel: Kernel, access: Instruction, variable: Instruction) -> Form | None:
     """The bytes that the access moves when an id or a counter grows by 1, if that is fixed."""
     form, bit = kernel.forms.of_address(access.operands[0]), kernel.own_bit(variable)
-    if any(kernel.bits_of(atom) & bit for atom in form.atoms() if atom is not variable):
+    if any(kernel.deps(atom) & bit for atom in form.atoms() if atom is not variable):
         return None
     return form.coefficient(variable)
 
@@ -66,13 +68,13 @@ def coefficient(kernel: Kernel, access: Instruction, variable: Instruction) -> F
 def is_contiguous(kernel: Kernel, access: Instruction, variable: Instruction | None) -> bool:
     """Whether consecutive values of an id or a counter give neighbouring addresses."""
     found = coefficient(kernel, access, variable) if variable else None
-    reach = max(MAX_CONTIGUOUS_BYTES, bytes_of(pointee_of(access.operands[0])))
+    reach = max(MAX_CONTIGUOUS_BYTES, accessed_bytes(access))
     return found is not None and 0 < abs(found.constant or 0) <= reach
 
 
 def axes_by_contiguity(kernel: Kernel) -> list[Axis]:
-    """The axis along which neighbouring invocations should lie comes first. Stores count most."""
-    accesses = buffer_accesses(kernel.top.steps())
+    """The kernel's axes, led by the one with the most contiguous stores, and then accesses."""
+    accesses = buffer_accesses(kernel.top.insts())
 
     def merit(axis: Axis) -> tuple[int, int]:
         near = [access for access in accesses if is_contiguous(kernel, access, axis.id)]
@@ -83,12 +85,14 @@ def axes_by_contiguity(kernel: Kernel) -> list[Axis]:
 
 
 def sliding_sign(kernel: Kernel, load: Instruction, axis: Axis, loop: Loop) -> int:
-    """1 if the load depends on the id and the counter only through their sum; -1 for their
-    difference; and otherwise 0. A convolution's `image[x + k]` slides so, clamped or not."""
+    """The sign with which a load slides: 1 for `id + counter`, -1 for `id - counter`, or else 0.
+
+    A convolution's `image[x + k]` is such a sliding window, whether or not it is clamped.
+    """
     both = axis.bit | loop.bit
 
     def slides(value: Instruction, sign: int, known: dict[Instruction, bool]) -> bool:
-        if not kernel.bits_of(value) & both or value in known:
+        if not kernel.deps(value) & both or value in known:
             return known.get(value, True)
         known[value], parts = False, value.references()
         if value.type.op == Op.TypeInt and width_of(value.type) > 32:
@@ -103,7 +107,7 @@ def sliding_sign(kernel: Kernel, load: Instruction, axis: Axis, loop: Loop) -> i
         known[value] = len(known) < MAX_SLICE and all(slides(part, sign, known) for part in parts)
         return known[value]
 
-    is_of_both = loop.counter and kernel.bits_of(load) & both == both
+    is_of_both = loop.counter and kernel.deps(load) & both == both
     return next((sign for sign in (1, -1) if is_of_both and slides(load, sign, {})), 0)
 
 

@@ -1,4 +1,4 @@
-"""Combines atomic updates in registers, the subgroup and shared memory, ahead of a buffer."""
+"""Privatizes atomic updates: combines them in registers, the subgroup and shared memory."""
 
 from __future__ import annotations
 
@@ -9,25 +9,20 @@ from spvbuild.analysis import memory
 from spvbuild.ir import BuiltIn, Decoration, Instruction, Op
 from spvbuild.ir.names import Scope
 from spvbuild.ir.types import pointee_of, width_of
-from spvbuild_plugins.tiling.emit.code import Index
-from spvbuild_plugins.tiling.emit.combining import (
-    combine,
-    combine_lanes,
-    identity,
-    update_by_swapping,
-)
+from spvbuild_plugins.tiling.emit.builder import Index
 from spvbuild_plugins.tiling.emit.module import ScheduledModule
+from spvbuild_plugins.tiling.emit.reductions import cas_loop, combine, identity, subgroup_reduce
 from spvbuild_plugins.tiling.emit.sizes import SUBGROUP_SIZE, Size, product
 from spvbuild_plugins.tiling.emit.tiles import place_tiles
 from spvbuild_plugins.tiling.emit.writer import Writer
 from spvbuild_plugins.tiling.form.kernel import Axis, Kernel
-from spvbuild_plugins.tiling.form.legality import ACCESSES
-from spvbuild_plugins.tiling.form.operators import OF_ATOMIC, Operator
+from spvbuild_plugins.tiling.form.operators import ATOMIC_OPERATORS, Operator
+from spvbuild_plugins.tiling.form.scratch import accesses_by_binding
 from spvbuild_plugins.tiling.schedules import accesses
 from spvbuild_plugins.tiling.schedules.streams import WORKGROUP, Shape, items_that_fit, total_items
 
 MAX_TABLE_BYTES = 16 << 10
-_MAX_PLACES = 16
+_MAX_SCALARS = 16
 _MIN_WORKGROUPS = 128
 
 
@@ -39,53 +34,44 @@ class Table(NamedTuple):
 
 
 class Updates(NamedTuple):
+    """The atomic updates that a schedule can combine, and the axes that it tiles."""
+
     axes: list[Axis]
-    places: list[Instruction]
-    """The updates whose place is the same for a whole workgroup."""
+    scalars: list[Instruction]
+    """The updates whose address is the same for a whole workgroup."""
     tables: list[Table]
 
 
 def find_updates(kernel: Kernel, implicit: set[tuple[int, int]]) -> Updates | None:
     """The updates of each of the kernel's own buffers whose old values it never uses."""
-    by_binding: dict[object, list[Instruction]] = {}
-    for step in (each for each in kernel.top.steps() if each.op in ACCESSES):
-        by_binding.setdefault(accesses.binding_of(step), []).append(step)
     axes = accesses.axes_by_contiguity(kernel)[:2]
     found = Updates(axes, [], [])
-    for binding, updates in by_binding.items():
+    for binding, updates in accesses_by_binding(kernel.top.insts()).items():
         operators = [_operator(kernel, each) for each in updates]
-        if (
-            binding is None
-            or binding in implicit
-            or None in operators
-            or any(each.users for each in updates)
-        ):
+        is_read = any(each.users for each in updates)
+        if binding is None or binding in implicit or None in operators or is_read:
             continue
         forms = [kernel.forms.of_address(each.operands[0]) for each in updates]
         kinds = {(each.op, operator) for each, operator in zip(updates, operators, strict=True)}
         offsets = {form.plus(forms[0], -1).constant for form in forms}
         are_apart = None not in offsets and len(offsets) == len(updates)
-        if (len(kinds) == 1 or are_apart) and all(
-            _has_one_place(kernel, each, axes[0]) for each in updates
-        ):
-            found.places.extend(updates * (len(found.places) + len(updates) <= _MAX_PLACES))
+        are_uniform = all(_has_uniform_address(kernel, each, axes[0]) for each in updates)
+        if are_uniform and (len(kinds) == 1 or are_apart):
+            found.scalars.extend(updates * (len(found.scalars) + len(updates) <= _MAX_SCALARS))
         elif len(kinds) == 1 and (length := _table_length(updates)):
             found.tables.append(Table(updates, length))
-    same = [
-        axis
-        for axis in axes
-        if not kernel.bits_of(*(each.operands[0] for each in found.places)) & axis.bit
-    ]
-    return found._replace(axes=same) if found.places or found.tables else None
+    varying = kernel.deps(*(each.operands[0] for each in found.scalars))
+    same = [axis for axis in axes if not varying & axis.bit]
+    return found._replace(axes=same) if found.scalars or found.tables else None
 
 
 def _operator(kernel: Kernel, update: Instruction) -> Operator | None:
-    return kernel.emulated.get(update) or OF_ATOMIC.get(update.op)
+    return kernel.emulated.get(update) or ATOMIC_OPERATORS.get(update.op)
 
 
-def _has_one_place(kernel: Kernel, update: Instruction, across: Axis) -> bool:
+def _has_uniform_address(kernel: Kernel, update: Instruction, across: Axis) -> bool:
     pointer = update.operands[0]
-    return not kernel.bits_of(pointer) & across.bit and kernel.can_run_ahead(pointer, kernel.top, 0)
+    return not kernel.deps(pointer) & across.bit and kernel.can_speculate(pointer, kernel.top, 0)
 
 
 def _table_length(updates: list[Instruction]) -> Size | None:
@@ -103,7 +89,7 @@ def _table_length(updates: list[Instruction]) -> Size | None:
 class _Combiner:
     def __init__(self, writer: Writer) -> None:
         self._writer, self._code, self._kernel = writer, writer.code, writer.kernel
-        self._scope = self._code.index(Scope.Workgroup).value
+        self._scope = self._code.u32_of(Scope.Workgroup)
 
     def parts(self, update: Instruction) -> tuple[Operator, Instruction]:
         """The operator, and its identity in the type of the update's value."""
@@ -111,34 +97,31 @@ class _Combiner:
         assert operator is not None
         return operator, identity(self._code, operator, self._writer.type_of(update.operands[-1]))
 
-    def gather(self, total: Instruction, update: Instruction) -> None:
+    def accumulate(self, total: Instruction, update: Instruction) -> None:
+        """Adds an update's value to the invocation's partial result."""
         code, term = self._code, self._writer.value(update.operands[-1])
         code.store(combine(code, self.parts(update)[0], code.load(total), term), total)
 
     def update_table(self, shared: Instruction, is_used: Index, update: Instruction) -> None:
+        """Applies an update to the table in shared memory, or to the buffer if that is too long."""
         code, writer = self._code, self._writer
-        with code.when(is_used.equals(1)):
+        with code.if_then(is_used.equals(1)):
             pointer = code.element(shared, writer.index(memory.path_of(update.operands[0])[1][-1]))
             op = Op.AtomicIAdd if update.op == Op.AtomicISub else update.op
             self._apply(update, op, pointer, self._scope, writer.value(update.operands[-1]))
-        with code.when(is_used.equals(0)):
+        with code.if_then(is_used.equals(0)):
             writer.perform(update)
 
     def flush(self, update: Instruction, total: Instruction, index: Index | None = None) -> None:
-        """Nothing is left to do for the identity. Then the place may not even be in bounds."""
+        """Applies a total to the buffer, but not the identity, whose address may be invalid."""
         code, writer, (_, neutral) = self._code, self._writer, self.parts(update)
-        with code.when(self._differs(total, neutral)):
+        with code.if_then(self._differs(total, neutral)):
             root, path = memory.path_of(update.operands[0])
             if index is None:
                 pointer = writer.pointer(update.operands[0], is_reached=True)
             else:
-                pointer = code.add(
-                    Op.AccessChain,
-                    writer.type_of(update.operands[0]),
-                    writer.value(root),
-                    writer.value(path[0]),
-                    index,
-                )
+                chain = writer.value(root), writer.value(path[0]), index
+                pointer = code.add(Op.AccessChain, writer.type_of(update.operands[0]), *chain)
             self._apply(update, update.op, pointer, writer.value(update.operands[1]), total)
 
     def _differs(self, a: Instruction, b: Instruction) -> Instruction:
@@ -150,66 +133,59 @@ class _Combiner:
         return code.add(Op.Any, code.boolean, found) if words > 1 else found
 
     def _apply(
-        self,
-        update: Instruction,
-        op: int,
-        pointer: Instruction,
-        scope: Instruction,
-        term: Instruction,
+        self, update: Instruction, op: int, to: Instruction, scope: Instruction, term: Instruction
     ) -> None:
         code = self._code
         code.line = update.line
         if operator := self._kernel.emulated.get(update):
-            update_by_swapping(code, operator, pointer, scope, term)
+            cas_loop(code, operator, to, scope, term)
         else:
-            code.add(op, term.type, pointer, scope, code.index(0), term)
+            code.add(op, term.type, to, scope, code.index(0), term)
 
 
 def write_atomics(code: ScheduledModule, updates: Updates) -> int:
+    """Writes the `atomics-N` schedules, and returns their workgroup size."""
     kernel, shape = code.kernel, Shape(code, updates.axes)
     rounds, last = code.constant("rounds", 1), shape.spans[-1]
     tiles = place_tiles(code, *shape.spans[:-1], last._replace(items=rounds * last.items))
     writer = Writer(code, [*tiles[:-1], tiles[-1]._replace(span=last)])
     combiner = _Combiner(writer)
-    totals = {each: code.local(writer.type_of(each.operands[-1])) for each in updates.places}
+    totals = {each: code.local(writer.type_of(each.operands[-1])) for each in updates.scalars}
     for update, total in totals.items():
         code.store(combiner.parts(update)[1], total)
-        writer.own_steps[update] = partial(combiner.gather, total)
+        writer.custom_insts[update] = partial(combiner.accumulate, total)
     tables, constants = [], dict[Size, Size | int]()
     for table in updates.tables:
         room, is_used = code.constant("entries", WORKGROUP), code.constant("has a table", 1)
         type = code.copies[pointee_of(table.updates[0].operands[0])]
         fits = table.length <= MAX_TABLE_BYTES // accesses.bytes_of(type) // len(updates.tables)
-        constants |= {is_used: fits, room: (table.length * fits).at_least(WORKGROUP).rounded_up()}
+        constants |= {is_used: fits, room: (table.length * fits).max(WORKGROUP).next_power_of_two()}
         tables.append((table, shared := code.shared(type, room, "spvbuild_table"), room))
-        with code.count(code.invocation, room, WORKGROUP) as entry:
+        with code.for_range(code.invocation, room, WORKGROUP) as entry:
             code.store(code.as_type(combiner.parts(table.updates[0])[1], type), shared, entry)
-        writer.own_steps |= dict.fromkeys(
-            table.updates, partial(combiner.update_table, shared, code.index(is_used))
-        )
+        update_table = partial(combiner.update_table, shared, code.index(is_used))
+        writer.custom_insts |= dict.fromkeys(table.updates, update_table)
     if tables:
         code.barrier()
-    with code.count(0, rounds) as round:
+    with code.for_range(0, rounds) as round:
         writer.move_tile(last.axis, tiles[-1].origin + round * last.covered)
         writer.write_kernel()
     if totals:
-        constants |= _flush_places(code, combiner, totals)
+        constants |= _flush_scalars(code, combiner, totals)
     elif tables:
         code.barrier()
     for table, shared, room in tables:
         type = writer.type_of(table.updates[0].operands[-1])
-        with code.count(code.invocation, room, WORKGROUP) as entry:
+        with code.for_range(code.invocation, room, WORKGROUP) as entry:
             combiner.flush(table.updates[0], code.as_type(code.load(shared, entry), type), entry)
-    code.repeats = rounds * 2
+    code.iteration_factor = rounds * 2
     has_loop = any(kernel.top.inner())
     for items in (16, 1) if has_loop else (64, 16, 4, 1):
         at_once = min(items, items_that_fit(kernel))
-        is_worth_it = Size(int(bool(totals)))
+        is_profitable = Size(int(bool(totals)))
+        small = MAX_TABLE_BYTES // 4 if has_loop else WORKGROUP * items // 2
         for table in updates.tables:
-            is_small = table.length <= (
-                MAX_TABLE_BYTES // 4 if has_loop else WORKGROUP * items // 2
-            )
-            is_worth_it |= is_small & (table.length <= MAX_TABLE_BYTES // 4)
+            is_profitable |= (table.length <= small) & (table.length <= MAX_TABLE_BYTES // 4)
         # A few items gain at any size. More must first leave enough workgroups to fill the GPU.
         needed = WORKGROUP * items * _MIN_WORKGROUPS * (8 if has_loop else int(items > 4))
         has_enough = (
@@ -218,40 +194,36 @@ def write_atomics(code: ScheduledModule, updates: Updates) -> int:
             else product(axis.extent for axis in updates.axes) >= WORKGROUP // 4
         )
         chosen = {**constants, **shape.constants(at_once), rounds: items // at_once}
-        code.offer(
+        code.add_schedule(
             f"atomics-{items}",
             chosen,
-            preferred=is_worth_it & has_enough,
-            candidate=is_worth_it,
+            preferred=is_profitable & has_enough,
+            candidate=is_profitable,
             is_portable=items > 4,
         )
     return WORKGROUP
 
 
-def _flush_places(
+def _flush_scalars(
     code: ScheduledModule, combiner: _Combiner, totals: dict[Instruction, Instruction]
 ) -> dict[Size, Size]:
-    """One atomic operation for each place and workgroup. Gives the constants that it needs."""
+    """Emits one atomic for each scalar and workgroup, and returns the constants that it needs."""
     code.use_subgroups()
     steps = code.constant("the logarithm of the subgroup size", 5)
     subgroups = code.constant("subgroups", 8)
     partials = {}
     for update, total in totals.items():
-        value = combine_lanes(code, combiner.parts(update)[0], code.load(total), steps)
+        value = subgroup_reduce(code, combiner.parts(update)[0], code.load(total), steps)
         partials[update] = code.shared(value.type, subgroups, "spvbuild_partials")
-        with code.when(code.built_in(BuiltIn.SubgroupLocalInvocationId).equals(0)):
+        with code.if_then(code.built_in(BuiltIn.SubgroupLocalInvocationId).equals(0)):
             code.store(value, partials[update], code.built_in(BuiltIn.SubgroupId))
     code.barrier()
-    with code.when(code.invocation.equals(0)):
+    with code.if_then(code.invocation.equals(0)):
         for update, total in totals.items():
             operator, neutral = combiner.parts(update)
             code.store(neutral, total)
-            with code.count(0, subgroups) as subgroup:
-                code.store(
-                    combine(
-                        code, operator, code.load(total), code.load(partials[update], subgroup)
-                    ),
-                    total,
-                )
+            with code.for_range(0, subgroups) as subgroup:
+                so_far, term = code.load(total), code.load(partials[update], subgroup)
+                code.store(combine(code, operator, so_far, term), total)
             combiner.flush(update, code.load(total))
-    return {steps: SUBGROUP_SIZE.logarithm(), subgroups: WORKGROUP // SUBGROUP_SIZE}
+    return {steps: SUBGROUP_SIZE.ceil_log2(), subgroups: WORKGROUP // SUBGROUP_SIZE}

@@ -9,7 +9,7 @@ from functools import partial
 from spvbuild.analysis.predicates import order_of
 from spvbuild.artifact.conditions import Value
 from spvbuild.ir import Instruction
-from spvbuild_plugins.tiling.emit.code import Number
+from spvbuild_plugins.tiling.emit.builder import Number
 from spvbuild_plugins.tiling.emit.module import ScheduledModule
 from spvbuild_plugins.tiling.emit.sizes import Size, product
 from spvbuild_plugins.tiling.emit.tiles import Span, Tile, place_tiles
@@ -30,62 +30,45 @@ _MAX_INSTRUCTIONS = 5000
 def find_shared_axes(kernel: Kernel) -> list[Axis]:
     """Up to two axes along which neighbours share at least half of the loads in loops."""
     loops = list(kernel.top.inner())
-    loads = [
-        load
-        for loop in loops
-        for run in loop.runs()
-        for load in accesses.buffer_accesses(run.steps)
-    ]
-    together = [
-        axis for axis in kernel.axes if not any(loop.exit_bits & axis.bit for loop in loops)
-    ]
+    loads = [load for loop in loops for load in accesses.buffer_accesses(loop.direct_insts())]
+    together = [a for a in kernel.axes if not any(loop.exit_deps & a.bit for loop in loops)]
 
     def shared(axis: Axis) -> set[Instruction]:
-        same = {load for load in loads if not kernel.bits_of(load) & axis.bit}
-        return same | {load for loop in loops for load, _ in _windows(kernel, loop, axis)}
+        same = {load for load in loads if not kernel.deps(load) & axis.bit}
+        return same | {load for loop in loops for load in _windows(kernel, loop, axis)}
 
     best = sorted(filter(shared, together), key=lambda axis: -len(shared(axis)))[:2]
     is_enough = 2 * len({load for axis in best for load in shared(axis)}) >= len(loads)
-    return (
-        [axis for axis in kernel.axes if axis in best]
-        if is_enough and not local_registers(kernel) and not kernel.emulated
-        else []
-    )
+    can_tile = is_enough and not local_registers(kernel) and not kernel.emulated
+    return [axis for axis in kernel.axes if axis in best] if can_tile else []
 
 
 def write_cpu_tiles(code: ScheduledModule, axes: list[Axis]) -> int:
+    """Writes the `cpu-WxH` and `cpu-N` schedules, and returns their workgroup size."""
     kernel = code.kernel
     first = kernel.axes[0] if len(axes) == 1 else axes[0]
     items = {axis: code.constant("items", 1) for axis in axes}
-    spans = [
-        Span(axis, WORKGROUP if axis is first else 1, n, n)
-        for axis, n in ({first: Size(1)} | items).items()
-    ]
+    counts = {first: Size(1)} | items
+    spans = [Span(axis, WORKGROUP if axis is first else 1, n, n) for axis, n in counts.items()]
     writer = Writer(code, place_tiles(code, *spans))
     for loop in kernel.top.inner():
         tiles = [tile for tile in writer.tiles if tile.span.axis in axes]
-        windows = {
-            load: (tile, sign)
-            for tile in tiles
-            for load, sign in _windows(kernel, loop, tile.span.axis)
-        }
+        found = ((tile, _windows(kernel, loop, tile.span.axis)) for tile in tiles)
+        windows = {load: (tile, sign) for tile, signs in found for load, sign in signs.items()}
         if windows:
-            writer.own_loops[loop] = partial(_slide, writer, windows)
-            writer.supplied.update(windows)
+            writer.custom_loops[loop] = partial(_slide, writer, windows)
+            writer.handled.update(windows)
     writer.write_kernel()
     iterations = Size(code.unit.iterations or _MIN_ITERATIONS)
     is_long = (iterations >= _MIN_ITERATIONS) & (total_items(kernel) * iterations >= _MIN_WORK)
-    for shape in _shapes(kernel, len(axes), slides=bool(writer.own_loops)):
+    for shape in _shapes(kernel, len(axes), slides=bool(writer.custom_loops)):
         sizes = dict(zip(axes, shape, strict=True))
-        covered = {
-            axis: sizes.get(axis, 1) * (WORKGROUP if axis is first else 1) for axis in kernel.axes
-        }
+        covered = {a: sizes.get(a, 1) * (WORKGROUP if a is first else 1) for a in kernel.axes}
         tiles_in_all = product(Size(axis.extent).ceil_div(n) for axis, n in covered.items())
         # Neither idle cores nor half-empty tiles may eat the gain.
-        is_full = (
-            tiles_in_all.at_least(_CORES) * math.prod(covered.values()) <= total_items(kernel) * 2
-        )
-        code.offer(
+        capacity = tiles_in_all.max(_CORES) * math.prod(covered.values())
+        is_full = capacity <= total_items(kernel) * 2
+        code.add_schedule(
             f"cpu-{'x'.join(map(str, shape))}",
             dict(zip(items.values(), shape, strict=True)),
             preferred=is_long & is_full & int(_is_dense(kernel)),
@@ -99,44 +82,38 @@ def _shapes(kernel: Kernel, axes: int, slides: bool) -> list[tuple[int, ...]]:
     """The best shape comes first. A window serves a row with one load, so it likes long rows."""
     largest = (8, 4) if slides else (4, 8)
     shapes: list[tuple[int, ...]] = [largest, (8, 2), (1, 8), (2, 2)] if axes == 2 else [(8,), (2,)]
-    size = code_size(kernel.top.steps())
+    size = code_size(kernel.top.insts())
     fitting = [shape for shape in shapes if math.prod(shape) * size <= _MAX_INSTRUCTIONS]
     return fitting or shapes[-1:]
 
 
 def _is_dense(kernel: Kernel) -> bool:
     """Whether neighbours mostly enter the loops together, as under `x < w` or `x <= y`."""
-    every_axis = sum(axis.bit for axis in kernel.axes)
     tests = (each for loop in kernel.top.body if isinstance(loop, Loop) for each in loop.mask)
-    return all(order_of(each) for each in tests if kernel.bits_of(each[0]) & every_axis)
+    return all(order_of(each) for each in tests if kernel.deps(each[0]) & kernel.axis_bits)
 
 
-def _windows(kernel: Kernel, loop: Loop, axis: Axis) -> list[tuple[Instruction, int]]:
-    """The loads of which an item reads in one iteration what its neighbour reads in the next."""
-    loads = accesses.number_loads(kernel, (step for run in loop.runs() for step in run.steps))
-    signs = {load: accesses.sliding_sign(kernel, load, axis, loop) for load in loads}
-    bits = axis.bit | loop.bit
-    return [
-        (load, sign)
-        for load, sign in signs.items()
-        if sign and kernel.can_run_ahead(load, loop, bits)
-    ]
+def _windows(kernel: Kernel, loop: Loop, axis: Axis) -> dict[Instruction, int]:
+    """The sliding-window loads, with their signs: an item reads what its neighbour reads next."""
+    loads, bits = accesses.numeric_loads(kernel, loop.direct_insts()), axis.bit | loop.bit
+    signs = ((load, accesses.sliding_sign(kernel, load, axis, loop)) for load in loads)
+    return {load: sign for load, sign in signs if sign and kernel.can_speculate(load, loop, bits)}
 
 
 def _slide(writer: Writer, windows: dict[Instruction, tuple[Tile, int]], loop: Loop) -> None:
-    """Neighbours pass a value on, so each iteration loads one for a whole row of items."""
+    """Writes a loop with sliding-window reuse: an iteration loads one value for a row of items."""
     code, kernel = writer.code, writer.kernel
     assert loop.counter is not None
     writer.start(loop)
     variables = {}
     for load in windows:
-        with writer.supposing({loop.counter: code.index(-1)}):
-            variables[load] = Variable(writer, writer.type_of(load), kernel.bits_of(load))
-            with writer.each(kernel.bits_of(load)):
+        with writer.substituting({loop.counter: code.index(-1)}):
+            variables[load] = Variable(writer, writer.type_of(load), kernel.deps(load))
+            with writer.for_items(kernel.deps(load)):
                 variables[load].store(writer.value(load))
-    with code.count(0, writer.index(loop.trips)) as number:
+    with code.for_range(0, writer.index(loop.trips)) as number:
         for load, (tile, sign) in windows.items():
-            with writer.supposing({loop.counter: number}):
+            with writer.substituting({loop.counter: number}):
                 _shift(writer, load, variables[load], tile, sign)
         code.frames[-1].providers.update({load: each.load for load, each in variables.items()})
         writer.iterate(loop, number)
@@ -149,7 +126,7 @@ def _shift(writer: Writer, load: Instruction, window: Variable, tile: Tile, sign
     def item(step: Number) -> AbstractContextManager[object]:
         return code.frame(items={bit: code.index(step) if sign > 0 else code.index(last) - step})
 
-    with writer.each(writer.kernel.bits_of(load) & ~bit):
+    with writer.for_items(writer.kernel.deps(load) & ~bit):
         with code.unrolled(last) as step:
             with item(step + 1):
                 value = window.load()

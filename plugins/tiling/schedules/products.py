@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from spvbuild.ir import Instruction, Op
@@ -13,7 +14,12 @@ from spvbuild_plugins.tiling.emit.tiles import Span, place_tiles
 from spvbuild_plugins.tiling.emit.writer import Writer
 from spvbuild_plugins.tiling.form.kernel import Axis, Kernel, Loop, code_size
 from spvbuild_plugins.tiling.schedules import accesses
-from spvbuild_plugins.tiling.schedules.staging import Operand, Sizes, find_operands, write_staged
+from spvbuild_plugins.tiling.schedules.staging import (
+    ChunkSizes,
+    Operand,
+    find_operands,
+    write_staged,
+)
 from spvbuild_plugins.tiling.schedules.streams import WORKGROUP, local_registers, total_items
 
 MIN_WORKGROUPS = 160
@@ -34,21 +40,14 @@ class Reuse(NamedTuple):
 
 
 def find_reuse(kernel: Kernel) -> Reuse | None:
-    """Two axes if each lets some load be shared that the other does not; or else one."""
+    """Finds two axes that each share a load which the other does not; or else one axis."""
     across, *others = accesses.axes_by_contiguity(kernel)
-    pairs = [[across, down] for down in others] + [
-        [a, b] for a in others for b in others if a.bit < b.bit
-    ]
+    pairs = [list(pair) for pair in combinations([across, *others], 2)]
     for axes in [*pairs, [across]] if not local_registers(kernel) else ():
-        found = {
-            loop: find_operands(kernel, loop, axes)[:_MAX_OPERANDS] for loop in kernel.top.inner()
-        }
+        found = {each: find_operands(kernel, each, axes) for each in kernel.top.inner()}
         # A loop that holds a staged loop is left alone: the inner one does most of the loading.
-        staged = {
-            loop: each
-            for loop, each in found.items()
-            if each and not any(map(found.get, loop.inner()))
-        }
+        innermost = (loop for loop in found if not any(map(found.get, loop.inner())))
+        staged = {loop: found[loop][:_MAX_OPERANDS] for loop in innermost if found[loop]}
         varying = {operand.axis for operands in staged.values() for operand in operands}
         if varying.issuperset(axes if axes[1:] else [None]):
             return Reuse(axes, staged)
@@ -56,83 +55,72 @@ def find_reuse(kernel: Kernel) -> Reuse | None:
 
 
 def write_tiles(code: ScheduledModule, reuse: Reuse) -> Size:
-    """A square tile of the grid for each workgroup, and a smaller one for each invocation."""
+    """Writes the `tile-N` schedules: a square tile for each workgroup and for each invocation."""
     kernel = code.kernel
-    most = next((n for n in (8, 4, 2) if _fits(kernel, reuse, n * n)), 1)
-    side, items = code.constant("side", 16), code.constant("items", most)
+    largest = next((n for n in (8, 4, 2) if _fits(kernel, reuse, n * n)), 1)
+    side, items = code.constant("side", 16), code.constant("items", largest)
     lines = code.constant("lines", 8)
     tiles = place_tiles(code, *(Span(axis, side, items) for axis in reuse.axes))
 
-    def sizes(operands: list[Operand]) -> Sizes:
+    def sizes(operands: list[Operand]) -> ChunkSizes:
         depth = lines // max(operand.phases for operand in operands)
         has_uniform = any(operand.axis is None for operand in operands)
         depth = lines if has_uniform else depth
-        return Sizes(side * side, depth, depth, min(most, 4))
+        return ChunkSizes(side * side, depth, depth, min(largest, 4))
 
     _write(Writer(code, tiles, is_cooperative=True), reuse, sizes)
     extents = [Size(axis.extent) for axis in reuse.axes]
     batches = product(axis.extent for axis in kernel.axes if axis not in reuse.axes)
-    shapes = [(16, most), *[(16, 4)] * (most > 4), (8, min(most, 4))]
+    shapes = [(16, largest), *[(16, 4)] * (largest > 4), (8, min(largest, 4))]
     for invocations, count in shapes:
         width = invocations * count
         workgroups = product(extent.ceil_div(width) for extent in extents)
         covered = workgroups * width * width
         is_full = covered <= product(extents) * (2 if invocations > 8 else 3)
         has_enough = workgroups * batches >= MIN_WORKGROUPS if invocations > 8 else Size(1)
-        code.offer(
+        chunk = 16 if count < 8 and _fits(kernel, reuse, 2 * count * count) else 8
+        code.add_schedule(
             f"tile-{width}",
-            {
-                side: invocations,
-                items: count,
-                lines: 16 if count < 8 and _fits(kernel, reuse, 2 * count * count) else 8,
-            },
-            preferred=is_full & has_enough & _is_long(code),
+            {side: invocations, items: count, lines: chunk},
+            preferred=is_full & has_enough & _has_long_loops(code),
             candidate=covered <= product(extents) * (2 if invocations > 8 else 8),
         )
     return side * side
 
 
 def write_broadcasts(code: ScheduledModule, reuse: Reuse) -> Size:
-    """Stages loads that are the same for the whole workgroup, as in an n-body step."""
+    """Writes the `staged-N` schedules, for loads that a whole workgroup shares, as in n-body."""
     kernel, (axis,) = code.kernel, reuse.axes
     workgroup, items = code.constant("workgroup", WORKGROUP), code.constant("items", 1)
     tiles = place_tiles(code, Span(axis, workgroup, items))
-    sizes = Sizes(workgroup, workgroup, Size(8 if _fits(kernel, reuse, 4) else 4), 1)
+    sizes = ChunkSizes(workgroup, workgroup, Size(8 if _fits(kernel, reuse, 4) else 4), 1)
     _write(Writer(code, tiles, is_cooperative=True), reuse, lambda _: sizes)
     extent, total = Size(axis.extent), total_items(kernel)
-    is_wide = (extent >= WORKGROUP // 2) & _is_long(code, 4)
+    is_wide = (extent >= WORKGROUP // 2) & _has_long_loops(code, 4)
     # Other loads in the loop would cost far more than those that staging saves.
-    in_loops = accesses.buffer_accesses(step for loop in reuse.operands for step in loop.steps())
+    in_loops = accesses.buffer_accesses(inst for loop in reuse.operands for inst in loop.insts())
     staged = sum(len(operand.loads) for operands in reuse.operands.values() for operand in operands)
     is_wide &= int(staged > len(in_loops) - staged)
-    code.offer(
-        "staged-256",
-        {workgroup: 256, items: 1},
-        preferred=is_wide & (total >= 256 * MIN_WORKGROUPS * 4),
-    )
-    code.offer("staged-128", {workgroup: 128, items: 1}, preferred=is_wide)
-    code.offer(
-        "staged-512",
-        {workgroup: 256, items: 2},
-        int(_fits(kernel, reuse, 4)),
-        candidate=extent >= 512,
-    )
+    has_enough, fits = total >= 256 * MIN_WORKGROUPS * 4, int(_fits(kernel, reuse, 4))
+    code.add_schedule("staged-256", {workgroup: 256, items: 1}, preferred=is_wide & has_enough)
+    code.add_schedule("staged-128", {workgroup: 128, items: 1}, preferred=is_wide)
+    code.add_schedule("staged-512", {workgroup: 256, items: 2}, fits, candidate=extent >= 512)
     return workgroup
 
 
-def _write(writer: Writer, reuse: Reuse, sizes: Callable[[list[Operand]], Sizes]) -> None:
+def _write(writer: Writer, reuse: Reuse, sizes: Callable[[list[Operand]], ChunkSizes]) -> None:
     arrays: dict[Any, Instruction] = {}
     for loop, operands in reuse.operands.items():
-        writer.own_loops[loop] = partial(write_staged, writer, operands, sizes(operands), arrays)
+        writer.custom_loops[loop] = partial(write_staged, writer, operands, sizes(operands), arrays)
     writer.in_lockstep.update(reuse.operands)
     if reuse.axes[1:]:
         writer.write_kernel_by_row(reuse.axes[1])
     else:
         writer.write_kernel()
-    writer.code.repeats = Size(4)
+    writer.code.iteration_factor = Size(4)
 
 
-def _is_long(code: ScheduledModule, times: int = 1) -> Size:
+def _has_long_loops(code: ScheduledModule, times: int = 1) -> Size:
     iterations = code.unit.iterations
     return Size(1) if iterations is None else Size(iterations) >= _MIN_ITERATIONS * times
 
@@ -141,44 +129,30 @@ def _fits(kernel: Kernel, reuse: Reuse, items: int) -> bool:
     """Whether that many items an invocation leave the registers and the code a usual size."""
     tiled = sum(axis.bit for axis in reuse.axes)
     others = (loop for loop in kernel.top.inner() if loop not in reuse.operands)
-    if kernel.emulated or any(loop.exit_bits & tiled for loop in others):
+    if kernel.emulated or any(loop.exit_deps & tiled for loop in others):
         return False
 
     def own(values: Iterable[Instruction]) -> list[Instruction]:
-        return [value for value in values if kernel.bits_of(value) & tiled == tiled]
+        return [value for value in values if kernel.deps(value) & tiled == tiled]
 
     for loop in reuse.operands:
-        state = accesses.registers_of(
-            own([*(each.phi for each in loop.carried), *_held_across(kernel, loop)])
-        )
-        state += 2 * bool(kernel.masks_in(loop))
-        if (
-            items * state > _MAX_ACCUMULATORS
-            or 8 * items * code_size(own(loop.steps())) > _MAX_UNROLLED
-        ):
+        live = own([*(each.phi for each in loop.carried), *_live_across(kernel, loop)])
+        registers = accesses.registers_of(live) + 2 * bool(kernel.masks_in(loop))
+        unrolled = 8 * items * code_size(own(loop.insts()))
+        if items * registers > _MAX_ACCUMULATORS or unrolled > _MAX_UNROLLED:
             return False
-    return items * code_size(own(kernel.top.steps())) <= _MAX_INSTRUCTIONS
+    return items * code_size(own(kernel.top.insts())) <= _MAX_INSTRUCTIONS
 
 
-def _held_across(kernel: Kernel, loop: Loop) -> list[Instruction]:
+def _live_across(kernel: Kernel, loop: Loop) -> list[Instruction]:
     """The values in variables that are made before the loop, and needed in it or after it."""
-    order = {step: at for at, step in enumerate(kernel.top.steps())}
-    start = min(order[step] for step in loop.steps())
+    order = {inst: at for at, inst in enumerate(kernel.top.insts())}
+    start = min(order[inst] for inst in loop.insts())
     firsts = {each.first for outer in loop.outwards() for each in outer.carried}
-    held = [
-        step
-        for step in order
-        if order[step] < start and (step in kernel.kept or step.op == Op.Load)
-    ]
-    held += [each.phi for outer in loop.outwards() if outer is not loop for each in outer.carried]
-    held += [
-        result
-        for other in kernel.top.inner()
-        for result in other.results
-        if other.steps() and order[other.steps()[0]] < start and other not in loop.outwards()
-    ]
-    return [
-        value
-        for value in held
-        if value not in firsts and any(order.get(user, start) >= start for user in value.users)
-    ]
+    live = [i for i in order if order[i] < start and (i in kernel.materialized or i.op == Op.Load)]
+    live += [each.phi for outer in loop.outwards() if outer is not loop for each in outer.carried]
+    for other in kernel.top.inner():
+        if other.insts() and order[other.insts()[0]] < start and other not in loop.outwards():
+            live += other.results
+    needed = (value for value in live if any(order.get(u, start) >= start for u in value.users))
+    return [value for value in needed if value not in firsts]

@@ -1,4 +1,4 @@
-"""Stages a loop's loads through shared memory, some iterations at a time.
+"""Stages a loop's loads through shared memory, a chunk at a time, with double buffering.
 
 A load that is the same along one axis of a tile is made once for the workgroup, and each invocation
 keeps a tile of items in registers. The next chunk is fetched while this one is used. Every item
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.names import LoopControl
 from spvbuild.ir.types import NUMBERS, steps_of
-from spvbuild_plugins.tiling.emit.code import Index
+from spvbuild_plugins.tiling.emit.builder import Index
 from spvbuild_plugins.tiling.emit.sizes import Size
 from spvbuild_plugins.tiling.emit.writer import Writer
 from spvbuild_plugins.tiling.form.kernel import Axis, Kernel, Loop
@@ -27,30 +27,29 @@ class Operand(NamedTuple):
 
     loads: list[Instruction]
     axis: Axis | None
-    """The one axis of the tile along which they differ, if any."""
+    """The one axis of the tile along which the loads differ, if any."""
     position: int = 0
-    """Which index of the access chain tells them apart."""
+    """The position in the access chain of the index that tells the loads apart."""
 
     @property
     def phases(self) -> int:
-        """How many values each iteration takes in shared memory: a power of two."""
+        """The number of values that an iteration takes in shared memory: a power of two."""
         return 1 << (len(self.loads) - 1).bit_length()
 
 
 def find_operands(kernel: Kernel, loop: Loop, axes: list[Axis]) -> list[Operand]:
     """The loop's loads that differ between iterations, but not along all of those axes."""
     tiled = sum(axis.bit for axis in axes)
-    if not loop.counter or any(e.exit_bits & tiled for e in loop.outwards() if e is not loop):
+    if not loop.counter or any(e.exit_deps & tiled for e in loop.outwards() if e is not loop):
         return []
     found: list[Operand] = []
-    for load in accesses.number_loads(kernel, (step for run in loop.runs() for step in run.steps)):
-        bits = kernel.bits_of(load)
+    for load in accesses.numeric_loads(kernel, loop.direct_insts()):
+        bits = kernel.deps(load)
         is_reused = bits & loop.bit and bits & tiled != tiled
-        if is_reused and kernel.can_run_ahead(load, loop, tiled | loop.bit):
+        if is_reused and kernel.can_speculate(load, loop, tiled | loop.bit):
             axis = next((axis for axis in axes if axis.bit & bits), None)
-            if not any(
-                _join(kernel, found, at, load) for at, each in enumerate(found) if each.axis is axis
-            ):
+            alike = (at for at, each in enumerate(found) if each.axis is axis)
+            if not any(_join(kernel, found, at, load) for at in alike):
                 found.append(Operand([load], axis))
     return found
 
@@ -59,10 +58,8 @@ def _join(kernel: Kernel, operands: list[Operand], at: int, load: Instruction) -
     """Adds the load to that operand, if it is the next of an arithmetic progression."""
     loads = [*operands[at].loads, load]
     chains = [each.operands[0] for each in loads]
-    if (
-        len(loads) > _MAX_PHASES
-        or len({(c.operands[0], len(c.operands), c.type) for c in chains}) > 1
-    ):
+    shapes = {(chain.operands[0], len(chain.operands), chain.type) for chain in chains}
+    if len(loads) > _MAX_PHASES or len(shapes) > 1:
         return False
     if load.type.op not in NUMBERS or chains[0].operands[0].op != Op.Variable:
         return False
@@ -81,11 +78,11 @@ def _join(kernel: Kernel, operands: list[Operand], at: int, load: Instruction) -
     return True
 
 
-class Stage:
+class _Stage:
     """One operand's two buffers in shared memory, and the registers that it is fetched into."""
 
     def __init__(
-        self, writer: Writer, operand: Operand, loop: Loop, sizes: Sizes, shared: Any
+        self, writer: Writer, operand: Operand, loop: Loop, sizes: ChunkSizes, shared: Any
     ) -> None:
         """`shared` gives an array in shared memory, from its element type and its length."""
         self._writer, self._code, self._operand, self._loop = writer, writer.code, operand, loop
@@ -116,29 +113,27 @@ class Stage:
             line, column, _ = self._share(step)
             if tile is None:
                 return code.store(self._loaded(first, line, {}), self._fetched, step)
-            across, values = tile.span.invocations, []
+            across, id = tile.span.invocations, tile.span.axis.id
             start = tile.origin + column // across * (Size(across) * self._pack) + column % across
-            for at in range(self._pack):
-                values.append(
-                    self._loaded(first, line, {tile.span.axis.id: start + Size(across) * at})
-                )
-            packed = (
-                code.add(Op.CompositeConstruct, self._type, *values) if values[1:] else values[0]
-            )
+            ids = (start + Size(across) * at for at in range(self._pack))
+            values = [self._loaded(first, line, {id: each}) for each in ids]
+            packed = values[0]
+            if values[1:]:
+                packed = code.add(Op.CompositeConstruct, self._type, *values)
             return code.store(packed, self._fetched, step)
 
-    def publish(self, half: Index) -> None:
+    def commit(self, half: Index) -> None:
         """Stores what was fetched in one of the two buffers."""
         code = self._code
         with code.unrolled(self._steps) as step:
             line, column, number = self._share(step)
-            with code.when(number < self._lines * self._width):
+            with code.if_then(number < self._lines * self._width):
                 if self._tile:
-                    place = [half * self._half + line * (self._width + 1) + column]
+                    position = [half * self._half + line * (self._width + 1) + column]
                 else:
-                    place = [half * self._half + line // self._pack]
-                    place += [line % self._pack] if self._pack > 1 else []
-                code.store(code.load(self._fetched, step), self._shared, *place)
+                    position = [half * self._half + line // self._pack]
+                    position += [line % self._pack] if self._pack > 1 else []
+                code.store(code.load(self._fetched, step), self._shared, *position)
 
     def provide(self, half: Index, group: Index, step: Index) -> None:
         """Gives the loads their values in iteration `group + step` of the chunk.
@@ -147,28 +142,22 @@ class Stage:
         """
         writer, code, phases = self._writer, self._code, self._operand.phases
         for phase, load in enumerate(self._operand.loads):
-            code.line, line = load.line, step * phases + phase
+            code.line, line, type = load.line, step * phases + phase, writer.type_of(load)
             if (tile := self._tile) is None:
-                place = half * self._half + group * phases // self._pack + line // self._pack
-                value = code.load(self._shared, place)
+                position = half * self._half + group * phases // self._pack + line // self._pack
+                value = code.load(self._shared, position)
                 if self._pack > 1:
-                    value = code.add(
-                        Op.VectorExtractDynamic, writer.type_of(load), value, line % self._pack
-                    )
+                    value = code.add(Op.VectorExtractDynamic, type, value, line % self._pack)
                 code.frames[-1].values[load] = value
                 continue
             variable = writer.new_variable(load)
-            start = (
-                half * self._half + (group * phases + line) * (self._width + 1) + tile.invocation
-            )
+            start = half * self._half + (group * phases + line) * (self._width + 1)
+            start += tile.invocation
             with code.unrolled(Size(tile.span.items) // self._pack) as pack:
                 packed = code.load(self._shared, start + pack * tile.span.invocations)
                 for at in range(self._pack):
-                    value = (
-                        code.add(Op.CompositeExtract, writer.type_of(load), packed, at)
-                        if self._pack > 1
-                        else packed
-                    )
+                    is_scalar = self._pack == 1
+                    value = packed if is_scalar else code.add(Op.CompositeExtract, type, packed, at)
                     code.store(value, variable.variable, pack * self._pack + at)
 
     def _share(self, step: Index) -> tuple[Index, Index, Index]:
@@ -189,37 +178,32 @@ class Stage:
             second = writer.index(loads[1].operands[0].operands[1 + position])
             indices[position] = (start + (second - start) * (line % self._operand.phases)).value
 
-        with writer.supposing({self._loop.counter: first + line // self._operand.phases, **ids}):
-            pointer = writer.pointer(
-                loads[0].operands[0], False, move_to_phase if loads[1:] else None
-            )
+        with writer.substituting({self._loop.counter: first + line // self._operand.phases, **ids}):
+            change = move_to_phase if loads[1:] else None
+            pointer = writer.pointer(loads[0].operands[0], False, change)
             code.line = loads[0].line
             return code.load(pointer)
 
 
-class Sizes(NamedTuple):
-    """How a loop is staged."""
+class ChunkSizes(NamedTuple):
+    """The sizes with which a loop is staged."""
 
     workgroup: Size
     depth: Size
     """The iterations in a chunk."""
     unrolled: Size
-    """How many of them are unrolled together. It is a multiple of 4, or else `depth`."""
+    """The number of iterations that are unrolled together: a multiple of 4, or else `depth`."""
     pack: int
     """How many of an invocation's items share one vector of shared memory."""
 
 
 def write_staged(
-    writer: Writer,
-    operands: list[Operand],
-    sizes: Sizes,
-    arrays: dict[Any, Instruction],
-    loop: Loop,
+    writer: Writer, operands: list[Operand], sizes: ChunkSizes, arrays: dict[Any, Any], loop: Loop
 ) -> None:
-    """`arrays` holds the shared memory of earlier loops, which this one uses again."""
+    """Writes a staged loop. It reuses the shared memory of earlier loops, which `arrays` holds."""
     code, taken = writer.code, set[Instruction]()
 
-    def shared(type: Instruction, length: Size) -> Instruction:
+    def shared(type: Instruction, length: Size) -> Any:
         keys = ((type, length.expression, at) for at in range(len(operands)))
         key = next(key for key in keys if arrays.get(key) not in taken)
         if key not in arrays:
@@ -231,40 +215,37 @@ def write_staged(
         for stage in stages:
             stage.provide(half, group, step)
 
-    stages = [Stage(writer, operand, loop, sizes, shared) for operand in operands]
-    writer.supplied.update(load for operand in operands for load in operand.loads)
-    fewest, trips = writer.trip_range(loop)
-    differ = bool(writer.open_tiles(loop.exit_bits))
+    stages = [_Stage(writer, operand, loop, sizes, shared) for operand in operands]
+    writer.handled.update(load for operand in operands for load in operand.loads)
+    min_trips, trips = writer.trip_range(loop)
+    differ = bool(writer.open_tiles(loop.exit_deps))
     writer.start(loop)
     for stage in stages:
         stage.fetch(code.index(0))
-    with code.count(0, trips, sizes.depth) as first:
+    with code.for_range(0, trips, sizes.depth) as first:
         half, left = first // sizes.depth % 2, trips - first
         for stage in stages:
-            stage.publish(half)
+            stage.commit(half)
         code.barrier()
-        with code.when(code.index(sizes.depth) < left):
+        with code.if_then(code.index(sizes.depth) < left):
             for stage in stages:
                 stage.fetch(first + sizes.depth)
-        count = left.at_most(sizes.depth)
-        for_all = (fewest - fewest.at_most(first)).at_most(count) if differ else count
+        count = left.min(sizes.depth)
+        for_all = (min_trips - min_trips.min(first)).min(count) if differ else count
         in_groups = for_all // sizes.unrolled * sizes.unrolled
-        with (
-            writer.diverging(),
-            code.count(0, in_groups, sizes.unrolled, LoopControl.DontUnroll) as group,
-            code.unrolled(sizes.unrolled) as step,
-        ):
-            provide(group, step)
-            writer.iterate(loop, first + group + step)
-        with (
-            writer.diverging(),
-            code.count(in_groups, count, control=LoopControl.DontUnroll) as step,
-        ):
-            provide(code.index(0), step)
+        rolled = LoopControl.DontUnroll
+        with writer.diverging():
             with (
-                writer.each(loop.exit_bits),
-                code.when(first + step < writer.index(loop.trips) if differ else None),
+                code.for_range(0, in_groups, sizes.unrolled, rolled) as group,
+                code.unrolled(sizes.unrolled) as step,
             ):
-                writer.iterate(loop, first + step)
+                provide(group, step)
+                writer.iterate(loop, first + group + step)
+            with code.for_range(in_groups, count, control=rolled) as step:
+                provide(code.index(0), step)
+                with writer.for_items(loop.exit_deps):
+                    is_inside = first + step < writer.index(loop.trips) if differ else None
+                    with code.if_then(is_inside):
+                        writer.iterate(loop, first + step)
     code.barrier()
     writer.finish(loop)

@@ -12,13 +12,8 @@ from spvbuild_plugins.tiling.emit.sizes import Size, product
 from spvbuild_plugins.tiling.emit.tiles import Span, place_tiles
 from spvbuild_plugins.tiling.emit.writer import Writer
 from spvbuild_plugins.tiling.form.kernel import Axis, Kernel, code_size
-from spvbuild_plugins.tiling.schedules.accesses import (
-    axes_by_contiguity,
-    buffer_accesses,
-    bytes_of,
-    registers_of,
-)
-from spvbuild_plugins.tiling.schedules.counts import Counts
+from spvbuild_plugins.tiling.schedules import accesses
+from spvbuild_plugins.tiling.schedules.unrolling import TripCounts
 
 WORKGROUP = 256
 FULL_GPU = 1 << 18
@@ -43,12 +38,13 @@ class Shape:
             self.spans = [across._replace(invocations=self._width), down]
 
     def constants(self, items: int, max_width: int = _MAX_WIDTH) -> dict[Size, Size | int]:
-        """Items go down the second axis as far as it reaches, since rows share what they load."""
+        """The constants for that many items. They go down the second axis, as rows share loads."""
         if not self.spans[1:]:
             return {self._columns: items}
-        columns, rows = self._extents[0].ceil_div(self._adjacent), self._extents[1].rounded_up()
-        height = (WORKGROUP // columns.rounded_up().at_most(max_width)).at_most(rows)
-        down = (rows // height).at_most(items)
+        columns = self._extents[0].ceil_div(self._adjacent)
+        rows = self._extents[1].next_power_of_two()
+        height = (WORKGROUP // columns.next_power_of_two().min(max_width)).min(rows)
+        down = (rows // height).min(items)
         return {self._width: WORKGROUP // height, self._rows: down, self._columns: items // down}
 
     def fills(self, items: int) -> Size:
@@ -57,62 +53,56 @@ class Shape:
 
 
 def write_streams(code: ScheduledModule) -> int:
+    """Writes the `stream-N` schedules, and returns their workgroup size."""
     kernel = code.kernel
-    shape = Shape(code, axes_by_contiguity(kernel)[:2])
+    shape = Shape(code, accesses.axes_by_contiguity(kernel)[:2])
     writer = Writer(code, place_tiles(code, *shape.spans))
-    counts = Counts(writer, list(kernel.top.inner()))
+    counts = TripCounts(writer, list(kernel.top.inner()))
     writer.write_kernel()
     total, items = total_items(kernel), items_that_fit(kernel)
     if items > 1:
         # A light kernel is bound by memory at any size. Any other first needs to fill the GPU.
-        has_enough = total >= FULL_GPU * items if any(kernel.top.inner()) else Size(1)
-        code.offer(
-            f"stream-{items}",
-            shape.constants(items),
-            preferred=shape.fills(items) & has_enough,
-            is_portable=not any(kernel.top.inner()),
-        )
-        code.offer(
-            f"stream-{items}-unrolled",
-            shape.constants(items) | counts.fixed,
-            counts.can_unroll(items),
-        )
+        is_light, many = not any(kernel.top.inner()), shape.constants(items)
+        preferred = shape.fills(items) & (Size(1) if is_light else total >= FULL_GPU * items)
+        code.add_schedule(f"stream-{items}", many, preferred=preferred, is_portable=is_light)
+        code.add_schedule(f"stream-{items}-unrolled", many | counts.fixed, counts.can_unroll(items))
     # Neighbours in a square are more likely to leave a loop together than those in a row.
     ends_by_data = any(loop.counter is None for loop in kernel.top.inner())
     one = shape.constants(1, 8 if ends_by_data else _MAX_WIDTH)
-    code.offer("stream-1", one, preferred=shape.fills(1))
-    code.offer("stream-1-unrolled", one | counts.fixed, counts.can_unroll(1))
+    code.add_schedule("stream-1", one, preferred=shape.fills(1))
+    code.add_schedule("stream-1-unrolled", one | counts.fixed, counts.can_unroll(1))
     return WORKGROUP
 
 
 def total_items(kernel: Kernel) -> Size:
+    """The number of items in the grid."""
     return product(axis.extent for axis in kernel.axes)
 
 
 def has_divergent_loop(kernel: Kernel) -> bool:
-    every_axis = sum(axis.bit for axis in kernel.axes)
-    return bool(kernel.emulated) or any(loop.exit_bits & every_axis for loop in kernel.top.inner())
+    """Whether some loop's trip count may differ between items."""
+    loops = kernel.top.inner()
+    return bool(kernel.emulated) or any(loop.exit_deps & kernel.axis_bits for loop in loops)
 
 
 def local_registers(kernel: Kernel) -> int:
-    """How many registers one item's local arrays take."""
+    """The number of registers that one item's local arrays take."""
     variables = filter(memory.is_written, kernel.module.entry_points[0].operands[1].variables())
-    return sum(-(-bytes_of(pointee_of(variable)) // 4) for variable in variables)
+    return sum(-(-accesses.bytes_of(pointee_of(variable)) // 4) for variable in variables)
 
 
 def items_that_fit(kernel: Kernel) -> int:
-    """Enough items for 16 bytes of each array, or for rows to share a loop, if registers allow."""
+    """The items for each invocation: 16 bytes of each array or 8 rows, if registers allow."""
     if has_divergent_loop(kernel) or local_registers(kernel):
         return 1
-    steps, loops = kernel.top.steps(), list(kernel.top.inner())
-    sizes = [bytes_of(pointee_of(access.operands[0])) for access in buffer_accesses(steps)]
+    insts, loops = kernel.top.insts(), list(kernel.top.inner())
+    sizes = [accesses.accessed_bytes(access) for access in accesses.buffer_accesses(insts)]
     items = 8 if loops or max(sizes, default=4) < 4 else 4
-    live = [step for step in steps if step.op == Op.Load] + [
-        c.phi for loop in loops for c in loop.carried
-    ]
+    live = [inst for inst in insts if inst.op == Op.Load]
+    live += [each.phi for loop in loops for each in loop.carried]
     masks = {mask for loop in loops for mask in kernel.masks_in(loop)}
-    registers = registers_of(live) + len(masks) * len(loops)
-    most = min(_MAX_REGISTERS // max(registers, 1), _MAX_INSTRUCTIONS // max(code_size(steps), 1))
-    while items > max(most, 1):
+    registers = accesses.registers_of(live) + len(masks) * len(loops)
+    limit = min(_MAX_REGISTERS // max(registers, 1), _MAX_INSTRUCTIONS // max(code_size(insts), 1))
+    while items > max(limit, 1):
         items //= 2
     return items

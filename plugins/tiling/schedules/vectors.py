@@ -40,12 +40,12 @@ class VectorView:
         self._length = Size(length_value(variable, 0) or 0)
 
     def pointer(self, access: Instruction, is_reached: bool) -> Instruction:
-        """To the vector that starts at the element of that access."""
+        """Emits a pointer to the vector that starts at the element of that access."""
         values, (_, (_, index)) = self._values, memory.path_of(access.operands[0])
         position = values.index(index) // self._ratio
         if not is_reached:
             values.code.conditions.append(self._length.is_multiple_of(self._ratio).expression)
-            position = position.at_most(values.last_index(self._length // self._ratio))
+            position = position.min(values.last_index(self._length // self._ratio))
         values.code.line = access.line
         return values.code.element(self._variable, 0, position)
 
@@ -64,9 +64,7 @@ def can_view_as_vectors(kernel: Kernel, found: list[Instruction]) -> bool:
         and length.place[2:] == (0, accesses.bytes_of(element))
         and uses == set(found)
         and [memory.binding_of(each) for each in kernel.module.variables()].count(binding) == 1
-        and all(
-            accesses.bytes_of(memory.path_of(each.operands[0])[1][1].type) == 4 for each in found
-        )
+        and all(accesses.bytes_of(memory.path_of(i.operands[0])[1][1].type) == 4 for i in found)
     )
 
 
@@ -76,23 +74,23 @@ def find_vectors(kernel: Kernel) -> dict[Instruction, list[Instruction]]:
         return {}
     axis = accesses.axes_by_contiguity(kernel)[0]
     by_variable = dict[Instruction, list[Instruction]]()
-    for access in accesses.buffer_accesses(kernel.top.steps()):
+    for access in accesses.buffer_accesses(kernel.top.insts()):
         by_variable.setdefault(memory.root_of(access.operands[0]), []).append(access)
 
     def is_dense(access: Instruction) -> bool:
-        size, run = accesses.bytes_of(pointee_of(access.operands[0])), kernel.place[access][1]
-        step = accesses.coefficient(kernel, access, axis.id)
+        size, block = accesses.accessed_bytes(access), kernel.location[access][1]
+        stride = accesses.coefficient(kernel, access, axis.id)
         return (
             size <= 4
-            and step is not None
-            and step.constant == size
-            and run is not None
-            and not kernel.bits_of_mask(run.mask) & axis.bit
+            and stride is not None
+            and stride.constant == size
+            and block is not None
+            and not kernel.mask_deps(block.mask) & axis.bit
             and accesses.alignment(kernel, access, axis.id, COMPONENTS * size).expression != 0
         )
 
-    steps = [access for found in by_variable.values() for access in found]
-    if all(accesses.bytes_of(pointee_of(each.operands[0])) >= 4 for each in steps):
+    insts = [access for found in by_variable.values() for access in found]
+    if all(accesses.accessed_bytes(each) >= 4 for each in insts):
         return {}
     vectors = {
         variable: found
@@ -100,11 +98,12 @@ def find_vectors(kernel: Kernel) -> dict[Instruction, list[Instruction]]:
         if all(map(is_dense, found)) and can_view_as_vectors(kernel, found)
     }
     # Any other access that was coalesced would now be four times as scattered.
-    others = (each for each in steps if memory.root_of(each.operands[0]) not in vectors)
+    others = (each for each in insts if memory.root_of(each.operands[0]) not in vectors)
     return {} if any(accesses.is_contiguous(kernel, each, axis.id) for each in others) else vectors
 
 
 def write_vectors(code: ScheduledModule, buffers: dict[Instruction, list[Instruction]]) -> int:
+    """Writes the `vectors-N` schedules, and returns their workgroup size."""
     kernel = code.kernel
     axes = accesses.axes_by_contiguity(kernel)[:2]
     shape = Shape(code, axes, adjacent=COMPONENTS)
@@ -115,12 +114,14 @@ def write_vectors(code: ScheduledModule, buffers: dict[Instruction, list[Instruc
         view = VectorView(writer, variable, vector)
         for access in found:
             is_aligned &= accesses.alignment(kernel, access, axes[0].id, accesses.bytes_of(vector))
-            writer.own_steps[access] = partial(_access, writer, view, code.local(vector))
+            writer.custom_insts[access] = partial(_access, writer, view, code.local(vector))
     writer.write_kernel()
     code.conditions.append(is_aligned.expression)
     vectors = min(4, items_that_fit(kernel) // 2)
-    code.offer(f"vectors-{vectors}", shape.constants(vectors), preferred=shape.fills(vectors))
-    code.offer("vectors-1", shape.constants(1), preferred=shape.fills(1), is_portable=True)
+    code.add_schedule(
+        f"vectors-{vectors}", shape.constants(vectors), preferred=shape.fills(vectors)
+    )
+    code.add_schedule("vectors-1", shape.constants(1), preferred=shape.fills(1), is_portable=True)
     return WORKGROUP
 
 
@@ -131,11 +132,11 @@ def _access(
     code, tile = writer.code, writer.tiles[0]
     component = writer.item(tile) % COMPONENTS
     if access.op == Op.Load:
-        with code.when(component.equals(0)):
+        with code.if_then(component.equals(0)):
             code.store(code.load(view.pointer(access, is_reached=True)), held)
         return code.load(held, component)
     code.store(writer.value(access.operands[1]), held, component)
-    with code.when(component.equals(COMPONENTS - 1)):
+    with code.if_then(component.equals(COMPONENTS - 1)):
         code.store(code.load(held), view.pointer(access, is_reached=True))
     return None
 

@@ -25,7 +25,7 @@ from tests.support.pages import example
 
 SUM = f"{GUARD} {LOOP} total += a[y * n + k] * b[k * w + x];"
 PRODUCT = shader(SUM + STORE)
-REFUSED = {
+UNSCHEDULABLE = {
     "it uses OpControlBarrier": shader(f"barrier(); {SUM} {STORE}"),
     "it uses OpGroupNonUniformIAdd": shader(f"{SUM} c[y * w + x] = subgroupAdd(total);").replace(
         "450", "450\n#extension GL_KHR_shader_subgroup_arithmetic : require", 1
@@ -43,7 +43,7 @@ REFUSED = {
     "it uses shared memory": shader(f"{SUM} s = total; {STORE}", "shared int s;"),
     "it reads LocalInvocationIndex": shader(f"{SUM} c[gl_LocalInvocationIndex] = total;"),
     "its invocations communicate through memory": PRODUCT.replace("buffer A", "coherent buffer A"),
-    "a loop of it may wait for another invocation": shader("while (atomicOr(a[0], 0) == 0) {}"),
+    "one of its loops may wait for another invocation": shader("while (atomicOr(a[0], 0) == 0) {}"),
     "its push constants have no room for the schedule's own": PRODUCT.replace(
         "h, n;", "h, n, spare[29];"
     ),
@@ -66,9 +66,9 @@ def product(monkeypatch):
     return scheduled(PRODUCT)
 
 
-@pytest.mark.parametrize("why", REFUSED)
-def test_a_refusal_says_why(why):
-    assert said(REFUSED[why]) == [f"no schedules, because {why}"]
+@pytest.mark.parametrize("why", UNSCHEDULABLE)
+def test_a_kernel_without_schedules_says_why(why):
+    assert said(UNSCHEDULABLE[why]) == [f"no schedules, because {why}"]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_an_assertion_about_the_launch_does_not_stop_schedules():
     assert total[4096].schedules(np.ones(2, i32), out) == ["plain"]
 
 
-def test_an_axis_that_the_kernel_cannot_tell_apart_is_still_refused():
+def test_an_axis_that_the_kernel_cannot_tell_apart_is_still_rejected():
     kernel = scheduled(shader(f"{LOOP} total += a[k]; c[x] = total;", size="local_size_x = 8"))
     with pytest.raises(ValueError, match="does not use its y axis"):
         kernel[64, 256]
@@ -184,7 +184,7 @@ def test_a_wrong_word_in_the_environment_is_named(product, monkeypatch):
         product[256, 256](*arguments(256, 256, 64))
 
 
-def test_using_refuses_a_call_for_which_the_schedule_is_not_legal(product):
+def test_using_rejects_a_call_for_which_the_schedule_is_not_legal(product):
     a, b, *others = arguments(40, 9, 5)
     assert product[40, 9].using("tile-64").plan(a, b, *others).schedule == "tile-64"
     with pytest.raises(
@@ -225,7 +225,10 @@ def test_no_schedule_makes_more_iterations_than_the_driver_allows(product, n):
 
 
 def test_explain_starts_with_a_line_for_each_kernel(project, capfd):
-    sources = {"gather": shader("c[x] = a[b[x]];"), "sharing": REFUSED["it uses shared memory"]}
+    sources = {
+        "gather": shader("c[x] = a[b[x]];"),
+        "sharing": UNSCHEDULABLE["it uses shared memory"],
+    }
     project.write({f"demo/{name}.comp": text for name, text in sources.items()})
     main(["explain", str(project.root)])
     assert capfd.readouterr().out.splitlines()[:3] == [

@@ -1,4 +1,4 @@
-"""`launcher.profile`: its counts, worked out by hand; and ours beside hand-written schedules'."""
+"""`launcher.profile`: its counts, computed by hand; and ours beside hand-written schedules'."""
 
 import numpy as np
 import pytest

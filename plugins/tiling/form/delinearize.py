@@ -1,4 +1,4 @@
-"""Gives a kernel more axes where it takes one id apart, as `i / w` and `i % w`."""
+"""Delinearization: gives a kernel more axes where it divides one id, as in `i / w` and `i % w`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.operations import SMAX, UMAX, operation_of
 from spvbuild.ir.types import bits_of, width_of
-from spvbuild_plugins.tiling.form.ids import absorb_guards
+from spvbuild_plugins.tiling.form.ids import absorb_guards, replace_equal_forms
 from spvbuild_plugins.tiling.form.scratch import DIVISIONS, Scratch, uncast
 from spvbuild_plugins.tiling.form.simplify import simplify
 
@@ -19,17 +19,19 @@ _SHIFTS = (Op.ShiftRightLogical, Op.ShiftRightArithmetic)
 _MAX_AXES = 6
 _MAX_SEARCHED = 12
 _MAX_TILE = 1 << 12
+_Ratio = list[int | Instruction]
+"""The factors of a product: a constant, and then any values."""
 
 
-def may_unflatten(scratch: Scratch) -> bool:
+def may_delinearize(scratch: Scratch) -> bool:
     """Whether anything is divided that may be an id."""
     divides = (user.op in DIVISIONS for id in scratch.extents for user in _users(id))
     shifts = (_by_constant_bits(scratch, id) for id in scratch.extents)
     return any(divides) or any(shifts) or bool(_divisors(scratch))
 
 
-def unflatten(scratch: Scratch) -> bool:
-    """Splits axes for as long as an id is divided. Says whether any was."""
+def delinearize(scratch: Scratch) -> bool:
+    """Splits axes for as long as an id is divided, and returns whether any was."""
     before = len(scratch.extents)
     while len(scratch.extents) < _MAX_AXES:
         simplify(scratch, divisors := _divisors(scratch))
@@ -99,63 +101,49 @@ def _split(scratch: Scratch, id: Instruction) -> bool:
     column = scratch.new_id(("min", width, extent))
     row = scratch.new_id(("//", ("+", extent, width, -1), width))
     for division in divisions:
-        if (times := _ratio(forms.of(divisor), forms.of(division.operands[1]))) is not None:
-            _divide_parts(division, times, row, column, scratch)
+        if (ratio := _ratio(forms.of(divisor), forms.of(division.operands[1]))) is not None:
+            _divide_parts(division, ratio, row, column, scratch)
     start = scratch.function.start
     whole = scratch.new(start, Op.IAdd, first := scratch.new(start, Op.IMul, row, divisor), column)
     scratch.hoist(divisor, before=first)
     for user in list(id.users):
         scratch.edit.substitute(user, id, whole)
     # The last row may reach past the grid.
-    boolean, limit = scratch.edit.bool_type(), scratch.word(extent)
+    boolean, limit = scratch.edit.bool_type(), scratch.launch_value(extent)
     is_inside = scratch.new(whole.next, Op.ULessThan, whole, limit, type=boolean)
-    scratch.edit.rewrite(
-        scratch.edit.insert_branch(is_inside.next, is_inside, when=False), Op.Return
-    )
-    _recognise_remainders(scratch, column)
+    outside = scratch.edit.insert_branch(is_inside.next, is_inside, when=False)
+    scratch.edit.rewrite(outside, Op.Return)
+    replace_equal_forms(scratch, Op.ISub, [column])  # `i - i / w * w` is the column too.
     return True
 
 
 def _divide_parts(
-    division: Instruction,
-    times: tuple[int, list[Instruction]],
-    row: Instruction,
-    column: Instruction,
-    scratch: Scratch,
+    division: Instruction, ratio: _Ratio, row: Instruction, column: Instruction, scratch: Scratch
 ) -> None:
-    """`(row * times * d + column) / d` is `row * times + column / d`."""
+    """Rewrites `(row * ratio * d + column) / d` as `row * ratio + column / d`."""
     is_quotient, divisor = division.op in _QUOTIENTS, uncast(division.operands[1])
-    if times == (1, []):
+    if ratio == [1]:
         result = row if is_quotient else column
     else:
         divisor = scratch.as_type(divisor, scratch.u32, division)
         result = scratch.new(division, Op.UDiv if is_quotient else Op.UMod, column, divisor)
-        for factor in (times[0], *times[1]) if is_quotient else ():
+        for factor in ratio if is_quotient else ():
             row = scratch.new(division, Op.IMul, row, factor)
         result = scratch.new(division, Op.IAdd, row, result) if is_quotient else result
     scratch.edit.replace(division, scratch.as_type(result, division.type, division))
-
-
-def _recognise_remainders(scratch: Scratch, column: Instruction) -> None:
-    """`i - i / w * w` is the column too."""
-    forms = AffineForms()
-    differences = [each for each in scratch.function.instructions() if each.op == Op.ISub]
-    for found in [each for each in differences if forms.of(each) == forms.of(column)]:
-        if width_of(found.type) == 32:
-            scratch.edit.replace(found, scratch.as_type(column, found.type, found))
 
 
 def _size(form: Form) -> tuple[int, int]:
     return max(((len(monomial), factor) for monomial, factor in form.terms.items()), default=(0, 0))
 
 
-def _ratio(large: Form, small: Form) -> tuple[int, list[Instruction]] | None:
-    """The constant and the values whose product is `large / small`, if that is plainly whole."""
+def _ratio(large: Form, small: Form) -> _Ratio | None:
+    """The factors of `large / small`, if the division is evidently exact."""
     if large == small:
-        return 1, []
+        return [1]
     if len(large.terms) != 1 or len(small.terms) != 1:
         return None
     ((monomial, factor),), ((part, divisor),) = large.terms.items(), small.terms.items()
     if divisor < 1 or factor % divisor or Counter(part) - Counter(monomial):
         return None
-    return factor // divisor, list((Counter(monomial) - Counter(part)).elements())
+    return [factor // divisor, *(Counter(monomial) - Counter(part)).elements()]

@@ -6,7 +6,7 @@ from functools import partial
 
 from spvbuild.ir import Op
 from spvbuild.ir.types import scalar_of
-from spvbuild_plugins.tiling.emit.code import Index
+from spvbuild_plugins.tiling.emit.builder import Index
 from spvbuild_plugins.tiling.emit.sizes import Size, product
 from spvbuild_plugins.tiling.emit.writer import Writer
 from spvbuild_plugins.tiling.form.kernel import Kernel, Loop, code_size
@@ -18,8 +18,11 @@ _MAX_UNROLLED = 24_000
 """The most instructions that unrolling may make, for all of an invocation's items."""
 
 
-class Counts:
-    """Making one tells the writer to use the constants. Each is 0 where the count is not fixed."""
+class TripCounts:
+    """The trip counts of short loops as constants, each 0 where the count is not specialized.
+
+    Creating one tells the writer to use the constants.
+    """
 
     def __init__(self, writer: Writer, loops: list[Loop]) -> None:
         kernel, code = writer.kernel, writer.code
@@ -37,9 +40,10 @@ class Counts:
             writer.trips[loop] = partial(_fixed_or, code.index(constant))
             self._is_exact &= is_exact & (count >= 1) & (count <= _MAX_TRIPS)
             times = product(known[outer][0] for outer in loop.outwards() if outer in short)
-            self._instructions += times * sum(code_size(run.steps) for run in loop.runs())
+            self._instructions += times * code_size(loop.direct_insts())
 
     def can_unroll(self, items: int) -> Size:
+        """The condition for unrolling the loops, with that many items an invocation."""
         # The driver would keep every mask that unrolled items share, and run out of registers.
         fits = self._instructions <= _MAX_UNROLLED // items
         return self._is_exact & fits & int(items == 1 or not self._has_masks)
@@ -52,15 +56,14 @@ def _fixed_or(constant: Index, count: Index) -> Index:
 
 def _may_round_otherwise(kernel: Kernel) -> bool:
     """A driver evaluates maths on constants in its own way, and unrolling makes constants."""
-    every_axis = sum(axis.bit for axis in kernel.axes)
     return kernel.is_strict and any(
-        step.op in _INEXACT
-        and scalar_of(step.type).op == Op.TypeFloat
+        inst.op in _INEXACT
+        and scalar_of(inst.type).op == Op.TypeFloat
         and any(
-            kernel.holds(loop, operand) and not kernel.bits_of(operand) & every_axis
-            for operand in step.references()
+            kernel.defined_in(loop, operand) and not kernel.deps(operand) & kernel.axis_bits
+            for operand in inst.references()
             if operand not in kernel.loads
         )
         for loop in kernel.top.inner()
-        for step in loop.steps()
+        for inst in loop.insts()
     )

@@ -1,11 +1,10 @@
-"""Puts loops into one form: counted from 0 where they can be, with every result a phi."""
+"""Canonicalizes loops: counted from 0 where they can be, and with every result a phi."""
 
 from __future__ import annotations
 
 from functools import partial
 
 from spvbuild import transform
-from spvbuild.analysis import memory
 from spvbuild.analysis.affine import AffineForms
 from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.launch.expressions import at_least
@@ -13,12 +12,13 @@ from spvbuild.analysis.loops import Counter, Loop, Loops
 from spvbuild.ir import Block, Instruction, Op
 from spvbuild.ir.operations import SMAX, UMAX
 from spvbuild.ir.types import bits_of, pointee_of, width_of
-from spvbuild_plugins.tiling.form.legality import ACCESSES, Unschedulable
-from spvbuild_plugins.tiling.form.scratch import MAY_TRAP, Scratch
+from spvbuild_plugins.tiling.form.legality import Unschedulable
+from spvbuild_plugins.tiling.form.scratch import MAY_TRAP, Scratch, accesses_by_binding
 
 Counted = dict[Block, tuple[Instruction, Instruction]]
 """The counter and the trip count of each counted loop, by its header."""
 _MAX_SLICE = 100
+_LESS_THAN = {False: (Op.ULessThan, Op.ULessThanEqual), True: (Op.SLessThan, Op.SLessThanEqual)}
 
 
 def count_loops(scratch: Scratch, loops: Loops) -> Counted:
@@ -36,13 +36,11 @@ def close_loops(scratch: Scratch, loops: Loops) -> None:
     for loop in reversed(list(loops)):
         edges = loops.cfg.predecessors.get(loop.merge, [])
         if not edges:
-            raise Unschedulable("a loop of it has no end", loop.header.end)
+            raise Unschedulable("one of its loops never ends", loop.header.end)
         if loop.merge.is_loop_header:  # There is no block between the two for such a phi.
             raise Unschedulable("one of its loops ends in the header of another", loop.header.end)
-        values = [
-            v for block in loops.cfg.order if loops.holds(loop, block) for v in block.instructions()
-        ]
-        for value in values:
+        blocks = [block for block in loops.cfg.order if loops.holds(loop, block)]
+        for value in [each for block in blocks for each in block.instructions()]:
             users = [user for user in value.users if not loops.holds(loop, user)]
             if users := [u for u in users if u.op != Op.Phi or u.block is not loop.merge]:
                 if value.type.op == Op.TypePointer:
@@ -54,26 +52,21 @@ def close_loops(scratch: Scratch, loops: Loops) -> None:
 
 
 def promote_outputs(scratch: Scratch, loops: Loops, counted: Counted) -> None:
-    """Keeps an element that a loop updates, as in `c[y, x] += ...`, in a register meanwhile."""
+    """Scalar promotion: keeps an element that a loop updates, as `c[y, x]`, in a register."""
     is_promoted = False
     for loop in loops:
-        by_binding: dict[object, list[Instruction]] = {}
-        for block in filter(partial(loops.holds, loop), loops.cfg.order):
-            for access in (each for each in block.instructions() if each.op in ACCESSES):
-                binding = memory.binding_of(memory.root_of(access.operands[0]))
-                if binding in scratch.written:
-                    by_binding.setdefault(binding, []).append(access)
-        for accesses in by_binding.values():
-            if _is_one_element(accesses, loop, loops) and _always_runs(
-                accesses[0], loop, loops, counted, scratch
-            ):
+        blocks = filter(partial(loops.holds, loop), loops.cfg.order)
+        body = (each for block in blocks for each in block.instructions())
+        for binding, accesses in accesses_by_binding(body).items():
+            is_candidate = binding in scratch.written and _is_one_element(accesses, loop, loops)
+            if is_candidate and _always_runs(accesses[0], loop, loops, counted, scratch):
                 _promote(accesses, loop, loops, scratch)
                 is_promoted = True
     if is_promoted:
         transform.promote_memory_to_registers(scratch.function, scratch.edit)
 
 
-def _entry_of(loop: Loop, loops: Loops) -> Instruction:
+def _preheader_end(loop: Loop, loops: Loops) -> Instruction:
     return loops.cfg.dominator[loop.header].end
 
 
@@ -97,23 +90,23 @@ def _is_countable(counter: Counter, loop: Loop, loops: Loops, scratch: Scratch) 
         return True  # If such a counter wraps, the loop never ends.
     if (limit := scratch.launch.of(counter.limit, counter.is_signed)) is None:
         return False
-    least, most = (-(1 << 31), (1 << 31) - 1) if counter.is_signed else (0, (1 << 32) - 1)
+    low, high = (-(1 << 31), (1 << 31) - 1) if counter.is_signed else (0, (1 << 32) - 1)
     reach = limit + counter.stride
-    scratch.exact(at_least(-reach, -most) if counter.stride > 0 else at_least(reach, least))
+    scratch.exact(at_least(-reach, -high) if counter.stride > 0 else at_least(reach, low))
     return True
 
 
 def _count(
     counter: Counter, loop: Loop, loops: Loops, scratch: Scratch
 ) -> tuple[Instruction, Instruction]:
-    edit, end, header = scratch.edit, _entry_of(loop, loops), loop.header
+    edit, end, header = scratch.edit, _preheader_end(loop, loops), loop.header
     for value in (counter.limit, *(test for test, _ in counter.others)):
         scratch.hoist(value, end, partial(loops.holds, loop))
     trips = _trip_count(counter, end, scratch)
     inductions = loops.inductions(loop)
     number = edit.insert(header.next, Op.Phi, scratch.u32)
-    following = scratch.new(loop.latch.end, Op.IAdd, number, 1)
-    edit.set_operands(number, [edit.constant(scratch.u32, 0), end.block, following, loop.latch])
+    incremented = scratch.new(loop.latch.end, Op.IAdd, number, 1)
+    edit.set_operands(number, [edit.constant(scratch.u32, 0), end.block, incremented, loop.latch])
     for phi, first, _, step, sign in inductions:
         if phi.type.op == Op.TypeInt and width_of(phi.type) == 32 and not loops.holds(loop, step):
             start = header.phis()[-1].next
@@ -124,9 +117,11 @@ def _count(
                 op = Op.IAdd if sign > 0 else Op.ISub
                 edit.replace(phi, scratch.new(start, op, first, moved, type=phi.type))
     branch = counter.tested_in.terminator
-    goes_on = scratch.new(counter.tested_in.end, Op.ULessThan, number, trips, type=edit.bool_type())
+    continues = scratch.new(
+        counter.tested_in.end, Op.ULessThan, number, trips, type=edit.bool_type()
+    )
     targets = sorted(branch.operands[1:3], key=lambda target: target is not counter.body)
-    edit.set_operands(branch, [goes_on, *targets])
+    edit.set_operands(branch, [continues, *targets])
     return number, trips
 
 
@@ -138,12 +133,7 @@ def _trip_count(counter: Counter, before: Instruction, scratch: Scratch) -> Inst
     if stride == 1 and not counter.includes_limit:
         trips = new(Op.ISub, new(greatest, high, low), low)
     else:
-        at_least_once = {
-            (False, False): Op.ULessThan,
-            (False, True): Op.ULessThanEqual,
-            (True, False): Op.SLessThan,
-            (True, True): Op.SLessThanEqual,
-        }[counter.is_signed, counter.includes_limit]
+        at_least_once = _LESS_THAN[counter.is_signed][counter.includes_limit]
         span = new(Op.ISub, new(Op.ISub, high, low), int(not counter.includes_limit))
         trips = new(Op.IAdd, new(Op.UDiv, span, stride), 1)
         trips = new(Op.Select, new(at_least_once, low, high, type=boolean), trips, 0)
@@ -154,21 +144,18 @@ def _trip_count(counter: Counter, before: Instruction, scratch: Scratch) -> Inst
 
 def _is_one_element(accesses: list[Instruction], loop: Loop, loops: Loops) -> bool:
     forms, pointer = AffineForms(), accesses[0].operands[0]
-    return (
-        all(each.op in (Op.Load, Op.Store) for each in accesses)
-        and loops.is_invariant(loop, pointer)
-        and all(
-            each.operands[0].type is pointer.type
-            and forms.of_address(each.operands[0]) == forms.of_address(pointer)
-            for each in accesses
-        )
+    return loops.is_invariant(loop, pointer) and all(
+        each.op in (Op.Load, Op.Store)
+        and each.operands[0].type is pointer.type
+        and forms.of_address(each.operands[0]) == forms.of_address(pointer)
+        for each in accesses
     )
 
 
 def _always_runs(
     access: Instruction, loop: Loop, loops: Loops, counted: Counted, scratch: Scratch
 ) -> bool:
-    """Whether whoever enters the loop makes the access, at a launch where no count is 0."""
+    """Whether every item that enters the loop makes the access, if no trip count is 0."""
     block, counts = access.block, []
     for around in (loops.innermost[block] or loop).outwards():
         trips = scratch.launch.of(counted[around.header][1]) if around.header in counted else None
@@ -184,15 +171,15 @@ def _always_runs(
 
 
 def _promote(accesses: list[Instruction], loop: Loop, loops: Loops, scratch: Scratch) -> None:
-    edit, pointer, end = scratch.edit, accesses[0].operands[0], _entry_of(loop, loops)
+    edit, pointer, end = scratch.edit, accesses[0].operands[0], _preheader_end(loop, loops)
     scratch.hoist(pointer, end, partial(loops.holds, loop))
     type, after = pointee_of(pointer), (loop.merge.phis() or [loop.merge])[-1].next
-    cell = edit.local_variable(scratch.function, type)
+    variable = edit.local_variable(scratch.function, type)
     first = edit.insert(end, Op.Load, type, pointer)
-    edit.insert(end, Op.Store, None, cell, first)
+    edit.insert(end, Op.Store, None, variable, first)
     edit.set_line(first, accesses[0].line)
     for store in [each for each in accesses if each.op == Op.Store][:1]:
-        last = edit.insert(after, Op.Store, None, pointer, edit.insert(after, Op.Load, type, cell))
-        edit.set_line(last, store.line)
+        last = edit.insert(after, Op.Load, type, variable)
+        edit.set_line(edit.insert(after, Op.Store, None, pointer, last), store.line)
     for access in accesses:
-        edit.set_operands(access, [cell, *access.operands[1 : 1 + (access.op == Op.Store)]])
+        edit.set_operands(access, [variable, *access.operands[1 : 1 + (access.op == Op.Store)]])

@@ -1,4 +1,4 @@
-"""Finds the loops of compare-and-swap that stand in for an atomic update which a device lacks."""
+"""Recognises compare-and-swap loops that emulate an atomic update which a device lacks."""
 
 from __future__ import annotations
 
@@ -8,29 +8,30 @@ from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.loops import Loop, Loops, skip_empty
 from spvbuild.analysis.uniformity import Uniformity
 from spvbuild.ir import Instruction, Op
-from spvbuild_plugins.tiling.form.legality import ATOMICS, CONTROL, Unschedulable
-from spvbuild_plugins.tiling.form.operators import Operator, step_of
+from spvbuild.ir.model import ATOMICS
+from spvbuild_plugins.tiling.form.legality import CONTROL, Unschedulable
+from spvbuild_plugins.tiling.form.operators import Operator, match_reduction
 from spvbuild_plugins.tiling.form.scratch import Scratch, uncast
 
 
-def collapse_updates(scratch: Scratch) -> dict[Instruction, Operator]:
-    """Replaces each such loop by one instruction, and refuses any other wait on an atomic."""
+def collapse_cas_loops(scratch: Scratch) -> dict[Instruction, Operator]:
+    """Replaces each compare-and-swap loop by one instruction, and rejects any other spin loop."""
     if not any(each.op in ATOMICS for each in scratch.function.instructions()):
         return {}
     loops = Loops(scratch.function)
     found = dict(filter(None, [_collapse(loop, loops, scratch) for loop in loops]))
     if found:
         scratch.tidy()
-        for step in scratch.function.instructions():
-            if step.op == Op.AtomicLoad and not step.users:  # It gave a loop its first guess.
-                scratch.edit.erase(step)
+        for inst in scratch.function.instructions():
+            if inst.op == Op.AtomicLoad and not inst.users:  # It gave a loop its first guess.
+                scratch.edit.erase(inst)
         scratch.tidy()
         loops = Loops(scratch.function)
-    steps = scratch.function.instructions()
-    atomics = {each: 1 for each in steps if each.op in ATOMICS and loops.innermost.get(each.block)}
+    insts = scratch.function.instructions()
+    atomics = {each: 1 for each in insts if each.op in ATOMICS and loops.innermost.get(each.block)}
     uniformity = Uniformity(scratch.function, atomics, loops)
     for loop in filter(uniformity.of_exit, loops):
-        raise Unschedulable("a loop of it may wait for another invocation", loop.header.end)
+        raise Unschedulable("one of its loops may wait for another invocation", loop.header.end)
     return found
 
 
@@ -46,7 +47,7 @@ def _collapse(loop: Loop, loops: Loops, scratch: Scratch) -> tuple[Instruction, 
     branches = [each for each in body if each.op in (Op.BranchConditional, Op.Switch)]
     tests = [each for each in branches if not is_invariant(each.operands[0])]
     pointer, scope, semantics, _, new, expected = swap.operands
-    step = step_of(uncast(new), lambda value: uncast(value) is phi)
+    step = match_reduction(uncast(new), lambda value: uncast(value) is phi)
     is_retry = (
         expected is phi
         and loops.innermost[swap.block] is loop
@@ -58,9 +59,8 @@ def _collapse(loop: Loop, loops: Loops, scratch: Scratch) -> tuple[Instruction, 
     )
     if not is_retry or step is None or step.terms[1:] or uncast(new).op in (Op.ISub, Op.FSub):
         return None
-    if loops.has_return(loop) or loop.merge.phis():
-        return None
-    if not all(map(is_invariant, (pointer, *step.terms))):
+    has_results = loops.has_return(loop) or loop.merge.phis()
+    if has_results or not all(map(is_invariant, (pointer, *step.terms))):
         return None
     edit, test = scratch.edit, tests[0].operands[0]
     update = edit.insert(swap, Op.AtomicExchange, swap.type, pointer, scope, semantics, *step.terms)
