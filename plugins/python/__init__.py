@@ -21,12 +21,14 @@ from spvbuild.plugin import (
 
 @hookimpl
 def spvbuild_front_ends() -> list[FrontEnd]:
+    """Registers the front end for `.py` files."""
     functions = Functions(compile_sources, compile_live)
     return [FrontEnd("python", [".py"], scan=scan, takes_defines=False, functions=functions)]
 
 
 @hookimpl
 def spvbuild_passes() -> list[Pass]:
+    """Registers the passes that finish a Python kernel."""
     late: dict[str, Any] = {"stage": "legalize", "after": ["tiling"], "before": ["aliasing"]}
     return [
         _pass("zeroing", "zeroing:zero_arrays", stage="check", before=["races"]),
@@ -48,6 +50,7 @@ def _pass(name: str, function: str, **order: Any) -> Pass:
 
 
 def expand_positions(unit: Unit) -> None:
+    """Runs the `positions` pass, if the kernel uses cooperative matrices."""
     if unit.function and unit.function.matrices:
         from spvbuild_plugins.python import positions
 
@@ -55,18 +58,21 @@ def expand_positions(unit: Unit) -> None:
 
 
 def scan(source: Source) -> Scan:
+    """Tells whether a module has kernels, without importing it."""
     from spvbuild_plugins.python.project import scanning
 
     return scanning.scan(source)
 
 
 def compile_sources(sources: Sequence[Source]) -> Iterable[Sequence[Part]]:
+    """Compiles the kernels of these modules ahead of time, in a child process."""
     from spvbuild_plugins.python.project.parent import compile_in_child
 
     return compile_in_child(sources)
 
 
 def compile_live(definition: Any, source: Source) -> Live:
+    """Compiles one kernel just in time, in this process."""
     from spvbuild_plugins.python.compiler import compile_kernel
 
     return compile_kernel(definition, source)

@@ -11,6 +11,8 @@ from spvbuild.plugin import BuildError
 
 
 class Location(NamedTuple):
+    """A node of a function's syntax tree, with the source text around it."""
+
     file: str
     lines: list[str]
     function: str
@@ -18,12 +20,13 @@ class Location(NamedTuple):
 
 
 class CompileError(Exception):
-    """Raised with no location. The walker adds them on the way out."""
+    """An error in a kernel. The walker adds its location, and those of the enclosing calls."""
 
     def __init__(self, problem: str, *locations: Location) -> None:
         self.problem, self.locations = problem, list(locations)
 
     def as_error(self) -> BuildError:
+        """Formats the error for users, with a quoted line for each location."""
         first, *callers = self.locations
         parts = [f"{_position(first)}: {self.problem}", _quoted(first)]
         for caller in callers[:8]:
@@ -35,7 +38,7 @@ class CompileError(Exception):
 
 
 def evaluated(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Runs Python on what is known at build. The kernel is stale once that gives another result."""
+    """Calls Python at compile time, and records the call as a dependency of the kernel."""
     try:
         result = function(*args, **kwargs)
     except Exception as error:
@@ -75,10 +78,13 @@ class MissingUsed(BaseException):
 
 
 class Missing:
+    """A placeholder for a name whose statement failed while the package was built."""
+
     def __init__(self, why: str) -> None:
         object.__setattr__(self, "_why", why)
 
     def why(self) -> str:
+        """Says which statement failed, and how."""
         return object.__getattribute__(self, "_why")  # type: ignore[no-any-return]
 
     def _raise(self, *args: Any, **kwargs: Any) -> NoReturn:

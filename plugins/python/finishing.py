@@ -15,6 +15,7 @@ _LOGICAL, _GLSL_MODEL = 0, 1
 
 
 def finish(emit: Emitter, name: str, workgroup: tuple[int, ...], has_matrices: bool) -> None:
+    """Completes the module, so that it can be written out."""
     module, edit, function = emit.module, emit.edit, emit.function
     edit.set_name(function, name)
     edit.settle()

@@ -1,4 +1,4 @@
-"""The `maths` pass: expands divisions and marked functions, once they are scheduled.
+"""The `maths` pass: expands divisions and deferred functions, once they are scheduled.
 
 Each becomes a call of a function of the library. That function asks specialization constants what
 the device's own operations are good for, so one module serves every device.
@@ -16,6 +16,7 @@ from spvbuild.plugin import Unit, Value
 
 
 def expand_maths(unit: Unit) -> None:
+    """Replaces exact divisions and deferred functions by calls of library routines."""
     for function in unit.module.bodies():
         _Expansion(unit).expand(function)
     remove_unused_intrinsics(unit.edit)

@@ -21,6 +21,7 @@ _ALIGNMENT = 16
 
 
 def expand_positions(unit: Unit) -> None:
+    """Replaces each `POSITIONS` intrinsic by a load from a constant buffer."""
     if not (
         intrinsics := [
             intrinsic

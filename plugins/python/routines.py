@@ -1,4 +1,4 @@
-"""Compiles the library's marked functions to SPIR-V, for the `maths` pass to link."""
+"""Compiles the library's deferred functions to SPIR-V, for the `maths` pass to link."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ _SOURCES = Sources(lambda path: path.name)
 
 @cache
 def routine(name: str, width: int, is_fast: bool) -> Function:
-    """The function, in a module of its own that nothing may change.
+    """Compiles one library function, into a shared module that callers must not change.
 
-    `name` is a mark's: the function's name, and then its literal arguments.
+    `name` is an intrinsic's operand: the function's name, and then its literal arguments.
     """
     function, *literals = name.split()
     source, type = DEFERRED[function], F32.like("f", width)

@@ -14,6 +14,7 @@ _INFINITY = {32: 0x7F80_0000, 64: 0x7FF << 52}
 
 
 def expand_sums(unit: Unit) -> None:
+    """Lowers the `ACCUMULATE` and `MULTIPLY_ADD` intrinsics."""
     for intrinsic in intrinsics_in(unit.module):
         if intrinsic.operands[1] == ACCUMULATE:
             unit.edit.replace(intrinsic, _compensated_add(intrinsic, unit.edit))

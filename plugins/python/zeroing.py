@@ -12,9 +12,8 @@ from spvbuild import transform
 from spvbuild.analysis.ids import GROUP, Ids
 from spvbuild.analysis.initialization import is_written_first
 from spvbuild.analysis.loops import Loops
-from spvbuild.analysis.memory import built_ins
 from spvbuild.analysis.uniformity import Uniformity
-from spvbuild.ir import BuiltIn, Decoration, Editor, Function, Instruction, Op, StorageClass
+from spvbuild.ir import BuiltIn, Editor, Function, Instruction, Op, StorageClass
 from spvbuild.ir.intrinsics import INTRINSIC_SET, UNCHECKED
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.types import length_of, pointee_of, storage_of
@@ -26,6 +25,7 @@ _MAX_UNROLLED = 64
 
 
 def zero_arrays(unit: Unit) -> None:
+    """Zeroes each shared or local array that may be read before it is written."""
     edit, (function,) = unit.edit, unit.module.bodies()
     declarations = list(filter(_is_declaration, function.instructions()))
     if not declarations:
@@ -80,11 +80,8 @@ def _invocation(function: Function, ids: Ids, edit: Editor) -> Instruction:
     """The invocation's number in its workgroup."""
     u32, before = edit.int_type(), function.start
     vector = edit.vector_type(u32, 3)
-    variable = next(iter(built_ins(edit.module, BuiltIn.LocalInvocationId)), None)
-    if variable is None:
-        variable = edit.global_variable(StorageClass.Input, vector, "local_id")
-        edit.decorate(variable, Decoration.BuiltIn, BuiltIn.LocalInvocationId)
-        (point,) = edit.module.entry_points
+    variable = edit.built_in_variable(BuiltIn.LocalInvocationId, 3)
+    if variable not in (point := edit.module.entry_points[0]).operands:
         edit.set_operands(point, [*point.operands, variable])
     id = edit.insert(before, Op.Load, vector, variable)
     total = edit.insert(before, Op.CompositeExtract, u32, id, 0)

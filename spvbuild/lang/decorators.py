@@ -13,6 +13,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def on_host(function: _Function) -> _Function:
+    """Wraps a function that also runs on the host, so that bad arguments raise our errors."""
+
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         with blaming_arguments(function.__name__):
@@ -23,7 +25,7 @@ def on_host(function: _Function) -> _Function:
 
 @contextmanager
 def blaming_arguments(name: str) -> Iterator[None]:
-    """What Python or NumPy refuses becomes our error, in the name of the outermost call."""
+    """Converts errors of Python and NumPy to ours, named after the outermost call."""
     try:
         yield
     except (TypeError, AttributeError, ValueError, OverflowError) as error:
@@ -34,6 +36,8 @@ def blaming_arguments(name: str) -> Iterator[None]:
 
 
 def device_only(declaration: _Function) -> _Function:
+    """Turns a declaration into a function that raises when it is called on the host."""
+
     @functools.wraps(declaration)
     def fail(*args: Any, **kwargs: Any) -> NoReturn:
         raise Error(f"spv.{declaration.__name__} works only inside a @spv.kernel function")

@@ -1,4 +1,4 @@
-"""A function with what `@kernel` was told about it: all that the compiler needs."""
+"""A kernel's definition: its function, with the options given to `@kernel`."""
 
 from __future__ import annotations
 
@@ -24,12 +24,14 @@ RECORDER: ContextVar[Any] = ContextVar("recorder", default=None)
 
 
 class Definition(NamedTuple):
+    """All that the compiler needs to know about one `@kernel` function."""
+
     function: Any
     workgroup: tuple[int, ...] | None
     fastmath: bool
     bounds: str | None
     types_around: Mapping[str, Any]
-    """Those of an enclosing function or class, for annotations that are only text."""
+    """The types of an enclosing function or class, for annotations that are only text."""
     is_in_its_scope: bool = True
     """Whether `@kernel` was applied in the function or class that defines the function."""
     types_in_frame: tuple[Any, ...] = ()
@@ -37,6 +39,7 @@ class Definition(NamedTuple):
 
     @property
     def module(self) -> str:
+        """The name of the module that defines the kernel."""
         return module_of(self.function)
 
     @property
@@ -56,13 +59,13 @@ class Definition(NamedTuple):
 
     @property
     def format_1_origin(self) -> str | None:
-        """None where it is `origin`."""
+        """The origin as manifest format 1 computed it; None if that is `origin`."""
         is_same = not self.types_in_frame and not self.types_around
         return None if is_same else self._origin(self.types_in_frame)
 
     def _origin(self, types: Iterable[Any]) -> str | None:
         function, options = self.function, (self.workgroup, self.fastmath, self.bounds, *types)
-        with suppress(NameError):  # Python 3.14 works out annotations only now.
+        with suppress(NameError):  # Python 3.14 evaluates annotations only now.
             return digest((function, options, *function.__annotations__.values()), self.module)
         return None
 
@@ -75,7 +78,7 @@ def define(
     bounds: str | None = None,
     **unknown: Any,
 ) -> Definition:
-    """`frame` is where the decorator stands."""
+    """Checks the options of `@kernel`. `frame` is the one in which the decorator is applied."""
     if not isinstance(function, FunctionType):
         raise ArgumentTypeError(
             f"@spv.kernel takes a plain function, not {function!r}; give its options by name,"

@@ -79,6 +79,7 @@ def halving_sub(a: Any, b: Any) -> Any:
 
 @on_host
 def saturating_add(a: Any, b: Any) -> Any:
+    """`a + b`, clamped to the range of the type."""
     a, b = _integers(a, b)
     limits = np.iinfo(a.dtype)
     if a.itemsize < 4:
@@ -88,6 +89,7 @@ def saturating_add(a: Any, b: Any) -> Any:
 
 @on_host
 def saturating_sub(a: Any, b: Any) -> Any:
+    """`a - b`, clamped to the range of the type."""
     a, b = _integers(a, b)
     limits = np.iinfo(a.dtype)
     if a.itemsize < 4:
@@ -129,13 +131,14 @@ def saturating_sum(components: Any) -> Any:
 
 @on_host
 def widening_add(a: Any, b: Any) -> Any:
+    """`a + b`, in the type of twice the width."""
     a, b = _integers(a, b)
     return _widened(a) + _widened(b)
 
 
 @on_host
 def widening_sub(a: Any, b: Any) -> Any:
-    """Always signed."""
+    """`a - b`, in the signed type of twice the width."""
     a, b = _integers(a, b)
     wide = _SIGNED[_widened(a).itemsize]
     return wide(a) - wide(b)
@@ -143,7 +146,7 @@ def widening_sub(a: Any, b: Any) -> Any:
 
 @on_host
 def widening_mul(a: Any, b: Any) -> Any:
-    """One may be signed and the other not; the product then is."""
+    """`a * b`, in the type of twice the width, which is signed if either operand is."""
     if _differ_only_in_sign(a, b):
         wide = _SIGNED[_widened(a).itemsize]
         return wide(a) * wide(b)
@@ -153,35 +156,39 @@ def widening_mul(a: Any, b: Any) -> Any:
 
 @on_host
 def widen_right_add(wide: Any, narrow: Any) -> Any:
-    """`narrow` has half the bits of `wide`, here and in the next two."""
+    """`wide + narrow`, where `narrow` has half the bits of `wide`."""
     return wide + _as_wide_as(wide, narrow)
 
 
 @on_host
 def widen_right_sub(wide: Any, narrow: Any) -> Any:
+    """`wide - narrow`, where `narrow` has half the bits of `wide`."""
     return wide - _as_wide_as(wide, narrow)
 
 
 @on_host
 def widen_right_mul(wide: Any, narrow: Any) -> Any:
+    """`wide * narrow`, where `narrow` has half the bits of `wide`."""
     return wide * _as_wide_as(wide, narrow)
 
 
 @on_host
 def widening_shift_left(a: Any, count: Any) -> Any:
-    """A negative count shifts the other way, here and in the next three."""
+    """`a << count`, in the type of twice the width. A negative count shifts right."""
     left, right = _counts(count, _widened(a))
     return _widened(a) << left >> right
 
 
 @on_host
 def widening_shift_right(a: Any, count: Any) -> Any:
+    """`a >> count`, in the type of twice the width. A negative count shifts left."""
     right, left = _counts(count, _widened(a))
     return _widened(a) << left >> right
 
 
 @on_host
 def rounding_shift_left(a: Any, count: Any) -> Any:
+    """`a << count`. A negative count shifts right, and rounds half up."""
     (a,) = _integers(a)
     left, right = _counts(count, a)
     return _rounded_shift(a << left, right)
@@ -203,6 +210,7 @@ def mul_shift_right(a: Any, b: Any, count: Any) -> Any:
 
 @on_host
 def rounding_mul_shift_right(a: Any, b: Any, count: Any) -> Any:
+    """`a * b / 2**count`, rounded half up, and saturated."""
     return _scaled_product(a, b, count, is_rounded=True)
 
 
@@ -253,7 +261,7 @@ def _counts(count: Any, shifted: Any) -> tuple[Any, Any]:
 def _integers(*values: Any) -> tuple[Any, ...]:
     values = promote_all(*values)
     if values[0].dtype.kind not in "iu":
-        raise TypeError(f"it takes integers, not {values[0].dtype}")
+        raise TypeError(f"expected integers, not {values[0].dtype}")
     return values
 
 

@@ -1,4 +1,4 @@
-"""Where a function's source is, and what tells its code from another's."""
+"""Finds a function's source, and computes checksums of its code."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def unchecked(value: Any) -> Any:
 
 
 def exempt_from_checks(kernel: Any) -> None:
-    """beartype replaces a callable object by its `__call__`, checked unless it is marked so."""
+    """Stops beartype from replacing a kernel by its type-checked `__call__`."""
     kernel.__call__, kernel.__no_type_check__ = kernel, True
 
 
@@ -33,13 +33,13 @@ def is_library(module: Any) -> bool:
 
 
 def file_of(function: FunctionType) -> str:
-    """IPython's autoreload compiles a module's new functions from strings."""
+    """The file of a function, also after IPython's autoreload has compiled it from a string."""
     file = function.__code__.co_filename
     return (function.__globals__.get("__file__") or file) if file == "<string>" else file
 
 
 def source_of(function: FunctionType) -> str:
-    """The text of its whole file or cell, if any. `linecache` alone would trust a file's time."""
+    """The text of a function's file or cell, if any. `linecache` alone trusts file times."""
     path = file_of(function)
     try:
         with open(path, "rb") as file:
@@ -57,7 +57,7 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
 
 
 def code_checksum(code: CodeType) -> str:
-    """Of the bytecode, so it holds for one version of Python. Line numbers play no part."""
+    """A checksum of bytecode, without line numbers. It holds for one version of Python."""
     parts = [
         (each.co_code, each.co_names, each.co_varnames, list(map(_constant, each.co_consts)))
         for each in codes_in(code)
@@ -66,7 +66,7 @@ def code_checksum(code: CodeType) -> str:
 
 
 def text_checksum(function: FunctionType) -> str:
-    """Of the definition's lines, without its decorators and comments. Empty if it has no source."""
+    """A checksum of a function's source without decorators and comments; empty if none."""
     code, lines = function.__code__, source_of(function).split("\n")
     start = code.co_firstlineno - 1
     end = max(start + 1, *(line or 0 for _, _, line in code.co_lines()))

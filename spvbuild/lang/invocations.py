@@ -22,6 +22,8 @@ __all__ = [
 
 
 class BuiltIn:
+    """A built-in variable, such as `spv.lane_id`, which has a value only inside a kernel."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -30,7 +32,7 @@ class BuiltIn:
 
 
 class Position(BuiltIn):
-    """`flat` counts along x first. For a size, it is the product of the three."""
+    """A built-in with three axes. `flat` is an id's linear index, x first, or a size's product."""
 
     if TYPE_CHECKING:
         x: int

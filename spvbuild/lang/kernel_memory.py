@@ -1,4 +1,4 @@
-"""Memory that a kernel makes for itself, and ways for invocations to share any memory."""
+"""Shared and local arrays, the barrier, and atomic operations."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ __all__ = [
 
 @device_only
 def shared(element: Any, shape: Any, align: int | None = None) -> Any:
-    """An array for the whole workgroup. Like `np.empty`, it starts with no values."""
+    """An array that the whole workgroup shares. It starts at zero."""
 
 
 @device_only
 def local(element: Any, shape: Any) -> Any:
-    """An array for this invocation alone. Like `np.empty`, it starts with no values."""
+    """An array that is private to this invocation. It starts at zero."""
 
 
 @device_only
@@ -44,39 +44,39 @@ def barrier() -> None:
 
 @device_only
 def atomic_add(array: Any, index: Any, value: Any) -> Any:
-    """Add to `array[index]` in one step. Like every atomic, it gives the old value."""
+    """Atomically adds `value` to `array[index]`, and returns the old value."""
 
 
 @device_only
 def atomic_min(array: Any, index: Any, value: Any) -> Any:
-    """Keep the lesser."""
+    """Atomically lowers `array[index]` to `value`, and returns the old value."""
 
 
 @device_only
 def atomic_max(array: Any, index: Any, value: Any) -> Any:
-    """Keep the greater."""
+    """Atomically raises `array[index]` to `value`, and returns the old value."""
 
 
 @device_only
 def atomic_and(array: Any, index: Any, value: Any) -> Any:
-    """`array[index] &= value`."""
+    """Atomically does `array[index] &= value`, and returns the old value."""
 
 
 @device_only
 def atomic_or(array: Any, index: Any, value: Any) -> Any:
-    """`array[index] |= value`."""
+    """Atomically does `array[index] |= value`, and returns the old value."""
 
 
 @device_only
 def atomic_xor(array: Any, index: Any, value: Any) -> Any:
-    """`array[index] ^= value`."""
+    """Atomically does `array[index] ^= value`, and returns the old value."""
 
 
 @device_only
 def atomic_exchange(array: Any, index: Any, value: Any) -> Any:
-    """`array[index] = value`."""
+    """Atomically stores `value` in `array[index]`, and returns the old value."""
 
 
 @device_only
 def atomic_compare_exchange(array: Any, index: Any, expected: Any, value: Any) -> Any:
-    """Store `value` if the element has the bits of `expected`."""
+    """Stores `value` if the element has the bits of `expected`. Returns the old value."""

@@ -25,6 +25,7 @@ def select(condition: Any, if_true: Any, if_false: Any) -> Any:
 
 @on_host
 def clamp(value: Any, low: Any, high: Any) -> Any:
+    """Limits `value` to the range from `low` to `high`."""
     return np.minimum(np.maximum(value, low), high)
 
 
@@ -42,24 +43,24 @@ def bitcast(value: Any, type: Any) -> Any:
 
 @on_host
 def popcount(value: Any) -> Any:
-    """How many bits are set. This and the next two give the type that they get."""
+    """The number of set bits, in the operand's type."""
     return _counting(lambda bits: bits.count("1"), value)
 
 
 @on_host
 def clz(value: Any) -> Any:
-    """How many zero bits lead."""
+    """The number of leading zero bits, in the operand's type."""
     return _counting(lambda bits: len(bits) - len(bits.lstrip("0")), value)
 
 
 @on_host
 def ctz(value: Any) -> Any:
-    """How many zero bits trail."""
+    """The number of trailing zero bits, in the operand's type."""
     return _counting(lambda bits: len(bits) - len(bits.rstrip("0")), value)
 
 
 def promote_all(*values: Any) -> tuple[Any, ...]:
-    """All in the type that their sum would have."""
+    """Converts the values to the type that their sum would have."""
     typed = any(hasattr(value, "dtype") for value in values)
     is_float = any(isinstance(value, float) for value in values)
     dtype = np.result_type(*values) if typed else np.float32 if is_float else np.int32

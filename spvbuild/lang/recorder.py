@@ -55,6 +55,8 @@ _IN_COLLECTIONS = ("data", "maps")
 
 
 class Recorder:
+    """Collects the dependencies of one kernel while it is compiled."""
+
     def __init__(
         self, kernel: FunctionType, is_own: Callable[[FunctionType], bool] | None = None
     ) -> None:
@@ -70,6 +72,7 @@ class Recorder:
 
     @contextmanager
     def active(self) -> Iterator[None]:
+        """Makes this the recorder of the compiler's reads, for a `with` block."""
         token = RECORDER.set(self)
         try:
             yield
@@ -78,11 +81,11 @@ class Recorder:
 
     @cached_property
     def watch(self) -> Watch:
-        """Once the kernel is compiled."""
+        """The guards on the dependencies. Read this only once the kernel is compiled."""
         return Watch(self.dependencies)
 
     def fingerprints(self) -> dict[AccessPath, str]:
-        """For a wheel's manifest, in the order in which they were read."""
+        """The fingerprint of each dependency, in reading order, for a manifest."""
         dependencies, known = self.dependencies, self._fingerprints
         if not (is_own := self._is_own):
             return {}
@@ -99,6 +102,7 @@ class Recorder:
     # What the compiler tells
 
     def variable(self, function: FunctionType, name: str) -> None:
+        """Records a read of a function's global or closure variable."""
         value = look_up(function, f":{name}")[0]
         is_own = self._is_own and (function is self.dependencies.kernel or self._is_own(function))
         is_fixed = is_own and (value is ABSENT or value is getattr(lang, name, ABSENT))
@@ -106,6 +110,7 @@ class Recorder:
             self.part(function, f":{name}")
 
     def helper(self, function: FunctionType) -> None:
+        """Records that a helper was inlined, with its default arguments."""
         if (key := (function, len(self._classes))) not in self._done:
             self._done[key] = None
             self._find(function)
@@ -115,7 +120,7 @@ class Recorder:
             self.part(self.part(function, ".__kwdefaults__"), "{}")
 
     def evaluated(self, function: Any, arguments: tuple[Any, ...], result: Any) -> None:
-        """The compiler has run `function`, such as `len` or `==`, on values that it knows."""
+        """Records that the compiler ran `function`, such as `len`, on constants."""
         if function is getattr or function is hasattr:
             value = result if function is getattr else getattr(arguments[0], arguments[1], ABSENT)
             self._attribute(arguments[0], arguments[1], value)
@@ -140,9 +145,11 @@ class Recorder:
         return ABSENT if path is None else self.read((*path, step))
 
     def path_of(self, value: Any) -> AccessPath | None:
+        """The access path by which an object was first read, or None."""
         return self._paths.get(id(value))
 
     def read(self, path: AccessPath) -> Any:
+        """Records the value at an access path, with the objects inside it, and returns it."""
         if path in self.dependencies.states:
             return self.dependencies.value(path)
         value = self.dependencies.read(path)

@@ -1,4 +1,4 @@
-"""Operations across the lanes of a subgroup. Those lanes take part that reach the call."""
+"""Operations across the active lanes of a subgroup, which are those that reach the call."""
 
 from __future__ import annotations
 
@@ -84,12 +84,12 @@ def subgroup_exclusive_product(value: Any) -> Any:
 
 @device_only
 def subgroup_any(condition: Any) -> Any:
-    """Whether it holds in some lane."""
+    """Whether the condition holds in any active lane."""
 
 
 @device_only
 def subgroup_all(condition: Any) -> Any:
-    """Whether it holds in every lane."""
+    """Whether the condition holds in every active lane."""
 
 
 @device_only
@@ -99,7 +99,7 @@ def subgroup_ballot(condition: Any) -> Any:
 
 @device_only
 def subgroup_elect() -> Any:
-    """True in the lowest lane alone."""
+    """True in the lowest active lane only."""
 
 
 @device_only
@@ -109,4 +109,4 @@ def subgroup_first(value: Any) -> Any:
 
 @device_only
 def subgroup_shuffle(value: Any, lane: Any) -> Any:
-    """That lane's value; one's own, if that lane takes no part."""
+    """The `value` of the given lane, or this lane's own if that one is inactive."""

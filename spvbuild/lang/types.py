@@ -43,13 +43,13 @@ Const = Annotated[_T, CONSTANT]
 
 
 class bf16:
-    """Stored in 16 bits, and computed in `f32`. On the host its arrays are `uint16`."""
+    """The bfloat16 storage type, computed in `f32`. On the host its arrays are `uint16`."""
 
     dtype = np.dtype(np.uint16)
 
 
 class Vector:
-    """On the host, making one gives a NumPy array, which a kernel may use as a constant."""
+    """The base of vector types. On the host, calling one gives a NumPy array."""
 
     components: ClassVar[int]
     scalar_type: ClassVar[Any] = None
@@ -61,7 +61,7 @@ class Vector:
         with blaming_arguments(cls.__name__):
             components = np.hstack(parts or (0,))
             if components.dtype.kind in "OSUc":
-                raise TypeError(f"it takes real numbers, not {', '.join(map(repr, parts))}")
+                raise TypeError(f"expected real numbers, not {', '.join(map(repr, parts))}")
             if components.size not in (1, cls.components):
                 raise ValueError(f"it takes {cls.components} values or one, not {components.size}")
             usual = (
@@ -76,33 +76,41 @@ class Vector:
 
 
 class Vec2(Vector):
+    """A vector of two components, as in `Vec2[f32]`."""
+
     components = 2
 
 
 class Vec3(Vector):
+    """A vector of three components, as in `Vec3[f32]`."""
+
     components = 3
 
 
 class Vec4(Vector):
+    """A vector of four components, as in `Vec4[f32]`."""
+
     components = 4
 
 
 class AnyArray:
+    """The base of the annotations for array parameters."""
+
     def __class_getitem__(cls, element: Any) -> GenericAlias:
         return GenericAlias(cls, (element,))
 
 
 class Array(AnyArray):
-    """With one axis."""
+    """An array parameter with one axis, as in `Array[f32]`."""
 
 
 class Array2D(AnyArray):
-    """With two axes."""
+    """An array parameter with two axes."""
 
 
 class Array3D(AnyArray):
-    """With three axes."""
+    """An array parameter with three axes."""
 
 
 class Array4D(AnyArray):
-    """With four axes."""
+    """An array parameter with four axes."""

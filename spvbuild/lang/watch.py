@@ -1,4 +1,4 @@
-"""Whether what a kernel read from the Python around it is still as it was when it was compiled.
+"""Guards: the tests that a kernel's dependencies are as they were when it was compiled.
 
 Each read is a path from the kernel's function. A wheel holds the paths with their fingerprints,
 and the first call compares those. From then on, as for a kernel that was compiled in this process,
@@ -44,7 +44,7 @@ class Computed:
 
 
 class Dependencies:
-    """Follows paths once. It keeps the state at the end of each, and guards that it lasts."""
+    """The values at a kernel's access paths, with a snapshot and guards for each."""
 
     def __init__(self, kernel: FunctionType, trusts_imports: bool = False) -> None:
         """With `trusts_imports`, a name such as `len` or `sin` that has its usual meaning now is
@@ -57,6 +57,7 @@ class Dependencies:
         self._first_paths: dict[int, AccessPath] = {}
 
     def value(self, path: AccessPath) -> Any:
+        """The object at an access path, which is resolved once."""
         if path not in self._values:
             if isinstance(step := path[-1], Computed):
                 self.set_result(step, _result(step.function, self._filled(step.arguments)))
@@ -68,13 +69,14 @@ class Dependencies:
         return self._values[path]
 
     def set_result(self, step: Computed, result: Any) -> None:
+        """Records what a computed step gave, with a guard that computes it again."""
         self._values[step,] = result = unchecked(result)
         snapshot, call = Snapshot(result), (step.function, self._filled(step.arguments))
         state = snapshot.state() if is_whole(result) and not snapshot.objects else None
         self._add([(_gives, call, (result, state), True)])
 
     def read(self, path: AccessPath) -> Any:
-        """An object that is met again counts as just that, since its parts are read only once."""
+        """Snapshots the value at a path. An object seen before counts only as an alias."""
         value = self.value(path)
         if _has_parts(value) and (first := self._first_paths.setdefault(id(value), path)) != path:
             self.snapshots[path] = Snapshot(f"same as {' '.join(map(str, first))}")
@@ -115,6 +117,8 @@ class Dependencies:
 
 
 class Watch:
+    """The guards that each launch tests, to see whether the kernel must be compiled again."""
+
     def __init__(self, dependencies: Dependencies) -> None:
         self._dependencies, self._guards = dependencies, tuple(dependencies.guards.values())
         self.changed = ""
@@ -123,10 +127,11 @@ class Watch:
         """Whether that is a helper or a class that was defined again, as in a notebook."""
 
     def test(self) -> Callable[[], bool] | None:
-        """Whether nothing has changed; None if nothing can."""
+        """A function that tells whether nothing has changed; None if nothing can change."""
         return self._is_current if self._guards else None
 
     def expire(self) -> None:
+        """Makes every later test fail."""
         self._guards, self._dependencies.states = ((_class_of, None, None, None),), {(): None}
 
     def _is_current(self) -> bool:
@@ -150,7 +155,7 @@ class Watch:
 
 
 def watch_built(kernel: FunctionType, reads: Iterable[tuple[AccessPath, str]]) -> Watch:
-    """For a wheel's kernel. The watch's `changed` is set if a value is not what the build saw."""
+    """The guards of a wheel's kernel. `changed` is set if a value differs from the build's."""
     dependencies, changed = Dependencies(kernel, trusts_imports=True), ""
     for path, expected in reads:
         try:

@@ -22,7 +22,7 @@ def test_exactly_the_invocations_asked_for_run(kernel):
     assert np.count_nonzero(a) == 255
 
 
-def test_blocks_and_threads_are_refused(kernel):
+def test_blocks_and_threads_are_rejected(kernel):
     with pytest.raises(ValueError, match="not blocks and threads"):
         kernel("a: Array[i32]", "print(i)")[64, 256]
 
@@ -153,7 +153,7 @@ RECORD = "np.dtype([('kind', 'u1'), ('pos', 'f4', 3), ('alive', '?'), ('past', '
 
 
 @pytest.mark.parametrize("align", [False, True])
-def test_records(kernel, align):
+def test_structs(kernel, align):
     body = """
         p = a[i]
         p["pos"] += p["inner"]["mass"] * Vec3(1.0, 0.0, 2.0)
@@ -285,6 +285,6 @@ def test_33_scalars_work_and_still_queue(kernel, device):
         ("int", 1.5, TypeError, "k: p takes int32, not float"),
     ],
 )
-def test_a_wrong_argument_is_refused_by_name(kernel, parameter, value, error, message):
+def test_a_wrong_argument_is_rejected_by_name(kernel, parameter, value, error, message):
     with pytest.raises(error, match=message):
         kernel(f"p: {parameter}", "pass")[1](value)

@@ -56,7 +56,11 @@ def error_of(kernel):
         ),
         ("a[0, 1] = 1", "a[0, 1]", "2 indices are too many for an array of i32"),
         ("a[0] = m[0] + 1", "m[0] + 1", "+ takes numbers, not an array of f32; index it"),
-        ("a[0] = (i > 0) + (i > 1)", "(i > 0) + (i > 1)", "+ is not for bool; count with int(...)"),
+        (
+            "a[0] = (i > 0) + (i > 1)",
+            "(i > 0) + (i > 1)",
+            "+ is not defined for bool; count with int(...)",
+        ),
         ("a[0] = v.x & 1", "v.x & 1", "& takes integers, not f32"),
         ("a[0] = i ** -1", "i ** -1", "i32 cannot have a negative power"),
         (
@@ -80,10 +84,10 @@ def error_of(kernel):
         (
             "if i: x = 1\na[0] = x",
             "x",
-            "x is not set on every way here; give it a value before the `if` or the loop",
+            "x may be used before it is assigned; assign it before the `if` or the loop",
         ),
-        ("for j in range(i): pass\na[0] = j", "j", "j is not set on every way here"),
-        ("a[0] = x\nx = 1", "x", "x is not set yet"),
+        ("for j in range(i): pass\na[0] = j", "j", "j may be used before it is assigned"),
+        ("a[0] = x\nx = 1", "x", "x is used before it is assigned"),
         (
             "x = i\nif i: x = v.x\na[0] = x",
             "x",
@@ -128,7 +132,7 @@ def error_of(kernel):
             "an array of vectors has no .T",
         ),
         ("a[0] = min(())", "min(())", "min takes at least one value"),
-        ("for _ in (1, 2): local(f32, 9000)", "local(f32, 9000)", "local arrays, 72,000, are past"),
+        ("for _ in (1, 2): local(f32, 9000)", "local(f32, 9000)", "local arrays, 72,000, are over"),
         (
             "a[0] = sum(x for x in a)",
             "(x for x in a)",
@@ -155,7 +159,7 @@ def error_of(kernel):
             "other()",
             "a kernel cannot call a kernel; move the code that they share to a helper",
         ),
-        ("a[0] = sometimes(i)", "sometimes(i)", "sometimes returns a value on some ways only"),
+        ("a[0] = sometimes(i)", "sometimes(i)", "sometimes returns a value on some paths only"),
         ("a[0] = sometimes()", "sometimes()", "sometimes(x): missing a required argument: 'x'"),
         ("a[0] = forever(i)", "forever(x)", "forever calls itself without end"),
         ("a[0] = either(i)", "1 if x else (1, 2)", "this may be 1 or a tuple of 2 here"),
@@ -163,7 +167,7 @@ def error_of(kernel):
         (
             "a[0] = halving_add(v.x, 1)",
             "halving_add(v.x, 1)",
-            "halving_add: it takes integers, not float32",
+            "halving_add: expected integers, not float32",
         ),
         (
             "a[0] = bitcast(u8(i), i32)",
@@ -181,7 +185,7 @@ def error_of(kernel):
         (
             "t = local(f32, 1 << 20)",
             "local(f32, 1 << 20)",
-            "local arrays, 4,194,304, are past the limit of 65,536",
+            "local arrays, 4,194,304, are over the limit of 65,536",
         ),
         (
             "atomic_add(a[i], 1)",
@@ -191,7 +195,7 @@ def error_of(kernel):
         (
             "atomic_add(a.view(u8), 0, 1)",
             "atomic_add(a.view(u8), 0, 1)",
-            "works on 32 and 64 bits, not on u8",
+            "needs 32- or 64-bit elements, not u8",
         ),
         ("a[1:] = a[:-1]", "a[1:]", "these two slices may overlap"),
         ("a[0] = a[::i][0]", "a[::i]", "a slice's step must be a constant"),
@@ -200,7 +204,7 @@ def error_of(kernel):
         ("a[0] = 1 << 99999999", "1 << 99999999", "this number is too large for any type"),
         ("a[0] = np.power(2**70, 10**9)", "np.power(2**70, 10**9)", "too large for any type"),
         ("a[0] = math.factorial(4000)", "math.factorial(4000)", "too large for any type"),
-        ("a[0] = round(1, -10**9)", "round(1, -10**9)", "a small constant number of digits"),
+        ("a[0] = round(1, -10**9)", "round(1, -10**9)", "must be a constant from -22 to 22"),
         ("x, y = range(10**9)", "x, y", "this has more than 131,072 items"),
         ("a[0] = range(10**9)[i]", "range(10**9)[i]", "more than 131,072 items"),
         ("x = TABLE * 60000 * 60000", "TABLE * 60000 * 60000", "more than 131,072 items"),
@@ -219,10 +223,10 @@ def error_of(kernel):
         ("a[0] = [1, 2] == TABLE", "[1, 2] == TABLE", "a list and a tuple are never equal"),
         ("t = np.zeros(3)", "np.zeros(3)", "make a small array with spv.local(T, shape)"),
         ("m[0, 0] = m.std()", "m.std", "has no 'std'; write a loop"),
-        ("t = local(f32, 9000)\nt.copy()", "t.copy()", "local arrays, 72,000, are past"),
+        ("t = local(f32, 9000)\nt.copy()", "t.copy()", "local arrays, 72,000, are over"),
     ],
 )
-def test_it_names_the_place_and_the_way_out(kernel, body, underlined, message):
+def test_it_names_the_location_and_the_remedy(kernel, body, underlined, message):
     first, line, caret, *_ = str(error_of(kernel(PARAMETERS, body, before=BEFORE))).splitlines()
     assert re.match(r"k\.py:\d+:\d+: ", first)
     assert message in first
@@ -297,11 +301,11 @@ def test_device_functions_say_so_on_the_host():
         _ = spv.global_id.x
 
 
-def test_endless_work_at_build_is_refused(kernel, monkeypatch):
+def test_endless_work_at_compile_time_is_rejected(kernel, monkeypatch):
     monkeypatch.setattr("spvbuild_plugins.python.model.limits.MAX_STEPS", 5000)
     before = "def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\n"
     error = error_of(kernel("a: Array[i32]", "a[0] = fib(40)", before=before))
-    assert re.match(r"k\.py:3:.*passes 5,000 steps", str(error))
+    assert re.match(r"k\.py:3:.*exceeds 5,000 steps", str(error))
 
 
 def test_too_long_a_sum_names_its_line(kernel):
@@ -309,9 +313,9 @@ def test_too_long_a_sum_names_its_line(kernel):
     assert re.match(r"k\.py:5:.*nested too deeply", str(error))
 
 
-def test_a_kernel_that_grows_without_end_is_refused(kernel, monkeypatch):
+def test_a_kernel_that_grows_without_end_is_rejected(kernel, monkeypatch):
     monkeypatch.setattr("spvbuild_plugins.python.model.emitter.MAX_INSTRUCTIONS", 5000)
     before = "def twice(x, n):\n    return x + 1 if n == 0 else twice(twice(x, n - 1), n - 1)\n"
-    assert "passes 5,000 instructions" in str(
+    assert "exceeds 5,000 instructions" in str(
         error_of(kernel("a: Array[i32]", "a[0] = twice(i, 40)", before=before))
     )

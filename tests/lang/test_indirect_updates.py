@@ -27,7 +27,7 @@ def after(a, at):
         "t = s + a[j]; s = t",
     ],
 )
-def test_a_narrow_accumulator_is_refused_in_an_unrolled_loop(kernel, step):
+def test_a_narrow_accumulator_is_rejected_in_an_unrolled_loop(kernel, step):
     k = kernel("a: Array[u8]", f"s = 0\nfor j in (0, 1):\n    {step}\na[0] = s", before=HELPERS)
     with pytest.raises(spv.Error, match=r"s = i32\(0\).*s = u8\(0\)"):
         k[1](np.full(2, 200, np.uint8))

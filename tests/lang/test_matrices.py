@@ -10,7 +10,7 @@ from tests.support import tools
 
 
 @pytest.mark.vulkan
-def test_they_run_where_the_device_has_them_and_are_refused_by_name_elsewhere(kernel, monkeypatch):
+def test_they_run_where_the_device_has_them_and_are_rejected_by_name_elsewhere(kernel, monkeypatch):
     environment = tools.newer_mesa()
     cases = sorted(tools.ROOT.glob("tests/*/matrices.py"))
     tools.run(sys.executable, "-m", "pytest", "-q", *cases, env=environment, cwd=tools.ROOT)

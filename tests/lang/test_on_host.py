@@ -11,10 +11,10 @@ from spvbuild.lang import fixed_point, maths
     ("call", "kind", "problem"),
     [
         ("Vec3[f32](1, 2)", ValueError, "it takes 3 values or one, not 2"),
-        ("Vec3[f32](None)", TypeError, "it takes real numbers, not None"),
-        ("Vec2('a', 1)", TypeError, "it takes real numbers, not 'a', 1"),
+        ("Vec3[f32](None)", TypeError, "expected real numbers, not None"),
+        ("Vec2('a', 1)", TypeError, "expected real numbers, not 'a', 1"),
         ("Vec2[3](1)", TypeError, ".*data type"),
-        ("absd(1.5, 2)", TypeError, "it takes integers, not float32"),
+        ("absd(1.5, 2)", TypeError, "expected integers, not float32"),
         ("absd(u8(1), 300)", ValueError, ".*300"),
         ("widening_add(i64(1), 1)", TypeError, "no integer type is wider"),
         ("saturating_add(Vec2(1), Vec3(1))", ValueError, "operands could not be broadcast"),

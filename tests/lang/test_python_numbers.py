@@ -150,7 +150,7 @@ def test_each_instance_of_a_generic_kernel_has_its_own_float(kernel):
         assert out[0] == dtype(0.1) / 3
 
 
-def test_a_field_of_a_record_makes_a_64_bit_kernel(kernel):
+def test_a_field_of_a_struct_makes_a_64_bit_kernel(kernel):
     before = "BODY = np.dtype([('x', 'f8', 3), ('id', 'u8')])\n"
     k = kernel("dt: float, n: int, a: Array[BODY]", "a[0].x = dt\na[0].id += n", before=before)
     k[1](0.1, 2**40, a := np.zeros(1, [("x", "f8", 3), ("id", "u8")]))
@@ -233,7 +233,7 @@ def test_a_later_line_changes_no_earlier_result(kernel, later):
         ("s = math.prod(h)", ("start=f32(1)", "start=f16(1)")),
     ],
 )
-def test_a_narrow_accumulator_is_refused_with_both_ways_out(kernel, body, ways_out):
+def test_a_narrow_accumulator_is_rejected_with_both_remedies(kernel, body, ways_out):
     k = kernel("a: Array[u8], h: Array[f16]", body, before=CONSTANTS)
     with pytest.raises(spv.Error, match="starts as a literal") as raised:
         k[1](np.ones(2, np.uint8), np.ones(2, np.float16))

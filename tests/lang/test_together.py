@@ -213,8 +213,8 @@ def test_a_barrier_that_all_reach_compiles(kernel, body):
 
 
 @pytest.mark.parametrize("body", PARTIAL)
-def test_a_barrier_that_only_some_reach_is_refused(kernel, body):
+def test_a_barrier_that_only_some_reach_is_rejected(kernel, body):
     with pytest.raises(
-        spv.Error, match=r"the whole workgroup must reach this barrier, but the test at k.py:\d+"
+        spv.Error, match=r"the whole workgroup must reach this barrier, but the branch at k.py:\d+"
     ):
         _ = kernel("a: Array[i32], n: int", body, "workgroup=64", HELPERS).spirv

@@ -283,7 +283,7 @@ print("noise")
         HEADER + "import absent\nif absent.is_ready():\n    @spv.kernel\n    def k(): pass\n",
     ],
 )
-def test_a_kernel_that_needs_it_names_the_way_out(project, text):
+def test_a_kernel_that_needs_it_names_the_remedy(project, text):
     with pytest.raises(
         spv.Error, match=r"demo/k.py:\d+.*No module named 'absent'.*build-system.requires"
     ):

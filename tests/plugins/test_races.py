@@ -133,14 +133,14 @@ def test_random_indices_count_as_numpy_does(tmp_path, device, seeds):
         "if i < i64(n):\n    a[0] <<= 1",
     ],
 )
-def test_a_sure_collision_that_cannot_be_atomic_is_refused(kernel, device, body):
+def test_a_definite_collision_that_cannot_be_atomic_is_rejected(kernel, device, body):
     k = kernel(body)
     with pytest.raises(spv.Error, match=r"k.py:\d, several invocations .* one element of a"):
         k[2](*arrays(), 8)
     k[1](*arrays(), 8)
 
 
-def test_a_collision_is_refused_only_where_the_launch_has_it(kernel, device):
+def test_a_collision_is_rejected_only_where_the_launch_has_it(kernel, device):
     k, (a, m) = kernel(XY + "if x < n:\n    a[y] = 2 * a[y] + 1"), arrays()
     k[1, 4](a, m, 8)
     k[8, 2](a, m, 1)
@@ -171,7 +171,7 @@ def test_a_kernel_that_reads_no_id_takes_one_invocation(tmp_path, device):
     assert a.tolist() == [7, 7, 7, 1]
 
 
-def test_workgroups_that_would_repeat_an_update_are_refused(kernel, device):
+def test_workgroups_that_would_repeat_an_update_are_rejected(kernel, device):
     with pytest.raises(spv.Error, match="an axis that the kernel does not use"):
         kernel("a[i] += 1").groups(1, 2)(*arrays(), 0)
 

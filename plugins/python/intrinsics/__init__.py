@@ -1,1 +1,1 @@
-"""The functions and methods that kernels can call. Importing a module here registers its own."""
+"""The functions and methods that kernels can call. Each module registers its handlers on import."""

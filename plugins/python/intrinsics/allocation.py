@@ -27,7 +27,7 @@ from spvbuild_plugins.python.model.views import View, integer, times
 from spvbuild_plugins.python.syntax.walker import Walker
 
 MAX_LOCAL_BYTES = 64 << 10
-"""For each invocation. Drivers crash, and do not refuse, when they run out."""
+"""For each invocation. Drivers crash, and report no error, when they run out."""
 _SIZE_ARITHMETIC = {Op.IAdd: operator.add, Op.ISub: operator.sub, Op.IMul: operator.mul}
 _ORDER = MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory
 
@@ -75,6 +75,7 @@ def _new_array(w: Walker, space: int, type: Any, shape: Any, align: int) -> View
 
 
 def count_local(w: Walker, nbytes: Any) -> None:
+    """Adds a local array's bytes to the invocation's total, and checks the limit."""
     w.memory.local_bytes.append(nbytes)
     _limit(w, "the bytes of local arrays", ("+", *w.memory.local_bytes), MAX_LOCAL_BYTES)
 
@@ -84,7 +85,7 @@ def _limit(w: Walker, what: str, size: Any, most: int) -> None:
         w.findings.sizes[what, size, most] = None
     elif (found := by_default(size)) > most:
         raise CompileError(
-            f"{what}, {found:,}, are past the limit of {most:,}; pass a buffer to work in"
+            f"{what}, {found:,}, are over the limit of {most:,}; pass a buffer to work in"
         )
 
 

@@ -1,4 +1,4 @@
-"""Atomics, with a way for floats on every device."""
+"""Atomic operations, with a compare-and-swap fallback for floats."""
 
 from __future__ import annotations
 
@@ -28,14 +28,12 @@ def _place(w: Walker, array: Any, index: Any, name: str) -> tuple[View, Type]:
     place = indexed(w, array, index)
     type = place.element
     if place.storage.space not in (StorageClass.StorageBuffer, StorageClass.Workgroup):
-        raise CompileError(
-            f"{name} is for a parameter or spv.shared, which other invocations can see"
-        )
+        raise CompileError(f"{name} needs an array parameter or an spv.shared array")
     if not access.is_number(place) or type.components > 1:  # type: ignore[union-attr]
         raise CompileError(f"{name} works on one scalar; give an index for each axis and component")
     assert isinstance(type, Type)
     if type.bits < 32 or type.is_bf16 or place.held:
-        raise CompileError(f"{name} works on 32 and 64 bits, not on {type}; widen the array")
+        raise CompileError(f"{name} needs 32- or 64-bit elements, not {type}; use a wider type")
     return place, type
 
 
@@ -53,7 +51,7 @@ def _atomic(w: Walker, op: int, place: View, *values: Number) -> Number:
 
 
 def _is_kept_as_bits(w: Walker, place: View) -> bool:
-    """If it is not, this walk is wasted, and the next will have it so."""
+    """Whether the array holds its floats as integers. If not, the next walk makes it so."""
     if not place.storage.floats_are_bits:
         w.findings.need_bits.add(place.storage.key)
     return place.storage.floats_are_bits

@@ -136,7 +136,7 @@ def _as_type(w: Walker, number: Number, type: Any) -> Any:
 
 
 def _copy(w: Walker, original: View) -> View:
-    """In local memory."""
+    """`array.copy()`, which is made in local memory."""
     if not all(isinstance(length, int) and length for length in original.shape):
         raise CompileError("only an array of known length can be copied; use spv.local and a loop")
     count_local(w, math.prod(original.shape) * size_of(original.element))
@@ -147,7 +147,7 @@ def _copy(w: Walker, original: View) -> View:
 
 
 def _view(w: Walker, array: View, type: Any) -> View:
-    """Its last axis keeps as many whole elements as fit."""
+    """`array.view(type)`, whose last axis keeps as many whole elements as fit."""
     new, old = element_of(type, w.options.types), array.element
     if new is None:
         raise CompileError(f"view takes a type, not {describe(type)}")

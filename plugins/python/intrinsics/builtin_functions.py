@@ -184,7 +184,7 @@ def _cast_for_type_checkers(w: Walker, type: Any, value: Any) -> Any:
 @implements(print)
 def _print(w: Walker, *values: Any, sep: Any = " ", end: Any = "\n", flush: Any = False) -> None:
     if not is_static((sep, end)):
-        raise CompileError("sep and end must be known at build")
+        raise CompileError("sep and end must be known at compile time")
     shown = [w.invocations.part_of(v, "xyz") if isinstance(v, Position) else v for v in values]
     sep, end = (
         usual if given is None else str(given) for given, usual in ((sep, " "), (end, "\n"))
@@ -194,7 +194,7 @@ def _print(w: Walker, *values: Any, sep: Any = " ", end: Any = "\n", flush: Any 
 
 @implements(breakpoint)
 def _breakpoint(w: Walker) -> None:
-    """It is in a module of its own, which only the simulator is given."""
+    """`breakpoint()`, which is emitted only in a separate module for the simulator."""
     emit, edit = w.emit, w.emit.edit
     w.findings.has_breakpoints = True
     if not w.options.has_breakpoints:

@@ -140,7 +140,7 @@ def _element(array: Any) -> Any:
     spaces = (StorageClass.StorageBuffer, StorageClass.Workgroup)
     if not is_plain or len(array.axes) != 2 or array.storage.space not in spaces:
         raise CompileError(
-            f"a matrix lies in a 2-D parameter or shared array, not in {describe(array)}"
+            f"a cooperative matrix needs a 2-D parameter or shared array, not {describe(array)}"
         )
     if array.storage.floats_are_bits:
         raise CompileError("an array of matrices cannot also have atomics on floats; use another")
@@ -188,7 +188,7 @@ def _layout(w: Walker, tile: Tile) -> list[Any]:
 
 
 class Tile(NamedTuple):
-    """Where a matrix lies in an array."""
+    """The location of a cooperative matrix in an array."""
 
     corner: View
     """The first element, with the limits of the whole tile."""

@@ -25,7 +25,7 @@ from spvbuild_plugins.python.model import (
 )
 from spvbuild_plugins.python.model.convert import as_type, kind_for, promote_all, type_for, typed
 from spvbuild_plugins.python.model.promotion import holding, is_typed, like_operands, python_type
-from spvbuild_plugins.python.model.pytrees import flatten, tree_map
+from spvbuild_plugins.python.model.pytrees import Mismatch, flatten, tree_map
 from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.types import I32, Type, element_of, fits, promoted
 from spvbuild_plugins.python.model.values import (
@@ -62,10 +62,12 @@ def _like_float(w: Walker, value: Any, is_numpy: bool) -> Any:
 
 
 def on_floats(function: Any, is_numpy: bool, w: Walker, *values: Any) -> Any:
+    """Calls a library function on the values, converted to floats."""
     return operators.through_f32(w, function, *_as_floats(w, values, function.__name__, is_numpy))
 
 
 def rounded(function: Any, gives_int: bool, w: Walker, value: Any) -> Any:
+    """Applies a rounding function such as `floor`. With `gives_int`, the result is an integer."""
     number = typed(w, value, function.__name__)
     type, least = number.type, python_type(w, int).bits
     if type.kind == "f":
@@ -76,6 +78,7 @@ def rounded(function: Any, gives_int: bool, w: Walker, value: Any) -> Any:
 
 
 def extreme(which: str, for_floats: Any, w: Walker, *values: Any) -> Any:
+    """The minimum or maximum of two numbers. `for_floats` decides what NaN gives."""
     a, b = promote_all(w, values, which)
     if a.type.kind != "f":
         return w.emit.op(_EXTREMES[which][a.type.kind], a.type, a, b)
@@ -133,7 +136,7 @@ def _around(w: Walker, a: Any, decimals: Any = 0) -> Any:
         or (decimals < 0 and number.type.kind != "f")
     ):
         raise CompileError(
-            "round takes a small constant number of digits, and an integer no negative one"
+            "the digits to round to must be a constant from -22 to 22, and for an integer from 0"
         )
     if not decimals or number.type.kind != "f":
         return rint(w, number)
@@ -165,6 +168,7 @@ def _is_close(w: Walker, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 
 
 
 def ldexp(is_numpy: bool, w: Walker, x: Any, power: Any) -> Any:
+    """`np.ldexp` and `math.ldexp`."""
     if (power := typed(w, power, "ldexp")).type.kind not in "iu":
         raise CompileError(f"ldexp takes an integer power, not {power.type}")
     power = w.call(lang.saturating_cast, lang.i32, power)
@@ -211,9 +215,8 @@ def _select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
         return comparisons.select(w, condition, if_true, if_false)
     try:
         return tree_map(choose, if_true, if_false, skip_same=True)
-    except CompileError as error:
-        is_predicate = error.problem.startswith("may be ")
-        raise CompileError("this " * is_predicate + error.problem) from None
+    except Mismatch as error:
+        raise CompileError(f"this {error.problem}") from None
 
 
 @implements(lang.fma, getattr(math, "fma", lang.fma))
@@ -226,6 +229,7 @@ def _fma(w: Walker, a: Any, b: Any, c: Any) -> Any:
 
 @implements(lang.bitcast)
 def bitcast(w: Walker, value: Any, type: Any) -> Any:
+    """`spv.bitcast`, and `.view` of a number."""
     wanted = element_of(type, w.options.types)
     if not isinstance(wanted, Type):
         raise CompileError(f"bitcast takes a value and then a type, not {describe(type)}")

@@ -1,4 +1,4 @@
-"""What only our own library calls."""
+"""The intrinsics that only the compiler's own library calls."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from spvbuild_plugins.python.syntax.walker import Walker
 
 
 def primitive(w: Walker, name: str, *operands: Any, type: Any = None) -> Number:
-    """A literal takes the type of the first operand."""
+    """Emits one SPIR-V or GLSL instruction. A literal operand takes the result's type."""
     operation = getattr(Op, name, None) or glsl(getattr(Glsl, name))
     result: Any = element_of(type, {}) or operands[0].type
     typed = (o if isinstance(o, Number) else convert.as_type(w, o, result) for o in operands)
@@ -84,7 +84,7 @@ def _rounding_intrinsic(w: Walker, kind: int, type: Type, *operands: Any) -> Num
 
 @implements(maths.promote_all)
 def _alike(w: Walker, *values: Any) -> tuple[Number, ...]:
-    return tuple(convert.promote_all(w, values, "it"))
+    return tuple(convert.promote_all(w, values, "this function"))
 
 
 for _function in primitives.DEFERRED.values():

@@ -1,4 +1,4 @@
-"""Which Python callable each intrinsic stands for, and which may simply run at build."""
+"""Maps Python callables to the intrinsics that implement them, and folds calls on constants."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _GROWING = (pow, math.factorial, math.comb, math.perm)
 
 
 def implements(*callables: Any) -> Callable[[_Handler], _Handler]:
-    """The handler takes the walker, and then the call's arguments."""
+    """Registers a handler for these callables. It takes the walker, then the arguments."""
 
     def register(handler: _Handler) -> _Handler:
         _HANDLERS.update(dict.fromkeys(map(id, callables), handler))
@@ -33,16 +33,17 @@ def implements(*callables: Any) -> Callable[[_Handler], _Handler]:
 
 
 def find(callee: Any) -> Callable[..., Any] | None:
+    """The handler that implements a callable, or None."""
     return _HANDLERS.get(id(callee))
 
 
 def is_on_numbers(callee: Any) -> bool:
-    """Whether, for Python's own numbers, it gives one too."""
+    """Whether the callable is a pure function from Python numbers to a number."""
     return id(callee) in _ON_LITERALS or isinstance(callee, np.ufunc)
 
 
 def fold_call(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """What a pure function gives for constants. None where it raises, or they are not."""
+    """Calls a pure function on constants. Returns None if it raises, or cannot be folded."""
     values = (*args, *kwargs.values())
     if is_on_numbers(callee) and all(map(is_literal, values)) and not _is_costly(callee, values):
         with suppress(ArithmeticError, ValueError, TypeError), np.errstate(all="ignore"):

@@ -43,7 +43,7 @@ def _across(w: Walker, needs: str, name: str, type: Type, *operands: Any, varies
 
 
 def _wide(w: Walker, value: Any, name: str) -> tuple[Number, Type]:
-    """It and its own type. Narrow ones would need a feature that some devices lack."""
+    """The value in 32 bits or more, and its own type. Narrower operands need a rare feature."""
     number = typed(w, value, name)
     type = number.type
     return as_type(w, number, type.like(type.kind, max(type.bits, 32))), type
@@ -96,7 +96,7 @@ def _first(w: Walker, value: Any) -> Number:
 
 @implements(lang.subgroup_shuffle)
 def _shuffle(w: Walker, value: Any, lane: Any) -> Number:
-    """Vulkan leaves it undefined for a lane that takes no part."""
+    """`subgroup_shuffle`. Vulkan's is undefined for an inactive lane, so that is tested."""
     number, type = _wide(w, value, "subgroup_shuffle")
     lane = w.call(lang.saturating_cast, lang.i32, integer(lane, "a lane"))
     own, size = (w.invocations.of_subgroup(name) for name in ("lane_id", "subgroup_size"))

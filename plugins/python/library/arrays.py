@@ -14,11 +14,13 @@ from spvbuild_plugins.python.library.primitives import (
 
 
 def fill(target: Any, value: Any) -> None:
+    """Assigns `value` to each item of `target`."""
     for at in range(len(target)):
         target[at] = value
 
 
 def copy_into(target: Any, source: Any) -> None:
+    """Assigns `source` to `target` item by item, or broadcasts its only item."""
     if len(source) == 1:
         fill(target, source[0])
     else:
@@ -28,6 +30,7 @@ def copy_into(target: Any, source: Any) -> None:
 
 
 def update_each(target: Any, term: Any, update: Any) -> None:
+    """Calls `update(row, index, term)` for each element of `target`."""
     for at in range(len(target)):
         if target.ndim > 1:
             update_each(target[at], term, update)
@@ -36,40 +39,47 @@ def update_each(target: Any, term: Any, update: Any) -> None:
 
 
 def reduced(array: Any, start: Any, combine: Any) -> Any:
+    """Folds all the elements of an array into `start`, with `combine`."""
     for part in array:
         start = reduced(part, start, combine) if array.ndim > 1 else combine(start, part)
     return start
 
 
 def first_of(array: Any) -> Any:
+    """The first element of an array, with which `.min()` and `.max()` start."""
     assert array.size > 0, "an empty array has no least or greatest element"
     return array[(0,) * array.ndim]
 
 
 def dot(a: Any, b: Any, found: Any) -> Any:
+    """Adds the dot product of two rows to `found`."""
     for x, y in zip(a, b, strict=True):
         found = multiply_add(found, found.dtype.type(x), found.dtype.type(y))
     return found
 
 
 def is_in_range(x: Any, start: Any, stop: Any, step: Any) -> Any:
+    """`x in range(start, stop, step)`."""
     is_between = select(step > 0, (start <= x) & (x < stop), (stop < x) & (x <= start))
     return is_between & ((x - start) % step == 0)
 
 
 def total(values: Any, start: Any = 0) -> Any:
+    """Python's `sum`."""
     for value in values:
         start = start + value
     return start
 
 
 def product(values: Any, *, start: Any = 1) -> Any:
+    """`math.prod`."""
     for value in values:
         start = start * value
     return start
 
 
 def best(values: Any, better: Any) -> Any:
+    """Python's `min` or `max` of a sequence; `better` is that function."""
     assert len(values) > 0, "an empty array has no least or greatest element"
     found = values[0]
     for value in values[1:]:
@@ -78,6 +88,7 @@ def best(values: Any, better: Any) -> Any:
 
 
 def any_of(values: Any) -> bool:
+    """Python's `any`."""
     for value in values:  # noqa: SIM110
         if value:
             return True
@@ -85,6 +96,7 @@ def any_of(values: Any) -> bool:
 
 
 def all_of(values: Any) -> bool:
+    """Python's `all`."""
     for value in values:  # noqa: SIM110
         if not value:
             return False
@@ -92,7 +104,7 @@ def all_of(values: Any) -> bool:
 
 
 def update_float(place: Any, value: Any, combine: Any) -> Any:
-    """Tries until no other invocation has come between the read and the write."""
+    """Updates a float atomically, by a compare-and-swap loop. Returns the old value."""
     seen = atomic_bits(place)
     while True:
         expected, old = seen, bitcast(seen, value.dtype.type)
@@ -102,6 +114,7 @@ def update_float(place: Any, value: Any, combine: Any) -> Any:
 
 
 def range_length(start: Any, stop: Any, step: Any) -> Any:
+    """`len(range(start, stop, step))`, without overflow."""
     unsigned = UNSIGNED[start.itemsize]
     span = select(step > 0, unsigned(stop - start), unsigned(start - stop))
     has_any = select(step > 0, start < stop, start > stop)
@@ -109,4 +122,5 @@ def range_length(start: Any, stop: Any, step: Any) -> Any:
 
 
 def range_item(start: Any, step: Any, at: Any) -> Any:
+    """The item of a range at index `at`."""
     return start + start.dtype.type(at) * step

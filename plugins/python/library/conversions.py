@@ -11,7 +11,7 @@ from spvbuild_plugins.python.library.primitives import spirv
 
 
 def to_integer(x: Any, type: Any) -> Any:
-    """It saturates, and NaN gives 0."""
+    """Converts a float to an integer type. The result saturates, and NaN gives 0."""
     limits = np.iinfo(type)
     if x.itemsize == 2:
         x = f32(x)
@@ -29,11 +29,12 @@ def as_comparable(whole: Any, x: Any) -> tuple[Any, Any]:
 
 
 def to_bf16(x: Any) -> Any:
-    """To the nearest, and to even from a half. A NaN stays one."""
+    """The `bf16` bits of an `f32`, rounded to nearest even. A NaN stays a NaN."""
     bits = bitcast(x, u32)
     rounded = bits + 0x7FFF + ((bits >> 16) & 1)
     return u16(select((bits & 0x7FFFFFFF) > 0x7F800000, bits | 0x400000, rounded) >> 16)
 
 
 def from_bf16(bits: Any) -> Any:
+    """The `f32` that these `bf16` bits stand for."""
     return bitcast(u32(bits) << 16, f32)

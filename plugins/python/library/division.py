@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 
 from spvbuild.lang import fma, select
+from spvbuild_plugins.python.library.floats import (
+    exponent_of,
+    is_ordinary,
+    scaled_far,
+    split,
+    two_to,
+)
 from spvbuild_plugins.python.library.primitives import (
     deferred,
     device_quotient,
     is_accurate,
     is_fast,
     spirv,
-)
-from spvbuild_plugins.python.library.scaling import (
-    exponent_of,
-    is_ordinary,
-    scaled_far,
-    split,
-    two_to,
 )
 
 _MODERATE = 2.0**40
@@ -52,7 +52,7 @@ def _halves(x: Any) -> tuple[Any, Any]:
 
 @deferred
 def divide(a: Any, b: Any, own: Any) -> Any:
-    """What stands for `a / b`. `own` is the device's quotient."""
+    """The correctly rounded `a / b`. `own` is the device's quotient."""
     if is_accurate("division", a):
         return own
     if _is_moderate(a) & _is_moderate(b):
@@ -84,12 +84,13 @@ def _corrected(near: Any, step: Any) -> tuple[Any, Any]:
 
 
 def rough_quotient(a: Any, b: Any) -> Any:
-    """Within 2.5 ULP, if `b` is neither tiny nor huge."""
+    """`a / b` within 2.5 ULP, if `b` is neither tiny nor huge."""
     return device_quotient(a, b) if b.itemsize == 4 else a / b
 
 
 @deferred
 def sqrt(x: Any) -> Any:
+    """The square root."""
     if is_fast():
         return spirv.Sqrt(abs(x))
     if is_accurate("sqrt", x):

@@ -13,7 +13,7 @@ UNSIGNED: dict[int, Any] = {1: u8, 2: u16, 4: u32, 8: u64}
 
 
 def quotient(a: Any, b: Any) -> Any:
-    """Rounded down, and 0 where `b` is."""
+    """`a // b`, rounded down, and 0 where `b` is 0."""
     if a.dtype.kind == "u":
         return select(b == 0, 0, spirv.UDiv(a, max(b, 1)))
     is_below, dividend, divisor = _as_unsigned_division(a, b)
@@ -22,7 +22,7 @@ def quotient(a: Any, b: Any) -> Any:
 
 
 def remainder(a: Any, b: Any) -> Any:
-    """With the sign of `b`, and 0 where `b` is."""
+    """`a % b`, with the sign of `b`, and 0 where `b` is 0."""
     if a.dtype.kind == "u":
         return spirv.UMod(a, max(b, 1))
     is_below, dividend, divisor = _as_unsigned_division(a, b)
@@ -41,6 +41,7 @@ def _as_unsigned_division(a: Any, b: Any) -> tuple[Any, Any, Any]:
 
 
 def truncated_remainder(a: Any, b: Any) -> Any:
+    """`np.fmod` of integers, with the sign of `a`."""
     if a.dtype.kind == "u":
         return a % b
     unsigned = UNSIGNED[a.itemsize]
@@ -49,6 +50,7 @@ def truncated_remainder(a: Any, b: Any) -> Any:
 
 
 def power(base: Any, exponent: Any) -> Any:
+    """`base ** exponent`, which wraps around."""
     if exponent.dtype.kind == "i":
         assert exponent >= 0, "an integer cannot have a negative power"
     result = base.dtype.type(1)
@@ -61,12 +63,13 @@ def power(base: Any, exponent: Any) -> Any:
 
 
 def shift_left(a: Any, count: Any) -> Any:
-    """A count past the width, or a negative one, shifts everything out."""
+    """`a << count`. A count past the width, or a negative one, shifts everything out."""
     count, last = UNSIGNED[a.itemsize](count), 8 * a.itemsize - 1
     return select(count > last, 0, spirv.ShiftLeftLogical(a, min(count, last)))
 
 
 def shift_right(a: Any, count: Any) -> Any:
+    """`a >> count`. A count past the width, or a negative one, shifts everything out."""
     count, last = UNSIGNED[a.itemsize](count), 8 * a.itemsize - 1
     if a.dtype.kind == "i":
         return spirv.ShiftRightArithmetic(a, min(count, last))
@@ -74,42 +77,47 @@ def shift_right(a: Any, count: Any) -> Any:
 
 
 def shift_count(count: Any, type: Any) -> Any:
-    """One that shifts a `type` just as far."""
+    """Converts a shift count to `type`, so that it shifts just as far."""
     return type(min(UNSIGNED[count.itemsize](count), 64))
 
 
 def less(a: Any, b: Any) -> Any:
-    """Here and in the next three, one is signed and the other is not."""
+    """`a < b`, where one is signed and the other unsigned."""
     if a.dtype.kind == "i":
         return (a < 0) | (b.dtype.type(a) < b)
     return (b >= 0) & (a < a.dtype.type(b))
 
 
 def at_most(a: Any, b: Any) -> Any:
+    """`a <= b`, where one is signed and the other unsigned."""
     return ~less(b, a)
 
 
 def equal(a: Any, b: Any) -> Any:
+    """`a == b`, where one is signed and the other unsigned."""
     signed, unsigned = (a, b) if a.dtype.kind == "i" else (b, a)
     return (signed >= 0) & (unsigned.dtype.type(signed) == unsigned)
 
 
 def unequal(a: Any, b: Any) -> Any:
+    """`a != b`, where one is signed and the other unsigned."""
     return ~equal(a, b)
 
 
 def sign(a: Any) -> Any:
+    """`np.sign` of an integer."""
     return clamp(a, -1, 1) if a.dtype.kind == "i" else min(a, 1)
 
 
 def popcount(a: Any) -> Any:
-    """Vulkan counts bits only in 32-bit integers."""
+    """The number of set bits, at any width. Vulkan counts only in 32-bit integers."""
     low, high = _halves(a)
     count = spirv.BitCount(low)
     return a.dtype.type(count + spirv.BitCount(high) if a.itemsize == 8 else count)
 
 
 def clz(a: Any) -> Any:
+    """The number of leading zero bits."""
     low, high = _halves(a)
     top = spirv.FindUMsb(low, type=i32)
     if a.itemsize == 8:
@@ -118,6 +126,7 @@ def clz(a: Any) -> Any:
 
 
 def ctz(a: Any) -> Any:
+    """The number of trailing zero bits."""
     low, high = _halves(a)
     count = min(spirv.FindILsb(low), 8 * min(a.itemsize, 4))
     if a.itemsize == 8:
@@ -126,6 +135,7 @@ def ctz(a: Any) -> Any:
 
 
 def bitwise_count(a: Any) -> Any:
+    """`np.bitwise_count`: the set bits of the absolute value."""
     return u8(popcount(abs(a)))
 
 
@@ -134,6 +144,7 @@ def _halves(a: Any) -> tuple[Any, Any]:
 
 
 def gcd(a: Any, b: Any) -> Any:
+    """The greatest common divisor."""
     x, y = UNSIGNED[a.itemsize](abs(a)), UNSIGNED[a.itemsize](abs(b))
     for _ in range(12 * a.itemsize + 1):
         if y == 0:
@@ -143,11 +154,13 @@ def gcd(a: Any, b: Any) -> Any:
 
 
 def lcm(a: Any, b: Any) -> Any:
+    """The least common multiple."""
     x, y = UNSIGNED[a.itemsize](abs(a)), UNSIGNED[a.itemsize](abs(b))
     return a.dtype.type(x // gcd(x, y) * y)
 
 
 def isqrt(a: Any) -> Any:
+    """The square root, rounded down."""
     if a.dtype.kind == "i":
         assert a >= 0, "isqrt() takes no negative number"
     rest, root = UNSIGNED[a.itemsize](a), UNSIGNED[a.itemsize](0)
@@ -158,7 +171,7 @@ def isqrt(a: Any) -> Any:
 
 
 def permutations(n: Any, k: Any) -> Any:
-    """It wraps around, as every integer does."""
+    """`math.perm`, which wraps around as all integers do."""
     assert np.minimum(n, k) >= 0, "a count cannot be negative"
     result = n.dtype.type(k <= n)
     for taken in range(select(k <= n, min(k, 128), 0)):  # By then it has wrapped to 0.
@@ -167,11 +180,12 @@ def permutations(n: Any, k: Any) -> Any:
 
 
 def factorial(n: Any) -> Any:
+    """`math.factorial`, which wraps around."""
     return permutations(n, n)
 
 
 def combinations(n: Any, k: Any) -> Any:
-    """Exact wherever the result fits."""
+    """`math.comb`, exact wherever the result fits."""
     assert np.minimum(n, k) >= 0, "a count cannot be negative"
     result = n.dtype.type(k <= n)
     for taken in range(select(k <= n, min(k, n - k, 64), 0)):

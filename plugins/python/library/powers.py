@@ -10,22 +10,26 @@ import numpy as np
 from spvbuild.lang import fma, i32, select
 from spvbuild_plugins.python.library import constants, pairs, series
 from spvbuild_plugins.python.library.division import rough_quotient, sqrt
-from spvbuild_plugins.python.library.floats import copysign, isinf, isnan, special
-from spvbuild_plugins.python.library.primitives import deferred, is_fast, spirv
-from spvbuild_plugins.python.library.scaling import (
+from spvbuild_plugins.python.library.floats import (
+    copysign,
     exponent_of,
     is_ordinary,
+    isinf,
+    isnan,
     scaled,
     scaled_far,
+    special,
     split,
     two_to,
 )
+from spvbuild_plugins.python.library.primitives import deferred, is_fast, spirv
 
 MAX_CONSTANT_POWER = 16
 
 
 @deferred
 def cbrt(x: Any) -> Any:
+    """The cube root."""
     size = select(is_ordinary(x), abs(x), 1)
     near = exp2(log2(size) * (1 / 3))
     return select(is_ordinary(x), copysign(fma(size / (near * near) - near, 1 / 3, near), x), x)
@@ -33,6 +37,7 @@ def cbrt(x: Any) -> Any:
 
 @deferred
 def hypot(x: Any, y: Any) -> Any:
+    """`sqrt(x * x + y * y)`, with no intermediate overflow."""
     power = exponent_of(max(abs(x), abs(y))) >> 1
     factor = two_to(-power, x)
     a, b = x * factor * factor, y * factor * factor
@@ -42,6 +47,7 @@ def hypot(x: Any, y: Any) -> Any:
 
 @deferred
 def exp(x: Any) -> Any:
+    """`e ** x`."""
     if series.takes_own("exp", x):
         return spirv.Exp(x)
     rest, twos = series.split_exp(x)
@@ -50,6 +56,7 @@ def exp(x: Any) -> Any:
 
 @deferred
 def exp2(x: Any) -> Any:
+    """`2 ** x`."""
     if series.takes_own("exp2", x):
         return spirv.Exp2(x)
     twos = spirv.Floor(series.limited(x) + 0.5)
@@ -59,6 +66,7 @@ def exp2(x: Any) -> Any:
 
 @deferred
 def expm1(x: Any) -> Any:
+    """`exp(x) - 1`, accurate near 0."""
     if is_fast():
         return select(abs(x) < 0.34, series.small_expm1(x), exp(x) - 1)
     rest, twos = series.split_exp(x)
@@ -71,6 +79,7 @@ def expm1(x: Any) -> Any:
 
 @deferred
 def log(x: Any) -> Any:
+    """The natural logarithm."""
     if series.takes_own("log", x):
         return _logarithm(x, spirv.Log(_positive(x)))
     return _logarithm(x, series.joined_log(*series.split_log(x), 0))
@@ -78,6 +87,7 @@ def log(x: Any) -> Any:
 
 @deferred
 def log2(x: Any) -> Any:
+    """The logarithm to base 2."""
     if series.takes_own("log2", x):
         return _logarithm(x, spirv.Log2(_positive(x)))
     small, twos = series.split_log(x)
@@ -86,6 +96,7 @@ def log2(x: Any) -> Any:
 
 @deferred
 def log10(x: Any) -> Any:
+    """The logarithm to base 10."""
     if is_fast():
         return log2(x) * math.log10(2)
     (small, twos), (high, low) = series.split_log(x), constants.LOG10_OF_2[x.itemsize]
@@ -95,6 +106,7 @@ def log10(x: Any) -> Any:
 
 @deferred
 def log_to_base(x: Any, base: Any) -> Any:
+    """`math.log(x, base)`."""
     if is_fast():
         return log2(x) / log2(base)
     top, bottom = _rounded_log(x), _rounded_log(base)
@@ -119,6 +131,7 @@ def _logarithm(x: Any, of_positive: Any) -> Any:
 
 @deferred
 def log1p(x: Any) -> Any:
+    """`log(1 + x)`, accurate near 0."""
     if is_fast():
         return select(abs(x) < 0.29, x - series.log1p_shortfall(x), log(1 + x))
     total = 1 + x
@@ -130,6 +143,7 @@ def log1p(x: Any) -> Any:
 
 @deferred
 def logaddexp(x: Any, y: Any) -> Any:
+    """`log(exp(x) + exp(y))`, with no intermediate overflow."""
     if is_fast():
         return max(x, y) + log1p(exp(-abs(x - y)))
     ratio, lift = _ratio_of_powers(x, y, pairs.exact_sum(min(x, y), -max(x, y)))
@@ -138,6 +152,7 @@ def logaddexp(x: Any, y: Any) -> Any:
 
 @deferred
 def logaddexp2(x: Any, y: Any) -> Any:
+    """`log2(2**x + 2**y)`, with no intermediate overflow."""
     if is_fast():
         return max(x, y) + log1p(exp2(-abs(x - y))) * (1 / math.log(2))
     high, low = constants.LOG_OF_2[x.itemsize]
@@ -162,6 +177,7 @@ def _larger_plus(x: Any, y: Any, excess: Any, lift: Any) -> Any:
 
 @deferred
 def power(x: Any, y: Any) -> Any:
+    """`x ** y` for floats."""
     # Past this size, every power of a float other than 1 is 0 or infinite.
     limit = 2.0 ** (np.finfo(x.dtype).nmant + 12)
     exponent = spirv.NMin(spirv.NMax(y, -limit), limit)
@@ -176,13 +192,13 @@ def power(x: Any, y: Any) -> Any:
 
 
 def whole_power(x: Any, y: Any, is_odd: Any) -> Any:
-    """For an integer exponent, which `y` may hold only roughly."""
+    """`x ** y` for an integer exponent, which the float `y` may hold only roughly."""
     return copysign(power(x, y), select(is_odd, x, 1))
 
 
 @deferred
 def constant_power(x: Any, y: float) -> Any:
-    """For a multiple of 0.5, other than 0, of at most `MAX_CONSTANT_POWER` either way."""
+    """`x` to a nonzero multiple of 0.5, of magnitude at most `MAX_CONSTANT_POWER`."""
     base, twos = split(abs(x))
     is_whole, whole = y % 1 == 0, math.floor(abs(y))
     if not is_whole:

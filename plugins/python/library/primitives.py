@@ -1,4 +1,4 @@
-"""What the library may use that kernels may not: SPIR-V's own operations, with their traps."""
+"""What the library may use and kernels may not: SPIR-V's operations, undefined cases included."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 DEFERRED: dict[str, Any] = {}
-"""The functions that `marked` was put on, by name."""
+"""The functions that `deferred` was put on, by name."""
 
 
 class Primitive(NamedTuple):
@@ -25,7 +25,7 @@ spirv: Any = _Operations()
 
 
 def deferred(function: _Function) -> _Function:
-    """A call of the function stays one instruction, until the `maths` pass expands it.
+    """Keeps each call of the function as one intrinsic, until the `maths` pass expands it.
 
     It takes and gives scalar floats of one type, and a parameter that is annotated `float` takes a
     literal. It has no loops and no tables, as `bounds` never sees its body.
@@ -37,7 +37,7 @@ def deferred(function: _Function) -> _Function:
 def is_accurate(operation: str, like: Any) -> Any:
     """Whether the device's own operation is good enough for that type. The launch decides.
 
-    Only a marked function may ask. `spvbuild.runtime.launch.arithmetic` has the answers.
+    Only a deferred function may ask. `spvbuild.runtime.launch.arithmetic` has the answers.
     """
     raise NotImplementedError
 
@@ -68,8 +68,10 @@ def multiply_add(total: Any, a: Any, b: Any) -> Any:
 
 
 def compare_exchange_bits(place: Any, expected: Any, value: Any) -> Any:
+    """An atomic compare-and-swap of an element's bits. Returns the old bits."""
     raise NotImplementedError
 
 
 def atomic_bits(place: Any) -> Any:
+    """An atomic load of an element's bits."""
     raise NotImplementedError

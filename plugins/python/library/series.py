@@ -11,9 +11,9 @@ from typing import Any
 from spvbuild.lang import fma, i32, select
 from spvbuild_plugins.python.library import constants, pairs
 from spvbuild_plugins.python.library.division import residual, rough_quotient
+from spvbuild_plugins.python.library.floats import scaled, split
 from spvbuild_plugins.python.library.pairs import Pair
 from spvbuild_plugins.python.library.primitives import is_accurate, is_fast, spirv
-from spvbuild_plugins.python.library.scaling import scaled, split
 
 BySize = dict[int, tuple[float, ...]]
 _EXP_LIMIT = {4: 160.0, 8: 1100.0}
@@ -26,6 +26,7 @@ def takes_own(function: str, x: Any) -> Any:
 
 
 def polynomial(x: Any, by_size: BySize) -> Any:
+    """Evaluates at `x` the polynomial whose coefficients `by_size` has for its type."""
     coefficients = by_size[x.itemsize]
     total = coefficients[0]
     for coefficient in coefficients[1:]:
@@ -40,22 +41,23 @@ def odd_series(x: Any, by_size: BySize) -> Any:
 
 
 def nearest_whole(x: Any, factor: float) -> Any:
-    """To `x * factor`, or one of the two beside a near-tie."""
+    """The whole number nearest to `x * factor`, or either neighbour near a tie."""
     return spirv.Floor(fma(x, factor, 0.5))
 
 
 def as_integer(whole: Any) -> Any:
+    """Converts a float that holds a whole number to `i32`."""
     return spirv.ConvertFToS(whole, type=i32)
 
 
 def limited(exponent: Any) -> Any:
-    """One with the same power, which is small enough to convert. NaN gives some number."""
+    """Clamps an exponent so that it converts to an integer. NaN gives some number."""
     limit = _EXP_LIMIT[exponent.itemsize]
     return spirv.NMin(spirv.NMax(exponent, -limit), limit)
 
 
 def small_expm1(x: Any) -> Any:
-    """Up to half of log(2) either way."""
+    """`exp(x) - 1`, for a magnitude of at most half of log(2)."""
     return fma(polynomial(x, constants.EXP), x * x, x)
 
 
@@ -67,7 +69,7 @@ def split_exp(x: Any) -> tuple[Any, Any]:
 
 
 def exp_of_pair(exponent: Pair, lift: Any = 0) -> Any:
-    """Times `2**lift`. It is exact wherever the result is a float. NaN gives some number."""
+    """`exp(x) * 2**lift`, exact wherever the result is a float. NaN gives some number."""
     x = limited(exponent[0])
     high, low = constants.LOG_OF_2[x.itemsize]
     twos, tail = nearest_whole(x, 1 / math.log(2)), select(x == exponent[0], exponent[1], 0)
@@ -97,7 +99,7 @@ def joined_log(small: Any, twos: Any, tail: Any) -> Any:
 
 
 def log_as_pair(x: Any) -> Pair:
-    """For a positive, finite `x`. It has about eleven bits more than a float."""
+    """The logarithm of a positive, finite float, with about eleven extra bits."""
     small, twos = split_log(x)
     below, below_tail = pairs.ordered_sum(2, small)
     inverse = rough_quotient(1.0, below)
@@ -113,5 +115,6 @@ def log_as_pair(x: Any) -> Pair:
 
 
 def log_of_pair(x: Pair) -> Pair:
+    """The logarithm of a pair, as a pair."""
     high, low = log_as_pair(x[0])
     return high, low + rough_quotient(x[1], min(x[0], 2.0**100))

@@ -20,11 +20,13 @@ _STIRLING_FROM = 8
 
 @deferred
 def erf(x: Any) -> Any:
+    """The error function."""
     return copysign(1 - _far_erfc(abs(x)) if abs(x) >= 1 else _near_erf(x), x)
 
 
 @deferred
 def erfc(x: Any) -> Any:
+    """The complementary error function, `1 - erf(x)`."""
     if abs(x) >= 0.5:
         tail = _far_erfc(abs(x))
         return select(x < 0, 2 - tail, tail)
@@ -48,6 +50,7 @@ def _far_erfc(x: Any) -> Any:
 
 @deferred
 def lgamma(x: Any) -> Any:
+    """The logarithm of the gamma function's absolute value."""
     size = abs(x)
     logarithm, per_unit = _log_gamma(x)
     found = select(_is_tiny(x), -log(size), select(x > _vast(x), x * per_unit, logarithm[0]))
@@ -60,6 +63,7 @@ def lgamma(x: Any) -> Any:
 
 @deferred
 def gamma(x: Any) -> Any:
+    """The gamma function."""
     found = series.exp_of_pair(_log_gamma(x)[0])
     is_negative = (x < 0) & (spirv.Floor(x * 0.5) * 2 != spirv.Floor(x))
     found = select(_is_tiny(x), 1 / x, select(is_negative, -found, found))

@@ -12,6 +12,7 @@ from spvbuild_plugins.python.library import constants, pairs, series
 from spvbuild_plugins.python.library.division import sqrt
 from spvbuild_plugins.python.library.floats import (
     copysign,
+    exponent_of,
     isfinite,
     isinf,
     isnan,
@@ -19,7 +20,6 @@ from spvbuild_plugins.python.library.floats import (
     special,
 )
 from spvbuild_plugins.python.library.primitives import deferred, is_fast, spirv, wide_product
-from spvbuild_plugins.python.library.scaling import exponent_of
 
 _STEEP = 1e9
 """A tangent past it is that of a quarter turn, as far as an `f32` can tell."""
@@ -32,6 +32,7 @@ _STRIDES = {4: (2, 1), 8: (16, 8, 4, 2, 1)}
 
 @deferred
 def sin(x: Any) -> Any:
+    """The sine of `x` radians."""
     if series.takes_own("sin", x):
         return spirv.Sin(x)
     quadrant, rest = reduced(abs(x))
@@ -40,6 +41,7 @@ def sin(x: Any) -> Any:
 
 @deferred
 def cos(x: Any) -> Any:
+    """The cosine of `x` radians."""
     if series.takes_own("cos", x):
         return spirv.Cos(x)
     quadrant, rest = reduced(abs(x))
@@ -48,6 +50,7 @@ def cos(x: Any) -> Any:
 
 @deferred
 def tan(x: Any) -> Any:
+    """The tangent of `x` radians."""
     if series.takes_own("tan", x):
         return spirv.Tan(x)
     quadrant, rest = reduced(abs(x))
@@ -68,6 +71,7 @@ def _odd(x: Any, of_size: Any) -> Any:
 
 @deferred
 def atan(x: Any) -> Any:
+    """The inverse tangent, in radians."""
     if is_fast():
         return spirv.Atan(clamp(x, -_STEEP, _STEEP))
     is_steep = abs(x) > 1
@@ -77,6 +81,7 @@ def atan(x: Any) -> Any:
 
 @deferred
 def atan2(y: Any, x: Any) -> Any:
+    """The angle of the point `(x, y)`, from -pi to pi."""
     is_steep = abs(y) > abs(x)
     smaller, larger = select(is_steep, abs(x), abs(y)), select(is_steep, abs(y), abs(x))
     slope = special(isinf(smaller), 1, smaller / select(larger == 0, 1, larger))
@@ -88,12 +93,14 @@ def atan2(y: Any, x: Any) -> Any:
 
 @deferred
 def asin(x: Any) -> Any:
+    """The inverse sine, in radians."""
     angle = _small_asin(abs(x))
     return copysign(select(abs(x) > 0.5, _quarter_turns_less(1, 2 * angle), angle), x)
 
 
 @deferred
 def acos(x: Any) -> Any:
+    """The inverse cosine, in radians."""
     angle = _small_asin(abs(x))
     far = select(x > 0, 2 * angle, _quarter_turns_less(2, 2 * angle))
     return select(abs(x) > 0.5, far, _quarter_turns_less(1, copysign(angle, x)))
@@ -110,10 +117,12 @@ def _quarter_turns_less(count: int, angle: Any) -> Any:
 
 
 def degrees(x: Any) -> Any:
+    """Converts radians to degrees."""
     return x * (180 / math.pi)
 
 
 def radians(x: Any) -> Any:
+    """Converts degrees to radians."""
     return x * (math.pi / 180)
 
 

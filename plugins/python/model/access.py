@@ -1,4 +1,4 @@
-"""Reads and writes one element. Its limits are marked for the `bounds` pass, which checks them."""
+"""Loads and stores one element. Its limits become intrinsics, which the `bounds` pass checks."""
 
 from __future__ import annotations
 
@@ -45,12 +45,12 @@ class Update(NamedTuple):
 
 
 def is_number(value: Any) -> bool:
-    """Whether it is the place of a scalar or a vector. A struct stays a place, as in NumPy."""
+    """Whether the value is a scalar or a vector in memory, which a read would load."""
     return isinstance(value, View) and not value.axes and isinstance(value.element, Type)
 
 
 def pointer(w: Walker, place: View) -> Instruction:
-    """For a scalar, or a vector that is not spread."""
+    """The pointer to a scalar, or to a vector that is stored as one."""
     assert isinstance(place.element, Type)
     storage = place.storage
     type = w.emit.edit.pointer_type(storage.space, w.memory.type(place.element, storage))
@@ -58,6 +58,7 @@ def pointer(w: Walker, place: View) -> Instruction:
 
 
 def load(w: Walker, place: View) -> Any:
+    """Reads the scalar or vector at a place in memory."""
     emit, storage, element = w.emit, place.storage, place.element
     assert isinstance(element, Type)
     if storage.literals is not None:
@@ -78,10 +79,11 @@ def load(w: Walker, place: View) -> Any:
 
 
 def store(w: Walker, place: View, value: Any, update: Update | None = None) -> None:
+    """Writes a scalar or vector to a place in memory, converted as NumPy's assignment would."""
     storage, element, name = place.storage, place.element, place.storage.name or "this array"
     if storage.space == StorageClass.Private:
         raise CompileError(
-            f"{name} is a constant; copy it into spv.local(...), or pass it as an array"
+            f"{name} is a constant; copy it into spv.local(...), or pass it as an argument"
         )
     assert isinstance(element, Type)
     value = as_stored(w, value, Type(element.dtype, element.components), name)
@@ -112,7 +114,7 @@ def _update_of_chunk(w: Walker, update: Update, element: Type, chunk: Type, at: 
 
 
 def table(w: Walker, constant: Any, name: str) -> View:
-    """A tuple, a list or a NumPy array of numbers, for indices that only the device knows."""
+    """Puts a constant sequence in memory, so that it can take a run-time index."""
     if (
         isinstance(constant, np.ndarray)
         and constant.size
@@ -133,18 +135,20 @@ def table(w: Walker, constant: Any, name: str) -> View:
             return View(storage, promoted(kinds), dense_axes(w, literals.shape))  # type: ignore[arg-type]
         constant = np.array(constant, promoted(kinds).dtype)  # type: ignore[arg-type]
     if (element := number_type(constant.dtype)) is None:
-        raise CompileError(f"a table holds numbers, not {constant.dtype}; pass it as an array")
+        raise CompileError(
+            f"a constant array holds numbers, not {constant.dtype}; pass it as an argument"
+        )
     return View(w.memory.table(name, constant, element), element, dense_axes(w, constant.shape))
 
 
 def reducible(w: Walker, value: Any) -> Any:
-    """A vector if it can be one; else a constant array is a table."""
+    """The operand of a reduction: a vector if it can be one, and otherwise an array."""
     is_table = isinstance(value, np.ndarray) and not kind_of(value)
     return table(w, value, "") if is_table else w.vectorized(value)
 
 
 def new_array(w: Walker, space: int, element: Element, shape: tuple[Any, ...], count: Any) -> View:
-    """In shared or local memory."""
+    """Allocates an array in shared or local memory."""
     storage = w.memory.array(
         space, tuple(id(place.node) for place in w.locations()), element, count
     )
@@ -153,7 +157,7 @@ def new_array(w: Walker, space: int, element: Element, shape: tuple[Any, ...], c
 
 
 def copy_of(w: Walker, values: tuple[Any, ...]) -> View:
-    """A tuple of numbers, where an index that only the device knows can reach them."""
+    """Copies a tuple of numbers to a local array, so that it can take a run-time index."""
     numbers = promote_all(w, values, "a tuple with a computed index")
     count = len(numbers)
     array = new_array(w, StorageClass.Function, numbers[0].type, (count,), w.emit.word(count))
@@ -167,7 +171,7 @@ def _literal_in(w: Walker, place: View) -> Weak:
 
     def read(type: Type) -> Number:
         for extreme in (literals.min(), literals.max()):
-            as_type(w, extreme, type)  # It refuses one that does not fit.
+            as_type(w, extreme, type)  # It rejects one that does not fit.
         with np.errstate(over="ignore"):
             storage = w.memory.table(place.storage.name, literals.astype(type.dtype), type)
         return load(w, replace(place, storage=storage, element=type))  # type: ignore[no-any-return]
@@ -177,13 +181,13 @@ def _literal_in(w: Walker, place: View) -> Weak:
 
 
 def require_limits(w: Walker, view: View) -> None:
-    """A row or a struct that is not there is a fault, even if nothing in it is accessed."""
+    """Checks the indices of a row or a struct, even if nothing in it is accessed."""
     for limit in view.limits:
         w.emit.intrinsic(REQUIRE, None, *_operands(w, view, limit))
 
 
 def check_unused_loads(w: Walker, live: set[Instruction]) -> None:
-    """A later pass would drop such a load before its index was checked."""
+    """Keeps the bounds checks of loads that dead code elimination will remove."""
     for found, place in w.loads:
         if not found.erased and found not in live:
             with w.emit.at(found, found.line):

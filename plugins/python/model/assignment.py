@@ -32,6 +32,7 @@ _OPERATORS = {"f": ("+", "-", "*", "/"), "i": _ON_INTEGERS, "u": _ON_INTEGERS, "
 
 
 def assign_to(w: Walker, target: View, value: Any) -> None:
+    """Stores a value in an element, a struct or a whole array."""
     if target.axes:
         _fill(w, target, value)
     elif isinstance(target.element, np.dtype):
@@ -104,7 +105,7 @@ def store_update(w: Walker, places: list[View], new: Any, op: type, term: Any) -
 
 
 def update_array(w: Walker, array: View, op: type, term: Any) -> None:
-    """`term` is a scalar. Or else the array is as short as a vector, and is taken for one."""
+    """`array op= term`. `term` is a scalar, unless the array is as short as a vector."""
     if kind_of(term) and not vectors.is_vector(term) and op in BINARY:
         w.call(arrays.update_each, array, term, Method(_update_item, op))
         return

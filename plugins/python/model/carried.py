@@ -1,4 +1,4 @@
-"""The variables that a loop carries from turn to turn.
+"""Loop-carried variables, and the inference of their types.
 
 A variable's form is a value that stands for its types at the loop's header.
 """
@@ -32,30 +32,32 @@ if TYPE_CHECKING:
 
 
 def open_phis(w: Walker, forms: Variables) -> Variables:
-    """Each with its phis, in the header that is being written."""
+    """Gives each variable its phis, in the loop header that is being written."""
     return {name: tree_map(partial(_open, w), form) for name, form in forms.items()}
 
 
 def is_trial(variables: Variables) -> bool:
+    """Whether any variable is still an untyped literal, so that this walk only infers types."""
     return any(isinstance(each, Weak) and each.is_trial for each in leaves((*variables.values(),)))
 
 
 def required_types(w: Walker, forms: Variables, entry: Edge, last: Edge) -> Variables:
-    """The forms that a turn has shown them to need."""
+    """The forms that the variables need, as one walk of the loop's body has shown."""
     return {n: _form(w, entry.variables[n], form, last.variables[n]) for n, form in forms.items()}
 
 
 def have_same_types(forms: Variables, others: Variables) -> bool:
+    """Whether two sets of forms are equal, so that type inference has converged."""
     return _signature(forms) == _signature(others)
 
 
 def with_default_types(w: Walker, forms: Variables) -> Variables:
-    """Once the loop is known to give its literals no type, they are Python's own numbers."""
+    """Makes Python's own numbers of the literals that the loop gave no type."""
     return {name: _settled(w, form) for name, form in forms.items()}
 
 
 def close_phis(w: Walker, variables: Variables, entry: Edge, last: Edge) -> None:
-    """Gives the phis their operands."""
+    """Gives the header's phis their operands, from the entry and the back edge."""
     for name, value in variables.items():
         if not isinstance(value, Unset):
             ends = [value, entry.variables[name], last.variables[name]]

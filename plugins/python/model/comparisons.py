@@ -1,4 +1,4 @@
-"""Python's comparisons, as NumPy means them, and the choice that a comparison makes."""
+"""Python's comparisons with NumPy's semantics, and `select` on numbers."""
 
 from __future__ import annotations
 
@@ -44,6 +44,7 @@ _FLOAT_LITERALS = ({float}, {int, float})
 
 
 def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
+    """Applies a comparison operator. The result is a Python bool if it is a constant."""
     _, python, _ = COMPARISONS[op]
     if (own := special_methods.comparison(w, python, a, b)) is not NotImplemented:
         return own
@@ -64,7 +65,7 @@ def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
 
 
 def is_same_item(w: Walker, a: Any, b: Any) -> Any:
-    """How a tuple compares its items: an object is itself, whatever its `__eq__` says."""
+    """Compares as a tuple does its items: an object equals itself, whatever its `__eq__`."""
     if not special_methods.has_special_methods(a) and not special_methods.has_special_methods(b):
         return compare(w, ast.Eq, a, b)
     return a is b or truth(w, compare(w, ast.Eq, a, b))
@@ -104,6 +105,7 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
 
 
 def select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Chooses between two numbers without a branch, component by component."""
     if is_literal(condition) and is_literal(if_true) and is_literal(if_false):
         return if_true if condition else if_false
     condition = typed(w, condition, "select")

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 
 def kind_for(value: Any, doing: str) -> Kind:
+    """The kind of a number. `doing` names the operation, for the error if it is no number."""
     if (kind := kind_of(value)) is None:
         hint = "; index it" if "array of" in describe(value) or "table" in describe(value) else ""
         raise CompileError(f"{doing} takes numbers, not {describe(value)}{hint}")
@@ -40,24 +41,26 @@ def kind_for(value: Any, doing: str) -> Kind:
 
 
 def promote_all(w: Walker, values: Any, doing: str) -> list[Number]:
-    """All in the type that their sum would have."""
+    """Converts the values to the type that their sum would have."""
     values = [w.vectorized(value) for value in values]
     type = type_for(w, values, doing)
     return [as_operand(w, value, type) for value in values]
 
 
 def type_for(w: Walker, values: Sequence[Any], doing: str) -> Type:
+    """The type that the sum of the values would have; an error if one is no number."""
     for value in values:
         kind_for(value, doing)
     return result_type(w, values)
 
 
 def typed(w: Walker, value: Any, doing: str) -> Number:
+    """The value as a `Number`. A literal gets its default type."""
     return value if isinstance(value, Number) else promote_all(w, [value], doing)[0]
 
 
 def as_operand(w: Walker, value: Any, type: Type) -> Number:
-    """Python's own 64-bit integer must fit the type that it gives way to, or NumPy raises."""
+    """Converts an operand. A 64-bit Python integer must fit the type, or NumPy would raise."""
     is_long = isinstance(value, Number) and value.is_python and value.type.scalar == I64
     if is_long and type.kind in "iu" and type.scalar != I64:
         advice = f"cast it with {type.scalar}(...) to wrap, or the other operand with i64(...)"
@@ -69,7 +72,7 @@ def as_operand(w: Walker, value: Any, type: Type) -> Number:
 
 
 def require_fit(w: Walker, value: Number, type: Type, problem: str) -> None:
-    """Marks that a 64-bit integer fits `type`, for the `bounds` pass to prove or to check."""
+    """Requires a 64-bit integer to fit `type`, for the `bounds` pass to prove or check."""
     emit, count = w.emit, 1 << type.bits
     if type.bits == 64:  # Only the top bit can be wrong.
         value, count = emit.op(SMIN, I64, bitcast(w, value, I64), emit.constant(I64, 0)), 1
@@ -79,7 +82,7 @@ def require_fit(w: Walker, value: Number, type: Type, problem: str) -> None:
 
 
 def as_type(w: Walker, value: Any, type: Type) -> Number:
-    """A scalar fills every component. A float becomes an integer by saturating."""
+    """Converts a number. A scalar is broadcast, and a float saturates to an integer."""
     if isinstance(value, Weak):
         is_cut = type.kind == "b" or (value.kind is float and type.kind != "f")
         value = value.make(python_type(w, value.kind) if is_cut else type.scalar)
@@ -102,7 +105,7 @@ def as_type(w: Walker, value: Any, type: Type) -> Number:
 
 
 def as_stored(w: Walker, value: Any, type: Type, holder: str) -> Number:
-    """As NumPy's assignment, except that a float needs a cast to become an integer."""
+    """Converts as NumPy's assignment does, but a float needs a cast to become an integer."""
     special_methods.require_unconverted(value, "a store")
     if isinstance(value, tuple) and len(value) == type.components > 1:
         components = [as_stored(w, component, type.scalar, holder) for component in value]
@@ -141,19 +144,22 @@ def python_cast(w: Walker, kind: type, *values: Any) -> Any:
 
 
 def to_bf16(w: Walker, value: Number) -> Number:
+    """Rounds `f32` components to the bits of `bf16`."""
     return w.componentwise(conversions.to_bf16, value)  # type: ignore[no-any-return]
 
 
 def from_bf16(w: Walker, bits: Number) -> Number:
+    """Widens the bits of `bf16` components to `f32`."""
     return w.componentwise(conversions.from_bf16, bits)  # type: ignore[no-any-return]
 
 
 def bitcast(w: Walker, value: Number, type: Type) -> Number:
+    """Reinterprets a number's bits as another type of the same size."""
     return value if value.type == type else w.emit.op(Op.Bitcast, type, value)
 
 
 def truth(w: Walker, value: Any) -> Any:
-    """A `Number`, or a Python bool if it is known."""
+    """The truth of a value: a `Number`, or a Python bool if it is a constant."""
     if isinstance(value, tuple) and not is_static(value):
         own = special_methods.truth(w, value)
         return bool(tuple_items(value)) if own is NotImplemented else truth(w, own)

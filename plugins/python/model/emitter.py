@@ -31,6 +31,8 @@ _ROUNDS = {Op.FAdd, Op.FSub, Op.FMul, Op.FDiv, Op.FNegate, glsl(Glsl.Fma)}
 
 
 class Emitter:
+    """Builds a module with one function, and keeps the insertion point."""
+
     def __init__(self, fastmath: bool) -> None:
         self.module = Module(capabilities=[Capability.Shader])
         self.edit = edit = Editor(self.module)
@@ -50,14 +52,17 @@ class Emitter:
 
     @property
     def block(self) -> Block:
+        """The block of the insertion point."""
         assert self.before is not None
         return self.before.block
 
     def add_block(self) -> Block:
+        """Appends an empty block to the function."""
         return self.edit.add_block(self.function)
 
     @contextmanager
     def at(self, before: Instruction, line: Line | None = None) -> Iterator[None]:
+        """Moves the insertion point and the source line, for a `with` block."""
         outer, self.before, self.line = (self.before, self.line), before, line
         try:
             yield
@@ -65,6 +70,7 @@ class Emitter:
             self.before, self.line = outer
 
     def type(self, type: Type) -> Instruction:
+        """The SPIR-V declaration of a scalar or vector type."""
         if (found := self._types.get(type)) is None:
             if type.kind == "f":
                 component = self.edit.declare(Op.TypeFloat, None, type.bits)
@@ -76,7 +82,7 @@ class Emitter:
         return found
 
     def constant(self, type: Type, value: Any) -> Number:
-        """`value` fits, unless the type is a float's."""
+        """A constant of the type. An integer `value` must fit."""
         if type.kind == "f":
             with np.errstate(over="ignore"):
                 value = np.array(value, type.dtype).view(f"u{type.dtype.itemsize}")
@@ -84,15 +90,16 @@ class Emitter:
         return Number(self.edit.constant(self.type(type), bits), type)
 
     def word(self, value: Any) -> Instruction:
-        """For an operand that is a 32-bit integer, whose sign does not matter."""
+        """An operand that is a 32-bit integer, whose sign does not matter."""
         return value.ir if isinstance(value, Number) else self.constant(U32, value).ir
 
     def new(self, operation: int, type: Any, *operands: Any) -> Instruction:
+        """Inserts an instruction whose type is a SPIR-V declaration, or None."""
         assert self.before is not None
         self._room -= 1
         if self._room < 0:
             raise CompileError(
-                f"with its helpers inlined, this kernel passes {MAX_INSTRUCTIONS:,} instructions;"
+                f"with its helpers inlined, this kernel exceeds {MAX_INSTRUCTIONS:,} instructions;"
                 " call them from loops"
             )
         values = [operand.ir if isinstance(operand, Number) else operand for operand in operands]
@@ -103,17 +110,21 @@ class Emitter:
         return made
 
     def op(self, operation: int, type: Type, *operands: Any) -> Number:
+        """Inserts an instruction that gives a number."""
         return Number(self.new(operation, self.type(type), *operands), type)
 
     def index_op(self, operation: int, *operands: Any) -> Number:
+        """Inserts an `i32` operation on indices or lengths."""
         return self.op(operation, I32, *(self.index(operand) for operand in operands))
 
     def index(self, value: Any) -> Number:
+        """An index or a length as a `Number`. A literal becomes `i32`."""
         if isinstance(value, int):
             return self.constant(I32, value)
         return value if isinstance(value, Number) else value.make(I32)
 
     def intrinsic(self, kind: int, type: Instruction | None, *operands: Any) -> Instruction:
+        """Inserts one of `spvbuild.ir.intrinsics`, for a later pass to expand."""
         edit = self.edit
         values = [edit.string(o) if isinstance(o, str) else o for o in operands]
         return self.new(
@@ -125,10 +136,11 @@ class Emitter:
         )
 
     def end_block(self, op: int, *operands: Any) -> Instruction:
+        """Inserts a terminator, after which there is no insertion point."""
         made, self.before = self.new(op, None, *operands), None
         return made
 
     def erase_blocks_from(self, first: Block) -> None:
-        """It, and all that were made after it."""
+        """Erases a block, and all the blocks that were added after it."""
         while not first.erased:
             self.edit.erase(next(reversed(self.function.blocks)))

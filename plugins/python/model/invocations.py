@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.launch import MAX_ELEMENTS
-from spvbuild.ir import BuiltIn, Capability, Decoration, Instruction, Op, StorageClass
+from spvbuild.ir import BuiltIn, Capability, Op
 from spvbuild.ir.operations import UMIN
 from spvbuild.lang import invocations as names
 from spvbuild_plugins.python.errors import CompileError
@@ -34,10 +34,11 @@ _DEFAULT_WORKGROUPS = {0: (128, 1, 1), 1: (16, 8, 1), 2: (8, 4, 4)}
 
 
 class Invocations:
+    """Reads the built-in ids and sizes, and tracks which axes the kernel uses."""
+
     def __init__(self, w: Walker, workgroup: tuple[int, ...] | None, grid: list[Number]) -> None:
         """A kernel has one of `workgroup` and `grid`."""
         self._w, self._workgroup, self._grid = w, workgroup, grid
-        self._variables: dict[str, Instruction] = {}
         self._values: dict[tuple[str, int | None], Any] = {}
         self.axes = [False, False, False]
         """Whether the kernel reads each axis. An id within the workgroup counts for x."""
@@ -45,18 +46,21 @@ class Invocations:
 
     @property
     def workgroup(self) -> tuple[int, ...]:
+        """The declared workgroup size, or the default for the axes in use."""
         usual = _DEFAULT_WORKGROUPS[self._last_named]
         if self._last_named == 2 and not self.axes[1]:
             usual = (16, 1, 8)
         return self._workgroup or usual
 
     def require_workgroup(self, what: str) -> None:
+        """Raises unless the kernel declares its workgroup size."""
         if not self._workgroup:
             raise CompileError(
                 f"{what} needs a workgroup of known size: write @spv.kernel(workgroup=64)"
             )
 
     def part_of(self, position: names.Position, name: str) -> Any:
+        """An axis, a swizzle or `flat` of a built-in such as `global_id`."""
         if position not in (names.global_id, names.grid_size):
             self.require_workgroup(repr(position))
         components = [0, 1, 2] if name == "flat" else vectors.swizzle(name, 3)
@@ -82,12 +86,14 @@ class Invocations:
         return total
 
     def of_subgroup(self, name: str) -> Any:
+        """A subgroup built-in, such as `lane_id`."""
         self.require_workgroup(f"spv.{name}")
         self._w.emit.edit.set_capability(Capability.GroupNonUniform)
         self.axes[0] |= name in ("lane_id", "subgroup_id")
         return self.along(name, None)
 
     def along(self, name: str, axis: Any) -> Any:
+        """One axis of a built-in, which is read once, in the entry block."""
         if (name, axis) not in self._values:
             with self._w.emit.at(self._w.emit.entry):
                 self._values[name, axis] = self._read(name, axis)
@@ -117,11 +123,9 @@ class Invocations:
         if name == "grid_size":
             return times(w, self.along("num_groups", axis), self.workgroup[axis])
         type = U32._replace(components=1 if axis is None else 3)
-        if name not in self._variables:
-            variable = emit.edit.global_variable(StorageClass.Input, emit.type(type), name)
-            emit.edit.decorate(variable, Decoration.BuiltIn, _BUILT_INS[name])
-            self._variables[name] = variable
-        value = emit.op(Op.Load, type, self._variables[name])
+        variable = emit.edit.built_in_variable(_BUILT_INS[name], type.components)
+        emit.edit.set_name(variable, name)
+        value = emit.op(Op.Load, type, variable)
         value = emit.op(Op.Bitcast, I32, value if axis is None else vectors.chosen(w, value, axis))
         if name == "num_groups":  # It changes nothing, but shows that the grid's size is positive.
             return emit.index_op(UMIN, value, MAX_ELEMENTS // self.workgroup[axis])

@@ -1,4 +1,4 @@
-"""Limits on what is worked out at build, where a few lines could ask for any time and memory."""
+"""Limits on compile-time evaluation, where a few lines could ask for any time and memory."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ MAX_INTEGER_BITS = 4096
 
 
 def require_count(count: int) -> None:
+    """Rejects a compile-time sequence with too many items."""
     if count > MAX_ITEMS:
         raise CompileError(
             f"this has more than {MAX_ITEMS:,} items; write a loop, or pass an array"
@@ -21,7 +22,7 @@ def require_count(count: int) -> None:
 
 
 def require_small(value: Any) -> None:
-    """A tuple or a string, with all that is nested in it."""
+    """Rejects a tuple or a string with too many items, nested ones included."""
     pending, count = [value], 0
     while pending:
         each = pending.pop()
@@ -32,11 +33,12 @@ def require_small(value: Any) -> None:
 
 
 def require_bits(bits: int) -> None:
+    """Rejects a compile-time integer with too many bits."""
     if bits > MAX_INTEGER_BITS:
         raise CompileError("this number is too large for any type")
 
 
 def listed(values: Any) -> list[Any]:
-    """A range, too, is refused before it is spelt out."""
+    """The items of a sequence as a list. A huge range is rejected before it is expanded."""
     require_count(len(values[: MAX_ITEMS + 1]))
     return list(values)

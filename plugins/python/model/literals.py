@@ -28,7 +28,7 @@ _INTEGERS = [I32.like(kind, bits) for bits in (32, 64) for kind in "iu"]
 
 
 def fold_python(op: type, python: Callable[..., Any], a: Any, b: Any) -> Any:
-    """None where Python would raise, as for `1 / 0`: then the device's meaning holds."""
+    """Folds an operator on literals. Returns None where Python raises, as for `1 / 0`."""
     grows = op in (ast.Pow, ast.LShift) and isinstance(a, int) and abs(a) > (op is ast.Pow)
     if grows and isinstance(b, int):
         require_bits(b * (a.bit_length() - 1) if op is ast.Pow else b)
@@ -38,7 +38,7 @@ def fold_python(op: type, python: Callable[..., Any], a: Any, b: Any) -> Any:
 
 
 def fold_numpy(function: Callable[..., Any], *values: Any) -> Any:
-    """The `f64` that NumPy's 64-bit scalars give, so that no device need work it out; or None."""
+    """Folds a function of NumPy's 64-bit scalars to an `f64`, or returns None."""
     if all(is_literal(value) or isinstance(value, np.float64 | np.int64) for value in values):
         with suppress(ArithmeticError, ValueError, TypeError), np.errstate(all="ignore"):
             if not all(map(is_literal, values)) and isinstance(found := function(*values), float):
@@ -47,7 +47,7 @@ def fold_numpy(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def as_literal(result: Any) -> Any:
-    """None if it is no literal, nor a tuple of them."""
+    """A result as a literal or a tuple of literals; None if it is neither."""
     if isinstance(result, tuple):
         return tuple(map(as_literal, result))
     result = result.item() if isinstance(result, np.generic) else result
@@ -57,7 +57,7 @@ def as_literal(result: Any) -> Any:
 
 
 def deferred(w: Walker, kind: Any, work: Callable[[Type], Number]) -> Weak:
-    """`work` runs here in the code, but only once it is known which type is wanted."""
+    """A weakly typed value, which `work` emits at this point once its type is known."""
     emit, line = w.emit, w.emit.line
     here = emit.op(Op.CopyObject, I32, emit.index(0)).ir
 
@@ -71,7 +71,7 @@ def deferred(w: Walker, kind: Any, work: Callable[[Type], Number]) -> Weak:
 
 
 def as_integers(w: Walker, *values: Any, results: Sequence[int] = ()) -> list[Number]:
-    """In the first type that holds them, and `results` if any does: hashes are unsigned."""
+    """Converts to the first integer type that holds the values and, if possible, `results`."""
     wide = [type for type in _INTEGERS if type.bits >= python_type(w, int).bits]
     types = [type for type in wide if all(fits(each, type) for each in results)] or wide
     for type in types[:-1]:
@@ -81,7 +81,7 @@ def as_integers(w: Walker, *values: Any, results: Sequence[int] = ()) -> list[Nu
 
 
 def extremes(op: type, python: Callable[..., Any], a: Any, b: Any) -> list[int]:
-    """What an operator gives for the least and the greatest literals that its operands may be."""
+    """The results of an operator on the least and greatest literals of its operands."""
     ends = [(min(each), max(each)) if each else () for each in map(literals_of, (a, b))]
     found = (fold_python(op, python, *pair) for pair in product(*ends))
     return [each for each in found if isinstance(each, int)]

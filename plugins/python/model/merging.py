@@ -1,4 +1,4 @@
-"""Where ways meet, each variable becomes one value, with a phi for each number."""
+"""Control-flow merges: each variable becomes one value, with a phi for each of its leaves."""
 
 from __future__ import annotations
 
@@ -34,12 +34,14 @@ RETURNED, RESULT = "<returned>", "<result>"
 
 
 class Edge(NamedTuple):
+    """A control-flow edge: the block that it leaves, and the variables' values there."""
+
     block: Block
     variables: Variables
 
 
 def common_form(w: Walker, values: Sequence[Any]) -> Any:
-    """A stand-in for the one number that these become, or `int` or `float` if all are literals.
+    """A placeholder for the one leaf that these become; `int` or `float` for literals.
 
     Python's own numbers take the others' type, but a variable never changes from one to another.
     """
@@ -67,6 +69,8 @@ def common_form(w: Walker, values: Sequence[Any]) -> Any:
 
 
 def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
+    """The variables at the start of `block`. One that cannot be merged becomes `Unset`."""
+
     def join(*values: Any) -> Any:
         return _phi(w, block, [edge.block for edge in edges], values)
 
@@ -88,20 +92,18 @@ def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
 
 
 def as_incoming(w: Walker, value: Any, like: Any, source: Block) -> Instruction:
-    """For the phi of `like`, on the way from `source`. Only Python's own numbers change type."""
+    """Converts a value, at the end of `source`, to an operand for the phi of `like`."""
     if isinstance(like, Opaque):
         return value.ir  # type: ignore[no-any-return]
     with w.emit.at(source.end, w.emit.line):
         return as_operand(w, value, like.type).ir
 
 
-MAYBE_UNASSIGNED = Unset(
-    "is not set on every way here; give it a value before the `if` or the loop"
-)
+MAYBE_UNASSIGNED = Unset("may be used before it is assigned; assign it before the `if` or the loop")
 
 
 def _without_dead_ones(w: Walker, name: str, edges: Sequence[Edge], values: list[Any]) -> list[Any]:
-    """A way that has returned has no use for variables, and one that has not has no result."""
+    """A path that has returned needs no variables, and any other has no result."""
     if name == RESULT:
         are_live = [value is not MAYBE_UNASSIGNED for value in values]
     else:

@@ -36,6 +36,7 @@ _GROWING |= {Op.FAdd, Op.FSub, Op.FMul, glsl(Glsl.Fma)}
 
 
 def literals_of(*values: Any) -> frozenset[Any]:
+    """The finite literals that any of these values may be."""
     found: set[Any] = set()
     for value in values:
         if isinstance(value, Number | Weak):
@@ -46,14 +47,14 @@ def literals_of(*values: Any) -> frozenset[Any]:
 
 
 def one_of(number: Number, values: Iterable[Any]) -> Number:
-    """`number`, where Python would have one of these values as it is."""
+    """Records that Python would have one of `values`, unconverted, in place of `number`."""
     if number.type.bits >= 32 or number.type.kind == "b" or number.type.components > 1:
         return number
     return replace(number, literals=literals_of(*values))
 
 
 def check_result(result: Any, python: Callable[..., Any], *operands: Any) -> Any:
-    """The result of an operator, unless it differs from Python's where all are literals."""
+    """Returns an operator's result, unless its literals would give another in Python."""
     if not any(isinstance(each, Number) and each.literals for each in operands):
         return result
     choices, exact = [literals_of(each) for each in operands], []
@@ -68,6 +69,7 @@ def check_result(result: Any, python: Callable[..., Any], *operands: Any) -> Any
 
 
 def require_kept(number: Number) -> None:
+    """Rejects a number whose type cannot hold one of its literals."""
     if not number.literals:
         return
     least, most = _limits(number.type)
@@ -108,6 +110,7 @@ def note_operation(w: Walker, op: type, a: Any, b: Any, result: Any) -> None:
 
 
 def note_return(w: Walker, helper: Frame, arguments: Mapping[str, Any]) -> None:
+    """Remembers the literal arguments that a helper put into narrow arithmetic."""
     narrowed = (value for name, value in arguments.items() if name in helper.ever_narrowed)
     w.frame.narrowed_arguments += filter(_is_untyped, narrowed)
 
@@ -126,6 +129,7 @@ def _note_names(w: Walker, operand: ast.AST) -> None:
 
 
 def check_assignment(w: Walker, name: str, value: Any) -> None:
+    """Rejects an assignment that turns a literal accumulator into a narrow number."""
     if not _is_narrow(value):
         return
     names = w.frame.made_from.setdefault(value.ir, set())
@@ -135,7 +139,7 @@ def check_assignment(w: Walker, name: str, value: Any) -> None:
 
 
 def check_loop(name: str, first: Any, phi: Any) -> None:
-    """For sums that no one statement shows, such as those made in a helper."""
+    """Rejects a narrow accumulator that only its loop's phi reveals."""
     if _is_untyped(first) and _is_narrow(phi):
         steps = (each for each in _sources(phi.ir) if operation_of(each)[0] in _GROWING)
         if any(phi.ir in _sources(step) for step in steps):
@@ -143,7 +147,7 @@ def check_loop(name: str, first: Any, phi: Any) -> None:
 
 
 def check_accumulator(what: str, first: Any, total: Any, example: str) -> None:
-    """`example` is the code to write, with `{}` for the first value."""
+    """Rejects a narrow total of a literal. `example` is code, with `{}` for the start."""
     if not _is_untyped(first) or not _is_narrow(total):
         return
     type, first = total.type.scalar, getattr(first, "first", first)

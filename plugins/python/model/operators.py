@@ -1,4 +1,4 @@
-"""Python's arithmetic, as NumPy means it. What needs more than one instruction is in `library`."""
+"""Python's arithmetic with NumPy's semantics. What takes several instructions is in `library`."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ _MAX_MULTIPLIED = 5
 
 
 class Operator(NamedTuple):
-    """For each kind of operand, an opcode or a function of the library."""
+    """An operator, with an opcode or a library function for each kind of operand."""
 
     symbol: str
     python: Callable[..., Any]
@@ -57,6 +57,7 @@ class Operator(NamedTuple):
 
     @property
     def dunder(self) -> str:
+        """The name of its special method, without underscores."""
         return self.python.__name__.rstrip("_")
 
 
@@ -87,6 +88,7 @@ _SHIFTS: dict[type, dict[str, int]] = {
 
 
 def binary(w: Walker, op: type, a: Any, b: Any) -> Any:
+    """Applies a binary operator; `op` is its class in `ast`."""
     is_fold_python = is_literal(a) and is_literal(b) and op in BINARY
     if is_fold_python and (known := literals.fold_python(op, BINARY[op].python, a, b)) is not None:
         return known
@@ -114,6 +116,7 @@ def in_place(w: Walker, op: type, a: Any, b: Any) -> Any:
 
 
 def dunder_of(op: type) -> str:
+    """The name of a binary operator's special method, as in `add`."""
     return "matmul" if op is ast.MatMult else BINARY[op].dunder
 
 
@@ -133,7 +136,7 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
     others: list[Any] = []  # Stand-ins that widen the result as the operator does.
     if op is ast.Div:
         others.append(0.0)
-    elif op is ast.Sub and kinds == [BOOL, BOOL]:  # NumPy refuses it, so it means Python's.
+    elif op is ast.Sub and kinds == [BOOL, BOOL]:  # NumPy rejects it, so it means Python's.
         others.append(0)
     elif op in (ast.LShift, ast.Pow) and kinds[0] is int:  # An id does not narrow `1 << i`.
         others += [] if is_typed(w, b) else [placeholder(python_type(w, int), is_python=True)]
@@ -154,6 +157,7 @@ def _on_numbers(w: Walker, op: type, a: Any, b: Any) -> Any:
 
 
 def unary(w: Walker, op: type, value: Any) -> Any:
+    """Applies `-`, `+` or `~`; `op` is its class in `ast`."""
     how = UNARY[op]
     if (own := special_methods.attempt(w, value, f"__{how.dunder}__")) is not NotImplemented:
         return own
@@ -170,7 +174,7 @@ def unary(w: Walker, op: type, value: Any) -> Any:
 
 
 def through_f32(w: Walker, function: Any, *values: Number) -> Any:
-    """The library has no 16-bit floats. NumPy, too, works those out in 32 bits."""
+    """Calls a library function. As in NumPy, 16-bit floats are computed in 32 bits."""
     type = values[0].type
     if type.kind != "f" or type.bits > 16 or function is floats.nextafter:
         return w.componentwise(function, *values)
@@ -188,7 +192,9 @@ def _apply(w: Walker, how: Operator, *values: Number) -> Any:
     type = values[0].type
     found = {"f": how.floats, "b": how.bools}.get(type.kind, how.integers)
     if found is None and type.kind == "b":
-        raise CompileError(f"{how.symbol} is not for {type}; count with int(...), or use & | ^ ~")
+        raise CompileError(
+            f"{how.symbol} is not defined for {type}; count with int(...), or use & | ^ ~"
+        )
     if found is None:
         raise CompileError(
             f"{how.symbol} takes integers, not {type}; cast with int(...) or spv.bitcast"
@@ -202,12 +208,13 @@ def _apply(w: Walker, how: Operator, *values: Number) -> Any:
 
 
 def trial_among(kinds: list[Kind], *values: Any) -> Weak | None:
+    """An operand that is a loop's still untyped variable, unless another has a type."""
     trials = (value for value in values if isinstance(value, Weak) and value.is_trial)
     return None if any(isinstance(kind, Type) for kind in kinds) else next(trials, None)
 
 
 def differ_in_sign(kinds: list[Kind]) -> bool:
-    """Whether they do, with no type of ours that holds both."""
+    """Whether one type is signed and one unsigned, so that neither holds the other."""
     types = {kind.kind: kind for kind in kinds if isinstance(kind, Type)}
     return types.keys() == {"i", "u"} and types["u"].bits >= max(types["i"].bits, 32)
 

@@ -1,6 +1,6 @@
 """The type of an operation, from its operands alone.
 
-Python's own numbers have the kernel's `int` and `float`, which its parameters decide. They give way
+Python's own numbers have the kernel's `int` and `float`, which its parameters decide. They yield
 to a typed operand, as in NumPy 2, but only a literal becomes narrower than 32 bits. Ids and lengths
 are Python's own too, and are held in `i32`.
 """
@@ -49,7 +49,7 @@ def result_type(w: Walker, values: Sequence[Any]) -> Type:
     typed = _typed_among(w, values, has_floats)
     for at, (value, kind) in enumerate(zip(values, kinds, strict=True)):
         if isinstance(kind, Type) and kind.kind != "b" and not _is_kept(w, value, has_floats):
-            kinds[at] = _given_way(kind, typed, has_floats)
+            kinds[at] = _weak_type(kind, typed, has_floats)
     if has_floats and not any(type.kind == "f" for type in typed):
         kinds.append(w.options.python_float)
     elif not typed and _needs_python_int(values):
@@ -58,7 +58,7 @@ def result_type(w: Walker, values: Sequence[Any]) -> Type:
 
 
 def holding(type: Type, values: Sequence[Any]) -> Type | None:
-    """For a choice among these, Python's own 64-bit type if `type` would cut one of them short."""
+    """The 64-bit type for a choice among these values, if `type` would truncate one."""
     wide = type.like("f" if type.kind == "f" else "i", 64)
     is_cut = any(
         isinstance(v, Number) and v.is_python and v.type.scalar == wide.scalar for v in values
@@ -67,7 +67,7 @@ def holding(type: Type, values: Sequence[Any]) -> Type | None:
 
 
 def like_operands(w: Walker, result: Any, operands: Sequence[Any]) -> Any:
-    """The result of an operation, as one of Python's own unless an operand gave it its type."""
+    """Makes a result one of Python's own numbers, unless an operand gave it its type."""
     if isinstance(result, tuple):
         return tuple(like_operands(w, each, operands) for each in result)
     if not isinstance(result, Number) or result.type.kind not in "if":
@@ -91,7 +91,7 @@ def _is_kept(w: Walker, value: Any, has_floats: bool) -> bool:
     return is_typed(w, value) and not (is_long and has_floats and w.options.python_float == F32)
 
 
-def _given_way(own: Type, typed: Sequence[Type], has_floats: bool) -> Type:
+def _weak_type(own: Type, typed: Sequence[Type], has_floats: bool) -> Type:
     """What one of Python's own numbers counts as, beside operands of these types."""
     if own.bits == 32 or not (typed or has_floats):
         return own

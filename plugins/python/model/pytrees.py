@@ -24,6 +24,10 @@ from spvbuild_plugins.python.model.values import (
 )
 
 
+class Mismatch(CompileError):
+    """Values that one variable cannot hold. The text is a predicate, which needs a subject."""
+
+
 def flatten(value: Any) -> Node | None:
     """Takes one level of a value apart. Returns None for a leaf or a compile-time constant."""
     if isinstance(value, tuple):
@@ -34,8 +38,7 @@ def flatten(value: Any) -> Node | None:
 def tree_map(function: Callable[..., Any], *values: Any, skip_same: bool = False) -> Any:
     """Rebuilds the structure that the values share, with `function` of their matching leaves.
 
-    With `skip_same`, a part that is the same in all the values is kept as it is. If the structures
-    differ, the error's text is a predicate, which the caller completes with a subject.
+    With `skip_same`, a part that is the same in all the values is kept as it is.
     """
     first = values[0]
     are_same = all(_is_same(first, value) for value in values[1:])
@@ -63,13 +66,13 @@ def leaves(value: Any) -> list[Any]:
     return [value] if kind_of(value) or isinstance(value, Opaque) else []
 
 
-def mismatch(values: Sequence[Any]) -> CompileError:
+def mismatch(values: Sequence[Any]) -> Mismatch:
     """The error for values that one variable cannot hold."""
     if isinstance(values[0], Dynamic) and (problem := values[0].mismatch(values)):
-        return CompileError(problem)
+        return Mismatch(problem)
     first, *others = dict.fromkeys(map(describe, values))
     advice = "cast so that it has one type" if all(map(kind_of, values)) else "use a name for each"
-    return CompileError(f"may be {first} or {' or '.join(others) or 'another'} here; {advice}")
+    return Mismatch(f"may be {first} or {' or '.join(others) or 'another'} here; {advice}")
 
 
 def _have_one_structure(values: Sequence[Any], nodes: Sequence[Node]) -> bool:

@@ -1,4 +1,4 @@
-"""What `for` can go through, and what can be unpacked."""
+"""Iteration and unpacking of ranges, tuples and arrays."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _MAX_UNROLLED = 32
 
 
 def unrolled(w: Walker, iterable: Any) -> Sequence[Any] | None:
-    """The items, where each gets its own copy of the loop's body: they may differ in type."""
+    """The items of a loop that is unrolled, as they may differ in type; None for other loops."""
     special_methods.reject(iterable, "`for`", "__iter__")
     if isinstance(iterable, Number) and iterable.type.components > 1:
         return w.components_of(iterable)
@@ -75,7 +75,7 @@ def _unpack_view(w: Walker, view: View, count: int | None) -> Any:
 
 
 def as_range(w: Walker, counted: Any, is_for_loop: bool = False) -> Range:
-    """With a start and a stop of one type. The step is an int, or has that type too."""
+    """A range whose start and stop have one type. Its step is an int, or has that type too."""
     bounds = [
         integer(each, "a range's bound") for each in (counted.start, counted.stop, counted.step)
     ]
@@ -123,7 +123,7 @@ def _is_python(bound: Any, type: Type) -> bool:
 
 
 def _as_int(w: Walker, bound: Any) -> Any:
-    """Python counts in `int`, where `j - 1` is negative at 0."""
+    """A range's bound as a signed integer, since in Python `j - 1` is negative at 0."""
     if not isinstance(bound, Number) or bound.type.kind != "u":
         return bound
     signed = bound.type.like("i", max(bound.type.bits, 32))

@@ -1,6 +1,6 @@
-"""The special methods of a user's class. Each is called where Python would call it, or refused.
+"""The special methods of a user's class. Each is called where Python would call it, or rejected.
 
-A function here that tries a method gives `NotImplemented` where the built-in meaning holds.
+A function here that tries a method gives `NotImplemented` where the built-in semantics apply.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ _KNOWN_MODULES = {
     "spvbuild",
     "spvbuild_plugins",
 }
-"""The compiler has its own meaning for the classes of these, or refuses them."""
+"""The compiler has its own semantics for the classes of these, or rejects them."""
 _IN_C = (BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType)
 _NOT_OF_VALUES = {"__new__", "__init__", "__init_subclass__", "__class_getitem__", "__hash__"}
 _CONVERSIONS = ("__iter__", "__reversed__", "__len__", "__getitem__", "__array__")
@@ -54,17 +54,19 @@ def defines(cls: type, name: str) -> bool:
 
 
 def has_special_methods(value: Any) -> bool:
+    """Whether the value's class has special methods that the user wrote."""
     cls = type(value)
     return cls not in _PLAIN and any(defines(cls, name) for name in _special_names(cls))
 
 
 def any_special(value: Any) -> bool:
-    """Whether it has special methods, or is a tuple or a list that holds what has."""
+    """Whether the value, or any item nested in it, has the user's special methods."""
     items = tuple_items(value) if isinstance(value, tuple | list) else ()
     return has_special_methods(value) or any(map(any_special, items))
 
 
 def attempt(w: Walker, owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls the user's special method of that name, or returns `NotImplemented`."""
     cls = type(owner)
     if not defines(cls, name):
         return NotImplemented
@@ -74,7 +76,7 @@ def attempt(w: Walker, owner: Any, name: str, /, *args: Any, **kwargs: Any) -> A
 
 
 def binary(w: Walker, name: str, a: Any, b: Any) -> Any:
-    """`name` is the operator's, as in `add`."""
+    """Tries a binary operator's method and its reflection. `name` is as in `add`."""
     own, reflected = f"__{name}__", f"__r{name}__"
     attempts = [(a, own, b), (b, reflected, a)][: 1 if type(a) is type(b) else 2]
     if not any(defines(type(owner), method) for owner, method, _ in attempts):
@@ -90,7 +92,7 @@ def binary(w: Walker, name: str, a: Any, b: Any) -> Any:
 
 
 def comparison(w: Walker, python: Callable[..., Any], a: Any, b: Any) -> Any:
-    """`python` is the comparison, as in `operator.lt`."""
+    """Tries a comparison's method and its reflection. `python` is as in `operator.lt`."""
     if not has_special_methods(a) and not has_special_methods(b):
         return NotImplemented
     if is_static((a, b)):
@@ -112,13 +114,13 @@ def comparison(w: Walker, python: Callable[..., Any], a: Any, b: Any) -> Any:
 
 
 def truth(w: Walker, value: Any) -> Any:
-    """What `__bool__` gives, or else `__len__`."""
+    """Calls the user's `__bool__`, or else `__len__`."""
     has_bool = _owner(type(value), "__bool__") is not None
     return attempt(w, value, "__bool__" if has_bool else "__len__")
 
 
 def function(w: Walker, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A built-in function that only calls a special method, such as `abs`."""
+    """Tries a built-in function that only calls a special method, such as `abs`."""
     if callee is divmod and len(args) == 2:
         return binary(w, "divmod", *args)
     if not args or not (name := _METHOD_OF.get(id(callee))) or not defines(type(args[0]), name):
@@ -130,7 +132,7 @@ def function(w: Walker, callee: Any, args: tuple[Any, ...], kwargs: dict[str, An
 
 
 def reject(value: Any, doing: str, *names: str) -> None:
-    """For special methods that a kernel cannot call here."""
+    """Raises if the value has one of these special methods, which `doing` cannot call."""
     for name in names:
         if defines(type(value), name):
             raise CompileError(
@@ -140,12 +142,12 @@ def reject(value: Any, doing: str, *names: str) -> None:
 
 
 def require_unconverted(value: Any, doing: str) -> None:
-    """Where it would be taken as a sequence of its fields."""
+    """Raises if treating the value as its fields would skip a special method."""
     reject(value, doing, *_CONVERSIONS)
 
 
 def require_plain(value: Any, doing: str) -> None:
-    """Where it would become bare numbers, and lose its class."""
+    """Raises if turning the value into bare numbers would lose special methods."""
     if type(value) not in _PLAIN:
         reject(value, doing, *_special_names(type(value)))
     for each in tuple_items(value) if isinstance(value, tuple | list) else ():

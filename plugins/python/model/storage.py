@@ -20,25 +20,28 @@ MAX_TABLE_SIZE = 65_000
 
 @dataclass(eq=False)
 class Storage:
+    """The variable that holds an array."""
+
     name: str
     space: int
-    """Its storage class."""
+    """The SPIR-V storage class."""
     key: Hashable = None
     """The same in each walk of the kernel: a buffer's binding, or a place in the source."""
     floats_are_bits: bool = False
     """Whether floats are kept as integers, since only those can be compared and exchanged."""
     variable: Any = None
     length: Any = None
-    """Where an index below it needs no mark, as the variable has just so many elements."""
+    """The variable's own length, if known. A check against it needs no `LIMIT` intrinsic."""
     literals: Any = None
     """For a table of literals, which has a variable for each type that it is read as."""
 
     @property
     def is_buffer(self) -> bool:
+        """Whether the variable is a storage buffer."""
         return self.space == StorageClass.StorageBuffer
 
     def scalar_type(self, element: Type) -> Type:
-        """What a component of that type is, in memory."""
+        """The type in which memory holds one component of the element."""
         component = element.scalar
         if component.is_bf16 or (component.kind == "b" and self.is_buffer):
             return component.like("u", 8 * component.on_host.itemsize)
@@ -50,14 +53,16 @@ class Storage:
 
 
 class Memory:
+    """Declares the variables of arrays, and the SPIR-V types of their elements."""
+
     def __init__(self, emit: Emitter, kept_as_bits: Collection[Hashable]) -> None:
         self._emit, self._edit, self._kept_as_bits = emit, emit.edit, kept_as_bits
         self.local_bytes: list[Any] = []
-        """Of each local array, as an expression."""
+        """The size of each local array, as an expression."""
         self._made: dict[Hashable, Storage] = {}
 
     def buffer(self, name: str, binding: int, element: Element) -> Storage:
-        """Each type that a binding is seen as has its own variable."""
+        """The storage buffer of a binding. Each element type has a variable of its own."""
         edit = self._edit
         if (key := (binding, str(element))) in self._made:
             return self._made[key]
@@ -78,6 +83,7 @@ class Memory:
         members: list[tuple[str, int, Instruction]],
         binding: int | None,
     ) -> Instruction:
+        """Declares an interface block, from the name, offset and type of each member."""
         edit = self._edit
         struct = self._struct(members, has_layout=True)
         edit.decorate(struct, Decoration.Block)
@@ -88,6 +94,7 @@ class Memory:
         return variable
 
     def array(self, space: int, key: Hashable, element: Element, count: Instruction) -> Storage:
+        """Declares a shared or local array."""
         storage = Storage("", space, key, key in self._kept_as_bits)
         type = self._edit.declare(Op.TypeArray, None, self.type(element, storage), count)
         if space == StorageClass.Function:
@@ -97,10 +104,11 @@ class Memory:
         return storage
 
     def table(self, name: str, values: Any, element: Type) -> Storage:
+        """Declares a constant array. Equal tables share a variable."""
         if not 0 < values.size <= MAX_TABLE_SIZE:
             raise CompileError(
-                f"a table has 1 to {MAX_TABLE_SIZE:,} numbers, and this has {values.size:,};"
-                " pass it as an array"
+                f"a constant array has 1 to {MAX_TABLE_SIZE:,} numbers, not {values.size:,};"
+                " pass it as an argument"
             )
         if (key := (name, element, values.tobytes())) not in self._made:
             emit, edit, space = self._emit, self._edit, StorageClass.Private
@@ -114,6 +122,7 @@ class Memory:
         return self._made[key]
 
     def type(self, element: Element, storage: Storage, is_field: bool = False) -> Instruction:
+        """The SPIR-V type of an element, as that storage holds it."""
         if isinstance(element, np.dtype):
             fields: Any = element.fields
             members = [(n, f[1], self._field(element, n, storage)) for n, f in fields.items()]

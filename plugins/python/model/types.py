@@ -1,4 +1,4 @@
-"""The types of numbers, and which one an operation on several of them has."""
+"""The types of numbers and array elements, and NumPy's type promotion."""
 
 from __future__ import annotations
 
@@ -12,29 +12,35 @@ from spvbuild_plugins.python.errors import CompileError
 
 
 class Type(NamedTuple):
+    """The type of a scalar or a vector."""
+
     dtype: np.dtype[Any]
     components: int = 1
     is_bf16: bool = False
-    """Only of memory: what is read from it is an `f32`."""
+    """Whether memory holds `bf16`. What is read from it is an `f32`."""
 
     @property
     def kind(self) -> str:
+        """NumPy's letter for the kind: `b`, `i`, `u` or `f`."""
         return self.dtype.kind
 
     @property
     def bits(self) -> int:
+        """The width of one component."""
         return 8 * self.dtype.itemsize
 
     @property
     def scalar(self) -> Type:
+        """The type of one component."""
         return self._replace(components=1)
 
     @property
     def on_host(self) -> np.dtype[Any]:
+        """The dtype of one component in a host array."""
         return bf16.dtype if self.is_bf16 else self.dtype
 
     def like(self, kind: str, bits: int | None = None) -> Type:
-        """As many components, of another kind."""
+        """A type with as many components, of another kind or width."""
         size = 1 if kind == "b" else (bits or self.bits) // 8
         return Type(np.dtype(f"{kind}{size}"), self.components)
 
@@ -46,19 +52,20 @@ class Type(NamedTuple):
 Kind = Type | type[int] | type[float]
 """`int` and `float` stand for literals, which take the type of what they meet."""
 Element = Type | np.dtype[Any]
-"""A dtype is a struct's."""
+"""The element of an array: a number's type, or a struct's dtype."""
 
 BOOL, I32, I64, U32, F32, F64 = (Type(np.dtype(c)) for c in ("b1", "i4", "i8", "u4", "f4", "f8"))
 _PYTHONS: dict[Any, Type] = {bool: BOOL, int: I32, float: F32, bf16: F32._replace(is_bf16=True)}
 
 
 def number_type(dtype: np.dtype[Any]) -> Type | None:
+    """The scalar type for a dtype, or None if kernels have none."""
     is_known = dtype.kind in "biuf" and dtype.itemsize <= 8
     return Type(np.dtype(dtype.str[1:])) if is_known else None
 
 
 def element_of(annotation: Any, chosen: Mapping[Any, Any]) -> Element | None:
-    """What a type means, as the source wrote it. `chosen` has the type variables' values."""
+    """The element type that an annotation names. `chosen` has the type variables' values."""
     if get_origin(annotation) is Annotated:
         inner, *notes = get_args(annotation)
         return element_of(next((n for n in notes if isinstance(n, np.dtype)), inner), chosen)
@@ -78,7 +85,7 @@ def element_of(annotation: Any, chosen: Mapping[Any, Any]) -> Element | None:
 
 
 def field_of(struct: np.dtype[Any], name: str) -> tuple[Element, tuple[int, ...]]:
-    """Its element and its axes. Two to four numbers are a vector."""
+    """The element type and shape of a struct's field. Two to four numbers are a vector."""
     base, shape = struct[name].base, struct[name].shape
     number = number_type(base)
     if number and len(shape) == 1 and 2 <= shape[0] <= 4:
@@ -87,6 +94,7 @@ def field_of(struct: np.dtype[Any], name: str) -> tuple[Element, tuple[int, ...]
 
 
 def size_of(element: Element) -> int:
+    """The size of an element in bytes."""
     if isinstance(element, Type):
         return element.on_host.itemsize * element.components
     return element.itemsize
@@ -121,11 +129,12 @@ def _aligned(struct: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def fits(literal: int, type: Type) -> bool:
+    """Whether an integer type can hold the literal."""
     return literal >> type.bits - (type.kind == "i") in ((0, -1) if type.kind == "i" else (0,))
 
 
 def promoted(kinds: Sequence[Kind]) -> Type:
-    """NumPy 2's rule, except that nothing narrower grows to 64 bits."""
+    """The common type by NumPy 2's rule, except that nothing narrower grows to 64 bits."""
     types = list(dict.fromkeys(kind for kind in kinds if isinstance(kind, Type)))
     if not types:
         return F32 if float in kinds else I32

@@ -1,4 +1,4 @@
-"""Refuses a barrier that only some invocations can reach, which would hang a device."""
+"""Rejects a barrier under divergent control flow, which would hang a device."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from spvbuild_plugins.python.model.values import Number
 
 
 class ConvergentOperation(NamedTuple):
+    """An instruction that a whole workgroup or subgroup must reach together."""
+
     instruction: Instruction
     what: str
     of_subgroup: bool
@@ -18,6 +20,8 @@ class ConvergentOperation(NamedTuple):
 
 
 class Uniformity:
+    """Collects the sources of divergence, and the operations that need convergence."""
+
     def __init__(self) -> None:
         self._varying: dict[Instruction, bool] = {}
         self._operations: list[ConvergentOperation] = []
@@ -25,13 +29,16 @@ class Uniformity:
         """Whether any invocation counts on others being there, so that none may stop early."""
 
     def varies(self, value: Number, within_subgroup: bool = True) -> None:
+        """Notes a value that may differ between invocations."""
         self._varying[value.ir] = within_subgroup
 
     def require(self, operation: ConvergentOperation) -> None:
+        """Notes an operation that must be in uniform control flow."""
         self._operations.append(operation)
         self.needs_all_invocations = True
 
     def check(self, function: Function) -> None:
+        """Raises if a divergent branch controls one of those operations."""
         for of_subgroup in dict.fromkeys(operation.of_subgroup for operation in self._operations):
             sources = [
                 value for value, within in self._varying.items() if within or not of_subgroup
@@ -43,7 +50,7 @@ class Uniformity:
                 if branch and its_scope == of_subgroup:
                     group = "subgroup" if of_subgroup else "workgroup"
                     raise CompileError(
-                        f"the whole {group} must reach {what}, but the test at {branch.line} may"
+                        f"the whole {group} must reach {what}, but the branch at {branch.line} may"
                         " send only some of its invocations here; move it out of that `if` or"
                         " loop, and make an early `return` an `if` around the work",
                         *locations,

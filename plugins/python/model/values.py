@@ -1,4 +1,4 @@
-"""What an expression can stand for. Whatever is known at build is just a Python object."""
+"""The values of expressions. A compile-time constant is simply a Python object."""
 
 from __future__ import annotations
 
@@ -56,9 +56,9 @@ class Number(Dynamic):
     ir: Instruction
     type: Type
     literals: frozenset[Any] = frozenset()
-    """Of a narrow one: the literals that Python has in its place, on some ways here."""
+    """For a narrow number: the literals that Python has in its place, on some paths."""
     is_python: bool = False
-    """Whether Python has an `int` or a `float` here, which gives way to a typed operand."""
+    """Whether Python has an `int` or a `float` here, which yields to a typed operand."""
 
     def describe(self) -> str:
         return str(self.type)
@@ -66,14 +66,14 @@ class Number(Dynamic):
 
 @dataclass(eq=False, slots=True)
 class Weak(Dynamic):
-    """One of several literals. Like a literal, it takes the type of what it meets."""
+    """A weakly typed value: one of several literals, which takes the type of what it meets."""
 
     kind: type[int] | type[float]
     make: Callable[[Type], Number]
     is_trial: bool = False
-    """It stands in for a loop's variable, in a pass that only finds out types."""
+    """Whether it stands for a loop-carried variable, in a walk that only infers types."""
     literals: frozenset[Any] = frozenset()
-    """Those that it may be, where they are known."""
+    """The literals that it may be, where they are known."""
     first: Any = None
     """Of a trial: what enters the loop, for messages."""
 
@@ -98,6 +98,8 @@ class Text(Dynamic):
 
 @dataclass(eq=False, slots=True)
 class Range(Dynamic):
+    """A `range` whose bounds are known only at run time."""
+
     start: Any
     stop: Any
     step: Any
@@ -106,7 +108,7 @@ class Range(Dynamic):
 
 @dataclass(eq=False, slots=True)
 class Items(Dynamic):
-    """Anything else that `for` can go through."""
+    """An iterable, as a count and a function from an index to its item."""
 
     count: Any
     item: Callable[[Any], Any]
@@ -115,6 +117,8 @@ class Items(Dynamic):
 
 @dataclass(eq=False, slots=True)
 class Method(Dynamic):
+    """An intrinsic that is bound to a value, as in `a.sum`."""
+
     intrinsic: Callable[..., Any]
     owner: Any
     noun = "a method"
@@ -135,7 +139,7 @@ USED_UP = Unset("is an iterator, which can be used only once; make it again wher
 
 
 def as_python(value: Any) -> Any:
-    """The same number, as one of Python's own. A literal is one already."""
+    """The same number as one of Python's own, which yields to a typed operand."""
     return Number(value.ir, value.type, is_python=True) if isinstance(value, Number) else value
 
 
@@ -145,7 +149,7 @@ def placeholder(type: Type, is_python: bool = False) -> Number:
 
 
 def kind_of(value: Any) -> Kind | None:
-    """None for what is no number. A NumPy array of two to four numbers is a vector."""
+    """The type of a number, or `int` or `float` if it is weakly typed; None for a non-number."""
     kind = type(value)
     if kind is Number:
         return value.type  # type: ignore[no-any-return]
@@ -161,6 +165,7 @@ def kind_of(value: Any) -> Kind | None:
 
 
 def is_literal(value: Any) -> bool:
+    """Whether the value is a Python `bool`, `int` or `float`."""
     return isinstance(value, int | float) and not isinstance(value, np.generic)
 
 
@@ -170,6 +175,7 @@ def tuple_items(value: Any) -> Any:
 
 
 def is_static(value: Any) -> bool:
+    """Whether all of the value is known at compile time."""
     if isinstance(value, tuple):
         return all(map(is_static, tuple_items(value)))
     if isinstance(value, slice):
@@ -178,6 +184,7 @@ def is_static(value: Any) -> bool:
 
 
 def describe(value: Any) -> str:
+    """What error messages call the value."""
     if isinstance(value, Dynamic):
         return value.describe()
     if isinstance(kind := kind_of(value), Type):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def declare(w: Walker, name: str, annotation: Any, value: Any) -> Any:
-    """Gives the first value, if there is one, as `bind` should get it."""
+    """Records a variable's annotation. Returns its first value, if any, for `bind`."""
     type = element_of(annotation, w.options.types)
     w.frame.declared.pop(name, None)
     if not isinstance(type, Type):
@@ -30,6 +30,7 @@ def declare(w: Walker, name: str, annotation: Any, value: Any) -> Any:
 
 
 def bind(w: Walker, name: str, value: Any) -> None:
+    """Assigns to a variable, converting to its declared type if it has one."""
     if declared := w.frame.declared.get(name):
         type = declared.type
         if kind_of(value) is None or result_type(w, [value, placeholder(type)]) != type:
@@ -50,20 +51,25 @@ def _narrows(value: Any, type: Type) -> bool:
 
 
 class Copies:
+    """Finds changes to a copied vector that NumPy would make in place, and that nothing reads."""
+
     def __init__(self) -> None:
         self._borrowed: set[Instruction] = set()
         self._changes: dict[Any, tuple[str, list[Location], list[Instruction]]] = {}
 
     def borrow(self, value: Any) -> None:
+        """Notes a vector that was read from an array or passed to a helper."""
         if isinstance(value, Number) and value.type.components > 1:
             self._borrowed.add(value.ir)
 
-    def change(self, w: Walker, name: str, old: Number, new: Number) -> None:
-        if old.ir in self._borrowed and not w.frame.is_library:
+    def change(self, w: Walker, name: str, old: Any, new: Any) -> None:
+        """Notes that a variable's vector was changed."""
+        if isinstance(old, Number) and old.ir in self._borrowed and not w.frame.is_library:
             self._borrowed.add(new.ir)
             self._changes.setdefault(w.frame.node, (name, w.locations(), []))[2].append(new.ir)
 
     def check(self, live: set[Instruction]) -> None:
+        """Raises if the result of a change to a copy is dead."""
         for name, locations, results in self._changes.values():
             kept = [result for result in results if not result.erased]
             if kept and live.isdisjoint(kept):

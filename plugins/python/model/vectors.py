@@ -1,4 +1,4 @@
-"""Vectors: making them, choosing their components, and reducing them."""
+"""Vectors: construction, swizzles, indexing and reductions."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ _COMPONENT_NAMES = ("xyzw", "rgba")
 
 
 def is_vector(value: Any) -> bool:
+    """Whether the value is a vector, or a constant NumPy array of two to four numbers."""
     kind = kind_of(value)
     return isinstance(kind, Type) and kind.components > 1
 
@@ -51,7 +52,7 @@ def swizzle(name: str, count: int) -> list[int] | None:
 
 
 def make(w: Walker, count: int, component: Type | None, parts: tuple[Any, ...]) -> Number:
-    """From scalars, vectors and tuples, or from one scalar for every component."""
+    """Builds a vector from scalars, vectors and tuples, or broadcasts one scalar."""
     values = [each for part in parts for each in _spread(w, w.vectorized(part))] or [0]
     if len(values) not in (1, count):
         raise CompileError(f"Vec{count} takes {count} values or one, not {len(values)}")
@@ -64,12 +65,13 @@ def make(w: Walker, count: int, component: Type | None, parts: tuple[Any, ...]) 
 
 
 def joined(w: Walker, components: list[Number]) -> Number:
+    """Builds a vector from scalars of one type. A single scalar is returned as it is."""
     type = components[0].type._replace(components=len(components))
     return w.emit.op(Op.CompositeConstruct, type, *components) if components[1:] else components[0]
 
 
 def chosen(w: Walker, vector: Number, key: Any) -> Number:
-    """`key` is an index, a slice, or a list of components."""
+    """Extracts from a vector by an index, a slice, or a list of components."""
     components = components_for(w, vector.type, key)
     if isinstance(components, Number):
         found = w.emit.op(Op.VectorExtractDynamic, vector.type.scalar, vector, components)
@@ -101,7 +103,9 @@ def _iterate(w: Walker, value: Number) -> Any:
     )
 
 
-def changed(w: Walker, vector: Number, key: Any, value: Any) -> Number:
+@dispatch.updated.register(Number)
+def _updated(w: Walker, vector: Number, key: Any, value: Any) -> Number:
+    """A copy of the vector, with the components at `key` replaced."""
     components, type = components_for(w, vector.type, key), vector.type
     is_python = vector.is_python
     if isinstance(components, Number):
@@ -115,6 +119,7 @@ def changed(w: Walker, vector: Number, key: Any, value: Any) -> Number:
 
 
 def parts_for(w: Walker, type: Type, components: list[int], value: Any) -> list[Number]:
+    """Converts a value to one scalar for each of the components that it is assigned to."""
     if len(set(components)) < len(components):
         raise CompileError("one component is assigned twice")
     return w.components_of(
@@ -123,7 +128,7 @@ def parts_for(w: Walker, type: Type, components: list[int], value: Any) -> list[
 
 
 def components_for(w: Walker, type: Type, key: Any) -> Any:
-    """A list, or a `Number` that only the device knows."""
+    """The components that a key selects: a list, or a run-time `Number`."""
     if isinstance(key, list):
         return key
     if isinstance(key, slice):
@@ -141,17 +146,19 @@ def components_for(w: Walker, type: Type, key: Any) -> Any:
 
 
 def sum_type(w: Walker, type: Type) -> Type:
-    """NumPy sums narrow integers in a wide type, which here has the bits of Python's `int`."""
+    """The type of a sum. As in NumPy, narrow integers widen, here to Python's `int`."""
     kind = "i" if type.kind == "b" else type.kind
     return type.like(kind, type.bits if kind == "f" else max(type.bits, python_type(w, int).bits))
 
 
 def total(w: Walker, vector: Any) -> Any:
+    """The sum of a vector's components."""
     vector = typed(w, vector, "sum")
     return _added(w, as_type(w, vector, sum_type(w, vector.type)))
 
 
 def dot(w: Walker, a: Any, b: Any) -> Any:
+    """The dot product of two vectors or rows."""
     if not all(is_vector(each) or _is_row(each) for each in (a, b)):
         raise CompileError(
             f"dot takes two vectors or two rows, not {describe(a)} and {describe(b)}; write a loop"
@@ -159,7 +166,7 @@ def dot(w: Walker, a: Any, b: Any) -> Any:
     type = result_type(w, [_like_component(a), _like_component(b)])
     wide = type.like("f", 32) if type.kind == "f" and type.bits == 16 else type  # As NumPy does.
     if type.kind == "b":
-        raise CompileError("dot is not for bool; count with int(...), or use & and .any()")
+        raise CompileError("dot is not defined for bool; count with int(...), or use & and .any()")
     if is_vector(a) and is_vector(b):
         components = (
             as_type(w, v, wide._replace(components=v.type.components))

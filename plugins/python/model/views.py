@@ -1,4 +1,4 @@
-"""Arrays, their slices and their elements: where each lies, and the limits that it must keep."""
+"""Views of arrays: their offsets, their strides, and the limits that their indices must keep."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 
 class Axis(NamedTuple):
+    """One axis of a view. Its stride counts elements."""
+
     length: Any
     stride: Any
     part: str
@@ -34,6 +36,8 @@ class Axis(NamedTuple):
 
 
 class Limit(NamedTuple):
+    """A bounds check that an access must pass: `0 <= at < length`."""
+
     at: Any
     length: Any
     part: str
@@ -41,7 +45,7 @@ class Limit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class View(Dynamic):
-    """With no axes, it is one element. Each number here is an int or a 32-bit `Number`."""
+    """A strided view of an array; with no axes, one element. Its numbers are ints or 32-bit."""
 
     storage: Storage
     element: Element
@@ -59,6 +63,7 @@ class View(Dynamic):
 
     @property
     def shape(self) -> tuple[Any, ...]:
+        """The length of each axis."""
         return tuple(axis.length for axis in self.axes)
 
     def describe(self) -> str:
@@ -88,6 +93,7 @@ class View(Dynamic):
 
 
 def dense_axes(w: Walker, shape: tuple[Any, ...], whole: str = "") -> tuple[Axis, ...]:
+    """The axes of a contiguous array in row-major order. `whole` names it in messages."""
     axes: list[Axis] = []
     for number, length in reversed(list(enumerate(shape))):
         stride = times(w, axes[0].length, axes[0].stride) if axes else 1
@@ -97,12 +103,14 @@ def dense_axes(w: Walker, shape: tuple[Any, ...], whole: str = "") -> tuple[Axis
 
 
 def plus(w: Walker, a: Any, b: Any) -> Any:
+    """Adds two indices, with constant folding."""
     if isinstance(a, int) and isinstance(b, int):
         return a + b
     return b if a == 0 else a if b == 0 else w.emit.index_op(Op.IAdd, a, b)
 
 
 def times(w: Walker, a: Any, b: Any) -> Any:
+    """Multiplies two indices, with constant folding."""
     if isinstance(a, int) and isinstance(b, int):
         return a * b
     return b if a == 1 else a if b == 1 else w.emit.index_op(Op.IMul, a, b)
@@ -140,15 +148,17 @@ def indexed(w: Walker, view: View, key: Any) -> View:
 
 
 def component_of(view: View, component: Any) -> View:
+    """The view of one component of each vector."""
     assert isinstance(view.element, Type)
     if isinstance(component, int) and not 0 <= component < view.element.components:
-        raise CompileError(f"a {view.element} has no such component")
+        raise CompileError(f"a {view.element} has no component {component}")
     if view.held:
-        raise CompileError("this view has whole vectors only; read one into a variable first")
+        raise CompileError("cannot index a component through this view; read the vector first")
     return replace(view, element=view.element.scalar, path=(*view.path, component))
 
 
 def field(w: Walker, view: View, name: str) -> View:
+    """The view of one field of each struct."""
     names = view.element.names if isinstance(view.element, np.dtype) else None
     if not names or name not in names:
         raise CompileError(f"{describe(view)} has no field {name!r}{suggestion(name, names or ())}")
@@ -165,10 +175,10 @@ def field(w: Walker, view: View, name: str) -> View:
 
 
 def index_of(w: Walker, value: Any, length: Any) -> Any:
-    """At least 32 bits wide. A negative literal counts from the end."""
+    """Converts a value to an index of 32 bits or more. A negative literal counts from the end."""
     value = integer(value, "an index")
     if isinstance(value, int):
-        as_type(w, value, I32)  # It refuses one that no array could have.
+        as_type(w, value, I32)  # It rejects one that no array could have.
         return plus(w, length, value) if value < 0 else value
     type = promoted([kind_of(value) or int])
     return as_type(w, value, type if type.bits >= 32 and not _is_widened(w, value) else I32)
@@ -181,6 +191,7 @@ def _is_widened(w: Walker, value: Any) -> bool:
 
 
 def integer(value: Any, what: str) -> Any:
+    """Checks that a value is an integer scalar. `what` names it in the error."""
     kind = kind_of(value)
     type = promoted([kind]) if kind else None
     if type is None or type.kind not in "iu" or type.components > 1:

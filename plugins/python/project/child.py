@@ -32,6 +32,7 @@ _defined: list[Definition] = []
 
 
 def main(question: str, answer: str) -> None:
+    """Compiles the sources pickled in the file `question`, and pickles the result to `answer`."""
     found: Any
     try:
         found = _compile(pickle.loads(Path(question).read_bytes()))
@@ -125,7 +126,7 @@ def _is_in_project(source: Source, helper: FunctionType) -> bool:
 
 
 def _parts(source: Source) -> Iterator[Part]:
-    """One whose origin no process could tell is left to its first call."""
+    """The compiled kernels of a source. One with no stable origin is compiled just in time."""
     own = [each for each in _defined if each.function.__code__.co_filename == str(source.path)]
     by_origin = {each.origin: each for each in own if each.origin}
     namesakes = Counter(each.function.__code__.co_name.casefold() for each in by_origin.values())

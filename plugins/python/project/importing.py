@@ -28,12 +28,15 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 class ProjectFinder:
+    """An import hook that loads the project's modules statement by statement."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self.failures: list[tuple[dict[str, Any], ast.stmt, str]] = []
         """Each statement that failed, with its module's names, and why."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        """Finds one of the project's modules or namespace packages."""
         packages = self._source.packages
         found = module_path(name, packages)
         if found and found.is_file():
@@ -49,6 +52,7 @@ class ProjectFinder:
         return spec
 
     def run(self, path: Path, names: dict[str, Any]) -> None:
+        """Executes a module in the namespace `names`, and records each failure."""
         flags, lost_a_star = 0, None
         for statement in _one_import_each(ast.parse(path.read_bytes(), path).body):
             if isinstance(statement, ast.ImportFrom) and statement.module == "__future__":

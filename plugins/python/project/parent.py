@@ -21,8 +21,9 @@ main(*sys.argv[1:])
 
 
 def compile_in_child(sources: Sequence[Source]) -> list[list[Part]]:
-    with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
-        question, answer = Path(folder, "sources"), Path(folder, "parts")
+    """Compiles the kernels of each source, in one child process."""
+    with tempfile.TemporaryDirectory(prefix="spvbuild-") as directory:
+        question, answer = Path(directory, "sources"), Path(directory, "parts")
         question.write_bytes(pickle.dumps(sources))
         done = subprocess.run(
             [sys.executable, "-B", "-W", "ignore", "-c", _SCRIPT, question, answer],

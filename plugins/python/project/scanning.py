@@ -17,6 +17,7 @@ _MAY_HAVE_KERNELS = re.compile(rb"kernel|Array|global_id")
 
 
 def scan(source: Source) -> Scan:
+    """Tells whether a module has kernels, and which of the project's files it imports."""
     data = source.path.read_bytes()
     if not _MAY_HAVE_KERNELS.search(data) or "." in source.path.stem:
         return Scan(is_kernel=False)
@@ -37,6 +38,7 @@ def scan(source: Source) -> Scan:
 
 
 def syntax_error(name: str, error: Exception) -> BuildError:
+    """Converts Python's syntax error to a `BuildError` with its location."""
     place = (
         f":{error.lineno}:{error.offset}" if isinstance(error, SyntaxError) and error.lineno else ""
     )
@@ -101,15 +103,17 @@ def _imported_by(data: bytes) -> list[str]:
 
 
 def module_name(path: Path, packages: Mapping[str, Path]) -> str:
-    """A package's `__init__.py` has the package's name."""
-    holders = [(n, folder) for n, folder in packages.items() if path.is_relative_to(folder)]
-    name, folder = max(holders, key=lambda holder: len(holder[1].parts))
-    inner = path.with_suffix("").relative_to(folder).parts if path != folder else ()
+    """The dotted name of a file's module. An `__init__.py` has its package's name."""
+    holders = [
+        (n, directory) for n, directory in packages.items() if path.is_relative_to(directory)
+    ]
+    name, directory = max(holders, key=lambda holder: len(holder[1].parts))
+    inner = path.with_suffix("").relative_to(directory).parts if path != directory else ()
     return ".".join([name, *inner]).removesuffix(".__init__")
 
 
 def module_path(name: str, packages: Mapping[str, Path]) -> Path | None:
-    """Its file, or the folder of a namespace package; None if it is not the project's."""
+    """A module's file, or a namespace package's directory; None if not the project's."""
     parts = name.split(".")
     for depth in range(len(parts), 0, -1):
         if (top := packages.get(".".join(parts[:depth]))) is not None:

@@ -1,1 +1,1 @@
-"""The `races` pass: makes `a[i] += x` count every invocation's part, and refuses sure races."""
+"""The `races` pass: makes `a[i] += x` count every invocation's part, and rejects definite races."""

@@ -31,6 +31,7 @@ _ALWAYS_ATOMIC = ("+", "-", "|", "&", "^", BY_TRUTH_TABLE)
 
 
 def resolve_races(unit: Unit) -> None:
+    """Makes shared updates atomic, with alternatives for launches that need no atomics."""
     kernel = KernelAnalyses(unit)
     stores = [each for each in kernel.function.instructions() if each.op == Op.Store]
     updates = [each for each in stores if intrinsic_of(each.operands[1]) == UPDATE]
@@ -39,7 +40,7 @@ def resolve_races(unit: Unit) -> None:
     is_alone = lone and (kernel.declared.is_exact or kernel.ids.workgroup == [1, 1, 1])
     proofs = {} if is_alone else _prove(kernel, updates)
     if not is_alone:
-        _refuse_collisions(unit, kernel, stores, proofs)
+        _reject_collisions(unit, kernel, stores, proofs)
     shared = [store for store, proof in proofs.items() if proof is None]
     at_launch = [store for store, proof in proofs.items() if proof]
     for store, proof in proofs.items():
@@ -50,7 +51,7 @@ def resolve_races(unit: Unit) -> None:
         lacks = ("==", Value("feature", (LONG_ATOMICS,), LONG_ATOMICS), 0)
         alone, _ = unit.add_alternative(all_of(lacks, ("<=", count, 1)))
         alone.is_special = True
-        _remove_marks(alone)
+        _remove_intrinsics(alone)
     if at_launch:
         assumed = Assumptions(each for store in at_launch for each in proofs[store] or ())
         owned, copies = unit.add_alternative(assumed.condition())
@@ -77,20 +78,20 @@ def _prove(kernel: KernelAnalyses, updates: list[Instruction]) -> dict[Instructi
     return proofs
 
 
-def _refuse_collisions(
+def _reject_collisions(
     unit: Unit, kernel: KernelAnalyses, stores: list[Instruction], proofs: dict[Instruction, Any]
 ) -> None:
-    collisions, refusals = Collisions(kernel), list[tuple[Expression, str]]()
+    collisions, errors = Collisions(kernel), list[tuple[Expression, str]]()
     for store in stores:
         is_counted = store in proofs and store.operands[1].operands[4].operands[0] in _ALWAYS_ATOMIC
         if not is_counted and (condition := collisions.condition(store)) is not None:
-            refusals.append((condition, _collides(store)))
+            errors.append((condition, _collides(store)))
     owned = [store for store, proof in proofs.items() if proof is not None]
     unread = [GROUPS[axis] for axis in (1, 2) if not kernel.declared.grid_axes[axis]]
     if unread and any(binding_of(root_of(store.operands[0])) for store in owned):
-        refusals.append((("<", 1, ("*", *unread)), _REPEATS))
+        errors.append((("<", 1, ("*", *unread)), _REPEATS))
     assert unit.function is not None
-    unit.function = unit.function._replace(refusals=tuple(dict.fromkeys(refusals)))
+    unit.function = unit.function._replace(refusals=tuple(dict.fromkeys(errors)))
 
 
 def _is_double(store: Instruction) -> bool:
@@ -116,15 +117,17 @@ def _finish(unit: Unit, stores: list[Instruction], known: set[str]) -> None:
             native, copies = unit.add_alternative(all_of(*features))
             native.is_optional, unit.is_special = True, wanted == {LONG_ATOMICS}
             make_atomic(native, [copies[store] for store in stores], present | wanted)
-            _remove_marks(native)
+            _remove_intrinsics(native)
         make_atomic(unit, stores, present)
-    _remove_marks(unit)
+    _remove_intrinsics(unit)
 
 
-def _remove_marks(unit: Unit) -> None:
-    if marks := [mark for mark in intrinsics_in(unit.module) if mark.operands[1] == UPDATE]:
-        for mark in marks:
-            unit.edit.replace(mark, mark.operands[2])
+def _remove_intrinsics(unit: Unit) -> None:
+    if intrinsics := [
+        intrinsic for intrinsic in intrinsics_in(unit.module) if intrinsic.operands[1] == UPDATE
+    ]:
+        for intrinsic in intrinsics:
+            unit.edit.replace(intrinsic, intrinsic.operands[2])
         transform.remove_dead_code(unit.module.bodies()[0], unit.edit)
     remove_unused_intrinsics(unit.edit)
 
@@ -146,7 +149,7 @@ def _name(store: Instruction) -> str:
 def _reads_no_id(store: Instruction) -> str:
     return (
         f"reads no id, so every invocation would make the same writes to {_name(store)}, at"
-        f" {store.line}. A loop in a kernel is not shared out among invocations: in place of"
+        f" {store.line}. A loop in a kernel is not divided among invocations: in place of"
         " `for i in range(n)`, write `i = spv.global_id.x` and launch kernel[n], or launch"
         " kernel[1]"
     )
@@ -156,7 +159,7 @@ def _collides(store: Instruction) -> str:
     return (
         f"at {store.line}, several invocations would read and write one element of {_name(store)},"
         " and undo each other's changes. Only += -= |= &= and ^= combine the parts of many"
-        " invocations. Use one of those or spv.atomic_min and its like, give each invocation an"
+        " invocations. Use one of those or an spv.atomic_ function, give each invocation an"
         " element of its own, or let one invocation do it in a loop"
     )
 

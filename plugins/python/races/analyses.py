@@ -1,4 +1,4 @@
-"""What the proofs about races ask of a kernel, each found when it is first needed."""
+"""The analyses that the proofs about races need, each computed on first use."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ LONG_ATOMICS = "shaderBufferInt64Atomics"
 
 
 class KernelAnalyses:
-    """A snapshot: ask all that you need before you edit the module."""
+    """Cached analyses of a kernel. They are invalid once the module is edited."""
 
     def __init__(self, unit: Unit) -> None:
         assert unit.function is not None
@@ -37,23 +37,27 @@ class KernelAnalyses:
 
     @cached_property
     def ids(self) -> Ids:
+        """The reads of invocation ids, and the other sources of divergence."""
         return Ids(self.module)
 
     @cached_property
     def loops(self) -> Loops:
+        """The kernel's loops."""
         return Loops(self.function)
 
     @cached_property
     def epochs(self) -> dict[Instruction, set[Instruction]]:
+        """The barrier epochs in which each access may run."""
         return epochs_of(self.function)
 
     @cached_property
     def loop_bits(self) -> dict[Loop, int]:
+        """The bit that stands for each loop in `uniformity`."""
         return {loop: OTHER << at for at, loop in enumerate(self.loops, 1)}
 
     @cached_property
     def uniformity(self) -> Uniformity:
-        """Each loop is a source too, as two invocations may be in different iterations."""
+        """Divergence, by source. Loops count, as iterations may differ too."""
         phis = {phi: bit for loop, bit in self.loop_bits.items() for phi in loop.header.phis()}
         return Uniformity(self.function, self.ids.sources | phis, self.loops)
 
@@ -75,10 +79,12 @@ class KernelAnalyses:
 
     @cached_property
     def inputs(self) -> LaunchInputs:
+        """The values that are known at launch."""
         return LaunchInputs(self.module, self.module.entry_points[0], self.declared)
 
     @cached_property
     def numbers(self) -> LaunchNumbers:
+        """Symbolic arithmetic over the launch values."""
         return LaunchNumbers(self.inputs)
 
     @cached_property
@@ -87,11 +93,12 @@ class KernelAnalyses:
 
     @property
     def ranges(self) -> Ranges:
+        """The ranges of integers, in terms of the launch values."""
         return self._launch[0]
 
     @property
     def basis(self) -> frozenset[Polynomial]:
-        """What the ranges rest on, if they have been used."""
+        """The assumptions of the range analysis, if it has been used."""
         return self._launch[1] if "_launch" in vars(self) else frozenset()
 
     def interval(self, value: Instruction, block: Block) -> Interval:
@@ -101,7 +108,7 @@ class KernelAnalyses:
         return self.numbers.tied(self.numbers.read(found, width_of(value.type), True))
 
     def invocations(self, axis: int) -> Any:
-        """How many run along the axis: whole workgroups, or just those that were asked for."""
+        """The number of invocations that run along an axis."""
         if not self.declared.is_exact or not (axis == 0 or self.declared.grid_axes[axis]):
             return atom(None, [GRID[axis]], 0, 1 << 32)
         end = max((each.offset + extent(each.layout) for each in self.declared.scalars), default=0)

@@ -36,7 +36,7 @@ _MATRIX_TRANSFERS = (Op.CooperativeMatrixLoadKHR, Op.CooperativeMatrixStoreKHR)
 
 
 class Update(NamedTuple):
-    """What an `UPDATE` mark says of a store."""
+    """The store of an augmented assignment, with the operands of its `UPDATE` intrinsic."""
 
     store: Instruction
     term: Instruction
@@ -45,11 +45,13 @@ class Update(NamedTuple):
 
     @classmethod
     def of(cls, store: Instruction) -> Update:
+        """Reads the update of a store."""
         term, *texts = store.operands[1].operands[3:]
         return cls(store, term, *(text.operands[0] for text in texts))
 
     @property
     def variable(self) -> Instruction:
+        """The variable of the updated array."""
         return root_of(self.store.operands[0])
 
     @property
@@ -59,7 +61,7 @@ class Update(NamedTuple):
 
     @property
     def feature(self) -> str | None:
-        """The feature with which one instruction does it, where there is another way too."""
+        """The optional feature with which one instruction does the update, if any."""
         if scalar_of(self.term.type).op == Op.TypeInt and width_of(self.scalar) == 64:
             is_in_halves = self.operator in _INTEGER_ATOMICS and binding_of(self.variable)
             return LONG_ATOMICS if is_in_halves else None
@@ -71,7 +73,7 @@ class Update(NamedTuple):
 
 
 def make_atomic(unit: Unit, stores: list[Instruction], features: Collection[str]) -> None:
-    """The device has those features."""
+    """Lowers these updates to atomic operations, for a device that has `features`."""
     if not stores:
         return
     edit, function, updates = unit.edit, stores[0].block.function, list(map(Update.of, stores))

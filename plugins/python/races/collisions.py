@@ -1,4 +1,4 @@
-"""Finds the launches whose invocations would surely undo each other's writes."""
+"""Finds the launches whose invocations provably undo each other's writes."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _SPINS = (Op.AtomicCompareExchange, Op.AtomicExchange)
 
 
 def first_store_without_id(kernel: KernelAnalyses) -> Instruction | None:
-    """In a kernel that reads no id, a store to an array that every invocation makes alike.
+    """Finds a store that every invocation repeats, in a kernel that reads no id.
 
     An atomic's result or a subgroup operation can stand in for an id, as a ticket does.
     """
@@ -48,7 +48,7 @@ def _is_parameter(variable: Instruction, kernel: KernelAnalyses) -> bool:
 
 
 class Collisions:
-    """Looks at each store of a value that is computed from the same element's old one."""
+    """Finds data races on stores whose value is computed from the element's old one."""
 
     def __init__(self, kernel: KernelAnalyses) -> None:
         self._kernel, self._forms = kernel, AffineForms()

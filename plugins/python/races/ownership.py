@@ -1,4 +1,4 @@
-"""Proves that two accesses to one element are by one invocation, at build or at launch.
+"""Proves that two accesses to one element are by one invocation, at compile time or at launch.
 
 The proof supposes that two invocations reach the same element, so that their indices are equal.
 Each equation is between two affine forms, and is solved as a number in a mixed radix: a digit whose
@@ -77,14 +77,14 @@ class _Forms(AffineForms):
 
 
 class Ownership:
-    """For the accesses to one array."""
+    """Proves, for the accesses to one array, that each element has one invocation."""
 
     def __init__(self, kernel: KernelAnalyses) -> None:
         self._kernel, self._forms = kernel, _Forms(kernel)
         self._proved: dict[object, Assumed | None] = {}
 
     def prove(self, a: Instruction, b: Instruction) -> Assumed | None:
-        """What it takes for no two invocations to be at these accesses to one element at once."""
+        """The assumptions under which the two accesses cannot race; None without a proof."""
         kernel, ids = self._kernel, self._kernel.ids
         (variable, left), (other, right) = path_of(a.operands[0]), path_of(b.operands[0])
         if variable is not other:

@@ -42,8 +42,8 @@ class WordViews:
             if place.type.op == Op.TypeStruct:
                 place = place.part(bits_of(index) or 0)
                 continue
-            position, marks = position_and_limits(index)
-            limits += [mark.operands[3:] for mark in marks]
+            position, intrinsics = position_and_limits(index)
+            limits += [intrinsic.operands[3:] for intrinsic in intrinsics]
             if not intrinsic_of(index):
                 names = (edit.string(variable.name or ""), edit.string(""))
                 limits.append([index, self._length(place.type, variable, before), *names])
@@ -109,6 +109,7 @@ def keep_as_words(variable: Instruction, scalar: Instruction, edit: Editor) -> N
 
 
 def word_for(type: Instruction, edit: Editor) -> Instruction:
+    """The unsigned type, of 32 bits or more, that holds a scalar's or a vector's bits."""
     return edit.vector_type(edit.int_type(max(width_of(type), 32)), lanes_of(type))
 
 
@@ -135,7 +136,7 @@ def to_word(value: Instruction, before: Instruction, edit: Editor) -> Instructio
 def from_word(
     word: Instruction, type: Instruction, before: Instruction, edit: Editor
 ) -> Instruction:
-    """The reverse of `to_word`. It ignores the bits above a narrow type's."""
+    """Undoes `to_word`, ignoring the bits above a narrow type's."""
     if scalar_of(type).op == Op.TypeBool:
         return edit.insert(before, Op.INotEqual, type, word, edit.zero(word.type))
     if width_of(type) >= 32:
@@ -151,6 +152,7 @@ def from_word(
 
 
 def components_in(value: Instruction, before: Instruction, edit: Editor) -> list[Instruction]:
+    """Extracts each component of a vector. A scalar is its only component."""
     if value.type.op != Op.TypeVector:
         return [value]
     component, count = value.type.operands

@@ -1,4 +1,4 @@
-"""What an annotation means, whether it is an object, a string, or a string within a string."""
+"""Evaluates annotations, whether they are objects, strings, or strings within strings."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MAX_DEPTH = 8
 
 
 def evaluate(w: Walker, annotation: Any, depth: int = _MAX_DEPTH) -> Any:
-    """In the function that is being walked."""
+    """Evaluates an annotation in the scope of the function that is being walked."""
     if isinstance(annotation, ast.AST):
         annotation = ast.unparse(annotation)
     if isinstance(annotation, ForwardRef):

@@ -51,10 +51,8 @@ from spvbuild_plugins.python.syntax.walker import Walker, handles
 _MAX_DEPTH = 48
 _ON_ANY_OBJECT = (len, pow, isinstance, type, hasattr, print, typing.cast)
 _NOT_HELPERS = sys.stdlib_module_names | {"numpy", "spvbuild"}
-_ON_THE_HOST = (
-    "work it out at the top of the module if it is constant, or on the host and pass it in"
-)
-_INSTEAD = {
+_GENERAL_ADVICE = "write a helper for it, or call it on the host and pass the result as an argument"
+_ADVICE = {
     "array asarray empty empty_like full ones zeros zeros_like": (
         "make a small array with spv.local(T, shape), or a vector with Vec3(x, y, z)"
     ),
@@ -80,6 +78,7 @@ def _call(w: Walker, node: ast.Call) -> Any:
 
 @handles(FunctionType)
 def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
+    """Compiles a call, given as the callee, its arguments and its keyword arguments."""
     callee, args, kwargs = unchecked(called[0]), *called[1:]
     if isinstance(callee, Primitive):
         return primitive(w, callee.name, *args, **kwargs)
@@ -178,7 +177,9 @@ def _not_callable(callee: Any) -> CompileError:
         return CompileError(
             "a kernel cannot call a kernel; move the code that they share to a helper"
         )
-    instead = next((way for names, way in _INSTEAD.items() if name in names.split()), _ON_THE_HOST)
+    instead = next(
+        (advice for names, advice in _ADVICE.items() if name in names.split()), _GENERAL_ADVICE
+    )
     return CompileError(f"{name} is not available in a kernel; {instead}")
 
 
@@ -219,11 +220,11 @@ def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]
     finally:
         w.frame = caller
     if w.emit.before is None:
-        raise CompileError(f"{name} never returns; give its loop a way out")
+        raise CompileError(f"{name} never returns; give its loop an exit")
     narrowing.note_return(w, frame, bound.arguments)
     result = frame.variables.get(RESULT)
     if result is not None and frame.variables[RETURNED] is not True:
-        raise CompileError(f"{name} returns a value on some ways only; end it with `return`")
+        raise CompileError(f"{name} returns a value on some paths only; end it with `return`")
     return w.require_defined(result, f"what {name} returns")
 
 

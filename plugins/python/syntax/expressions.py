@@ -45,7 +45,7 @@ from spvbuild_plugins.python.model.views import View, indexed
 from spvbuild_plugins.python.syntax.environment import present
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
-_UNASSIGNED = Unset("is not set yet")
+_UNASSIGNED = Unset("is used before it is assigned")
 _IN_A_LOOP = "write a `for` loop"
 _AT_MODULE_LEVEL = "put it at the top of the module"
 _UNSUPPORTED: dict[tuple[type, ...], tuple[str, str]] = {
@@ -65,6 +65,7 @@ _UNSUPPORTED: dict[tuple[type, ...], tuple[str, str]] = {
 
 @handles(ast.AST)
 def unsupported(w: Walker, node: ast.AST) -> None:
+    """Raises the error for syntax that kernels cannot use."""
     unknown = (f"`{type(node).__name__}`", "do that on the host")
     what, instead = next(
         (v for kinds, v in _UNSUPPORTED.items() if isinstance(node, kinds)), unknown
@@ -127,12 +128,14 @@ def _subscript(w: Walker, node: ast.Subscript) -> Any:
 
 
 def as_key(key: Any) -> Any:
+    """Checks that a value can be a subscript."""
     if isinstance(key, list | FixedList):
         raise CompileError("a list cannot be an index; write a loop, or m[y, x] for one element")
     return key
 
 
 def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
+    """Compiles `owner[key]`. `name` is what messages call a constant table."""
     if special_methods.defines(type(owner), "__getitem__") and not is_static((owner, key)):
         return special_methods.attempt(w, owner, "__getitem__", key)
     key = as_key(key)
@@ -141,7 +144,7 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
     if is_static(key):
         return present(evaluated(operator.getitem, owner, key), "this item")
     if not isinstance(owner, tuple | list | bytes | range | np.ndarray):
-        raise CompileError(f"{describe(owner)} takes only an index that is known at build")
+        raise CompileError(f"{describe(owner)} takes only an index that is known at compile time")
     if not isinstance(owner, np.ndarray) and isinstance(key, tuple):
         raise CompileError("a tuple takes one index at a time, as in t[i][j]")
     if special_methods.any_special(owner := tuple_items(owner)):
@@ -176,6 +179,7 @@ def _tuple(w: Walker, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
 
 
 def values_of(w: Walker, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
+    """Evaluates expressions in order, and unpacks starred ones."""
     found: list[Any] = []
     for node in nodes:
         is_starred = isinstance(node, ast.Starred)
@@ -205,6 +209,7 @@ def _unary(w: Walker, node: ast.UnaryOp) -> Any:
 
 
 def negated(w: Walker, condition: Any) -> Any:
+    """The logical negation of a run-time or constant condition."""
     is_known = not isinstance(condition, Number)
     return not condition if is_known else w.emit.op(Op.LogicalNot, condition.type, condition)
 

@@ -25,6 +25,8 @@ _BACKSLASH = "\x1d"
 
 
 class Code(NamedTuple):
+    """A function's source: its file, syntax tree, local names and signature."""
+
     file: str
     lines: list[str]
     tree: ast.FunctionDef
@@ -33,6 +35,8 @@ class Code(NamedTuple):
 
 
 class Sources:
+    """Finds and caches the source of the functions that one kernel uses."""
+
     def __init__(self, name_of: Callable[[Path], str]) -> None:
         self._name_of = name_of
         self._texts: dict[str, tuple[str, str]] = {}
@@ -40,6 +44,7 @@ class Sources:
         self.by_name: dict[str, bytes] = {}
 
     def code_of(self, function: FunctionType) -> Code:
+        """The source of a function; an error if its file has changed since the import."""
         if function not in self._codes:
             self._codes[function] = self._find(function)
         return self._codes[function]

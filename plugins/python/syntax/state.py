@@ -1,4 +1,4 @@
-"""What a walk through a kernel is given, what it learns, and where it is."""
+"""The state of a walk through a kernel: its options, its findings, and its call frames."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _OURS = ("spvbuild.lang.", "spvbuild_plugins.python.library.")
 
 
 class Options(NamedTuple):
-    """What differs among the modules of one kernel."""
+    """The choices that differ among the modules of one kernel."""
 
     types: Mapping[Any, Any]
     """The value of each type variable."""
@@ -32,12 +32,12 @@ class Options(NamedTuple):
 
 @dataclass
 class Findings:
-    """What a walk learns, for the next to choose by."""
+    """What a walk finds out, from which the options of further walks follow."""
 
     need_bits: set[Hashable] = field(default_factory=set)
     """The arrays with a float atomic that no device has."""
     float_adds: dict[tuple[str, Hashable], None] = field(default_factory=dict)
-    """Those with one that some have, each after the feature's name."""
+    """The feature that each float atomic add needs, with the key of its array."""
     has_breakpoints: bool = False
     sizes: dict[tuple[str, Expression, int], None] = field(default_factory=dict)
     matrices: dict[str, None] = field(default_factory=dict)
@@ -45,6 +45,8 @@ class Findings:
 
 @dataclass
 class Loop:
+    """A loop that is being walked: its merge block, its continue target, and the edges to them."""
+
     after: Block
     continue_target: Block
     breaks: list[Edge] = field(default_factory=list)
@@ -52,10 +54,12 @@ class Loop:
 
 
 class Frame:
+    """One inlined call: the function, its variables, and the node that is being walked."""
+
     def __init__(self, function: FunctionType, code: Code, caller: Frame | None) -> None:
         self.function, self.code, self.caller = function, code, caller
         self.is_library = str(function.__module__).startswith(_OURS)
-        """Then lines and errors are its caller's."""
+        """Whether the function is the library's, whose lines and errors count as its caller's."""
         self.variables: Variables = {RETURNED: False}
         self.declared: dict[str, Number] = {}
         """A stand-in for each variable that an annotation gave a type."""
@@ -73,4 +77,5 @@ class Frame:
         self.node: Any = code.tree
 
     def location(self) -> Location:
+        """The location of the node that is being walked."""
         return Location(self.code.file, self.code.lines, self.code.tree.name, self.node)

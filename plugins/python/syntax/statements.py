@@ -69,7 +69,7 @@ def _assert(w: Walker, node: ast.Assert) -> None:
 
 @handles(ast.Raise)
 def _raise(w: Walker, node: Any) -> None:
-    """Our own helpers refuse a type so."""
+    """Only the library may use `raise`, to reject an operand's type at compile time."""
     if not w.frame.is_library:
         unsupported(w, node)
     called = w.frame
@@ -117,6 +117,7 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
 
 
 def assign(w: Walker, node: ast.expr, value: Any) -> None:
+    """Assigns a value to a target: a name, an element, an attribute, or a tuple of targets."""
     if isinstance(node, ast.Tuple | ast.List):
         w.at_node(node, _assign_each, node.elts, value)
     else:
@@ -135,7 +136,7 @@ def _assign_each(w: Walker, targets: list[ast.expr], value: Any) -> None:
 
 
 class _Target:
-    """The left side of an assignment, with its indices worked out once."""
+    """The left side of an assignment, with its indices evaluated once."""
 
     def __init__(self, w: Walker, node: Any) -> None:
         self._w, self._node = w, node
@@ -146,7 +147,7 @@ class _Target:
             as_key(w.value(node.slice)) if isinstance(node, ast.Subscript) else node.attr
         )
         type: Any = owner.element if isinstance(owner, View) else kind_of(owner)
-        is_variable = isinstance(owner, Number) and isinstance(node.value, ast.Name)
+        is_variable = dispatch.updated.supports(owner) and isinstance(node.value, ast.Name)
         self._is_components = (
             isinstance(type, Type)
             and type.components > 1
@@ -159,9 +160,7 @@ class _Target:
                 else None
             )
             self._key = vectors.components_for(w, type, components or self._key)
-        elif not isinstance(owner, View) and not (
-            dispatch.updated.supports(owner) and isinstance(node.value, ast.Name)
-        ):
+        elif not isinstance(owner, View) and (kind_of(owner) or not is_variable):
             is_constant = isinstance(owner, np.ndarray | list | dict)
             raise CompileError(
                 f"{ast.unparse(node.value)} is {'a constant' if is_constant else describe(owner)},"
@@ -194,21 +193,14 @@ class _Target:
         w, node = self._w, self._node
         if isinstance(node, ast.Name):
             variables.bind(w, node.id, value)
-        elif dispatch.updated.supports(self._owner):
-            variables.bind(
-                w, node.value.id, dispatch.updated(w, w.value(node.value), self._key, value)
+        elif places := self.places():  # One by one: other invocations may write the rest.
+            is_split = self._is_components and isinstance(self._key, list)
+            parts = (
+                vectors.parts_for(w, self._owner.element, self._key, value) if is_split else [value]
             )
-        elif not self._is_components:
-            place = field if isinstance(node, ast.Attribute) else indexed
-            assign_to(w, place(w, self._owner, self._key), value)
-        elif isinstance(self._owner, Number):
-            current = w.value(node.value)
-            changed = vectors.changed(w, current, self._key, value)
-            w.copies.change(w, node.value.id, current, changed)
-            variables.bind(w, node.value.id, changed)
-        elif isinstance(self._key, Number):
-            assign_to(w, component_of(self._owner, self._key), value)
-        else:  # Component by component, as another invocation may be writing the others.
-            parts = vectors.parts_for(w, self._owner.element, self._key, value)
-            for component, part in zip(self._key, parts, strict=True):
-                assign_to(w, component_of(self._owner, component), part)
+            for place, part in zip(places, parts, strict=True):
+                assign_to(w, place, part)
+        else:
+            new = dispatch.updated(w, old := w.value(node.value), self._key, value)
+            w.copies.change(w, node.value.id, old, new)
+            variables.bind(w, node.value.id, new)

@@ -1,4 +1,4 @@
-"""One walk through a kernel: the steps that every kind of node is made of."""
+"""The walk through a kernel's syntax tree, and the steps that the handlers of nodes share."""
 
 from __future__ import annotations
 
@@ -35,6 +35,8 @@ _VALUE = "<value>"
 
 
 def handles(*kinds: type) -> Callable[[_Handler], _Handler]:
+    """Registers a function as the handler of these classes of node."""
+
     def register(handler: _Handler) -> _Handler:
         _HANDLERS.update(dict.fromkeys(kinds, handler))
         return handler
@@ -43,6 +45,8 @@ def handles(*kinds: type) -> Callable[[_Handler], _Handler]:
 
 
 class Walker:
+    """Compiles one module of a kernel. By convention it is called `w`."""
+
     frame: Frame
     invocations: Invocations
 
@@ -65,12 +69,12 @@ class Walker:
 
     @grows_stack
     def visit(self, node: Any) -> Any:
-        """An element of an array stays a place."""
+        """Compiles a node. An array element is returned as a view, and is not loaded."""
         self._steps += 1
         if self._steps > limits.MAX_STEPS:
             raise CompileError(
-                f"with its helpers inlined and its tuples unrolled, this kernel passes"
-                f" {limits.MAX_STEPS:,} steps; work out constants at the top of the module"
+                f"with its helpers inlined and its tuples unrolled, this kernel exceeds"
+                f" {limits.MAX_STEPS:,} steps; compute constants at module level"
             )
         return self.at_node(node, _HANDLERS.get(type(node)) or _HANDLERS[ast.AST], node)
 
@@ -94,6 +98,7 @@ class Walker:
             frame.node, emit.line = outer, line
 
     def value(self, node: Any) -> Any:
+        """Compiles an expression, and loads it if it is an array element."""
         found = self.visit(node)
         if isinstance(found, tuple | str | Text | View) and not isinstance(node, ast.Name):
             return self.at_node(node, Walker._taken, found, isinstance(node, ast.Subscript))
@@ -113,6 +118,7 @@ class Walker:
         return self.at_node(node, truth, self.value(node))
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
+        """Compiles statements in order, as far as control can reach."""
         frame = self.frame
         for at, statement in enumerate(statements, 1):
             is_if = isinstance(statement, ast.If) and isinstance(statement.body[-1], ast.Return)
@@ -130,7 +136,7 @@ class Walker:
         return None
 
     def locations(self) -> list[Location]:
-        """Where the walk is, and each call on the way there."""
+        """The current location, and then that of each enclosing call."""
         found, frame = [], self.frame
         while True:
             found += [] if frame.is_library else [frame.location()]
@@ -147,6 +153,7 @@ class Walker:
         when_true: Callable[[], Any],
         when_false: Callable[[], Any] | None = None,
     ) -> None:
+        """Compiles an `if`, and merges the variables. A constant condition takes one arm."""
         if not isinstance(condition, Number):
             if taken := when_true if condition else when_false:
                 taken()
@@ -166,7 +173,7 @@ class Walker:
     def conditional(
         self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]
     ) -> Any:
-        """The value of one of them. The other does not run."""
+        """Compiles a conditional expression, in which only the chosen arm runs."""
 
         def keeping(arm: Callable[[], Any]) -> None:
             value = arm()
@@ -176,6 +183,7 @@ class Walker:
         return self.require_defined(self.frame.variables.pop(_VALUE, None), "this")
 
     def short_circuit(self, node: ast.BoolOp, of: Callable[[Any], Any], at: int = 0) -> Any:
+        """Compiles `and` or `or` from operand `at` on; `of` compiles one operand."""
         first = of(node.values[at])
         if at + 1 == len(node.values):
             return first
@@ -187,11 +195,13 @@ class Walker:
         return self.conditional(holds, *arms[:: 1 if is_and else -1])
 
     def jump(self, target: Block, edges: list[Edge]) -> None:
+        """Ends the current block with a branch to `target`, and adds that edge to `edges`."""
         if self.emit.before is not None:
             edges.append(Edge(self.emit.block, self.frame.variables))
             self.emit.end_block(Op.Branch, target)
 
     def arrive(self, block: Block, edges: Sequence[Edge]) -> None:
+        """Continues in `block`, with the variables merged from its incoming edges."""
         self.emit.before = block
         if edges:
             self.frame.variables = merge(self, block, edges)
@@ -212,23 +222,27 @@ class Walker:
     # Values
 
     def require_defined(self, value: Any, name: str) -> Any:
+        """Returns a variable's value, or raises if it is `Unset`."""
         if isinstance(value, Unset):
             raise CompileError(f"{name} {value.why}")
         return value
 
     def read(self, value: Any) -> Any:
+        """Loads a scalar or vector element. Any other value is returned as it is."""
         if access.is_number(value):
             self.copies.borrow(value := access.load(self, value))
         return value
 
     def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Compiles a call of a helper, an intrinsic or a type."""
         return _HANDLERS[FunctionType](self, (callee, args, kwargs))
 
     def binary(self, op: type, a: Any, b: Any) -> Any:
+        """Applies a binary operator; `op` is its class in `ast`."""
         return operators.binary(self, op, a, b)
 
     def name(self, value: Any, name: str) -> None:
-        """A debug name, unless it has one."""
+        """Gives a value a debug name, unless it has one."""
         if not name.isidentifier():
             return
         if isinstance(value, View) and not value.storage.name:
@@ -243,7 +257,7 @@ class Walker:
             self.emit.edit.set_name(value.ir, value.ir.name or name)
 
     def vectorized(self, value: Any) -> Any:
-        """An array of just two to four scalars is a vector too."""
+        """Loads an array of two to four scalars as a vector. Other values are unchanged."""
         if isinstance(value, np.ndarray):
             special_methods.reject(value, "arithmetic", "__array_ufunc__", "__array_function__")
         if not isinstance(value, View) or value.shape not in ((2,), (3,), (4,)):
@@ -254,6 +268,7 @@ class Walker:
         return vectors.joined(self, promote_all(self, components, "it"))
 
     def components_of(self, value: Number) -> list[Number]:
+        """The components of a vector. A scalar is its only component."""
         if value.type.components == 1:
             return [value]
         return [vectors.chosen(self, value, at) for at in range(value.type.components)]

@@ -18,7 +18,7 @@ _PLAIN = (int, float, str, bytes, type(None), range)
 
 
 def digest(value: Any, home: str) -> str | None:
-    """None for a value that another process could not recognise.
+    """A checksum of a value that is stable across processes; None if the value has none.
 
     The name of the module `home` does not count, as a script is built under another than it runs.
     """
@@ -74,7 +74,7 @@ def _described(value: Any) -> str:
 
 
 def module_of(defined: FunctionType | type) -> str:
-    """Its real name, also under `python -m`."""
+    """The real name of a function's or a class's module, also under `python -m`."""
     if isinstance(defined, type):
         name = defined.__module__
         spec = getattr(sys.modules.get(name), "__spec__", None)

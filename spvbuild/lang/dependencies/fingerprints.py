@@ -1,6 +1,6 @@
 """Recognises what a build read, in a process that may have another Python, NumPy or processor.
 
-Those round a function's last bits differently. So a fingerprint has a checksum of the snapshot, and
+These round a function's last bits differently. So a fingerprint has a checksum of the snapshot, and
 the lowest byte of each float. With that byte a float that is a few ULP off is put back to what the
 build saw, and the checksum must then be equal: the tolerance is relative, and for each float alone.
 """
@@ -25,6 +25,7 @@ _MAX_FLOATS = 1 << 17
 
 
 def fingerprint(snapshot: Snapshot) -> str:
+    """The text by which a manifest records a snapshot."""
     floats = list(map(_bits, snapshot.floats))
     lowest = b"".join(bits.astype(np.uint8).tobytes() for bits in floats)
     kept = lowest if len(lowest) <= _MAX_FLOATS else b""
@@ -32,6 +33,7 @@ def fingerprint(snapshot: Snapshot) -> str:
 
 
 def matches(snapshot: Snapshot, expected: str) -> bool:
+    """Whether a snapshot has the fingerprint, up to the last bits of its floats."""
     checksum, _, text = expected.partition(" ")
     floats = list(map(_bits, snapshot.floats))
     if _checksum(snapshot, floats) == checksum:
@@ -47,14 +49,14 @@ def matches(snapshot: Snapshot, expected: str) -> bool:
 
 
 def helper_fingerprint(helper: FunctionType, kernel: FunctionType, is_own: bool) -> str:
-    """One of the project's own is known by its place, as the manifest has its file's checksum."""
+    """The text by which a manifest records a helper: checksums, or its position."""
     place = _place(helper, kernel) if is_own else "-"
     code = "-" if is_own else code_checksum(helper.__code__)
     return f"def {text_checksum(helper) or '-'} {code} {place}"
 
 
 def helper_matches(helper: FunctionType, kernel: FunctionType, expected: str) -> bool:
-    """The text holds on any Python. The bytecode is for a helper whose source is not installed."""
+    """Whether a helper has the fingerprint: by position, by source, or else by bytecode."""
     if not expected.startswith("def "):
         return False
     _, text, code, place = expected.split(" ", 3)

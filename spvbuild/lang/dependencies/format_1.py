@@ -44,6 +44,7 @@ def matches_at(dependencies: Dependencies, path: AccessPath, expected: str) -> b
 
 
 def matches(value: Any, expected: str) -> bool:
+    """Whether a value has a fingerprint of format 1."""
     (checksum, tables), (first, *numbers) = _split(value), expected.split(" ")
     if checksum != first or not tables:
         return checksum == expected
@@ -79,7 +80,7 @@ def _narrowest(tables: list[Any]) -> int:
 
 
 def _slack(table: Any, noise: float) -> Any:
-    """Any float may have been worked out in 32 bits."""
+    """Any float may have been evaluated in 32 bits."""
     sizes = abs(table.astype(float)) * (table.dtype.kind == "f")
     return sizes * max(noise, _NOISE[4])
 

@@ -42,12 +42,12 @@ _names_in = vars(ModuleType)["__dict__"].__get__
 
 
 def look_up(owner: Any, step: str) -> tuple[Any, list[Guard]]:
-    """The value, or `ABSENT`; and guards that hold for as long as the step gives that value."""
+    """Follows one step. Returns the value or `ABSENT`, and guards that hold while it stays."""
     return _STEPS[step[0]](owner, step[1:])
 
 
 def name_of(path: AccessPath) -> str:
-    """As the program would write it. A variable goes by its own name, whichever helper reads it."""
+    """An access path as the program would write it, for messages."""
     name = ""
     for step in map(str, path):
         if step[:1] in (":", "@"):
@@ -60,6 +60,7 @@ def name_of(path: AccessPath) -> str:
 
 
 def is_mapping(value: Any) -> bool:
+    """Whether the value is a dict or a mapping proxy. None of its code runs."""
     return issubclass(type(value), dict | MappingProxyType)
 
 
@@ -71,6 +72,7 @@ def has_plain_items(owner: Any) -> bool:
 
 
 def has_plain_attributes(owner: Any) -> bool:
+    """Whether the object's class leaves `__getattribute__` as it is."""
     found = inspect.getattr_static(type(owner), "__getattribute__", None)
     return type(found) is WrapperDescriptorType
 
@@ -161,6 +163,7 @@ def _is_in_environment(key: str, value: str | None, _: Any) -> bool:
 
 
 def has_length(owner: Any, length: int, _: Any) -> bool:
+    """The guard function that tests a container's length."""
     return len(owner) == length
 
 

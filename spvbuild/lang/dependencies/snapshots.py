@@ -1,4 +1,4 @@
-"""What a compiled kernel may depend on in a value, apart from what has a path of its own.
+"""Snapshots: the part of a value that a compiled kernel may depend on.
 
 Numbers, text, arrays and sequences of those count whole. Any other object counts only by its class,
 and each of its parts that a kernel reads is a value in its own right.
@@ -27,19 +27,22 @@ _ADDED_BY_TOOLS = ("__annotate__", "__annotate_func__", "__sizeof__")
 
 
 def is_whole(value: Any) -> bool:
+    """Whether a snapshot holds all of the value, as for a number, an array or a sequence."""
     return issubclass(kind := type(value), _WHOLE) or kind.__module__ == "array"
 
 
 def is_helper(value: Any) -> bool:
+    """Whether the value is a function that the user wrote."""
     return type(value) is FunctionType and not is_library(value.__globals__.get("__name__"))
 
 
 def is_users(kind: type) -> bool:
+    """Whether the user wrote the class."""
     return not is_library(kind.__module__)
 
 
 def special_methods(kind: type) -> list[str]:
-    """The program's own special methods. Those of `dataclass` vary with the Python version."""
+    """The names of the special methods that the user wrote for a class."""
     return sorted(
         name
         for base in filter(is_users, kind.__mro__)
@@ -50,6 +53,8 @@ def special_methods(kind: type) -> list[str]:
 
 
 class Snapshot:
+    """The contents of a value, with the guards that detect a change in place."""
+
     def __init__(self, value: Any) -> None:
         self.words: list[str | bytes] = []
         """All but the floats. A string of the program's is here as itself, after a quote."""
@@ -63,7 +68,7 @@ class Snapshot:
         self._add(value, (), ())
 
     def state(self) -> Any:
-        """Equal only for values that compile alike."""
+        """A key that is equal only for values that compile to the same code."""
         return self.words, [each.tobytes() for each in self.floats]
 
     def _add(self, value: Any, steps: AccessPath, outer: tuple[int, ...]) -> None:
