@@ -4,9 +4,6 @@ import importlib
 from typing import TYPE_CHECKING
 
 from spvbuild.errors import Error, OutOfBounds
-from spvbuild.interrupts import keep_interrupts as _keep_interrupts
-
-_keep_interrupts()
 
 __all__ = [
     "Device",

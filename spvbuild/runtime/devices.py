@@ -1,4 +1,4 @@
-"""Which devices there are, and which one new arrays go to."""
+"""Lists the devices, and chooses the one that new arrays go to."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ import warnings
 from typing import TYPE_CHECKING, Literal, overload
 
 from spvbuild.errors import ArgumentTypeError, DeviceError
-from spvbuild.runtime.device.faults import PENDING, raise_faults
+from spvbuild.runtime.device.faults import raise_faults
+from spvbuild.runtime.device.finalizers import run_cleanups
 from spvbuild.runtime.device.interface import Device
+from spvbuild.runtime.device.streams import STREAMS
 
 if TYPE_CHECKING:
     from spvbuild.runtime.simulator.device import Simulator
@@ -28,7 +30,7 @@ _chosen: Device | None = None
 
 
 def devices() -> list[Device]:
-    """Every device that can run kernels, the best first. The last is the simulator."""
+    """Return every device that can run kernels, the best first. The last is the simulator."""
     return [*_vulkan_devices(), _simulator()]
 
 
@@ -44,6 +46,7 @@ def use_device(device: Device | int | str) -> Device:
 
 
 def chosen_device() -> Device:
+    """Return the device in use, and choose the default one if there is none yet."""
     if _chosen:
         return _chosen
     with _lock:
@@ -54,16 +57,24 @@ def synchronize() -> None:
     """Wait for all queued work, on every device, and raise any fault in it."""
     for device in _found:
         device.wait()
-    for device in list(PENDING):
+    run_cleanups()
+    for device in list(STREAMS):
         raise_faults(device)
+
+
+def profiling_simulator() -> Simulator:
+    """Return a new simulator that counts memory traffic."""
+    from spvbuild.runtime.simulator.device import Simulator
+
+    return Simulator(counts_traffic=True)
 
 
 def _vulkan_devices() -> list[Device]:
     with _lock:
         if not _found:
             try:
-                from spvbuild.runtime.vulkan import find_devices  # It opens the Vulkan loader.
-            except OSError:
+                from spvbuild.runtime.vulkan.device import find_devices
+            except OSError:  # There is no Vulkan loader.
                 return []
             found = sorted(find_devices(), key=lambda each: _PREFERENCE.index(each.kind))
             _found[:] = _found or found  # A finalizer may have listed them meanwhile.

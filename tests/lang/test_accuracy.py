@@ -7,7 +7,6 @@ import pytest
 
 import spvbuild as spv
 from spvbuild import ir
-from spvbuild.runtime.launch import arithmetic
 from spvbuild.runtime.vulkan.probe import fuses_fma
 from tests.support import accuracy
 from tests.support.python_kernels import all_pairs, assert_same, dtype_of, evaluate
@@ -212,10 +211,10 @@ def test_the_probe_agrees_with_a_kernels_fma(kernel, path):
 @pytest.mark.vulkan
 @pytest.mark.parametrize("path", ["vulkan"], indirect=True)
 def test_an_unknown_driver_is_probed_and_divides_right(tmp_path, monkeypatch, path):
-    monkeypatch.setattr(arithmetic, "_BY_DRIVER", {})
+    monkeypatch.setattr("spvbuild.runtime.vulkan.probe._ACCURATE", {})
     device = spv.empty(0).device
-    assert not arithmetic.is_accurate(device, "f32 division")
-    assert arithmetic.is_accurate(device, "f32 fma") == fuses_fma(device)
+    assert not device.is_accurate("f32 division")
+    assert device.is_accurate("f32 fma") == fuses_fma(device)
     a, b = near_ties(np.dtype("f4"), 3000)
     quotients, roots = evaluate(tmp_path, ["a / b", "np.sqrt(a)"], [a, b], [a.dtype] * 2)
     with np.errstate(all="ignore"):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import vulkan as vk
 
-from spvbuild.runtime.vulkan.memory import CACHED, COHERENT, LOCAL, VISIBLE
+from spvbuild.runtime.vulkan.allocator import CACHED, COHERENT, LOCAL, VISIBLE
 
 GIB, MAPPED = 1 << 30, VISIBLE | COHERENT
 _AMD_ONLY = 0xC0  # DEVICE_COHERENT and DEVICE_UNCACHED, which need a feature.

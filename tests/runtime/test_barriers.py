@@ -53,6 +53,10 @@ class Work:
         with spv.record() as mixed:
             y[:] = x
             self.add(y, x)
+
+        def step(call, *arguments):
+            return lambda: device.run(lambda: call(*arguments))
+
         return [
             lambda: self.add(x, y),
             lambda: self.add_uniform(x[0, :4], y),
@@ -62,9 +66,9 @@ class Work:
             lambda: y[:, ::2].__setitem__(..., x[:, 1::2]),
             lambda: y.__setitem__(..., ones),
             lambda: device.write(y._allocation.memory, 1, np.ones(7, np.uint8)),  # Never inline.
-            lambda: device.clear(y._allocation.memory, y.nbytes),
-            lambda: device.copy_texels(self._texels(), self._span(x), into_image=True),
-            lambda: device.copy_texels(self._texels(), self._span(y), into_image=False),
+            step(device.clear, y._allocation.memory, y.nbytes),
+            step(lambda: device.copy_texels(self._texels(), self._span(x), into_image=True)),
+            step(lambda: device.copy_texels(self._texels(), self._span(y), into_image=False)),
             lambda: device.measure(lambda: self.add(x, y)),
             lambda: self._record_only(x, y),
             x.numpy,
@@ -94,11 +98,11 @@ def model(request, monkeypatch):
     """Only waits end a batch, so that its last barrier cannot stand in for another."""
     for module in (binding, queue):
         monkeypatch.setattr(module, "BUDGET", math.inf)
-    monkeypatch.setattr(costs.Bundle, "fits_one_submission", lambda _: True)
-    monkeypatch.setattr(queue.Queue, "_may_hurry", lambda _: False)
-    monkeypatch.setattr(queue.Queue, "_send_soon", lambda _: True)
+    monkeypatch.setattr(costs.CombinedCost, "fits_one_submission", lambda _: True)
+    monkeypatch.setattr(queue.Queue, "_is_idle", lambda _: False)
+    monkeypatch.setattr(queue.Queue, "_submit_soon", lambda _: True)
     monkeypatch.setattr(queue.Queue, "_poll", lambda _: None)
-    monkeypatch.setattr("spvbuild.runtime.vulkan.device.MOST_RUNS", 4)
+    monkeypatch.setattr("spvbuild.runtime.vulkan.device.MAX_COPY_RUNS", 4)
     monkeypatch.setattr(transfers, "SEGMENT_BYTES", 512)
     model = hazards.Model(monkeypatch)
     with weak.in_use(weak.new_device(*request.param)):
@@ -132,7 +136,7 @@ def test_commands_that_interrupt_others_are_ordered(model, work):
     for action in work.actions:
         action()
     # Launches, copies, assignments and reads, in each direction.
-    interrupts = [work.actions[at + way] for at in (0, 1, 4, 6, 13) for way in (0, 16)]
+    interrupts = [work.actions[at + side] for at in (0, 1, 4, 6, 13) for side in (0, 16)]
     for action in work.actions[:16]:
         with at_each_new_line(lambda: choose(interrupts)()):
             action()
@@ -156,7 +160,7 @@ with weak.in_use("unmappable") as device:
     x, y = spv.zeros(4, "u4"), spv.zeros(4, "u4")
     launch(x, y), device.wait()
     print("Without a barrier", flush=True)
-    device.logical.queue.barrier = lambda: None
+    device.logical.queue.encoder.barrier = lambda: None
     y[:] = x
     launch(x, y)
 """

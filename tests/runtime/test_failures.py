@@ -16,7 +16,7 @@ from tests.runtime import weak
 from tests.support.projects import shader
 
 f32 = np.float32
-PATIENCE = 20
+TIMEOUT = 20
 
 
 class Driver:
@@ -54,14 +54,14 @@ def driver(monkeypatch, own_device):
 
 
 def until(condition):
-    return any(condition() or threading.Event().wait(0.005) for _ in range(200 * PATIENCE))
+    return any(condition() or threading.Event().wait(0.005) for _ in range(200 * TIMEOUT))
 
 
-def test_the_tail_of_a_queue_is_sent_without_a_wait(saxpy, own_device, driver):
+def test_held_back_launches_are_submitted_without_a_wait(saxpy, own_device, driver):
     x, y, queue = spv.zeros(8), spv.zeros(8), own_device.logical.queue
     for _ in range(3):
         saxpy[8](x, y, 1)
-    assert until(lambda: queue.count == 0) and queue.finished == 0
+    assert until(lambda: queue.encoder.count == 0) and queue.finished == 0
 
 
 def test_a_long_queue_holds_its_thread_back(saxpy, own_device, driver):
@@ -80,9 +80,9 @@ def test_a_thread_that_waits_holds_no_other_back(saxpy, own_device, driver):
     saxpy[8](x, y, 1)
     waiter = threading.Thread(target=y.numpy)
     waiter.start()
-    assert driver.is_waited_for.wait(PATIENCE)
+    assert driver.is_waited_for.wait(TIMEOUT)
     other = threading.Thread(target=lambda: saxpy[8](spv.to_device(np.ones(9999, f32)), y, 2))
-    other.start(), other.join(PATIENCE)
+    other.start(), other.join(TIMEOUT)
     assert waiter.is_alive() and not other.is_alive()
     driver.ready.set(), waiter.join()
     assert y[0] == 3
@@ -169,16 +169,16 @@ def test_after_running_out_of_memory_later_calls_work(saxpy, own_device, monkeyp
 
 
 class Crowded:
-    """Stands for `vulkan.lib` in a batch. It has no memory for the next `refusals` submissions."""
+    """Stands for `vulkan.lib` in a batch. It has no memory for the next `failures` submissions."""
 
-    refusals = 0
+    failures = 0
 
     def __getattr__(self, name):
         return getattr(vk.lib, name)
 
     def vkQueueSubmit(self, *arguments):
-        if self.refusals:
-            self.refusals -= 1
+        if self.failures:
+            self.failures -= 1
             return vk.VK_ERROR_OUT_OF_DEVICE_MEMORY
         return vk.lib.vkQueueSubmit(*arguments)
 
@@ -192,7 +192,7 @@ def crowded(monkeypatch, own_device):
 def test_idle_memory_is_given_up_for_a_submission(saxpy, own_device, crowded):
     x, y, pool = spv.to_device(np.ones(8, f32)), spv.zeros(8), own_device.logical.pool
     spv.empty(1 << 20), own_device.wait()
-    crowded.refusals = 1
+    crowded.failures = 1
     saxpy[8](x, y, 1)
     assert y[0] == 1 and max(block.size for block in pool.blocks()) < 1 << 20
 
@@ -200,13 +200,13 @@ def test_idle_memory_is_given_up_for_a_submission(saxpy, own_device, crowded):
 def test_work_that_finds_no_memory_stays_queued_and_runs_once(saxpy, own_device, crowded):
     x, y = spv.to_device(np.ones(8, f32)), spv.zeros(8)
     own_device.wait()
-    crowded.refusals = 1 << 30
+    crowded.failures = 1 << 30
     for n in range(5):
         saxpy[8](x, y, n)
     for wait in (own_device.wait, y.numpy):
         with pytest.raises(spv.Error, match=r"OUT_OF_DEVICE_MEMORY\. All of it stays queued"):
             wait()
-    crowded.refusals = 0
+    crowded.failures = 0
     assert y[0] == 10
 
 
@@ -233,7 +233,7 @@ def test_idle_memory_is_given_up_before_the_allocations_run_out():
         for kilobytes in range(100, 2000, 150):
             assert spv.zeros(kilobytes << 8)[-1] == 0
         kept = [spv.empty(1 << 20) for _ in range(3)]
-        with pytest.raises(spv.Error, match="no room for 8388608 more bytes"):
+        with pytest.raises(spv.Error, match="no memory for 8388608 more bytes"):
             spv.empty(2 << 20)
         kept.pop()
         assert spv.zeros(2 << 20)[-1] == 0

@@ -8,7 +8,7 @@ import pytest
 
 from spvbuild.artifact.launch import Launch
 from spvbuild.runtime.vulkan import pipeline
-from spvbuild.runtime.vulkan.subgroups import granted, lacking_for_subgroups
+from spvbuild.runtime.vulkan.requirements import missing_for_subgroups, subgroup_request
 from tests.runtime import weak
 from tests.support.posing import posing_as
 from tests.support.projects import shader
@@ -116,5 +116,5 @@ def test_a_pipeline_asks_only_what_vulkan_allows(device, kind, version, workgrou
         entry=SimpleNamespace(workgroup=workgroup, function=kind == "python"),
         launch=Launch(full_subgroups=kind == "schedule"),
     )
-    assert granted(module, device) == asked
-    assert lacking_for_subgroups(module, device) == [lacking] * bool(lacking)
+    assert subgroup_request(module, device) == asked
+    assert missing_for_subgroups(module, device) == [lacking] * bool(lacking)

@@ -42,7 +42,7 @@ def test_the_layer_would_notice_a_missing_barrier(saxpy, device, capfd):
     x, y, launcher = spv.zeros(8), spv.zeros(8), saxpy[8]
     launcher(x, y, 1)  # A first launch may start a new batch.
     device.wait()
-    device.logical.queue.barrier = lambda: None  # Until the next batch.
+    device.logical.queue.encoder.barrier = lambda: None  # Until the next batch.
     y[:] = x
     launcher(x, y, 1)
     device.wait()
@@ -55,13 +55,13 @@ def test_a_device_that_has_gone_idle_starts_on_a_launch_at_once(saxpy, device):
     saxpy[8](x, y, 1)
     vulkan.vkDeviceWaitIdle(device.logical.handle)
     saxpy[8](x, y, 1)
-    assert queue.count == 0
+    assert queue.encoder.count == 0
 
 
 def test_a_stream_of_small_launches_is_sent_together(saxpy, device, monkeypatch):
     now = time.perf_counter()
     monkeypatch.setattr("spvbuild.runtime.vulkan.queue.perf_counter", lambda: now)
-    monkeypatch.setattr("spvbuild.runtime.vulkan.queue.Queue._send_soon", lambda _: True)
+    monkeypatch.setattr("spvbuild.runtime.vulkan.queue.Queue._submit_soon", lambda _: True)
     x, y, queue = spv.to_device(np.ones(8, f32)), spv.zeros(8), device.logical.queue
     for _ in range(10):  # Until it is known to be quick.
         saxpy[8](x, y, 1), device.wait()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
-from spvbuild.runtime.vulkan.memory import COHERENT, LOCAL
+from spvbuild.runtime.vulkan.allocator import COHERENT, LOCAL
 from tests.runtime import cards, weak
 from tests.support.projects import shader
 

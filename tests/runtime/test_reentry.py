@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
-from spvbuild import interrupts
 from tests.runtime import weak
 from tests.support.projects import shader
 
@@ -164,16 +163,5 @@ def test_a_wait_in_a_finalizer_leaves_the_fault_to_the_thread(poke):
 
     poke(a := spv.to_device(np.array([5], u32)))
     Waits()
-    with pytest.raises(spv.OutOfBounds):
-        a.numpy()
-
-
-def test_a_fault_that_python_drops_in_a_callback_is_raised_again(poke, monkeypatch):
-    dropped = []
-    monkeypatch.setattr(sys, "unraisablehook", lambda each: dropped.append(each.exc_type))
-    interrupts.keep_interrupts()
-    poke(a := spv.to_device(np.array([5], u32)))
-    reference = weakref.ref(set(), lambda _: spv.synchronize())
-    assert reference() is None and dropped == [spv.OutOfBounds]
     with pytest.raises(spv.OutOfBounds):
         a.numpy()

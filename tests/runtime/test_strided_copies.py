@@ -16,7 +16,7 @@ from tests.support import tools
 
 @pytest.fixture(autouse=True)
 def _always_by_shader(monkeypatch):
-    monkeypatch.setattr("spvbuild.runtime.vulkan.device.MOST_RUNS", 1)
+    monkeypatch.setattr("spvbuild.runtime.vulkan.device.MAX_COPY_RUNS", 1)
 
 
 def check_copy(dtype, source_steps, target_steps, is_transposed):

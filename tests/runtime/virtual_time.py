@@ -27,7 +27,7 @@ class VirtualGpu:
         monkeypatch.setattr(binding, "_push_constants", self.vkCmdPushConstants)
         monkeypatch.setattr(binding, "_dispatch", self.vkCmdDispatch)
         monkeypatch.setattr(queue, "perf_counter", lambda: self.now)
-        monkeypatch.setattr(queue.Queue, "_send_soon", lambda _: True)  # No thread, no real time.
+        monkeypatch.setattr(queue.Queue, "_submit_soon", lambda _: True)  # No thread, no real time.
 
     def __getattr__(self, name):
         return getattr(vk.lib, name)

@@ -8,14 +8,14 @@ from unittest import mock
 import numpy as np
 
 import spvbuild as spv
-from spvbuild.runtime.vulkan import binding, memory
+from spvbuild.runtime.vulkan import allocator, binding
+from spvbuild.runtime.vulkan.allocator import CACHED, COHERENT, LOCAL, VISIBLE
 from spvbuild.runtime.vulkan.device import VulkanDevice
-from spvbuild.runtime.vulkan.memory import CACHED, COHERENT, LOCAL, VISIBLE
-from spvbuild.runtime.vulkan.physical import Physical
+from spvbuild.runtime.vulkan.physical import PhysicalDevice
 from tests.support.requirements import device_under_test
 
 KINDS = ["least limits", "no features", "unmappable", "incoherent"]
-LEAST_LIMITS = {
+MIN_LIMITS = {
     "maxBoundDescriptorSets": 4,
     "maxComputeSharedMemorySize": 16384,
     "maxComputeWorkGroupCount": [65535] * 3,
@@ -47,11 +47,11 @@ _MEMORY = {
 }
 
 
-class Weakened(Physical):
+class Weakened(PhysicalDevice):
     def __init__(self, real, kinds, **limits):
         super().__init__(real._instance, real.handle)
         self._kinds = kinds
-        limits = LEAST_LIMITS | limits if "least limits" in kinds else limits
+        limits = MIN_LIMITS | limits if "least limits" in kinds else limits
         for name, value in limits.items():
             setattr(self.limits, name, value)
         if "no features" in kinds:
@@ -80,7 +80,7 @@ class Weakened(Physical):
         ] or real
 
 
-class _CachedBlock(memory.Block):
+class _CachedBlock(allocator.Block):
     """Where memory is not coherent, the host sees a cache that only a flush or invalidation moves."""
 
     def __init__(self, heap, size):
@@ -130,7 +130,7 @@ def in_use(device):
         dispatch(commands, *groups)
 
     with (
-        mock.patch.object(memory, "Block", _CachedBlock),
+        mock.patch.object(allocator, "Block", _CachedBlock),
         mock.patch.object(binding, "_dispatch", limited),
     ):
         try:

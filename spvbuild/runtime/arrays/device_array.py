@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
-from spvbuild.runtime.arrays.claims import require_unclaimed
 from spvbuild.runtime.arrays.host_access import Element, HostReadable, reject_capture_by_kernel
 from spvbuild.runtime.arrays.interop import as_host_array
 from spvbuild.runtime.device.fault_tracking import Flow
@@ -21,6 +20,8 @@ from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation, Device, Span
 from spvbuild.runtime.device.streams import Work, current_recording, perform, queue_now
 from spvbuild.runtime.device.views import View, dense_view
+from spvbuild.runtime.device.views import native as native
+from spvbuild.runtime.device.write_guards import require_unguarded
 from spvbuild.runtime.devices import chosen_device
 
 
@@ -141,7 +142,7 @@ class DeviceArray(HostReadable):
             leading = (1,) * (values.ndim - part.ndim)  # NumPy drops leading axes of one.
             values = np.broadcast_to(values, leading + part.shape).reshape(part.shape)
         if part._view.is_contiguous and not recording:
-            require_unclaimed([memory := self._allocation.memory])
+            require_unguarded([memory := self._allocation.memory])
             self.device.write(memory, part._view.offset, values)
             if part._is_whole():
                 self.device.trail.overwritten(memory)
@@ -192,7 +193,7 @@ class DeviceArray(HostReadable):
 
     def _copy_from(self, source: DeviceArray) -> None:
         if self.nbytes:
-            require_unclaimed([self._allocation.memory])
+            require_unguarded([self._allocation.memory])
             if recording := current_recording():
                 recording.note_write(self)
             perform(self.device, copy_work(source, self), (source, self))
@@ -231,7 +232,7 @@ def zeros(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceAr
     device.run(clear := partial(device.clear, memory, array.nbytes))
     if recording := current_recording():
         # Each run starts from zeros, as it would if it were not recorded.
-        recording.take(device, Work(clear, [Flow((), (memory,), replaces=True)]), array)
+        recording.add(device, Work(clear, [Flow((), (memory,), replaces=True)]), array)
     return array
 
 
@@ -283,11 +284,6 @@ def as_array(value: Any, name: str) -> Any:
     if type(value) is Element:
         return value.read()
     return value if isinstance(value, _KNOWN_TYPES) else as_host_array(value, name)
-
-
-def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The dtype in this machine's byte order."""
-    return dtype if dtype.isnative and dtype.names is None else dtype.newbyteorder("=")
 
 
 def overlap(a: DeviceArray, b: DeviceArray) -> bool:

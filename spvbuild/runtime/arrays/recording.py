@@ -2,49 +2,43 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from functools import partial
-from operator import methodcaller
-from threading import get_ident
 from typing import Any, NoReturn, ParamSpec
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
-from spvbuild.runtime.arrays.claims import copying_back, require_unclaimed
 from spvbuild.runtime.arrays.device_array import DeviceArray
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.finalizers import interrupting_frame, signal_handlers
 from spvbuild.runtime.device.interface import Device
 from spvbuild.runtime.device.streams import (
-    TAKERS,
-    Taker,
+    Recorder,
     Work,
+    current_recorder,
     current_recording,
-    current_taker,
+    current_stream,
     perform,
     queue_now,
 )
-from spvbuild.runtime.device.unbroken import Unbroken, once
+from spvbuild.runtime.device.write_guards import guard_copy_back, require_unguarded
 
 _P = ParamSpec("_P")
 
 
-class _Exit:
-    """Gives a `with` statement an `__exit__` that also ends the block when it is dropped.
+class _WatchedExit:
+    """An `__exit__` whose recording can tell when the `with` statement has let go of it.
 
-    A Ctrl-C can land after `__enter__` and outside the block, where Python calls no `__exit__`.
-    The thread's later launches must still run.
+    A Ctrl-C can land between `__enter__` and the block, or at the start of `__exit__`. The
+    thread's later launches must still run.
     """
-
-    class _Call(partial[None]):
-        __slots__ = ("__del__",)
-        __del__: Unbroken
 
     def __get__(self, recording: Recording | None, owner: object) -> Callable[..., None]:
         if recording is None:
             return Recording._end
-        call = self._Call(Recording._end, recording)
+        call = partial(Recording._end, recording)
         if not recording._is_started:
-            call.__del__ = partial(methodcaller("_hand_back"), recording)
+            recording._exit = weakref.ref(call)
         return call
 
 
@@ -64,11 +58,11 @@ class _Footprint(dict[object, dict[object, Any]]):
         return any(map(array._view.overlaps, self.get(array._allocation, ())))  # type: ignore[arg-type]
 
 
-class Recording(Taker):
+class Recording(Recorder):
     """Launches and copies on device arrays, to be run any number of times. See `record`."""
 
     __module__ = "spvbuild"
-    runs_later = True
+    is_deferred = True
 
     def __init__(self) -> None:
         self._steps: dict[Device, list[Work]] = {}
@@ -76,52 +70,58 @@ class Recording(Taker):
         self._replays: list[tuple[Device, Work, bool]] | None = None
         self._read, self._written = _Footprint(), _Footprint()
         """What the host has read in the block, and what the steps write."""
-        self._outer: Taker | None = None
-        self._is_started, self._hand_back = False, once()
-        self.owner = object()
+        self._outer: Recorder | None = None
+        """The recording in whose block this one is made."""
+        self._exit: Callable[[], object] | None = None
+        self._is_started, self.owner = False, object()
 
     def __enter__(self) -> Recording:
         if self._is_started:
-            raise Error("a recording is made once; call spv.record() for another")
+            raise Error("a recording can be made only once; call spv.record() for another")
+        if self._exit and not self._exit():  # No `with` statement is entering it.
+            self._exit = None
         self._outer, self._handlers = current_recording(), signal_handlers()
         self._finalizer = id(interrupting_frame(self._handlers))
-        self._is_started, self._hand_back = True, _hand_back()
-        TAKERS[get_ident()] = self
+        self._stream = stream = current_stream()
+        self._is_started, self._previous, stream.recorder = True, stream.recorder, self
         return self
 
-    __exit__ = _Exit()
+    __exit__ = _WatchedExit()
 
     def _end(self, failure: object, *_: object) -> None:
-        self._hand_back()
-        self._outer = None
+        self._stream.recorder, self._previous, self._outer = self._previous, None, None
         if failure is None:
             self._replays = [_replay(device, steps) for device, steps in self._steps.items()]
 
     def run(self) -> None:
-        """Queue all of it. A fault is raised at the next wait, as a launch's is."""
+        """Queue all the recorded steps. A fault is raised at the next wait, as a launch's is."""
         if self._replays is None:
-            raise Error("a recording runs once its `with` block has ended without an error")
-        taker = current_taker() if TAKERS else None
-        if taker and taker.runs_later:
-            self._record_in(taker)
+            raise Error(
+                "a recording can run only after its `with` block has ended without an error"
+            )
+        stream = current_stream()
+        if stream.recorder and (outer := current_recording()):
+            self._record_in(outer)
             return
         for device, work, prints in self._replays:
-            step, flows, reports, copies_back = work
-            if taker or reports or copies_back or device.is_held():
+            if stream.recorder or stream.guarded or work.copies_back:
                 self._run_on(device, work)
-            else:  # The same, in half the time.
-                step()
-                if device.trail:
-                    device.trail.add(flows)
+            else:
+                stream.queue(device, work)
             if prints:
                 raise_faults(device)
 
-    def take(self, device: Device, work: Work, kept: Any) -> None:
+    def add(self, device: Device, work: Work, kept: Any) -> None:
         self._steps.setdefault(device, []).append(work)
         self._kept.append(kept)
 
-    def is_interrupted(self) -> bool:
-        return id(interrupting_frame(self._handlers)) != self._finalizer
+    def resolve(self) -> Recorder | None:
+        if self._exit and not self._exit():  # A Ctrl-C has skipped `_end`.
+            if self._stream.recorder is self:
+                self._stream.recorder = self._previous
+            return current_recorder()
+        is_interrupted = id(interrupting_frame(self._handlers)) != self._finalizer
+        return None if is_interrupted else self
 
     def is_within(self, other: object) -> bool:
         return other is self or bool(self._outer and self._outer.is_within(other))
@@ -140,27 +140,27 @@ class Recording(Taker):
         self._written.add(array)
 
     def _run_on(self, device: Device, work: Work) -> None:
-        require_unclaimed(memory for flow in work.flows for memory in flow.targets)
+        require_unguarded(memory for flow in work.flows for memory in flow.targets)
         if work.copies_back:
-            copying_back(device, work.copies_back, partial(perform, device, work, self))
+            guard_copy_back(device, work.copies_back, partial(perform, device, work, self))
         else:
             perform(device, work, self)
 
-    def _record_in(self, outer: Taker) -> None:
+    def _record_in(self, outer: Recorder) -> None:
         for array in self._read.arrays():
             outer.note_read(array)
         for array in self._written.arrays():
             outer.note_write(array)
         for device, steps in self._steps.items():
             for work in steps:
-                outer.take(device, work, self)
+                outer.add(device, work, self)
 
     def __reduce__(self) -> NoReturn:
         raise ArgumentTypeError("a recording belongs to its process, and cannot be pickled")
 
 
 def _replay(device: Device, steps: list[Work]) -> tuple[Device, Work, bool]:
-    """(the device, all the steps as one, whether they print)."""
+    """Return (the device, all the steps as one, whether they print)."""
     reports = list({report: None for work in steps for report in work.reports})
     whole = Work(
         device.record([work.step for work in steps]),
@@ -187,11 +187,11 @@ def record() -> Recording:
     return Recording()
 
 
-class _Timer(Taker):
+class _Timer(Recorder):
     def __init__(self) -> None:
-        self.seconds, self.owner = 0.0, get_ident()
+        self.seconds, self.owner = 0.0, current_stream()
 
-    def take(self, device: Device, work: Work, kept: Any) -> None:
+    def add(self, device: Device, work: Work, kept: Any) -> None:
         measurement = device.measure(partial(queue_now, device, work))
         device.wait()
         self.seconds += measurement.seconds() or 0.0
@@ -199,28 +199,21 @@ class _Timer(Taker):
 
 
 def device_time(launch: Callable[_P, object], /, *args: _P.args, **kwargs: _P.kwargs) -> float:
-    """Call `launch`, and give the seconds that the device spent on its launches and copies.
+    """Call `launch`, and return the seconds that the device spent on its launches and copies.
 
-    It may be a launcher, a recording's `run`, or any function that calls them.
+    `launch` may be a launcher, a recording's `run`, or any function that calls them.
     """
     if not callable(launch):
         raise ArgumentTypeError("device_time takes a launcher or a function, and its arguments")
-    thread, timer, hand_back = get_ident(), _Timer(), _hand_back()
-    if (outer := current_taker()) and outer.runs_later:
+    if (outer := current_recorder()) and outer.is_deferred:
         raise Error("nothing runs while it is recorded; time the recording's run instead")
+    stream, timer = current_stream(), _Timer()
+    previous = stream.recorder
     try:
-        TAKERS[thread] = timer
+        stream.recorder = timer
         launch(*args, **kwargs)
     finally:
-        hand_back()
+        stream.recorder = previous
     if isinstance(outer, _Timer):
         outer.seconds += timer.seconds
     return timer.seconds
-
-
-def _hand_back() -> Unbroken:
-    """Gives the call that returns this thread's steps to whoever takes them now."""
-    thread = get_ident()
-    if taker := TAKERS.get(thread):
-        return once(partial(TAKERS.__setitem__, thread, taker))
-    return once(partial(TAKERS.pop, thread, None))

@@ -1,4 +1,4 @@
-"""Which memory the queued steps carry values to, so that a fault can follow its launch's output.
+"""Tracks the data flow between queued steps, so that a fault can follow its launch's output.
 
 The steps are only logged, and only while a launch that can fault is unchecked. The log is read
 when a thread reads an array and another thread has such launches.
@@ -8,27 +8,39 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from spvbuild.errors import Error
-    from spvbuild.runtime.device.faults import Report
+from spvbuild.errors import Error
 
 MAX_ENTRIES = 1 << 14
-MAX_UNRAISED = 256
+MAX_DEFERRED = 256
 
 
-class Unraised:
+class FaultSource:
+    """Something that may hold a fault: a buffer that a launch writes, or a deferred fault."""
+
+    prints = False
+    """Whether collecting also prints a kernel's output."""
+
+    def __init__(self, fault: Error | None = None) -> None:
+        self.fault = fault
+        """The latest fault that was collected, until the stream that launched it has waited."""
+        self.raised_in: set[object] = set()
+        """The streams that have raised the fault by reading data that it reached."""
+
+    def collect(self) -> Error | None:
+        """Wait for the launches that may cause a fault, and return it. Any thread may call this."""
+        return self.fault
+
+
+class _Deferred(FaultSource):
     """A fault that a wait has passed over for another. It stays with the values that it reached.
 
     A launch that writes them anew ends it, as the user may be repeating the work that failed.
     """
 
-    def __init__(self, fault: Error) -> None:
-        self.fault, self.told = fault, set[Any]()
-
     def collect(self) -> Error | None:
-        return None if self.told else self.fault
+        return None if self.raised_in else self.fault
 
 
 class Flow(NamedTuple):
@@ -36,33 +48,33 @@ class Flow(NamedTuple):
 
     sources: Collection[Any]
     targets: Collection[Any]
-    reports: Sequence[Report | Unraised] = ()
+    reports: Sequence[FaultSource] = ()
     replaces: bool = False
     """Whether nothing is left of the targets' earlier values."""
 
 
-class Trail(list[Sequence[Flow]]):
-    """One device's flows in the order of its queue. Each is added after its step is queued."""
+class FaultTracker(list[Sequence[Flow]]):
+    """The log of one device's data flow, in the order of its queue."""
 
     def __init__(self) -> None:
         self._editing = threading.RLock()
         self._limit = MAX_ENTRIES
-        self.has_unraised = False
+        self.has_deferred = False
 
     def add(self, flows: Sequence[Flow]) -> None:
-        """Callers may leave out flows with no reports while the trail is empty."""
+        """Log a step that has been queued. An empty log needs only steps that have reports."""
         self.append(flows)
         if len(self) > self._limit:
             self.resolve()
             self._limit = MAX_ENTRIES + len(self)
 
     def overwritten(self, memory: Any) -> None:
-        """Notes that all of that memory has new values from the host, or a new owner."""
+        """Note that all of `memory` has new values from the host, or a new owner."""
         if self:
             self.add([Flow((), (memory,), (), True)])
 
-    def resolve(self) -> dict[Report | Unraised, set[Any]]:
-        """Waits for the logged reports, and gives the memory that each one's fault has reached.
+    def resolve(self) -> dict[FaultSource, set[Any]]:
+        """Wait for the logged reports, and return the memory that each fault has reached.
 
         That result takes the place of the flows that led to it.
         """
@@ -70,25 +82,25 @@ class Trail(list[Sequence[Flow]]):
         distinct = {id(flows): flows for flows in seen}.values()
         reports = {report: None for flows in distinct for flow in flows for report in flow.reports}
         reached = {report: _follow(report, seen) for report in reports if report.collect()}
-        unraised = [each for each, found in reached.items() if found and type(each) is Unraised]
-        kept = [each for each in reached if type(each) is not Unraised] + unraised[-MAX_UNRAISED:]
-        self.has_unraised = bool(unraised)
+        deferred = [each for each, found in reached.items() if found and type(each) is _Deferred]
+        kept = [each for each in reached if type(each) is not _Deferred] + deferred[-MAX_DEFERRED:]
+        self.has_deferred = bool(deferred)
         self.replace(seen, [[Flow((), reached[each], [each])] for each in kept])
         return reached
 
-    def choose(self, faults: list[tuple[Report, Error]], reading: Collection[Any]) -> Error:
-        """The first fault that has reached that memory, or else the first. Keeps the others."""
+    def choose(self, faults: list[tuple[FaultSource, Error]], reading: Collection[Any]) -> Error:
+        """Return the first fault that has reached `reading`, or else the first. Defer others."""
         seen = self[:]
-        reach = [(fault, _follow(report, seen)) for report, fault in faults[:MAX_UNRAISED]]
+        reach = [(fault, _follow(report, seen)) for report, fault in faults[:MAX_DEFERRED]]
         chosen, covered = next((each for each in reach if each[1] & {*reading}), reach[0])
         for fault, reached in reach:
             if others := reached - covered:
-                self.append([Flow((), others, [Unraised(fault)])])
-                self.has_unraised, covered = True, covered | others
+                self.append([Flow((), others, [_Deferred(fault)])])
+                self.has_deferred, covered = True, covered | others
         return chosen
 
     def replace(self, start: list[Sequence[Flow]], summary: list[Sequence[Flow]]) -> None:
-        """Replaces its first entries, unless another thread has or is about to."""
+        """Replace the log's first entries, unless another thread has or is about to."""
         if self._editing.acquire(blocking=False):
             try:
                 if self[: len(start)] == start:
@@ -97,9 +109,9 @@ class Trail(list[Sequence[Flow]]):
                 self._editing.release()
 
 
-def _follow(report: Report | Unraised, entries: list[Sequence[Flow]]) -> set[Any]:
+def _follow(report: FaultSource, entries: list[Sequence[Flow]]) -> set[Any]:
     reached: set[Any] = set()
-    is_ended_by_writes = type(report) is Unraised
+    is_ended_by_writes = type(report) is _Deferred
     for flows in entries:
         for sources, targets, reports, replaces in flows:
             if is_ended_by_writes and sources and reached:

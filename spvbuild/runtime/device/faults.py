@@ -1,4 +1,4 @@
-"""Reads the records that checked launches leave, and raises what they report."""
+"""Reads the error buffers of bounds-checked launches, and raises what they report."""
 
 from __future__ import annotations
 
@@ -6,11 +6,8 @@ import atexit
 import copy
 import os
 import sys
-import threading
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -26,36 +23,16 @@ from spvbuild.artifact.launch import (
     Site,
 )
 from spvbuild.errors import DeviceError, Error, OutOfBounds
-from spvbuild.interrupts import IF_DROPPED
+from spvbuild.runtime.device.fault_tracking import FaultSource
 from spvbuild.runtime.device.finalizers import interrupting_frame, signal_handlers
 from spvbuild.runtime.device.interface import Allocation, Device, Span
+from spvbuild.runtime.device.streams import STREAMS, Stream, current_stream
 
-_Thread = Callable[[], object]
-"""Stands for a thread, and gives None once that has ended."""
-PENDING: dict[Device, dict[_Thread, dict[Report, int]]] = {}
-"""For each thread, the reports that it has yet to look at, with the time of their last launch."""
-_MOST_PENDING = 4096
-_CLOCK = count()
-_local = threading.local()
+_MAX_UNCHECKED = 4096
 
 
-class _Life:
-    """Only its thread refers to it."""
-
-
-def _this_thread() -> _Thread:
-    """The `threading` module's list of threads has a lock, which a finalizer must not wait for."""
-    try:
-        return _local.thread  # type: ignore[no-any-return]
-    except AttributeError:
-        _local.thread = thread = weakref.ref(vars(_local).setdefault("life", _Life()))
-        return thread
-
-
-class Report(ABC):
-    """A buffer of `words` that starts with `blank`, which a launch changes to tell of a fault."""
-
-    prints = False
+class Report(FaultSource, ABC):
+    """A buffer of `words` that starts as `blank`, which a launch changes to report a fault."""
 
     def __init__(
         self,
@@ -67,31 +44,23 @@ class Report(ABC):
     ) -> None:
         self._device, self._kernel, self._source = device, kernel, source
         self._blank = blank
-        self.fault: Error | None = None
-        """The latest that was collected, until the thread that launched it has waited."""
-        self.told: set[_Thread] = set()
-        """The other threads that have raised it."""
+        super().__init__()
         self._allocation = Allocation(device, device.allocate(4 * words, near_host=True))
         self.span = Span(self._allocation.memory, 0, 4 * words)
         device.write(self.span.memory, 0, blank)
-        if device not in PENDING:
+        if device not in STREAMS:
+            STREAMS.setdefault(device, {})
             atexit.register(_print_faults, device, os.getpid())
-        if len(PENDING.setdefault(device, {}).get(_this_thread(), ())) > _MOST_PENDING:
+        if len(current_stream().unchecked.get(device, ())) > _MAX_UNCHECKED:
             raise_faults(device)
 
     def collect(self) -> Error | None:
-        """Waits for the launches that use it, and gives `fault`. Any thread may call it."""
         if self._read() is not None:
             self._device.exclusively(self._take)
         return self.fault
 
-    def give_back(self, fault: Error) -> None:
-        """Leaves a fault that was raised in vain to this thread's next wait."""
-        self.fault = copy.copy(fault)
-        expect(self._device, [self])
-
     def _read(self) -> Any:
-        """None if it is blank."""
+        """Return the words, or None if they are unchanged."""
         words = np.empty_like(self._blank)
         self._device.read(self.span.memory, 0, words)
         return None if words.tobytes() == self._blank.tobytes() else words
@@ -99,7 +68,7 @@ class Report(ABC):
     def _take(self) -> None:
         if (words := self._read()) is not None:
             if fault := self._fault_in(words):
-                self.fault, self.told = fault, set()
+                self.fault, self.raised_in = fault, set()
             self._device.write(self.span.memory, 0, self._blank)
 
     @abstractmethod
@@ -112,7 +81,7 @@ class Report(ABC):
 def place_of(
     kernel: str, source: Callable[[str], bytes | None], file: str | None, line: int | None
 ) -> str:
-    """With the line's text, if the source is there."""
+    """Return a source location for a message, with the line's text if the source is there."""
     place = f"{f'{file}:{line} ' if file else ''}in {kernel}"
     lines = ((file and source(file)) or b"").splitlines()
     if not line or line > len(lines):
@@ -121,7 +90,7 @@ def place_of(
 
 
 class ErrorBuffer(Report):
-    """An implicit buffer, for one module with one set of buffers."""
+    """The implicit buffer in which one module, with one set of arguments, reports faults."""
 
     def __init__(
         self,
@@ -173,6 +142,7 @@ class ErrorBuffer(Report):
 
 
 def overrun(array: str | None, index: object, length: int) -> str:
+    """Describe an out-of-bounds index."""
     what = f"{array}[{index}] is outside its" if array else f"index {index} is outside"
     return f"{what} {_elements(length)}"
 
@@ -181,72 +151,64 @@ def _elements(count: int) -> str:
     return f"{count} element{'s' * (count != 1)}"
 
 
-def expect(device: Device, reports: Sequence[Report]) -> dict[Report, int]:
-    """Before a launch that may change them, and again if a finalizer may have waited since.
-
-    Gives the thread's pending reports.
-    """
-    try:
-        pending = PENDING[device][_local.thread]
-    except (AttributeError, KeyError):
-        pending = PENDING[device].setdefault(_this_thread(), {})
-    for report in reports:
-        pending[report] = next(_CLOCK)
-    return pending
-
-
-def raise_faults(device: Device, reading: Collection[Any] = (), anyones: bool = False) -> None:
-    """The first fault of this thread, of one that has ended, or that has reached that memory."""
-    if not (threads := PENDING.get(device)):
+def raise_faults(device: Device, reading: Collection[Any] = (), all_streams: bool = False) -> None:
+    """Raise the first fault of this thread, of one that has ended, or that reached `reading`."""
+    if not (streams := STREAMS.get(device)):
         return
-    me, trail = _this_thread(), device.trail
-    if not trail and not any(threads.values()):
+    stream, tracker = current_stream(), device.trail
+    if not tracker and not _has_unchecked(streams, device):
         return
     faults = []
-    if settled := _settle(threads, me, anyones):
-        faults.append(trail.choose(settled, reading) if settled[1:] else settled[0][1])
-    if seen := trail[:]:
-        if not any(threads.values()) and not trail.has_unraised:
-            trail.replace(seen, [])
+    if found := _check_reports(device, stream, all_streams):
+        faults.append(tracker.choose(found, reading) if found[1:] else found[0][1])
+    if seen := tracker[:]:
+        if not _has_unchecked(streams, device) and not tracker.has_deferred:
+            tracker.replace(seen, [])
         elif reading or faults:
-            for report, reached in trail.resolve().items():
-                if (fault := report.fault) and me not in report.told and reached & {*reading}:
+            for report, reached in tracker.resolve().items():
+                is_new = stream not in report.raised_in
+                if (fault := report.fault) and is_new and reached & {*reading}:
                     faults.append(copy.copy(fault))
                     if not interrupting_frame(signal_handlers()):
-                        report.told.add(me)
+                        report.raised_in.add(stream)
     if faults:
         raise faults[0]
 
 
-def _settle(
-    threads: dict[_Thread, dict[Report, int]], me: _Thread, anyones: bool
-) -> list[tuple[Report, Error]]:
-    """Takes the pending reports of this thread and of ended ones, and gives their faults."""
-    taken, faults = [], []
-    for thread, pending in threads.copy().items():
-        if thread is me or anyones or thread() is None:
-            for report, launched in pending.copy().items():
+def _has_unchecked(streams: dict[Stream, None], device: Device) -> bool:
+    return any(stream.unchecked.get(device) for stream in streams.copy())
+
+
+def _check_reports(
+    device: Device, own: Stream, all_streams: bool
+) -> list[tuple[FaultSource, Error]]:
+    """Check the reports of this stream and of ended ones, and return their faults."""
+    checked, faults = [], []
+    for stream in STREAMS[device].copy():
+        if stream is own or all_streams or stream.has_ended:
+            unchecked = stream.unchecked.get(device, {})
+            for report, launch in unchecked.copy().items():
                 report.collect()  # All before any is dropped, as a Ctrl-C may end a wait.
-                taken.append((thread, pending, report, launched))
-            if not pending and thread is not me:
-                threads.pop(thread, None)
-    for thread, pending, report, launched in taken:
+                checked.append((stream, unchecked, report, launch))
+            if not unchecked and stream.has_ended:
+                STREAMS[device].pop(stream, None)
+    for stream, unchecked, report, launch in checked:
         if fault := report.fault:
             if interrupting_frame(signal_handlers()):  # The fault is for the interrupted code.
                 continue
-            if not report.told or (thread is me and me not in report.told and not anyones):
+            is_own = stream is own and not all_streams
+            if not report.raised_in or (is_own and own not in report.raised_in):
                 faults.append((report, fault))
-                IF_DROPPED[fault] = report.give_back
             report.fault = None
-        if pending.get(report) == launched:
-            pending.pop(report, None)
+        if unchecked.get(report) == launch:
+            unchecked.pop(report, None)
     return faults
 
 
 def _print_faults(device: Device, process: int) -> None:
     try:
         if os.getpid() == process:
-            raise_faults(device, anyones=True)
+            raise_faults(device, all_streams=True)
     except Error as error:
         print(
             f"spvbuild: a queued launch failed, and nothing waited for it: {error}", file=sys.stderr

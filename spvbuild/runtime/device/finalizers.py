@@ -1,16 +1,37 @@
-"""Tells whether Python has called the running code in the middle of something else."""
+"""Frees the runtime's own objects, and tells when a user's finalizer or signal handler runs."""
 
 import signal
 import sys
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from types import FrameType
 
 _FINALIZE = weakref.finalize.__call__.__code__
+_CLEANUPS: dict[object, Callable[[], object]] = {}
+"""By a weak reference to the owner."""
+_DEAD: list[object] = []
+
+
+def clean_up_after(owner: object, cleanup: Callable[[], object]) -> None:
+    """Have `run_cleanups` call `cleanup` once `owner` is gone.
+
+    A `__del__` would be simpler, but Python drops a Ctrl-C that lands in one.
+    """
+    _CLEANUPS[weakref.ref(owner, _DEAD.append)] = cleanup
+
+
+def run_cleanups() -> None:
+    """Clean up after the owners that are gone. A device calls it before it allocates anything."""
+    while _DEAD:
+        try:
+            reference = _DEAD.pop()
+        except IndexError:  # Another thread took the last one.
+            return
+        _CLEANUPS.pop(reference)()
 
 
 def signal_handlers() -> set[object]:
-    """The code of each signal's handler."""
+    """Return the code object of each signal's handler."""
     handlers = map(signal.getsignal, range(1, signal.NSIG))
     return {getattr(getattr(each, "func", each), "__code__", None) for each in handlers} - {None}
 
@@ -18,11 +39,11 @@ def signal_handlers() -> set[object]:
 def interrupting_frame(
     handlers: Collection[object], within: tuple[str, ...] = ()
 ) -> FrameType | None:
-    """This thread's innermost call of a finalizer or of one of the signal `handlers`.
+    """Return this thread's innermost call of a finalizer or of one of the signal `handlers`.
 
-    A finalizer is known by its name, or else by having been called from the runtime, where only
-    `device_time` means to call a user's function. The search ends at a frame of a module whose
-    name starts with one of `within`.
+    Only the stack shows that. A finalizer is known by its name, or else by having been called from
+    the runtime, where only `device_time` means to call a user's function. The search ends at a
+    frame of a module whose name starts with one of `within`.
     """
     frame: FrameType | None = sys._getframe(1)
     foreign = None

@@ -32,7 +32,7 @@ _DECLARES = {name: instruction(_OP_CAPABILITY, number) for name, number in _CAPA
 
 
 def with_float_controls(shader: Shader, device: Device) -> Shader:
-    """A shader in any other language is left as its author wrote it."""
+    """Return a Python kernel with the device's float controls, and any other shader unchanged."""
     if not shader.entry.function:
         return shader
     used, binary = _float_widths(shader.spirv), shader.binary

@@ -1,60 +1,64 @@
-"""What the runtime needs from a device."""
+"""The interface that the Vulkan device and the simulator implement."""
 
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry
 from spvbuild.errors import LoadError
-from spvbuild.runtime.device.fault_tracking import Trail
-from spvbuild.runtime.device.unbroken import Finalized, Unbroken
+from spvbuild.runtime.device.fault_tracking import FaultTracker
+from spvbuild.runtime.device.finalizers import clean_up_after
+from spvbuild.runtime.device.texels import Texels
+from spvbuild.runtime.device.views import View
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from spvbuild.runtime.device.texels import Texels
-    from spvbuild.runtime.device.views import View
-
+Array = np.ndarray[Any, Any]
 Groups = tuple[int, int, int]
+"""The number of workgroups along each axis."""
 Step = Callable[[], None]
-"""Queues a launch, a copy or a clearing, each time it is called, through `Device.run`."""
+"""Queues a launch, a copy or a clearing, each time that `Device.run` calls it."""
 
 
 class Limits(NamedTuple):
+    """The limits of a device that a launch must keep to."""
+
     groups: Sequence[int]
     buffer_bytes: Mapping[str, int]
-    """The most that one `storage` or `uniform` binding can reach."""
+    """The largest range of one `storage` or `uniform` binding."""
     buffer_alignment: Mapping[str, int]
     loop_turns: int
-    """After how many in all the driver silently ends an invocation's loops; 0 if it never does."""
+    """The total iterations after which the driver silently ends an invocation's loops, or 0."""
 
 
 class Memory(Protocol):
-    """A buffer's or an image's, in whatever form its device likes."""
+    """The memory of a buffer or an image, in whatever form its device likes."""
 
-    release: Unbroken
-    """Gives it back, at any time and on any thread. Queued work may still use it."""
+    @property
+    def release(self) -> Callable[[], object]:
+        """The call that frees the memory, on any thread. Queued work may still use it."""
 
 
 class Span(NamedTuple):
+    """A range of bytes in memory from `Device.allocate`."""
+
     memory: Any
-    """From `Device.allocate`."""
     offset: int
     nbytes: int
 
 
 class Shader(NamedTuple):
-    """All that it takes to make a pipeline."""
+    """A module, with all else that it takes to make a pipeline."""
 
     name: str
     spirv: bytes
     binary: Binary
     entry: Entry
-    """Its resources end with the implicit buffers. Its features are this version's."""
+    """The entry point, with the implicit buffers last and this alternative's features."""
     push_bytes: int
     constants: Mapping[int, bytes]
     launch: Launch
@@ -62,11 +66,12 @@ class Shader(NamedTuple):
 
 
 def incompatibility(kernel: str) -> LoadError:
-    return LoadError(f"{kernel} has a manifest that does not fit it; install its package again")
+    """Return the error for a module that disagrees with its manifest."""
+    return LoadError(f"{kernel} does not match its manifest; reinstall its package")
 
 
 class Binding(ABC):
-    """A pipeline with its buffers."""
+    """A pipeline with the resources that are bound to it."""
 
     @abstractmethod
     def dispatch(self, push: bytes, groups: Groups) -> None:
@@ -74,9 +79,11 @@ class Binding(ABC):
 
 
 class Pipeline(ABC):
+    """A shader that a device has compiled."""
+
     @abstractmethod
     def bind(self, spans: Sequence[Any]) -> Binding:
-        """For each of the entry's resources, a `Span`; or else (image, `Sampler`), either None."""
+        """Bind each resource to a `Span`, or to (image, sampler), of which either may be None."""
 
 
 class Measurement(ABC):
@@ -84,10 +91,10 @@ class Measurement(ABC):
 
     @abstractmethod
     def seconds(self) -> float | None:
-        """None until the device is known to have done the step. It never waits."""
+        """Return the time, or None until the step is known to be done. It never waits."""
 
 
-class _ByTheClock(Measurement):
+class _HostMeasurement(Measurement):
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
 
@@ -96,7 +103,7 @@ class _ByTheClock(Measurement):
 
 
 class Device(ABC):
-    """Work takes effect in the order of the calls. Only `read` and `wait` wait for it."""
+    """A GPU or the simulator. Work runs in the order of the calls; `read` and `wait` block."""
 
     name: str
     kind: str
@@ -105,85 +112,87 @@ class Device(ABC):
     limits: Limits
     subgroup_size = 32
     settings: Hashable = None
-    """Differs whenever a user has changed `driver` or `subgroup_size`, as the simulator allows.
-
-    Choices and pipelines are cached by it.
-    """
+    """A key for caches, which changes with `driver` and `subgroup_size` on the simulator."""
     has_timestamps = False
     """Whether `measure` times a step without waiting for it, as tuning needs."""
 
     @cached_property
-    def trail(self) -> Trail:
-        return Trail()
+    def trail(self) -> FaultTracker:
+        """The log through which a fault follows its data on this device."""
+        return FaultTracker()
 
     @cached_property
     def lock(self) -> Any:
-        """For a device that keeps these three methods, to hold while it does any work."""
+        """The lock that `exclusively` holds, unless a device overrides that method."""
         return threading.RLock()
 
-    @cached_property
-    def is_held(self) -> Callable[[], bool]:
-        """Tells whether the calling thread is keeping other threads' work back."""
-        return self.lock._is_owned  # type: ignore[no-any-return]
-
     def run(self, step: Step) -> None:
-        """Calls a step, even from a finalizer that has interrupted another call to the device.
-
-        A step may be called directly where the device is not held.
-        """
+        """Call a step, even from a finalizer that has interrupted another call to a device."""
         step()
 
     def exclusively(self, calls: Callable[[], None]) -> None:
-        """Makes calls to the device, with no other thread's work between them."""
+        """Make calls to the device, with no other thread's work between them."""
         with self.lock:
             calls()
 
     @abstractmethod
     def has(self, feature: str) -> bool:
-        """By its name in Vulkan, or one from `artifact.function` for cooperative matrices."""
+        """Return whether the device has a Vulkan feature, or a named cooperative matrix."""
 
     def lacks(self, shader: Shader) -> list[str]:
-        """The features and limits that the shader needs and the device does not have."""
+        """Return the features and limits that a shader needs and the device does not have."""
         return []
 
+    def is_accurate(self, operation: str) -> bool:
+        """Return whether a float operation, such as `f32 division`, is better than Vulkan promises.
+
+        Division and `sqrt` must be correctly rounded for all normal numbers, `fma` must be fused,
+        and any other function must be within 4 ULP.
+        """
+        return False
+
     def matrix_shape(self, a: str, b: str, accumulator: str) -> tuple[int, int, int]:
-        """M, N and K of the best cooperative product of those dtypes; zeros if it has none."""
+        """Return M, N and K of the best cooperative product of those dtypes, or zeros."""
         return 0, 0, 0
 
     @abstractmethod
     def allocate(self, nbytes: int, near_host: bool = False) -> Memory:
-        """`near_host` is for a few bytes that the host reads far more often than the device."""
+        """Allocate a buffer. `near_host` is for a few bytes that the host reads often."""
 
     @abstractmethod
-    def allocate_image(self, texels: "Texels") -> Memory: ...
+    def allocate_image(self, texels: Texels) -> Memory:
+        """Allocate an image or a texel buffer."""
 
     @abstractmethod
-    def write(self, memory: Any, offset: int, array: "NDArray[Any]") -> None:
-        """Store the elements in C order, whatever the array's strides and byte order."""
+    def write(self, memory: Any, offset: int, array: Array) -> None:
+        """Store an array's elements in C order, whatever its strides and byte order."""
 
     @abstractmethod
-    def read(self, memory: Any, offset: int, out: "NDArray[Any]") -> None: ...
+    def read(self, memory: Any, offset: int, out: Array) -> None:
+        """Fill `out` from memory, once the work that writes the memory is done."""
 
     @abstractmethod
-    def copier(self, source: Any, seen: "View", target: Any, written: "View") -> Step:
-        """The step that copies one view to another, of the same shape and not overlapping it."""
+    def copier(self, source: Any, seen: View, target: Any, written: View) -> Step:
+        """Return a step that copies one view to another of its shape. They must not overlap."""
 
     @abstractmethod
     def copy_texels(self, image: Any, span: Span, into_image: bool) -> None:
-        """All of an image, from or to the same texels in C order."""
+        """Copy a whole image from or to its texels in C order. Call it in a step."""
 
     @abstractmethod
     def clear(self, memory: Any, nbytes: int) -> None:
-        """Zero at least the first `nbytes`."""
+        """Zero at least the first `nbytes`. Call it in a step."""
 
     @abstractmethod
-    def compile(self, shader: Shader) -> Pipeline: ...
+    def compile(self, shader: Shader) -> Pipeline:
+        """Make a pipeline, or raise an error that names what the device lacks."""
 
     @abstractmethod
-    def wait(self) -> None: ...
+    def wait(self) -> None:
+        """Wait until all queued work is done."""
 
     def record(self, steps: Sequence[Step]) -> Step:
-        """Runs nothing. Gives a step that does all of them, as often as it is called."""
+        """Return one step that runs all of `steps`. Nothing runs until it is called."""
 
         def replay() -> None:
             for step in steps:
@@ -192,26 +201,26 @@ class Device(ABC):
         return replay
 
     def measure(self, step: Step) -> Measurement:
-        """Does the step, and times it."""
+        """Queue a step, and time it."""
         self.wait()
         start = time.perf_counter()
         step()
         self.wait()
-        return _ByTheClock(time.perf_counter() - start)
+        return _HostMeasurement(time.perf_counter() - start)
 
     def __repr__(self) -> str:
         return f"<spvbuild.Device {self.name!r}>"
 
 
-class Allocation(Finalized):
+class Allocation:
     """Device memory that goes back to the device with the last array that views it."""
 
-    __slots__ = ("device", "memory", "nbytes")
+    __slots__ = ("__weakref__", "device", "memory", "nbytes")
 
     def __init__(self, device: Device, memory: Memory, nbytes: int = 0) -> None:
-        self.__del__ = memory.release
+        clean_up_after(self, memory.release)
         self.device, self.memory = device, memory
         self.nbytes = nbytes
-        """How many hold an array's elements."""
+        """The number of bytes that hold the array's elements."""
         if device.trail:
             device.trail.overwritten(memory)

@@ -9,7 +9,7 @@ _CAPACITY = 512
 
 
 def remember(cache: dict[Any, _Value], key: Any, value: _Value) -> _Value:
-    """Start afresh when full: tracking use would slow every hit."""
+    """Store and return a value. A full cache is emptied, as tracking use would slow every hit."""
     if len(cache) >= _CAPACITY:
         cache.clear()
     cache[key] = value

@@ -1,83 +1,137 @@
-"""Hands steps to their device, or to whatever records or times the calling thread's steps."""
+"""Streams: each thread's own view of the devices, and the way that its steps reach them."""
 
 from __future__ import annotations
 
+import threading
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from threading import get_ident
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
-from spvbuild.runtime.device.fault_tracking import Flow
-from spvbuild.runtime.device.faults import Report, expect
-from spvbuild.runtime.device.interface import Device, Step
+from spvbuild.runtime.device.fault_tracking import FaultSource, Flow
+from spvbuild.runtime.device.interface import Device
+
+THREAD = threading.local()
+"""`THREAD.stream` is the calling thread's stream, once `current_stream` has made it."""
+STREAMS: dict[Device, dict[Stream, None]] = {}
+"""For each device, the streams that have launched something on it that can report a fault."""
+_LAUNCH_NUMBERS = count()
 
 
 class Work(NamedTuple):
     """A step, with what it does to memory."""
 
-    step: Step
+    step: Callable[..., None]
     flows: Sequence[Flow]
-    reports: Sequence[Report] = ()
+    reports: Sequence[FaultSource] = ()
     copies_back: Collection[Any] = ()
-    """The memory to which it returns a copy that a launch has written."""
+    """The memory to which the step returns a copy that a launch has written."""
 
 
-class Taker(ABC):
-    """Gets a thread's steps in place of the device, to record or to time them."""
+class Recorder(ABC):
+    """Receives a stream's steps in place of the device, to record or to time them."""
 
-    runs_later = False
+    is_deferred = False
+    """Whether the steps run later, as a recording's do."""
     owner: object
-    """Whose reports its launches use."""
+    """The owner of the error buffers that the launches use."""
 
     @abstractmethod
-    def take(self, device: Device, work: Work, kept: Any) -> None:
-        """`kept` holds the memory that the step uses."""
+    def add(self, device: Device, work: Work, kept: Any) -> None:
+        """Take one step. `kept` holds the memory that the step uses."""
 
-    def is_interrupted(self) -> bool:
-        """Whether the running code has nothing to do with the code whose steps it takes."""
-        return False
+    def resolve(self) -> Recorder | None:
+        """Return the recorder that the running code's steps go to, which is usually this one."""
+        return self
 
     def is_within(self, other: object) -> bool:
-        """Whether it is that recording, or is being made inside it."""
+        """Return whether this is the recording `other`, or is being made inside it."""
         return False
 
     def note_read(self, array: Any) -> None:  # noqa: B027
-        """Before the host reads a device array or an image."""
+        """Note that the host is about to read a device array or an image."""
 
     def note_write(self, array: Any) -> None:  # noqa: B027
-        """Before it is given a step that writes a device array or an image."""
+        """Note that the next step writes a device array or an image."""
 
 
-TAKERS: dict[int, Taker] = {}
-"""By the thread."""
+class _ThreadToken:
+    """An object that only one thread's local storage refers to, so it dies with the thread."""
 
 
-def current_taker() -> Taker | None:
-    taker = TAKERS.get(get_ident()) if TAKERS else None
-    return None if taker is None or taker.is_interrupted() else taker
+class Stream:
+    """All the state that the runtime keeps for one thread."""
+
+    def __init__(self, token: _ThreadToken) -> None:
+        self._token = weakref.ref(token)
+        self.recorder: Recorder | None = None
+        self.is_in_device = False
+        """Whether the thread is inside a call to a device, which a new call would interrupt."""
+        self.guarded: tuple[Any, ...] = ()
+        """The device memory that the thread's unfinished launches will overwrite with a copy."""
+        self.unchecked: dict[Device, dict[FaultSource, int]] = {}
+        """The reports that the thread has yet to check, each with its last launch's number."""
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the thread has ended. A finalizer could deadlock if it asked `threading`."""
+        return self._token() is None
+
+    def queue(self, device: Device, work: Work, *arguments: Any) -> None:
+        """Queue a step, with any arguments that it takes, and have the next wait check it."""
+        step, flows, reports, _ = work
+        if reports and device not in self.unchecked:
+            STREAMS.setdefault(device, {})[self] = None
+            self.unchecked.setdefault(device, {})
+        for report in reports:
+            self.unchecked[device][report] = next(_LAUNCH_NUMBERS)
+        if self.is_in_device:
+            device.run(partial(step, *arguments))
+        else:
+            try:  # This is all that `run` would do.
+                self.is_in_device = True
+                step(*arguments)
+            finally:
+                self.is_in_device = False
+        for report in reports:
+            if report not in self.unchecked[device]:  # A finalizer has waited meanwhile.
+                self.unchecked[device][report] = next(_LAUNCH_NUMBERS)
+        if reports or device.trail:
+            device.trail.add(flows)
 
 
-def current_recording() -> Taker | None:
-    taker = current_taker()
-    return taker if taker and taker.runs_later else None
+def current_stream() -> Stream:
+    """Return the calling thread's stream."""
+    try:
+        stream: Stream = THREAD.stream
+    except AttributeError:
+        local = vars(THREAD)  # A finalizer may get here at the same time.
+        stream = local.setdefault("stream", Stream(local.setdefault("token", _ThreadToken())))
+    return stream
+
+
+def current_recorder() -> Recorder | None:
+    """Return whatever records or times the running code's steps."""
+    recorder = current_stream().recorder
+    return recorder and recorder.resolve()
+
+
+def current_recording() -> Recorder | None:
+    """Return the recording whose `with` block the running code is in."""
+    recorder = current_recorder()
+    return recorder if recorder and recorder.is_deferred else None
 
 
 def perform(device: Device, work: Work, kept: Any) -> None:
-    if TAKERS and (taker := current_taker()):
-        taker.take(device, work, kept)
+    """Hand a step to the stream's recorder if it has one, and otherwise queue it."""
+    if recorder := current_recorder():
+        recorder.add(device, work, kept)
     else:
         queue_now(device, work)
 
 
 def queue_now(device: Device, work: Work) -> None:
-    step, flows, reports, _ = work
-    if reports:
-        expect(device, reports)
-    if device.is_held():
-        device.run(step)
-    else:
-        step()
-    if reports:
-        expect(device, reports)
-    if reports or device.trail:
-        device.trail.add(flows)
+    """Queue a step on its device, even while the stream is being recorded."""
+    current_stream().queue(device, work)

@@ -20,11 +20,12 @@ class Request(NamedTuple):
 
 
 def uses_matrices(shader: Shader) -> bool:
+    """Return whether a shader uses cooperative matrices."""
     return "CooperativeMatrixKHR" in shader.binary.capabilities
 
 
 def request(shader: Shader, device: Device) -> Request:
-    """A shader that only has subgroup operations keeps the meaning that Vulkan gives them."""
+    """Return what a shader must ask for. Subgroup operations alone need nothing in a shader."""
     is_python_with_lanes = shader.entry.function and "GroupNonUniform" in shader.binary.capabilities
     if not (shader.launch.full_subgroups or uses_matrices(shader) or is_python_with_lanes):
         return Request()

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
-from spvbuild.runtime.arrays.packing import wrong_dtype
 
 _AXES = {
     "buffer": ["length"],
@@ -35,18 +34,18 @@ FORMATS = {
 
 
 class Texels(NamedTuple):
-    """All that it takes to make an image."""
+    """The shape and format of an image."""
 
     shape: str
-    """Such as `2D array`."""
+    """The dimensionality, such as `2D array`."""
     lengths: tuple[int, ...]
-    """As the array has them, without its channels."""
+    """The array's shape, without its channels."""
     format: str
-    """As GLSL spells it."""
+    """The format, as GLSL spells it."""
 
 
 def parts_of(format: str) -> tuple[str, int, str]:
-    """(channels, bits in each, suffix), for a format that is not packed."""
+    """Return (channels, bits in each, suffix) of a format that is not packed."""
     channels, bits, suffix = re.split(r"(\d+)", format)
     return channels, int(bits), suffix
 
@@ -54,12 +53,12 @@ def parts_of(format: str) -> tuple[str, int, str]:
 def texels_of(
     shape: tuple[int, ...], dtype: np.dtype[Any], image: tuple[Any, ...], name: str
 ) -> Texels:
-    """How an array is seen by a parameter whose `Resource.image` is given."""
-    kind, reads, format, most_channels = image
+    """Return the image that an array is, for a parameter with that `Resource.image`."""
+    kind, reads, format, max_channels = image
     axes = _AXES[kind]
     lengths, rest = shape[: len(axes)], shape[len(axes) :] or (1,)
     counts = [_declared_channels(format, dtype, name)] if format else []
-    counts = counts or [count for count in _CHANNELS if count <= most_channels]
+    counts = counts or [count for count in _CHANNELS if count <= max_channels]
     is_cube = not kind.startswith("cube") or lengths[-3:] == (6, *lengths[-1:] * 2)
     if len(lengths) < len(axes) or rest[1:] or rest[0] not in counts or not is_cube:
         channels = [] if counts == [1] else [" or ".join(map(str, counts))]
@@ -76,7 +75,10 @@ def _declared_channels(format: str, dtype: np.dtype[Any], name: str) -> int:
     channels, bits, suffix = ("r", 32, "ui") if format in PACKED else parts_of(format)
     kind = next(kinds[0] for kinds, each in _SUFFIXES.items() if each == suffix)
     if dtype != (wanted := np.dtype(f"{kind}{bits // 8}")):
-        raise wrong_dtype(f"{name} ({format})", dtype, [wanted])
+        raise ArgumentTypeError(
+            f"{name} ({format}) takes {wanted}, not {dtype};"
+            f" convert the NumPy array with .astype(np.{wanted})"
+        )
     return len(channels)
 
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class View(NamedTuple):
+    """The layout of an array in memory, with its offset and strides in bytes."""
+
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -23,14 +25,16 @@ class View(NamedTuple):
 
     @property
     def nbytes(self) -> int:
+        """The size of the elements together."""
         return math.prod(self.shape) * self.itemsize
 
     @property
     def is_contiguous(self) -> bool:
+        """Whether the elements are one run of bytes in C order."""
         return self.strides == (self.itemsize,) or self.scattered_axes() == 0
 
     def scattered_axes(self) -> int:
-        """How many leading axes are left when the contiguous trailing ones are taken as one run."""
+        """Count the leading axes that remain when the contiguous last ones are one run."""
         run = self.itemsize
         for axis in reversed(range(len(self.shape))):
             if self.shape[axis] > 1 and self.strides[axis] != run and 0 not in self.shape:
@@ -39,14 +43,14 @@ class View(NamedTuple):
         return 0
 
     def runs(self, axes: int) -> tuple[NDArray[np.int64], int]:
-        """The offset of each run, in C order of the first `axes`, and the bytes in one."""
+        """Return the offset of each run, in C order of the first `axes`, and the bytes in one."""
         offsets = np.array(self.offset, np.int64)
         for length, stride in zip(self.shape[:axes], self.strides, strict=False):
             offsets = np.add.outer(offsets, np.arange(length, dtype=np.int64) * stride)
         return offsets.ravel(), math.prod(self.shape[axes:]) * self.itemsize
 
     def bounds(self) -> tuple[int, int]:
-        """Where its lowest element starts and its highest ends."""
+        """Return where the lowest element starts and the highest ends."""
         start, end = self.offset, self.offset + self.itemsize
         for length, stride in zip(self.shape, self.strides, strict=True):
             if not length:
@@ -56,6 +60,7 @@ class View(NamedTuple):
         return start, end
 
     def overlaps(self, other: View) -> bool:
+        """Return whether two views of the same memory share a byte."""
         (start, end), (other_start, other_end) = self.bounds(), other.bounds()
         if max(start, other_start) >= min(end, other_end):
             return False
@@ -70,6 +75,7 @@ class View(NamedTuple):
         return np.asarray(SimpleNamespace(__array_interface__=interface))
 
     def recast(self, itemsize: int) -> View:
+        """Return the same bytes as items of another size, by changing the last axis."""
         if itemsize == self.itemsize:
             return self
         if not self.shape or (self.shape[-1] > 1 and self.strides[-1] != self.itemsize):
@@ -82,7 +88,7 @@ class View(NamedTuple):
         )
 
     def select(self, key: Any) -> View:
-        """NumPy's basic indexing: integers, slices, `...` and None."""
+        """Apply NumPy's basic indexing: integers, slices, `...` and None."""
         if type(key) is slice and self.shape:  # The usual one, at a third of the cost.
             offset, length, stride = _sliced(self.shape[0], self.strides[0], key)
             shape, strides = (length, *self.shape[1:]), (stride, *self.strides[1:])
@@ -110,7 +116,13 @@ class View(NamedTuple):
         return View(offset, tuple(k[0] for k in kept), tuple(k[1] for k in kept), self.itemsize)
 
 
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return a dtype in the host's byte order, which devices share."""
+    return dtype if dtype.isnative and dtype.names is None else dtype.newbyteorder("=")
+
+
 def dense_view(shape: tuple[int, ...], itemsize: int, offset: int = 0) -> View:
+    """Return the contiguous view of a shape, in C order."""
     strides = [itemsize] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]
@@ -118,7 +130,7 @@ def dense_view(shape: tuple[int, ...], itemsize: int, offset: int = 0) -> View:
 
 
 def copy_runs(source: View, target: View, axes: int) -> NDArray[np.uint64]:
-    """Rows of (source offset, target offset, bytes), for views with that many scattered axes."""
+    """Return rows of (source offset, target offset, bytes), given the scattered `axes`."""
     if not axes:
         return np.array([[source.offset, target.offset, source.nbytes]], np.uint64)
     offsets, size = source.runs(axes)

@@ -11,7 +11,7 @@ HEADER_BYTES = 20
 
 
 def instructions(spirv: bytes) -> Iterator[tuple[int, Words]]:
-    """Each instruction's opcode, and all its words."""
+    """Yield each instruction's opcode, and all its words."""
     at = HEADER_BYTES
     while at < len(spirv):
         opcode, length = struct.unpack_from("<2H", spirv, at)
@@ -20,14 +20,16 @@ def instructions(spirv: bytes) -> Iterator[tuple[int, Words]]:
 
 
 def instruction(opcode: int, *operands: int) -> Words:
+    """Encode one instruction."""
     return (len(operands) + 1 << 16 | opcode, *operands)
 
 
 def string(text: str) -> Words:
-    """The operands that spell a literal string."""
+    """Encode a literal string as operands."""
     count = len(text) // 4 + 1
     return struct.unpack(f"<{count}I", text.encode().ljust(4 * count, b"\0"))
 
 
 def packed(found: Iterable[Words]) -> bytes:
+    """Return instructions as bytes."""
     return b"".join(struct.pack(f"<{len(words)}I", *words) for words in found)

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
-from spvbuild.runtime.arrays.claims import share_host_memory
 from spvbuild.runtime.arrays.device_array import (
     DeviceArray,
     allocate,
@@ -25,8 +24,9 @@ from spvbuild.runtime.arrays.images import Image, Texture, whole_span
 from spvbuild.runtime.arrays.packing import Packed
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation, Device, Span
-from spvbuild.runtime.device.streams import Taker, Work, perform
+from spvbuild.runtime.device.streams import Recorder, Work, perform
 from spvbuild.runtime.device.texels import Texels
+from spvbuild.runtime.device.write_guards import share_host_memory
 from spvbuild.runtime.devices import chosen_device
 from spvbuild.runtime.launch.resources import BufferParameter, ImageParameter
 
@@ -75,7 +75,7 @@ class Arguments:
         self.copied_back: list[Any] = []
         """After `stage`: the memory of each device array that is written through a copy."""
 
-    def prepare_to_record(self, recording: Taker) -> None:
+    def prepare_to_record(self, recording: Recorder) -> None:
         """Rejects host arrays, and notes the outputs. Uniform blocks are captured like scalars."""
         for parameter, value in self._pairs:
             if not isinstance(value, DeviceArray) and parameter.resource.kind != "uniform":

@@ -22,7 +22,6 @@ from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.manifest import Alternative, Entry
 from spvbuild.errors import ArgumentValueError
 from spvbuild.runtime.device.interface import Device, Groups
-from spvbuild.runtime.launch.arithmetic import is_accurate
 from spvbuild.runtime.launch.parameters import FORMATS, Constants
 
 
@@ -230,7 +229,7 @@ class LaunchValues:
             "entry": lambda _: place[0] == self._entry.name,
             "split": lambda launch: _is_split(launch.key),
             "feature": lambda launch: launch.key.device.has(place[0]),
-            "accurate": lambda launch: is_accurate(launch.key.device, place[0]),
+            "accurate": lambda launch: launch.key.device.is_accurate(place[0]),
             "driver": lambda launch: launch.key.device.driver.startswith(place[0]),
             "loop limit": lambda launch: launch.key.device.limits.loop_turns,
             "subgroup size": lambda launch: launch.key.device.subgroup_size,

@@ -8,17 +8,28 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, compress, repeat
 from operator import attrgetter, methodcaller
-from threading import get_ident
 from typing import Any, Generic, NamedTuple, ParamSpec
 
 from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.errors import ArgumentTypeError
-from spvbuild.runtime.arrays.claims import copying_back, require_unclaimed, writing_host
 from spvbuild.runtime.device.fault_tracking import Flow
 from spvbuild.runtime.device.faults import ErrorBuffer, Report, raise_faults
 from spvbuild.runtime.device.interface import Device, Groups, Span
 from spvbuild.runtime.device.lru import remember
-from spvbuild.runtime.device.streams import TAKERS, Taker, Work, current_taker, queue_now
+from spvbuild.runtime.device.streams import (
+    THREAD,
+    Recorder,
+    Stream,
+    Work,
+    current_recorder,
+    current_stream,
+)
+from spvbuild.runtime.device.write_guards import (
+    guard_copy_back,
+    guard_host_outputs,
+    require_unguarded,
+)
+from spvbuild.runtime.devices import profiling_simulator
 from spvbuild.runtime.launch.arguments import Arguments, host_outputs
 from spvbuild.runtime.launch.launch_values import LaunchKey
 from spvbuild.runtime.launch.log import Log
@@ -65,23 +76,24 @@ class Launcher(Generic[P]):
         values: Any = args
         if kwargs or len(args) != self._arity:
             values = program.parameters.in_order(args, kwargs)
-        if TAKERS and get_ident() in TAKERS:
-            return self._launch(values)
         resources_in, scalars_in, pack, read_integers = self._fast_path
         try:
+            stream = THREAD.stream
             # Device arrays that were checked and bound once need neither again.
             bound = program.bound[(*map(_identity, resources_in(values)),)]
             push = pack(*scalars_in(values)) + self._grid + bound.shapes
         except _FAST_PATH_MISSES:
             pass
         else:
+            if stream.recorder:
+                return self._launch(values)
             device, integers = bound.device, read_integers(push)
             # A plain tuple finds the same entry as a `LaunchKey`, and is quicker to make.
             key: Any = (device, self._groups, bound.buffer_values, integers, device.settings)
             choice = selector.choices.get(key) or selector.choose(LaunchKey(*key))
             if choice.is_tuning:
-                return choice.run(partial(bound.launch, push=push))
-            return bound.launch(choice, push)  # type: ignore[no-any-return]
+                return choice.run(partial(bound.launch, push=push, stream=stream))
+            return bound.launch(choice, push, stream)  # type: ignore[no-any-return]
         return self._launch(values)
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
@@ -110,16 +122,15 @@ class Launcher(Generic[P]):
         The call runs on copies, with subgroups of 32 and the schedule that a GPU starts with, or
         the one given to `using`.
         """
-        from spvbuild.runtime.simulator.device import Simulator
-
-        program, device = self._program, Simulator(counts_traffic=True)
+        program, device = self._program, profiling_simulator()
         values = copy_to_host(program.parameters.in_order(args, kwargs))
         arguments, push, key = self._prepare(values, device)
         try:
             choice = self._selector.for_profile(key)
             spans = arguments.stage(program.pads_empty_arrays(choice.pipeline.alternative))
             arguments.copy_in()
-            BoundArguments(program, key, spans, arguments.shapes).launch(choice, push)
+            bound = BoundArguments(program, key, spans, arguments.shapes)
+            bound.launch(choice, push, current_stream())
             raise_faults(device)
         finally:
             program.forget(device)
@@ -153,15 +164,15 @@ class Launcher(Generic[P]):
         key = LaunchKey(device, self._groups, buffer_values, integers, device.settings)
         return arguments, push, key
 
-    def _launch(self, args: tuple[Any, ...], is_claimed: bool = False) -> None:
+    def _launch(self, args: tuple[Any, ...], is_guarded: bool = False) -> None:
         """The slow path: for new arrays, host arrays, views that need copies, and recordings."""
         program = self._program
         resources = program.resources_in(args)
-        if not is_claimed and (outputs := host_outputs(program.buffers, resources)):
-            return writing_host(outputs, partial(self._launch, args, True))
-        recorder = current_taker() if TAKERS else None
+        if not is_guarded and (outputs := host_outputs(program.buffers, resources)):
+            return guard_host_outputs(outputs, partial(self._launch, args, True))
+        recorder = current_recorder()
         arguments, push, key = self._prepare(args)
-        if recorder and recorder.runs_later:
+        if recorder and recorder.is_deferred:
             arguments.prepare_to_record(recorder)
         choice = self._selector.choose(key)
         pipeline = choice.best().pipeline
@@ -176,12 +187,16 @@ class Launcher(Generic[P]):
         if recorder or arguments.copies_in or choice.is_tuning:
             _queue_with_copies(arguments, bound, choice, push, recorder)
         else:
-            bound.launch(choice, push)
+            bound.launch(choice, push, current_stream())
         return arguments.download(bound.memories)
 
 
 def _queue_with_copies(
-    arguments: Arguments, bound: BoundArguments, choice: Choice, push: bytes, recorder: Taker | None
+    arguments: Arguments,
+    bound: BoundArguments,
+    choice: Choice,
+    push: bytes,
+    recorder: Recorder | None,
 ) -> None:
     """Queues or records a launch, between any copies that its arguments need on the device."""
 
@@ -191,24 +206,16 @@ def _queue_with_copies(
             best = choice.best()
             for dispatch in best.dispatches:
                 work = bound.work(best, dispatch, push, recorder.owner)
-                recorder.take(bound.device, work, arguments)
+                recorder.add(bound.device, work, arguments)
         else:
-            choice.run(partial(launch, push=push))
+            choice.run(partial(launch, push=push, stream=current_stream()))
         arguments.copy_back()
 
     if arguments.copied_back:
-        require_unclaimed([*arguments.copied_back, *bound.outputs])
-        copying_back(bound.device, arguments.copied_back, partial(queue, bound.queue))
+        require_unguarded([*arguments.copied_back, *bound.outputs])
+        guard_copy_back(bound.device, arguments.copied_back, partial(queue, bound.queue))
     else:
         queue(bound.launch)
-
-
-class _Binding(NamedTuple):
-    """A pipeline bound to its buffers, and the error buffers and logs among them."""
-
-    queue_dispatch: _QueueDispatch
-    flows: Sequence[Flow]
-    reports: Sequence[Report] = ()
 
 
 class BoundArguments:
@@ -221,43 +228,52 @@ class BoundArguments:
         self.device, self.buffer_values, self.shapes = key.device, key.buffer_values, shapes
         self._unguarded: dict[object, _QueueDispatch] = {}
         """The pipelines that report nothing, which all threads share, by `Choice.pipeline_id`."""
-        self._prints, self._is_held, self._trail = False, key.device.is_held, key.device.trail
+        self._prints, self._trail = False, key.device.trail
         self.memories = [span[0] for span in spans]
         self.outputs = list(compress(self.memories, program.is_written))
         self._flows = (Flow(self.memories, self.outputs),)
 
-    def launch(self, choice: Choice, push: bytes) -> None:
+    def launch(self, choice: Choice, push: bytes, stream: Stream) -> None:
         """Queues a launch, unless it interrupts another that is writing the same outputs."""
-        if self._is_held():
-            require_unclaimed(self.outputs)
+        if stream.is_in_device:
+            require_unguarded(self.outputs)
         elif (queue_dispatch := self._unguarded.get(choice.pipeline_id)) and (only := choice.only):
-            queue_dispatch(push + only.push, only.groups)
+            try:  # As `Stream.queue` does, without the call.
+                stream.is_in_device = True
+                queue_dispatch(push + only.push, only.groups)
+            finally:
+                stream.is_in_device = False
             if self._trail:
                 self._trail.add(self._flows)
             return
-        self.queue(choice, push)
+        self.queue(choice, push, stream)
 
-    def queue(self, choice: Choice, push: bytes) -> None:
+    def queue(self, choice: Choice, push: bytes, stream: Stream) -> None:
         """Queues each dispatch of a launch."""
         for dispatch in choice.dispatches:
-            queue_now(self.device, self.work(choice, dispatch, push, get_ident()))
+            binding = self._binding(choice, dispatch, stream)
+            stream.queue(self.device, binding, push + dispatch.push, dispatch.groups)
         if self._prints:  # Wait now, so that the kernel's lines come in order with the host's.
             raise_faults(self.device)
 
     def work(self, choice: Choice, dispatch: Dispatch, push: bytes, owner: object) -> Work:
         """One dispatch as a step, which uses the error buffers and logs of `owner`."""
+        binding = self._binding(choice, dispatch, owner)
+        return binding._replace(step=partial(binding.step, push + dispatch.push, dispatch.groups))
+
+    def _binding(self, choice: Choice, dispatch: Dispatch, owner: object) -> Work:
+        """The bound pipeline, as a step that takes the push constants and the workgroups."""
         key = (self, choice.pipeline_id, owner, dispatch.buffer_words)
         if (binding := self._program.guarded_bindings.get(key)) is None:
             binding = self._bind(choice, dispatch)
             # Recorded launches that print must not share a log.
-            if binding.reports and (not self._prints or owner == get_ident()):
+            if binding.reports and (not self._prints or owner is current_stream()):
                 remember(self._program.guarded_bindings, key, binding)
-        queue_dispatch, flows, reports = binding
-        return Work(partial(queue_dispatch, push + dispatch.push, dispatch.groups), flows, reports)
+        return binding
 
-    def _bind(self, choice: Choice, dispatch: Dispatch) -> _Binding:
+    def _bind(self, choice: Choice, dispatch: Dispatch) -> Work:
         if queue_dispatch := self._unguarded.get(choice.pipeline_id):
-            return _Binding(queue_dispatch, self._flows)
+            return Work(queue_dispatch, self._flows)
         pipeline, buffers, tables = self._program.pipeline(self.device, choice.pipeline)
         errors, logs = self._error_buffers(buffers, dispatch), self._logs()
         unbound = iter(errors)
@@ -272,9 +288,9 @@ class BoundArguments:
             queue_dispatch = partial(_keep_alive, tables, queue_dispatch)
         # Errors come first, as an out-of-bounds read may be why an assertion failed.
         if reports := errors + logs:
-            return _Binding(queue_dispatch, [Flow(self.memories, self.outputs, reports)], reports)
+            return Work(queue_dispatch, [Flow(self.memories, self.outputs, reports)], reports)
         self._unguarded[choice.pipeline_id] = queue_dispatch
-        return _Binding(queue_dispatch, self._flows)
+        return Work(queue_dispatch, self._flows)
 
     def _error_buffers(self, buffers: Sequence[ImplicitBuffer], dispatch: Dispatch) -> list[Report]:
         program, mutable = self._program, [each for each in buffers if not each.is_constant]

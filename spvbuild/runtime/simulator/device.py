@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.errors import ArgumentValueError, DeviceError, suggestion
-from spvbuild.runtime.arrays.claims import copying_back
+from spvbuild.runtime.device.finalizers import run_cleanups
 from spvbuild.runtime.device.float_controls import with_float_controls
 from spvbuild.runtime.device.interface import (
     Binding,
@@ -26,7 +26,7 @@ from spvbuild.runtime.device.interface import (
     Span,
     Step,
 )
-from spvbuild.runtime.device.unbroken import Unbroken
+from spvbuild.runtime.device.write_guards import guard_copy_back
 from spvbuild.runtime.simulator.garbage import garbage_bytes
 
 if TYPE_CHECKING:
@@ -123,6 +123,9 @@ class Simulator(Device):
             missing.append(f"a workgroup of whole subgroups of {size} along x")
         return missing
 
+    def is_accurate(self, operation: str) -> bool:
+        return operation in self.exact if self.pessimistic else operation != "f64 fma"
+
     def matrix_shape(self, a: str, b: str, accumulator: str) -> tuple[int, int, int]:
         """The usual shapes of GPUs. The simulator runs any other too."""
         return 16, 16, 32 // int(a[1:])
@@ -130,6 +133,7 @@ class Simulator(Device):
     def allocate(self, nbytes: int, near_host: bool = False) -> _Buffer:
         """Reuses a released buffer, as fresh pages cost a launch more than its arithmetic."""
         nbytes += -nbytes % 4  # An atomic on a narrow element takes its whole word.
+        run_cleanups()
         with self.lock:
             pool = self._pool
             fits = [b for b, held in pool.copy().items() if len(held) == nbytes and b.is_released]
@@ -175,6 +179,7 @@ class Simulator(Device):
     def allocate_image(self, texels: Texels) -> Any:
         from spvbuild.runtime.simulator.textures import Texture
 
+        run_cleanups()
         texture = Texture(texels)
         if self.pessimistic:
             texture.copy(garbage_bytes(len(texture.bytes)), is_inwards=True)
@@ -222,7 +227,7 @@ class _Binding(Binding):
         # sets one while the code that it interrupts is setting one in the same context.
         run = partial(copy_context().run, self._run, push, groups)
         # A kernel's loads and stores are apart in time, so it would undo a finalizer's writes.
-        copying_back(self._pipeline.device, self._outputs, run)
+        guard_copy_back(self._pipeline.device, self._outputs, run)
 
     def _run(self, push: bytes, groups: Groups) -> None:
         device = self._pipeline.device
@@ -233,7 +238,7 @@ class _Binding(Binding):
 class _Buffer:
     def __init__(self, bytes: NDArray[Any]) -> None:
         self.bytes = bytes
-        self.release: Unbroken = vars(self).clear  # The runtime may still have the buffer in a key.
+        self.release = vars(self).clear  # The runtime may still have the buffer in a key.
 
     @property
     def is_released(self) -> bool:

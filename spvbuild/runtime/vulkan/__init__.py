@@ -1,5 +1,1 @@
-"""The Vulkan device. Importing this opens the Vulkan loader."""
-
-from spvbuild.runtime.vulkan.device import find_devices
-
-__all__ = ["find_devices"]
+"""The Vulkan device. Importing any of its modules opens the Vulkan loader."""

@@ -1,4 +1,4 @@
-"""The `vulkan` package, and its failures as ours.
+"""The `vulkan` package, with its failures turned into `DeviceError`.
 
 Its wrappers serve for set-up. They do not keep nested structures alive, so callers hold each in a
 variable. Launches use `lib`, which is several times quicker.
@@ -11,31 +11,21 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import vulkan as vk
+import vulkan
 
 from spvbuild.errors import DeviceError
 
-ffi, lib = vk.ffi, vk.lib
+vk, ffi, lib = vulkan, vulkan.ffi, vulkan.lib
 OUT_OF_MEMORY = (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, vk.VkErrorTooManyObjects)
 _WATCHDOG = (
     " (a likely cause is the system's watchdog, which resets a GPU when a launch runs for about"
     " 2 s: split long launches into shorter ones)"
 )
 
-__all__ = [
-    "OUT_OF_MEMORY",
-    "failure",
-    "ffi",
-    "lib",
-    "structure",
-    "version_of",
-    "vk",
-    "vulkan_errors",
-]
-
 
 @contextmanager
 def vulkan_errors(doing: str) -> Iterator[None]:
+    """Turn a Vulkan error in the block into a `DeviceError` that starts with `doing`."""
     try:
         yield
     except (vk.VkError, vk.VkException) as error:
@@ -44,7 +34,7 @@ def vulkan_errors(doing: str) -> Iterator[None]:
 
 
 def structure(kind: str, **fields: Any) -> Any:
-    """A `Vk...` structure, for what is made again and again.
+    """Return a new `Vk...` structure, for what is made again and again.
 
     The package's own are slow, and are dropped by a weak reference, in which a Ctrl-C gets lost.
     """
@@ -57,10 +47,11 @@ def _structure_type(kind: str) -> int:
 
 
 def failure(result: int) -> str:
-    """The name of a `VkResult`, with the likely cause if the device is lost."""
+    """Return the name of a `VkResult`, with the likely cause if the device is lost."""
     cause = _WATCHDOG if result == vk.VK_ERROR_DEVICE_LOST else ""
     return f"{ffi.string(ffi.cast('VkResult', result))}{cause}"
 
 
 def version_of(packed: int) -> tuple[int, int]:
+    """Return (major, minor) of a packed Vulkan version."""
     return packed >> 22 & 0x7F, packed >> 12 & 0x3FF

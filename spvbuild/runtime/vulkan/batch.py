@@ -1,11 +1,12 @@
-"""A command buffer with its fence, and the calls that open and close it made ready."""
+"""Command buffers, and the state of recording into one, with the barriers that commands need."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import starmap
 from typing import Any
 
-from spvbuild.runtime.device.unbroken import Unbroken
 from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk
 from spvbuild.runtime.vulkan.costs import Cost
 
@@ -13,26 +14,21 @@ STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER
 WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
 READS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_UNIFORM_READ_BIT
 READS |= vk.VK_ACCESS_TRANSFER_READ_BIT
-EMPTY = {"load": 0.0, "count": 0, "look_at": 0, "bound": None, "binding": None, "push": b""}
-"""The queue's attributes while its command buffer has no commands."""
+_HOST_ACCESS = vk.VK_ACCESS_HOST_READ_BIT | vk.VK_ACCESS_HOST_WRITE_BIT
+_FOREVER_NS = (1 << 64) - 1
 
 
 def barrier_in(commands: Any, stages: int = STAGES, access: int = READS | WRITES) -> Any:
-    """Gives the call that makes those stages wait for all that came before."""
-    barrier = ffi.new(
-        "VkMemoryBarrier *", (vk.VK_STRUCTURE_TYPE_MEMORY_BARRIER, ffi.NULL, WRITES, access)
-    )
+    """Return a call that records a barrier between all earlier commands and later `stages`."""
+    barrier = structure("MemoryBarrier", srcAccessMask=WRITES, dstAccessMask=access)
     others = (0, ffi.NULL, 0, ffi.NULL)
     return partial(lib.vkCmdPipelineBarrier, commands, STAGES, stages, 0, 1, barrier, *others)
 
 
 def command_buffers(device: Any, family: int, level: int, count: int) -> tuple[Any, Any]:
-    """(a pool of their own, the buffers)."""
-    pool_info = structure(
-        "CommandPoolCreateInfo",
-        flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
-        queueFamilyIndex=family,
-    )
+    """Return a new command pool, and `count` command buffers from it."""
+    flags = vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT
+    pool_info = structure("CommandPoolCreateInfo", flags=flags, queueFamilyIndex=family)
     pool = vk.vkCreateCommandPool(device, pool_info, None)
     info = structure(
         "CommandBufferAllocateInfo", commandPool=pool, level=level, commandBufferCount=count
@@ -44,37 +40,118 @@ def command_buffers(device: Any, family: int, level: int, count: int) -> tuple[A
         raise
 
 
+class CallOnce:
+    """A driver call that is made when its result is first asked for, and never again.
+
+    Work that was interrupted can so be repeated from its start.
+    """
+
+    def __init__(self, function: Callable[..., int], *arguments: Any) -> None:
+        self._call, self._results = starmap(function, [arguments]), list[int]()
+
+    def result(self) -> int:
+        """Return the call's `VkResult`."""
+        self._results.extend(self._call)  # A Ctrl-C could come between a call and an assignment.
+        return self._results[0]
+
+
 class Batch:
+    """A primary command buffer with its fence: the unit of submission."""
+
+    end: CallOnce
+    submit: CallOnce
+
     def __init__(self, device: Any, family: int) -> None:
         _, (commands,) = command_buffers(device, family, vk.VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1)
-        self.commands = commands
-        self.fences = ffi.new(
-            "VkFence[1]", [vk.vkCreateFence(device, vk.VkFenceCreateInfo(), None)]
-        )
+        self.commands, self._device = commands, device
+        self._queue = vk.vkGetDeviceQueue(device, family, 0)
+        self.fence = vk.vkCreateFence(device, structure("FenceCreateInfo"), None)
+        self.fences = ffi.new("VkFence[1]", [self.fence])
         self.waiters: set[object] = set()
         """The batch is not reused while it has any, as its fence must not be reset under them."""
         self.costs: list[Cost] = []
         self.count = self.commands_before = 0
-        self.load = 0.0
-        self.sent_at = self.unfinished_at = 0.0
-        """When it was submitted, and when its fence was last seen to be unsignalled."""
-        self.as_open = {"batch": self, "commands": commands, "barrier": barrier_in(commands)}
-        """The queue's attributes when it has just opened this batch."""
-        self.as_open |= EMPTY | {"costs": self.costs}
-        self._begin = vk.VkCommandBufferBeginInfo(
-            flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
+        self.seconds = self.submitted_at = self.unfinished_at = 0.0
+        """The estimated time; the time of submission; when the fence was last seen unsignalled."""
+        self.barrier = barrier_in(commands)
+        self.final_barrier = barrier_in(
+            commands, STAGES | vk.VK_PIPELINE_STAGE_HOST_BIT, READS | WRITES | _HOST_ACCESS
         )
-        self._submit = vk.VkSubmitInfo(pCommandBuffers=[commands])
-        queue = vk.vkGetDeviceQueue(device, family, 0)
-        self.begin: tuple[Unbroken, ...] = (
-            partial(lib.vkResetFences, device, 1, self.fences),
-            partial(lib.vkBeginCommandBuffer, commands, ffi.addressof(self._begin)),
-        )
-        host = vk.VK_ACCESS_HOST_READ_BIT | vk.VK_ACCESS_HOST_WRITE_BIT
-        self.closing: tuple[Unbroken, ...] = (
-            barrier_in(commands, STAGES | vk.VK_PIPELINE_STAGE_HOST_BIT, READS | WRITES | host),
-            partial(lib.vkEndCommandBuffer, commands),
-        )
-        self.send = partial(
-            lib.vkQueueSubmit, queue, 1, ffi.addressof(self._submit), self.fences[0]
-        )
+        flags = vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
+        self._begin_info = structure("CommandBufferBeginInfo", flags=flags)
+        self._buffers = buffers = ffi.new("VkCommandBuffer[1]", [commands])
+        self._submit_info = structure("SubmitInfo", commandBufferCount=1, pCommandBuffers=buffers)
+
+    def begin(self) -> int:
+        """Start recording, and return the `VkResult`."""
+        self.end, self.submit = CallOnce(lib.vkEndCommandBuffer, self.commands), self.submission()
+        result: int = lib.vkResetFences(self._device, 1, self.fences)
+        return result or lib.vkBeginCommandBuffer(self.commands, self._begin_info)
+
+    def submission(self) -> CallOnce:
+        """Return a new attempt to submit the batch."""
+        return CallOnce(lib.vkQueueSubmit, self._queue, 1, self._submit_info, self.fence)
+
+    def round_trip(self) -> list[CallOnce]:
+        """Return the calls that run the recorded commands to their end, and begin again."""
+        return [
+            CallOnce(lib.vkEndCommandBuffer, self.commands),
+            self.submission(),
+            CallOnce(lib.vkWaitForFences, self._device, 1, self.fences, 1, _FOREVER_NS),
+            CallOnce(lib.vkResetFences, self._device, 1, self.fences),
+            CallOnce(lib.vkBeginCommandBuffer, self.commands, self._begin_info),
+        ]
+
+
+class Tracked:
+    """Memory whose hazards the queue tracks: its last batch, and its last barrier epochs."""
+
+    __slots__ = ("batch", "read_epoch", "write_epoch")
+
+    def __init__(self) -> None:
+        self.batch = self.read_epoch = self.write_epoch = 0
+
+
+class Encoder:
+    """The state of recording commands into a batch."""
+
+    def __init__(self, batch: Batch, number: int, epoch: int, depth: int = 0) -> None:
+        self.batch, self.number = batch, number
+        self.commands, self.barrier = batch.commands, batch.barrier
+        self.epoch = epoch
+        """The barrier epoch. Commands of one epoch have no barrier between them."""
+        self.depth = depth
+        """How many interrupted calls to the device are waiting for this one to end."""
+        self.count = 0
+        """The number of commands. Add to it before recording one, in case of a Ctrl-C."""
+        self.check_at: float = 0
+        """The count from which a launch must call `Queue.launched`."""
+        self.costs: list[Cost] = []
+        """A cost for each command that takes noticeable time, and below, their estimated sum."""
+        self.seconds = 0.0
+        self.bound: object = None
+        """The binding of the last command, if that was a launch."""
+        self.binding: Any = None
+        """The binding and push constants of the latest launch, which may be half recorded."""
+        self.push = b""
+
+    def order(self, reads: Iterable[Tracked], writes: Iterable[Tracked]) -> Any:
+        """Make the next command wait for those it conflicts with, and return its command buffer."""
+        self.count += 1
+        self.bound = None
+        epoch, conflicts = self.epoch, False
+        for memory in reads:
+            conflicts = conflicts or memory.write_epoch >= epoch
+        for memory in writes:
+            conflicts = conflicts or memory.write_epoch >= epoch or memory.read_epoch >= epoch
+        if conflicts:
+            self.barrier()
+            epoch = self.epoch = epoch + 1
+        for memory in reads:
+            memory.read_epoch, memory.batch = epoch, self.number
+        for memory in writes:
+            memory.write_epoch, memory.batch = epoch, self.number
+        return self.commands
+
+    def note_uniform_blocks(self, binding: Any, push: bytes, groups: Any) -> None:
+        """Note that the next launch's cost depends on uniform blocks, which a replay must know."""

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from spvbuild.runtime.device.finalizers import clean_up_after
 from spvbuild.runtime.device.interface import Binding, Groups, Span
-from spvbuild.runtime.device.unbroken import Finalized
+from spvbuild.runtime.vulkan.allocator import Slot
 from spvbuild.runtime.vulkan.api import ffi, lib, vk
 from spvbuild.runtime.vulkan.costs import BUDGET, Cost
-
-if TYPE_CHECKING:
-    from spvbuild.runtime.vulkan.memory import Slot
-    from spvbuild.runtime.vulkan.pipeline import VulkanPipeline
-    from spvbuild.runtime.vulkan.sets import Sets
+from spvbuild.runtime.vulkan.descriptors import DescriptorSets
+from spvbuild.runtime.vulkan.launch_classes import LaunchClasses
+from spvbuild.runtime.vulkan.queue import Queue
 
 _COMPUTE_STAGE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _COMPUTE = vk.VK_PIPELINE_BIND_POINT_COMPUTE
@@ -23,16 +22,25 @@ _bind_pipeline, _bind_sets = lib.vkCmdBindPipeline, lib.vkCmdBindDescriptorSets
 _push_constants, _dispatch = lib.vkCmdPushConstants, lib.vkCmdDispatch
 
 
-class VulkanBinding(Finalized, Binding):
+class _Pipeline(Protocol):
+    queue: Queue
+    classes: LaunchClasses
+    pipeline: Any
+    layout: Any
+
+
+class VulkanBinding(Binding):
+    """A pipeline with its descriptor sets, and the memory that its launches read and write."""
+
     def __init__(
         self,
-        pipeline: VulkanPipeline,
-        sets: Sets,
+        pipeline: _Pipeline,
+        sets: DescriptorSets,
         reads: list[Slot],
         writes: list[Slot],
         spans: Sequence[Any],
     ) -> None:
-        self.__del__ = sets.retire
+        clean_up_after(self, sets.retire)
         self._pipeline, self._queue, self._layout = pipeline, pipeline.queue, pipeline.layout
         self._sets, self._reads, self._writes = sets, reads, writes
         self._sizes = tuple([_nbytes(span).bit_length() for span in spans])
@@ -46,6 +54,7 @@ class VulkanBinding(Finalized, Binding):
         bit among the launch's scalars."""
 
     def cost(self, push: bytes, groups: Groups) -> Cost:
+        """Return the estimated time of a launch."""
         scalars = _from_bytes(push, "little")
         for slot, shift, mask, first_bit in self.blocks:
             scalars |= (slot.head >> shift & mask) << first_bit
@@ -60,41 +69,43 @@ class VulkanBinding(Finalized, Binding):
         with queue.lock:
             if groups is not grid or _from_bytes(push, "little") & mask != bits:
                 cost = self.cost(push, groups)
-                if self.blocks and queue.segment:
-                    queue.segment.watch(self, push, groups)
-            if (load := queue.load + cost.seconds) > BUDGET:
+                if self.blocks:
+                    queue.encoder.note_uniform_blocks(self, push, groups)
+            encoder = queue.encoder
+            if (seconds := encoder.seconds + cost.seconds) > BUDGET:
                 queue.charge(cost)
+                encoder = queue.encoder
             else:  # The same, without the call.
-                queue.load = load
-                queue.costs.append(cost)
-            commands = queue.commands
-            if queue.bound is self:
-                queue.count += 1
-                queue.barrier()
+                encoder.seconds = seconds
+                encoder.costs.append(cost)
+            commands = encoder.commands
+            if encoder.bound is self:
+                encoder.count += 1
+                encoder.barrier()
             else:
                 pipeline, sets = self._pipeline, self._sets
-                sets.batch = queue.open_batch
-                queue.order(self._reads, self._writes)
-                queue.push = b""
-                queue.binding = self
+                sets.batch = encoder.number
+                encoder.order(self._reads, self._writes)
+                encoder.push = b""
+                encoder.binding = self
                 _bind_pipeline(commands, _COMPUTE, pipeline.pipeline)
                 if count := sets.count:
                     _bind_sets(commands, _COMPUTE, self._layout, 0, count, sets.handles, 0, _NULL)
-                queue.bound = self
-            if push != queue.push:
+                encoder.bound = self
+            if push != encoder.push:
                 try:
-                    queue.push = push
+                    encoder.push = push
                     _push_constants(commands, self._layout, _COMPUTE_STAGE, 0, len(push), push)
                 except BaseException:
-                    queue.bound = None  # After a Ctrl-C, the next launch sets all of its state.
+                    encoder.bound = None  # After a Ctrl-C, the next launch sets all of its state.
                     raise
             x, y, z = groups
             _dispatch(commands, x, y, z)
-        if queue.count >= queue.look_at:
+        if encoder.count >= encoder.check_at:
             queue.launched()
 
     def bind_again(self, commands: Any, push: bytes) -> None:
-        """Restores the state that `dispatch` sets in a command buffer."""
+        """Restore the state that `dispatch` sets in a command buffer."""
         _bind_pipeline(commands, _COMPUTE, self._pipeline.pipeline)
         if count := self._sets.count:
             _bind_sets(commands, _COMPUTE, self._layout, 0, count, self._sets.handles, 0, _NULL)
@@ -103,5 +114,5 @@ class VulkanBinding(Finalized, Binding):
 
 
 def _nbytes(span: Any) -> int:
-    """Of a buffer, an image or a sampler."""
+    """Return the size of a buffer or an image, and 0 for a sampler."""
     return span[2] if type(span) is Span else span[0].nbytes if span[0] else 0

@@ -29,10 +29,11 @@ class Cost:
         self.seconds, self.kernels = min(seconds, UNKNOWN), kernels
 
     def add(self, seconds: float) -> None:
+        """Raise the estimate, after a submission has overrun."""
         self.seconds += seconds
 
 
-class Bundle(Cost):
+class CombinedCost(Cost):
     """The cost of commands that are recorded together, and can also be queued one by one."""
 
     __slots__ = ("_parts",)
@@ -49,14 +50,14 @@ class Bundle(Cost):
                 part.seconds = max(part.seconds, self.seconds / count)
 
     def fits_one_submission(self) -> bool:
-        """It may pass `BUDGET`, since the sum of many upper bounds is far too high."""
+        """Return whether to keep the commands together. A sum of upper bounds may pass `BUDGET`."""
         if self.seconds > UNKNOWN:
             self.seconds = _total(self._parts)
         return self.seconds <= UNKNOWN
 
 
-def learn(costs: list[Cost], at_least: float, at_most: float) -> None:
-    """Corrects the estimates of one submission's commands by the bounds on its time.
+def update_estimates(costs: list[Cost], at_least: float, at_most: float) -> None:
+    """Correct the estimates of one submission's commands by the bounds on its time.
 
     Any one class may have taken all of that time, so each is charged as if it had.
     """
@@ -68,8 +69,8 @@ def learn(costs: list[Cost], at_least: float, at_most: float) -> None:
     for cost, count in counts.items():
         if at_least > _OVERRUN * expected:
             cost.add((at_least - expected) / count)
-        elif (most := at_most / count) < cost.seconds:
-            cost.seconds = max(most, cost.seconds / _MAX_FALL)
+        elif (bound := at_most / count) < cost.seconds:
+            cost.seconds = max(bound, cost.seconds / _MAX_FALL)
 
 
 def _total(counts: dict[Cost, int]) -> float:

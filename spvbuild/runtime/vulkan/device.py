@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import atexit
+import ctypes
 import math
 import os
-import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import cache, lru_cache, partial
+from typing import Any
 
 from spvbuild.artifact.launch import MIN_LOOP_LIMIT
-from spvbuild.errors import DeviceError
 from spvbuild.runtime.device.interface import (
+    Array,
     Device,
     Limits,
     Measurement,
@@ -22,41 +20,37 @@ from spvbuild.runtime.device.interface import (
     Span,
     Step,
 )
+from spvbuild.runtime.device.texels import Texels
 from spvbuild.runtime.device.views import View, copy_runs
-from spvbuild.runtime.vulkan.forks import skip_exit_handlers_in_children
-from spvbuild.runtime.vulkan.logical import Logical
-from spvbuild.runtime.vulkan.memory import Slot
-from spvbuild.runtime.vulkan.needs import unmet_requirements
-from spvbuild.runtime.vulkan.physical import Physical, physical_devices
+from spvbuild.runtime.vulkan.allocator import Slot
+from spvbuild.runtime.vulkan.images import VulkanImage
+from spvbuild.runtime.vulkan.logical import VulkanDeviceBase
+from spvbuild.runtime.vulkan.physical import PhysicalDevice, physical_devices
 from spvbuild.runtime.vulkan.pipeline import VulkanPipeline
-from spvbuild.runtime.vulkan.queue import Queue
-from spvbuild.runtime.vulkan.reentry import at_rest, reentrant
+from spvbuild.runtime.vulkan.probe import is_accurate
+from spvbuild.runtime.vulkan.queue import reentrant
+from spvbuild.runtime.vulkan.replay import Replay
+from spvbuild.runtime.vulkan.requirements import unmet_requirements
+from spvbuild.runtime.vulkan.strided import StridedCopies
+from spvbuild.runtime.vulkan.timestamps import Timestamps
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from spvbuild.runtime.device.texels import Texels
-    from spvbuild.runtime.vulkan.images import VulkanImage
-    from spvbuild.runtime.vulkan.strided import StridedCopies
-
-MOST_RUNS = 1024
-"""A view in more is copied by a shader."""
+MAX_COPY_RUNS = 1024
+"""A view that lies in more runs of bytes is copied by a shader."""
 _few_runs = lru_cache(64)(copy_runs)
-_FORKED = (
-    "Vulkan does not survive a fork, and this process's parent had started it;"
-    ' use multiprocessing.get_context("spawn")'
-)
 
 
 def find_devices() -> list[Device]:
-    skip_exit_handlers_in_children()
+    """Return a device for each usable physical device, without opening any."""
+    _skip_exit_handlers_in_children()
     return [VulkanDevice(physical) for physical in physical_devices()]
 
 
-class VulkanDevice(Device):
-    def __init__(self, physical: Physical, may_map_arrays: bool = True) -> None:
+class VulkanDevice(VulkanDeviceBase):
+    """A GPU, or a CPU driver, that is reached through Vulkan."""
+
+    def __init__(self, physical: PhysicalDevice, may_map_arrays: bool = True) -> None:
         """Without `may_map_arrays`, transfers are staged as on a discrete GPU."""
-        self.physical, self._may_map_arrays = physical, may_map_arrays
+        super().__init__(physical, may_map_arrays)
         self.name, self.kind, self.driver = physical.name, physical.kind, physical.driver()
         self.subgroup_size = physical.properties("VkPhysicalDeviceSubgroupProperties").subgroupSize
         self.has_timestamps = physical.timestamp_bits > 0
@@ -71,22 +65,7 @@ class VulkanDevice(Device):
             MIN_LOOP_LIMIT if physical.may_cut_loops else 0,
         )
         self.settings = None  # Each launch reads it, and finds it sooner here than in the class.
-        self._opened: dict[None, Logical] = {}
-        self._opening = threading.RLock()
-        self._process = os.getpid()
-
-    @cached_property
-    def logical(self) -> Logical:
-        """Opened on first use, so that listing devices wakes none."""
-        return self._open()
-
-    @cached_property
-    def queue(self) -> Queue:
-        return self.logical.queue
-
-    @cached_property
-    def is_held(self) -> Callable[[], bool]:
-        return self.queue.is_held
+        self._strided = StridedCopies(self)
 
     @reentrant
     def run(self, step: Step) -> None:
@@ -95,10 +74,7 @@ class VulkanDevice(Device):
     @reentrant
     def exclusively(self, calls: Step) -> None:
         with self.queue.lock:
-            at_rest(self.queue, calls)
-
-    def has(self, feature: str) -> bool:
-        return feature in self.logical.features.names
+            self.queue.reserve(calls)
 
     @reentrant
     def allocate(self, nbytes: int, near_host: bool = False) -> Slot:
@@ -108,48 +84,49 @@ class VulkanDevice(Device):
 
     @reentrant
     def allocate_image(self, texels: Texels) -> VulkanImage:
-        from spvbuild.runtime.vulkan.images import VulkanImage
-
         logical = self.logical
         with logical.queue.lock:
             logical.destroy_discarded()
             image = VulkanImage(self, texels)
-        logical.queue.keep_up()
+        logical.queue.recorded()
         return image
 
     @reentrant
-    def write(self, memory: Slot, offset: int, array: NDArray[Any]) -> None:
+    def write(self, memory: Slot, offset: int, array: Array) -> None:
         if array.nbytes:
             self.logical.transfers.write(memory, offset, array)
 
     @reentrant
-    def read(self, memory: Slot, offset: int, out: NDArray[Any]) -> None:
+    def read(self, memory: Slot, offset: int, out: Array) -> None:
         if out.nbytes:
             self.logical.transfers.read(memory, offset, out)
 
     def copier(self, source: Slot, seen: View, target: Slot, written: View) -> Step:
         axes = max(seen.scattered_axes(), written.scattered_axes())
-        is_scattered = math.prod(seen.shape[:axes]) > MOST_RUNS
+        is_scattered = math.prod(seen.shape[:axes]) > MAX_COPY_RUNS
         if is_scattered and (step := self._strided.copier(source, seen, target, written)):
             return step
         runs = (copy_runs if is_scattered else _few_runs)(seen, written, axes)
-        return partial(self._queue, self.logical.transfers.copy, source, target, runs)
+        return partial(self._enqueue, self.logical.transfers.copy, source, target, runs)
 
     def copy_texels(self, image: VulkanImage, span: Span, into_image: bool) -> None:
-        self._queue(image.copy, span, into_image)
+        self._enqueue(image.copy, span, into_image)
 
     def clear(self, memory: Slot, nbytes: int) -> None:
         if nbytes:
-            self._queue(self.logical.transfers.clear, memory, nbytes)
+            self._enqueue(self.logical.transfers.clear, memory, nbytes)
 
     @reentrant
     def compile(self, shader: Shader) -> Pipeline:
-        with self.logical.queue.lock:
+        with self.queue.lock:
             self.logical.destroy_discarded()
         return VulkanPipeline(self, shader)
 
     def lacks(self, shader: Shader) -> list[str]:
         return unmet_requirements(shader, self)
+
+    def is_accurate(self, operation: str) -> bool:
+        return is_accurate(self, operation)
 
     def matrix_shape(self, a: str, b: str, accumulator: str) -> tuple[int, int, int]:
         return self.logical.features.matrix_shapes.get((a, b, accumulator), (0, 0, 0))
@@ -160,45 +137,37 @@ class VulkanDevice(Device):
 
     @reentrant
     def record(self, steps: Sequence[Step]) -> Step:
-        from spvbuild.runtime.vulkan.replay import Replay
-
-        return Replay(self.logical, self.physical, steps)
+        return Replay(self.logical, steps)
 
     @reentrant
     def measure(self, step: Step) -> Measurement:
-        from spvbuild.runtime.vulkan.timestamps import Timestamps
-
-        return Timestamps(self.logical, self.physical, step)
-
-    @cached_property
-    def _strided(self) -> StridedCopies:
-        from spvbuild.runtime.vulkan.strided import StridedCopies
-
-        return StridedCopies(self)
+        return Timestamps(self.logical, step)
 
     @reentrant
     def _wait(self) -> None:
         self.queue.wait()
 
-    def _queue(self, record: Callable[..., None], *arguments: Any) -> None:
-        queue = self.logical.queue
+    def _enqueue(self, record: Callable[..., None], *arguments: Any) -> None:
+        queue = self.queue
         with queue.lock:
             record(*arguments)
-        queue.keep_up()
+        queue.recorded()
 
-    def _open(self) -> Logical:
-        if os.getpid() != self._process:
-            raise DeviceError(_FORKED)
-        with self._opening:
-            if not self._opened:
-                # A finalizer may open the device meanwhile, and then its arrays must stay valid.
-                logical = Logical(self.physical, self._may_map_arrays)
-                logical = self._opened.setdefault(None, logical)
-                atexit.register(self._finish)
-                if hasattr(os, "register_at_fork"):  # Not on Windows.
-                    os.register_at_fork(after_in_child=lambda: logical.queue.refuse(_FORKED))
-            return self._opened[None]
 
-    def _finish(self) -> None:
-        with suppress(DeviceError):
-            self.logical.queue.prepare_for_exit()
+@cache
+def _skip_exit_handlers_in_children() -> None:
+    """Make a forked child's `exit` end it, with its status, once Python has shut down as usual.
+
+    The child shares the parent's connection to the GPU. NVIDIA's exit handlers close it, which
+    crashes the child and loses the parent's next launch.
+    """
+    libc = ctypes.CDLL(None) if os.name == "posix" else None
+    if libc and hasattr(libc, "on_exit"):  # Only glibc tells a handler the exit status.
+        on_exit, end, at_exit, flush = libc.on_exit, libc._exit, libc.__cxa_atexit, libc.fflush
+
+        def in_child() -> None:
+            # Handlers run latest first, so these come before all that the parent registered.
+            on_exit(end, None)
+            at_exit(flush, None, None)
+
+        os.register_at_fork(after_in_child=in_child)

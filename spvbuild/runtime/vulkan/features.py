@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from spvbuild.artifact.function import matrix_feature
 from spvbuild.artifact.manifest import Binary
 from spvbuild.runtime.vulkan.api import ffi, vk
-from spvbuild.runtime.vulkan.physical import Physical
+from spvbuild.runtime.vulkan.physical import PhysicalDevice
 
 
 class Group(NamedTuple):
@@ -142,21 +142,21 @@ _BY_EXTENSION_ALONE: dict[str, tuple[str, tuple[int, int] | None]] = {
     "SPV_AMD_gcn_shader": ("VK_AMD_gcn_shader", None),
     "SPV_AMD_shader_trinary_minmax": ("VK_AMD_shader_trinary_minmax", None),
 }
-_TOLD_BY_CAPABILITIES = (
+_COVERED_BY_CAPABILITIES = (
     *("_storage_buffer_storage_class", "_variable_pointers", "bit_storage", "_device_group"),
     *("_vulkan_memory_model", "_descriptor_indexing", "_integer_dot_product", "_shader_clock"),
     *("_atomic_float_add", "_atomic_float16_add", "_atomic_float_min_max", "_cooperative_matrix"),
 )
-"""How the names end of the other extensions that a module may have."""
+"""The endings of the names of the other extensions that a module may have."""
 _CHECKED_BY_EXTENSION = ["SubgroupBallotKHR", "SubgroupVoteKHR"]
 _COMPONENTS = dict(enumerate(["f2", "f4", "f8", *(k + size for k in "iu" for size in "1248")]))
 _NEWEST_SPIRV = {(1, 1): (1, 3), (1, 2): (1, 5), (1, 3): (1, 6)}
 
 
 class Features:
-    """What to enable on a device, and what a module may then use."""
+    """The features to enable on a device, and the capabilities that a module may then use."""
 
-    def __init__(self, physical: Physical) -> None:
+    def __init__(self, physical: PhysicalDevice) -> None:
         self._physical = physical
         groups = [g for g in _GROUPS if physical.has(g.extension, g.core_since)]
         self._structures = [getattr(vk, f"VkPhysicalDevice{g.structure}")() for g in groups]
@@ -166,7 +166,7 @@ class Features:
         physical.fill_features(self.chain)
 
         self.names: set[str] = set()
-        """Of the features, float controls and cooperative matrices that it has."""
+        """The features, float controls and cooperative matrices that the device has."""
         self.capabilities = {*_ALWAYS, *_CHECKED_BY_EXTENSION, *self._from_properties()}
         self._keep_only(self.chain.features, _BASIC)
         for structure, group in zip(self._structures, groups, strict=True):
@@ -185,8 +185,8 @@ class Features:
             if physical.has(name, None) and not physical.has(None, core)
         ]
 
-    def lacking(self, binary: Binary) -> list[str]:
-        """What the module needs and the device does not have, by its name in Vulkan."""
+    def missing_for(self, binary: Binary) -> list[str]:
+        """Return the Vulkan names of what a module needs and the device does not have."""
         missing = []
         if binary.version > _NEWEST_SPIRV[self._physical.version]:
             missing.append("SPIR-V {}.{}".format(*binary.version))
@@ -199,7 +199,7 @@ class Features:
             needed = _BY_EXTENSION_ALONE.get(extension)
             if needed and not self._physical.has(*needed):
                 missing.append(needed[0])
-            elif not needed and not extension.endswith(_TOLD_BY_CAPABILITIES):
+            elif not needed and not extension.endswith(_COVERED_BY_CAPABILITIES):
                 missing.append(extension)
         return missing
 

@@ -4,23 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.device.interface import Span
+from spvbuild.runtime.device.interface import Shader, Span
 from spvbuild.runtime.device.texels import PACKED, Texels, parts_of
-from spvbuild.runtime.device.unbroken import once
+from spvbuild.runtime.vulkan.allocator import TRANSFERS, Slot
 from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import READS, STAGES, WRITES
-from spvbuild.runtime.vulkan.logical import Owned
-from spvbuild.runtime.vulkan.memory import TRANSFERS, Slot
-
-if TYPE_CHECKING:
-    from spvbuild.runtime.arrays.images import Sampler
-    from spvbuild.runtime.vulkan.device import VulkanDevice
-    from spvbuild.runtime.vulkan.pipeline import VulkanPipeline
+from spvbuild.runtime.vulkan.logical import Handles, VulkanDeviceBase
 
 _NUMBERS = {"f": "SFLOAT", "": "UNORM", "_snorm": "SNORM", "i": "SINT", "ui": "UINT"}
 _PACKED = ("B10G11R11_UFLOAT_PACK32", "A2B10G10R10_UNORM_PACK32", "A2B10G10R10_UINT_PACK32")
@@ -35,21 +29,20 @@ _TRANSFERS = lib.VK_FORMAT_FEATURE_TRANSFER_SRC_BIT | lib.VK_FORMAT_FEATURE_TRAN
 
 
 class VulkanImage:
-    """`slot` is its memory, through which the queue tracks it."""
+    """An image or a texel buffer. `slot` is its memory, through which the queue tracks it."""
 
     slot: Slot
     view: Any
 
-    def __init__(self, device: VulkanDevice, texels: Texels) -> None:
+    def __init__(self, device: VulkanDeviceBase, texels: Texels) -> None:
         self._device, self._logical, self._texels = device, device.logical, texels
         self._format, texel_bytes = _vulkan_format(texels.format)
         self.nbytes = math.prod(texels.lengths) * texel_bytes
-        self._owned = Owned()
-        self.release = self._logical.discarder(self._owned)
+        self._owned = Handles()
         self._image = None
         properties = vk.vkGetPhysicalDeviceFormatProperties(device.physical.handle, self._format)
         try:
-            with vulkan_errors(f"{device.name} has no room for an image of {texels.lengths}"):
+            with vulkan_errors(f"{device.name} has no memory for an image of {texels.lengths}"):
                 if texels.shape == "buffer":
                     self._make_texel_buffer(properties.bufferFeatures)
                 else:
@@ -58,7 +51,14 @@ class VulkanImage:
             self.release()
             raise
 
+    def release(self) -> None:
+        """Free the image. Queued work may still use it."""
+        self._logical.discard(self._owned)
+        if hasattr(self, "slot"):
+            self.slot.release()
+
     def require(self, use: str, asker: str) -> None:
+        """Raise an error unless the format can be sampled, stored, filtered or copied, by `use`."""
         if not self._uses[use]:
             raise DeviceError(
                 f"{asker} needs {self._texels.format} texels that can be {use},"
@@ -66,6 +66,7 @@ class VulkanImage:
             )
 
     def copy(self, span: Span, into_image: bool) -> None:
+        """Record a copy of all the texels from or to a buffer. Hold the queue's lock."""
         memory, offset, _ = span
         if self._image is None:
             ends = [(memory, offset), (self.slot, 0)]
@@ -133,9 +134,11 @@ class VulkanImage:
         kind |= {"imageType": axes - 1, "mipLevels": 1, "samples": 1}
         info = structure("ImageCreateInfo", extent=self._extent, arrayLayers=self._layers, **kind)
         self._image = image = self._create("Image", info)
-        needs = vk.vkGetImageMemoryRequirements(self._logical.handle, image)
-        size = needs.size + -needs.size % needs.alignment  # Which aligns every slot of that size.
-        self._take_slot(size, 0, needs.memoryTypeBits)
+        required = vk.vkGetImageMemoryRequirements(self._logical.handle, image)
+        size = (
+            required.size + -required.size % required.alignment
+        )  # Which aligns every slot of that size.
+        self._take_slot(size, 0, required.memoryTypeBits)
         vk.vkBindImageMemory(self._logical.handle, image, self.slot.block.memory, self.slot.offset)
         whole = (_COLOR, 0, 1, 0, self._layers)
         type = getattr(vk, f"VK_IMAGE_VIEW_TYPE_{shape.upper().replace(' ', '_')}")
@@ -165,10 +168,10 @@ class VulkanImage:
         lib.vkCmdPipelineBarrier(commands, STAGES, STAGES, 0, *barriers)
 
     def _require_limit(self, limit: str, needed: int) -> None:
-        if needed > (most := getattr(self._device.physical.limits, limit)):
+        if needed > (maximum := getattr(self._device.physical.limits, limit)):
             raise DeviceError(
                 f"an image of {self._texels.lengths} cannot be made on {self._device.name}:"
-                f" it needs {limit} of {needed}, not {most}"
+                f" it needs {limit} of {needed}, not {maximum}"
             )
 
     def _require_kind(self, type: int, kind: dict[str, int]) -> None:
@@ -191,19 +194,20 @@ class VulkanImage:
                 self._logical.local, usage, image_types
             )
         self.slot = pools[usage, image_types].take(nbytes)
-        self.release = once(self.release, self.slot.release)
 
     def _create(self, kind: str, info: Any) -> Any:
         made = getattr(vk, f"vkCreate{kind}")(self._logical.handle, info, None)
         return self._owned.add(kind, made)
 
 
-def describe(pipeline: VulkanPipeline, spans: Sequence[Any], at: int, write: Any) -> Any:
-    """Fill in one resource's `VkWriteDescriptorSet`. Gives what it points to, to be kept alive."""
-    resource, (image, sampler) = pipeline.resources[at], spans[at]
-    pairs = list(zip(pipeline.resources, spans, strict=True))
+def describe(
+    device: VulkanDeviceBase, shader: Shader, spans: Sequence[Any], at: int, write: Any
+) -> Any:
+    """Fill in one resource's `VkWriteDescriptorSet`, and return what must be kept alive for it."""
+    resource, (image, sampler) = shader.entry.resources[at], spans[at]
+    pairs = list(zip(shader.entry.resources, spans, strict=True))
     if image:
-        asker = f"{pipeline.name}: {'/'.join(resource.names) or f'binding {resource.binding}'}"
+        asker = f"{shader.name}: {'/'.join(resource.names) or f'binding {resource.binding}'}"
         image.require("stored" if resource.kind == "storage image" else "sampled", asker)
         others = [span[1] for r, span in pairs if (r.set, r.binding) in resource.samplers]
         if any(each and each.filter == "linear" for each in [sampler, *others]):
@@ -214,14 +218,14 @@ def describe(pipeline: VulkanPipeline, spans: Sequence[Any], at: int, write: Any
     place = (resource.set, resource.binding)
     sampled = [resource] if image else [r for r, _ in pairs if place in r.samplers]
     reads_integers = any(r.image[1] != "f" for r in sampled)
-    made = _sampler(pipeline.device, sampler, reads_integers) if sampler else ffi.NULL
+    made = _sampler(device, sampler, reads_integers) if sampler else ffi.NULL
     info = ffi.new("VkDescriptorImageInfo *", (made, image.view if image else ffi.NULL, _GENERAL))
     write.pImageInfo = info
     return info
 
 
-def _sampler(device: VulkanDevice, sampler: Sampler, reads_integers: bool) -> Any:
-    """There are few, so each is kept."""
+def _sampler(device: VulkanDeviceBase, sampler: Any, reads_integers: bool) -> Any:
+    """Return the `VkSampler` for a `spvbuild.Sampler`. There are few, so each is kept."""
     logical, key = device.logical, (sampler, reads_integers)
     if key not in logical.samplers:
         filter = vk.VK_FILTER_LINEAR if sampler.filter == "linear" else vk.VK_FILTER_NEAREST
@@ -235,13 +239,13 @@ def _sampler(device: VulkanDevice, sampler: Sampler, reads_integers: bool) -> An
             addressModeW=address,
             borderColor=getattr(vk, zero),
         )
-        with vulkan_errors(f"{device.name} has no room for a sampler"):
+        with vulkan_errors(f"{device.name} has no memory for a sampler"):
             logical.samplers[key] = vk.vkCreateSampler(logical.handle, info, None)
     return logical.samplers[key]
 
 
 def _vulkan_format(format: str) -> tuple[int, int]:
-    """With the bytes in a texel."""
+    """Return the `VkFormat`, and the bytes in a texel."""
     if format in PACKED:
         return getattr(vk, f"VK_FORMAT_{_PACKED[PACKED.index(format)]}"), 4
     channels, bits, suffix = parts_of(format)

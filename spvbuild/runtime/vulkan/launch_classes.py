@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from spvbuild.artifact.layout import Layout, Repeat, Scalar, Struct, extent
 from spvbuild.runtime.device.interface import Groups, Shader
 from spvbuild.runtime.device.lru import remember
+from spvbuild.runtime.vulkan.allocator import HEAD_BYTES
 from spvbuild.runtime.vulkan.costs import UNKNOWN, Cost
-from spvbuild.runtime.vulkan.memory import HEAD_BYTES
 
 Sizes = tuple[int, ...]
 """The bit length of each resource's size in bytes."""
@@ -24,13 +24,13 @@ _FAR = 16
 """A distance between magnitudes at which one class tells nothing about another."""
 _GROWTH = 4.0
 """The assumed growth in time for each doubling, or halving, of any one magnitude."""
-_MAX_RECENT = 16
+_MAX_CACHED = 16
 LaunchClass = tuple[int, int, Cost]
 """(mask, bits, cost). The class has the launches whose `scalars & mask == bits`."""
 
 
 class LaunchClasses:
-    """The classes of one pipeline."""
+    """The launch classes of one pipeline."""
 
     def __init__(self, shader: Shader) -> None:
         self._name = shader.name
@@ -47,11 +47,12 @@ class LaunchClasses:
                 self._fields.update(_fields_in(resource.views[0], end))
                 end += nbytes
         self._costs: dict[tuple[int, ...], Cost] = {}
-        self._recent: dict[tuple[Sizes, Groups], tuple[LaunchClass, ...]] = {}
+        self._cache: dict[tuple[Sizes, Groups], tuple[LaunchClass, ...]] = {}
         self._latest: tuple[Sequence[int], Cost] | None = None
 
     def find(self, sizes: Sizes, groups: Groups, scalars: int) -> LaunchClass:
-        for found in (recent := self._recent.get((sizes, groups), ())):
+        """Return the class of a launch."""
+        for found in (cached := self._cache.get((sizes, groups), ())):
             if scalars & found[0] == found[1]:
                 return found
         mask, magnitudes = 0, [*sizes, *map(int.bit_length, groups)]
@@ -60,7 +61,7 @@ class LaunchClasses:
             mask |= leading << 8 * offset
             magnitudes.append(magnitude)
         found = mask, scalars & mask, self._cost(tuple(magnitudes))
-        remember(self._recent, (sizes, groups), (found, *recent[: _MAX_RECENT - 1]))
+        remember(self._cache, (sizes, groups), (found, *cached[: _MAX_CACHED - 1]))
         return found
 
     def _cost(self, magnitudes: tuple[int, ...]) -> Cost:

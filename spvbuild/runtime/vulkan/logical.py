@@ -1,16 +1,18 @@
-"""A logical device, with all that is made once for it."""
+"""A logical device, with all that is made once for it, and its opening on first use."""
 
 from __future__ import annotations
 
+import atexit
+import os
+import threading
 from collections import deque
-from functools import partial
-from operator import attrgetter
+from functools import cached_property
 from typing import Any
 
-from spvbuild.runtime.device.unbroken import Unbroken
-from spvbuild.runtime.vulkan.api import ffi, lib, vk, vulkan_errors
-from spvbuild.runtime.vulkan.features import Features
-from spvbuild.runtime.vulkan.memory import (
+from spvbuild.errors import DeviceError
+from spvbuild.runtime.device.finalizers import clean_up_after, run_cleanups
+from spvbuild.runtime.device.interface import Device
+from spvbuild.runtime.vulkan.allocator import (
     ANY,
     CACHED,
     COHERENT,
@@ -20,25 +22,34 @@ from spvbuild.runtime.vulkan.memory import (
     Heap,
     Pool,
 )
-from spvbuild.runtime.vulkan.physical import Physical
+from spvbuild.runtime.vulkan.api import ffi, lib, vk, vulkan_errors
+from spvbuild.runtime.vulkan.features import Features
+from spvbuild.runtime.vulkan.physical import PhysicalDevice
 from spvbuild.runtime.vulkan.queue import Queue
 from spvbuild.runtime.vulkan.transfers import Transfers
 
 _SHARED_WITH_HOST = LOCAL | VISIBLE | COHERENT | CACHED
 """Arrays are mapped only where the host reads them at full speed."""
+_FORKED = (
+    "Vulkan does not survive a fork, and this process's parent had started it;"
+    ' use multiprocessing.get_context("spawn")'
+)
 
 
-class Owned(list[tuple[str, Any]]):
-    """Vulkan objects that go together, each with its kind, such as `ImageView`."""
+class Handles(list[tuple[str, Any]]):
+    """Vulkan objects that are destroyed together, each with its kind, such as `ImageView`."""
 
     def add(self, kind: str, handle: Any) -> Any:
+        """Add a handle, and return it."""
         self.append((kind, handle))
         return handle
 
 
-class Logical:
-    def __init__(self, physical: Physical, may_map_arrays: bool) -> None:
-        self.features = Features(physical)
+class LogicalDevice:
+    """A `VkDevice` with its queue, its memory pools and its samplers."""
+
+    def __init__(self, physical: PhysicalDevice, may_map_arrays: bool) -> None:
+        self.physical, self.features = physical, Features(physical)
         family = physical.queue_family
         assert family is not None
         queue_info = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, pQueuePriorities=[1.0])
@@ -59,32 +70,62 @@ class Logical:
         self.transfers = Transfers(self.queue, self.new_pool([VISIBLE | CACHED, VISIBLE]))
         self.image_pools: dict[tuple[int, int], Pool] = {}
         self.samplers: dict[Any, Any] = {}
-        self._discarded: deque[tuple[int, Owned]] = deque()
-        """Each with the last batch that may use it."""
-        self._needed: dict[int, Any] = {}
+        self._discarded: deque[tuple[int, Handles, object]] = deque()
+        """The arguments of each `discard`, after the last batch that may use them."""
 
     def new_pool(self, preferences: list[int], *purpose: int) -> Pool:
+        """Return a new pool. `purpose` is the `usage` and `image_types` of its `Heap`."""
         return Pool(Heap(self.allocations, preferences, *purpose), self.queue, self.pools)
 
-    def discarder(self, owned: Owned, needed: Any = None) -> Unbroken:
-        """Gives the call after which they are destroyed, once no queued work can use them.
+    def discard(self, handles: Handles, needed: object = None) -> None:
+        """Destroy objects once no queued work can use them, and keep `needed` alive until then."""
+        self._discarded.append((self.queue.open_batch, handles, needed))
 
-        What is `needed` by them is held here until then, out of the garbage collector's reach.
-        """
-        self._needed[id(owned)] = needed
-        batch_by_then = map(attrgetter("open_batch"), [self.queue])
-        return partial(self._discarded.extend, zip(batch_by_then, [owned], strict=True))
+    def discard_after(self, owner: object, handles: Handles, needed: object = None) -> None:
+        """Discard objects when their owner is gone."""
+        clean_up_after(owner, lambda: self.discard(handles, needed))
 
     def destroy_discarded(self) -> None:
-        """With the lock, before making more objects of any kind."""
-        if self.queue.depth:
+        """Destroy what the device is done with, before making more objects. Hold the lock."""
+        run_cleanups()
+        if self.queue.encoder.depth:
             return
         while self._discarded and self._discarded[0][0] <= self.queue.finished:
-            _, owned = self._discarded.popleft()
-            for kind, handle in reversed(owned):
+            for kind, handle in reversed(self._discarded.popleft()[1]):
                 getattr(lib, f"vkDestroy{kind}")(self.handle, handle, ffi.NULL)
-            del self._needed[id(owned)]
 
     def _trim(self) -> None:
         for pool in self.pools:
             pool.trim(self.queue.finished)
+
+
+class VulkanDeviceBase(Device):
+    """The part of a Vulkan device that its pipelines and images use."""
+
+    def __init__(self, physical: PhysicalDevice, may_map_arrays: bool) -> None:
+        self.physical, self._may_map_arrays = physical, may_map_arrays
+        self._opened: list[LogicalDevice] = []
+        self._opening, self._process = threading.RLock(), os.getpid()
+
+    @cached_property
+    def logical(self) -> LogicalDevice:
+        """The logical device. It is opened on first use, so that listing devices wakes none."""
+        if os.getpid() != self._process:
+            raise DeviceError(_FORKED)
+        with self._opening:
+            if not self._opened:
+                # A finalizer may open the device meanwhile, and then its arrays must stay valid.
+                self._opened.append(LogicalDevice(self.physical, self._may_map_arrays))
+                queue = self._opened[0].queue
+                atexit.register(queue.prepare_for_exit)
+                if hasattr(os, "register_at_fork"):  # Not on Windows.
+                    os.register_at_fork(after_in_child=lambda: queue.close(_FORKED))
+            return self._opened[0]
+
+    @cached_property
+    def queue(self) -> Queue:
+        """The logical device's queue."""
+        return self.logical.queue
+
+    def has(self, feature: str) -> bool:
+        return feature in self.logical.features.names

@@ -47,7 +47,7 @@ class _Matrix(NamedTuple):
 
 
 def product_name(shape: tuple[int, ...], dtypes: tuple[str, ...], saturates: bool) -> str:
-    """For M, N and K, and the dtypes of a, b, the accumulator and the result."""
+    """Name a product by M, N and K, and the dtypes of a, b, the accumulator and the result."""
     (m, n, k), (a, b, c, result) = shape, dtypes
     name = product_feature(m, n, k, a, b, c)
     if result != c:
@@ -56,7 +56,7 @@ def product_name(shape: tuple[int, ...], dtypes: tuple[str, ...], saturates: boo
 
 
 def matrices_in(spirv: bytes, constants: Mapping[int, bytes]) -> list[str]:
-    """By the names that `Device.has` takes: the types first, and then the products."""
+    """Return a module's matrix types and then its products, as `Device.has` names them."""
     declared, types, products = _Declarations(constants), {}, []
     in_functions = False
     for opcode, words in instructions(spirv):
@@ -119,7 +119,7 @@ class _Declarations:
         self._values[words[2]] = value & (1 << width) - 1
 
     def _evaluate(self, opcode: int, operands: Words) -> int:
-        """What is undefined, or is worked out from whole vectors, is 0: no device has that size."""
+        """What is undefined, or is computed from whole vectors, is 0: no device has that size."""
         try:
             if opcode == _OP_EXTRACT:
                 id = operands[0]

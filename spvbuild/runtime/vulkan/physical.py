@@ -11,7 +11,9 @@ _PORTABILITY = "VK_KHR_portability_enumeration"
 _KINDS = ("other", "integrated", "discrete", "virtual", "cpu")
 
 
-class Physical:
+class PhysicalDevice:
+    """The properties, limits and extensions of one `VkPhysicalDevice`."""
+
     def __init__(self, instance: Any, handle: Any) -> None:
         self._instance, self.handle = instance, handle
         self._properties = ffi.new("VkPhysicalDeviceProperties *")
@@ -30,20 +32,22 @@ class Physical:
         self.timestamp_bits: int = 0 if family is None else families[family].timestampValidBits
 
     def has(self, extension: str | None, core_since: tuple[int, int] | None) -> bool:
+        """Return whether the device has an extension, or a Vulkan version that includes it."""
         return extension in self.extensions or bool(core_since and self.version >= core_since)
 
     def properties(self, structure: str) -> Any:
-        """One of the structures that extend `VkPhysicalDeviceProperties2`."""
+        """Query one of the structures that extend `VkPhysicalDeviceProperties2`."""
         wanted = getattr(vk, structure)()
         chain = vk.VkPhysicalDeviceProperties2(pNext=ffi.addressof(wanted))
         lib.vkGetPhysicalDeviceProperties2(self.handle, ffi.addressof(chain))
         return wanted
 
     def fill_features(self, chain: Any) -> None:
+        """Fill in a chain of feature structures with what the device supports."""
         lib.vkGetPhysicalDeviceFeatures2(self.handle, ffi.addressof(chain))
 
     def memory_types(self) -> list[tuple[int, int, int]]:
-        """Each (index, flags, bytes in its heap), except those that need a feature or a use."""
+        """Return each (index, flags, bytes in its heap), except types for special uses."""
         found = vk.vkGetPhysicalDeviceMemoryProperties(self.handle)
         types = [found.memoryTypes[index] for index in range(found.memoryTypeCount)]
         return [
@@ -53,13 +57,14 @@ class Physical:
         ]
 
     def largest_buffer(self) -> int:
+        """Return the size of the largest buffer that can be allocated."""
         sizes = [self.properties("VkPhysicalDeviceMaintenance3Properties").maxMemoryAllocationSize]
         if self.has("VK_KHR_maintenance4", (1, 3)):
             sizes.append(self.properties("VkPhysicalDeviceMaintenance4Properties").maxBufferSize)
         return int(min(sizes))
 
     def matrix_products(self) -> list[Any]:
-        """Each `VkCooperativeMatrixPropertiesKHR`."""
+        """Return each `VkCooperativeMatrixPropertiesKHR`."""
         name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
         ask = ffi.cast(f"PFN_{name}", lib.vkGetInstanceProcAddr(self._instance, name.encode()))
         count = ffi.new("uint32_t *")
@@ -70,6 +75,7 @@ class Physical:
         return list(self._products)
 
     def driver(self) -> str:
+        """Return the driver's name and version."""
         version = "Vulkan {}.{}".format(*version_of(self._properties.apiVersion))
         if not self.has("VK_KHR_driver_properties", (1, 2)):
             return f"{self.name}; {version}"  # Most devices' names start as their drivers' do.
@@ -77,8 +83,8 @@ class Physical:
         return f"{_text(driver.driverName)} {_text(driver.driverInfo)}; {version}"
 
 
-def physical_devices() -> list[Physical]:
-    """Those with Vulkan 1.1 and a compute queue."""
+def physical_devices() -> list[PhysicalDevice]:
+    """Return the devices that have Vulkan 1.1 and a compute queue."""
     with vulkan_errors("Vulkan cannot start"):
         try:
             # To ask first whether the loader has the extension would open every driver once more.
@@ -89,7 +95,7 @@ def physical_devices() -> list[Physical]:
             handles = vk.vkEnumeratePhysicalDevices(instance)
         except (vk.VkErrorIncompatibleDriver, vk.VkErrorInitializationFailed):
             return []  # How the loader says that it has no driver, or no driver has a device.
-        found = [Physical(instance, handle) for handle in handles]
+        found = [PhysicalDevice(instance, handle) for handle in handles]
     return [p for p in found if p.version >= (1, 1) and p.queue_family is not None]
 
 

@@ -1,4 +1,4 @@
-"""Finds out whether a device fuses `fma`, which Vulkan neither promises nor reports."""
+"""Finds the float operations that are more accurate on a device than Vulkan promises."""
 
 from __future__ import annotations
 
@@ -14,13 +14,28 @@ from spvbuild.digests import key_of
 from spvbuild.runtime.device.interface import Allocation, Device, Shader, Span
 
 MODULE = pkgutil.get_data(__name__, "probe.spv") or b""
-"""Made from probe.spvasm, as the runtime has no compiler."""
+"""The module made from probe.spvasm, as the runtime has no compiler."""
 _CASES = 16
+_ROUNDED = {"f32 division", "f32 sqrt", "f64 division", "f64 sqrt"}
+_ACCURATE = {
+    "llvmpipe": _ROUNDED,
+    "SwiftShader": _ROUNDED,
+    "NVIDIA": {"f32 fma", "f64 fma", "f64 division", "f64 sqrt"},
+}
+"""By the start of `Device.driver`. Each was measured, NVIDIA's on an H100. Others are probed."""
+
+
+def is_accurate(device: Device, operation: str) -> bool:
+    """Answer `Device.is_accurate` for a Vulkan device."""
+    for name, known in _ACCURATE.items():
+        if device.driver.startswith(name):
+            return operation in known
+    return operation == "f32 fma" and fuses_fma(device)
 
 
 @lru_cache(maxsize=16)
 def fuses_fma(device: Device) -> bool:
-    """For `f32`. The user's cache keeps the answer for each device and driver."""
+    """Return whether `fma` is fused for `f32`. The user's cache keeps the answer."""
     key = key_of("fma", device.name, device.driver, MODULE)
     if (answer := Cache().read(key)) is None:
         Cache().write(key, answer := bytes([_recovers_rounding_errors(device)]))
@@ -39,6 +54,6 @@ def _recovers_rounding_errors(device: Device) -> bool:
     held = Allocation(device, device.allocate(cases.nbytes))
     device.write(held.memory, 0, cases)
     binding = device.compile(shader).bind([Span(held.memory, 0, cases.nbytes)])
-    binding.dispatch(b"", (1, 1, 1))
+    device.run(lambda: binding.dispatch(b"", (1, 1, 1)))
     device.read(held.memory, 0, cases)
     return np.array_equal(cases[:, 3], expected)

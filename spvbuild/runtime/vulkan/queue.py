@@ -1,43 +1,107 @@
-"""Records commands in numbered batches, with the barriers that they need, and submits them."""
+"""Groups commands into numbered batches, submits them, and waits for them.
+
+A batch is open, closed, submitted and then finished, in the order of its number. Each change of
+state is one assignment, and driver calls that must not be repeated are `CallOnce`. So after a
+Ctrl-C the next call goes on from where this one stopped.
+
+Python also runs finalizers and signal handlers in the middle of any code, and they may use the
+device. `reentrant` notices that, and `Queue.interrupt` runs such a call to its end at once.
+"""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable
-from functools import partial
-from time import perf_counter
-from typing import TYPE_CHECKING, Any, NoReturn
+from contextlib import suppress
+from functools import partial, wraps
+from time import perf_counter, sleep
+from typing import Any, NoReturn, TypeVar, cast
 
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.device.unbroken import Unbroken, until_failure
+from spvbuild.runtime.device.streams import Stream, current_stream
 from spvbuild.runtime.vulkan.api import failure, lib, vk, vulkan_errors
-from spvbuild.runtime.vulkan.batch import EMPTY, Batch
-from spvbuild.runtime.vulkan.costs import BUDGET, Cost, learn
-from spvbuild.runtime.vulkan.memory import Slot
+from spvbuild.runtime.vulkan.batch import Batch, CallOnce, Encoder, Tracked
+from spvbuild.runtime.vulkan.costs import BUDGET, Cost, update_estimates
 
-if TYPE_CHECKING:
-    from spvbuild.runtime.vulkan.binding import VulkanBinding
-    from spvbuild.runtime.vulkan.replay import Segment
-    from spvbuild.runtime.vulkan.tails import Tails
-
-COMMANDS_IN_A_BATCH = 256
-MAX_COMMANDS_IN_FLIGHT = 4 * COMMANDS_IN_A_BATCH
+MAX_BATCH_COMMANDS = 256
+MAX_COMMANDS_IN_FLIGHT = 4 * MAX_BATCH_COMMANDS
 MAX_BATCHES_IN_FLIGHT = 64
-PATIENCE = 0.001
-"""The seconds for which launches may be held back, to be sent together."""
+FLUSH_DELAY = 0.001
+"""The seconds for which launches may be held back, to be submitted together."""
 _FEW_COMMANDS = 16
 _FEW_BATCHES = 4
 _WAIT_SLICE_NS = 50_000_000  # Python sees Ctrl-C only between calls.
-_NOT_WORTH_TIMING = 250e-6
-"""A batch that is estimated and found to take fewer seconds shows little but latency."""
-_FOREVER_NS = (1 << 64) - 1
+_MIN_TIMED_SECONDS = 250e-6
+"""A batch that is estimated and found to take less shows little but latency."""
 _OUT_OF_MEMORY = (vk.VK_ERROR_OUT_OF_DEVICE_MEMORY, vk.VK_ERROR_OUT_OF_HOST_MEMORY)
-_HOLD_BACK = partial(int, vk.VK_ERROR_OUT_OF_DEVICE_MEMORY)
-"""Takes the place of a batch's submission while an earlier batch is unsent."""
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-class _Refusal:
-    """Takes the place of the lock of a queue that must not be used, so launches need no test."""
+def reentrant(method: _Method) -> _Method:
+    """Mark a method as an entry to the `queue` of its object, which a finalizer may call too."""
+
+    @wraps(method)
+    def enter(self: Any, *args: Any, **kwargs: Any) -> Any:
+        queue, stream = self.queue, current_stream()
+        if not stream.is_in_device:
+            if not queue.flush_thread.is_running:
+                queue.flush_thread.start()
+            try:
+                stream.is_in_device = True
+                return method(self, *args, **kwargs)
+            finally:
+                stream.is_in_device = False
+        if queue.reserved_for is not stream:
+            return queue.interrupt(partial(method, self, *args, **kwargs))
+        try:
+            queue.reserved_for = None
+            return method(self, *args, **kwargs)
+        finally:
+            queue.reserved_for = stream
+
+    return cast(_Method, enter)
+
+
+class FlushThread:
+    """Submits launches that were held back, if their own thread goes on to other things."""
+
+    def __init__(self, queue: Queue) -> None:
+        self.queue, self.is_running, self._is_stopped = queue, False, False
+        self._asleep, self._working = threading.Lock(), threading.Lock()
+
+    def start(self) -> None:
+        """Start the thread. A finalizer may run on it before this returns, so hold no lock."""
+        if not self._is_stopped:
+            try:
+                threading.Thread(target=self._run, name="spvbuild flush", daemon=True).start()
+                self.is_running = True  # If a Ctrl-C gets here first, a second thread is harmless.
+            except RuntimeError:  # The process is ending, or may have no more threads.
+                self._is_stopped = True
+
+    def wake(self) -> bool:
+        """Return whether the open batch will be submitted soon. Hold the queue's lock."""
+        if self._asleep.locked():
+            self._asleep.release()
+        return self.is_running and not self._is_stopped
+
+    def stop(self) -> None:
+        """Wait until the thread has left the driver for good."""
+        with self._working:
+            self._is_stopped = True
+
+    def _run(self) -> None:
+        current_stream().is_in_device = True  # For finalizers that run on this thread.
+        while self._asleep.acquire():
+            number = self.queue.open_batch
+            sleep(FLUSH_DELAY)  # A thread that launches on, or waits, submits it by then.
+            with self._working, suppress(DeviceError):  # The queue tells its next user.
+                if self._is_stopped:
+                    return
+                self.queue.flush(number)
+
+
+class _ClosedLock:
+    """Takes the place of the lock of a closed queue, so that launches need no test for that."""
 
     def __init__(self, reason: str) -> None:
         self._reason = reason
@@ -50,204 +114,236 @@ class _Refusal:
 
 
 class Queue:
-    """One batch is always open, and ends with a barrier against everything.
+    """A device's compute queue. One batch is always open, and each ends with a full barrier.
 
-    Hold `lock` to record. Let go of it before `launched`, `keep_up` and `wait`, which may block.
-    A thread that holds `lock` and calls the device again must do so through `reentry.py`.
+    Hold `lock` to record or submit. Release it before `launched`, `recorded` and `wait`, which may
+    block.
     """
-
-    commands: Any
-    barrier: Callable[[], None]
-    count: int
-    """The commands in the open batch. Add to it before recording one, in case of a Ctrl-C."""
-    look_at: float
-    """The count from which a launch must call `launched`."""
-    bound: object
-    """The binding of the last command, if that was a launch."""
-    binding: VulkanBinding | None
-    push: bytes
-    """These two are the latest launch's, which may be only half recorded."""
-    costs: list[Cost]
-    """One for each command in the open batch that takes noticeable time."""
-    load: float
-    """The estimated seconds of the open batch."""
-    batch: Batch
-    """The open one."""
 
     def __init__(self, device: Any, family: int, name: str, make_room: Callable[[], None]) -> None:
         """`make_room` gives idle memory back to the device."""
-        self.__dict__ = {}  # Once `vars` is used, CPython reads its own kind of dict more slowly.
+        self._device, self._family, self._name, self._make_room = device, family, name, make_room
         self.lock: Any = threading.RLock()
-        self.is_held: Callable[[], bool] = self.lock._is_owned  # type: ignore[attr-defined]
-        """Whether the calling thread holds the lock."""
-        self.is_at_rest = False
-        """Whether the lock is held only to keep other threads out, between two commands."""
-        self.depth = 0
-        """How many of the calls that hold the lock are interrupted."""
-        self._device, self._family, self._name = device, family, name
-        self._sent: dict[int, Batch] = {}
-        self._make_room = make_room
-        self._unsent: list[Batch] = []
-        """The latest of `_sent`, while the driver has no memory to take it."""
-        self._waited_for, self._sent_at, self._commands_sent = 0, 0.0, 0
+        self.reserved_for: Stream | None = None
+        """The stream that holds the lock between two commands, only to keep other threads out."""
+        self.flush_thread = FlushThread(self)
+        self._batches: dict[int, Batch] = {}
+        """The unfinished batches, by number."""
+        self._spare: list[Batch] = []
+        self._round_trip: list[CallOnce] = []
+        """The calls of the latest `_run_in_place`."""
+        self.finished = self._submitted = self._waited_for = 0
+        """The numbers of the last batches that were done, submitted and waited for."""
+        self._commands_closed, self._closed_at, self._is_exiting = 0, 0.0, False
         self._unfinished_at = self._finished_at = 0.0
         """The device got through the finished batches between these two times."""
-        self.segment: Segment | None = None
-        """The part of a recording that takes the commands, in place of the open batch."""
-        self._spare: list[Batch] = []
-        self._tails: Tails | None = None
-        self._is_exiting = False
-        self.finished = 0
-        """Every batch up to this number is done."""
-        self.open_batch = 0
-        self.stretch = 0
-        """Counts barriers."""
-        if result := until_failure(self._opening()):
-            self._fail(result)
+        self.encoder = Encoder(self._begin(1), 1, 1)
+        """Where commands go. Submitting replaces it."""
 
-    def refuse(self, reason: str) -> None:
-        """Make every later use fail at once."""
-        self.lock = _Refusal(reason)
+    @property
+    def open_batch(self) -> int:
+        """The number of the open batch."""
+        return self.encoder.number
+
+    def close(self, reason: str) -> None:
+        """Make every later use raise a `DeviceError` at once."""
+        self.lock = _ClosedLock(reason)
 
     def charge(self, cost: Cost) -> None:
-        """Before `order`. Starts a new batch if the next command would take this one too long."""
-        if self.costs and self.load + cost.seconds > BUDGET:
-            self._submit_or_keep()
-        self.load += cost.seconds
-        self.costs.append(cost)
+        """Add the next command's cost, in a new batch if the open one would take too long."""
+        if self.encoder.costs and self.encoder.seconds + cost.seconds > BUDGET:
+            self._try_submit()
+        self.encoder.seconds += cost.seconds
+        self.encoder.costs.append(cost)
 
-    def order(self, reads: Iterable[Slot], writes: Iterable[Slot]) -> Any:
-        """Make the next command wait for those that it conflicts with. Gives where to record it."""
-        self.count += 1
-        self.bound = None
-        stretch, conflicts = self.stretch, False
-        for slot in reads:
-            conflicts = conflicts or slot.written_in >= stretch
-        for slot in writes:
-            conflicts = conflicts or slot.written_in >= stretch or slot.read_in >= stretch
-        if conflicts:
-            self.barrier()
-            stretch = self.stretch = stretch + 1
-        for slot in reads:
-            slot.read_in, slot.batch = stretch, self.open_batch
-        for slot in writes:
-            slot.written_in, slot.batch = stretch, self.open_batch
-        return self.commands
+    def order(self, reads: Iterable[Tracked], writes: Iterable[Tracked]) -> Any:
+        """Make the next command wait for those it conflicts with, and return its command buffer."""
+        return self.encoder.order(reads, writes)
 
     def launched(self) -> None:
-        """A batch's first launch goes at once if it may hurry, and otherwise soon."""
+        """Submit the open batch now if it is full or the device is idle, and otherwise soon."""
         with self.lock:
-            if self.count < self.look_at or self.depth:
+            encoder = self.encoder
+            if encoder.count < encoder.check_at or encoder.depth:
                 return
-            if self._sent:
-                self._poll()
-            is_full = self.count >= COMMANDS_IN_A_BATCH or self.load >= BUDGET
-            if is_full or self._may_hurry() or not self._send_soon():
-                self._submit_or_keep()
+            self._poll()
+            is_full = encoder.count >= MAX_BATCH_COMMANDS or encoder.seconds >= BUDGET
+            if is_full or self._is_idle() or not self._submit_soon():
+                self._try_submit()
             else:
-                self.look_at = COMMANDS_IN_A_BATCH
-        if len(self._sent) > _FEW_BATCHES or self._is_exiting:
+                encoder.check_at = MAX_BATCH_COMMANDS
+        if len(self._batches) > _FEW_BATCHES or self._is_exiting:
             self._limit_work_in_flight()
 
-    def keep_up(self) -> None:
-        """After any other command, so that the queue's memory stays flat."""
-        is_far_ahead = len(self._sent) > MAX_BATCHES_IN_FLIGHT
-        if self.count >= (self.look_at if is_far_ahead else max(self.look_at, COMMANDS_IN_A_BATCH)):
+    def recorded(self) -> None:
+        """Follow a command that is not a launch, so that the queue's memory stays bounded."""
+        if self.encoder.count >= MAX_BATCH_COMMANDS or len(self._batches) > MAX_BATCHES_IN_FLIGHT:
             self.launched()
 
-    def flush(self, tail: int) -> None:
-        """Submits that batch if it is still open, once the device has little else to do."""
+    def flush(self, number: int) -> None:
+        """Submit a batch if it is still open, once the device has little else to do."""
         with self.lock:
-            if self.open_batch != tail:
+            if self.open_batch != number:
                 return
-            last = tail - max(_FEW_BATCHES, 1 + len(self._unsent))
-        self.finish(last)
+            last = min(number - _FEW_BATCHES, self._submitted)
+        self._finish(last)
         with self.lock:
-            if self.open_batch == tail:
+            if self.open_batch == number:
                 self.submit()
 
     def submit(self) -> None:
-        """With the lock."""
-        if self.depth:
-            self._run_in_place()
-            return
-        if not self.count:
-            if self._unsent:
-                self._send_again()
-            return
-        batch, opening = self.batch, self._opening()
-        batch.count, batch.load, batch.commands_before = self.count, self.load, self._commands_sent
-        self._commands_sent += self.count
-        batch.sent_at = self._sent_at = perf_counter()
-        note = partial(self._sent.__setitem__, self.open_batch, batch)
-        send = _HOLD_BACK if self._unsent else batch.send
-        number, closed = self.open_batch, list[Batch]()
-        steps = (*batch.closing, partial(closed.append, batch), send, note, *opening)
-        if result := until_failure(steps):
-            is_whole = closed and number not in self._sent  # A failed submission changes nothing.
-            if is_whole and result in _OUT_OF_MEMORY:
-                result = until_failure([partial(self._unsent.append, batch), note, *opening])
-            if not result:
-                self._send_again()
-                return
-            try:
-                self._fail(result)
-            finally:
-                until_failure(opening)  # For threads that were already waiting for the lock.
+        """Submit all recorded commands. Hold the lock."""
+        if result := self._try_submit():
+            self._raise_no_room(result)
 
     def wait(self, batch: int | None = None) -> None:
-        """Until that batch is done, or all that has been queued so far."""
+        """Wait until a batch is done, or by default all that has been queued so far."""
         with self.lock:
-            if self.depth:
+            if self.encoder.depth:
                 if batch is None or batch > self.finished:
+                    if self._submitted > self.finished:  # This part a Ctrl-C can stop.
+                        self._wait_for_fence(self._batches[self._submitted], self._submitted)
                     self._run_in_place()
                 return
-            if batch is None or batch >= self.open_batch - len(self._unsent):
+            if batch is None or batch > self._submitted:
                 self.submit()
-                batch = self.open_batch - 1
+                batch = self._submitted
             if batch > self._waited_for:
                 self._waited_for = batch
-        self.finish(batch)
+        self._finish(batch)
 
-    def finish(self, last: int) -> None:
-        """Wait for a batch that has been submitted."""
+    def reserve(self, calls: Callable[[], None]) -> None:
+        """Make calls to the device that interrupt nothing. Hold the lock, between two commands."""
+        try:
+            self.reserved_for = current_stream()
+            calls()
+        finally:
+            self.reserved_for = None
+
+    def interrupt(self, call: Callable[[], Any]) -> Any:
+        """Make a call from the middle of another, which may have recorded half of a command.
+
+        The call has its own encoder, and its own pools of memory and descriptor sets. Its commands
+        have run when it returns, so the interrupted call goes on as if they had never been there.
+        """
+        with self.lock:
+            outer = self.encoder
+            try:
+                self.encoder = Encoder(outer.batch, outer.number, outer.epoch, outer.depth + 1)
+                self._complete_round_trip()
+                if result := self._submit_closed():
+                    self._raise_no_room(result)
+                return call()
+            finally:
+                try:
+                    self._resume(outer)
+                except BaseException:  # The interrupted call goes on even after a Ctrl-C here.
+                    self._resume(outer)
+                    raise
+
+    def prepare_for_exit(self) -> None:
+        """Wait, and make later launches wait too: the driver must be idle when it is unloaded."""
+        stream = current_stream()
+        with suppress(DeviceError):
+            try:
+                stream.is_in_device = True
+                with self.lock:
+                    self._is_exiting = True
+                self.flush_thread.stop()
+                self.wait()
+            finally:
+                stream.is_in_device = False
+
+    def _try_submit(self) -> int:
+        """Close the open batch and submit it. Without memory for that, return the `VkResult`."""
+        encoder = self.encoder
+        if encoder.depth:
+            self._run_in_place()
+        elif encoder.count:
+            batch, number = encoder.batch, encoder.number + 1
+            batch.count, batch.costs, batch.seconds = encoder.count, encoder.costs, encoder.seconds
+            batch.commands_before = self._commands_closed
+            batch.submitted_at = self._closed_at = perf_counter()
+            batch.final_barrier()
+            self.encoder = Encoder(self._begin(number), number, encoder.epoch + 1)
+            self._commands_closed += encoder.count
+        return self._submit_closed()
+
+    def _submit_closed(self) -> int:
+        """Submit the closed batches in order. Without memory for one, return the `VkResult`."""
+        while (number := self._submitted + 1) < self.encoder.number:
+            batch = self._batches[number]
+            if result := batch.end.result():
+                self._fail(result)
+            if batch.submit.result() in _OUT_OF_MEMORY and not self.encoder.depth:
+                self._finish(number - 1)
+                self._make_room()
+                batch.submitted_at = perf_counter()
+                batch.submit = batch.submission()  # A failed submission has changed nothing.
+            if (result := batch.submit.result()) in _OUT_OF_MEMORY:
+                return result
+            if result:
+                self._fail(result)
+            self._submitted = number
+        return 0
+
+    def _begin(self, number: int) -> Batch:
+        """Return a batch that is ready to be opened under that number."""
+        for batch in reversed(self._spare):
+            if not batch.waiters:
+                self._spare.remove(batch)
+                break
+        else:
+            with vulkan_errors(f"{self._name} cannot make a command buffer"):
+                batch = Batch(self._device, self._family)
+        if result := batch.begin():
+            self._fail(result)
+        batch.costs, self._batches[number] = [], batch
+        return batch
+
+    def _run_in_place(self) -> None:
+        """Run the open batch to its end, and leave it open and empty, under the same number.
+
+        An interrupted call can so go on with the command buffer that it has in hand.
+        """
+        encoder = self.encoder
+        encoder.batch.final_barrier()
+        self._round_trip = encoder.batch.round_trip()
+        self.encoder = Encoder(encoder.batch, encoder.number, encoder.epoch, encoder.depth)
+        self._complete_round_trip()
+
+    def _complete_round_trip(self) -> None:
+        for call in self._round_trip:
+            if result := call.result():
+                self._round_trip = []
+                self.encoder.batch.begin()  # For the interrupted call to record into.
+                self._fail(result)
+
+    def _resume(self, outer: Encoder) -> None:
+        """End an interrupt. It may be called again if it is cut short."""
+        self._complete_round_trip()
+        if self.encoder is not outer and self.encoder.count:
+            self._run_in_place()
+        self.encoder = outer
+        if outer.binding:
+            outer.binding.bind_again(outer.batch.commands, outer.push)
+
+    def _finish(self, last: int) -> None:
+        """Wait for the batches up to one that has been submitted."""
         while (number := self.finished + 1) <= last:
-            if (batch := self._sent.get(number)) is None:
-                with self.lock:  # Another thread has just finished it, or else this raises.
-                    continue
+            if (batch := self._batches.get(number)) is None:
+                continue  # Another thread has just finished it.
             waiter = object()
             try:
                 batch.waiters.add(waiter)
-                if self._sent.get(number) is batch:
+                if self._batches.get(number) is batch:
                     self._retire(batch, number, self._wait_for_fence(batch, number))
             finally:
                 batch.waiters.discard(waiter)
 
-    def prepare_for_exit(self) -> None:
-        """The driver must be idle when the process unloads it, so launches now wait."""
-        with self.lock:
-            self._is_exiting = True
-        if self._tails:
-            self._tails.stop()
-        self.wait()
-
-    def _run_in_place(self) -> None:
-        """Runs the open batch to its end, and leaves it open and empty, under the same number.
-
-        So an interrupted call can go on with the command buffer that it has in hand.
-        """
-        if self._unsent:
-            raise DeviceError(f"{self._name} has no room to start its work; drop some arrays")
-        batch = self.batch
-        wait = partial(lib.vkWaitForFences, self._device, 1, batch.fences, 1, _FOREVER_NS)
-        if result := until_failure((*batch.closing, batch.send, wait, *batch.begin)):
-            until_failure(batch.begin)
-            self._fail(result)
-        vars(self).update(EMPTY)
-
     def _wait_for_fence(self, batch: Batch, number: int) -> float:
-        """Gives the seconds waited. A first look that does not wait bounds the next one's start."""
-        timeout = 0 if number + 1 in self._sent else _WAIT_SLICE_NS
+        """Return the seconds waited. A first look without a wait bounds the next batch's start."""
+        timeout = 0 if number < self._submitted else _WAIT_SLICE_NS
         now = waited_from = perf_counter()
         while result := lib.vkWaitForFences(self._device, 1, batch.fences, 1, timeout):
             if result != vk.VK_TIMEOUT:
@@ -256,100 +352,67 @@ class Queue:
         return perf_counter() - waited_from
 
     def _retire(self, batch: Batch, number: int, waited: float) -> None:
-        """Times a batch that is done, and makes it spare, unless another waiter has."""
-        now, sent_at = perf_counter(), batch.sent_at
+        """Time a batch that is done and make it spare, unless another waiter has."""
+        now, start = perf_counter(), batch.submitted_at
         with self.lock:
             if self.finished >= number:
                 return
-            if batch.costs and max(now - sent_at, batch.load) > _NOT_WORTH_TIMING:
-                at_least = max(waited, batch.unfinished_at - max(sent_at, self._finished_at))
-                learn(batch.costs, at_least, at_most=now - max(sent_at, self._unfinished_at))
+            if batch.costs and max(now - start, batch.seconds) > _MIN_TIMED_SECONDS:
+                at_least = max(waited, batch.unfinished_at - max(start, self._finished_at))
+                update_estimates(batch.costs, at_least, now - max(start, self._unfinished_at))
             self._finished_at = now
             if batch.unfinished_at > self._unfinished_at:
                 self._unfinished_at = batch.unfinished_at
-            self.finished = number  # No call, and so no Ctrl-C, comes between these three.
-            del self._sent[number]
-            self._spare.append(batch)
+            self.finished = number
+            self._spare.append(self._batches.pop(number))
         if batch.count > _FEW_COMMANDS:  # Or whoever next submits would pay for it.
             lib.vkResetCommandBuffer(batch.commands, 0)
 
     def _poll(self) -> None:
-        """With the lock. Takes in the batches that are done, and waits for none."""
-        while batch := self._sent.get(number := self.finished + 1):
-            now = perf_counter()
-            if lib.vkGetFenceStatus(self._device, batch.fences[0]) != vk.VK_SUCCESS:
+        """Retire the batches that are done, and wait for none. Hold the lock."""
+        while (number := self.finished + 1) <= self._submitted:
+            batch, now = self._batches[number], perf_counter()
+            if lib.vkGetFenceStatus(self._device, batch.fence) != vk.VK_SUCCESS:
                 batch.unfinished_at = now
                 return
-            self.finish(number)
+            self._finish(number)
 
     def _limit_work_in_flight(self) -> None:
-        while (oldest := self._sent.get(number := self.finished + 1)) and (
-            self._is_exiting
-            or len(self._sent) > MAX_BATCHES_IN_FLIGHT
-            or self._commands_sent - oldest.commands_before > MAX_COMMANDS_IN_FLIGHT
-        ):
-            with self.lock:
-                if oldest in self._unsent:
-                    self._send_again()
-            self.finish(number)
+        while (number := self.finished + 1) < self.open_batch:
+            if oldest := self._batches.get(number):
+                commands = self._commands_closed - oldest.commands_before
+                is_too_many = self.open_batch - number > MAX_BATCHES_IN_FLIGHT
+                if not (self._is_exiting or is_too_many or commands > MAX_COMMANDS_IN_FLIGHT):
+                    return
+                with self.lock:
+                    if number > self._submitted:
+                        self.submit()
+                self._finish(number)
 
-    def _may_hurry(self) -> bool:
-        """Whether the device is idle, and not just because it outruns a stream of small launches.
+    def _is_idle(self) -> bool:
+        """Return whether the device is idle, and not just ahead of a run of small launches.
 
         To submit each of those alone would cost the host more than to make them.
         """
-        is_stream = self.open_batch - self._waited_for > _FEW_BATCHES
-        return not self._sent and not (is_stream and perf_counter() - self._sent_at < PATIENCE)
+        number = self.encoder.number
+        is_long_run = number - self._waited_for > _FEW_BATCHES
+        is_ahead = is_long_run and perf_counter() - self._closed_at < FLUSH_DELAY
+        return self.finished + 1 == number and not is_ahead
 
-    def _send_soon(self) -> bool:
-        if self._is_exiting:
-            return False
-        if self._tails is None:
-            from spvbuild.runtime.vulkan.tails import Tails
+    def _submit_soon(self) -> bool:
+        return not self._is_exiting and self.flush_thread.wake()
 
-            self._tails = Tails(self)
-        return self._tails.wake()
-
-    def _submit_or_keep(self) -> None:
-        """A launch that is queued has not failed, so a lack of memory is left for the next wait."""
-        try:
-            self.submit()
-        except DeviceError:
-            if not self._unsent or self.count:
-                raise
-
-    def _send_again(self) -> None:
-        self.finish(self.open_batch - 1 - len(self._unsent))
-        self._make_room()
-        while self._unsent:
-            self._unsent[0].sent_at = perf_counter()
-            result = until_failure([self._unsent[0].send, partial(self._unsent.__delitem__, 0)])
-            if result in _OUT_OF_MEMORY:
-                raise DeviceError(
-                    f"{self._name} has no room to start its work: {failure(result)}."
-                    " All of it stays queued; drop some arrays, and wait again"
-                )
-            if result:
-                self._fail(result)
-
-    def _opening(self) -> tuple[Unbroken, ...]:
-        """The steps that open the next batch."""
-        for batch in reversed(self._spare):
-            if not batch.waiters:
-                break
-        else:
-            with vulkan_errors(f"{self._name} cannot make a command buffer"):
-                self._spare.append(batch := Batch(self._device, self._family))
-        numbers = {"stretch": self.stretch + 1, "open_batch": self.open_batch + 1}
-        switch = partial(vars(self).update, batch.as_open | numbers)
-        return batch.costs.clear, *batch.begin, partial(self._spare.remove, batch), switch
+    def _raise_no_room(self, result: int) -> NoReturn:
+        raise DeviceError(
+            f"{self._name} has no memory to start its work: {failure(result)}."
+            " All of it stays queued; delete some device arrays, and wait again"
+        )
 
     def _fail(self, result: int) -> NoReturn:
-        batches = [*list(self._sent.values()), getattr(self, "batch", None)]
-        costs = [cost for batch in batches if batch for cost in list(batch.costs)]
+        costs = [cost for batch in list(self._batches.values()) for cost in batch.costs]
+        costs += self.encoder.costs if self._batches else []
         names = list({name: None for cost in costs for name in cost.kernels})
         running = f" while running {' or '.join(names[:4])}{' or others' * bool(names[4:])}"
         reason = f"{self._name} failed{running * bool(names)}: {failure(result)}"
-        self._unsent.clear()
-        self.refuse(f"{reason}; its arrays are lost")
-        raise DeviceError(f"{reason}; its arrays are lost")
+        self.close(reason := f"{reason}; its arrays are lost")
+        raise DeviceError(reason)

@@ -5,34 +5,32 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from spvbuild.runtime.device.interface import Groups, Step
-from spvbuild.runtime.device.unbroken import Finalized
+from spvbuild.runtime.vulkan.allocator import Slot
 from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk, vulkan_errors
-from spvbuild.runtime.vulkan.batch import barrier_in, command_buffers
-from spvbuild.runtime.vulkan.costs import Bundle, Cost
-from spvbuild.runtime.vulkan.logical import Logical, Owned
-from spvbuild.runtime.vulkan.memory import Slot
-from spvbuild.runtime.vulkan.physical import Physical
+from spvbuild.runtime.vulkan.batch import Encoder, Tracked, barrier_in, command_buffers
+from spvbuild.runtime.vulkan.binding import VulkanBinding
+from spvbuild.runtime.vulkan.costs import CombinedCost, Cost
+from spvbuild.runtime.vulkan.logical import Handles, LogicalDevice
 from spvbuild.runtime.vulkan.queue import Queue
 
-if TYPE_CHECKING:
-    from spvbuild.runtime.vulkan.binding import VulkanBinding
-
-STEPS_IN_A_SEGMENT = 128
+MAX_SEGMENT_STEPS = 128
 
 
-class Replay(Finalized):
-    def __init__(self, logical: Logical, physical: Physical, steps: Sequence[Step]) -> None:
+class Replay:
+    """A step that runs the steps of a recording."""
+
+    def __init__(self, logical: LogicalDevice, steps: Sequence[Step]) -> None:
         queue, level = logical.queue, vk.VK_COMMAND_BUFFER_LEVEL_SECONDARY
-        starts = range(0, len(steps), STEPS_IN_A_SEGMENT)
-        with queue.lock, vulkan_errors(f"{physical.name} has no room for a recording"):
+        starts = range(0, len(steps), MAX_SEGMENT_STEPS)
+        with queue.lock, vulkan_errors(f"{logical.physical.name} has no memory for a recording"):
             logical.destroy_discarded()
             pool, buffers = command_buffers(logical.handle, logical.family, level, len(starts))
-            self.__del__ = logical.discarder(Owned([("CommandPool", pool)]), steps)
+            logical.discard_after(self, Handles([("CommandPool", pool)]), steps)
             self._segments = [
-                Segment(queue, commands, steps[start : start + STEPS_IN_A_SEGMENT])
+                _Segment(queue, commands, steps[start : start + MAX_SEGMENT_STEPS])
                 for start, commands in zip(starts, buffers, strict=True)
             ]
 
@@ -41,83 +39,78 @@ class Replay(Finalized):
             segment.run()
 
 
-class Segment:
+class _SecondaryEncoder(Encoder):
+    """Records into a secondary command buffer, and collects all that its commands touch."""
+
+    def __init__(self, primary: Encoder, commands: Any) -> None:
+        super().__init__(primary.batch, primary.number, primary.epoch, primary.depth)
+        self.commands, self.barrier = commands, barrier_in(commands)
+        self.check_at, self.seconds = math.inf, -math.inf  # Nothing is submitted meanwhile.
+        self.reads, self.writes = set[Tracked](), set[Tracked]()
+        self.varying: dict[int, Callable[[], Cost]] = {}
+        """By its position in `costs`, each cost that depends on a uniform block."""
+        self.heads: dict[Slot, int] = {}
+        """The uniform blocks as they were when those costs were found."""
+
+    def order(self, reads: Iterable[Tracked], writes: Iterable[Tracked]) -> Any:
+        self.reads.update(reads)
+        self.writes.update(writes)
+        return super().order(reads, writes)
+
+    def note_uniform_blocks(self, binding: VulkanBinding, push: bytes, groups: Groups) -> None:
+        self.varying[len(self.costs)] = partial(binding.cost, push, groups)
+        self.heads |= {slot: slot.head for slot, *_ in binding.blocks}
+
+
+class _Segment:
     """Consecutive steps in one command buffer, which no submission can divide.
 
     Where they are slow, or have not been timed yet, the steps are queued one by one instead.
     """
 
     def __init__(self, queue: Queue, commands: Any, steps: Sequence[Step]) -> None:
-        """With the queue's lock."""
         self._queue, self._steps = queue, steps
-        self._reads: set[Slot] = set()
-        self._writes: set[Slot] = set()
-        self._costs: list[Cost] = []
-        self._varying: dict[int, Callable[[], Cost]] = {}
-        """By its position in `_costs`, each cost that depends on a uniform block."""
-        self._heads: dict[Slot, int] = {}
-        """The uniform blocks as they were when those costs were found."""
         inherited = structure("CommandBufferInheritanceInfo")
-        info = structure(
-            "CommandBufferBeginInfo",
-            flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT,
-            pInheritanceInfo=inherited,
-        )
+        flags = vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT
+        info = structure("CommandBufferBeginInfo", flags=flags, pInheritanceInfo=inherited)
         vk.vkBeginCommandBuffer(commands, info)
-        self._divert(commands)
+        queue.submit()  # The steps set epochs on slots that would hide the open batch's hazards.
+        primary = queue.encoder
+        self._recorded = recorded = _SecondaryEncoder(primary, commands)
+        try:
+            queue.encoder = recorded
+            for step in steps:
+                step()
+        finally:
+            queue.encoder = primary
+        primary.epoch = recorded.epoch + 1
         vk.vkEndCommandBuffer(commands)
         self._commands = ffi.new("VkCommandBuffer[1]", [commands])
-        self._reads -= self._writes
-        self._cost = Bundle(self._costs)
+        recorded.reads -= recorded.writes
+        self._cost = CombinedCost(recorded.costs)
 
     def run(self) -> None:
-        queue = self._queue
+        queue, recorded = self._queue, self._recorded
         with queue.lock:
-            if self._heads:
+            if recorded.heads:
                 self._follow_uniform_blocks()
             if is_whole := self._cost.fits_one_submission():
                 queue.charge(self._cost)
-                commands = queue.order(self._reads, self._writes)
+                commands = queue.encoder.order(recorded.reads, recorded.writes)
                 lib.vkCmdExecuteCommands(commands, 1, self._commands)
-                queue.count += len(self._steps) >> 4  # The driver may copy it, but cheaply.
+                queue.encoder.count += len(self._steps) >> 4  # The driver may copy it, but cheaply.
         if not is_whole:
             for step in self._steps:
                 step()
-        if queue.count and queue.count >= queue.look_at:
+        if (encoder := queue.encoder).count and encoder.count >= encoder.check_at:
             queue.launched()
 
-    def watch(self, binding: VulkanBinding, push: bytes, groups: Groups) -> None:
-        """Notes that the next launch reads uniform blocks, which may change between runs."""
-        self._varying[len(self._costs)] = partial(binding.cost, push, groups)
-        self._heads |= {slot: slot.head for slot, *_ in binding.blocks}
-
     def _follow_uniform_blocks(self) -> None:
-        if (heads := {slot: slot.head for slot in self._heads}) != self._heads:
-            costs = self._costs.copy()
-            for position, find_cost in self._varying.items():
+        recorded = self._recorded
+        if (heads := {slot: slot.head for slot in recorded.heads}) != recorded.heads:
+            costs = recorded.costs.copy()
+            for position, find_cost in recorded.varying.items():
                 costs[position] = find_cost()
-            if costs != self._costs:
-                self._costs, self._cost = costs, Bundle(costs)
-            self._heads = heads
-
-    def _divert(self, commands: Any) -> None:
-        """Do the steps while the queue records elsewhere."""
-        queue = self._queue
-
-        def order(reads: Iterable[Slot], writes: Iterable[Slot]) -> Any:
-            self._reads.update(reads)
-            self._writes.update(writes)
-            return Queue.order(queue, reads, writes)
-
-        queue.submit()  # The steps leave marks on slots that would hide the open batch's hazards.
-        diverted = {"commands": commands, "barrier": barrier_in(commands), "look_at": math.inf}
-        diverted |= {"costs": self._costs, "load": -math.inf, "segment": self}
-        diverted |= {"order": order, "count": 0, "bound": None, "binding": None, "push": b""}
-        restore = partial(vars(queue).update, {name: getattr(queue, name) for name in diverted})
-        try:
-            vars(queue).update(diverted)
-            for step in self._steps:
-                step()
-        finally:
-            restore()
-        queue.stretch += 1
+            if costs != recorded.costs:
+                recorded.costs, self._cost = costs, CombinedCost(costs)
+            recorded.heads = heads

@@ -6,30 +6,28 @@ import math
 import pkgutil
 import struct
 from functools import partial
-from typing import TYPE_CHECKING
 
 from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry, Resource
-from spvbuild.runtime.device.interface import Binding, Pipeline, Shader, Span, Step
+from spvbuild.runtime.device.interface import Binding, Device, Pipeline, Shader, Span, Step
 from spvbuild.runtime.device.views import View
-from spvbuild.runtime.vulkan.memory import ALIGNMENT, Slot
-
-if TYPE_CHECKING:
-    from spvbuild.runtime.vulkan.device import VulkanDevice
+from spvbuild.runtime.vulkan.allocator import ALIGNMENT, Slot
 
 WORKGROUP, AXES = 128, 8
 MODULE = pkgutil.get_data(__name__, "strided.spv") or b""
-"""Made from strided.comp, as the runtime has no compiler."""
+"""The module made from strided.comp, as the runtime has no compiler."""
 _PUSH = struct.Struct(f"<{4 + 3 * AXES}I")
 
 
 class StridedCopies:
-    def __init__(self, device: VulkanDevice) -> None:
+    """One device's pipelines for strided copies."""
+
+    def __init__(self, device: Device) -> None:
         self._device, self._limits = device, device.limits
         self._pipelines: dict[tuple[int, int], Pipeline] = {}
 
     def copier(self, source: Slot, seen: View, target: Slot, written: View) -> Step | None:
-        """None if the views have too many axes, or reach too far for a binding."""
+        """Return the step, or None if the views have too many axes or reach too far to bind."""
         axes = [a for a in zip(seen.shape, seen.strides, written.strides, strict=True) if a[0] > 1]
         strides = [stride for _, *pair in axes for stride in pair]
         unit = math.gcd(4, seen.itemsize, seen.offset, written.offset, *strides)
@@ -40,8 +38,8 @@ class StridedCopies:
         starts = seen.offset - spans[0].offset, written.offset - spans[1].offset
         words = [number % (1 << 32) for axis in reversed(axes) for number in axis]
         words += [0] * (3 * AXES - len(words))
-        count, most = seen.nbytes // unit, self._limits.groups[0] * WORKGROUP
-        pieces = [(first, min(first + most, count)) for first in range(0, count, most)]
+        count, limit = seen.nbytes // unit, self._limits.groups[0] * WORKGROUP
+        pieces = [(first, min(first + limit, count)) for first in range(0, count, limit)]
         launches = [
             (_PUSH.pack(first, end, *starts, *words), -((first - end) // WORKGROUP))
             for first, end in pieces

@@ -6,45 +6,42 @@ import math
 
 from spvbuild.errors import DeviceError, MissingFeatures
 from spvbuild.runtime.device.interface import Measurement, Step
-from spvbuild.runtime.device.unbroken import Finalized
 from spvbuild.runtime.vulkan.api import failure, ffi, lib, structure, vk, vulkan_errors
-from spvbuild.runtime.vulkan.logical import Logical, Owned
-from spvbuild.runtime.vulkan.physical import Physical
-from spvbuild.runtime.vulkan.reentry import at_rest
+from spvbuild.runtime.vulkan.logical import Handles, LogicalDevice
 
 _AT_THE_END = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
 
 
-class Timestamps(Finalized, Measurement):
-    """Making one queues the step. Barriers keep other work out of its time."""
+class Timestamps(Measurement):
+    """Queues a step between two timestamps. Barriers keep other work out of its time."""
 
-    def __init__(self, logical: Logical, physical: Physical, step: Step) -> None:
+    def __init__(self, logical: LogicalDevice, step: Step) -> None:
+        self._logical, physical, queue = logical, logical.physical, logical.queue
         if not physical.timestamp_bits:
             raise MissingFeatures("device_time", physical.name, ["timestamps"])
-        self._logical, self._physical, queue = logical, physical, logical.queue
         info = structure("QueryPoolCreateInfo", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
         with queue.lock:
             logical.destroy_discarded()
-            with vulkan_errors(f"{physical.name} has no room for timestamps"):
+            with vulkan_errors(f"{physical.name} has no memory for timestamps"):
                 self._pool = pool = vk.vkCreateQueryPool(logical.handle, info, None)
-            self.__del__ = logical.discarder(Owned([("QueryPool", pool)]))
+            logical.discard_after(self, Handles([("QueryPool", pool)]))
             queue.submit()  # Or the step might not fit the open batch, and start another.
             lib.vkCmdResetQueryPool(queue.order((), ()), pool, 0, 2)
             self._stamp(0)
             try:
-                queue.look_at = math.inf  # One batch, or the time to submit another would count.
-                at_rest(queue, step)
+                queue.encoder.check_at = math.inf  # The time to submit a second batch would count.
+                queue.reserve(step)
             finally:
-                queue.look_at = 0
+                queue.encoder.check_at = 0
             self._stamp(1)
             self._batch = queue.open_batch
-            if queue.depth:  # No batch finishes before the interrupted call does.
+            if queue.encoder.depth:  # No batch finishes before the interrupted call does.
                 queue.wait()
                 self._batch = 0
         queue.launched()
 
     def seconds(self) -> float | None:
-        logical, physical = self._logical, self._physical
+        logical, physical = self._logical, self._logical.physical
         if logical.queue.finished < self._batch:
             return None
         ticks = ffi.new("uint64_t[2]")
@@ -59,5 +56,5 @@ class Timestamps(Finalized, Measurement):
     def _stamp(self, query: int) -> None:
         queue = self._logical.queue
         commands = queue.order((), ())
-        queue.barrier()
+        queue.encoder.barrier()
         lib.vkCmdWriteTimestamp(commands, _AT_THE_END, self._pool, query)

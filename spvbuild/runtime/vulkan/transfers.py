@@ -5,23 +5,20 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spvbuild.runtime.arrays.device_array import native
+from spvbuild.runtime.device.interface import Array
+from spvbuild.runtime.device.views import native
+from spvbuild.runtime.vulkan.allocator import ALIGNMENT, HEAD_BYTES, Pool, Slot
 from spvbuild.runtime.vulkan.api import ffi, lib
 from spvbuild.runtime.vulkan.costs import Cost
-from spvbuild.runtime.vulkan.memory import ALIGNMENT, HEAD_BYTES, Pool, Slot
 from spvbuild.runtime.vulkan.queue import Queue
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 SEGMENT_BYTES = 4 << 20
 _SEGMENTS = 3
 _RUNS_IN_A_COMMAND = 1 << 16
-_MOST_INLINE = 16 << 10
+_MAX_INLINE_BYTES = 16 << 10
 MAX_COMMAND_BYTES = 256 << 20
 """A longer copy or clearing is split, since a submission holds at least one whole command."""
 _SECONDS_PER_BYTE, _SECONDS_PER_RUN = 1e-9, 1e-6
@@ -41,26 +38,29 @@ class _Ring:
 
 
 class Transfers:
-    """Memory that the host cannot map is reached through a few segments of staging memory.
+    """Uploads, downloads, copies and clears. Memory that the host cannot map is staged.
 
-    So no array is ever held whole in a third place.
+    There are only a few staging segments, so no array is ever held whole in a third place.
     """
 
     def __init__(self, queue: Queue, staging: Pool) -> None:
         self._queue, self._staging = queue, staging
         self._rings: dict[int, _Ring] = defaultdict(_Ring)
-        """By the queue's depth."""
+        """By `Encoder.depth`."""
         self._costs: dict[tuple[str, int, int], Cost] = {}
 
-    def write(self, slot: Slot, offset: int, array: NDArray[Any]) -> None:
+    def write(self, slot: Slot, offset: int, array: Array) -> None:
+        """Store an array in a slot, in order with the queued work."""
         queue, nbytes = self._queue, array.nbytes
         with queue.lock:
             if offset + nbytes <= HEAD_BYTES:
                 written = int.from_bytes(_native_bytes(array), "little") << 8 * offset
                 slot.head = slot.head & ~((1 << 8 * nbytes) - 1 << 8 * offset) | written
-            is_at_hand = slot.block.bytes is not None and slot.batch <= queue.finished
+            is_writable = slot.block.bytes is not None and slot.batch <= queue.finished
             # Inside the command, a few bytes need neither a wait nor staging.
-            is_inline = not is_at_hand and nbytes <= _MOST_INLINE and not (offset | nbytes) % 4
+            is_inline = (
+                not is_writable and nbytes <= _MAX_INLINE_BYTES and not (offset | nbytes) % 4
+            )
             if is_inline:
                 data = _native_bytes(array)
                 commands = queue.order([], [slot])
@@ -68,9 +68,9 @@ class Transfers:
                     commands, slot.block.buffer, slot.offset + offset, nbytes, data
                 )
         if is_inline:
-            queue.keep_up()
+            queue.recorded()
         elif slot.block.bytes is not None:
-            if not is_at_hand:
+            if not is_writable:
                 queue.wait(slot.batch)
             with queue.lock:  # Or another thread could queue a copy out and back around the write.
                 if slot.batch > queue.finished:
@@ -81,13 +81,14 @@ class Transfers:
                 self._upload(slot, offset, piece)
                 offset += piece.nbytes
 
-    def read(self, slot: Slot, offset: int, out: NDArray[Any]) -> None:
+    def read(self, slot: Slot, offset: int, out: Array) -> None:
+        """Fill `out` from a slot, once the work that uses the slot is done."""
         queue = self._queue
         if slot.block.bytes is not None:
             queue.wait(slot.batch)
             out[...] = _mapped(slot, offset, out)
             return
-        arriving: list[tuple[NDArray[Any], Slot]] = []
+        arriving: list[tuple[Array, Slot]] = []
         try:
             for piece in _pieces(out):
                 with queue.lock:
@@ -105,8 +106,8 @@ class Transfers:
             for _, segment in arriving:
                 segment.release()
 
-    def copy(self, source: Slot, target: Slot, runs: NDArray[np.uint64]) -> None:
-        """With the queue's lock, as are `clear` and `charge`. The runs have one length."""
+    def copy(self, source: Slot, target: Slot, runs: Array) -> None:
+        """Record a copy of runs of one length. Hold the queue's lock."""
         length = int(runs[0, 2])
         runs = runs + np.array([source.offset, target.offset, 0], np.uint64)
         for start in range(0, length, MAX_COMMAND_BYTES):
@@ -121,9 +122,10 @@ class Transfers:
                 lib.vkCmdCopyBuffer(
                     commands, source.block.buffer, target.block.buffer, len(some), regions
                 )
-                self._queue.count += len(some) >> 8  # The regions take memory, as commands do.
+                self._queue.encoder.count += len(some) >> 8  # Regions take memory, as commands do.
 
     def clear(self, slot: Slot, nbytes: int) -> None:
+        """Record the zeroing of a slot's first bytes. Hold the queue's lock."""
         for start in range(0, nbytes, MAX_COMMAND_BYTES):
             size = min(-(-nbytes // 4) * 4 - start, MAX_COMMAND_BYTES)
             self.charge("clear", size)
@@ -131,29 +133,29 @@ class Transfers:
             lib.vkCmdFillBuffer(commands, slot.block.buffer, slot.offset + start, size, 0)
 
     def charge(self, kind: str, nbytes: int, runs: int = 1) -> None:
-        """Counts the time of a transfer of that many runs of `nbytes` toward the open batch."""
+        """Add the time of `runs` transfers of `nbytes` to the open batch. Hold the queue's lock."""
         seconds = runs * (nbytes * _SECONDS_PER_BYTE + _SECONDS_PER_RUN)
         if seconds > _NEGLIGIBLE_SECONDS:
             key = (kind, nbytes.bit_length(), runs.bit_length())
             self._queue.charge(self._costs.setdefault(key, Cost(seconds)))
 
-    def _take(self, piece: NDArray[Any], segment: Slot) -> None:
+    def _take(self, piece: Array, segment: Slot) -> None:
         self._queue.wait(segment.batch)
         segment.block.invalidate(segment.offset, _aligned(piece.nbytes))
         piece[...] = _mapped(segment, 0, piece)
 
-    def _upload(self, slot: Slot, offset: int, piece: NDArray[Any]) -> None:
+    def _upload(self, slot: Slot, offset: int, piece: Array) -> None:
         queue, size, ring = self._queue, _aligned(piece.nbytes), self._rings[0]
         if not ring.has_room(size) and len(ring.segments) == _SEGMENTS:
             with queue.lock:
                 queue.submit()
             queue.wait(ring.segments[0].batch)  # So that `_reserve` seldom waits with the lock.
         with queue.lock:
-            segment, at = self._reserve(self._rings[queue.depth], size)
+            segment, at = self._reserve(self._rings[queue.encoder.depth], size)
             _mapped(segment, at, piece)[...] = piece
             segment.block.flush(segment.offset + at, size)
             self.copy(segment, slot, np.array([[at, offset, piece.nbytes]], np.uint64))
-        queue.keep_up()
+        queue.recorded()
 
     def _reserve(self, ring: _Ring, size: int) -> tuple[Slot, int]:
         """With the queue's lock: (segment, offset) of staging memory that is not in use."""
@@ -167,13 +169,13 @@ class Transfers:
         return ring.segments[-1], ring.filled - size
 
 
-def _part_of_each(runs: NDArray[np.uint64], start: int, nbytes: int) -> NDArray[np.uint64]:
+def _part_of_each(runs: Array, start: int, nbytes: int) -> Array:
     parts = runs + np.uint64(start)
     parts[:, 2] = nbytes
     return parts
 
 
-def _native_bytes(array: NDArray[Any]) -> bytes:
+def _native_bytes(array: Array) -> bytes:
     return array.astype(native(array.dtype), copy=False).tobytes()
 
 
@@ -181,15 +183,15 @@ def _aligned(nbytes: int) -> int:
     return -(-nbytes // ALIGNMENT) * ALIGNMENT
 
 
-def _mapped(slot: Slot, offset: int, like: NDArray[Any]) -> NDArray[Any]:
+def _mapped(slot: Slot, offset: int, like: Array) -> Array:
     return np.ndarray(like.shape, native(like.dtype), slot.block.bytes, slot.offset + offset)
 
 
-def _pieces(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+def _pieces(array: Array) -> Iterator[Array]:
     """Views that each fit a segment and together are the array, in C order."""
     if array.nbytes <= SEGMENT_BYTES:
         yield array
-    elif array.size == 1:  # One huge record.
+    elif array.size == 1:  # One huge struct.
         yield from _pieces(array.reshape(1).view(np.uint8))
     elif (row := math.prod(array.shape[1:]) * array.itemsize) > SEGMENT_BYTES:
         for index in range(len(array)):

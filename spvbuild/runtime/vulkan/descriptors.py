@@ -5,38 +5,35 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from spvbuild.artifact.manifest import Resource
 from spvbuild.runtime.device.interface import Shader
 from spvbuild.runtime.vulkan.api import ffi, structure, vk, vulkan_errors
-from spvbuild.runtime.vulkan.logical import Owned
-from spvbuild.runtime.vulkan.needs import descriptor_type
-
-if TYPE_CHECKING:
-    from spvbuild.runtime.vulkan.device import VulkanDevice
+from spvbuild.runtime.vulkan.logical import Handles, VulkanDeviceBase
+from spvbuild.runtime.vulkan.requirements import descriptor_type
 
 _BINDINGS_IN_A_POOL = 64
 
 
-class Sets:
-    """Those of one binding."""
+class DescriptorSets:
+    """The descriptor sets for one set of bound arguments."""
 
-    def __init__(self, handles: Any, writes: Any, retired: deque[Sets]) -> None:
+    def __init__(self, handles: Any, writes: Any, retired: deque[DescriptorSets]) -> None:
         self.handles, self.count = handles, len(handles)
         self.writes = writes
         """A `VkWriteDescriptorSet` for each resource."""
         self.batch = 0
-        """The last that uses them."""
+        """The last batch that uses the sets."""
         self.retire = partial(retired.append, self)
 
 
-class SetSupply:
-    """Callers hold the queue's lock."""
+class DescriptorPool:
+    """Allocates and reuses one pipeline's descriptor sets. Callers hold the queue's lock."""
 
-    def __init__(self, device: VulkanDevice, shader: Shader, owned: Owned) -> None:
+    def __init__(self, device: VulkanDeviceBase, shader: Shader, owned: Handles) -> None:
         self._device, self._queue, self._owned = device.logical.handle, device.logical.queue, owned
-        self._no_room = f"{device.name} has no room for the descriptors of {shader.name}"
+        self._no_memory = f"{device.name} has no memory for the descriptors of {shader.name}"
         self._resources = resources = shader.entry.resources
         count = max((resource.set + 1 for resource in resources), default=0)
         self.layouts = [self._layout([r for r in resources if r.set == at]) for at in range(count)]
@@ -44,10 +41,10 @@ class SetSupply:
         self._allocate_info = structure(
             "DescriptorSetAllocateInfo", descriptorSetCount=count, pSetLayouts=self._layouts
         )
-        self._retired: deque[Sets] = deque()
+        self._retired: deque[DescriptorSets] = deque()
         self._left_in_pool = 0
         self.buffers = ffi.new("VkDescriptorBufferInfo[]", len(resources))
-        """What all the writes point to."""
+        """The buffer descriptions that all the writes point to."""
         self._writes = ffi.new("VkWriteDescriptorSet[]", len(resources))
         before = Counter[tuple[int, int]]()
         for at, (write, resource) in enumerate(zip(self._writes, resources, strict=True)):
@@ -58,12 +55,13 @@ class SetSupply:
             write.pBufferInfo = self.buffers + at
             before[place] += 1
 
-    def take(self) -> Sets:
+    def take(self) -> DescriptorSets:
+        """Return sets that no queued work uses."""
         if self._retired and self._retired[0].batch <= self._queue.finished:
             return self._retired.popleft()
         handles = ffi.new("VkDescriptorSet[]", len(self.layouts))
         if self.layouts:
-            with vulkan_errors(self._no_room):
+            with vulkan_errors(self._no_memory):
                 if not self._left_in_pool:
                     self._add_pool()
                 self._left_in_pool -= 1
@@ -71,7 +69,7 @@ class SetSupply:
         writes = ffi.new("VkWriteDescriptorSet[]", list(self._writes))
         for write, resource in zip(writes, self._resources, strict=True):
             write.dstSet = handles[resource.set]
-        return Sets(handles, writes, self._retired)
+        return DescriptorSets(handles, writes, self._retired)
 
     def _layout(self, resources: Sequence[Resource]) -> Any:
         """An array has one resource for each element."""

@@ -7,26 +7,24 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.device.unbroken import Unbroken
+from spvbuild.runtime.device.finalizers import run_cleanups
+from spvbuild.runtime.device.interface import Array
 from spvbuild.runtime.vulkan.api import OUT_OF_MEMORY, ffi, lib, structure, vk, vulkan_errors
-from spvbuild.runtime.vulkan.physical import Physical
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from spvbuild.runtime.vulkan.queue import Queue
+from spvbuild.runtime.vulkan.batch import Tracked
+from spvbuild.runtime.vulkan.physical import PhysicalDevice
+from spvbuild.runtime.vulkan.queue import Queue
 
 ALIGNMENT = 256
 """No device asks for more, for a binding's offset or for flushing."""
 HEAD_BYTES = 1024
-_SMALLEST_BLOCK = 64 << 10
-_LARGEST_SHARED_BLOCK = 32 << 20
-_IDLE_BYTES_KEPT = 256 << 20
+_MIN_BLOCK_BYTES = 64 << 10
+_MAX_SHARED_BLOCK_BYTES = 32 << 20
+_MAX_IDLE_BYTES = 256 << 20
 TRANSFERS = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 _USAGE = TRANSFERS | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
 ANY = 0
@@ -43,14 +41,14 @@ class Block:
         self.size, self._allocations = size, heap.allocations
         self._device = device = heap.allocations.device
         self.buffer = self.memory = ffi.NULL
-        self.bytes: NDArray[np.uint8] | None = None
+        self.bytes: Array | None = None
         """The block as the host sees it, if it does."""
         try:
             if not (types := heap.image_types):
                 info = structure("BufferCreateInfo", size=size, usage=heap.usage)
                 self.buffer = vk.vkCreateBuffer(device, info, None)
-                needs = vk.vkGetBufferMemoryRequirements(device, self.buffer)
-                types, size = needs.memoryTypeBits, needs.size
+                requirements = vk.vkGetBufferMemoryRequirements(device, self.buffer)
+                types, size = requirements.memoryTypeBits, requirements.size
             self.memory, wanted, flags = heap.allocations.allocate(size, types, heap.preferences)
             if self.buffer:
                 vk.vkBindBufferMemory(device, self.buffer, self.memory, 0)
@@ -63,14 +61,15 @@ class Block:
         self.is_coherent = bool(flags & COHERENT)
 
     def flush(self, offset: int, size: int) -> None:
-        """After the host writes. Both numbers are multiples of `ALIGNMENT`."""
+        """Make the host's writes visible. Both numbers are multiples of `ALIGNMENT`."""
         self._synchronize(vk.vkFlushMappedMemoryRanges, offset, size)
 
     def invalidate(self, offset: int, size: int) -> None:
-        """Before the host reads."""
+        """Make the device's writes visible to the host."""
         self._synchronize(vk.vkInvalidateMappedMemoryRanges, offset, size)
 
     def destroy(self) -> None:
+        """Give the block back to the driver."""
         self.bytes = None
         lib.vkDestroyBuffer(self._device, self.buffer, ffi.NULL)
         self._allocations.free(self.memory)
@@ -82,36 +81,36 @@ class Block:
                 call(self._device, 1, part)
 
 
-class Slot:
+class Slot(Tracked):
     """A part of a block. It outlives the arrays in it, so hazards are tracked across its reuse."""
 
-    __slots__ = ("batch", "block", "head", "offset", "read_in", "release", "written_in")
+    __slots__ = ("block", "head", "offset", "release")
 
     def __init__(self, block: Block, offset: int, free: list[Slot]) -> None:
         self.block, self.offset = block, offset
-        self.release: Unbroken = partial(free.append, self)
-        self.batch = 0
-        """The last batch of commands that uses it."""
-        self.read_in = self.written_in = 0
-        """The last stretches between barriers that do."""
+        super().__init__()
+        self.release = partial(free.append, self)
         self.head = 0
-        """Its first `HEAD_BYTES` as the host last wrote them, in one little-endian integer.
+        """The first `HEAD_BYTES` as the host last wrote them, in one little-endian integer.
 
         They may be the scalars of a uniform block, on which a launch's time depends.
         """
 
 
 class Allocations:
-    """All of one device's, within its limits."""
+    """Makes one device's allocations, within its limits."""
 
-    def __init__(self, device: Any, physical: Physical) -> None:
+    def __init__(self, device: Any, physical: PhysicalDevice) -> None:
         self.device, self.name, self.count = device, physical.name, 0
         self.largest = physical.largest_buffer()
-        self._types, self._most = physical.memory_types(), physical.limits.maxMemoryAllocationCount
+        self._types, self._max_count = (
+            physical.memory_types(),
+            physical.limits.maxMemoryAllocationCount,
+        )
 
     def allocate(self, size: int, allowed: int, preferences: Sequence[int]) -> tuple[Any, int, int]:
-        """(the memory, the flags that were asked for, the flags that it has)."""
-        if self.count >= self._most:
+        """Return (new memory, the flags that were asked for, the flags that it has)."""
+        if self.count >= self._max_count:
             raise vk.VkErrorTooManyObjects
         for wanted in preferences:
             for index, flags, heap_size in self._types:
@@ -126,6 +125,7 @@ class Allocations:
         raise vk.VkErrorOutOfDeviceMemory
 
     def free(self, memory: Any) -> None:
+        """Free an allocation, which may be null."""
         self.count -= bool(memory)
         lib.vkFreeMemory(self.device, memory, ffi.NULL)
 
@@ -144,10 +144,10 @@ class _SizeClass:
     def __init__(self) -> None:
         self.free: list[Slot] = []
         self.slots_cut: dict[Block, int] = {}
-        """For each block. Only the last may have room for more."""
+        """The slots cut from each block. Only the last may have room for more."""
 
     def take_idle_blocks(self, finished: float) -> list[Block]:
-        """Those that no array has and no batch after `finished` uses. The class forgets them."""
+        """Remove and return the blocks that no array has and no later batch uses."""
         # Slots may be released meanwhile, so only those seen here are removed.
         seen = self.free[:]
         counts = Counter(slot.block for slot in seen if slot.batch <= finished)
@@ -159,7 +159,7 @@ class _SizeClass:
 
 
 class Pool:
-    """Callers hold the queue's lock."""
+    """A suballocator for one kind of memory. Callers hold the queue's lock."""
 
     def __init__(self, heap: Heap, queue: Queue, others: list[Pool]) -> None:
         """`others` give up idle memory too when it is short."""
@@ -171,6 +171,7 @@ class Pool:
         others.append(self)
 
     def take(self, nbytes: int) -> Slot:
+        """Return a slot of at least `nbytes`."""
         size = _slot_size(nbytes)
         if size > (largest := self._heap.allocations.largest):
             size = -(-nbytes // ALIGNMENT) * ALIGNMENT
@@ -179,34 +180,37 @@ class Pool:
                     f"{self._heap.allocations.name} cannot hold {nbytes} bytes in one array;"
                     f" its limit is {largest}"
                 )
-        sized = self._classes[self._queue.depth][size]
+        run_cleanups()
+        sized = self._classes[self._queue.encoder.depth][size]
         if sized.free:
             return sized.free.pop()
         block = next(reversed(sized.slots_cut), None)
         if block is None or sized.slots_cut[block] * size == block.size:
             # Each block doubles what the class holds, so allocations stay few.
-            held = max(sum(block.size for block in sized.slots_cut), _SMALLEST_BLOCK)
-            block = self._new_block(max(1, min(held, _LARGEST_SHARED_BLOCK) // size) * size)
+            held = max(sum(block.size for block in sized.slots_cut), _MIN_BLOCK_BYTES)
+            block = self._new_block(max(1, min(held, _MAX_SHARED_BLOCK_BYTES) // size) * size)
             sized.slots_cut[block] = 0
         sized.slots_cut[block] += 1
         return Slot(block, (sized.slots_cut[block] - 1) * size, sized.free)
 
     def blocks(self) -> list[Block]:
+        """Return all the blocks that the pool holds."""
         classes = [sized for each in self._classes.values() for sized in each.values()]
         return [block for sized in classes for block in sized.slots_cut]
 
     def trim(self, finished: float = math.inf) -> None:
         """Give idle blocks back to the device, as far as it has `finished` with them."""
-        for sized in self._classes[self._queue.depth].values():
+        run_cleanups()
+        for sized in self._classes[self._queue.encoder.depth].values():
             for block in sized.take_idle_blocks(finished):
                 block.destroy()
 
     def _new_block(self, size: int) -> Block:
-        classes = self._classes[self._queue.depth]
-        if sum(each * len(sized.free) for each, sized in classes.items()) > _IDLE_BYTES_KEPT:
+        classes = self._classes[self._queue.encoder.depth]
+        if sum(each * len(sized.free) for each, sized in classes.items()) > _MAX_IDLE_BYTES:
             self._queue.wait()
             self.trim()
-        with vulkan_errors(f"{self._heap.allocations.name} has no room for {size} more bytes"):
+        with vulkan_errors(f"{self._heap.allocations.name} has no memory for {size} more bytes"):
             try:
                 return Block(self._heap, size)
             except OUT_OF_MEMORY:
