@@ -143,7 +143,7 @@ spv.atomic_add(out, at[i], s)"""
     kernel = module_from(
         kernel_text("a: Array2D[f32], at: Array[i32], out: Array[f32]", body), tmp_path
     ).k
-    assert len(kernel.members.builds[0].build.versions) == MAX_MODULES == 8
+    assert len(kernel._loaded.build.versions) == MAX_MODULES == 8
     a, at = (
         np.arange(72 * 9, dtype=np.float32).reshape(72, 9) % 3,
         np.arange(72, dtype=np.int32) % 4,
