@@ -30,7 +30,12 @@ from spvbuild.lang.dependencies.paths import (
     look_up,
     name_of,
 )
-from spvbuild.lang.dependencies.snapshots import is_helper, is_users, is_whole, special_methods
+from spvbuild.lang.dependencies.snapshots import (
+    is_by_value,
+    is_helper,
+    is_user_class,
+    special_methods,
+)
 from spvbuild.lang.functions import codes_in, is_library, unchecked
 from spvbuild.lang.watch import LAZY, ByPath, Computed, Dependencies, Watch
 
@@ -126,13 +131,13 @@ class Recorder:
             self._attribute(arguments[0], arguments[1], value)
         elif function is eval or type(getattr(function, "__self__", None)) in _METHODS:
             return  # An annotation's names are read one by one, and a method when it is inlined.
-        elif isinstance(function, type) and is_users(function):
+        elif isinstance(function, type) and is_user_class(function):
             if _has_own_new(function):
                 _read_reachable(self, [function], ["__new__"])
         elif function is operator.getitem and self._is_plain_item(
             arguments[0], arguments[1], result
         ):
-            if not is_whole(owner := arguments[0]):
+            if not is_by_value(owner := arguments[0]):
                 self._item(owner, f"[{arguments[1]!r}]")
         elif any(map(self._may_run_code, _leaves(arguments))):
             self._computed(function, arguments, result, "")
@@ -155,12 +160,12 @@ class Recorder:
         value = self.dependencies.read(path)
         if type(value) not in _SCALARS and value is not ABSENT:
             self._paths.setdefault(id(value), path)
-            if is_users(kind := value if issubclass(type(value), type) else type(value)):
+            if is_user_class(kind := value if issubclass(type(value), type) else type(value)):
                 self._classes.setdefault(kind, path if kind is value else (*path, ".__class__"))
         for steps, inner in (
             snapshot.objects if (snapshot := self.dependencies.snapshots.get(path)) else ()
         ):
-            if not _is_compilers(inner):
+            if not _is_compiler_value(inner):
                 self.read((*path, *steps))
         if self._paths.get(id(value)) == path:
             for step in _WRAPPED.get(type(value), ()):
@@ -172,12 +177,12 @@ class Recorder:
         step, kind = f".{name}", type(owner)
         if issubclass(kind, type):
             self._class_with_path(owner)
-        if not is_users(kind) and (is_whole(owner) or id(owner) not in self._paths):
+        if not is_user_class(kind) and (is_by_value(owner) or id(owner) not in self._paths):
             return
         stored = look_up(owner, step)[0]
         is_method = type(stored) in _METHODS
         is_cached = type(inspect.getattr_static(kind, name, None)) is cached_property
-        if is_whole(owner) and not is_method and name in getattr(kind, "_fields", ()):
+        if is_by_value(owner) and not is_method and name in getattr(kind, "_fields", ()):
             return
         if (stored is value or is_method) and has_plain_attributes(owner) and not is_cached:
             if type(stored) is classmethod and not isinstance(owner, type):
@@ -201,7 +206,7 @@ class Recorder:
     def _find(self, function: FunctionType) -> None:
         """Gives a path to a special method or a property, which the compiler took from a class."""
         for kind in list(self._classes):
-            for base in filter(is_users, kind.__mro__):
+            for base in filter(is_user_class, kind.__mro__):
                 for name, member in vars(base).items():
                     inner = [look_up(member, step)[0] for step in _WRAPPED.get(type(member), ())]
                     if any(unchecked(each) is function for each in (member, *inner)):
@@ -213,7 +218,7 @@ class Recorder:
                 self.read(path)
 
     def _is_plain_item(self, owner: Any, key: Any, result: Any) -> bool:
-        if is_whole(owner):
+        if is_by_value(owner):
             return not self._may_run_code(owner)
         if not has_plain_items(owner) or type(key) not in (int, str) or self.path_of(owner) is None:
             return False
@@ -222,16 +227,16 @@ class Recorder:
     def _may_run_code(self, value: Any) -> bool:
         """Whether an operation on it may give what its snapshot does not tell."""
         kind = type(value)
-        if is_whole(value) or isinstance(value, type):
-            return is_users(kind) and bool(special_methods(kind))
-        return is_users(kind) or (not callable(value) and id(value) in self._paths)
+        if is_by_value(value) or isinstance(value, type):
+            return is_user_class(kind) and bool(special_methods(kind))
+        return is_user_class(kind) or (not callable(value) and id(value) in self._paths)
 
     def _computed(self, function: Any, arguments: tuple[Any, ...], result: Any, step: str) -> None:
         """A launch runs it again. A wheel's loader may not, so it guards what the code can read."""
         leaves = list(_leaves(arguments))
         key = (function, _identity(arguments))
-        is_known = key in self._done and (is_whole(result) or id(result) in self._paths)
-        if is_known or any(map(_is_compilers, leaves)):
+        is_known = key in self._done and (is_by_value(result) or id(result) in self._paths)
+        if is_known or any(map(_is_compiler_value, leaves)):
             return
         self._done.setdefault(key, arguments)  # Kept alive, so that their ids stay theirs.
         if self._is_own:
@@ -274,7 +279,7 @@ def _has_own_new(kind: type) -> bool:
     return is_helper(new := kind.__new__) and new.__code__.co_filename != "<string>"
 
 
-def _is_compilers(value: Any) -> bool:
+def _is_compiler_value(value: Any) -> bool:
     """Such as a value that only the device knows."""
     return type(value).__module__.startswith("spvbuild_plugins.") and not isinstance(value, tuple)
 
@@ -310,16 +315,16 @@ class _Reachability:
             self._read(value, "{}")
         for steps, _ in self._recorder.dependencies.snapshots[path].objects:
             self.add(self._recorder.dependencies.value((*path, *steps)))
-        if is_users(kind) or issubclass(kind, type | ModuleType):
+        if is_user_class(kind) or issubclass(kind, type | ModuleType):
             methods = special_methods(value if issubclass(kind, type) else kind)
             self._names |= {n: None for n in methods if n[2:-2] not in _NOT_READERS.split()}
             self._names |= {"__getattr__": None} if issubclass(kind, ModuleType) else {}
-        if is_users(kind) or not is_whole(value):
+        if is_user_class(kind) or not is_by_value(value):
             self._objects.append(value)
         is_wrapper = kind in (MethodType, property, partial) or hasattr(kind, "__get__")
-        for name in _IN_WRAPPERS if is_wrapper and not is_users(kind) else ():
+        for name in _IN_WRAPPERS if is_wrapper and not is_user_class(kind) else ():
             self._read(value, f".{name}")
-        for name in _IN_COLLECTIONS if hasattr(kind, "__len__") and not is_whole(value) else ():
+        for name in _IN_COLLECTIONS if hasattr(kind, "__len__") and not is_by_value(value) else ():
             self._read(value, f".{name}")
         return None
 
@@ -378,7 +383,7 @@ class _Reachability:
             return
         if value is None and step in (".__defaults__", ".__kwdefaults__"):
             return
-        if is_lazy and not is_whole(value):
+        if is_lazy and not is_by_value(value):
             return
         if is_lazy and (*path, step) not in recorder.dependencies.states:
             recorder.lazy.add((*path, step))
@@ -395,8 +400,8 @@ def _can_differ(value: Any) -> bool:
     if kind is FunctionType:
         return is_helper(value) and value.__code__.co_filename != "<string>"
     if issubclass(kind, type):
-        return is_users(value)
-    if is_users(kind) or is_whole(value):
+        return is_user_class(value)
+    if is_user_class(kind) or is_by_value(value):
         return True
     if callable(value) or hasattr(kind, "__get__"):
         return any(_can_differ(look_up(value, f".{name}")[0]) for name in _FUNCTIONS)

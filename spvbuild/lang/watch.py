@@ -19,7 +19,7 @@ from spvbuild import lang
 from spvbuild.errors import LoadError
 from spvbuild.lang.dependencies import fingerprints
 from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, Guard, look_up, name_of
-from spvbuild.lang.dependencies.snapshots import Snapshot, is_helper, is_users, is_whole
+from spvbuild.lang.dependencies.snapshots import Snapshot, is_by_value, is_helper, is_user_class
 from spvbuild.lang.functions import is_library, unchecked
 
 LAZY = "?"
@@ -64,7 +64,9 @@ class Dependencies:
             else:
                 found, guards = look_up(self.value(path[:-1]), step)
                 self._values[path] = unchecked(found)
-                if not (self.trusts_imports and step[0] == ":" and _is_usual(step[1:], found)):
+                if not (
+                    self.trusts_imports and step[0] == ":" and _is_standard_name(step[1:], found)
+                ):
                     self._add(guards)
         return self._values[path]
 
@@ -72,7 +74,7 @@ class Dependencies:
         """Records what a computed step gave, with a guard that computes it again."""
         self._values[step,] = result = unchecked(result)
         snapshot, call = Snapshot(result), (step.function, self._filled(step.arguments))
-        state = snapshot.state() if is_whole(result) and not snapshot.objects else None
+        state = snapshot.state() if is_by_value(result) and not snapshot.objects else None
         self._add([(_gives, call, (result, state), True)])
 
     def read(self, path: AccessPath) -> Any:
@@ -88,7 +90,7 @@ class Dependencies:
             snapshot = self.snapshots[path] = Snapshot(value)
             self.states[path] = snapshot.state()
             self._add(snapshot.guards)
-            if is_users(type(value)) and not is_whole(value):
+            if is_user_class(type(value)) and not is_by_value(value):
                 self._add([(_class_of, value, None, type(value))])
         return value
 
@@ -177,7 +179,7 @@ def watch_built(kernel: FunctionType, reads: Iterable[tuple[AccessPath, str]]) -
     return watch
 
 
-def _is_usual(name: str, value: Any) -> bool:
+def _is_standard_name(name: str, value: Any) -> bool:
     """Whether it is a built-in's name, or a library's function or class under its own name."""
     if value is ABSENT or value is getattr(lang, name, ABSENT):
         return True
@@ -186,9 +188,9 @@ def _is_usual(name: str, value: Any) -> bool:
 
 def _has_parts(value: Any) -> bool:
     """Whether a kernel can read anything from it that its snapshot leaves out."""
-    if is_whole(value):
+    if is_by_value(value):
         kind = type(value)
-        return is_users(kind) and bool(kind.__dictoffset__) and not issubclass(kind, Enum)
+        return is_user_class(kind) and bool(kind.__dictoffset__) and not issubclass(kind, Enum)
     return value is not ABSENT and not _is_from_library(value)
 
 
@@ -197,7 +199,7 @@ def _is_from_library(value: Any) -> bool:
     if type(value) is FunctionType:
         return not is_helper(value)
     if issubclass(type(value), type):
-        return not is_users(value)
+        return not is_user_class(value)
     kind = type(value)
     is_function = kind.__module__.startswith("numpy") or kind is type(len)
     return is_function and callable(value) and is_library(kind.__module__)

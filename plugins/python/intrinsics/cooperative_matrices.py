@@ -59,7 +59,9 @@ def _fill(
     component = element_of(element, w.options.types)
     type = _type(w, component, shape, use)
     assert isinstance(component, Type)
-    made = _together(w, Op.CompositeConstruct, type, as_stored(w, value, component, "this matrix"))
+    made = _convergent(
+        w, Op.CompositeConstruct, type, as_stored(w, value, component, "this matrix")
+    )
     return CooperativeMatrix(made, component, shape, use)
 
 
@@ -106,11 +108,11 @@ def _multiply_add(w: Walker, a: Any, b: Any, accumulator: Any) -> CooperativeMat
         1 << at for at, each in enumerate((*three, accumulator)) if each.element.kind == "i"
     )
     operands = [*(each.ir for each in three), *[signs] * bool(signs)]
-    made = _together(w, Op.CooperativeMatrixMulAddKHR, accumulator.ir.type, *operands)
+    made = _convergent(w, Op.CooperativeMatrixMulAddKHR, accumulator.ir.type, *operands)
     return replace(accumulator, ir=made)  # type: ignore[no-any-return]
 
 
-def _together(w: Walker, op: int, type: Instruction | None, *operands: Any) -> Instruction:
+def _convergent(w: Walker, op: int, type: Instruction | None, *operands: Any) -> Instruction:
     made = w.emit.new(op, type, *operands)
     w.uniformity.require(ConvergentOperation(made, "this matrix operation", True, w.locations()))
     return made
@@ -157,7 +159,7 @@ def _tile(w: Walker, array: View, corner: Any, shape: tuple[int, int], type: Ins
         for at, length, axis in zip(first, shape, array.axes, strict=True)
     ]
     # The subgroup must reach this place. It then takes one path, as it agrees on the tile.
-    _together(w, Op.CooperativeMatrixLengthKHR, w.emit.type(U32), type)
+    _convergent(w, Op.CooperativeMatrixLengthKHR, w.emit.type(U32), type)
     strides = tuple(axis.stride for axis in array.axes)
     return Tile(
         replace(place, limits=(*place.limits, *last)), strides, shape, type, _element(array)

@@ -24,7 +24,12 @@ from spvbuild_plugins.python.model import (
     vectors,
 )
 from spvbuild_plugins.python.model.convert import as_type, kind_for, promote_all, type_for, typed
-from spvbuild_plugins.python.model.promotion import holding, is_typed, like_operands, python_type
+from spvbuild_plugins.python.model.promotion import (
+    is_typed,
+    like_operands,
+    lossless_type,
+    python_type,
+)
 from spvbuild_plugins.python.model.pytrees import Mismatch, flatten, tree_map
 from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.types import I32, Type, element_of, fits, promoted
@@ -110,7 +115,7 @@ def _better(w: Walker, which: str, a: Any, b: Any) -> Any:
         is_better = comparisons.compare(w, ast.Lt if which == "min" else ast.Gt, b, a)
         return w.conditional(convert.truth(w, is_better), lambda: b, lambda: a)
     operands = [w.vectorized(a), w.vectorized(b)]
-    if wide := holding(type_for(w, operands, which), operands):
+    if wide := lossless_type(type_for(w, operands, which), operands):
         operands = [as_python(as_type(w, each, wide)) for each in operands]
     return like_operands(w, extreme(which, None, w, *operands), operands)
 
@@ -189,7 +194,7 @@ def _square(w: Walker, x: Any) -> Any:
 def _clamp(w: Walker, value: Any, low: Any, high: Any) -> Any:
     given = [w.vectorized(each) for each in (value, low, high) if each is not None]
     is_of_integers = all(promoted([kind_for(each, "clamp")]).kind != "f" for each in given)
-    if is_of_integers and holding(I32, given):  # A bound need not fit the value's type.
+    if is_of_integers and lossless_type(I32, given):  # A bound need not fit the value's type.
         value = value if low is None else _better(w, "max", value, low)
         return value if high is None else _better(w, "min", value, high)
     for bound, function in ((low, np.maximum), (high, np.minimum)):

@@ -30,7 +30,9 @@ _COMBINE = {
 _SCANS = {"inclusive": GroupOperation.InclusiveScan, "exclusive": GroupOperation.ExclusiveScan}
 
 
-def _across(w: Walker, needs: str, name: str, type: Type, *operands: Any, varies: bool) -> Number:
+def _subgroup_op(
+    w: Walker, needs: str, name: str, type: Type, *operands: Any, varies: bool
+) -> Number:
     """`varies` says whether the lanes of one subgroup may get different results."""
     w.invocations.require_workgroup("a subgroup operation")
     for capability in ("GroupNonUniform", f"GroupNonUniform{needs}"):
@@ -42,7 +44,7 @@ def _across(w: Walker, needs: str, name: str, type: Type, *operands: Any, varies
     return result
 
 
-def _wide(w: Walker, value: Any, name: str) -> tuple[Number, Type]:
+def _widened(w: Walker, value: Any, name: str) -> tuple[Number, Type]:
     """The value in 32 bits or more, and its own type. Narrower operands need a rare feature."""
     number = typed(w, value, name)
     type = number.type
@@ -58,55 +60,55 @@ def _arithmetic(name: str) -> None:
 
     @implements(getattr(lang, f"subgroup_{name}"))
     def combined(w: Walker, value: Any) -> Number:
-        number, type = _wide(w, value, f"subgroup_{name}")
+        number, type = _widened(w, value, f"subgroup_{name}")
         if type.kind not in _COMBINE[what]:
             raise CompileError(f"subgroup_{name} does not take {type}; cast it with int(...)")
         how, op = _SCANS.get(scan, GroupOperation.Reduce), _COMBINE[what][type.kind]
-        found = _across(w, "Arithmetic", op, number.type, how, number, varies=bool(scan))
+        found = _subgroup_op(w, "Arithmetic", op, number.type, how, number, varies=bool(scan))
         return as_type(w, found, type)
 
 
 @implements(lang.subgroup_any)
 def _any(w: Walker, condition: Any) -> Number:
-    return _across(w, "Vote", "Any", BOOL, _condition(w, condition), varies=False)
+    return _subgroup_op(w, "Vote", "Any", BOOL, _condition(w, condition), varies=False)
 
 
 @implements(lang.subgroup_all)
 def _all(w: Walker, condition: Any) -> Number:
-    return _across(w, "Vote", "All", BOOL, _condition(w, condition), varies=False)
+    return _subgroup_op(w, "Vote", "All", BOOL, _condition(w, condition), varies=False)
 
 
 @implements(lang.subgroup_ballot)
 def _ballot(w: Walker, condition: Any) -> Number:
-    return _across(w, "Ballot", "Ballot", _BALLOT, _condition(w, condition), varies=False)
+    return _subgroup_op(w, "Ballot", "Ballot", _BALLOT, _condition(w, condition), varies=False)
 
 
 @implements(lang.subgroup_elect)
 def _elect(w: Walker) -> Number:
-    return _across(w, "", "Elect", BOOL, varies=True)
+    return _subgroup_op(w, "", "Elect", BOOL, varies=True)
 
 
 @implements(lang.subgroup_first)
 def _first(w: Walker, value: Any) -> Number:
-    number, type = _wide(w, value, "subgroup_first")
+    number, type = _widened(w, value, "subgroup_first")
     return as_type(
-        w, _across(w, "Ballot", "BroadcastFirst", number.type, number, varies=False), type
+        w, _subgroup_op(w, "Ballot", "BroadcastFirst", number.type, number, varies=False), type
     )
 
 
 @implements(lang.subgroup_shuffle)
 def _shuffle(w: Walker, value: Any, lane: Any) -> Number:
     """`subgroup_shuffle`. Vulkan's is undefined for an inactive lane, so that is tested."""
-    number, type = _wide(w, value, "subgroup_shuffle")
+    number, type = _widened(w, value, "subgroup_shuffle")
     lane = w.call(lang.saturating_cast, lang.i32, integer(lane, "a lane"))
     own, size = (w.invocations.of_subgroup(name) for name in ("lane_id", "subgroup_size"))
     lane = select(w, w.emit.op(Op.ULessThan, BOOL, lane, size), lane, own)
-    is_present = _across(
+    is_present = _subgroup_op(
         w, "Ballot", "BallotBitExtract", BOOL, _ballot(w, True), as_type(w, lane, U32), varies=True
     )
     source = as_type(w, select(w, is_present, lane, own), U32)
     return as_type(
-        w, _across(w, "Shuffle", "Shuffle", number.type, number, source, varies=True), type
+        w, _subgroup_op(w, "Shuffle", "Shuffle", number.type, number, source, varies=True), type
     )
 
 

@@ -37,7 +37,7 @@ def deferred(function: _Function) -> _Function:
 def is_accurate(operation: str, like: Any) -> Any:
     """Whether the device's own operation is good enough for that type. The launch decides.
 
-    Only a deferred function may ask. `spvbuild.runtime.launch.arithmetic` has the answers.
+    Only a deferred function may ask. `Device.is_accurate` has the answers.
     """
     raise NotImplementedError
 

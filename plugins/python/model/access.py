@@ -18,7 +18,7 @@ from spvbuild_plugins.python.model.convert import (
     promote_all,
     to_bf16,
 )
-from spvbuild_plugins.python.model.limits import listed
+from spvbuild_plugins.python.model.limits import bounded_list
 from spvbuild_plugins.python.model.literals import deferred
 from spvbuild_plugins.python.model.storage import Storage
 from spvbuild_plugins.python.model.types import (
@@ -123,7 +123,7 @@ def table(w: Walker, constant: Any, name: str) -> View:
         storage = Storage(name, StorageClass.Private, length=constant.size, literals=constant)
         return View(storage, F32, dense_axes(w, constant.shape))
     if not isinstance(constant, np.ndarray):
-        literals = evaluated(np.array, listed(constant), object)
+        literals = evaluated(np.array, bounded_list(constant), object)
         kinds = [kind_of(each) for each in literals.flat]
         if None in kinds or not kinds:
             raise CompileError(

@@ -191,8 +191,8 @@ def _literal_as(value: Any, type: Type) -> Any:
         return 0 if math.isnan(value) else int(min(max(float(value), limits.min), limits.max))
     if not fits(value, type):
         types = (type.like(kind, bits).scalar for bits in (16, 32, 64) for kind in "iu")
-        roomy = next((each for each in types if each.bits >= type.bits and fits(value, each)), None)
-        hint = f"; work in a type that holds it, as in {roomy}(...)" if roomy else ""
+        wider = next((each for each in types if each.bits >= type.bits and fits(value, each)), None)
+        hint = f"; work in a type that holds it, as in {wider}(...)" if wider else ""
         raise CompileError(f"{describe(value)} does not fit {type.scalar}{hint}")
     return int(value)
 

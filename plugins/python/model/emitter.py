@@ -48,7 +48,7 @@ class Emitter:
         """A block stands for its end. None where no invocation can be."""
         self.line: Line | None = None
         self._types: dict[Type, Instruction] = {}
-        self._room = MAX_INSTRUCTIONS
+        self._budget = MAX_INSTRUCTIONS
 
     @property
     def block(self) -> Block:
@@ -96,8 +96,8 @@ class Emitter:
     def new(self, operation: int, type: Any, *operands: Any) -> Instruction:
         """Inserts an instruction whose type is a SPIR-V declaration, or None."""
         assert self.before is not None
-        self._room -= 1
-        if self._room < 0:
+        self._budget -= 1
+        if self._budget < 0:
             raise CompileError(
                 f"with its helpers inlined, this kernel exceeds {MAX_INSTRUCTIONS:,} instructions;"
                 " call them from loops"

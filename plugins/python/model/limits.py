@@ -38,7 +38,7 @@ def require_bits(bits: int) -> None:
         raise CompileError("this number is too large for any type")
 
 
-def listed(values: Any) -> list[Any]:
+def bounded_list(values: Any) -> list[Any]:
     """The items of a sequence as a list. A huge range is rejected before it is expanded."""
     require_count(len(values[: MAX_ITEMS + 1]))
     return list(values)

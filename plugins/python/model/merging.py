@@ -11,7 +11,7 @@ from spvbuild.ir import Block, Instruction, Op
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import narrowing
 from spvbuild_plugins.python.model.convert import as_operand
-from spvbuild_plugins.python.model.promotion import holding, is_typed, result_type
+from spvbuild_plugins.python.model.promotion import is_typed, lossless_type, result_type
 from spvbuild_plugins.python.model.pytrees import mismatch, tree_map
 from spvbuild_plugins.python.model.types import Type, fits
 from spvbuild_plugins.python.model.values import (
@@ -61,7 +61,7 @@ def common_form(w: Walker, values: Sequence[Any]) -> Any:
     are_floats = {kind.kind == "f" for kind in kinds if isinstance(kind, Type)}
     if types - {type} or are_floats != {type.kind == "f"}:
         raise mismatch(values)
-    if wide := holding(type, values):
+    if wide := lossless_type(type, values):
         return placeholder(wide, is_python=True)
     if type.kind in "iu" and not all(fits(v, type) for v in values if is_literal(v)):
         raise mismatch(values)
@@ -80,7 +80,7 @@ def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
         if all(value is values[0] for value in values):
             merged[name] = values[0]
             continue
-        values = _without_dead_ones(w, name, edges, values)
+        values = _fill_dead_values(w, name, edges, values)
         unset = [value for value in values if isinstance(value, Unset)]
         try:
             merged[name] = unset[0] if unset else tree_map(join, *values, skip_same=True)
@@ -102,7 +102,7 @@ def as_incoming(w: Walker, value: Any, like: Any, source: Block) -> Instruction:
 MAYBE_UNASSIGNED = Unset("may be used before it is assigned; assign it before the `if` or the loop")
 
 
-def _without_dead_ones(w: Walker, name: str, edges: Sequence[Edge], values: list[Any]) -> list[Any]:
+def _fill_dead_values(w: Walker, name: str, edges: Sequence[Edge], values: list[Any]) -> list[Any]:
     """A path that has returned needs no variables, and any other has no result."""
     if name == RESULT:
         are_live = [value is not MAYBE_UNASSIGNED for value in values]

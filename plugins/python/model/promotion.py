@@ -57,7 +57,7 @@ def result_type(w: Walker, values: Sequence[Any]) -> Type:
     return promoted(kinds)
 
 
-def holding(type: Type, values: Sequence[Any]) -> Type | None:
+def lossless_type(type: Type, values: Sequence[Any]) -> Type | None:
     """The 64-bit type for a choice among these values, if `type` would truncate one."""
     wide = type.like("f" if type.kind == "f" else "i", 64)
     is_cut = any(

@@ -17,7 +17,7 @@ from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, dispatch, special_methods
 from spvbuild_plugins.python.model.comparisons import compare
 from spvbuild_plugins.python.model.convert import as_type, require_fit
-from spvbuild_plugins.python.model.limits import listed
+from spvbuild_plugins.python.model.limits import bounded_list
 from spvbuild_plugins.python.model.narrowing import literals_of
 from spvbuild_plugins.python.model.promotion import like_operands, python_type
 from spvbuild_plugins.python.model.types import I32, I64, Type, fits, promoted
@@ -59,7 +59,7 @@ def unpacked(w: Walker, value: Any, count: int | None = None) -> list[Any]:
 @dispatch.unpack.register(tuple, list, range, np.ndarray)
 def _unpack_constant(w: Walker, value: Any, count: int | None) -> Any:
     is_scalar = isinstance(value, np.ndarray) and not value.ndim
-    return NotImplemented if is_scalar else listed(tuple_items(value))
+    return NotImplemented if is_scalar else bounded_list(tuple_items(value))
 
 
 @dispatch.unpack.register(View)

@@ -15,7 +15,7 @@ from spvbuild import lang
 from spvbuild.lang.types import Vector
 from spvbuild_plugins.python.errors import CompileError, MissingUsed, evaluated
 from spvbuild_plugins.python.model.values import is_static
-from spvbuild_plugins.python.syntax.environment import present
+from spvbuild_plugins.python.syntax.environment import require_present
 from spvbuild_plugins.python.syntax.walker import Walker
 
 # For names that a module imports only under TYPE_CHECKING.
@@ -40,7 +40,7 @@ def evaluate(w: Walker, annotation: Any, depth: int = _MAX_DEPTH) -> Any:
         return GenericAlias(origin, tuple(evaluate(w, each, depth - 1) for each in inner))
     if isinstance(annotation, type) and issubclass(annotation, Vector) and annotation.scalar_type:
         return annotation[evaluate(w, annotation.scalar_type, depth - 1)]  # type: ignore[index]
-    return present(annotation, "this type")
+    return require_present(annotation, "this type")
 
 
 def _run(w: Walker, text: str) -> Any:

@@ -89,7 +89,7 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
     if (own := special_methods.function(w, callee, args, kwargs)) is not NotImplemented:
         return own
     found = registry.find(callee)
-    if found or not _is_users(callee):
+    if found or not _is_user_callable(callee):
         own = dispatch.function.offer(w, (*args, *kwargs.values()), callee, args, kwargs)
         if own is not NotImplemented:
             return own
@@ -125,7 +125,7 @@ def _call_method(w: Walker, method: Method, args: Any, kwargs: dict[str, Any]) -
     return _intrinsic(w, method.intrinsic, "this method", (method.owner, *args), kwargs)
 
 
-def _is_users(callee: Any) -> bool:
+def _is_user_callable(callee: Any) -> bool:
     """Whether it is inlined, or constructs a named tuple, with its arguments as they are."""
     if isinstance(callee, FunctionType):
         return _is_helper(callee)

@@ -43,7 +43,7 @@ class Environment:
             is_ours = not isinstance(getattr(lang, name, lang), ModuleType)
             hint = f"; write spv.{name}" if is_ours else suggestion(name, known)
             raise CompileError(f"{name} is not defined{hint if 'choose from' not in hint else ''}")
-        return present(value, name)
+        return require_present(value, name)
 
     def attribute(self, owner: Any, name: str) -> Any:
         """An attribute of a compile-time constant."""
@@ -53,14 +53,14 @@ class Environment:
             raise CompileError(
                 f"{whose} has no {name!r}{hint if 'choose from' not in hint else ''}"
             )
-        return present(value, name)
+        return require_present(value, name)
 
     def helper(self, function: FunctionType) -> None:
         """Records that the kernel depends on a helper's code and defaults."""
         self._recorder.helper(function)
 
 
-def present(value: Any, name: str) -> Any:
+def require_present(value: Any, name: str) -> Any:
     """Returns a value that was read, unless it is `Missing` or has masked elements."""
     if isinstance(value, Missing):
         raise CompileError(f"{name} has no value while the package is built: {Missing.why(value)}")

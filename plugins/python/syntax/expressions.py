@@ -42,7 +42,7 @@ from spvbuild_plugins.python.model.values import (
     tuple_items,
 )
 from spvbuild_plugins.python.model.views import View, indexed
-from spvbuild_plugins.python.syntax.environment import present
+from spvbuild_plugins.python.syntax.environment import require_present
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
 _UNASSIGNED = Unset("is used before it is assigned")
@@ -142,7 +142,7 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
     if isinstance(owner, Dynamic | Position) or (kind_of(owner) and not np.ndim(owner)):
         return dispatch.item(w, owner, key)
     if is_static(key):
-        return present(evaluated(operator.getitem, owner, key), "this item")
+        return require_present(evaluated(operator.getitem, owner, key), "this item")
     if not isinstance(owner, tuple | list | bytes | range | np.ndarray):
         raise CompileError(f"{describe(owner)} takes only an index that is known at compile time")
     if not isinstance(owner, np.ndarray) and isinstance(key, tuple):

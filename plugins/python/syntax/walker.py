@@ -101,10 +101,10 @@ class Walker:
         """Compiles an expression, and loads it if it is an array element."""
         found = self.visit(node)
         if isinstance(found, tuple | str | Text | View) and not isinstance(node, ast.Name):
-            return self.at_node(node, Walker._taken, found, isinstance(node, ast.Subscript))
+            return self.at_node(node, Walker._as_value, found, isinstance(node, ast.Subscript))
         return found
 
-    def _taken(self, value: Any, is_indexed: bool) -> Any:
+    def _as_value(self, value: Any, is_indexed: bool) -> Any:
         if not isinstance(value, View):
             limits.require_small(value)
         elif is_indexed and not access.is_number(value):

@@ -1,6 +1,6 @@
 """Snapshots: the part of a value that a compiled kernel may depend on.
 
-Numbers, text, arrays and sequences of those count whole. Any other object counts only by its class,
+Numbers, text, arrays and sequences of those count by value. Any other object counts only by its class,
 and each of its parts that a kernel reads is a value in its own right.
 """
 
@@ -21,14 +21,14 @@ from spvbuild.lang.functions import is_library, unchecked
 _EXACT = (int, str, bytes, NoneType, range, slice, complex, type(...))
 _SEQUENCES = (tuple, list, deque, set, frozenset)
 _BUFFERS = (np.ndarray, np.generic, bytearray, memoryview)
-_WHOLE = (*_EXACT, float, *_SEQUENCES, *_BUFFERS, Enum, np.dtype, np.finfo, np.iinfo)
+_BY_VALUE = (*_EXACT, float, *_SEQUENCES, *_BUFFERS, Enum, np.dtype, np.finfo, np.iinfo)
 _ADDED_BY_TOOLS = ("__annotate__", "__annotate_func__", "__sizeof__")
 """By Python 3.14, and by beartype."""
 
 
-def is_whole(value: Any) -> bool:
+def is_by_value(value: Any) -> bool:
     """Whether a snapshot holds all of the value, as for a number, an array or a sequence."""
-    return issubclass(kind := type(value), _WHOLE) or kind.__module__ == "array"
+    return issubclass(kind := type(value), _BY_VALUE) or kind.__module__ == "array"
 
 
 def is_helper(value: Any) -> bool:
@@ -36,7 +36,7 @@ def is_helper(value: Any) -> bool:
     return type(value) is FunctionType and not is_library(value.__globals__.get("__name__"))
 
 
-def is_users(kind: type) -> bool:
+def is_user_class(kind: type) -> bool:
     """Whether the user wrote the class."""
     return not is_library(kind.__module__)
 
@@ -45,7 +45,7 @@ def special_methods(kind: type) -> list[str]:
     """The names of the special methods that the user wrote for a class."""
     return sorted(
         name
-        for base in filter(is_users, kind.__mro__)
+        for base in filter(is_user_class, kind.__mro__)
         for name, member in vars(base).items()
         if name[:2] == "__" == name[-2:] and name not in _ADDED_BY_TOOLS
         if is_helper(method := unchecked(member)) and method.__code__.co_filename != "<string>"
@@ -73,14 +73,14 @@ class Snapshot:
 
     def _add(self, value: Any, steps: AccessPath, outer: tuple[int, ...]) -> None:
         kind = type(value)  # `isinstance` may run a proxy's code.
-        if steps and not is_whole(value):
+        if steps and not is_by_value(value):
             self.words.append("object")
             self.objects.append((steps, value))
             return
-        if steps and kind not in self._classes and is_users(kind):
+        if steps and kind not in self._classes and is_user_class(kind):
             self._classes.add(kind)
             self.objects.append((steps, value))
-        if is_users(kind):
+        if is_user_class(kind):
             self._add_class(kind)
         if issubclass(kind, Enum):
             self.words.append(f"{kind.__name__}.{value._name_}")
@@ -98,13 +98,13 @@ class Snapshot:
             self.words.append("'" + str.__str__(value))
         elif issubclass(kind, int):
             self.words.append(f"{kind is bool}{int.__format__(value, 'x')}")
-        elif issubclass(kind, type) and is_users(value):
+        elif issubclass(kind, type) and is_user_class(value):
             self._add_class(value)
         else:
             self.words.append(_word_for(value))
 
     def _add_class(self, kind: type) -> None:
-        bases = list(filter(is_users, kind.__mro__))
+        bases = list(filter(is_user_class, kind.__mro__))
         self.words += [*(base.__qualname__ for base in bases), *special_methods(kind)]
         self.guards += [(has_length, vars(base), len(vars(base)), True) for base in bases]
         if issubclass(kind, tuple) and hasattr(kind, "_field_defaults"):
@@ -121,7 +121,7 @@ class Snapshot:
         kinds = set(map(type, items))
         if base in (set, frozenset):
             self.words += sorted(ascii(Snapshot(item).state()) for item in items)
-            if not all(map(is_whole, items)):
+            if not all(map(is_by_value, items)):
                 self.objects.append(((*steps, "{}"), None))
         elif kinds == {float}:  # These two are far quicker than one by one.
             self._add_array(np.array(items), "floats")
@@ -154,7 +154,7 @@ def _word_for(value: Any) -> str:
         return "absent"
     if kind.__module__.startswith("pathlib"):
         return f"'{value.as_posix()}"
-    if is_users(kind) or issubclass(kind, ModuleType):
+    if is_user_class(kind) or issubclass(kind, ModuleType):
         return "object"
     if issubclass(kind, _EXACT) or kind.__module__ in ("fractions", "decimal", "datetime"):
         return repr(value)
