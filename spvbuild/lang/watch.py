@@ -1,6 +1,6 @@
 """Guards: the tests that a kernel's dependencies are as they were when it was compiled.
 
-Each read is a path from the kernel's function. A wheel holds the paths with their fingerprints,
+Each read is an access path from the kernel's function. A wheel holds their fingerprints,
 and the first call compares those. From then on, as for a kernel that was compiled in this process,
 each launch compares the identity of each object on the paths. Only if one differs are the paths
 followed again, to see whether any snapshot did.

@@ -1,7 +1,7 @@
 """Snapshots: the part of a value that a compiled kernel may depend on.
 
-Numbers, text, arrays and sequences of those count by value. Any other object counts only by its class,
-and each of its parts that a kernel reads is a value in its own right.
+Numbers, text, arrays and sequences of those count by value. Any other object counts only by its
+class, and each part of it that a kernel reads is a dependency with an access path of its own.
 """
 
 from __future__ import annotations
