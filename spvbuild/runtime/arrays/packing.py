@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from spvbuild.artifact.layout import Layout, Member, Repeat, Scalar, Struct, padded_size
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
-from spvbuild.runtime.arrays.device_array import DeviceArray, as_array, native
+from spvbuild.runtime.arrays.device_array import DeviceArray, as_array
+from spvbuild.runtime.device.views import native
 
 _MAX_GROWTH, _SMALL_BYTES = 256, 64 << 20
 """Limits on padding, against a damaged layout. Real padding grows data at most 16-fold."""

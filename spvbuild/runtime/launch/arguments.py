@@ -16,7 +16,6 @@ from spvbuild.runtime.arrays.device_array import (
     as_array,
     copy_work,
     ends_allocation,
-    native,
     overlap,
     span_of,
 )
@@ -26,6 +25,7 @@ from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation, Device, Span
 from spvbuild.runtime.device.streams import Recorder, Work, perform
 from spvbuild.runtime.device.texels import Texels
+from spvbuild.runtime.device.views import native
 from spvbuild.runtime.device.write_guards import share_host_memory
 from spvbuild.runtime.devices import chosen_device
 from spvbuild.runtime.launch.resources import BufferParameter, ImageParameter
@@ -272,15 +272,15 @@ def _bytes_of(value: Any) -> Any:
 
 def _check_writable(array: NDArray[Any], name: str) -> None:
     if not array.flags.forc and _overlaps_itself(array):
-        problem = "its elements share memory"
+        problem = "its elements share memory; pass a copy"
     elif not array.flags.writeable:
-        problem = "the array is read-only"
+        problem = "the array is read-only; pass a copy"
     elif not array.dtype.isnative:
-        problem = "the array is not in this machine's byte order"
+        problem = "its byte order is not native; pass a.astype(a.dtype.newbyteorder('='))"
     else:
         return
     if array.size:
-        raise ArgumentValueError(f"{name} is written, but {problem}; pass a plain copy")
+        raise ArgumentValueError(f"{name} is written, but {problem}")
 
 
 def _overlaps_itself(array: NDArray[Any]) -> bool:
