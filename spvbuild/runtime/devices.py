@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import threading
 import warnings
 from typing import TYPE_CHECKING, Literal, overload
 
 from spvbuild.errors import ArgumentTypeError, DeviceError
 from spvbuild.runtime.device.faults import raise_faults
-from spvbuild.runtime.device.finalizers import run_cleanups
+from spvbuild.runtime.device.finalizers import reentrant_lock, run_cleanups
 from spvbuild.runtime.device.interface import Device
 from spvbuild.runtime.device.streams import STREAMS
 
@@ -23,7 +22,7 @@ _GET_A_DRIVER = (
 )
 _SIMULATOR = "simulator"
 
-_lock = threading.RLock()
+_lock = reentrant_lock()
 _found: list[Device] = []
 _simulators: list[Simulator] = []
 _chosen: Device | None = None

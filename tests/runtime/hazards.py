@@ -11,16 +11,7 @@ from typing import NamedTuple
 
 import vulkan as vk
 
-from spvbuild.runtime.vulkan import (
-    batch,
-    binding,
-    images,
-    pipeline,
-    queue,
-    replay,
-    timestamps,
-    transfers,
-)
+from spvbuild.runtime.vulkan import batch, images, pipeline, queue, replay, timestamps, transfers
 
 COMPUTE, TRANSFER = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_PIPELINE_STAGE_TRANSFER_BIT
 SHADER_READ = COMPUTE, vk.VK_ACCESS_SHADER_READ_BIT
@@ -74,8 +65,8 @@ class Model:
         self._submitted = self._finished = 0
         for module in (batch, images, pipeline, queue, replay, timestamps, transfers):
             monkeypatch.setattr(module, "lib", self)
-        monkeypatch.setattr(binding, "_bind_sets", self.vkCmdBindDescriptorSets)
-        monkeypatch.setattr(binding, "_dispatch", self.vkCmdDispatch)
+        monkeypatch.setattr(pipeline, "_bind_sets", self.vkCmdBindDescriptorSets)
+        monkeypatch.setattr(pipeline, "_dispatch", self.vkCmdDispatch)
         wrappers = ["vkBindBufferMemory", "vkBindImageMemory", "vkBeginCommandBuffer"]
         for name in [*wrappers, "vkCreateImageView", "vkCreateBufferView"]:
             monkeypatch.setattr(vk, name, self._watched(name, getattr(vk, name)))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
-from spvbuild.runtime.vulkan import binding, costs, queue, transfers
+from spvbuild.runtime.vulkan import costs, pipeline, queue, transfers
 from tests.runtime import hazards, weak
 from tests.runtime.test_reentry import at_each_new_line
 from tests.support import tools
@@ -96,7 +96,7 @@ class Work:
 @pytest.fixture(params=[(), ("unmappable",)], ids=["mapped", "staged"])
 def model(request, monkeypatch):
     """Only waits end a batch, so that its last barrier cannot stand in for another."""
-    for module in (binding, queue):
+    for module in (pipeline, queue):
         monkeypatch.setattr(module, "BUDGET", math.inf)
     monkeypatch.setattr(costs.CombinedCost, "fits_one_submission", lambda _: True)
     monkeypatch.setattr(queue.Queue, "_is_idle", lambda _: False)

@@ -1,10 +1,15 @@
+import contextlib
+import itertools
 import os
+import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 import vulkan as vk
 
 import spvbuild as spv
+from spvbuild.runtime.vulkan import pipeline
 from spvbuild.runtime.vulkan.features import Features
 from spvbuild.runtime.vulkan.physical import physical_devices
 from tests.runtime import weak
@@ -117,6 +122,8 @@ print(a.numpy())
 def test_ctrl_c_at_any_moment_leaves_a_usable_device(project):
     code = f"""{LAUNCH}
 import signal
+from concurrent.futures import ThreadPoolExecutor
+other = ThreadPoolExecutor(1)
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 kernel[1](a)
 for attempt in range(400):
@@ -126,7 +133,7 @@ for attempt in range(400):
             kernel[1](a), kernel[1](a), spv.synchronize()
     except KeyboardInterrupt:
         before = a[0]
-        kernel[1](a)
+        other.submit(kernel[1], a).result(60)  # It would block on a lock that was left held.
         assert a[0] == before + 1
 print("usable")
 """
@@ -168,6 +175,48 @@ print(target > 50)
 """
     project.write({"demo/k.comp": filling("a[i] + 1")})
     assert tools.python(code, cwd=project.root) == "True"
+
+
+@pytest.mark.vulkan
+@pytest.mark.parametrize("is_in_a_finalizer", [False, True])
+def test_after_a_ctrl_c_at_any_call_in_the_queue_each_launch_runs_once(saxpy, is_in_a_finalizer):
+    """The interrupt comes where Python raises one: as a function starts, or a C function ends."""
+
+    def interrupted(call):
+        def interrupt(frame, event, _):
+            is_ours = frame.f_globals["__name__"].startswith("spvbuild.runtime.vulkan")
+            if is_ours and event in ("call", "c_return") and next(calls) == target:
+                raise KeyboardInterrupt
+
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.setprofile(interrupt), call()
+        sys.setprofile(None)
+
+    def launch_and_wait():
+        saxpy[8](x, y, 1), device.wait()
+
+    def in_the_middle_of_a_launch(commands, *groups):
+        with mock.patch.object(pipeline, "_dispatch", dispatch):
+            interrupted(launch_and_wait)
+        dispatch(commands, *groups)
+
+    with weak.in_use("as it is") as device:
+        x, y, z = spv.to_device(np.ones(8, "f4")), spv.zeros(8), spv.zeros(8)
+        dispatch = pipeline._dispatch
+        launch_and_wait()
+        for target in itertools.count():
+            before, calls = y[0], itertools.count()
+            if is_in_a_finalizer:
+                with mock.patch.object(pipeline, "_dispatch", in_the_middle_of_a_launch):
+                    saxpy[8](x, z, 2)
+                assert z[0] == 2 * (target + 1)
+            else:
+                interrupted(launch_and_wait)
+            saxpy[8](x, y, 10)
+            assert y[0] - before in (10, 11)
+            if next(calls) <= target:
+                break
+    assert target > 20
 
 
 def test_an_exit_handler_can_still_read_its_results():

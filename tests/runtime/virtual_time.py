@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import vulkan as vk
 
-from spvbuild.runtime.vulkan import batch, binding, queue, replay, transfers
+from spvbuild.runtime.vulkan import batch, pipeline, queue, replay, transfers
 
 HOST_SECONDS = 3e-6
 """What any call to Vulkan takes."""
@@ -24,8 +24,8 @@ class VirtualGpu:
         self._recorded, self._push, self._done_at = defaultdict(list), b"", {}
         for module in (batch, queue, replay, transfers):
             monkeypatch.setattr(module, "lib", self)
-        monkeypatch.setattr(binding, "_push_constants", self.vkCmdPushConstants)
-        monkeypatch.setattr(binding, "_dispatch", self.vkCmdDispatch)
+        monkeypatch.setattr(pipeline, "_push_constants", self.vkCmdPushConstants)
+        monkeypatch.setattr(pipeline, "_dispatch", self.vkCmdDispatch)
         monkeypatch.setattr(queue, "perf_counter", lambda: self.now)
         monkeypatch.setattr(queue.Queue, "_submit_soon", lambda _: True)  # No thread, no real time.
 

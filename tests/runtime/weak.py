@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 import spvbuild as spv
-from spvbuild.runtime.vulkan import allocator, binding
+from spvbuild.runtime.vulkan import allocator, pipeline
 from spvbuild.runtime.vulkan.allocator import CACHED, COHERENT, LOCAL, VISIBLE
 from spvbuild.runtime.vulkan.device import VulkanDevice
 from spvbuild.runtime.vulkan.physical import PhysicalDevice
@@ -123,7 +123,7 @@ def in_use(device):
     one that no set-up checks is held here."""
     restored = device_under_test()
     device = spv.use_device(device_of(device) if isinstance(device, str) else device)
-    dispatch = binding._dispatch
+    dispatch = pipeline._dispatch
 
     def limited(commands, *groups):
         assert all(map(int.__le__, groups, device.limits.groups))
@@ -131,7 +131,7 @@ def in_use(device):
 
     with (
         mock.patch.object(allocator, "Block", _CachedBlock),
-        mock.patch.object(binding, "_dispatch", limited),
+        mock.patch.object(pipeline, "_dispatch", limited),
     ):
         try:
             yield device

@@ -1,15 +1,37 @@
-"""Frees the runtime's own objects, and tells when a user's finalizer or signal handler runs."""
+"""Copes with code that can run at any moment: finalizers, signal handlers and Ctrl-C."""
 
 import signal
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from types import FrameType
+from typing import Any
 
 _FINALIZE = weakref.finalize.__call__.__code__
 _CLEANUPS: dict[object, Callable[[], object]] = {}
 """By a weak reference to the owner."""
 _DEAD: list[object] = []
+
+
+class _ReleasingRLock(type(threading.RLock())):  # type: ignore[misc]
+    def __enter__(self) -> None:
+        try:
+            self.acquire()
+        except BaseException:
+            with suppress(RuntimeError):  # The Ctrl-C came while another thread had the lock.
+                self.release()
+            raise
+
+
+def reentrant_lock() -> Any:
+    """Return an `RLock` that a Ctrl-C cannot leave held by a `with` statement.
+
+    Python 3.14 may raise between `__enter__` and the block. It may also skip `__exit__` if it
+    raises at the end of a loop, so a loop under the lock belongs in a function of its own.
+    """
+    return _ReleasingRLock() if sys.version_info >= (3, 14) else threading.RLock()
 
 
 def clean_up_after(owner: object, cleanup: Callable[[], object]) -> None:

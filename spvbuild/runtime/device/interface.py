@@ -1,6 +1,5 @@
 """The interface that the Vulkan device and the simulator implement."""
 
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -13,7 +12,7 @@ from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry
 from spvbuild.errors import LoadError
 from spvbuild.runtime.device.fault_tracking import FaultTracker
-from spvbuild.runtime.device.finalizers import clean_up_after
+from spvbuild.runtime.device.finalizers import clean_up_after, reentrant_lock
 from spvbuild.runtime.device.texels import Texels
 from spvbuild.runtime.device.views import View
 
@@ -124,7 +123,7 @@ class Device(ABC):
     @cached_property
     def lock(self) -> Any:
         """The lock that `exclusively` holds, unless a device overrides that method."""
-        return threading.RLock()
+        return reentrant_lock()
 
     def run(self, step: Step) -> None:
         """Call a step, even from a finalizer that has interrupted another call to a device."""

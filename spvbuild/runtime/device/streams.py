@@ -82,11 +82,12 @@ class Stream:
     def queue(self, device: Device, work: Work, *arguments: Any) -> None:
         """Queue a step, with any arguments that it takes, and have the next wait check it."""
         step, flows, reports, _ = work
-        if reports and device not in self.unchecked:
-            STREAMS.setdefault(device, {})[self] = None
-            self.unchecked.setdefault(device, {})
-        for report in reports:
-            self.unchecked[device][report] = next(_LAUNCH_NUMBERS)
+        if reports:
+            if (unchecked := self.unchecked.get(device)) is None:
+                STREAMS.setdefault(device, {})[self] = None
+                unchecked = self.unchecked.setdefault(device, {})
+            for report in reports:
+                unchecked[report] = next(_LAUNCH_NUMBERS)
         if self.is_in_device:
             device.run(partial(step, *arguments))
         else:
@@ -96,8 +97,8 @@ class Stream:
             finally:
                 self.is_in_device = False
         for report in reports:
-            if report not in self.unchecked[device]:  # A finalizer has waited meanwhile.
-                self.unchecked[device][report] = next(_LAUNCH_NUMBERS)
+            if report not in unchecked:  # A finalizer has waited meanwhile.
+                unchecked[report] = next(_LAUNCH_NUMBERS)
         if reports or device.trail:
             device.trail.add(flows)
 

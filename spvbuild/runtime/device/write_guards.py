@@ -28,8 +28,19 @@ class _HostWrite:
     def __init__(self, outputs: list[Any]) -> None:
         self.outputs, self.stream, self.lock = outputs, current_stream(), threading.Lock()
 
-    def overlaps(self, other: _HostWrite) -> bool:
-        return any(share_host_memory(a, b) for a in self.outputs for b in other.outputs)
+    def wait_for_earlier(self) -> None:
+        writes = list(_HOST_WRITES)
+        earlier = [each for each in writes[: writes.index(self)] if each.lock.locked()]
+        for other in earlier:
+            if any(share_host_memory(a, b) for a in self.outputs for b in other.outputs):
+                # The call that this one interrupts may hold what the other launch waits for.
+                is_nested = any(each.stream is self.stream for each in earlier)
+                if is_nested or self.stream.is_in_device or interrupting_frame(signal_handlers()):
+                    raise Error(_INTERRUPTED)
+                # After a Ctrl-C, either the entry or the lock may outlast its launch.
+                while other in _HOST_WRITES and other.lock.locked():
+                    if other.lock.acquire(timeout=0.05):
+                        other.lock.release()
 
 
 def share_host_memory(a: Any, b: Any) -> bool:
@@ -45,16 +56,7 @@ def guard_host_outputs(outputs: list[Any], launch: Callable[[], None]) -> None:
     with write.lock:
         try:
             _HOST_WRITES[write] = None
-            writes = list(_HOST_WRITES)
-            # A Ctrl-C can leave the entry of a launch that is over.
-            earlier = [each for each in writes[: writes.index(write)] if each.lock.locked()]
-            for other in filter(write.overlaps, earlier):
-                # The call that this one interrupts may hold what the other launch waits for.
-                is_nested = any(each.stream is write.stream for each in earlier)
-                if is_nested or write.stream.is_in_device or interrupting_frame(signal_handlers()):
-                    raise Error(_INTERRUPTED)
-                with other.lock:
-                    pass
+            write.wait_for_earlier()
             launch()
         finally:
             _HOST_WRITES.pop(write, None)

@@ -21,7 +21,6 @@ from spvbuild.runtime.vulkan.queue import Queue
 
 ALIGNMENT = 256
 """No device asks for more, for a binding's offset or for flushing."""
-HEAD_BYTES = 1024
 _MIN_BLOCK_BYTES = 64 << 10
 _MAX_SHARED_BLOCK_BYTES = 32 << 20
 _MAX_IDLE_BYTES = 256 << 20
@@ -91,7 +90,7 @@ class Slot(Tracked):
         super().__init__()
         self.release = partial(free.append, self)
         self.head = 0
-        """The first `HEAD_BYTES` as the host last wrote them, in one little-endian integer.
+        """The first `costs.HEAD_BYTES` as the host last wrote them, in one little-endian integer.
 
         They may be the scalars of a uniform block, on which a launch's time depends.
         """

@@ -78,17 +78,15 @@ class VulkanDevice(VulkanDeviceBase):
 
     @reentrant
     def allocate(self, nbytes: int, near_host: bool = False) -> Slot:
-        logical = self.logical
-        with logical.queue.lock:
-            return (logical.host_pool if near_host else logical.pool).take(nbytes)
+        with self.queue.lock:
+            return (self.logical.host_pool if near_host else self.logical.pool).take(nbytes)
 
     @reentrant
     def allocate_image(self, texels: Texels) -> VulkanImage:
-        logical = self.logical
-        with logical.queue.lock:
-            logical.destroy_discarded()
+        with self.queue.lock:
+            self.logical.destroy_discarded()
             image = VulkanImage(self, texels)
-        logical.queue.recorded()
+        self.queue.recorded()
         return image
 
     @reentrant
@@ -148,10 +146,9 @@ class VulkanDevice(VulkanDeviceBase):
         self.queue.wait()
 
     def _enqueue(self, record: Callable[..., None], *arguments: Any) -> None:
-        queue = self.queue
-        with queue.lock:
+        with self.queue.lock:
             record(*arguments)
-        queue.recorded()
+        self.queue.recorded()
 
 
 @cache

@@ -79,10 +79,10 @@ class VulkanImage:
         queue, buffer = self._logical.queue, memory.block.buffer
         self._logical.transfers.charge("image", self.nbytes)
         if into_image:
-            commands = queue.order([memory], [self.slot])
+            commands = queue.encoder.order([memory], [self.slot])
             lib.vkCmdCopyBufferToImage(commands, buffer, self._image, _GENERAL, 1, region)
         else:
-            commands = queue.order([self.slot], [memory])
+            commands = queue.encoder.order([self.slot], [memory])
             lib.vkCmdCopyImageToBuffer(commands, self._image, _GENERAL, buffer, 1, region)
         return None
 
@@ -163,7 +163,7 @@ class VulkanImage:
             image=self._image,
             subresourceRange=whole,
         )
-        commands = self._logical.queue.order([], [self.slot])
+        commands = self._logical.queue.encoder.order([], [self.slot])
         barriers = (0, ffi.NULL, 0, ffi.NULL, 1, barrier)
         lib.vkCmdPipelineBarrier(commands, STAGES, STAGES, 0, *barriers)
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import atexit
 import os
-import threading
 from collections import deque
 from functools import cached_property
 from typing import Any
 
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.device.finalizers import clean_up_after, run_cleanups
+from spvbuild.runtime.device.finalizers import clean_up_after, reentrant_lock, run_cleanups
 from spvbuild.runtime.device.interface import Device
 from spvbuild.runtime.vulkan.allocator import (
     ANY,
@@ -105,7 +104,7 @@ class VulkanDeviceBase(Device):
     def __init__(self, physical: PhysicalDevice, may_map_arrays: bool) -> None:
         self.physical, self._may_map_arrays = physical, may_map_arrays
         self._opened: list[LogicalDevice] = []
-        self._opening, self._process = threading.RLock(), os.getpid()
+        self._opening, self._process = reentrant_lock(), os.getpid()
 
     @cached_property
     def logical(self) -> LogicalDevice:

@@ -11,16 +11,17 @@ device. `reentrant` notices that, and `Queue.interrupt` runs such a call to its 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
 from time import perf_counter, sleep
 from typing import Any, NoReturn, TypeVar, cast
 
 from spvbuild.errors import DeviceError
+from spvbuild.runtime.device.finalizers import reentrant_lock
 from spvbuild.runtime.device.streams import Stream, current_stream
 from spvbuild.runtime.vulkan.api import failure, lib, vk, vulkan_errors
-from spvbuild.runtime.vulkan.batch import Batch, CallOnce, Encoder, Tracked
+from spvbuild.runtime.vulkan.batch import Batch, CallOnce, Encoder
 from spvbuild.runtime.vulkan.costs import BUDGET, Cost, update_estimates
 
 MAX_BATCH_COMMANDS = 256
@@ -123,7 +124,7 @@ class Queue:
     def __init__(self, device: Any, family: int, name: str, make_room: Callable[[], None]) -> None:
         """`make_room` gives idle memory back to the device."""
         self._device, self._family, self._name, self._make_room = device, family, name, make_room
-        self.lock: Any = threading.RLock()
+        self.lock = reentrant_lock()
         self.reserved_for: Stream | None = None
         """The stream that holds the lock between two commands, only to keep other threads out."""
         self.flush_thread = FlushThread(self)
@@ -155,10 +156,6 @@ class Queue:
             self._try_submit()
         self.encoder.seconds += cost.seconds
         self.encoder.costs.append(cost)
-
-    def order(self, reads: Iterable[Tracked], writes: Iterable[Tracked]) -> Any:
-        """Make the next command wait for those it conflicts with, and return its command buffer."""
-        return self.encoder.order(reads, writes)
 
     def launched(self) -> None:
         """Submit the open batch now if it is full or the device is idle, and otherwise soon."""

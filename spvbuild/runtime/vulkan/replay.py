@@ -11,9 +11,9 @@ from spvbuild.runtime.device.interface import Groups, Step
 from spvbuild.runtime.vulkan.allocator import Slot
 from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import Encoder, Tracked, barrier_in, command_buffers
-from spvbuild.runtime.vulkan.binding import VulkanBinding
 from spvbuild.runtime.vulkan.costs import CombinedCost, Cost
 from spvbuild.runtime.vulkan.logical import Handles, LogicalDevice
+from spvbuild.runtime.vulkan.pipeline import VulkanBinding
 from spvbuild.runtime.vulkan.queue import Queue
 
 MAX_SEGMENT_STEPS = 128

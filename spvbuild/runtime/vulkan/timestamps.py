@@ -26,7 +26,7 @@ class Timestamps(Measurement):
                 self._pool = pool = vk.vkCreateQueryPool(logical.handle, info, None)
             logical.discard_after(self, Handles([("QueryPool", pool)]))
             queue.submit()  # Or the step might not fit the open batch, and start another.
-            lib.vkCmdResetQueryPool(queue.order((), ()), pool, 0, 2)
+            lib.vkCmdResetQueryPool(queue.encoder.order((), ()), pool, 0, 2)
             self._stamp(0)
             try:
                 queue.encoder.check_at = math.inf  # The time to submit a second batch would count.
@@ -55,6 +55,6 @@ class Timestamps(Measurement):
 
     def _stamp(self, query: int) -> None:
         queue = self._logical.queue
-        commands = queue.order((), ())
+        commands = queue.encoder.order((), ())
         queue.encoder.barrier()
         lib.vkCmdWriteTimestamp(commands, _AT_THE_END, self._pool, query)

@@ -10,9 +10,9 @@ import numpy as np
 
 from spvbuild.runtime.device.interface import Array
 from spvbuild.runtime.device.views import native
-from spvbuild.runtime.vulkan.allocator import ALIGNMENT, HEAD_BYTES, Pool, Slot
+from spvbuild.runtime.vulkan.allocator import ALIGNMENT, Pool, Slot
 from spvbuild.runtime.vulkan.api import ffi, lib
-from spvbuild.runtime.vulkan.costs import Cost
+from spvbuild.runtime.vulkan.costs import HEAD_BYTES, Cost
 from spvbuild.runtime.vulkan.queue import Queue
 
 SEGMENT_BYTES = 4 << 20
@@ -63,7 +63,7 @@ class Transfers:
             )
             if is_inline:
                 data = _native_bytes(array)
-                commands = queue.order([], [slot])
+                commands = queue.encoder.order([], [slot])
                 lib.vkCmdUpdateBuffer(
                     commands, slot.block.buffer, slot.offset + offset, nbytes, data
                 )
@@ -118,7 +118,7 @@ class Transfers:
                 some = parts[first : first + count]
                 regions = ffi.from_buffer("VkBufferCopy[]", some)
                 self.charge("copy", nbytes, len(some))
-                commands = self._queue.order([source], [target])
+                commands = self._queue.encoder.order([source], [target])
                 lib.vkCmdCopyBuffer(
                     commands, source.block.buffer, target.block.buffer, len(some), regions
                 )
@@ -129,7 +129,7 @@ class Transfers:
         for start in range(0, nbytes, MAX_COMMAND_BYTES):
             size = min(-(-nbytes // 4) * 4 - start, MAX_COMMAND_BYTES)
             self.charge("clear", size)
-            commands = self._queue.order([], [slot])
+            commands = self._queue.encoder.order([], [slot])
             lib.vkCmdFillBuffer(commands, slot.block.buffer, slot.offset + start, size, 0)
 
     def charge(self, kind: str, nbytes: int, runs: int = 1) -> None:
