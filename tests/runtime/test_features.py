@@ -71,7 +71,7 @@ def test_layouts_need_what_the_validator_says():
         ("int64_t", "a[0] = subgroupAdd(a[1]);", "shaderSubgroupExtendedTypes"),
     ],
 )
-def test_a_device_without_it_refuses(build, type, code, feature):
+def test_a_device_without_it_raises(build, type, code, feature):
     declarations = (
         f"{EXTENSIONS} layout(binding = 0, scalar) buffer A {{ {type} a[]; }}; shared {type} s;"
     )

@@ -43,7 +43,7 @@ READS = [
 
 @pytest.mark.parametrize("write", ["saxpy[4](d, a, 1)", "a[:1] = 1", "inner.run()"])
 @pytest.mark.parametrize("read", READS)
-def test_a_read_of_what_a_step_writes_is_refused_in_either_order(saxpy, read, write):
+def test_a_read_of_what_a_step_writes_raises_in_either_order(saxpy, read, write):
     a, d, counts = spv.zeros(4), spv.zeros(4), spv.zeros(4, np.int32)
     with spv.record() as inner:
         a[:] = d

@@ -135,7 +135,7 @@ def test_other_threads_are_not_recorded(saxpy):
     np.testing.assert_array_equal(y, 1)
 
 
-def test_what_cannot_be_replayed_is_refused(saxpy):
+def test_what_cannot_be_replayed_raises(saxpy):
     x, y = ones(), spv.zeros(70)
     with pytest.raises(TypeError, match="x is on the host"), spv.record() as failed:
         saxpy[70](np.ones(70, f32), y, 1)

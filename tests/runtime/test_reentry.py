@@ -137,7 +137,7 @@ def test_a_signal_handler_may_launch_on_the_array_of_the_interrupted_launch(saxp
 
 
 @pytest.mark.parametrize("kind", ["host", "strided", "simulated"])
-def test_a_write_that_the_interrupted_launch_would_undo_is_refused(saxpy, kind):
+def test_a_write_that_the_interrupted_launch_would_undo_raises(saxpy, kind):
     with weak.in_use(spv.devices()[-1] if kind == "simulated" else "as it is"):
         outs = {"host": np.zeros(8, f32), "strided": spv.zeros(16)[::2], "simulated": spv.zeros(8)}
         ones, out, outcomes = spv.to_device(np.ones(8, f32)), outs[kind], []

@@ -65,7 +65,7 @@ def test_a_kernel_that_was_never_timed(gpu, kernel, a, microseconds):
     assert a[0] == 300 and gpu.longest_shared() < SAFE
 
 
-def test_device_time_is_refused_without_timestamps(gpu, kernel, a):
+def test_device_time_raises_without_timestamps(gpu, kernel, a):
     with pytest.raises(spv.Error, match=r"device_time cannot run on .*: it needs timestamps"):
         spv.device_time(kernel[1], a, 1, 1)
 
@@ -106,7 +106,7 @@ def test_a_grid_or_a_scalar_that_suddenly_grows(gpu, kernel, a, before, after):
     assert a[0] == 1120 and len(gpu.submissions) < 8
 
 
-def test_two_scalars_that_were_large_only_in_turn(gpu, kernel, a):
+def test_two_scalars_that_were_large_only_separately(gpu, kernel, a):
     warm(gpu, kernel[1], a, 500, 1), warm(gpu, kernel[1], a, 1, 500)
     repeat(20, kernel[1], a, 500, 500)
     assert a[0] == 1220 and gpu.longest_shared() < SAFE

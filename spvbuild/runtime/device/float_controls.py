@@ -69,7 +69,7 @@ def _float_widths(spirv: bytes) -> set[int]:
 
 
 def _with_modes(spirv: bytes, modes: list[tuple[str, int]]) -> bytes:
-    """The module with just those of the two controls, each for a width."""
+    """Return the module with only those `modes` of the two controls, each for a width."""
     old = list(takewhile(lambda found: found[0] in _PREAMBLE, instructions(spirv)))
     new = list(dict.fromkeys(_DECLARES[name] for name, _ in modes))
     new += [words for opcode, words in old if opcode == _OP_CAPABILITY and not _is_control(words)]

@@ -18,6 +18,7 @@ THREAD = threading.local()
 STREAMS: dict[Device, dict[Stream, None]] = {}
 """For each device, the streams that have launched something on it that can report a fault."""
 _LAUNCH_NUMBERS = count()
+_NOTHING: dict[FaultSource, int] = {}
 
 
 class Work(NamedTuple):
@@ -82,12 +83,12 @@ class Stream:
     def queue(self, device: Device, work: Work, *arguments: Any) -> None:
         """Queue a step, with any arguments that it takes, and have the next wait check it."""
         step, flows, reports, _ = work
-        if reports:
-            if (unchecked := self.unchecked.get(device)) is None:
-                STREAMS.setdefault(device, {})[self] = None
-                unchecked = self.unchecked.setdefault(device, {})
-            for report in reports:
-                unchecked[report] = next(_LAUNCH_NUMBERS)
+        unchecked = self.unchecked.get(device, _NOTHING)
+        if reports and unchecked is _NOTHING:
+            STREAMS.setdefault(device, {})[self] = None
+            unchecked = self.unchecked.setdefault(device, {})
+        for report in reports:
+            unchecked[report] = next(_LAUNCH_NUMBERS)
         if self.is_in_device:
             device.run(partial(step, *arguments))
         else:

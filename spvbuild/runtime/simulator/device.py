@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from contextvars import copy_context
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.errors import ArgumentValueError, DeviceError, suggestion
-from spvbuild.runtime.device.finalizers import run_cleanups
+from spvbuild.runtime.device.finalizers import reentrant_lock, run_cleanups
 from spvbuild.runtime.device.float_controls import with_float_controls
 from spvbuild.runtime.device.interface import (
     Binding,
@@ -68,7 +67,7 @@ class Simulator(Device):
         self.debugged: int | tuple[int, ...] | None = None
         """The global id that stops at `breakpoint()`; None for the first to reach one."""
         self.subgroup_size = 32
-        self.lock = threading.RLock()
+        self.lock = reentrant_lock()
         self._pool: dict[_Buffer, NDArray[Any]] = {}
         """The latest buffers, oldest first, with their bytes, which are reused after a release."""
 
@@ -134,10 +133,10 @@ class Simulator(Device):
         """Reuses a released buffer, as fresh pages cost a launch more than its arithmetic."""
         nbytes += -nbytes % 4  # An atomic on a narrow element takes its whole word.
         run_cleanups()
+        pool = self._pool
+        fits = [b for b, held in pool.copy().items() if len(held) == nbytes and b.is_released]
         with self.lock:
-            pool = self._pool
-            fits = [b for b, held in pool.copy().items() if len(held) == nbytes and b.is_released]
-            spare = pool.pop(fits[-1], None) if fits else None  # A finalizer may have taken it.
+            spare = pool.pop(fits[-1], None) if fits else None  # Another call may have taken it.
             try:
                 buffer = _Buffer(np.zeros(nbytes, np.uint8) if spare is None else spare)
                 if self.pessimistic:
@@ -145,14 +144,15 @@ class Simulator(Device):
             except (MemoryError, ValueError):
                 raise DeviceError(f"the simulator is out of memory for {nbytes} bytes") from None
             pool[buffer] = buffer.bytes
-            for oldest in list(pool):
-                if (
-                    len(pool) <= _MAX_POOL_BUFFERS
-                    and sum(map(len, pool.values())) <= _MAX_POOL_BYTES
-                ):
-                    break
-                pool.pop(oldest, None)
+            self._trim_pool()
             return buffer
+
+    def _trim_pool(self) -> None:
+        pool = self._pool
+        for oldest in list(pool):
+            if len(pool) <= _MAX_POOL_BUFFERS and sum(map(len, pool.values())) <= _MAX_POOL_BYTES:
+                break
+            pool.pop(oldest, None)
 
     def write(self, memory: Any, offset: int, array: NDArray[Any]) -> None:
         with self.lock:

@@ -39,10 +39,10 @@ class StridedCopies:
         words = [number % (1 << 32) for axis in reversed(axes) for number in axis]
         words += [0] * (3 * AXES - len(words))
         count, limit = seen.nbytes // unit, self._limits.groups[0] * WORKGROUP
-        pieces = [(first, min(first + limit, count)) for first in range(0, count, limit)]
+        ranges = [(first, min(first + limit, count)) for first in range(0, count, limit)]
         launches = [
             (_PUSH.pack(first, end, *starts, *words), -((first - end) // WORKGROUP))
-            for first, end in pieces
+            for first, end in ranges
         ]
         if (kind := (unit, len(axes))) not in self._pipelines:
             self._pipelines[kind] = self._device.compile(_shader(*kind))

@@ -77,9 +77,9 @@ class Transfers:
                     queue.wait(slot.batch)
                 _mapped(slot, offset, array)[...] = array
         else:
-            for piece in _pieces(array):
-                self._upload(slot, offset, piece)
-                offset += piece.nbytes
+            for chunk in _chunks(array):
+                self._upload(slot, offset, chunk)
+                offset += chunk.nbytes
 
     def read(self, slot: Slot, offset: int, out: Array) -> None:
         """Fill `out` from a slot, once the work that uses the slot is done."""
@@ -90,15 +90,15 @@ class Transfers:
             return
         arriving: list[tuple[Array, Slot]] = []
         try:
-            for piece in _pieces(out):
+            for chunk in _chunks(out):
                 with queue.lock:
                     # Powers of two, so that staging memory comes in few sizes.
-                    segment = self._staging.take(1 << (piece.nbytes - 1).bit_length())
-                    arriving.append((piece, segment))
-                    self.copy(slot, segment, np.array([[offset, 0, piece.nbytes]], np.uint64))
+                    segment = self._staging.take(1 << (chunk.nbytes - 1).bit_length())
+                    arriving.append((chunk, segment))
+                    self.copy(slot, segment, np.array([[offset, 0, chunk.nbytes]], np.uint64))
                     queue.submit()
-                offset += piece.nbytes
-                if arriving[1:]:  # The host takes one piece while the device copies the next.
+                offset += chunk.nbytes
+                if arriving[1:]:  # The host takes one chunk while the device copies the next.
                     self._take(*arriving[0])
                     arriving.pop(0)[1].release()
             self._take(*arriving[0])
@@ -139,26 +139,26 @@ class Transfers:
             key = (kind, nbytes.bit_length(), runs.bit_length())
             self._queue.charge(self._costs.setdefault(key, Cost(seconds)))
 
-    def _take(self, piece: Array, segment: Slot) -> None:
+    def _take(self, chunk: Array, segment: Slot) -> None:
         self._queue.wait(segment.batch)
-        segment.block.invalidate(segment.offset, _aligned(piece.nbytes))
-        piece[...] = _mapped(segment, 0, piece)
+        segment.block.invalidate(segment.offset, _aligned(chunk.nbytes))
+        chunk[...] = _mapped(segment, 0, chunk)
 
-    def _upload(self, slot: Slot, offset: int, piece: Array) -> None:
-        queue, size, ring = self._queue, _aligned(piece.nbytes), self._rings[0]
+    def _upload(self, slot: Slot, offset: int, chunk: Array) -> None:
+        queue, size, ring = self._queue, _aligned(chunk.nbytes), self._rings[0]
         if not ring.has_room(size) and len(ring.segments) == _SEGMENTS:
             with queue.lock:
                 queue.submit()
             queue.wait(ring.segments[0].batch)  # So that `_reserve` seldom waits with the lock.
         with queue.lock:
             segment, at = self._reserve(self._rings[queue.encoder.depth], size)
-            _mapped(segment, at, piece)[...] = piece
+            _mapped(segment, at, chunk)[...] = chunk
             segment.block.flush(segment.offset + at, size)
-            self.copy(segment, slot, np.array([[at, offset, piece.nbytes]], np.uint64))
+            self.copy(segment, slot, np.array([[at, offset, chunk.nbytes]], np.uint64))
         queue.recorded()
 
     def _reserve(self, ring: _Ring, size: int) -> tuple[Slot, int]:
-        """With the queue's lock: (segment, offset) of staging memory that is not in use."""
+        """Return (segment, offset) of staging memory that is not in use. Hold the queue's lock."""
         if not ring.has_room(size):
             self._queue.submit()
             is_whole = len(ring.segments) == _SEGMENTS
@@ -187,15 +187,15 @@ def _mapped(slot: Slot, offset: int, like: Array) -> Array:
     return np.ndarray(like.shape, native(like.dtype), slot.block.bytes, slot.offset + offset)
 
 
-def _pieces(array: Array) -> Iterator[Array]:
+def _chunks(array: Array) -> Iterator[Array]:
     """Views that each fit a segment and together are the array, in C order."""
     if array.nbytes <= SEGMENT_BYTES:
         yield array
     elif array.size == 1:  # One huge struct.
-        yield from _pieces(array.reshape(1).view(np.uint8))
+        yield from _chunks(array.reshape(1).view(np.uint8))
     elif (row := math.prod(array.shape[1:]) * array.itemsize) > SEGMENT_BYTES:
         for index in range(len(array)):
-            yield from _pieces(array[index, ...])
+            yield from _chunks(array[index, ...])
     else:
         for start in range(0, len(array), SEGMENT_BYTES // row):
             yield array[start : start + SEGMENT_BYTES // row]
