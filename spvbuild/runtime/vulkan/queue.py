@@ -69,6 +69,7 @@ class FlushThread:
     def __init__(self, queue: Queue) -> None:
         self.queue, self.is_running, self._is_stopped = queue, False, False
         self._asleep, self._working = threading.Lock(), threading.Lock()
+        self._asleep.acquire()  # Each release wakes the thread once.
 
     def start(self) -> None:
         """Start the thread. A finalizer may run on it before this returns, so hold no lock."""
