@@ -102,7 +102,7 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
     if isinstance(callee, type) and not kwargs:
         type_named = element_of(callee, w.options.types)
         if issubclass(callee, Vector):
-            return vectors.make(w, callee.components, getattr(type_named, "component", None), args)
+            return vectors.make(w, callee.components, getattr(type_named, "scalar", None), args)
         if isinstance(type_named, Type):
             return cast(w, type_named, *args)
     if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
