@@ -104,6 +104,7 @@ a = spv.zeros(3, np.uint32)
 """
 
 
+@pytest.mark.vulkan
 def test_a_forked_child_is_told_to_spawn_and_the_parent_works_on(project):
     code = f"""{LAUNCH}
 kernel[3](a)

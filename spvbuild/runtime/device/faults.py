@@ -176,7 +176,7 @@ def raise_faults(device: Device, reading: Collection[Any] = (), all_streams: boo
 
 
 def _has_unchecked(streams: dict[Stream, None], device: Device) -> bool:
-    return any(stream.unchecked.get(device) for stream in streams.copy())
+    return any(stream.unchecked.get(device) for stream in list(streams))
 
 
 def _check_reports(

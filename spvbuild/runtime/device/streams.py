@@ -18,7 +18,6 @@ THREAD = threading.local()
 STREAMS: dict[Device, dict[Stream, None]] = {}
 """For each device, the streams that have launched something on it that can report a fault."""
 _LAUNCH_NUMBERS = count()
-_NOTHING: dict[FaultSource, int] = {}
 
 
 class Work(NamedTuple):
@@ -82,26 +81,27 @@ class Stream:
 
     def queue(self, device: Device, work: Work, *arguments: Any) -> None:
         """Queue a step, with any arguments that it takes, and have the next wait check it."""
-        step, flows, reports, _ = work
-        unchecked = self.unchecked.get(device, _NOTHING)
-        if reports and unchecked is _NOTHING:
-            STREAMS.setdefault(device, {})[self] = None
-            unchecked = self.unchecked.setdefault(device, {})
-        for report in reports:
-            unchecked[report] = next(_LAUNCH_NUMBERS)
+        if reports := work.reports:
+            try:
+                unchecked = self.unchecked[device]
+            except KeyError:
+                STREAMS.setdefault(device, {})[self] = None
+                unchecked = self.unchecked.setdefault(device, {})
+            for report in reports:
+                unchecked[report] = next(_LAUNCH_NUMBERS)
         if self.is_in_device:
-            device.run(partial(step, *arguments))
+            device.run(partial(work.step, *arguments))
         else:
             try:  # This is all that `run` would do.
                 self.is_in_device = True
-                step(*arguments)
+                work.step(*arguments)
             finally:
                 self.is_in_device = False
         for report in reports:
             if report not in unchecked:  # A finalizer has waited meanwhile.
                 unchecked[report] = next(_LAUNCH_NUMBERS)
         if reports or device.trail:
-            device.trail.add(flows)
+            device.trail.add(work.flows)
 
 
 def current_stream() -> Stream:
