@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import configparser
-import os
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -14,14 +11,13 @@ from setuptools import build_meta
 
 from spvbuild import stubs
 from spvbuild.builder import archives, links
-from spvbuild.builder.build import build_kernels
+from spvbuild.builder.build import Snapshot, build_kernels
 from spvbuild.builder.built import wheel_files
 from spvbuild.builder.discovery import build_requirements, discover, needed_files
-from spvbuild.builder.environment import environment
-from spvbuild.builder.flat_layout import skipping_folders_without_python
 from spvbuild.builder.project import Project
-from spvbuild.builder.snapshot import Snapshot
+from spvbuild.builder.setuptools_support import skipping_folders_without_python, staging_in
 from spvbuild.errors import exit_on_error
+from spvbuild.machine import infrequent_gc
 
 __all__ = [
     "build_editable",
@@ -40,7 +36,7 @@ _Result = TypeVar("_Result")
 
 
 def _hook(hook: Callable[_P, _Result]) -> Callable[_P, _Result]:
-    return exit_on_error(skipping_folders_without_python()(hook))
+    return exit_on_error(infrequent_gc()(skipping_folders_without_python()(hook)))
 
 
 get_requires_for_build_sdist = _hook(build_meta.get_requires_for_build_sdist)
@@ -49,12 +45,14 @@ prepare_metadata_for_build_wheel = _hook(build_meta.prepare_metadata_for_build_w
 
 @_hook
 def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list[str]:
+    """Return what setuptools and the front ends in use need for a wheel."""
     ours = build_requirements(Path.cwd())
     return [*build_meta.get_requires_for_build_wheel(config_settings), *ours]
 
 
 @_hook
 def get_requires_for_build_editable(config_settings: ConfigSettings = None) -> list[str]:
+    """Return what setuptools and the front ends in use need for an editable install."""
     ours = build_requirements(Path.cwd())
     return [*build_meta.get_requires_for_build_editable(config_settings), *ours]
 
@@ -65,13 +63,14 @@ def build_wheel(
     config_settings: ConfigSettings = None,
     metadata_directory: str | None = None,
 ) -> str:
+    """Build the project's wheel with its kernels, and return the file's name."""
     project = Project(Path.cwd())
     kernels = discover(project)
     built = build_kernels(kernels, snapshot := Snapshot(kernels))
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as drafts:
-        with _staging_in(Path(drafts)):
+        with staging_in(Path(drafts)):
             name = build_meta.build_wheel(drafts, config_settings, metadata_directory)
-        if edited := snapshot.changed():  # By setup.py, or by someone who did not wait.
+        if edited := snapshot.changed():  # By setup.py, or by an editor.
             built = build_kernels(discover(project))
         stubs.warn_of_stale(project, built)
         archives.match_shipped_sources(Path(drafts, name), built, edited)
@@ -81,6 +80,7 @@ def build_wheel(
 
 @_hook
 def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) -> str:
+    """Build the project's sdist with all that its kernels need, and return the file's name."""
     project = Project(Path.cwd())
     needed = needed_files(project, discover(project))
     files = {path.relative_to(project.root).as_posix(): path for path in needed}
@@ -94,10 +94,10 @@ def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) ->
 def prepare_metadata_for_build_editable(
     metadata_directory: str, config_settings: ConfigSettings = None
 ) -> str:
-    """An editable install builds as it runs, so it needs then what a wheel needs only now."""
+    """Write the metadata, with the build's requirements: an editable install builds as it runs."""
     name = build_meta.prepare_metadata_for_build_editable(metadata_directory, config_settings)
     file = Path(metadata_directory, name, "METADATA")
-    file.write_bytes(archives.requiring(build_requirements(Path.cwd()), file.read_bytes()))
+    file.write_bytes(archives.add_requirements(build_requirements(Path.cwd()), file.read_bytes()))
     return name
 
 
@@ -107,6 +107,7 @@ def build_editable(
     config_settings: ConfigSettings = None,
     metadata_directory: str | None = None,
 ) -> str:
+    """Build an editable wheel, which has no kernels, and return the file's name."""
     # The loader builds from the sources; building now reports a broken one and fills the cache.
     project = Project(Path.cwd())
     wheel_files(build_kernels(discover(project)))
@@ -116,21 +117,3 @@ def build_editable(
         archives.finish_wheel(Path(drafts, name), Path(wheel_directory, name), {}, needed)
     links.record_origins(project.root, project.packages)
     return name
-
-
-@contextmanager
-def _staging_in(folder: Path) -> Iterator[None]:
-    """In `build/lib`, setuptools trusts file times, and ships whatever was ever put there."""
-    options = configparser.ConfigParser()
-    options.read(os.environ.get("DIST_EXTRA_CONFIG", ()), "utf-8")
-    place = str(folder).replace("%", "%%")
-    options.read_dict(
-        {
-            "build": {"build_lib": os.path.join(place, "lib")},
-            "bdist": {"bdist_base": os.path.join(place, "bdist")},
-        }
-    )
-    with (folder / "options.cfg").open("w", encoding="utf-8") as file:
-        options.write(file)
-    with environment({"DIST_EXTRA_CONFIG": file.name}):
-        yield

@@ -5,18 +5,22 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
 
 from spvbuild.digests import digest
+from spvbuild.files import TEMPORARY_PREFIX, write_whole
 
-MOST_BYTES = 512 << 20
+MAX_BYTES = 512 << 20
 _SHARDS = 64
 
 
 class Cache:
-    """Each shard is trimmed by itself, so that no write has to list the whole cache."""
+    """The cache's folder. Each shard is trimmed by itself, so that no write lists all of it."""
 
     def __init__(self) -> None:
-        self._folder = os.environ.get("SPVBUILD_CACHE") or _usual_folder()
+        self._folder = os.environ.get("SPVBUILD_CACHE") or platformdirs.user_cache_dir("spvbuild")
         self._trimmed: set[str] = set()
 
     def read(self, key: str) -> bytes | None:
@@ -26,20 +30,17 @@ class Cache:
             checksum, content = file.read().split(b"\n", 1)
             if checksum == _checksum(key, content):
                 with suppress(OSError):
-                    os.utime(path)  # Its time says only when it was last of use.
+                    os.utime(path)  # Trimming evicts by this time.
                 return content
         return None
 
     def write(self, key: str, content: bytes) -> None:
-        from pathlib import Path  # Slow to import, and a first launch only reads.
-
-        from spvbuild.files import DRAFT, write_whole
-
+        """Store an entry. A cache that cannot be written is no error."""
         shard = self._shard(key)
         with suppress(OSError):  # A read-only home is no error.
             if shard not in self._trimmed:
                 self._trimmed.add(shard)
-                _trim(shard, DRAFT)
+                _trim(shard)
         with suppress(OSError):
             write_whole(Path(shard, key), _checksum(key, content) + b"\n" + content)
 
@@ -47,19 +48,16 @@ class Cache:
         return os.path.join(self._folder, f"{int(key, 16) % _SHARDS:02}")
 
 
-def _usual_folder() -> str:
-    import platformdirs  # Slow to import.
-
-    return platformdirs.user_cache_dir("spvbuild")
-
-
-def _trim(shard: str, draft: str) -> None:
-    """Drop the entries that have gone unused for longest, and the drafts of killed processes."""
-    is_ours, entries = re.compile(rf"[0-9a-f]{{32}}|{re.escape(draft)}[0-9a-f]+").fullmatch, []
+def _trim(shard: str) -> None:
+    """Evict the least recently used entries, and the temporary files of killed processes."""
+    is_ours, entries = (
+        re.compile(rf"[0-9a-f]{{32}}|{re.escape(TEMPORARY_PREFIX)}[0-9a-f]+").fullmatch,
+        [],
+    )
     for name in filter(is_ours, os.listdir(shard)):
-        with suppress(FileNotFoundError):  # Another thread has renamed its draft.
+        with suppress(FileNotFoundError):  # Another thread has renamed its temporary file.
             entries.append((os.stat(path := os.path.join(shard, name)), path))
-    room = MOST_BYTES // _SHARDS
+    room = MAX_BYTES // _SHARDS
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         room -= status.st_size
         if room < 0:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from _blake2 import blake2b  # It is hashlib's, but that would load OpenSSL at a first launch.
+from hashlib import blake2b
 
 
 def digest(data: bytes) -> str:
+    """A 128-bit hash of the data, in hexadecimal."""
     return blake2b(data, digest_size=16).hexdigest()
 
 
 def key_of(*plain_values: object) -> str:
+    """A cache key for values whose `repr` is the same in every process."""
     return digest(ascii(plain_values).encode())

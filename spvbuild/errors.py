@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 from collections.abc import Callable, Iterable
 from typing import ParamSpec, TypeVar
@@ -11,7 +12,7 @@ _Result = TypeVar("_Result")
 
 
 class Error(Exception):
-    """Says what was wrong, where, and what to do."""
+    """The base of spvbuild's errors. The message says what was wrong, where, and what to do."""
 
     __module__ = "spvbuild"
 
@@ -57,7 +58,7 @@ class ArgumentIndexError(Error, IndexError):
 
 
 class OutOfBounds(Error, IndexError):
-    """A kernel went outside an array. What its module does not say is None."""
+    """An out-of-bounds access by a kernel. An attribute that its module does not give is None."""
 
     __module__ = "spvbuild"
     kernel: str | None = None
@@ -69,7 +70,7 @@ class OutOfBounds(Error, IndexError):
 
 
 class AssertionFailed(Error, AssertionError):
-    """An `assert` in a Python kernel."""
+    """A failed `assert` in a Python kernel."""
 
     kernel: str | None = None
     file: str | None = None
@@ -78,8 +79,6 @@ class AssertionFailed(Error, AssertionError):
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else the first few."""
-    import difflib  # Slow to import, and only failures need it.
-
     names = sorted(known)
     if close := difflib.get_close_matches(wrong, names, n=1):
         return f"; did you mean {close[0]!r}?"
@@ -89,7 +88,7 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
 
 
 def exit_on_error(command: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-    """For hooks and commands: bad input ends the process with one message and no traceback."""
+    """Decorate a hook or command so that bad input ends it with one message and no traceback."""
 
     @functools.wraps(command)
     def run(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:

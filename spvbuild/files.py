@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all."""
+"""Writes files atomically."""
 
 from __future__ import annotations
 
@@ -7,22 +7,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-DRAFT = ".spvbuild-"
-"""How the name of a file that is still being written starts."""
+TEMPORARY_PREFIX = ".spvbuild-"
+"""The start of the name of a file that is still being written."""
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which becomes `path` if nothing goes wrong."""
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write to, which replaces `path` if nothing goes wrong."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(DRAFT + os.urandom(8).hex())
+    temporary = path.with_name(TEMPORARY_PREFIX + os.urandom(8).hex())
     try:
-        yield draft
-        draft.replace(path)
+        yield temporary
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(data)
+    """Write a file atomically, making its folders."""
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(data)

@@ -1,4 +1,4 @@
-"""Forged manifests, killed builds and full disks."""
+"""Invalid manifests, killed builds and full disks."""
 
 import errno
 import io
@@ -7,16 +7,29 @@ import os
 import subprocess
 import sys
 import time
+import zlib
 
 import pytest
 
 import spvbuild as spv
-from tests.fuzz.manifests import forged, places_in
+from spvbuild.artifact.encoding import FORMAT
 from tests.support.projects import filling, wheel_contents
 from tests.support.python_kernels import HEADER, kernel_text
 
 SOURCES = {f"demo/k{n}.comp": filling(n) for n in range(6)}
 SOURCES["demo/kernels.py"] = HEADER + kernel_text("a: Array[i32]", "a[i] = 1")
+
+
+def places_in(holder):
+    for key in holder if isinstance(holder, dict) else range(len(holder)):
+        yield holder, key
+        if isinstance(holder[key], dict | list):
+            yield from places_in(holder[key])
+
+
+def with_checksum(content):
+    text = json.dumps(content, separators=(",", ":"))
+    return f'{{"format":{FORMAT},"checksum":{zlib.crc32(text.encode())},"content":{text}}}'
 
 
 @pytest.mark.parametrize(
@@ -30,25 +43,25 @@ SOURCES["demo/kernels.py"] = HEADER + kernel_text("a: Array[i32]", "a[i] = 1")
         ("dtype", "O8"),
         ("condition", ["__import__", "os"]),
         ("versions", []),
-        ("specialized", False),
-        ("stride", 0),
-        ("image", ["2D", "f", "r32f", 1]),
-        ("features", [[], [], [], [], [], [], []]),
+        ("stride", "4"),
+        ("names", [1]),
         ("suffix", "/../../../secret"),
         ("place", [3]),
         ("pushed", [[2, 0]]),
         ("schedules", []),
     ],
 )
-def test_a_manifest_cannot_lead_out_of_its_package(project, monkeypatch, field, value):
+def test_a_manifest_with_a_bad_path_type_or_condition_is_damaged(
+    project, monkeypatch, field, value
+):
     files = project.write({"demo/k.comp": filling(1)}).build()
     content = json.loads(files["demo/__spv__/k.json"])["content"]
     monkeypatch.syspath_prepend(project.root)
-    project.write(files).write({"demo/__spv__/k.json": forged(content)})
+    project.write(files).write({"demo/__spv__/k.json": with_checksum(content)})
     assert spv.load("demo", "k").spirv
     holder = next(holder for holder, key in places_in(content) if key == field)
     holder[field] = value
-    project.write({"demo/__spv__/k.json": forged(content)})
+    project.write({"demo/__spv__/k.json": with_checksum(content)})
     with pytest.raises(spv.Error, match="the manifest of demo/k is damaged"):
         _ = spv.load("demo", "k").spirv
 

@@ -1,6 +1,6 @@
 """Fuzz one parser with atheris, under a cap on memory and on each input's time.
 
-python tools/fuzz.py TARGET SECONDS    TARGET is binary, text, manifest, settings or python
+python tools/fuzz.py TARGET SECONDS    TARGET is binary, text, settings or python
 
 Every module that comes out must pass spirv-val. Each new kind of failure is printed,
 and its input is kept in build/fuzz.

@@ -13,6 +13,7 @@ STAGES = ("comp", *_GRAPHICS, "rgen", "rint", "rahit", "rchit", "rmiss", "rcall"
 
 @hookimpl
 def spvbuild_front_ends() -> list[FrontEnd]:
+    """Declare the GLSL front end."""
     compile = later(f"{__name__}.jobs:compile_jobs")
     toolchain = later(f"{__name__}.compilers:toolchain")
     suffixes = [".glsl", *(f".{stage}" for stage in STAGES)]

@@ -8,11 +8,13 @@ from abc import ABC, abstractmethod
 from functools import cache
 from pathlib import Path
 
-from spvbuild.frontend.tools import call, define_flags, identity
+from spvbuild.frontend.tools import define_flags, run_tool, tool_fingerprint
 from spvbuild.plugin import BuildError, Job
 
 
 class Compiler(ABC):
+    """A GLSL compiler on the path."""
+
     batch: int
     """How many shaders one process takes."""
     needs_include_extension: bool
@@ -21,14 +23,17 @@ class Compiler(ABC):
         self.program = program
 
     @abstractmethod
-    def flags(self, job: Job) -> tuple[str, ...]: ...
+    def flags(self, job: Job) -> tuple[str, ...]:
+        """The compiler's flags for a job."""
 
     @abstractmethod
     def run(self, flags: tuple[str, ...], names: list[str], folder: str) -> str:
-        """Write a `.spv` beside each that compiles. Gives what the compiler said."""
+        """Write a `.spv` beside each file that compiles, and return the compiler's report."""
 
 
 class Glslc(Compiler):
+    """shaderc's compiler, which takes many shaders in one run."""
+
     batch = 250
     needs_include_extension = False
 
@@ -36,10 +41,12 @@ class Glslc(Compiler):
         return ("-c", "-g", f"--target-env={job.target}", *define_flags(job))
 
     def run(self, flags: tuple[str, ...], names: list[str], folder: str) -> str:
-        return call([self.program, *flags, *names], folder)
+        return run_tool([self.program, *flags, *names], folder)
 
 
 class Glslang(Compiler):
+    """Khronos's reference compiler."""
+
     batch = 1  # It would link several inputs into one.
     needs_include_extension = True
 
@@ -47,22 +54,24 @@ class Glslang(Compiler):
         return ("-V", "-g", "--quiet", "--target-env", job.target, *define_flags(job))
 
     def run(self, flags: tuple[str, ...], names: list[str], folder: str) -> str:
-        return call([self.program, *flags, "-o", f"{names[0]}.spv", names[0]], folder)
+        return run_tool([self.program, *flags, "-o", f"{names[0]}.spv", names[0]], folder)
 
 
 def toolchain() -> str:
+    """Identify the GLSL compiler, for the cache's key."""
     program = find_compiler().program
     status = os.stat(program)
     return _identity(program, status.st_ino, status.st_size, status.st_ctime_ns)
 
 
 @cache
-def _identity(program: str, *signs_of_change: int) -> str:
-    """Once for each process: an editable install asks at each shader's first use."""
-    return identity(program, "--version")
+def _identity(program: str, *file_status: int) -> str:
+    """The compiler's fingerprint, cached: an editable install asks at each shader's first use."""
+    return tool_fingerprint(program, "--version")
 
 
 def find_compiler() -> Compiler:
+    """Find glslc on the path, or else glslang."""
     for name, kind in (("glslc", Glslc), ("glslang", Glslang), ("glslangValidator", Glslang)):
         if program := shutil.which(name):
             return kind(str(Path(program).absolute()))

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from spvbuild.frontend.tools import does_not_compile, read_output
+from spvbuild.frontend.tools import compile_error, read_output
 from spvbuild.ir import Module
 from spvbuild.machine import build_processes
 from spvbuild.plugin import Job
@@ -20,6 +20,7 @@ _Run = tuple[tuple[str, ...], str]
 
 
 def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
+    """Compile each job's GLSL source, and yield the modules in order."""
     compiler = find_compiler()
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
         staging = Staging(Path(folder), compiler.needs_include_extension)
@@ -31,7 +32,7 @@ def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
             output = next(filter(Path.exists, outputs), None)
             if output is None:
                 # A batch's report does not say which shader included a faulty header.
-                raise does_not_compile(job, staging.explain(compiler.run(flags, [name], folder)))
+                raise compile_error(job, staging.explain(compiler.run(flags, [name], folder)))
             module = read_output(output, job)
             staging.restore_names(module)
             yield module

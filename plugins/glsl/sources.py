@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from spvbuild.frontend.includes import files_of
-from spvbuild.frontend.text import code_of
+from spvbuild.frontend.includes import read_with_includes
+from spvbuild.frontend.text import blank_comments
 from spvbuild.plugin import Scan, Source
 from spvbuild_plugins.glsl import STAGES
 
@@ -13,7 +13,7 @@ VERSION = re.compile(r"^[ \t]*#[ \t]*version[ \t]+\d+([ \t]+\w+)?", re.MULTILINE
 _MAIN = re.compile(r"\bvoid\s+main\s*\(")
 _PRAGMA = re.compile(r"#[ \t]*pragma[ \t]+shader_stage[ \t]*\([ \t]*(\w+)")
 _PRAGMA_STAGES = {"tesscontrol": "tesc", "tesseval": "tese"}
-_STAGE_SIGNS = {
+_STAGE_PATTERNS = {
     "comp": re.compile(r"\blocal_size_[xyz]|\bgl_(GlobalInvocationID|WorkGroupID|LocalInvoc)"),
     "vert": re.compile(r"\bgl_(VertexIndex|InstanceIndex|Position)\b"),
     "frag": re.compile(r"\bgl_Frag|\bdiscard\b"),
@@ -21,7 +21,8 @@ _STAGE_SIGNS = {
 
 
 def scan(source: Source) -> Scan:
-    files = {path: code_of(text) for path, text in files_of(source).items()}
+    """Find a GLSL file's includes, and whether it is a shader or a header."""
+    files = {path: blank_comments(text) for path, text in read_with_includes(source).items()}
     has_main = any(map(_MAIN.search, files.values()))
     return Scan(
         is_kernel=has_main or source.path.suffix.lower() != ".glsl",
@@ -31,7 +32,7 @@ def scan(source: Source) -> Scan:
 
 
 def stage_of(source: Source, code: str) -> str:
-    """From the file's name, else from a pragma, else from what only one stage can say."""
+    """A shader's stage: from its file's name, else from a pragma, else from its built-ins."""
     suffixes = reversed(source.path.name.lower().split(".")[1:])
     if stage := next((suffix for suffix in suffixes if suffix in STAGES), None):
         return stage
@@ -39,4 +40,4 @@ def stage_of(source: Source, code: str) -> str:
         stage = _PRAGMA_STAGES.get(pragma[1], pragma[1][:4])
         if stage in STAGES:
             return stage
-    return next((stage for stage, sign in _STAGE_SIGNS.items() if sign.search(code)), "comp")
+    return next((stage for stage, sign in _STAGE_PATTERNS.items() if sign.search(code)), "comp")

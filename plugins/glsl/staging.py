@@ -1,6 +1,6 @@
-"""Clean copies of the sources for the compiler, under plain names, and the way back.
+"""Makes clean copies of the sources for the compiler, and maps their names back.
 
-Compilers refuse a byte-order mark, and let `a/k.comp` and `b/k.comp` overwrite one output.
+Compilers reject a byte-order mark, and let `a/k.comp` and `b/k.comp` overwrite one output.
 """
 
 from __future__ import annotations
@@ -8,8 +8,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from spvbuild.frontend.includes import files_of, redirect_includes
-from spvbuild.frontend.text import all_code, code_of
+from spvbuild.frontend.includes import read_with_includes, redirect_includes
+from spvbuild.frontend.text import blank_comments, joined_code
 from spvbuild.frontend.tools import rename_files
 from spvbuild.ir import Module
 from spvbuild.plugin import Source
@@ -20,6 +20,8 @@ _NOISE = re.compile(r"\d+ (compilation )?(error|warning)s?\b|compilation termina
 
 
 class Staging:
+    """A temporary folder of sources under plain names, which remembers each one's original."""
+
     def __init__(self, folder: Path, add_include_extension: bool) -> None:
         self._folder = folder
         self._add_include_extension = add_include_extension
@@ -27,8 +29,8 @@ class Staging:
         self._headers: dict[tuple[Path, tuple[Path, ...]], str] = {}
 
     def add(self, source: Source) -> str:
-        """Copy a shader and what it includes. Gives the shader's name in the folder."""
-        files = files_of(source)
+        """Copy a shader and what it includes, and return the shader's name in the folder."""
+        files = read_with_includes(source)
         for path in files:
             if (path, source.include_dirs) not in self._headers:
                 name = self._new_name("glsl", source.name_of(path), path)
@@ -39,11 +41,13 @@ class Staging:
                 self._write(name, text, path, source)
 
         text = files[source.path]
-        if self._add_include_extension and (version := sources.VERSION.search(code_of(text))):
+        if self._add_include_extension and (
+            version := sources.VERSION.search(blank_comments(text))
+        ):
             line = text.count("\n", 0, version.end()) + 1
             enable = f"\n#extension GL_GOOGLE_include_directive : enable\n#line {line}\n"
             text = text[: version.end()] + enable + text[version.end() :]
-        stage = sources.stage_of(source, all_code(files))
+        stage = sources.stage_of(source, joined_code(files))
         name = self._new_name(stage, source.name, source.path)
         self._write(name, text, source.path, source)
         return name
@@ -62,6 +66,7 @@ class Staging:
         return lines
 
     def restore_names(self, module: Module) -> None:
+        """Put the user's file names into a compiled module's lines."""
         rename_files(module, lambda file: self._originals.get(file.removeprefix("./"), [file])[0])
 
     def _new_name(self, suffix: str, shown: str, path: Path | None) -> str:
@@ -75,13 +80,13 @@ class Staging:
                 return self._new_name("glsl", written, None)
             staged = self._headers[found, source.include_dirs]
             is_header = name.endswith(".glsl")
-            return self._once_at_a_time(staged, source.name_of(path)) if is_header else staged
+            return self._recursion_guard(staged, source.name_of(path)) if is_header else staged
 
         text = redirect_includes(text, path, source, staged_name)
         (self._folder / name).write_text(text, "utf-8", "surrogateescape")
 
-    def _once_at_a_time(self, header: str, includer: str) -> str:
-        """A file that includes it, unless that is under way: glslc follows a cycle for ever."""
+    def _recursion_guard(self, header: str, includer: str) -> str:
+        """A file that includes `header` unless it is being included: glslc follows cycles."""
         name = self._new_name("glsl", includer, None)
         flag = f"SPVBUILD_IN_{len(self._originals)}"
         (self._folder / name).write_text(

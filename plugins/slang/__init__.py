@@ -7,6 +7,7 @@ from spvbuild.plugin import FrontEnd, hookimpl, later
 
 @hookimpl
 def spvbuild_front_ends() -> list[FrontEnd]:
+    """Declare the Slang and HLSL front ends."""
     return [
         FrontEnd(
             name,

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from spvbuild.frontend.tools import call, identity
+from spvbuild.frontend.tools import run_tool, tool_fingerprint
 from spvbuild.machine import build_processes
 from spvbuild.plugin import BuildError
 
@@ -19,33 +19,39 @@ Run = tuple[list[str], Path]
 
 
 def requirements() -> list[str]:
+    """The packages that a build must install: slangpy, unless slangc is on the path."""
     return [] if shutil.which("slangc") else ["slangpy>=0.43"]
 
 
 def toolchain() -> str:
+    """Identify the Slang compiler, for the cache's key."""
     if program := shutil.which("slangc"):
-        return identity(program, "-version")
+        return tool_fingerprint(program, "-version")
     from importlib import metadata  # Slow to import.
 
     return f"{_library().name} {metadata.version('slangpy')}"
 
 
 def run_all(runs: Sequence[Run], folder: Path) -> list[str]:
-    """Write each module that compiles. Gives what the compiler said of each."""
+    """Write each module that compiles, and return the compiler's report for each run."""
     if program := shutil.which("slangc"):
         commands = [[str(Path(program).absolute()), *flags, "-o", str(out)] for flags, out in runs]
         with ThreadPoolExecutor(build_processes()) as pool:
-            return list(pool.map(lambda command: call(command, folder), commands))
-    question = folder / "runs.json"
-    question.write_text(json.dumps([(flags, str(output)) for flags, output in runs]))
+            return list(pool.map(lambda command: run_tool(command, folder), commands))
+    runs_file = folder / "runs.json"
+    runs_file.write_text(json.dumps([(flags, str(output)) for flags, output in runs]))
     script = Path(__file__).with_name("library.py")
-    said = call([sys.executable, "-I", str(script), str(_library()), str(question)], folder)
+    output_text = run_tool(
+        [sys.executable, "-I", str(script), str(_library()), str(runs_file)], folder
+    )
     reports = (output.with_suffix(".txt") for _, output in runs)
-    return [(each.exists() and each.read_text("utf-8", "replace")) or said for each in reports]
+    return [
+        (each.exists() and each.read_text("utf-8", "replace")) or output_text for each in reports
+    ]
 
 
 def _library() -> Path:
-    """slangpy itself is never imported: it wants a device before it will compile."""
+    """Find slangpy's compiler. slangpy is never imported, as it needs a device to compile."""
     spec = importlib.util.find_spec("slangpy")
     for folder in (spec.submodule_search_locations or ()) if spec else ():
         for path in sorted(Path(folder).glob("*slang-compiler*")):

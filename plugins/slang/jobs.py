@@ -10,12 +10,12 @@ from pathlib import Path
 
 from spvbuild.analysis.memory import binding_of, resource_type
 from spvbuild.frontend.registers import separate_bindings
-from spvbuild.frontend.text import all_code, code_of
-from spvbuild.frontend.tools import define_flags, does_not_compile, read_output, rename_files
+from spvbuild.frontend.text import blank_comments, joined_code
+from spvbuild.frontend.tools import compile_error, define_flags, read_output, rename_files
 from spvbuild.ir import Capability, Editor, Module, Op
 from spvbuild.plugin import TARGETS, BuildError, Job
 from spvbuild_plugins.slang.compilers import run_all
-from spvbuild_plugins.slang.sources import files_of
+from spvbuild_plugins.slang.sources import read_with_includes
 
 _FLAGS = (
     *("-target", "spirv", "-fvk-use-entrypoint-name"),
@@ -26,6 +26,7 @@ _ROW_MAJOR_ARRAY = re.compile(r"\brow_major\s[\w\s,<>]{0,200}?\b(\w+)\s*\[")
 
 
 def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
+    """Compile each job's Slang source, and yield the modules in order."""
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
         outputs = [Path(folder, f"{number}.spv") for number in range(len(jobs))]
         reports = run_all(list(zip(map(_flags, jobs), outputs, strict=True)), Path(folder))
@@ -38,14 +39,15 @@ def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
                         " StructuredBuffer<uint>"
                     )
                 report = report.replace(f"{job.source.root}{os.sep}", "")
-                raise does_not_compile(job, report.strip().splitlines())
-            _refuse_row_major_arrays(job)
+                raise compile_error(job, report.strip().splitlines())
+            _reject_row_major_arrays(job)
             module = read_output(output, job)
             drop_unused_capabilities(module)
             yield _with_own_names(module, job)
 
 
 def common_flags(job: Job, is_row_major: bool = False) -> list[str]:
+    """The compiler's flags that Slang and HLSL sources share."""
     # Slang writes nothing older than SPIR-V 1.3.
     profile = "spirv_{}_{}".format(*max(TARGETS[job.target], (1, 3)))
     order = f"-matrix-layout-{'row' if is_row_major else 'column'}-major"
@@ -59,10 +61,10 @@ def _flags(job: Job) -> list[str]:
     return [*source, *common_flags(job), "-preserve-params", *folders]
 
 
-def _refuse_row_major_arrays(job: Job) -> None:
+def _reject_row_major_arrays(job: Job) -> None:
     """The compiler ignores the word there, and each matrix would be read transposed."""
-    for path, text in files_of(job.source).items():
-        if found := _ROW_MAJOR_ARRAY.search(code_of(text)):
+    for path, text in read_with_includes(job.source).items():
+        if found := _ROW_MAJOR_ARRAY.search(blank_comments(text)):
             line = text.count("\n", 0, found.start()) + 1
             raise BuildError(
                 f"{job.source.name_of(path)}:{line}: Slang ignores `row_major` on the array"
@@ -71,7 +73,7 @@ def _refuse_row_major_arrays(job: Job) -> None:
 
 
 def drop_unused_capabilities(module: Module) -> None:
-    """Slang asks to read and to write each image with no format, and devices may allow only one."""
+    """Drop the unused format-less image capabilities: Slang declares both, devices may have one."""
     used = {found.op for function in module.functions for found in function.instructions()}
     edit = Editor(module)
     if not used & {Op.ImageRead, Op.ImageSparseRead}:
@@ -83,7 +85,7 @@ def drop_unused_capabilities(module: Module) -> None:
 def _with_own_names(module: Module, job: Job) -> Module:
     rename_files(module, lambda file: job.source.name_of(Path(os.path.normpath(file))))
     edit = Editor(module)
-    separate_bindings(edit, all_code(files_of(job.source)))
+    separate_bindings(edit, joined_code(read_with_includes(job.source)))
     for variable in filter(binding_of, module.variables()):
         if variable.name == "globalParams":  # Slang's block for the loose uniforms.
             is_alone = len(resource_type(variable).operands) == 1

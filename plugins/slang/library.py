@@ -21,12 +21,13 @@ _SIGNATURES = {
 }
 
 
-def main(library: str, question: str) -> None:
+def main(library: str, runs_file: str) -> None:
+    """Compile each run in the JSON file, leaving its report in a `.txt` beside its output."""
     slang = ctypes.CDLL(library)
     for name, (result, parameters) in _SIGNATURES.items():
         getattr(slang, name).restype, getattr(slang, name).argtypes = result, parameters
     session = slang.spCreateSession(None)
-    for flags, output in json.loads(Path(question).read_bytes()):
+    for flags, output in json.loads(Path(runs_file).read_bytes()):
         report = os.open(Path(output).with_suffix(".txt"), os.O_WRONLY | os.O_CREAT)
         os.dup2(report, 1)  # What is only preprocessed goes to the standard output.
         words = [word.encode("utf-8", "surrogateescape") for word in [*flags, "-o", output]]

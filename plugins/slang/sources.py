@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from spvbuild.frontend.text import closure, code_of
+from spvbuild.frontend.text import blank_comments, read_transitively
 from spvbuild.plugin import Scan, Source
 
 _REFERENCE = re.compile(
@@ -20,16 +20,21 @@ _PART_OF_ANOTHER = re.compile(r'\bimplementing\s+[\w"]')
 
 
 def scan(source: Source) -> Scan:
-    own = [code_of(text) for text in closure(source, partial(_needs, imports=False)).values()]
+    """Find a Slang file's dependencies, and whether it has an entry point."""
+    own = [
+        blank_comments(text)
+        for text in read_transitively(source, partial(_dependencies, imports=False)).values()
+    ]
     has_entry_point = any(map(_ENTRY_POINT.search, own)) and not _PART_OF_ANOTHER.search(own[0])
-    return Scan(has_entry_point, tuple(files_of(source))[1:])
+    return Scan(has_entry_point, tuple(read_with_includes(source))[1:])
 
 
-def files_of(source: Source) -> dict[Path, str]:
-    return closure(source, _needs)
+def read_with_includes(source: Source) -> dict[Path, str]:
+    """Read the source, and then every file that it may import or include."""
+    return read_transitively(source, _dependencies)
 
 
-def _needs(code: str, path: Path, source: Source, imports: bool = True) -> Iterator[Path]:
+def _dependencies(code: str, path: Path, source: Source, imports: bool = True) -> Iterator[Path]:
     """Every file that a name could mean, so that none that the compiler prefers is missed."""
     for keyword, quoted, bracketed, dotted in _REFERENCE.findall(code):
         if imports or not keyword.endswith("import"):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from spvbuild import ir
-from spvbuild.frontend.tools import identity
+from spvbuild.frontend.tools import tool_fingerprint
 from spvbuild.ir import grammar, writer
 from spvbuild.ir.model import Places
 from spvbuild.ir.sections import flatten
@@ -28,7 +28,7 @@ _RECENT_RULES = re.compile(r"VUID-[\w-]+-(10684|10866|10870|10871)\b")
 def toolchain() -> str:
     """Identify the `spirv-val` on the path, so that a module is validated again by a new one."""
     program = shutil.which("spirv-val")
-    return identity(program, "--version") if program else "no spirv-val"
+    return tool_fingerprint(program, "--version") if program else "no spirv-val"
 
 
 def read_binaries(jobs: Sequence[Job]) -> Iterator[ir.Module]:

@@ -1,1 +1,1 @@
-"""What a build leaves for a launch: all that build time and run time share."""
+"""The manifest and its encoding, which are all that build time and run time share."""

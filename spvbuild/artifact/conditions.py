@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 
 class Value(NamedTuple):
-    """Something that a launch fixes. `place` says which one of its kind:
+    """A value that a launch fixes. `place` says which one of its `kind`:
 
     - `groups`: (axis,); and `grid`, the invocations in those workgroups
     - `push`: (offset, dtype)
@@ -56,25 +56,37 @@ OPERATORS: dict[str, Callable[..., int]] = {
     "<=": operator.le,
     "==": operator.eq,
 }
-_JOINS = {"and": all, "or": any}
-"""They stop at the first part that decides."""
+_SHORT_CIRCUIT = {"and": all, "or": any}
+"""The operators that stop at the first operand that decides."""
 ARITY = dict.fromkeys(["+", "*", "and", "or"], range(1, 1 << 16))
 ARITY |= {"bits": range(1, 2)}
 ARITY |= dict.fromkeys(["min", "max"], range(2, 1 << 16))
 ARITY |= dict.fromkeys(["-", "//", "<<", "<", "<=", "=="], range(2, 3))
-_LOOSENESS = {"*": 1, "//": 1, "+": 2, "-": 2, "<<": 3, "<": 4, "<=": 4, "==": 4, "and": 5, "or": 6}
+_PRECEDENCE = {
+    "*": 1,
+    "//": 1,
+    "+": 2,
+    "-": 2,
+    "<<": 3,
+    "<": 4,
+    "<=": 4,
+    "==": 4,
+    "and": 5,
+    "or": 6,
+}
 
 
 class Unknown(Exception):
-    """A value that this launch does not tell the host. No comparison with it holds."""
+    """Raised for a value that this launch does not tell the host. No comparison with it holds."""
 
 
 def evaluate(expression: Any, value_of: Callable[[Value], int]) -> int:
+    """Evaluate an expression, taking each launch value from `value_of`."""
     if type(expression) is int:
         return expression
     if type(expression) is Value:
         return value_of(expression)
-    if join := _JOINS.get(expression[0]):
+    if join := _SHORT_CIRCUIT.get(expression[0]):
         return join(evaluate(part, value_of) for part in expression[1:])
     try:
         return OPERATORS[expression[0]](*[evaluate(part, value_of) for part in expression[1:]])
@@ -98,40 +110,42 @@ def values_in(*expressions: Any) -> list[Value]:
 
 
 def conjuncts(expression: Any) -> list[Any]:
-    """The parts that must all hold."""
+    """The operands of a condition's nested `and`s, without those that are always true."""
     if type(expression) is tuple and expression[0] == "and":
         return [each for part in expression[1:] for each in conjuncts(part)]
     return [] if expression == 1 else [expression]
 
 
 def all_of(*conditions: Expression) -> Expression:
+    """The conjunction of the conditions, flattened and without repeats."""
     parts = list(dict.fromkeys(part for condition in conditions for part in conjuncts(condition)))
     return ("and", *parts) if parts[1:] else parts[0] if parts else 1
 
 
 def render(expression: Any, within: int = 9) -> str:
+    """An expression as infix text, in parentheses if it binds more loosely than `within`."""
     if isinstance(expression, int | Value):
         return expression.name if isinstance(expression, Value) else str(expression)
     name, *parts = expression
-    if name not in _LOOSENESS:
+    if name not in _PRECEDENCE:
         return f"{name}({', '.join(map(render, parts))})"
-    looseness = _LOOSENESS[name]
-    texts = [render(part, looseness - bool(at)) for at, part in enumerate(parts)]
+    precedence = _PRECEDENCE[name]
+    texts = [render(part, precedence - bool(at)) for at, part in enumerate(parts)]
     text = f" {name} ".join(texts)
-    return f"({text})" if looseness > within else text
+    return f"({text})" if precedence > within else text
 
 
 def summary(condition: Expression) -> str:
-    """For people: lengths first, and the limits of the integer types in a few words."""
+    """A condition as text for people: lengths first, and the overflow limits in a few words."""
     parts = conjuncts(condition)
-    texts = [render(part) for part in parts if not _is_a_types_limit(part)]
+    texts = [render(part) for part in parts if not _is_overflow_limit(part)]
     texts.sort(key=lambda text: "len(" not in text)
     return " and ".join(texts + ["nothing wraps around"] * (len(texts) < len(parts)))
 
 
-def _is_a_types_limit(expression: Any) -> bool:
+def _is_overflow_limit(expression: Any) -> bool:
     if type(expression) is tuple:
-        return expression[0] in ("<", "<=", "+") and any(map(_is_a_types_limit, expression[1:]))
+        return expression[0] in ("<", "<=", "+") and any(map(_is_overflow_limit, expression[1:]))
     return type(expression) is int and expression > 1 << 30
 
 

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.manifest import Build, checksum
-from spvbuild.artifact.soundness import TYPES, is_sound
+from spvbuild.artifact.migration import from_format_1
+from spvbuild.artifact.soundness import TYPES, is_valid
 from spvbuild.errors import LoadError
 
 FORMAT = 2
@@ -20,11 +21,10 @@ TYPE_KEY = "is"
 _VALUES, _REFERENCE = "values", "@"
 
 _Found = TypeVar("_Found")
-_TYPES = {type.__name__: type for type in TYPES}
 
 
 def encode(value: Any) -> bytes:
-    """Any of the manifest's tuples, with the format number and a checksum.
+    """Encode one of the manifest's tuples as JSON, with the format number and a checksum.
 
     A `dict` in it stands for a tuple that `content_of` gave.
     """
@@ -33,20 +33,18 @@ def encode(value: Any) -> bytes:
 
 
 def content_of(encoded: bytes) -> Any:
-    """The tuple as plain JSON, which is quicker to encode again than to decode."""
+    """An encoded tuple as plain JSON, which is quicker to encode again than to decode."""
     return json.loads(encoded)["content"]
 
 
 def decode(data: bytes, expected: type[_Found], name: str) -> _Found:
-    """The tuple that `encode` was given, by this release or by any earlier one."""
+    """Decode and check what `encode` wrote, in this release or in any earlier one."""
     try:
         document = json.loads(data)
         _require_known(format := document["format"], name)
         content = document["content"]
         if document["checksum"] == checksum(_compact(content)):
             if format == 1:
-                from spvbuild.artifact.migration import from_format_1
-
                 content = from_format_1(content)
             if isinstance(found := _typed(content, ()), expected):
                 return found
@@ -70,7 +68,7 @@ def _compact(value: Any) -> bytes:
 
 
 def _plain(value: tuple[Any, ...], references: dict[Value, Any] | None) -> Any:
-    """`references` has those to the launch values so far, inside a build."""
+    """A tuple as plain JSON. Inside a build, `references` numbers the launch values so far."""
     kind = type(value)
     if kind is tuple:
         return [_plain(item, references) if isinstance(item, tuple) else item for item in value]
@@ -86,18 +84,18 @@ def _plain(value: tuple[Any, ...], references: dict[Value, Any] | None) -> Any:
 
 
 def _typed(value: Any, values: tuple[Any, ...]) -> Any:
-    """`values` has the launch values of the build that is being read."""
+    """Plain JSON as tuples. `values` has the launch values of the build that is being read."""
     if type(value) is list:
         return tuple([_typed(item, values) if type(item) in _NESTED else item for item in value])
     if type(value) is not dict:
         return value
     if _REFERENCE in value:
         return values[value[_REFERENCE]]
-    kind = _TYPES[value[TYPE_KEY]]
+    kind = TYPES[value[TYPE_KEY]]
     if kind is Build:
         values = _typed(value.get(_VALUES, []), ())
     found = kind(**{name: _typed(value[name], values) for name in kind._fields if name in value})
-    if not is_sound(found):
+    if not is_valid(found):
         raise ValueError(found)
     return found
 

@@ -1,16 +1,18 @@
-"""Where a block's values lie in its bytes."""
+"""The memory layout of a block: its members' types, offsets and strides."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
 class Scalar(NamedTuple):
+    """The layout of one number or boolean."""
+
     dtype: str
     """As NumPy spells it, kind and bytes: `f4`, `u1`."""
 
 
 class Repeat(NamedTuple):
-    """A vector, a matrix or an array."""
+    """The layout of a vector, a matrix or an array."""
 
     element: "Layout"
     length: int | None
@@ -21,12 +23,16 @@ class Repeat(NamedTuple):
 
 
 class Member(NamedTuple):
+    """One member of a struct, at its offset in bytes."""
+
     name: str
     offset: int
     layout: "Layout"
 
 
 class Struct(NamedTuple):
+    """The layout of a struct or a block."""
+
     members: tuple[Member, ...]
 
 
@@ -52,6 +58,7 @@ def padded_size(layout: Layout, open_length: int = 0) -> int:
 
 
 def is_specialized(layout: Layout) -> bool:
+    """Whether a specialization constant gives the length of any array in the layout."""
     if isinstance(layout, Repeat):
         return layout.specialized is not None or is_specialized(layout.element)
     return isinstance(layout, Struct) and any(is_specialized(m.layout) for m in layout.members)

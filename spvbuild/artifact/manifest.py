@@ -9,9 +9,9 @@ from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.layout import Member, Struct
 
 ALTERNATIVE = ".alt"
-"""SPIR-V too, but not called so: nobody who gathers `*.spv` should get an unchecked module."""
+"""The suffix of an alternative: whoever gathers `*.spv` must not get an unchecked module."""
 FOLDER = "__spv__"
-"""Holds a top-level package's built shaders, in the same tree as their sources."""
+"""The folder that holds a top-level package's built shaders, in the same tree as their sources."""
 BUFFERS = ("storage", "uniform")
 IMAGES = ("storage image", "sampled image", "combined image")
 """A combined image comes with its sampler."""
@@ -20,6 +20,8 @@ IMAGE_SHAPES = ("1D", "2D", "3D", "cube", "buffer", "1D array", "2D array", "cub
 
 
 class Resource(NamedTuple):
+    """A descriptor binding of an entry point: a buffer, an image, a sampler or an array of them."""
+
     names: tuple[str, ...]
     """One for each named variable on the binding; none in a stripped module."""
     set: int
@@ -27,19 +29,19 @@ class Resource(NamedTuple):
     kind: str
     """One of `BUFFERS` or `HANDLES`, or in words whatever else it is."""
     views: tuple[Struct, ...]
-    """Each way in which the source lays the binding out."""
+    """Each layout that the source declares for the binding."""
     written: bool = True
     measured: bool = True
     """Whether the module asks the device for the buffer's length."""
     elements: Any = None
     """How many an array of resources has: an expression in the specialization constants."""
     only_written: tuple[int, ...] | None = None
-    """Those of them that are written, where that is known."""
+    """The elements of an array of resources that are written, where that is known."""
     image: tuple[Any, ...] = ()
     """One of `IMAGE_SHAPES`; `f`, `i` or `u` for what a read gives; its format as
     GLSL spells it, which may be empty; and how many channels every write to it has."""
     samplers: tuple[tuple[int, int], ...] = ()
-    """The (set, binding) of each that the module combines with this image."""
+    """The (set, binding) of each sampler that the module combines with this image."""
 
 
 class Constant(NamedTuple):
@@ -51,6 +53,8 @@ class Constant(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """An entry point and its interface."""
+
     name: str
     stage: str
     workgroup: tuple[Any, ...]
@@ -65,9 +69,9 @@ class Entry(NamedTuple):
     """Whether invocations can tell their workgroups apart along x, y and z."""
     shared_bytes: Any = 0
     function: Function | None = None
-    """For a Python kernel."""
+    """What the module cannot say about a Python kernel's function."""
     features: tuple[tuple[str, ...], ...] = ()
-    """For each version, those of Vulkan's that it needs although no capability says so."""
+    """For each alternative, the Vulkan features that it needs although no capability says so."""
 
 
 class Binary(NamedTuple):
@@ -83,7 +87,7 @@ class Alternative(NamedTuple):
     """One module that can stand for a kernel."""
 
     condition: Any
-    """When it may run: an expression of `conditions`."""
+    """When the module may run: an expression of `conditions`."""
     reason: str
     binary: Binary
     launch: Launch
@@ -96,20 +100,24 @@ class Build(NamedTuple):
 
     variant: str | None
     versions: tuple[Alternative, ...]
-    """The first plain version whose condition holds is right, and so is each scheduled version
-    before it whose condition holds. The last is the bounds-checked fallback, and has none."""
+    """The first plain alternative whose condition holds is right, and so is each scheduled one
+    before it whose condition holds. The last is the bounds-checked fallback, which always does."""
     entries: tuple[Entry, ...]
     skipped_passes: tuple[str, ...] = ()
     """The pipeline passes that the modules have had already, or that their project disables."""
 
 
 class Input(NamedTuple):
+    """A source file that a kernel was built from."""
+
     path: str
-    """From the top-level package's folder."""
+    """The path from the top-level package's folder."""
     checksum: int
 
 
 class Manifest(NamedTuple):
+    """The description of every build of one kernel."""
+
     source: str
     """The source's file name."""
     inputs: tuple[Input, ...]
@@ -122,25 +130,26 @@ class Manifest(NamedTuple):
 
 
 def checksum(data: bytes) -> int:
-    """Shows damage or an edit. A hash would cost a first launch the loading of OpenSSL."""
+    """The CRC-32 of a file, which shows damage or an edit."""
     return zlib.crc32(data)
 
 
 def source_checksum(data: bytes) -> int:
-    return checksum(as_plainly_saved(data))
+    """The checksum of a source, ignoring its byte-order mark and line endings."""
+    return checksum(normalize_text(data))
 
 
-def as_plainly_saved(data: bytes) -> bytes:
-    """The same for a text file however an editor or a checkout saved it."""
+def normalize_text(data: bytes) -> bytes:
+    """Remove a text file's byte-order mark and carriage returns. Binary data is unchanged."""
     is_text = b"\0" not in data
     return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n") if is_text else data
 
 
 def suffixes(count: int) -> list[str]:
-    """The `suffix` of each of that many versions."""
+    """The file suffix of each of a build's `count` alternatives, the fallback last."""
     return [*(f".{number}{ALTERNATIVE}" for number in range(1, count)), ".spv"]
 
 
 def binary_name(stem: str, variant: str | None, suffix: str) -> str:
-    """The name of a version's file."""
+    """The name of an alternative's file."""
     return f"{stem}{suffix}" if variant is None else f"{stem}@{variant}{suffix}"

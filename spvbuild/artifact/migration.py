@@ -2,36 +2,50 @@
 
 from typing import Any
 
-from spvbuild.artifact.conditions import TILING
-from spvbuild.artifact.launch import LOOP_WAS_CUT, NO_FAULT
+from spvbuild.artifact.conditions import TILING, Value
+from spvbuild.artifact.function import ArrayParameter, Function, Message, Shown
+from spvbuild.artifact.launch import LOOP_WAS_CUT, NO_FAULT, Site
+from spvbuild.artifact.layout import Member, Repeat, Scalar, Struct
+from spvbuild.artifact.manifest import (
+    Alternative,
+    Binary,
+    Build,
+    Constant,
+    Entry,
+    Input,
+    Manifest,
+    Resource,
+)
 
 _TYPE_WITH_FIELD = {
-    "builds": "Manifest",
-    "path": "Input",
-    "versions": "Build",
-    "binary": "Alternative",
-    "capabilities": "Binary",
-    "stage": "Entry",
-    "views": "Resource",
-    "id": "Constant",
-    "place": "Value",
-    "signed": "Site",
-    "origin": "Function",
-    "is_failure": "Message",
-    "conversion": "Shown",
-    "specialized": "Repeat",
-    "stride": "ArrayParameter",
-    "layout": "Member",
-    "members": "Struct",
-    "dtype": "Scalar",
+    "builds": Manifest,
+    "path": Input,
+    "versions": Build,
+    "binary": Alternative,
+    "capabilities": Binary,
+    "stage": Entry,
+    "views": Resource,
+    "id": Constant,
+    "place": Value,
+    "signed": Site,
+    "origin": Function,
+    "is_failure": Message,
+    "conversion": Shown,
+    "specialized": Repeat,
+    "stride": ArrayParameter,
+    "layout": Member,
+    "members": Struct,
+    "dtype": Scalar,
 }
 """Format 1 did not name an object's type. The first of these fields that it has tells it."""
+_RENAMED_FIELDS = {"measured": "queries_length", "only_written": "written_elements"}
+"""Format 2's names for fields of format 1. The reader skips the old ones."""
 _BUILT_IN_PASSES = ["loop_limit", "zeros", "orders", "counters", "results", "indices", "rounding"]
 """Format 1 holds the results of these pipeline passes, among its modules."""
 
 
 def from_format_1(manifest: Any) -> Any:
-    """Format 1 named the inputs of `bounds` and `tiling`; they become expressions."""
+    """Convert a manifest. The named inputs of `bounds` and `tiling` become expressions."""
     for build in manifest["builds"]:
         if (fallback := build["versions"][-1]["checks"])["guards"] and not fallback["sites"]:
             manifest["bounds"] = "zero"
@@ -39,13 +53,13 @@ def from_format_1(manifest: Any) -> Any:
         for entry in build["entries"]:
             if function := entry["function"]:
                 function["constants"] = [_read(*each) for each in function["constants"]]
-        for number, version in enumerate(build["versions"], 1):
+        for number, alternative in enumerate(build["versions"], 1):
             is_last = number == len(build["versions"])
-            version["suffix"] = ".spv" if is_last else f"~{number}.alt"
-            checks = version.pop("checks")
-            version["launch"] = _launch(checks)
+            alternative["suffix"] = ".spv" if is_last else f"~{number}.alt"
+            checks = alternative.pop("checks")
+            alternative["launch"] = _launch(checks)
             if checks["tile"]:
-                _add_tile(version, checks["tile"])
+                _add_tile(alternative, checks["tile"])
     return _tagged(manifest)
 
 
@@ -60,8 +74,10 @@ def _tagged(value: Any) -> Any:
         return list(map(_tagged, value))
     if not isinstance(value, dict):
         return value
-    kinds = [kind for field, kind in _TYPE_WITH_FIELD.items() if field in value]
-    return {"is": value.get("is") or kinds[0], **{k: _tagged(v) for k, v in value.items()}}
+    kinds = [kind.__name__ for field, kind in _TYPE_WITH_FIELD.items() if field in value]
+    fields = {name: _tagged(each) for name, each in value.items()}
+    fields |= {new: fields[old] for old, new in _RENAMED_FIELDS.items() if old in fields}
+    return {"is": value.get("is") or kinds[0], **fields}
 
 
 def _launch(checks: Any) -> Any:
@@ -84,23 +100,23 @@ def _launch(checks: Any) -> Any:
     return launch
 
 
-def _add_tile(version: Any, tile: Any) -> None:
+def _add_tile(alternative: Any, tile: Any) -> None:
     grid = extents = [_value("grid", axis) for axis in range(3)]
     if row := tile["row"]:
         extents = [row, _rounded_up(grid[0], row), grid[2]]
-    condition, launch = version["condition"], version["launch"]
-    version["condition"] = _when_asked(condition, "always")
+    condition, launch = alternative["condition"], alternative["launch"]
+    alternative["condition"] = _with_tiling_setting(condition, "always")
     launch["pushed"] += _pushed(tile["offset"], [*tile["lengths"], *grid])
     launch["groups"] = [_rounded_up(*pair) for pair in zip(extents, tile["covers"], strict=True)]
     launch["workgroup"] = tile["workgroup"]
     schedule = {"is": "Schedule", "name": "cpu-tile", "device": "cpu", "candidate": 0}
-    launch["schedules"] = [schedule | {"preferred": _when_asked(condition, "measured")}]
+    launch["schedules"] = [schedule | {"preferred": _with_tiling_setting(condition, "measured")}]
 
 
-def _when_asked(expression: Any, word: str) -> Any:
+def _with_tiling_setting(expression: Any, word: str) -> Any:
     """The expression, with `SPVBUILD_TILING` set to that word."""
     if isinstance(expression, list):
-        return [_when_asked(part, word) for part in expression]
+        return [_with_tiling_setting(part, word) for part in expression]
     is_setting = isinstance(expression, dict) and expression["kind"] == "tiling"
     return TILING.index(word) if is_setting else expression
 

@@ -27,12 +27,12 @@ class PipelinePass(NamedTuple):
     """`module:function`. The function takes a `Unit` and the numbers that `arguments` give.
 
     It may add constant words to the end of an implicit buffer, add implicit buffers of constant
-    words, and raise `DeviceError` to refuse the module.
+    words, and raise `DeviceError` to reject the module.
     """
     drivers: tuple[str, ...]
     """How `Device.driver` starts on each driver that gets the pass. `("",)` stands for all."""
     applies: Callable[[Contents], object] = lambda contents: True
-    """False where the pass would surely change nothing, which saves a look in the cache."""
+    """False where the pass cannot change anything, which saves a cache lookup."""
     when: Callable[[Launch, Sequence[int]], Expression] = lambda launch, workgroup: 1
     """The launches that need the pass. The condition may read only the device's values, and those
     that the module's `Launch` reads."""

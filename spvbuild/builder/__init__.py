@@ -1,1 +1,1 @@
-"""From a project's sources to the files that its wheel carries."""
+"""Builds a project's sources into the files that its wheel carries."""

@@ -1,4 +1,4 @@
-"""Adds our files to the wheel and the sdist that setuptools made, and makes both reproducible."""
+"""Adds our files to the wheel and the sdist that a backend made, and makes both reproducible."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ from pathlib import Path, PurePosixPath
 
 from spvbuild.artifact.manifest import FOLDER, source_checksum
 from spvbuild.builder.built import Built
-from spvbuild.files import replacing
+from spvbuild.files import atomic_path
 
 _EARLIEST_ZIP_TIME = 315532800  # 1980
 _LATEST_GZIP_TIME = (1 << 32) - 1
 
 
 def match_shipped_sources(draft: Path, built: Sequence[Built], edited: Collection[Path]) -> None:
-    """A build step may rewrite its copy of a source, as with a version, which is no edit."""
+    """Take each input's checksum from the wheel's copy, which a build step may have rewritten."""
     with zipfile.ZipFile(draft) as wheel:
         names = set(wheel.namelist())
         shipped_checksum = cache(lambda name: source_checksum(wheel.read(name)))
@@ -42,8 +42,12 @@ def match_shipped_sources(draft: Path, built: Sequence[Built], edited: Collectio
 def finish_wheel(
     draft: Path, wheel: Path, added: Mapping[PurePosixPath, bytes], requirements: Sequence[str] = ()
 ) -> None:
-    """Any `__spv__` files that the project had lying about are left out."""
-    with zipfile.ZipFile(draft) as old, replacing(wheel) as path, zipfile.ZipFile(path, "w") as new:
+    """Copy `draft` to `wheel` with the added files, in place of any stale `__spv__` files."""
+    with (
+        zipfile.ZipFile(draft) as old,
+        atomic_path(wheel) as path,
+        zipfile.ZipFile(path, "w") as new,
+    ):
         record_name = next(
             n for n in old.namelist() if PurePosixPath(n).match("*.dist-info/RECORD")
         )
@@ -64,26 +68,27 @@ def finish_wheel(
             if info.filename != record_name and FOLDER not in info.filename.split("/"):
                 data = old.read(info)
                 if info.filename == record_name.removesuffix("RECORD") + "METADATA":
-                    data = requiring(requirements, data)
+                    data = add_requirements(requirements, data)
                 put(info.filename, data, info.external_attr >> 16)
         rows.writerow([record_name, "", ""])
         put(record_name, record.getvalue().encode())
 
 
-def requiring(requirements: Sequence[str], metadata: bytes) -> bytes:
+def add_requirements(requirements: Sequence[str], metadata: bytes) -> bytes:
+    """Return a distribution's METADATA with a `Requires-Dist` line for each requirement."""
     first, *rest = metadata.splitlines(keepends=True)
     lines = (f"Requires-Dist: {requirement}\n".encode() for requirement in requirements)
     return b"".join([first, *(line for line in lines if line not in rest), *rest])
 
 
 def finish_sdist(draft: Path, sdist: Path, added: Mapping[str, Path]) -> None:
-    """`added` has each file by its path from the project's root."""
+    """Copy `draft` to `sdist` with the added files, each given by its path in the project."""
     with tarfile.open(draft) as old:
         members = {member.name: member for member in old.getmembers()}
         top = next(iter(members)).split("/")[0]
         files = {f"{top}/{name}": path for name, path in added.items()}
         with (
-            replacing(sdist) as path,
+            atomic_path(sdist) as path,
             path.open("wb") as file,
             gzip.GzipFile(sdist.name, "wb", fileobj=file, mtime=_timestamp()) as compressed,
             tarfile.open(fileobj=compressed, mode="w", format=tarfile.PAX_FORMAT) as new,
@@ -109,5 +114,5 @@ def _timestamp() -> int:
 
 
 def _plain_mode(mode: int) -> int:
-    """The same under any umask."""
+    """A file mode that is the same under any umask."""
     return 0o755 if mode & stat.S_IXUSR else 0o644

@@ -1,4 +1,4 @@
-"""Turns what a plugin raises into one error that says whose it is, and where."""
+"""Turns what a plugin raises into one error that names the plugin and the place."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from spvbuild.errors import BuildError, Error
 
 @contextmanager
 def blaming(culprit: str, even_on_purpose: bool = False) -> Iterator[None]:
-    """One of our own errors passes as it is, unless it may not say where it came from."""
+    """Raise any exception as a `BuildError` about `culprit`. By default our own errors pass."""
     try:
         yield
     except Error as error:

@@ -1,53 +1,94 @@
-"""A built kernel, and the files that a wheel carries for it."""
+"""A built kernel, its entries in the cache, and the files that a wheel carries for it."""
 
 from __future__ import annotations
 
+import base64
+import json
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 
 from spvbuild.artifact import manifest
-from spvbuild.artifact.encoding import encode
+from spvbuild.artifact.encoding import content_of, decode, encode
 from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.pipeline import Result
-from spvbuild.builder.stored import Stored
 from spvbuild.errors import BuildError
+from spvbuild.ir import Line
 from spvbuild.plugin import Remark
+
+
+@dataclass
+class CachedResult:
+    """A `Result` as the cache holds it. Its build stays JSON, since a wheel only passes it on."""
+
+    encoded: bytes
+    modules: list[bytes]
+    remarks: list[Remark]
+    decoded: manifest.Build | None = None
+
+    @classmethod
+    def of(cls, result: Result) -> CachedResult:
+        """Encode a result that the passes have just given."""
+        return cls(encode(result.build), result.modules, result.remarks, result.build)
+
+    @classmethod
+    def parse(cls, entry: bytes | None) -> CachedResult | None:
+        """Read what `serialize` wrote. A missing or damaged entry gives None."""
+        with suppress(ValueError, TypeError):
+            build, rows, *modules = (entry or b"").split(b"\n")
+            remarks = [
+                Remark(author, text, line and Line(*line), is_warning)
+                for author, text, line, is_warning in json.loads(rows)
+            ]
+            return cls(build, list(map(base64.b64decode, modules)), remarks)
+        return None
+
+    def serialize(self) -> bytes:
+        """The cache's entry: a line each for the build, the remarks and every module."""
+        parts = [self.encoded, json.dumps(self.remarks).encode()]
+        return b"\n".join([*parts, *map(base64.b64encode, self.modules)])
+
+    def result(self) -> Result:
+        """The result, with its build decoded."""
+        self.decoded = self.decoded or decode(self.encoded, manifest.Build, "the cache's entry")
+        return Result(self.decoded, self.modules, self.remarks)
 
 
 @dataclass(eq=False)
 class Built:
-    """A shader, or one function of a Python source."""
+    """A built shader, or one built function of a Python source."""
 
     kernel: KernelFile
     stem: str
     inputs: tuple[manifest.Input, ...] = ()
-    stored: list[Stored] = field(default_factory=list)
-    """One for each variant."""
+    variants: list[CachedResult] = field(default_factory=list)
 
     @property
     def results(self) -> list[Result]:
-        return [each.result() for each in self.stored]
+        """The result of the passes for each variant."""
+        return [each.result() for each in self.variants]
 
     @cached_property
     def name(self) -> str:
-        """Its source's, then its function's."""
+        """The kernel's name in messages: its source's, then any function's."""
         return self.kernel.source.name + self.stem.removeprefix(self.kernel.stem).replace(".", ": ")
 
     def show_warnings(self) -> None:
-        show_warnings(self.kernel.source.name, [r for each in self.stored for r in each.remarks])
+        """Print the passes' warnings about this kernel."""
+        show_warnings(self.kernel.source.name, [r for each in self.variants for r in each.remarks])
 
     def files(self) -> dict[str, bytes]:
-        """By name, within the kernel's folder."""
-        stem, builds = self.stem, tuple(each.outline() for each in self.stored)
+        """The kernel's modules and manifest, by their names within its folder."""
+        stem, builds = self.stem, tuple(content_of(each.encoded) for each in self.variants)
         settings = self.kernel.settings
         options = settings.bounds, settings.disable, settings.plugins
         described = manifest.Manifest(self.kernel.installed.name, self.inputs, builds, *options)
         binaries = {
             manifest.binary_name(stem, build["variant"], suffix): spirv
-            for build, each in zip(builds, self.stored, strict=True)
+            for build, each in zip(builds, self.variants, strict=True)
             for suffix, spirv in zip(
                 manifest.suffixes(len(each.modules)), each.modules, strict=True
             )
@@ -56,7 +97,7 @@ class Built:
 
 
 def wheel_files(built: Iterable[Built]) -> dict[PurePosixPath, bytes]:
-    """Every file, by its path in the wheel. Prints the passes' warnings."""
+    """Return every file by its path in the wheel, and print the passes' warnings."""
     files: dict[PurePosixPath, bytes] = {}
     owners: dict[str, str] = {}
     for each in built:
@@ -73,6 +114,7 @@ def wheel_files(built: Iterable[Built]) -> dict[PurePosixPath, bytes]:
 
 
 def show_warnings(name: str, remarks: Iterable[Remark]) -> None:
+    """Print each distinct warning among the remarks. `name` stands in for a missing line."""
     for remark in dict.fromkeys(remarks):
         if remark.is_warning:
             print(f"{remark.line or name}: warning: {remark.text}", file=sys.stderr)

@@ -1,36 +1,45 @@
-"""Does tasks in this process: each front end's in one batch, and then the passes on each."""
+"""Compiles tasks in this process: each front end's in one batch, and then the passes on each."""
 
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import groupby
+from typing import NamedTuple
 
 from spvbuild import ir
 from spvbuild.builder.blame import blaming
+from spvbuild.builder.built import Built, CachedResult
 from spvbuild.builder.pipeline import Result, build_module, function_unit
-from spvbuild.builder.stored import Stored
-from spvbuild.builder.tasks import Task
+from spvbuild.builder.settings import Settings
 from spvbuild.builder.trace import Trace
 from spvbuild.errors import BuildError
-from spvbuild.ir.collector import collector_paused
 from spvbuild.plugin import FrontEnd, Instance, Job, Unit
 
 
+class Task(NamedTuple):
+    """One variant of one kernel to compile, with the key under which the cache keeps it."""
+
+    built: Built
+    variant: str | None
+    settings: Settings
+    work: Job | Instance
+    key: str
+
+
 def front_end_name(task: Task) -> str:
+    """The name of the task's front end, by which tasks are batched."""
     return task.built.kernel.front_end.name
 
 
-def compile_tasks(tasks: list[Task], trace: Trace) -> Iterator[Stored]:
-    """In order. They are batched as far as they are sorted by `front_end_name`."""
+def compile_tasks(tasks: list[Task], trace: Trace) -> Iterator[CachedResult]:
+    """Yield each task's result, in order. Neighbours with one front end make a batch."""
     for _, group in groupby(tasks, front_end_name):
         batch = list(group)
         jobs = [task.work for task in batch if isinstance(task.work, Job)]
         with closing(_modules(batch[0].built.kernel.front_end, jobs)) as modules:
             for task in batch:
-                with collector_paused():  # Until the module is garbage, so that it is walked once.
-                    result = _through_passes(task, _unit(task, modules), trace)
-                yield Stored.of(result)
+                yield CachedResult.of(_run_pipeline(task, _unit(task, modules), trace))
 
 
 def _modules(front_end: FrontEnd, jobs: list[Job]) -> Generator[ir.Module, None, None]:
@@ -51,7 +60,7 @@ def _unit(task: Task, compiled: Iterator[ir.Module]) -> Unit:
     return Unit(module, *common)
 
 
-def _through_passes(task: Task, unit: Unit, trace: Trace) -> Result:
+def _run_pipeline(task: Task, unit: Unit, trace: Trace) -> Result:
     unit.label = task.built.name
     trace.begin(unit.label.replace(": ", "/") + (f"@{task.variant}" if task.variant else ""), unit)
     passes = task.built.kernel.registry.passes(task.settings.disable)

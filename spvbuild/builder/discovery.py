@@ -19,7 +19,7 @@ from spvbuild.builder.settings import Settings, matches
 from spvbuild.errors import BuildError
 from spvbuild.plugin import FrontEnd, Scan, Source
 
-_A_QUICK_LOOK = 5000
+_MAX_SCANNED_FILES = 5000
 """Past this many files, asking setuptools for the packages is quicker."""
 
 
@@ -47,12 +47,12 @@ class KernelFile(NamedTuple):
 
     @property
     def top(self) -> PurePosixPath:
-        """Its top-level package's folder in the wheel; for a lone module, the wheel's root."""
+        """The folder of its top-level package in the wheel; for a lone module, the root."""
         return PurePosixPath(*self.installed.parent.parts[:1])
 
     @property
     def folder(self) -> PurePosixPath:
-        """Where its files go in the wheel."""
+        """The folder in the wheel that gets the kernel's built files."""
         return self.top / FOLDER / self.installed.parent.relative_to(self.top)
 
     def installed_inputs(self) -> dict[PurePosixPath, Path]:
@@ -75,7 +75,7 @@ def _with_front_end(
 
 
 def discover(project: Project) -> list[KernelFile]:
-    """Every kernel in the project's packages."""
+    """Find every kernel in the project's packages."""
     files = [pair for name in sorted(project.packages) for pair in package_files(project, name)]
     for glob in project.settings.overrides:
         names = (Source(path, project.root).name for path, _ in files)
@@ -95,7 +95,7 @@ def discover(project: Project) -> list[KernelFile]:
 
 
 def needed_files(project: Project, kernels: list[KernelFile]) -> dict[Path, str]:
-    """All that a build reads besides its settings, each with the name of what needs it."""
+    """The files that a build reads besides its settings, each with the name of what needs it."""
     plugins = filter(is_local, project.settings.all_plugins())
     needed = {absolute(project.root / name): "pyproject.toml" for name in plugins}
     for kernel in kernels:
@@ -104,19 +104,23 @@ def needed_files(project: Project, kernels: list[KernelFile]) -> dict[Path, str]
 
 
 def build_requirements(root: Path) -> list[str]:
-    """What the front ends in use need installed. Few projects need discovery for it."""
+    """The packages that the front ends in use need. Few projects need discovery for this."""
     outline = Project(root, {})
     front_ends = outline.registry(outline.settings.all_plugins()).front_ends
     suffixes = {suffix for suffix, front_end in front_ends.items() if front_end.requires()}
-    files = list(islice(source_files(outline, outline.root), _A_QUICK_LOOK)) if suffixes else []
-    if len(files) < _A_QUICK_LOOK and not any(path.suffix.lower() in suffixes for path in files):
+    files = (
+        list(islice(source_files(outline, outline.root), _MAX_SCANNED_FILES)) if suffixes else []
+    )
+    if len(files) < _MAX_SCANNED_FILES and not any(
+        path.suffix.lower() in suffixes for path in files
+    ):
         return []
     in_use = {kernel.front_end.requires for kernel in discover(Project(root))}
     return sorted({requirement for requires in in_use for requirement in requires()})
 
 
 def package_files(project: Project, package: str) -> Iterator[tuple[Path, PurePosixPath]]:
-    """Each file that is the package's own, with its place in the wheel."""
+    """Yield each file of the package, but not of its subpackages, with its path in the wheel."""
     top = project.packages[package]
     if top.suffix == ".py" and top.is_file():
         yield top, PurePosixPath(f"{package.replace('.', '/')}.py")
@@ -131,7 +135,7 @@ def package_files(project: Project, package: str) -> Iterator[tuple[Path, PurePo
 
 
 def source_files(project: Project, top: Path) -> Iterator[Path]:
-    """Each file under `top`, in whatever package, but for outputs and environments."""
+    """Yield each file under `top`, except in output folders and virtual environments."""
     return _files_under(top, lambda folder: _may_hold_sources(folder, project))
 
 
@@ -156,6 +160,7 @@ def _may_hold_sources(folder: Path, project: Project) -> bool:
 def kernels_among(
     project: Project, files: Iterable[tuple[Path, PurePosixPath]]
 ) -> list[KernelFile]:
+    """Find the kernels among files, each given with its path in the wheel."""
     found = [kernel for file in files if (kernel := _candidate(project, *file))]
     included = {path for kernel in found for path in kernel.scan.includes}
     found = [

@@ -11,11 +11,10 @@ from spvbuild.builder.build import build_kernels
 from spvbuild.builder.discovery import kernels_among
 from spvbuild.builder.links import original
 from spvbuild.builder.project import Project, enclosing_project
-from spvbuild.ir.collector import collector_paused
 
 
 def source_folders(package: str, path: str) -> Iterator[tuple[Path, PurePosixPath]]:
-    """Each package's folder on the way to `path`, and the rest of the way: any may be remapped."""
+    """Yield each package's folder along `path`, with the rest of the path: any may be remapped."""
     parts = PurePosixPath(path).parts
     for depth in range(len(parts)):
         name = ".".join([package, *parts[:depth]])
@@ -26,9 +25,8 @@ def source_folders(package: str, path: str) -> Iterator[tuple[Path, PurePosixPat
             yield original(Path(folder)), PurePosixPath(*parts[depth:])
 
 
-@collector_paused()
 def build_namesakes(package: str, folder: Path, path: PurePosixPath) -> dict[str, bytes]:
-    """What the wheel would hold, by file name, for each source that `path` may mean."""
+    """Build each source that `path` may mean, and return the wheel's files for them by name."""
     parent = folder / path.parent
     root = enclosing_project(folder) if parent.is_dir() else None
     if root is None:

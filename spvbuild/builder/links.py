@@ -1,4 +1,4 @@
-"""The way back to a project's sources from the tree of links of a strict editable install.
+"""Maps the link tree of a strict editable install by setuptools back to the project's sources.
 
 The tree has only the files that a wheel would, and on Windows they may be hard links.
 """
@@ -17,6 +17,7 @@ _ORIGINS = "spvbuild-origins.json"
 
 
 def record_origins(root: Path, packages: Mapping[str, Path]) -> None:
+    """Write into each link tree of the project where its packages' sources are."""
     for tree in (root / "build").glob(f"{_TREE}*"):
         origins = {}
         for name, source in packages.items():
@@ -28,7 +29,7 @@ def record_origins(root: Path, packages: Mapping[str, Path]) -> None:
 
 
 def original(path: Path) -> Path:
-    """What a file or folder in such a tree stands for. Any other is itself."""
+    """The source that a file or folder in a link tree stands for. Any other path is itself."""
     for tree in path.parents:
         if tree.name.startswith(_TREE) and (tree / _ORIGINS).is_file():
             origins, inside = json.loads((tree / _ORIGINS).read_bytes()), path.relative_to(tree)

@@ -10,12 +10,12 @@ MAX_MODULES = 8
 
 
 def limit_modules(unit: Unit) -> None:
-    """Modules for unusual launches go first. Then schedules do, each module's least preferred."""
+    """Drop optional alternatives: first those for unusual launches, then the last schedules."""
     limit = MAX_MODULES * max(len(unit.module.entry_points), 1)
-    while len(versions := unit.versions()) > limit:
+    while len(units := unit.versions()) > limit:
         optional = [
             ((each.is_special, not each.launch.is_plain, rank, position), parent, each)
-            for position, (_, parent) in enumerate(versions)
+            for position, (_, parent) in enumerate(units)
             for rank, (_, each) in enumerate(parent.alternatives)
             if each.is_optional
         ]

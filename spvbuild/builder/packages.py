@@ -1,10 +1,12 @@
-"""Which packages a project has. Asking may run its setup.py, so a child process does it."""
+"""Asks setuptools for a project's packages. That may run setup.py, so a child process does it."""
 
 from __future__ import annotations
 
 import json
 import os
+import subprocess
 import sys
+import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,10 +19,10 @@ from spvbuild.errors import BuildError
 _SCRIPT = """\
 import sys
 sys.path[:] = filter(None, sys.path)
-from spvbuild.builder.ask_setuptools import main
-main(sys.argv[1])
+from spvbuild.builder.setuptools_support import report_packages
+report_packages(sys.argv[1])
 """
-_A_QUICK_LOOK = 20_000
+_MAX_SCANNED_FILES = 20_000
 """Past this many files, asking setuptools is quicker than finding that nothing has changed."""
 
 
@@ -45,7 +47,7 @@ def _layout(root: Path) -> dict[str, list[str]] | None:
     """The Python files in each folder that could be a package. None if there are too many."""
     layout, seen = {}, 0
     for parent, folders, files in os.walk(root, followlinks=True):
-        if (seen := seen + 1 + len(files)) > _A_QUICK_LOOK:
+        if (seen := seen + 1 + len(files)) > _MAX_SCANNED_FILES:
             return None
         layout[parent] = sorted(name for name in files if name.endswith(".py"))
         outputs = ("__pycache__", *(("build", "dist") if parent == str(root) else ()))
@@ -69,9 +71,6 @@ def _key(root: Path, layout: dict[str, list[str]]) -> str:
 
 
 def _ask(root: Path) -> dict[str, str]:
-    import subprocess  # Slow to import, like the next.
-    import tempfile
-
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
         answer = Path(folder, "packages.json")
         done = subprocess.run(

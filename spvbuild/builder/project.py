@@ -12,25 +12,28 @@ from spvbuild.builder.settings import read_pyproject, read_settings
 
 
 class Project:
+    """A project's root, settings and packages, and its registry for each list of plugins."""
+
     def __init__(self, root: Path, packages: Mapping[str, Path] | None = None) -> None:
-        """Without `packages`, it has those that setuptools finds."""
+        """Without `packages`, the project has the packages that setuptools finds."""
         self.root = absolute(root)
         self.settings = read_settings(self.root)
         if packages is None:
-            from spvbuild.builder.packages import find_packages  # A first call needs no process.
+            from spvbuild.builder.packages import find_packages  # Only builds ask setuptools.
 
             packages = find_packages(self.root)
         self.packages = {name: absolute(folder) for name, folder in packages.items()}
         self._registries: dict[tuple[str, ...], Registry] = {}
 
     def registry(self, plugins: tuple[str, ...]) -> Registry:
+        """The registry with these plugins, which are loaded once for the project."""
         if plugins not in self._registries:
             self._registries[plugins] = registry_for(self.root, plugins)
         return self._registries[plugins]
 
 
 def loose_packages(modules: Sequence[Path]) -> dict[str, Path]:
-    """Packages in which those files have the names that Python would import them by."""
+    """The packages in which `modules` have the names that Python would import them by."""
     root = enclosing_project(modules[0].parent)
     packages = Project(root).packages if root else {}
     for module in modules:
@@ -47,7 +50,7 @@ def loose_packages(modules: Sequence[Path]) -> dict[str, Path]:
 
 
 def absolute(path: Path) -> Path:
-    """Links are not followed: an sdist holds a linked file under the link's own name."""
+    """Make a path absolute without following links: an sdist holds a file under its link's name."""
     return Path(os.path.abspath(path))
 
 

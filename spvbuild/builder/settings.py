@@ -15,7 +15,7 @@ from spvbuild.plugin import BOUNDS, TARGETS
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-_MOST_STARS = 6
+_MAX_STARS = 6
 """Matching a path can take its length to this power."""
 _Reader = Callable[[Any, str], Any]
 
@@ -73,7 +73,7 @@ def _setting(read: _Reader, default: Any) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    """What applies to one source."""
+    """The settings that apply to one source."""
 
     exclude: tuple[str, ...] = _setting(_paths, ())
     """Globs that discovery skips."""
@@ -96,11 +96,13 @@ _FIELDS = {found.name.replace("_", "-"): found for found in fields(Settings)}
 
 
 class ProjectSettings(NamedTuple):
+    """A project's common settings, and the overrides for each glob under `kernels`."""
+
     common: Settings
     overrides: Mapping[str, Mapping[str, Any]]
 
     def for_source(self, name: str) -> Settings:
-        """Later globs win. Defines are overridden one by one, and any other setting whole."""
+        """A source's settings. Later globs win; defines merge, and other settings are replaced."""
         settings = self.common
         for glob, values in self.overrides.items():
             if matches((glob,), name):
@@ -109,12 +111,13 @@ class ProjectSettings(NamedTuple):
         return settings
 
     def all_plugins(self) -> tuple[str, ...]:
+        """The plugins that any of the project's sources uses."""
         extra = (name for values in self.overrides.values() for name in values.get("plugins", ()))
         return tuple(dict.fromkeys([*self.common.plugins, *extra]))
 
 
 def matches(globs: tuple[str, ...], name: str) -> bool:
-    """Globs mean what they mean in a `.gitignore` at the project's root."""
+    """Whether a file matches the globs, as it would in a `.gitignore` at the project's root."""
     return bool(globs) and _compile(globs).match_file(name)
 
 
@@ -122,8 +125,8 @@ def matches(globs: tuple[str, ...], name: str) -> bool:
 def _compile(globs: tuple[str, ...]) -> GitIgnoreSpec:
     from pathspec import GitIgnoreSpec  # Slow to import, and few projects have a glob.
 
-    if any(len(re.findall(r"\*+", glob)) > _MOST_STARS for glob in globs):
-        raise BuildError(f"pyproject.toml: a glob in {list(globs)} has over {_MOST_STARS} stars")
+    if any(len(re.findall(r"\*+", glob)) > _MAX_STARS for glob in globs):
+        raise BuildError(f"pyproject.toml: a glob in {list(globs)} has over {_MAX_STARS} stars")
     try:
         return GitIgnoreSpec.from_lines(re.sub(r"\*{3,}", "*", glob) for glob in globs)
     except (ValueError, re.error) as error:
@@ -131,6 +134,7 @@ def _compile(globs: tuple[str, ...]) -> GitIgnoreSpec:
 
 
 def read_pyproject(root: Path) -> dict[str, Any]:
+    """Parse the pyproject.toml in `root`. A missing file is empty."""
     import tomli  # A script that is in no project has no use for it.
 
     path = root / "pyproject.toml"
@@ -141,6 +145,7 @@ def read_pyproject(root: Path) -> dict[str, Any]:
 
 
 def read_settings(root: Path) -> ProjectSettings:
+    """Read and check the `[tool.spvbuild]` table of the project in `root`."""
     where = "pyproject.toml: tool.spvbuild"
     tools = _table(read_pyproject(root).get("tool", {}), "pyproject.toml: tool", "[tool.spvbuild]")
     table = dict(_table(tools.get("spvbuild", {}), where, "[tool.spvbuild]"))

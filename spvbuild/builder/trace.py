@@ -1,4 +1,4 @@
-"""For plugin authors: a dump of the module after each pass, and the time that each takes."""
+"""Dumps the module after each pass, and times the passes, for plugin authors."""
 
 from __future__ import annotations
 
@@ -6,45 +6,47 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from spvbuild import ir
 from spvbuild.files import write_whole
 from spvbuild.plugin import Unit
 
-DUMP, TIMES = "SPVBUILD_DUMP", "SPVBUILD_TIMES"
 _DUMPED = re.compile(r"\d\d-.*\.spvasm")
 
 
 class Trace:
-    """The environment asks for it, which reaches a build under pip and a script's first call."""
+    """A build's dumps and times. The environment can ask for them too, under pip or in a script."""
 
-    def __init__(self) -> None:
-        self._folder = os.environ.get(DUMP)
-        self._shows_times = os.environ.get(TIMES, "0") not in ("", "0")
+    def __init__(self, dump: str | None = None, times: bool = False) -> None:
+        self._folder = dump or os.environ.get("SPVBUILD_DUMP")
+        self._shows_times = times or os.environ.get("SPVBUILD_TIMES", "0") not in ("", "0")
         self._times: dict[str, float] = {}
         self._modules: Counter[str] = Counter()
-        self._place, self._steps = Path(), 0
+        self._module_folder, self._steps = Path(), 0
         self.is_on = bool(self._folder or self._shows_times)
 
     def begin(self, name: str, unit: Unit) -> None:
-        """`name` is a relative path, which no other module of this build has."""
+        """Start on a module. `name` is a relative path that no other module of the build has."""
         if self._folder:
-            self._place, self._steps = Path(self._folder, re.sub(r'[<>:"|?*]', "_", name)), 0
-            for old in self._place.glob("*.spvasm"):
+            self._module_folder, self._steps = (
+                Path(self._folder, re.sub(r'[<>:"|?*]', "_", name)),
+                0,
+            )
+            for old in self._module_folder.glob("*.spvasm"):
                 if _DUMPED.fullmatch(old.name):
                     old.unlink()
             self._dump("input", unit)
 
     def after(self, pass_name: str, unit: Unit, seconds: float) -> None:
+        """Record a pass's time, and dump its result."""
         self._times[pass_name] = self._times.get(pass_name, 0) + seconds
         self._modules[pass_name] += 1
         if self._folder:
             self._dump(pass_name, unit)
 
     def show_times(self) -> None:
+        """Print each pass's total time, if that was asked for."""
         if self._shows_times and self._times:
             width = max(map(len, self._times))
             for name, seconds in self._times.items():
@@ -54,13 +56,8 @@ class Trace:
     def _dump(self, step: str, unit: Unit) -> None:
         stem = f"{self._steps:02}-" + re.sub(r"[^\w-]", "_", step)
         self._steps += 1
-        for number, (_, version) in enumerate(unit.versions(), 1):
-            text = ir.disassemble(version.module).encode("utf-8", "surrogateescape")
-            write_whole(self._place / f"{stem}{f'.{number}' * (version is not unit)}.spvasm", text)
-
-
-@contextmanager
-def tracing() -> Iterator[Trace]:
-    trace = Trace()
-    yield trace
-    trace.show_times()
+        for number, (_, each) in enumerate(unit.versions(), 1):
+            text = ir.disassemble(each.module).encode("utf-8", "surrogateescape")
+            write_whole(
+                self._module_folder / f"{stem}{f'.{number}' * (each is not unit)}.spvasm", text
+            )

@@ -19,9 +19,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
-from spvbuild.builder.environment import environment
 from spvbuild.files import write_whole
-from spvbuild.machine import JOBS, build_processes
+from spvbuild.machine import JOBS, build_processes, infrequent_gc
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
@@ -36,16 +35,14 @@ except BaseException:
 """
 
 
-def shared_out(
-    work: Callable[[list[_Task]], Iterable[_Result]], tasks: list[_Task], most: int
+def run_in_workers(
+    work: Callable[[list[_Task]], Iterable[_Result]], tasks: list[_Task], max_processes: int
 ) -> Iterator[tuple[_Task, _Result]]:
-    """In any order, from up to `most` processes. `work` gives each task's result, in order."""
-    count = min(most, build_processes())
+    """Yield each task with its result, in any order. `work` gives a list's results in order."""
+    count = min(max_processes, build_processes())
     own, *others = [tasks[first::count] for first in range(count)]
     with ExitStack() as stack:
-        # Each process has its part of the cores for the compilers that it runs.
-        stack.enter_context(environment({JOBS: str(build_processes() // count)}))
-        workers = [_Worker(work, share, stack) for share in others]
+        workers = [_Worker(work, share, build_processes() // count, stack) for share in others]
         for done in zip(own, work(own), strict=True):
             yield done
             for worker in workers:
@@ -53,14 +50,16 @@ def shared_out(
         for worker in workers:
             worker.process.wait()
             yield from worker.finished()
-            yield from zip(worker.left, work(list(worker.left)), strict=True)
+            yield from zip(worker.pending, work(list(worker.pending)), strict=True)
 
 
 class _Worker:
-    """It leaves each result in a file, named for how many tasks were left."""
+    """A child process that leaves each result in a file, named for how many tasks were pending."""
 
-    def __init__(self, work: Callable[..., Any], tasks: list[Any], stack: ExitStack) -> None:
-        self.left = deque(tasks)
+    def __init__(
+        self, work: Callable[..., Any], tasks: list[Any], cores: int, stack: ExitStack
+    ) -> None:
+        self.pending = deque(tasks)
         # A compiler that it ran may outlive it for a moment, and still write there.
         folder = tempfile.TemporaryDirectory(prefix="spvbuild-", ignore_cleanup_errors=True)
         self._folder = Path(stack.enter_context(folder))
@@ -68,18 +67,25 @@ class _Worker:
         self.process = subprocess.Popen(
             [sys.executable, "-c", _SCRIPT, self._folder, *map(str, sys.path)],
             stdin=subprocess.DEVNULL,
-            # Importing NumPy would start a thread for each core, in each worker.
-            env={**os.environ, "TMPDIR": str(self._folder), "OPENBLAS_NUM_THREADS": "1"},
+            env={
+                **os.environ,
+                "TMPDIR": str(self._folder),
+                JOBS: str(cores),  # For the compilers that the worker runs.
+                "OPENBLAS_NUM_THREADS": "1",  # Or NumPy would start a thread for each core.
+            },
         )
         stack.callback(self.process.wait)
         stack.callback(self.process.kill)
 
     def finished(self) -> Iterator[tuple[Any, Any]]:
-        while (file := self._folder / str(len(self.left))).exists():
-            yield self.left.popleft(), pickle.loads(file.read_bytes())
+        """Yield the tasks that have finished since the last call, with their results."""
+        while (file := self._folder / str(len(self.pending))).exists():
+            yield self.pending.popleft(), pickle.loads(file.read_bytes())
 
 
+@infrequent_gc()
 def serve(folder: str) -> None:
+    """Run a worker's tasks, in the worker."""
     work, tasks = pickle.loads(Path(folder, "tasks").read_bytes())
     for number, result in enumerate(work(tasks)):
         write_whole(Path(folder, str(len(tasks) - number)), pickle.dumps(result))

@@ -4,4 +4,5 @@ import os
 
 
 def hook_folders() -> list[str]:
+    """The folders in which PyInstaller finds our hook."""
     return [os.path.dirname(__file__)]

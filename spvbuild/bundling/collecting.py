@@ -27,6 +27,7 @@ _LOADED_BY_NAME = re.compile(rb"""\bload\(\s*(?:package\s*=\s*)?["']([A-Za-z_]\w
 
 @exit_on_error
 def hook(api: Any) -> None:
+    """Add the runtime, its data and the application's kernels to PyInstaller's analysis."""
     from PyInstaller.config import CONF
 
     home = Path(spvbuild.__file__).parent
@@ -56,7 +57,7 @@ def _sources(graph: Any) -> Iterator[tuple[Any, Path]]:
 
 
 def _packages_loaded_by_name(graph: Any) -> set[str]:
-    """`spv.load("demo", ...)` needs no import of `demo`, so PyInstaller would not see it."""
+    """The packages in calls like `spv.load("demo", ...)`, which PyInstaller sees no import of."""
     texts = (path.read_bytes() for _, path in _sources(graph))
     return {
         n.decode() for text in texts if b"spvbuild" in text for n in _LOADED_BY_NAME.findall(text)
@@ -64,7 +65,7 @@ def _packages_loaded_by_name(graph: Any) -> set[str]:
 
 
 def _kernel_files(graph: Any) -> dict[PurePosixPath, bytes]:
-    """What a wheel installed is copied. The rest is built now."""
+    """The application's kernel files. What a wheel installed is copied, and the rest is built."""
     files: dict[PurePosixPath, bytes] = {}
     projects: dict[Path, list[KernelFile]] = {}
     built: set[Path] = set()

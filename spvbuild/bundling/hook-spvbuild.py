@@ -1,4 +1,4 @@
-"""PyInstaller knows a hook by its file's name."""
+"""Our PyInstaller hook, which PyInstaller finds by this file's name."""
 
 from spvbuild.bundling.collecting import hook
 

@@ -9,10 +9,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from spvbuild.builder.environment import environment
 from spvbuild.errors import exit_on_error, suggestion
+from spvbuild.machine import infrequent_gc
 
-_AS_IF_BY_SIGINT, _AS_IF_BY_SIGPIPE = 130, 141
+_EXIT_SIGINT, _EXIT_SIGPIPE = 130, 141
 _GROUPS_OF_CHECKS = (
     "arithmetic",
     "maths",
@@ -25,18 +25,18 @@ _GROUPS_OF_CHECKS = (
 
 
 @exit_on_error
+@infrequent_gc()
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the subcommand that the arguments name. The default is the process's arguments."""
     options = vars(_parser().parse_args(arguments))
-    asked = {name: options.pop(name, None) for name in ("SPVBUILD_DUMP", "SPVBUILD_TIMES")}
     try:
-        with environment({name: value for name, value in asked.items() if value}):
-            importlib.import_module(f"{__name__}.{options.pop('command')}").run(**options)
+        importlib.import_module(f"{__name__}.{options.pop('command')}").run(**options)
         sys.stdout.flush()
     except BrokenPipeError:  # Whoever reads, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise SystemExit(_AS_IF_BY_SIGPIPE) from None
+        raise SystemExit(_EXIT_SIGPIPE) from None
     except KeyboardInterrupt:
-        raise SystemExit(_AS_IF_BY_SIGINT) from None
+        raise SystemExit(_EXIT_SIGINT) from None
 
 
 class _ShowVersion(argparse.Action):
@@ -125,16 +125,8 @@ def _group_of_checks(name: str) -> str:
 
 
 def _add_tracing(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--dump", dest="SPVBUILD_DUMP", metavar="DIR", help="write the module after each pass"
-    )
-    command.add_argument(
-        "--times",
-        dest="SPVBUILD_TIMES",
-        action="store_const",
-        const="1",
-        help="show how long each pass takes",
-    )
+    command.add_argument("--dump", metavar="DIR", help="write the module after each pass")
+    command.add_argument("--times", action="store_true", help="show how long each pass takes")
 
 
 def _add_path(

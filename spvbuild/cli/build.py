@@ -1,4 +1,4 @@
-"""`spvbuild build`."""
+"""`spvbuild build`: writes the kernels' files as a wheel would hold them."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from spvbuild.artifact.manifest import ALTERNATIVE, FOLDER
 from spvbuild.builder.build import build_kernels
 from spvbuild.builder.built import wheel_files
 from spvbuild.builder.project import Project, absolute
+from spvbuild.builder.trace import Trace
 from spvbuild.cli.selection import select_kernels
 from spvbuild.errors import BuildError
 from spvbuild.files import write_whole
 
 
-def run(path: Path, output: Path | None) -> None:
+def run(path: Path, output: Path | None, dump: str | None, times: bool) -> None:
+    """Build the kernels under `path` into `output`, and remove a whole project's stale files."""
     project, kernels, is_whole_project = select_kernels(path)
     folder = absolute(output or project.root / "build" / "spvbuild")
     if is_whole_project and any(
@@ -22,7 +24,7 @@ def run(path: Path, output: Path | None) -> None:
         for name, source in project.packages.items()
     ):
         raise BuildError("inside its package, the output would go stale; choose another -o")
-    built = build_kernels(kernels)
+    built = build_kernels(kernels, trace=Trace(dump, times))
     files = {
         folder.joinpath(*place.parts if is_whole_project else place.parts[2:]): data
         for place, data in wheel_files(built).items()
@@ -42,7 +44,7 @@ def run(path: Path, output: Path | None) -> None:
 
 
 def _built_before(project: Project, folder: Path) -> Iterator[Path]:
-    """Only this project's: the lone modules of others may share the folder."""
+    """The files of this project's earlier builds. Others' lone modules may share the folder."""
     for name, source in project.packages.items():
         if "." not in name and source.is_file():
             yield from (folder / FOLDER).glob(f"{name}.*")

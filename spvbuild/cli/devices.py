@@ -1,4 +1,4 @@
-"""`spvbuild devices`."""
+"""`spvbuild devices`: lists the devices."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from spvbuild.runtime.devices import chosen_device, devices
 
 
 def run() -> None:
+    """Print a line for each device, with a star at the one in use."""
     with warnings.catch_warnings(record=True) as advice:
         warnings.simplefilter("always", RuntimeWarning)
         chosen = chosen_device()

@@ -1,4 +1,4 @@
-"""`spvbuild explain`."""
+"""`spvbuild explain`: shows each kernel's bounds checks and schedules, and the passes' remarks."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from spvbuild.artifact.launch import PLAIN
 from spvbuild.builder.build import build_kernels
 from spvbuild.builder.built import Built
 from spvbuild.builder.pipeline import Result
+from spvbuild.builder.trace import Trace
 from spvbuild.cli.selection import select_kernels
 from spvbuild.plugin import Remark
 
@@ -19,10 +20,11 @@ _NO_SCHEDULES = "no schedules"
 """A pass starts a remark with this to say why."""
 
 
-def run(path: Path) -> None:
+def run(path: Path, dump: str | None, times: bool) -> None:
+    """Print a summary of each kernel under `path`, and then its annotated source."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Sources may hold what a terminal cannot show.
-    kernels = list(build_kernels(select_kernels(path).kernels))
+    kernels = build_kernels(select_kernels(path).kernels, trace=Trace(dump, times))
     for built in kernels:
         for title, summary in _by_variant(built, _summary):
             print(f"{title}: {summary}")
@@ -41,7 +43,7 @@ def _by_variant(built: Built, describe: Callable[[Result], str]) -> Iterator[tup
 
 
 def _summary(result: Result) -> str:
-    launches = [version.launch for version in result.build.versions]
+    launches = [each.launch for each in result.build.versions]
     fewest, fallback = min(launch.guards for launch in launches), launches[-1].guards
     checks = f"{fewest or 'no'} bounds check{'s' * (fewest != 1)}"
     checks += f" ({fallback} in the fallback)" * (fewest < fallback)

@@ -1,4 +1,4 @@
-"""`spvbuild opt`."""
+"""`spvbuild opt`: runs the passes on one module."""
 
 from __future__ import annotations
 
@@ -10,17 +10,24 @@ from spvbuild.builder.built import show_warnings
 from spvbuild.builder.pipeline import run_passes
 from spvbuild.builder.registry import Registry
 from spvbuild.builder.settings import Settings
-from spvbuild.builder.trace import tracing
+from spvbuild.builder.trace import Trace
 from spvbuild.files import write_whole
 from spvbuild.plugin import Job, Source, Unit
 
-_WITH_NO_MANIFEST = "zero"
-"""Nothing would tell a host of the hidden inputs that `"raise"` adds."""
+_DEFAULT_BOUNDS = "zero"
+"""With no manifest, nothing would tell a host of the implicit arguments that `"raise"` adds."""
 
 
 def run(
-    input: Path, output: Path, passes: str | None, bounds: str | None, plugins: list[str]
+    input: Path,
+    output: Path,
+    passes: str | None,
+    bounds: str | None,
+    plugins: list[str],
+    dump: str | None,
+    times: bool,
 ) -> None:
+    """Run the chosen passes on `input`, and write the bounds-checked fallback to `output`."""
     registry = Registry(Path.cwd(), plugins)
     names = [] if passes in (None, "none") else str(passes).replace(",", " ").split()
     if "bounds" in names or (bounds and names):
@@ -31,10 +38,11 @@ def run(
     (module,) = front_end.compile([Job(source, {}, Settings().target)])
     ir.verify(module, source.name)
 
-    unit = Unit(module, source.name, rules=registry.rules, bounds=bounds or _WITH_NO_MANIFEST)
-    with tracing() as trace:
-        trace.begin(input.name, unit)
-        run_passes(unit, chosen, trace)
+    unit = Unit(module, source.name, rules=registry.rules, bounds=bounds or _DEFAULT_BOUNDS)
+    trace = Trace(dump, times)
+    trace.begin(input.name, unit)
+    run_passes(unit, chosen, trace)
+    trace.show_times()
     show_warnings(source.name, unit.remarks)
     if _is_text(output):
         data = ir.disassemble(module).encode("utf-8", "surrogateescape")

@@ -16,7 +16,7 @@ _FROM_THE_INSTALLER = ("INSTALLER", "REQUESTED", "RECORD", "direct_url.json", "u
 
 
 def requirement(project: Path) -> tuple[str, dict[Path, bytes]]:
-    """With the files that the project needs for it: a wheel, if the origin is unknown or gone."""
+    """The requirement, and the files that it needs: a wheel, if our origin is unknown or gone."""
     # A checkout's spvbuild.egg-info, in the working directory, would be found first.
     found = (d for d in metadata.distributions(name="spvbuild") if d.read_text("RECORD"))
     if (installed := next(found, None)) is None:

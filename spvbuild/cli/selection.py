@@ -14,12 +14,15 @@ _STAND_IN = "loose"
 
 
 class Selection(NamedTuple):
+    """The kernels that a path stands for, and their project."""
+
     project: Project
     kernels: list[KernelFile]
     is_whole_project: bool
 
 
 def select_kernels(path: Path) -> Selection:
+    """Find the kernels of a project, a folder or one source."""
     path = absolute(path)
     if not path.exists():
         raise BuildError(f"{path} does not exist")

@@ -1,4 +1,4 @@
-"""`spvbuild types`."""
+"""`spvbuild types`: writes the modules of typed shaders."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from spvbuild.files import write_whole
 
 
 def run(path: Path, check: bool) -> None:
+    """Write each package's module of typed shaders, or with `check` only fail if one is stale."""
     root = enclosing_project(absolute(path)) if path.exists() else None
     if root is None:
         raise BuildError(f"{absolute(path)} is not in a project that spvbuild builds")

@@ -7,23 +7,23 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from spvbuild.frontend.text import closure, code_of
+from spvbuild.frontend.text import blank_comments, read_transitively
 from spvbuild.plugin import Source
 
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 
 
-def files_of(source: Source) -> dict[Path, str]:
-    """The text of the source, and of all that it may include."""
-    return closure(source, _included)
+def read_with_includes(source: Source) -> dict[Path, str]:
+    """Read the source, and then every file that it may include."""
+    return read_transitively(source, _included)
 
 
 def redirect_includes(
     text: str, path: Path, source: Source, new_name: Callable[[Path | None, str], str]
 ) -> str:
-    """`new_name` gets each included file, or None if it is missing, and the name as written."""
+    """Rewrite each `#include` to `new_name(file, written)`, where a missing file is None."""
     pieces, end = [], 0
-    for include in _INCLUDE.finditer(code_of(text)):
+    for include in _INCLUDE.finditer(blank_comments(text)):
         name = new_name(_resolve(include, path, source), include[2] or include[3])
         pieces += [text[end : include.end(1)], f'"{name}"']
         end = include.end()

@@ -16,12 +16,12 @@ _PINNED = re.compile(r"\[\[ ?vk::binding ?\([^;{]{0,512}?\b(\w+) ?(?:\[[^\]]*\] 
 
 
 def pinned_names(code: str) -> set[str]:
-    """The resources that have a `vk::binding`."""
+    """The names of the resources that have a `vk::binding`."""
     return set(_PINNED.findall(" ".join(code.split())))
 
 
 def separate_bindings(edit: Editor, code: str) -> None:
-    """`t0`, `u0` and `b0` are three places in Direct3D, and would be one in Vulkan."""
+    """Renumber the resources if any share a binding, as registers `t0`, `u0` and `b0` would."""
     pinned = pinned_names(code)
     sharing = (set(map(_name, each)) for each in by_binding(edit.module.variables()).values())
     if any(len(names) > 1 and not names <= pinned for names in sharing):
@@ -29,7 +29,7 @@ def separate_bindings(edit: Editor, code: str) -> None:
 
 
 def number_in_order(edit: Editor, code: str) -> None:
-    """Numbers all that have no `vk::binding`, in the order in which `code` has them."""
+    """Number the resources that have no `vk::binding`, in the order in which `code` has them."""
     pinned = pinned_names(code)
     resources: dict[str, list[Instruction]] = {}
     for variable in filter(binding_of, edit.module.variables()):

@@ -12,7 +12,8 @@ from spvbuild.plugin import BuildError, Source
 _COMMENT_OR_STRING = re.compile(r'"[^"\n]*"|//(?:\\\n|.)*|/\*[\s\S]*?(?:\*/|\Z)')
 
 
-def text_of(path: Path, source: Source) -> str:
+def read_source(path: Path, source: Source) -> str:
+    """Read one of a source's files as UTF-8, without a byte-order mark."""
     text = path.read_text("utf-8-sig", "surrogateescape")
     if "\0" in text:
         raise BuildError(f"{source.name_of(path)} is not UTF-8 text; save it as UTF-8")
@@ -20,8 +21,8 @@ def text_of(path: Path, source: Source) -> str:
 
 
 @lru_cache(maxsize=256)
-def code_of(text: str) -> str:
-    """For searching: spaces in place of the comments, so that every position stays."""
+def blank_comments(text: str) -> str:
+    """Replace the comments by spaces, so that a search finds only code, at its true position."""
 
     def blank(found: re.Match[str]) -> str:
         return found[0] if found[0][0] == '"' else re.sub(".", " ", found[0])
@@ -29,22 +30,22 @@ def code_of(text: str) -> str:
     return _COMMENT_OR_STRING.sub(blank, text)
 
 
-def closure(
-    source: Source, needs: Callable[[str, Path, Source], Iterable[Path]]
+def read_transitively(
+    source: Source, dependencies: Callable[[str, Path, Source], Iterable[Path]]
 ) -> dict[Path, str]:
-    """The text of the source, then of all that it may read, whatever is defined.
+    """Read the source, and then every file that it may depend on, whatever is defined.
 
-    `needs` gives the files that one file's code names.
+    `dependencies` gives the files that one file's code names.
     """
     found: dict[Path, str] = {}
     pending = [source.path]
     while pending:
         if (path := pending.pop()) not in found:
-            found[path] = text_of(path, source)
-            pending += needs(code_of(found[path]), path, source)
+            found[path] = read_source(path, source)
+            pending += dependencies(blank_comments(found[path]), path, source)
     return found
 
 
-def all_code(files: Mapping[Path, str]) -> str:
-    """Of a `closure`, with the headers first, as a source usually has them."""
-    return "\n".join(code_of(text) for text in reversed(list(files.values())))
+def joined_code(files: Mapping[Path, str]) -> str:
+    """The files' code without comments, with the headers first as a source usually has them."""
+    return "\n".join(blank_comments(text) for text in reversed(list(files.values())))

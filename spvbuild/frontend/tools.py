@@ -13,11 +13,11 @@ from spvbuild.errors import InvalidModule
 from spvbuild.ir import Editor, Module, read
 from spvbuild.plugin import BuildError, Job
 
-_MOST_REPORT_LINES = 24
+_MAX_REPORT_LINES = 24
 
 
-def call(command: Sequence[str], folder: str | Path | None = None) -> str:
-    """Gives all that the program said."""
+def run_tool(command: Sequence[str], folder: str | Path | None = None) -> str:
+    """Run a program, and return its output and errors, or else its exit status, as text."""
     done = subprocess.run(
         command,
         cwd=folder,
@@ -30,24 +30,29 @@ def call(command: Sequence[str], folder: str | Path | None = None) -> str:
     return done.stdout or f"{Path(command[0]).name} ended with status {done.returncode}"
 
 
-def identity(program: str, version_flag: str) -> str:
-    """The version covers shared libraries, and the bytes cover a patched build or a wrapper."""
-    return call([program, version_flag]) + hashlib.sha256(Path(program).read_bytes()).hexdigest()
+def tool_fingerprint(program: str, version_flag: str) -> str:
+    """Identify a program by its version, for its libraries, and by its bytes, for a patch."""
+    return (
+        run_tool([program, version_flag]) + hashlib.sha256(Path(program).read_bytes()).hexdigest()
+    )
 
 
 def define_flags(job: Job) -> list[str]:
+    """A `-D` flag for each of the job's defines."""
     return [f"-D{name}={value}" for name, value in job.defines.items()]
 
 
-def does_not_compile(job: Job, report: Sequence[str]) -> BuildError:
+def compile_error(job: Job, report: Sequence[str]) -> BuildError:
+    """The error for a job that does not compile, with the first lines of the compiler's report."""
     defines = ", ".join(f"{name}={value}" for name, value in job.defines.items())
-    lines = "".join(f"\n  {line}" for line in report[:_MOST_REPORT_LINES])
+    lines = "".join(f"\n  {line}" for line in report[:_MAX_REPORT_LINES])
     return BuildError(
         f"{job.source.name} does not compile{f' with {defines}' if defines else ''}:{lines}"
     )
 
 
 def read_output(output: Path, job: Job) -> Module:
+    """Read the module that a compiler wrote for a job."""
     try:
         return read(output.read_bytes(), "its output")
     except InvalidModule as error:  # glslc does not report a write that fails.

@@ -105,7 +105,7 @@ def test_the_entries_unused_for_longest_are_dropped(project, compiler, tmp_path,
     entry.with_name("notes.txt").write_text("not ours" * 1000)
     (draft := entry.with_name(".spvbuild-00ff")).write_text("a killed build left this" * 1000)
     os.utime(draft, (1, 1))
-    monkeypatch.setattr(cache, "MOST_BYTES", entry.stat().st_size * 5 // 2)
+    monkeypatch.setattr(cache, "MAX_BYTES", entry.stat().st_size * 5 // 2)
     assert [compiles(number) for number in (21, 22, 20, 23, 20, 21)] == [1, 1, 0, 1, 0, 1]
     assert len(os.listdir(entry.parent)) == 4 and entry.with_name("notes.txt").exists()
 

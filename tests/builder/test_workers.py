@@ -28,7 +28,7 @@ def spvbuild_passes():
 @pytest.fixture
 def many(project, monkeypatch):
     monkeypatch.setenv("SPVBUILD_JOBS", "2")
-    monkeypatch.setattr(build, "_WORTH_A_PROCESS", 2)
+    monkeypatch.setattr(build, "_MIN_TASKS_PER_PROCESS", 2)
     # An early return makes blocks whose labels have lines, which name a staged file.
     loop = "if (a[1] > 9) return; for (uint i = 0; i < a[0]; i++) a[i] = {};"
     project.write({f"demo/k{n}.comp": shader(loop.format(n)) for n in range(4)})

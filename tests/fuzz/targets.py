@@ -11,7 +11,6 @@ from spvbuild.builder.settings import matches, read_settings
 from spvbuild.plugin import Unit
 from spvbuild_plugins.spirv.prebuilt import validate
 from tests.fuzz.choices import some_bytes
-from tests.fuzz.manifests import manifest
 from tests.fuzz.python_sources import python
 from tests.support import tools
 from tests.support.modules import registry
@@ -72,7 +71,6 @@ def settings(data):
 TARGETS = {
     "binary": (binary, binaries),
     "text": (text, texts),
-    "manifest": (manifest, functools.partial(some_bytes, 5)),
     "settings": (settings, settings_files),
     "python": (python, functools.partial(some_bytes, 300)),
 }

@@ -8,7 +8,7 @@ from tests.fuzz.targets import TARGETS, survives
 
 
 @pytest.mark.parametrize("name", sorted(TARGETS.keys() - {"python"}))
-def test_each_input_gives_a_result_or_one_of_our_errors(name, simulator):
+def test_each_input_gives_a_result_or_one_of_our_errors(name):
     target, seeds = TARGETS[name]
     choices, seeds, outcomes = random.Random(0), seeds(), set()
     for _ in range(200):

@@ -18,8 +18,8 @@ _IN_SET_0 = re.compile(r"vk::binding\((\d+)(?:,0)?\)[^;{]*|register\(\w(\d+)(?:,
 _NESTED = re.compile(r"\{[^{}]*\}|\([^()]*\)")
 
 
-def settle_resources(edit: Editor, code: str, preprocessed: str) -> None:
-    """`code` has the text of every file."""
+def bind_resources(edit: Editor, code: str, preprocessed: str) -> None:
+    """Name and bind the resources, and erase the unused ones. `code` has every file's text."""
     module = edit.module
     stated = {*_REGISTER.findall(preprocessed), *pinned_names(preprocessed)}
     resources = _in_order(list(filter(memory.binding_of, module.variables())), preprocessed)

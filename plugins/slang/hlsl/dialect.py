@@ -1,4 +1,4 @@
-"""Spells for Slang the parts of HLSL that it lacks, or that mean something else to it.
+"""Rewrites the parts of HLSL that Slang lacks, or that mean something else to it.
 
 No rewrite adds or removes a line, so errors keep their places.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from spvbuild.frontend.text import code_of
+from spvbuild.frontend.text import blank_comments
 from spvbuild.plugin import BuildError, Source
 
 START = "typedef int spvbuild_start ;"
@@ -66,7 +66,7 @@ _GLOBAL_CONSTANT = re.compile(
 
 
 def prelude(code: str, defines: str) -> str:
-    """What goes before a source, of which `code` has every file."""
+    """The definitions that go before a source. `code` has the text of all its files."""
     lines = ['#line 1 "<built-in>"', START, *_truncations()]
     if re.search(r"\b(Append|Consume)StructuredBuffer\b|crementCounter\b", code):
         lines.append(_COUNTED_BUFFER)
@@ -81,7 +81,7 @@ def prelude(code: str, defines: str) -> str:
 
 
 def rewritten(text: str, number: int, defines: Mapping[str, str], row_major: bool) -> str:
-    """One file's text. `number` tells it from the source's other files."""
+    """One file's text in Slang's dialect. `number` tells it from the source's other files."""
     text = _substituted(
         _PACK_MATRIX, text, lambda m: f"typedef int spvbuild_pack_{m[1].lower()}_{number}{m.end()};"
     )
@@ -92,11 +92,12 @@ def rewritten(text: str, number: int, defines: Mapping[str, str], row_major: boo
 
 
 def is_row_major(code: str) -> bool:
+    """Whether the code has `#pragma pack_matrix(row_major)`."""
     return "row_major" in (order.lower() for order in _PACK_MATRIX.findall(code))
 
 
 def check_supported(preprocessed: str, row_major: bool, source: Source) -> None:
-    """Slang has one default order for a whole source, and crashes on a `tbuffer`."""
+    """Reject mixed default matrix orders, which Slang lacks, and `tbuffer`, which crashes it."""
     in_force = False
     for order, stated in _MATRIX_OR_ORDER.findall(preprocessed):
         if order:
@@ -134,7 +135,7 @@ def _truncations() -> Iterator[str]:
 
 def _substituted(pattern: re.Pattern[str], text: str, new: Callable[[re.Match[str]], str]) -> str:
     """Like `re.sub`, but outside comments."""
-    for found in reversed(list(pattern.finditer(code_of(text)))):
+    for found in reversed(list(pattern.finditer(blank_comments(text)))):
         text = text[: found.start()] + new(found) + text[found.end() :]
     return text
 
@@ -163,7 +164,7 @@ def _with_format(image: re.Match[str], defines: Mapping[str, str]) -> str:
 
 def _with_static_constants(text: str) -> str:
     """A global `const` with a value is a constant, which Slang accepts only with `static`."""
-    code, places = code_of(text), set()
+    code, places = blank_comments(text), set()
     is_local: list[bool] = []  # For each open brace.
     for found in _GLOBAL_CONSTANT.finditer(code):
         if found[0].endswith("{"):

@@ -12,7 +12,7 @@ _PLACED = re.compile(
 
 
 def explain(report: str, texts: Mapping[str, str]) -> Iterator[str]:
-    """`texts` has each file by its name. What has no place in one of them is given as it is."""
+    """Yield the lines of a shortened report. `texts` has each of the source's files by name."""
     for diagnostic in _DIAGNOSTIC.split(report):
         if diagnostic.startswith("warning"):
             continue

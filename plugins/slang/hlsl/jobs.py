@@ -8,14 +8,14 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from spvbuild.frontend.includes import files_of, redirect_includes
-from spvbuild.frontend.text import all_code
-from spvbuild.frontend.tools import does_not_compile, read_output
+from spvbuild.frontend.includes import read_with_includes, redirect_includes
+from spvbuild.frontend.text import joined_code
+from spvbuild.frontend.tools import compile_error, read_output
 from spvbuild.ir import Editor, Module
 from spvbuild.plugin import BuildError, Job
 from spvbuild_plugins.slang.compilers import Run, run_all
 from spvbuild_plugins.slang.hlsl import dialect
-from spvbuild_plugins.slang.hlsl.bindings import settle_resources
+from spvbuild_plugins.slang.hlsl.bindings import bind_resources
 from spvbuild_plugins.slang.hlsl.errors import explain
 from spvbuild_plugins.slang.hlsl.offsets import pack_vectors
 from spvbuild_plugins.slang.hlsl.sources import entry_flags, has_entry_point
@@ -26,6 +26,7 @@ _SPACED_PUNCTUATION = re.compile(r" ?([^\w ]) ?")
 
 
 def compile_jobs(jobs: Sequence[Job]) -> Iterator[Module]:
+    """Compile each job's HLSL source, and yield the modules in order."""
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
         staged = [_Staged(job, Path(folder, str(number))) for number, job in enumerate(jobs)]
         reports = iter(run_all([run for each in staged for run in each.runs()], Path(folder)))
@@ -37,8 +38,8 @@ class _Staged:
     """A copy of one job's files in Slang's dialect, whose lines still name the originals."""
 
     def __init__(self, job: Job, folder: Path) -> None:
-        self._job, self._folder, files = job, folder, files_of(job.source)
-        self._code, self._output = all_code(files), folder / "out.spv"
+        self._job, self._folder, files = job, folder, read_with_includes(job.source)
+        self._code, self._output = joined_code(files), folder / "out.spv"
         self._texts = {job.source.name_of(path): text for path, text in files.items()}
         self._is_row_major = dialect.is_row_major(self._code)
         names: dict[Path | None, str] = {path: f"spvbuild{n}.hlsl" for n, path in enumerate(files)}
@@ -56,7 +57,7 @@ class _Staged:
         self._write("main.hlsl", f'{prelude}#include "spvbuild0.hlsl"\n')
 
     def runs(self) -> tuple[Run, Run]:
-        """One that preprocesses, since a module does not say all that its source declared."""
+        """The runs that preprocess and compile: a module omits some of its declarations."""
         # As "hlsl", a loop's variable would outlive the loop, and hide any other of its name.
         flags = ["-lang", "slang", str(self._folder / "main.hlsl")]
         flags += entry_flags(self._job.source, self._code)
@@ -64,6 +65,7 @@ class _Staged:
         return ([*flags, "-E"], self._folder / "preprocessed.spv"), (flags, self._output)
 
     def finish(self, preprocessor_report: str, report: str) -> Module:
+        """Read the compiled module, and give it the interface that its HLSL declares."""
         job = self._job
         tokens = preprocessor_report.partition(dialect.START)[2].partition("\n")[0]
         preprocessed = _SPACED_PUNCTUATION.sub(r"\1", tokens)
@@ -71,15 +73,15 @@ class _Staged:
         if tokens and not has_entry_point(preprocessed):
             raise BuildError(f"{job.source.name} has no entry point with these defines")
         if not self._output.exists():
-            raise does_not_compile(job, list(explain(report, self._texts)))
+            raise compile_error(job, list(explain(report, self._texts)))
         edit = Editor(read_output(self._output, job))
         if not tokens:
-            raise does_not_compile(job, preprocessor_report.strip().splitlines())
+            raise compile_error(job, preprocessor_report.strip().splitlines())
         drop_unused_capabilities(edit.module)
         remove_wrappers(edit)
         pack_vectors(edit, preprocessed)
         clear_sampled_formats(edit)
-        settle_resources(edit, self._code, preprocessed)
+        bind_resources(edit, self._code, preprocessed)
         add_word_views(edit, preprocessed)
         return edit.module
 

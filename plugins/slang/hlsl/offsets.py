@@ -22,6 +22,7 @@ _ARRAYS = (Op.TypeArray, Op.TypeRuntimeArray)
 
 
 def pack_vectors(edit: Editor, preprocessed: str) -> None:
+    """Give HLSL's offsets to the members of each buffer struct that states none of its own."""
     placed_members = set(_PACKOFFSET.findall(preprocessed))
     placed_structs = set(_VK_OFFSET.findall(preprocessed))
     starts: dict[Instruction, set[int]] = defaultdict(set)  # Where in a row a type starts.

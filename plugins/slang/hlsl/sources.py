@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from spvbuild.frontend.includes import files_of
-from spvbuild.frontend.text import all_code
+from spvbuild.frontend.includes import read_with_includes
+from spvbuild.frontend.text import joined_code
 from spvbuild.plugin import Scan, Source
 
 _ATTRIBUTE = re.compile(r"[\[,]\s*(shader|numthreads)\s*\(", re.IGNORECASE)
@@ -21,16 +21,18 @@ _STAGES = {
 
 
 def scan(source: Source) -> Scan:
-    files = files_of(source)
-    return Scan(has_entry_point(all_code(files)), tuple(files)[1:], may_be_included=True)
+    """Find an HLSL file's includes, and whether it has an entry point."""
+    files = read_with_includes(source)
+    return Scan(has_entry_point(joined_code(files)), tuple(files)[1:], may_be_included=True)
 
 
 def has_entry_point(code: str) -> bool:
+    """Whether the code has a `main`, or a function with `numthreads` or `shader`."""
     return bool(_ATTRIBUTE.search(code) or _MAIN.search(code))
 
 
 def entry_flags(source: Source, code: str) -> list[str]:
-    """The compiler finds a function with `numthreads` or `shader`, but not a plain `main`."""
+    """The flags that name a plain `main` and its stage. The compiler finds other entry points."""
     if _ATTRIBUTE.search(code):
         return []
     for suffix in reversed(source.path.name.lower().split(".")[1:]):

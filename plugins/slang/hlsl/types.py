@@ -17,7 +17,7 @@ _CONSTRUCTS = (Op.CompositeConstruct, Op.ConstantComposite, Op.SpecConstantCompo
 
 
 def add_word_views(edit: Editor, preprocessed: str) -> None:
-    """A byte-address buffer takes `uint32`. Slang declares only the types of its accesses."""
+    """Give each byte-address buffer a `uint32` view. Slang declares only the accessed types."""
     names, u32 = set(_BYTE_BUFFER.findall(preprocessed)), edit.int_type()
     for first, *others in by_binding(edit.module.variables()).values():
         elements = (resource_type(view).operands[0].operands[0] for view in (first, *others))
@@ -32,7 +32,7 @@ def add_word_views(edit: Editor, preprocessed: str) -> None:
 
 
 def clear_sampled_formats(edit: Editor) -> None:
-    """A `Texture2D<uint4>` reads any format of unsigned integers. Slang declares one of them."""
+    """Clear the format that Slang gives a sampled image, which may have any of its kind."""
     seen: dict[tuple[object, ...], Instruction] = {}
     for type in list(edit.module.globals):
         if type.op == Op.TypeImage and type.operands[5] == _SAMPLED:
@@ -43,7 +43,7 @@ def clear_sampled_formats(edit: Editor) -> None:
 
 
 def remove_wrappers(edit: Editor) -> None:
-    """Slang wraps a buffer's arrays in structs, which would be members in the manifest."""
+    """Remove the structs that Slang wraps around arrays, which would be members in the manifest."""
     module = edit.module
     if not (wrappers := [type for type in module.globals if _is_wrapper(type)]):
         return
