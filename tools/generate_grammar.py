@@ -5,6 +5,7 @@ Usage: python tools/generate_grammar.py PREFIX/include/spirv/unified1
 
 import json
 import keyword
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,16 @@ NAMED_IN_CODE = [
     "Scope",
     "StorageClass",
 ]
+VENDOR = re.compile(r"(ALTERA|AMDX?|ARM|GOOGLE|HUAWEI|INTEL|NVX?|QCOM|VALVE)$")
+USED_BY_PASSES = re.compile("CooperativeMatrix|^TileShading")
+ADD_VENDORS_NAMES = """
+
+# Most names that belong to one vendor are not spelt out above.
+for _class in (
+{classes}):
+    for _name, _value in ENUM_VALUES.get(_class.__name__, OPCODES).items():
+        setattr(_class, _name, _value)
+"""
 
 
 def signature(operands: list[dict[str, str]]) -> str:
@@ -96,7 +107,12 @@ def constants_class(title: str, members: list[tuple[str, int]]) -> str:
             return name + "_"
         return name if name.isidentifier() else title + name
 
-    return f"\n\nclass {title}:\n" + "".join(f"    {identifier(n)} = {v}\n" for n, v in members)
+    subject = {"Op": "opcodes", "Glsl": "GLSL functions"}.get(title, f"`{title}` enumerants")
+    return f'\n\nclass {title}:\n    """The {subject} of SPIR-V."""\n\n' + "".join(
+        f"    {identifier(name)} = {value}\n"
+        for name, value in members
+        if not VENDOR.search(name) or USED_BY_PASSES.search(name)
+    )
 
 
 def main(folder: Path) -> None:
@@ -115,16 +131,23 @@ def main(folder: Path) -> None:
         "extended": extended_rows(folder),
     }
     write_tables("grammar.json", tables)
+    write_names(tables)
 
+
+def write_names(tables: dict[str, list[Any]]) -> None:
     classes = {
         "Op": [(names[0], code) for code, names, *_ in tables["instructions"]],
         "Glsl": [(n, code) for group, code, n in tables["extended"] if group == "GLSL.std.450"],
     }
     for kind in NAMED_IN_CODE:
         classes[kind] = [(n[0], value) for k, value, n, _ in tables["enumerants"] if k == kind]
-    header = '"""The numbers of SPIR-V, by name.\n\n' + "\n".join(credit) + '\n"""\n'
+    header = '"""The numbers of SPIR-V, by name.\n\n' + "\n".join(tables["credit"]) + '\n"""\n'
+    header += "\nfrom spvbuild.ir.grammar import ENUM_VALUES, OPCODES\n"
     body = "".join(constants_class(title, members) for title, members in classes.items())
-    (IR / "names.py").write_text(header + body, "utf-8")
+    footer = ADD_VENDORS_NAMES.format(
+        classes="".join(f"    {c},\n" for c in ["Op", *NAMED_IN_CODE])
+    )
+    (IR / "names.py").write_text(header + body + footer, "utf-8")
 
 
 if __name__ == "__main__":

@@ -72,6 +72,8 @@ class Entry(NamedTuple):
     """What the module cannot say about a Python kernel's function."""
     features: tuple[tuple[str, ...], ...] = ()
     """For each alternative, the Vulkan features that it needs although no capability says so."""
+    added: tuple[str, ...] = ()
+    """The names of the resources and push constants that passes added, which go by keyword."""
 
 
 class Binary(NamedTuple):
@@ -105,6 +107,12 @@ class Build(NamedTuple):
     entries: tuple[Entry, ...]
     skipped_passes: tuple[str, ...] = ()
     """The pipeline passes that the modules have had already, or that their project disables."""
+    name: str = ""
+    """The name of a derived kernel."""
+    derived: tuple[Any, ...] = ()
+    """The `Build` of each kernel that a pass derived from this one."""
+    metadata: tuple[tuple[str, Any], ...] = ()
+    """What passes recorded about the kernel, by key."""
 
 
 class Input(NamedTuple):

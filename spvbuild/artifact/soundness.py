@@ -19,8 +19,8 @@ TYPES = {
     kind.__name__: kind
     for module in (function, launch, layout, manifest)
     for kind in vars(module).values()
-    if hasattr(kind, "_fields")
-} | {Value.__name__: Value}
+    if isinstance(kind, type) and hasattr(kind, "_fields")
+}
 """The named tuples that a manifest is made of, by name."""
 
 _Check = Callable[[Any], Any]

@@ -63,7 +63,11 @@ def _parser() -> argparse.ArgumentParser:
 
     new = command("new", "Start a project with a kernel and tests.")
     new.add_argument("name", metavar="NAME", type=Path, help="the folder, and the package's name")
-    new.add_argument("--plugin", action="store_true", help="a plugin, with a pass and a rule")
+    kind = new.add_mutually_exclusive_group()
+    kind.add_argument("--plugin", action="store_true", help="a plugin, with a pass and a rule")
+    kind.add_argument(
+        "--front-end", action="store_true", help="a plugin that translates a language to GLSL"
+    )
 
     build = command("build", "Build the kernels, as a wheel would hold them.")
     _add_path(build)

@@ -14,6 +14,8 @@ _COMMENT_OR_STRING = re.compile(r'"[^"\n]*"|//(?:\\\n|.)*|/\*[\s\S]*?(?:\*/|\Z)'
 
 def read_source(path: Path, source: Source) -> str:
     """Read one of a source's files as UTF-8, without a byte-order mark."""
+    if source.text is not None and path == source.path:
+        return source.text
     text = path.read_text("utf-8-sig", "surrogateescape")
     if "\0" in text:
         raise BuildError(f"{source.name_of(path)} is not UTF-8 text; save it as UTF-8")

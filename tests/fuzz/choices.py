@@ -18,10 +18,5 @@ class Choices(random.Random):
         return (self.getrandbits(8) + super().random()) / 256
 
 
-def edits(data):
-    """A source of choices for each four bytes, so that changing one leaves the other edits."""
-    return [random.Random(data[at : at + 4]) for at in range(1, min(len(data), 25), 4)]
-
-
 def some_bytes(length):
     return [bytes([number]) + random.Random(number).randbytes(length - 1) for number in range(12)]
