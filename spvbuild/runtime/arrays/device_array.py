@@ -19,8 +19,7 @@ from spvbuild.runtime.device.fault_tracking import Flow
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation, Device, Span
 from spvbuild.runtime.device.streams import Work, current_recording, perform, queue_now
-from spvbuild.runtime.device.views import View, dense_view
-from spvbuild.runtime.device.views import native as native
+from spvbuild.runtime.device.views import View, dense_view, native
 from spvbuild.runtime.device.write_guards import require_unguarded
 from spvbuild.runtime.devices import chosen_device
 

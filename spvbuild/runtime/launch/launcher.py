@@ -16,14 +16,7 @@ from spvbuild.runtime.device.fault_tracking import Flow
 from spvbuild.runtime.device.faults import ErrorBuffer, Report, raise_faults
 from spvbuild.runtime.device.interface import Device, Groups, Span
 from spvbuild.runtime.device.lru import remember
-from spvbuild.runtime.device.streams import (
-    THREAD,
-    Recorder,
-    Stream,
-    Work,
-    current_recorder,
-    current_stream,
-)
+from spvbuild.runtime.device.streams import THREAD, Recorder, Stream, Work, current_stream
 from spvbuild.runtime.device.write_guards import (
     guard_copy_back,
     guard_host_outputs,
@@ -170,7 +163,8 @@ class Launcher(Generic[P]):
         resources = program.resources_in(args)
         if not is_guarded and (outputs := host_outputs(program.buffers, resources)):
             return guard_host_outputs(outputs, partial(self._launch, args, True))
-        recorder = current_recorder()
+        stream = current_stream()
+        recorder = stream.recorder and stream.recorder.resolve()
         arguments, push, key = self._prepare(args)
         if recorder and recorder.is_deferred:
             arguments.prepare_to_record(recorder)
@@ -187,7 +181,7 @@ class Launcher(Generic[P]):
         if recorder or arguments.copies_in or choice.is_tuning:
             _queue_with_copies(arguments, bound, choice, push, recorder)
         else:
-            bound.launch(choice, push, current_stream())
+            bound.launch(choice, push, stream)
         return arguments.download(bound.memories)
 
 
@@ -200,7 +194,7 @@ def _queue_with_copies(
 ) -> None:
     """Queues or records a launch, between any copies that its arguments need on the device."""
 
-    def queue(launch: Callable[..., None]) -> None:
+    def queue() -> None:
         arguments.copy_in()
         if recorder:
             best = choice.best()
@@ -208,14 +202,15 @@ def _queue_with_copies(
                 work = bound.work(best, dispatch, push, recorder.owner)
                 recorder.add(bound.device, work, arguments)
         else:
-            choice.run(partial(launch, push=push, stream=current_stream()))
+            is_guarded, stream = bool(arguments.copied_back), current_stream()
+            choice.run(lambda chosen: bound.launch(chosen, push, stream, is_guarded))
         arguments.copy_back()
 
     if arguments.copied_back:
         require_unguarded([*arguments.copied_back, *bound.outputs])
-        guard_copy_back(bound.device, arguments.copied_back, partial(queue, bound.queue))
+        guard_copy_back(bound.device, arguments.copied_back, queue)
     else:
-        queue(bound.launch)
+        queue()
 
 
 class BoundArguments:
@@ -228,15 +223,16 @@ class BoundArguments:
         self.device, self.buffer_values, self.shapes = key.device, key.buffer_values, shapes
         self._unguarded: dict[object, _QueueDispatch] = {}
         """The pipelines that report nothing, which all threads share, by `Choice.pipeline_id`."""
-        self._prints, self._trail = False, key.device.trail
+        self._cache, self._prints, self._trail = program.guarded_bindings, False, key.device.trail
         self.memories = [span[0] for span in spans]
         self.outputs = list(compress(self.memories, program.is_written))
         self._flows = (Flow(self.memories, self.outputs),)
 
-    def launch(self, choice: Choice, push: bytes, stream: Stream) -> None:
-        """Queues a launch, unless it interrupts another that is writing the same outputs."""
+    def launch(self, choice: Choice, push: bytes, stream: Stream, is_guarded: bool = False) -> None:
+        """Queues a launch. `is_guarded` says that the caller holds its outputs' write guard."""
         if stream.is_in_device:
-            require_unguarded(self.outputs)
+            if not is_guarded:  # It may interrupt a launch that is writing the same outputs.
+                require_unguarded(self.outputs)
         elif (queue_dispatch := self._unguarded.get(choice.pipeline_id)) and (only := choice.only):
             try:  # As `Stream.queue` does, without the call.
                 stream.is_in_device = True
@@ -246,13 +242,10 @@ class BoundArguments:
             if self._trail:
                 self._trail.add(self._flows)
             return
-        self.queue(choice, push, stream)
-
-    def queue(self, choice: Choice, push: bytes, stream: Stream) -> None:
-        """Queues each dispatch of a launch."""
         for dispatch in choice.dispatches:
-            binding = self._binding(choice, dispatch, stream)
-            stream.queue(self.device, binding, push + dispatch.push, dispatch.groups)
+            key = (self, choice.pipeline_id, stream, dispatch.buffer_words)
+            work = self._cache.get(key) or self._binding(choice, dispatch, stream)
+            stream.queue(self.device, work, push + dispatch.push, dispatch.groups)
         if self._prints:  # Wait now, so that the kernel's lines come in order with the host's.
             raise_faults(self.device)
 
@@ -264,11 +257,11 @@ class BoundArguments:
     def _binding(self, choice: Choice, dispatch: Dispatch, owner: object) -> Work:
         """The bound pipeline, as a step that takes the push constants and the workgroups."""
         key = (self, choice.pipeline_id, owner, dispatch.buffer_words)
-        if (binding := self._program.guarded_bindings.get(key)) is None:
+        if (binding := self._cache.get(key)) is None:
             binding = self._bind(choice, dispatch)
             # Recorded launches that print must not share a log.
             if binding.reports and (not self._prints or owner is current_stream()):
-                remember(self._program.guarded_bindings, key, binding)
+                remember(self._cache, key, binding)
         return binding
 
     def _bind(self, choice: Choice, dispatch: Dispatch) -> Work:

@@ -16,7 +16,7 @@ from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.layout import Layout, Member, Repeat, Struct, extent
 from spvbuild.artifact.manifest import BUFFERS, Resource
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, DeviceError, Error
-from spvbuild.runtime.arrays.device_array import DeviceArray, as_array, native
+from spvbuild.runtime.arrays.device_array import DeviceArray, as_array
 from spvbuild.runtime.arrays.images import Image, Sampler
 from spvbuild.runtime.arrays.packing import (
     Field,
@@ -30,6 +30,7 @@ from spvbuild.runtime.arrays.packing import (
 from spvbuild.runtime.device.interface import Device
 from spvbuild.runtime.device.lru import remember
 from spvbuild.runtime.device.texels import FORMATS, Texels, texels_of
+from spvbuild.runtime.device.views import native
 
 _ARRAYS = (DeviceArray, np.ndarray)
 _TEXEL_ALIGNMENT = 16
