@@ -7,6 +7,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from inspect import Parameter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -135,11 +136,15 @@ def _identifier(words: list[str]) -> str:
 def _parameters(entry: Entry) -> str:
     if entry.stage != "compute":
         return ""
-    found = list(shader_parameters(entry, "").signature.parameters.values())
+    parameters = shader_parameters(entry, "")
     types = [*map(_resource_type, entry.resources)]
     types += [_value_type(member.layout) for member in entry.push_constants]
-    words = [f"{parameter.name}: {type}" for parameter, type in zip(found, types, strict=True)]
-    return ", ".join(words + ["/"] * any(p.kind is p.POSITIONAL_ONLY for p in found))
+    typed = dict(zip(parameters.declared, types, strict=True))
+    words = [f"{name}: {typed[name]}" for name in parameters.names]
+    kinds = [each.kind for each in parameters.signature.parameters.values()]
+    marks = ["/"] * (Parameter.POSITIONAL_ONLY in kinds) + ["*"] * bool(entry.added)
+    own = len(words) - len(entry.added)
+    return ", ".join([*words[:own], *marks, *words[own:]])
 
 
 def _resource_type(resource: Resource) -> str:

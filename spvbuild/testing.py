@@ -17,11 +17,10 @@ from spvbuild.builder.project import absolute
 from spvbuild.builder.registry import Registry
 from spvbuild.errors import ArgumentTypeError
 from spvbuild.lang.recorder import Recorder
-from spvbuild.loader.pipeline_passes import RUNNER
+from spvbuild.loader.files import load_from_memory
 from spvbuild.plugin import Job, Rule, Source, Unit
 from spvbuild.runtime.launch.family import Family, FunctionKernel
 from spvbuild.runtime.launch.kernel import Kernel
-from spvbuild.runtime.launch.program import Loaded
 
 __all__ = ["Program", "assert_same_results", "build", "prove", "run_passes"]
 
@@ -98,12 +97,12 @@ def _built(program: Program, plugin: object, target: str) -> tuple[Kernel[...], 
     registry, builds, modules = Registry(Path(), loaded=plugin), [], []
     for unit, variant in _units(program, registry, target):
         result = pipeline.build_module(unit, registry.passes(), variant)
-        builds.append(Loaded(result.build, result.modules.__getitem__, pipeline_passes=RUNNER))
+        builds.append(load_from_memory(result.build, result.modules, lambda file: None))
         modules += result.modules
     if not isinstance(program, Kernel):
         return Kernel(unit.name, lambda: builds[0]), modules
     signature = inspect.signature(program.__wrapped__)  # type: ignore[attr-defined]
-    family = Family([each._replace(signature=signature) for each in builds], None)
+    family = Family([each.with_signature(signature) for each in builds], None)
     return FunctionKernel(program.name, lambda: family), modules
 
 

@@ -1,4 +1,7 @@
-"""What a pass is given. It is apart from the hooks, which a pipeline pass has no need to import."""
+"""What a pass is given. It is apart from the hooks, which a pipeline pass has no need to import.
+
+Methods import the transforms when they are called, as a cached build has no use for them.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from spvbuild.artifact.conditions import Expression, all_of
+from spvbuild.artifact.conditions import Expression, all_of, values_in
 from spvbuild.artifact.function import Function
-from spvbuild.artifact.launch import Launch
+from spvbuild.artifact.launch import ImplicitBuffer, Launch
+from spvbuild.artifact.manifest import Entry
+from spvbuild.errors import BuildError
 from spvbuild.ir import Editor, Instruction, Line, Module
 from spvbuild.ir.cloning import clone
 
@@ -18,8 +23,10 @@ if TYPE_CHECKING:
 
 
 class Remark(NamedTuple):
+    """A note from a pass, which `spvbuild explain` shows at its line."""
+
     author: str
-    """The pass that made it."""
+    """The name of the pass that made the remark."""
     text: str
     line: Line | None = None
     is_warning: bool = False
@@ -33,67 +40,183 @@ class Unit:
     name: str = "module"
     """The source's path from the project's root."""
     target: str = "vulkan1.1"
+    """A key of `TARGETS`."""
     rules: Sequence[Rule] = ()
-    """From every plugin in use."""
+    """The folding rules of every plugin in use."""
     bounds: str = "raise"
+    """One of `BOUNDS`."""
     function: Function | None = None
     """The parameters of a Python kernel."""
     launch: Launch = field(default_factory=Launch)
     """The module's grid, implicit arguments and schedules, which the loader evaluates."""
     iterations: Expression | None = None
-    """At most how many loop iterations an invocation makes, unless a counter wraps around.
-    `bounds` sets it, where it finds a limit."""
+    """An upper bound on an invocation's loop iterations, where `bounds` has found one."""
     is_special: bool = False
     """Whether the module is only for an unusual launch, and not worth making faster."""
     is_optional: bool = False
-    """Whether it is an alternative that only adds speed, which a build may drop to save space."""
+    """Whether the module is an alternative that only adds speed, which a build may drop."""
     reason: str = ""
     """What `launcher.plan` says when this module runs."""
     alternatives: list[tuple[Expression, Unit]] = field(default_factory=list)
+    """The module's own alternatives, each with its condition."""
     remarks: list[Remark] = field(default_factory=list)
     label: str = ""
-    """What errors call it, where that is more than `name`: a file may have many kernels."""
+    """The kernel's name in errors, where that is more than `name`: a file may have many."""
     running: str = ""
-    """The name of the pass at work."""
+    """The name of the pass that is running."""
+    stage: str = "normalize"
+    """The stage of the pass that is running."""
+    entries: tuple[Entry, ...] = ()
+    """Each entry point's parameters: those of the source, and those that passes have added."""
+    derived_as: str = ""
+    """The name that `derive` was given, if the module is a derived kernel's."""
+    derived: dict[str, Unit] = field(default_factory=dict, init=False)
+    """The kernels that the running pass has derived from this module."""
+    metadata: dict[str, Any] = field(default_factory=dict, init=False)
+    """Numbers, strings, expressions and tuples of them, for `kernel.metadata` at run time."""
     edit: Editor = field(init=False)
-    """Every change to the module goes through it."""
+    """The editor through which every change to the module goes."""
 
     def __post_init__(self) -> None:
         self.edit = Editor(self.module)
 
     @property
     def is_python(self) -> bool:
-        """Then only our loader runs it, whatever `bounds` is."""
+        """Whether the module is a Python kernel's, which only our loader runs."""
         return self.function is not None
 
-    def add_alternative(self, condition: Expression) -> tuple[Unit, dict[Any, Any]]:
-        """A copy of the module, which runs in its place at launches where `condition` holds.
+    def remark(self, text: str, at: Instruction | None = None) -> None:
+        """Say what the pass did, or left alone and why, for `spvbuild explain`."""
+        self.remarks.append(Remark(self.running, text, at.line if at else None))
 
-        Gives its unit, for this pass to change, and the copy of each instruction.
+    def warn(self, text: str, at: Instruction | None = None) -> None:
+        """Make a remark that every build shows, cached or not."""
+        self.remarks.append(Remark(self.running, text, at.line if at else None, is_warning=True))
+
+    def print(
+        self, *parts: str | Instruction, at: Instruction, when: Instruction | None = None
+    ) -> None:
+        """Print a line on the host whenever an invocation reaches `at` and the bool `when` holds.
+
+        A part is text, or a scalar or vector value. Values and `when` may be defined at `at` or
+        later in its block.
         """
-        self.edit.settle()
-        module, copies = clone(self.module)
-        alternative = replace(self, module=module, is_optional=False, alternatives=[], remarks=[])
-        alternative.edit.pinned = {copies[each] for each in self.edit.pinned if not each.erased}
-        self.alternatives.append((condition, alternative))
-        return alternative, copies
+        from spvbuild.transform.reports import add_report
+
+        self._require_early_stage("print")
+        add_report(at, False, [*parts, "\n"], when, self.edit)
+
+    def report_error(
+        self, *parts: str | Instruction, at: Instruction, when: Instruction | None = None
+    ) -> None:
+        """Like `print`, but raise `AssertionFailed` at the line of `at`, as a fault is raised.
+
+        The invocation runs on. Of its errors, the first is the one that is raised.
+        """
+        from spvbuild.transform.reports import add_report
+
+        self._require_early_stage("report_error")
+        add_report(at, True, parts, when, self.edit)
+
+    def add_buffer(self, name: str, type: Instruction) -> Instruction:
+        """Add a storage buffer that callers pass by name, and return its variable.
+
+        With a scalar or vector type, the buffer is an array of any length. With a struct type that
+        has offsets, such as another buffer's block, it has that layout.
+        """
+        from spvbuild.transform.parameters import add_buffer_parameter
+
+        is_spilled = bool(self.function and self.function.is_spilled)
+        variable, self.entries, buffers = add_buffer_parameter(
+            name, type, self._entries_without(name), self.launch.buffers, is_spilled, self.edit
+        )
+        self.launch = self.launch._replace(buffers=buffers)
+        for function in self.module.bodies():
+            self.edit.use_in_entry_point(variable, function)
+        return variable
+
+    def add_scalar(self, name: str, type: Instruction) -> Instruction:
+        """Add a 32-bit or 64-bit number that callers pass by name, and return its value."""
+        from spvbuild.transform.parameters import add_scalar_parameter, scalars_end
+
+        entry, *others = self._entries_without(name)
+        if others:
+            raise BuildError("a module with several entry points can take a buffer, but no scalar")
+        read = values_in(*self.launch.expressions(), *(when for when, _ in self.alternatives))
+        offsets = [value.place[-2] for value in read if value.kind in ("push", "uniform")]
+        if self.launch.pushed or (
+            self.function and max(offsets, default=-1) >= scalars_end(self.function)
+        ):
+            raise BuildError(f"add {name!r} before any pass pushes a value or reads a size")
+        value, entry, self.function = add_scalar_parameter(
+            name, type, entry, self.function, self.edit
+        )
+        self.entries = (entry,)
+        return value
+
+    def add_implicit_buffer(self, name: str, words: Sequence[Expression]) -> Instruction:
+        """Add a read-only array of 32-bit words that the loader supplies, and return its variable.
+
+        A word is an integer, or an expression that the loader evaluates at each launch.
+        """
+        from spvbuild.transform.word_buffers import add_word_buffer
+
+        if not words:
+            raise BuildError(f"the implicit buffer {name!r} needs at least one word")
+        variable, binding = add_word_buffer(name, self.edit, is_read_only=True, length=len(words))
+        words = tuple(word & 0xFFFFFFFF if isinstance(word, int) else word for word in words)
+        is_constant = all(isinstance(word, int) for word in words)
+        buffer = ImplicitBuffer(0, binding, words, is_constant=is_constant)
+        self.launch = self.launch._replace(buffers=(*self.launch.buffers, buffer))
+        return variable
+
+    def element(self, buffer: Instruction, index: Instruction, before: Instruction) -> Instruction:
+        """Insert a pointer to one element of an array that a pass has added."""
+        from spvbuild.transform.word_buffers import word_pointer
+
+        return word_pointer(buffer, index, before, self.edit)
 
     def push(self, *values: Expression) -> PushConstantWords | None:
         """Add a 32-bit push constant for each expression, which the loader evaluates at launch.
 
-        Gives None, and changes nothing, if there is no room for them.
+        Return None, and change nothing, if there is no room for them.
         """
-        from spvbuild.transform.push_constants import (
-            push_words,  # A cached build has no use for it.
-        )
+        from spvbuild.transform.push_constants import push_words
 
         if pushed := push_words(len(values), self.edit):
             words = ((pushed.offset + 4 * at, value) for at, value in enumerate(values))
             self.launch = self.launch._replace(pushed=(*self.launch.pushed, *words))
         return pushed
 
+    def add_alternative(self, condition: Expression) -> tuple[Unit, dict[Any, Any]]:
+        """Copy the module, to run in its place at launches where `condition` holds.
+
+        Return the copy's unit, for this pass to change, and the copy of each instruction.
+        """
+        alternative, copies = self._copy()
+        self.alternatives.append((condition, alternative))
+        return alternative, copies
+
+    def derive(self, name: str, module: Module | None = None) -> tuple[Unit, dict[Any, Any]]:
+        """Make a second kernel, `kernel.derived(name)`, which goes through the remaining passes.
+
+        By default it is a copy, with the same parameters. With `module` it is that compute shader,
+        with the parameters that it declares. Return its unit, and the copy of each instruction.
+        """
+        self._require_early_stage("derive")
+        if not isinstance(name, str) or not name or name in self.derived:
+            raise BuildError(f"a derived kernel needs a name of its own, not {name!r}")
+        unit, copies = (
+            self._copy()
+            if module is None
+            else (Unit(module, self.name, self.target, self.rules, self.bounds), {})
+        )
+        unit.running, unit.stage, unit.derived_as = self.running, self.stage, name
+        self.derived[name] = unit
+        return unit, copies
+
     def versions(self) -> list[tuple[Expression, Unit]]:
-        """Each alternative, and theirs, in the order that a launch tries them; then this unit."""
+        """List the alternatives, and theirs, in the order that a launch tries; then this unit."""
         return [
             *(
                 (all_of(condition, further), unit)
@@ -103,10 +226,26 @@ class Unit:
             (1, self),
         ]
 
-    def remark(self, text: str, at: Instruction | None = None) -> None:
-        """Say what the pass did, or left alone and why."""
-        self.remarks.append(Remark(self.running, text, at.line if at else None))
+    def _copy(self) -> tuple[Unit, dict[Any, Any]]:
+        self.edit.settle()
+        module, copies = clone(self.module)
+        unit = replace(self, module=module, is_optional=False, alternatives=[], remarks=[])
+        unit.edit.pinned = {copies[each] for each in self.edit.pinned if not each.erased}
+        return unit, copies
 
-    def warn(self, text: str, at: Instruction | None = None) -> None:
-        """A remark that every build shows."""
-        self.remarks.append(Remark(self.running, text, at.line if at else None, is_warning=True))
+    def _entries_without(self, name: str) -> tuple[Entry, ...]:
+        """Return the entries, once it is certain that they can take a parameter of that name."""
+        from spvbuild.analysis.reflection import reflect
+        from spvbuild.transform.parameters import require_new_name
+
+        self._require_early_stage("a new parameter")
+        entries = self.entries or reflect(self.module)
+        require_new_name(name, entries, self.function)
+        return entries
+
+    def _require_early_stage(self, what: str) -> None:
+        if self.stage not in ("normalize", "optimize"):
+            raise BuildError(
+                f'{what} is for a pass of the stage "normalize" or "optimize", which is before'
+                f" accesses are checked, and not of {self.stage!r}"
+            )

@@ -1,6 +1,5 @@
 """The examples in the pages for authors of packages and of plugins."""
 
-import re
 import runpy
 import shutil
 import sys
@@ -8,12 +7,12 @@ import sys
 import numpy as np
 
 import spvbuild as spv
-from spvbuild import plugin
 from spvbuild.cli import main
 from spvbuild.ir import Op
 from tests.support import tools
 from tests.support.pages import examples, text_of
 from tests.support.projects import shader
+from tools import plugin_reference as reference
 
 
 def test_the_first_pass_warns_as_shown(project, capfd):
@@ -49,13 +48,27 @@ def test_an_outside_pass_adds_a_schedule(project, monkeypatch):
     assert "wide" not in kernel[448].schedules(a)
 
 
-def test_the_reference_has_every_name():
-    page = text_of("plugin-reference.md")
-    names = [*plugin.__all__, *vars(plugin.Hooks)]
-    for found in map(vars(plugin).get, plugin.__all__):
-        if isinstance(found, type) and not issubclass(found, Exception):
-            names += [*vars(found), *(vars(found).get("__dataclass_fields__", ()))]
-    assert [n for n in names if n[0] != "_" and not re.search(rf"[`( ]{n}[`(,)]", page)] == []
+def test_the_reference_is_current():
+    hint = "run `python tools/plugin_reference.py`"
+    assert text_of("plugin-reference.md").splitlines() == reference.page().splitlines(), hint
+
+
+def test_our_plugins_and_examples_import_only_public_names(tmp_path):
+    for number, code in enumerate(examples("plugins.md", "python")):
+        (tmp_path / f"{number}.py").write_text(code)
+    folders = [tools.ROOT / name for name in ("plugins", "templates", "examples/nan_check")]
+    sources = [path for folder in (*folders, tmp_path) for path in folder.rglob("*.py")]
+    assert [(path, name) for path in sources for name in reference.private_imports(path)] == []
+
+
+def test_a_private_import_is_found(tmp_path):
+    (path := tmp_path / "p.py").write_text(
+        "import spvbuild.cache\nfrom spvbuild import builder, transform\n"
+        "from spvbuild.plugin import Pass, _hookspec\n"
+        "def run(unit):\n    from spvbuild.ir import reader\n    transform.cse, transform.tidy"
+    )
+    private = ["builder", "cache", "ir.reader", "plugin._hookspec", "transform.cse"]
+    assert sorted(reference.private_imports(path)) == [f"spvbuild.{name}" for name in private]
 
 
 def test_a_package_moves_as_the_guide_says(project):

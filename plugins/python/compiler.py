@@ -1,4 +1,4 @@
-"""Compiles one kernel: a module for each choice of types, and of what a device may have."""
+"""Compiles one kernel: a module for each choice of types and of optional device features."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ MAX_INSTANCES = 256
 
 
 def compile_kernel(definition: Definition, source: Source) -> Live:
+    """Compiles every instance of a kernel, or raises a `BuildError` with the location."""
     name = definition.function.__code__.co_name
     try:
         compiler = _Compiler(definition, source)
@@ -69,7 +70,7 @@ class _Compiler:
         chosen = list(product(*names))
         if len(chosen) > MAX_INSTANCES:
             raise CompileError(
-                f"its type variables make {len(chosen)} kernels, past {MAX_INSTANCES}"
+                f"the type variables give {len(chosen)} instances; the limit is {MAX_INSTANCES}"
             )
         for choice in chosen:
             types = {v: each[n] for v, each, n in zip(variables, names, choice, strict=True)}
@@ -116,7 +117,7 @@ class _Compiler:
         live = _live_in(emit.function.instructions())
         w.copies.check(live)
         check_unused_loads(w, live)
-        log_words = w.log.finish(interface.bindings)
+        w.log.finish()
         w.uniformity.check(emit.function)
         finish(emit, tree.name, w.invocations.workgroup, bool(w.findings.matrices))
         function = Function(
@@ -127,8 +128,6 @@ class _Compiler:
             workgroup is None,
             tuple(w.invocations.axes),
             tuple(self._picks(options)),
-            tuple(w.log.messages),
-            log_words,
             tuple(w.findings.matrices),
             tuple(w.findings.sizes),
             tuple(self.environment.fingerprints.items()),
@@ -151,7 +150,7 @@ class _Compiler:
 
 
 def _live_in(instructions: list[Instruction]) -> set[Instruction]:
-    """Those with an effect, and all that they are made from."""
+    """The instructions that have a side effect, and all that those are computed from."""
     pending = [each for each in instructions if not is_removable(each)]
     live = set(pending)
     while pending:

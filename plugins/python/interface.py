@@ -63,7 +63,6 @@ class Interface:
         for name in sizes:
             self._add_word(name, I32)
         self.is_spilled = self._end() > PUSH_BYTES
-        self.bindings = len(arrays) + self.is_spilled
 
         variables, words = w.frame.variables, self._read_words()
         for name, type in scalars.items():
@@ -158,6 +157,7 @@ def _constant(w: Walker, name: str, id: int, type: Type) -> Number:
 
 
 def layout_of(element: Element) -> Layout:
+    """The memory layout of an element, for the manifest."""
     if isinstance(element, Type):
         component = Scalar(element.on_host.str[1:])
         return (
@@ -176,20 +176,23 @@ def layout_of(element: Element) -> Layout:
 
 
 class Parameter(NamedTuple):
+    """A kernel's parameter, with its evaluated annotation."""
+
     node: ast.arg
     annotation: Any
-    """Of an array's element, or of the value."""
+    """The type of the value, or of an array's element."""
     axes: int
     is_constant: bool
 
     @property
     def variable(self) -> Any:
-        """The type variable in it, if there is one."""
+        """The type variable in the annotation, if there is one."""
         inner = getattr(self.annotation, "scalar_type", self.annotation)
         return inner if isinstance(inner, TypeVar) else None
 
 
 def read_parameters(w: Walker) -> list[Parameter]:
+    """Evaluates and checks the kernel's signature."""
     tree = w.frame.code.tree
     if many := tree.args.vararg or tree.args.kwarg:
         w.at_node(many, _raise, "a kernel has a fixed number of parameters; name each one")
@@ -213,7 +216,7 @@ def variants_of(types: Sequence[Any]) -> dict[str, Any]:
 
 
 def pick_of(element: Element | None) -> str:
-    """The dtype of its numbers on the host. The parameter's layout says the rest."""
+    """The host dtype by which a launch selects this element type."""
     return element.on_host.str[1:] if isinstance(element, Type) else "V"
 
 
@@ -242,7 +245,7 @@ def _parameter(w: Walker, node: ast.arg) -> Parameter:
             )
         if not axes and (not isinstance(element, Type) or element.is_bf16):
             raise CompileError(
-                f"{node.arg} is for arrays only; pass its values, or an Array of one element"
+                f"{node.arg} has a type that only arrays can hold; use an Array of one element"
             )
         if is_constant and (axes or element.components > 1):  # type: ignore[union-attr]
             raise CompileError("Const is for scalars, as in Const[int]")

@@ -6,49 +6,53 @@ Every number here that a launch decides is an expression of `conditions`.
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.conditions import Value
-from spvbuild.artifact.function import Message
+from spvbuild.artifact.log import Message
 
 PLAIN = "plain"
 """The name of the schedule that runs a kernel as it is written."""
 NO_FAULT = 0xFFFFFFFF
+"""A word of an error buffer in which nothing has been reported."""
 UNKNOWN_INDEX = NO_FAULT - 1
+"""The reported index of a fault whose real index does not fit a word."""
 INDEX_BIAS = 0x9E3779B9
-"""An index is recorded less this, so that -1 and other usual ones are neither of the above."""
+"""The bias that is subtracted from a reported index, so that -1 is not taken for `NO_FAULT`."""
 MAX_ELEMENTS = (1 << 31) - 1
-"""SPIR-V reads an index as signed."""
+"""The greatest length of an array, as SPIR-V reads an index as signed."""
 MIN_LOOP_LIMIT = 60_000
 """No driver is known to cut loops short before this many iterations."""
 LOOP_LIMIT = Value("loop limit", (), "the driver's loop limit")
+"""The launch value for how many loop iterations the driver allows an invocation."""
 LOOP_WAS_CUT = (
     "the driver silently ends all loops after 65,535 iterations in an invocation. Give each"
     " invocation less to do, or use a newer Mesa or a GPU's own driver"
 )
+"""The error for a launch that reached the driver's loop limit."""
 ENDLESS_LOOP = (
     "this loop never ends: no exit depends on anything that the loop changes, or its condition is"
     " always true, as `k >= 0` is for an unsigned k"
 )
 """The `part` of a site that counts such a loop's iterations."""
 UNBOUNDED = 1 << 62
-"""Stands for a number of iterations that has no known bound."""
+"""The trip count of a loop that has no known bound."""
 
 
 class Site(NamedTuple):
-    """One index that is checked on the device. What a stripped module does not say is None."""
+    """One index that is checked on the device. A field is None if the module is stripped."""
 
     array: str | None
     file: str | None
     line: int | None
     signed: bool
     length: int | Value | None
-    """None where only the device knows it."""
+    """The length that the index must be below, or None where only the device knows it."""
     part: str = ""
-    """In words, the axis or slice that `length` is of, if not the whole array."""
+    """The axis or slice that `length` belongs to, in words, if it is not the whole array."""
 
 
 class ImplicitBuffer(NamedTuple):
     """A storage buffer of 32-bit words that the loader supplies.
 
-    The module reads it, and changes it only to report an error.
+    The module reads the buffer, and changes it only to report an error or a line of output.
     """
 
     set: int
@@ -58,8 +62,9 @@ class ImplicitBuffer(NamedTuple):
     errors: tuple[tuple[int, str], ...] = ()
     """Pairs of a word's position and the message that is raised if the module changes it."""
     sites: tuple[Site, ...] = ()
+    """The checked indices that `spv.OutOfBounds` reports."""
     first_site: int = 0
-    """From this position, each site has two words: its least bad index, and the length."""
+    """The position from which each site has two words: its lowest bad index, and the length."""
     is_constant: bool = False
     """Whether the words are plain numbers that the module only reads. They are uploaded once."""
     messages: tuple[Message, ...] = ()
@@ -72,6 +77,7 @@ class Schedule(NamedTuple):
     """One way to run a module: a name for one choice of its specialization constants."""
 
     name: str = PLAIN
+    """The name that `launcher.using` takes."""
     condition: Any = 1
     """Where the schedule is right, given that its module's condition holds."""
     constants: tuple[tuple[int, Any], ...] = ()
@@ -79,11 +85,11 @@ class Schedule(NamedTuple):
     device: str = "gpu"
     """The kind of device, `gpu` or `cpu`, that `preferred` and `candidate` speak of."""
     preferred: Any = 0
-    """A device starts with the first legal schedule for which this holds."""
+    """Where a device may start with the schedule. It takes the first such legal one."""
     candidate: Any = 1
     """Where tuning may try the schedule."""
     order: str = ""
-    """Schedules that may round differently have different orders, and never compete."""
+    """The order of rounding. Schedules with different orders never compete in tuning."""
     is_portable: bool = False
     """Whether tuning may also try the schedule on the other kind of device."""
 
@@ -94,16 +100,19 @@ class Launch(NamedTuple):
     pushed: tuple[tuple[int, Any], ...] = ()
     """Pairs of a byte offset, after the kernel's own push constants, and a 32-bit value."""
     buffers: tuple[ImplicitBuffer, ...] = ()
+    """The buffers that the loader supplies."""
     groups: tuple[Any, ...] = ()
     """The workgroups along x, y and z, in place of those that the caller asked for."""
     workgroup: tuple[Any, ...] = ()
+    """The workgroup's size, which the build reads from a module that sets `groups`."""
     shared_bytes: Any = 0
-    """Where `groups` is set, the build reads this and `workgroup` from the module."""
+    """The size of shared memory, which the build reads from a module that sets `groups`."""
     can_split: bool = False
     """Whether the module is right when a grid past the device's limit is dispatched in parts."""
     full_subgroups: bool = False
     """Whether every subgroup must be full, and of the size that the device reports."""
     schedules: tuple[Schedule, ...] = (Schedule(),)
+    """The schedules that the module offers."""
     guards: int = 0
     """How many accesses are checked on the device."""
     work: Any = None
@@ -117,7 +126,7 @@ class Launch(NamedTuple):
         return self.schedules[0].name == PLAIN
 
     def expressions(self) -> list[Any]:
-        """Every expression that the loader may have to evaluate."""
+        """List every expression that the loader may have to evaluate."""
         found = [*self.groups, *self.workgroup, self.shared_bytes, self.work or 0]
         found += [self.max_iterations, *(value for _, value in self.pushed)]
         for buffer in self.buffers:

@@ -3,9 +3,10 @@
 from typing import Any
 
 from spvbuild.artifact.conditions import TILING, Value
-from spvbuild.artifact.function import ArrayParameter, Function, Message, Shown
+from spvbuild.artifact.function import ArrayParameter, Function
 from spvbuild.artifact.launch import LOOP_WAS_CUT, NO_FAULT, Site
 from spvbuild.artifact.layout import Member, Repeat, Scalar, Struct
+from spvbuild.artifact.log import Field, Message
 from spvbuild.artifact.manifest import (
     Alternative,
     Binary,
@@ -30,7 +31,7 @@ _TYPE_WITH_FIELD = {
     "signed": Site,
     "origin": Function,
     "is_failure": Message,
-    "conversion": Shown,
+    "conversion": Field,
     "specialized": Repeat,
     "stride": ArrayParameter,
     "layout": Member,
@@ -38,7 +39,11 @@ _TYPE_WITH_FIELD = {
     "dtype": Scalar,
 }
 """Format 1 did not name an object's type. The first of these fields that it has tells it."""
-_RENAMED_FIELDS = {"measured": "queries_length", "only_written": "written_elements"}
+_RENAMED_FIELDS = {
+    "lanes": "components",
+    "measured": "queries_length",
+    "only_written": "written_elements",
+}
 """Format 2's names for fields of format 1. The reader skips the old ones."""
 _BUILT_IN_PASSES = ["loop_limit", "zeros", "orders", "counters", "results", "indices", "rounding"]
 """Format 1 holds the results of these pipeline passes, among its modules."""
@@ -60,7 +65,19 @@ def from_format_1(manifest: Any) -> Any:
             alternative["launch"] = _launch(checks)
             if checks["tile"]:
                 _add_tile(alternative, checks["tile"])
+        _make_log_implicit(build["entries"][0], build["versions"])
     return _tagged(manifest)
+
+
+def _make_log_implicit(entry: Any, alternatives: list[Any]) -> None:
+    """The log was a Python kernel's last resource."""
+    if (function := entry["function"]) and function["messages"]:
+        resource = entry["resources"].pop()
+        log = {"is": "ImplicitBuffer", "words": [0, NO_FAULT]}
+        log |= {field: resource[field] for field in ("set", "binding")}
+        log |= {field: function[field] for field in ("messages", "log_words")}
+        for alternative in alternatives:
+            alternative["launch"].setdefault("buffers", []).append(log)
 
 
 def _read(route: list[str], fingerprint: str) -> Any:

@@ -9,7 +9,7 @@ from functools import cache
 from types import UnionType
 from typing import Any
 
-from spvbuild.artifact import function, launch, layout, manifest
+from spvbuild.artifact import function, launch, layout, log, manifest
 from spvbuild.artifact.conditions import ARITY, PART_KINDS, Value
 from spvbuild.artifact.launch import ImplicitBuffer, Launch, Schedule
 from spvbuild.artifact.layout import Scalar, Struct, extent
@@ -17,7 +17,7 @@ from spvbuild.artifact.manifest import Alternative, Build, Entry, Input
 
 TYPES = {
     kind.__name__: kind
-    for module in (function, launch, layout, manifest)
+    for module in (function, launch, layout, log, manifest)
     for kind in vars(module).values()
     if isinstance(kind, type) and hasattr(kind, "_fields")
 }

@@ -1,75 +1,55 @@
-"""Takes one module through the passes."""
+"""Takes one kernel through the passes, and describes the result for the manifest."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spvbuild import ir
 from spvbuild.analysis.reflection import binary_of, dispatch_shape, reflect, with_usage
-from spvbuild.artifact.conditions import Expression
-from spvbuild.artifact.manifest import Alternative, Build, suffixes
+from spvbuild.artifact.conditions import Expression, Value
+from spvbuild.artifact.manifest import Alternative, Build, Entry, suffixes
 from spvbuild.artifact.pipeline_pass import WORKAROUNDS
 from spvbuild.artifact.soundness import unsound_part
 from spvbuild.builder.blame import blaming
+from spvbuild.builder.interface import undeclared_changes
 from spvbuild.builder.module_limit import limit_modules
 from spvbuild.builder.trace import Trace
 from spvbuild.errors import BuildError
+from spvbuild.ir.intrinsics import intrinsics_in
 from spvbuild.plugin import TARGETS, Instance, Pass, Remark, Rule, Unit
 from spvbuild.transform.if_conversion import limit_depth
 from spvbuild.transform.repair import unsign_negative_indices
 
 
 class Result(NamedTuple):
+    """One variant of a kernel, built."""
+
     build: Build
     modules: list[bytes]
-    """For each version."""
+    """The SPIR-V of the derived kernels, and then that of each of the kernel's own modules."""
     remarks: list[Remark]
+
+
+class Derived(NamedTuple):
+    """A kernel that a pass has derived, with the passes that it has yet to go through."""
+
+    unit: Unit
+    passes: Sequence[Pass]
 
 
 def function_unit(
     instance: Instance, name: str, target: str, rules: Sequence[Rule], bounds: str
 ) -> Unit:
-    """A Python kernel, with the alternatives that its front end made."""
+    """Make the unit of a Python kernel, with the alternatives that its front end made."""
     *alternatives, (_, unit) = [
         (condition, Unit(ir.read(data), name, target, rules, bounds, instance.function))
         for condition, data in instance.modules
     ]
     unit.alternatives += alternatives
     return unit
-
-
-def run_passes(unit: Unit, passes: Sequence[Pass], trace: Trace | None = None) -> None:
-    """The module must be well formed, and stays so: a pass that breaks it is named."""
-    checked_at = {version: version.edit.changes for _, version in unit.versions()}
-    for current, following in zip_longest(passes, passes[1:]):
-        is_outside = not _is_ours(current)
-        whose = f"{unit.label or unit.name}: the pass {current.name!r}"
-        start = time.perf_counter()
-        with blaming(f"{whose} failed", even_on_purpose=is_outside):
-            for _, version in unit.versions():
-                version.running = current.name
-                current.run(version)
-        with blaming(f"{whose} broke the module"):
-            for _, version in unit.versions():
-                if not following:
-                    limit_depth(version.edit)
-                    unsign_negative_indices(version.edit)
-                version.edit.settle()
-            if trace:
-                trace.after(current.name, unit, time.perf_counter() - start)
-            # Our own passes are checked together, where another's is about to run or none is left.
-            if is_outside or not following or not _is_ours(following):
-                for _, version in unit.versions():
-                    if is_outside or version.edit.changes != checked_at.get(version):
-                        checked_at[version] = version.edit.changes
-                        ir.verify(version.module, f"{whose} broke the module")
-
-
-def _is_ours(found: Pass) -> bool:
-    return getattr(found.run, "__module__", "").startswith("spvbuild_plugins.")
 
 
 def build_module(
@@ -79,35 +59,151 @@ def build_module(
     trace: Trace | None = None,
     disabled: Sequence[str] = (),
 ) -> Result:
-    module = unit.module
-    for _, version in unit.versions():
-        ir.verify(version.module, unit.name)
-    # A Python kernel's matrices need a newer Vulkan whatever the target, and a launch says so.
-    has_matrices = unit.function and unit.function.matrices
-    if module.version > TARGETS[unit.target] and not has_matrices:
-        unit.warn("it is SPIR-V {}.{}, which {} need not run".format(*module.version, unit.target))
-    unreadable = f"{unit.name}: its interface cannot be read"
-    with blaming(unreadable):
-        declared = reflect(module)
-    run_passes(unit, passes, trace)
-    limit_modules(unit)
-    conditions, units = zip(*unit.versions(), strict=True)
-    with blaming(unreadable):
-        finished = [(each.module, each.launch) for each in units]
-        entries = tuple(with_usage(entry, finished) for entry in declared)
-    if function := unit.function:
-        entries = (entries[0]._replace(function=function, axes=function.grid_axes),)
-    modules = [ir.write(each.module) for each in units]
-    versions = tuple(map(_version, conditions, units, modules, suffixes(len(units))))
-    build = Build(variant, versions, entries, (WORKAROUNDS,) * (WORKAROUNDS in disabled))
+    """Take a kernel, and those that passes derive from it, from a front end to the manifest."""
+    modules: list[bytes] = []
+    remarks: list[Remark] = []
+
+    def built(unit: Unit, passes: Sequence[Pass]) -> Build:
+        _read_interface(unit)
+        derived = []
+        for child, remaining in run_passes(unit, passes, trace):
+            if trace:
+                trace.begin(child.label.replace(": ", "/") + f"@{variant}" * bool(variant), child)
+            derived.append(built(child, remaining))
+        limit_modules(unit)
+        remarks[:0] = [
+            each._replace(text=f"{unit.derived_as}: {each.text}") if unit.derived_as else each
+            for each in unit.remarks
+        ]
+        alternatives = []
+        for condition, each in unit.versions():
+            modules.append(ir.write(each.module))
+            alternatives.append(_alternative(condition, each, modules[-1]))
+        skipped = (WORKAROUNDS,) * (WORKAROUNDS in disabled)
+        extras = unit.derived_as, tuple(derived), _metadata(unit)
+        return Build(variant, tuple(alternatives), _final_entries(unit), skipped, *extras)
+
+    build = built(unit, passes)
+    build = _with_suffixes(build, iter(suffixes(len(modules))))
     if unsound := unsound_part(build):  # As from a plugin's condition, which may be any value.
-        raise BuildError(f"{unit.label or unit.name}: no loader would take its {unsound!r:.300}")
-    return Result(build, modules, unit.remarks)
+        raise BuildError(f"{unit.label or unit.name}: a pass made an invalid {unsound!r:.300}")
+    return Result(build, modules, remarks)
 
 
-def _version(condition: Expression, unit: Unit, spirv: bytes, suffix: str) -> Alternative:
+def run_passes(unit: Unit, passes: Sequence[Pass], trace: Trace | None = None) -> list[Derived]:
+    """Run passes on a well-formed module. One that breaks it or its interface is named."""
+    verified_at = {each: each.edit.changes for _, each in unit.versions()}
+    derived: list[Derived] = []
+    for position, (current, following) in enumerate(zip_longest(passes, passes[1:])):
+        is_outside = not _is_ours(current)
+        whose = f"{unit.label or unit.name}: the pass {current.name!r}"
+        known_changes = undeclared_changes(unit) if is_outside else []
+        start = time.perf_counter()
+        with blaming(f"{whose} failed", even_on_purpose=is_outside):
+            for _, each in unit.versions():
+                each.running, each.stage = current.name, current.stage
+                current.run(each)
+        with blaming(f"{whose} broke the module"):
+            for _, each in unit.versions():
+                if not following:
+                    limit_depth(each.edit)
+                    unsign_negative_indices(each.edit)
+                each.edit.settle()
+            if trace:
+                trace.after(current.name, unit, time.perf_counter() - start)
+            # Our own passes are checked together, where another's is about to run or none is left.
+            if is_outside or not following or not _is_ours(following):
+                for _, each in unit.versions():
+                    if is_outside or each.edit.changes != verified_at.get(each):
+                        verified_at[each] = each.edit.changes
+                        ir.verify(each.module, f"{whose} broke the module")
+            changes = undeclared_changes(unit) if is_outside else []
+            for child in _take_derived(unit, whose):
+                if any(other.unit.derived_as == child.derived_as for other in derived):
+                    raise BuildError(f"{whose} derived a second {child.derived_as!r}")
+                changes += undeclared_changes(child)
+                # A module that is no copy must be normalized, like any from a front end.
+                missed = [each for each in passes[:position] if each.required and not child.entries]
+                derived.append(Derived(child, [*missed, *passes[position + 1 :]]))
+        for change in changes:
+            if change not in known_changes:
+                raise BuildError(f"{whose} {change}")
+    return derived
+
+
+def _is_ours(found: Pass) -> bool:
+    return getattr(found.run, "__module__", "").startswith("spvbuild_plugins.")
+
+
+def _take_derived(unit: Unit, whose: str) -> Iterator[Unit]:
+    """Yield the newly derived kernels. What was derived from an alternative is an alternative."""
+    *alternatives, _ = unit.versions()
+    for name, child in unit.derived.items():
+        child.label = f"{unit.label or unit.name}.{name}"
+        child.alternatives[:0] = [
+            (condition, each.derived.pop(name))
+            for condition, each in alternatives
+            if name in each.derived
+        ]
+        for _, each in child.versions():
+            each.edit.settle()
+            ir.verify(each.module, f"{whose} derived a broken module, {name!r}")
+        yield child
+    unit.derived = {}
+    for name in (name for _, each in alternatives for name in each.derived):
+        raise BuildError(f"{whose} derived {name!r} from an alternative, but not from the fallback")
+
+
+def _read_interface(unit: Unit) -> None:
+    """Verify a kernel's modules, and read its parameters before any pass changes a layout."""
+    for _, each in unit.versions():
+        ir.verify(each.module, unit.name)
+    # A Python kernel's matrices need a newer Vulkan whatever the target, and a launch says so.
+    has_matrices, version = unit.function and unit.function.matrices, unit.module.version
+    if version > TARGETS[unit.target] and not has_matrices:
+        unit.warn("it is SPIR-V {}.{}, which {} need not run".format(*version, unit.target))
+    with blaming(f"{unit.name}: its interface cannot be read"):
+        entries = unit.entries or reflect(unit.module)
+    for _, each in unit.versions():
+        each.entries = entries
+
+
+def _final_entries(unit: Unit) -> tuple[Entry, ...]:
+    finished = [(each.module, each.launch) for _, each in unit.versions()]
+    if unit.derived_as and not unit.is_python and intrinsics_in(unit.module):
+        raise BuildError(f"{unit.label} has a Python kernel's intrinsics; derive it as a copy")
+    with blaming(f"{unit.name}: its interface cannot be read"):
+        entries = tuple(with_usage(entry, finished) for entry in unit.entries)
+    if function := unit.function:
+        return (entries[0]._replace(function=function, axes=function.grid_axes),)
+    return entries
+
+
+def _metadata(unit: Unit) -> tuple[tuple[str, Any], ...]:
+    def is_data(value: Any) -> bool:
+        if type(value) is tuple:
+            return all(map(is_data, value))
+        return value is None or type(value) in (bool, int, float, str, Value)
+
+    for key, value in unit.metadata.items():
+        if not isinstance(key, str) or not is_data(value):
+            raise BuildError(
+                f"{unit.label or unit.name}: its metadata {key!r} may hold only None, numbers,"
+                f" strings, launch values and tuples of those, not {value!r:.100}"
+            )
+    return tuple(unit.metadata.items())
+
+
+def _alternative(condition: Expression, unit: Unit, spirv: bytes) -> Alternative:
     module, launch = unit.module, unit.launch
     if launch.groups:
         workgroup, shared_bytes = dispatch_shape(module)
         launch = launch._replace(workgroup=workgroup, shared_bytes=shared_bytes)
-    return Alternative(condition, unit.reason, binary_of(module, spirv), launch, suffix)
+    return Alternative(condition, unit.reason, binary_of(module, spirv), launch, "")
+
+
+def _with_suffixes(build: Build, unused: Iterator[str]) -> Build:
+    """Name the modules' files, in the order of `Result.modules`."""
+    derived = tuple(_with_suffixes(each, unused) for each in build.derived)
+    named = tuple(each._replace(suffix=next(unused)) for each in build.versions)
+    return build._replace(versions=named, derived=derived)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from spvbuild.artifact.manifest import (
     binary_name,
     checksum,
     source_checksum,
+    suffixes,
 )
 from spvbuild.errors import LoadError
 from spvbuild.loader.pipeline_passes import RUNNER
@@ -77,7 +78,14 @@ def load_build(read: Reader, stem: str, build: Build, label: str, source: Reader
             )
         return spirv
 
-    return Loaded(build, module, source, pipeline_passes=RUNNER)
+    derived = (load_build(read, stem, each, label, source) for each in build.derived)
+    return Loaded(build, module, source, pipeline_passes=RUNNER, derived=tuple(derived))
+
+
+def load_from_memory(build: Build, modules: Sequence[bytes], source: Reader) -> Loaded:
+    """A build that this process has made, with the modules of its `Result`."""
+    names = (binary_name("", build.variant, suffix) for suffix in suffixes(len(modules)))
+    return load_build(dict(zip(names, modules, strict=True)).get, "", build, "a kernel", source)
 
 
 def _read(get_data: Callable[[str], bytes], *parts: str) -> bytes | None:

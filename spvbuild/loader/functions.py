@@ -18,7 +18,6 @@ from spvbuild.lang.definition import Definition, define
 from spvbuild.lang.functions import exempt_from_checks
 from spvbuild.lang.watch import Watch, watch_built
 from spvbuild.loader import files
-from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.runtime.launch.family import Family, FunctionKernel
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.launcher import Launcher, P
@@ -123,7 +122,7 @@ class _PythonKernel(FunctionKernel[P]):
             is_current = watch.test() if watch else None
         self._watch = watch
         signature = inspect.signature(definition.function, follow_wrapped=False)
-        builds = [build._replace(signature=signature) for build in builds]
+        builds = [build.with_signature(signature) for build in builds]
         return Family(builds, is_current)
 
     def _warn_of_recompilation(self) -> None:
@@ -174,7 +173,7 @@ def _compile_just_in_time(
             raise LoadError(f"{why}, and the kernel cannot be compiled again: {error}") from None
         raise error.with_traceback(None) from error.__cause__  # It names the place itself.
     builds = [
-        Loaded(build, modules.__getitem__, live.sources.get, pipeline_passes=RUNNER)
+        files.load_from_memory(build, modules, live.sources.get)
         for build, modules, _ in built.results
     ]
     return builds, recorder.watch, live.is_current

@@ -10,13 +10,11 @@ from spvbuild.analysis.reflection import binary_of, dispatch_shape
 from spvbuild.artifact.function import Function
 from spvbuild.artifact.pipeline_pass import PipelinePass
 from spvbuild.errors import BuildError
-from spvbuild.ir.collector import collector_paused
 from spvbuild.runtime.device.interface import incompatibility
 from spvbuild.runtime.launch.pipeline_passes import ModuleCode
 from spvbuild.unit import Unit
 
 
-@collector_paused()
 def rewritten(
     name: str, original: ModuleCode, function: Function | None, passes: Sequence[PipelinePass]
 ) -> ModuleCode:

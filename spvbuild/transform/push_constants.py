@@ -1,4 +1,4 @@
-"""Adds words to a module's push constants, for the loader to fill."""
+"""Adds members to a module's push constants."""
 
 from __future__ import annotations
 
@@ -9,28 +9,29 @@ from spvbuild.artifact.function import PUSH_BYTES
 from spvbuild.artifact.layout import Scalar, is_specialized, padded_size
 from spvbuild.ir import Decoration, Editor, Instruction, Module, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
-from spvbuild.ir.types import pointee_of, storage_of
+from spvbuild.ir.types import pointee_of, storage_of, width_of
 
 
 class PushConstantWords(NamedTuple):
-    """Words that were added to the push constants."""
+    """Members that were added to the push constants."""
 
     block: Instruction
     first_member: int
     offset: int
 
     def load(self, number: int, before: Instruction, edit: Editor) -> Instruction:
-        u32 = edit.int_type()
+        """Insert a load of the added member with that number."""
         edit.use_in_entry_point(self.block, before.block.function)
-        type = edit.pointer_type(StorageClass.PushConstant, u32)
-        member = edit.constant(u32, self.first_member + number)
-        pointer = edit.insert(before, Op.AccessChain, type, self.block, member)
-        return edit.insert(before, Op.Load, u32, pointer)
+        type = pointee_of(self.block).operands[self.first_member + number]
+        member = edit.constant(edit.int_type(), self.first_member + number)
+        to_type = edit.pointer_type(storage_of(self.block), type)
+        pointer = edit.insert(before, Op.AccessChain, to_type, self.block, member)
+        return edit.insert(before, Op.Load, type, pointer)
 
 
 def room_for(count: int, module: Module) -> int | None:
-    """The offset at which that many more words would go; None if there is no room."""
-    blocks = _blocks(module)
+    """Return the offset at which that many more words would go, or None if they do not fit."""
+    blocks = push_blocks(module)
     users = [user for block in blocks for user in block.users if user.op != Op.EntryPoint]
     only_members = all(user.op in ACCESS_CHAINS and user.operands[1:] for user in users)
     if blocks[1:] or module.entry_points[1:] or not only_members:
@@ -46,24 +47,33 @@ def room_for(count: int, module: Module) -> int | None:
 
 
 def push_words(count: int, edit: Editor) -> PushConstantWords | None:
-    """None if there is no room."""
+    """Append 32-bit words to the push constants. Return None if they do not fit."""
     if (offset := room_for(count, edit.module)) is None:
         return None
-    old = _struct(blocks := _blocks(edit.module))
-    first = len(old.operands)
-    struct = edit.declare(Op.TypeStruct, None, *old.operands, *[edit.int_type()] * count)
+    return add_members(push_blocks(edit.module), [edit.int_type()] * count, offset, edit)
+
+
+def add_members(
+    blocks: list[Instruction], types: list[Instruction], offset: int, edit: Editor
+) -> PushConstantWords:
+    """Add scalars at `offset` to the block in `blocks`, or to new push constants if it is empty."""
+    old = _struct(blocks)
+    struct = edit.declare(Op.TypeStruct, None, *old.operands, *types)
     edit.copy_attributes(old, struct)
     edit.decorate(struct, Decoration.Block)
-    for at in range(count):
-        edit.decorate(struct, Decoration.Offset, offset + 4 * at, member=first + at)
-    block = edit.global_variable(StorageClass.PushConstant, struct, None)
+    for at, type in enumerate(types):
+        place = offset + at * width_of(type) // 8
+        edit.decorate(struct, Decoration.Offset, place, member=len(old.operands) + at)
+    storage = storage_of(blocks[0]) if blocks else StorageClass.PushConstant
+    block = edit.global_variable(storage, struct, None)
     for replaced in blocks:
         edit.copy_attributes(replaced, block)
         edit.replace(replaced, block)
-    return PushConstantWords(block, first, offset)
+    return PushConstantWords(block, len(old.operands), offset)
 
 
-def _blocks(module: Module) -> list[Instruction]:
+def push_blocks(module: Module) -> list[Instruction]:
+    """List the module's push constant variables."""
     return [v for v in module.variables() if storage_of(v) == StorageClass.PushConstant]
 
 

@@ -129,12 +129,12 @@ def test_a_first_call_imports_only_what_it_needs_whatever_metadata_lies_about(pr
         (
             'Pass("p", lambda u: u.add_alternative(("**", 2, 3)))',
             "",
-            r"k.comp: no loader would take its Version\(condition=.*\*\*",
+            r"k.comp: a pass made an invalid Alternative\(condition=.*\*\*",
         ),
         (
             'Pass("p", lambda u: u.add_alternative(Value("grid", (7,), "w")))',
             "",
-            r"k.comp: no loader would take its Value\(kind='grid'",
+            r"k.comp: a pass made an invalid Value\(kind='grid'",
         ),
         (
             "",

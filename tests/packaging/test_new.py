@@ -15,8 +15,9 @@ from tests.support import tools
 from tests.support.projects import Project, shader, wheel_contents
 
 
-def passes_its_tests(folder, path):
-    environment = {**os.environ, "PYTHONPATH": str(path), "PATH": ""}  # With no shader compiler.
+def passes_its_tests(folder, path, programs=""):
+    """By default, no shader compiler is on the path."""
+    environment = {**os.environ, "PYTHONPATH": str(path), "PATH": programs}
     output = tools.run(
         sys.executable, "-m", "pytest", "-q", folder, cwd=path.parent, env=environment
     )
@@ -52,6 +53,14 @@ def test_a_new_plugin_passes_its_tests_and_changes_a_wheel(project, tmp_path):
     files = wheel_contents(project.hook("build_wheel", tmp_path / "dist", env=environment))
     used = {i.op for i in ir.read(files["demo/__spv__/k.spv"]).functions[0].instructions()}
     assert {ir.Op.FMul, ir.Op.BitwiseXor} <= used - without and ir.Op.FDiv in without - used
+
+
+def test_a_new_front_end_passes_its_tests_and_builds_a_kernel(project, tmp_path):
+    main(["new", str(root := tmp_path / "formulas"), "--front-end"])
+    assert passes_its_tests(root / "tests", root, os.environ["PATH"])
+    project.write({"p.py": (root / "formulas/__init__.py").read_text(), "demo/k.formula": "y = -x"})
+    module = project.configure('plugins = ["p.py"]').modules()["k.spv"]
+    assert ir.Op.FNegate in {each.op for each in module.functions[0].instructions()}
 
 
 @pytest.mark.parametrize(

@@ -117,9 +117,9 @@ def _repeat(
     entry = Edge(emit.block, {**frame.variables, **state})
     changed = {*state, *_assigned(node, entry.variables)}
     forms = {name: value for name, value in entry.variables.items() if name in changed}
-    forms |= dict.fromkeys(_iterators_in(w, node), USED_UP)  # By the second turn.
+    forms |= dict.fromkeys(_iterators_in(w, node), USED_UP)  # By the second iteration.
     for _ in range(_MAX_ATTEMPTS):
-        header, messages = emit.add_block(), len(w.log.messages)
+        header = emit.add_block()
         local_arrays = len(w.memory.local_bytes)
         with emit.at(header, emit.line):
             opened = carried.open_phis(w, forms)
@@ -133,7 +133,7 @@ def _repeat(
         if is_stable and (w.trials or not is_trial):
             break
         emit.erase_blocks_from(header)
-        del w.log.messages[messages:], w.memory.local_bytes[local_arrays:]
+        del w.memory.local_bytes[local_arrays:]
         forms = carried.with_default_types(w, found) if is_stable else found
     else:
         raise CompileError("the types of this loop's variables keep changing; annotate them")
@@ -155,7 +155,7 @@ def _iteration(
     body: Callable[[], None],
     advance: Callable[[], None],
 ) -> tuple[Loop, Edge]:
-    """Gives the loop, and its way back to the header."""
+    """Gives the loop, and its back edge."""
     emit, frame, at_header = w.emit, w.frame, dict(w.frame.variables)
     loop, first = Loop(emit.add_block(), emit.add_block()), emit.add_block()
     emit.before = header

@@ -17,8 +17,7 @@ _ABSORBING = {Op.LogicalAnd: 0, Op.LogicalOr: 1}
 
 def assume_assertions_hold(scratch: Scratch) -> None:
     """Makes a condition of each assertion that the launch decides. The plain module reports it."""
-    function = scratch.unit.function
-    log = function and function.messages and (0, len(function.arrays) + function.is_spilled)
+    log = next((each[:2] for each in scratch.unit.launch.buffers if each.messages), None)
     for block in list(scratch.function.blocks) if log else ():
         branch = block.terminator
         for fails_if in (True, False) if branch.op == Op.BranchConditional else ():
@@ -53,7 +52,7 @@ def _simpler(
     if op == Op.LogicalNot and (test := bits_of(operands[0])) is not None:
         return scratch.truth(not test)
     if op == Op.Bitcast and value.type.op == Op.TypeInt and uncast(value).type is value.type:
-        return uncast(value)
+        return None if uncast(value) is value else uncast(value)  # It may be cast from a vector.
     if value.op == Op.Phi or [isinstance(each, Instruction) for each in operands] != [True] * 2:
         return None
     for one, other in (operands, operands[::-1]):

@@ -17,7 +17,7 @@ from spvbuild.runtime.arrays.packing import layout_of
 from spvbuild.runtime.device.lru import remember
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.launcher import Launcher, P, Recipe
-from spvbuild.runtime.launch.parameters import Parameters, without_parameters
+from spvbuild.runtime.launch.parameters import Parameters, shader_parameters, without_parameters
 from spvbuild.runtime.launch.profile import Profile
 from spvbuild.runtime.launch.program import Loaded
 from spvbuild.runtime.launch.selection import Plan
@@ -76,9 +76,18 @@ class FunctionKernel(Kernel[P]):
         make = methodcaller("groups", gx, gy, gz)
         return self._wrap(make(self.instances.first), make)
 
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What plugins' passes recorded; of a generic kernel, about the first overload."""
+        return dict(self.instances.builds[0].build.metadata)
+
+    def _derive(self, name: str) -> Kernel[...]:
+        return _Derived(self, name)
+
     def _invalidate(self) -> None:
         self._instances = None
         self._launchers.clear()
+        self._derived.clear()
 
     def _for_invocations(self, invocations: Any) -> Launcher[P]:
         launcher = self.instances.first._for_invocations(invocations)
@@ -103,6 +112,28 @@ class _Specialized(FunctionKernel[...]):
         return partial(self._general.specialize, None, **self._constants), ()  # type: ignore[arg-type]
 
 
+class _Derived(FunctionKernel[...]):
+    def __init__(self, parent: FunctionKernel[Any], name: str) -> None:
+        self._parent, self._derived_as = parent, name
+        is_copy = self._family().builds[0].signature is not None
+        super().__init__(
+            f"{parent.name}.{name}", self._family, parent._constants if is_copy else None
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return methodcaller("derived", self._derived_as), (self._parent,)
+
+    def _family(self) -> Family:
+        parent, (builds, is_current) = self._parent.name, self._parent.instances.family
+        builds = [build.derived_named(self._derived_as, parent) for build in builds]
+        if builds[1:] and builds[0].signature is None:
+            raise ArgumentTypeError(
+                f"{parent} is generic and its derived kernel {self._derived_as!r} is a shader, so"
+                " no argument selects its types; give the kernel one type"
+            )
+        return Family(builds, is_current)
+
+
 class _Instances:
     """The `Kernel` for each overload and set of constants that has been called."""
 
@@ -110,10 +141,13 @@ class _Instances:
         self.family, (self.builds, self.is_current) = family, family
         self._name, self._fixed = name, fixed
         first = self.builds[0]
-        self.parameters = Parameters(
-            without_parameters(first.signature or Signature(), fixed), name
+        entry = first.build.entries[0]
+        self.parameters = (
+            shader_parameters(entry, name)
+            if first.signature is None
+            else Parameters(without_parameters(first.signature, fixed), name)
         )
-        names, entry = self.parameters.names, first.build.entries[0]
+        names = self.parameters.names
         self._constants = [names.index(c.name) for c in entry.constants if c.name in names]
         self._others = [at for at in range(len(names)) if at not in self._constants]
         signatures = list(map(_generic_parameters, self.builds))

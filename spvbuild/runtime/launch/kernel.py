@@ -6,7 +6,7 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, NoReturn
 
 from spvbuild.artifact.launch import MAX_ELEMENTS
@@ -35,6 +35,7 @@ class Kernel(Generic[P]):
         self._find, self._entry, self._constants = find, entry, constants or {}
         self._launchers: dict[Any, Launcher[P]] = {}
         self._specialized: dict[str, Kernel[...]] = {}
+        self._derived: dict[str, Kernel[...]] = {}
 
     def __getitem__(self, invocations: int | tuple[int, ...]) -> Launcher[P]:
         """A launcher for that many invocations, which a shader rounds up to whole workgroups."""
@@ -65,6 +66,17 @@ class Kernel(Generic[P]):
         _ = kernel._program  # A wrong name or value raises here, not at the launch.
         return remember(self._specialized, key, kernel)
 
+    def derived(self, name: str) -> Kernel[...]:
+        """The kernel that a plugin's pass derived from this one, under that name."""
+        if name not in self._derived:
+            self._derived[name] = self._derive(name)
+        return self._derived[name]
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What plugins' passes recorded about the kernel."""
+        return dict(self._loaded.build.metadata)
+
     @property
     def spirv(self) -> bytes:
         """The SPIR-V of the bounds-checked fallback, which is right for every launch."""
@@ -93,6 +105,19 @@ class Kernel(Generic[P]):
     @cached_property
     def _selector(self) -> Autotuner:
         return Autotuner(self._program)
+
+    def _derive(self, name: str) -> Kernel[...]:
+        loaded = self._loaded.derived_named(name, self.name)
+        entries = loaded.build.entries
+        known = {key for entry in entries for each in entry.constants for key in each[:2]}
+        kernel: Kernel[...] = Kernel(
+            f"{self.name}.{name}",
+            partial(_find_derived, self._find, name, self.name),
+            self._entry if entries[1:] else None,
+            {key: value for key, value in self._constants.items() if key in known},
+        )
+        kernel._loaded = loaded
+        return kernel
 
     def _for_invocations(self, invocations: Any) -> Launcher[P]:
         entry, counts = self._program.entry, self._grid(invocations)
@@ -129,6 +154,10 @@ class Kernel(Generic[P]):
         if min(x, y, z) < 0:
             raise ArgumentValueError(f"{self.name}: the grid {given!r} has a negative size")
         return x, y, z
+
+
+def _find_derived(find: Callable[[], Loaded], name: str, kernel: str) -> Loaded:
+    return find().derived_named(name, kernel)
 
 
 _UNPICKLED: dict[tuple[Any, ...], Kernel[Any]] = {}

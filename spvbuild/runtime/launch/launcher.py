@@ -268,42 +268,37 @@ class BoundArguments:
         if queue_dispatch := self._unguarded.get(choice.pipeline_id):
             return Work(queue_dispatch, self._flows)
         pipeline, buffers, tables = self._program.pipeline(self.device, choice.pipeline)
-        errors, logs = self._error_buffers(buffers, dispatch), self._logs()
-        unbound = iter(errors)
+        reports = self._reports(buffers, dispatch)
+        unbound = iter(reports)
         implicit = [
             Span(tables[at].memory, 0, tables[at].nbytes) if at in tables else next(unbound).span
             for at in range(len(buffers))
         ]
-        # The log is among the kernel's own resources, so it is bound before the implicit buffers.
-        spans = (*self._spans, *(log.span for log in logs), *implicit)
-        queue_dispatch = pipeline.bind(spans).dispatch
+        queue_dispatch = pipeline.bind((*self._spans, *implicit)).dispatch
         if tables:  # A recording may outlive its kernel.
             queue_dispatch = partial(_keep_alive, tables, queue_dispatch)
-        # Errors come first, as an out-of-bounds read may be why an assertion failed.
-        if reports := errors + logs:
+        if reports:
+            # A log comes last, as an out-of-bounds read may be why an assertion failed.
+            reports.sort(key=lambda report: isinstance(report, Log))
             return Work(queue_dispatch, [Flow(self.memories, self.outputs, reports)], reports)
         self._unguarded[choice.pipeline_id] = queue_dispatch
         return Work(queue_dispatch, self._flows)
 
-    def _error_buffers(self, buffers: Sequence[ImplicitBuffer], dispatch: Dispatch) -> list[Report]:
+    def _reports(self, buffers: Sequence[ImplicitBuffer], dispatch: Dispatch) -> list[Report]:
         program, mutable = self._program, [each for each in buffers if not each.is_constant]
         if not mutable:
             return []
         lengths, source = program.values.lengths(self.buffer_values), program.loaded.source
         found: list[Report] = []
         for buffer, words in zip(mutable, chain(dispatch.buffer_words, repeat(())), strict=False):
+            if buffer.messages:
+                found.append(log := Log(self.device, program.name, buffer, source))
+                self._prints |= log.prints
+                continue
             # The words that a pipeline pass has added are constants, and are not in `dispatch`.
             words = (*words, *buffer.words[len(words) :])
             found.append(ErrorBuffer(self.device, program.name, buffer, words, lengths, source))
         return found
-
-    def _logs(self) -> list[Report]:
-        program = self._program
-        if not ((function := program.entry.function) and function.messages):
-            return []
-        log = Log(self.device, program.name, function, program.loaded.source)
-        self._prints = log.prints
-        return [log]
 
 
 def _keep_alive(kept: object, queue_dispatch: _QueueDispatch, push: bytes, groups: Groups) -> None:

@@ -1,4 +1,4 @@
-"""Reads what a Python kernel's `print` and `assert` leave in its log."""
+"""Reads the lines of output and the errors that a kernel has left in its log."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.artifact.function import ENTRY_HEADER, LOG_HEADER, Function, Message, Shown, words_in
-from spvbuild.artifact.launch import NO_FAULT
+from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer
+from spvbuild.artifact.log import ENTRY_HEADER, LOG_HEADER, Field, Message
 from spvbuild.errors import AssertionFailed, Error
 from spvbuild.runtime.device.faults import Report
 from spvbuild.runtime.device.interface import Device
@@ -18,23 +18,25 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda v: v, "s": str, "r":
 
 
 class Log(Report):
+    """An implicit buffer with messages. Collecting it prints its lines, in invocation order."""
+
     def __init__(
         self,
         device: Device,
         kernel: str,
-        function: Function,
+        buffer: ImplicitBuffer,
         source: Callable[[str], bytes | None],
     ) -> None:
-        self._messages, self._room = function.messages, function.log_words
+        self._messages, self._capacity = buffer.messages, buffer.log_words
         self.prints = not all(message.is_failure for message in self._messages)
-        words = LOG_HEADER + self._room + max(map(words_in, self._messages))
+        words = LOG_HEADER + self._capacity + max(each.words for each in self._messages)
         super().__init__(device, kernel, source, np.array([0, NO_FAULT], np.uint32), words)
 
     def _fault_in(self, words: Any) -> Error | None:
         used, failed = words.tolist()
         entries = sorted(self._entries(used), key=lambda entry: entry[0][::-1])
         sys.stdout.write("".join(_text(m, v) for _, m, v in entries if not m.is_failure))
-        if used > self._room and self.prints:
+        if used > self._capacity and self.prints:
             print(f"{self._kernel}: its log is full, and later lines may be lost", file=sys.stderr)
         if failed == NO_FAULT:
             return None
@@ -51,27 +53,25 @@ class Log(Report):
         words = np.empty(min(used, self.span.nbytes // 4 - LOG_HEADER), np.uint32)
         self._device.read(self.span.memory, 4 * LOG_HEADER, words)
         at = 0
-        while at < min(used, self._room):
+        while at < min(used, self._capacity):
             number, *invocation = words[at : at + ENTRY_HEADER].tolist()
             message = self._messages[number]
-            end = at + words_in(message)
+            end = at + message.words
             yield invocation, message, words[at + ENTRY_HEADER : end]
             at = end
 
 
 def _text(message: Message, words: Any) -> str:
-    """Without `words`, the values were lost."""
+    """Format a message. `words` is None if the log had no room for its values."""
     texts = []
     for part in message.parts:
-        if not isinstance(part, Shown):
+        if not isinstance(part, Field):
             texts.append(part)
         elif words is None:
             texts.append("...")
         else:
-            dtype = np.dtype(part.dtype)
-            count = part.lanes * -(-dtype.itemsize // 4)
-            own, words = words[:count], words[count:]
-            lanes = (own if dtype.itemsize >= 4 else own.astype(f"u{dtype.itemsize}")).view(dtype)
-            value = _CONVERSIONS[part.conversion](lanes if part.lanes > 1 else lanes[0])
+            dtype, own, words = np.dtype(part.dtype), words[: part.words], words[part.words :]
+            values = (own if dtype.itemsize >= 4 else own.astype(f"u{dtype.itemsize}")).view(dtype)
+            value = _CONVERSIONS[part.conversion](values if part.components > 1 else values[0])
             texts.append(format(value, part.format))
     return "".join(texts)

@@ -32,6 +32,8 @@ class Parameters:
         each = list(enumerate(signature.parameters.values()))
         named = {p.name: at for at, p in each if p.kind is not p.POSITIONAL_ONLY}
         self._positions, self._are_named = {**(aliases or {}), **named}, len(named) == len(each)
+        self.declared = self.names
+        """The names in the order of a shader's resources and push constants."""
         self._defaults = {at: p.default for at, p in each if p.default is not p.empty}
 
     def in_order(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -62,23 +64,30 @@ class Parameters:
 
 
 def shader_parameters(entry: Entry, kernel: str) -> Parameters:
-    """A shader's parameters: resources by set and binding, then push constants by offset."""
+    """A shader's parameters: resources by set and binding, then push constants by offset.
+
+    Those that passes added come last, and go by name.
+    """
     given: list[tuple[str, Any]] = [
         ("".join(r.names[:1]), Parameter.empty) for r in entry.resources
     ]
     for name, _, layout in entry.push_constants:
         kind_of_number = layout.dtype[0] if isinstance(layout, Scalar) else ""
         given.append((name, {"f": float, "i": int, "u": int}.get(kind_of_number, Parameter.empty)))
-    is_stripped = not any(name for name, _ in given)
-    kind = Parameter.POSITIONAL_ONLY if is_stripped else Parameter.POSITIONAL_OR_KEYWORD
+    is_stripped = not any(name for name, _ in given if name not in entry.added)
+    usual = Parameter.POSITIONAL_ONLY if is_stripped else Parameter.POSITIONAL_OR_KEYWORD
     found: dict[str, Parameter] = {}
     for position, (name, type) in enumerate(given):
+        kind = Parameter.KEYWORD_ONLY if name in entry.added else usual
         name = _identifier(name) or f"arg{position}"
         while name in found or keyword.iskeyword(name):
             name += "_"
         found[name] = Parameter(name, kind, annotation=type)
     aliases = {n: at for at, resource in enumerate(entry.resources) for n in resource.names[1:]}
-    return Parameters(Signature(list(found.values()), return_annotation=None), kernel, aliases)
+    signature = Signature(sorted(found.values(), key=lambda p: p.kind), return_annotation=None)
+    parameters = Parameters(signature, kernel, aliases)
+    parameters.declared = list(found)
+    return parameters
 
 
 def without_parameters(signature: Signature, names: Collection[Any]) -> Signature:

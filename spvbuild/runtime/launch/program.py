@@ -1,7 +1,7 @@
 """What all launches of one entry point share: its parameters and its compiled pipelines."""
 
 from collections.abc import Callable, Hashable, Mapping
-from inspect import Signature
+from inspect import Parameter, Signature
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -38,6 +38,26 @@ class Loaded(NamedTuple):
     signature: Signature | None = None
     """The signature of a Python kernel."""
     pipeline_passes: PassRunner = PassRunner()
+    derived: tuple[Any, ...] = ()
+    """The `Loaded` of each kernel that a pass derived from this one."""
+
+    def with_signature(self, signature: Signature) -> "Loaded":
+        """The Python kernel with its function's signature, and the parameters that passes added."""
+        if not (entry := self.build.entries[0]).function:
+            return self
+        added = (Parameter(name, Parameter.KEYWORD_ONLY) for name in entry.added)
+        return self._replace(
+            signature=signature.replace(parameters=[*signature.parameters.values(), *added]),
+            derived=tuple(each.with_signature(signature) for each in self.derived),
+        )
+
+    def derived_named(self, name: str, kernel: str) -> "Loaded":
+        """The kernel that a pass derived under that name."""
+        found: dict[str, Loaded] = {each.build.name: each for each in self.derived}
+        if name not in found:
+            hint = suggestion(str(name), found) or "; is the plugin that derives it in use?"
+            raise LoadError(f"{kernel} has no derived kernel {name!r}{hint}")
+        return found[name]
 
 
 class PipelineKey(NamedTuple):
@@ -152,13 +172,17 @@ class Program:
                 raise incompatibility(name)
             pairs = zip(resources, function.arrays, strict=False)
             self.buffers = [BufferParameter(r, name, array.name, array) for r, array in pairs]
+            added = resources[len(function.arrays) : len(resources) - function.is_spilled]
+            self.buffers += [BufferParameter(each, name, each.names[0]) for each in added]
             self.resources_in = _picker([names.index(each.short_name) for each in self.buffers])
         else:
-            shader = ShaderResources(resources, names, name)
-            self.buffers, self.resources_in = shader.parameters, shader.values_in
+            declared = self.parameters.declared[: len(resources)]
+            shader = ShaderResources(resources, declared, name)
+            self.buffers = shader.parameters
+            self.resources_in = pick = _picker([names.index(each) for each in declared])
             self.entry = self.entry._replace(resources=tuple(b.resource for b in self.buffers))
-            if all(r.kind in BUFFERS and not r.elements for r in resources):
-                self.resources_in = _picker(list(range(len(resources))))
+            if any(r.kind not in BUFFERS or r.elements for r in resources):
+                self.resources_in = lambda args: shader.values_in(pick(args))
         has_images = any(resource.kind not in BUFFERS for resource in resources)
         self.check_arguments = ImageArguments if has_images else Arguments
         self.is_written = [resource.written for resource in self.entry.resources]
@@ -179,7 +203,7 @@ class Program:
         end = max((member.offset + extent(member.layout) for member in members), default=0)
         self.push_bytes = end + -end % 4
         """The size of the kernel's own push constants, with a Python kernel's grid and shapes."""
-        scalars = names[len(names) - len(members) :]
+        scalars = self.parameters.declared[len(names) - len(members) :]
         self.spill_buffer = None
         """The buffer that holds the scalars, if they are too many to push."""
         if function:
