@@ -21,6 +21,7 @@ ENVIRONMENTS = ROOT / ".venvs"
 
 
 def run(*command: str | Path, cwd: Path = ROOT, **environment: str) -> None:
+    """Print a command and run it. A failure ends this script."""
     words = [str(word) for word in command]
     print("$", shlex.join(word.replace(f"{ROOT}{os.sep}", "") for word in words), flush=True)
     if status := subprocess.call(words, cwd=cwd, env={**os.environ, **environment}):
@@ -28,17 +29,18 @@ def run(*command: str | Path, cwd: Path = ROOT, **environment: str) -> None:
 
 
 def new_environment(folder: Path) -> Path:
-    """Gives its Python."""
+    """Make an empty virtual environment, and return its Python."""
     run(sys.executable, "-m", "venv", "--clear", folder)
     return python_in(folder)
 
 
 def python_in(folder: Path) -> Path:
+    """The Python of the virtual environment in `folder`."""
     return folder / ("Scripts" if os.name == "nt" else "bin") / "python"
 
 
 def environment_with(name: str, *requirements: str) -> Path:
-    """Made again whenever the project's dependencies, or its place, may have changed."""
+    """The Python of a named environment, which is made again when the dependencies change."""
     stamp = ENVIRONMENTS / name / "made-from"
     made_from = f"{ROOT}\n{sys.version}\n{(ROOT / 'pyproject.toml').read_text('utf-8')}"
     if not stamp.exists() or stamp.read_text("utf-8") != made_from:
@@ -50,6 +52,7 @@ def environment_with(name: str, *requirements: str) -> Path:
 
 
 def demo() -> None:
+    """Install spvbuild in a new environment, and run the demonstration."""
     system_packages.require(system_packages.FOR_DEMO)
     with tempfile.TemporaryDirectory(prefix="spvbuild-demo-") as temporary:
         wheels = Path(temporary)
@@ -64,6 +67,7 @@ def demo() -> None:
 
 
 def test(*arguments: str) -> None:
+    """Run every check, or only pytest if there are arguments for it."""
     system_packages.require(system_packages.FOR_TESTS)
     python = environment_with("test", "--editable", ".", "--group", "dev")
     if not arguments:
@@ -85,6 +89,7 @@ def test(*arguments: str) -> None:
 
 
 def bench(*names: str) -> None:
+    """Run the named benchmarks, with the peers installed."""
     system_packages.require(system_packages.FOR_TESTS)
     python = environment_with("bench", "--group", "peers", "--group", "dev")
     shutil.rmtree(ROOT / "build", ignore_errors=True)

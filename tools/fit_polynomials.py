@@ -31,6 +31,7 @@ HEADER = '''"""The maths library's constants, by the size of a float in bytes.
 
 
 def of_square(function: Formula) -> Formula:
+    """P, where `function(x)` is `P(x**2)`."""
     return lambda z: function(mp.sqrt(z))
 
 
@@ -40,17 +41,19 @@ def odd_tail(function: Formula) -> Formula:
 
 
 def erfc_exponent(t: Real) -> Real:
+    """`log((1 + 2x) erfc(x)) + x**2`, with x mapped to t in [-1, 1)."""
     x = 2 * (1 + t) / (1 - t)
     return mp.log((1 + 2 * x) * mp.erfc(x)) + x * x
 
 
 def stirling(z: Real) -> Real:
+    """The correction to Stirling's series for log-gamma, times x, where z is `1 / x**2`."""
     x = 1 / mp.sqrt(z)
     return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
 
 
 def polynomials(size: int) -> dict[str, tuple[Formula, float, float, float]]:
-    """Each has a formula, an interval, and the weight of its error in the final result."""
+    """Each polynomial's formula, interval, and the weight of its error in the final result."""
     last = LAST_ERFC[size]
     return {
         "EXP: (exp(x) - 1 - x) / x**2": (lambda x: (mp.expm1(x) - x) / x**2, -0.348, 0.3481, 0.4),
@@ -99,10 +102,11 @@ def fitted(size: int, function: Formula, low: float, high: float, weight: float)
 
 
 def literal(value: Real, size: int) -> str:
+    """The value as the shortest literal of a float of `size` bytes."""
     return str(np.dtype(f"f{size}").type(float(value)))
 
 
-def pieces(value: Real, size: int, *bits: int) -> list[str]:
+def split_constant(value: Real, size: int, *bits: int) -> list[str]:
     """Floats that add up to the value: one with each count of bits, and then the rest."""
     found = []
     for count in bits:
@@ -113,6 +117,7 @@ def pieces(value: Real, size: int, *bits: int) -> list[str]:
 
 
 def two_over_pi(size: int) -> list[str]:
+    """The bits of 2/pi in 32-bit words, for reducing large angles."""
     count, leading_zeros = {4: 7, 8: 38}[size], PRECISION[size] + 1 - LARGE_ANGLE_EXPONENT[size]
     with mp.workprec(32 * count + 64):
         bits = int(mp.ldexp(2 / mp.pi, 32 * count - leading_zeros))
@@ -120,19 +125,20 @@ def two_over_pi(size: int) -> list[str]:
 
 
 def constants(size: int) -> dict[str, list[str]]:
+    """The literals of every constant and polynomial for floats of `size` bytes."""
     whole, for_exponents = PRECISION[size], PRECISION[size] - {4: 8, 8: 11}[size]
     for_angles = whole - LARGE_ANGLE_EXPONENT[size]
     return {
-        "LOG_OF_2: log(2) in two parts; the first times any exponent is exact": pieces(
+        "LOG_OF_2: log(2) in two parts; the first times any exponent is exact": split_constant(
             mp.log(2), size, for_exponents
         ),
-        "LOG10_OF_2: log10(2) in two such parts": pieces(mp.log10(2), size, for_exponents),
-        "QUARTER_TURN: pi / 2 in parts; all but the last have exact multiples": pieces(
+        "LOG10_OF_2: log10(2) in two such parts": split_constant(mp.log10(2), size, for_exponents),
+        "QUARTER_TURN: pi / 2 in parts; all but the last have exact multiples": split_constant(
             mp.pi / 2, size, *[for_angles] * 3
         ),
-        "HALF_PI: pi / 2 as a pair": pieces(mp.pi / 2, size, whole),
-        "THIRD: 1 / 3 as a pair": pieces(mp.mpf(1) / 3, size, whole),
-        "STIRLING_OFFSET: (log(2 * pi) - 1) / 2 as a pair": pieces(
+        "HALF_PI: pi / 2 as a pair": split_constant(mp.pi / 2, size, whole),
+        "THIRD: 1 / 3 as a pair": split_constant(mp.mpf(1) / 3, size, whole),
+        "STIRLING_OFFSET: (log(2 * pi) - 1) / 2 as a pair": split_constant(
             (mp.log(2 * mp.pi) - 1) / 2, size, whole
         ),
         "TWO_OVER_PI: 2 / pi in words, from the first bit that a large angle needs": two_over_pi(
@@ -143,6 +149,7 @@ def constants(size: int) -> dict[str, list[str]]:
 
 
 def main() -> None:
+    """Write the maths library's constants."""
     mp.mp.dps = 150
     by_size = {size: constants(size) for size in PRECISION}
     lines = [HEADER + f"LARGE_ANGLE_EXPONENT = {LARGE_ANGLE_EXPONENT}", f"LAST_ERFC = {LAST_ERFC}"]

@@ -20,6 +20,7 @@ LIMITS = ["-rss_limit_mb=2048", "-timeout=60", "-print_final_stats=1", "-verbosi
 
 
 def main(name: str, seconds: str) -> None:
+    """Fuzz the named target for that many seconds."""
     sys.path.insert(0, str(ROOT))
     os.environ |= {"SPVBUILD_CACHE": tempfile.mkdtemp(), "SPVBUILD_DEVICE": "simulator"}
     atheris: Any = importlib.import_module("atheris")

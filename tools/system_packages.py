@@ -19,6 +19,7 @@ INSTALL_COMMANDS = {
 
 
 class Need(NamedTuple):
+    """A program or library that the system must have."""
     what: str
     is_met: Callable[[], object]
     packages: str
@@ -76,6 +77,7 @@ FOR_TESTS = [
 
 
 def require(needs: list[Need]) -> None:
+    """Make sure that the system meets every need."""
     missing = [need for need in needs if not need.is_met()]
     if not missing:
         return
