@@ -109,6 +109,7 @@ def write_tables(name: str, tables: dict[str, list[Any]]) -> None:
 
 def constants_class(title: str, members: list[tuple[str, int]]) -> str:
     """The source of a class that has a constant for each member."""
+
     def identifier(name: str) -> str:
         if keyword.iskeyword(name):
             return name + "_"

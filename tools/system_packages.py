@@ -20,6 +20,7 @@ INSTALL_COMMANDS = {
 
 class Need(NamedTuple):
     """A program or library that the system must have."""
+
     what: str
     is_met: Callable[[], object]
     packages: str

@@ -201,7 +201,7 @@ def test_a_source_that_ships_is_the_one_that_was_built(project, tmp_path):
             "build_wheel",
             {"demo/k.spv": b"\x03\x02\x23\x07\0\0"},
             "",
-            "demo/k.spv: the module is cut",
+            "demo/k.spv: the module is truncated",
         ),
         ("build_editable", {"demo/k.py": python_kernel("lambda: 1")}, "", "demo/k.py:4"),
         ("build_sdist", {}, "exlude = []", "no setting 'exlude'; did you mean 'exclude'?"),
