@@ -61,7 +61,7 @@ def test_the_simulator_sees_that_it_describes_another_module(saxpy, simulator, f
         versions = tuple(version._replace(launch=Launch()) for version in loaded.build.versions)
         loaded = loaded._replace(build=loaded.build._replace(versions=versions))
     arguments = [np.ones(4, "f4"), np.ones(4, "f4"), 1][: 3 - (field == "push_constants")]
-    with pytest.raises(spv.Error, match="manifest that does not fit"):
+    with pytest.raises(spv.Error, match="does not match its manifest"):
         altered(loaded, **{field: wrong[field]})[1](*arguments)
 
 
