@@ -257,12 +257,12 @@ def logarithms(a: Array[f64], k: f32) -> None:
 @pytest.mark.parametrize("extra_lines", [0, 60], ids=["few checks", "one shared append"])
 def test_the_nan_example_finds_the_line_in_a_shader(nan_check, extra_lines):
     body = "vec2 v = vec2(a[gl_GlobalInvocationID.x], 1) * k;\n" + "v *= k;" * extra_lines
-    body += "\nfor (int n = 0; n < int(k); n++) v = sqrt(v);\na[gl_GlobalInvocationID.x] = v.x;"
+    body += "\nfor (int n = 0; n < int(k); n++) v = v.x * (v - 1);\na[gl_GlobalInvocationID.x] = v.x;"
     launch = build(SHADER.replace("a[gl_GlobalInvocationID.x] *= k;", body), nan_check)[4]
-    launch(a := np.float32([1, 4, 16, np.nan]), 1.0)
-    np.testing.assert_allclose(a, [1, 2, 4, np.nan], rtol=1e-6)
-    with pytest.raises(spv.Error, match=r"a NaN is made from \[-3\. .*\(2, 0, 0\)") as raised:
-        launch(np.float32([1, 2, -3, 4]), 1.0)
+    launch(a := np.float32([1, 2, 3, np.nan]), 1.0)
+    np.testing.assert_array_equal(a, [0, 2, 6, np.nan])
+    with pytest.raises(spv.Error, match=r"a NaN is made from .*inf.*\(2, 0, 0\)") as raised:
+        launch(np.float32([1, 2, np.inf, 4]), 1.0)
     assert (raised.value.file, raised.value.line) == ("shader.comp", 8)
 
 
