@@ -20,7 +20,7 @@ from spvbuild.artifact.manifest import (
 )
 from spvbuild.errors import LoadError
 from spvbuild.loader.pipeline_passes import RUNNER
-from spvbuild.runtime.launch.program import Loaded
+from spvbuild.runtime.launch.program import LoadedBuild
 
 Reader = Callable[..., bytes | None]
 """Reads the file at the given path components. Returns None if there is no such file."""
@@ -67,7 +67,7 @@ def source_reader(manifest: Manifest, read: Reader) -> Reader:
     return source
 
 
-def load_build(read: Reader, stem: str, build: Build, label: str, source: Reader) -> Loaded:
+def load_build(read: Reader, stem: str, build: Build, label: str, source: Reader) -> LoadedBuild:
     """One build of a manifest, with modules that are read and checksummed on demand."""
 
     def module(alternative: int) -> bytes:
@@ -79,10 +79,10 @@ def load_build(read: Reader, stem: str, build: Build, label: str, source: Reader
         return spirv
 
     derived = (load_build(read, stem, each, label, source) for each in build.derived)
-    return Loaded(build, module, source, pipeline_passes=RUNNER, derived=tuple(derived))
+    return LoadedBuild(build, module, source, pipeline_passes=RUNNER, derived=tuple(derived))
 
 
-def load_from_memory(build: Build, modules: Sequence[bytes], source: Reader) -> Loaded:
+def load_from_memory(build: Build, modules: Sequence[bytes], source: Reader) -> LoadedBuild:
     """A build that this process has made, with the modules of its `Result`."""
     names = (binary_name("", build.variant, suffix) for suffix in suffixes(len(modules)))
     return load_build(dict(zip(names, modules, strict=True)).get, "", build, "a kernel", source)

@@ -22,7 +22,7 @@ from spvbuild.runtime.launch.family import Family, FunctionKernel
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.launcher import Launcher, P
 from spvbuild.runtime.launch.profile import Profile
-from spvbuild.runtime.launch.program import Loaded
+from spvbuild.runtime.launch.program import LoadedBuild
 from spvbuild.runtime.launch.selection import Plan
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
@@ -80,7 +80,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 class _PythonKernel(FunctionKernel[P]):
     def __init__(self, definition: Definition) -> None:
         self.definition, function = definition, definition.function
-        super().__init__(function.__name__, self._family)
+        super().__init__(function.__name__, self._overloads)
         self.__wrapped__, self.__doc__ = function, function.__doc__
         self.__name__, self.__qualname__ = function.__name__, function.__qualname__
         self.__module__ = function.__module__
@@ -108,7 +108,7 @@ class _PythonKernel(FunctionKernel[P]):
             if self._watch:
                 self._watch.expire()
 
-    def _family(self) -> Family:
+    def _overloads(self) -> Family:
         definition = self.definition
         manifest, builds = _find_prebuilt(definition)
         watch, changed = None, ""
@@ -150,7 +150,7 @@ def _is_autoreloading() -> bool:
 
 def _compile_just_in_time(
     definition: Definition, stale: Manifest | None, changed: str
-) -> tuple[list[Loaded], Watch, Callable[[], bool] | None]:
+) -> tuple[list[LoadedBuild], Watch, Callable[[], bool] | None]:
     """Compiles a kernel. `changed` names the captured value, if any, that outdated its wheel."""
     name = f"{definition.module}.{definition.function.__name__}"
     why = f"{changed} is not what it was when {name} was built"
@@ -179,13 +179,13 @@ def _compile_just_in_time(
     return builds, recorder.watch, live.is_current
 
 
-def _captured_values(builds: list[Loaded]) -> list[tuple[tuple[str, ...], str]]:
+def _captured_values(builds: list[LoadedBuild]) -> list[tuple[tuple[str, ...], str]]:
     """The route and fingerprint of each Python value that the build read, in order."""
     functions = (build.build.entries[0].function for build in builds)
     return list(dict.fromkeys(each for f in functions if f for each in f.constants))
 
 
-def _find_prebuilt(definition: Definition) -> tuple[Manifest | None, list[Loaded]]:
+def _find_prebuilt(definition: Definition) -> tuple[Manifest | None, list[LoadedBuild]]:
     """The installed manifest and its builds; no builds if it has other types or another closure."""
     names, name = definition.function.__globals__, definition.function.__code__.co_name
     if not (file := names.get("__file__")) or not (origin := definition.origin):

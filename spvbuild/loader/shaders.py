@@ -13,7 +13,7 @@ from spvbuild.errors import ArgumentTypeError, LoadError, suggestion
 from spvbuild.loader import files
 from spvbuild.loader.files import Reader
 from spvbuild.runtime.launch.kernel import Kernel
-from spvbuild.runtime.launch.program import Loaded
+from spvbuild.runtime.launch.program import LoadedBuild
 
 
 def load(
@@ -36,7 +36,7 @@ def load(
     return Kernel(name, partial(_find, top, inside, variant), entry)
 
 
-def _find(package: str, path: str, variant: str | None) -> Loaded:
+def _find(package: str, path: str, variant: str | None) -> LoadedBuild:
     if not (readers := files.package_readers(package)):
         raise LoadError(f"there is no package {package!r} to load {path!r} from")
     parent, name = posixpath.split(path)
@@ -53,7 +53,7 @@ def _find(package: str, path: str, variant: str | None) -> Loaded:
     raise _not_found(label, name, [file for each in directories for file in os.listdir(each)])
 
 
-def _from_project(package: str, path: str, variant: str | None, label: str) -> Loaded | None:
+def _from_project(package: str, path: str, variant: str | None, label: str) -> LoadedBuild | None:
     """Builds the shader just in time, if its package runs from the project's source tree."""
     if getattr(sys, "frozen", False):  # A bundle has no builder.
         return None
@@ -83,7 +83,7 @@ def _manifest(read: Reader, name: str, label: str) -> tuple[str, Manifest] | Non
 
 def _variant(
     read: Reader, read_source: Reader, stem: str, manifest: Manifest, variant: Any, label: str
-) -> Loaded:
+) -> LoadedBuild:
     builds = {build.variant: build for build in manifest.builds}
     if variant not in builds:
         hint = suggestion(str(variant), filter(None, builds))

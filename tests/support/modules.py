@@ -10,7 +10,7 @@ from spvbuild.ir.grammar import FORMS
 from spvbuild.loader.pipeline_passes import RUNNER
 from spvbuild.plugin import Unit
 from spvbuild.runtime.launch.kernel import Kernel
-from spvbuild.runtime.launch.program import Loaded
+from spvbuild.runtime.launch.program import LoadedBuild
 
 
 @cache
@@ -39,7 +39,7 @@ def kernel_from(module, *passes, **options):
         if "workarounds" in passes
         else RUNNER._replace(passes=[p for p in RUNNER.passes if p.required])
     )
-    loaded = Loaded(result.build, result.modules.__getitem__, pipeline_passes=runner)
+    loaded = LoadedBuild(result.build, result.modules.__getitem__, pipeline_passes=runner)
     return Kernel("kernel", lambda: loaded)
 
 

@@ -19,7 +19,7 @@ from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.launcher import Launcher, P, Recipe
 from spvbuild.runtime.launch.parameters import Parameters, shader_parameters, without_parameters
 from spvbuild.runtime.launch.profile import Profile
-from spvbuild.runtime.launch.program import Loaded
+from spvbuild.runtime.launch.program import LoadedBuild
 from spvbuild.runtime.launch.selection import Plan
 
 _MAX_CACHED_LAUNCHERS = 16
@@ -30,7 +30,7 @@ _LITERAL_DTYPES[int] = ["i4", "i8", "u4", "u8", "i2", "u2", "i1", "u1", *_LITERA
 class Family(NamedTuple):
     """The builds of a Python kernel: one for each combination of its generic types."""
 
-    builds: Sequence[Loaded]
+    builds: Sequence[LoadedBuild]
     is_current: Callable[[], bool] | None
     """Tells whether the captured helpers and constants are unchanged since the build."""
 
@@ -41,11 +41,11 @@ class FunctionKernel(Kernel[P]):
     def __init__(
         self,
         name: str,
-        find_family: Callable[[], Family],
+        find_overloads: Callable[[], Family],
         constants: Mapping[str | int, Any] | None = None,
     ) -> None:
         super().__init__(name, lambda: self.instances.builds[0], None, constants)
-        self._find_family = find_family
+        self._find_overloads = find_overloads
         self._instances: _Instances | None = None
 
     @property
@@ -54,7 +54,7 @@ class FunctionKernel(Kernel[P]):
         instances = self._instances
         if instances is None or not (instances.is_current is None or instances.is_current()):
             instances = self._instances = _Instances(
-                self.name, self._find_family(), self._constants
+                self.name, self._find_overloads(), self._constants
             )
         return instances
 
@@ -105,7 +105,7 @@ class FunctionKernel(Kernel[P]):
 
 class _Specialized(FunctionKernel[...]):
     def __init__(self, general: FunctionKernel[Any], constants: Mapping[str | int, Any]) -> None:
-        super().__init__(general.name, lambda: general.instances.family, constants)
+        super().__init__(general.name, lambda: general.instances.overloads, constants)
         self._general = general
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -115,16 +115,16 @@ class _Specialized(FunctionKernel[...]):
 class _Derived(FunctionKernel[...]):
     def __init__(self, parent: FunctionKernel[Any], name: str) -> None:
         self._parent, self._derived_as = parent, name
-        is_copy = self._family().builds[0].signature is not None
+        is_copy = self._overloads().builds[0].signature is not None
         super().__init__(
-            f"{parent.name}.{name}", self._family, parent._constants if is_copy else None
+            f"{parent.name}.{name}", self._overloads, parent._constants if is_copy else None
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return methodcaller("derived", self._derived_as), (self._parent,)
 
-    def _family(self) -> Family:
-        parent, (builds, is_current) = self._parent.name, self._parent.instances.family
+    def _overloads(self) -> Family:
+        parent, (builds, is_current) = self._parent.name, self._parent.instances.overloads
         builds = [build.derived_named(self._derived_as, parent) for build in builds]
         if builds[1:] and builds[0].signature is None:
             raise ArgumentTypeError(
@@ -137,8 +137,8 @@ class _Derived(FunctionKernel[...]):
 class _Instances:
     """The `Kernel` for each overload and set of constants that has been called."""
 
-    def __init__(self, name: str, family: Family, fixed: Mapping[str | int, Any]) -> None:
-        self.family, (self.builds, self.is_current) = family, family
+    def __init__(self, name: str, overloads: Family, fixed: Mapping[str | int, Any]) -> None:
+        self.overloads, (self.builds, self.is_current) = overloads, overloads
         self._name, self._fixed = name, fixed
         first = self.builds[0]
         entry = first.build.entries[0]
@@ -177,7 +177,7 @@ class _Instances:
             kernel = remember(self._kernels, key, self._kernel(build, constants))
         return kernel, [args[at] for at in self._others]
 
-    def _kernel(self, build: Loaded, constants: Mapping[str | int, Any]) -> Kernel[Any]:
+    def _kernel(self, build: LoadedBuild, constants: Mapping[str | int, Any]) -> Kernel[Any]:
         return Kernel(self._name, lambda: build, None, constants)
 
 
@@ -265,7 +265,7 @@ class _Expected(NamedTuple):
         )
 
 
-def _generic_parameters(build: Loaded) -> dict[str, _Expected]:
+def _generic_parameters(build: LoadedBuild) -> dict[str, _Expected]:
     if not (function := build.build.entries[0].function):
         return {}
     declared = {each.name: _Expected(0, each.layout) for each in function.scalars}
@@ -284,7 +284,7 @@ def _type_key(value: Any, by_shape: bool) -> Any:
     return type(value)
 
 
-def _resolve(given: Mapping[str, Any], builds: Sequence[Loaded], kernel: str) -> Loaded:
+def _resolve(given: Mapping[str, Any], builds: Sequence[LoadedBuild], kernel: str) -> LoadedBuild:
     signatures = list(map(_generic_parameters, builds))
     mismatches: list[Any] = [
         [signature[name].mismatch(given[name]) for name in given] for signature in signatures

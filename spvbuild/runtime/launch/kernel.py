@@ -14,7 +14,7 @@ from spvbuild.errors import ArgumentTypeError, ArgumentValueError
 from spvbuild.runtime.device.interface import Groups
 from spvbuild.runtime.device.lru import remember
 from spvbuild.runtime.launch.launcher import Launcher, P, Recipe
-from spvbuild.runtime.launch.program import Loaded, Program, entries_named
+from spvbuild.runtime.launch.program import LoadedBuild, Program, entries_named
 from spvbuild.runtime.launch.tuning import Autotuner
 
 
@@ -27,7 +27,7 @@ class Kernel(Generic[P]):
     def __init__(
         self,
         name: str,
-        find: Callable[[], Loaded],
+        find: Callable[[], LoadedBuild],
         entry: str | None = None,
         constants: Mapping[str | int, Any] | None = None,
     ) -> None:
@@ -95,7 +95,7 @@ class Kernel(Generic[P]):
         return f"<spvbuild.Kernel {self.name}>"
 
     @cached_property
-    def _loaded(self) -> Loaded:
+    def _loaded(self) -> LoadedBuild:
         return self._find()
 
     @cached_property
@@ -156,7 +156,7 @@ class Kernel(Generic[P]):
         return x, y, z
 
 
-def _find_derived(find: Callable[[], Loaded], name: str, kernel: str) -> Loaded:
+def _find_derived(find: Callable[[], LoadedBuild], name: str, kernel: str) -> LoadedBuild:
     return find().derived_named(name, kernel)
 
 

@@ -27,7 +27,7 @@ from spvbuild.runtime.launch.pipeline_passes import ModuleCode, PassRunner, Pipe
 from spvbuild.runtime.launch.resources import BufferParameter, ShaderResources
 
 
-class Loaded(NamedTuple):
+class LoadedBuild(NamedTuple):
     """A kernel as the loader found it."""
 
     build: Build
@@ -39,9 +39,9 @@ class Loaded(NamedTuple):
     """The signature of a Python kernel."""
     pipeline_passes: PassRunner = PassRunner()
     derived: tuple[Any, ...] = ()
-    """The `Loaded` of each kernel that a pass derived from this one."""
+    """The `LoadedBuild` of each kernel that a pass derived from this one."""
 
-    def with_signature(self, signature: Signature) -> "Loaded":
+    def with_signature(self, signature: Signature) -> "LoadedBuild":
         """The Python kernel with its function's signature, and the parameters that passes added."""
         if not (entry := self.build.entries[0]).function:
             return self
@@ -51,9 +51,9 @@ class Loaded(NamedTuple):
             derived=tuple(each.with_signature(signature) for each in self.derived),
         )
 
-    def derived_named(self, name: str, kernel: str) -> "Loaded":
+    def derived_named(self, name: str, kernel: str) -> "LoadedBuild":
         """The kernel that a pass derived under that name."""
-        found: dict[str, Loaded] = {each.build.name: each for each in self.derived}
+        found: dict[str, LoadedBuild] = {each.build.name: each for each in self.derived}
         if name not in found:
             hint = suggestion(str(name), found) or "; is the plugin that derives it in use?"
             raise LoadError(f"{kernel} has no derived kernel {name!r}{hint}")
@@ -86,7 +86,7 @@ class Program:
     """One entry point with its specialization constants set: its parameters and its pipelines."""
 
     def __init__(
-        self, name: str, loaded: Loaded, entry: str | None, constants: Mapping[str | int, Any]
+        self, name: str, loaded: LoadedBuild, entry: str | None, constants: Mapping[str | int, Any]
     ) -> None:
         self.name, self.loaded, self._alternatives = name, loaded, loaded.build.versions
         declared = _choose_entry(loaded.build.entries, entry, name)
