@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 from setuptools import build_meta
 
 from spvbuild import stubs
-from spvbuild.builder import archives, links
+from spvbuild.builder import archives, link_trees
 from spvbuild.builder.build import Snapshot, build_kernels
 from spvbuild.builder.built import wheel_files
 from spvbuild.builder.discovery import build_requirements, discover, needed_files
@@ -115,5 +115,5 @@ def build_editable(
         name = build_meta.build_editable(drafts, config_settings, metadata_directory)
         needed = build_requirements(project.root)
         archives.finish_wheel(Path(drafts, name), Path(wheel_directory, name), {}, needed)
-    links.record_origins(project.root, project.packages)
+    link_trees.record_origins(project.root, project.packages)
     return name

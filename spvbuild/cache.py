@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from spvbuild.digests import digest
-from spvbuild.files import TEMPORARY_PREFIX, write_whole
+from spvbuild.files import TEMPORARY_PREFIX, write_atomically
 
 MAX_BYTES = 512 << 20
 _SHARDS = 64
@@ -42,7 +42,7 @@ class Cache:
                 self._trimmed.add(shard)
                 _trim(shard)
         with suppress(OSError):
-            write_whole(Path(shard, key), _checksum(key, content) + b"\n" + content)
+            write_atomically(Path(shard, key), _checksum(key, content) + b"\n" + content)
 
     def _shard(self, key: str) -> str:
         return os.path.join(self._folder, f"{int(key, 16) % _SHARDS:02}")

@@ -10,6 +10,6 @@ def digest(data: bytes) -> str:
     return blake2b(data, digest_size=16).hexdigest()
 
 
-def key_of(*plain_values: object) -> str:
+def cache_key(*plain_values: object) -> str:
     """A cache key for values whose `repr` is the same in every process."""
     return digest(ascii(plain_values).encode())

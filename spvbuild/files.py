@@ -23,7 +23,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes) -> None:
     """Write a file atomically, making its folders."""
     with atomic_path(path) as temporary:
         temporary.write_bytes(data)

@@ -11,9 +11,9 @@ from inspect import Parameter
 from pathlib import Path
 from typing import NamedTuple
 
-from spvbuild.artifact.layout import Layout, Repeat, Scalar, Struct
+from spvbuild.artifact.layout import ArrayLayout, Layout, Scalar, Struct
 from spvbuild.artifact.manifest import BUFFERS, Entry, Resource
-from spvbuild.builder.built import Built
+from spvbuild.builder.built import BuiltKernel
 from spvbuild.builder.project import Project
 from spvbuild.runtime.launch.parameters import shader_parameters
 
@@ -68,11 +68,11 @@ class _Shader(NamedTuple):
     entry: Entry
 
 
-def modules(project: Project, built: Sequence[Built]) -> dict[Path, str]:
+def modules(project: Project, built: Sequence[BuiltKernel]) -> dict[Path, str]:
     """The path and text of the stub module of each outermost package that has shaders."""
     shaders = [each for each in built if not each.kernel.front_end.functions]
     packages = [n for n, f in project.packages.items() if (f / "__init__.py").is_file()]
-    by_package: dict[str, list[Built]] = {
+    by_package: dict[str, list[BuiltKernel]] = {
         name: [] for name, directory in project.packages.items() if is_generated(directory / FILE)
     }
     for each in shaders:
@@ -93,7 +93,7 @@ def is_current(path: Path, text: str) -> bool:
     return path.is_file() and path.read_text("utf-8-sig", "replace") == text
 
 
-def warn_of_stale(project: Project, built: Sequence[Built]) -> None:
+def warn_of_stale(project: Project, built: Sequence[BuiltKernel]) -> None:
     """Prints a warning for each stub module that no longer matches its shaders."""
     if any(is_generated(directory / FILE) for directory in project.packages.values()):
         for path, text in modules(project, built).items():
@@ -102,7 +102,7 @@ def warn_of_stale(project: Project, built: Sequence[Built]) -> None:
                 print(f"{name}: warning: it is out of date; run `spvbuild types`", file=sys.stderr)
 
 
-def _module(package: str, built: Sequence[Built]) -> str:
+def _module(package: str, built: Sequence[BuiltKernel]) -> str:
     shaders = list(_shaders(package, built))
     shortest = [_identifier(shader.path[-1:] + shader.qualifiers) for shader in shaders]
     uses, names, text = Counter(shortest), set(_RESERVED), _PREAMBLE
@@ -115,7 +115,7 @@ def _module(package: str, built: Sequence[Built]) -> str:
     return text
 
 
-def _shaders(package: str, built: Sequence[Built]) -> Iterator[_Shader]:
+def _shaders(package: str, built: Sequence[BuiltKernel]) -> Iterator[_Shader]:
     for each in sorted(built, key=lambda found: found.kernel.installed.parts):
         path = each.kernel.installed.relative_to(package.replace(".", "/"))
         for build, _, _ in each.results:
@@ -167,7 +167,7 @@ def _buffer_types(block: Struct, is_uniform: bool) -> Iterator[str]:
     content = block.members[0].layout if len(block.members) == 1 else block
     if isinstance(content, Scalar) and is_uniform:
         yield _value_type(content)
-    while isinstance(content, Repeat):
+    while isinstance(content, ArrayLayout):
         content = content.element
     yield "_Fields" if isinstance(content, Struct) else "_t.Mapping[str, _t.Any]"
 
@@ -175,7 +175,7 @@ def _buffer_types(block: Struct, is_uniform: bool) -> Iterator[str]:
 def _dtypes(layout: Layout) -> Iterator[str]:
     if isinstance(layout, Scalar):
         yield layout.dtype
-    elif isinstance(layout, Repeat):
+    elif isinstance(layout, ArrayLayout):
         yield from _dtypes(layout.element)
     else:
         yield from (dtype for member in layout.members for dtype in _dtypes(member.layout))

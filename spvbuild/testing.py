@@ -16,11 +16,11 @@ from spvbuild.builder import pipeline
 from spvbuild.builder.project import absolute
 from spvbuild.builder.registry import Registry
 from spvbuild.errors import ArgumentTypeError
-from spvbuild.lang.recorder import Recorder
+from spvbuild.lang.dependencies.recorder import Recorder
 from spvbuild.loader.files import load_from_memory
 from spvbuild.plugin import Job, Rule, Source, Unit
-from spvbuild.runtime.launch.family import Family, FunctionKernel
 from spvbuild.runtime.launch.kernel import Kernel
+from spvbuild.runtime.launch.overloads import FunctionKernel, Overloads
 
 __all__ = ["Program", "assert_same_results", "build", "prove", "run_passes"]
 
@@ -102,8 +102,8 @@ def _built(program: Program, plugin: object, target: str) -> tuple[Kernel[...], 
     if not isinstance(program, Kernel):
         return Kernel(unit.name, lambda: builds[0]), modules
     signature = inspect.signature(program.__wrapped__)  # type: ignore[attr-defined]
-    family = Family([each.with_signature(signature) for each in builds], None)
-    return FunctionKernel(program.name, lambda: family), modules
+    overloads = Overloads([each.with_signature(signature) for each in builds], None)
+    return FunctionKernel(program.name, lambda: overloads), modules
 
 
 def _units(program: Program, registry: Registry, target: str) -> Iterator[tuple[Unit, str | None]]:

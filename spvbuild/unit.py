@@ -159,7 +159,7 @@ class Unit:
 
         A word is an integer, or an expression that the loader evaluates at each launch.
         """
-        from spvbuild.transform.word_buffers import add_word_buffer
+        from spvbuild.transform.storage_buffers import add_word_buffer
 
         if not words:
             raise BuildError(f"the implicit buffer {name!r} needs at least one word")
@@ -172,9 +172,9 @@ class Unit:
 
     def element(self, buffer: Instruction, index: Instruction, before: Instruction) -> Instruction:
         """Insert a pointer to one element of an array that a pass has added."""
-        from spvbuild.transform.word_buffers import word_pointer
+        from spvbuild.transform.storage_buffers import element_pointer
 
-        return word_pointer(buffer, index, before, self.edit)
+        return element_pointer(buffer, index, before, self.edit)
 
     def push(self, *values: Expression) -> PushConstantWords | None:
         """Add a 32-bit push constant for each expression, which the loader evaluates at launch.
@@ -227,7 +227,7 @@ class Unit:
         ]
 
     def _copy(self) -> tuple[Unit, dict[Any, Any]]:
-        self.edit.settle()
+        self.edit.finalize()
         module, copies = clone(self.module)
         unit = replace(self, module=module, is_optional=False, alternatives=[], remarks=[])
         unit.edit.pinned = {copies[each] for each in self.edit.pinned if not each.erased}

@@ -39,12 +39,12 @@ def pytest_configure(config):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item):
     requirements.device_under_test()  # Before any test chooses another.
-    return (yield from requirements.skipping_refusals())
+    return (yield from requirements.skipping_missing_features())
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    return (yield from requirements.skipping_refusals())
+    return (yield from requirements.skipping_missing_features())
 
 
 def pytest_generate_tests(metafunc):

@@ -38,7 +38,7 @@ class Disguised(Simulator):
     def __init__(self, driver, loop_limit=0):
         super().__init__()
         self.driver, self.modules = driver, []
-        self.limits = self.limits._replace(loop_turns=loop_limit)
+        self.limits = self.limits._replace(max_loop_iterations=loop_limit)
 
     def compile(self, shader):
         self.modules.append(shader.spirv)

@@ -110,11 +110,11 @@ def test_a_wrong_product_of_matrices_fails():
 
 def test_it_goes_on_after_an_error_and_names_what_it_skips(selftest):
     class Odd(Simulator):
-        def lacks(self, shader):
+        def missing_requirements(self, shader):
             return ["shaderInt64"] * ("Int64" in shader.binary.capabilities)
 
         def compile(self, shader):
-            if "Float64" in shader.binary.capabilities and not self.lacks(shader):
+            if "Float64" in shader.binary.capabilities and not self.missing_requirements(shader):
                 raise DeviceError("the device was lost")
             return super().compile(shader)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spvbuild.analysis.layouts import NoLayout, Place, require_walkable
+from spvbuild.analysis.layouts import LayoutError, Place, require_walkable
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.grammar import FORMS
 from spvbuild.ir.model import ACCESS_CHAINS, ATOMICS
@@ -51,7 +51,7 @@ def accesses_of(variable: Instruction) -> Iterator[Access]:
                     yield Access(user, place, steps, _scalars(place))
                 elif user.op != Op.EntryPoint:
                     raise CannotUnify(f"a pointer into it is used by Op{FORMS[user.op].name}")
-    except NoLayout as reason:
+    except LayoutError as reason:
         raise CannotUnify(f"it holds {reason}") from None
 
 

@@ -9,7 +9,7 @@ from spvbuild.analysis.resources import may_be_written
 from spvbuild.ir import Decoration, Editor, ExecutionModel, Instruction, Module, Op
 from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import Unit
-from spvbuild.transform.dead import erase_variable
+from spvbuild.transform.dce import erase_variable
 from spvbuild_plugins.aliasing.accesses import Access, CannotUnify, accesses_of
 from spvbuild_plugins.aliasing.redirect import Redirector
 from spvbuild_plugins.aliasing.shape import Shape, declare_view, shape_to_keep

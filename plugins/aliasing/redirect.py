@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from spvbuild.analysis.features import lacking_capability
+from spvbuild.analysis.features import missing_capability
 from spvbuild.analysis.layouts import Place
 from spvbuild.ir import Editor, Instruction, Op
 from spvbuild.ir.names import MemoryAccess
@@ -192,7 +192,7 @@ class Redirector:
         if operation not in (Op.Load, Op.Store, Op.AccessChain):
             # Storage capabilities alone allow a narrow type only to be loaded and stored.
             for value in (made, *made.references()):
-                if needed := lacking_capability(value.type, self._edit.module):
+                if needed := missing_capability(value.type, self._edit.module):
                     self._edit.set_capability(needed)
         return made
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from spvbuild.analysis import memory
-from spvbuild.analysis.layouts import Place, record_of
+from spvbuild.analysis.layouts import Place, struct_layout
 from spvbuild.analysis.reflection import parameter_name
 from spvbuild.artifact.layout import extent, is_specialized
 from spvbuild.ir import Decoration, Editor, Instruction, Op, StorageClass
@@ -67,7 +67,7 @@ def shape_to_keep(views: list[Instruction], accesses: list[Access], keeps_vector
     if not all(_can_measure(array, size) for array in lengths):
         raise CannotUnify("the length of one view cannot be computed from another's")
     if not memory.is_storage_buffer(views[0]):
-        if any(is_specialized(record_of(pointee_of(view))) for view in views):
+        if any(is_specialized(struct_layout(pointee_of(view))) for view in views):
             raise CannotUnify("a uniform buffer's size depends on specialization")
         if size != 4:
             raise CannotUnify("a uniform buffer can only be kept as vectors of 32-bit components")
@@ -133,7 +133,7 @@ def declare_view(shape: Shape, views: list[Instruction], edit: Editor) -> Instru
     if is_storage:
         array = edit.declare_new(Op.TypeRuntimeArray, None, element)
     else:
-        length = -(-max(extent(record_of(pointee_of(view))) for view in views) // shape.stride)
+        length = -(-max(extent(struct_layout(pointee_of(view))) for view in views) // shape.stride)
         array = edit.declare_new(
             Op.TypeArray, None, element, edit.constant(edit.int_type(), length)
         )

@@ -15,7 +15,7 @@ from spvbuild.ir.cfg import reachable_blocks
 from spvbuild.ir.grammar import FORMS, opcodes_in
 from spvbuild.ir.intrinsics import LIMIT, REQUIRE, intrinsic_of
 from spvbuild.ir.model import ACCESS_CHAINS, ATOMICS
-from spvbuild.ir.types import bits_of, part_of, pointee_of, steps_of, storage_of, width_of
+from spvbuild.ir.types import bits_of, indexed_types, part_type, pointee_of, storage_of, width_of
 from spvbuild.plugin import BuildError, Unit
 from spvbuild_plugins.bounds import extents
 
@@ -156,7 +156,7 @@ class _AccessFinder:
     def _follow(self, chain: Instruction) -> _Pointer:
         base = self._of_pointer.get(chain.operands[0], _Pointer())
         checks, path, root = list(base.checks), list(base.path), root_of(chain.operands[0])
-        for position, (type, index) in enumerate(steps_of(chain)):
+        for position, (type, index) in enumerate(indexed_types(chain)):
             bits = bits_of(index)
             has_fixed_length = type.op in (Op.TypeVector, Op.TypeMatrix)
             is_safe = has_fixed_length and bits is not None and bits < type.operands[1]
@@ -188,7 +188,7 @@ class _AccessFinder:
         if outer := indices[:-1]:
             block = pointee_of(pointer)
             for index in outer:
-                block = part_of(block, bits_of(index) or 0)
+                block = part_type(block, bits_of(index) or 0)
             type = self._edit.pointer_type(storage_of(pointer), block)
             pointer = self._new(chain, Op.AccessChain, type, pointer, *outer)
         member = bits_of(indices[-1])

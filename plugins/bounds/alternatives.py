@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from spvbuild import transform
-from spvbuild.analysis.launch.polynomials import tree_of
+from spvbuild.analysis.launch.polynomials import to_expression
 from spvbuild.artifact.conditions import Expression, Value, all_of, summary
 from spvbuild.artifact.launch import Site
 from spvbuild.ir import OUTSIDE, ControlFlowGraph, Editor, Function, Instruction, Op
@@ -80,7 +80,7 @@ def _prove_function(function: Function, unit: Unit) -> FunctionProof:
         is_launched = ("or", *names) if unit.module.entry_points[1:] else 1
         found.proved_if = None if condition is None else all_of(is_launched, condition)
         iterations = count_iterations(function, prover)
-        unit.iterations = None if iterations is None else tree_of(iterations)
+        unit.iterations = None if iterations is None else to_expression(iterations)
         bound = max_iterations(function, iterations)
         is_unconditional = bound == 0 or is_launched == 1
         found.max_iterations = bound if is_unconditional else ("*", is_launched, bound)

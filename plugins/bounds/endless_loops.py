@@ -8,7 +8,7 @@ from spvbuild.artifact.launch import ENDLESS_LOOP
 from spvbuild.ir import Block, Editor, Function, Instruction, Op
 from spvbuild.ir.intrinsics import INTRINSIC_SET, REQUIRE
 from spvbuild.plugin import BuildError, Unit
-from spvbuild.transform.dead import dead_code
+from spvbuild.transform.dce import dead_code
 from spvbuild_plugins.bounds.loop_analysis import LoopAnalysis
 from spvbuild_plugins.bounds.proofs import kernel_entry_points
 
@@ -48,7 +48,7 @@ def _exits(loops: Loops) -> dict[Loop, list[Block]]:
     exits = {loop: list(loops.cfg.predecessors.get(loop.merge, ())) for loop in loops}
     for block, innermost in loops.innermost.items():
         if innermost and not block.successors():
-            for loop in innermost.outwards():
+            for loop in innermost.with_parents():
                 exits[loop].append(block)
     return exits
 

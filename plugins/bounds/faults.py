@@ -10,7 +10,7 @@ from spvbuild.ir import Editor, Function, Instruction, Op, StorageClass
 from spvbuild.ir.names import MemorySemantics, Scope
 from spvbuild.ir.operations import UMIN
 from spvbuild.ir.types import bits_of, pointee_of, width_of
-from spvbuild.transform.word_buffers import atomic_scope
+from spvbuild.transform.storage_buffers import atomic_scope
 from spvbuild_plugins.bounds.accesses import Check
 from spvbuild_plugins.bounds.implicit_arguments import ImplicitArguments
 from spvbuild_plugins.bounds.loop_exits import FaultExits

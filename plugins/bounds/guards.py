@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from spvbuild.analysis.features import lacking_capability
+from spvbuild.analysis.features import missing_capability
 from spvbuild.analysis.launch.inputs import length_value
 from spvbuild.ir import Editor, Instruction, Op
 from spvbuild.ir.cloning import clone_pointer
@@ -81,7 +81,7 @@ def _predicate(access: Instruction, in_bounds: Instruction, edit: Editor) -> Non
 
 def _widening(type: Instruction, edit: Editor) -> tuple[int, Instruction] | None:
     """The conversion and type with which a storage-only type crosses a phi, if it is one."""
-    if not lacking_capability(type, edit.module):
+    if not missing_capability(type, edit.module):
         return None
     scalar = scalar_of(type)
     is_float = scalar.op == Op.TypeFloat

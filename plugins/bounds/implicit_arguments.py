@@ -11,7 +11,7 @@ from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer, Site
 from spvbuild.ir import Function, Instruction, Op
 from spvbuild.plugin import Unit
 from spvbuild.transform.push_constants import PushConstantWords
-from spvbuild.transform.word_buffers import add_word_buffer, word_pointer
+from spvbuild.transform.storage_buffers import add_word_buffer, element_pointer
 
 
 class ImplicitArguments:
@@ -55,7 +55,7 @@ class ImplicitArguments:
         if self._variable is None:
             self._variable, binding = add_word_buffer("spvbuild_record", self._edit)
             self._describe(binding=binding)
-        return word_pointer(self._variable, index, before, self._edit)
+        return element_pointer(self._variable, index, before, self._edit)
 
     def pass_lengths(self, kernels: list[Function]) -> None:
         """Replaces `OpArrayLength` with arguments, as drivers round lengths and allow no zero."""

@@ -37,8 +37,8 @@ class LoopAnalysis:
         ranges = Ranges(self.cfg.order[0].function, module, Integers(decides_branches=False))
         for block in self.cfg.order:
             if (inside := self._inside(block)) and any(map(_may_fault, block.instructions())):
-                for loop in inside.outwards():
-                    if loop.kind == "loop" and loop.header not in ranges.induction.most_turns:
+                for loop in inside.with_parents():
+                    if loop.kind == "loop" and loop.header not in ranges.induction.max_trip_counts:
                         blocks_in.setdefault(loop, set()).add(block)
         return blocks_in
 
@@ -131,19 +131,19 @@ class LoopAnalysis:
                 if user not in seen and user.block in self.cfg:
                     seen.add(user)
                     inside = self._inside(user.block)
-                    (carried if inside and loop in inside.outwards() else uses).append(user)
+                    (carried if inside and loop in inside.with_parents() else uses).append(user)
         return uses
 
     def _add_barrier(self, barrier: Instruction) -> None:
         if bits_of(barrier.operands[0]) == Scope.Subgroup:  # It waits only for active invocations.
             return
         self.has_barrier, inside = True, self._inside(barrier.block)
-        for construct in inside.outwards() if inside else ():
+        for construct in inside.with_parents() if inside else ():
             if construct.kind == "loop":
                 self.barriers_in.setdefault(construct, []).append(barrier)
 
     def _inside(self, block: Block) -> Construct | None:
-        return self._structure.opened_by.get(block) or self._structure.around[block]
+        return self._structure.opened_by.get(block) or self._structure.construct_of[block]
 
     def _add_enclosing(self, block: Block, known: set[Construct]) -> list[Construct]:
         construct, newly = self._inside(block), []

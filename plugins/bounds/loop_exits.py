@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from spvbuild.analysis.structure import Construct
 from spvbuild.ir import Block, Editor, Function, Instruction, Op
-from spvbuild.transform.branches import redirect
+from spvbuild.transform.branches import set_terminator
 from spvbuild.transform.repair import restore_dominance
 from spvbuild_plugins.bounds.loop_analysis import LoopAnalysis
 
@@ -109,7 +109,7 @@ def _add_exit(loop: Construct, block: Block, placeholder: Instruction, edit: Edi
     if merge.terminator.op == Op.Unreachable:
         edit.rewrite(merge.terminator, Op.Return)
     if merge not in block.successors():
-        redirect(block, edit, Op.BranchConditional, placeholder, merge, loop.header)
+        set_terminator(block, edit, Op.BranchConditional, placeholder, merge, loop.header)
         return True
     condition, when_true, *_ = block.terminator.operands
     op = Op.LogicalOr if when_true is merge else Op.LogicalAnd

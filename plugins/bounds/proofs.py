@@ -9,8 +9,14 @@ from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.launch import Assumptions, LaunchInputs, LaunchNumbers, Polynomial
 from spvbuild.analysis.launch.expressions import assumed_by
 from spvbuild.analysis.launch.numbers import ranges_at_launch
-from spvbuild.analysis.launch.polynomials import Number, assuming, assumptions, size_of, tree_of
-from spvbuild.analysis.memory import chains_of, root_of
+from spvbuild.analysis.launch.polynomials import (
+    Number,
+    assuming,
+    assumptions,
+    size_of,
+    to_expression,
+)
+from spvbuild.analysis.memory import access_chains_of, root_of
 from spvbuild.analysis.ranges import Integers, Interval, Ranges
 from spvbuild.artifact.conditions import Expression, summary
 from spvbuild.artifact.launch import MAX_ELEMENTS, UNBOUNDED
@@ -120,7 +126,7 @@ class Prover:
             numbers.fit(ranges.interval(ranges.terms.of(value), scope), width, signed=False)
             for value in (check.index, check.length)
         )
-        proof = index and length and numbers.given(Interval(0, 0), length.lo - 1 - index.hi)
+        proof = index and length and numbers.assume(Interval(0, 0), length.lo - 1 - index.hi)
         return assumptions(*proof) | basis if proof else None
 
 
@@ -148,7 +154,7 @@ def data_dependence(check: Check) -> str | None:
             return "its index comes from a float"
         if value.op in _FROM_MEMORY and not is_pure(value):
             return "its index depends on what is read from memory"
-        chains = chains_of(value.operands[0]) if value.op == Op.Load else []
+        chains = access_chains_of(value.operands[0]) if value.op == Op.Load else []
         if any(bits_of(index) is None for chain in chains for index in chain.operands[1:]):
             return "its index is looked up in a table"
         if len(seen) < _MAX_SLICE_SIZE and value.op != Op.Load:
@@ -162,7 +168,7 @@ def mark_proved(accesses: list[Access], edit: Editor) -> None:
         is_proved = all(check.verdict is Verdict.BUILD for check in access.checks)
         holds_at_chain = all(check.chain for check in access.checks if check.operand)
         for pointer in access.instruction.references():
-            chains = chains_of(pointer)
+            chains = access_chains_of(pointer)
             if is_proved and chains and not holds_at_chain:
                 copy = edit.copy(pointer, before=access.instruction)
                 edit.substitute(access.instruction, pointer, copy)
@@ -186,10 +192,10 @@ def count_iterations(function: Function, prover: Prover) -> Number | None:
     total = assuming(0, basis)
     counts: dict[Any, Any] = {None: 1}
     for header in (block for block in ranges.cfg.order if block.is_loop_header):
-        trip_count = ranges.induction.most_turns.get(header)
+        trip_count = ranges.induction.max_trip_counts.get(header)
         if trip_count is None or size_of(total) > _MAX_POLYNOMIAL_SIZE:
             return None
-        counts[header] = counts[ranges.scopes.loop_around[header]] * trip_count
+        counts[header] = counts[ranges.scopes.parent_loop[header]] * trip_count
         total = total + counts[header]
     return total
 
@@ -200,5 +206,5 @@ def max_iterations(function: Function, total: Number | None) -> Expression:
         return 0
     if total is None:
         return UNBOUNDED
-    count, assumed = tree_of(total) or 1, assumed_by(total)
+    count, assumed = to_expression(total) or 1, assumed_by(total)
     return count if assumed == 1 else ("max", count, ("*", ("==", 0, assumed), UNBOUNDED))

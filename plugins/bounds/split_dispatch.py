@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.launch.inputs import IS_SPLIT
-from spvbuild.artifact.conditions import PART_KINDS, Value
+from spvbuild.artifact.conditions import SPLIT_KINDS, Value
 from spvbuild.ir import BuiltIn, Editor, ExecutionModel, Function, Instruction, Module, Op
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import bits_of
@@ -56,7 +56,7 @@ def _reads_in(module: Module) -> list[_Read] | None:
     kernels = {point.operands[1] for point in points}
     helpers = {function for point in points for function in memory.functions_of(point)} - kernels
     reads = []
-    for built_in, kind in zip(_BUILT_INS, PART_KINDS, strict=True):
+    for built_in, kind in zip(_BUILT_INS, SPLIT_KINDS, strict=True):
         offsets = [Value(kind, (axis,), f"{kind}.{name}") for axis, name in enumerate("xyz")]
         for variable in memory.built_ins(module, built_in):
             for user, pointer in memory.final_uses(variable):

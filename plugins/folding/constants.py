@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from spvbuild.analysis.features import lacking_capability
+from spvbuild.analysis.features import missing_capability
 from spvbuild.ir import Decoration, ExecutionMode, Instruction, Op
 from spvbuild.ir.operations import operation_name, operation_of
 from spvbuild.ir.semantics import SEMANTICS, bits_dtype, evaluate_constants
@@ -14,7 +14,7 @@ from spvbuild.ir.types import (
     bits_of,
     lanes_of,
     length_of,
-    part_of,
+    part_type,
     scalar_of,
     width_of,
 )
@@ -48,7 +48,7 @@ class Constants:
 
     def is_supported(self, type: Instruction) -> bool:
         """Whether the type may have constants. A storage-only narrow type may not."""
-        return not lacking_capability(type, self._unit.module)
+        return not missing_capability(type, self._unit.module)
 
     def parts(self, value: Instruction) -> list[Instruction] | None:
         """The members or elements of a constant composite, or None for any other value."""
@@ -57,7 +57,7 @@ class Constants:
         length = length_of(value.type) if value.op == Op.ConstantNull else None
         if not length or length > _MAX_PARTS:
             return None
-        types = [part_of(value.type, index) for index in range(length)]
+        types = [part_type(value.type, index) for index in range(length)]
         return [
             self._edit.constant(type, 0)
             if _is_plain(type)
@@ -97,9 +97,9 @@ class Constants:
     ) -> Instruction | None:
         type, semantics = instruction.type, SEMANTICS[operation]
         is_pair = type.op == Op.TypeStruct
-        each = part_of(type, 0) if is_pair else type
+        each = part_type(type, 0) if is_pair else type
         rounds_otherwise = instruction.is_decorated(Decoration.FPRoundingMode)
-        is_float = "f" in semantics.reads + semantics.gives
+        is_float = "f" in semantics.operand_kinds + semantics.result_kind
         if not _is_plain(each) or (is_float and (rounds_otherwise or not self._floats_are_ieee)):
             return None
         components = evaluate_constants(operation, width_of(each), operands)

@@ -9,7 +9,7 @@ from spvbuild.ir import operations as ext
 from spvbuild.ir.model import ACCESS_CHAINS, incoming
 from spvbuild.ir.types import SCALARS, bits_of, storage_of
 from spvbuild.transform.blocks import merge_successors
-from spvbuild.transform.branches import redirect
+from spvbuild.transform.branches import set_terminator
 
 _MAX_SPECULATED = 3
 _FREE = {Op.Bitcast, Op.CompositeExtract, *ACCESS_CHAINS}
@@ -106,7 +106,7 @@ def _convert(
         values = [by_source[header if arm is join else arm] for arm in arms]
         edit.replace(phi, edit.insert(header.end, Op.Select, phi.type, condition, *values))
     edit.erase(header.end)
-    redirect(header, edit, Op.Branch, join)
+    set_terminator(header, edit, Op.Branch, join)
     for arm in arms:
         if arm is not join:
             edit.erase(arm)

@@ -19,7 +19,7 @@ from spvbuild.ir.types import lanes_of, pointee_of, scalar_of, width_of
 from spvbuild.plugin import ImplicitBuffer, Unit
 from spvbuild.transform.reports import message_of
 from spvbuild.transform.returns import unify_returns
-from spvbuild.transform.word_buffers import add_word_buffer, atomic_scope, word_pointer
+from spvbuild.transform.storage_buffers import add_word_buffer, atomic_scope, element_pointer
 
 _WORDS_FOR_PRINTS, _WORDS_FOR_FAILURES = 1 << 18, 1 << 10
 _MAX_SEPARATE_FAILURES = 48
@@ -152,7 +152,7 @@ class _Log:
 
     def _pointer(self, index: Instruction) -> Instruction:
         index = self._new(Op.ExtInst, self._edit.instruction_set(INTRINSIC_SET), UNCHECKED, index)
-        return word_pointer(self._buffer, index, self._at, self._edit)
+        return element_pointer(self._buffer, index, self._at, self._edit)
 
     def _new(self, op: int, *operands: Any, type: Instruction | None = None) -> Instruction:
         return self._edit.insert(self._at, op, type or self._u32, *operands)

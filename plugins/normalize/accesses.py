@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from spvbuild.analysis.memory import chains_of, constant_path
+from spvbuild.analysis.memory import access_chains_of, constant_path
 from spvbuild.analysis.structure import Structure
 from spvbuild.ir import Editor, Function, Instruction, Op
 from spvbuild.ir.model import ACCESS_CHAINS
@@ -27,7 +27,7 @@ def pin_accesses(function: Function, unit: Unit) -> None:
 
 def _may_be_out_of_bounds(found: Instruction) -> bool:
     if found.op in (Op.Load, Op.Store):
-        return any(constant_path(chain) is None for chain in chains_of(found.operands[0]))
+        return any(constant_path(chain) is None for chain in access_chains_of(found.operands[0]))
     return found.op in (Op.ImageRead, Op.ImageFetch, Op.VectorExtractDynamic)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from spvbuild.ir import OUTSIDE, Editor, Instruction, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import CONSTANTS, pointee_of, storage_of
-from spvbuild.transform.dead import erase_variable
+from spvbuild.transform.dce import erase_variable
 
 
 def merge_equal_constants(edit: Editor) -> None:

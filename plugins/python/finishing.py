@@ -18,7 +18,7 @@ def finish(emit: Emitter, name: str, workgroup: tuple[int, ...], has_matrices: b
     """Completes the module, so that it can be written out."""
     module, edit, function = emit.module, emit.edit, emit.function
     edit.set_name(function, name)
-    edit.settle()
+    edit.finalize()
     _order_buffers_at_barriers(emit)
     _keep_conversions(emit)
     module.memory_model.append(Instruction(Op.MemoryModel, None, [_LOGICAL, _GLSL_MODEL]))

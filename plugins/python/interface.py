@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 from spvbuild.artifact.function import PUSH_BYTES, ArrayParameter
 from spvbuild.artifact.launch import MAX_ELEMENTS
-from spvbuild.artifact.layout import Layout, Member, Repeat, Scalar, Struct
+from spvbuild.artifact.layout import ArrayLayout, Layout, Member, Scalar, Struct
 from spvbuild.ir import Decoration, Glsl, Op, StorageClass
 from spvbuild.ir.operations import UMIN, glsl
 from spvbuild.lang.types import CONSTANT, Array, Array2D, Array3D, Array4D
@@ -101,7 +101,7 @@ class Interface:
         return Member(
             name,
             first,
-            Repeat(component, type.components, size_of(word)) if names[1:] else component,
+            ArrayLayout(component, type.components, size_of(word)) if names[1:] else component,
         )
 
     def _read_words(self) -> Iterator[Number]:
@@ -161,7 +161,7 @@ def layout_of(element: Element) -> Layout:
     if isinstance(element, Type):
         component = Scalar(element.on_host.str[1:])
         return (
-            Repeat(component, element.components, size_of(element.scalar))
+            ArrayLayout(component, element.components, size_of(element.scalar))
             if element.components > 1
             else component
         )
@@ -170,7 +170,7 @@ def layout_of(element: Element) -> Layout:
         inner, shape = field_of(element, name)
         layout, stride = layout_of(inner), size_of(inner)
         for length in reversed(shape):
-            layout, stride = Repeat(layout, length, stride), stride * length
+            layout, stride = ArrayLayout(layout, length, stride), stride * length
         members.append(Member(name, offset, layout))
     return Struct(tuple(members))
 

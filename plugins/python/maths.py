@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from spvbuild.analysis.specialized import next_spec_id
+from spvbuild.analysis.specialization import next_spec_id
 from spvbuild.ir import Capability, Decoration, Function, Instruction, Op
 from spvbuild.ir.intrinsics import DEVICE_DIVIDE, FUNCTION, intrinsic_of, remove_unused_intrinsics
 from spvbuild.ir.types import bits_of, lanes_of, scalar_of, width_of

@@ -14,7 +14,7 @@ from spvbuild.ir import Op
 from spvbuild.ir.intrinsics import POSITIONS, intrinsics_in, remove_unused_intrinsics
 from spvbuild.ir.types import bits_of
 from spvbuild.plugin import Unit
-from spvbuild.transform.word_buffers import add_word_buffer, word_pointer
+from spvbuild.transform.storage_buffers import add_word_buffer, element_pointer
 
 _BY_ROWS, _BY_COLUMNS = 0, 1
 _ALIGNMENT = 16
@@ -40,7 +40,9 @@ def expand_positions(unit: Unit) -> None:
         starts[dtype] = edit.constant(u32, len(words))
         words += numbers.astype(dtype).view("u4").tolist()
     for intrinsic in intrinsics:
-        first = word_pointer(buffer, starts[dtype_of(intrinsic.type.operands[0])], intrinsic, edit)
+        first = element_pointer(
+            buffer, starts[dtype_of(intrinsic.type.operands[0])], intrinsic, edit
+        )
         order = edit.constant(u32, _BY_ROWS if bits_of(intrinsic.operands[2]) else _BY_COLUMNS)
         edit.rewrite(intrinsic, Op.CooperativeMatrixLoadKHR, first, order, edit.zero(u32))
     remove_unused_intrinsics(edit)

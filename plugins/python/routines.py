@@ -45,5 +45,5 @@ def routine(name: str, width: int, is_fast: bool) -> Function:
     result = w.call(position_and_limits, *arguments, *map(float, literals))
     emit.end_block(Op.ReturnValue, as_type(w, result, type))
     transform.tidy(made, emit.edit)
-    emit.edit.settle()
+    emit.edit.finalize()
     return made

@@ -12,8 +12,8 @@ from functools import partial
 from spvbuild import ir
 from spvbuild.frontend.tools import tool_fingerprint
 from spvbuild.ir import grammar, writer
-from spvbuild.ir.model import Places
-from spvbuild.ir.sections import flatten
+from spvbuild.ir.model import SourceLocations
+from spvbuild.ir.sections import linearize
 from spvbuild.plugin import TARGETS, BuildError, Job
 
 # Only the device knows which layouts it takes, so the validator allows all that any may.
@@ -45,13 +45,13 @@ def read_assembly(jobs: Sequence[Job]) -> Iterator[ir.Module]:
 
 
 def _load(parse: Callable[..., ir.Module], job: Job) -> ir.Module:
-    places: Places = {}
+    places: SourceLocations = {}
     module = parse(job.source.name, places=places)
     validate(module, job.source.name, job.target, places)
     return module
 
 
-def validate(module: ir.Module, name: str, target: str, places: Places) -> None:
+def validate(module: ir.Module, name: str, target: str, places: SourceLocations) -> None:
     """Raise `BuildError` if the module is invalid, and warn if `spirv-val` cannot check it."""
     ir.verify(module, name, places)
     if not (program := shutil.which("spirv-val")):
@@ -70,7 +70,7 @@ def validate(module: ir.Module, name: str, target: str, places: Places) -> None:
         _warn(name, f"spirv-val stopped at {rule[0]}; compile it again with a newer compiler")
     else:
         position = _POSITION.search(report)  # It counts instructions from 1.
-        numbered = enumerate(flatten(module), 1)
+        numbered = enumerate(linearize(module), 1)
         culprit = dict(numbered).get(int(position[1])) if position else None
         place = places.get(culprit, name) if culprit else name
         reason = _POSITION.sub("", report) or f"it ended with status {done.returncode}"

@@ -10,7 +10,7 @@ from typing import Any
 
 from spvbuild.artifact.conditions import Expression, Value, all_of, lacks_feature
 from spvbuild.artifact.launch import LOOP_LIMIT, Launch
-from spvbuild.artifact.pipeline_pass import Contents, PipelinePass
+from spvbuild.artifact.pipeline_pass import ModuleSummary, PipelinePass
 
 MESA = ("llvmpipe",)
 """Mesa's CPU driver."""
@@ -37,14 +37,14 @@ def _pass(drivers: tuple[str], at: str, *tests: Any, name: str = "", **more: Any
     return PipelinePass(name or function or module, run, drivers, *tests, **more)
 
 
-def _has(*names: str) -> Callable[[Contents], bool]:
+def _has(*names: str) -> Callable[[ModuleSummary], bool]:
     """Whether a module has any of these opcodes or capabilities."""
     return lambda contents: any(
         OPCODES.get(name) in contents.words or name in contents.capabilities for name in names
     )
 
 
-def _python_with(*tests: Callable[[Contents], bool]) -> Callable[[Contents], bool]:
+def _python_with(*tests: Callable[[ModuleSummary], bool]) -> Callable[[ModuleSummary], bool]:
     """Whether a module is a Python kernel that passes all of these tests."""
     return lambda contents: contents.is_python and all(test(contents) for test in tests)
 
@@ -61,11 +61,11 @@ def _may_run_fewer_lanes(launch: Launch, workgroup: Sequence[int]) -> Expression
     return ("or", lacks_feature("computeFullSubgroups"), ("<", in_whole_subgroups, workgroup[0]))
 
 
-def _may_have_a_table(contents: Contents) -> bool:
+def _may_have_a_table(contents: ModuleSummary) -> bool:
     return contents.words.get(OPCODES["ConstantComposite"], 0) > MAX_INLINE_WORDS // 2
 
 
-def _may_nest_deeply(contents: Contents) -> bool:
+def _may_nest_deeply(contents: ModuleSummary) -> bool:
     """A block takes two words, and adds at most three levels. Unrolling adds any number."""
     return OPCODES["LoopMerge"] in contents.words or contents.words.get(OPCODES["Label"], 0) > 48
 
@@ -83,7 +83,7 @@ def _may_hit_loop_limit(launch: Launch, workgroup: Sequence[int]) -> Expression:
     return all_of(_HAS_LOOP_LIMIT, ("==", 0, ("<=", launch.max_iterations, LOOP_LIMIT)))
 
 
-def _converts_int64(contents: Contents) -> bool:
+def _converts_int64(contents: ModuleSummary) -> bool:
     return _has("Int64")(contents) and _has("ConvertSToF", "ConvertUToF")(contents)
 
 
@@ -95,7 +95,7 @@ _HAS_EXACT_ARITHMETIC = _python_with(_KEEPS_NAN, _has("FAdd", "FSub", "FMul", "E
 _LOOPS_ARE_CHECKED = "this driver may cut a loop short, which is watched for"
 # Each `name=` is the one by which `artifact.migration` skips the pass for a format 1 manifest.
 PASSES = (
-    _pass(EVERY_DRIVER, "constant_tables", _may_have_a_table, is_for_speed=True),
+    _pass(EVERY_DRIVER, "constant_tables", _may_have_a_table, is_optimization=True),
     _pass(EVERY_DRIVER, "shared_alignment", _has("CooperativeMatrixKHR")),
     _pass(EVERY_DRIVER, "subgroup_size", _USES_SUBGROUPS, _may_run_fewer_lanes, required=True),
     _pass(EVERY_DRIVER, "conversion_rounding", _CONVERTS, _may_truncate, required=True),

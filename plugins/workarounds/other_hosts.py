@@ -13,4 +13,4 @@ def run(unit: Unit) -> None:
     for each in PASSES:
         if each.drivers == MESA and not each.required:
             resolve_name(each.run)(unit)
-            unit.edit.settle()
+            unit.edit.finalize()

@@ -20,7 +20,7 @@ _CASTS = (Op.Bitcast, Op.UConvert, Op.SConvert, Op.CopyObject)
 _ARITHMETIC = (Op.IAdd, Op.ISub, Op.IMul, Op.SNegate, Op.ShiftLeftLogical)
 
 
-class Form(NamedTuple):
+class AffineForm(NamedTuple):
     """A polynomial in atoms, as a map from each monomial to its nonzero factor."""
 
     terms: Mapping[Monomial, int]
@@ -34,14 +34,14 @@ class Form(NamedTuple):
         """The distinct values that the form is made of."""
         return list(dict.fromkeys(atom for monomial in self.terms for atom in monomial))
 
-    def plus(self, other: Form, times: int = 1) -> Form:
+    def plus(self, other: AffineForm, times: int = 1) -> AffineForm:
         """The form `self + times * other`."""
         terms = dict(self.terms)
         for monomial, factor in other.terms.items():
             terms[monomial] = to_signed((terms.get(monomial, 0) + times * factor) % (1 << 32), 32)
-        return Form({monomial: factor for monomial, factor in terms.items() if factor})
+        return AffineForm({monomial: factor for monomial, factor in terms.items() if factor})
 
-    def coefficient(self, atom: Instruction) -> Form | None:
+    def coefficient(self, atom: Instruction) -> AffineForm | None:
         """The form that multiplies an atom, or None if this form is not linear in the atom."""
         terms = {}
         for monomial, factor in self.terms.items():
@@ -49,29 +49,29 @@ class Form(NamedTuple):
                 return None
             if atom in monomial:
                 terms[tuple(other for other in monomial if other is not atom)] = factor
-        return Form(terms)
+        return AffineForm(terms)
 
 
-ZERO = Form({})
+ZERO = AffineForm({})
 
 
 class AffineForms:
     """Computes and caches affine forms. Make all queries before you edit the function."""
 
     def __init__(self) -> None:
-        self._forms: dict[Instruction, Form] = {}
+        self._forms: dict[Instruction, AffineForm] = {}
         self._ranks: dict[Instruction, int] = {}
 
-    def of(self, value: Instruction, depth: int = _MAX_DEPTH) -> Form:
+    def of(self, value: Instruction, depth: int = _MAX_DEPTH) -> AffineForm:
         """The form of a scalar integer."""
         if value not in self._forms:
             found = self._expanded(value, depth - 1) if depth and _is_wide(value) else None
             if found is None or len(found.terms) > _MAX_TERMS:
-                self._ranks[value], found = len(self._ranks), Form({(value,): 1})
+                self._ranks[value], found = len(self._ranks), AffineForm({(value,): 1})
             self._forms[value] = found
         return self._forms[value]
 
-    def of_address(self, pointer: Instruction) -> Form:
+    def of_address(self, pointer: Instruction) -> AffineForm:
         """The offset in bytes of a pointer into a buffer."""
         variable, indices = path_of(pointer)
         place, total = Place(pointee_of(variable)), ZERO
@@ -80,12 +80,12 @@ class AffineForms:
                 place = place.part(bits_of(index) or 0)
             else:
                 total, place = total.plus(self.of(index), place.stride), place.part(0)
-        return total.plus(Form({(): place.offset}))
+        return total.plus(AffineForm({(): place.offset}))
 
-    def _expanded(self, value: Instruction, depth: int) -> Form | None:
+    def _expanded(self, value: Instruction, depth: int) -> AffineForm | None:
         op, operands = value.op, value.operands
         if (bits := bits_of(value)) is not None:
-            return ZERO.plus(Form({(): bits}))
+            return ZERO.plus(AffineForm({(): bits}))
         if op in _CASTS and _is_wide(operands[0]):
             return self.of(operands[0], depth)
         if op not in _ARITHMETIC:
@@ -97,14 +97,14 @@ class AffineForms:
             return ZERO.plus(first, 1 << last.constant) if last.constant in range(32) else None  # type: ignore[operator]
         return (ZERO if op == Op.SNegate else first).plus(last, 1 if op == Op.IAdd else -1)
 
-    def _product(self, a: Form, b: Form) -> Form | None:
+    def _product(self, a: AffineForm, b: AffineForm) -> AffineForm | None:
         total = ZERO
         for mine, factor in a.terms.items():
             for theirs, other in b.terms.items():
                 if len(mine) + len(theirs) > _MAX_DEGREE or len(total.terms) > _MAX_TERMS:
                     return None
                 monomial = tuple(sorted(mine + theirs, key=self._ranks.__getitem__))
-                total = total.plus(Form({monomial: factor}), other)
+                total = total.plus(AffineForm({monomial: factor}), other)
         return total
 
 

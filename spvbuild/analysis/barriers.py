@@ -12,7 +12,7 @@ def is_barrier(instruction: Instruction) -> bool:
     return instruction.op == Op.ControlBarrier
 
 
-def reached(
+def reachable_from(
     starts: Iterable[Instruction], stops: Callable[[Instruction], bool]
 ) -> set[Instruction]:
     """The instructions and labels that can run after a start, up to and including any stop."""
@@ -32,7 +32,7 @@ def epochs_of(function: Function) -> dict[Instruction, set[Instruction]]:
     """
     epochs: dict[Instruction, set[Instruction]] = {}
     for start in (function.entry, *filter(is_barrier, function.instructions())):
-        for each in reached([start], is_barrier):
+        for each in reachable_from([start], is_barrier):
             epochs.setdefault(each, set()).add(start)
     return epochs
 

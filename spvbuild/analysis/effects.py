@@ -20,7 +20,7 @@ from spvbuild.ir.intrinsics import PURE_INTRINSICS, intrinsic_of
 from spvbuild.ir.model import ACCESS_CHAINS, incoming
 from spvbuild.ir.names import MemoryAccess
 from spvbuild.ir.operations import glsl_function, operation_of
-from spvbuild.ir.types import bits_of, steps_of, storage_of
+from spvbuild.ir.types import bits_of, indexed_types, storage_of
 
 _COMPUTES = opcodes_in("Arithmetic", "Bit", "Relational_and_Logical", "Conversion", "Composite")
 _PURE = (
@@ -63,7 +63,7 @@ def is_volatile(access: Instruction) -> bool:
         return True
     pointer: Instruction = access.operands[0]
     while pointer.op in ACCESS_CHAINS:
-        for type, index in steps_of(pointer):
+        for type, index in indexed_types(pointer):
             if type.decorations and type.is_decorated(Decoration.Volatile, bits_of(index) or 0):
                 return True
         pointer = pointer.operands[0]

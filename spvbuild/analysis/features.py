@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spvbuild.analysis import memory
-from spvbuild.analysis.layouts import NoLayout, Place, require_walkable
+from spvbuild.analysis.layouts import LayoutError, Place, require_walkable
 from spvbuild.ir import OUTSIDE, Instruction, Module, Op, StorageClass
 from spvbuild.ir.grammar import opcodes_in
 from spvbuild.ir.model import ACCESS_CHAINS, ATOMICS
@@ -34,7 +34,7 @@ class _Extent(NamedTuple):
     size: int
 
 
-def features_needed(module: Module) -> tuple[str, ...]:
+def required_features(module: Module) -> tuple[str, ...]:
     """The Vulkan names of the features that a module requires, but no capability implies."""
     found = {name for variable in module.variables() for name in _for_variable(variable)}
     for function in module.functions:
@@ -44,7 +44,7 @@ def features_needed(module: Module) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
-def lacking_capability(type: Instruction, module: Module) -> int | None:
+def missing_capability(type: Instruction, module: Module) -> int | None:
     """The capability that the module lacks for arithmetic on a narrow type, or None."""
     scalar = scalar_of(type)
     needed = NARROW_ARITHMETIC.get((scalar.op, width_of(scalar))) if scalar.op in NUMBERS else None
@@ -86,7 +86,7 @@ def _for_variable(variable: Instruction) -> Iterator[str]:
                 yield "scalarBlockLayout"
             elif is_uniform and not _measure(Place(type), _VEC4_BYTES, {}):
                 yield "uniformBufferStandardLayout"
-        except NoLayout:
+        except LayoutError:
             pass  # Reflection reports that, and a launch raises.
 
 

@@ -12,8 +12,8 @@ import math
 from collections.abc import Iterator
 from itertools import product
 
-from spvbuild.analysis.affine import AffineForms, Form
-from spvbuild.analysis.barriers import is_barrier, reached
+from spvbuild.analysis.affine import AffineForm, AffineForms
+from spvbuild.analysis.barriers import is_barrier, reachable_from
 from spvbuild.analysis.ids import Ids
 from spvbuild.analysis.loops import Counter, Loop, Loops
 from spvbuild.analysis.memory import final_uses, path_of
@@ -57,37 +57,37 @@ class _Array:
             fills += self._fills(form, alike)
         return all(self._is_covered(read, fills) for read in reads)
 
-    def _by_index(self, stores: list[Instruction]) -> Iterator[tuple[Form, set[Instruction]]]:
+    def _by_index(self, stores: list[Instruction]) -> Iterator[tuple[AffineForm, set[Instruction]]]:
         """Stores to one element count as one, as those of an `if` and its `else` do."""
         groups: dict[object, set[Instruction]] = {}
         for store in stores:
             groups.setdefault(frozenset(self._index(store).terms.items()), set()).add(store)
         return ((self._index(next(iter(alike))), alike) for alike in groups.values())
 
-    def _is_own(self, read: Instruction, form: Form) -> bool:
+    def _is_own(self, read: Instruction, form: AffineForm) -> bool:
         """Whether it reads just the element that this invocation stores at that index."""
         is_fixed = not any(self._loops.innermost.get(atom.block) for atom in form.atoms())
         return is_fixed and _reads_one_element(read) and self._index(read) == form
 
     def _fills(
-        self, form: Form, stores: set[Instruction]
+        self, form: AffineForm, stores: set[Instruction]
     ) -> Iterator[tuple[set[int] | None, set[Instruction]]]:
         """The elements that the stores fill, or None for all; and what may run before they have."""
         done = stores
         for loop, counter in self._loops_of(form)[::-1]:
-            skipping = reached([counter.body], done.__contains__) | {counter.body}
-            is_around = all(self._loops.holds(loop, each) for each in done)
+            skipping = reachable_from([counter.body], done.__contains__) | {counter.body}
+            is_around = all(self._loops.contains(loop, each) for each in done)
             if (
                 loop.header in skipping
                 or not is_around
-                or self._loops.holds(loop, self._declaration)
+                or self._loops.contains(loop, self._declaration)
             ):
                 return
             done = {loop.merge}
         early = self._reached_before(done)
         if self._is_shared and any(is_barrier(i) or i.op == Op.Return for i in early):
             # Some invocations may not store yet. All that are at one of the other barriers have.
-            early = reached([self._declaration], lambda i: is_barrier(i) and i not in early)
+            early = reachable_from([self._declaration], lambda i: is_barrier(i) and i not in early)
         if self._is_strided_fill(form):
             yield None, early
         elif (elements := self._elements(form)) is not None:
@@ -114,7 +114,7 @@ class _Array:
     def _is_in_body(self, access: Instruction, counter: Counter) -> bool:
         return self._loops.cfg.dominates(counter.body, access.block)
 
-    def _is_strided_fill(self, form: Form) -> bool:
+    def _is_strided_fill(self, form: AffineForm) -> bool:
         """`for k in range(local_id.x, N, size)`, where the length `N` may be a constant's name."""
         found = self._loops_of(form)
         if len(found) != 1 or form != self._forms.of((counter := found[0][1]).induction.phi):
@@ -124,7 +124,7 @@ class _Array:
         is_whole = counter.stride > 0 and self._forms.of(counter.limit) == length
         return is_whole and firsts.issuperset(range(counter.stride))
 
-    def _loops_of(self, form: Form) -> list[tuple[Loop, Counter]]:
+    def _loops_of(self, form: AffineForm) -> list[tuple[Loop, Counter]]:
         """The loops whose counters the form or their own bounds use, outermost first."""
         atoms = form.atoms()
         for atom in atoms:
@@ -133,7 +133,7 @@ class _Array:
                 atoms += [each for bound in bounds for each in bound.atoms() if each not in atoms]
         return [found for phi, found in self._counters.items() if phi in atoms]
 
-    def _elements(self, form: Form) -> set[int] | None:
+    def _elements(self, form: AffineForm) -> set[int] | None:
         """The form's values, over the workgroup and over every iteration; None if unknown."""
         ids = {value: id for value, id in self._ids.components.items() if self._is_shared}
         axes = {v: id.axis for v, id in ids.items() if id.built_in == BuiltIn.LocalInvocationId}
@@ -159,18 +159,18 @@ class _Array:
         end = limit + counter.includes_limit * (1 if counter.stride > 0 else -1)
         return range(first, end, counter.stride)
 
-    def _index(self, access: Instruction) -> Form:
+    def _index(self, access: Instruction) -> AffineForm:
         return self._forms.of(position_and_limits(path_of(access.operands[0])[1][0])[0])
 
     def _reached_before(self, stops: set[Instruction]) -> set[Instruction]:
-        return reached([self._declaration], stops.__contains__)
+        return reachable_from([self._declaration], stops.__contains__)
 
 
 def _reads_one_element(read: Instruction) -> bool:
     return read.op in _ELEMENT_READS and bool(path_of(read.operands[0])[1])
 
 
-def _value(form: Form, point: Point) -> int:
+def _value(form: AffineForm, point: Point) -> int:
     return sum(
         factor * math.prod(point[atom] for atom in monomial)
         for monomial, factor in form.terms.items()

@@ -5,16 +5,16 @@ from __future__ import annotations
 from itertools import islice
 from typing import NamedTuple
 
-from spvbuild.analysis.specialized import by_default, expression_of
-from spvbuild.artifact.layout import Layout, Member, Repeat, Scalar, Struct
+from spvbuild.analysis.specialization import default_value, expression_of
+from spvbuild.artifact.layout import ArrayLayout, Layout, Member, Scalar, Struct
 from spvbuild.ir import Decoration, Instruction, Op
-from spvbuild.ir.types import SEQUENCES, length_of, part_of, width_of
+from spvbuild.ir.types import SEQUENCES, length_of, part_type, width_of
 
 MAX_DEPTH = 64
 _MAX_PARTS = 1 << 16
 
 
-class NoLayout(Exception):
+class LayoutError(Exception):
     """A type or resource has no layout that the host can supply. The message names the cause."""
 
 
@@ -39,7 +39,7 @@ class Place(NamedTuple):
 
     def part(self, index: int) -> Place:
         """The place of a member, element, column or component of this value."""
-        type, part = self.type, part_of(self.type, index)
+        type, part = self.type, part_type(self.type, index)
         if type.op != Op.TypeStruct:
             return self._replace(type=part, offset=self.offset + index * self.stride)
         (matrix_stride,) = type.decoration(Decoration.MatrixStride, index) or (0,)
@@ -57,19 +57,19 @@ def dtype_of(type: Instruction) -> str:
     if type.op == Op.TypeFloat:
         is_ieee = len(type.operands) == 1
         return f"{'f' if is_ieee else 'u'}{width_of(type) // 8}"  # NumPy has only their bits.
-    raise NoLayout("a buffer address" if type.op == Op.TypePointer else "a type with no layout")
+    raise LayoutError("a buffer address" if type.op == Op.TypePointer else "a type with no layout")
 
 
 def require_walkable(type: Instruction) -> None:
-    """Raise `NoLayout` for a type that is too deep to recurse into, or has too many members."""
+    """Raise `LayoutError` for a type that is too deep to recurse into, or has too many members."""
     level, count = [type], 0
     for _ in range(MAX_DEPTH + 1):
         inner = (part for outer in level for part in _parts(outer))
         if not (level := list(islice(inner, _MAX_PARTS + 1))):
             return
         if (count := count + len(level)) > _MAX_PARTS:
-            raise NoLayout(f"a type with more than {_MAX_PARTS} members in all")
-    raise NoLayout(f"types nested more than {MAX_DEPTH} deep")
+            raise LayoutError(f"a type with more than {_MAX_PARTS} members in all")
+    raise LayoutError(f"types nested more than {MAX_DEPTH} deep")
 
 
 def _parts(type: Instruction) -> list[Instruction]:
@@ -78,10 +78,10 @@ def _parts(type: Instruction) -> list[Instruction]:
     return type.operands[:1] if type.op in SEQUENCES else []
 
 
-def record_of(struct: Instruction) -> Struct:
+def struct_layout(struct: Instruction) -> Struct:
     """The layout of a struct type, as the manifest describes it."""
     if struct.op != Op.TypeStruct:
-        raise NoLayout("a block that is not a struct")
+        raise LayoutError("a block that is not a struct")
     require_walkable(struct)
     return _struct(struct)
 
@@ -102,18 +102,20 @@ def _layout(place: Place) -> Layout:
     if type.op not in SEQUENCES:
         return Scalar(dtype_of(type))
     element = _layout(place.part(0))
-    if type.op == Op.TypeMatrix and place.is_row_major and isinstance(element, Repeat):
+    if type.op == Op.TypeMatrix and place.is_row_major and isinstance(element, ArrayLayout):
         # Arrays give a matrix in the order of its memory.
-        return Repeat(Repeat(element.element, length_of(type), place.stride), *element[1:3])
+        return ArrayLayout(
+            ArrayLayout(element.element, length_of(type), place.stride), *element[1:3]
+        )
     if type.op == Op.TypeArray and length_of(type) is None:
         if (length := expression_of(type.operands[1])) is None:
-            raise NoLayout("an array whose length is not plain arithmetic on constants")
-        return Repeat(element, by_default(length), place.stride, length)
-    return Repeat(element, length_of(type), place.stride)
+            raise LayoutError("an array whose length is not plain arithmetic on constants")
+        return ArrayLayout(element, default_value(length), place.stride, length)
+    return ArrayLayout(element, length_of(type), place.stride)
 
 
 def _number(type: Instruction, decoration: int, member: int | None = None) -> int:
     found = type.decoration(decoration, member)
     if found is None:
-        raise NoLayout("a block with no explicit layout")
+        raise LayoutError("a block with no explicit layout")
     return int(found[0])

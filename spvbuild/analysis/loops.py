@@ -30,7 +30,7 @@ class Loop:
     """The block that branches back to the header."""
     parent: Loop | None
 
-    def outwards(self) -> Iterator[Loop]:
+    def with_parents(self) -> Iterator[Loop]:
         """The loop itself, and then each one around it."""
         loop: Loop | None = self
         while loop is not None:
@@ -84,7 +84,7 @@ class Loops:
         self._returning: set[Loop] = set()
         enclosing: dict[object, Loop | None] = {None: None}
         for block in cfg.order:
-            construct = structure.around[block]
+            construct = structure.construct_of[block]
             if construct is not None and construct.kind == "continue":
                 enclosing.setdefault(construct, enclosing[construct.parent])
             loop = enclosing[construct]
@@ -95,15 +95,15 @@ class Loops:
                 enclosing[structure.opened_by[block]] = loop
             self.innermost[block] = loop
             if loop is not None and block.terminator.op in RETURNS:
-                self._returning.update(loop.outwards())
+                self._returning.update(loop.with_parents())
 
     def __iter__(self) -> Iterator[Loop]:
         return iter(self.by_header.values())
 
-    def holds(self, loop: Loop, value: Instruction) -> bool:
+    def contains(self, loop: Loop, value: Instruction) -> bool:
         """Whether the value is defined inside the loop."""
         inner = self.innermost.get(value.block)
-        return inner is not None and loop in inner.outwards()
+        return inner is not None and loop in inner.with_parents()
 
     def has_return(self, loop: Loop) -> bool:
         """Whether the loop, or a loop inside it, has a return."""
@@ -113,7 +113,7 @@ class Loops:
         """Whether the value is the same in every iteration."""
         pending, seen = [value], {value}
         for each in pending:
-            if self.holds(loop, each):
+            if self.contains(loop, each):
                 if not (is_pure(each) or (are_calls_pure and each.op == Op.FunctionCall)):
                     return False
                 pending += [part for part in each.references() if part not in seen]
@@ -169,7 +169,8 @@ class Loops:
             branch = block.terminator
             if branch.op == Op.BranchConditional:
                 leaves = [
-                    skip_empty(each, loop.merge) is loop.merge for each in branch.operands[1:3]
+                    skip_empty_blocks(each, loop.merge) is loop.merge
+                    for each in branch.operands[1:3]
                 ]
                 if leaves[0] == leaves[1]:
                     return None
@@ -194,7 +195,7 @@ class Loops:
         return None
 
 
-def skip_empty(block: Block, stop: Block) -> Block:
+def skip_empty_blocks(block: Block, stop: Block) -> Block:
     """The block that a branch to `block` leads to, skipping empty blocks as far as `stop`."""
     while block is not stop and block.next.op == Op.Branch:
         block = block.next.operands[0]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from spvbuild.ir import OUTSIDE, Decoration, Function, Instruction, Module, Op, StorageClass
 from spvbuild.ir.cfg import postorder
 from spvbuild.ir.model import ACCESS_CHAINS
-from spvbuild.ir.types import CONSTANTS, bits_of, length_of, pointee_of, steps_of, storage_of
+from spvbuild.ir.types import CONSTANTS, bits_of, indexed_types, length_of, pointee_of, storage_of
 from spvbuild.ir.verifier import callees
 
 INDEXES_OR_COPIES = ACCESS_CHAINS | {Op.CopyObject}
@@ -30,7 +30,7 @@ def root_of(pointer: Instruction) -> Instruction:
     return pointer
 
 
-def chains_of(pointer: Instruction) -> list[Instruction]:
+def access_chains_of(pointer: Instruction) -> list[Instruction]:
     """The access chains and copies from `pointer` back towards its variable."""
     chains = []
     while pointer.op in INDEXES_OR_COPIES and pointer.type.op == Op.TypePointer:
@@ -50,7 +50,7 @@ def path_of(pointer: Instruction) -> tuple[Instruction, list[Instruction]]:
 def constant_path(chain: Instruction) -> tuple[int, ...] | None:
     """An access chain's indices, if each is a constant within a fixed length."""
     path = []
-    for type, operand in steps_of(chain):
+    for type, operand in indexed_types(chain):
         index = bits_of(operand)
         if index is None or index >= (length_of(type) or 0):
             return None

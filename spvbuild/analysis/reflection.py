@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from spvbuild.analysis import memory
-from spvbuild.analysis.features import features_needed
-from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of, require_walkable
+from spvbuild.analysis.features import required_features
+from spvbuild.analysis.layouts import LayoutError, dtype_of, require_walkable, struct_layout
 from spvbuild.analysis.resources import describe_resource, with_resource_usage
-from spvbuild.analysis.specialized import by_default, expression_of
+from spvbuild.analysis.specialization import default_value, expression_of
 from spvbuild.artifact.conditions import Expression
 from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.layout import Member, is_specialized
@@ -31,7 +31,7 @@ from spvbuild.ir.types import (
     SEQUENCES,
     bits_of,
     length_of,
-    part_of,
+    part_type,
     pointee_of,
     storage_of,
     width_of,
@@ -63,7 +63,7 @@ def with_usage(entry: Entry, modules: Sequence[tuple[Module, Launch]]) -> Entry:
         resources=tuple(
             with_resource_usage(r, bound.get((r.set, r.binding), [])) for r in entry.resources
         ),
-        features=tuple(features_needed(module) for module, _ in modules),
+        features=tuple(required_features(module) for module, _ in modules),
         axes=tuple(axis in axes for axis in range(3)),
         shared_bytes=_combine("max", [0, *shared_bytes]),
     )
@@ -117,7 +117,7 @@ def path_name(variable: Instruction, path: Sequence[int | None], with_indices: b
             name = ".".join(filter(None, [name, dict(type.member_names).get(index or 0)]))
         elif with_indices and name:
             name += f"[{index}]"
-        type = part_of(type, index or 0)
+        type = part_type(type, index or 0)
     return name
 
 
@@ -140,7 +140,7 @@ def _entry(module: Module, entry_point: Instruction) -> Entry:
         sizes = tuple(map(_axis, workgroup_size(module, entry_point)))
         resources = _resources(variables)
         push_constants = _push_constants(module, entry_point, variables)
-    except NoLayout as reason:
+    except LayoutError as reason:
         return Entry(name, stage, (1, 1, 1), (), (), constants, (), str(reason))
     lengths = (
         expression_of(type.operands[1]) for type in module.globals if type.op == Op.TypeArray
@@ -160,13 +160,13 @@ def _variables_of(module: Module, entry_point: Instruction) -> list[Instruction]
 def _axis(size: Instruction | int) -> Expression:
     found = size if isinstance(size, int) else expression_of(size)
     if found is None:
-        raise NoLayout("a workgroup size that is not plain arithmetic on constants")
+        raise LayoutError("a workgroup size that is not plain arithmetic on constants")
     return found
 
 
 def _resources(variables: list[Instruction]) -> tuple[Resource, ...]:
     if any(storage_of(v) in _RESOURCE_STORAGE and not memory.binding_of(v) for v in variables):
-        raise NoLayout("a resource with no binding")
+        raise LayoutError("a resource with no binding")
     resources = []
     bound = memory.by_binding([v for v in variables if storage_of(v) in _RESOURCE_STORAGE])
     for place, views in sorted(bound.items()):
@@ -181,9 +181,9 @@ def _push_constants(
     blocks = [v for v in variables if storage_of(v) == StorageClass.PushConstant]
     if len(blocks) > 1:
         blocks = [b for b in blocks if memory.is_used_in(b, memory.functions_of(entry_point))]
-    members = record_of(pointee_of(blocks[0])).members if blocks else ()
+    members = struct_layout(pointee_of(blocks[0])).members if blocks else ()
     if any(is_specialized(member.layout) for member in members):
-        raise NoLayout("a push constant whose length is a specialization constant")
+        raise LayoutError("a push constant whose length is a specialization constant")
     return tuple(sorted(members, key=lambda member: member.offset))
 
 
@@ -204,7 +204,7 @@ def _shared_bytes(variables: list[Instruction]) -> Expression:
     shared = [pointee_of(v) for v in variables if storage_of(v) == StorageClass.Workgroup]
     sizes: list[Expression] = [0]
     for type in shared:
-        with suppress(NoLayout):
+        with suppress(LayoutError):
             require_walkable(type)
             sizes.append(_min_bytes(type))
     are_overlaid = any(type.is_decorated(Decoration.Block) for type in shared)
@@ -226,4 +226,4 @@ def _combine(operator: str, parts: list[Expression]) -> Expression:
     if len(parts) == 1:
         return parts[0]
     whole = (operator, *parts)
-    return by_default(whole) if all(isinstance(part, int) for part in parts) else whole
+    return default_value(whole) if all(isinstance(part, int) for part in parts) else whole

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from spvbuild.analysis import memory
-from spvbuild.analysis.layouts import NoLayout, dtype_of, record_of
-from spvbuild.analysis.specialized import expression_of
+from spvbuild.analysis.layouts import LayoutError, dtype_of, struct_layout
+from spvbuild.analysis.specialization import expression_of
 from spvbuild.artifact.manifest import BUFFERS, Resource
 from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.grammar import FORMS, enum_name
@@ -30,11 +30,13 @@ def describe_resource(resource: Resource, variables: list[Instruction]) -> Resou
     """The resource, with the kind, layouts and number of elements of its variables."""
     try:
         (kind, image, elements), *others = {(*_kind(v), _elements(v)) for v in variables}
-    except NoLayout as reason:
+    except LayoutError as reason:
         return resource._replace(kind=str(reason))
     if others:
         return resource._replace(kind="several kinds of resource on one binding")
-    views = dict.fromkeys(record_of(memory.resource_type(v)) for v in variables if kind in BUFFERS)
+    views = dict.fromkeys(
+        struct_layout(memory.resource_type(v)) for v in variables if kind in BUFFERS
+    )
     return resource._replace(kind=kind, views=tuple(views), elements=elements, image=image)
 
 
@@ -43,7 +45,7 @@ def with_resource_usage(resource: Resource, variables: list[Instruction]) -> Res
     written = list(filter(may_be_written, variables))
     uses = (user for variable in variables for user, _ in memory.final_uses(variable))
     resource = resource._replace(
-        written=bool(written), measured=any(user.op == Op.ArrayLength for user in uses)
+        written=bool(written), queries_length=any(user.op == Op.ArrayLength for user in uses)
     )
     if resource.kind == "sampled image":
         resource = resource._replace(samplers=_samplers_with(variables))
@@ -56,7 +58,7 @@ def with_resource_usage(resource: Resource, variables: list[Instruction]) -> Res
         elif user.op != Op.EntryPoint:
             elements.add(None)
     known = sorted(element for element in elements if element is not None)
-    return resource if None in elements else resource._replace(only_written=tuple(known))
+    return resource if None in elements else resource._replace(written_elements=tuple(known))
 
 
 def may_be_written(pointer: Instruction) -> bool:
@@ -81,9 +83,9 @@ def _elements(variable: Instruction) -> object:
     if type is memory.resource_type(variable):
         return None
     if type.operands[0] is not memory.resource_type(variable):
-        raise NoLayout("an array of arrays of resources")
+        raise LayoutError("an array of arrays of resources")
     if type.op != Op.TypeArray or (length := expression_of(type.operands[1])) is None:
-        raise NoLayout("an array of resources whose length is not known")
+        raise LayoutError("an array of resources whose length is not known")
     return length
 
 
@@ -94,12 +96,12 @@ def _kind(variable: Instruction) -> tuple[str, tuple[object, ...]]:
     if type.op == Op.TypeSampler:
         return "sampler", ()
     if type.op == Op.TypeAccelerationStructureKHR:
-        raise NoLayout("an acceleration structure")
+        raise LayoutError("an acceleration structure")
     if type.op not in (Op.TypeImage, Op.TypeSampledImage):
-        raise NoLayout("an opaque resource")
+        raise LayoutError("an opaque resource")
     uses = list(_uses_of_handle(variable))
     if any("Dref" in FORMS[user.op].name for user in uses):
-        raise NoLayout("an image whose depths are compared")
+        raise LayoutError("an image whose depths are compared")
     image = type.operands[0] if type.op == Op.TypeSampledImage else type
     written = (user.operands[2] for user in uses if user.op == Op.ImageWrite)
     found = (*_image(image), min((lanes_of(texel.type) for texel in written), default=4))
@@ -111,11 +113,11 @@ def _kind(variable: Instruction) -> tuple[str, tuple[object, ...]]:
 def _image(type: Instruction) -> tuple[str, ...]:
     number, dim, _, is_arrayed, is_multisampled, _, format, *_ = type.operands
     if is_multisampled:
-        raise NoLayout("a multisampled image")
+        raise LayoutError("a multisampled image")
     if dim not in _SHAPES or (is_arrayed and dim in (Dim.Dim3D, Dim.Buffer)):
-        raise NoLayout(f"an image of the shape {enum_name('Dim', dim)}{' array' * is_arrayed}")
+        raise LayoutError(f"an image of the shape {enum_name('Dim', dim)}{' array' * is_arrayed}")
     if width_of(number) != 32:
-        raise NoLayout(f"an image of {width_of(number)}-bit numbers")
+        raise LayoutError(f"an image of {width_of(number)}-bit numbers")
     name = enum_name("ImageFormat", format).lower().replace("snorm", "_snorm")
     return _SHAPES[dim] + " array" * is_arrayed, dtype_of(number)[0], _PACKED.get(name, name)
 

@@ -19,7 +19,7 @@ class Construct:
     """The block at which the construct ends. For a continue construct, the loop's header."""
     parent: Construct | None
 
-    def outwards(self) -> Iterator[Construct]:
+    def with_parents(self) -> Iterator[Construct]:
         """The construct itself, and then each one around it."""
         construct: Construct | None = self
         while construct is not None:
@@ -31,20 +31,20 @@ class Structure:
     """A snapshot of a function's constructs. A header is outside the construct that it opens."""
 
     def __init__(self, function: Function) -> None:
-        self.around: dict[Block, Construct | None] = {function.entry: None}
+        self.construct_of: dict[Block, Construct | None] = {function.entry: None}
         """The innermost construct around each block."""
         self.opened_by: dict[Block, Construct] = {}
         """The construct that each header opens."""
         pending = [function.entry]
 
         def place(block: Block, construct: Construct | None) -> None:
-            if block not in self.around:
-                self.around[block] = construct
+            if block not in self.construct_of:
+                self.construct_of[block] = construct
                 pending.append(block)
 
         while pending:
             block = pending.pop()
-            inside = self.around[block]
+            inside = self.construct_of[block]
             if merge := block.merge:
                 # Exits are placed first, so that branches to them do not draw them inside.
                 place(merge.operands[0], inside)
@@ -57,8 +57,8 @@ class Structure:
 
     def innermost(self, block: Block, *kinds: str) -> Construct | None:
         """The nearest construct of these kinds around `block`."""
-        around = self.around.get(block)
-        return next((c for c in around.outwards() if c.kind in kinds), None) if around else None
+        around = self.construct_of.get(block)
+        return next((c for c in around.with_parents() if c.kind in kinds), None) if around else None
 
 
 def _kind(header: Block) -> Literal["if", "switch", "loop"]:

@@ -65,7 +65,7 @@ class Uniformity:
             for join in self._joins(value.block):
                 yield from join.phis()
                 loop = self._ended_by.get(join)
-                if loop and self._loops.holds(loop, value):
+                if loop and self._loops.contains(loop, value):
                     self._exits[loop] |= bits
                     yield from self._uses_after(loop)
             if self._private_stores:
@@ -81,7 +81,7 @@ class Uniformity:
         def follow(source: Block, target: Block, path: object) -> None:
             if rank[target] <= rank[source]:  # These invocations leave in a later iteration.
                 loop = self._loops.by_header[target]
-                if not self._loops.holds(loop, branching) or loop.merge not in self._cfg:
+                if not self._loops.contains(loop, branching) or loop.merge not in self._cfg:
                     return
                 target, path = loop.merge, loop
             if target not in paths:
@@ -98,10 +98,10 @@ class Uniformity:
                 follow(block, successor, block if is_join else next(iter(paths[block])))
 
     def _uses_after(self, loop: Loop) -> Iterator[Instruction]:
-        holds = self._loops.holds
+        contains = self._loops.contains
         for block in self._order[self._rank[loop.header] : self._rank[loop.merge]]:
             for value in block.instructions():
-                yield from (user for user in value.users if not holds(loop, user))
+                yield from (user for user in value.users if not contains(loop, user))
 
     def _controlled_by(self, branching: Block) -> list[Block]:
         """The blocks that run or not, or more or less often, depending on the branch."""

@@ -40,7 +40,7 @@ class Value(NamedTuple):
 
 
 Expression = int | Value | tuple[Any, ...]
-PART_KINDS = ("first invocation", "first group", "other groups")
+SPLIT_KINDS = ("first invocation", "first group", "other groups")
 TILING = ("off", "measured", "on", "always")
 
 OPERATORS: dict[str, Callable[..., int]] = {
@@ -76,7 +76,7 @@ _PRECEDENCE = {
 }
 
 
-class Unknown(Exception):
+class UnknownValue(Exception):
     """Raised for a value that this launch does not tell the host. No comparison with it holds."""
 
 
@@ -90,7 +90,7 @@ def evaluate(expression: Any, value_of: Callable[[Value], int]) -> int:
         return join(evaluate(part, value_of) for part in expression[1:])
     try:
         return OPERATORS[expression[0]](*[evaluate(part, value_of) for part in expression[1:]])
-    except Unknown:
+    except UnknownValue:
         if expression[0] in ("<", "<=", "=="):
             return False
         raise

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.manifest import Build, checksum
 from spvbuild.artifact.migration import from_format_1
-from spvbuild.artifact.soundness import TYPES, is_valid
+from spvbuild.artifact.validation import TYPES, is_valid
 from spvbuild.errors import LoadError
 
 FORMAT = 2

@@ -46,7 +46,7 @@ class Function(NamedTuple):
     """The Python values that the kernel captured: (the path to the value, its fingerprint)."""
     one_invocation: str = ""
     """The reason why a launch may have only one invocation, if that is so."""
-    refusals: tuple[tuple[Any, str], ...] = ()
+    race_checks: tuple[tuple[Any, str], ...] = ()
     """The conditions under which a launch is proved to race, each with its error message."""
 
 

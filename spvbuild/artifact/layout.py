@@ -11,7 +11,7 @@ class Scalar(NamedTuple):
     """As NumPy spells it, kind and bytes: `f4`, `u1`."""
 
 
-class Repeat(NamedTuple):
+class ArrayLayout(NamedTuple):
     """The layout of a vector, a matrix or an array."""
 
     element: "Layout"
@@ -36,14 +36,14 @@ class Struct(NamedTuple):
     members: tuple[Member, ...]
 
 
-Layout = Scalar | Repeat | Struct
+Layout = Scalar | ArrayLayout | Struct
 
 
 def extent(layout: Layout) -> int:
     """The bytes up to the end of the last value, taking an open array as empty."""
     if isinstance(layout, Scalar):
         return int(layout.dtype[1:])
-    if isinstance(layout, Repeat):
+    if isinstance(layout, ArrayLayout):
         return (layout.length - 1) * layout.stride + extent(layout.element) if layout.length else 0
     return max((member.offset + extent(member.layout) for member in layout.members), default=0)
 
@@ -52,23 +52,23 @@ def padded_size(layout: Layout, open_length: int = 0) -> int:
     """The bytes up to the end of the last element's stride."""
     if isinstance(layout, Scalar):
         return extent(layout)
-    if isinstance(layout, Repeat):
+    if isinstance(layout, ArrayLayout):
         return (open_length if layout.length is None else layout.length) * layout.stride
     return max((m.offset + padded_size(m.layout, open_length) for m in layout.members), default=0)
 
 
 def is_specialized(layout: Layout) -> bool:
     """Whether a specialization constant gives the length of any array in the layout."""
-    if isinstance(layout, Repeat):
+    if isinstance(layout, ArrayLayout):
         return layout.specialized is not None or is_specialized(layout.element)
     return isinstance(layout, Struct) and any(is_specialized(m.layout) for m in layout.members)
 
 
 def with_lengths(layout: Any, length_of: Callable[[Any], int]) -> Any:
     """The layout once its specialization constants are known. No offset moves."""
-    if isinstance(layout, Repeat):
+    if isinstance(layout, ArrayLayout):
         length = layout.length if layout.specialized is None else length_of(layout.specialized)
-        return Repeat(with_lengths(layout.element, length_of), length, layout.stride)
+        return ArrayLayout(with_lengths(layout.element, length_of), length, layout.stride)
     if isinstance(layout, Struct):
         return Struct(
             tuple(m._replace(layout=with_lengths(m.layout, length_of)) for m in layout.members)

@@ -10,7 +10,7 @@ from spvbuild.artifact.layout import Member, Struct
 
 ALTERNATIVE = ".alt"
 """The suffix of an alternative: whoever gathers `*.spv` must not get an unchecked module."""
-FOLDER = "__spv__"
+KERNEL_FOLDER = "__spv__"
 """The folder that holds a top-level package's built shaders, in the same tree as their sources."""
 BUFFERS = ("storage", "uniform")
 IMAGES = ("storage image", "sampled image", "combined image")
@@ -31,11 +31,11 @@ class Resource(NamedTuple):
     views: tuple[Struct, ...]
     """Each layout that the source declares for the binding."""
     written: bool = True
-    measured: bool = True
+    queries_length: bool = True
     """Whether the module asks the device for the buffer's length."""
     elements: Any = None
     """How many an array of resources has: an expression in the specialization constants."""
-    only_written: tuple[int, ...] | None = None
+    written_elements: tuple[int, ...] | None = None
     """The elements of an array of resources that are written, where that is known."""
     image: tuple[Any, ...] = ()
     """One of `IMAGE_SHAPES`; `f`, `i` or `u` for what a read gives; its format as

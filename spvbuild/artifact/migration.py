@@ -5,7 +5,7 @@ from typing import Any
 from spvbuild.artifact.conditions import TILING, Value
 from spvbuild.artifact.function import ArrayParameter, Function
 from spvbuild.artifact.launch import LOOP_WAS_CUT, NO_FAULT, Site
-from spvbuild.artifact.layout import Member, Repeat, Scalar, Struct
+from spvbuild.artifact.layout import ArrayLayout, Member, Scalar, Struct
 from spvbuild.artifact.log import Field, Message
 from spvbuild.artifact.manifest import (
     Alternative,
@@ -32,7 +32,7 @@ _TYPE_WITH_FIELD = {
     "origin": Function,
     "is_failure": Message,
     "conversion": Field,
-    "specialized": Repeat,
+    "specialized": ArrayLayout,
     "stride": ArrayParameter,
     "layout": Member,
     "members": Struct,

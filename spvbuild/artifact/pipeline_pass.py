@@ -10,7 +10,7 @@ WORKAROUNDS = "workarounds"
 """In the `disable` setting, this stands for every pipeline pass that is not required."""
 
 
-class Contents(NamedTuple):
+class ModuleSummary(NamedTuple):
     """What is known of a module before it is parsed."""
 
     capabilities: Sequence[str]
@@ -31,7 +31,7 @@ class PipelinePass(NamedTuple):
     """
     drivers: tuple[str, ...]
     """How `Device.driver` starts on each driver that gets the pass. `("",)` stands for all."""
-    applies: Callable[[Contents], object] = lambda contents: True
+    applies: Callable[[ModuleSummary], object] = lambda contents: True
     """False where the pass cannot change anything, which saves a cache lookup."""
     when: Callable[[Launch, Sequence[int]], Expression] = lambda launch, workgroup: 1
     """The launches that need the pass. The condition may read only the device's values, and those
@@ -42,5 +42,5 @@ class PipelinePass(NamedTuple):
     """What `launcher.plan` adds for such a launch."""
     required: bool = False
     """Whether the pass runs whatever the `disable` setting says."""
-    is_for_speed: bool = False
+    is_optimization: bool = False
     """Whether the pass is left out where the device lacks something that its result needs."""

@@ -16,15 +16,17 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from spvbuild.artifact.manifest import FOLDER, source_checksum
-from spvbuild.builder.built import Built
+from spvbuild.artifact.manifest import KERNEL_FOLDER, source_checksum
+from spvbuild.builder.built import BuiltKernel
 from spvbuild.files import atomic_path
 
 _EARLIEST_ZIP_TIME = 315532800  # 1980
 _LATEST_GZIP_TIME = (1 << 32) - 1
 
 
-def match_shipped_sources(draft: Path, built: Sequence[Built], edited: Collection[Path]) -> None:
+def match_shipped_sources(
+    draft: Path, built: Sequence[BuiltKernel], edited: Collection[Path]
+) -> None:
     """Take each input's checksum from the wheel's copy, which a build step may have rewritten."""
     with zipfile.ZipFile(draft) as wheel:
         names = set(wheel.namelist())
@@ -65,7 +67,7 @@ def finish_wheel(
         for name, data in sorted(added.items()):
             put(str(name), data)
         for info in old.infolist():
-            if info.filename != record_name and FOLDER not in info.filename.split("/"):
+            if info.filename != record_name and KERNEL_FOLDER not in info.filename.split("/"):
                 data = old.read(info)
                 if info.filename == record_name.removesuffix("RECORD") + "METADATA":
                     data = add_requirements(requirements, data)

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from spvbuild.artifact.manifest import Input, normalize_text, source_checksum
-from spvbuild.builder.blame import blaming
-from spvbuild.builder.built import Built, CachedResult
+from spvbuild.builder.built import BuiltKernel, CachedResult
 from spvbuild.builder.compiling import Task, compile_tasks, front_end_name
 from spvbuild.builder.discovery import KernelFile
+from spvbuild.builder.plugin_errors import attribute_errors
 from spvbuild.builder.trace import Trace
 from spvbuild.cache import Cache
-from spvbuild.digests import digest, key_of
+from spvbuild.digests import cache_key, digest
 from spvbuild.errors import BuildError
 from spvbuild.plugin import Functions, Job, Part
 
@@ -61,7 +61,7 @@ def _content(path: Path) -> _Content:
 
 def build_kernels(
     kernels: list[KernelFile], snapshot: Snapshot | None = None, trace: Trace | None = None
-) -> list[Built]:
+) -> list[BuiltKernel]:
     """Build every variant of each kernel. The environment gives the default `trace`."""
     snapshot = snapshot or Snapshot(kernels)
     built = _run(tasks_for(kernels, snapshot), snapshot, trace or Trace())
@@ -70,7 +70,7 @@ def build_kernels(
     return built
 
 
-def build_part(kernel: KernelFile, part: Part) -> Built:
+def build_part(kernel: KernelFile, part: Part) -> BuiltKernel:
     """Run the passes on a Python kernel that its front end has already compiled."""
     (built,) = _run(list(_function_tasks(kernel, part)), Snapshot(()), Trace())
     return built
@@ -88,7 +88,7 @@ def tasks_for(kernels: list[KernelFile], snapshot: Snapshot) -> list[Task]:
         else:
             tasks += _shader_tasks(kernel, snapshot, toolchain_of(kernel.front_end.toolchain))
     for functions, batch in with_functions.items():
-        with blaming(f"the front end {batch[0].front_end.name!r} failed"):
+        with attribute_errors(f"the front end {batch[0].front_end.name!r} failed"):
             found = functions.compile_sources([kernel.source for kernel in batch])
             for kernel, parts in zip(batch, found, strict=True):
                 for part in parts:
@@ -97,7 +97,7 @@ def tasks_for(kernels: list[KernelFile], snapshot: Snapshot) -> list[Task]:
 
 
 def _function_tasks(kernel: KernelFile, part: Part) -> Iterator[Task]:
-    built = Built(kernel, f"{kernel.stem}.{part.name}")
+    built = BuiltKernel(kernel, f"{kernel.stem}.{part.name}")
     settings = replace(kernel.settings, bounds=part.bounds or kernel.settings.bounds)
     for instance in part.instances:
         key = _key(kernel, kernel.source.name, part.bounds, instance)
@@ -105,7 +105,11 @@ def _function_tasks(kernel: KernelFile, part: Part) -> Iterator[Task]:
 
 
 def _shader_tasks(kernel: KernelFile, snapshot: Snapshot, toolchain: str) -> Iterator[Task]:
-    settings, built, files = kernel.settings, Built(kernel, kernel.stem), snapshot.digests(kernel)
+    settings, built, files = (
+        kernel.settings,
+        BuiltKernel(kernel, kernel.stem),
+        snapshot.digests(kernel),
+    )
     variants = settings.variants if kernel.front_end.takes_defines else {}
     for variant, defines in [(None, {}), *variants.items()]:
         job = Job(kernel.source, {**settings.defines, **defines}, settings.target)
@@ -113,10 +117,10 @@ def _shader_tasks(kernel: KernelFile, snapshot: Snapshot, toolchain: str) -> Ite
 
 
 def _key(kernel: KernelFile, *content: object) -> str:
-    return key_of(kernel.registry.fingerprint, kernel.settings, content)
+    return cache_key(kernel.registry.fingerprint, kernel.settings, content)
 
 
-def _run(tasks: list[Task], snapshot: Snapshot, trace: Trace) -> list[Built]:
+def _run(tasks: list[Task], snapshot: Snapshot, trace: Trace) -> list[BuiltKernel]:
     store = Cache()
     cached = ((t.key, CachedResult.parse(store.read(t.key))) for t in tasks if not trace.is_on)
     results = {key: result for key, result in cached if result}

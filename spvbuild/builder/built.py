@@ -58,7 +58,7 @@ class CachedResult:
 
 
 @dataclass(eq=False)
-class Built:
+class BuiltKernel:
     """A built shader, or one built function of a Python source."""
 
     kernel: KernelFile
@@ -96,7 +96,7 @@ class Built:
         return {**binaries, f"{stem}.json": encode(described)}
 
 
-def wheel_files(built: Iterable[Built]) -> dict[PurePosixPath, bytes]:
+def wheel_files(built: Iterable[BuiltKernel]) -> dict[PurePosixPath, bytes]:
     """Return every file by its path in the wheel, and print the passes' warnings."""
     files: dict[PurePosixPath, bytes] = {}
     owners: dict[str, str] = {}

@@ -8,9 +8,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from spvbuild import ir
-from spvbuild.builder.blame import blaming
-from spvbuild.builder.built import Built, CachedResult
+from spvbuild.builder.built import BuiltKernel, CachedResult
 from spvbuild.builder.pipeline import Result, build_module, function_unit
+from spvbuild.builder.plugin_errors import attribute_errors
 from spvbuild.builder.settings import Settings
 from spvbuild.builder.trace import Trace
 from spvbuild.errors import BuildError
@@ -20,7 +20,7 @@ from spvbuild.plugin import FrontEnd, Instance, Job, Unit
 class Task(NamedTuple):
     """One variant of one kernel to compile, with the key under which the cache keeps it."""
 
-    built: Built
+    built: BuiltKernel
     variant: str | None
     settings: Settings
     work: Job | Instance
@@ -43,7 +43,7 @@ def compile_tasks(tasks: list[Task], trace: Trace) -> Iterator[CachedResult]:
 
 
 def _modules(front_end: FrontEnd, jobs: list[Job]) -> Generator[ir.Module, None, None]:
-    """A generator, so that a front end starts under `blaming` and cleans up when it is closed."""
+    """Compiles lazily, so that a front end starts and cleans up under `attribute_errors`."""
     yield from front_end.compile(jobs)
 
 
@@ -53,7 +53,7 @@ def _unit(task: Task, compiled: Iterator[ir.Module]) -> Unit:
     if isinstance(task.work, Instance):
         return function_unit(task.work, *common)
     culprit = f"{kernel.source.name}: the front end {kernel.front_end.name!r}"
-    with blaming(f"{culprit} failed"):
+    with attribute_errors(f"{culprit} failed"):
         module = next(compiled, None)
     if not isinstance(module, ir.Module):
         raise BuildError(f"{culprit} gave no Module")

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from spvbuild.artifact.manifest import FOLDER
-from spvbuild.builder.blame import blaming
+from spvbuild.artifact.manifest import KERNEL_FOLDER
+from spvbuild.builder.plugin_errors import attribute_errors
 from spvbuild.builder.plugins import is_local
 from spvbuild.builder.project import Project, absolute
 from spvbuild.builder.registry import Registry
@@ -53,7 +53,7 @@ class KernelFile(NamedTuple):
     @property
     def folder(self) -> PurePosixPath:
         """The folder in the wheel that gets the kernel's built files."""
-        return self.top / FOLDER / self.installed.parent.relative_to(self.top)
+        return self.top / KERNEL_FOLDER / self.installed.parent.relative_to(self.top)
 
     def installed_inputs(self) -> dict[PurePosixPath, Path]:
         """The source and its includes, by where they would be in its top-level package."""
@@ -150,7 +150,7 @@ def _may_hold_sources(folder: Path, project: Project) -> bool:
     is_loop = folder.is_symlink() and folder.resolve() in [p.resolve() for p in folder.parents]
     return not (
         folder.name.startswith(".")
-        or folder.name in ("__pycache__", FOLDER)
+        or folder.name in ("__pycache__", KERNEL_FOLDER)
         or is_output
         or is_loop
         or (folder / "pyvenv.cfg").exists()
@@ -204,7 +204,7 @@ def _candidate(project: Project, path: Path, installed: PurePosixPath) -> Kernel
     front_end = registry.front_ends[suffix]
     include_dirs = tuple(absolute(project.root / folder) for folder in settings.include_dirs)
     source = Source(path, project.root, include_dirs, project.packages)
-    with blaming(f"{name}: the front end {front_end.name!r} failed"):
+    with attribute_errors(f"{name}: the front end {front_end.name!r} failed"):
         scan = front_end.scan(source)
     if not isinstance(scan, Scan):
         raise BuildError(f"{name}: the front end {front_end.name!r} gave no Scan")

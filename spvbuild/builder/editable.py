@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from spvbuild.builder.build import build_kernels
 from spvbuild.builder.discovery import kernels_among
-from spvbuild.builder.links import original
+from spvbuild.builder.link_trees import resolve_link
 from spvbuild.builder.project import Project, enclosing_project
 
 
@@ -22,10 +22,10 @@ def source_folders(package: str, path: str) -> Iterator[tuple[Path, PurePosixPat
         if spec is None or not spec.submodule_search_locations:
             return
         for folder in spec.submodule_search_locations:
-            yield original(Path(folder)), PurePosixPath(*parts[depth:])
+            yield resolve_link(Path(folder)), PurePosixPath(*parts[depth:])
 
 
-def build_namesakes(package: str, folder: Path, path: PurePosixPath) -> dict[str, bytes]:
+def build_matching_sources(package: str, folder: Path, path: PurePosixPath) -> dict[str, bytes]:
     """Build each source that `path` may mean, and return the wheel's files for them by name."""
     parent = folder / path.parent
     root = enclosing_project(folder) if parent.is_dir() else None

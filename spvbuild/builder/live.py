@@ -7,19 +7,19 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from spvbuild.artifact.manifest import Manifest
-from spvbuild.builder.blame import blaming
 from spvbuild.builder.build import build_part
-from spvbuild.builder.built import Built
+from spvbuild.builder.built import BuiltKernel
 from spvbuild.builder.discovery import KernelFile
-from spvbuild.builder.links import original
+from spvbuild.builder.link_trees import resolve_link
+from spvbuild.builder.plugin_errors import attribute_errors
 from spvbuild.builder.plugins import is_local
 from spvbuild.builder.project import absolute, enclosing_project
 from spvbuild.builder.registry import registry_for
 from spvbuild.builder.settings import Settings, read_settings
 from spvbuild.errors import BuildError
 from spvbuild.lang.definition import Definition
-from spvbuild.lang.functions import file_of
-from spvbuild.lang.recorder import Recorder
+from spvbuild.lang.dependencies.functions import file_of
+from spvbuild.lang.dependencies.recorder import Recorder
 from spvbuild.plugin import Live, Scan, Source
 
 _SCRIPT_PLUGINS = "__spvbuild_plugins__"
@@ -27,9 +27,9 @@ _SCRIPT_PLUGINS = "__spvbuild_plugins__"
 
 def build_function(
     definition: Definition, recorder: Recorder, stale: Manifest | None
-) -> tuple[Built, Live]:
+) -> tuple[BuiltKernel, Live]:
     """Compile a kernel just in time. `stale` is its manifest in a wheel, if that is outdated."""
-    path = original(absolute(Path(file_of(definition.function))))
+    path = resolve_link(absolute(Path(file_of(definition.function))))
     root = enclosing_project(path.parent) if path.is_file() else None
     source = Source(path, root or path.parent)
     settings = read_settings(root).for_source(source.name) if root else Settings()
@@ -39,7 +39,10 @@ def build_function(
     registry = registry_for(source.root, settings.plugins)
     front_end = registry.front_ends[".py"]
     assert front_end.functions is not None
-    with blaming(f"{source.name}: the front end {front_end.name!r} failed"), recorder.active():
+    with (
+        attribute_errors(f"{source.name}: the front end {front_end.name!r} failed"),
+        recorder.active(),
+    ):
         live = front_end.functions.compile_live(definition, source)
     place = PurePosixPath(path.name)
     kernel = KernelFile(source, settings, registry, front_end, Scan(), place, place.stem)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from spvbuild.builder.plugins import our_fingerprint
 from spvbuild.cache import Cache
-from spvbuild.digests import key_of
+from spvbuild.digests import cache_key
 from spvbuild.errors import BuildError
 
 # The project's folder stays off the path, as it does in a build: it may shadow any module.
@@ -67,7 +67,7 @@ def _key(root: Path, layout: dict[str, list[str]]) -> str:
     version = [path.name for path in Path(setuptools.origin).parents[1].glob("setuptools-*")]
     files = [root / "pyproject.toml", root / "setup.cfg", Path(os.getenv("DIST_EXTRA_CONFIG", ""))]
     settings = [file.is_file() and file.read_bytes() for file in files]
-    return key_of(our_fingerprint(), version, settings, layout)
+    return cache_key(our_fingerprint(), version, settings, layout)
 
 
 def _ask(root: Path) -> dict[str, str]:

@@ -12,16 +12,16 @@ from spvbuild.analysis.reflection import binary_of, dispatch_shape, reflect, wit
 from spvbuild.artifact.conditions import Expression, Value
 from spvbuild.artifact.manifest import Alternative, Build, Entry, suffixes
 from spvbuild.artifact.pipeline_pass import WORKAROUNDS
-from spvbuild.artifact.soundness import unsound_part
-from spvbuild.builder.blame import blaming
+from spvbuild.artifact.validation import find_invalid_part
 from spvbuild.builder.interface import undeclared_changes
 from spvbuild.builder.module_limit import limit_modules
+from spvbuild.builder.plugin_errors import attribute_errors
 from spvbuild.builder.trace import Trace
 from spvbuild.errors import BuildError
 from spvbuild.ir.intrinsics import intrinsics_in
 from spvbuild.plugin import TARGETS, Instance, Pass, Remark, Rule, Unit
-from spvbuild.transform.if_conversion import limit_depth
-from spvbuild.transform.repair import unsign_negative_indices
+from spvbuild.transform.if_conversion import limit_branch_depth
+from spvbuild.transform.repair import make_negative_indices_unsigned
 
 
 class Result(NamedTuple):
@@ -85,7 +85,7 @@ def build_module(
 
     build = built(unit, passes)
     build = _with_suffixes(build, iter(suffixes(len(modules))))
-    if unsound := unsound_part(build):  # As from a plugin's condition, which may be any value.
+    if unsound := find_invalid_part(build):  # As from a plugin's condition, which may be any value.
         raise BuildError(f"{unit.label or unit.name}: a pass made an invalid {unsound!r:.300}")
     return Result(build, modules, remarks)
 
@@ -99,16 +99,16 @@ def run_passes(unit: Unit, passes: Sequence[Pass], trace: Trace | None = None) -
         whose = f"{unit.label or unit.name}: the pass {current.name!r}"
         known_changes = undeclared_changes(unit) if is_outside else []
         start = time.perf_counter()
-        with blaming(f"{whose} failed", even_on_purpose=is_outside):
+        with attribute_errors(f"{whose} failed", wrap_own_errors=is_outside):
             for _, each in unit.versions():
                 each.running, each.stage = current.name, current.stage
                 current.run(each)
-        with blaming(f"{whose} broke the module"):
+        with attribute_errors(f"{whose} broke the module"):
             for _, each in unit.versions():
                 if not following:
-                    limit_depth(each.edit)
-                    unsign_negative_indices(each.edit)
-                each.edit.settle()
+                    limit_branch_depth(each.edit)
+                    make_negative_indices_unsigned(each.edit)
+                each.edit.finalize()
             if trace:
                 trace.after(current.name, unit, time.perf_counter() - start)
             # Our own passes are checked together, where another's is about to run or none is left.
@@ -146,7 +146,7 @@ def _take_derived(unit: Unit, whose: str) -> Iterator[Unit]:
             if name in each.derived
         ]
         for _, each in child.versions():
-            each.edit.settle()
+            each.edit.finalize()
             ir.verify(each.module, f"{whose} derived a broken module, {name!r}")
         yield child
     unit.derived = {}
@@ -162,7 +162,7 @@ def _read_interface(unit: Unit) -> None:
     has_matrices, version = unit.function and unit.function.matrices, unit.module.version
     if version > TARGETS[unit.target] and not has_matrices:
         unit.warn("it is SPIR-V {}.{}, which {} need not run".format(*version, unit.target))
-    with blaming(f"{unit.name}: its interface cannot be read"):
+    with attribute_errors(f"{unit.name}: its interface cannot be read"):
         entries = unit.entries or reflect(unit.module)
     for _, each in unit.versions():
         each.entries = entries
@@ -172,7 +172,7 @@ def _final_entries(unit: Unit) -> tuple[Entry, ...]:
     finished = [(each.module, each.launch) for _, each in unit.versions()]
     if unit.derived_as and not unit.is_python and intrinsics_in(unit.module):
         raise BuildError(f"{unit.label} has a Python kernel's intrinsics; derive it as a copy")
-    with blaming(f"{unit.name}: its interface cannot be read"):
+    with attribute_errors(f"{unit.name}: its interface cannot be read"):
         entries = tuple(with_usage(entry, finished) for entry in unit.entries)
     if function := unit.function:
         return (entries[0]._replace(function=function, axes=function.grid_axes),)

@@ -13,8 +13,8 @@ import pluggy
 
 from spvbuild.artifact.pipeline_pass import WORKAROUNDS
 from spvbuild.builder import plugins
-from spvbuild.builder.blame import blaming
-from spvbuild.digests import key_of
+from spvbuild.builder.plugin_errors import attribute_errors
+from spvbuild.digests import cache_key
 from spvbuild.errors import BuildError, suggestion
 from spvbuild.plugin import STAGES, FrontEnd, Hooks, Job, Pass, Rule, later
 
@@ -34,13 +34,13 @@ class Registry:
         self._manager.add_hookspecs(Hooks)
         fingerprints = [plugins.our_fingerprint()]
         for name in dict.fromkeys([*plugins.our_names(), *names]):
-            with blaming(f"the plugin {name!r} failed to load"):
+            with attribute_errors(f"the plugin {name!r} failed to load"):
                 plugin, fingerprint = plugins.load(name, root)
                 self._register(plugin, name)
             fingerprints += [name, fingerprint]
         if loaded is not None:
             self._register(loaded, getattr(loaded, "__name__", "under test"))
-        self.fingerprint = key_of(*fingerprints)
+        self.fingerprint = cache_key(*fingerprints)
         """A key that changes whenever spvbuild or one of the plugins does."""
 
         self._passes = _in_order(list(self._answers("spvbuild_passes", Pass)))
@@ -94,7 +94,7 @@ class Registry:
         """Call a hook on each plugin by itself, so that an error can name the plugin."""
         for each in getattr(self._manager.hook, hook).get_hookimpls()[::step]:
             where = f"{hook} of the plugin {each.plugin_name!r}"
-            with blaming(f"{where} failed", even_on_purpose=True):
+            with attribute_errors(f"{where} failed", wrap_own_errors=True):
                 answer = each.function()
                 found: list[Any] = list(answer) if hasattr(answer, "__iter__") else [None]
             if not all(isinstance(item, kind) for item in found):
@@ -126,7 +126,7 @@ def _through(glsl: FrontEnd, front_end: FrontEnd) -> FrontEnd:
 
     def translated(job: Job) -> Job:
         culprit = f"{job.source.name}: the front end {front_end.name!r}"
-        with blaming(f"{culprit} failed"):
+        with attribute_errors(f"{culprit} failed"):
             text: object = to_glsl(job)
         if not isinstance(text, str):
             raise BuildError(f"{culprit} must return GLSL as a str, not {text!r}")

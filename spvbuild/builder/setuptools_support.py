@@ -16,7 +16,7 @@ import setuptools
 from setuptools.command.build_py import build_py
 from setuptools.discovery import FlatLayoutPackageFinder as Finder
 
-from spvbuild.artifact.manifest import FOLDER
+from spvbuild.artifact.manifest import KERNEL_FOLDER
 
 _EXTRA_CONFIG = "DIST_EXTRA_CONFIG"
 
@@ -30,7 +30,7 @@ def skipping_folders_without_python() -> Iterator[None]:
     skipped = [
         folder.name
         for folder in filter(Path.is_dir, folders)
-        if (has_package or (folder / FOLDER).is_dir()) and not any(folder.rglob("*.py"))
+        if (has_package or (folder / KERNEL_FOLDER).is_dir()) and not any(folder.rglob("*.py"))
     ]
     Finder.DEFAULT_EXCLUDE = (*usual, *skipped, *(f"{name}.*" for name in skipped))
     try:

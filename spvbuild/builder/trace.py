@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from spvbuild import ir
-from spvbuild.files import write_whole
+from spvbuild.files import write_atomically
 from spvbuild.plugin import Unit
 
 _DUMPED = re.compile(r"\d\d-.*\.spvasm")
@@ -58,6 +58,6 @@ class Trace:
         self._steps += 1
         for number, (_, each) in enumerate(unit.versions(), 1):
             text = ir.disassemble(each.module).encode("utf-8", "surrogateescape")
-            write_whole(
+            write_atomically(
                 self._module_folder / f"{stem}{f'.{number}' * (each is not unit)}.spvasm", text
             )

@@ -19,7 +19,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
-from spvbuild.files import write_whole
+from spvbuild.files import write_atomically
 from spvbuild.machine import JOBS, build_processes, infrequent_gc
 
 _Task = TypeVar("_Task")
@@ -88,4 +88,4 @@ def serve(folder: str) -> None:
     """Run a worker's tasks, in the worker."""
     work, tasks = pickle.loads(Path(folder, "tasks").read_bytes())
     for number, result in enumerate(work(tasks)):
-        write_whole(Path(folder, str(len(tasks) - number)), pickle.dumps(result))
+        write_atomically(Path(folder, str(len(tasks) - number)), pickle.dumps(result))

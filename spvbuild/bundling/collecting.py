@@ -10,14 +10,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import spvbuild
-from spvbuild.artifact.manifest import FOLDER
+from spvbuild.artifact.manifest import KERNEL_FOLDER
 from spvbuild.builder.build import build_kernels
 from spvbuild.builder.built import wheel_files
 from spvbuild.builder.discovery import KernelFile, discover, kernels_among
-from spvbuild.builder.links import original
+from spvbuild.builder.link_trees import resolve_link
 from spvbuild.builder.project import Project, enclosing_project, loose_packages
 from spvbuild.errors import exit_on_error
-from spvbuild.files import write_whole
+from spvbuild.files import write_atomically
 from spvbuild.loader.pipeline_passes import RUNNER
 
 _AT_RUN_TIME = ("lang", "loader", "runtime")
@@ -43,7 +43,7 @@ def hook(api: Any) -> None:
             graph.import_hook(name)
             api.add_imports(name)
     for place, data in _kernel_files(graph).items():
-        write_whole(work / place, data)
+        write_atomically(work / place, data)
         api.add_datas([(str(work / place), str(place.parent))])
 
 
@@ -70,9 +70,9 @@ def _kernel_files(graph: Any) -> dict[PurePosixPath, bytes]:
     projects: dict[Path, list[KernelFile]] = {}
     built: set[Path] = set()
     for name, folder in _top_level_packages(graph):
-        for file in filter(Path.is_file, (folder / FOLDER).rglob("*")):
+        for file in filter(Path.is_file, (folder / KERNEL_FOLDER).rglob("*")):
             files[PurePosixPath(name, *file.relative_to(folder).parts)] = file.read_bytes()
-        if root := enclosing_project(original(folder)):
+        if root := enclosing_project(resolve_link(folder)):
             projects[root] = projects[root] if root in projects else discover(Project(root))
             kernels = [kernel for kernel in projects[root] if str(kernel.top) == name]
             files |= wheel_files(build_kernels(kernels))
@@ -81,10 +81,10 @@ def _kernel_files(graph: Any) -> dict[PurePosixPath, bytes]:
         module = "__main__" if type(node).__name__ == "Script" else str(node.identifier)
         parts = module.split(".") + ["__init__"] * (path.stem == "__init__")
         top = path.parents[len(parts) - 2] if 1 < len(parts) <= len(path.parts) else None
-        if top is None and (own := list((path.parent / FOLDER).glob(f"{module}.*"))):
-            files |= {PurePosixPath(FOLDER, file.name): file.read_bytes() for file in own}
-        elif not (top and (top / FOLDER).is_dir()) and original(path) not in built:
-            files |= _built_alone(original(path), PurePosixPath("/".join(parts) + ".py"))
+        if top is None and (own := list((path.parent / KERNEL_FOLDER).glob(f"{module}.*"))):
+            files |= {PurePosixPath(KERNEL_FOLDER, file.name): file.read_bytes() for file in own}
+        elif not (top and (top / KERNEL_FOLDER).is_dir()) and resolve_link(path) not in built:
+            files |= _built_alone(resolve_link(path), PurePosixPath("/".join(parts) + ".py"))
     return files
 
 

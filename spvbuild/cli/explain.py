@@ -10,7 +10,7 @@ from pathlib import Path
 
 from spvbuild.artifact.launch import PLAIN
 from spvbuild.builder.build import build_kernels
-from spvbuild.builder.built import Built
+from spvbuild.builder.built import BuiltKernel
 from spvbuild.builder.pipeline import Result
 from spvbuild.builder.trace import Trace
 from spvbuild.cli.selection import select_kernels
@@ -33,7 +33,7 @@ def run(path: Path, dump: str | None, times: bool) -> None:
             print(f"\n== {title}\n{remarks}".rstrip())
 
 
-def _by_variant(built: Built, describe: Callable[[Result], str]) -> Iterator[tuple[str, str]]:
+def _by_variant(built: BuiltKernel, describe: Callable[[Result], str]) -> Iterator[tuple[str, str]]:
     """A title and a text. Variants that have the same text share them."""
     variants: dict[str, list[str]] = {}
     for result in built.results:
@@ -54,7 +54,7 @@ def _summary(result: Result) -> str:
     return f"{checks}; {next(reasons, _NO_SCHEDULES)}"
 
 
-def _listing(built: Built, result: Result) -> str:
+def _listing(built: BuiltKernel, result: Result) -> str:
     """Each line of the source that has remarks, and then the other remarks."""
     source, remarks = built.kernel.source, list(dict.fromkeys(result.remarks))
     files = {source.name_of(each): each for each in built.kernel.files}

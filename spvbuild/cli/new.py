@@ -14,7 +14,7 @@ from spvbuild.builder.plugins import our_names
 from spvbuild.builder.project import absolute
 from spvbuild.cli.origin import requirement
 from spvbuild.errors import BuildError
-from spvbuild.files import write_whole
+from spvbuild.files import write_atomically
 
 _PLACEHOLDER = re.compile(r'my[-_](?:project|plugin|language)|"spvbuild"')
 _RESERVED = ("spvbuild", "numpy", "setuptools", "pip", "pytest", "tests", "test", "build", "dist")
@@ -41,7 +41,7 @@ def run(name: Path, plugin: bool, front_end: bool = False) -> None:
             files[place] = filled(path.read_text("utf-8")).encode()
     for place, data in files.items():
         if not place.exists():  # The folder may have its own .gitignore.
-            write_whole(place, data)
+            write_atomically(place, data)
     print(f"Made {name}. To try it:\n")
     print(f"    cd {shlex.quote(str(name))}\n    pip install -e . pytest{' z3-solver' * plugin}")
     print("    pytest")

@@ -11,7 +11,7 @@ from spvbuild.builder.pipeline import run_passes
 from spvbuild.builder.registry import Registry
 from spvbuild.builder.settings import Settings
 from spvbuild.builder.trace import Trace
-from spvbuild.files import write_whole
+from spvbuild.files import write_atomically
 from spvbuild.plugin import Job, Source, Unit
 
 _DEFAULT_BOUNDS = "zero"
@@ -51,7 +51,7 @@ def run(
     if str(output) == "-":
         sys.stdout.buffer.write(data)
     else:
-        write_whole(output, data)
+        write_atomically(output, data)
 
 
 def _is_text(path: Path) -> bool:

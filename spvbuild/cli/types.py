@@ -9,7 +9,7 @@ from spvbuild.builder.build import build_kernels
 from spvbuild.builder.discovery import discover
 from spvbuild.builder.project import Project, absolute, enclosing_project
 from spvbuild.errors import BuildError
-from spvbuild.files import write_whole
+from spvbuild.files import write_atomically
 
 
 def run(path: Path, check: bool) -> None:
@@ -30,5 +30,5 @@ def run(path: Path, check: bool) -> None:
             raise BuildError(f"{names[file]} is out of date; run `spvbuild types`")
     for file, text in modules.items():
         if not stubs.is_current(file, text):
-            write_whole(file, text.encode())
+            write_atomically(file, text.encode())
         print(names[file])

@@ -9,7 +9,7 @@ from typing import Any
 from spvbuild.errors import InvalidModule, suggestion
 from spvbuild.ir import grammar
 from spvbuild.ir.literals import parse_integer, parse_number
-from spvbuild.ir.model import NO_TYPE, Instruction, Module, Places
+from spvbuild.ir.model import NO_TYPE, Instruction, Module, SourceLocations
 from spvbuild.ir.reader import MAX_BYTES, decode
 from spvbuild.ir.writer import first_word, literal_type, number_words, string_words
 
@@ -21,7 +21,10 @@ _VERSION = re.compile(r"^[ \t]*; Version: (\d)\.(\d)", re.MULTILINE)
 
 
 def assemble(
-    text: str, name: str = "module", version: tuple[int, int] = (1, 3), places: Places | None = None
+    text: str,
+    name: str = "module",
+    version: tuple[int, int] = (1, 3),
+    places: SourceLocations | None = None,
 ) -> Module:
     """Parse SPIR-V text into a module, and record each instruction's line in `places`.
 

@@ -9,7 +9,7 @@ from typing import Any
 from spvbuild.ir.editor import Editor
 from spvbuild.ir.model import ACCESS_CHAINS, NO_TYPE, Block, Function, Instruction, Module, link
 from spvbuild.ir.names import Op
-from spvbuild.ir.types import steps_of
+from spvbuild.ir.types import indexed_types
 
 
 def clone(module: Module, with_bodies: bool = True) -> tuple[Module, dict[Any, Any]]:
@@ -98,7 +98,7 @@ def clone_pointer(
         chains.append(pointer)
         pointer = pointer.operands[0]
     for chain in reversed(chains):
-        operands = [pointer, *(new_index(type, index) for type, index in steps_of(chain))]
+        operands = [pointer, *(new_index(type, index) for type, index in indexed_types(chain))]
         pointer = edit.copy(chain, before)
         edit.set_operands(pointer, operands)
     return pointer

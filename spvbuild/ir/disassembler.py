@@ -9,13 +9,13 @@ from spvbuild.ir import grammar
 from spvbuild.ir.literals import format_number
 from spvbuild.ir.model import NO_TYPE, Instruction, Module
 from spvbuild.ir.names import Op
-from spvbuild.ir.sections import flatten
+from spvbuild.ir.sections import linearize
 from spvbuild.ir.writer import literal_type
 
 
 def disassemble(module: Module) -> str:
     """The module as SPIR-V text, with readable names for its ids."""
-    instructions = flatten(module)
+    instructions = linearize(module)
     ids = _choose_ids([i for i in instructions if grammar.FORMS[i.op].has_result])
     lines = ["; SPIR-V", "; Version: {}.{}".format(*module.version)]
     for instruction in instructions:

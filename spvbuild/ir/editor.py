@@ -338,7 +338,7 @@ class Editor:
     # Blocks
 
     def add_block(self, function: Function) -> Block:
-        """Add an empty block to a function. `settle` puts it in order."""
+        """Add an empty block to a function. `finalize` puts it in order."""
         block = Block()
         block.function = function
         function.blocks[block] = self._reshaped[function] = None
@@ -397,7 +397,7 @@ class Editor:
             pairs.append((value, predecessor))
         self.set_operands(phi, [operand for pair in pairs for operand in pair])
 
-    def settle(self) -> None:
+    def finalize(self) -> None:
         """Put blocks back in a valid order, and sampled images in the blocks that use them.
 
         The pipeline calls this after every pass.

@@ -94,7 +94,7 @@ def position_and_limits(index: Instruction) -> tuple[Instruction, list[Instructi
     return index, limits
 
 
-def is_of_whole_axis(limit: Instruction) -> bool:
+def checks_whole_axis(limit: Instruction) -> bool:
     """Whether a `LIMIT` checks an index into a whole axis, and not one into a slice."""
     return bool(limit.operands[-1].operands[0].startswith("axis "))
 

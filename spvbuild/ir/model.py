@@ -114,7 +114,7 @@ class Instruction:
         return f"<Op{FORMS[self.op].name}{name}{f' at {self.line}' if self.line else ''}>"
 
 
-Places = dict[Instruction, str]
+SourceLocations = dict[Instruction, str]
 """The location in its file of each instruction, as a prefix for error messages."""
 
 

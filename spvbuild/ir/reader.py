@@ -9,7 +9,7 @@ from typing import Any
 from spvbuild.errors import InvalidModule
 from spvbuild.ir.grammar import EXTENDED_NAMES, FORMS, ID_KINDS, operand_kinds
 from spvbuild.ir.intrinsics import INTRINSIC_SET
-from spvbuild.ir.model import Block, Function, Instruction, Module, Places
+from spvbuild.ir.model import Block, Function, Instruction, Module, SourceLocations
 from spvbuild.ir.names import Op
 from spvbuild.ir.sections import ModuleBuilder
 from spvbuild.ir.types import NUMBERS
@@ -21,7 +21,7 @@ _MAX_ID_BOUND = 4_194_303
 _HEADER_WORDS = 5
 
 
-def read(data: bytes, name: str = "module", places: Places | None = None) -> Module:
+def read(data: bytes, name: str = "module", places: SourceLocations | None = None) -> Module:
     """Parse a binary module of either byte order, and record each instruction's offset in `places`.
 
     An `InvalidModule` error starts with `name`.
@@ -49,7 +49,7 @@ def decode(
     words: Sequence[int],
     version: tuple[int, int],
     place_of: Callable[[int], str],
-    places: Places | None,
+    places: SourceLocations | None,
 ) -> Module:
     """Build a module from the words after the header. `place_of` locates a word, for errors."""
     decoder = _Decoder(words)

@@ -163,7 +163,7 @@ class ModuleBuilder:
             self._module.extensions.append(operands[0])
 
 
-def flatten(module: Module) -> list[Instruction]:
+def linearize(module: Module) -> list[Instruction]:
     """Every instruction of the module, in the order that the specification asks for."""
     strings = [i for i in module.debug if i.op == Op.String]
     files = {string.operands[0]: string for string in strings}

@@ -22,9 +22,9 @@ Components = NDArray[Any]
 class Semantics(NamedTuple):
     """How one operation reads its operands and computes its result."""
 
-    reads: str
+    operand_kinds: str
     """How each operand's bits are read, the last repeating: `u`, `i`, `f` or `b`."""
-    gives: str
+    result_kind: str
     compute: Callable[..., Any]
     """Computes the result, which is then converted to its width. A pair stands for a struct."""
     is_defined: Callable[..., Any] | None = None
@@ -32,7 +32,9 @@ class Semantics(NamedTuple):
 
     def dtypes(self, operands: Sequence[np.dtype[Any]]) -> list[np.dtype[Any]]:
         """The dtypes as which the operation reads operands of these sizes."""
-        return list(map(as_kind, operands, self.reads.ljust(len(operands), self.reads[-1])))
+        return list(
+            map(as_kind, operands, self.operand_kinds.ljust(len(operands), self.operand_kinds[-1]))
+        )
 
 
 def bits_dtype(width: int) -> np.dtype[Any]:
@@ -47,10 +49,10 @@ def evaluate(
     semantics = SEMANTICS[operation]
     read_as = semantics.dtypes([bits.dtype for bits in operands])
     values = [bits.view(dtype) for bits, dtype in zip(operands, read_as, strict=True)]
-    dtype = as_kind(bits_dtype(width), semantics.gives)
+    dtype = as_kind(bits_dtype(width), semantics.result_kind)
     with np.errstate(all="ignore"):
         result = np.asarray(semantics.compute(*values)).astype(dtype)
-        if semantics.gives == "f" and operation != Op.FNegate:
+        if semantics.result_kind == "f" and operation != Op.FNegate:
             result[np.isnan(result)] = np.nan  # Hosts differ in the NaN that they make.
         defined = semantics.is_defined(dtype, *values) if semantics.is_defined else True
     return result.view(bits_dtype(width)), np.broadcast_to(defined, result.shape)

@@ -13,7 +13,7 @@ from spvbuild.ir.types import (
     bits_of,
     lanes_of,
     length_of,
-    part_of,
+    part_type,
     pointee_of,
     scalar_of,
     storage_of,
@@ -61,7 +61,7 @@ def _part(type: Instruction, indices: tuple[int | None, ...]) -> Instruction:
     for index in indices:
         if type.op not in _COMPOSITES or (type.op == Op.TypeStruct and index is None):
             return NO_TYPE
-        type = part_of(type, index or 0)
+        type = part_type(type, index or 0)
     return type
 
 
@@ -69,7 +69,7 @@ def _is_within(type: Instruction, indices: tuple[int, ...]) -> bool:
     for index in indices:
         if index >= (length_of(type) or index + 1):
             return False
-        type = part_of(type, index)
+        type = part_type(type, index)
     return True
 
 

@@ -53,17 +53,17 @@ def storage_of(pointer: Instruction) -> int:
     return int(pointer.type.operands[0])
 
 
-def part_of(type: Instruction, index: int) -> Instruction:
+def part_type(type: Instruction, index: int) -> Instruction:
     """The type of a composite's member or element."""
     return type.operands[index if type.op == Op.TypeStruct else 0]  # type: ignore[no-any-return]
 
 
-def steps_of(chain: Instruction) -> Iterator[tuple[Instruction, Instruction]]:
+def indexed_types(chain: Instruction) -> Iterator[tuple[Instruction, Instruction]]:
     """Yield a (type that is indexed, index) pair for each index of an access chain."""
     type = pointee_of(chain.operands[0])
     for index in chain.operands[1:]:
         yield type, index
-        type = part_of(type, bits_of(index) or 0)
+        type = part_type(type, bits_of(index) or 0)
 
 
 def length_of(type: Instruction) -> int | None:

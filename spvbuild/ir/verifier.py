@@ -17,7 +17,7 @@ from spvbuild.ir.model import (
     Function,
     Instruction,
     Module,
-    Places,
+    SourceLocations,
     incoming,
 )
 from spvbuild.ir.names import Op
@@ -37,7 +37,7 @@ class _Violation(InvalidModule):
         self.instruction = instruction
 
 
-def verify(module: Module, name: str = "module", places: Places | None = None) -> None:
+def verify(module: Module, name: str = "module", places: SourceLocations | None = None) -> None:
     """Raise `InvalidModule` at the first rule that the module breaks.
 
     The message starts with the instruction's entry in `places`, or else with `name`.

@@ -10,7 +10,7 @@ from spvbuild.ir.grammar import FORMS
 from spvbuild.ir.model import NO_TYPE, Instruction, Module
 from spvbuild.ir.names import Op
 from spvbuild.ir.reader import MAGIC
-from spvbuild.ir.sections import flatten
+from spvbuild.ir.sections import linearize
 from spvbuild.ir.types import to_signed
 
 _UNREGISTERED_GENERATOR = 0
@@ -21,7 +21,7 @@ _FLOAT32 = Instruction(Op.TypeFloat, None, [32])
 
 def write(module: Module) -> bytes:
     """The module's binary form. Ids count up in order, so equal modules give equal bytes."""
-    instructions = flatten(module)
+    instructions = linearize(module)
     results = [i for i in instructions if i.op in _HAS_RESULT]
     ids = dict(zip(results, count(1)))
     major, minor = module.version

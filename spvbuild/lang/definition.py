@@ -14,7 +14,7 @@ import numpy as np
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
 from spvbuild.lang.dependencies.digests import digest, module_of
-from spvbuild.lang.functions import unchecked
+from spvbuild.lang.dependencies.functions import unchecked
 
 _BOUNDS = ("raise", "zero", "off")
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")

@@ -12,15 +12,15 @@ from itertools import product
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 from weakref import WeakSet
 
-from spvbuild.artifact.manifest import FOLDER, Manifest
+from spvbuild.artifact.manifest import KERNEL_FOLDER, Manifest
 from spvbuild.errors import BuildError, LoadError
 from spvbuild.lang.definition import Definition, define
-from spvbuild.lang.functions import exempt_from_checks
-from spvbuild.lang.watch import Watch, watch_built
+from spvbuild.lang.dependencies.functions import exempt_from_checks
+from spvbuild.lang.dependencies.guards import Guards, guards_from_manifest
 from spvbuild.loader import files
-from spvbuild.runtime.launch.family import Family, FunctionKernel
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.launcher import Launcher, P
+from spvbuild.runtime.launch.overloads import FunctionKernel, Overloads
 from spvbuild.runtime.launch.profile import Profile
 from spvbuild.runtime.launch.program import LoadedBuild
 from spvbuild.runtime.launch.selection import Plan
@@ -85,7 +85,7 @@ class _PythonKernel(FunctionKernel[P]):
         self.__name__, self.__qualname__ = function.__name__, function.__qualname__
         self.__module__ = function.__module__
         exempt_from_checks(self)
-        self._watch: Watch | None = None
+        self._watch: Guards | None = None
         self._recompilations: dict[str, int] = {}
         """For each captured value, how many times a change to it has recompiled the kernel."""
         # A decorated function is not yet bound to its name. A kernel made by `spv.kernel(f)`
@@ -108,12 +108,12 @@ class _PythonKernel(FunctionKernel[P]):
             if self._watch:
                 self._watch.expire()
 
-    def _overloads(self) -> Family:
+    def _overloads(self) -> Overloads:
         definition = self.definition
         manifest, builds = _find_prebuilt(definition)
         watch, changed = None, ""
         if reads := _captured_values(builds):
-            watch = watch_built(definition.function, reads)
+            watch = guards_from_manifest(definition.function, reads)
             changed = watch.changed
         if changed or not builds:
             builds, watch, is_current = _compile_just_in_time(definition, manifest, changed)
@@ -123,7 +123,7 @@ class _PythonKernel(FunctionKernel[P]):
         self._watch = watch
         signature = inspect.signature(definition.function, follow_wrapped=False)
         builds = [build.with_signature(signature) for build in builds]
-        return Family(builds, is_current)
+        return Overloads(builds, is_current)
 
     def _warn_of_recompilation(self) -> None:
         if not self._watch or not (name := self._watch.changed) or self._watch.is_edit:
@@ -150,7 +150,7 @@ def _is_autoreloading() -> bool:
 
 def _compile_just_in_time(
     definition: Definition, stale: Manifest | None, changed: str
-) -> tuple[list[LoadedBuild], Watch, Callable[[], bool] | None]:
+) -> tuple[list[LoadedBuild], Guards, Callable[[], bool] | None]:
     """Compiles a kernel. `changed` names the captured value, if any, that outdated its wheel."""
     name = f"{definition.module}.{definition.function.__name__}"
     why = f"{changed} is not what it was when {name} was built"
@@ -161,7 +161,7 @@ def _compile_just_in_time(
             else f"{name} was not built into this bundle; define it when its module is imported"
         )
     from spvbuild.builder.live import build_function
-    from spvbuild.lang.recorder import Recorder
+    from spvbuild.lang.dependencies.recorder import Recorder
 
     recorder = Recorder(definition.function)
     if _AUTORELOAD in sys.modules:  # Then the kernel's own code may change.
@@ -200,7 +200,7 @@ def _find_prebuilt(definition: Definition) -> tuple[Manifest | None, list[Loaded
     origins = dict.fromkeys([origin, definition.format_1_origin or origin])
     for wanted, read, is_only_definition in product(origins, readers, (True, False)):
         stem = f"{module}.{name}" if is_only_definition else f"{module}.{name}-{wanted}"
-        read_built = partial(read, FOLDER, *packages[1:])
+        read_built = partial(read, KERNEL_FOLDER, *packages[1:])
         if manifest := files.read_manifest(read_built, stem, label):
             files.require_fresh(manifest, read, f"{packages[0]}/" if packages else "", label)
             function = manifest.builds[0].entries[0].function

@@ -11,9 +11,9 @@ from pathlib import Path
 import spvbuild_plugins.workarounds as workarounds
 from spvbuild.artifact.encoding import decode, encode
 from spvbuild.artifact.manifest import Alternative, Build
-from spvbuild.artifact.pipeline_pass import Contents, PipelinePass
+from spvbuild.artifact.pipeline_pass import ModuleSummary, PipelinePass
 from spvbuild.cache import Cache
-from spvbuild.digests import digest, key_of
+from spvbuild.digests import cache_key, digest
 from spvbuild.runtime.device.words import instructions
 from spvbuild.runtime.launch.pipeline_passes import ModuleCode, PassRunner
 
@@ -21,14 +21,14 @@ from spvbuild.runtime.launch.pipeline_passes import ModuleCode, PassRunner
 def _run(name: str, build: Build, module: ModuleCode, passes: Sequence[PipelinePass]) -> ModuleCode:
     function = build.entries[0].function
     if passes:
-        contents = Contents(
+        contents = ModuleSummary(
             module.alternative.binary.capabilities, bool(function), _words_by_opcode(module.spirv)
         )
         passes = [each for each in passes if each.applies(contents)]
     if not passes:
         return module
     names = [(each.name, each.arguments) for each in passes]
-    key = key_of(_installation(), names, digest(module.spirv), module.alternative, function)
+    key = cache_key(_installation(), names, digest(module.spirv), module.alternative, function)
     if (entry := Cache().read(key)) is not None:
         if not entry:  # The passes changed nothing.
             return module

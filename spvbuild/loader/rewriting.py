@@ -10,7 +10,7 @@ from spvbuild.analysis.reflection import binary_of, dispatch_shape
 from spvbuild.artifact.function import Function
 from spvbuild.artifact.pipeline_pass import PipelinePass
 from spvbuild.errors import BuildError
-from spvbuild.runtime.device.interface import incompatibility
+from spvbuild.runtime.device.interface import manifest_mismatch
 from spvbuild.runtime.launch.pipeline_passes import ModuleCode
 from spvbuild.unit import Unit
 
@@ -22,12 +22,12 @@ def rewritten(
     try:
         module = ir.read(original.spirv)
     except BuildError:
-        raise incompatibility(name) from None
+        raise manifest_mismatch(name) from None
     unit = Unit(module, name, function=function, launch=original.alternative.launch)
     for each in passes:
         unit.running = each.name
         resolve_name(each.run)(unit, *each.arguments)
-        unit.edit.settle()
+        unit.edit.finalize()
     if not unit.edit.changes and unit.launch is original.alternative.launch:
         return original
     ir.verify(module, f"{name}: a pipeline pass broke the module")  # A driver might crash on it.

@@ -8,7 +8,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from spvbuild.artifact.manifest import FOLDER, Manifest
+from spvbuild.artifact.manifest import KERNEL_FOLDER, Manifest
 from spvbuild.errors import ArgumentTypeError, LoadError, suggestion
 from spvbuild.loader import files
 from spvbuild.loader.files import Reader
@@ -42,14 +42,16 @@ def _find(package: str, path: str, variant: str | None) -> LoadedBuild:
     parent, name = posixpath.split(path)
     label = f"{package}/{path}"
     for read in readers.values():
-        read_built = partial(read, FOLDER, parent)
+        read_built = partial(read, KERNEL_FOLDER, parent)
         if found := _manifest(read_built, name, label):
             files.require_fresh(found[1], read, f"{package}/", label)
             return _variant(read_built, read, *found, variant, label)
 
     if found_in_project := _from_project(package, path, variant, label):
         return found_in_project
-    directories = filter(os.path.isdir, (os.path.join(root, FOLDER, parent) for root in readers))
+    directories = filter(
+        os.path.isdir, (os.path.join(root, KERNEL_FOLDER, parent) for root in readers)
+    )
     raise _not_found(label, name, [file for each in directories for file in os.listdir(each)])
 
 
@@ -57,10 +59,10 @@ def _from_project(package: str, path: str, variant: str | None, label: str) -> L
     """Builds the shader just in time, if its package runs from the project's source tree."""
     if getattr(sys, "frozen", False):  # A bundle has no builder.
         return None
-    from spvbuild.builder.editable import build_namesakes, source_folders
+    from spvbuild.builder.editable import build_matching_sources, source_folders
 
     for directory, rest in source_folders(package, path):
-        built = build_namesakes(package, directory, rest)
+        built = build_matching_sources(package, directory, rest)
         if found := _manifest(built.get, rest.name, label):
             return _variant(
                 built.get, files.directory_reader(str(directory)), *found, variant, label

@@ -4,7 +4,7 @@ from spvbuild.ir import Editor, Function
 from spvbuild.transform.blocks import merge_blocks, remove_unreachable_blocks, unwrap_constructs
 from spvbuild.transform.branches import fold_branches
 from spvbuild.transform.cse import eliminate_common_subexpressions
-from spvbuild.transform.dead import remove_dead_code, remove_dead_globals
+from spvbuild.transform.dce import remove_dead_code, remove_dead_globals
 from spvbuild.transform.mem2reg import promote_memory_to_registers
 
 __all__ = [

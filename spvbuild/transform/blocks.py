@@ -7,7 +7,7 @@ from spvbuild.ir import Block, ControlFlowGraph, Editor, Function, Op
 from spvbuild.ir.cfg import reachable_blocks
 from spvbuild.ir.model import MERGES, incoming
 from spvbuild.ir.types import bits_of
-from spvbuild.transform.branches import redirect
+from spvbuild.transform.branches import set_terminator
 
 _ROLES = MERGES | {Op.Switch}
 
@@ -22,14 +22,14 @@ def remove_unreachable_blocks(function: Function, edit: Editor) -> None:
         after = needed.get(block)
         wanted = (Op.Branch, [after]) if after else (Op.Unreachable, [])
         if (block.next.op, block.next.operands) != wanted:
-            redirect(block, edit, Op.Unreachable)
+            set_terminator(block, edit, Op.Unreachable)
             for instruction in block.instructions()[:-1]:
                 edit.erase(instruction)
     for block in [block for block in function.blocks if block not in cfg]:
         if block not in needed:
             edit.erase(block)
         elif (after := needed[block]) and block.terminator.op != Op.Branch:
-            redirect(block, edit, Op.Branch, after)
+            set_terminator(block, edit, Op.Branch, after)
         elif after:
             for phi in after.phis():
                 if any(value.erased for value, _ in incoming(phi)):
@@ -43,7 +43,7 @@ def _needed_stubs(cfg: ControlFlowGraph, structure: Structure) -> dict[Block, Bl
         if merge := header.merge:
             if (exit := merge.operands[0]) not in cfg:
                 # No path may end inside a loop's continue part, not even one that is never taken.
-                around = structure.around[header]
+                around = structure.construct_of[header]
                 must_go_on = around and structure.innermost(header, "continue")
                 needed.setdefault(exit, around.merge if around and must_go_on else None)
             if merge.op == Op.LoopMerge and merge.operands[1] not in cfg:
@@ -63,11 +63,11 @@ def unwrap_constructs(function: Function, edit: Editor) -> None:
             continue
         if construct.kind != "loop" and _are_arms_empty(construct):
             edit.erase(header.end)
-            redirect(header, edit, Op.Branch, construct.merge)
+            set_terminator(header, edit, Op.Branch, construct.merge)
         elif _is_decided(header) and _has_one_exit(construct, structure):
             edit.erase(header.end)
             if construct.kind != "loop":
-                redirect(header, edit, Op.Branch, header.terminator.operands[1])
+                set_terminator(header, edit, Op.Branch, header.terminator.operands[1])
     remove_unreachable_blocks(function, edit)
 
 
@@ -97,7 +97,7 @@ def _has_one_exit(construct: Construct, structure: Structure) -> bool:
     """Whether the construct's body simply runs into its merge block, with no break."""
     exits = [p for p in construct.merge.predecessors() if p is not construct.header]
     return all(
-        structure.around.get(block) is construct and block.terminator.op == Op.Branch
+        structure.construct_of.get(block) is construct and block.terminator.op == Op.Branch
         for block in exits
     )
 

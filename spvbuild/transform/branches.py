@@ -18,11 +18,11 @@ def fold_branches(function: Function, edit: Editor) -> None:
     if decided:
         structure = Structure(function)
         for target, block in decided:
-            if block in structure.around:
+            if block in structure.construct_of:
                 _keep_only(target, block, structure, edit)
 
 
-def redirect(block: Block, edit: Editor, op: int, *operands: object) -> None:
+def set_terminator(block: Block, edit: Editor, op: int, *operands: object) -> None:
     """Replace a block's terminator. Phis drop a removed edge, and are undefined on a new one."""
     before = block.successors()
     edit.rewrite(block.terminator, op, *operands)
@@ -48,35 +48,35 @@ def _only_target(branch: Instruction) -> Block | None:
 def _keep_only(target: Block, block: Block, structure: Structure, edit: Editor) -> None:
     """A construct stays for now, as its body may break out of it: see `unwrap_constructs`."""
     branch, merge = block.terminator, block.merge
-    around = structure.around[block]
+    around = structure.construct_of[block]
     if block.is_loop_header and block.end.operands[1] is block and target is not block:
         _end_loop(block, block, target, edit)
     elif merge is None and around and around.kind == "continue" and target is not around.header:
         if around.header not in block.successors():
-            redirect(block, edit, Op.Branch, target)
+            set_terminator(block, edit, Op.Branch, target)
         elif _has_one_entry(around, structure):
             _end_loop(around.header, block, target, edit)
     elif merge is None or merge.op == Op.LoopMerge:
-        redirect(block, edit, Op.Branch, target)
+        set_terminator(block, edit, Op.Branch, target)
     elif target is merge.operands[0]:
         edit.erase(merge)
-        redirect(block, edit, Op.Branch, target)
+        set_terminator(block, edit, Op.Branch, target)
     else:
         if branch.op == Op.Switch:
             wanted = [edit.constant(edit.int_type(), 0), target]
         else:
             wanted = [edit.constant(edit.bool_type(), 1), target, merge.operands[0]]
         if branch.operands != wanted:
-            redirect(block, edit, branch.op, *wanted)
+            set_terminator(block, edit, branch.op, *wanted)
 
 
 def _has_one_entry(part: Construct, structure: Structure) -> bool:
     """Whether a loop's continue part is simply the end of its body, with no `continue` to it."""
-    entries = [p for p in part.header.end.operands[1].predecessors() if p in structure.around]
+    entries = [p for p in part.header.end.operands[1].predecessors() if p in structure.construct_of]
     if len(entries) != 1:
         return False
     (entry,) = entries
-    is_direct = structure.around[entry] is part.parent and entry.merge is None
+    is_direct = structure.construct_of[entry] is part.parent and entry.merge is None
     return is_direct or entry is part.header
 
 
@@ -84,7 +84,7 @@ def _end_loop(header: Block, latch: Block, exit: Block, edit: Editor) -> None:
     """The loop never repeats, but must have a back edge: give it one that nothing reaches."""
     unreached = edit.add_block(header.function)
     edit.append(unreached, Op.Unreachable, None)
-    redirect(unreached, edit, Op.Branch, header)
+    set_terminator(unreached, edit, Op.Branch, header)
     merge, _, *control = header.end.operands
     edit.set_operands(header.end, [merge, unreached, *control])
-    redirect(latch, edit, Op.Branch, exit)
+    set_terminator(latch, edit, Op.Branch, exit)

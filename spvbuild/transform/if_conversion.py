@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spvbuild.analysis.features import lacking_capability
+from spvbuild.analysis.features import missing_capability
 from spvbuild.analysis.nesting import Nesting
 from spvbuild.ir import Block, Editor, Function, Instruction, Op
 from spvbuild.ir.cfg import structured_order
@@ -20,7 +20,7 @@ from spvbuild.ir.model import ABORTS, BRANCHES, MERGES, incoming
 from spvbuild.ir.names import LoopControl
 from spvbuild.ir.types import pointee_of
 from spvbuild.transform.blocks import remove_unreachable_blocks
-from spvbuild.transform.dead import remove_dead_code
+from spvbuild.transform.dce import remove_dead_code
 from spvbuild.transform.mem2reg import promote_memory_to_registers
 from spvbuild.transform.repair import restore_dominance
 
@@ -45,14 +45,14 @@ class _OpenLoop(NamedTuple):
     merge: Block
 
 
-def limit_depth(edit: Editor) -> None:
+def limit_branch_depth(edit: Editor) -> None:
     """If-convert each function whose branches nest more than `MAX_DEPTH` deep."""
     for function in edit.module.bodies():
         if len(function.blocks) > 2 * MAX_DEPTH and Nesting(function).branch_depth > MAX_DEPTH:
-            flatten(function, edit)
+            if_convert(function, edit)
 
 
-def flatten(function: Function, edit: Editor) -> None:
+def if_convert(function: Function, edit: Editor) -> None:
     """If-convert a function, so that only its loops and its shallow constructs nest."""
     remove_unreachable_blocks(function, edit)
     _separate_merges_from_loops(function, edit)
@@ -61,13 +61,13 @@ def flatten(function: Function, edit: Editor) -> None:
     regions = list(_find_regions(Nesting(function)))[1:]
     edit.erase(start.terminator)
     phis = _Predicator(function, regions, edit).run(start)
-    edit.settle()
+    edit.finalize()
     remove_unreachable_blocks(function, edit)
     restore_dominance(function, edit)
     for phi in phis:  # Until now they stood for their variables' values at one moment.
         edit.replace(phi, phi.operands[0])
     for variable in function.variables():
-        if capability := lacking_capability(pointee_of(variable), edit.module):
+        if capability := missing_capability(pointee_of(variable), edit.module):
             edit.set_capability(capability)
     promote_memory_to_registers(function, edit)
     remove_dead_code(function, edit)

@@ -15,8 +15,8 @@ from spvbuild.artifact.manifest import Entry, Resource
 from spvbuild.errors import BuildError
 from spvbuild.ir import Decoration, Editor, Instruction
 from spvbuild.ir.types import NUMBERS, pointee_of, width_of
-from spvbuild.transform.push_constants import add_members, push_blocks, room_for
-from spvbuild.transform.word_buffers import add_storage_buffer, free_binding
+from spvbuild.transform.push_constants import add_members, free_push_offset, push_blocks
+from spvbuild.transform.storage_buffers import add_storage_buffer, free_binding
 
 
 def require_new_name(name: str, entries: tuple[Entry, ...], function: Function | None) -> None:
@@ -70,7 +70,7 @@ def add_scalar_parameter(
     is_spilled = bool(function and function.is_spilled)
     if function and is_spilled:
         blocks = memory.by_binding(module.variables())[0, len(function.arrays)]
-    end = scalars_end(function) if function else room_for(size // 4, module)
+    end = scalars_end(function) if function else free_push_offset(size // 4, module)
     offset = PUSH_BYTES if end is None else end + -end % size
     shift = offset + size - (end or 0)
     total = extent(Struct(entry.push_constants)) + shift if function else offset + size

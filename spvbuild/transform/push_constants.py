@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from spvbuild.analysis.layouts import NoLayout, record_of
+from spvbuild.analysis.layouts import LayoutError, struct_layout
 from spvbuild.artifact.function import PUSH_BYTES
 from spvbuild.artifact.layout import Scalar, is_specialized, padded_size
 from spvbuild.ir import Decoration, Editor, Instruction, Module, Op, StorageClass
@@ -29,7 +29,7 @@ class PushConstantWords(NamedTuple):
         return edit.insert(before, Op.Load, type, pointer)
 
 
-def room_for(count: int, module: Module) -> int | None:
+def free_push_offset(count: int, module: Module) -> int | None:
     """Return the offset at which that many more words would go, or None if they do not fit."""
     blocks = push_blocks(module)
     users = [user for block in blocks for user in block.users if user.op != Op.EntryPoint]
@@ -37,8 +37,8 @@ def room_for(count: int, module: Module) -> int | None:
     if blocks[1:] or module.entry_points[1:] or not only_members:
         return None
     try:
-        layout = record_of(_struct(blocks))
-    except NoLayout:
+        layout = struct_layout(_struct(blocks))
+    except LayoutError:
         return None
     last = max(layout.members, key=lambda member: member.offset, default=None)
     alignment = 4 if last is None or isinstance(last.layout, Scalar) else 16
@@ -48,7 +48,7 @@ def room_for(count: int, module: Module) -> int | None:
 
 def push_words(count: int, edit: Editor) -> PushConstantWords | None:
     """Append 32-bit words to the push constants. Return None if they do not fit."""
-    if (offset := room_for(count, edit.module)) is None:
+    if (offset := free_push_offset(count, edit.module)) is None:
         return None
     return add_members(push_blocks(edit.module), [edit.int_type()] * count, offset, edit)
 

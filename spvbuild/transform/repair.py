@@ -15,7 +15,7 @@ _CANNOT_BE_STORED = {
 }
 
 
-def unsign_negative_indices(edit: Editor) -> None:
+def make_negative_indices_unsigned(edit: Editor) -> None:
     """Make negative constant indices unsigned, as a valid access chain has no negative constant."""
     for constant in list(edit.module.globals):
         type = constant.type

@@ -19,7 +19,7 @@ def unify_returns(function: Function, edit: Editor) -> None:
     """Rewrite a function to have a single return, outside all its constructs."""
     structure = Structure(function)
     ends = [b for b in function.blocks if b.terminator.op in (*RETURNS, Op.Unreachable)]
-    if len(ends) == 1 and ends[0].terminator.op in RETURNS and not structure.around[ends[0]]:
+    if len(ends) == 1 and ends[0].terminator.op in RETURNS and not structure.construct_of[ends[0]]:
         return
     exits = {end.terminator: structure.innermost(end, *_BREAKABLE) for end in ends}
     finish = edit.add_block(function)
@@ -82,8 +82,10 @@ class _Gates:
         return gate
 
     def _is_inside(self, block: Block, construct: Construct) -> bool:
-        around = self._structure.around.get(block)
-        return block is construct.header or (around is not None and construct in around.outwards())
+        around = self._structure.construct_of.get(block)
+        return block is construct.header or (
+            around is not None and construct in around.with_parents()
+        )
 
 
 def _demote_phi(phi: Instruction, edit: Editor) -> None:

@@ -1,5 +1,5 @@
 from spvbuild import ir
-from spvbuild.analysis.features import features_needed
+from spvbuild.analysis.features import required_features
 from tests.support.modules import compute_module
 
 
@@ -10,4 +10,4 @@ def test_an_atomic_through_an_untyped_pointer_needs_the_feature_of_its_value():
     code = """%p = OpUntypedAccessChainKHR %untyped %Block %buffer %c0 %c0
         %old = OpAtomicIAdd %u64 %p %c1 %c0 %one  OpAtomicStore %p %c1 %c0 %old"""
     module = ir.assemble(compute_module(code, declarations))
-    assert features_needed(module) == ("shaderBufferInt64Atomics",)
+    assert required_features(module) == ("shaderBufferInt64Atomics",)

@@ -55,7 +55,7 @@ def check_every_pair_of_bytes(seed):
             [(2, BINARY)] * 5 + [(1, UNARY), (3, TERNARY), *[(2, sorted(ext.COMPARISONS))] * 3]
         )
         operation, operands = choice(operations), [operand() for _ in range(count)]
-        if SEMANTICS[operation].gives != "b":
+        if SEMANTICS[operation].result_kind != "b":
             values.update([compute(operation, u8, *operands)])
             continue
         condition, truth = compute(operation, edit.bool_type(), *operands)

@@ -15,7 +15,7 @@ from spvbuild.ir import Decoration, Op
 from spvbuild.plugin import Pass, Value, hookimpl
 from spvbuild.testing import build
 from spvbuild.transform.push_constants import push_words
-from spvbuild.transform.word_buffers import add_word_buffer, atomic_scope
+from spvbuild.transform.storage_buffers import add_word_buffer, atomic_scope
 from tests.support import tools
 from tests.support.pages import examples
 
@@ -257,7 +257,9 @@ def logarithms(a: Array[f64], k: f32) -> None:
 @pytest.mark.parametrize("extra_lines", [0, 60], ids=["few checks", "one shared append"])
 def test_the_nan_example_finds_the_line_in_a_shader(nan_check, extra_lines):
     body = "vec2 v = vec2(a[gl_GlobalInvocationID.x], 1) * k;\n" + "v *= k;" * extra_lines
-    body += "\nfor (int n = 0; n < int(k); n++) v = v.x * (v - 1);\na[gl_GlobalInvocationID.x] = v.x;"
+    body += (
+        "\nfor (int n = 0; n < int(k); n++) v = v.x * (v - 1);\na[gl_GlobalInvocationID.x] = v.x;"
+    )
     launch = build(SHADER.replace("a[gl_GlobalInvocationID.x] *= k;", body), nan_check)[4]
     launch(a := np.float32([1, 2, 3, np.nan]), 1.0)
     np.testing.assert_array_equal(a, [0, 2, 6, np.nan])

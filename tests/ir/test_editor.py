@@ -38,7 +38,7 @@ def test_a_loop_of_one_block_can_be_split():
     (comparison,) = [i for i in module.functions[0].instructions() if i.op == Op.ULessThan]
     head, tail = edit.split_block(comparison)
     edit.append(head, Op.Branch, None, tail)
-    edit.settle()
+    edit.finalize()
     assert comparison.block is tail and len(module.functions[0].blocks) == 5
     ir.verify(module), ir.write(module)
 
@@ -53,7 +53,7 @@ def test_cloned_blocks_use_each_other_and_the_replacements():
     one, two, seven = (edit.constant(edit.int_type(), n) for n in (1, 2, 7))
     copies = clone_blocks([first, second], edit, {one: seven})
     edit.substitute(entry.terminator, join, copies[first])
-    edit.settle()
+    edit.finalize()
     add, store = copies[first].next, copies[second].next
     assert add.operands == [seven, two] and first.next.operands == [one, two]
     assert store.operands == [second.next.operands[0], add]

@@ -60,9 +60,9 @@ def cases():
     for operation, semantics in SEMANTICS.items():
         if operation == Op.VectorTimesScalar:  # It has FMul's semantics, and takes no scalars.
             continue
-        widths = {"f": [16, 32, 64], "b": [1]}.get(semantics.reads[-1], [8, 16, 32, 64])
+        widths = {"f": [16, 32, 64], "b": [1]}.get(semantics.operand_kinds[-1], [8, 16, 32, 64])
         for width in [32] if operation in ONLY_32_BITS else widths:
-            results = [1] if semantics.gives == "b" else [width]
+            results = [1] if semantics.result_kind == "b" else [width]
             if operation in RESIZE:
                 results = [other for other in widths if other != width]
             elif operation in CONVERT:
@@ -75,7 +75,7 @@ def cases():
 @pytest.mark.parametrize(("operation", "width", "result_width"), list(cases()))
 def test_the_driver_agrees(operation, width, result_width):
     semantics, count = SEMANTICS[operation], arity(operation)
-    kinds = semantics.reads.ljust(count, semantics.reads[-1])
+    kinds = semantics.operand_kinds.ljust(count, semantics.operand_kinds[-1])
     rows = list(itertools.product(*(edges(kind, width) for kind in kinds)))
     operands = [np.array(column) for column in zip(*rows, strict=True)]
     expected, defined = evaluate(operation, result_width, operands)
@@ -83,7 +83,7 @@ def test_the_driver_agrees(operation, width, result_width):
 
     computation = Computation(count + 2)
     values = [computation.load(at, computation.type(kind, width)) for at, kind in enumerate(kinds)]
-    type = computation.type(semantics.gives, result_width)
+    type = computation.type(semantics.result_kind, result_width)
     if operation in PAIRS:
         pair = computation.new(
             operation, computation.edit.declare(Op.TypeStruct, None, type, type), *values
@@ -91,7 +91,7 @@ def test_the_driver_agrees(operation, width, result_width):
         results = [computation.new(Op.CompositeExtract, type, pair, half) for half in (0, 1)]
     else:
         results = [computation.new(operation, type, *values)]
-        if semantics.gives == "f" and operation not in RESIZE | CONVERT:
+        if semantics.result_kind == "f" and operation not in RESIZE | CONVERT:
             computation.edit.decorate(results[0], Decoration.NoContraction)
     for at, result in enumerate(results):
         computation.store(count + at, result)
@@ -101,7 +101,7 @@ def test_the_driver_agrees(operation, width, result_width):
 
     actual = table[:, count : count + len(results)].T.astype(expected.dtype)
     expected = expected[:, defined]
-    if semantics.gives == "f":
+    if semantics.result_kind == "f":
         actual, expected = (bits.view(f"f{result_width // 8}") for bits in (actual, expected))
     if operation == Op.FConvert and result_width < width:  # Either way of rounding is allowed.
         top = np.finfo(expected.dtype).max

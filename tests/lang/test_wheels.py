@@ -11,7 +11,7 @@ import pytest
 
 import spvbuild as spv
 from spvbuild.bundling.collecting import _built_alone
-from spvbuild.files import write_whole
+from spvbuild.files import write_atomically
 from tests.fuzz.manifests import forged
 from tests.support import tools
 from tests.support.projects import wheel_contents
@@ -232,7 +232,7 @@ def test_a_bundled_script_finds_the_kernels_built_under_its_files_name(tmp_path)
     (script := tmp_path / "app.py").write_text(HEADER + SCRIPT)
     bundled = _built_alone(script, PurePosixPath("__main__.py"))
     for place, data in bundled.items():
-        write_whole(tmp_path / place, data)
+        write_atomically(tmp_path / place, data)
     assert tools.run(sys.executable, script).split() == [b"22", b"False"]
 
 

@@ -48,7 +48,7 @@ def same_bytes(spirv, passes=ALL, words=512, invocations=4):
         buffers = start.copy()
         parameters = kernel[invocations]._program.buffers
         kernel[invocations](
-            *(b.view(p.forms[0].dtype) for b, p in zip(buffers, parameters, strict=False))
+            *(b.view(p.views[0].dtype) for b, p in zip(buffers, parameters, strict=False))
         )
         results.append(buffers)
     np.testing.assert_array_equal(results[1], results[0])

@@ -64,6 +64,6 @@ def test_a_loop_that_the_driver_cuts_short_is_reported(released, device):
     launcher, a = spv.load("released", "long")[8], np.zeros(8, np.uint32)
     launcher(a, 3)
     assert np.array_equal(a, np.arange(8) * 27 + 5)
-    if device.limits.loop_turns:
+    if device.limits.max_loop_iterations:
         with pytest.raises(spv.Error, match=r"llvmpipe.*65,535"):
             launcher(a, 70_000)

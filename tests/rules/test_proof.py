@@ -69,7 +69,7 @@ def test_an_ill_formed_rule_is_rejected_where_it_is_written(before, after, messa
 def test_the_encoding_for_z3_agrees_with_the_semantics(operation):
     one = (Op.SNegate, Op.Not, Op.LogicalNot, ext.SABS, ext.HIGHEST_BIT)
     count = 1 if operation in one else 3 if operation in (Op.Select, ext.UCLAMP, ext.SCLAMP) else 2
-    reads = SEMANTICS[operation].reads
+    reads = SEMANTICS[operation].operand_kinds
     kinds = reads.ljust(count, reads[-1])
     choices = [[False, True] if kind == "b" else [0, 1, 7, 8, 127, 128, 250, 255] for kind in kinds]
     for values in itertools.product(*choices):

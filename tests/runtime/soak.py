@@ -140,7 +140,7 @@ def soak(launches, kind="as it is"):
     }
     workers, history = [Worker(seed, kernels) for seed in range(THREADS)], []
     if int(launches) < 200_000:
-        lru._CAPACITY = 16  # Or a short run would end before the caches are full.
+        bounded_cache._CAPACITY = 16  # Or a short run would end before the caches are full.
     with weak.in_use(kind), ThreadPoolExecutor(THREADS) as pool:
         for round in range(1, ROUNDS + 1):
             share = int(launches) * round / ROUNDS / THREADS
@@ -158,7 +158,7 @@ def soak(launches, kind="as it is"):
 if __name__ == "__main__":
     driver = vulkan.lib = Counting(vulkan.lib)
     import spvbuild as spv
-    from spvbuild.runtime.device import lru
+    from spvbuild.runtime.device import bounded_cache
     from tests.runtime import weak
     from tests.support import tools
     from tests.support.modules import kernel_from

@@ -146,8 +146,8 @@ def test_no_ctrl_c_is_lost_or_leaves_a_recording_open(project):
     """Timers would reach only some places, so it comes at the start of each call in turn."""
     code = f"""{LAUNCH}
 import inspect, itertools, sys
-from spvbuild.runtime.device import lru
-lru._CAPACITY = 1
+from spvbuild.runtime.device import bounded_cache
+bounded_cache._CAPACITY = 1
 
 def work():
     with spv.record() as steps:

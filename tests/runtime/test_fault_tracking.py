@@ -103,11 +103,11 @@ def test_values_that_the_fault_has_not_reached_are_read(poke, saxpy, worker):
 def test_the_log_stays_short_and_forgets_no_fault(poke, saxpy, worker, monkeypatch):
     out = spv.zeros(8)
     monkeypatch.setattr(fault_tracking, "MAX_ENTRIES", 10)
-    monkeypatch.setattr(out.device.trail, "_limit", 10)
+    monkeypatch.setattr(out.device.fault_tracker, "_limit", 10)
     worker(poke, out, 99)
     for _ in range(30):
         saxpy[8](out, out := spv.zeros(8), 1)
-        assert len(out.device.trail) <= 12
+        assert len(out.device.fault_tracker) <= 12
     with pytest.raises(spv.OutOfBounds):
         out.numpy()
 
@@ -123,4 +123,4 @@ def test_a_fault_that_a_wait_passes_over_stays_with_its_data(poke):
         with pytest.raises(spv.OutOfBounds, match=rf"a\[{at}\]"):
             out.numpy()
         out.numpy()
-    assert not first.device.trail
+    assert not first.device.fault_tracker

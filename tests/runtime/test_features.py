@@ -8,7 +8,7 @@ import pytest
 
 import spvbuild as spv
 from spvbuild import ir
-from spvbuild.analysis.features import features_needed
+from spvbuild.analysis.features import required_features
 from tests.runtime import weak
 from tests.support import tools
 from tests.support.modules import compute_module, kernel_from
@@ -56,7 +56,7 @@ def test_layouts_need_what_the_validator_says():
         if not is_valid(spirv):
             is_enough = is_valid(spirv, "--uniform-buffer-standard-layout")
             expected = ("uniformBufferStandardLayout" if is_enough else "scalarBlockLayout",)
-        assert features_needed(ir.read(spirv)) == expected, random_block(seed)
+        assert required_features(ir.read(spirv)) == expected, random_block(seed)
         seen.add(expected)
     assert len(seen) == 3
 

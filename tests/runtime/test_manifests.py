@@ -8,7 +8,7 @@ import pytest
 import spvbuild as spv
 from spvbuild.artifact.encoding import FORMAT, decode, encode
 from spvbuild.artifact.launch import Launch
-from spvbuild.artifact.layout import Member, Repeat, Scalar, Struct
+from spvbuild.artifact.layout import ArrayLayout, Member, Scalar, Struct
 from spvbuild.artifact.manifest import Build, checksum
 from spvbuild.runtime.launch.kernel import Kernel
 from tests.support.projects import shader
@@ -37,7 +37,7 @@ def test_a_binding_that_a_driver_would_make_a_huge_table_for_is_rejected(build):
 
 def test_a_huge_stride_is_rejected_before_its_padding_is_made(saxpy):
     x, y = saxpy._loaded.build.entries[0].resources
-    wide = Struct((Member("x", 0, Repeat(Scalar("f4"), None, 1 << 29)),))
+    wide = Struct((Member("x", 0, ArrayLayout(Scalar("f4"), None, 1 << 29)),))
     kernel = altered(saxpy._loaded, resources=(x._replace(views=(wide,)), y))
     with pytest.raises(spv.Error, match="x has a stride of 536870912 bytes"):
         kernel[1](np.ones(4, "f4"), np.ones(4, "f4"), 1)

@@ -50,7 +50,7 @@ THROUGH_A_TILE = """%from = OpAccessChain %to_u32 %buffer %c0 %c{start}
     OpCooperativeMatrixStoreKHR %to %again %c0 %c8"""
 
 
-def copier(words=4, start=0, stride=8):
+def copy_step(words=4, start=0, stride=8):
     """Copies 64 words through a shared tile, beside another shared variable of so many words."""
     code = THROUGH_A_TILE.format(start=start, stride=stride)
     text = compute_module(code, TILE.format(words=words)).replace("LocalSize 1", "LocalSize 32")
@@ -70,7 +70,7 @@ def copier(words=4, start=0, stride=8):
     ],
 )
 def test_a_misaligned_matrix_is_wrong_on_the_worst_device(simulator, options, view, is_aligned):
-    launch, simulator.sanitize = copier(**options), False
+    launch, simulator.sanitize = copy_step(**options), False
     for simulator.pessimistic in (False, True):
         words = spv.to_device(np.arange(330, dtype="u4"))[view:]
         launch(words)
@@ -81,4 +81,4 @@ def test_a_misaligned_matrix_is_wrong_on_the_worst_device(simulator, options, vi
 def test_the_sanitizer_then_names_the_misaligned_access(simulator):
     simulator.pessimistic = True
     with pytest.raises(spv.Error, match="undefined result of CooperativeMatrixLoadKHR"):
-        copier(words=1)(np.zeros(320, "u4"))
+        copy_step(words=1)(np.zeros(320, "u4"))

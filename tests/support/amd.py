@@ -80,7 +80,9 @@ def of_modules(kernel, device):
             if program.is_supported(device, key):
                 found[name] = compiled(program, device, key)
             else:
-                found[name] = {"lacks": device.lacks(program._shader_after_passes(device, key))}
+                found[name] = {
+                    "lacks": device.missing_requirements(program._shader_after_passes(device, key))
+                }
     return found
 
 

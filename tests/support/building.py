@@ -63,7 +63,7 @@ class Computation:
         self.end = self.edit.insert_branch(self.end, condition)
 
     def spirv(self):
-        self.edit.settle()
+        self.edit.finalize()
         return ir.write(self.module)
 
     def _resized(self, value, width):

@@ -18,16 +18,16 @@ EDGES += [0x7FFFFFFF, 0x80000000, 0xFFFFFFF0, 0xFFFFFFFE, 0xFFFFFFFF]
 class Type(NamedTuple):
     signed: bool
     width: int
-    lanes: int = 1
+    components: int = 1
 
     def __str__(self):
-        if self.lanes > 1:
+        if self.components > 1:
             return f"{'i' if self.signed else 'u'}{self.width}vec{self.lanes}"
         return f"{'' if self.signed else 'u'}int{self.width}_t"
 
     @property
     def scalar(self):
-        return self._replace(lanes=1)
+        return self._replace(components=1)
 
 
 UINT = Type(False, 32)
@@ -102,7 +102,11 @@ uint id = gl_GlobalInvocationID.x;
 
     def output(self, name, type):
         slot = f"results[gl_GlobalInvocationID.x * {OUTPUTS} + {self.random.randrange(OUTPUTS)}]"
-        parts = [f"{name}[{part}]" for part in range(type.lanes)] if type.lanes > 1 else [name]
+        parts = (
+            [f"{name}[{part}]" for part in range(type.components)]
+            if type.components > 1
+            else [name]
+        )
         parts += [f"{part} >> 32" for part in parts if type.width == 64]
         return "".join(f"{slot} = {slot} * 31u + uint({part});\n" for part in parts)
 
@@ -135,7 +139,7 @@ uint id = gl_GlobalInvocationID.x;
     def assign(self, depth):
         free = [variable for variable in self.variables if variable[0] not in self.frozen]
         name, type = self.choice(free)
-        if type.lanes > 1 and self.chance(0.4):
+        if type.components > 1 and self.chance(0.4):
             name, type = f"{name}[{self.random.randrange(type.lanes)}]", type.scalar
         return f"{name} {self.choice(['=', '=', '+=', '^='])} {self.value(type, 3)};\n"
 
@@ -198,13 +202,13 @@ uint id = gl_GlobalInvocationID.x;
         name, type = self.choice(self.variables)
         a = name if self.chance(0.6) else self.value(type, 1)
         b = self.constant(type) if self.chance(0.5) else self.value(type, 1)
-        if type.lanes > 1:
+        if type.components > 1:
             compare = self.choice(["lessThan", "greaterThanEqual", "equal", "notEqual"])
             return f"{self.choice(['any', 'all'])}({compare}({a}, {b}))"
         return f"({a} {self.choice(['<', '<', '<=', '>', '>=', '==', '!='])} {b})"
 
     def constant(self, type):
-        if type.lanes > 1 and self.chance(0.5):
+        if type.components > 1 and self.chance(0.5):
             return f"{type}({', '.join(self.constant(type.scalar) for _ in range(type.lanes))})"
         number = self.choice(EDGES if self.chance(0.4) else [0, 1, 1, 2, 3, 4, 5, 8])
         return f"{type}(int({number}u))"
@@ -216,7 +220,7 @@ uint id = gl_GlobalInvocationID.x;
         if self.chance(0.5):
             return self.constant(type)
         name, its = self.choice(self.variables)
-        if its.lanes > 1:
+        if its.components > 1:
             name = f"{name}[{self.random.randrange(its.lanes)}]"
         return f"{type}({self.choice([name, name, name, 'n', 'gl_LocalInvocationID.x'])})"
 
@@ -230,10 +234,10 @@ uint id = gl_GlobalInvocationID.x;
             f"{type}({self.random.randrange(type.width)})" if self.chance(0.6) else f"({b} & {top})"
         )
         positive = f"({a} & {type}(127))" if type.signed else a
-        floats = f"vec{type.lanes}" if type.lanes > 1 else "float"
+        floats = f"vec{type.lanes}" if type.components > 1 else "float"
         whole = f"{floats}({a} & {type}(7))"
-        parts = ", ".join(self.leaf(type.scalar) for _ in range(type.lanes))
-        swizzle = "".join(self.choice("xyzw"[: type.lanes]) for _ in range(type.lanes))
+        parts = ", ".join(self.leaf(type.scalar) for _ in range(type.components))
+        swizzle = "".join(self.choice("xyzw"[: type.components]) for _ in range(type.components))
         options = [
             *(f"({a} {operator} {b})" for operator in "++--*&&|^"),
             f"(({a} + {b}) - {self.choice([a, b])})",
@@ -251,7 +255,7 @@ uint id = gl_GlobalInvocationID.x;
             f"{type}({self.choice(['bitCount', 'findMSB', 'findLSB'])}({self.leaf(UINT)}))",
             f"{type}(table[{self.leaf(UINT)} % 4u])",
             f"{type}({parts})",
-            f"{a}.{swizzle}" if type.lanes > 1 else f"{type}(@)",
+            f"{a}.{swizzle}" if type.components > 1 else f"{type}(@)",
         ]
         chosen = self.choice(options)
         return chosen.replace("@", self.condition(0)) if "@" in chosen else chosen

@@ -52,7 +52,7 @@ def apply_markers(item):
         needs(*marker.args)
 
 
-def skipping_refusals():
+def skipping_missing_features():
     """The body of a hook wrapper that skips a test whose kernel needs a missing feature."""
     try:
         return (yield)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild import lang
-from spvbuild.analysis.specialized import by_default, expression_of
+from spvbuild.analysis.specialization import default_value, expression_of
 from spvbuild.artifact.conditions import render, values_in
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import Instruction, Op, StorageClass
@@ -83,7 +83,7 @@ def count_local(w: Walker, nbytes: Any) -> None:
 def _limit(w: Walker, what: str, size: Any, most: int) -> None:
     if any(values_in(size)):  # Then the loader sees to it.
         w.findings.sizes[what, size, most] = None
-    elif (found := by_default(size)) > most:
+    elif (found := default_value(size)) > most:
         raise CompileError(
             f"{what}, {found:,}, are over the limit of {most:,}; pass a buffer to work in"
         )

@@ -11,7 +11,7 @@ import numpy as np
 from spvbuild.artifact.log import Field
 from spvbuild.ir import Block, Op
 from spvbuild.ir.intrinsics import REPORT
-from spvbuild.transform.branches import redirect
+from spvbuild.transform.branches import set_terminator
 from spvbuild.transform.reports import encode_message
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.model import special_methods
@@ -97,7 +97,7 @@ class Log:
         """Make an invocation stop after a failure, unless others would then wait for it."""
         for block in () if self._w.uniformity.needs_all_invocations else self._failures:
             if not block.erased:
-                redirect(block, self._emit.edit, Op.Return)
+                set_terminator(block, self._emit.edit, Op.Return)
 
     def _report(self, parts: list[Any], is_failure: bool) -> None:
         fields = [part if isinstance(part, str) else _field(*part) for part in parts]

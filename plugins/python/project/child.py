@@ -19,8 +19,8 @@ from typing import Any
 from spvbuild.errors import Error
 from spvbuild.lang.definition import Definition, define
 from spvbuild.lang.dependencies.digests import module_of
-from spvbuild.lang.functions import exempt_from_checks
-from spvbuild.lang.recorder import Recorder
+from spvbuild.lang.dependencies.functions import exempt_from_checks
+from spvbuild.lang.dependencies.recorder import Recorder
 from spvbuild.plugin import BuildError, Part, Source
 from spvbuild_plugins.python.compiler import compile_kernel
 from spvbuild_plugins.python.errors import MissingUsed

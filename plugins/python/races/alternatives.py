@@ -6,10 +6,10 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 from spvbuild import transform
-from spvbuild.analysis.features import features_needed
+from spvbuild.analysis.features import required_features
 from spvbuild.analysis.launch import Assumptions
 from spvbuild.analysis.launch.inputs import GROUPS
-from spvbuild.analysis.launch.polynomials import tree_of
+from spvbuild.analysis.launch.polynomials import to_expression
 from spvbuild.analysis.memory import binding_of, root_of
 from spvbuild.artifact.conditions import Expression, Value, all_of, conjuncts, summary
 from spvbuild.ir import Instruction, Op
@@ -47,7 +47,7 @@ def resolve_races(unit: Unit) -> None:
         _remark(unit, store, proof)
     if kernel.declared.is_exact and any(map(_is_double, shared + at_launch)):
         # Swapping 64 bits takes a feature, which a launch of one invocation can do without.
-        count = ("*", *(tree_of(kernel.invocations(axis)) for axis in range(3)))
+        count = ("*", *(to_expression(kernel.invocations(axis)) for axis in range(3)))
         lacks = ("==", Value("feature", (LONG_ATOMICS,), LONG_ATOMICS), 0)
         alone, _ = unit.add_alternative(all_of(lacks, ("<=", count, 1)))
         alone.is_special = True
@@ -91,7 +91,7 @@ def _reject_collisions(
     if unread and any(binding_of(root_of(store.operands[0])) for store in owned):
         errors.append((("<", 1, ("*", *unread)), _REPEATS))
     assert unit.function is not None
-    unit.function = unit.function._replace(refusals=tuple(dict.fromkeys(errors)))
+    unit.function = unit.function._replace(race_checks=tuple(dict.fromkeys(errors)))
 
 
 def _is_double(store: Instruction) -> bool:
@@ -110,7 +110,7 @@ def _finish(unit: Unit, stores: list[Instruction], known: set[str]) -> None:
         # Few kernels need this module.
         from spvbuild_plugins.python.races.atomics import Update, make_atomic
 
-        present = set(features_needed(unit.module))
+        present = set(required_features(unit.module))
         wanted = {each.feature for each in map(Update.of, stores) if each.feature} - present
         if wanted and not wanted <= known and not unit.is_special:
             features = (Value("feature", (name,), name) for name in sorted(wanted))

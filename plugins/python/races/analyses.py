@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from spvbuild.analysis.barriers import epochs_of, is_barrier, reached
+from spvbuild.analysis.barriers import epochs_of, is_barrier, reachable_from
 from spvbuild.analysis.ids import OTHER, Ids
 from spvbuild.analysis.launch import LaunchInputs, LaunchNumbers, Polynomial
 from spvbuild.analysis.launch.inputs import GRID
@@ -74,7 +74,7 @@ class KernelAnalyses:
 
     def _before_barrier(self, start: Instruction) -> set[Instruction]:
         if start not in self._reached:
-            self._reached[start] = reached([start], is_barrier)
+            self._reached[start] = reachable_from([start], is_barrier)
         return self._reached[start]
 
     @cached_property
@@ -105,7 +105,9 @@ class KernelAnalyses:
         """The integer's values in that block, read as signed."""
         ranges = self.ranges
         found = ranges.interval(ranges.terms.of(value), ranges.scopes.of[block])
-        return self.numbers.tied(self.numbers.read(found, width_of(value.type), True))
+        return self.numbers.with_shared_assumptions(
+            self.numbers.read(found, width_of(value.type), True)
+        )
 
     def invocations(self, axis: int) -> Any:
         """The number of invocations that run along an axis."""

@@ -8,7 +8,7 @@ from functools import cached_property
 from spvbuild.analysis.affine import AffineForms
 from spvbuild.analysis.ids import GROUP, LOCAL, OTHER
 from spvbuild.analysis.launch.expressions import LaunchExpressions, assumed_by
-from spvbuild.analysis.launch.polynomials import tree_of
+from spvbuild.analysis.launch.polynomials import to_expression
 from spvbuild.analysis.memory import binding_of, path_of, root_of
 from spvbuild.analysis.predicates import Literal, order_of
 from spvbuild.analysis.uniformity import Uniformity
@@ -116,7 +116,7 @@ class Collisions:
                     continue
                 limit = self._kernel.interval(order.high, test.block)
                 if limit.lo == limit.hi:
-                    count = ("*", assumed_by(*limit), tree_of(limit.lo + order.may_be_equal))
+                    count = ("*", assumed_by(*limit), to_expression(limit.lo + order.may_be_equal))
                     found[test] = (outcome, id.axis, count)
         return found
 
@@ -128,7 +128,7 @@ class Collisions:
     def _enough(self, axis: int, least: int, guards: tuple[Literal, ...]) -> Expression:
         limits = [self._limits[test] for test, _ in guards if test in self._limits]
         counts = [
-            tree_of(self._kernel.invocations(axis)),
+            to_expression(self._kernel.invocations(axis)),
             *(n for _, at, n in limits if at == axis),
         ]
         return all_of(*(("<=", least, count) for count in counts))

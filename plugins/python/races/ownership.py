@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
-from spvbuild.analysis.affine import ZERO, AffineForms, Form
+from spvbuild.analysis.affine import ZERO, AffineForm, AffineForms
 from spvbuild.analysis.ids import GROUP, LOCAL
 from spvbuild.analysis.launch import Polynomial
 from spvbuild.analysis.launch.inputs import USUAL_GRID
@@ -21,7 +21,7 @@ from spvbuild.analysis.loops import Counter
 from spvbuild.analysis.memory import path_of
 from spvbuild.analysis.ranges import Interval
 from spvbuild.ir import OUTSIDE, Block, Instruction, Op, StorageClass
-from spvbuild.ir.intrinsics import is_of_whole_axis, position_and_limits
+from spvbuild.ir.intrinsics import checks_whole_axis, position_and_limits
 from spvbuild.ir.operations import SMAX, SMIN, operation_of
 from spvbuild.ir.types import bits_of, storage_of, width_of
 from spvbuild_plugins.python.races.analyses import KernelAnalyses
@@ -35,8 +35,8 @@ _NOTHING = Interval(0, 0)
 
 
 class _Equation(NamedTuple):
-    left: Form
-    right: Form
+    left: AffineForm
+    right: AffineForm
     may_wrap: bool = True
     """Whether the sides are known to be equal only modulo 2**32."""
 
@@ -62,15 +62,15 @@ class _Forms(AffineForms):
         super().__init__()
         self._kernel, self.assumed = kernel, Assumed()
 
-    def _expanded(self, value: Instruction, depth: int) -> Form | None:
+    def _expanded(self, value: Instruction, depth: int) -> AffineForm | None:
         kernel, (operation, operands) = self._kernel, operation_of(value)
-        if operation == Op.Select and (outcome := kernel.ranges.usual_outcome(operands[0])):
+        if operation == Op.Select and (outcome := kernel.ranges.likely_outcome(operands[0])):
             chosen, margins = operands[1 if outcome.holds else 2], outcome.margins
         elif operation == SMAX and bits_of(operands[1]) == 0:
             chosen, margins = operands[0], [kernel.interval(operands[0], value.block).lo]
         else:
             return super()._expanded(value, depth)
-        if (proof := kernel.numbers.likely(_NOTHING, *margins)) is None:
+        if (proof := kernel.numbers.assume_if_likely(_NOTHING, *margins)) is None:
             return None
         self.assumed |= assumptions(*proof)
         return self.of(chosen, depth)
@@ -118,7 +118,7 @@ class Ownership:
         for (a, mine), (b, theirs) in zip(
             map(position_and_limits, left), map(position_and_limits, right), strict=False
         ):
-            for limit in filter(is_of_whole_axis, mine):
+            for limit in filter(checks_whole_axis, mine):
                 for other in (each for each in theirs if each.operands[4:] == limit.operands[4:]):
                     yield _Equation(of(limit.operands[3]), of(other.operands[3]))
             yield _Equation(of(a), of(b))
@@ -145,7 +145,7 @@ class _Proof:
         self._bits = known
         """The sources of divergence in which the two invocations are known to agree."""
         self._equal: set[Instruction] = set()
-        self._divided: list[tuple[bool, _Equation, Form]] = []
+        self._divided: list[tuple[bool, _Equation, AffineForm]] = []
         """Whether it is a quotient or a remainder that is equal; the dividends; the divisor."""
         self._counts: dict[Instruction, Interval] = {}
         """Atoms that stand for the number of a loop's iteration."""
@@ -177,7 +177,7 @@ class _Proof:
         """Whether each id that is left has one value: under `if i < 1`, or if nothing reads it."""
         ids, kernel, bits = self._kernel.ids, self._kernel, self._bits
         for id in (each for each in ids.components if ids.sources[each] & ~bits):
-            difference = self._difference(Form({(id,): 1}), Form({(id,): 1}))
+            difference = self._difference(AffineForm({(id,): 1}), AffineForm({(id,): 1}))
             if difference == _NOTHING and self._holds(*difference):
                 bits |= ids.sources[id]
         left, has_no_x = sum(LOCAL + GROUP) & ~bits, not kernel.declared.grid_axes[0]
@@ -225,27 +225,27 @@ class _Proof:
 
     def _by_weight(
         self, equation: _Equation
-    ) -> tuple[Form, list[tuple[Form, _Equation, _Equation]]] | None:
+    ) -> tuple[AffineForm, list[tuple[AffineForm, _Equation, _Equation]]] | None:
         """How the sides differ in values that both share; and the rest, by their coefficients."""
-        found: list[tuple[Form, list[Form], list[Form]]] = []
+        found: list[tuple[AffineForm, list[AffineForm], list[AffineForm]]] = []
         offset = ZERO
         for side, form in enumerate(equation[:2]):
             for each in [each for each in form.atoms() if not self._is_shared(each)]:
                 weight = form.coefficient(each)
                 if weight is None or not all(map(self._is_shared, weight.atoms())):
                     return None
-                terms = Form({m: factor for m, factor in form.terms.items() if each in m})
+                terms = AffineForm({m: factor for m, factor in form.terms.items() if each in m})
                 sign = -1 if all(factor < 0 for factor in weight.terms.values()) else 1
                 weight, form = ZERO.plus(weight, sign), form.plus(terms, -1)
                 if weight not in [entry[0] for entry in found]:
                     found.append((weight, [ZERO, ZERO], [ZERO, ZERO]))
                 _, digit, whole = next(entry for entry in found if entry[0] == weight)
-                digit[side] = digit[side].plus(Form({(each,): sign}))
+                digit[side] = digit[side].plus(AffineForm({(each,): sign}))
                 whole[side] = whole[side].plus(terms)
             offset = offset.plus(form, -1 if side else 1)
         return offset, [(w, _Equation(d[0], d[1]), _Equation(t[0], t[1])) for w, d, t in found]
 
-    def _digit(self, weight: Form, digit: _Equation, whole: _Equation) -> _Digit:
+    def _digit(self, weight: AffineForm, digit: _Equation, whole: _Equation) -> _Digit:
         size, difference = self._span(weight, 0), self._difference(digit.left, digit.right)
         return _Digit(size, digit, whole, self._scaled(difference, size))
 
@@ -271,7 +271,7 @@ class _Proof:
             return [dividends]
         return [] if is_quotient or not self._is_within(dividends, divisor) else [dividends]
 
-    def _division(self, value: Instruction) -> tuple[bool, Form, Form] | None:
+    def _division(self, value: Instruction) -> tuple[bool, AffineForm, AffineForm] | None:
         """Whether it is a quotient or a remainder; its dividend; its divisor."""
         if value.op in (Op.UDiv, Op.UMod):
             dividend, divisor = map(self._forms.of, value.operands)
@@ -281,9 +281,9 @@ class _Proof:
         size = 0 if bits is None else 1 << min(bits, 31) if is_shift else bits + 1
         if size.bit_count() != 1 or size >> 31:
             return None
-        return is_shift, self._forms.of(value.operands[0]), Form({(): size})
+        return is_shift, self._forms.of(value.operands[0]), AffineForm({(): size})
 
-    def _is_within(self, dividends: _Equation, divisor: Form) -> bool:
+    def _is_within(self, dividends: _Equation, divisor: AffineForm) -> bool:
         """Whether equal remainders need equal dividends. `i % n` may as well be a histogram's."""
         spans = [self._span(form, side) for side, form in enumerate(dividends[:2])]
         size, (a, b) = self._span(divisor, 0).lo, spans
@@ -291,7 +291,7 @@ class _Proof:
         margins += [size - 1 - a.hi + b.lo, size - 1 - b.hi + a.lo]
         return all(map(is_never_negative, margins[4:])) and self._holds(*margins)
 
-    def _counted(self, phi: Instruction, side: int) -> list[Form | None]:
+    def _counted(self, phi: Instruction, side: int) -> list[AffineForm | None]:
         """A loop's counter as its first value and some steps; and as that and a short distance."""
         kernel, block = self._kernel, self._blocks[side]
         loop = kernel.loops.by_header.get(phi.block)
@@ -308,13 +308,13 @@ class _Proof:
         if not self._holds(span.lo, start.lo, _MAX_INT - span.hi - stride.hi, _MAX_INT - start.hi):
             return []
         count = self._count(phi, _WORD)
-        steps = Form({(*monomial, count): factor for monomial, factor in step.terms.items()})
+        steps = AffineForm({(*monomial, count): factor for monomial, factor in step.terms.items()})
         is_rising = counter and counter.induction.phi is phi and counter.stride > 0
         is_inside = counter and is_rising and kernel.loops.cfg.dominates(counter.body, block)
         distance = self._distance(counter, first, side) if counter and is_inside else None
         return [first.plus(steps, induction.sign), distance and first.plus(distance)]
 
-    def _distance(self, counter: Counter, first: Form, side: int) -> Form | None:
+    def _distance(self, counter: Counter, first: AffineForm, side: int) -> AffineForm | None:
         """For `range(start, start + n)`, and for the same with its end clipped by `min`."""
         operation, operands = operation_of(counter.limit)
         for end in operands if operation == SMIN and counter.is_signed else [counter.limit]:
@@ -323,7 +323,7 @@ class _Proof:
                 span, start = self._span(length, side), self._span(first, side)
                 if self._holds(span.lo, _MAX_INT - start.hi - span.hi):
                     most = span.hi - (not counter.includes_limit)
-                    return Form({(self._count(counter.induction.phi, most),): 1})
+                    return AffineForm({(self._count(counter.induction.phi, most),): 1})
         return None
 
     def _count(self, phi: Instruction, most: Any) -> Instruction:
@@ -337,18 +337,18 @@ class _Proof:
             return value in self._equal
         return not self._kernel.uniformity.of(value) & ~self._bits
 
-    def _are_same(self, a: Form, b: Form) -> bool:
+    def _are_same(self, a: AffineForm, b: AffineForm) -> bool:
         return a == b and all(map(self._is_shared, a.atoms()))
 
     def _fits_a_word(self, value: Instruction) -> bool:
-        form = Form({(value,): 1})
+        form = AffineForm({(value,): 1})
         difference = self._difference(form, form)
         return self._holds(_WORD - 1 - difference.hi, _WORD - 1 + difference.lo)
 
-    def _difference(self, left: Form, right: Form) -> Interval:
+    def _difference(self, left: AffineForm, right: AffineForm) -> Interval:
         return _sum([self._span(left, 0), self._span(right, 1).scaled(-1)])
 
-    def _span(self, form: Form, side: int) -> Interval:
+    def _span(self, form: AffineForm, side: int) -> Interval:
         """The form's values at one of the accesses, if its arithmetic did not wrap around."""
         terms = []
         for monomial, factor in form.terms.items():
@@ -375,11 +375,11 @@ class _Proof:
         """For a weight that is not negative."""
         numbers = self._kernel.numbers
         lows, highs = ([end * each for each in weight] for end in span)
-        return Interval(numbers.least(*lows), numbers.greatest(*highs))
+        return Interval(numbers.minimum(*lows), numbers.maximum(*highs))
 
     def _holds(self, *margins: Any) -> bool:
         """Whether none is negative, or an ordinary launch may make it so and that is assumed."""
-        if (proof := self._kernel.numbers.given(_NOTHING, *margins)) is None:
+        if (proof := self._kernel.numbers.assume(_NOTHING, *margins)) is None:
             return False
         assumed = assumptions(*proof) - USUAL_GRID
         if assumed <= self.assumed or self._may_assume:
@@ -392,7 +392,7 @@ _EMPTY = _Equation(ZERO, ZERO)
 
 def _shifted_to_zero(equation: _Equation) -> object:
     """The same for equations that differ by one constant on both sides."""
-    shift = Form({(): equation.left.terms.get((), 0)})
+    shift = AffineForm({(): equation.left.terms.get((), 0)})
     return tuple(frozenset(form.plus(shift, -1).terms.items()) for form in equation[:2])
 
 

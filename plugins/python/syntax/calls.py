@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild.lang import decorators
-from spvbuild.lang.functions import unchecked
+from spvbuild.lang.dependencies.functions import unchecked
 from spvbuild.lang.types import Vector
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.intrinsics import (  # noqa: F401  They register their handlers.

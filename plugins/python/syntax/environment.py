@@ -9,10 +9,10 @@ from typing import Any
 from spvbuild import lang
 from spvbuild.errors import suggestion
 from spvbuild.lang.definition import RECORDER
+from spvbuild.lang.dependencies.functions import unchecked
+from spvbuild.lang.dependencies.guards import Guards
 from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, look_up
-from spvbuild.lang.functions import unchecked
-from spvbuild.lang.recorder import Recorder
-from spvbuild.lang.watch import Watch
+from spvbuild.lang.dependencies.recorder import Recorder
 from spvbuild_plugins.python.errors import CompileError, Missing, evaluated
 
 
@@ -24,7 +24,7 @@ class Environment:
         """None for the routines of our own library, which read nothing that can change."""
 
     @property
-    def watch(self) -> Watch:
+    def watch(self) -> Guards:
         """The guards on everything that has been read."""
         return self._recorder.watch
 

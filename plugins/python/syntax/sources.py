@@ -15,7 +15,7 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
-from spvbuild.lang.functions import code_checksum, codes_in, file_of, source_of
+from spvbuild.lang.dependencies.functions import code_checksum, codes_in, file_of, source_of
 from spvbuild_plugins.python.errors import CompileError
 
 _Def = ast.FunctionDef | ast.AsyncFunctionDef

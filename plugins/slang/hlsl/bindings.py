@@ -9,7 +9,7 @@ from spvbuild.analysis import memory
 from spvbuild.frontend.registers import number_in_order, pinned_names, separate_bindings
 from spvbuild.ir import Decoration, Editor, Instruction, StorageClass
 from spvbuild.ir.types import storage_of
-from spvbuild.transform.dead import erase_variable
+from spvbuild.transform.dce import erase_variable
 
 CBUFFER, LOOSE_UNIFORMS = "SLANG_ParameterGroup_", "GlobalParams_"
 """How Slang's names for these types begin."""

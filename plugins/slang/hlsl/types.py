@@ -7,7 +7,7 @@ import re
 from spvbuild.analysis.memory import by_binding, resource_type
 from spvbuild.ir import Decoration, Editor, Instruction, Module, Op
 from spvbuild.ir.model import ACCESS_CHAINS
-from spvbuild.ir.types import bits_of, part_of, pointee_of, storage_of
+from spvbuild.ir.types import bits_of, part_type, pointee_of, storage_of
 
 _MATRIX_LAYOUT = (Decoration.RowMajor, Decoration.ColMajor, Decoration.MatrixStride)
 _FIRST_INDEX = {Op.CompositeExtract: 1, Op.CompositeInsert: 2} | dict.fromkeys(ACCESS_CHAINS, 1)
@@ -83,7 +83,7 @@ def _skip_wrappers(found: Instruction, edit: Editor) -> int | None:
     type = pointee_of(whole) if found.op in ACCESS_CHAINS else whole.type
     for index in found.operands[first:]:
         kept += [] if _is_wrapper(type) else [index]
-        type = part_of(type, index if isinstance(index, int) else bits_of(index) or 0)
+        type = part_type(type, index if isinstance(index, int) else bits_of(index) or 0)
     edit.set_operands(found, kept)
     return None if kept[first:] else 0
 

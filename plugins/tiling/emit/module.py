@@ -8,8 +8,8 @@ from typing import Any
 
 from spvbuild import transform
 from spvbuild.analysis import memory
-from spvbuild.analysis.features import lacking_capability
-from spvbuild.analysis.specialized import next_spec_id
+from spvbuild.analysis.features import missing_capability
+from spvbuild.analysis.specialization import next_spec_id
 from spvbuild.artifact.conditions import Expression, Value, all_of
 from spvbuild.artifact.launch import LOOP_LIMIT
 from spvbuild.ir import (
@@ -143,7 +143,7 @@ class ScheduledModule(Builder):
         self._set_workgroup(workgroup)
         transform.remove_dead_globals(edit)
         for type in [found for found in unit.module.globals if found.op in NUMBERS]:
-            if capability := lacking_capability(type, unit.module):
+            if capability := missing_capability(type, unit.module):
                 edit.set_capability(capability)  # Variables hold what the source only loaded.
         groups = (*(size.expression for size in self._groups), 1, 1)[:3]
         unit.launch = unit.launch._replace(

@@ -18,7 +18,7 @@ from spvbuild.ir.types import (
     bits_of,
     lanes_of,
     length_of,
-    part_of,
+    part_type,
     pointee_of,
     storage_of,
     width_of,
@@ -207,7 +207,7 @@ class Values:
                     index = code.add(Op.UConvert, code.u32, index)
                 index = code.add(UMIN, code.u32, index, last)
             found.append(index)
-            type = part_of(type, bits_of(original) or 0)
+            type = part_type(type, bits_of(original) or 0)
         return found
 
     def _safe_divisor(self, op: int, dividend: Instruction, divisor: Instruction) -> Instruction:

@@ -59,7 +59,7 @@ class Writer(Values):
         That code's values would not fit in registers for all the rows together.
         """
         top = self.kernel.top
-        owned = {outer for loop in self.custom_loops for outer in loop.outwards()}
+        owned = {outer for loop in self.custom_loops for outer in loop.with_parents()}
         end = 1 + max(at for at, part in enumerate(top.body) if part in owned)
         self._write(top, top.body[:end])
         # A zero that the driver cannot see, or it would hold earlier masks through the loops.

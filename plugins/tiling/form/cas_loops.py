@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from spvbuild.analysis.effects import is_pure
-from spvbuild.analysis.loops import Loop, Loops, skip_empty
+from spvbuild.analysis.loops import Loop, Loops, skip_empty_blocks
 from spvbuild.analysis.uniformity import Uniformity
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.model import ATOMICS
@@ -37,7 +37,7 @@ def collapse_cas_loops(scratch: Scratch) -> dict[Instruction, Operator]:
 
 def _collapse(loop: Loop, loops: Loops, scratch: Scratch) -> tuple[Instruction, Operator] | None:
     """The update for a retry loop. Invariant branches, such as a bounds check, may stay."""
-    inside, is_invariant = partial(loops.holds, loop), partial(loops.is_invariant, loop)
+    inside, is_invariant = partial(loops.contains, loop), partial(loops.is_invariant, loop)
     body = [each for block in filter(inside, loops.cfg.order) for each in block.instructions()]
     effects = [e for e in body if e.op not in CONTROL and e.op != Op.Phi and not is_pure(e)]
     carried = list(loops.carried(loop))
@@ -75,5 +75,5 @@ def _leaves_on_success(branch: Instruction, compared: set[Instruction], loop: Lo
     test, *targets = branch.operands
     if test.op not in (Op.IEqual, Op.INotEqual) or {*test.operands} != compared:
         return False
-    leaves = [skip_empty(target, loop.merge) is loop.merge for target in targets[:2]]
+    leaves = [skip_empty_blocks(target, loop.merge) is loop.merge for target in targets[:2]]
     return leaves == [test.op == Op.IEqual, test.op != Op.IEqual]

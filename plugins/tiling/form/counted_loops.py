@@ -7,7 +7,7 @@ from functools import partial
 from spvbuild import transform
 from spvbuild.analysis.affine import AffineForms
 from spvbuild.analysis.effects import is_pure
-from spvbuild.analysis.launch.expressions import at_least
+from spvbuild.analysis.launch.expressions import assume_at_least
 from spvbuild.analysis.loops import Counter, Loop, Loops
 from spvbuild.ir import Block, Instruction, Op
 from spvbuild.ir.operations import SMAX, UMAX
@@ -39,9 +39,9 @@ def close_loops(scratch: Scratch, loops: Loops) -> None:
             raise Unschedulable("one of its loops never ends", loop.header.end)
         if loop.merge.is_loop_header:  # There is no block between the two for such a phi.
             raise Unschedulable("one of its loops ends in the header of another", loop.header.end)
-        blocks = [block for block in loops.cfg.order if loops.holds(loop, block)]
+        blocks = [block for block in loops.cfg.order if loops.contains(loop, block)]
         for value in [each for block in blocks for each in block.instructions()]:
-            users = [user for user in value.users if not loops.holds(loop, user)]
+            users = [user for user in value.users if not loops.contains(loop, user)]
             if users := [u for u in users if u.op != Op.Phi or u.block is not loop.merge]:
                 if value.type.op == Op.TypePointer:
                     raise Unschedulable("a pointer is used after the loop that computes it", value)
@@ -55,7 +55,7 @@ def promote_outputs(scratch: Scratch, loops: Loops, counted: Counted) -> None:
     """Scalar promotion: keeps an element that a loop updates, as `c[y, x]`, in a register."""
     is_promoted = False
     for loop in loops:
-        blocks = filter(partial(loops.holds, loop), loops.cfg.order)
+        blocks = filter(partial(loops.contains, loop), loops.cfg.order)
         body = (each for block in blocks for each in block.instructions())
         for binding, accesses in accesses_by_binding(body).items():
             is_candidate = binding in scratch.written and _is_one_element(accesses, loop, loops)
@@ -75,14 +75,16 @@ def _is_countable(counter: Counter, loop: Loop, loops: Loops, scratch: Scratch) 
     if width_of(counter.limit.type) != 32 or len(edges_in) != 2 or edges_in[0].is_loop_header:
         return False
     block = counter.tested_in
-    while loops.holds(loop, block):  # What comes before the test is computed again after the loop.
+    while loops.contains(
+        loop, block
+    ):  # What comes before the test is computed again after the loop.
         for each in block.instructions():
             if each.op in MAY_TRAP or (each.op == Op.Load and not scratch.never_changes(each)):
                 return False
         block = loops.cfg.dominator[block]
     pending = [counter.limit, *(test for test, _ in counter.others)]
     for value in pending:
-        if loops.holds(loop, value):
+        if loops.contains(loop, value):
             if len(pending) > _MAX_SLICE or not (is_pure(value) or value.op == Op.Load):
                 return False
             pending += value.references()
@@ -92,7 +94,9 @@ def _is_countable(counter: Counter, loop: Loop, loops: Loops, scratch: Scratch) 
         return False
     low, high = (-(1 << 31), (1 << 31) - 1) if counter.is_signed else (0, (1 << 32) - 1)
     reach = limit + counter.stride
-    scratch.exact(at_least(-reach, -high) if counter.stride > 0 else at_least(reach, low))
+    scratch.exact(
+        assume_at_least(-reach, -high) if counter.stride > 0 else assume_at_least(reach, low)
+    )
     return True
 
 
@@ -101,14 +105,18 @@ def _count(
 ) -> tuple[Instruction, Instruction]:
     edit, end, header = scratch.edit, _preheader_end(loop, loops), loop.header
     for value in (counter.limit, *(test for test, _ in counter.others)):
-        scratch.hoist(value, end, partial(loops.holds, loop))
+        scratch.hoist(value, end, partial(loops.contains, loop))
     trips = _trip_count(counter, end, scratch)
     inductions = loops.inductions(loop)
     number = edit.insert(header.next, Op.Phi, scratch.u32)
     incremented = scratch.new(loop.latch.end, Op.IAdd, number, 1)
     edit.set_operands(number, [edit.constant(scratch.u32, 0), end.block, incremented, loop.latch])
     for phi, first, _, step, sign in inductions:
-        if phi.type.op == Op.TypeInt and width_of(phi.type) == 32 and not loops.holds(loop, step):
+        if (
+            phi.type.op == Op.TypeInt
+            and width_of(phi.type) == 32
+            and not loops.contains(loop, step)
+        ):
             start = header.phis()[-1].next
             moved = number if bits_of(step) == 1 else scratch.new(start, Op.IMul, number, step)
             if bits_of(first) == 0 and sign > 0:
@@ -157,7 +165,7 @@ def _always_runs(
 ) -> bool:
     """Whether every item that enters the loop makes the access, if no trip count is 0."""
     block, counts = access.block, []
-    for around in (loops.innermost[block] or loop).outwards():
+    for around in (loops.innermost[block] or loop).with_parents():
         trips = scratch.launch.of(counted[around.header][1]) if around.header in counted else None
         if trips is None or not loops.cfg.dominates(block, around.latch):
             return False
@@ -166,13 +174,13 @@ def _always_runs(
         if around is loop:
             break
     for trips in counts:
-        scratch.exact(at_least(trips, 1))
+        scratch.exact(assume_at_least(trips, 1))
     return True
 
 
 def _promote(accesses: list[Instruction], loop: Loop, loops: Loops, scratch: Scratch) -> None:
     edit, pointer, end = scratch.edit, accesses[0].operands[0], _preheader_end(loop, loops)
-    scratch.hoist(pointer, end, partial(loops.holds, loop))
+    scratch.hoist(pointer, end, partial(loops.contains, loop))
     type, after = pointee_of(pointer), (loop.merge.phis() or [loop.merge])[-1].next
     variable = edit.local_variable(scratch.function, type)
     first = edit.insert(end, Op.Load, type, pointer)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
-from spvbuild.analysis.affine import AffineForms, Form
-from spvbuild.analysis.launch.expressions import at_least
+from spvbuild.analysis.affine import AffineForm, AffineForms
+from spvbuild.analysis.launch.expressions import assume_at_least
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.operations import SMAX, UMAX, operation_of
@@ -36,7 +36,7 @@ def delinearize(scratch: Scratch) -> bool:
     while len(scratch.extents) < _MAX_AXES:
         simplify(scratch, divisors := _divisors(scratch))
         for divisor in filter(lambda each: not each.erased, divisors):
-            scratch.exact(at_least(scratch.launch.of(divisor) or 0, 1))
+            scratch.exact(assume_at_least(scratch.launch.of(divisor) or 0, 1))
         if not any(_split(scratch, id) for id in list(scratch.extents)):
             break
         simplify(scratch)
@@ -95,7 +95,7 @@ def _split(scratch: Scratch, id: Instruction) -> bool:
         return False
     # The largest divisor first: smaller ones then divide only the remainder.
     divisor = max((each.operands[1] for each in divisions), key=lambda each: _size(forms.of(each)))
-    width = scratch.exact(at_least(scratch.launch.of(divisor) or 0, 1))
+    width = scratch.exact(assume_at_least(scratch.launch.of(divisor) or 0, 1))
     extent = scratch.extents.pop(id)
     scratch.conditions.append(("<=", ("+", extent, ("*", width, _MAX_TILE)), MAX_ELEMENTS))
     column = scratch.new_id(("min", width, extent))
@@ -133,11 +133,11 @@ def _divide_parts(
     scratch.edit.replace(division, scratch.as_type(result, division.type, division))
 
 
-def _size(form: Form) -> tuple[int, int]:
+def _size(form: AffineForm) -> tuple[int, int]:
     return max(((len(monomial), factor) for monomial, factor in form.terms.items()), default=(0, 0))
 
 
-def _ratio(large: Form, small: Form) -> _Ratio | None:
+def _ratio(large: AffineForm, small: AffineForm) -> _Ratio | None:
     """The factors of `large / small`, if the division is evidently exact."""
     if large == small:
         return [1]

@@ -12,7 +12,7 @@ from spvbuild.analysis.effects import is_removable
 from spvbuild.analysis.launch.inputs import GRID, GROUPS
 from spvbuild.analysis.predicates import Literal, literals_of, order_of
 from spvbuild.analysis.reflection import workgroup_size
-from spvbuild.artifact.conditions import PART_KINDS, Value
+from spvbuild.artifact.conditions import SPLIT_KINDS, Value
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import Block, BuiltIn, Decoration, Instruction, Op, StorageClass
 from spvbuild.ir.cfg import reachable_blocks
@@ -40,7 +40,7 @@ def replace_built_ins(scratch: Scratch) -> None:
             member = bits_of(path[0])
             (offset,) = pointee_of(variable).decoration(Decoration.Offset, member) or (-1,)
             if (word := pushed.get(offset)) is not None:
-                if isinstance(word, Value) and word.kind in PART_KINDS:
+                if isinstance(word, Value) and word.kind in SPLIT_KINDS:
                     scratch.edit.replace(load, scratch.edit.zero(scratch.u32))
                 else:
                     scratch.edit.replace(load, scratch.launch_value(word))

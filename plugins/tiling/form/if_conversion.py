@@ -79,7 +79,7 @@ class IfConversion:
         if loop is not None and not found:
             raise Unschedulable("it returns from inside a loop", node.terminator)
         if loop is not None and (inner is None or inner is loop):
-            staying = (t for t in found if cfg.skip_empty(t, loop.merge) is not loop.merge)
+            staying = (t for t in found if cfg.skip_empty_blocks(t, loop.merge) is not loop.merge)
             found = [target for target in staying if target is not loop.header]
         if any(self._node_of(target, loop) is not target for target in found):
             raise Unschedulable("a branch leaves its construct", node.terminator)

@@ -98,7 +98,7 @@ class Loop:
     exit_deps: int = 0
     """The dependences of the trip count."""
 
-    def outwards(self) -> Iterator[Loop]:
+    def with_parents(self) -> Iterator[Loop]:
         """The loop and each loop around it, the innermost first."""
         loop: Loop | None = self
         while loop is not None:
@@ -191,7 +191,7 @@ class Kernel:
 
     def defined_in(self, loop: Loop, value: Instruction) -> bool:
         """Whether the value is defined inside the loop."""
-        return value in self.location and loop in self.location[value][0].outwards()
+        return value in self.location and loop in self.location[value][0].with_parents()
 
     def can_speculate(self, value: Instruction, loop: Loop, bits: int) -> bool:
         """Whether the value can be computed before the loop, for any ids and counters of `bits`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from spvbuild.analysis import memory
 from spvbuild.analysis.loops import Loops
 from spvbuild.ir import Instruction, Op
-from spvbuild.ir.types import NUMBERS, lanes_of, part_of, scalar_of, storage_of
+from spvbuild.ir.types import NUMBERS, lanes_of, part_type, scalar_of, storage_of
 from spvbuild_plugins.tiling.form.kernel import Kernel, Loop, MaskedBlock
 from spvbuild_plugins.tiling.form.legality import ACCESSES
 from spvbuild_plugins.tiling.form.scratch import Scratch, binding_of
@@ -28,7 +28,7 @@ def split_aggregates(scratch: Scratch) -> None:
             continue
         for user in users:
             _, index, *rest = user.operands
-            type = part_of(load.type, index)
+            type = part_type(load.type, index)
             pointer = edit.pointer_type(storage_of(root), type)
             chain = scratch.new(load, Op.AccessChain, root, *path, index, type=pointer)
             pending.append(part := edit.insert(load, Op.Load, type, chain))

@@ -159,7 +159,7 @@ def _find_loop_deps(kernel: Kernel, loop: Loop, fresh: Iterator[int], outer: int
         elif isinstance(part, Exit):
             loop.exit_deps |= kernel.mask_deps(part.mask)
         else:
-            counters = sum(each.bit for each in loop.outwards())
+            counters = sum(each.bit for each in loop.with_parents())
             when_pinned = counters | kernel.mask_deps(loop.full_mask + part.mask)
             for inst in part.insts:
                 bits[inst] = kernel.deps(inst, *inst.operands)

@@ -10,7 +10,7 @@ from spvbuild.analysis import memory
 from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.launch.expressions import LaunchExpressions, assumed_by
 from spvbuild.analysis.launch.inputs import LaunchInputs
-from spvbuild.analysis.launch.polynomials import Number, atom, tree_of
+from spvbuild.analysis.launch.polynomials import Number, atom, to_expression
 from spvbuild.artifact.conditions import Expression, Value
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.ir import OUTSIDE, Editor, Function, Instruction, Op
@@ -31,7 +31,7 @@ class Scratch:
     """A copy of a module, with a function parameter for each id and each launch value."""
 
     def __init__(self, unit: Unit) -> None:
-        unit.edit.settle()
+        unit.edit.finalize()
         self.unit, (self.module, _) = unit, clone(unit.module)
         self.edit = Editor(self.module)
         self.function: Function = self.module.entry_points[0].operands[1]
@@ -67,7 +67,7 @@ class Scratch:
     def exact(self, number: Number) -> Expression:
         """The number as an expression. Its assumptions become conditions on the launch."""
         self.conditions.append(assumed_by(number))
-        return tree_of(number)
+        return to_expression(number)
 
     def new(self, before: Instruction, op: int, *operands: Any, type: Any = None) -> Instruction:
         """Inserts an instruction, of type u32 by default. An `int` operand is a constant."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from spvbuild.analysis.affine import ZERO, Form
+from spvbuild.analysis.affine import ZERO, AffineForm
 from spvbuild.analysis.launch.expressions import assumed_by
 from spvbuild.analysis.launch.inputs import length_value
-from spvbuild.analysis.launch.polynomials import Number, tree_of
+from spvbuild.analysis.launch.polynomials import Number, to_expression
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.types import NUMBERS, bits_of, lanes_of, length_of, pointee_of, scalar_of, width_of
 from spvbuild_plugins.tiling.emit.sizes import Size
@@ -57,7 +57,7 @@ def registers_of(values: Iterable[Instruction]) -> int:
     return sum(-(-bytes_of(value.type) // 4) for value in values)
 
 
-def coefficient(kernel: Kernel, access: Instruction, variable: Instruction) -> Form | None:
+def coefficient(kernel: Kernel, access: Instruction, variable: Instruction) -> AffineForm | None:
     """The bytes that the access moves when an id or a counter grows by 1, if that is fixed."""
     form, bit = kernel.forms.of_address(access.operands[0]), kernel.own_bit(variable)
     if any(kernel.deps(atom) & bit for atom in form.atoms() if atom is not variable):
@@ -131,4 +131,4 @@ def alignment(kernel: Kernel, access: Instruction, variable: Instruction, nbytes
 
 
 def _as_sizes(number: Number) -> tuple[Size, Size]:
-    return Size(tree_of(number)), Size(assumed_by(number))
+    return Size(to_expression(number)), Size(assumed_by(number))

@@ -148,11 +148,13 @@ def _live_across(kernel: Kernel, loop: Loop) -> list[Instruction]:
     """The values in variables that are made before the loop, and needed in it or after it."""
     order = {inst: at for at, inst in enumerate(kernel.top.insts())}
     start = min(order[inst] for inst in loop.insts())
-    firsts = {each.first for outer in loop.outwards() for each in outer.carried}
+    firsts = {each.first for outer in loop.with_parents() for each in outer.carried}
     live = [i for i in order if order[i] < start and (i in kernel.materialized or i.op == Op.Load)]
-    live += [each.phi for outer in loop.outwards() if outer is not loop for each in outer.carried]
+    live += [
+        each.phi for outer in loop.with_parents() if outer is not loop for each in outer.carried
+    ]
     for other in kernel.top.inner():
-        if other.insts() and order[other.insts()[0]] < start and other not in loop.outwards():
+        if other.insts() and order[other.insts()[0]] < start and other not in loop.with_parents():
             live += other.results
     needed = (value for value in live if any(order.get(u, start) >= start for u in value.users))
     return [value for value in needed if value not in firsts]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from spvbuild.analysis.launch.expressions import assumed_by, at_least
+from spvbuild.analysis.launch.expressions import assume_at_least, assumed_by
 from spvbuild.artifact.conditions import Expression
 from spvbuild.ir import Decoration, Instruction, Op
 from spvbuild.ir.intrinsics import ACCUMULATE, intrinsic_of
@@ -164,5 +164,5 @@ def _independence(kernel: Kernel, loop: Loop) -> list[Expression] | None:
         numbers = list(map(kernel.launch.of, monomial))
         if end - min(starts) > abs(factor) or None in numbers:
             return None
-        conditions += [assumed_by(at_least(number or 0, 1)) for number in numbers]
+        conditions += [assumed_by(assume_at_least(number or 0, 1)) for number in numbers]
     return conditions

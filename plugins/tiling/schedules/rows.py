@@ -11,7 +11,7 @@ from typing import Any
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.launch.inputs import IS_MESA
-from spvbuild.analysis.launch.polynomials import tree_of
+from spvbuild.analysis.launch.polynomials import to_expression
 from spvbuild.ir import BuiltIn, Decoration, Instruction, Op
 from spvbuild.ir.intrinsics import ACCUMULATE
 from spvbuild.ir.names import MemorySemantics, Scope
@@ -215,11 +215,11 @@ def write_rows(
 
 def _row_length(kernel: Kernel, parallel: dict[Loop, ParallelLoop]) -> Size:
     """An estimate of the trip count of the most deeply nested parallel loops."""
-    depths = {loop: len(list(loop.outwards())) for loop in parallel}
+    depths = {loop: len(list(loop.with_parents())) for loop in parallel}
     longest = Size(0)
     for loop in (loop for loop in parallel if depths[loop] == max(depths.values())):
         if loop.trips and (trips := kernel.typical.of(loop.trips)) is not None:
-            longest = longest.max(Size(tree_of(trips)))
+            longest = longest.max(Size(to_expression(trips)))
             continue
         # Where data gives the counts, as in a sparse matrix, the items divide an array.
         for access in accesses.buffer_accesses(loop.insts()):

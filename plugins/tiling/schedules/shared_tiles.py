@@ -85,7 +85,7 @@ def find_windows(kernel: Kernel) -> list[Staged]:
     both, found = sum(axis.bit for axis in axes), []
     loads = accesses.numeric_loads(kernel, kernel.top.insts())
     for load in loads if items_that_fit(kernel) > 1 else ():
-        around = [loop for loop in kernel.location[load][0].outwards() if loop.parent]
+        around = [loop for loop in kernel.location[load][0].with_parents() if loop.parent]
         known = [loop for loop in around if accesses.launch_size(kernel, loop.trips)]
         sides: list[Side] = []
         for axis in (axis for axis in axes if kernel.deps(load) & axis.bit):
@@ -111,7 +111,7 @@ def write_windows(code: ScheduledModule, staged: list[Staged]) -> int:
     room = {loop: code.constant("taps", 1) for loop in loops}
     outermost = {each.before for each in staged}
     counts = TripCounts(
-        writer, [loop for loop in kernel.top.inner() if outermost & {*loop.outwards()}]
+        writer, [loop for loop in kernel.top.inner() if outermost & {*loop.with_parents()}]
     )
 
     def write_loop(loop: Loop) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.names import LoopControl
-from spvbuild.ir.types import NUMBERS, steps_of
+from spvbuild.ir.types import NUMBERS, indexed_types
 from spvbuild_plugins.tiling.emit.builder import Index
 from spvbuild_plugins.tiling.emit.sizes import Size
 from spvbuild_plugins.tiling.emit.writer import Writer
@@ -40,7 +40,7 @@ class Operand(NamedTuple):
 def find_operands(kernel: Kernel, loop: Loop, axes: list[Axis]) -> list[Operand]:
     """The loop's loads that differ between iterations, but not along all of those axes."""
     tiled = sum(axis.bit for axis in axes)
-    if not loop.counter or any(e.exit_deps & tiled for e in loop.outwards() if e is not loop):
+    if not loop.counter or any(e.exit_deps & tiled for e in loop.with_parents() if e is not loop):
         return []
     found: list[Operand] = []
     for load in accesses.numeric_loads(kernel, loop.direct_insts()):
@@ -68,7 +68,7 @@ def _join(kernel: Kernel, operands: list[Operand], at: int, load: Instruction) -
     if len(differing) != 1:
         return False
     ((position, indices),) = differing
-    container, _ = list(steps_of(chains[0]))[position]
+    container, _ = list(indexed_types(chains[0]))[position]
     first, *others = (b.plus(a, -1) for a, b in pairwise(map(kernel.forms.of, indices)))
     if container.op == Op.TypeStruct or any(other != first for other in others):
         return False

@@ -39,7 +39,7 @@ class TripCounts:
             self.fixed[constant] = count
             writer.trips[loop] = partial(_fixed_or, code.index(constant))
             self._is_exact &= is_exact & (count >= 1) & (count <= _MAX_TRIPS)
-            times = product(known[outer][0] for outer in loop.outwards() if outer in short)
+            times = product(known[outer][0] for outer in loop.with_parents() if outer in short)
             self._instructions += times * code_size(loop.direct_insts())
 
     def can_unroll(self, items: int) -> Size:

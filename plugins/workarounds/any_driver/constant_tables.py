@@ -13,8 +13,16 @@ from spvbuild import transform
 from spvbuild.analysis import memory
 from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.ir import Instruction, Op, StorageClass
-from spvbuild.ir.types import SCALARS, bits_of, length_of, part_of, pointee_of, storage_of, width_of
-from spvbuild.transform.word_buffers import add_word_buffer, word_pointer
+from spvbuild.ir.types import (
+    SCALARS,
+    bits_of,
+    length_of,
+    part_type,
+    pointee_of,
+    storage_of,
+    width_of,
+)
+from spvbuild.transform.storage_buffers import add_word_buffer, element_pointer
 from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds import MAX_INLINE_WORDS
 from spvbuild_plugins.workarounds.emitter import Emitter
@@ -59,13 +67,13 @@ class _Layout:
         if type.op == Op.TypeStruct:
             sizes = list(map(self.size, type.operands))
             return sum(sizes) * all(sizes)
-        return (length := length_of(type) or 0) and length * self.size(part_of(type, 0))
+        return (length := length_of(type) or 0) and length * self.size(part_type(type, 0))
 
     def offset(self, type: Instruction, index: int) -> int:
         """The offset in words of a composite's member or element."""
         if type.op == Op.TypeStruct:
             return sum(map(self.size, type.operands[:index]))
-        return index * self.size(part_of(type, 0))
+        return index * self.size(part_type(type, 0))
 
     def words(self, constant: Instruction) -> Iterator[int]:
         """The words of a packed constant."""
@@ -103,14 +111,14 @@ class _Reader:
                 word = index if width_of(index.type) == 32 else emit(Op.UConvert, u32, index)
                 offset = emit(Op.IMul, u32, word, layout.offset(type, 1))
             self._address = emit(Op.IAdd, u32, self._address, offset)
-            type = part_of(type, known or 0)
+            type = part_type(type, known or 0)
 
     def read(self, type: Instruction, offset: int) -> Instruction:
         """Loads a value that lies `offset` words past the pointer's position in its table."""
         emit, edit = self._emit, self._emit.edit
         if type.op not in SCALARS:
             parts = [
-                self.read(part_of(type, at), offset + self._layout.offset(type, at))
+                self.read(part_type(type, at), offset + self._layout.offset(type, at))
                 for at in range(length_of(type) or 0)
             ]
             return emit(Op.CompositeConstruct, type, *parts)
@@ -128,4 +136,4 @@ class _Reader:
     def _word(self, offset: int) -> Instruction:
         emit, u32 = self._emit, self._address.type
         position = emit(Op.IAdd, u32, self._address, offset)
-        return emit(Op.Load, u32, word_pointer(self._buffer, position, emit.before, emit.edit))
+        return emit(Op.Load, u32, element_pointer(self._buffer, position, emit.before, emit.edit))

@@ -12,7 +12,7 @@ import math
 from spvbuild.ir import OUTSIDE, Editor, Instruction, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.types import SEQUENCES, bits_of, length_of, pointee_of, storage_of, width_of
-from spvbuild.transform.dead import erase_variable
+from spvbuild.transform.dce import erase_variable
 from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds.emitter import find_all
 

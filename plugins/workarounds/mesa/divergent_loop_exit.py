@@ -16,7 +16,7 @@ from spvbuild.analysis.uniformity import Uniformity
 from spvbuild.ir import Block, ControlFlowGraph, Editor, Function, Instruction, Op, StorageClass
 from spvbuild.ir.model import NO_TYPE, incoming
 from spvbuild.ir.types import SCALARS, storage_of
-from spvbuild.transform.branches import redirect
+from spvbuild.transform.branches import set_terminator
 from spvbuild.transform.repair import restore_dominance
 from spvbuild.unit import Unit
 
@@ -42,7 +42,7 @@ def _at_risk(function: Function) -> list[Block]:
     stores = (each for each in function.instructions() if each.op == Op.Store)
     local = (each for each in stores if storage_of(each.operands[0]) in _PER_INVOCATION)
     inner = (loops.innermost.get(store.block) for store in local)
-    changing = {loop for each in inner if each for loop in each.outwards()}
+    changing = {loop for each in inner if each for loop in each.with_parents()}
     losing = [
         each
         for each in ending
@@ -79,11 +79,11 @@ def _rewrite(function: Function, edit: Editor) -> None:
         edit.insert(end, Op.Store, None, variable, edit.insert(end, Op.IMul, u32, power, three))
         never = edit.insert(end, Op.IEqual, edit.bool_type(), power, zero)
         merge, (body,) = end.operands[0], header.successors()
-        redirect(header, edit, Op.BranchConditional, never, merge, body)
+        set_terminator(header, edit, Op.BranchConditional, never, merge, body)
         for phi in merge.phis():
             if edit.has_zero(phi.type):  # The driver would drop an undefined value, and the phi.
                 edit.set_incoming(phi, header, edit.zero(phi.type))
-    edit.settle()
+    edit.finalize()
     restore_dominance(function, edit)
     transform.promote_memory_to_registers(function, edit)
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 from functools import partial
 
 from spvbuild.analysis.loops import Loops
-from spvbuild.analysis.memory import chains_of
+from spvbuild.analysis.memory import access_chains_of
 from spvbuild.ir import OUTSIDE, Function, Instruction, Op
 from spvbuild.ir.cloning import clone_pointer
 from spvbuild.ir.model import ACCESS_CHAINS
@@ -37,7 +37,7 @@ def _at_risk(function: Function) -> list[tuple[Instruction, Instruction]]:
     """Each access to a local variable with a dynamic index, and its pointer."""
 
     def indices(pointer: Instruction) -> list[Instruction]:
-        return [index for chain in chains_of(pointer) for index in chain.operands[1:]]
+        return [index for chain in access_chains_of(pointer) for index in chain.operands[1:]]
 
     found = [
         (access, pointer)
@@ -58,7 +58,9 @@ def _at_risk(function: Function) -> list[tuple[Instruction, Instruction]]:
 def _constant_once_unrolled(function: Function) -> set[Instruction]:
     """The driver unrolls a loop only when it has unrolled every loop inside it."""
     loops = Loops(function)
-    rolled = {outer for loop in loops if not loops.is_unrolled(loop) for outer in loop.outwards()}
+    rolled = {
+        outer for loop in loops if not loops.is_unrolled(loop) for outer in loop.with_parents()
+    }
     counters = (loops.counter(loop) for loop in loops if loop not in rolled)
     pending = [counter.induction.phi for counter in counters if counter]
     found = set(pending)

@@ -16,9 +16,9 @@ from spvbuild.artifact.launch import LOOP_WAS_CUT, NO_FAULT, ImplicitBuffer
 from spvbuild.ir import Editor, ExecutionModel, Function, Instruction, Module, Op, StorageClass
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.operations import UMIN
-from spvbuild.ir.types import bits_of, length_of, steps_of, storage_of, width_of
+from spvbuild.ir.types import bits_of, indexed_types, length_of, storage_of, width_of
 from spvbuild.transform.returns import unify_returns
-from spvbuild.transform.word_buffers import add_word_buffer, atomic_scope, word_pointer
+from spvbuild.transform.storage_buffers import add_word_buffer, atomic_scope, element_pointer
 from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds import MESA_LANES
 from spvbuild_plugins.workarounds.emitter import LOCAL_STORAGE, Emitter
@@ -45,7 +45,7 @@ class _Flag:
     def pointer(self, before: Instruction) -> Instruction:
         """A pointer to the flag's word."""
         position = self._edit.constant(self._edit.int_type(), self._position)
-        return word_pointer(self.buffer, position, before, self._edit)
+        return element_pointer(self.buffer, position, before, self._edit)
 
 
 def run(unit: Unit) -> None:
@@ -82,7 +82,7 @@ def _clamp_indices(function: Function, edit: Editor) -> None:
     for chain in function.instructions():
         if chain.op in ACCESS_CHAINS and storage_of(chain) in _UNPROTECTED:
             operands = chain.operands[:]
-            for position, (type, index) in enumerate(steps_of(chain), 1):
+            for position, (type, index) in enumerate(indexed_types(chain), 1):
                 if bits_of(index) is None and (last := _last_index(type, index.type, chain, edit)):
                     operands[position] = edit.operation(chain, UMIN, index.type, index, last)
             edit.set_operands(chain, operands)

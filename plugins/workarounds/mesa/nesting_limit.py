@@ -12,14 +12,14 @@ from collections.abc import Iterator
 from spvbuild.analysis.effects import is_pure
 from spvbuild.analysis.loops import Loop, Loops
 from spvbuild.analysis.nesting import Nesting
-from spvbuild.analysis.specialized import by_default, expression_of
+from spvbuild.analysis.specialization import default_value, expression_of
 from spvbuild.errors import DeviceError
 from spvbuild.ir import OUTSIDE, Block, Function, Instruction, Op
 from spvbuild.ir.model import ACCESS_CHAINS
 from spvbuild.ir.names import LoopControl
 from spvbuild.ir.operations import SCLAMP, SMIN, UCLAMP, UMIN, operation_of
-from spvbuild.ir.types import bits_of, steps_of, storage_of
-from spvbuild.transform.if_conversion import flatten
+from spvbuild.ir.types import bits_of, indexed_types, storage_of
+from spvbuild.transform.if_conversion import if_convert
 from spvbuild.unit import Unit
 from spvbuild_plugins.workarounds.emitter import LOCAL_STORAGE
 
@@ -38,7 +38,7 @@ def run(unit: Unit) -> None:
         nesting = Nesting(function)
         if nesting.lowered_depth > MAX_LEVEL:
             unit.remark("flattened, as Mesa loses the masks of deep branches", _deepest(nesting))
-            flatten(function, unit.edit)
+            if_convert(function, unit.edit)
             nesting = Nesting(function)
         if nesting.lowered_depth > MAX_LEVEL:
             line = _deepest(nesting).line
@@ -113,9 +113,9 @@ def _lengths_indexed_by(counter: Instruction) -> Iterator[int | None]:
     """The driver guesses that a loop stays within the local arrays that its counter indexes."""
     for chain in counter.users:
         if chain.op in ACCESS_CHAINS and storage_of(chain) in LOCAL_STORAGE:
-            arrays = (type for type, index in steps_of(chain) if index is counter)
+            arrays = (type for type, index in indexed_types(chain) if index is counter)
             sizes = (expression_of(type.operands[1]) for type in arrays if type.op == Op.TypeArray)
-            yield from (None if size is None else by_default(size) for size in sizes)
+            yield from (None if size is None else default_value(size) for size in sizes)
 
 
 def _is_specialized(test: Instruction) -> bool:

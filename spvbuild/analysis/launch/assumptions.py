@@ -11,7 +11,7 @@ from spvbuild.analysis.launch.polynomials import (
     Polynomial,
     is_never_negative,
     sides_of,
-    tree_of,
+    to_expression,
 )
 from spvbuild.artifact.conditions import Expression, all_of
 
@@ -44,7 +44,7 @@ class Assumptions:
 @lru_cache(maxsize=256)
 def _condition(assumed: frozenset[Polynomial]) -> Expression:
     """The conjunction of the assumptions, without those that another one implies."""
-    kept = sorted(assumed, key=lambda number: repr(tree_of(number)))
+    kept = sorted(assumed, key=lambda number: repr(to_expression(number)))
     for number in kept[:] if len(kept) <= _MAX_COMPARED else ():
         rivals = (
             o for o in kept if o is not number and _negative_terms(o) & _negative_terms(number)

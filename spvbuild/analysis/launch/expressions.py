@@ -17,7 +17,7 @@ from spvbuild.analysis.launch.polynomials import (
     limits_of,
     quotient,
     size_of,
-    tree_of,
+    to_expression,
     unconditional,
 )
 from spvbuild.analysis.predicates import Literal, order_of
@@ -56,7 +56,7 @@ class LaunchExpressions:
         if a is None or b is None:
             return None
         operator = "==" if order is None else "<=" if order.may_be_equal else "<"
-        return all_of(assumed_by(a, b), (operator, tree_of(a), tree_of(b)))
+        return all_of(assumed_by(a, b), (operator, to_expression(a), to_expression(b)))
 
     def _when(self, test: Instruction, number: Number | None) -> Number | None:
         """The number, assuming that an ordered comparison holds."""
@@ -66,7 +66,7 @@ class LaunchExpressions:
         )
         if order is None or number is None or low is None or high is None:
             return None
-        return assuming(number, assumptions(at_least(high - low, not order.may_be_equal)))
+        return assuming(number, assumptions(assume_at_least(high - low, not order.may_be_equal)))
 
     def _bits(self, value: Instruction, depth: int) -> Number | None:
         """A number with the value's bits."""
@@ -102,7 +102,7 @@ def assumed_by(*numbers: Number) -> Expression:
     return Assumptions(assumptions(*numbers)).condition()
 
 
-def at_least(number: Number, least: int) -> Number:
+def assume_at_least(number: Number, least: int) -> Number:
     """The number, with the added assumption that it is at least `least`."""
     margin = unconditional(number - least)
     if is_never_negative(margin):
@@ -115,7 +115,7 @@ def _read(number: Number, is_signed: bool) -> Number:
     if isinstance(number, int):
         return to_signed(number % (1 << 32), 32) if is_signed else number % (1 << 32)
     lowest, highest = (-(1 << 31), (1 << 31) - 1) if is_signed else (0, (1 << 32) - 1)
-    return -at_least(-at_least(number, lowest), -highest)
+    return -assume_at_least(-assume_at_least(number, lowest), -highest)
 
 
 def _apply(operation: int, a: Any, b: Any) -> Number | None:
@@ -136,6 +136,6 @@ def _apply(operation: int, a: Any, b: Any) -> Number | None:
         return rest if b >= 0 or rest is None else a - rest
     if operation not in _DIVISIONS:
         return None
-    a, b = at_least(_read(a, True), 0), at_least(_read(b, True), 1)
+    a, b = assume_at_least(_read(a, True), 0), assume_at_least(_read(b, True), 1)
     whole = quotient(a, b)
     return whole if operation in (Op.UDiv, Op.SDiv) else a - whole * b

@@ -7,11 +7,11 @@ from typing import Any
 
 from spvbuild.analysis import memory
 from spvbuild.analysis.launch.polynomials import Number, assuming, atom
-from spvbuild.analysis.layouts import NoLayout, Place, dtype_of
+from spvbuild.analysis.layouts import LayoutError, Place, dtype_of
 from spvbuild.analysis.ranges.intervals import Interval, full_range
 from spvbuild.analysis.ranges.terms import Origin
 from spvbuild.analysis.reflection import path_name, workgroup_size
-from spvbuild.analysis.specialized import value_of
+from spvbuild.analysis.specialization import value_of
 from spvbuild.artifact.conditions import Value
 from spvbuild.artifact.function import Function
 from spvbuild.artifact.launch import MAX_ELEMENTS
@@ -63,7 +63,7 @@ class LaunchInputs:
             try:
                 found = _constant(source) if isinstance(source, Instruction) else self._read(source)
                 self._known[source] = found
-            except NoLayout:
+            except LayoutError:
                 self._known[source] = None
         return self._known[source]
 

@@ -20,7 +20,7 @@ from spvbuild.analysis.launch.polynomials import (
     limits_of,
     quotient,
     size_of,
-    tree_of,
+    to_expression,
     unconditional,
 )
 from spvbuild.analysis.ranges.engine import Ranges
@@ -50,10 +50,10 @@ class LaunchNumbers(Integers):
     def input(self, source: Origin | Instruction) -> Interval | None:
         return self._inputs.interval(source)
 
-    def least(self, *numbers: Any) -> Any:
+    def minimum(self, *numbers: Any) -> Any:
         return extreme("min", numbers)
 
-    def greatest(self, *numbers: Any) -> Any:
+    def maximum(self, *numbers: Any) -> Any:
         return extreme("max", numbers)
 
     def divided(self, dividend: Any, divisor: Any) -> Any:
@@ -74,11 +74,11 @@ class LaunchNumbers(Integers):
             return None
         return _interval_assuming(result, assumptions(*non_negative))
 
-    def likely(self, result: Interval, *non_negative: Any) -> Interval | None:
+    def assume_if_likely(self, result: Interval, *non_negative: Any) -> Interval | None:
         are_usual = all(is_never_negative(number) or _is_likely(number) for number in non_negative)
-        return self.given(result, *non_negative) if are_usual else None
+        return self.assume(result, *non_negative) if are_usual else None
 
-    def given(self, result: Interval, *non_negative: Any) -> Interval | None:
+    def assume(self, result: Interval, *non_negative: Any) -> Interval | None:
         verdicts = [_sign_verdict(number) for number in non_negative]
         if False in verdicts:
             return None
@@ -93,7 +93,7 @@ class LaunchNumbers(Integers):
     def size(self, interval: Interval) -> int:
         return max(_samples(interval.hi - interval.lo + 1))
 
-    def tied(self, interval: Interval) -> Interval:
+    def with_shared_assumptions(self, interval: Interval) -> Interval:
         return _interval_assuming(interval, assumptions(*interval))
 
     def simplified(self, interval: Interval, width: int) -> Interval:
@@ -142,7 +142,7 @@ def ranges_at_launch(
         )
         for step, block in list((ranges.terms.steps or {}).items())
     ]
-    if rising := numbers.given(Interval(0, 0), *(step.lo - 1 for step in steps)):
+    if rising := numbers.assume(Interval(0, 0), *(step.lo - 1 for step in steps)):
         return ranges, assumptions(*rising)
     return Ranges(function, module, numbers), frozenset()
 
@@ -170,7 +170,8 @@ def _holds_for_long_axes(number: Polynomial) -> bool:
     added = [each[0].tree for each, factor in number.terms.items() if len(each) == 1 and factor > 0]
     axes = [value for value in added if isinstance(value, Value) and ".shape[" in value.name]
     return bool(axes) and (
-        evaluate(tree_of(number), lambda v: _LONG_AXIS if v in axes else _sample_value(0, v)) >= 0
+        evaluate(to_expression(number), lambda v: _LONG_AXIS if v in axes else _sample_value(0, v))
+        >= 0
     )
 
 
@@ -187,7 +188,7 @@ def _interval_assuming(interval: Interval, assumed: frozenset[Polynomial]) -> In
 
 def _samples(number: Number, samples: range = _ALL_LAUNCHES) -> Iterable[int]:
     """The number's values at sample launches, which only decide what is worth assuming."""
-    tree = tree_of(number)
+    tree = to_expression(number)
     return (evaluate(tree, partial(_sample_value, sample)) for sample in samples)
 
 

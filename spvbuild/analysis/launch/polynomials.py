@@ -22,7 +22,7 @@ class Atom:
 
     def __init__(self, operator: str | None, operands: tuple[Any, ...], lo: int, hi: int) -> None:
         self.operator, self.operands, self.lo, self.hi = operator, operands, lo, hi
-        self.tree: Any = (operator, *map(tree_of, operands)) if operator else operands[0]
+        self.tree: Any = (operator, *map(to_expression, operands)) if operator else operands[0]
         self.size = 1 + sum(map(size_of, operands)) if operator else 1
         self.order = f"{self.tree!r} {lo} {hi}"
         self.hash = hash(self.order)
@@ -178,7 +178,7 @@ def _unconditional_extreme(operator: str, given: tuple[Number, ...]) -> Number:
         constants = [_terms(number).get((), 0) for number in kept if isinstance(number, Polynomial)]
         shared = min(constants)
         kept = sorted(
-            (number - shared for number in kept), key=lambda number: repr(tree_of(number))
+            (number - shared for number in kept), key=lambda number: repr(to_expression(number))
         )
         pick = max if operator == "max" else min
         lows, highs = zip(*map(limits_of, kept), strict=True)
@@ -245,7 +245,7 @@ def _is_never_negative_by_cases(number: Number, depth: int) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def tree_of(number: Number) -> Expression:
+def to_expression(number: Number) -> Expression:
     """The number as an expression that the host can evaluate."""
     added, taken = sides_of(number)
     return added if taken == 0 else ("-", added, taken)

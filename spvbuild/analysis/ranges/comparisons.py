@@ -105,8 +105,8 @@ class Comparisons:
         interval = self._solver.interval(term, scope, depth)
         span = numbers.read(interval, width_of(term.value.type), True, "likely")
         at_zero, above = (_TESTS[operation](*(n * (s == term) for s in sides)) for n in (0, 1))
-        margin = numbers.tied(span).lo - (at_zero != above)
-        is_met = numbers.likely if term in self._divisors else numbers.prove
+        margin = numbers.with_shared_assumptions(span).lo - (at_zero != above)
+        is_met = numbers.assume_if_likely if term in self._divisors else numbers.prove
         return Outcome(above, [margin]) if is_met(span, margin) else None
 
     @cached_property

@@ -109,7 +109,7 @@ class Ranges:
         self._known[term, scope] = (depth, found)
         return found
 
-    def usual_outcome(self, test: Instruction) -> Outcome | None:
+    def likely_outcome(self, test: Instruction) -> Outcome | None:
         """The result of a comparison with 0 at an ordinary launch, and what that assumes."""
         return self._comparisons.likely_outcome(
             self.terms.of(test), self._scope(test, None), _DEPTH
@@ -218,7 +218,7 @@ class Ranges:
             lows, highs = zip(
                 *(self.interval(each, scope, depth) for each in components), strict=True
             )
-            combine = numbers.greatest if operation == Op.Any else numbers.least
+            combine = numbers.maximum if operation == Op.Any else numbers.minimum
             return Interval(combine(*lows), combine(*highs))
         return None
 
@@ -242,7 +242,7 @@ class Ranges:
             test := self._comparisons.likely_outcome(condition, scope, depth)
         ):
             arm = self.interval(a if test.holds else b, scope, depth)
-            if found := self.numbers.given(arm, *test.margins):
+            if found := self.numbers.assume(arm, *test.margins):
                 return found
         depth = min(depth, SIDE_DEPTH + 2)
         return self.numbers.hull(

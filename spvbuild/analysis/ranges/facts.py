@@ -75,7 +75,7 @@ class Scopes:
         """The header of the innermost loop around each block."""
         self.loop_ended_by = {b.end.operands[0]: b for b in cfg.order if b.is_loop_header}
         self.implied: dict[tuple[Term, bool | Block], list[Relation]] = {}
-        self.loop_around: dict[Block, Block | None] = {}
+        self.parent_loop: dict[Block, Block | None] = {}
         self._labels: dict[Instruction, dict[Block, list[int]]] = {}
         self._edges: dict[tuple[Block, Block], Scope] = {}
         self._extended: dict[tuple[Scope, Term, bool], Scope] = {}
@@ -122,12 +122,12 @@ class Scopes:
             scope, loop = Scope(block, {}), None
         elif header := self.loop_ended_by.get(block):
             scope = Scope(block, self.of[header].facts)
-            loop = self.loop_around[header]
+            loop = self.parent_loop[header]
         else:
             scope = self._edges[above, block] if predecessors == [above] else self.of[above]
             loop = self.loop_of[above]
         if block.is_loop_header:
-            self.loop_around[block] = loop
+            self.parent_loop[block] = loop
             scope, loop = Scope(block, scope.facts), block
         self.of[block], self.loop_of[block] = scope, loop
 

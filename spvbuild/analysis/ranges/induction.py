@@ -62,7 +62,7 @@ class Induction:
         self.counters: dict[Term, Counter] = {}
         self._secondary: dict[Term, tuple[Interval, Interval, Counter]] = {}
         """The induction variables that have no test of their own: start, step, primary counter."""
-        self.most_turns: dict[Block, Any] = {}
+        self.max_trip_counts: dict[Block, Any] = {}
         """How often a loop's header can run each time that the loop is entered, where known."""
 
     def spans(self, loop: list[Carried]) -> Iterator[tuple[Term, Interval]]:
@@ -73,7 +73,7 @@ class Induction:
             spans[carried.phi], steps[carried.phi] = self._span(carried)
             yield carried.phi, spans[carried.phi]
         counters = (self.counters.get(carried.phi) for carried in loop)
-        moving = (c for c in counters if c and self._numbers.given(_ZERO, c.distance.lo - 1))
+        moving = (c for c in counters if c and self._numbers.assume(_ZERO, c.distance.lo - 1))
         primary = next((c for c in moving if self._is_limited(c, loop)), None)
         if primary:
             self._bound_iterations(primary, spans[primary.phi])
@@ -93,10 +93,10 @@ class Induction:
 
     def _bound_iterations(self, primary: Counter, span: Interval) -> None:
         numbers = self._numbers
-        reach = numbers.greatest(span.hi - span.lo + primary.basis, 0)
+        reach = numbers.maximum(span.hi - span.lo + primary.basis, 0)
         iterations = Interval(1, numbers.divided(reach, primary.distance.lo) + 1)
-        if known := numbers.given(iterations, primary.distance.lo - 1):
-            self.most_turns[primary.phi.value.block] = known.hi
+        if known := numbers.assume(iterations, primary.distance.lo - 1):
+            self.max_trip_counts[primary.phi.value.block] = known.hi
 
     def _count_scalings(self, carried: Carried, before: Interval, highest: int) -> None:
         """A positive value can be halved or doubled only once for each of its bits."""
@@ -107,8 +107,8 @@ class Induction:
             return
         factor = 1 << by if operation in SHIFTS else by
         room = highest - before.hi * factor if operation in (Op.ShiftLeftLogical, Op.IMul) else 0
-        if known := self._numbers.given(Interval(1, width + 1), before.lo - 1, factor - 2, room):
-            self.most_turns[carried.phi.value.block] = known.hi
+        if known := self._numbers.assume(Interval(1, width + 1), before.lo - 1, factor - 2, room):
+            self.max_trip_counts[carried.phi.value.block] = known.hi
 
     def _is_limited(self, counter: Counter, loop: list[Carried]) -> bool:
         carried = next(carried for carried in loop if carried.phi == counter.phi)
@@ -122,22 +122,29 @@ class Induction:
         moved = now.plus(counter.start.scaled(-1)).scaled(counter.direction).hi + counter.basis
         iterations = Interval(0, numbers.divided(moved, counter.distance.lo))
         # The step was measured at the latch, and means nothing if no iteration gets there.
-        found = start.plus(numbers.hull([_ZERO, numbers.product(iterations, numbers.tied(step))]))
-        return numbers.given(found, counter.distance.lo - 1)
+        found = start.plus(
+            numbers.hull(
+                [_ZERO, numbers.product(iterations, numbers.with_shared_assumptions(step))]
+            )
+        )
+        return numbers.assume(found, counter.distance.lo - 1)
 
     def _on_stride(self, counter: Counter, span: Interval) -> Interval:
         """Pull the far end in to a value that the counter takes: 12, for 0, 4, ... below 16."""
         if not (counter.distance.is_point and counter.start.is_point) or counter.distance.lo == 1:
             return span
         numbers = self._numbers
-        (lo, hi), origin = self._read(span, counter), numbers.tied(counter.start).lo + counter.basis
-        stride = numbers.tied(counter.distance).lo
+        (lo, hi), origin = (
+            self._read(span, counter),
+            numbers.with_shared_assumptions(counter.start).lo + counter.basis,
+        )
+        stride = numbers.with_shared_assumptions(counter.distance).lo
         if counter.direction > 0:
             snapped = Interval(lo, origin + numbers.divided(hi - origin, stride) * stride)
         else:
             snapped = Interval(origin - numbers.divided(origin - lo, stride) * stride, hi)
         low, high = numbers.outer(snapped)
-        return (low <= high and numbers.given(snapped, stride - 1)) or span
+        return (low <= high and numbers.assume(snapped, stride - 1)) or span
 
     def _read(self, interval: Interval, counter: Counter) -> Interval:
         return self._numbers.read(interval, width_of(counter.phi.value.type), counter.signed)
@@ -154,7 +161,7 @@ class Induction:
                 before = numbers.read(solver.interval(phi, carried.latch), width, guess.signed)
                 after = solver.interval(carried.following, carried.latch)
             if span := self._confirmed(guess, numbers.fit(after, width, guess.signed)):
-                basis = numbers.tied(span).lo * 0
+                basis = numbers.with_shared_assumptions(span).lo * 0
                 self._classify(carried, guess, step, before.plus(Interval(basis, basis)))
                 return span, step
         return numbers.simplified(numbers.hull([carried.start, after_any]), width), step
@@ -166,21 +173,21 @@ class Induction:
         numbers, span = self._numbers, guess.span
         near, far = (after.lo - span.lo, span.hi - after.hi)[:: guess.direction]
         if guess.is_far_end_known:
-            return numbers.given(numbers.tied(span), near, far * 0)
-        return numbers.given(numbers.hull([guess.start, after]), near, far)
+            return numbers.assume(numbers.with_shared_assumptions(span), near, far * 0)
+        return numbers.assume(numbers.hull([guess.start, after]), near, far)
 
     def _classify(
         self, carried: Carried, guess: Guess, step: Interval | None, before: Interval
     ) -> None:
         """Record the phi as a counter if it is one. `before` is its range at the latch."""
         lowest, highest = full_range(width_of(carried.phi.value.type), guess.signed)
-        before = self._numbers.tied(before)
+        before = self._numbers.with_shared_assumptions(before)
         if step is None:
             self._count_scalings(carried, before, highest)
             return
         ahead, distance = before.plus(step), step.scaled(guess.direction)
         room = highest - ahead.hi if guess.direction > 0 else ahead.lo - lowest
-        if steady := self._numbers.given(_ZERO, room, distance.lo):
+        if steady := self._numbers.assume(_ZERO, room, distance.lo):
             self.counters[carried.phi] = Counter(
                 carried.phi,
                 carried.first,
@@ -203,7 +210,7 @@ class Induction:
         stops = [r.right if r.left == phi else r.left for r in about if r.kind == "!="]
         with self._solver.supposing(phi, full_range(width)):
             stop_spans = [self._solver.interval(stop, latch) for stop in stops[:1]]
-        directions = [d for d in (1, -1) if not step or numbers.given(step, step.scaled(d).lo)]
+        directions = [d for d in (1, -1) if not step or numbers.assume(step, step.scaled(d).lo)]
         for signed, direction in product((preferred, not preferred), directions):
             if not (start := numbers.fit(carried.start, width, signed)):
                 continue
@@ -216,7 +223,7 @@ class Induction:
                 ends.append(full_range(width, signed).plus(Interval(margin, -margin)))
             for end in (*ends, reached):
                 span = Interval(start.lo, end.hi) if direction > 0 else Interval(end.lo, start.hi)
-                if holds_start := numbers.given(span, span.hi - start.hi, start.lo - span.lo):
+                if holds_start := numbers.assume(span, span.hi - start.hi, start.lo - span.lo):
                     yield Guess(signed, direction, start, holds_start, end is reached)
 
     def _step(self, term: Term, phi: Term, scope: Scope, depth: int) -> Interval | None:

@@ -54,11 +54,11 @@ class Integers:
         self.decides_branches = decides_branches
         """Whether to analyze booleans too, which doubles the time."""
 
-    def least(self, *numbers: Any) -> Any:
+    def minimum(self, *numbers: Any) -> Any:
         """The minimum of the numbers."""
         return min(numbers)
 
-    def greatest(self, *numbers: Any) -> Any:
+    def maximum(self, *numbers: Any) -> Any:
         """The maximum of the numbers."""
         return max(numbers)
 
@@ -82,11 +82,11 @@ class Integers:
         """Return `result` if none of the numbers can be negative, and otherwise None."""
         return result if min(non_negative) >= 0 else None
 
-    def likely(self, result: Interval, *non_negative: Any) -> Interval | None:
+    def assume_if_likely(self, result: Interval, *non_negative: Any) -> Interval | None:
         """Like `prove`, but a symbolic domain may assume what ordinary launches meet."""
         return result if min(non_negative) >= 0 else None
 
-    def given(self, result: Interval, *non_negative: Any) -> Interval | None:
+    def assume(self, result: Interval, *non_negative: Any) -> Interval | None:
         """Like `prove`, but a symbolic domain may assume whatever some launch can meet."""
         return result if min(non_negative) >= 0 else None
 
@@ -98,7 +98,7 @@ class Integers:
         """An estimate of how many values the interval holds."""
         return interval.hi - interval.lo + 1  # type: ignore[no-any-return]
 
-    def tied(self, interval: Interval) -> Interval:
+    def with_shared_assumptions(self, interval: Interval) -> Interval:
         """The interval, with each end carrying the assumptions of both."""
         return interval
 
@@ -119,7 +119,7 @@ class Integers:
     def hull(self, intervals: Iterable[Interval]) -> Interval:
         """The smallest interval that contains all of the intervals."""
         lows, highs = zip(*intervals, strict=True)
-        return Interval(self.least(*lows), self.greatest(*highs))
+        return Interval(self.minimum(*lows), self.maximum(*highs))
 
     def fit(
         self, interval: Interval, width: int, signed: bool, how: Certainty = "assumed"
@@ -130,7 +130,13 @@ class Integers:
         wraps = (low - lowest) >> width
         if wraps and wraps == (high - lowest) >> width:
             interval = Interval(interval.lo - (wraps << width), interval.hi - (wraps << width))
-        check = self.given if how == "assumed" else self.likely if how == "likely" else self.prove
+        check = (
+            self.assume
+            if how == "assumed"
+            else self.assume_if_likely
+            if how == "likely"
+            else self.prove
+        )
         return check(interval, interval.lo - lowest, highest - interval.hi)
 
     def read(
@@ -144,10 +150,10 @@ class Integers:
         for x, y in ((a, b), (b, a)):
             if type(y.lo) is type(y.hi) is int and y.lo == y.hi:
                 return x.scaled(y.lo)
-        if rising := self.given(Interval(a.lo * b.lo, a.hi * b.hi), a.lo, b.lo):
+        if rising := self.assume(Interval(a.lo * b.lo, a.hi * b.hi), a.lo, b.lo):
             return rising
         corners = [x * y for x in a for y in b]
-        return Interval(self.least(*corners), self.greatest(*corners))
+        return Interval(self.minimum(*corners), self.maximum(*corners))
 
     def narrow(self, old: Interval, limits: Interval, width: int, signed: bool) -> Interval:
         """`old`, knowing also that the value, read as signed or unsigned, is within `limits`."""
@@ -157,7 +163,7 @@ class Integers:
         seen = self.fit(old, width, signed, "likely" if signed else "proved")
         if seen is None and not signed:
             # What is below 2**31 as unsigned is also not negative as signed.
-            small = self.likely(limits, full_range(width, True).hi - limits.hi)
+            small = self.assume_if_likely(limits, full_range(width, True).hi - limits.hi)
             if (
                 small
                 and not self.prove(old, old.lo)
@@ -183,7 +189,7 @@ class Integers:
         """`old`, knowing that the value differs from one in `other`."""
         if not other.is_point:
             return old
-        point = self.tied(other).lo
+        point = self.with_shared_assumptions(other).lo
         if point == 0 and (unsigned := self.fit(old, width, False, "proved")):
             return self.narrow(unsigned, Interval(point + 1, full_range(width).hi), width, False)
         lo, hi = old
@@ -192,6 +198,6 @@ class Integers:
         )
         if trimmed is None and not isinstance(point, int) and not isinstance(hi, int):
             # Under `i != n - 1`, it is one less at just those launches where it would reach that.
-            trimmed = Interval(lo, hi - 1 + self.least(1, self.greatest(hi - point, point - hi)))
+            trimmed = Interval(lo, hi - 1 + self.minimum(1, self.maximum(hi - point, point - hi)))
         low, high = self.outer(trimmed or old)
         return trimmed if trimmed and low <= high else old

@@ -161,7 +161,7 @@ class SumBounds:
             if numbers.better_hi(best, bound) != best:
                 left_room = limits.hi - self.upper_bound(left, steps - 1)
                 right_room = -self.upper_bound(ZERO.plus(right, -1), steps - 1) - limits.lo
-                if found := numbers.likely(Interval(bound, bound), left_room, right_room):
+                if found := numbers.assume_if_likely(Interval(bound, bound), left_room, right_room):
                     best = numbers.better_hi(best, found.hi)
         return best
 
@@ -178,5 +178,5 @@ class SumBounds:
         if term not in self._intervals:
             found = self._solver.interval(term, self._scope, self._depth)
             # Either end, taken alone, must carry the assumptions of both.
-            self._intervals[term] = self._solver.numbers.tied(found)
+            self._intervals[term] = self._solver.numbers.with_shared_assumptions(found)
         return self._intervals[term]

@@ -53,7 +53,7 @@ TRANSFERS[Op.SConvert] = lambda n, a: a.read(signed=True)
 
 def _quotient(n: Integers, a: Interval, b: Interval) -> Interval | None:
     """The interval of a quotient whose dividend is not negative."""
-    return n.given(Interval(n.divided(a.lo, b.hi), n.divided(a.hi, b.lo)), a.lo, b.lo - 1)
+    return n.assume(Interval(n.divided(a.lo, b.hi), n.divided(a.hi, b.lo)), a.lo, b.lo - 1)
 
 
 TRANSFERS[Op.UDiv] = lambda n, a, b: _quotient(n, a.read(), b.read())
@@ -66,14 +66,14 @@ def _signed_quotient(n: Integers, a: Operand, b: Operand) -> Interval | None:
         x, y = x.scaled(-1), negative
     if found := _quotient(n, x, y):
         return found
-    below, above = (n.divided(n.greatest(end, 0), y.lo) for end in (-x.lo, x.hi))
-    return n.given(Interval(-below, above), y.lo - 1)
+    below, above = (n.divided(n.maximum(end, 0), y.lo) for end in (-x.lo, x.hi))
+    return n.assume(Interval(-below, above), y.lo - 1)
 
 
 def _remainder(n: Integers, a: Interval, b: Interval) -> Interval | None:
     if smaller := n.prove(a, b.lo - 1 - a.hi):
         return smaller
-    return n.given(Interval(0, n.better_hi(a.hi, b.hi - 1)), b.lo - 1)
+    return n.assume(Interval(0, n.better_hi(a.hi, b.hi - 1)), b.lo - 1)
 
 
 TRANSFERS[Op.UMod] = lambda n, a, b: _remainder(n, a.read(how="proved"), b.read())
@@ -83,13 +83,13 @@ TRANSFERS[Op.UMod] = lambda n, a, b: _remainder(n, a.read(how="proved"), b.read(
 def _signed_remainder(n: Integers, a: Operand, b: Operand) -> Interval | None:
     x = a.read(True)
     found = _remainder(n, x, b.read(True))
-    return found and n.given(found, x.lo)  # Vulkan leaves it undefined on negatives.
+    return found and n.assume(found, x.lo)  # Vulkan leaves it undefined on negatives.
 
 
 def _powers(n: Integers, a: Operand, count: Operand) -> Interval | None:
     """Two to the power of a shift's count, if the count is valid."""
     bits = count.read()
-    if not (valid := n.given(bits, a.width - 1 - bits.hi)):
+    if not (valid := n.assume(bits, a.width - 1 - bits.hi)):
         return None
     return Interval(*(n.power_of_two(end) for end in valid))
 
@@ -108,7 +108,7 @@ def _shift_right(signed: bool) -> Transfer:
         if found := _quotient(n, x, powers):
             return found
         corners = [n.divided(end, power) for end in x for power in powers]
-        return Interval(n.least(*corners), n.greatest(*corners))
+        return Interval(n.minimum(*corners), n.maximum(*corners))
 
     return shift
 
@@ -161,11 +161,11 @@ TRANSFERS[Op.LogicalEqual] = lambda n, a, b: _exactly(lambda x, y: int(x == y), 
 
 
 def _minimum(n: Integers, x: Interval, y: Interval) -> Interval:
-    return Interval(n.least(x.lo, y.lo), n.better_hi(x.hi, y.hi))
+    return Interval(n.minimum(x.lo, y.lo), n.better_hi(x.hi, y.hi))
 
 
 def _maximum(n: Integers, x: Interval, y: Interval) -> Interval:
-    return Interval(n.better_lo(x.lo, y.lo), n.greatest(x.hi, y.hi))
+    return Interval(n.better_lo(x.lo, y.lo), n.maximum(x.hi, y.hi))
 
 
 def _clamp(signed: bool) -> Transfer:
@@ -173,7 +173,7 @@ def _clamp(signed: bool) -> Transfer:
         floor, ceiling = low.read(signed), high.read(signed)
         lo, hi = _minimum(n, _maximum(n, a.read(signed, "likely"), floor), ceiling)
         within = Interval(n.better_lo(lo, floor.lo), n.better_hi(hi, ceiling.hi))
-        return n.given(within, ceiling.lo - floor.hi)  # Undefined if the ends cross.
+        return n.assume(within, ceiling.lo - floor.hi)  # Undefined if the ends cross.
 
     return clamp
 
@@ -196,12 +196,12 @@ TRANSFERS[ext.SCLAMP] = _clamp(signed=True)
 @_transfer(ext.SABS)
 def _absolute(n: Integers, a: Operand) -> Interval:
     lo, hi = a.read(True)
-    return Interval(n.greatest(lo, -hi, 0), n.greatest(-lo, hi))
+    return Interval(n.maximum(lo, -hi, 0), n.maximum(-lo, hi))
 
 
 @_transfer(ext.SSIGN)
 def _sign(n: Integers, a: Operand) -> Interval:
-    return Interval(*(n.least(n.greatest(end, -1), 1) for end in a.read(True, how="proved")))
+    return Interval(*(n.minimum(n.maximum(end, -1), 1) for end in a.read(True, how="proved")))
 
 
 def _by_bit_length(bound: Callable[[int, int], tuple[int, int]], otherwise: Any) -> Transfer:
@@ -226,7 +226,7 @@ def _field(signed: bool) -> Transfer:
     def field(n: Integers, a: Operand, offset: Operand, count: Operand) -> Interval | None:
         if not count.constant or count.constant > a.width:
             return None
-        return n.given(
+        return n.assume(
             full_range(count.constant, signed), a.width - count.constant - offset.read().hi
         )
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ForwardRef, TypeVar, get_args, get_origin
 
 import numpy as np
 
-from spvbuild.lang.functions import unchecked
+from spvbuild.lang.dependencies.functions import unchecked
 
 _LIBRARIES = ("spvbuild.", "numpy.")
 _PLAIN = (int, float, str, bytes, type(None), range)

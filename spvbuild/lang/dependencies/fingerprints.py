@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from spvbuild.lang.dependencies.digests import module_of
+from spvbuild.lang.dependencies.functions import code_checksum, text_checksum
 from spvbuild.lang.dependencies.snapshots import Snapshot
-from spvbuild.lang.functions import code_checksum, text_checksum
 
 _MAX_ULP = {2: 1, 4: 8, 8: 127}
 """By a float's bytes."""

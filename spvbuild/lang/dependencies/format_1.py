@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 
 from spvbuild.lang.dependencies.digests import closed_over, digest, module_of
+from spvbuild.lang.dependencies.guards import Dependencies
 from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, is_mapping
-from spvbuild.lang.watch import Dependencies
 
 _MAX_SUMS = 64
 _MAX_DEPTH = 8

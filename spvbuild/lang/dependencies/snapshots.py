@@ -15,8 +15,8 @@ from typing import Any, TypeVar, get_origin
 import numpy as np
 
 from spvbuild.lang.dependencies.digests import digest
+from spvbuild.lang.dependencies.functions import is_library, unchecked
 from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, Guard, has_length
-from spvbuild.lang.functions import is_library, unchecked
 
 _EXACT = (int, str, bytes, NoneType, range, slice, complex, type(...))
 _SEQUENCES = (tuple, list, deque, set, frozenset)

@@ -15,10 +15,10 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 from spvbuild.runtime.arrays.host_access import Element, HostReadable, reject_capture_by_kernel
 from spvbuild.runtime.arrays.interop import as_host_array
-from spvbuild.runtime.device.fault_tracking import Flow
+from spvbuild.runtime.device.fault_tracking import Dataflow
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation, Device, Span
-from spvbuild.runtime.device.streams import Work, current_recording, perform, queue_now
+from spvbuild.runtime.device.streams import Work, current_recording, queue_now, queue_or_record
 from spvbuild.runtime.device.views import View, dense_view, native
 from spvbuild.runtime.device.write_guards import require_unguarded
 from spvbuild.runtime.devices import chosen_device
@@ -144,7 +144,7 @@ class DeviceArray(HostReadable):
             require_unguarded([memory := self._allocation.memory])
             self.device.write(memory, part._view.offset, values)
             if part._is_whole():
-                self.device.trail.overwritten(memory)
+                self.device.fault_tracker.overwritten(memory)
         else:
             part._copy_from(upload(self.device, values))
 
@@ -195,7 +195,7 @@ class DeviceArray(HostReadable):
             require_unguarded([self._allocation.memory])
             if recording := current_recording():
                 recording.note_write(self)
-            perform(self.device, copy_work(source, self), (source, self))
+            queue_or_record(self.device, copy_work(source, self), (source, self))
 
 
 _KNOWN_TYPES = (DeviceArray, int, float, np.generic, dict, list, tuple)
@@ -231,7 +231,7 @@ def zeros(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceAr
     device.run(clear := partial(device.clear, memory, array.nbytes))
     if recording := current_recording():
         # Each run starts from zeros, as it would if it were not recorded.
-        recording.add(device, Work(clear, [Flow((), (memory,), replaces=True)]), array)
+        recording.add(device, Work(clear, [Dataflow((), (memory,), replaces=True)]), array)
     return array
 
 
@@ -253,8 +253,8 @@ def _storable(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def copy_work(source: DeviceArray, target: DeviceArray) -> Work:
     """The step that copies one array to another of the same shape and dtype."""
     read, written = source._allocation.memory, target._allocation.memory
-    step = target.device.copier(read, source._view, written, target._view)
-    return Work(step, [Flow((read,), (written,), (), target._is_whole())])
+    step = target.device.copy_step(read, source._view, written, target._view)
+    return Work(step, [Dataflow((read,), (written,), (), target._is_whole())])
 
 
 def upload(device: Device, array: NDArray[Any]) -> DeviceArray:

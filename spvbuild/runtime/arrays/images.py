@@ -15,10 +15,10 @@ from spvbuild.runtime.arrays.device_array import (
     to_device,
 )
 from spvbuild.runtime.arrays.host_access import HostReadable
-from spvbuild.runtime.device.fault_tracking import Flow
+from spvbuild.runtime.device.fault_tracking import Dataflow
 from spvbuild.runtime.device.interface import Allocation, Device, Span
 from spvbuild.runtime.device.streams import Work, queue_now
-from spvbuild.runtime.device.texels import Texels
+from spvbuild.runtime.device.texels import ImageDescription
 
 Filter = Literal["nearest", "linear"]
 Address = Literal["clamp", "repeat", "mirror", "border"]
@@ -61,14 +61,14 @@ class Texture(Allocation):
 
     __slots__ = ("texels",)
 
-    def __init__(self, device: Device, texels: Texels) -> None:
+    def __init__(self, device: Device, texels: ImageDescription) -> None:
         super().__init__(device, device.allocate_image(texels))
         self.texels = texels
 
     def copy(self, span: Span, into_image: bool) -> Work:
         """The step that copies all the texels from a buffer, or to it."""
         buffer, image = (span.memory,), (self.memory,)
-        flow = Flow(buffer, image) if into_image else Flow(image, buffer)
+        flow = Dataflow(buffer, image) if into_image else Dataflow(image, buffer)
         return Work(partial(self.device.copy_texels, self.memory, span, into_image), [flow])
 
 
@@ -101,7 +101,7 @@ class Image(HostReadable):
     def __repr__(self) -> str:
         return f"Image(shape={self.shape}, dtype={self.dtype})"
 
-    def _as_texture(self, texels: Texels, name: str) -> Texture:
+    def _as_texture(self, texels: ImageDescription, name: str) -> Texture:
         if isinstance(held := self._held, DeviceArray):
             texture = Texture(self.device, texels)
             queue_now(self.device, texture.copy(whole_span(held), into_image=True))

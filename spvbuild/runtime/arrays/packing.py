@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spvbuild.artifact.layout import Layout, Member, Repeat, Scalar, Struct, padded_size
+from spvbuild.artifact.layout import ArrayLayout, Layout, Member, Scalar, Struct, padded_size
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, suggestion
 from spvbuild.runtime.arrays.device_array import DeviceArray, as_array
 from spvbuild.runtime.device.views import native
@@ -37,7 +37,7 @@ def fields_of(layout: Layout, at: Field = _ROOT) -> Iterator[Field]:
     """The scalar fields of a layout, in the order of its members."""
     if isinstance(layout, Scalar):
         yield at._replace(dtype=np.dtype(layout.dtype))
-    elif isinstance(layout, Repeat):
+    elif isinstance(layout, ArrayLayout):
         yield from fields_of(layout.element, _repeated(at, layout))
     else:
         for member in layout.members:
@@ -49,14 +49,14 @@ def layout_of(dtype: np.dtype[Any]) -> Layout:
     if dtype.subdtype:
         layout, stride = layout_of(dtype.base), dtype.base.itemsize
         for length in reversed(dtype.shape):
-            layout, stride = Repeat(layout, length, stride), stride * length
+            layout, stride = ArrayLayout(layout, length, stride), stride * length
         return layout
     if dtype.fields is None:
         return Scalar(dtype.str[1:])
     return Struct(tuple(Member(name, f[1], layout_of(f[0])) for name, f in dtype.fields.items()))
 
 
-def _repeated(at: Field, repeat: Repeat) -> Field:
+def _repeated(at: Field, repeat: ArrayLayout) -> Field:
     return at._replace(shape=(*at.shape, repeat.length), strides=(*at.strides, repeat.stride))
 
 
@@ -140,7 +140,7 @@ class Packed:
         if isinstance(layout, Scalar):
             field = at._replace(dtype=np.dtype(layout.dtype))
             yield _Slot(field, self._shaped(self._typed(value, field), field), value, owner)
-        elif isinstance(layout, Repeat):
+        elif isinstance(layout, ArrayLayout):
             yield from self._match(layout.element, value, _repeated(at, layout), owner)
         elif at.shape and is_list_of_structs(value):
             for item, place in zip(value, self._elements(at, len(value)), strict=True):
@@ -230,7 +230,7 @@ def is_list_of_structs(value: Any) -> bool:
 def _has_no_structs(layout: Layout) -> bool:
     return (
         _has_no_structs(layout.element)
-        if isinstance(layout, Repeat)
+        if isinstance(layout, ArrayLayout)
         else isinstance(layout, Scalar)
     )
 

@@ -18,8 +18,8 @@ from spvbuild.runtime.device.streams import (
     current_recorder,
     current_recording,
     current_stream,
-    perform,
     queue_now,
+    queue_or_record,
 )
 from spvbuild.runtime.device.write_guards import guard_copy_back, require_unguarded
 
@@ -142,9 +142,9 @@ class Recording(Recorder):
     def _run_on(self, device: Device, work: Work) -> None:
         require_unguarded(memory for flow in work.flows for memory in flow.targets)
         if work.copies_back:
-            guard_copy_back(device, work.copies_back, partial(perform, device, work, self))
+            guard_copy_back(device, work.copies_back, partial(queue_or_record, device, work, self))
         else:
-            perform(device, work, self)
+            queue_or_record(device, work, self)
 
     def _record_in(self, outer: Recorder) -> None:
         for array in self._read.arrays():

@@ -43,7 +43,7 @@ class _Deferred(FaultSource):
         return None if self.raised_in else self.fault
 
 
-class Flow(NamedTuple):
+class Dataflow(NamedTuple):
     """One step's `targets` depend on its `sources`, and are wrong if one of its reports says so."""
 
     sources: Collection[Any]
@@ -53,7 +53,7 @@ class Flow(NamedTuple):
     """Whether nothing is left of the targets' earlier values."""
 
 
-class FaultTracker(list[Sequence[Flow]]):
+class FaultTracker(list[Sequence[Dataflow]]):
     """The log of one device's data flow, in the order of its queue."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class FaultTracker(list[Sequence[Flow]]):
         self._limit = MAX_ENTRIES
         self.has_deferred = False
 
-    def add(self, flows: Sequence[Flow]) -> None:
+    def add(self, flows: Sequence[Dataflow]) -> None:
         """Log a step that has been queued. An empty log needs only steps that have reports."""
         self.append(flows)
         if len(self) > self._limit:
@@ -71,7 +71,7 @@ class FaultTracker(list[Sequence[Flow]]):
     def overwritten(self, memory: Any) -> None:
         """Note that all of `memory` has new values from the host, or a new owner."""
         if self:
-            self.add([Flow((), (memory,), (), True)])
+            self.add([Dataflow((), (memory,), (), True)])
 
     def resolve(self) -> dict[FaultSource, set[Any]]:
         """Wait for the logged reports, and return the memory that each fault has reached.
@@ -85,7 +85,7 @@ class FaultTracker(list[Sequence[Flow]]):
         deferred = [each for each, found in reached.items() if found and type(each) is _Deferred]
         kept = [each for each in reached if type(each) is not _Deferred] + deferred[-MAX_DEFERRED:]
         self.has_deferred = bool(deferred)
-        self.replace(seen, [[Flow((), reached[each], [each])] for each in kept])
+        self.replace(seen, [[Dataflow((), reached[each], [each])] for each in kept])
         return reached
 
     def choose(self, faults: list[tuple[FaultSource, Error]], reading: Collection[Any]) -> Error:
@@ -95,11 +95,11 @@ class FaultTracker(list[Sequence[Flow]]):
         chosen, covered = next((each for each in reach if each[1] & {*reading}), reach[0])
         for fault, reached in reach:
             if others := reached - covered:
-                self.append([Flow((), others, [_Deferred(fault)])])
+                self.append([Dataflow((), others, [_Deferred(fault)])])
                 self.has_deferred, covered = True, covered | others
         return chosen
 
-    def replace(self, start: list[Sequence[Flow]], summary: list[Sequence[Flow]]) -> None:
+    def replace(self, start: list[Sequence[Dataflow]], summary: list[Sequence[Dataflow]]) -> None:
         """Replace the log's first entries, unless another thread has or is about to."""
         if self._editing.acquire(blocking=False):
             try:
@@ -109,7 +109,7 @@ class FaultTracker(list[Sequence[Flow]]):
                 self._editing.release()
 
 
-def _follow(report: FaultSource, entries: list[Sequence[Flow]]) -> set[Any]:
+def _follow(report: FaultSource, entries: list[Sequence[Dataflow]]) -> set[Any]:
     reached: set[Any] = set()
     is_ended_by_writes = type(report) is _Deferred
     for flows in entries:

@@ -31,7 +31,7 @@ from spvbuild.runtime.device.streams import STREAMS, Stream, current_stream
 _MAX_UNCHECKED = 4096
 
 
-class Report(FaultSource, ABC):
+class ReportBuffer(FaultSource, ABC):
     """A buffer of `words` that starts as `blank`, which a launch changes to report a fault."""
 
     def __init__(
@@ -75,10 +75,10 @@ class Report(FaultSource, ABC):
     def _fault_in(self, words: Any) -> Error | None: ...
 
     def _place(self, file: str | None, line: int | None) -> str:
-        return place_of(self._kernel, self._source, file, line)
+        return source_location(self._kernel, self._source, file, line)
 
 
-def place_of(
+def source_location(
     kernel: str, source: Callable[[str], bytes | None], file: str | None, line: int | None
 ) -> str:
     """Return a source location for a message, with the line's text if the source is there."""
@@ -89,7 +89,7 @@ def place_of(
     return f"{place}:  {lines[line - 1].decode('utf-8-sig', 'replace').strip()}"
 
 
-class ErrorBuffer(Report):
+class ErrorBuffer(ReportBuffer):
     """The implicit buffer in which one module, with one set of arguments, reports faults."""
 
     def __init__(
@@ -134,14 +134,14 @@ class ErrorBuffer(Report):
         elif site.part:
             what = f"index {shown} is outside the {_elements(length)} of {site.part}"
         else:
-            what = overrun(site.array, shown, length)
+            what = describe_out_of_bounds(site.array, shown, length)
         error = OutOfBounds(f"{what}\n  {self._place(site.file, site.line)}")
         error.kernel, error.file, error.line = self._kernel, site.file, site.line
         error.array, error.index, error.length = site.array, index, length
         return error
 
 
-def overrun(array: str | None, index: object, length: int) -> str:
+def describe_out_of_bounds(array: str | None, index: object, length: int) -> str:
     """Describe an out-of-bounds index."""
     what = f"{array}[{index}] is outside its" if array else f"index {index} is outside"
     return f"{what} {_elements(length)}"
@@ -155,7 +155,7 @@ def raise_faults(device: Device, reading: Collection[Any] = (), all_streams: boo
     """Raise the first fault of this thread, of one that has ended, or that reached `reading`."""
     if not (streams := STREAMS.get(device)):
         return
-    stream, tracker = current_stream(), device.trail
+    stream, tracker = current_stream(), device.fault_tracker
     if not tracker and not _has_unchecked(streams, device):
         return
     faults = []

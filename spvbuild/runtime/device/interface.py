@@ -13,7 +13,7 @@ from spvbuild.artifact.manifest import Binary, Entry
 from spvbuild.errors import LoadError
 from spvbuild.runtime.device.fault_tracking import FaultTracker
 from spvbuild.runtime.device.finalizers import clean_up_after, reentrant_lock
-from spvbuild.runtime.device.texels import Texels
+from spvbuild.runtime.device.texels import ImageDescription
 from spvbuild.runtime.device.views import View
 
 Array = np.ndarray[Any, Any]
@@ -30,7 +30,7 @@ class Limits(NamedTuple):
     buffer_bytes: Mapping[str, int]
     """The largest range of one `storage` or `uniform` binding."""
     buffer_alignment: Mapping[str, int]
-    loop_turns: int
+    max_loop_iterations: int
     """The total iterations after which the driver silently ends an invocation's loops, or 0."""
 
 
@@ -64,7 +64,7 @@ class Shader(NamedTuple):
     source: Callable[[str], bytes | None]
 
 
-def incompatibility(kernel: str) -> LoadError:
+def manifest_mismatch(kernel: str) -> LoadError:
     """Return the error for a module that disagrees with its manifest."""
     return LoadError(f"{kernel} does not match its manifest; reinstall its package")
 
@@ -116,7 +116,7 @@ class Device(ABC):
     """Whether `measure` times a step without waiting for it, as tuning needs."""
 
     @cached_property
-    def trail(self) -> FaultTracker:
+    def fault_tracker(self) -> FaultTracker:
         """The log through which a fault follows its data on this device."""
         return FaultTracker()
 
@@ -138,7 +138,7 @@ class Device(ABC):
     def has(self, feature: str) -> bool:
         """Return whether the device has a Vulkan feature, or a named cooperative matrix."""
 
-    def lacks(self, shader: Shader) -> list[str]:
+    def missing_requirements(self, shader: Shader) -> list[str]:
         """Return the features and limits that a shader needs and the device does not have."""
         return []
 
@@ -159,7 +159,7 @@ class Device(ABC):
         """Allocate a buffer. `near_host` is for a few bytes that the host reads often."""
 
     @abstractmethod
-    def allocate_image(self, texels: Texels) -> Memory:
+    def allocate_image(self, texels: ImageDescription) -> Memory:
         """Allocate an image or a texel buffer."""
 
     @abstractmethod
@@ -171,7 +171,7 @@ class Device(ABC):
         """Fill `out` from memory, once the work that writes the memory is done."""
 
     @abstractmethod
-    def copier(self, source: Any, seen: View, target: Any, written: View) -> Step:
+    def copy_step(self, source: Any, seen: View, target: Any, written: View) -> Step:
         """Return a step that copies one view to another of its shape. They must not overlap."""
 
     @abstractmethod
@@ -221,5 +221,5 @@ class Allocation:
         self.device, self.memory = device, memory
         self.nbytes = nbytes
         """The number of bytes that hold the array's elements."""
-        if device.trail:
-            device.trail.overwritten(memory)
+        if device.fault_tracker:
+            device.fault_tracker.overwritten(memory)

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
-from spvbuild.runtime.device.fault_tracking import FaultSource, Flow
+from spvbuild.runtime.device.fault_tracking import Dataflow, FaultSource
 from spvbuild.runtime.device.interface import Device
 
 THREAD = threading.local()
@@ -24,7 +24,7 @@ class Work(NamedTuple):
     """A step, with what it does to memory."""
 
     step: Callable[..., None]
-    flows: Sequence[Flow]
+    flows: Sequence[Dataflow]
     reports: Sequence[FaultSource] = ()
     copies_back: Collection[Any] = ()
     """The memory to which the step returns a copy that a launch has written."""
@@ -100,8 +100,8 @@ class Stream:
         for report in reports:
             if report not in unchecked:  # A finalizer has waited meanwhile.
                 unchecked[report] = next(_LAUNCH_NUMBERS)
-        if reports or device.trail:
-            device.trail.add(work.flows)
+        if reports or device.fault_tracker:
+            device.fault_tracker.add(work.flows)
 
 
 def current_stream() -> Stream:
@@ -126,7 +126,7 @@ def current_recording() -> Recorder | None:
     return recorder if recorder and recorder.is_deferred else None
 
 
-def perform(device: Device, work: Work, kept: Any) -> None:
+def queue_or_record(device: Device, work: Work, kept: Any) -> None:
     """Hand a step to the stream's recorder if it has one, and otherwise queue it."""
     if recorder := current_recorder():
         recorder.add(device, work, kept)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from spvbuild.runtime.device.interface import Device, Shader
 
 
-class Request(NamedTuple):
+class SubgroupRequest(NamedTuple):
     """What a pipeline asks of its subgroups."""
 
     full: bool = False
@@ -24,11 +24,11 @@ def uses_matrices(shader: Shader) -> bool:
     return "CooperativeMatrixKHR" in shader.binary.capabilities
 
 
-def request(shader: Shader, device: Device) -> Request:
+def request(shader: Shader, device: Device) -> SubgroupRequest:
     """Return what a shader must ask for. Subgroup operations alone need nothing in a shader."""
     is_python_with_lanes = shader.entry.function and "GroupNonUniform" in shader.binary.capabilities
     if not (shader.launch.full_subgroups or uses_matrices(shader) or is_python_with_lanes):
-        return Request()
+        return SubgroupRequest()
     size = device.subgroup_size
     is_whole = not shader.entry.workgroup[0] % size
-    return Request(is_whole and device.has("computeFullSubgroups"), size)
+    return SubgroupRequest(is_whole and device.has("computeFullSubgroups"), size)

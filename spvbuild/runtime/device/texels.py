@@ -33,7 +33,7 @@ FORMATS = {
 }.union(PACKED)
 
 
-class Texels(NamedTuple):
+class ImageDescription(NamedTuple):
     """The shape and format of an image."""
 
     shape: str
@@ -44,15 +44,15 @@ class Texels(NamedTuple):
     """The format, as GLSL spells it."""
 
 
-def parts_of(format: str) -> tuple[str, int, str]:
+def parse_format(format: str) -> tuple[str, int, str]:
     """Return (channels, bits in each, suffix) of a format that is not packed."""
     channels, bits, suffix = re.split(r"(\d+)", format)
     return channels, int(bits), suffix
 
 
-def texels_of(
+def describe_image(
     shape: tuple[int, ...], dtype: np.dtype[Any], image: tuple[Any, ...], name: str
-) -> Texels:
+) -> ImageDescription:
     """Return the image that an array is, for a parameter with that `Resource.image`."""
     kind, reads, format, max_channels = image
     axes = _AXES[kind]
@@ -68,11 +68,11 @@ def texels_of(
         )
     if 0 in lengths:
         raise ArgumentValueError(f"{name} is an image, which cannot be empty")
-    return Texels(kind, lengths, format or _format_for(dtype, rest[0], reads, name))
+    return ImageDescription(kind, lengths, format or _format_for(dtype, rest[0], reads, name))
 
 
 def _declared_channels(format: str, dtype: np.dtype[Any], name: str) -> int:
-    channels, bits, suffix = ("r", 32, "ui") if format in PACKED else parts_of(format)
+    channels, bits, suffix = ("r", 32, "ui") if format in PACKED else parse_format(format)
     kind = next(kinds[0] for kinds, each in _SUFFIXES.items() if each == suffix)
     if dtype != (wanted := np.dtype(f"{kind}{bits // 8}")):
         raise ArgumentTypeError(

@@ -23,8 +23,8 @@ from spvbuild.runtime.arrays.images import Image, Texture, whole_span
 from spvbuild.runtime.arrays.packing import Packed
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation, Device, Span
-from spvbuild.runtime.device.streams import Recorder, Work, perform
-from spvbuild.runtime.device.texels import Texels
+from spvbuild.runtime.device.streams import Recorder, Work, queue_or_record
+from spvbuild.runtime.device.texels import ImageDescription
 from spvbuild.runtime.device.views import native
 from spvbuild.runtime.device.write_guards import share_host_memory
 from spvbuild.runtime.devices import chosen_device
@@ -133,12 +133,12 @@ class Arguments:
     def copy_in(self) -> None:
         """Queues the copies that must come before the launch."""
         for work in self.copies_in:
-            perform(self.device, work, self)
+            queue_or_record(self.device, work, self)
 
     def copy_back(self) -> None:
         """Queues the copies that return the launch's results to device arrays."""
         for work in reversed(self._copies_back):
-            perform(self.device, work, self)
+            queue_or_record(self.device, work, self)
 
     def download(self, bound: Sequence[Any]) -> None:
         """If any argument is on the host, waits for the launch and copies its results back."""
@@ -163,7 +163,7 @@ class Arguments:
             return None
         if resource.written:
             # A driver may round a binding up to whole words, and let stores past its end through.
-            has_partial_word = resource.measured and (size % 4 or not size)
+            has_partial_word = resource.queries_length and (size % 4 or not size)
             return None if has_partial_word and not ends_allocation(array) else span
         for _, output in self._outputs:
             if type(output) is DeviceArray and overlap(array, output):
@@ -223,7 +223,7 @@ class ImageArguments(Arguments):
             bound.append((texture.memory if texture else None, sampler))
         return tuple(bound)
 
-    def _temporary_texture(self, texels: Texels, span: Span) -> Texture:
+    def _temporary_texture(self, texels: ImageDescription, span: Span) -> Texture:
         texture, self.is_reusable = Texture(self.device, texels), False
         self._temporaries.append(texture)
         self.copies_in.append(texture.copy(span, into_image=True))

@@ -11,8 +11,8 @@ from typing import Any, Generic, NoReturn
 
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.interface import Groups
-from spvbuild.runtime.device.lru import remember
 from spvbuild.runtime.launch.launcher import Launcher, P, Recipe
 from spvbuild.runtime.launch.program import LoadedBuild, Program, entries_named
 from spvbuild.runtime.launch.tuning import Autotuner
@@ -45,7 +45,7 @@ class Kernel(Generic[P]):
             key = invocations
         except TypeError:  # Such as an array of no axes, which stands for an integer.
             key = self._grid(invocations)
-        return remember(self._launchers, key, self._for_invocations(invocations))
+        return cache_put(self._launchers, key, self._for_invocations(invocations))
 
     def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
         """A launcher for that many workgroups."""
@@ -64,7 +64,7 @@ class Kernel(Generic[P]):
         kernel: Kernel[...] = Kernel(self.name, self._find, self._entry, constants)
         kernel._loaded = self._loaded
         _ = kernel._program  # A wrong name or value raises here, not at the launch.
-        return remember(self._specialized, key, kernel)
+        return cache_put(self._specialized, key, kernel)
 
     def derived(self, name: str) -> Kernel[...]:
         """The kernel that a plugin's pass derived from this one, under that name."""
@@ -166,4 +166,4 @@ _UNPICKLED: dict[tuple[Any, ...], Kernel[Any]] = {}
 def _unpickled(built: Any, name: str, find: Any, entry: Any, constants: Any) -> Kernel[Any]:
     """Caches unpickled kernels, so that a worker compiles their pipelines only once."""
     key = (built, name, entry, repr(constants))
-    return _UNPICKLED.get(key) or remember(_UNPICKLED, key, Kernel(name, find, entry, constants))
+    return _UNPICKLED.get(key) or cache_put(_UNPICKLED, key, Kernel(name, find, entry, constants))

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from spvbuild import machine
 from spvbuild.artifact.conditions import (
     OPERATORS,
-    PART_KINDS,
+    SPLIT_KINDS,
     TILING,
-    Unknown,
+    UnknownValue,
     Value,
     conjuncts,
     values_in,
@@ -40,7 +40,7 @@ class LaunchKey(NamedTuple):
 
 
 _Compiled = Callable[["Evaluator"], int]
-"""A compiled expression. It returns the value at a launch, or raises `Unknown`."""
+"""A compiled expression. It returns the value at a launch, or raises `UnknownValue`."""
 
 
 class ExpressionCompiler:
@@ -82,7 +82,7 @@ class ExpressionCompiler:
         def compare(evaluator: Evaluator) -> int:
             try:
                 return operator(left(evaluator), right(evaluator))
-            except Unknown:
+            except UnknownValue:
                 return False
 
         return compare
@@ -98,21 +98,21 @@ class Evaluator(dict[_Compiled, int]):
         self.constants: Mapping[int, int] = {}
         """The specialization constants that a schedule sets."""
         self.split: Mapping[str, Sequence[int]] = {}
-        """The position of one dispatch in a split grid, by `PART_KINDS`."""
+        """The position of one dispatch in a split grid, by `SPLIT_KINDS`."""
 
     def __missing__(self, compiled: _Compiled) -> int:
         found = self[compiled] = compiled(self)
         return found
 
     def evaluate(self, expression: Any) -> int:
-        """The value of an expression. Raises `Unknown` if the host cannot know it."""
+        """The value of an expression. Raises `UnknownValue` if the host cannot know it."""
         return expression if type(expression) is int else self._compiler.compile(expression)(self)
 
     def holds(self, condition: Any) -> bool:
         """Whether a condition is known to be true."""
         try:
             return bool(self.evaluate(condition))
-        except Unknown:
+        except UnknownValue:
             return False
 
     def unmet(self, condition: Any) -> list[Any]:
@@ -132,7 +132,7 @@ class Evaluator(dict[_Compiled, int]):
         evaluator = self.with_constants(self.constants)
         invocations = [at * count for at, count in zip(first, group, strict=True)]
         others = [total - count for total, count in zip(whole, size, strict=True)]
-        evaluator.split = dict(zip(PART_KINDS, (invocations, first, others), strict=True))
+        evaluator.split = dict(zip(SPLIT_KINDS, (invocations, first, others), strict=True))
         return evaluator
 
 
@@ -151,7 +151,7 @@ class LaunchValues:
         self._name, self._entry, self._constants = name, entry, constants
         self._max_safe_groups = ((1 << 32) - 1) // max(entry.workgroup)
         """Up to this many workgroups along an axis, every id fits in 32 bits."""
-        self._races = entry.function.refusals if entry.function else ()
+        self._races = entry.function.race_checks if entry.function else ()
         used = values_in(
             *(e for v in alternatives for e in (v.condition, *v.launch.expressions())),
             *(condition for condition, _ in self._races),
@@ -220,7 +220,7 @@ class LaunchValues:
         if value in self._from_buffers:
             position = list(self._from_buffers).index(value)
             return lambda launch: _known(launch.key.buffer_values[position])
-        if kind in PART_KINDS:
+        if kind in SPLIT_KINDS:
             return lambda launch: launch.split[kind][place[0]] if launch.split else 0
         readers: dict[str, _Compiled] = {
             "constant": lambda launch: launch.constants.get(
@@ -231,7 +231,7 @@ class LaunchValues:
             "feature": lambda launch: launch.key.device.has(place[0]),
             "accurate": lambda launch: launch.key.device.is_accurate(place[0]),
             "driver": lambda launch: launch.key.device.driver.startswith(place[0]),
-            "loop limit": lambda launch: launch.key.device.limits.loop_turns,
+            "loop limit": lambda launch: launch.key.device.limits.max_loop_iterations,
             "subgroup size": lambda launch: launch.key.device.subgroup_size,
             "matrix": lambda launch: launch.key.device.matrix_shape(*place[:3])[place[3]],
             "cores": lambda _: machine.cores(),
@@ -251,7 +251,7 @@ def scheduling_mode() -> str:
 
 def _known(found: int | None) -> int:
     if found is None:
-        raise Unknown
+        raise UnknownValue
     return found
 
 

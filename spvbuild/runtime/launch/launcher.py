@@ -12,10 +12,10 @@ from typing import Any, Generic, NamedTuple, ParamSpec
 
 from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.errors import ArgumentTypeError
-from spvbuild.runtime.device.fault_tracking import Flow
-from spvbuild.runtime.device.faults import ErrorBuffer, Report, raise_faults
+from spvbuild.runtime.device.bounded_cache import cache_put
+from spvbuild.runtime.device.fault_tracking import Dataflow
+from spvbuild.runtime.device.faults import ErrorBuffer, ReportBuffer, raise_faults
 from spvbuild.runtime.device.interface import Device, Groups, Span
-from spvbuild.runtime.device.lru import remember
 from spvbuild.runtime.device.streams import THREAD, Recorder, Stream, Work, current_stream
 from spvbuild.runtime.device.write_guards import (
     guard_copy_back,
@@ -177,7 +177,7 @@ class Launcher(Generic[P]):
             identity = tuple(map(_identity, resources))
         if (bound := program.bound.get(identity)) is None:
             bound = BoundArguments(program, key, spans, arguments.shapes)
-            remember(program.bound, identity, bound)
+            cache_put(program.bound, identity, bound)
         if recorder or arguments.copies_in or choice.is_tuning:
             _queue_with_copies(arguments, bound, choice, push, recorder)
         else:
@@ -223,10 +223,14 @@ class BoundArguments:
         self.device, self.buffer_values, self.shapes = key.device, key.buffer_values, shapes
         self._unguarded: dict[object, _QueueDispatch] = {}
         """The pipelines that report nothing, which all threads share, by `Choice.pipeline_id`."""
-        self._cache, self._prints, self._trail = program.guarded_bindings, False, key.device.trail
+        self._cache, self._prints, self._fault_tracker = (
+            program.guarded_bindings,
+            False,
+            key.device.fault_tracker,
+        )
         self.memories = [span[0] for span in spans]
         self.outputs = list(compress(self.memories, program.is_written))
-        self._flows = (Flow(self.memories, self.outputs),)
+        self._flows = (Dataflow(self.memories, self.outputs),)
 
     def launch(self, choice: Choice, push: bytes, stream: Stream, is_guarded: bool = False) -> None:
         """Queues a launch. `is_guarded` says that the caller holds its outputs' write guard."""
@@ -239,8 +243,8 @@ class BoundArguments:
                 queue_dispatch(push + only.push, only.groups)
             finally:
                 stream.is_in_device = False
-            if self._trail:
-                self._trail.add(self._flows)
+            if self._fault_tracker:
+                self._fault_tracker.add(self._flows)
             return
         for dispatch in choice.dispatches:
             key = (self, choice.pipeline_id, stream, dispatch.buffer_words)
@@ -261,7 +265,7 @@ class BoundArguments:
             binding = self._bind(choice, dispatch)
             # Recorded launches that print must not share a log.
             if binding.reports and (not self._prints or owner is current_stream()):
-                remember(self._cache, key, binding)
+                cache_put(self._cache, key, binding)
         return binding
 
     def _bind(self, choice: Choice, dispatch: Dispatch) -> Work:
@@ -280,16 +284,16 @@ class BoundArguments:
         if reports:
             # A log comes last, as an out-of-bounds read may be why an assertion failed.
             reports.sort(key=lambda report: isinstance(report, Log))
-            return Work(queue_dispatch, [Flow(self.memories, self.outputs, reports)], reports)
+            return Work(queue_dispatch, [Dataflow(self.memories, self.outputs, reports)], reports)
         self._unguarded[choice.pipeline_id] = queue_dispatch
         return Work(queue_dispatch, self._flows)
 
-    def _reports(self, buffers: Sequence[ImplicitBuffer], dispatch: Dispatch) -> list[Report]:
+    def _reports(self, buffers: Sequence[ImplicitBuffer], dispatch: Dispatch) -> list[ReportBuffer]:
         program, mutable = self._program, [each for each in buffers if not each.is_constant]
         if not mutable:
             return []
         lengths, source = program.values.lengths(self.buffer_values), program.loaded.source
-        found: list[Report] = []
+        found: list[ReportBuffer] = []
         for buffer, words in zip(mutable, chain(dispatch.buffer_words, repeat(())), strict=False):
             if buffer.messages:
                 found.append(log := Log(self.device, program.name, buffer, source))

@@ -11,13 +11,13 @@ import numpy as np
 from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer
 from spvbuild.artifact.log import ENTRY_HEADER, LOG_HEADER, Field, Message
 from spvbuild.errors import AssertionFailed, Error
-from spvbuild.runtime.device.faults import Report
+from spvbuild.runtime.device.faults import ReportBuffer
 from spvbuild.runtime.device.interface import Device
 
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda v: v, "s": str, "r": repr, "a": ascii}
 
 
-class Log(Report):
+class Log(ReportBuffer):
     """An implicit buffer with messages. Collecting it prints its lines, in invocation order."""
 
     def __init__(

@@ -13,7 +13,13 @@ from spvbuild.artifact.layout import extent, with_lengths
 from spvbuild.artifact.manifest import BUFFERS, HANDLES, Build, Entry, Resource
 from spvbuild.artifact.pipeline_pass import PipelinePass
 from spvbuild.errors import ArgumentValueError, DeviceError, LoadError, suggestion
-from spvbuild.runtime.device.interface import Allocation, Device, Pipeline, Shader, incompatibility
+from spvbuild.runtime.device.interface import (
+    Allocation,
+    Device,
+    Pipeline,
+    Shader,
+    manifest_mismatch,
+)
 from spvbuild.runtime.launch.arguments import Arguments, ImageArguments
 from spvbuild.runtime.launch.launch_values import LaunchValues
 from spvbuild.runtime.launch.parameters import (
@@ -155,7 +161,7 @@ class Program:
         """Whether the device has the features and limits that the pipeline needs."""
         if (found := self._supported.get((device, key))) is None:
             shader = self._shader(key, ModuleCode(self._alternatives[key.alternative], b""))
-            found = self._supported[device, key] = not device.lacks(shader)
+            found = self._supported[device, key] = not device.missing_requirements(shader)
         return found
 
     def _parameters(self) -> Parameters:
@@ -169,7 +175,7 @@ class Program:
         name, names, resources = self.name, self.parameters.names, self.entry.resources
         if function := self.entry.function:
             if not {name for name, *_ in (*function.arrays, *function.scalars)} <= {*names}:
-                raise incompatibility(name)
+                raise manifest_mismatch(name)
             pairs = zip(resources, function.arrays, strict=False)
             self.buffers = [BufferParameter(r, name, array.name, array) for r, array in pairs]
             added = resources[len(function.arrays) : len(resources) - function.is_spilled]
@@ -217,8 +223,8 @@ class Program:
     def _shader_after_passes(self, device: Device, key: PipelineKey) -> Shader:
         built = ModuleCode(self._alternatives[key.alternative], self.loaded.module(key.alternative))
         shader = self._shader(key, self.passes.run(built, key.passes))
-        if shader.spirv is not built.spirv and device.lacks(shader):
-            needed = [each for each in key.passes if not each.is_for_speed]
+        if shader.spirv is not built.spirv and device.missing_requirements(shader):
+            needed = [each for each in key.passes if not each.is_optimization]
             return self._shader(key, self.passes.run(built, needed))
         return shader
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from spvbuild.artifact.function import ArrayParameter
 from spvbuild.artifact.launch import MAX_ELEMENTS
-from spvbuild.artifact.layout import Layout, Member, Repeat, Struct, extent
+from spvbuild.artifact.layout import ArrayLayout, Layout, Member, Struct, extent
 from spvbuild.artifact.manifest import BUFFERS, Resource
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, DeviceError, Error
 from spvbuild.runtime.arrays.device_array import DeviceArray, as_array
@@ -27,9 +27,9 @@ from spvbuild.runtime.arrays.packing import (
     layout_of,
     wrong_dtype,
 )
+from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.interface import Device
-from spvbuild.runtime.device.lru import remember
-from spvbuild.runtime.device.texels import FORMATS, Texels, texels_of
+from spvbuild.runtime.device.texels import FORMATS, ImageDescription, describe_image
 from spvbuild.runtime.device.views import native
 
 _ARRAYS = (DeviceArray, np.ndarray)
@@ -45,7 +45,9 @@ class BufferView:
         self.fields = list(fields_of(block))
         self.fixed_bytes = extent(block)
         last = max(block.members, key=lambda member: member.offset, default=None)
-        is_runtime_sized = last and isinstance(last.layout, Repeat) and last.layout.length is None
+        is_runtime_sized = (
+            last and isinstance(last.layout, ArrayLayout) and last.layout.length is None
+        )
         self.runtime_array = last if is_runtime_sized else None
         dtypes = {field.dtype for field in self.fields}
         self.dtype = dtypes.pop() if len(dtypes) == 1 else None
@@ -60,7 +62,7 @@ class BufferView:
         """Whether the array's elements, in C order, lie where the shader looks for them."""
         if dtype.names is not None:
             whole = [layout_of(dtype)] if array.size == 1 else []
-            repeated = Repeat(layout_of(dtype), array.size, dtype.itemsize)
+            repeated = ArrayLayout(layout_of(dtype), array.size, dtype.itemsize)
             pairs = [
                 (given, want) for given in (repeated, *whole) for want in (self.content, self.block)
             ]
@@ -96,7 +98,7 @@ class BufferView:
         return ArgumentValueError(f"{name} is laid out as {offsets}, and the array is not")
 
     def _padded_stride(self) -> int:
-        return self.content.stride if isinstance(self.content, Repeat) else 0
+        return self.content.stride if isinstance(self.content, ArrayLayout) else 0
 
     def _is_dense(self) -> bool:
         used = sum(f.dtype.itemsize * math.prod(n or 1 for n in f.shape) for f in self.fields)
@@ -132,19 +134,19 @@ class BufferParameter:
     ) -> None:
         """A Python kernel's `array` takes only its own type, whatever else it is viewed as."""
         self.resource, self.short_name, self.name = resource, name, f"{kernel}: {name}"
-        self.forms = [BufferView(view) for view in resource.views]
-        self.min_bytes = max(view.fixed_bytes for view in self.forms)
+        self.views = [BufferView(view) for view in resource.views]
+        self.min_bytes = max(view.fixed_bytes for view in self.views)
         """Bounds proofs assume that the fixed part of every view is present."""
         self.one_element_bytes = max(
             view.runtime_array.offset + view.stride if view.runtime_array else 0
-            for view in self.forms
+            for view in self.views
         )
         self.min_alignment = 1
         """The alignment that the kernel needs, which may be more than the device does."""
         self.array = array
         if array:
-            self.forms = [
-                BufferView(Struct((Member("", 0, Repeat(array.element, None, array.stride)),)))
+            self.views = [
+                BufferView(Struct((Member("", 0, ArrayLayout(array.element, None, array.stride)),)))
             ]
         self._accepted: dict[tuple[Any, ...], ArgumentSize] = {}
         """The sizes of the arrays that needed no packing, by shape and dtype."""
@@ -156,7 +158,7 @@ class BufferParameter:
         ):
             if self.array and self._takes_as_structs(value):
                 structs = np.array(value, object)
-                packed = self._pack(list(structs.flat), self.forms)
+                packed = self._pack(list(structs.flat), self.views)
                 pushed = self._pushed_shape(structs.shape, self.array)
                 return packed, ArgumentSize(packed.bytes.nbytes, pushed)
             packed = self._pack_block(value)
@@ -168,10 +170,10 @@ class BufferParameter:
             return self.accept(value.view(np.uint16))
         pushed = self._pushed_shape(shape, self.array) if self.array else b""
         dtype, nbytes, errors = native(dtype), value.nbytes, []
-        for view in self.forms:
+        for view in self.views:
             if view.matches(value, dtype):
                 if not (error := view.size_error(nbytes, self.name)):
-                    return value, remember(self._accepted, key, ArgumentSize(nbytes, pushed))
+                    return value, cache_put(self._accepted, key, ArgumentSize(nbytes, pushed))
                 errors.append(error)
         if errors:
             raise errors[0]
@@ -185,7 +187,7 @@ class BufferParameter:
             raise ArgumentValueError(
                 f"{self.name} needs at least {self.min_bytes} bytes, not {nbytes}"
             )
-        if not nbytes and self.resource.measured and any(f.stride == 1 for f in self.forms):
+        if not nbytes and self.resource.queries_length and any(f.stride == 1 for f in self.views):
             raise ArgumentValueError(
                 f"{self.name} is empty, and Vulkan cannot give an array of bytes a length of 0"
             )
@@ -200,7 +202,7 @@ class BufferParameter:
         return max(device.limits.buffer_alignment[self.resource.kind], self.min_alignment)
 
     def _pushed_shape(self, shape: tuple[int, ...], array: ArrayParameter) -> bytes:
-        components = (array.element.length,) if isinstance(array.element, Repeat) else ()
+        components = (array.element.length,) if isinstance(array.element, ArrayLayout) else ()
         if len(shape) < array.axes or shape[array.axes :] != components:
             wanted = ", ".join([*"nmkl"[: array.axes], *map(str, components)])
             raise ArgumentValueError(
@@ -212,7 +214,7 @@ class BufferParameter:
         return struct.pack(f"<{array.axes}I", *shape[: array.axes]) if array.axes > 1 else b""
 
     def _takes_as_structs(self, value: Any) -> bool:
-        return is_list_of_structs(value) and any(view.has_structs for view in self.forms)
+        return is_list_of_structs(value) and any(view.has_structs for view in self.views)
 
     def _pack_block(self, value: Any) -> Packed:
         is_block = not self.array and isinstance(value, Mapping | np.void)
@@ -220,31 +222,31 @@ class BufferParameter:
             raise ArgumentTypeError(
                 f"{self.name} takes a NumPy array or a DeviceArray, not {describe(value)}"
             )
-        return self._pack(value, self.forms)
+        return self._pack(value, self.views)
 
     def _repack(self, array: NDArray[Any] | DeviceArray, dtype: np.dtype[Any]) -> Packed:
-        forms = self.forms
+        views = self.views
         if dtype.names is None:
-            dtypes = list(dict.fromkeys(view.dtype for view in forms if view.dtype is not None))
+            dtypes = list(dict.fromkeys(view.dtype for view in views if view.dtype is not None))
             if dtypes and dtype not in dtypes:
                 raise wrong_dtype(self.name, dtype, dtypes)
-            forms = [
-                view for view in forms if view.dtype is not None and view.dtype == dtype
-            ] or forms
+            views = [
+                view for view in views if view.dtype is not None and view.dtype == dtype
+            ] or views
         if isinstance(array, DeviceArray):
-            raise forms[0].stride_error(array, self.name)
+            raise views[0].stride_error(array, self.name)
         try:
-            return self._pack(array, forms)
+            return self._pack(array, views)
         except ArgumentValueError:
             if dtype.names is None:
-                raise forms[0].stride_error(array, self.name) from None
+                raise views[0].stride_error(array, self.name) from None
             raise
 
-    def _pack(self, value: Any, forms: list[BufferView]) -> Packed:
-        for view in forms[:-1]:
+    def _pack(self, value: Any, views: list[BufferView]) -> Packed:
+        for view in views[:-1]:
             with suppress(Error):
                 return Packed(view.block, value, self.name)
-        return Packed(forms[-1].block, value, self.name)
+        return Packed(views[-1].block, value, self.name)
 
 
 class ImageArgument(NamedTuple):
@@ -253,7 +255,7 @@ class ImageArgument(NamedTuple):
     parameter: ImageParameter
     value: Any
     """An array or an `Image`."""
-    texels: Texels | None
+    texels: ImageDescription | None
     sampler: Sampler | None
 
 
@@ -288,7 +290,7 @@ class ImageParameter(BufferParameter):
             raise ArgumentTypeError(
                 f"{self.name} takes an array or a spv.Image{pair}, not {describe(value)}"
             )
-        texels = texels_of(value.shape, native(value.dtype), self.resource.image, self.name)
+        texels = describe_image(value.shape, native(value.dtype), self.resource.image, self.name)
         return ImageArgument(self, value, texels, sampler)
 
     def _sampler(self, value: Any) -> Sampler:
@@ -327,7 +329,7 @@ class ShaderResources:
             raise ArgumentValueError(
                 f"{kernel}: {name} has {count} elements, past {_MAX_DESCRIPTORS}"
             )
-        only = resource.only_written
+        only = resource.written_elements
         written = [resource.written if only is None else n in only for n in range(count)]
         return [
             make(resource._replace(written=is_written), kernel, f"{name}[{n}]")

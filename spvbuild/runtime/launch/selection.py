@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from spvbuild.artifact.conditions import Unknown, render
+from spvbuild.artifact.conditions import UnknownValue, render
 from spvbuild.artifact.launch import PLAIN, Launch, Schedule
 from spvbuild.errors import ArgumentValueError
+from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.interface import Device, Groups
-from spvbuild.runtime.device.lru import remember
 from spvbuild.runtime.launch.launch_values import Evaluator, LaunchKey, scheduling_mode
 from spvbuild.runtime.launch.program import PipelineKey, Program
 
@@ -38,7 +38,7 @@ class Choice:
         dispatches: Sequence[Dispatch],
     ) -> None:
         self.key, self.schedule, self.pipeline = key, schedule, pipeline
-        self.pipeline_id = _PIPELINE_IDS.get(pipeline) or remember(
+        self.pipeline_id = _PIPELINE_IDS.get(pipeline) or cache_put(
             _PIPELINE_IDS, pipeline, object()
         )
         """Stands for `pipeline`, and is quicker to hash."""
@@ -95,11 +95,11 @@ class ModuleSelector:
     def pinned(self, schedule: str) -> ModuleSelector:
         """The selector that always chooses this schedule."""
         selector = self._pinned.get(schedule)
-        return selector or remember(self._pinned, schedule, ModuleSelector(self.program, schedule))
+        return selector or cache_put(self._pinned, schedule, ModuleSelector(self.program, schedule))
 
     def choose(self, key: LaunchKey) -> Choice:
         """The choice for a launch. Raises if the launch is not legal."""
-        return self.choices.get(key) or remember(self.choices, key, self._choose(key))
+        return self.choices.get(key) or cache_put(self.choices, key, self._choose(key))
 
     def plan(self, key: LaunchKey) -> Plan:
         """Describes the choice for a launch, and why it keeps any bounds checks."""
@@ -167,7 +167,7 @@ class ModuleSelector:
     def _plain_choice(self, evaluator: Evaluator, at: int) -> Choice:
         try:
             return self._choice(evaluator, at, self._alternatives[at].launch.schedules[0])
-        except Unknown:
+        except UnknownValue:
             raise ArgumentValueError(
                 f"{self.program.name} needs the values of its uniform block to launch, so pass that"
                 " block from the host"
@@ -196,7 +196,7 @@ class ModuleSelector:
                 seen.add(schedule.name)
                 try:
                     choice = self._choice(evaluator, at, schedule)
-                except (Unknown, _TooManyGroups):
+                except (UnknownValue, _TooManyGroups):
                     continue
                 if self.program.is_supported(evaluator.key.device, choice.pipeline):
                     yield choice

@@ -15,13 +15,13 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from spvbuild.artifact.conditions import Unknown, Value, values_in
+from spvbuild.artifact.conditions import UnknownValue, Value, values_in
 from spvbuild.artifact.launch import PLAIN, Schedule
 from spvbuild.cache import Cache
-from spvbuild.digests import key_of
+from spvbuild.digests import cache_key
 from spvbuild.errors import Error
+from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.interface import Device, Measurement
-from spvbuild.runtime.device.lru import remember
 from spvbuild.runtime.launch.launch_values import Evaluator, LaunchKey
 from spvbuild.runtime.launch.program import Program
 from spvbuild.runtime.launch.selection import Choice, ModuleSelector, device_class
@@ -84,7 +84,7 @@ class Autotuner(ModuleSelector):
     def _work(self, evaluator: Evaluator, plain: int) -> int:
         """About how many loop iterations the launch runs."""
         if (work := self._alternatives[plain].launch.work) is not None:
-            with suppress(Unknown):
+            with suppress(UnknownValue):
                 return evaluator.evaluate(work)
         return math.prod(evaluator.key.groups) * math.prod(self.program.entry.workgroup)
 
@@ -95,8 +95,8 @@ class Autotuner(ModuleSelector):
         shapes = (schedule, *groups, *map(_size_class, sizes))
         if (search := self._searches.get((device, shapes))) is None:
             identity = [each.binary.checksum for each in self._alternatives], self.program.identity
-            key = key_of("tuning", device.name, device.driver, identity, shapes)
-            search = remember(self._searches, (device, shapes), _Search(self, device, key))
+            key = cache_key("tuning", device.name, device.driver, identity, shapes)
+            search = cache_put(self._searches, (device, shapes), _Search(self, device, key))
         return search
 
     @cached_property
@@ -215,7 +215,7 @@ class _Search:
 
     def _candidates_for(self, start: Choice) -> list[Choice]:
         if (found := self._candidates.get(start.key)) is None:
-            found = remember(self._candidates, start.key, self._tuner.candidates(start))
+            found = cache_put(self._candidates, start.key, self._tuner.candidates(start))
         return found
 
     def _compile_later(self, choice: Choice) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.grammar import FORMS
 from spvbuild.ir.semantics import bits_dtype
-from spvbuild.ir.types import SCALARS, length_of, part_of, width_of
+from spvbuild.ir.types import SCALARS, length_of, part_type, width_of
 from spvbuild.runtime.simulator.batch import GroupShape
 from spvbuild.runtime.simulator.machine import Compute, DType, Node, Register, Step, constant
 from spvbuild.runtime.simulator.reports import Unsupported
@@ -101,7 +101,7 @@ class Builder:
         """A value of that type, with a register from `make` for each scalar."""
         if type.op in SCALARS:
             return make(dtype_of(type))
-        return tuple(self.value_of_type(part_of(type, i), make) for i in range(self.length(type)))
+        return tuple(self.value_of_type(part_type(type, i), make) for i in range(self.length(type)))
 
     def as_result(self, registers: Sequence[Register]) -> Value:
         """The registers, arranged as a value of the current instruction's type."""

@@ -11,7 +11,7 @@ import numpy as np
 from spvbuild.analysis.memory import resource_type
 from spvbuild.ir import Op
 from spvbuild.ir.semantics import Components, as_kind
-from spvbuild.ir.types import part_of, pointee_of
+from spvbuild.ir.types import part_type, pointee_of
 from spvbuild.runtime.simulator.builder import Builder
 from spvbuild.runtime.simulator.machine import (
     INDEX,
@@ -74,7 +74,7 @@ def is_resource_array(address: Address) -> bool:
 def resource_at(build: Builder, array: Address, index: Register, is_signed: bool) -> Address:
     """The address of one element of an array of resources."""
     type = pointee_of(array.variable)
-    if type.op != Op.TypeArray or part_of(type, 0) is not resource_type(array.variable):
+    if type.op != Op.TypeArray or part_type(type, 0) is not resource_type(array.variable):
         raise Unsupported("an array of resources with no length, or with several axes")
     descriptor = Index(index, 0, constant(INDEX, build.length(type)), 0, is_signed)
     address = array._replace(path=(index,), descriptor=index)

@@ -31,7 +31,7 @@ from spvbuild.runtime.simulator.garbage import garbage_bytes
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from spvbuild.runtime.device.texels import Texels
+    from spvbuild.runtime.device.texels import ImageDescription
     from spvbuild.runtime.device.views import View
     from spvbuild.runtime.simulator.program import Program
     from spvbuild.runtime.simulator.traffic import Traffic
@@ -110,7 +110,7 @@ class Simulator(Device):
     def has(self, feature: str) -> bool:
         return True
 
-    def lacks(self, shader: Shader) -> list[str]:
+    def missing_requirements(self, shader: Shader) -> list[str]:
         entry, size = shader.entry, self.subgroup_size
         missing = sorted(_UNSUPPORTED_FLOAT_CONTROLS.intersection(shader.binary.capabilities))
         for name, need, limit in [
@@ -162,7 +162,7 @@ class Simulator(Device):
         with self.lock:
             out[...] = _typed(memory, offset, out)
 
-    def copier(self, source: Any, seen: View, target: Any, written: View) -> Step:
+    def copy_step(self, source: Any, seen: View, target: Any, written: View) -> Step:
         def copy() -> None:
             with self.lock:
                 _items(target, written)[...] = _items(source, seen)
@@ -176,13 +176,13 @@ class Simulator(Device):
     def compile(self, shader: Shader) -> Pipeline:
         return _Pipeline(self, with_float_controls(shader, self))
 
-    def allocate_image(self, texels: Texels) -> Any:
+    def allocate_image(self, texels: ImageDescription) -> Any:
         from spvbuild.runtime.simulator.textures import Texture
 
         run_cleanups()
         texture = Texture(texels)
         if self.pessimistic:
-            texture.copy(garbage_bytes(len(texture.bytes)), is_inwards=True)
+            texture.copy(garbage_bytes(len(texture.bytes)), into_image=True)
         return texture
 
     def copy_texels(self, image: Any, span: Span, into_image: bool) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from spvbuild.analysis import layouts
 from spvbuild.ir import Instruction, Op
-from spvbuild.ir.types import SCALARS, part_of
+from spvbuild.ir.types import SCALARS, part_type
 from spvbuild.runtime.simulator.builder import Builder, Value, dtype_of
 from spvbuild.runtime.simulator.descriptors import is_resource_array, per_descriptor, resource_at
 from spvbuild.runtime.simulator.machine import INDEX, Register, constant
@@ -97,14 +97,14 @@ def member(build: Builder, pointer: Pointer, index: int) -> Pointer:
     else:
         offsets = packed_layout(build, layout.type).offsets
         offset = offsets[index] if offsets else index * stride_of(build, pointer)
-        layout = layouts.Place(part_of(layout.type, index), layout.offset + offset)
+        layout = layouts.Place(part_type(layout.type, index), layout.offset + offset)
     return Pointer(address._replace(path=(*address.path, index)), layout, pointer)
 
 
 def element(build: Builder, pointer: Pointer, index: Register, is_signed: bool = False) -> Pointer:
     """A pointer to a part of the pointee, by any index. An access through it checks the index."""
     if is_resource_array(pointer.address):
-        block = layouts.Place(part_of(pointer.layout.type, 0))
+        block = layouts.Place(part_type(pointer.layout.type, 0))
         return Pointer(resource_at(build, pointer.address, index, is_signed), block)
     address, length = pointer.address, length_of(build, pointer)
     if index.known is not None and length.known is not None:

@@ -13,7 +13,7 @@ from spvbuild import ir
 from spvbuild.artifact.launch import NO_FAULT, ImplicitBuffer
 from spvbuild.artifact.manifest import BUFFERS, Resource
 from spvbuild.errors import MissingFeatures
-from spvbuild.runtime.device.interface import Device, Groups, Shader, incompatibility
+from spvbuild.runtime.device.interface import Device, Groups, Shader, manifest_mismatch
 from spvbuild.runtime.simulator import machine
 from spvbuild.runtime.simulator.batch import Batch, GroupShape, LaunchState
 from spvbuild.runtime.simulator.descriptors import Descriptor, Descriptors
@@ -39,11 +39,11 @@ np.empty(_BATCH_BYTES - (1 << 20), np.uint8)
 def lower(shader: Shader, device: Device, pessimistic: bool, exact: frozenset[str]) -> Lowering:
     """Lowers the shader's entry point. Raises `MissingFeatures` for what the simulator lacks."""
     entry = shader.entry
-    if missing := device.lacks(shader):
+    if missing := device.missing_requirements(shader):
         raise MissingFeatures(shader.name, "the simulator", missing)
     module = ir.read(shader.spirv)
     if all(point.operands[2] != entry.name for point in module.entry_points):
-        raise incompatibility(shader.name)
+        raise manifest_mismatch(shader.name)
     try:
         with np.errstate(all="ignore"):
             if not pessimistic:
@@ -90,7 +90,7 @@ class Program:
         resources = {None: Memory(np.frombuffer(push, np.uint8)), **bindings}
         for binding, nbytes in self._min_bytes.items():
             if binding not in resources or len(resources[binding].bytes) < nbytes:
-                raise incompatibility(shader.name)
+                raise manifest_mismatch(shader.name)
         launch = LaunchState(shader.name, shader.source, self._shape, groups, resources)
         if debugged is not None:
             launch.debugged = tuple(np.ravel(debugged).tolist())

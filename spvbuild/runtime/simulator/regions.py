@@ -11,7 +11,7 @@ import numpy as np
 from spvbuild.analysis.reflection import path_name
 from spvbuild.ir import Instruction
 from spvbuild.ir.semantics import Components, as_kind
-from spvbuild.runtime.device.interface import incompatibility
+from spvbuild.runtime.device.interface import manifest_mismatch
 from spvbuild.runtime.simulator.batch import Batch
 from spvbuild.runtime.simulator.garbage import garbage_bytes
 from spvbuild.runtime.simulator.machine import INDEX, DType, Frame, Node, Register, Step
@@ -40,7 +40,7 @@ class Region:
         """The region's memory in that batch, which is allocated on first use unless it is bound."""
         if self.kind == "bound":
             if self.binding not in batch.launch.resources:
-                raise incompatibility(batch.launch.kernel)
+                raise manifest_mismatch(batch.launch.kernel)
             return batch.launch.resources[self.binding]  # type: ignore[no-any-return]
         if self not in batch.state:
             copies = {"shared": batch.groups, "local": batch.lanes}.get(self.kind, 1)

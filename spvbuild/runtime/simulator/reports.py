@@ -5,7 +5,7 @@ from __future__ import annotations
 from spvbuild.errors import Error, OutOfBounds
 from spvbuild.ir import Instruction
 from spvbuild.ir.semantics import Components
-from spvbuild.runtime.device.faults import overrun, place_of
+from spvbuild.runtime.device.faults import describe_out_of_bounds, source_location
 from spvbuild.runtime.simulator.batch import LaunchState
 from spvbuild.runtime.simulator.machine import LANE, Frame
 
@@ -43,7 +43,7 @@ def name_invocation(launch: LaunchState, number: int) -> str:
 def quote(launch: LaunchState, instruction: Instruction) -> str:
     """An instruction's location and source line, as far as they are known."""
     file, line, _ = instruction.line or (None, None, None)
-    return place_of(launch.kernel, launch.source, file, line)
+    return source_location(launch.kernel, launch.source, file, line)
 
 
 def at_line(launch: LaunchState, instruction: Instruction) -> str:
@@ -57,7 +57,7 @@ def out_of_bounds(
     """The error for a bad index in the lane at `position`."""
     launch = frame.batch.launch
     error = UncheckedAccess(
-        f"{overrun(array, index, length)}\n  {quote(launch, access)}\n"
+        f"{describe_out_of_bounds(array, index, length)}\n  {quote(launch, access)}\n"
         f"  The simulator stopped {name_invocation(launch, invocation_at(frame, position))} here."
         " The module has no check of its own, so a GPU would not stop it."
     )

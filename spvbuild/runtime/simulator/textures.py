@@ -11,7 +11,7 @@ import numpy as np
 
 from spvbuild.errors import DeviceError
 from spvbuild.ir.semantics import Components
-from spvbuild.runtime.device.texels import PACKED, Texels, parts_of
+from spvbuild.runtime.device.texels import PACKED, ImageDescription, parse_format
 from spvbuild.runtime.simulator.machine import F32, INDEX, U32
 
 TEXEL_BYTES = 16
@@ -24,12 +24,12 @@ _PACKINGS = dict(
 class Texture:
     """An image's memory. In every format a texel is four words, each with a channel's bits."""
 
-    def __init__(self, texels: Texels) -> None:
+    def __init__(self, texels: ImageDescription) -> None:
         self.lengths, self._is_packed = texels.lengths, texels.format in PACKED
         if self._is_packed:
             self._widths, self._suffix = _PACKINGS[texels.format]
         else:
-            channels, width, self._suffix = parts_of(texels.format)
+            channels, width, self._suffix = parse_format(texels.format)
             self._widths = (width,) * len(channels)
         if max(self._widths) > 32:
             raise DeviceError(f"the simulator has no images of {texels.format}")
@@ -38,18 +38,18 @@ class Texture:
         self.bytes = self.words.reshape(-1).view(np.uint8)
         self.release = vars(self).clear
 
-    def copy(self, bytes: Components, is_inwards: bool) -> None:
+    def copy(self, bytes: Components, into_image: bool) -> None:
         """Copies all texels from or to `bytes`, which has them packed in the image's format."""
         count = len(self._widths)
         texels = self.words.reshape(-1, 4)[:, :count]
         if not self._is_packed:
             packed = bytes.view(f"u{self._widths[0] // 8}")[: texels.size].reshape(texels.shape)
-            target, source = (texels, packed) if is_inwards else (packed, texels)
+            target, source = (texels, packed) if into_image else (packed, texels)
             target[:] = source
             return
         packed, widths = bytes.view(U32)[: len(texels), None], np.array(self._widths, U32)
         shifts = widths.cumsum(dtype=U32) - widths
-        if is_inwards:
+        if into_image:
             texels[:] = packed >> shifts & (1 << widths) - 1
         else:
             packed[:] = (texels << shifts).sum(1, keepdims=True)

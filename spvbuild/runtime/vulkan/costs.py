@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from spvbuild.artifact.layout import Layout, Repeat, Scalar, Struct, extent
+from spvbuild.artifact.layout import ArrayLayout, Layout, Scalar, Struct, extent
+from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.interface import Groups, Shader
-from spvbuild.runtime.device.lru import remember
 
 BUDGET = 0.02
 """The estimated seconds in one submission. The margin is for times that depend on data."""
@@ -132,7 +132,7 @@ class LaunchClasses:
             mask |= leading << 8 * offset
             magnitudes.append(magnitude)
         found = mask, scalars & mask, self._cost(tuple(magnitudes))
-        remember(self._cache, (sizes, groups), (found, *cached[: _MAX_CACHED - 1]))
+        cache_put(self._cache, (sizes, groups), (found, *cached[: _MAX_CACHED - 1]))
         return found
 
     def _cost(self, magnitudes: tuple[int, ...]) -> Cost:
@@ -143,7 +143,7 @@ class LaunchClasses:
                 known, known_cost = self._latest
                 distance = sum(abs(a - b) for a, b in zip(magnitudes, known, strict=True))
                 seconds = known_cost.seconds * _GROWTH ** min(distance, _FAR)
-            cost = remember(self._costs, magnitudes, Cost(seconds, [self._name]))
+            cost = cache_put(self._costs, magnitudes, Cost(seconds, [self._name]))
         self._latest = magnitudes, cost
         return cost
 
@@ -168,7 +168,7 @@ def _fields_in(layout: Layout, offset: int) -> Iterator[tuple[int, str]]:
     """Each (offset, dtype), without matrices and long arrays of floats, which hold data."""
     if isinstance(layout, Scalar):
         yield offset, layout.dtype
-    elif not isinstance(layout, Repeat):
+    elif not isinstance(layout, ArrayLayout):
         for member in layout.members:
             yield from _fields_in(member.layout, offset + member.offset)
     elif isinstance(layout.element, Scalar):

@@ -20,7 +20,7 @@ from spvbuild.runtime.device.interface import (
     Span,
     Step,
 )
-from spvbuild.runtime.device.texels import Texels
+from spvbuild.runtime.device.texels import ImageDescription
 from spvbuild.runtime.device.views import View, copy_runs
 from spvbuild.runtime.vulkan.allocator import Slot
 from spvbuild.runtime.vulkan.images import VulkanImage
@@ -82,7 +82,7 @@ class VulkanDevice(VulkanDeviceBase):
             return (self.logical.host_pool if near_host else self.logical.pool).take(nbytes)
 
     @reentrant
-    def allocate_image(self, texels: Texels) -> VulkanImage:
+    def allocate_image(self, texels: ImageDescription) -> VulkanImage:
         with self.queue.lock:
             self.logical.destroy_discarded()
             image = VulkanImage(self, texels)
@@ -99,10 +99,10 @@ class VulkanDevice(VulkanDeviceBase):
         if out.nbytes:
             self.logical.transfers.read(memory, offset, out)
 
-    def copier(self, source: Slot, seen: View, target: Slot, written: View) -> Step:
+    def copy_step(self, source: Slot, seen: View, target: Slot, written: View) -> Step:
         axes = max(seen.scattered_axes(), written.scattered_axes())
         is_scattered = math.prod(seen.shape[:axes]) > MAX_COPY_RUNS
-        if is_scattered and (step := self._strided.copier(source, seen, target, written)):
+        if is_scattered and (step := self._strided.copy_step(source, seen, target, written)):
             return step
         runs = (copy_runs if is_scattered else _few_runs)(seen, written, axes)
         return partial(self._enqueue, self.logical.transfers.copy, source, target, runs)
@@ -120,7 +120,7 @@ class VulkanDevice(VulkanDeviceBase):
             self.logical.destroy_discarded()
         return VulkanPipeline(self, shader)
 
-    def lacks(self, shader: Shader) -> list[str]:
+    def missing_requirements(self, shader: Shader) -> list[str]:
         return unmet_requirements(shader, self)
 
     def is_accurate(self, operation: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.device.interface import Shader, Span
-from spvbuild.runtime.device.texels import PACKED, Texels, parts_of
+from spvbuild.runtime.device.texels import PACKED, ImageDescription, parse_format
 from spvbuild.runtime.vulkan.allocator import TRANSFERS, Slot
 from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import READS, STAGES, WRITES
@@ -34,7 +34,7 @@ class VulkanImage:
     slot: Slot
     view: Any
 
-    def __init__(self, device: VulkanDeviceBase, texels: Texels) -> None:
+    def __init__(self, device: VulkanDeviceBase, texels: ImageDescription) -> None:
         self._device, self._logical, self._texels = device, device.logical, texels
         self._format, texel_bytes = _vulkan_format(texels.format)
         self.nbytes = math.prod(texels.lengths) * texel_bytes
@@ -248,6 +248,6 @@ def _vulkan_format(format: str) -> tuple[int, int]:
     """Return the `VkFormat`, and the bytes in a texel."""
     if format in PACKED:
         return getattr(vk, f"VK_FORMAT_{_PACKED[PACKED.index(format)]}"), 4
-    channels, bits, suffix = parts_of(format)
+    channels, bits, suffix = parse_format(format)
     name = "".join(f"{channel}{bits}" for channel in channels.upper())
     return getattr(vk, f"VK_FORMAT_{name}_{_NUMBERS[suffix]}"), len(channels) * bits // 8

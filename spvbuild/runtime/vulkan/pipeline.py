@@ -43,7 +43,7 @@ class VulkanPipeline(Pipeline):
         device.logical.discard_after(self, owned)
         self.classes = LaunchClasses(shader)
         # The validation layer takes a write to one element for a write to all.
-        self._uses = [(r.kind in BUFFERS, r.written or r.only_written) for r in resources]
+        self._uses = [(r.kind in BUFFERS, r.written or r.written_elements) for r in resources]
         with vulkan_errors(f"{device.name} cannot build a pipeline for {shader.name}"):
             self._new_pool = partial(DescriptorPool, device, shader, owned)
             self._pools = {0: self._new_pool()}

@@ -10,7 +10,7 @@ import numpy as np
 from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry, Resource
 from spvbuild.cache import Cache
-from spvbuild.digests import key_of
+from spvbuild.digests import cache_key
 from spvbuild.runtime.device.interface import Allocation, Device, Shader, Span
 
 MODULE = pkgutil.get_data(__name__, "probe.spv") or b""
@@ -36,7 +36,7 @@ def is_accurate(device: Device, operation: str) -> bool:
 @lru_cache(maxsize=16)
 def fuses_fma(device: Device) -> bool:
     """Return whether `fma` is fused for `f32`. The user's cache keeps the answer."""
-    key = key_of("fma", device.name, device.driver, MODULE)
+    key = cache_key("fma", device.name, device.driver, MODULE)
     if (answer := Cache().read(key)) is None:
         Cache().write(key, answer := bytes([_recovers_rounding_errors(device)]))
     return answer == b"\1"

@@ -9,7 +9,7 @@ from spvbuild.artifact.manifest import Resource
 from spvbuild.errors import DeviceError, MissingFeatures
 from spvbuild.runtime.device.float_controls import with_float_controls
 from spvbuild.runtime.device.interface import Shader
-from spvbuild.runtime.device.subgroups import Request, request, uses_matrices
+from spvbuild.runtime.device.subgroups import SubgroupRequest, request, uses_matrices
 from spvbuild.runtime.vulkan.api import vk
 from spvbuild.runtime.vulkan.logical import VulkanDeviceBase
 from spvbuild.runtime.vulkan.matrices import matrices_in
@@ -101,17 +101,17 @@ def _missing_for_matrices(shader: Shader, device: VulkanDeviceBase) -> list[str]
     return [f"{absent[-1]}, and it has {'; '.join(offered)}"]
 
 
-def subgroup_request(shader: Shader, device: VulkanDeviceBase) -> Request:
+def subgroup_request(shader: Shader, device: VulkanDeviceBase) -> SubgroupRequest:
     """Fit what a shader asks of its subgroups to the device's subgroup size control."""
     full, size = request(shader, device)
     if not size or (full and shader.binary.version < _SIZE_MAY_VARY):
-        return Request(full)
+        return SubgroupRequest(full)
     if not full and uses_matrices(shader) and not shader.launch.full_subgroups:
         # AMD's GPUs report 64 lanes, and many shaders are written for their other size, 32.
         smaller = math.gcd(size, shader.entry.workgroup[0])
         if device.has("computeFullSubgroups") and _can_require(smaller, shader, device):
-            return Request(True, smaller)
-    return Request(full, size if _can_require(size, shader, device) else 0)
+            return SubgroupRequest(True, smaller)
+    return SubgroupRequest(full, size if _can_require(size, shader, device) else 0)
 
 
 def missing_for_subgroups(shader: Shader, device: VulkanDeviceBase) -> list[str]:

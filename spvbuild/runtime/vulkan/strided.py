@@ -26,7 +26,7 @@ class StridedCopies:
         self._device, self._limits = device, device.limits
         self._pipelines: dict[tuple[int, int], Pipeline] = {}
 
-    def copier(self, source: Slot, seen: View, target: Slot, written: View) -> Step | None:
+    def copy_step(self, source: Slot, seen: View, target: Slot, written: View) -> Step | None:
         """Return the step, or None if the views have too many axes or reach too far to bind."""
         axes = [a for a in zip(seen.shape, seen.strides, written.strides, strict=True) if a[0] > 1]
         strides = [stride for _, *pair in axes for stride in pair]

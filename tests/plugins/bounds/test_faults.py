@@ -243,7 +243,9 @@ def test_other_drivers_pay_nothing_for_the_loop_limit(build, monkeypatch):
         (60_000, 99_999, True),
         (0, 99_999, False),
     ]:
-        monkeypatch.setattr(device, "limits", device.limits._replace(loop_turns=iterations))
+        monkeypatch.setattr(
+            device, "limits", device.limits._replace(max_loop_iterations=iterations)
+        )
         assert ("watched" in build(source)[1].plan(np.zeros(count, u32)).reason) == is_watched
 
 

@@ -29,7 +29,7 @@ LONGEST = 3000
 def driver(monkeypatch):
     """These loops are short, which cannot always be proved."""
     found = spv.devices()[0]
-    monkeypatch.setattr(found, "limits", found.limits._replace(loop_turns=0))
+    monkeypatch.setattr(found, "limits", found.limits._replace(max_loop_iterations=0))
     return found
 
 

@@ -195,7 +195,7 @@ def test_updates_that_the_device_has_no_atomic_for_are_combined_too(either_devic
         assert (lows[0], out.tolist()) == (a.min(), expected.tolist()), name
         kinds.add(kind_of(name))
     # Where a driver cuts loops short, it runs the module that watches for that.
-    assert "atomics" in kinds or either_device.limits.loop_turns
+    assert "atomics" in kinds or either_device.limits.max_loop_iterations
 
 
 def test_a_schedule_runs_the_exact_grid_at_each_launch_and_replay():

@@ -128,7 +128,7 @@ def test_flattening_keeps_the_meaning_of_any_kernel(seeds, kept, simulator, monk
     for seed in seeds[::10]:
         spirv = tools.glslc(random_loops.kernel(seed))
         unit = after(spirv, "normalize")
-        if_conversion.flatten(unit.module.functions[0], unit.edit)
+        if_conversion.if_convert(unit.module.functions[0], unit.edit)
         expected, found = np.uint32([[0] * 64 + [*range(8)]] * 2)
         kernel_from(spirv)[64](expected)
         kernel_from(ir.write(unit.module))[64](found)

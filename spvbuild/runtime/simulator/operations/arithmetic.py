@@ -37,7 +37,9 @@ def _for_dtypes(
 ) -> tuple[Callable[..., Any], Callable[..., Any] | None]:
     """The semantics' `compute` and `is_defined`, adapted to the dtypes of registers."""
     compute, read_as = semantics.compute, tuple(semantics.dtypes(given))
-    made = [as_kind(dtype, semantics.gives) if dtype.kind == "u" else dtype for dtype in results]
+    made = [
+        as_kind(dtype, semantics.result_kind) if dtype.kind == "u" else dtype for dtype in results
+    ]
 
     def read(values: Sequence[Components]) -> Any:
         return values if read_as == given else map(np.ndarray.view, values, read_as)

@@ -12,7 +12,7 @@ import numpy as np
 
 from spvbuild.analysis.layouts import dtype_of
 from spvbuild.ir import Instruction, Line, Op
-from spvbuild.ir.types import SCALARS, part_of, scalar_of
+from spvbuild.ir.types import SCALARS, part_type, scalar_of
 from spvbuild.runtime.simulator.builder import Builder, Value, rule, scalars
 from spvbuild.runtime.simulator.machine import LANE, Action, Frame, Register
 from spvbuild.runtime.simulator.pointers import Pointer, length_of, member, stride_of
@@ -58,7 +58,7 @@ def _breakpoint(build: Builder, operands: tuple[Value, ...]) -> None:
 def _value(value: Value, type: Instruction) -> _Reader:
     if isinstance(value, Register):
         return lambda frame, position: frame.per_lane(frame[value]).view(dtype_of(type))[position]
-    parts = [_value(part, part_of(type, index)) for index, part in enumerate(value)]
+    parts = [_value(part, part_type(type, index)) for index, part in enumerate(value)]
     gather = np.array if scalar_of(type).op in SCALARS else tuple
     return lambda frame, position: gather([part(frame, position) for part in parts])
 

@@ -44,7 +44,7 @@ def float_rules(controls: FloatControls) -> dict[int, Rule]:
     direct = {Op.FAdd: controls.add, Op.FSub: controls.subtract, Op.FMul: controls.multiply}
     rules: dict[int, Rule] = {}
     for operation, semantics in COMPONENTWISE.items():
-        if "f" in semantics.reads:
+        if "f" in semantics.operand_kinds:
             compute = with_worst_errors(controls, formulas.get(operation, semantics.compute))
             if operation in direct:
                 compute = partial(_on_flushed, controls, direct[operation])

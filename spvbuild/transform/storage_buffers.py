@@ -6,7 +6,7 @@ from spvbuild.analysis import memory
 from spvbuild.errors import BuildError
 from spvbuild.ir import Decoration, Editor, Instruction, Module, Op, StorageClass
 from spvbuild.ir.names import Scope
-from spvbuild.ir.types import lanes_of, number_width, part_of, pointee_of, storage_of
+from spvbuild.ir.types import lanes_of, number_width, part_type, pointee_of, storage_of
 from spvbuild.transform.memory_model import VULKAN_MODEL
 
 _OF_ONE_BUFFER = (
@@ -66,12 +66,12 @@ def free_binding(module: Module) -> int:
     return next(free for free in range(len(taken) + 1) if (0, free) not in taken)
 
 
-def word_pointer(
+def element_pointer(
     buffer: Instruction, index: Instruction, before: Instruction, edit: Editor
 ) -> Instruction:
     """Insert a pointer to one element of a buffer that holds just an array."""
     edit.use_in_entry_point(buffer, before.block.function)
-    type = edit.pointer_type(storage_of(buffer), part_of(part_of(pointee_of(buffer), 0), 0))
+    type = edit.pointer_type(storage_of(buffer), part_type(part_type(pointee_of(buffer), 0), 0))
     return edit.insert(before, Op.AccessChain, type, buffer, edit.constant(index.type, 0), index)
 
 

@@ -42,7 +42,7 @@ def expression_of(size: Instruction, depth: int = _MAX_DEPTH) -> Expression | No
     return ("//", a, ("<<", 1, b)) if is_right_shift else (_OPERATORS[operation], a, b)
 
 
-def by_default(expression: Expression) -> int:
+def default_value(expression: Expression) -> int:
     """The value of an expression when every specialization constant has its default."""
     return evaluate(expression, lambda value: value.place[2])
 

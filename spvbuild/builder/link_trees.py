@@ -10,7 +10,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from spvbuild.files import write_whole
+from spvbuild.files import write_atomically
 
 _TREE = "__editable__."
 _ORIGINS = "spvbuild-origins.json"
@@ -25,10 +25,10 @@ def record_origins(root: Path, packages: Mapping[str, Path]) -> None:
             origins[place] = os.path.relpath(source, tree)
             if source.is_dir():  # A namespace package may have only shaders.
                 (tree / place).mkdir(parents=True, exist_ok=True)
-        write_whole(tree / _ORIGINS, json.dumps(origins).encode())
+        write_atomically(tree / _ORIGINS, json.dumps(origins).encode())
 
 
-def original(path: Path) -> Path:
+def resolve_link(path: Path) -> Path:
     """The source that a file or folder in a link tree stands for. Any other path is itself."""
     for tree in path.parents:
         if tree.name.startswith(_TREE) and (tree / _ORIGINS).is_file():

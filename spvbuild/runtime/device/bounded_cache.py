@@ -8,7 +8,7 @@ _Value = TypeVar("_Value")
 _CAPACITY = 512
 
 
-def remember(cache: dict[Any, _Value], key: Any, value: _Value) -> _Value:
+def cache_put(cache: dict[Any, _Value], key: Any, value: _Value) -> _Value:
     """Store and return a value. A full cache is emptied, as tracking use would slow every hit."""
     if len(cache) >= _CAPACITY:
         cache.clear()

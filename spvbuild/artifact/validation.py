@@ -10,7 +10,7 @@ from types import UnionType
 from typing import Any
 
 from spvbuild.artifact import function, launch, layout, log, manifest
-from spvbuild.artifact.conditions import ARITY, PART_KINDS, Value
+from spvbuild.artifact.conditions import ARITY, SPLIT_KINDS, Value
 from spvbuild.artifact.launch import ImplicitBuffer, Launch, Schedule
 from spvbuild.artifact.layout import Scalar, Struct, extent
 from spvbuild.artifact.manifest import Alternative, Build, Entry, Input
@@ -39,12 +39,12 @@ def is_valid(part: Any) -> bool:
         return False
 
 
-def unsound_part(found: Any, seen: set[int] | None = None) -> Any:
+def find_invalid_part(found: Any, seen: set[int] | None = None) -> Any:
     """The innermost of `TYPES` in `found` that is invalid, or None. `seen` has valid ones' ids."""
     seen = set() if seen is None else seen
     for part in found:
         if isinstance(part, tuple) and id(part) not in seen:
-            if invalid := unsound_part(part, seen):
+            if invalid := find_invalid_part(part, seen):
                 return invalid
             seen.add(id(part))
     return found if type(found).__name__ in TYPES and not is_valid(found) else None
@@ -93,7 +93,7 @@ def _is_text(value: Any) -> bool:
 _is_dtype, _is_integer = _DTYPES.__contains__, _INTEGERS.__contains__
 _is_axis, _is_offset = range(3).__contains__, range(_MAX_PUSH_BYTES).__contains__
 _PLACES: dict[str, tuple[_Check, ...]] = {
-    **dict.fromkeys(["groups", "grid", *PART_KINDS], (_is_axis,)),
+    **dict.fromkeys(["groups", "grid", *SPLIT_KINDS], (_is_axis,)),
     "matrix": (_is_dtype, _is_dtype, _is_dtype, _is_axis),
     "push": (_is_offset, _is_integer),
     "uniform": (_is_count, _is_count, _is_count, _is_integer),

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 from spvbuild import lang
 from spvbuild.errors import LoadError
 from spvbuild.lang.dependencies import fingerprints
+from spvbuild.lang.dependencies.functions import is_library, unchecked
 from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, Guard, look_up, name_of
 from spvbuild.lang.dependencies.snapshots import Snapshot, is_by_value, is_helper, is_user_class
-from spvbuild.lang.functions import is_library, unchecked
 
 LAZY = "?"
 """Starts the fingerprint of what a property stores, which may also be unset yet."""
@@ -118,7 +118,7 @@ class Dependencies:
             self.guards[get, id(owner), key if type(key) is str else id(key)] = guard
 
 
-class Watch:
+class Guards:
     """The guards that each launch tests, to see whether the kernel must be compiled again."""
 
     def __init__(self, dependencies: Dependencies) -> None:
@@ -156,7 +156,7 @@ class Watch:
         return True
 
 
-def watch_built(kernel: FunctionType, reads: Iterable[tuple[AccessPath, str]]) -> Watch:
+def guards_from_manifest(kernel: FunctionType, reads: Iterable[tuple[AccessPath, str]]) -> Guards:
     """The guards of a wheel's kernel. `changed` is set if a value differs from the build's."""
     dependencies, changed = Dependencies(kernel, trusts_imports=True), ""
     for path, expected in reads:
@@ -174,7 +174,7 @@ def watch_built(kernel: FunctionType, reads: Iterable[tuple[AccessPath, str]]) -
         if not is_same:
             changed = name_of(path) or kernel.__name__
             break
-    watch = Watch(dependencies)
+    watch = Guards(dependencies)
     watch.changed = changed
     return watch
 

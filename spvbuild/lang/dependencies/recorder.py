@@ -21,6 +21,8 @@ from spvbuild import lang
 from spvbuild.lang.definition import RECORDER
 from spvbuild.lang.dependencies import fingerprints
 from spvbuild.lang.dependencies.digests import module_of
+from spvbuild.lang.dependencies.functions import codes_in, is_library, unchecked
+from spvbuild.lang.dependencies.guards import LAZY, ByPath, Computed, Dependencies, Guards
 from spvbuild.lang.dependencies.paths import (
     ABSENT,
     AccessPath,
@@ -36,8 +38,6 @@ from spvbuild.lang.dependencies.snapshots import (
     is_user_class,
     special_methods,
 )
-from spvbuild.lang.functions import codes_in, is_library, unchecked
-from spvbuild.lang.watch import LAZY, ByPath, Computed, Dependencies, Watch
 
 _FIXED_MODULES = ("spvbuild", "numpy", "math", "builtins", "typing")
 _SCALARS = (int, float, bool, str, bytes, type(None))
@@ -85,9 +85,9 @@ class Recorder:
             RECORDER.reset(token)
 
     @cached_property
-    def watch(self) -> Watch:
+    def watch(self) -> Guards:
         """The guards on the dependencies. Read this only once the kernel is compiled."""
-        return Watch(self.dependencies)
+        return Guards(self.dependencies)
 
     def fingerprints(self) -> dict[AccessPath, str]:
         """The fingerprint of each dependency, in reading order, for a manifest."""

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spvbuild.artifact.layout import Layout, Repeat, Scalar, Struct
+from spvbuild.artifact.layout import ArrayLayout, Layout, Scalar, Struct
 from spvbuild.errors import ArgumentTypeError
 from spvbuild.runtime.arrays.device_array import as_array
 from spvbuild.runtime.arrays.packing import layout_of
-from spvbuild.runtime.device.lru import remember
+from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.launcher import Launcher, P, Recipe
 from spvbuild.runtime.launch.parameters import Parameters, shader_parameters, without_parameters
@@ -27,7 +27,7 @@ _LITERAL_DTYPES: dict[type, list[str]] = {float: ["f4", "f8", "f2"], bool: ["b1"
 _LITERAL_DTYPES[int] = ["i4", "i8", "u4", "u8", "i2", "u2", "i1", "u1", *_LITERAL_DTYPES[float]]
 
 
-class Family(NamedTuple):
+class Overloads(NamedTuple):
     """The builds of a Python kernel: one for each combination of its generic types."""
 
     builds: Sequence[LoadedBuild]
@@ -41,7 +41,7 @@ class FunctionKernel(Kernel[P]):
     def __init__(
         self,
         name: str,
-        find_overloads: Callable[[], Family],
+        find_overloads: Callable[[], Overloads],
         constants: Mapping[str | int, Any] | None = None,
     ) -> None:
         super().__init__(name, lambda: self.instances.builds[0], None, constants)
@@ -63,7 +63,7 @@ class FunctionKernel(Kernel[P]):
         declared = self.instances.builds[0].build.entries[0].constants
         named = {declared[id].name: value for id, value in (by_id or {}).items()}
         constants: dict[str | int, Any] = {**self._constants, **named, **by_name}  # type: ignore[dict-item]
-        return self._specialized.get(key := repr(constants)) or remember(
+        return self._specialized.get(key := repr(constants)) or cache_put(
             self._specialized, key, _Specialized(self, constants)
         )
 
@@ -123,7 +123,7 @@ class _Derived(FunctionKernel[...]):
     def __reduce__(self) -> tuple[Any, ...]:
         return methodcaller("derived", self._derived_as), (self._parent,)
 
-    def _overloads(self) -> Family:
+    def _overloads(self) -> Overloads:
         parent, (builds, is_current) = self._parent.name, self._parent.instances.overloads
         builds = [build.derived_named(self._derived_as, parent) for build in builds]
         if builds[1:] and builds[0].signature is None:
@@ -131,13 +131,13 @@ class _Derived(FunctionKernel[...]):
                 f"{parent} is generic and its derived kernel {self._derived_as!r} is a shader, so"
                 " no argument selects its types; give the kernel one type"
             )
-        return Family(builds, is_current)
+        return Overloads(builds, is_current)
 
 
 class _Instances:
     """The `Kernel` for each overload and set of constants that has been called."""
 
-    def __init__(self, name: str, overloads: Family, fixed: Mapping[str | int, Any]) -> None:
+    def __init__(self, name: str, overloads: Overloads, fixed: Mapping[str | int, Any]) -> None:
         self.overloads, (self.builds, self.is_current) = overloads, overloads
         self._name, self._fixed = name, fixed
         first = self.builds[0]
@@ -174,7 +174,7 @@ class _Instances:
             constants.update((names[at], args[at]) for at in self._constants)
             given = {names[at]: value for at, value in zip(self._generic, values, strict=True)}
             build = _resolve(given, self.builds, self._name)
-            kernel = remember(self._kernels, key, self._kernel(build, constants))
+            kernel = cache_put(self._kernels, key, self._kernel(build, constants))
         return kernel, [args[at] for at in self._others]
 
     def _kernel(self, build: LoadedBuild, constants: Mapping[str | int, Any]) -> Kernel[Any]:
@@ -244,11 +244,11 @@ class _Expected(NamedTuple):
 
     @property
     def components(self) -> tuple[int | None, ...]:
-        return (self.element.length,) if isinstance(self.element, Repeat) else ()
+        return (self.element.length,) if isinstance(self.element, ArrayLayout) else ()
 
     def mismatch(self, value: Any) -> tuple[bool, int] | None:
         """Ranks an argument: less is better. None is a wrong dtype; a wrong shape raises later."""
-        element = self.element.element if isinstance(self.element, Repeat) else self.element
+        element = self.element.element if isinstance(self.element, ArrayLayout) else self.element
         shape = (len(value),) if isinstance(value, tuple | list) else getattr(value, "shape", ())
         has_wrong_shape = len(shape) < self.axes or shape[self.axes :] != self.components
         if isinstance(element, Scalar):
@@ -305,7 +305,7 @@ def _type_name(layout: Layout) -> str:
         return (
             f"{{{', '.join(sorted(f'{m.name}: {_type_name(m.layout)}' for m in layout.members))}}}"
         )
-    if isinstance(layout, Repeat):
+    if isinstance(layout, ArrayLayout):
         return f"{_type_name(layout.element)}[{layout.length}]"
     return str(np.dtype(layout.dtype))
 

@@ -9,12 +9,12 @@ from spvbuild.errors import BuildError, Error
 
 
 @contextmanager
-def blaming(culprit: str, even_on_purpose: bool = False) -> Iterator[None]:
+def attribute_errors(culprit: str, wrap_own_errors: bool = False) -> Iterator[None]:
     """Raise any exception as a `BuildError` about `culprit`. By default our own errors pass."""
     try:
         yield
     except Error as error:
-        if not even_on_purpose:
+        if not wrap_own_errors:
             raise
         raise BuildError(f"{culprit}: {error}") from error
     except (Exception, SystemExit) as error:
