@@ -10,9 +10,10 @@ from pathlib import PurePosixPath
 import pytest
 
 import spvbuild as spv
+from spvbuild.artifact.encoding import FORMAT
+from spvbuild.artifact.manifest import checksum
 from spvbuild.bundling.collecting import _built_alone
 from spvbuild.files import write_atomically
-from tests.fuzz.manifests import forged
 from tests.support import tools
 from tests.support.projects import wheel_contents
 from tests.support.python_kernels import HEADER, kernel_text
@@ -198,7 +199,8 @@ def test_the_loader_runs_no_code_to_check_a_constant(project, tmp_path):
     frozen = "import sys; sys.frozen = True\n"  # Or the compiler would run the property.
     for route in ([":SIZES", ".area"], [":LOUD", "[1]"], ["@demo", "['k']", ".lazy"]):
         content["builds"][0]["entries"][0]["function"]["constants"] = [[route, "0"]]
-        file.write_text(forged(content))
+        total = checksum(json.dumps(content, separators=(",", ":")).encode())
+        file.write_text(json.dumps({"format": FORMAT, "checksum": total, "content": content}))
         printed = tools.python(frozen + code, site)
         assert printed.startswith(("SIZES.area is not", "LOUD[1] is not", "demo.k.lazy is not"))
 

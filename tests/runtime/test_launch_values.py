@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spvbuild.artifact.conditions import OPERATORS, Unknown, Value, evaluate
+from spvbuild.artifact.conditions import OPERATORS, UnknownValue, Value, evaluate
 from spvbuild.runtime.launch.launch_values import Evaluator, ExpressionCompiler
 
 VALUES = [Value("push", (4 * at, "i4"), name) for at, name in enumerate("abc")]
@@ -31,7 +31,7 @@ conditions = st.recursive(
 def test_closures_agree_with_the_reference_evaluation(conditions, known):
     def value_of(value):
         if value not in known:
-            raise Unknown
+            raise UnknownValue
         return known[value]
 
     holds = [bool(evaluate(condition, value_of)) for condition in conditions]

@@ -22,7 +22,7 @@ class Type(NamedTuple):
 
     def __str__(self):
         if self.components > 1:
-            return f"{'i' if self.signed else 'u'}{self.width}vec{self.lanes}"
+            return f"{'i' if self.signed else 'u'}{self.width}vec{self.components}"
         return f"{'' if self.signed else 'u'}int{self.width}_t"
 
     @property
@@ -140,7 +140,7 @@ uint id = gl_GlobalInvocationID.x;
         free = [variable for variable in self.variables if variable[0] not in self.frozen]
         name, type = self.choice(free)
         if type.components > 1 and self.chance(0.4):
-            name, type = f"{name}[{self.random.randrange(type.lanes)}]", type.scalar
+            name, type = f"{name}[{self.random.randrange(type.components)}]", type.scalar
         return f"{name} {self.choice(['=', '=', '+=', '^='])} {self.value(type, 3)};\n"
 
     def emit(self, _):
@@ -209,7 +209,9 @@ uint id = gl_GlobalInvocationID.x;
 
     def constant(self, type):
         if type.components > 1 and self.chance(0.5):
-            return f"{type}({', '.join(self.constant(type.scalar) for _ in range(type.lanes))})"
+            return (
+                f"{type}({', '.join(self.constant(type.scalar) for _ in range(type.components))})"
+            )
         number = self.choice(EDGES if self.chance(0.4) else [0, 1, 1, 2, 3, 4, 5, 8])
         return f"{type}(int({number}u))"
 
@@ -221,7 +223,7 @@ uint id = gl_GlobalInvocationID.x;
             return self.constant(type)
         name, its = self.choice(self.variables)
         if its.components > 1:
-            name = f"{name}[{self.random.randrange(its.lanes)}]"
+            name = f"{name}[{self.random.randrange(its.components)}]"
         return f"{type}({self.choice([name, name, name, 'n', 'gl_LocalInvocationID.x'])})"
 
     def value(self, type, depth):
@@ -234,7 +236,7 @@ uint id = gl_GlobalInvocationID.x;
             f"{type}({self.random.randrange(type.width)})" if self.chance(0.6) else f"({b} & {top})"
         )
         positive = f"({a} & {type}(127))" if type.signed else a
-        floats = f"vec{type.lanes}" if type.components > 1 else "float"
+        floats = f"vec{type.components}" if type.components > 1 else "float"
         whole = f"{floats}({a} & {type}(7))"
         parts = ", ".join(self.leaf(type.scalar) for _ in range(type.components))
         swizzle = "".join(self.choice("xyzw"[: type.components]) for _ in range(type.components))

@@ -67,7 +67,7 @@ x = place.x, y = place.y, z = place.z;
 """.replace("gl_LocalInvocationID.x", "gl_WorkGroupID[0]")
 
     def output(self, name, type):
-        lane = f"{name}[{self.random.randrange(type.lanes)}]" if type.components > 1 else name
+        lane = f"{name}[{self.random.randrange(type.components)}]" if type.components > 1 else name
         return f"RESULT = RESULT * 31u + uint({lane});\n"
 
     def jump(self):

@@ -96,7 +96,9 @@ def test_a_short_or_written_table_stays_in_the_module(tables, length, code, firs
 @pytest.mark.vulkan
 def test_a_table_stays_where_the_device_has_no_buffer_to_spare(tmp_path, tables, monkeypatch):
     device = spv.devices()[0]
-    monkeypatch.setattr(device, "lacks", lambda shader: ["one"] * (len(shader.entry.resources) > 3))
+    monkeypatch.setattr(
+        device, "missing_requirements", lambda shader: ["one"] * (len(shader.entry.resources) > 3)
+    )
     out = np.zeros(1, np.float32)
     look_up(np.arange(100, dtype=np.float32), tmp_path, "f32")[1](np.int32([42]), out)
     assert out == 42 and tables == []
