@@ -15,6 +15,7 @@ __all__ = [
     "OutOfBounds",
     "Recording",
     "Sampler",
+    "current_device",
     "device_time",
     "devices",
     "empty",
@@ -53,7 +54,7 @@ if TYPE_CHECKING:
     from spvbuild.runtime.arrays.images import Image, Sampler
     from spvbuild.runtime.arrays.recording import Recording, device_time, record
     from spvbuild.runtime.device.interface import Device
-    from spvbuild.runtime.devices import devices, synchronize, use_device
+    from spvbuild.runtime.devices import current_device, devices, synchronize, use_device
     from spvbuild.runtime.launch.kernel import Kernel
     from spvbuild.runtime.launch.launcher import Launcher
 
@@ -65,7 +66,7 @@ else:
         "loader.shaders": ["load"],
         "runtime.arrays.device_array": ["DeviceArray", "empty", "to_device", "zeros"],
         "runtime.device.interface": ["Device"],
-        "runtime.devices": ["devices", "synchronize", "use_device"],
+        "runtime.devices": ["current_device", "devices", "synchronize", "use_device"],
         "runtime.arrays.images": ["Image", "Sampler"],
         "runtime.launch.kernel": ["Kernel"],
         "runtime.launch.launcher": ["Launcher"],

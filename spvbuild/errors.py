@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 _Parameters = ParamSpec("_Parameters")
@@ -75,6 +76,19 @@ class AssertionFailed(Error, AssertionError):
     kernel: str | None = None
     file: str | None = None
     line: int | None = None
+
+
+@contextmanager
+def as_argument_error(context: str) -> Iterator[None]:
+    """Turn Python's and NumPy's errors about a value into ours, which start with `context`."""
+    try:
+        yield
+    except Error:
+        raise
+    except TypeError as error:
+        raise ArgumentTypeError(f"{context}: {error}") from None
+    except (ValueError, OverflowError) as error:
+        raise ArgumentValueError(f"{context}: {error}") from None
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from hypothesis import settings
 
 import spvbuild as spv
 from spvbuild import ir
-from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.devices import current_device
 from spvbuild.runtime.simulator.device import Simulator
 from tests.support import projects, requirements, tools
 from tests.support.both_devices import runs_on_both
@@ -108,7 +108,7 @@ def build(tmp_path_factory):
 @pytest.fixture
 def simulator():
     """A new one, in sanitizing mode, as the chosen device."""
-    before, device = chosen_device(), Simulator()
+    before, device = current_device(), Simulator()
     device.sanitize = True
     yield spv.use_device(device)
     spv.use_device(before)
@@ -145,7 +145,7 @@ def device(request, staged_device):
     if request.param == "simulator":
         yield request.getfixturevalue("_second_opinion")
         return
-    before = chosen_device()
+    before = current_device()
     chosen = spv.use_device(staged_device if request.param == "staged" else before)
     yield chosen
     chosen.wait()

@@ -21,6 +21,8 @@ _GET_A_DRIVER = (
     " (`apt install libvulkan1 mesa-vulkan-drivers`; on macOS, MoltenVK)"
 )
 _SIMULATOR = "simulator"
+DeviceChoice = Device | int | str
+"""A device, its index in `devices()`, or a part of its name."""
 
 _lock = reentrant_lock()
 _found: list[Device] = []
@@ -36,20 +38,27 @@ def devices() -> list[Device]:
 @overload
 def use_device(device: Literal["simulator"]) -> Simulator: ...
 @overload
-def use_device(device: Device | int | str) -> Device: ...
-def use_device(device: Device | int | str) -> Device:
+def use_device(device: DeviceChoice) -> Device: ...
+def use_device(device: DeviceChoice) -> Device:
     """Choose, by index or by a part of its name, where new arrays and calls on host arrays go."""
     global _chosen
     _chosen = device if isinstance(device, Device) else _find(device, "use_device")
     return _chosen
 
 
-def chosen_device() -> Device:
-    """Return the device in use, and choose the default one if there is none yet."""
+def current_device() -> Device:
+    """Return the device that new arrays and calls on host arrays go to. See `use_device`."""
     if _chosen:
         return _chosen
     with _lock:
         return _chosen or use_device(_default())
+
+
+def resolve_device(device: DeviceChoice | None) -> Device:
+    """Return the device that a `device=` argument means."""
+    if device is None:
+        return _chosen or current_device()
+    return device if isinstance(device, Device) else _find(device, "device=")
 
 
 def synchronize() -> None:

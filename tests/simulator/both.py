@@ -3,12 +3,12 @@
 import numpy as np
 
 import spvbuild as spv
-from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.devices import current_device
 
 
 def results_on(device, launcher, *arguments):
     """Copies of the arguments, after the launch."""
-    before, copies = chosen_device(), [_copy(argument) for argument in arguments]
+    before, copies = current_device(), [_copy(argument) for argument in arguments]
     spv.use_device(device)
     try:
         launcher(*copies)
@@ -19,7 +19,7 @@ def results_on(device, launcher, *arguments):
 
 def on_both(launcher, *arguments):
     """The last argument after the launch: (on the simulator, which is chosen; on the driver)."""
-    return [results_on(device, launcher, *arguments)[-1] for device in (chosen_device(), 0)]
+    return [results_on(device, launcher, *arguments)[-1] for device in (current_device(), 0)]
 
 
 def _copy(argument):

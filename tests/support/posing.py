@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import spvbuild as spv
 from spvbuild import ir
-from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.devices import current_device
 from spvbuild.runtime.simulator.device import Simulator
 
 
@@ -32,7 +32,7 @@ class Posing(Simulator):
 @contextmanager
 def posing_as(driver=None, lacking=(), pessimistic=False):
     """Uses a simulator with that driver name, minus the features that start with `lacking`."""
-    before, device = chosen_device(), Posing(driver, lacking)
+    before, device = current_device(), Posing(driver, lacking)
     device.pessimistic = pessimistic
     try:
         yield spv.use_device(device)

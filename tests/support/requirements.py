@@ -11,7 +11,7 @@ import pytest
 
 import spvbuild as spv
 from spvbuild.errors import DeviceError
-from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.devices import current_device
 from tests.support.tools import ProcessFailed
 
 MARKERS = [
@@ -25,7 +25,7 @@ _MISSING = re.compile(r"cannot (?:run|be made) on (?!llvmpipe|the simulator)(.+?
 @functools.cache
 def device_under_test():
     """The device that the suite started on."""
-    return chosen_device()
+    return current_device()
 
 
 def is_mesa():
@@ -38,7 +38,7 @@ def is_vulkan():
 
 def needs(*features):
     """Skips the rest of the test if the device in use lacks one of these Vulkan features."""
-    device = chosen_device()
+    device = current_device()
     if missing := [name for name in features if not device.has(name)]:
         pytest.skip(f"{device.name} lacks {', '.join(missing)}")
 

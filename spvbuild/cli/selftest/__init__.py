@@ -19,7 +19,7 @@ import numpy as np
 from spvbuild.cli.selftest.checks import Check, Comparison, Failure, Result, Skip
 from spvbuild.errors import MissingFeatures
 from spvbuild.runtime.device.interface import Device
-from spvbuild.runtime.devices import chosen_device, use_device
+from spvbuild.runtime.devices import current_device, use_device
 from spvbuild.runtime.simulator.device import Simulator
 
 PASSED, FAILED, SKIPPED = "ok", "FAILED", "skipped"
@@ -48,7 +48,7 @@ def _run_check(check: Check, device: Device, simulator: Device) -> _Outcome:
 
 def _results(check: Check, device: Device) -> _Results:
     results: dict[str, Result] = {}
-    before = chosen_device()
+    before = current_device()
     use_device(device)
     try:
         if missing := [feature for feature in check.features if not device.has(feature)]:
@@ -100,7 +100,7 @@ def _mismatch(result: Result, simulated: Result | None = None) -> str:
 
 def run(groups: Sequence[str]) -> None:
     """Runs the named groups and prints the report. Exits with status 1 if a check fails."""
-    start, device, counts = time.perf_counter(), chosen_device(), Counter[str]()
+    start, device, counts = time.perf_counter(), current_device(), Counter[str]()
     simulator = Simulator()
     simulator.sanitize = simulator.pessimistic = False
     print(f"spvbuild {metadata.version('spvbuild')}", end=", ")

@@ -10,7 +10,7 @@ import spvbuild as spv
 from spvbuild import Array2D, f16, f32, i8, i32, u8, u32
 from spvbuild.cli.selftest.checks import Check, Comparison, short_name, small_numbers
 from spvbuild.errors import MissingFeatures
-from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.devices import current_device
 
 _TILES = 2
 """The number of tiles along each axis."""
@@ -45,7 +45,7 @@ def _product(given: Any, total: Any) -> Check:
     name = f"{short_name(given)} into {short_name(total)}"
 
     def run() -> Iterator[Comparison]:
-        device = chosen_device()
+        device = current_device()
         shape = device.matrix_shape(*(np.dtype(each).str[1:] for each in (given, given, total)))
         if not all(shape):
             raise MissingFeatures(name, device.name, [f"cooperative matrices of {name}"])

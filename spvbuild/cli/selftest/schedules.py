@@ -16,7 +16,7 @@ from spvbuild.cli.selftest.checks import (
     Values,
     small_numbers,
 )
-from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.devices import current_device
 
 Case = tuple[Any, list[Any], Values]
 """A launcher, all its arguments but the output, and the expected output."""
@@ -144,7 +144,7 @@ def _check(case: Callable[[], Case], *kinds: str) -> Check:
             if not names:
                 yield Skip(kind, "the device lacks a feature or a limit for such schedules")
             for name in names:
-                if name == _LARGEST_MATRICES and chosen_device().kind == "cpu":
+                if name == _LARGEST_MATRICES and current_device().kind == "cpu":
                     yield Skip(name, "a CPU driver takes most of a minute to compile it")
                     continue
                 out = np.zeros(expected.shape, expected.dtype)

@@ -5,36 +5,41 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError, as_argument_error
 from spvbuild.runtime.arrays.host_access import Element, HostReadable, reject_capture_by_kernel
 from spvbuild.runtime.arrays.interop import as_host_array
+from spvbuild.runtime.arrays.reshaping import Reshaping, storable
 from spvbuild.runtime.device.fault_tracking import Dataflow
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation, Device, Span
 from spvbuild.runtime.device.streams import Work, current_recording, queue_now, queue_or_record
 from spvbuild.runtime.device.views import View, dense_view, native
 from spvbuild.runtime.device.write_guards import require_unguarded
-from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.devices import DeviceChoice, resolve_device
 
 
-class DeviceArray(HostReadable):
+class DeviceArray(Reshaping, HostReadable):
     """An array on a device, made by `to_device`, `empty` or `zeros`. A slice is a view."""
 
-    __slots__ = ("__weakref__", "_allocation", "_dtype", "_identity", "_view")
+    __slots__ = ("__weakref__", "_allocation", "_dtype", "_identity", "_is_writable", "_view")
     __module__ = "spvbuild"
 
-    def __init__(self, allocation: Allocation, view: View, dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self, allocation: Allocation, view: View, dtype: np.dtype[Any], is_writable: bool = True
+    ) -> None:
         self._allocation, self._view, self._dtype = allocation, view, dtype
+        self._is_writable = is_writable
         # Equal for arrays that a launch treats alike; it keeps no memory in use.
         # Each launch hashes it, and a frozenset keeps its hash where a tuple does not.
-        self._identity = frozenset([(allocation.memory, allocation.nbytes, view, dtype)])
+        self._identity = frozenset(
+            [(allocation.memory, allocation.nbytes, view, dtype, is_writable)]
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -45,6 +50,16 @@ class DeviceArray(HostReadable):
     def dtype(self) -> np.dtype[Any]:
         """The type of the elements."""
         return self._dtype
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes from one element to the next, along each axis."""
+        return self._view.strides
+
+    @property
+    def itemsize(self) -> int:
+        """The size of one element in bytes."""
+        return self._view.itemsize
 
     @property
     def ndim(self) -> int:
@@ -65,19 +80,6 @@ class DeviceArray(HostReadable):
     def device(self) -> Device:
         """The device that holds the array."""
         return self._allocation.device
-
-    @property
-    def T(self) -> DeviceArray:
-        """A view with the axes reversed."""
-        view = self._view._replace(shape=self.shape[::-1], strides=self._view.strides[::-1])
-        return DeviceArray(self._allocation, view, self._dtype)
-
-    def view(self, dtype: DTypeLike) -> DeviceArray:
-        """The same bytes as another dtype. The last axis changes its length, as in NumPy."""
-        with _as_argument_error(f"cannot view {self}"):
-            item = _storable(np.dtype(dtype))
-            view = self._view.recast(item.itemsize)
-        return DeviceArray(self._allocation, view, item)
 
     def copy(self) -> DeviceArray:
         """A contiguous copy on the same device."""
@@ -111,7 +113,9 @@ class DeviceArray(HostReadable):
 
     def __getitem__(self, key: Any) -> Any:
         part = self._select(key)
-        if part.shape or key is ... or (type(key) is tuple and any(k is ... for k in key)):
+        if part.shape or key is ... or isinstance(key, str):
+            return part
+        if type(key) is tuple and any(k is ... for k in key):
             return part
         values = part._download()
         values.flags.writeable = False  # A struct's fields could be assigned to.
@@ -120,14 +124,15 @@ class DeviceArray(HostReadable):
         return values[()]
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        self._require_writable()
         part, recording = self._select(key), current_recording()
         if type(value) is Element and recording and recording.is_within(value.recording):
             is_compatible = (value.on_device.device, value.on_device.dtype) == (
                 self.device,
-                self._dtype,
+                part.dtype,
             )
-            value = value.on_device._broadcast(part.shape) if is_compatible else value.read()
-        layout = (self.device, self._dtype, part.shape)
+            value = value.on_device._broadcast_to(part.shape) if is_compatible else value.read()
+        layout = (self.device, part.dtype, part.shape)
         if isinstance(value, DeviceArray) and (value.device, value.dtype, value.shape) == layout:
             part._copy_from(value.copy() if overlap(part, value) else value)
             return
@@ -136,8 +141,8 @@ class DeviceArray(HostReadable):
                 f"assigning {value} to {part} goes through the host, and cannot be recorded;"
                 " give them one shape, dtype and device"
             )
-        with _as_argument_error(f"cannot assign to {part}"):
-            values = np.asarray(as_array(value, "an assignment"), self._dtype)
+        with as_argument_error(f"cannot assign to {part}"):
+            values = np.asarray(as_array(value, "an assignment"), part.dtype)
             leading = (1,) * (values.ndim - part.ndim)  # NumPy drops leading axes of one.
             values = np.broadcast_to(values, leading + part.shape).reshape(part.shape)
         if part._view.is_contiguous and not recording:
@@ -157,22 +162,31 @@ class DeviceArray(HostReadable):
 
     def _select(self, key: Any) -> DeviceArray:
         try:
-            return DeviceArray(self._allocation, self._view.select(key), self._dtype)
-        except (TypeError, ValueError):
-            with _as_argument_error(
-                f"cannot index {self}"
-            ):  # Only now: it would double a slice's cost.
+            if isinstance(key, str):
+                return self._field(key)
+            view = self._view.select(key)
+            return DeviceArray(self._allocation, view, self._dtype, self._is_writable)
+        except (TypeError, ValueError):  # Only now, as the context would double a slice's cost.
+            with as_argument_error(f"cannot index {self}"):
                 raise
+
+    def _viewed(
+        self, view: View, dtype: np.dtype[Any] | None = None, is_writable: bool = True
+    ) -> DeviceArray:
+        item = self._dtype if dtype is None else dtype
+        return DeviceArray(self._allocation, view, item, is_writable and self._is_writable)
+
+    def _require_writable(self, name: str = "") -> None:
+        """Raises if the array is a broadcast view. `name` is the parameter that would write it."""
+        if not self._is_writable:
+            raise ArgumentValueError(
+                f"{name or self} is written, but a broadcast view is read-only; use its .copy()"
+            )
 
     def _item(self) -> Any:
         if self.shape:
             raise ArgumentTypeError(f"{self} has axes, so it is not a number; index it")
         return self.numpy()[()]
-
-    def _broadcast(self, shape: tuple[int, ...]) -> DeviceArray:
-        """A read-only view of a zero-dimensional array, with that shape."""
-        view = self._view._replace(shape=shape, strides=(0,) * len(shape))
-        return DeviceArray(self._allocation, view, self._dtype)
 
     def _is_whole(self) -> bool:
         return self.nbytes == self._allocation.nbytes
@@ -201,19 +215,21 @@ class DeviceArray(HostReadable):
 _KNOWN_TYPES = (DeviceArray, int, float, np.generic, dict, list, tuple)
 
 
-def to_device(array: ArrayLike) -> DeviceArray:
-    """A copy of `array` on the device in use."""
+def to_device(array: ArrayLike, *, device: DeviceChoice | None = None) -> DeviceArray:
+    """A copy of `array` on that device, or by default on the current one."""
     if isinstance(array, DeviceArray) and current_recording():
         raise ArgumentValueError(
             f"a copy of {array} through the host cannot be recorded; use its .copy()"
         )
-    with _as_argument_error("to_device"):
+    with as_argument_error("to_device"):
         values = np.asarray(as_array(array, "to_device"))
-    return upload(chosen_device(), values)
+    return upload(resolve_device(device), values)
 
 
-def empty(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceArray:
-    """A new array on the device in use, with whatever values its memory had."""
+def empty(
+    shape: int | Sequence[int], dtype: DTypeLike = np.float32, *, device: DeviceChoice | None = None
+) -> DeviceArray:
+    """A new array on that device or the current one, with whatever values its memory had."""
     try:
         lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
         item = np.dtype(dtype)
@@ -221,12 +237,14 @@ def empty(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceAr
         raise ArgumentTypeError(f"shape {shape!r} and dtype {dtype!r}: {error}") from None
     if min(lengths, default=0) < 0:
         raise ArgumentValueError(f"shape {lengths} has a negative length")
-    return allocate(chosen_device(), lengths + item.shape, item.base)
+    return allocate(resolve_device(device), lengths + item.shape, item.base)
 
 
-def zeros(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> DeviceArray:
-    """A new array of zeros on the device in use."""
-    array = empty(shape, dtype)
+def zeros(
+    shape: int | Sequence[int], dtype: DTypeLike = np.float32, *, device: DeviceChoice | None = None
+) -> DeviceArray:
+    """A new array of zeros on that device, or by default on the current one."""
+    array = empty(shape, dtype, device=device)
     device, memory = array.device, array._allocation.memory
     device.run(clear := partial(device.clear, memory, array.nbytes))
     if recording := current_recording():
@@ -239,15 +257,9 @@ def allocate(
     device: Device, shape: tuple[int, ...], dtype: np.dtype[Any], min_bytes: int = 0
 ) -> DeviceArray:
     """An uninitialized contiguous array, in an allocation of at least `min_bytes`."""
-    view = dense_view(shape, _storable(dtype).itemsize)
+    view = dense_view(shape, storable(dtype).itemsize)
     memory = device.allocate(max(nbytes := view.nbytes, min_bytes))
     return DeviceArray(Allocation(device, memory, nbytes), view, native(dtype))
-
-
-def _storable(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    if dtype.hasobject or dtype.kind not in "biufcV":
-        raise ArgumentTypeError(f"a device holds numbers and structs of them, not dtype {dtype}")
-    return dtype
 
 
 def copy_work(source: DeviceArray, target: DeviceArray) -> Work:
@@ -262,18 +274,6 @@ def upload(device: Device, array: NDArray[Any]) -> DeviceArray:
     copy = allocate(device, array.shape, array.dtype)
     device.write(copy._allocation.memory, 0, array)
     return copy
-
-
-@contextmanager
-def _as_argument_error(context: str) -> Iterator[None]:
-    try:
-        yield
-    except Error:
-        raise
-    except TypeError as error:
-        raise ArgumentTypeError(f"{context}: {error}") from None
-    except (ValueError, OverflowError) as error:
-        raise ArgumentValueError(f"{context}: {error}") from None
 
 
 def as_array(value: Any, name: str) -> Any:

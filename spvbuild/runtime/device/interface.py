@@ -27,11 +27,23 @@ class Limits(NamedTuple):
     """The limits of a device that a launch must keep to."""
 
     groups: Sequence[int]
+    """The most workgroups along each axis of one dispatch. A larger grid is split."""
     buffer_bytes: Mapping[str, int]
     """The largest range of one `storage` or `uniform` binding."""
     buffer_alignment: Mapping[str, int]
+    """What the offset of a `storage` or `uniform` binding must be a multiple of."""
     max_loop_iterations: int
     """The total iterations after which the driver silently ends an invocation's loops, or 0."""
+    workgroup_size: Sequence[int]
+    """The most invocations along each axis of a workgroup."""
+    workgroup_invocations: int
+    """The most invocations in a workgroup."""
+    shared_bytes: int
+    """The most shared memory that a workgroup can have."""
+    push_bytes: int
+    """The most bytes of push constants."""
+    storage_buffers: int
+    """The most storage buffers that a kernel can have."""
 
 
 class Memory(Protocol):
@@ -133,6 +145,11 @@ class Device(ABC):
         """Make calls to the device, with no other thread's work between them."""
         with self.lock:
             calls()
+
+    @property
+    def features(self) -> frozenset[str]:
+        """Vulkan's names for the optional features that kernels can use, such as `shaderInt64`."""
+        return frozenset()
 
     @abstractmethod
     def has(self, feature: str) -> bool:

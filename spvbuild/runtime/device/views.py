@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -86,6 +87,45 @@ class View(NamedTuple):
         return View(
             self.offset, (*self.shape[:-1], length), (*self.strides[:-1], itemsize), itemsize
         )
+
+    def with_axes(self, order: Sequence[int]) -> View:
+        """Return the view that has those axes, in that order."""
+        shape, strides = (tuple([each[at] for at in order]) for each in (self.shape, self.strides))
+        return View(self.offset, shape, strides, self.itemsize)
+
+    def merged_axes(self) -> list[tuple[int, int]]:
+        """Return the fewest (length, stride) that reach the elements in C order. None is 1 long."""
+        merged: list[tuple[int, int]] = []
+        for length, stride in zip(self.shape, self.strides, strict=True):
+            if length == 1:
+                continue
+            if merged and merged[-1][1] == length * stride:
+                length *= merged.pop()[0]
+            merged.append((length, stride))
+        return merged
+
+    def reshaped(self, shape: tuple[int, ...]) -> View | None:
+        """Return the elements in another shape of that size, or None if no strides can do so."""
+        if self.is_contiguous:
+            return dense_view(shape, self.itemsize, self.offset)
+        axes, strides, left, stride = self.merged_axes(), [], 1, self.itemsize
+        for length in reversed(shape):
+            if left == 1 and length > 1:
+                left, stride = axes.pop()
+            if left % length:
+                return None
+            strides.append(stride)
+            left, stride = left // length, stride * length
+        return View(self.offset, shape, tuple(reversed(strides)), self.itemsize)
+
+    def broadcast(self, shape: tuple[int, ...]) -> View:
+        """Return the view of that shape, with a stride of 0 along each axis that is repeated."""
+        added = len(shape) - len(self.shape)
+        axes = list(zip(self.shape, shape[added:], self.strides, strict=False))
+        if added < 0 or min(shape, default=0) < 0 or any(n not in (1, m) for n, m, _ in axes):
+            raise ValueError(f"it cannot be broadcast to the shape {shape}")
+        strides = (0,) * added + tuple([stride * (old == new) for old, new, stride in axes])
+        return View(self.offset, shape, strides, self.itemsize)
 
     def select(self, key: Any) -> View:
         """Apply NumPy's basic indexing: integers, slices, `...` and None."""

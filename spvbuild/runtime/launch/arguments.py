@@ -27,7 +27,7 @@ from spvbuild.runtime.device.streams import Recorder, Work, queue_or_record
 from spvbuild.runtime.device.texels import ImageDescription
 from spvbuild.runtime.device.views import native
 from spvbuild.runtime.device.write_guards import share_host_memory
-from spvbuild.runtime.devices import chosen_device
+from spvbuild.runtime.devices import current_device
 from spvbuild.runtime.launch.resources import BufferParameter, ImageParameter
 
 
@@ -174,6 +174,8 @@ class Arguments:
         for array in value.outputs() if isinstance(value, Packed) else [value]:
             if isinstance(array, np.ndarray):
                 _check_writable(array, parameter.name)
+            elif isinstance(array, DeviceArray):
+                array._require_writable(parameter.name)
             for first, other in self._outputs:
                 if _share_memory(other, array):
                     names = f"{first.name} and {parameter.short_name}"
@@ -255,7 +257,7 @@ def _host_containers(value: Any) -> Iterator[Any]:
 
 def _common_device(on_device: list[tuple[BufferParameter, Any]]) -> Device:
     if not on_device:
-        return chosen_device()
+        return current_device()
     first, device = on_device[0][0], on_device[0][1].device
     for parameter, other in on_device:
         if other.device is not device:

@@ -43,6 +43,24 @@ _UNSUPPORTED_FLOAT_CONTROLS = {"RoundingModeRTZ", "DenormFlushToZero"}
 _MAX_INVOCATIONS, _MAX_SHARED_BYTES = 1024, 1 << 18
 """No GPU has higher limits than these."""
 _MAX_POOL_BYTES, _MAX_POOL_BUFFERS = 64 << 20, 16
+_FEATURES = frozenset(
+    [f"shader{type}" for type in ("Int8", "Int16", "Int64", "Float16", "Float64")]
+    + [
+        f"{use}{n}BitAccess"
+        for use in ("storageBuffer", "uniformAndStorageBuffer")
+        for n in (8, 16)
+    ]
+    + [f"shader{memory}Int64Atomics" for memory in ("Buffer", "Shared")]
+    + [
+        f"shader{memory}Float{bits}Atomic{operations}"
+        for memory in ("Buffer", "Shared")
+        for bits in (16, 32, 64)
+        for operations in ("s", "Add", "MinMax")
+    ]
+    + [f"shaderStorageImage{access}WithoutFormat" for access in ("Read", "Write")]
+    + ["shaderSubgroupExtendedTypes", "subgroupSizeControl", "computeFullSubgroups"]
+    + ["cooperativeMatrix", "vulkanMemoryModel", "scalarBlockLayout"]
+)
 
 
 class Simulator(Device):
@@ -53,7 +71,12 @@ class Simulator(Device):
         [_UNLIMITED] * 3,
         dict.fromkeys(("storage", "uniform"), _UNLIMITED),
         {"storage": 1, "uniform": 1},
-        0,
+        max_loop_iterations=0,
+        workgroup_size=[_MAX_INVOCATIONS] * 3,
+        workgroup_invocations=_MAX_INVOCATIONS,
+        shared_bytes=_MAX_SHARED_BYTES,
+        push_bytes=_UNLIMITED,
+        storage_buffers=_UNLIMITED,
     )
 
     def __init__(self, counts_traffic: bool = False) -> None:
@@ -106,6 +129,10 @@ class Simulator(Device):
     @property
     def settings(self) -> Hashable:  # type: ignore[override]
         return self.driver, self.subgroup_size
+
+    @property
+    def features(self) -> frozenset[str]:
+        return _FEATURES
 
     def has(self, feature: str) -> bool:
         return True

@@ -63,6 +63,11 @@ class VulkanDevice(VulkanDeviceBase):
                 "uniform": limits.minUniformBufferOffsetAlignment,
             },
             MIN_LOOP_LIMIT if physical.may_cut_loops else 0,
+            list(limits.maxComputeWorkGroupSize),
+            limits.maxComputeWorkGroupInvocations,
+            limits.maxComputeSharedMemorySize,
+            limits.maxPushConstantsSize,
+            limits.maxPerStageDescriptorStorageBuffers,
         )
         self.settings = None  # Each launch reads it, and finds it sooner here than in the class.
         self._strided = StridedCopies(self)

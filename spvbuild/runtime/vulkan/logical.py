@@ -126,5 +126,10 @@ class VulkanDeviceBase(Device):
         """The logical device's queue."""
         return self.logical.queue
 
+    @property
+    def features(self) -> frozenset[str]:
+        names = self.logical.features.names  # It also has matrix types, and a rounding property.
+        return frozenset(n for n in names if n.isidentifier() and not n.startswith("rounding"))
+
     def has(self, feature: str) -> bool:
         return feature in self.logical.features.names
