@@ -61,7 +61,7 @@ def test_a_field_is_a_view():
     ],
 )
 def test_a_view_that_numpy_refuses_is_an_error_that_names_the_array(call):
-    with pytest.raises(spv.Error, match=r"shape=\(2, 3\)"):
+    with pytest.raises(spv.Error, match=r"of DeviceArray\(shape="):
         call(spv.zeros((2, 3)))
 
 
