@@ -120,17 +120,15 @@ def indexed(w: Walker, view: View, key: Any) -> View:
     """NumPy's basic indexing. Indices past the last axis choose a vector's component."""
     if isinstance(key, str):
         return field(w, view, key)
-    keys = list(key) if isinstance(key, tuple) else [key]
     components = view.element.components if isinstance(view.element, Type) else 1
-    spare = len(view.axes) + (components > 1) - sum(each is not ... for each in keys)
-    if spare < 0:
-        raise CompileError(
-            f"{len(keys)} {'indices are' if keys[1:] else 'index is'} too many for {describe(view)}"
-        )
-    at = next((at for at, each in enumerate(keys) if each is ...), len(keys))
-    keys[at : at + 1] = [slice(None)] * spare
-    offset, kept, limits = view.offset, [], list(view.limits)
-    for axis, each in zip(view.axes, keys, strict=False):
+    keys = expanded(key, len(view.axes) + (components > 1), view)
+    offset, kept, limits, axes = view.offset, [], list(view.limits), iter(view.axes)
+    for each in keys[:-1] if components > 1 else keys:
+        if each is None:
+            kept.append(Axis(1, 0, "a new axis of {}"))
+            continue
+        if (axis := next(axes, None)) is None:
+            raise CompileError("a new axis cannot follow a vector's components")
         if isinstance(each, slice):
             first, axis_left = _sliced(w, view, axis, each)
             kept.append(axis_left)
@@ -145,6 +143,19 @@ def indexed(w: Walker, view: View, key: Any) -> View:
     if components == 1 or (isinstance(keys[-1], slice) and keys[-1] == slice(None)):
         return view
     return component_of(view, index_of(w, keys[-1], components))
+
+
+def expanded(key: Any, rank: int, array: Any) -> list[Any]:
+    """A subscript as an index or a slice for each axis, with any None that adds an axis."""
+    keys = list(key) if isinstance(key, tuple) else [key]
+    count = sum(each is not ... and each is not None for each in keys)
+    if count > rank:
+        raise CompileError(
+            f"{count} {'indices are' if count > 1 else 'index is'} too many for {describe(array)}"
+        )
+    at = next((at for at, each in enumerate(keys) if each is ...), len(keys))
+    keys[at : at + 1] = [slice(None)] * (rank - count)
+    return keys
 
 
 def component_of(view: View, component: Any) -> View:
@@ -222,9 +233,13 @@ def _sliced(w: Walker, view: View, axis: Axis, key: slice) -> tuple[Any, Axis]:
         chosen = range(length)[start:stop:step]
         return chosen.start if chosen else 0, Axis(len(chosen), stride, part)
     if step < 0 and (start is not None or stop is not None):
-        raise CompileError(
-            "with a negative step, only the whole axis can be taken, as in a[lo:hi][::-1]"
+        first, last = (
+            _bound_from_above(w, view, each, length)
+            for each in (-1 if start is None else start, stop)
         )
+        count = emit.index_op(SMAX, emit.index_op(Op.ISub, first, last), 0)
+        count = _rounded_up_quotient(w, count, -step) if step < -1 else count
+        return first, Axis(count, stride, part)
     bound = first = _bound(w, view, start or 0, length)
     count = length
     if first != 0:  # A negative bound is a fault, but even then the slice stays in its array.
@@ -246,6 +261,17 @@ def _rounded_up_quotient(w: Walker, count: Any, step: int) -> Number:
     step = min(step, MAX_ELEMENTS)
     total = as_type(w, plus(w, count, step - 1), I32.like("u"))
     return as_type(w, w.emit.op(Op.UDiv, total.type, total, w.emit.word(step)), I32)
+
+
+def _bound_from_above(w: Walker, view: View, value: Any, length: Any) -> Any:
+    """A bound of a slice with a negative step, clipped so that -1 is before the first element."""
+    if value is None:
+        return -1
+    if isinstance(value, int) and value < 0:
+        bound = plus(w, length, max(value, -MAX_ELEMENTS - 1))
+    else:
+        bound = w.emit.index_op(SMIN, _bound(w, view, value, length), plus(w, length, -1))
+    return w.emit.index_op(SMAX, bound, -1)
 
 
 def _bound(w: Walker, view: View, value: Any, length: Any) -> Any:
