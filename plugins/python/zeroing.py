@@ -16,7 +16,7 @@ from spvbuild.analysis.uniformity import Uniformity
 from spvbuild.ir import BuiltIn, Editor, Function, Instruction, Op, StorageClass
 from spvbuild.ir.intrinsics import INTRINSIC_SET, UNCHECKED
 from spvbuild.ir.names import MemorySemantics, Scope
-from spvbuild.ir.types import length_of, pointee_of, storage_of
+from spvbuild.ir.types import bits_of, length_of, pointee_of, storage_of
 from spvbuild.plugin import Unit
 from spvbuild.transform.memory_model import use_vulkan_model
 
@@ -37,9 +37,9 @@ def zero_arrays(unit: Unit) -> None:
     for store in declarations:
         verdict = "zeroed" if store in needed else "not zeroed, because it is written first"
         unit.remark(f"{store.operands[0].name or 'an array'}: {verdict}", store)
-    start, size = function.start, math.prod(ids.workgroup)
+    start = function.start
     if shared:
-        invocation = _invocation(function, ids, edit)
+        invocation, size = _invocation(function, ids, edit), _product(ids.workgroup, start, edit)
         for store in shared:
             if store in repeated:
                 _barrier(store, edit)  # The others may still be reading the last iteration's.
@@ -52,7 +52,7 @@ def zero_arrays(unit: Unit) -> None:
         if store in needed and store not in shared:
             if (length_of(pointee_of(store.operands[0])) or math.inf) <= _MAX_UNROLLED:
                 continue
-            _fill(store, store, edit.zero(edit.int_type()), 1, edit)
+            _fill(store, store, edit.zero(edit.int_type()), _product([], store, edit), edit)
         edit.erase(store)
     transform.remove_dead_code(function, edit)
     transform.remove_dead_globals(edit)
@@ -85,22 +85,33 @@ def _invocation(function: Function, ids: Ids, edit: Editor) -> Instruction:
         edit.set_operands(point, [*point.operands, variable])
     id = edit.insert(before, Op.Load, vector, variable)
     total = edit.insert(before, Op.CompositeExtract, u32, id, 0)
-    for axis in (axis for axis in (1, 2) if ids.workgroup[axis] > 1):
+    for axis in (axis for axis in (1, 2) if ids.workgroup[axis] != 1):
         part = edit.insert(before, Op.CompositeExtract, u32, id, axis)
-        stride = edit.constant(u32, math.prod(ids.workgroup[:axis]))
+        stride = _product(ids.workgroup[:axis], before, edit)
         total = edit.insert(
             before, Op.IAdd, u32, total, edit.insert(before, Op.IMul, u32, part, stride)
         )
     return total
 
 
+def _product(sizes: list[Instruction | int], before: Instruction, edit: Editor) -> Instruction:
+    total = edit.constant(u32 := edit.int_type(), math.prod(n for n in sizes if isinstance(n, int)))
+    for size in (each for each in sizes if not isinstance(each, int)):
+        total = edit.insert(before, Op.IMul, u32, total, size)
+    return total
+
+
 def _fill(
-    declaration: Instruction, before: Instruction, first: Instruction, step: int, edit: Editor
+    declaration: Instruction,
+    before: Instruction,
+    first: Instruction,
+    step: Instruction,
+    edit: Editor,
 ) -> None:
     """Zeroes every `step`-th element from `first` on."""
     variable, u32, boolean = declaration.operands[0], edit.int_type(), edit.bool_type()
     element, length = (array := pointee_of(variable)).operands
-    if (length_of(array) or math.inf) <= step:
+    if (length_of(array) or math.inf) <= (bits_of(step) or 1):
         index, is_inside = first, edit.insert(before, Op.ULessThan, boolean, first, length)
         end = edit.insert_branch(before, is_inside)
     else:
@@ -112,7 +123,7 @@ def _fill(
         edit.set_line(edit.append(header, Op.LoopMerge, None, after, latch, 0), declaration.line)
         edit.append(header, Op.BranchConditional, None, is_inside, body, after)
         end = edit.append(body, Op.Branch, None, latch)
-        following = edit.append(latch, Op.IAdd, u32, index, edit.constant(u32, step))
+        following = edit.append(latch, Op.IAdd, u32, index, step)
         edit.append(latch, Op.Branch, None, header)
         edit.set_operands(index, [first, head, following, latch])
     edit.set_line(end, declaration.line)

@@ -34,11 +34,12 @@ class Id(NamedTuple):
 
 
 class Ids:
-    """The ids that a module reads. It must have one function and a constant workgroup size."""
+    """The ids that a module reads. It must have one function."""
 
     def __init__(self, module: Module) -> None:
         (point,) = module.entry_points
-        self.workgroup = [size for size in workgroup_size(module, point) if isinstance(size, int)]
+        self.workgroup = workgroup_size(module, point)
+        """The size along each axis: a number, or a specialization constant."""
         self.components: dict[Instruction, Id] = {}
         self.sources: dict[Instruction, int] = {}
         """The sources of divergence for `Uniformity`, with the bits of each."""

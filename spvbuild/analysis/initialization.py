@@ -88,7 +88,7 @@ class _Array:
         if self._is_shared and any(is_barrier(i) or i.op == Op.Return for i in early):
             # Some invocations may not store yet. All that are at one of the other barriers have.
             early = reachable_from([self._declaration], lambda i: is_barrier(i) and i not in early)
-        if self._is_strided_fill(form):
+        if self._is_strided_fill(form) or self._has_one_each(form):
             yield None, early
         elif (elements := self._elements(form)) is not None:
             yield elements, early
@@ -124,6 +124,16 @@ class _Array:
         is_whole = counter.stride > 0 and self._forms.of(counter.limit) == length
         return is_whole and firsts.issuperset(range(counter.stride))
 
+    def _has_one_each(self, form: AffineForm) -> bool:
+        """Whether the index is a local id, and the length is the workgroup's size on that axis."""
+        length = pointee_of(self._variable).operands[1]
+        return self._is_shared and any(
+            id.built_in == BuiltIn.LocalInvocationId
+            and self._ids.workgroup[id.axis] is length
+            and form == self._forms.of(value)
+            for value, id in self._ids.components.items()
+        )
+
     def _loops_of(self, form: AffineForm) -> list[tuple[Loop, Counter]]:
         """The loops whose counters the form or their own bounds use, outermost first."""
         atoms = form.atoms()
@@ -138,7 +148,10 @@ class _Array:
         ids = {value: id for value, id in self._ids.components.items() if self._is_shared}
         axes = {v: id.axis for v, id in ids.items() if id.built_in == BuiltIn.LocalInvocationId}
         sizes = [size if at in axes.values() else 1 for at, size in enumerate(self._ids.workgroup)]
-        points = [{v: id[axis] for v, axis in axes.items()} for id in product(*map(range, sizes))]
+        spans = [range(size) for size in sizes if isinstance(size, int)]
+        if len(spans) < len(sizes):
+            return None
+        points = [{v: id[axis] for v, axis in axes.items()} for id in product(*spans)]
         try:
             for _, counter in self._loops_of(form):
                 spans = [self._iterations(counter, point) for point in points]

@@ -26,6 +26,7 @@ from spvbuild.ir import (
 )
 from spvbuild.ir.grammar import enum_name
 from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.operations import operation_of
 from spvbuild.ir.types import (
     SCALARS,
     SEQUENCES,
@@ -92,7 +93,13 @@ def workgroup_size(module: Module, entry_point: Instruction) -> list[Instruction
     for overriding in memory.built_ins(module, BuiltIn.WorkgroupSize):
         if overriding.op in (Op.ConstantComposite, Op.SpecConstantComposite):
             sizes = overriding.operands
-    return [bits_of(size) or size if isinstance(size, Instruction) else size for size in sizes]
+    return [size if isinstance(size, int) else bits_of(size) or _uncast(size) for size in sizes]
+
+
+def _uncast(size: Instruction) -> Instruction:
+    """A specialization constant changes its sign by adding zero."""
+    operation, operands = operation_of(size)
+    return operands[0] if operation == Op.IAdd and bits_of(operands[1]) == 0 else size
 
 
 def parameter_name(variable: Instruction) -> str:

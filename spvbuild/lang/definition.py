@@ -27,7 +27,8 @@ class Definition(NamedTuple):
     """All that the compiler needs to know about one `@kernel` function."""
 
     function: Any
-    workgroup: tuple[int, ...] | None
+    workgroup: tuple[int | str, ...] | None
+    """A string names the `Const` parameter that gives that size."""
     fastmath: bool
     bounds: str | None
     types_around: Mapping[str, Any]
@@ -124,14 +125,17 @@ def _texts_in(annotation: Any) -> Iterator[str]:
         yield from _texts_in(each)
 
 
-def _sizes(workgroup: Any, where: str) -> tuple[int, ...]:
+def _sizes(workgroup: Any, where: str) -> tuple[int | str, ...]:
     given = workgroup if isinstance(workgroup, tuple | list) else [workgroup]
-    problem = f"{where}: workgroup is one, two or three positive integers, not {workgroup!r}"
+    problem = (
+        f"{where}: workgroup is one, two or three positive integers, or names of Const parameters,"
+        f" not {workgroup!r}"
+    )
     try:
-        sizes = tuple(map(operator.index, given))
+        sizes = [n if isinstance(n, str) and n.isidentifier() else operator.index(n) for n in given]
     except TypeError:
         raise ArgumentTypeError(problem) from None
-    if not 1 <= len(sizes) <= 3 or not all(0 < size < 1 << 16 for size in sizes):
+    if not 1 <= len(sizes) <= 3 or not all(isinstance(n, str) or 0 < n < 1 << 16 for n in sizes):
         raise ArgumentValueError(problem)
     return (*sizes, 1, 1)[:3]
 

@@ -14,6 +14,7 @@ __all__ = [
     "atomic_max",
     "atomic_min",
     "atomic_or",
+    "atomic_sub",
     "atomic_xor",
     "barrier",
     "local",
@@ -45,6 +46,11 @@ def barrier() -> None:
 @device_only
 def atomic_add(array: Any, index: Any, value: Any) -> Any:
     """Atomically adds `value` to `array[index]`, and returns the old value."""
+
+
+@device_only
+def atomic_sub(array: Any, index: Any, value: Any) -> Any:
+    """Atomically subtracts `value` from `array[index]`, and returns the old value."""
 
 
 @device_only

@@ -22,6 +22,9 @@ __all__ = [
     "subgroup_or",
     "subgroup_product",
     "subgroup_shuffle",
+    "subgroup_shuffle_down",
+    "subgroup_shuffle_up",
+    "subgroup_shuffle_xor",
     "subgroup_sum",
     "subgroup_xor",
 ]
@@ -110,3 +113,18 @@ def subgroup_first(value: Any) -> Any:
 @device_only
 def subgroup_shuffle(value: Any, lane: Any) -> Any:
     """The `value` of the given lane, or this lane's own if that one is inactive."""
+
+
+@device_only
+def subgroup_shuffle_xor(value: Any, mask: Any) -> Any:
+    """The `value` of lane `lane_id ^ mask`, or this lane's own if that one is not there."""
+
+
+@device_only
+def subgroup_shuffle_up(value: Any, delta: Any) -> Any:
+    """The `value` of lane `lane_id - delta`, or this lane's own if that one is not there."""
+
+
+@device_only
+def subgroup_shuffle_down(value: Any, delta: Any) -> Any:
+    """The `value` of lane `lane_id + delta`, or this lane's own if that one is not there."""

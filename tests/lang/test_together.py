@@ -179,6 +179,44 @@ def test_subgroups(kernel, type):
             assert out[at].tolist() == np.array(expected).astype(a.dtype).tolist()
 
 
+def test_shuffles_by_a_distance(kernel):
+    body = """
+        x = 100 * subgroup_id + lane_id
+        out[i] = (x, subgroup_size, subgroup_shuffle_xor(x, n), subgroup_shuffle_up(x, n),
+            subgroup_shuffle_down(x, n), subgroup_shuffle_down(Vec2(x, 1.5), 1).x == x)
+    """
+    k, out = kernel("out: Array2D[i32], n: int", body, "workgroup=64"), np.zeros((64, 6), "i4")
+    for n in (0, 1, 3, -2, 64, 2**31 - 1):
+        k[64](out, n)
+        (first, lane), size = np.divmod(out[:, 0].astype(int), 100), out[0, 1]
+        for found, source in zip(out.T[2:5], (lane ^ n, lane - n, lane + n), strict=True):
+            source = np.where((source >= 0) & (source < size), source, lane)
+            assert found.tolist() == (100 * first + source).tolist()
+        assert out[:, 5].tolist() == (lane == size - 1).tolist()
+
+
+@pytest.mark.parametrize("type", ["Vec2[u32]", "Vec3[f32]", "Vec4[f32]"])
+def test_atomics_of_vectors(kernel, type):
+    body = """
+        tile = shared(T, 1)
+        atomic_add(tile, 0, a[i])
+        atomic_sub(cells, 0, a[i])
+        atomic_max(cells, 1, a[i])
+        olds[i] = atomic_add(cells, 2, 1)
+        barrier()
+        if i == 0:
+            atomic_exchange(cells, 3, tile[0])
+    """
+    arrays = "a: Array[T], cells: Array[T], olds: Array[T]"
+    k, count = kernel(arrays, body, "workgroup=32", f"T = {type}\n"), int(type[3])
+    a = np.random.default_rng(0).integers(0, 99, (32, count)).astype(dtype_of(type[5:8]))
+    cells, olds = np.zeros_like(a[:4]), np.zeros_like(a)
+    k[32](a, cells, olds)
+    total = a.sum(0, a.dtype)
+    np.testing.assert_array_equal(cells, [-total, a.max(0), [32] * count, total])
+    assert (np.arange(32) == np.sort(olds, 0).T).all()
+
+
 UNIFORM = [
     "if n > 3:\n    barrier()",
     "if group_id.x == 0 and a[0] > 0:\n    barrier()",

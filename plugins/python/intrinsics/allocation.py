@@ -139,6 +139,11 @@ def _unchecked(w: Walker, array: Any) -> View:
 @implements(lang.barrier)
 def _barrier(w: Walker) -> None:
     w.invocations.require_workgroup("spv.barrier")
+    barrier(w, "this barrier")
+
+
+def barrier(w: Walker, what: str) -> None:
+    """Waits for the workgroup. `what` names the call, for the error if only part of it is here."""
     group, order = w.emit.word(Scope.Workgroup), w.emit.word(_ORDER)
     made = w.emit.new(Op.ControlBarrier, None, group, group, order)
-    w.uniformity.require(ConvergentOperation(made, "this barrier", False, w.locations()))
+    w.uniformity.require(ConvergentOperation(made, what, False, w.locations()))

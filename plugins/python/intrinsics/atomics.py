@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ from spvbuild.ir.names import Scope
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.library import arrays, primitives
-from spvbuild_plugins.python.model import access
+from spvbuild_plugins.python.model import access, vectors
 from spvbuild_plugins.python.model.convert import as_stored, bitcast
 from spvbuild_plugins.python.model.types import Type
 from spvbuild_plugins.python.model.values import Number
-from spvbuild_plugins.python.model.views import View, indexed
+from spvbuild_plugins.python.model.views import View, component_of, indexed
 from spvbuild_plugins.python.syntax.walker import Walker
 
 _INTEGER_ATOMICS = {"add": "IAdd", "and": "And", "or": "Or", "xor": "Xor", "exchange": "Exchange"}
@@ -29,8 +30,8 @@ def _place(w: Walker, array: Any, index: Any, name: str) -> tuple[View, Type]:
     type = place.element
     if place.storage.space not in (StorageClass.StorageBuffer, StorageClass.Workgroup):
         raise CompileError(f"{name} needs an array parameter or an spv.shared array")
-    if not access.is_number(place) or type.components > 1:  # type: ignore[union-attr]
-        raise CompileError(f"{name} works on one scalar; give an index for each axis and component")
+    if not access.is_number(place):
+        raise CompileError(f"{name} works on one scalar or vector; give an index for each axis")
     assert isinstance(type, Type)
     if type.bits < 32 or type.is_bf16 or place.held:
         raise CompileError(f"{name} needs 32- or 64-bit elements, not {type}; use a wider type")
@@ -57,28 +58,33 @@ def _is_kept_as_bits(w: Walker, place: View) -> bool:
     return place.storage.floats_are_bits
 
 
-def _update(what: str) -> None:
-    name = f"atomic_{what}"
+def _update(what: str, w: Walker, array: Any, index: Any, value: Any) -> Any:
+    """Each component of a vector is updated by an atomic of its own."""
+    place, type = _place(w, array, index, f"atomic_{what}")
+    value = as_stored(w, value, type, place.storage.name)
+    if what == "sub":
+        what, value = "add", w.emit.op(Op.FNegate if type.kind == "f" else Op.SNegate, type, value)
+    if type.components == 1:
+        return _update_scalar(w, what, place, value)
+    parts = enumerate(w.components_of(value))
+    return vectors.joined(w, [_update_scalar(w, what, component_of(place, k), v) for k, v in parts])
 
-    @implements(getattr(lang, name))
-    def update(w: Walker, array: Any, index: Any, value: Any) -> Any:
-        place, type = _place(w, array, index, name)
-        value = as_stored(w, value, type, place.storage.name)
-        if type.kind != "f":
-            signed = f"{'S' if type.kind == 'i' else 'U'}{what.title()}"
-            return _atomic(
-                w, getattr(Op, f"Atomic{_INTEGER_ATOMICS.get(what, signed)}"), place, value
-            )
-        if what in ("and", "or", "xor"):
-            raise CompileError(f"{name} takes integers, not {type}; use the array's .view(u32)")
-        if what == "add" and not place.storage.floats_are_bits:
-            return _native_add(w, place, value)
-        if not _is_kept_as_bits(w, place):
-            return value
-        if what == "exchange":
-            return bitcast(w, _atomic(w, Op.AtomicExchange, place, value), type)
-        combine = {"add": np.add, "min": np.minimum, "max": np.maximum}[what]
-        return w.call(arrays.update_float, place, value, combine)
+
+def _update_scalar(w: Walker, what: str, place: View, value: Number) -> Any:
+    type = value.type
+    if type.kind != "f":
+        signed = f"{'S' if type.kind == 'i' else 'U'}{what.title()}"
+        return _atomic(w, getattr(Op, f"Atomic{_INTEGER_ATOMICS.get(what, signed)}"), place, value)
+    if what in ("and", "or", "xor"):
+        raise CompileError(f"atomic_{what} takes integers, not {type}; use the array's .view(u32)")
+    if what == "add" and not place.storage.floats_are_bits:
+        return _native_add(w, place, value)
+    if not _is_kept_as_bits(w, place):
+        return value
+    if what == "exchange":
+        return bitcast(w, _atomic(w, Op.AtomicExchange, place, value), type)
+    combine = {"add": np.add, "min": np.minimum, "max": np.maximum}[what]
+    return w.call(arrays.update_float, place, value, combine)
 
 
 def _native_add(w: Walker, place: View, value: Number) -> Number:
@@ -92,6 +98,10 @@ def _native_add(w: Walker, place: View, value: Number) -> Number:
 @implements(lang.atomic_compare_exchange)
 def _compare_exchange(w: Walker, array: Any, index: Any, expected: Any, value: Any) -> Any:
     place, type = _place(w, array, index, "atomic_compare_exchange")
+    if type.components > 1:
+        raise CompileError(
+            f"no device compares and exchanges a whole {type}; give an index for the component"
+        )
     expected, value = (as_stored(w, each, type, place.storage.name) for each in (expected, value))
     if type.kind == "f" and not _is_kept_as_bits(w, place):
         return value
@@ -108,5 +118,5 @@ def _atomic_bits(w: Walker, place: View) -> Number:
     return _atomic(w, Op.AtomicLoad, place)
 
 
-for _what in (*_INTEGER_ATOMICS, "min", "max"):
-    _update(_what)
+for _what in (*_INTEGER_ATOMICS, "sub", "min", "max"):
+    implements(getattr(lang, f"atomic_{_what}"))(partial(_update, _what))

@@ -11,7 +11,7 @@ from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.model.comparisons import select
 from spvbuild_plugins.python.model.convert import as_type, truth, typed
-from spvbuild_plugins.python.model.types import BOOL, U32, Type
+from spvbuild_plugins.python.model.types import BOOL, I32, U32, Type
 from spvbuild_plugins.python.model.values import Number
 from spvbuild_plugins.python.model.views import integer
 from spvbuild_plugins.python.syntax.walker import Walker
@@ -98,9 +98,36 @@ def _first(w: Walker, value: Any) -> Number:
 
 @implements(lang.subgroup_shuffle)
 def _shuffle(w: Walker, value: Any, lane: Any) -> Number:
-    """`subgroup_shuffle`. Vulkan's is undefined for an inactive lane, so that is tested."""
+    return _from_lane(w, value, _as_lane(w, lane, "a lane"))
+
+
+@implements(lang.subgroup_shuffle_xor)
+def _shuffle_xor(w: Walker, value: Any, mask: Any) -> Number:
+    return _from_neighbour(w, value, Op.BitwiseXor, _as_lane(w, mask, "a mask"))
+
+
+@implements(lang.subgroup_shuffle_up)
+def _shuffle_up(w: Walker, value: Any, delta: Any) -> Number:
+    return _from_neighbour(w, value, Op.ISub, _as_lane(w, delta, "a distance"))
+
+
+@implements(lang.subgroup_shuffle_down)
+def _shuffle_down(w: Walker, value: Any, delta: Any) -> Number:
+    return _from_neighbour(w, value, Op.IAdd, _as_lane(w, delta, "a distance"))
+
+
+def _as_lane(w: Walker, value: Any, what: str) -> Any:
+    return w.call(lang.saturating_cast, lang.i32, integer(value, what))
+
+
+def _from_neighbour(w: Walker, value: Any, op: int, operand: Any) -> Number:
+    own = w.invocations.of_subgroup("lane_id")
+    return _from_lane(w, value, w.emit.op(op, I32, own, as_type(w, operand, I32)))
+
+
+def _from_lane(w: Walker, value: Any, lane: Any) -> Number:
+    """Vulkan's shuffle is undefined for an inactive lane, so that is tested."""
     number, type = _widened(w, value, "subgroup_shuffle")
-    lane = w.call(lang.saturating_cast, lang.i32, integer(lane, "a lane"))
     own, size = (w.invocations.of_subgroup(name) for name in ("lane_id", "subgroup_size"))
     lane = select(w, w.emit.op(Op.ULessThan, BOOL, lane, size), lane, own)
     is_present = _subgroup_op(

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.artifact.launch import MAX_ELEMENTS
-from spvbuild.ir import BuiltIn, Capability, Op
+from spvbuild.ir import BuiltIn, Capability, Decoration, Op
 from spvbuild.ir.operations import UMIN
 from spvbuild.lang import invocations as names
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import dispatch, vectors
-from spvbuild_plugins.python.model.types import BOOL, I32, U32
+from spvbuild_plugins.python.model.types import BOOL, I32, I64, U32, Type
 from spvbuild_plugins.python.model.values import Number, as_python
-from spvbuild_plugins.python.model.views import plus, times
+from spvbuild_plugins.python.model.views import View, plus, times
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -36,9 +37,14 @@ _DEFAULT_WORKGROUPS = {0: (128, 1, 1), 1: (16, 8, 1), 2: (8, 4, 4)}
 class Invocations:
     """Reads the built-in ids and sizes, and tracks which axes the kernel uses."""
 
-    def __init__(self, w: Walker, workgroup: tuple[int, ...] | None, grid: list[Number]) -> None:
-        """A kernel has one of `workgroup` and `grid`."""
-        self._w, self._workgroup, self._grid = w, workgroup, grid
+    def __init__(
+        self, w: Walker, workgroup: tuple[int | str, ...] | None, grid: list[Number]
+    ) -> None:
+        """A kernel has one of `workgroup` and `grid`. A name in the first is a `Const`'s."""
+        self._w, self._grid = w, grid
+        self._workgroup = [w.at_node(w.frame.node, _size, each) for each in workgroup or ()]
+        self.scratch: dict[Type, View] = {}
+        """The shared array for the `group_` functions, by its element."""
         self._values: dict[tuple[str, int | None], Any] = {}
         self.axes = [False, False, False]
         """Whether the kernel reads each axis. An id within the workgroup counts for x."""
@@ -46,11 +52,19 @@ class Invocations:
 
     @property
     def workgroup(self) -> tuple[int, ...]:
-        """The declared workgroup size, or the default for the axes in use."""
+        """The declared workgroup size, with 1 for a `Const`; or the default for the axes in use."""
         usual = _DEFAULT_WORKGROUPS[self._last_named]
         if self._last_named == 2 and not self.axes[1]:
             usual = (16, 1, 8)
-        return self._workgroup or usual
+        return tuple(size if isinstance(size, int) else 1 for size in self._workgroup) or usual
+
+    def count(self) -> Any:
+        """The invocations in a declared workgroup: an int, or a specialization constant."""
+        emit, constants = self._w.emit, [n.ir for n in self._workgroup if isinstance(n, Number)]
+        if not constants:
+            return math.prod(self.workgroup)
+        multiply = partial(emit.edit.declare, Op.SpecConstantOp, emit.type(I32), Op.IMul)
+        return Number(reduce(multiply, constants, emit.index(math.prod(self.workgroup)).ir), I32)
 
     def require_workgroup(self, what: str) -> None:
         """Raises unless the kernel declares its workgroup size."""
@@ -102,6 +116,8 @@ class Invocations:
     def enter(self) -> None:
         """Ends the entry block. Only the invocations that were asked for go on to the body."""
         emit = self._w.emit
+        if any(isinstance(size, Number) for size in self._workgroup):
+            self._specialize_workgroup()
         axes = [axis for axis in range(3) if self._grid and (self.axes[axis] or not axis)]
         pairs = [(self.along("global_id", axis), self._grid[axis]) for axis in axes]
         emit.before, emit.line = emit.entry, None
@@ -114,14 +130,26 @@ class Invocations:
         emit.end_block(Op.BranchConditional, is_inside, emit.body, outside := emit.add_block())
         emit.edit.append(outside, Op.Return, None)
 
+    def _specialize_workgroup(self) -> None:
+        """Declares the constant that overrides `LocalSize`. Drivers take it only unsigned."""
+        emit, edit = self._w.emit, self._w.emit.edit
+        unsigned = partial(edit.declare, Op.SpecConstantOp, emit.type(U32), Op.IAdd)
+        sizes = [
+            unsigned(size.ir, emit.word(0)) if isinstance(size, Number) else emit.word(size)
+            for size in self._workgroup
+        ]
+        type = emit.type(U32._replace(components=3))
+        made = edit.declare_new(Op.SpecConstantComposite, type, *sizes)
+        edit.decorate(made, Decoration.BuiltIn, BuiltIn.WorkgroupSize)
+
     def _read(self, name: str, axis: Any) -> Any:
         w, emit = self._w, self._w.emit
         if name == "group_size":
-            return self.workgroup[axis]
+            return self._workgroup[axis]
         if name == "grid_size" and self._grid:
             return self._grid[axis]
         if name == "grid_size":
-            return times(w, self.along("num_groups", axis), self.workgroup[axis])
+            return times(w, self.along("num_groups", axis), self._workgroup[axis])
         type = U32._replace(components=1 if axis is None else 3)
         variable = emit.edit.built_in_variable(_BUILT_INS[name], type.components)
         emit.edit.set_name(variable, name)
@@ -131,9 +159,28 @@ class Invocations:
             return emit.index_op(UMIN, value, MAX_ELEMENTS // self.workgroup[axis])
         if name == "subgroup_id":
             w.uniformity.varies(value, within_subgroup=False)
-        elif name == "lane_id" or (name in ("global_id", "local_id") and self.workgroup[axis] > 1):
+        elif name == "lane_id" or (
+            name in ("global_id", "local_id") and (self._workgroup or self.workgroup)[axis] != 1
+        ):
             w.uniformity.varies(value)
         return value
+
+
+def _size(w: Walker, size: int | str) -> Any:
+    """One axis of the workgroup: an int, or the `i32` of the `Const` that it names."""
+    if isinstance(size, int):
+        return size
+    found = w.frame.variables.get(size)
+    is_constant = isinstance(found, Number) and found.ir.op == Op.SpecConstant
+    if not isinstance(found, Number) or not is_constant or found.type not in (I32, I64):
+        raise CompileError(
+            f"the workgroup's size is {size!r}, so the kernel needs a parameter {size}: Const[int]"
+        )
+    if found.type == I32:
+        return Number(found.ir, I32)
+    return Number(
+        w.emit.edit.declare(Op.SpecConstantOp, w.emit.type(I32), Op.SConvert, found.ir), I32
+    )
 
 
 @dispatch.attribute.register(names.Position)

@@ -57,13 +57,18 @@ class Collisions:
     def condition(self, store: Instruction) -> Expression | None:
         """The launches at which several invocations reach the store with one element."""
         kernel, variable = self._kernel, root_of(store.operands[0])
-        is_buffer, sizes = _is_parameter(variable, kernel), kernel.ids.workgroup
+        is_buffer = _is_parameter(variable, kernel)
         if not is_buffer and storage_of(variable) != StorageClass.Workgroup:
             return None
         # Two invocations agree in all but one id. Each is here with the fewest that it takes.
-        ids = [(LOCAL[axis], axis, 2) for axis in range(3) if sizes[axis] > 1]
-        has_groups = [axis for axis in range(3) if not axis or kernel.declared.grid_axes[axis]]
-        ids += [(GROUP[axis], axis, sizes[axis] + 1) for axis in has_groups if is_buffer]
+        ids = []
+        for axis, size in enumerate(kernel.ids.workgroup):
+            has_groups = is_buffer and (not axis or kernel.declared.grid_axes[axis])
+            if isinstance(size, int):
+                ids += [(LOCAL[axis], axis, 2)] * (size > 1)
+                ids += [(GROUP[axis], axis, size + 1)] * has_groups
+            elif has_groups:  # The launch sets the size, so either id may be the one.
+                ids.append((LOCAL[axis] | GROUP[axis], axis, 2))
         varying = kernel.uniformity.of(store.operands[0])
         ids = [each for each in ids if not varying & (each[0] | OTHER)]
         if not ids or not self._reads_its_element(store) or self._may_hold_a_lock:

@@ -23,6 +23,7 @@ from spvbuild_plugins.python.intrinsics import (  # noqa: F401  They register th
     attributes,
     builtin_functions,
     cooperative_matrices,
+    groups,
     registry,
     subgroups,
 )

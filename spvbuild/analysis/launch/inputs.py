@@ -17,6 +17,7 @@ from spvbuild.artifact.function import Function
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.layout import extent
 from spvbuild.ir import BuiltIn, Decoration, Instruction, Module, Op, StorageClass
+from spvbuild.ir.operations import operation_of
 from spvbuild.ir.types import length_of, pointee_of, storage_of, width_of
 
 GRID, GROUPS = (
@@ -54,6 +55,8 @@ class LaunchInputs:
         self._known: dict[Any, Interval | None] = {}
         self._sizes: list[Any] = []
         for size in workgroup_size(module, entry_point):
+            if not isinstance(size, int) and operation_of(size)[0] == Op.SConvert:
+                size = size.operands[1]  # The launch checks that a workgroup's size fits.
             found = Interval(size, size) if isinstance(size, int) else self.interval(size)
             self._sizes.append(found and found.lo)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from inspect import Signature
-from operator import methodcaller
+from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,7 +90,12 @@ class FunctionKernel(Kernel[P]):
         self._derived.clear()
 
     def _for_invocations(self, invocations: Any) -> Launcher[P]:
-        launcher = self.instances.first._for_invocations(invocations)
+        instances = self.instances
+        sizes = instances.builds[0].build.entries[0].workgroup
+        if not instances.is_single and not all(isinstance(size, int) for size in sizes):
+            # The number of workgroups waits for the call's constants.
+            return _DynamicLauncher(self, itemgetter(self._grid(invocations)))
+        launcher = instances.first._for_invocations(invocations)
         return self._wrap(launcher, launcher._recipe.make)
 
     def _wrap(self, launcher: Launcher[P], make: Callable[[Kernel[P]], Launcher[P]]) -> Launcher[P]:
