@@ -10,6 +10,15 @@ def digest(data: bytes) -> str:
     return blake2b(data, digest_size=16).hexdigest()
 
 
+def file_digest(path: str) -> str | None:
+    """The digest of a file's content, or None if there is no such file."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return digest(file.read())
+    except OSError:
+        return None
+
+
 def cache_key(*plain_values: object) -> str:
     """A cache key for values whose `repr` is the same in every process."""
     return digest(ascii(plain_values).encode())

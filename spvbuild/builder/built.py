@@ -78,7 +78,13 @@ class BuiltKernel:
 
     def show_warnings(self) -> None:
         """Print the passes' warnings about this kernel."""
-        show_warnings(self.kernel.source.name, [r for each in self.variants for r in each.remarks])
+        for warning in self.warnings():
+            print(warning, file=sys.stderr)
+
+    def warnings(self) -> list[str]:
+        """The passes' warnings about this kernel, as they are printed."""
+        remarks = [remark for each in self.variants for remark in each.remarks]
+        return _warnings(self.kernel.source.name, remarks)
 
     def files(self) -> dict[str, bytes]:
         """The kernel's modules and manifest, by their names within its folder."""
@@ -115,6 +121,10 @@ def wheel_files(built: Iterable[BuiltKernel]) -> dict[PurePosixPath, bytes]:
 
 def show_warnings(name: str, remarks: Iterable[Remark]) -> None:
     """Print each distinct warning among the remarks. `name` stands in for a missing line."""
-    for remark in dict.fromkeys(remarks):
-        if remark.is_warning:
-            print(f"{remark.line or name}: warning: {remark.text}", file=sys.stderr)
+    for warning in _warnings(name, remarks):
+        print(warning, file=sys.stderr)
+
+
+def _warnings(name: str, remarks: Iterable[Remark]) -> list[str]:
+    warnings = (each for each in dict.fromkeys(remarks) if each.is_warning)
+    return [f"{each.line or name}: warning: {each.text}" for each in warnings]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from spvbuild.artifact.manifest import Manifest
 from spvbuild.builder.build import build_part
@@ -13,23 +14,36 @@ from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.link_trees import resolve_link
 from spvbuild.builder.plugin_errors import attribute_errors
 from spvbuild.builder.plugins import is_local
-from spvbuild.builder.project import absolute, enclosing_project
+from spvbuild.builder.project import absolute, enclosing_project, pyproject_files
 from spvbuild.builder.registry import registry_for
 from spvbuild.builder.settings import Settings, read_settings
+from spvbuild.digests import file_digest
 from spvbuild.errors import BuildError
 from spvbuild.lang.definition import Definition
 from spvbuild.lang.dependencies.functions import file_of
 from spvbuild.lang.dependencies.recorder import Recorder
+from spvbuild.lang.scripts import SCRIPT_PLUGINS
 from spvbuild.plugin import Live, Scan, Source
 
-_SCRIPT_PLUGINS = "__spvbuild_plugins__"
+
+class BuiltFunction(NamedTuple):
+    """A kernel that was compiled just in time, with what decided its settings and plugins."""
+
+    built: BuiltKernel
+    live: Live
+    inputs: dict[str, str | None]
+    """The digest of each such file, or None where it matters that there is none."""
+    packages: list[str]
+    """The top-level packages of the installed plugins."""
 
 
 def build_function(
     definition: Definition, recorder: Recorder, stale: Manifest | None
-) -> tuple[BuiltKernel, Live]:
+) -> BuiltFunction:
     """Compile a kernel just in time. `stale` is its manifest in a wheel, if that is outdated."""
     path = resolve_link(absolute(Path(file_of(definition.function))))
+    searched = map(str, pyproject_files(path.parent) if path.is_file() else ())
+    inputs = {file: file_digest(file) for file in searched}
     root = enclosing_project(path.parent) if path.is_file() else None
     source = Source(path, root or path.parent)
     settings = read_settings(root).for_source(source.name) if root else Settings()
@@ -46,16 +60,16 @@ def build_function(
         live = front_end.functions.compile_live(definition, source)
     place = PurePosixPath(path.name)
     kernel = KernelFile(source, settings, registry, front_end, Scan(), place, place.stem)
-    built = build_part(kernel, live.part)
-    built.show_warnings()
-    return built, live
+    inputs |= {file: found for each in registry.plugins for file, found in each.files.items()}
+    packages = [each.package for each in registry.plugins if each.package]
+    return BuiltFunction(build_part(kernel, live.part), live, inputs, packages)
 
 
 def _plugins_of_script(definition: Definition, directory: Path) -> list[str]:
     """Return the plugins that a script or a notebook names. Its paths start at `directory`."""
     names = definition.function.__globals__
-    given = names.get(_SCRIPT_PLUGINS, ())
-    where = f"{_SCRIPT_PLUGINS} in {definition.module}"
+    given = names.get(SCRIPT_PLUGINS, ())
+    where = f"{SCRIPT_PLUGINS} in {definition.module}"
     if not isinstance(given, list | tuple) or not all(
         isinstance(each, str | os.PathLike) for each in given
     ):

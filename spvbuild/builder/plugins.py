@@ -5,17 +5,30 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
-from spvbuild.digests import digest
+from spvbuild.digests import cache_key, digest, file_digest
 from spvbuild.errors import BuildError, suggestion
 
 GROUP = "spvbuild"
 OURS = "spvbuild_plugins"
 _NO_PART_IN_A_BUILD = ("__pycache__", "runtime", "loader", "cli")
+
+
+class Loaded(NamedTuple):
+    """A plugin, with what tells whether it has changed."""
+
+    plugin: object
+    fingerprint: str
+    """Text that changes whenever its code does."""
+    files: Mapping[str, str | None]
+    """The digest of each file that it was loaded from."""
+    package: str = ""
+    """The top-level package of an installed plugin."""
 
 
 @cache
@@ -34,7 +47,8 @@ def our_names() -> list[str]:
 def our_fingerprint() -> str:
     """Return a digest of all our code that takes part in a build."""
     packages = map(importlib.import_module, ("spvbuild", OURS))
-    return "".join(_folder_digest(f, _NO_PART_IN_A_BUILD) for p in packages for f in p.__path__)
+    folders = (_folder_digests(f, _NO_PART_IN_A_BUILD) for p in packages for f in p.__path__)
+    return cache_key([list(each.values()) for each in folders])
 
 
 def is_local(name: str) -> bool:
@@ -42,14 +56,14 @@ def is_local(name: str) -> bool:
     return name.lower().endswith(".py")
 
 
-def load(name: str, root: Path) -> tuple[object, str]:
-    """Load a plugin. Return it, with text that changes whenever its code does."""
+def load(name: str, root: Path) -> Loaded:
+    """Load one of our plugins, a local one or an installed one."""
     if name in our_names():
-        return importlib.import_module(f"{OURS}.{name}"), ""
+        return Loaded(importlib.import_module(f"{OURS}.{name}"), "", {})
     return _load_file(name, root) if is_local(name) else _load_installed(name)
 
 
-def _load_file(name: str, root: Path) -> tuple[object, str]:
+def _load_file(name: str, root: Path) -> Loaded:
     path = root / name
     if not path.is_file():
         raise BuildError(f"the plugin {name!r} is not a file in {root}")
@@ -58,10 +72,10 @@ def _load_file(name: str, root: Path) -> tuple[object, str]:
     sys.modules[module.__name__] = module
     # Not an import: its bytecode cache trusts file times, and would litter the project.
     exec(compile(code, path, "exec", dont_inherit=True), module.__dict__)
-    return module, digest(code)
+    return Loaded(module, digest(code), {str(path): digest(code)})
 
 
-def _load_installed(name: str) -> tuple[object, str]:
+def _load_installed(name: str) -> Loaded:
     from importlib import metadata  # Slow to import.
 
     installed = metadata.entry_points(group=GROUP)
@@ -75,22 +89,25 @@ def _load_installed(name: str) -> tuple[object, str]:
     plugin, module = point.load(), sys.modules[point.module]
     # Its code as well, since a version does not move while someone works on it.
     if folders := getattr(sys.modules.get(module.__package__ or ""), "__path__", None):
-        code = "".join(map(_folder_digest, folders))
+        code = {path: found for each in folders for path, found in _folder_digests(each).items()}
     else:
-        code = digest(Path(module.__file__ or "").read_bytes())
-    return plugin, f"{point.dist.version if point.dist else ''} {code}"
+        code = {module.__file__ or "": file_digest(module.__file__ or "")}
+    version, listed = (point.dist.version, point.dist.files) if point.dist else ("", None)
+    records = [str(each.locate()) for each in listed or () if each.name == "entry_points.txt"]
+    files = code | {path: file_digest(path) for path in records}
+    return Loaded(plugin, cache_key(version, *code.values()), files, point.module.partition(".")[0])
 
 
 @cache
-def _folder_digest(folder: str, skipped: tuple[str, ...] = ("__pycache__",)) -> str:
+def _folder_digests(
+    folder: str, skipped: tuple[str, ...] = ("__pycache__",)
+) -> dict[str, str | None]:
     """Digest a directory's code once for each process, as it is imported only once."""
-    return digest(b"\0".join(_contents(folder, skipped)))
+    return {path: file_digest(path) for path in _code_files(folder, skipped)}
 
 
-def _contents(folder: str, skipped: tuple[str, ...]) -> Iterator[bytes]:
+def _code_files(folder: str, skipped: tuple[str, ...]) -> Iterator[str]:
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if name not in skipped)
-        for name in sorted(files):
-            if name.endswith((".py", ".json")):
-                with open(os.path.join(parent, name), "rb", buffering=0) as file:
-                    yield file.read()
+        names = (name for name in sorted(files) if name.endswith((".py", ".json")))
+        yield from (os.path.join(parent, name) for name in names)

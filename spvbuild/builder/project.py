@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from spvbuild.builder.registry import Registry, registry_for
@@ -56,12 +56,20 @@ def absolute(path: Path) -> Path:
 
 def enclosing_project(folder: Path) -> Path | None:
     """The root of the spvbuild project whose sources, not an installed copy, are in `folder`."""
+    for file in pyproject_files(folder):
+        if file.is_file():
+            return file.parent if _is_ours(read_pyproject(file.parent)) else None
+    return None
+
+
+def pyproject_files(folder: Path) -> Iterator[Path]:
+    """Yield each place where the settings for `folder` could be, up to the one where they are."""
     for candidate in (folder, *folder.parents):
         if candidate.name in ("site-packages", "dist-packages"):
-            break
+            return
+        yield candidate / "pyproject.toml"
         if (candidate / "pyproject.toml").is_file():
-            return candidate if _is_ours(read_pyproject(candidate)) else None
-    return None
+            return
 
 
 def _is_ours(pyproject: object) -> bool:

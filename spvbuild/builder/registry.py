@@ -33,11 +33,12 @@ class Registry:
         self._manager = pluggy.PluginManager(plugins.GROUP)
         self._manager.add_hookspecs(Hooks)
         fingerprints = [plugins.our_fingerprint()]
+        self.plugins: list[plugins.Loaded] = []
         for name in dict.fromkeys([*plugins.our_names(), *names]):
             with attribute_errors(f"the plugin {name!r} failed to load"):
-                plugin, fingerprint = plugins.load(name, root)
-                self._register(plugin, name)
-            fingerprints += [name, fingerprint]
+                self.plugins.append(found := plugins.load(name, root))
+                self._register(found.plugin, name)
+            fingerprints += [name, found.fingerprint]
         if loaded is not None:
             self._register(loaded, getattr(loaded, "__name__", "under test"))
         self.fingerprint = cache_key(*fingerprints)

@@ -15,8 +15,9 @@ from weakref import WeakSet
 from spvbuild.artifact.manifest import KERNEL_FOLDER, Manifest
 from spvbuild.errors import BuildError, LoadError
 from spvbuild.lang.definition import Definition, define
-from spvbuild.lang.dependencies.functions import exempt_from_checks
+from spvbuild.lang.dependencies.functions import exempt_from_checks, file_of
 from spvbuild.lang.dependencies.guards import Guards, guards_from_manifest
+from spvbuild.lang.scripts import SCRIPT_PLUGINS
 from spvbuild.loader import files
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.launcher import Launcher, P
@@ -116,14 +117,12 @@ class _PythonKernel(FunctionKernel[P]):
             watch = guards_from_manifest(definition.function, reads)
             changed = watch.changed
         if changed or not builds:
-            builds, watch, is_current = _compile_just_in_time(definition, manifest, changed)
+            builds, watch = _compile_just_in_time(definition, manifest, changed)
             self._warn_of_recompilation()
-        else:
-            is_current = watch.test() if watch else None
         self._watch = watch
         signature = inspect.signature(definition.function, follow_wrapped=False)
         builds = [build.with_signature(signature) for build in builds]
-        return Overloads(builds, is_current)
+        return Overloads(builds, watch.test() if watch else None)
 
     def _warn_of_recompilation(self) -> None:
         if not self._watch or not (name := self._watch.changed) or self._watch.is_edit:
@@ -150,16 +149,21 @@ def _is_autoreloading() -> bool:
 
 def _compile_just_in_time(
     definition: Definition, stale: Manifest | None, changed: str
-) -> tuple[list[LoadedBuild], Guards, Callable[[], bool] | None]:
+) -> tuple[list[LoadedBuild], Guards]:
     """Compiles a kernel. `changed` names the captured value, if any, that outdated its wheel."""
     name = f"{definition.module}.{definition.function.__name__}"
     why = f"{changed} is not what it was when {name} was built"
-    if getattr(sys, "frozen", False):
+    if getattr(sys, "frozen", False) and not definition.module.startswith("spvbuild."):
         raise LoadError(
             f"{why}, and a bundle has no compiler; pass it as an argument if it varies"
             if changed
             else f"{name} was not built into this bundle; define it when its module is imported"
         )
+    from spvbuild.loader.jit_cache import CompiledKernel, JitCache  # A wheel has no use for it.
+
+    cache = JitCache(definition, _options(definition, stale))
+    if found := cache.find():
+        return found[0].load(), found[1]
     from spvbuild.builder.live import build_function
     from spvbuild.lang.dependencies.recorder import Recorder
 
@@ -167,16 +171,25 @@ def _compile_just_in_time(
     if _AUTORELOAD in sys.modules:  # Then the kernel's own code may change.
         recorder.read(())
     try:
-        built, live = build_function(definition, recorder, stale)
+        built, live, inputs, packages = build_function(definition, recorder, stale)
     except BuildError as error:
         if changed:
             raise LoadError(f"{why}, and the kernel cannot be compiled again: {error}") from None
         raise error.with_traceback(None) from error.__cause__  # It names the place itself.
-    builds = [
-        files.load_from_memory(build, modules, live.sources.get)
-        for build, modules, _ in built.results
-    ]
-    return builds, recorder.watch, live.is_current
+    builds = [(each.encoded, each.modules) for each in built.variants]
+    compiled = CompiledKernel(builds, dict(live.sources), built.warnings())
+    cache.store(compiled, recorder, inputs, packages)
+    return compiled.load([each.build for each in built.results]), recorder.watch
+
+
+def _options(definition: Definition, stale: Manifest | None) -> object:
+    """What decides how a kernel is compiled, apart from files and from what the kernel reads."""
+    names = definition.function.__globals__
+    plugins = SCRIPT_PLUGINS in names and (names[SCRIPT_PLUGINS], names.get("__package__"))
+    is_relative = not os.path.isabs(file := file_of(definition.function))
+    directory = os.getcwd() if plugins or (is_relative and os.path.isfile(file)) else None
+    settings = stale and (stale.bounds, stale.disable, stale.plugins)
+    return plugins, directory, settings, _AUTORELOAD in sys.modules
 
 
 def _captured_values(builds: list[LoadedBuild]) -> list[tuple[tuple[str, ...], str]]:

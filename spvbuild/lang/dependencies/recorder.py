@@ -68,6 +68,9 @@ class Recorder:
         """`is_own` is given for a wheel, and tells whether a helper will be in it."""
         self.dependencies, self._is_own = Dependencies(kernel), is_own
         self.lazy: set[AccessPath] = set()
+        self.modules: dict[AccessPath, None] = {}
+        """The variables that hold a library's module, which no launch checks."""
+        self._helpers: set[FunctionType] = set()
         self._paths: dict[int, AccessPath] = {id(kernel): ()}
         """By identity. The dependencies keeps each object alive."""
         self._classes: dict[type, AccessPath] = {}
@@ -88,6 +91,13 @@ class Recorder:
     def watch(self) -> Guards:
         """The guards on the dependencies. Read this only once the kernel is compiled."""
         return Guards(self.dependencies)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every helper that was inlined has a path, or is defined in one that has."""
+        known = [self.dependencies.value(path) for path in self._paths.values()]
+        codes = {id(c) for f in known if type(f) is FunctionType for c in codes_in(f.__code__)}
+        return all(id(each.__code__) in codes for each in filter(is_helper, self._helpers))
 
     def fingerprints(self) -> dict[AccessPath, str]:
         """The fingerprint of each dependency, in reading order, for a manifest."""
@@ -113,11 +123,14 @@ class Recorder:
         is_fixed = is_own and (value is ABSENT or value is getattr(lang, name, ABSENT))
         if not is_fixed and not _is_fixed_module(value):
             self.part(function, f":{name}")
+        elif not is_fixed and (path := self.path_of(function)) is not None:
+            self.modules[(*path, f":{name}")] = None
 
     def helper(self, function: FunctionType) -> None:
         """Records that a helper was inlined, with its default arguments."""
         if (key := (function, len(self._classes))) not in self._done:
             self._done[key] = None
+            self._helpers.add(function)
             self._find(function)
         if function.__defaults__:
             self.part(function, ".__defaults__")

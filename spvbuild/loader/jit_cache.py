@@ -1,0 +1,138 @@
+"""Finds a kernel that an earlier process compiled just in time, without importing the compiler.
+
+The function's code is the key of an index, which lists what each compile of it read: access paths,
+and the files of settings and plugins. What those hold now is the key of the compiled kernel.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import marshal
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+import spvbuild_plugins
+from spvbuild.artifact.encoding import decode
+from spvbuild.artifact.manifest import Build
+from spvbuild.cache import Cache
+from spvbuild.digests import cache_key, digest, file_digest
+from spvbuild.lang.definition import Definition
+from spvbuild.lang.dependencies import exact
+from spvbuild.lang.dependencies.guards import Dependencies, Guards
+from spvbuild.loader import files
+from spvbuild.runtime.launch.program import LoadedBuild
+
+if TYPE_CHECKING:
+    from spvbuild.lang.dependencies.recorder import Recorder
+
+_MAX_INDEX_LENGTH = 8
+"""Compiles that read the same paths and files share a place, whatever values they found."""
+_NO_PART_IN_A_COMPILE = {"__pycache__", "runtime", "cli", "bundling", "templates"}
+_NO_PART_IN_A_COMPILE |= {"workarounds", "glsl", "slang", "project"}
+_TRACING = ("SPVBUILD_DUMP", "SPVBUILD_TIMES")
+_UNDESCRIBED = (exact.Indescribable, RecursionError)
+
+
+class CompiledKernel(NamedTuple):
+    """A compiled kernel, as plain data."""
+
+    builds: Sequence[tuple[bytes, Sequence[bytes]]]
+    """The encoded `Build` and the modules of each instance."""
+    sources: Mapping[str, bytes]
+    warnings: Sequence[str]
+
+    def load(self, decoded: Sequence[Build] = ()) -> list[LoadedBuild]:
+        """The kernel's builds. Its warnings are printed, whether it was compiled now or not."""
+        for warning in self.warnings:
+            print(warning, file=sys.stderr)
+        decoded = decoded or [decode(data, Build, "the cache's entry") for data, _ in self.builds]
+        return [
+            files.load_from_memory(build, modules, self.sources.get)
+            for build, (_, modules) in zip(decoded, self.builds, strict=True)
+        ]
+
+
+class JitCache:
+    """The cache's entries for one kernel. `options` is whatever else decides how it is compiled."""
+
+    def __init__(self, definition: Definition, options: object) -> None:
+        self._function, self._cache, self._key = definition.function, Cache(), ""
+        with suppress(*_UNDESCRIBED):
+            self._key = cache_key(_installation(), exact.definition_key(definition), options)
+
+    def find(self) -> tuple[CompiledKernel, Guards] | None:
+        """The kernel for the values that it would read now, with the guards on those."""
+        if any(os.environ.get(name, "0") not in ("", "0") for name in _TRACING):
+            return None
+        for plain, inputs, packages in self._index():
+            if any(file_digest(path) != found for path, found in inputs.items()):
+                continue
+            if any(_origin_of(name) != origin for name, origin in packages.items()):
+                continue
+            (paths, modules), dependencies = exact.paths_from(plain), Dependencies(self._function)
+            with suppress(*_UNDESCRIBED):
+                for path in paths:
+                    dependencies.read(path)
+                state = exact.state_key(dependencies, modules)
+                if entry := self._cache.read(cache_key(self._key, plain, inputs, state)):
+                    return CompiledKernel(*marshal.loads(entry)), Guards(dependencies)
+        return None
+
+    def store(
+        self,
+        kernel: CompiledKernel,
+        recorder: Recorder,
+        inputs: Mapping[str, str | None],
+        packages: Sequence[str],
+    ) -> None:
+        """Keeps a kernel. `inputs` has digests of files, and `packages` names installed plugins."""
+        if not self._key or not recorder.is_complete:
+            return
+        with suppress(*_UNDESCRIBED):
+            dependencies, modules = recorder.dependencies, list(recorder.modules)
+            plain = exact.plain_paths(list(dependencies.states), modules)
+            key = cache_key(self._key, plain, inputs, exact.state_key(dependencies, modules))
+            self._cache.write(key, marshal.dumps(tuple[Any, ...](kernel)))
+            reads = plain, dict(inputs), {name: _origin_of(name) for name in packages}
+            if reads not in (index := self._index()):
+                self._cache.write(self._key, marshal.dumps([reads, *index][:_MAX_INDEX_LENGTH]))
+
+    def _index(self) -> list[Any]:
+        entry = self._key and self._cache.read(self._key)
+        return marshal.loads(entry) if entry else []
+
+
+def _origin_of(package: str) -> str | None:
+    with suppress(ImportError, ValueError):
+        return getattr(importlib.util.find_spec(package), "origin", None)
+    return None
+
+
+@cache
+def _installation() -> str:
+    """A key that changes with the compiler's files. Reading them would take longer than a load."""
+    folders = os.path.dirname(os.path.dirname(__file__)), *spvbuild_plugins.__path__
+    statuses = [status for folder in folders for status in _statuses(folder)]
+    if getattr(sys, "frozen", False):  # A bundle's code is inside its program.
+        statuses.append(_identity(os.stat(sys.executable)))
+    versions = sys.version, sys.prefix, sys.flags.optimize, np.__version__
+    return digest(marshal.dumps((versions, folders, statuses), 2))
+
+
+def _statuses(folder: str) -> Iterator[tuple[int, int, int]]:
+    with suppress(OSError):
+        for each in list(os.scandir(folder)):
+            if not each.is_dir():
+                yield _identity(each.stat())
+            elif each.name not in _NO_PART_IN_A_COMPILE:
+                yield from _statuses(each.path)
+
+
+def _identity(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
