@@ -17,6 +17,7 @@ from spvbuild.artifact.manifest import (
     Manifest,
     Resource,
 )
+from spvbuild.artifact.strided import STRIDED_VIEWS
 
 _TYPE_WITH_FIELD = {
     "builds": Manifest,
@@ -54,7 +55,7 @@ def from_format_1(manifest: Any) -> Any:
     for build in manifest["builds"]:
         if (fallback := build["versions"][-1]["checks"])["guards"] and not fallback["sites"]:
             manifest["bounds"] = "zero"
-        build["skipped_passes"] = _BUILT_IN_PASSES
+        build["skipped_passes"] = [*_BUILT_IN_PASSES, STRIDED_VIEWS]
         for entry in build["entries"]:
             if function := entry["function"]:
                 function["constants"] = [_read(*each) for each in function["constants"]]

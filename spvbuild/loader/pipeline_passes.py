@@ -12,6 +12,7 @@ import spvbuild_plugins.workarounds as workarounds
 from spvbuild.artifact.encoding import decode, encode
 from spvbuild.artifact.manifest import Alternative, Build
 from spvbuild.artifact.pipeline_pass import ModuleSummary, PipelinePass
+from spvbuild.artifact.strided import STRIDED_VIEWS
 from spvbuild.cache import Cache
 from spvbuild.digests import cache_key, digest
 from spvbuild.runtime.device.words import instructions
@@ -59,4 +60,5 @@ def _installation() -> list[object]:
     return [(str(file), (status := file.stat()).st_mtime_ns, status.st_size) for file in files]
 
 
-RUNNER = PassRunner(workarounds.PASSES, _run)
+_STRIDED_VIEWS = PipelinePass(STRIDED_VIEWS, "spvbuild.loader.strided_views:run", ("",))
+RUNNER = PassRunner(workarounds.PASSES, _run, _STRIDED_VIEWS)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spvbuild.artifact.strided import StridedForm
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 from spvbuild.runtime.arrays.device_array import (
     DeviceArray,
@@ -28,6 +29,7 @@ from spvbuild.runtime.device.texels import ImageDescription
 from spvbuild.runtime.device.views import native
 from spvbuild.runtime.device.write_guards import share_host_memory
 from spvbuild.runtime.devices import current_device
+from spvbuild.runtime.launch.placement import Addressing, place
 from spvbuild.runtime.launch.resources import BufferParameter, ImageParameter
 
 
@@ -62,8 +64,17 @@ class Arguments:
                 self._add_output(parameter, image)
         self._is_synchronous = len(self._on_device) < len(self._pairs)
         self.device = device = device or _common_device([*self._on_device, *images])
+        self.forms: tuple[StridedForm, ...] = ()
+        """The form of each strided view that the kernel takes in place."""
+        self.view_words = b""
+        """The offsets and strides of those views."""
+        self._strided: dict[BufferParameter, Span] = {}
+        for parameter, array in self._on_device:
+            if parameter.addressing and (array._view.offset or not array._view.is_contiguous):
+                self._place(parameter, parameter.addressing, array)
         for parameter, nbytes in zip(parameters, self.nbytes, strict=True):
-            parameter.check_size(nbytes, device)
+            if parameter not in self._strided:
+                parameter.check_size(nbytes, device)
         self.is_reusable = not self._is_synchronous
         """After `stage`: whether the same arrays can be bound in place, with any module."""
         self._host_results: list[tuple[Any, Any]] = []
@@ -156,19 +167,39 @@ class Arguments:
         self._copies_back.append(work._replace(copies_back=[memory]))
         self.copied_back.append(memory)
 
+    def _place(self, parameter: BufferParameter, sizes: Addressing, array: DeviceArray) -> None:
+        """Notes a view that the kernel can take in place only with its offset and strides."""
+        alignment, max_bytes = parameter.alignment(self.device), self.device.limits.buffer_bytes
+        if span_of(array, alignment) or array.nbytes < parameter.one_element_bytes:
+            return
+        found = place(array._view, sizes, alignment, max_bytes["storage"])
+        if found and not self._is_overwritten(parameter, array):
+            self._strided[parameter] = Span(array._allocation.memory, found.offset, found.nbytes)
+            self.forms += (found.form,)
+            self.view_words += found.words
+
     def _in_place(self, parameter: BufferParameter, array: DeviceArray, size: int) -> Span | None:
-        """The array's own span, or None if the launch must get a copy."""
+        """The span that holds the array, or None if the launch must get a copy."""
+        if parameter in self._strided:
+            return self._strided[parameter]
         span, resource = span_of(array, parameter.alignment(self.device)), parameter.resource
-        if span is None or span.nbytes < size:
+        if span is None or span.nbytes < size or self._is_overwritten(parameter, array):
             return None
-        if resource.written:
-            # A driver may round a binding up to whole words, and let stores past its end through.
-            has_partial_word = resource.queries_length and (size % 4 or not size)
-            return None if has_partial_word and not ends_allocation(array) else span
-        for _, output in self._outputs:
-            if type(output) is DeviceArray and overlap(array, output):
-                return None
-        return span
+        # A driver may round a binding up to whole words, and let stores past its end through.
+        # A Python kernel checks its stores against the true length, unless they are to words.
+        is_checked = parameter.array and not parameter.array.is_bound_in_words
+        has_partial_word = resource.queries_length and (size % 4 or not size) and not is_checked
+        return (
+            None if resource.written and has_partial_word and not ends_allocation(array) else span
+        )
+
+    def _is_overwritten(self, parameter: BufferParameter, array: DeviceArray) -> bool:
+        """Whether an input overlaps an output, and so must be read from a copy."""
+        if not parameter.resource.written:
+            for _, output in self._outputs:
+                if type(output) is DeviceArray and overlap(array, output):
+                    return True
+        return False
 
     def _add_output(self, parameter: BufferParameter, value: Any) -> None:
         for array in value.outputs() if isinstance(value, Packed) else [value]:

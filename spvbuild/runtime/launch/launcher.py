@@ -81,6 +81,8 @@ class Launcher(Generic[P]):
             if stream.recorder:
                 return self._launch(values)
             device, integers = bound.device, read_integers(push)
+            if bound.forms:
+                selector = selector.for_views(bound.forms, device)
             # A plain tuple finds the same entry as a `LaunchKey`, and is quicker to make.
             key: Any = (device, self._groups, bound.buffer_values, integers, device.settings)
             choice = selector.choices.get(key) or selector.choose(LaunchKey(*key))
@@ -91,16 +93,16 @@ class Launcher(Generic[P]):
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
         """What a call with these arguments would do. Nothing runs."""
-        *_, key = self._prepare(self._program.parameters.in_order(args, kwargs))
-        return self._selector.plan(key)
+        *_, key, selector = self._prepare(self._program.parameters.in_order(args, kwargs))
+        return selector.plan(key)
 
     def schedules(self, /, *args: P.args, **kwargs: P.kwargs) -> list[str]:
         """The names of the schedules that are legal for these arguments on their device.
 
         The first is the one that a GPU starts with. `"plain"` is always among them.
         """
-        *_, key = self._prepare(self._program.parameters.in_order(args, kwargs))
-        return [choice.schedule.name for choice in self._selector.legal(key)]
+        *_, key, selector = self._prepare(self._program.parameters.in_order(args, kwargs))
+        return [choice.schedule.name for choice in selector.legal(key)]
 
     def using(self, schedule: str) -> Launcher[P]:
         """A launcher that runs only this schedule, and raises where it is not legal."""
@@ -117,7 +119,7 @@ class Launcher(Generic[P]):
         """
         program, device = self._program, profiling_simulator()
         values = copy_to_host(program.parameters.in_order(args, kwargs))
-        arguments, push, key = self._prepare(values, device)
+        arguments, push, key, _ = self._prepare(values, device)
         try:
             choice = self._selector.for_profile(key)
             spans = arguments.stage(program.pads_empty_arrays(choice.pipeline.alternative))
@@ -144,18 +146,21 @@ class Launcher(Generic[P]):
 
     def _prepare(
         self, args: tuple[Any, ...], device: Device | None = None
-    ) -> tuple[Arguments, bytes, LaunchKey]:
+    ) -> tuple[Arguments, bytes, LaunchKey, ModuleSelector]:
         """Checks the arguments, and packs the push constants. It does not touch the device."""
-        program = self._program
+        program, selector = self._program, self._selector
         arguments = program.check_arguments(program.buffers, program.resources_in(args), device)
         push = program.push.pack(*program.scalars_in(args)) + self._grid + arguments.shapes
         if program.spill_buffer:
             arguments.add_spilled_scalars(program.spill_buffer, push)
             push = b""
+        if arguments.forms:
+            selector = selector.for_views(arguments.forms, arguments.device)
+            push += selector.program.supply_view_words(arguments)
         buffer_values = program.values.read_buffers(arguments.nbytes, arguments.host_bytes)
         device, integers = arguments.device, program.values.read_integers(push)
         key = LaunchKey(device, self._groups, buffer_values, integers, device.settings)
-        return arguments, push, key
+        return arguments, push, key, selector
 
     def _launch(self, args: tuple[Any, ...], is_guarded: bool = False) -> None:
         """The slow path: for new arrays, host arrays, views that need copies, and recordings."""
@@ -165,19 +170,21 @@ class Launcher(Generic[P]):
             return guard_host_outputs(outputs, partial(self._launch, args, True))
         stream = current_stream()
         recorder = stream.recorder and stream.recorder.resolve()
-        arguments, push, key = self._prepare(args)
+        arguments, push, key, selector = self._prepare(args)
+        program, known = selector.program, program.bound
         if recorder and recorder.is_deferred:
             arguments.prepare_to_record(recorder)
-        choice = self._selector.choose(key)
+        choice = selector.choose(key)
         pipeline = choice.best().pipeline
         program.pipeline(key.device, pipeline)  # A missing feature raises before any copy.
         spans = arguments.stage(program.pads_empty_arrays(pipeline.alternative))
-        identity = (key.device, spans, key.buffer_values, arguments.shapes)
+        identity = (key.device, spans, key.buffer_values, arguments.shapes, arguments.forms)
         if arguments.is_reusable and spans:
             identity = tuple(map(_identity, resources))
-        if (bound := program.bound.get(identity)) is None:
+        if (bound := known.get(identity)) is None:
             bound = BoundArguments(program, key, spans, arguments.shapes)
-            cache_put(program.bound, identity, bound)
+            bound.forms = arguments.forms
+            cache_put(known, identity, bound)
         if recorder or arguments.copies_in or choice.is_tuning:
             _queue_with_copies(arguments, bound, choice, push, recorder)
         else:
@@ -221,6 +228,7 @@ class BoundArguments:
     ) -> None:
         self._program, self._spans = program, program.padded(spans)
         self.device, self.buffer_values, self.shapes = key.device, key.buffer_values, shapes
+        self.forms: tuple[Any, ...] = ()
         self._unguarded: dict[object, _QueueDispatch] = {}
         """The pipelines that report nothing, which all threads share, by `Choice.pipeline_id`."""
         self._cache, self._prints, self._fault_tracker = (

@@ -29,6 +29,8 @@ class PassRunner(NamedTuple):
 
     passes: Sequence[PipelinePass] = ()
     run: Callable[[str, Build, ModuleCode, Sequence[PipelinePass]], ModuleCode] | None = None
+    strided_views: PipelinePass | None = None
+    """The pass that derives a Python kernel's module for views that are not contiguous."""
 
 
 class PipelinePasses:
@@ -42,7 +44,14 @@ class PipelinePasses:
             for each in runner.passes
             if each.name not in skipped and (each.required or WORKAROUNDS not in skipped)
         ]
+        self._strided_views = runner.strided_views
+        self._first: tuple[PipelinePass, ...] = ()
         self._candidates: WeakKeyDictionary[Device, dict[Any, _Candidates]] = WeakKeyDictionary()
+
+    def start_with_strided_views(self, *arguments: Any) -> None:
+        """Makes every pipeline start with the pass for strided views, given those arguments."""
+        assert self._strided_views
+        self._first = (self._strided_views._replace(arguments=arguments),)
 
     def needed(
         self, evaluator: Evaluator, alternative: int, workgroup: tuple[int, ...]
@@ -69,6 +78,7 @@ class PipelinePasses:
 
     def run(self, module: ModuleCode, passes: Sequence[PipelinePass]) -> ModuleCode:
         """The module after those passes."""
+        passes = (*self._first, *passes)
         return self._run(self._name, self._build, module, passes) if self._run else module
 
 

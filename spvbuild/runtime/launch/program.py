@@ -12,6 +12,7 @@ from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.artifact.layout import extent, with_lengths
 from spvbuild.artifact.manifest import BUFFERS, HANDLES, Build, Entry, Resource
 from spvbuild.artifact.pipeline_pass import PipelinePass
+from spvbuild.artifact.strided import STRIDED_VIEWS
 from spvbuild.errors import ArgumentValueError, DeviceError, LoadError, suggestion
 from spvbuild.runtime.device.interface import (
     Allocation,
@@ -95,12 +96,14 @@ class Program:
         self, name: str, loaded: LoadedBuild, entry: str | None, constants: Mapping[str | int, Any]
     ) -> None:
         self.name, self.loaded, self._alternatives = name, loaded, loaded.build.versions
+        self.selected = entry, constants
+        """The entry point's name and the constants, as they were given."""
         declared = _choose_entry(loaded.build.entries, entry, name)
         if problem := _unsupported(declared):
             raise DeviceError(f"{name} has {problem}, which spvbuild cannot launch")
         self._constants = Constants(declared.constants, constants, name)
         self.entry = _specialized(declared, self._constants, name)
-        self.identity = (self.entry.name, sorted(self._constants.packed.items()))
+        self.identity: tuple[Any, ...] = (self.entry.name, sorted(self._constants.packed.items()))
         """Tells the program from the others that have the same modules."""
         self.parameters = self._parameters()
         self._map_resources()
@@ -142,6 +145,10 @@ class Program:
             self._takes_lengths[alternative] = found
         return found
 
+    def supply_view_words(self, arguments: Arguments) -> bytes:
+        """Adds the offsets and strides of views to a launch. Returns those that must be pushed."""
+        return b""
+
     def padded(self, spans: tuple[Any, ...]) -> tuple[Any, ...]:
         """The spans, rounded up to whole words for arrays whose atomics work on words."""
         for at in self._bound_in_words:
@@ -178,6 +185,11 @@ class Program:
                 raise manifest_mismatch(name)
             pairs = zip(resources, function.arrays, strict=False)
             self.buffers = [BufferParameter(r, name, array.name, array) for r, array in pairs]
+            # A cooperative matrix is loaded through one pointer, which cannot follow strides.
+            skips_views = STRIDED_VIEWS in self.loaded.build.skipped_passes or function.matrices
+            if self.loaded.pipeline_passes.strided_views and not skips_views:
+                for buffer in self.buffers:
+                    buffer.take_views_in_place()
             added = resources[len(function.arrays) : len(resources) - function.is_spilled]
             self.buffers += [BufferParameter(each, name, each.names[0]) for each in added]
             self.resources_in = _picker([names.index(each.short_name) for each in self.buffers])

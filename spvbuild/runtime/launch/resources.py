@@ -31,6 +31,7 @@ from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.interface import Device
 from spvbuild.runtime.device.texels import FORMATS, ImageDescription, describe_image
 from spvbuild.runtime.device.views import native
+from spvbuild.runtime.launch.placement import Addressing
 
 _ARRAYS = (DeviceArray, np.ndarray)
 _TEXEL_ALIGNMENT = 16
@@ -129,6 +130,9 @@ class ArgumentSize(NamedTuple):
 class BufferParameter:
     """A storage or uniform buffer parameter."""
 
+    addressing: Addressing | None = None
+    """How the kernel accesses the array, if it can take a strided view in place."""
+
     def __init__(
         self, resource: Resource, kernel: str, name: str, array: ArrayParameter | None = None
     ) -> None:
@@ -150,6 +154,14 @@ class BufferParameter:
             ]
         self._accepted: dict[tuple[Any, ...], ArgumentSize] = {}
         """The sizes of the arrays that needed no packing, by shape and dtype."""
+
+    def take_views_in_place(self) -> None:
+        """Sets `addressing`, from each type that the Python kernel views its array as."""
+        assert self.array
+        layouts = (self.array.element, *self.resource.views)
+        sizes = [field.dtype.itemsize for layout in layouts for field in fields_of(layout)]
+        widest = max(*sizes, 4 if self.array.is_bound_in_words else 1)
+        self.addressing = Addressing(self.resource.binding, self.array.stride, min(sizes), widest)
 
     def accept(self, value: Any) -> tuple[Any, ArgumentSize]:
         """The array itself if its layout matches, or else a `Packed` copy; and its size."""
@@ -207,7 +219,7 @@ class BufferParameter:
             wanted = ", ".join([*"nmkl"[: array.axes], *map(str, components)])
             raise ArgumentValueError(
                 f"{self.name} takes an array of shape ({wanted}{',' * (len(wanted) == 1)}),"
-                f" not {shape}; reshape it, after .numpy() if it is on a device"
+                f" not {shape}; reshape it"
             )
         if (count := math.prod(shape) or max(shape)) > MAX_ELEMENTS:
             raise ArgumentValueError(f"{self.name} has {count} elements, over {MAX_ELEMENTS}")

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 from spvbuild.artifact.conditions import UnknownValue, render
 from spvbuild.artifact.launch import PLAIN, Launch, Schedule
+from spvbuild.artifact.strided import StridedForm
 from spvbuild.errors import ArgumentValueError
 from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.interface import Device, Groups
 from spvbuild.runtime.launch.launch_values import Evaluator, LaunchKey, scheduling_mode
 from spvbuild.runtime.launch.program import PipelineKey, Program
+from spvbuild.runtime.launch.strided_program import StridedProgram
 
 _PIPELINE_IDS: dict[PipelineKey, object] = {}
 
@@ -90,12 +92,27 @@ class ModuleSelector:
             for each in launch.schedules
         ]
         self._pinned: dict[str, ModuleSelector] = {}
+        self._general: ModuleSelector | None = None
+        self._for_views: dict[tuple[Any, ...], ModuleSelector] = {}
         self.choices: dict[LaunchKey, Choice] = {}
 
     def pinned(self, schedule: str) -> ModuleSelector:
         """The selector that always chooses this schedule."""
-        selector = self._pinned.get(schedule)
-        return selector or cache_put(self._pinned, schedule, ModuleSelector(self.program, schedule))
+        if (selector := self._pinned.get(schedule)) is None:
+            selector = cache_put(self._pinned, schedule, ModuleSelector(self.program, schedule))
+            selector._general = self._general or self
+        return selector
+
+    def for_views(self, forms: tuple[StridedForm, ...], device: Device) -> ModuleSelector:
+        """The selector for launches whose strided views have those forms."""
+        key = forms, device.limits.push_bytes
+        if (found := self._for_views.get(key)) is None:
+            if self._general:  # It shares its pipelines with the selector that it is pinned from.
+                found = self._general.for_views(forms, device).pinned(str(self._only))
+            else:
+                found = type(self)(StridedProgram(self.program, *key))
+            self._for_views[key] = found
+        return found
 
     def choose(self, key: LaunchKey) -> Choice:
         """The choice for a launch. Raises if the launch is not legal."""
