@@ -18,7 +18,7 @@ from spvbuild.lang.invocations import Position
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import dispatch, narrowing, special_methods, vectors
+from spvbuild_plugins.python.model import dispatch, narrowing, objects, special_methods, vectors
 from spvbuild_plugins.python.model.convert import as_type, typed
 from spvbuild_plugins.python.model.sequences import items_of, unpacked
 from spvbuild_plugins.python.model.types import BOOL, I32, U32, Type
@@ -29,6 +29,7 @@ from spvbuild_plugins.python.model.values import (
     Range,
     Weak,
     as_python,
+    class_of,
     describe,
     is_static,
     kind_of,
@@ -145,6 +146,8 @@ def _all(w: Walker, values: Any) -> Any:
 
 @implements(type)
 def _type(w: Walker, value: Any) -> Any:
+    if class_of(value) is not type(value):
+        return class_of(value)
     if isinstance(value, Number):
         component = value.type.dtype.type
         return (
@@ -172,6 +175,9 @@ def _is_instance(w: Walker, value: Any, types: Any) -> Any:
 def _has_attribute(w: Walker, value: Any, name: Any) -> bool:
     if not is_static(value):
         special_methods.reject(value, "hasattr", "__getattr__", "__getattribute__")
+    if class_of(value) is not type(value):
+        names = value.element.names if isinstance(value, View) else objects.fields_of(w, value)  # type: ignore[union-attr]
+        return name in (names or ()) or bool(evaluated(hasattr, class_of(value), name))
     example = np.empty(0) if isinstance(value, Number | View) else value
     return bool(evaluated(hasattr, example, name))
 

@@ -19,6 +19,7 @@ from spvbuild_plugins.python.model import (
     comparisons,
     convert,
     narrowing,
+    objects,
     operators,
     special_methods,
     vectors,
@@ -216,6 +217,8 @@ def _select(w: Walker, condition: Any, if_true: Any, if_false: Any) -> Any:
         return w.conditional(convert.truth(w, condition), lambda: a, lambda: b)
 
     condition, if_true, if_false = map(w.vectorized, (condition, if_true, if_false))
+    if objects.shared_class((if_true, if_false)):
+        return w.conditional(convert.truth(w, condition), lambda: if_true, lambda: if_false)
     if not flatten(if_true) or not flatten(if_false):
         return comparisons.select(w, condition, if_true, if_false)
     try:

@@ -58,9 +58,9 @@ def with_default_types(w: Walker, forms: Variables) -> Variables:
 
 def close_phis(w: Walker, variables: Variables, entry: Edge, last: Edge) -> None:
     """Gives the header's phis their operands, from the entry and the back edge."""
-    for name, value in variables.items():
+    for key, value in variables.items():
         if not isinstance(value, Unset):
-            ends = [value, entry.variables[name], last.variables[name]]
+            name, ends = str(key), [value, entry.variables[key], last.variables[key]]
             tree_map(partial(_close, w, name, entry.block, last.block), *ends)
             w.name(value, name)
 

@@ -21,6 +21,7 @@ from spvbuild_plugins.python.model.values import (
     Number,
     Weak,
     as_python,
+    class_of,
     describe,
     is_literal,
     is_static,
@@ -163,6 +164,9 @@ def truth(w: Walker, value: Any) -> Any:
     if isinstance(value, tuple) and not is_static(value):
         own = special_methods.truth(w, value)
         return bool(tuple_items(value)) if own is NotImplemented else truth(w, own)
+    if class_of(value) is not type(value):
+        own = special_methods.truth(w, value)
+        return own is NotImplemented or truth(w, own)
     kind = kind_of(value)
     if isinstance(kind, Type) and kind.components > 1:
         raise CompileError(f"the truth of a {kind} is ambiguous; use .any(), .all() or spv.select")

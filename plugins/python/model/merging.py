@@ -11,6 +11,7 @@ from spvbuild.ir import Block, Instruction, Op
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import narrowing
 from spvbuild_plugins.python.model.convert import as_operand
+from spvbuild_plugins.python.model.objects import HEAP, HeapMerge
 from spvbuild_plugins.python.model.promotion import is_typed, lossless_type, result_type
 from spvbuild_plugins.python.model.pytrees import mismatch, tree_map
 from spvbuild_plugins.python.model.types import Type, fits
@@ -28,7 +29,7 @@ from spvbuild_plugins.python.stack import grows_stack
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
 
-Variables = dict[str, Any]
+Variables = dict[Any, Any]
 RETURNED, RESULT = "<returned>", "<result>"
 """A helper is inlined, so its `return` only sets these two."""
 
@@ -74,20 +75,26 @@ def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
     def join(*values: Any) -> Any:
         return _phi(w, block, [edge.block for edge in edges], values)
 
+    def merge_values(values: list[Any], are_live: list[bool]) -> Any:
+        values = _fill_dead_values(w, values, are_live)
+        if unset := [value for value in values if isinstance(value, Unset)]:
+            return unset[0]
+        try:
+            return tree_map(join, *heap.aligned(values), skip_same=True)
+        except CompileError as error:
+            return Unset(error.problem)
+
     merged: Variables = {}
+    heap = HeapMerge(w, [edge.variables[HEAP] for edge in edges])
     for name in dict.fromkeys(name for edge in edges for name in edge.variables):
         values = [edge.variables.get(name, MAYBE_UNASSIGNED) for edge in edges]
-        if all(value is values[0] for value in values):
+        if name == HEAP or all(value is values[0] for value in values):
             merged[name] = values[0]
             continue
-        values = _fill_dead_values(w, name, edges, values)
-        unset = [value for value in values if isinstance(value, Unset)]
-        try:
-            merged[name] = unset[0] if unset else tree_map(join, *values, skip_same=True)
-        except CompileError as error:
-            merged[name] = Unset(error.problem)
+        merged[name] = merge_values(values, _liveness(name, edges, values))
         if isinstance(merged[name], Number):
             w.name(merged[name], name)
+    merged[HEAP] = heap.finish(merge_values)
     return merged
 
 
@@ -102,12 +109,14 @@ def as_incoming(w: Walker, value: Any, like: Any, source: Block) -> Instruction:
 MAYBE_UNASSIGNED = Unset("may be used before it is assigned; assign it before the `if` or the loop")
 
 
-def _fill_dead_values(w: Walker, name: str, edges: Sequence[Edge], values: list[Any]) -> list[Any]:
+def _liveness(name: str, edges: Sequence[Edge], values: list[Any]) -> list[bool]:
     """A path that has returned needs no variables, and any other has no result."""
     if name == RESULT:
-        are_live = [value is not MAYBE_UNASSIGNED for value in values]
-    else:
-        are_live = [name == RETURNED or edge.variables[RETURNED] is not True for edge in edges]
+        return [value is not MAYBE_UNASSIGNED for value in values]
+    return [name == RETURNED or edge.variables[RETURNED] is not True for edge in edges]
+
+
+def _fill_dead_values(w: Walker, values: list[Any], are_live: list[bool]) -> list[Any]:
     if all(are_live) or not any(are_live):
         return values
     live = values[are_live.index(True)]

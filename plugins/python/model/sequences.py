@@ -14,7 +14,7 @@ from spvbuild.ir.intrinsics import REQUIRE
 from spvbuild.lang import saturating_cast
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import access, dispatch, special_methods
+from spvbuild_plugins.python.model import access, dispatch, objects, special_methods
 from spvbuild_plugins.python.model.comparisons import compare
 from spvbuild_plugins.python.model.convert import as_type, require_fit
 from spvbuild_plugins.python.model.limits import bounded_list
@@ -25,6 +25,7 @@ from spvbuild_plugins.python.model.values import (
     Items,
     Number,
     Range,
+    Unset,
     is_literal,
     is_static,
     kind_of,
@@ -166,9 +167,34 @@ def _iterate_view(w: Walker, view: View) -> Any:
     return Items(view.shape[0], lambda at: w.read(indexed(w, view, at)))
 
 
+def _instances_of(w: Walker, cls: type, rows: Sequence[Any]) -> Items:
+    """A computed index gives an object that may be any of them."""
+
+    def item(at: Any) -> Any:
+        tables = [objects.fields_in(w, w.frame.variables[objects.HEAP], row) or {} for row in rows]
+        values = {}
+        for name in tables[0]:
+            w.findings.fields_read.add((cls, name))
+            column = tuple(table.get(name) for table in tables)
+            is_same = all(each is column[0] for each in column)
+            try:
+                values[name] = column[0] if is_same else _item_of_column(w, column, at)
+            except CompileError as error:
+                values[name] = Unset(f"cannot be chosen by a computed index: {error.problem}")
+        return objects.new(w, cls, values, *frozenset().union(*map(objects.origins_of, rows)))
+
+    return Items(len(rows), item)
+
+
+def _item_of_column(w: Walker, column: tuple[Any, ...], at: Any) -> Any:
+    return w.vectorized(items_of(w, column).item(at))
+
+
 def _objects_of(w: Walker, rows: Sequence[Any]) -> Items:
     """Tuples with special methods keep their class: each field comes from a table of its own."""
     special_methods.require_unconverted(rows, "a computed index")
+    if shared := objects.shared_class(rows):
+        return _instances_of(w, shared, rows)
     cls = type(rows[0])
     is_uniform = issubclass(cls, tuple) and all(type(row) is cls for row in rows)
     if not is_uniform or len({len(tuple_items(row)) for row in rows}) > 1:

@@ -40,6 +40,10 @@ class Dynamic:
         """What error messages call the value."""
         return self.noun
 
+    def python_class(self) -> type:
+        """The class whose methods apply to the value, which is the user's for an instance."""
+        return type(self)
+
     def flatten(self) -> Node | None:
         """Takes the value apart, for `pytrees`. With None, it merges only with itself."""
         return None
@@ -136,6 +140,11 @@ class Unset:
 
 
 USED_UP = Unset("is an iterator, which can be used only once; make it again where it is needed")
+
+
+def class_of(value: Any) -> type:
+    """The class in which Python would look for the value's methods."""
+    return value.python_class() if isinstance(value, Dynamic) else type(value)
 
 
 def as_python(value: Any) -> Any:

@@ -69,8 +69,12 @@ class View(Dynamic):
     def describe(self) -> str:
         element = "structs" if isinstance(self.element, np.dtype) else self.element
         if not self.axes:
-            return "a struct"
+            return "a struct" if (cls := self.python_class()) is View else f"a {cls.__name__}"
         return f"{f'a {len(self.axes)}-D' if self.axes[1:] else 'an'} array of {element}"
+
+    def python_class(self) -> type:
+        notes = None if self.axes else getattr(self.element, "metadata", None)
+        return notes.get("class", View) if notes else type(self)
 
     def flatten(self) -> Node:
         def unflatten(parts: Sequence[Any]) -> View:

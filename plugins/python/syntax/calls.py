@@ -22,6 +22,7 @@ from spvbuild_plugins.python.intrinsics import (  # noqa: F401  They register th
     atomics,
     attributes,
     builtin_functions,
+    classes,
     cooperative_matrices,
     groups,
     registry,
@@ -33,6 +34,7 @@ from spvbuild_plugins.python.model import dispatch, narrowing, special_methods, 
 from spvbuild_plugins.python.model.convert import as_stored, cast, python_cast
 from spvbuild_plugins.python.model.limits import require_small
 from spvbuild_plugins.python.model.merging import RESULT, RETURNED
+from spvbuild_plugins.python.model.objects import HEAP
 from spvbuild_plugins.python.model.promotion import like_operands
 from spvbuild_plugins.python.model.types import Type, element_of
 from spvbuild_plugins.python.model.values import (
@@ -50,7 +52,7 @@ from spvbuild_plugins.python.syntax.state import Frame
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
 _MAX_DEPTH = 48
-_ON_ANY_OBJECT = (len, pow, isinstance, type, hasattr, print, typing.cast)
+_ON_ANY_OBJECT = (len, pow, isinstance, type, hasattr, print, typing.cast, *classes.ON_INSTANCES)
 _NOT_HELPERS = sys.stdlib_module_names | {"numpy", "spvbuild"}
 _GENERAL_ADVICE = "write a helper for it, or call it on the host and pass the result as an argument"
 _ADVICE = {
@@ -118,6 +120,8 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
     if isinstance(callee, FunctionType) and _is_helper(callee):
         is_for_host = callee.__globals__ is vars(decorators)
         return _inline(w, inspect.unwrap(callee) if is_for_host else callee, args, kwargs)
+    if classes.can_construct(callee):
+        return classes.construct(w, callee, args, kwargs)
     raise _not_callable(callee)
 
 
@@ -127,12 +131,13 @@ def _call_method(w: Walker, method: Method, args: Any, kwargs: dict[str, Any]) -
 
 
 def _is_user_callable(callee: Any) -> bool:
-    """Whether it is inlined, or constructs a named tuple, with its arguments as they are."""
+    """Whether it is inlined, or constructs an instance, with its arguments as they are."""
     if isinstance(callee, FunctionType):
         return _is_helper(callee)
     is_tuple = isinstance(callee, type) and issubclass(callee, tuple)
     return (
         is_tuple
+        or classes.can_construct(callee)
         or isinstance(callee, MethodType | partial)
         or special_methods.defines(type(callee), "__call__")
     )
@@ -222,6 +227,7 @@ def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]
         w.frame = caller
     if w.emit.before is None:
         raise CompileError(f"{name} never returns; give its loop an exit")
+    caller.variables[HEAP] = frame.variables[HEAP]
     narrowing.note_return(w, frame, bound.arguments)
     result = frame.variables.get(RESULT)
     if result is not None and frame.variables[RETURNED] is not True:

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import builtins
+import re
+import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
 from spvbuild import lang
 from spvbuild.errors import suggestion
+from spvbuild.lang import structs
 from spvbuild.lang.definition import RECORDER
+from spvbuild.lang.dependencies.digests import module_of
 from spvbuild.lang.dependencies.functions import unchecked
-from spvbuild.lang.dependencies.guards import Guards
+from spvbuild.lang.dependencies.guards import Dependencies, Guards
 from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, look_up
 from spvbuild.lang.dependencies.recorder import Recorder
+from spvbuild.lang.dependencies.snapshots import is_user_class
 from spvbuild_plugins.python.errors import CompileError, Missing, evaluated
 
 
@@ -22,6 +27,7 @@ class Environment:
     def __init__(self) -> None:
         self._recorder: Recorder = RECORDER.get()
         """None for the routines of our own library, which read nothing that can change."""
+        self._annotations: dict[type, dict[str, Any]] = {}
 
     @property
     def watch(self) -> Guards:
@@ -58,6 +64,42 @@ class Environment:
     def helper(self, function: FunctionType) -> None:
         """Records that the kernel depends on a helper's code and defaults."""
         self._recorder.helper(function)
+
+    def class_used(self, cls: type) -> None:
+        """Records that the kernel depends on a class, which only an annotation may have named."""
+        recorder = self._recorder
+        if is_user_class(cls) and recorder.path_of(cls) is None:
+            first, *rest = cls.__qualname__.split(".")
+            names = self._kernel.__globals__.items()
+            paths: list[AccessPath] = [(f":{name}",) for name, each in names if each is cls]
+            paths.append((*self._global_of(cls, first), *(f".{each}" for each in rest)))
+            if found := [path for path in paths if Dependencies(self._kernel).value(path) is cls]:
+                recorder.read(found[0])
+
+    def annotations(self, cls: type) -> dict[str, Any]:
+        """The types of a class's attributes. The names in quoted ones become dependencies."""
+        if cls not in self._annotations:
+            self.class_used(cls)
+            self._annotations[cls] = structs.annotations_of(cls)
+            for base in filter(is_user_class, cls.__mro__):
+                texts = [a for a in structs.written_annotations(base).values() if type(a) is str]
+                known = getattr(sys.modules.get(base.__module__), "__dict__", {})
+                for name in dict.fromkeys(re.findall(r"\w+", " ".join(texts))):
+                    value = known.get(name, lang)
+                    is_ours = isinstance(value, ModuleType) or value is getattr(lang, name, ABSENT)
+                    if not is_ours and not isinstance(value, Missing):
+                        self._recorder.read(self._global_of(base, name))
+        return self._annotations[cls]
+
+    @property
+    def _kernel(self) -> Any:
+        return self._recorder.dependencies.kernel
+
+    def _global_of(self, cls: type, name: str) -> AccessPath:
+        """A script is built under another name than it runs, so the kernel's module has none."""
+        if cls.__module__ == self._kernel.__globals__.get("__name__"):
+            return (f":{name}",)
+        return f"@{module_of(cls)}", f"[{name!r}]"
 
 
 def require_present(value: Any, name: str) -> Any:

@@ -14,6 +14,7 @@ import numpy as np
 from spvbuild.ir import Op
 from spvbuild.lang.invocations import BuiltIn, Position
 from spvbuild_plugins.python.errors import CompileError, evaluated
+from spvbuild_plugins.python.intrinsics import classes
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import (
     access,
@@ -36,6 +37,7 @@ from spvbuild_plugins.python.model.values import (
     Text,
     Unset,
     as_python,
+    class_of,
     describe,
     is_static,
     kind_of,
@@ -94,6 +96,8 @@ def _attribute(w: Walker, node: ast.Attribute) -> Any:
     owner, name = w.visit(node.value), node.attr
     if isinstance(owner, View) and owner.axes and isinstance(node.value, ast.Subscript):
         access.require_limits(w, owner)
+    if classes.is_instance(owner):
+        return classes.attribute(w, owner, name)
     if (found := dispatch.attribute(w, owner, name)) is not NotImplemented:
         return found
     if isinstance(owner, Dynamic):
@@ -136,7 +140,7 @@ def as_key(key: Any) -> Any:
 
 def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
     """Compiles `owner[key]`. `name` is what messages call a constant table."""
-    if special_methods.defines(type(owner), "__getitem__") and not is_static((owner, key)):
+    if special_methods.defines(class_of(owner), "__getitem__") and not is_static((owner, key)):
         return special_methods.attempt(w, owner, "__getitem__", key)
     key = as_key(key)
     if isinstance(owner, Dynamic | Position) or (kind_of(owner) and not np.ndim(owner)):
@@ -243,14 +247,14 @@ def _link(w: Walker, op: type, left: Any, right: Any) -> Any:
     if op in (ast.Is, ast.IsNot):
         if kind_of(left) and kind_of(right) and not is_static((left, right)):
             raise CompileError("`is` does not compare numbers; write ==")
-        return (left is right) == (op is ast.Is)
+        return special_methods.is_identical(left, right) == (op is ast.Is)
     if op not in (ast.In, ast.NotIn):
         return comparisons.compare(w, op, left, right)
     if isinstance(right, range) and kind_of(left) is float and is_static(left):
         found = left.is_integer() and int(left) in right  # Python would try each item.
     elif is_static((left, right)) and (isinstance(left, int) or not isinstance(right, range)):
         found = evaluated(operator.contains, right, left)
-    elif special_methods.defines(type(right), "__contains__"):
+    elif special_methods.defines(class_of(right), "__contains__"):
         found = truth(w, special_methods.attempt(w, right, "__contains__", left))
     elif isinstance(right, range | Range):
         special_methods.require_plain(left, "`in range`")

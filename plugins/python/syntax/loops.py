@@ -14,6 +14,7 @@ from typing import Any
 from spvbuild.ir import Block, Op
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import carried, dispatch
+from spvbuild_plugins.python.model.carried_objects import CarriedObjects
 from spvbuild_plugins.python.model.comparisons import compare, select
 from spvbuild_plugins.python.model.merging import MAYBE_UNASSIGNED, Edge, Variables
 from spvbuild_plugins.python.model.sequences import as_range, items_of, range_item, unrolled
@@ -118,18 +119,20 @@ def _repeat(
     changed = {*state, *_assigned(node, entry.variables)}
     forms = {name: value for name, value in entry.variables.items() if name in changed}
     forms |= dict.fromkeys(_iterators_in(w, node), USED_UP)  # By the second iteration.
+    objects = CarriedObjects(w, entry)
     for _ in range(_MAX_ATTEMPTS):
         header = emit.add_block()
         local_arrays = len(w.memory.local_bytes)
         with emit.at(header, emit.line):
             opened = carried.open_phis(w, forms)
         is_trial = carried.is_trial(opened)
-        frame.variables = entry.variables | opened
+        frame.variables = objects.at_header(opened)
         w.trials += is_trial
         loop, last = _iteration(w, header, test, body, advance)
         w.trials -= is_trial
+        last = objects.follow(forms, last)
         found = carried.required_types(w, forms, entry, last)
-        is_stable = carried.have_same_types(found, forms)
+        is_stable = not objects.has_grown and carried.have_same_types(found, forms)
         if is_stable and (w.trials or not is_trial):
             break
         emit.erase_blocks_from(header)
@@ -196,7 +199,10 @@ def _repeated(loop: ast.While | ast.For) -> Iterator[ast.AST]:
 def _assigned(loop: ast.While | ast.For, variables: Variables) -> Iterator[str]:
     for node in _repeated(loop):
         if isinstance(getattr(node, "ctx", None), ast.Store):
-            owner = getattr(getattr(node, "value", None), "id", "")
+            root = node
+            while isinstance(root, ast.Attribute | ast.Subscript):
+                root = root.value
+            owner = getattr(root, "id", "")
             if isinstance(node, ast.Name):
                 yield node.id
             elif kind_of(value := variables.get(owner)) or dispatch.updated.supports(value):

@@ -11,6 +11,7 @@ from spvbuild.artifact.conditions import Expression
 from spvbuild.ir import Block, Instruction
 from spvbuild_plugins.python.errors import Location
 from spvbuild_plugins.python.model.merging import RETURNED, Edge, Variables
+from spvbuild_plugins.python.model.objects import HEAP
 from spvbuild_plugins.python.model.types import F32, I32, Type
 from spvbuild_plugins.python.model.values import Number
 from spvbuild_plugins.python.syntax.sources import Code
@@ -40,6 +41,8 @@ class Findings:
     """The feature that each float atomic add needs, with the key of its array."""
     has_breakpoints: bool = False
     sizes: dict[tuple[str, Expression, int], None] = field(default_factory=dict)
+    fields_read: set[tuple[type, str]] = field(default_factory=set)
+    """Each class and field that was read, as a launch passes no other field of a struct."""
     matrices: dict[str, None] = field(default_factory=dict)
 
 
@@ -60,7 +63,10 @@ class Frame:
         self.function, self.code, self.caller = function, code, caller
         self.is_library = str(function.__module__).startswith(_OURS)
         """Whether the function is the library's, whose lines and errors count as its caller's."""
-        self.variables: Variables = {RETURNED: False}
+        self.variables: Variables = {
+            RETURNED: False,
+            HEAP: caller.variables[HEAP] if caller else {},
+        }
         self.declared: dict[str, Number] = {}
         """A stand-in for each variable that an annotation gave a type."""
         self.narrowed: set[str] = set()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,13 +12,29 @@ import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import access, dispatch, operators, variables, vectors
+from spvbuild_plugins.python.intrinsics import classes
+from spvbuild_plugins.python.model import (
+    access,
+    dispatch,
+    operators,
+    special_methods,
+    struct_arrays,
+    variables,
+    vectors,
+)
 from spvbuild_plugins.python.model.assignment import assign_to, store_update, update_array
 from spvbuild_plugins.python.model.convert import as_stored
 from spvbuild_plugins.python.model.merging import RESULT
 from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.types import Type
-from spvbuild_plugins.python.model.values import FixedList, Number, describe, kind_of
+from spvbuild_plugins.python.model.values import (
+    Dynamic,
+    FixedList,
+    Number,
+    class_of,
+    describe,
+    kind_of,
+)
 from spvbuild_plugins.python.model.views import View, component_of, field, indexed
 from spvbuild_plugins.python.syntax.annotations import evaluate
 from spvbuild_plugins.python.syntax.expressions import as_key, item, unsupported
@@ -100,7 +117,7 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
     target = _Target(w, node.target)
     old = w.at_node(node.target, lambda _: target.get())
     op, value = type(node.op), w.value(node.value)
-    if isinstance(old, View):
+    if isinstance(old, View) and not classes.is_instance(old):
         update_array(w, old, op, value)
         return
     if isinstance(old, list | FixedList):
@@ -110,7 +127,7 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
         new = as_stored(w, new, old.type, ast.unparse(node.target))
         if isinstance(node.target, ast.Name):
             w.copies.change(w, node.target.id, old, new)
-    if places := target.places():
+    if not classes.is_instance(old) and not isinstance(old, tuple) and (places := target.places()):
         store_update(w, places, new, op, value)
     else:
         target.set(new)
@@ -131,6 +148,9 @@ def _assign_each(w: Walker, targets: list[ast.expr], value: Any) -> None:
         values[star:end] = [tuple(values[star:end])]
     if len(values) != len(targets):
         raise CompileError(f"{len(targets)} names take {len(targets)} values, not {len(values)}")
+    for at, target in enumerate(targets):  # So that `a[i], a[j] = a[j], a[i]` swaps.
+        if struct_arrays.is_element(values[at]) and isinstance(target, ast.Subscript):
+            values[at] = struct_arrays.load(w, values[at])
     for target, each in zip(targets, values, strict=True):
         assign(w, target.value if isinstance(target, ast.Starred) else target, each)
 
@@ -142,12 +162,20 @@ class _Target:
         self._w, self._node = w, node
         if isinstance(node, ast.Name):
             return
-        self._owner = owner = w.visit(node.value)
-        self._key: Any = (
-            as_key(w.value(node.slice)) if isinstance(node, ast.Subscript) else node.attr
-        )
+        self._outer = _pinned(w, node.value)
+        self._owner = owner = w.visit(self._outer)
+        self._key: Any = w.value(node.slice) if isinstance(node, ast.Subscript) else node.attr
+        is_field = isinstance(node, ast.Attribute) and classes.is_instance(owner)
+        self._is_by_class = is_field or special_methods.defines(class_of(owner), "__setitem__")
+        """Whether the owner's class decides what the assignment does."""
+        if self._is_by_class and not isinstance(owner, Dynamic | tuple):
+            raise CompileError(f"{_text_of(w, node.value)} is a constant, and cannot be changed")
+        if self._is_by_class:
+            self._is_components = False
+            return
+        self._key = as_key(self._key)
         type: Any = owner.element if isinstance(owner, View) else kind_of(owner)
-        is_variable = dispatch.updated.supports(owner) and isinstance(node.value, ast.Name)
+        is_variable = dispatch.updated.supports(owner) and not isinstance(self._outer, ast.Constant)
         self._is_components = (
             isinstance(type, Type)
             and type.components > 1
@@ -161,9 +189,11 @@ class _Target:
             )
             self._key = vectors.components_for(w, type, components or self._key)
         elif not isinstance(owner, View) and (kind_of(owner) or not is_variable):
+            if hasattr(owner, "_fields"):
+                struct_arrays.require_mutable(owner)
             is_constant = isinstance(owner, np.ndarray | list | dict)
             raise CompileError(
-                f"{ast.unparse(node.value)} is {'a constant' if is_constant else describe(owner)},"
+                f"{_text_of(w, node.value)} is {'a constant' if is_constant else describe(owner)},"
                 " and cannot be changed; write to an array parameter, or to spv.local(...)"
             )
 
@@ -173,13 +203,16 @@ class _Target:
             return w.value(self._node)
         if self._is_components:
             return vectors.chosen(w, w.read(self._owner), self._key)
-        if isinstance(self._node, ast.Attribute) and not isinstance(self._owner, View):
-            return w.value(self._node)
+        if isinstance(self._node, ast.Attribute):
+            owner = ast.copy_location(ast.Constant(self._owner), self._node.value)
+            return w.value(ast.copy_location(ast.Attribute(owner, self._key), self._node))
         return w.read(item(w, self._owner, self._key))
 
     def places(self) -> list[View]:
         """The element in memory, or each of its components that is meant. A variable has none."""
         if isinstance(self._node, ast.Name) or not isinstance(self._owner, View):
+            return []
+        if self._is_by_class and not classes.is_stored_directly(self._owner, self._key):
             return []
         if self._is_components:
             components = [self._key] if isinstance(self._key, Number) else self._key
@@ -193,6 +226,10 @@ class _Target:
         w, node = self._w, self._node
         if isinstance(node, ast.Name):
             variables.bind(w, node.id, value)
+        elif self._is_by_class and isinstance(node, ast.Attribute):
+            classes.set_attribute(w, self._owner, self._key, value)
+        elif self._is_by_class:
+            special_methods.attempt(w, self._owner, "__setitem__", self._key, value)
         elif places := self.places():  # One by one: other invocations may write the rest.
             is_split = self._is_components and isinstance(self._key, list)
             parts = (
@@ -201,6 +238,25 @@ class _Target:
             for place, part in zip(places, parts, strict=True):
                 assign_to(w, place, part)
         else:
-            new = dispatch.updated(w, old := w.value(node.value), self._key, value)
-            w.copies.change(w, node.value.id, old, new)
-            variables.bind(w, node.value.id, new)
+            new = dispatch.updated(w, old := w.value(self._outer), self._key, value)
+            if isinstance(self._outer, ast.Name):
+                w.copies.change(w, self._outer.id, old, new)
+            _Target(w, self._outer).set(new)
+
+
+def _text_of(w: Walker, node: ast.expr) -> str:
+    """The source of a node, which may have been pinned."""
+    return ast.get_source_segment("\n".join(w.frame.code.lines), node) or "this"
+
+
+def _pinned(w: Walker, node: ast.expr) -> ast.expr:
+    """The expression with its calls and indices evaluated, so that it can be read and then set."""
+    if isinstance(node, ast.Name | ast.Constant):
+        return node
+    if not isinstance(node, ast.Attribute | ast.Subscript):
+        return ast.copy_location(ast.Constant(w.visit(node)), node)
+    pinned = copy.copy(node)
+    pinned.value = _pinned(w, node.value)
+    if isinstance(pinned, ast.Subscript):
+        pinned.slice = ast.copy_location(ast.Constant(w.value(pinned.slice)), pinned.slice)
+    return pinned

@@ -12,7 +12,15 @@ import numpy as np
 
 from spvbuild.ir import OUTSIDE, Block, Instruction, Line, Op
 from spvbuild_plugins.python.errors import CompileError, Location
-from spvbuild_plugins.python.model import access, limits, operators, special_methods, vectors
+from spvbuild_plugins.python.model import (
+    access,
+    limits,
+    objects,
+    operators,
+    special_methods,
+    struct_arrays,
+    vectors,
+)
 from spvbuild_plugins.python.model.convert import as_type, promote_all, truth
 from spvbuild_plugins.python.model.emitter import Emitter
 from spvbuild_plugins.python.model.invocations import Invocations
@@ -228,9 +236,11 @@ class Walker:
         return value
 
     def read(self, value: Any) -> Any:
-        """Loads a scalar or vector element. Any other value is returned as it is."""
+        """Loads an element that is a value, such as a number. Anything else is unchanged."""
         if access.is_number(value):
             self.copies.borrow(value := access.load(self, value))
+        elif struct_arrays.is_element(value) and struct_arrays.is_immutable(value):
+            return struct_arrays.load(self, value, objects.ELEMENT)
         return value
 
     def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
