@@ -8,6 +8,7 @@ from tests.support.python_kernels import kernel_text, module_from
 
 CLASSES = """
 import enum, operator
+from dataclasses import dataclass
 from typing import NamedTuple
 class Mod(NamedTuple):
     n: int
@@ -83,7 +84,7 @@ class Settings:
     gain: int
 class Quantity(np.ndarray):
     def __array_ufunc__(self, *args, **kwargs): return (9,)
-METRES = np.ones(2, f32).view(Quantity)
+SETTINGS, METRES = Settings(1), np.ones(2, f32).view(Quantity)
 EVEN, STICKY, MODS = Even(), Sticky(1), (Mod(1), Mod(5))
 """
 HONOURED = [
@@ -123,6 +124,7 @@ REFUSED = [
     ("out[0] = np.add(1, Mod(i)).n", "np.add cannot call"),
     ("out[0] = (Mod(1), Child(1))[i] == 1", "a computed index cannot call"),
     ("out[0] = (STICKY, 2)[i] + 1", "Sticky defines __add__"),
+    ("out[0] = SETTINGS < i", "has no __lt__"),
     ("out[0] = (i * METRES)[0]", "__array_ufunc__"),
     ("out[0] = (STICKY if i else 2) + 1", "Sticky defines __add__"),
     ("out[0] = (Circle(i) if i else Square(i)).area()", "a Circle or a Square"),
