@@ -15,13 +15,18 @@ def matrix_fill(element: Any, shape: tuple[int, int], value: Any, use: str = "ac
 
 
 @device_only
-def matrix_load(array: Any, corner: tuple[Any, Any], shape: tuple[int, int], use: str) -> Any:
-    """The tile of a 2-D array that starts at the (row, column) `corner`."""
+def matrix_load(
+    array: Any, corner: tuple[Any, Any], shape: tuple[int, int], use: str, fill: Any = None
+) -> Any:
+    """The tile of a 2-D array that starts at the (row, column) `corner`.
+
+    With `fill`, the tile may reach outside the array, and has that value there.
+    """
 
 
 @device_only
-def matrix_store(array: Any, corner: tuple[Any, Any], matrix: Any) -> None:
-    """Write a tile into a 2-D array."""
+def matrix_store(array: Any, corner: tuple[Any, Any], matrix: Any, clip: bool = False) -> None:
+    """Write a tile into a 2-D array. With `clip`, what falls outside the array is left out."""
 
 
 @device_only

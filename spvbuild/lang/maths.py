@@ -67,6 +67,12 @@ def promote_all(*values: Any) -> tuple[Any, ...]:
     return tuple(np.asarray(value, dtype)[()] for value in values)
 
 
+def wide_product(a: Any, b: Any) -> tuple[Any, Any]:
+    """The low and the high word of the product of two `u32`."""
+    high, low = divmod(int(a) * int(b), 1 << 32)
+    return np.uint32(low), np.uint32(high)
+
+
 def _counting(count: Any, value: Any) -> Any:
     (typed,) = promote_all(value)
     each = np.vectorize(

@@ -5,6 +5,7 @@ import pytest
 
 import spvbuild as spv
 from tests.runtime import weak
+from tests.support.python_kernels import edge_values
 
 PRODUCT = """
     row, column = 8 * group_id.y, 8 * group_id.x
@@ -141,6 +142,10 @@ def test_what_the_device_lacks_is_named(kernel):
             "if lane_id == 0:\n    matrix_store(c, (0, 0), m)",
             "the whole subgroup must reach this matrix operation",
         ),
+        ("m *= lane_id", "this scalar may differ between the lanes"),
+        ('m + matrix_fill(f32, (8, 8), 0, "a")', "matrices of its shape and use"),
+        ("m.astype(i32) / 2", "cast the matrix first"),
+        ("m @ m", "use spv.matrix_multiply_add"),
         ("matrix_multiply_add(m, m, m)", "takes m x k as a, k x n as b"),
         ("matrix_store(c.view(i32), (0, 0), m)", "their types must agree"),
     ],
@@ -175,3 +180,60 @@ def test_an_unaligned_tile_need_not_be_square(kernel, simulator, bounds):
     if bounds == "zero":  # A tile that is partly outside is all zeros, as an aligned one is.
         k[32](a, out, np.int32([3, 3]))
         assert not out.any()
+
+
+@pytest.mark.usefixtures("_at_its_worst")
+def test_a_scaled_product_of_ragged_sizes(kernel):
+    body = """
+        corner = row, column = 8 * group_id.y, 8 * group_id.x
+        total = matrix_fill(f32, (8, 8), 0)
+        for k in range(0, a.shape[1], 8):
+            left = matrix_load(a, (row, k), (8, 8), "a", fill=0)
+            total = matrix_multiply_add(left, matrix_load(b, (k, column), (8, 8), "b", fill=0), total)
+        total *= alpha
+        total += 2 * matrix_load(c, corner, (8, 8), "accumulator", fill=0) - 1
+        barrier()
+        if subgroup_id == 0:
+            matrix_store(c, corner, np.maximum(total / 4, 3).astype(f16), clip=True)
+    """
+    k = kernel(
+        "a: Array2D[f16], b: Array2D[f16], c: Array2D[f16], alpha: float", body, "workgroup=32"
+    )
+    for m, n, inner in [(16, 16, 16), (13, 16, 24), (9, 3, 11), (1, 1, 1)]:
+        a, b, c = (whole_numbers(shape, "f2") for shape in ((m, inner), (inner, n), (m, n)))
+        expected = np.maximum((0.5 * (a.astype("f4") @ b) + 2 * c - 1) / 4, 3)
+        k.groups(3, 2)(a, b, c, 0.5)
+        np.testing.assert_array_equal(c, expected.astype("f2"))
+
+
+def test_a_filled_tile_may_lie_anywhere(kernel):
+    body = """
+        m = matrix_load(a.T, (y, x), (8, 8), "accumulator", fill=-1)
+        if subgroup_id == 0:
+            matrix_store(out, (0, 0), m)
+    """
+    k = kernel("a: Array2D[i32], out: Array2D[i32], y: int, x: int", body, "workgroup=32")
+    a, out = whole_numbers((12, 20), "i4"), np.zeros((8, 8), "i4")
+    padded = np.pad(a.T, 30, constant_values=-1)
+    for y, x in [(4, 0), (-3, -4), (16, 8), (-20, 0), (2**31 - 4, 0), (4, -(2**31))]:
+        k[1](a, out, y, x)
+        y, x = np.clip([y, x], -30, 30) + 30
+        np.testing.assert_array_equal(out, padded[y : y + 8, x : x + 8])
+
+
+@pytest.mark.usefixtures("_at_its_worst")
+@pytest.mark.parametrize(
+    ("old", "new"), [("f32", "i32"), ("f16", "u32"), ("i32", "f32"), ("i32", "u32")]
+)
+def test_a_cast_is_that_of_a_scalar(kernel, old, new):
+    body = f"""
+        m = {new}(matrix_load(a, (0, 0), (8, 8), "accumulator"))
+        if subgroup_id == 0:
+            matrix_store(out[0], (0, 0), m)
+        out[1, i // 8, i % 8] = {new}(a[i // 8, i % 8])
+    """
+    a, out = np.resize(edge_values(old), (8, 8)), np.zeros((2, 8, 8), getattr(spv, new))
+    kernel(f"a: Array2D[{old}], out: Array3D[{new}]", body, "workgroup=64")[64](a, out)
+    np.testing.assert_array_equal(out[0], out[1])
+    fits = (a >= 0) & (a < 60000)
+    np.testing.assert_array_equal(out[0][fits], a[fits].astype(out.dtype))

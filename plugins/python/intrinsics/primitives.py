@@ -14,7 +14,7 @@ from spvbuild_plugins.python.intrinsics import ufuncs  # noqa: F401  It imports 
 from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.library import primitives
 from spvbuild_plugins.python.model import convert
-from spvbuild_plugins.python.model.types import BOOL, Type, element_of
+from spvbuild_plugins.python.model.types import BOOL, U32, Type, element_of
 from spvbuild_plugins.python.model.values import Number
 from spvbuild_plugins.python.syntax.walker import Walker
 
@@ -46,8 +46,9 @@ def _is_accurate(w: Walker, operation: str, like: Number) -> Number:
     return Number(constant, BOOL)
 
 
-@implements(primitives.wide_product)
-def _wide_product(w: Walker, a: Number, b: Number) -> tuple[Number, Number]:
+@implements(maths.wide_product)
+def _wide_product(w: Walker, a: Any, b: Any) -> tuple[Number, Number]:
+    a, b = convert.as_type(w, a, U32), convert.as_type(w, b, U32)
     words = w.emit.edit.declare(Op.TypeStruct, None, a.ir.type, a.ir.type)
     both = w.emit.new(Op.UMulExtended, words, a, b)
     low, high = (w.emit.op(Op.CompositeExtract, a.type, both, at) for at in (0, 1))

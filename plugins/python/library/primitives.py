@@ -47,11 +47,6 @@ def device_quotient(a: Any, b: Any) -> Any:
     raise NotImplementedError
 
 
-def wide_product(a: Any, b: Any) -> tuple[Any, Any]:
-    """The low and the high word of the product of two `u32`."""
-    raise NotImplementedError
-
-
 def is_fast() -> bool:
     """Whether the kernel has `fastmath`, and so no use for NaN and infinity."""
     raise NotImplementedError

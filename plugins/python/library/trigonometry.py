@@ -19,7 +19,8 @@ from spvbuild_plugins.python.library.floats import (
     signbit,
     special,
 )
-from spvbuild_plugins.python.library.primitives import deferred, is_fast, spirv, wide_product
+from spvbuild.lang.maths import wide_product
+from spvbuild_plugins.python.library.primitives import deferred, is_fast, spirv
 
 _STEEP = 1e9
 """A tangent past it is that of a quarter turn, as far as an `f32` can tell."""

@@ -25,6 +25,7 @@ class Uniformity:
     def __init__(self) -> None:
         self._varying: dict[Instruction, bool] = {}
         self._operations: list[ConvergentOperation] = []
+        self._scalars: list[tuple[Instruction, list[Location]]] = []
         self.needs_all_invocations = False
         """Whether any invocation counts on others being there, so that none may stop early."""
 
@@ -37,6 +38,10 @@ class Uniformity:
         self._operations.append(operation)
         self.needs_all_invocations = True
 
+    def require_same(self, value: Number, locations: list[Location]) -> None:
+        """Notes a matrix operation's scalar, on which the lanes of a subgroup must agree."""
+        self._scalars.append((value.ir, locations))
+
     def check(self, function: Function) -> None:
         """Raises if a divergent branch controls one of those operations."""
         for of_subgroup in dict.fromkeys(operation.of_subgroup for operation in self._operations):
@@ -44,7 +49,15 @@ class Uniformity:
                 value for value, within in self._varying.items() if within or not of_subgroup
             ]
             live = {value: 1 for value in sources if not value.erased}
-            divergent = uniformity.Uniformity(function, live).divergent_branches()
+            analysis = uniformity.Uniformity(function, live)
+            divergent = analysis.divergent_branches()
+            for value, locations in self._scalars if of_subgroup else ():
+                if analysis.of(value):
+                    raise CompileError(
+                        "this scalar may differ between the lanes that hold the matrix;"
+                        " make it the same in all, as spv.subgroup_first does",
+                        *locations,
+                    )
             for instruction, what, its_scope, locations in self._operations:
                 branch = None if instruction.erased else divergent.get(instruction.block)
                 if branch and its_scope == of_subgroup:
