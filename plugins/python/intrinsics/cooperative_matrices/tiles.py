@@ -136,7 +136,7 @@ def _moves_whole(w: Walker, tile: Tile) -> Any:
     return reduce(partial(w.binary, ast.BitAnd), tests)
 
 
-def _are_inside(w: Walker, tile: Tile, position: Sequence[Any]) -> list[Number]:
+def _are_inside(w: Walker, tile: Tile, position: Sequence[Any]) -> list[Any]:
     """For each axis that may be clipped, whether that row or column of the tile is in the array."""
     return [
         w.emit.op(Op.ULessThan, BOOL, plus(w, first, at), w.emit.index(length))
