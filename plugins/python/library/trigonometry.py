@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild.lang import Vec2, bitcast, clamp, fma, i32, select, u32
+from spvbuild.lang.maths import wide_product
 from spvbuild_plugins.python.library import constants, pairs, series
 from spvbuild_plugins.python.library.division import sqrt
 from spvbuild_plugins.python.library.floats import (
@@ -19,7 +20,6 @@ from spvbuild_plugins.python.library.floats import (
     signbit,
     special,
 )
-from spvbuild.lang.maths import wide_product
 from spvbuild_plugins.python.library.primitives import deferred, is_fast, spirv
 
 _STEEP = 1e9
