@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -93,12 +92,35 @@ def as_argument_error(context: str) -> Iterator[None]:
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else the first few."""
+    import difflib  # Only an error has a use for it.
+
     names = sorted(known)
     if close := difflib.get_close_matches(wrong, names, n=1):
         return f"; did you mean {close[0]!r}?"
     if not names:
         return ""
     return f"; choose from {', '.join(names[:12])}{', ...' if names[12:] else ''}"
+
+
+def drop_traceback(error: BuildError) -> None:
+    """Leave our frames out of an error that names its own place. A bare `raise` must follow."""
+    if error.__traceback__:
+        error.__traceback__.tb_next = None  # Python 3.10 raises again with this one.
+    error.__traceback__ = None
+
+
+def may_compile(method: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Decorate a kernel's method, so that a compile error has only the user's frames."""
+
+    @functools.wraps(method)
+    def run(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        try:
+            return method(*args, **kwargs)
+        except BuildError as error:
+            drop_traceback(error)
+            raise
+
+    return run
 
 
 def exit_on_error(command: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:

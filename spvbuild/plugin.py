@@ -177,6 +177,8 @@ class Part(NamedTuple):
     bounds: str | None
     """The kernel's own `bounds` option, which overrides the project's."""
     instances: Sequence[Instance]
+    plugins: Sequence[str] = ()
+    """The plugins that the kernel's script names, with paths from the project's root."""
 
 
 class Live(NamedTuple):

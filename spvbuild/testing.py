@@ -103,7 +103,7 @@ def _built(program: Program, plugin: object, target: str) -> tuple[Kernel[...], 
         return Kernel(unit.name, lambda: builds[0]), modules
     signature = inspect.signature(program.__wrapped__)  # type: ignore[attr-defined]
     overloads = Overloads([each.with_signature(signature) for each in builds], None)
-    return FunctionKernel(program.name, lambda: overloads), modules
+    return FunctionKernel(program.name, lambda _: overloads), modules
 
 
 def _units(program: Program, registry: Registry, target: str) -> Iterator[tuple[Unit, str | None]]:

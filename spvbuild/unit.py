@@ -51,6 +51,10 @@ class Unit:
     """The module's grid, implicit arguments and schedules, which the loader evaluates."""
     iterations: Expression | None = None
     """An upper bound on an invocation's loop iterations, where `bounds` has found one."""
+    grid: tuple[int, ...] | None = None
+    """The invocations of the CPU driver's launch that the JIT is compiling for, if any."""
+    deferred_from: int = 0
+    """If schedules were left out for that launch, from how many invocations they are needed."""
     is_special: bool = False
     """Whether the module is only for an unusual launch, and not worth making faster."""
     is_optional: bool = False

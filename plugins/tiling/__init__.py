@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from spvbuild.artifact.launch import MIN_CPU_WORK, count_invocations
 from spvbuild.plugin import Pass, Unit, hookimpl
+
+UNKNOWN_ITERATIONS = 16
+"""The iterations that a kernel is taken to make if its loops have no known bound."""
 
 
 @hookimpl
@@ -19,8 +23,19 @@ def schedule(unit: Unit) -> None:
         # Only the fallback's remarks are shown, and its alternatives have been seen by now.
         others = (remark for _, each in unit.alternatives for remark in each.remarks)
         unit.remarks += [remark for remark in others if remark.author == "tiling"]
-    elif unit.launch.is_plain:
+    elif unit.launch.is_plain and not _defer(unit):
         # A cached build has no use for this module.
         from spvbuild_plugins.tiling.alternatives import add_schedules
 
         add_schedules(unit)
+
+
+def _defer(unit: Unit) -> bool:
+    """Leaves the schedules for a later compile, if the JIT's launch is too small to run any."""
+    if unit.grid is None:
+        return False
+    iterations = UNKNOWN_ITERATIONS if unit.iterations is None else unit.iterations
+    limit = max(MIN_CPU_WORK // (iterations + 1), 1) if isinstance(iterations, int) else 1
+    if count_invocations(unit.grid, unit.entries[0].workgroup) < limit:
+        unit.deferred_from = limit
+    return bool(unit.deferred_from)

@@ -7,6 +7,7 @@ from functools import partial
 
 from spvbuild.ir.model import ATOMICS
 from spvbuild.plugin import Schedule, Unit
+from spvbuild_plugins.tiling import UNKNOWN_ITERATIONS
 from spvbuild_plugins.tiling.emit.module import ScheduledModule
 from spvbuild_plugins.tiling.emit.sizes import Size
 from spvbuild_plugins.tiling.form.kernel import Kernel
@@ -29,7 +30,6 @@ from spvbuild_plugins.tiling.schedules.recurrences import find_parallel_loops
 
 Write = Callable[[ScheduledModule], Size | int]
 """A function that writes a module's body and schedules, and returns its workgroup size."""
-_UNKNOWN_ITERATIONS = 16
 _ATOMIC_WORK = 8
 """An iteration with an atomic update counts as this many."""
 _MAX_PLAIN_WORK, _MAX_PLAIN_ATOMICS = 1 << 36, 1 << 24
@@ -44,7 +44,7 @@ def add_schedules(unit: Unit) -> None:
     except Unschedulable as error:
         unit.remark(f"no schedules, because {error.reason}", error.at)
         return
-    iterations = _UNKNOWN_ITERATIONS if unit.iterations is None else unit.iterations
+    iterations = UNKNOWN_ITERATIONS if unit.iterations is None else unit.iterations
     work = streams.total_items(kernel) * (Size(iterations) + 1)
     implicit = {buffer[:2] for buffer in unit.launch.buffers}
     updates = _updates(kernel, delinearized, implicit)

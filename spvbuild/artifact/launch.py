@@ -3,6 +3,7 @@
 Every number here that a launch decides is an expression of `conditions`.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from spvbuild.artifact.conditions import Value
@@ -34,6 +35,17 @@ ENDLESS_LOOP = (
 """The `part` of a site that counts such a loop's iterations."""
 UNBOUNDED = 1 << 62
 """The trip count of a loop that has no known bound."""
+MIN_CPU_WORK = 1 << 16
+"""On a CPU driver, fewer loop iterations in all do not repay the compiling of a schedule."""
+_MAX_WORKGROUP = 1024
+
+
+def count_invocations(grid: Sequence[int], workgroup: Sequence[Any]) -> int:
+    """A grid's invocations in whole workgroups. A size that is an expression counts as large."""
+    count = 1
+    for wanted, size in zip(grid, workgroup, strict=True):
+        count *= wanted + -wanted % (size if type(size) is int else _MAX_WORKGROUP)
+    return count
 
 
 class Site(NamedTuple):

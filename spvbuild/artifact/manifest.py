@@ -113,6 +113,10 @@ class Build(NamedTuple):
     """The `Build` of each kernel that a pass derived from this one."""
     metadata: tuple[tuple[str, Any], ...] = ()
     """What passes recorded about the kernel, by key."""
+    remarks: str = ""
+    """What `explanation` shows. It is JSON in a string, so that loading need not decode it."""
+    deferred_from: int = 0
+    """If the JIT left schedules out, from how many invocations a CPU driver may need them."""
 
 
 class Input(NamedTuple):

@@ -15,6 +15,7 @@ from spvbuild.builder.built import BuiltKernel, CachedResult
 from spvbuild.builder.compiling import Task, compile_tasks, front_end_name
 from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.plugin_errors import attribute_errors
+from spvbuild.builder.registry import registry_for
 from spvbuild.builder.trace import Trace
 from spvbuild.cache import Cache
 from spvbuild.digests import cache_key, digest
@@ -70,9 +71,9 @@ def build_kernels(
     return built
 
 
-def build_part(kernel: KernelFile, part: Part) -> BuiltKernel:
+def build_part(kernel: KernelFile, part: Part, grid: tuple[int, ...] | None) -> BuiltKernel:
     """Run the passes on a Python kernel that its front end has already compiled."""
-    (built,) = _run(list(_function_tasks(kernel, part)), Snapshot(()), Trace())
+    (built,) = _run(list(_function_tasks(kernel, part, grid)), Snapshot(()), Trace())
     return built
 
 
@@ -96,12 +97,20 @@ def tasks_for(kernels: list[KernelFile], snapshot: Snapshot) -> list[Task]:
     return tasks
 
 
-def _function_tasks(kernel: KernelFile, part: Part) -> Iterator[Task]:
+def _function_tasks(
+    kernel: KernelFile, part: Part, grid: tuple[int, ...] | None = None
+) -> Iterator[Task]:
+    if part.plugins:
+        named = (*kernel.settings.plugins, *part.plugins)
+        registry = registry_for(kernel.source.root, named)
+        kernel = kernel._replace(
+            settings=replace(kernel.settings, plugins=named), registry=registry
+        )
     built = BuiltKernel(kernel, f"{kernel.stem}.{part.name}")
     settings = replace(kernel.settings, bounds=part.bounds or kernel.settings.bounds)
     for instance in part.instances:
-        key = _key(kernel, kernel.source.name, part.bounds, instance)
-        yield Task(built, instance.variant, settings, instance, key)
+        key = _key(kernel, kernel.source.name, part.name, part.bounds, instance, grid)
+        yield Task(built, instance.variant, settings, instance, key, grid)
 
 
 def _shader_tasks(kernel: KernelFile, snapshot: Snapshot, toolchain: str) -> Iterator[Task]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -13,7 +12,6 @@ from spvbuild.builder.built import BuiltKernel
 from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.link_trees import resolve_link
 from spvbuild.builder.plugin_errors import attribute_errors
-from spvbuild.builder.plugins import is_local
 from spvbuild.builder.project import absolute, enclosing_project, pyproject_files
 from spvbuild.builder.registry import registry_for
 from spvbuild.builder.settings import Settings, read_settings
@@ -22,7 +20,7 @@ from spvbuild.errors import BuildError
 from spvbuild.lang.definition import Definition
 from spvbuild.lang.dependencies.functions import file_of
 from spvbuild.lang.dependencies.recorder import Recorder
-from spvbuild.lang.scripts import SCRIPT_PLUGINS
+from spvbuild.lang.scripts import plugins_of_script
 from spvbuild.plugin import Live, Scan, Source
 
 
@@ -38,9 +36,12 @@ class BuiltFunction(NamedTuple):
 
 
 def build_function(
-    definition: Definition, recorder: Recorder, stale: Manifest | None
+    definition: Definition, recorder: Recorder, stale: Manifest | None, grid: tuple[int, ...] | None
 ) -> BuiltFunction:
-    """Compile a kernel just in time. `stale` is its manifest in a wheel, if that is outdated."""
+    """Compile a kernel just in time. `stale` is its manifest in a wheel, if that is outdated.
+
+    With a `grid`, passes may leave out what such a launch on a CPU driver does not need.
+    """
     path = resolve_link(absolute(Path(file_of(definition.function))))
     searched = map(str, pyproject_files(path.parent) if path.is_file() else ())
     inputs = {file: file_digest(file) for file in searched}
@@ -48,7 +49,7 @@ def build_function(
     source = Source(path, root or path.parent)
     settings = read_settings(root).for_source(source.name) if root else Settings()
     settings = _settings_in(stale) if stale else settings
-    if own := _plugins_of_script(definition, path.parent if path.is_file() else Path.cwd()):
+    if own := plugins_of_script(definition, path.parent if path.is_file() else Path.cwd()):
         settings = replace(settings, plugins=(*settings.plugins, *own))
     registry = registry_for(source.root, settings.plugins)
     front_end = registry.front_ends[".py"]
@@ -62,21 +63,8 @@ def build_function(
     kernel = KernelFile(source, settings, registry, front_end, Scan(), place, place.stem)
     inputs |= {file: found for each in registry.plugins for file, found in each.files.items()}
     packages = [each.package for each in registry.plugins if each.package]
-    return BuiltFunction(build_part(kernel, live.part), live, inputs, packages)
-
-
-def _plugins_of_script(definition: Definition, directory: Path) -> list[str]:
-    """Return the plugins that a script or a notebook names. Its paths start at `directory`."""
-    names = definition.function.__globals__
-    given = names.get(SCRIPT_PLUGINS, ())
-    where = f"{SCRIPT_PLUGINS} in {definition.module}"
-    if not isinstance(given, list | tuple) or not all(
-        isinstance(each, str | os.PathLike) for each in given
-    ):
-        raise BuildError(f'{where} must be a list of names or paths, such as ["nan_check.py"]')
-    if given and names.get("__package__"):  # Its wheel would silently be built without them.
-        raise BuildError(f"{where} is for scripts; a package sets `plugins` in [tool.spvbuild]")
-    return [str(directory / each) if is_local(each) else each for each in map(os.fspath, given)]
+    grid = None if settings.plugins else grid  # An outside pass expects to see every module.
+    return BuiltFunction(build_part(kernel, live.part, grid), live, inputs, packages)
 
 
 def _settings_in(manifest: Manifest) -> Settings:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from spvbuild import ir
 from spvbuild.analysis.reflection import binary_of, dispatch_shape, reflect, with_usage
 from spvbuild.artifact.conditions import Expression, Value
+from spvbuild.artifact.explanation import encode_remarks
 from spvbuild.artifact.manifest import Alternative, Build, Entry, suffixes
 from spvbuild.artifact.pipeline_pass import WORKAROUNDS
 from spvbuild.artifact.validation import find_invalid_part
@@ -71,6 +72,7 @@ def build_module(
                 trace.begin(child.label.replace(": ", "/") + f"@{variant}" * bool(variant), child)
             derived.append(built(child, remaining))
         limit_modules(unit)
+        own = encode_remarks(unit.label or unit.name, unit.name, unit.remarks)
         remarks[:0] = [
             each._replace(text=f"{unit.derived_as}: {each.text}") if unit.derived_as else each
             for each in unit.remarks
@@ -80,11 +82,15 @@ def build_module(
             modules.append(ir.write(each.module))
             alternatives.append(_alternative(condition, each, modules[-1]))
         skipped = (WORKAROUNDS,) * (WORKAROUNDS in disabled)
-        extras = unit.derived_as, tuple(derived), _metadata(unit)
+        limits = [each.deferred_from for _, each in unit.versions()]
+        deferred_from = min(filter(None, limits), default=0)
+        extras = unit.derived_as, tuple(derived), _metadata(unit), own, deferred_from
         return Build(variant, tuple(alternatives), _final_entries(unit), skipped, *extras)
 
     build = built(unit, passes)
     build = _with_suffixes(build, iter(suffixes(len(modules))))
+    if build.derived:  # Their remarks are shown with the kernel's own.
+        build = build._replace(remarks=encode_remarks(unit.label or unit.name, unit.name, remarks))
     if unsound := find_invalid_part(build):  # As from a plugin's condition, which may be any value.
         raise BuildError(f"{unit.label or unit.name}: a pass made an invalid {unsound!r:.300}")
     return Result(build, modules, remarks)

@@ -1,4 +1,27 @@
-"""What a script or a notebook says in place of a project's settings."""
+"""The plugins that a script or a notebook names, as it has no project's settings."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from spvbuild.errors import BuildError
+from spvbuild.lang.definition import Definition
 
 SCRIPT_PLUGINS = "__spvbuild_plugins__"
-"""The global variable in which a script or a notebook names its plugins."""
+"""The global variable that names them."""
+
+
+def plugins_of_script(definition: Definition, directory: Path) -> list[str]:
+    """Return the plugins that a kernel's script or notebook names. Paths start at `directory`."""
+    names = definition.function.__globals__
+    given = names.get(SCRIPT_PLUGINS, ())
+    where = f"{SCRIPT_PLUGINS} in {definition.module}"
+    if not isinstance(given, list | tuple) or not all(
+        isinstance(each, str | os.PathLike) for each in given
+    ):
+        raise BuildError(f'{where} must be a list of names or paths, such as ["nan_check.py"]')
+    if given and names.get("__package__"):
+        raise BuildError(f"{where} is for scripts; a package sets `plugins` in [tool.spvbuild]")
+    named = map(os.fspath, given)
+    return [str(directory / each) if each.lower().endswith(".py") else each for each in named]

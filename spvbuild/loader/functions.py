@@ -17,8 +17,10 @@ from spvbuild.errors import BuildError, LoadError
 from spvbuild.lang.definition import Definition, define
 from spvbuild.lang.dependencies.functions import exempt_from_checks, file_of
 from spvbuild.lang.dependencies.guards import Guards, guards_from_manifest
+from spvbuild.lang.notebooks import cell_of
 from spvbuild.lang.scripts import SCRIPT_PLUGINS
 from spvbuild.loader import files
+from spvbuild.runtime.device.interface import Groups
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.launcher import Launcher, P
 from spvbuild.runtime.launch.overloads import FunctionKernel, Overloads
@@ -61,7 +63,7 @@ def kernel(function: _Function, /) -> _TypedKernel[_Function]: ...
 @overload
 def kernel(
     *,
-    workgroup: int | tuple[int, ...] | None = None,
+    workgroup: int | str | tuple[int | str, ...] | None = None,
     fastmath: bool = False,
     bounds: Literal["raise", "zero", "off"] | None = None,
 ) -> Callable[[_Function], _TypedKernel[_Function]]: ...
@@ -69,6 +71,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """Make a typed Python function a kernel. Nothing is read or compiled until its first use.
 
     `workgroup` fixes the workgroup's size, which shared memory, barriers and subgroups need.
+    A string in it names the `Const[int]` parameter that gives that size.
     `fastmath` lets the device fuse and reorder floats, and forget NaN, infinity and signed zero.
     `bounds` takes the place of the project's setting.
     """
@@ -86,6 +89,7 @@ class _PythonKernel(FunctionKernel[P]):
         self.__name__, self.__qualname__ = function.__name__, function.__qualname__
         self.__module__ = function.__module__
         exempt_from_checks(self)
+        cell_of(function)  # It is surest while the cell runs, and is remembered.
         self._watch: Guards | None = None
         self._recompilations: dict[str, int] = {}
         """For each captured value, how many times a change to it has recompiled the kernel."""
@@ -109,7 +113,7 @@ class _PythonKernel(FunctionKernel[P]):
             if self._watch:
                 self._watch.expire()
 
-    def _overloads(self) -> Overloads:
+    def _overloads(self, grid: Groups | None) -> Overloads:
         definition = self.definition
         manifest, builds = _find_prebuilt(definition)
         watch, changed = None, ""
@@ -117,7 +121,7 @@ class _PythonKernel(FunctionKernel[P]):
             watch = guards_from_manifest(definition.function, reads)
             changed = watch.changed
         if changed or not builds:
-            builds, watch = _compile_just_in_time(definition, manifest, changed)
+            builds, watch = _compile_just_in_time(definition, manifest, changed, grid)
             self._warn_of_recompilation()
         self._watch = watch
         signature = inspect.signature(definition.function, follow_wrapped=False)
@@ -148,7 +152,7 @@ def _is_autoreloading() -> bool:
 
 
 def _compile_just_in_time(
-    definition: Definition, stale: Manifest | None, changed: str
+    definition: Definition, stale: Manifest | None, changed: str, grid: Groups | None
 ) -> tuple[list[LoadedBuild], Guards]:
     """Compiles a kernel. `changed` names the captured value, if any, that outdated its wheel."""
     name = f"{definition.module}.{definition.function.__name__}"
@@ -162,8 +166,8 @@ def _compile_just_in_time(
     from spvbuild.loader.jit_cache import CompiledKernel, JitCache  # A wheel has no use for it.
 
     cache = JitCache(definition, _options(definition, stale))
-    if found := cache.find():
-        return found[0].load(), found[1]
+    if found := cache.find(grid):
+        return found
     from spvbuild.builder.live import build_function
     from spvbuild.lang.dependencies.recorder import Recorder
 
@@ -171,7 +175,7 @@ def _compile_just_in_time(
     if _AUTORELOAD in sys.modules:  # Then the kernel's own code may change.
         recorder.read(())
     try:
-        built, live, inputs, packages = build_function(definition, recorder, stale)
+        built, live, inputs, packages = build_function(definition, recorder, stale, grid)
     except BuildError as error:
         if changed:
             raise LoadError(f"{why}, and the kernel cannot be compiled again: {error}") from None
@@ -179,6 +183,7 @@ def _compile_just_in_time(
     builds = [(each.encoded, each.modules) for each in built.variants]
     compiled = CompiledKernel(builds, dict(live.sources), built.warnings())
     cache.store(compiled, recorder, inputs, packages)
+    compiled.show_warnings()
     return compiled.load([each.build for each in built.results]), recorder.watch
 
 

@@ -19,6 +19,7 @@ import numpy as np
 
 import spvbuild_plugins
 from spvbuild.artifact.encoding import decode
+from spvbuild.artifact.launch import count_invocations
 from spvbuild.artifact.manifest import Build
 from spvbuild.cache import Cache
 from spvbuild.digests import cache_key, digest, file_digest
@@ -47,10 +48,13 @@ class CompiledKernel(NamedTuple):
     sources: Mapping[str, bytes]
     warnings: Sequence[str]
 
-    def load(self, decoded: Sequence[Build] = ()) -> list[LoadedBuild]:
-        """The kernel's builds. Its warnings are printed, whether it was compiled now or not."""
+    def show_warnings(self) -> None:
+        """Prints the passes' warnings, as every build does, cached or not."""
         for warning in self.warnings:
             print(warning, file=sys.stderr)
+
+    def load(self, decoded: Sequence[Build] = ()) -> list[LoadedBuild]:
+        """The kernel's builds. `decoded` has their manifests, if those are at hand."""
         decoded = decoded or [decode(data, Build, "the cache's entry") for data, _ in self.builds]
         return [
             files.load_from_memory(build, modules, self.sources.get)
@@ -66,8 +70,11 @@ class JitCache:
         with suppress(*_UNDESCRIBED):
             self._key = cache_key(_installation(), exact.definition_key(definition), options)
 
-    def find(self) -> tuple[CompiledKernel, Guards] | None:
-        """The kernel for the values that it would read now, with the guards on those."""
+    def find(self, grid: Sequence[int] | None) -> tuple[list[LoadedBuild], Guards] | None:
+        """The builds for the values that the kernel would read now, with the guards on those.
+
+        With a `grid`, they may lack schedules that it does not need.
+        """
         if any(os.environ.get(name, "0") not in ("", "0") for name in _TRACING):
             return None
         for plain, inputs, packages in self._index():
@@ -81,7 +88,10 @@ class JitCache:
                     dependencies.read(path)
                 state = exact.state_key(dependencies, modules)
                 if entry := self._cache.read(cache_key(self._key, plain, inputs, state)):
-                    return CompiledKernel(*marshal.loads(entry)), Guards(dependencies)
+                    builds = (kernel := CompiledKernel(*marshal.loads(entry))).load()
+                    if all(_serves(each.build, grid) for each in builds):
+                        kernel.show_warnings()
+                        return builds, Guards(dependencies)
         return None
 
     def store(
@@ -106,6 +116,12 @@ class JitCache:
     def _index(self) -> list[Any]:
         entry = self._key and self._cache.read(self._key)
         return marshal.loads(entry) if entry else []
+
+
+def _serves(build: Build, grid: Sequence[int] | None) -> bool:
+    if grid is None or not build.deferred_from:
+        return not build.deferred_from
+    return count_invocations(grid, build.entries[0].workgroup) < build.deferred_from
 
 
 def _origin_of(package: str) -> str | None:

@@ -54,6 +54,11 @@ def current_device() -> Device:
         return _chosen or use_device(_default())
 
 
+def chosen_device() -> Device | None:
+    """Return the current device if there is one yet. Unlike `current_device`, this opens none."""
+    return _chosen
+
+
 def resolve_device(device: DeviceChoice | None) -> Device:
     """Return the device that a `device=` argument means."""
     if device is None:

@@ -15,7 +15,13 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
-from spvbuild.lang.dependencies.functions import code_checksum, codes_in, file_of, source_of
+from spvbuild.lang.dependencies.functions import (
+    code_checksum,
+    codes_in,
+    file_of,
+    line_offset,
+    source_of,
+)
 from spvbuild_plugins.python.errors import CompileError
 
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
@@ -95,14 +101,14 @@ def parse(source: str | bytes, name: str = "<kernel>") -> ast.Module:
 def _definition_of(function: FunctionType, namesakes: list[_Def], text: str) -> _Def | None:
     """The one that the function's code was compiled from, as far as that can be told."""
     code, names = function.__code__, function.__globals__
-    in_place = [
-        each for each in namesakes if _first_line(each) <= code.co_firstlineno <= each.lineno
-    ]
+    line = code.co_firstlineno + line_offset(function)
+    in_place = [each for each in namesakes if _first_line(each) <= line <= each.lineno]
     # Only Python's own loader is sure to compile a file as it stands: pytest's rewrites it.
     is_plain = type(names.get("__loader__")) is SourceFileLoader
     is_library = str(names.get("__name__")).startswith(("spvbuild.", "spvbuild_plugins."))
     is_its_file = names.get("__file__") == file_of(function)
-    if code.co_filename != "<string>" and (is_library or not is_plain or not is_its_file):
+    is_reloaded = code.co_filename == "<string>" and not line_offset(function)
+    if not is_reloaded and (is_library or not is_plain or not is_its_file):
         return in_place[0] if in_place else None
     if in_place and code in _codes_in(text, in_place[0].lineno):
         return in_place[0]

@@ -20,6 +20,7 @@ from spvbuild.lang.dependencies.functions import (
     codes_in,
     file_of,
     is_library,
+    line_offset,
     text_checksum,
 )
 from spvbuild.lang.dependencies.guards import ByPath, Computed, Dependencies
@@ -138,7 +139,7 @@ def _function(function: FunctionType, seen: set[type]) -> Any:
     lines = [line for each in codes_in(code) for _, _, line in each.co_lines()]
     annotations = {name: _describe(each, seen) for name, each in _annotations(function).items()}
     parameters = [_describe(each, seen) for each in getattr(function, "__type_params__", ())]
-    place = file_of(function), code.co_name, code.co_freevars, lines
+    place = file_of(function), line_offset(function), code.co_name, code.co_freevars, lines
     return place, code_checksum(code), text_checksum(function), annotations, parameters
 
 

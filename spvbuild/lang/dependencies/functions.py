@@ -10,6 +10,8 @@ from importlib.util import decode_source
 from types import CodeType, FunctionType
 from typing import Any
 
+from spvbuild.lang.notebooks import cell_of
+
 
 def unchecked(value: Any) -> Any:
     """The function inside beartype's wrapper, which only checks types; anything else as it is."""
@@ -33,19 +35,28 @@ def is_library(module: Any) -> bool:
 
 
 def file_of(function: FunctionType) -> str:
-    """The file of a function, also after IPython's autoreload has compiled it from a string."""
+    """A function's file or cell, also after IPython's autoreload has compiled it from a string."""
+    if cell := cell_of(function):
+        return cell.name
     file = function.__code__.co_filename
     return (function.__globals__.get("__file__") or file) if file == "<string>" else file
 
 
 def source_of(function: FunctionType) -> str:
     """The text of a function's file or cell, if any. `linecache` alone trusts file times."""
+    if cell := cell_of(function):
+        return cell.text
     path = file_of(function)
     try:
         with open(path, "rb") as file:
             return decode_source(file.read())
     except (OSError, ValueError, SyntaxError):
         return "".join(linecache.getlines(path, function.__globals__))
+
+
+def line_offset(function: FunctionType) -> int:
+    """What to add to the line numbers in a function's code, for those in `source_of`."""
+    return cell.offset if (cell := cell_of(function)) else 0
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -67,7 +78,7 @@ def code_checksum(code: CodeType) -> str:
 
 def text_checksum(function: FunctionType) -> str:
     """A checksum of a function's source without decorators and comments; empty if none."""
-    code, lines = function.__code__, source_of(function).split("\n")
+    code, lines = function.__code__, source_of(function).split("\n")[line_offset(function) :]
     start = code.co_firstlineno - 1
     end = max(start + 1, *(line or 0 for _, _, line in code.co_lines()))
     if lines == [""] or end > len(lines):

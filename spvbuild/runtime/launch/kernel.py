@@ -9,10 +9,18 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Generic, NoReturn
 
+from spvbuild.artifact.explanation import explain
 from spvbuild.artifact.launch import MAX_ELEMENTS
-from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    BuildError,
+    drop_traceback,
+    may_compile,
+)
 from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.interface import Groups
+from spvbuild.runtime.launch.deferred import DeferringSelector
 from spvbuild.runtime.launch.launcher import Launcher, P, Recipe
 from spvbuild.runtime.launch.program import LoadedBuild, Program, entries_named
 from spvbuild.runtime.launch.tuning import Autotuner
@@ -45,14 +53,20 @@ class Kernel(Generic[P]):
             key = invocations
         except TypeError:  # Such as an array of no axes, which stands for an integer.
             key = self._grid(invocations)
-        return cache_put(self._launchers, key, self._for_invocations(invocations))
+        try:
+            return cache_put(self._launchers, key, self._for_invocations(invocations))
+        except BuildError as error:
+            drop_traceback(error)
+            raise
 
+    @may_compile
     def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
         """A launcher for that many workgroups."""
         groups = self._grid((gx, gy, gz))
         invocations = list(map(operator.mul, groups, self._program.entry.workgroup))
         return self._launcher(groups, invocations, operator.methodcaller("groups", *groups))
 
+    @may_compile
     def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel[...]:
         """The kernel with specialization constants set, by name or, if they have none, by id."""
         if not isinstance(by_id, Mapping | None):
@@ -66,6 +80,7 @@ class Kernel(Generic[P]):
         _ = kernel._program  # A wrong name or value raises here, not at the launch.
         return cache_put(self._specialized, key, kernel)
 
+    @may_compile
     def derived(self, name: str) -> Kernel[...]:
         """The kernel that a plugin's pass derived from this one, under that name."""
         if name not in self._derived:
@@ -73,15 +88,23 @@ class Kernel(Generic[P]):
         return self._derived[name]
 
     @property
+    @may_compile
     def metadata(self) -> dict[str, Any]:
         """What plugins' passes recorded about the kernel."""
         return dict(self._loaded.build.metadata)
 
     @property
+    @may_compile
     def spirv(self) -> bytes:
         """The SPIR-V of the bounds-checked fallback, which is right for every launch."""
         entries_named(self._loaded.build.entries, self._entry, self.name)
         return self._loaded.module(-1)
+
+    @may_compile
+    def explain(self) -> str:
+        """The text of `spvbuild explain`: the bounds checks, schedules and annotated source."""
+        loaded = self._builds()
+        return explain([([each.build for each in loaded], loaded[0].source)], self.name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ArgumentTypeError(f"{self.name} needs a number of invocations: call kernel[n](...)")
@@ -104,7 +127,10 @@ class Kernel(Generic[P]):
 
     @cached_property
     def _selector(self) -> Autotuner:
-        return Autotuner(self._program)
+        return (DeferringSelector if self._loaded.build.deferred_from else Autotuner)(self._program)
+
+    def _builds(self) -> Sequence[LoadedBuild]:
+        return [self._loaded]
 
     def _derive(self, name: str) -> Kernel[...]:
         loaded = self._loaded.derived_named(name, self.name)

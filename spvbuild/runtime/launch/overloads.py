@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spvbuild.artifact.layout import ArrayLayout, Layout, Scalar, Struct
-from spvbuild.errors import ArgumentTypeError
+from spvbuild.errors import ArgumentTypeError, BuildError, drop_traceback, may_compile
 from spvbuild.runtime.arrays.device_array import as_array
 from spvbuild.runtime.arrays.packing import layout_of
 from spvbuild.runtime.device.bounded_cache import cache_put
+from spvbuild.runtime.device.interface import Groups
+from spvbuild.runtime.launch.deferred import SchedulesNeeded, grid_to_compile_for
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.launcher import Launcher, P, Recipe
 from spvbuild.runtime.launch.parameters import Parameters, shader_parameters, without_parameters
@@ -41,9 +43,10 @@ class FunctionKernel(Kernel[P]):
     def __init__(
         self,
         name: str,
-        find_overloads: Callable[[], Overloads],
+        find_overloads: Callable[[Groups | None], Overloads],
         constants: Mapping[str | int, Any] | None = None,
     ) -> None:
+        """`find_overloads` is given the grid by which it may leave schedules out, if any."""
         super().__init__(name, lambda: self.instances.builds[0], None, constants)
         self._find_overloads = find_overloads
         self._instances: _Instances | None = None
@@ -51,13 +54,24 @@ class FunctionKernel(Kernel[P]):
     @property
     def instances(self) -> _Instances:
         """The kernels that it stands for, which are rebuilt if a captured value has changed."""
-        instances = self._instances
-        if instances is None or not (instances.is_current is None or instances.is_current()):
-            instances = self._instances = _Instances(
-                self.name, self._find_overloads(), self._constants
-            )
-        return instances
+        return self._instances_for(None)
 
+    def _instances_for(self, grid: Groups | None) -> _Instances:
+        """Like `instances`, but with a `grid` they may lack schedules that it does not need."""
+        found = self._instances
+        if (
+            found is None
+            or not (found.is_current is None or found.is_current())
+            or (grid is None and found.lacks_schedules)
+        ):
+            overloads = self._find_overloads(grid and grid_to_compile_for(grid))
+            found = self._instances = _Instances(self.name, overloads, self._constants)
+        return found
+
+    def _builds(self) -> Sequence[LoadedBuild]:
+        return self.instances.builds
+
+    @may_compile
     def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel[...]:
         self.instances.first.specialize(by_id, **by_name)  # It checks the names and values.
         declared = self.instances.builds[0].build.entries[0].constants
@@ -68,15 +82,18 @@ class FunctionKernel(Kernel[P]):
         )
 
     @property
+    @may_compile
     def spirv(self) -> bytes:
         """The SPIR-V of the bounds-checked fallback; of a generic kernel, the first overload's."""
         return self.instances.builds[0].module(-1)
 
+    @may_compile
     def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
         make = methodcaller("groups", gx, gy, gz)
         return self._wrap(make(self.instances.first), make)
 
     @property
+    @may_compile
     def metadata(self) -> dict[str, Any]:
         """What plugins' passes recorded; of a generic kernel, about the first overload."""
         return dict(self.instances.builds[0].build.metadata)
@@ -90,27 +107,32 @@ class FunctionKernel(Kernel[P]):
         self._derived.clear()
 
     def _for_invocations(self, invocations: Any) -> Launcher[P]:
-        instances = self.instances
+        instances = self._instances_for(grid := self._grid(invocations))
         sizes = instances.builds[0].build.entries[0].workgroup
         if not instances.is_single and not all(isinstance(size, int) for size in sizes):
             # The number of workgroups waits for the call's constants.
-            return _DynamicLauncher(self, itemgetter(self._grid(invocations)))
+            return _DynamicLauncher(self, itemgetter(grid), grid)
         launcher = instances.first._for_invocations(invocations)
-        return self._wrap(launcher, launcher._recipe.make)
+        return self._wrap(launcher, launcher._recipe.make, grid)
 
-    def _wrap(self, launcher: Launcher[P], make: Callable[[Kernel[P]], Launcher[P]]) -> Launcher[P]:
+    def _wrap(
+        self,
+        launcher: Launcher[P],
+        make: Callable[[Kernel[P]], Launcher[P]],
+        grid: Groups | None = None,
+    ) -> Launcher[P]:
         """The first instance's launcher if every call resolves to it, or else a dynamic one."""
-        instances, launcher._recipe = self.instances, Recipe(make, (self,))
+        instances, launcher._recipe = self._instances_for(grid), Recipe(make, (self,))
         return (
             launcher
-            if instances.is_single and not instances.is_current
-            else _DynamicLauncher(self, make)
+            if instances.is_single and not instances.is_current and not instances.lacks_schedules
+            else _DynamicLauncher(self, make, grid)
         )
 
 
 class _Specialized(FunctionKernel[...]):
     def __init__(self, general: FunctionKernel[Any], constants: Mapping[str | int, Any]) -> None:
-        super().__init__(general.name, lambda: general.instances.overloads, constants)
+        super().__init__(general.name, lambda _: general.instances.overloads, constants)
         self._general = general
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -128,7 +150,7 @@ class _Derived(FunctionKernel[...]):
     def __reduce__(self) -> tuple[Any, ...]:
         return methodcaller("derived", self._derived_as), (self._parent,)
 
-    def _overloads(self) -> Overloads:
+    def _overloads(self, grid: Groups | None = None) -> Overloads:
         parent, (builds, is_current) = self._parent.name, self._parent.instances.overloads
         builds = [build.derived_named(self._derived_as, parent) for build in builds]
         if builds[1:] and builds[0].signature is None:
@@ -161,6 +183,7 @@ class _Instances:
             len({tuple(p.components for p in signature.values()) for signature in signatures}) > 1
         )
         self.is_single = not self._constants and not self.builds[1:]
+        self.lacks_schedules = any(each.build.deferred_from for each in self.builds)
         self._kernels: dict[tuple[Any, ...], Kernel[Any]] = {}
 
     @cached_property
@@ -189,34 +212,52 @@ class _Instances:
 class _DynamicLauncher(Launcher[P]):
     """A launcher that resolves the overload at each call."""
 
-    def __init__(self, kernel: FunctionKernel[P], make: Callable[[Kernel[P]], Launcher[P]]) -> None:
+    def __init__(
+        self,
+        kernel: FunctionKernel[P],
+        make: Callable[[Kernel[P]], Launcher[P]],
+        grid: Groups | None = None,
+    ) -> None:
+        self._wanted_grid = grid
+        """The grid, for as long as its launches have needed no schedule."""
         self._kernel, self._make, self._recipe = kernel, make, Recipe(make, (kernel,))
         self._last: tuple[Callable[[], bool], Callable[..., None]] | None = None
         """For a kernel with one instance: its `is_current`, and its launcher's `__call__`."""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        if (last := self._last) and last[0]():
-            return last[1](*args, **kwargs)
-        instances = self._kernel.instances
-        if instances.is_single:
-            launch = self._make(instances.first).__call__
-            self._last = (instances.is_current, launch) if instances.is_current else None
-            return launch(*args, **kwargs)
-        kernel, rest = instances.resolve(instances.parameters.in_order(args, kwargs))
-        return self._make(kernel)(*rest)  # type: ignore[call-arg]
+        try:
+            if (last := self._last) and last[0]():
+                return last[1](*args, **kwargs)
+            instances = self._kernel._instances_for(self._wanted_grid)
+            if instances.is_single:
+                launch = self._make(instances.first).__call__
+                self._last = (instances.is_current, launch) if instances.is_current else None
+                return launch(*args, **kwargs)
+            kernel, rest = instances.resolve(instances.parameters.in_order(args, kwargs))
+            return self._make(kernel)(*rest)  # type: ignore[call-arg]
+        except SchedulesNeeded:
+            self._wanted_grid = self._last = None
+        except BuildError as error:
+            drop_traceback(error)
+            raise
+        return self(*args, **kwargs)
 
+    @may_compile
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
         launcher, rest = self._resolve_call(args, kwargs)
         return launcher.plan(*rest)
 
+    @may_compile
     def schedules(self, /, *args: P.args, **kwargs: P.kwargs) -> list[str]:
         launcher, rest = self._resolve_call(args, kwargs)
         return launcher.schedules(*rest)
 
+    @may_compile
     def profile(self, /, *args: P.args, **kwargs: P.kwargs) -> Profile:
         launcher, rest = self._resolve_call(args, kwargs)
         return launcher.profile(*rest)
 
+    @may_compile
     def using(self, schedule: str) -> Launcher[P]:
         @lru_cache(_MAX_CACHED_LAUNCHERS)
         def make(kernel: Kernel[P]) -> Launcher[P]:
