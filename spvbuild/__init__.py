@@ -29,6 +29,7 @@ __all__ = [
 ]
 # What kernels are written with.
 __all__ += [  # noqa: F405, RUF022
+    "Mat2", "Mat3", "Mat4", "Random", "complex64", "complex128",
     "Array", "Array2D", "Array3D", "Array4D", "Const", "Vec2", "Vec3", "Vec4", "absd", "atomic_add",
     "atomic_and", "atomic_compare_exchange", "atomic_exchange", "atomic_max", "atomic_min",
     "atomic_or", "atomic_sub", "atomic_xor", "barrier", "bf16", "bitcast", "clamp", "clz", "ctz",

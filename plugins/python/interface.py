@@ -7,6 +7,8 @@ import inspect
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
+import numpy as np
+
 from spvbuild.artifact.function import PUSH_BYTES, ArrayParameter
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.layout import ArrayLayout, Layout, Member, Scalar, Struct
@@ -15,14 +17,18 @@ from spvbuild.ir.operations import UMIN, glsl
 from spvbuild.lang.types import CONSTANT, Array, Array2D, Array3D, Array4D
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.model import vectors
+from spvbuild_plugins.python.model.compounds import Complex, Matrix
 from spvbuild_plugins.python.model.convert import as_stored, as_type
 from spvbuild_plugins.python.model.promotion import python_type
+from spvbuild_plugins.python.model.pytrees import tree_map
 from spvbuild_plugins.python.model.types import (
     F32,
     I32,
     U32,
+    Compound,
     Element,
     Type,
+    dtype_of,
     element_of,
     field_of,
     size_of,
@@ -46,7 +52,7 @@ class Interface:
             p.node.arg: element_of(p.annotation, w.options.types) for p in parameters
         }
         pythons = {p.node.arg: p for p in parameters if _is_python(p)}
-        elements |= {name: python_type(w, p.annotation) for name, p in pythons.items()}
+        elements |= {name: _python_element(w, p.annotation) for name, p in pythons.items()}
         scalars = {
             p.node.arg: elements[p.node.arg] for p in parameters if not p.axes and not p.is_constant
         }
@@ -66,9 +72,7 @@ class Interface:
 
         variables, words = w.frame.variables, self._read_words()
         for name, type in scalars.items():
-            variables[name] = vectors.joined(
-                w, [self._narrowed(next(words), type.scalar) for _ in range(type.components)]
-            )
+            variables[name] = self._value(type, words)
         # The minimum changes nothing, but shows that a size is not negative.
         counts = (w.emit.index_op(UMIN, word, MAX_ELEMENTS) for word in words)
         self.grid = [next(counts) for _ in range(3 * is_exact)]
@@ -78,7 +82,7 @@ class Interface:
             variables[found.node.arg] = w.at_node(
                 found.node, _constant, found.node.arg, id, elements[found.node.arg]
             )
-        variables |= {name: as_python(variables[name]) for name in pythons}
+        variables |= {name: tree_map(as_python, variables[name]) for name in pythons}
 
     def _end(self) -> int:
         return max((offset + size_of(type) for _, offset, type in self._words), default=0)
@@ -88,21 +92,17 @@ class Interface:
         self._words.append((name, offset, type))
         return offset
 
-    def _add_scalar(self, name: str, type: Type) -> Member:
+    def _add_scalar(self, name: str, type: Type | Compound) -> Member:
         """A narrow one takes a whole word, which needs no feature."""
-        word = type.scalar if type.bits >= 32 else U32
-        names = (
-            [f"{name}.{component}" for component in "xyzw"[: type.components]]
-            if type.components > 1
-            else [name]
-        )
-        first, *_ = [self._add_word(each, word) for each in names]
-        component = layout_of(type.scalar)
-        return Member(
-            name,
-            first,
-            ArrayLayout(component, type.components, size_of(word)) if names[1:] else component,
-        )
+        word = type.scalar if type.scalar.bits >= 32 else U32
+        first, *_ = [self._add_word(name + suffix, word) for suffix in _suffixes(type)]
+        return Member(name, first, layout_of(type, size_of(word)))
+
+    def _value(self, type: Type | Compound, words: Iterator[Number]) -> Any:
+        scalars = [self._narrowed(next(words), type.scalar) for _ in _suffixes(type)]
+        if isinstance(type, Type):
+            return vectors.joined(self._w, scalars)
+        return Matrix.from_entries(scalars, type.shape[1]) if type.shape else Complex(*scalars)
 
     def _read_words(self) -> Iterator[Number]:
         emit = self._w.emit
@@ -138,9 +138,22 @@ class Interface:
         return View(storage, element, dense_axes(w, (length,)))
 
 
+def _suffixes(type: Type | Compound) -> list[str]:
+    """What follows a parameter's name in that of each of its scalars."""
+    if isinstance(type, Type):
+        return [f".{each}" for each in "xyzw"[: type.components]] if type.components > 1 else [""]
+    return [str(list(at)) for at in np.ndindex(type.shape)] if type.shape else [".real", ".imag"]
+
+
+def _python_element(w: Walker, kind: type) -> Type | Compound:
+    return Compound(w.options.python_float) if kind is complex else python_type(w, kind)
+
+
 def _is_python(parameter: Parameter) -> bool:
     """A dtype compares equal to `int` or `float`, so identity decides."""
-    return not parameter.axes and any(parameter.annotation is kind for kind in (int, float))
+    return not parameter.axes and any(
+        parameter.annotation is kind for kind in (int, float, complex)
+    )
 
 
 def _constant(w: Walker, name: str, id: int, type: Type) -> Number:
@@ -156,23 +169,22 @@ def _constant(w: Walker, name: str, id: int, type: Type) -> Number:
     return Number(made, type)
 
 
-def layout_of(element: Element) -> Layout:
-    """The memory layout of an element, for the manifest."""
-    if isinstance(element, Type):
-        component = Scalar(element.on_host.str[1:])
-        return (
-            ArrayLayout(component, element.components, size_of(element.scalar))
-            if element.components > 1
-            else component
-        )
+def layout_of(element: Element, step: int = 0) -> Layout:
+    """The memory layout of an element, for the manifest. `step` spaces out its scalars."""
+    if not isinstance(element, np.dtype):
+        scalar, shape = Scalar(pick_of(element)), dtype_of(element).shape
+        return _repeated(scalar, step or size_of(element.scalar), shape)
     members = []
     for name, (_, offset, *_) in (element.fields or {}).items():
         inner, shape = field_of(element, name)
-        layout, stride = layout_of(inner), size_of(inner)
-        for length in reversed(shape):
-            layout, stride = ArrayLayout(layout, length, stride), stride * length
-        members.append(Member(name, offset, layout))
+        members.append(Member(name, offset, _repeated(layout_of(inner), size_of(inner), shape)))
     return Struct(tuple(members))
+
+
+def _repeated(layout: Layout, stride: int, shape: tuple[int, ...]) -> Layout:
+    for length in reversed(shape):
+        layout, stride = ArrayLayout(layout, length, stride), stride * length
+    return layout
 
 
 class Parameter(NamedTuple):
@@ -211,12 +223,14 @@ def variants_of(types: Sequence[Any]) -> dict[str, Any]:
     named = {}
     for at, type in enumerate(types):
         element = element_of(type, {})
-        named[str(element) if isinstance(element, Type) else f"struct{at}"] = type
+        named[str(element) if isinstance(element, Type | Compound) else f"struct{at}"] = type
     return named
 
 
 def pick_of(element: Element | None) -> str:
     """The host dtype by which a launch selects this element type."""
+    if isinstance(element, Compound):
+        return element.dtype.base.str[1:]
     return element.on_host.str[1:] if isinstance(element, Type) else "V"
 
 
@@ -243,10 +257,10 @@ def _parameter(w: Walker, node: ast.arg) -> Parameter:
             raise CompileError(
                 f"{node.arg} cannot be {ast.unparse(node.annotation)}; use {_EXAMPLES}"
             )
-        if not axes and (not isinstance(element, Type) or element.is_bf16):
+        if not axes and (isinstance(element, np.dtype) or element.scalar.is_bf16):
             raise CompileError(
                 f"{node.arg} has a type that only arrays can hold; use an Array of one element"
             )
-        if is_constant and (axes or element.components > 1):  # type: ignore[union-attr]
+        if is_constant and (axes or not isinstance(element, Type) or element.components > 1):
             raise CompileError("Const is for scalars, as in Const[int]")
     return found

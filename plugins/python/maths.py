@@ -70,7 +70,8 @@ class _Expansion:
         original = routine(name, width_of(type), is_fast)
         if original not in self._linked:
             self._link(original)
-        return self._edit.insert(before, Op.FunctionCall, type, self._linked[original], *arguments)
+        linked = self._linked[original]
+        return self._edit.insert(before, Op.FunctionCall, linked.type, linked, *arguments)
 
     def _link(self, original: Function) -> None:
         edit, copies = self._edit, self._linked

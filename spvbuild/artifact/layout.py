@@ -48,6 +48,14 @@ def extent(layout: Layout) -> int:
     return max((member.offset + extent(member.layout) for member in layout.members), default=0)
 
 
+def without_axes(layout: Layout) -> tuple[Layout, tuple[int | None, ...]]:
+    """The innermost element of nested arrays, as a vector or a matrix is, and their shape."""
+    if not isinstance(layout, ArrayLayout):
+        return layout, ()
+    element, shape = without_axes(layout.element)
+    return element, (layout.length, *shape)
+
+
 def padded_size(layout: Layout, open_length: int = 0) -> int:
     """The bytes up to the end of the last element's stride."""
     if isinstance(layout, Scalar):

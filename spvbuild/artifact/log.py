@@ -15,10 +15,12 @@ class Field(NamedTuple):
     components: int
     conversion: str
     format: str
+    columns: int = 0
+    """For a matrix, how many of the components make a row."""
 
     @property
     def words(self) -> int:
-        """How many words the value takes in an entry: one or two for each component."""
+        """How many words the value takes in an entry: at least one for each component."""
         return self.components * -(-int(self.dtype[1:]) // 4)
 
 

@@ -10,10 +10,11 @@ from typing import Annotated, Any, ClassVar, ForwardRef, get_args, get_origin
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError
+from spvbuild.lang.types import AnyMatrix, matrix_dtype
 
 __all__ = ["dtype"]
 
-_PYTHON_NUMBERS: dict[Any, str] = {bool: "b1", int: "i4", float: "f4"}
+_PYTHON_NUMBERS: dict[Any, str] = {bool: "b1", int: "i4", float: "f4", complex: "c8"}
 _MAX_QUOTES = 4
 
 
@@ -90,9 +91,11 @@ def _field_dtype(annotation: Any) -> np.dtype[Any] | None:
     if not isinstance(annotation, type):
         return None
     if hasattr(annotation, "scalar_type"):
-        component, count = _field_dtype(annotation.scalar_type), annotation.components  # type: ignore[attr-defined]
-        shape = getattr(annotation, "shape", (count,))
-        return None if component is None else np.dtype((component, shape))
+        if (component := _field_dtype(annotation.scalar_type)) is None:
+            return None
+        if issubclass(annotation, AnyMatrix):
+            return matrix_dtype(component, annotation.shape)
+        return np.dtype((component, (annotation.components,)))  # type: ignore[attr-defined]
     if issubclass(annotation, np.number | np.bool_) and not annotation.__subclasses__():
         return np.dtype(annotation)
     return np.dtype(_PYTHON_NUMBERS[annotation]) if annotation in _PYTHON_NUMBERS else None

@@ -1,4 +1,4 @@
-"""Scalars, vectors and arrays, as a kernel's annotations name them."""
+"""Scalars, vectors, matrices and arrays, as a kernel's annotations name them."""
 
 from __future__ import annotations
 
@@ -15,10 +15,15 @@ __all__ = [
     "Array3D",
     "Array4D",
     "Const",
+    "Mat2",
+    "Mat3",
+    "Mat4",
     "Vec2",
     "Vec3",
     "Vec4",
     "bf16",
+    "complex64",
+    "complex128",
     "f16",
     "f32",
     "f64",
@@ -35,6 +40,7 @@ __all__ = [
 i8, i16, i32, i64 = np.int8, np.int16, np.int32, np.int64
 u8, u16, u32, u64 = np.uint8, np.uint16, np.uint32, np.uint64
 f16, f32, f64 = np.float16, np.float32, np.float64
+complex64, complex128 = np.complex64, np.complex128
 
 _T = TypeVar("_T")
 CONSTANT = "specialization constant"
@@ -58,21 +64,20 @@ class Vector:
         return type(cls.__name__, (cls,), {"scalar_type": scalar_type})
 
     def __new__(cls, *parts: Any) -> Any:
-        with blaming_arguments(cls.__name__):
-            components = np.hstack(parts or (0,))
-            if components.dtype.kind in "OSUc":
-                raise TypeError(f"expected real numbers, not {', '.join(map(repr, parts))}")
-            if components.size not in (1, cls.components):
-                raise ValueError(f"it takes {cls.components} values or one, not {components.size}")
-            usual = (
-                {"i": i32, "f": f32}.get(components.dtype.kind)
-                if components.itemsize == 8
-                else None
-            )
-            named = {int: i32, float: f32}.get(cls.scalar_type, cls.scalar_type)
-            return np.broadcast_to(components, cls.components).astype(
-                named or usual or components.dtype
-            )
+        return _on_host(cls, parts, cls.components)
+
+
+def _on_host(cls: Any, parts: tuple[Any, ...], count: int) -> Any:
+    """The scalars of a vector or a matrix, from all of them or from one."""
+    with blaming_arguments(cls.__name__):
+        scalars = np.hstack([np.ravel(part) for part in parts or (0,)])
+        if scalars.dtype.kind in "OSUc":
+            raise TypeError(f"expected real numbers, not {', '.join(map(repr, parts))}")
+        if scalars.size not in (1, count):
+            raise ValueError(f"it takes {count} values or one, not {scalars.size}")
+        usual = {"i": i32, "f": f32}.get(scalars.dtype.kind) if scalars.itemsize == 8 else None
+        named = {int: i32, float: f32}.get(cls.scalar_type, cls.scalar_type)
+        return np.broadcast_to(scalars, count).astype(named or usual or scalars.dtype)
 
 
 class Vec2(Vector):
@@ -91,6 +96,42 @@ class Vec4(Vector):
     """A vector of four components, as in `Vec4[f32]`."""
 
     components = 4
+
+
+class AnyMatrix:
+    """The base of matrix types. On the host, calling one gives a NumPy array."""
+
+    shape: ClassVar[tuple[int, int]]
+    scalar_type: ClassVar[Any] = None
+
+    def __class_getitem__(cls, scalar_type: Any) -> type[AnyMatrix]:
+        return type(cls.__name__, (cls,), {"scalar_type": scalar_type})
+
+    def __new__(cls, *parts: Any) -> Any:
+        return _on_host(cls, parts, cls.shape[0] * cls.shape[1]).reshape(cls.shape)
+
+
+class Mat2(AnyMatrix):
+    """A matrix of two rows and two columns, as in `Mat2[f32]`."""
+
+    shape = (2, 2)
+
+
+class Mat3(AnyMatrix):
+    """A matrix of three rows and three columns, as in `Mat3[f32]`."""
+
+    shape = (3, 3)
+
+
+class Mat4(AnyMatrix):
+    """A matrix of four rows and four columns, as in `Mat4[f32]`."""
+
+    shape = (4, 4)
+
+
+def matrix_dtype(scalar: np.dtype[Any], shape: tuple[int, ...]) -> np.dtype[Any]:
+    """The dtype of a matrix. As a struct's field it is a value, where a plain one is an array."""
+    return np.dtype((scalar, shape), metadata={"is_matrix": True})
 
 
 class AnyArray:

@@ -7,8 +7,9 @@ import numpy as np
 from typing_extensions import Self
 
 __all__ = [
-    "Array", "Array2D", "Array3D", "Array4D", "Const", "Vec2", "Vec3", "Vec4",
-    "bf16", "f16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64",
+    "Array", "Array2D", "Array3D", "Array4D", "Const", "Mat2", "Mat3", "Mat4",
+    "Vec2", "Vec3", "Vec4", "bf16", "complex64", "complex128",
+    "f16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64",
 ]  # fmt: skip
 
 i8: TypeAlias = np.int8
@@ -22,6 +23,8 @@ u64: TypeAlias = np.uint64
 f16: TypeAlias = np.float16
 f32: TypeAlias = np.float32
 f64: TypeAlias = np.float64
+complex64: TypeAlias = np.complex64
+complex128: TypeAlias = np.complex128
 
 _T = TypeVar("_T")
 _Element = TypeVar("_Element", covariant=True)
@@ -60,6 +63,16 @@ class Vector(Any, Generic[_Element]):  # type: ignore[misc]
 class Vec2(Vector[_Element]): ...
 class Vec3(Vector[_Element]): ...
 class Vec4(Vector[_Element]): ...
+
+class AnyMatrix(Vector[_Element]):
+    shape: ClassVar[tuple[int, int]]
+    def __rmatmul__(self, other: Any) -> Any: ...
+
+class Mat2(AnyMatrix[_Element]): ...
+class Mat3(AnyMatrix[_Element]): ...
+class Mat4(AnyMatrix[_Element]): ...
+
+def matrix_dtype(scalar: np.dtype[Any], shape: tuple[int, ...]) -> np.dtype[Any]: ...
 
 class AnyArray(Protocol):
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from spvbuild_plugins.python.model.values import is_literal, is_static
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 _HANDLERS: dict[int, Callable[..., Any]] = {}
+_MODULES: dict[int, str] = {}
 _ON_ANYTHING = set(map(id, (np.iinfo, np.finfo, np.dtype, issubclass, str, repr, ord, chr)))
 _ON_LITERALS = set(map(id, (abs, min, max, pow, round, divmod, *vars(math).values())))
 _GROWING = (pow, math.factorial, math.comb, math.perm)
@@ -32,8 +34,15 @@ def implements(*callables: Any) -> Callable[[_Handler], _Handler]:
     return register
 
 
+def implemented_in(module: str, *callables: Any) -> None:
+    """Names the module that registers their handlers. It is imported when a kernel calls one."""
+    _MODULES.update(dict.fromkeys(map(id, callables), module))
+
+
 def find(callee: Any) -> Callable[..., Any] | None:
     """The handler that implements a callable, or None."""
+    if module := _MODULES.get(id(callee)):
+        import_module(module)
     return _HANDLERS.get(id(callee))
 
 

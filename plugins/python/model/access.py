@@ -10,6 +10,7 @@ import numpy as np
 from spvbuild.ir import Instruction, Op, StorageClass
 from spvbuild.ir.intrinsics import LIMIT, REQUIRE, UNCHECKED, UPDATE
 from spvbuild_plugins.python.errors import CompileError, evaluated
+from spvbuild_plugins.python.model.compounds import is_complex
 from spvbuild_plugins.python.model.convert import (
     as_stored,
     as_type,
@@ -24,8 +25,10 @@ from spvbuild_plugins.python.model.storage import Storage
 from spvbuild_plugins.python.model.types import (
     F32,
     F64,
+    Compound,
     Element,
     Type,
+    dtype_of,
     number_type,
     promoted,
     size_of,
@@ -47,6 +50,11 @@ class Update(NamedTuple):
 def is_number(value: Any) -> bool:
     """Whether the value is a scalar or a vector in memory, which a read would load."""
     return isinstance(value, View) and not value.axes and isinstance(value.element, Type)
+
+
+def is_compound(value: Any) -> bool:
+    """Whether the value is a matrix or a complex number in memory, which a read would load."""
+    return isinstance(value, View) and not value.axes and isinstance(value.element, Compound)
 
 
 def pointer(w: Walker, place: View) -> Instruction:
@@ -115,6 +123,10 @@ def _update_of_chunk(w: Walker, update: Update, element: Type, chunk: Type, at: 
 
 def table(w: Walker, constant: Any, name: str) -> View:
     """Puts a constant sequence in memory, so that it can take a run-time index."""
+    if isinstance(constant, tuple | list) and constant and is_complex(constant[-1]):
+        constant = evaluated(np.array, bounded_list(constant))
+    if isinstance(constant, np.ndarray) and constant.dtype.kind == "c":
+        return _complex_table(w, constant, name)
     if (
         isinstance(constant, np.ndarray)
         and constant.size
@@ -139,6 +151,13 @@ def table(w: Walker, constant: Any, name: str) -> View:
             f"a constant array holds numbers, not {constant.dtype}; pass it as an argument"
         )
     return View(w.memory.table(name, constant, element), element, dense_axes(w, constant.shape))
+
+
+def _complex_table(w: Walker, constant: np.ndarray[Any, Any], name: str) -> View:
+    part = F32 if constant.dtype == np.complex64 else w.options.python_float
+    parts = np.stack([constant.real, constant.imag], axis=-1)
+    axes = dense_axes(w, parts.shape)[:-1]
+    return View(w.memory.table(name, parts, part), Compound(part), axes, held=part)
 
 
 def reducible(w: Walker, value: Any) -> Any:
@@ -176,7 +195,7 @@ def _literal_in(w: Walker, place: View) -> Weak:
             storage = w.memory.table(place.storage.name, literals.astype(type.dtype), type)
         return load(w, replace(place, storage=storage, element=type))  # type: ignore[no-any-return]
 
-    kind = float if place.element.kind == "f" else int
+    kind = float if dtype_of(place.element).kind == "f" else int
     return replace(deferred(w, kind, read), literals=frozenset(literals.flat))
 
 

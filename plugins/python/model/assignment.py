@@ -12,12 +12,14 @@ import numpy as np
 
 from spvbuild.ir import StorageClass
 from spvbuild.ir.intrinsics import BY_TRUTH_TABLE
+from spvbuild_plugins.python import algebra
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, sequences, vectors
+from spvbuild_plugins.python.model.compounds import Matrix, is_complex
 from spvbuild_plugins.python.model.convert import as_type
 from spvbuild_plugins.python.model.operators import BINARY
-from spvbuild_plugins.python.model.types import Type, promoted
+from spvbuild_plugins.python.model.types import Compound, Type, dtype_of, promoted
 from spvbuild_plugins.python.model.values import Method, Number, describe, kind_of
 from spvbuild_plugins.python.model.views import View, field, indexed
 
@@ -35,6 +37,8 @@ def assign_to(w: Walker, target: View, value: Any) -> None:
     """Stores a value in an element, a struct or a whole array."""
     if target.axes:
         _fill(w, target, value)
+    elif isinstance(target.element, Compound):
+        algebra.store(w, target, value)
     elif isinstance(target.element, np.dtype):
         _set_struct(w, target, target.element.names or (), value)
     elif isinstance(value, View) and len(value.axes) == 1 and target.element.components > 1:
@@ -55,8 +59,8 @@ def _fill(w: Walker, target: View, value: Any) -> None:
     wanted, given = _rank(target), 0 if is_struct else _rank(value)
     if given > wanted:
         raise CompileError(f"{describe(value)} has more axes than {describe(target)}; index it")
-    if isinstance(value, Number) and given == wanted:
-        value = tuple(w.components_of(value))
+    if isinstance(value, Number | Matrix) and given == wanted:
+        value = tuple(sequences.unpacked(w, value))
     w.call(arrays.fill if given < wanted else arrays.copy_into, target, value)
 
 
@@ -66,9 +70,11 @@ def _are_rows(a: View, b: View) -> bool:
 
 
 def _rank(value: Any) -> int:
-    """A vector's components are an axis, as they are on the host."""
+    """The axes of a vector or a matrix count, as they do on the host."""
     if isinstance(value, View):
-        return len(value.axes) + (isinstance(value.element, Type) and value.element.components > 1)
+        return len(value.axes) + dtype_of(value.element).ndim
+    if isinstance(value, Matrix):
+        return 2
     if isinstance(value, tuple | list):
         return 1 + max(map(_rank, value), default=0)
     if isinstance(value, Number):
@@ -94,6 +100,8 @@ def _set_struct(w: Walker, place: View, names: tuple[str, ...], value: Any) -> N
 def store_update(w: Walker, places: list[View], new: Any, op: type, term: Any) -> None:
     """Stores `new`, the old value combined with `term`, in an element or some components."""
     element: Any = places[0].element
+    if isinstance(element, Compound):
+        return algebra.store(w, places[0], new, op, term)  # type: ignore[no-any-return]
     type = Type(element.dtype, element.components * len(places))
     update = _update(w, places[0], new, op, term, type)
     if not places[1:]:
@@ -106,8 +114,13 @@ def store_update(w: Walker, places: list[View], new: Any, op: type, term: Any) -
 
 def update_array(w: Walker, array: View, op: type, term: Any) -> None:
     """`array op= term`. `term` is a scalar, unless the array is as short as a vector."""
-    if kind_of(term) and not vectors.is_vector(term) and op in BINARY:
+    is_one_element = is_complex(term) or (kind_of(term) and not vectors.is_vector(term))
+    is_one_element = is_one_element or (isinstance(term, Matrix) and _rank(array) > 2)
+    if is_one_element and op in BINARY:
         w.call(arrays.update_each, array, term, Method(_update_item, op))
+        return
+    if isinstance(term, Matrix) or (algebra.is_matrix(array) and vectors.is_vector(term)):
+        algebra.update(w, array, op, term)
         return
     new = w.binary(op, array, term)
     if vectors.is_vector(new) and array.shape == (new.type.components,):

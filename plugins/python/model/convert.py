@@ -14,6 +14,7 @@ from spvbuild.ir.operations import SMIN
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.library import conversions
 from spvbuild_plugins.python.model import narrowing, special_methods
+from spvbuild_plugins.python.model.compounds import Complex, Matrix
 from spvbuild_plugins.python.model.promotion import python_type, result_type
 from spvbuild_plugins.python.model.types import F32, I64, Kind, Type, fits, promoted
 from spvbuild_plugins.python.model.values import (
@@ -167,9 +168,13 @@ def truth(w: Walker, value: Any) -> Any:
     if class_of(value) is not type(value):
         own = special_methods.truth(w, value)
         return own is NotImplemented or truth(w, own)
+    if isinstance(value, Complex):
+        return w.call(bool, value)
     kind = kind_of(value)
-    if isinstance(kind, Type) and kind.components > 1:
-        raise CompileError(f"the truth of a {kind} is ambiguous; use .any(), .all() or spv.select")
+    if isinstance(value, Matrix) or (isinstance(kind, Type) and kind.components > 1):
+        raise CompileError(
+            f"the truth of a {describe(value)} is ambiguous; use .any(), .all() or spv.select"
+        )
     if isinstance(value, Number | Weak):
         return as_type(w, value, F32.like("b"))
     if isinstance(value, Dynamic | np.ndarray):

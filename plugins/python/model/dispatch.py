@@ -23,21 +23,23 @@ _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 
 
 class Operation:
-    """A generic function of `(w, value, ...)`, with a handler for each class of `value`.
+    """A generic function of `(w, value, ...)`, with handlers for each class of `value`.
 
-    A handler returns `NotImplemented` to pass the value on to that of a base class. If none takes
-    it, `error` is raised with the value's description; without `error`, that is the result.
+    A handler returns `NotImplemented` to pass the value on to the next, or to a base class's. If
+    none takes it, `error` is raised with the value's description, or else that is the result.
     """
 
     def __init__(self, error: str = "") -> None:
         self._error = error
-        self._handlers: dict[type, Callable[..., Any]] = {}
+        self._handlers: dict[type, list[Callable[..., Any]]] = {}
 
-    def register(self, *classes: type) -> Callable[[_Handler], _Handler]:
-        """Returns a decorator that makes a function the handler for these classes."""
+    def register(self, *classes: type, first: bool = False) -> Callable[[_Handler], _Handler]:
+        """Returns a decorator that makes a function a handler for these classes."""
 
         def register(handler: _Handler) -> _Handler:
-            self._handlers.update(dict.fromkeys(classes, handler))
+            for cls in classes:
+                handlers = self._handlers.setdefault(cls, [])
+                handlers.insert(0 if first else len(handlers), handler)
             return handler
 
         return register
@@ -47,9 +49,10 @@ class Operation:
         return not self._handlers.keys().isdisjoint(type(value).__mro__)
 
     def __call__(self, w: Walker, value: Any, *arguments: Any) -> Any:
-        for handler in filter(None, map(self._handlers.get, type(value).__mro__)):
-            if (result := handler(w, value, *arguments)) is not NotImplemented:
-                return result
+        for handlers in filter(None, map(self._handlers.get, type(value).__mro__)):
+            for handler in handlers:
+                if (result := handler(w, value, *arguments)) is not NotImplemented:
+                    return result
         if self._error:
             raise CompileError(self._error.format(describe(value)))
         return NotImplemented
@@ -65,6 +68,8 @@ class Operation:
 operator = Operation()
 """`(w, value, op, operands)`: a unary, binary or comparison operator, where `op` is its class in
 `ast`. Each operand is offered it."""
+in_place = Operation()
+"""`(w, value, op, term)`: the value that `value += term` and its like assign."""
 function = Operation()
 """`(w, value, callee, args, kwargs)`: a call of a ufunc or any other function that is not the
 user's. Each argument is offered it."""

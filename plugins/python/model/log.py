@@ -13,13 +13,15 @@ from spvbuild.ir import Block, Op
 from spvbuild.ir.intrinsics import REPORT
 from spvbuild.transform.branches import set_terminator
 from spvbuild.transform.reports import encode_message
+from spvbuild_plugins.python import algebra
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.model import special_methods
-from spvbuild_plugins.python.model.convert import typed
-from spvbuild_plugins.python.model.types import BOOL
+from spvbuild_plugins.python.model.compounds import Complex
+from spvbuild_plugins.python.model.convert import promote_all, typed
+from spvbuild_plugins.python.model.pytrees import leaves
+from spvbuild_plugins.python.model.types import BOOL, Compound
 from spvbuild_plugins.python.model.values import (
     FixedList,
-    Number,
     Text,
     describe,
     is_static,
@@ -54,6 +56,8 @@ class Log:
         special_methods.reject(value, "printing", "__format__", "__str__", "__repr__")
         if isinstance(value, tuple) and not spec:
             return self._parts_of_tuple(value)
+        if isinstance(value, Complex) or algebra.is_matrix(value):
+            return self._parts_of_compound(value, template, conversion, spec)
         if not kind_of(value := w.vectorized(value)):
             raise CompileError(
                 f"{describe(value)} cannot be shown; show its elements, one at a time"
@@ -61,7 +65,19 @@ class Log:
         number = typed(w, value, "print")
         example = np.zeros(number.type.components, number.type.dtype)
         evaluated(template.format, example if number.type.components > 1 else example[0], spec)
-        return [(number, conversion, spec)]
+        return [
+            (Field(number.type.dtype.str[1:], number.type.components, conversion, spec), number)
+        ]
+
+    def _parts_of_compound(
+        self, value: Any, template: str, conversion: str, spec: str
+    ) -> list[Any]:
+        value = value if isinstance(value, Complex) else self._w.call(np.array, value)
+        scalars = promote_all(self._w, leaves(value), "print")
+        element = Compound(scalars[0].type, getattr(value, "shape", ()))
+        evaluated(template.format, (example := np.zeros((), element.dtype))[()], spec)
+        columns = example.shape[-1] if example.shape else 0
+        return [(Field(example.dtype.str[1:], example.size, conversion, spec, columns), *scalars)]
 
     def _parts_of_tuple(self, value: Any) -> list[Any]:
         items, names = tuple_items(value), getattr(type(value), "_fields", None)
@@ -100,10 +116,6 @@ class Log:
                 set_terminator(block, self._emit.edit, Op.Return)
 
     def _report(self, parts: list[Any], is_failure: bool) -> None:
-        fields = [part if isinstance(part, str) else _field(*part) for part in parts]
-        values = [part[0] for part in parts if not isinstance(part, str)]
+        fields = [part if isinstance(part, str) else part[0] for part in parts]
+        values = [value for part in parts if not isinstance(part, str) for value in part[1:]]
         self._emit.intrinsic(REPORT, None, encode_message(is_failure, fields), *values)
-
-
-def _field(number: Number, conversion: str, spec: str) -> Field:
-    return Field(number.type.dtype.str[1:], number.type.components, conversion, spec)

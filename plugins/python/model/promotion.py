@@ -13,7 +13,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild_plugins.python.model.narrowing import literals_of
-from spvbuild_plugins.python.model.types import F32, F64, I32, I64, Element, Type, fits, promoted
+from spvbuild_plugins.python.model.types import (
+    F32,
+    F64,
+    I32,
+    I64,
+    Element,
+    Type,
+    dtype_of,
+    fits,
+    promoted,
+)
 from spvbuild_plugins.python.model.values import Number, Weak, as_python, kind_of
 
 if TYPE_CHECKING:
@@ -22,7 +32,7 @@ if TYPE_CHECKING:
 
 def python_types(parameters: Iterable[Element]) -> tuple[Type, Type]:
     """The `int` and the `float` of a kernel whose parameters have these elements."""
-    dtypes = [each.dtype if isinstance(each, Type) else each for each in parameters]
+    dtypes = [dtype_of(each).base for each in parameters]
     wide = {scalar.kind for dtype in dtypes for scalar in _scalars(dtype) if scalar.itemsize == 8}
     return I64 if wide & {"i", "u"} else I32, F64 if "f" in wide else F32
 
@@ -113,4 +123,4 @@ def _scalars(dtype: np.dtype[Any]) -> Iterator[np.dtype[Any]]:
         for name in dtype.names:
             yield from _scalars(dtype[name].base)
     else:
-        yield dtype
+        yield np.finfo(dtype).dtype if dtype.kind == "c" else dtype

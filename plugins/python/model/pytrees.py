@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import special_methods
+from spvbuild_plugins.python.model import compounds, special_methods
 from spvbuild_plugins.python.model.values import (
     Dynamic,
     FixedList,
@@ -32,6 +32,7 @@ def flatten(value: Any) -> Node | None:
     """Takes one level of a value apart. Returns None for a leaf or a compile-time constant."""
     if isinstance(value, tuple):
         return Node(tuple_items(value), type(value), partial(tuple.__new__, type(value)))
+    value = compounds.lifted(value)
     return value.flatten() if isinstance(value, Dynamic) else None
 
 
@@ -50,6 +51,7 @@ def tree_map(function: Callable[..., Any], *values: Any, skip_same: bool = False
         return function(*values)
     if isinstance(first, Label):
         return max(values)
+    values = (*compounds.alike(values),)
     nodes = [node for node in map(flatten, values) if node]
     if len(nodes) == len(values) and _have_one_structure(values, nodes):
         columns = zip(*(node.children for node in nodes), strict=True)

@@ -12,7 +12,7 @@ import numpy as np
 from spvbuild.ir import Capability, Decoration, Instruction, Op, StorageClass
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.emitter import Emitter
-from spvbuild_plugins.python.model.types import U32, Element, Type, field_of, size_of
+from spvbuild_plugins.python.model.types import U32, Compound, Element, Type, field_of, size_of
 
 MAX_TABLE_SIZE = 65_000
 """One instruction lists them all."""
@@ -127,6 +127,10 @@ class Memory:
             fields: Any = element.fields
             members = [(n, f[1], self._field(element, n, storage)) for n, f in fields.items()]
             return self._struct(members, storage.is_buffer)
+        if isinstance(element, Compound) and element.shape:
+            entry = self.type(element.scalar, storage)
+            return self._repeated(entry, element.scalar, math.prod(element.shape), storage)
+        element = element.pair if isinstance(element, Compound) else element
         component = storage.scalar_type(element)
         if storage.is_buffer and component.bits < 32:
             self._edit.set_capability(

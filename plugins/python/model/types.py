@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 import numpy as np
 
-from spvbuild.lang.types import Vector, bf16
+from spvbuild.lang.types import AnyMatrix, Vector, bf16, matrix_dtype
 from spvbuild_plugins.python.errors import CompileError
 
 
@@ -49,19 +49,58 @@ class Type(NamedTuple):
         return name if self.components == 1 else f"Vec{self.components}[{name}]"
 
 
+class Compound(NamedTuple):
+    """The type of a matrix, or of a complex number, which has no shape."""
+
+    scalar: Type
+    shape: tuple[int, ...] = ()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of the whole value."""
+        if self.shape:
+            return matrix_dtype(self.scalar.dtype, self.shape)
+        return np.dtype(f"c{max(self.scalar.bits, 32) // 4}")
+
+    @property
+    def pair(self) -> Type:
+        """The vector as which memory holds a complex number."""
+        return self.scalar._replace(components=2)
+
+    def __str__(self) -> str:
+        if not self.shape:
+            return self.dtype.name
+        return f"Mat{'x'.join(map(str, dict.fromkeys(self.shape)))}[{self.scalar}]"
+
+
 Kind = Type | type[int] | type[float]
 """`int` and `float` stand for literals, which take the type of what they meet."""
-Element = Type | np.dtype[Any]
-"""The element of an array: a number's type, or a struct's dtype."""
+Element = Type | Compound | np.dtype[Any]
+"""The element of an array: the type of a value, or a struct's dtype."""
 
 BOOL, I32, I64, U32, F32, F64 = (Type(np.dtype(c)) for c in ("b1", "i4", "i8", "u4", "f4", "f8"))
-_PYTHONS: dict[Any, Type] = {bool: BOOL, int: I32, float: F32, bf16: F32._replace(is_bf16=True)}
+_PYTHONS: dict[Any, Element] = {bool: BOOL, int: I32, float: F32, complex: Compound(F32)}
+_PYTHONS[bf16] = F32._replace(is_bf16=True)
 
 
 def number_type(dtype: np.dtype[Any]) -> Type | None:
     """The scalar type for a dtype, or None if kernels have none."""
     is_known = dtype.kind in "biuf" and dtype.itemsize <= 8
     return Type(np.dtype(dtype.str[1:])) if is_known else None
+
+
+def value_type(dtype: np.dtype[Any]) -> Type | Compound | None:
+    """The type for the dtype of a real or a complex number, or None if kernels have none."""
+    if dtype.kind == "c" and dtype.itemsize <= 16:
+        return Compound(F32.like("f", 4 * dtype.itemsize))
+    return number_type(dtype)
+
+
+def dtype_of(element: Element) -> np.dtype[Any]:
+    """The dtype of a whole element. That of a vector or a matrix has a shape."""
+    if isinstance(element, Type) and element.components > 1:
+        return np.dtype((element.dtype, (element.components,)))
+    return element if isinstance(element, np.dtype) else element.dtype
 
 
 def element_of(annotation: Any, chosen: Mapping[Any, Any]) -> Element | None:
@@ -72,15 +111,19 @@ def element_of(annotation: Any, chosen: Mapping[Any, Any]) -> Element | None:
     if isinstance(annotation, TypeVar):
         return element_of(chosen.get(annotation), chosen)
     if isinstance(annotation, np.dtype):
-        return _aligned(annotation) if annotation.names else number_type(annotation)
+        return _aligned(annotation) if annotation.names else value_type(annotation)
     if not isinstance(annotation, type):
         return None
+    if issubclass(annotation, AnyMatrix):
+        entry = element_of(annotation.scalar_type, chosen)
+        is_scalar = isinstance(entry, Type) and entry == Type(entry.dtype)
+        return Compound(entry, annotation.shape) if is_scalar else None  # type: ignore[arg-type]
     if issubclass(annotation, Vector):
         component = element_of(annotation.scalar_type, chosen)
         is_scalar = isinstance(component, Type) and component.components == 1
-        return component._replace(components=annotation.components) if is_scalar else None  # type: ignore[union-attr]
+        return component._replace(components=annotation.components) if is_scalar else None  # type: ignore[union-attr, call-arg]
     if issubclass(annotation, np.generic) and not annotation.__subclasses__():
-        return number_type(np.dtype(annotation))
+        return value_type(np.dtype(annotation))
     return _PYTHONS.get(annotation)
 
 
@@ -90,14 +133,16 @@ def field_of(struct: np.dtype[Any], name: str) -> tuple[Element, tuple[int, ...]
     number = number_type(base)
     if number and len(shape) == 1 and 2 <= shape[0] <= 4:
         return number._replace(components=shape[0]), ()
-    return number or base, shape
+    if number and "is_matrix" in (struct[name].metadata or ()):
+        return Compound(number, shape), ()
+    return value_type(base) or base, shape
 
 
 def size_of(element: Element) -> int:
     """The size of an element in bytes."""
     if isinstance(element, Type):
         return element.on_host.itemsize * element.components
-    return element.itemsize
+    return dtype_of(element).itemsize
 
 
 def _aligned(struct: np.dtype[Any]) -> np.dtype[Any]:
@@ -105,11 +150,14 @@ def _aligned(struct: np.dtype[Any]) -> np.dtype[Any]:
     fields, offsets = [], []
     for name, (field, offset, *_) in (struct.fields or {}).items():
         base = _aligned(field.base) if field.base.names else field.base.newbyteorder("=")
-        if not (base.names or number_type(base)) or not field.itemsize:
+        if not (base.names or value_type(base)) or not field.itemsize:
             raise CompileError(
                 f"a struct holds numbers and arrays of them, and {name!r} is {field}"
             )
-        fields.append((name, np.dtype((base, field.shape))))
+        is_matrix = "is_matrix" in (field.metadata or ())
+        fields.append(
+            (name, matrix_dtype(base, field.shape) if is_matrix else np.dtype((base, field.shape)))
+        )
         offsets.append(offset)
     natural = np.dtype(fields, align=True)
     ends = [offset + field.itemsize for offset, (_, field) in zip(offsets, fields, strict=True)]

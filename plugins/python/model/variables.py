@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from spvbuild.ir import Instruction
+from spvbuild_plugins.python import algebra
 from spvbuild_plugins.python.errors import CompileError, Location
 from spvbuild_plugins.python.model import narrowing
+from spvbuild_plugins.python.model.compounds import Matrix
 from spvbuild_plugins.python.model.convert import as_operand, as_stored
 from spvbuild_plugins.python.model.promotion import python_type, result_type
-from spvbuild_plugins.python.model.types import Type, element_of
+from spvbuild_plugins.python.model.types import Compound, Type, element_of
 from spvbuild_plugins.python.model.values import Number, as_python, describe, kind_of, placeholder
 
 if TYPE_CHECKING:
@@ -20,6 +22,9 @@ def declare(w: Walker, name: str, annotation: Any, value: Any) -> Any:
     """Records a variable's annotation. Returns its first value, if any, for `bind`."""
     type = element_of(annotation, w.options.types)
     w.frame.declared.pop(name, None)
+    if isinstance(type, Compound) and value is not None:
+        is_python = annotation is complex
+        return w.call(complex, value) if is_python else algebra.converted(w, value, type, name)
     if not isinstance(type, Type):
         return value
     is_python = annotation is int or annotation is float
@@ -51,22 +56,31 @@ def _narrows(value: Any, type: Type) -> bool:
 
 
 class Copies:
-    """Finds changes to a copied vector that NumPy would make in place, and that nothing reads."""
+    """Finds changes to a copy that NumPy would make in the original, and that nothing reads."""
 
     def __init__(self) -> None:
         self._borrowed: set[Instruction] = set()
         self._changes: dict[Any, tuple[str, list[Location], list[Instruction]]] = {}
 
     def borrow(self, value: Any) -> None:
-        """Notes a vector that was read from an array or passed to a helper."""
+        """Notes a vector or a matrix that was read from an array or passed to a helper."""
         if isinstance(value, Number) and value.type.components > 1:
             self._borrowed.add(value.ir)
+        elif isinstance(value, Matrix):
+            value.is_copy = True
 
     def change(self, w: Walker, name: str, old: Any, new: Any) -> None:
-        """Notes that a variable's vector was changed."""
-        if isinstance(old, Number) and old.ir in self._borrowed and not w.frame.is_library:
+        """Notes that a variable's vector or matrix was changed."""
+        if w.frame.is_library:
+            return
+        if isinstance(old, Number) and old.ir in self._borrowed:
             self._borrowed.add(new.ir)
-            self._changes.setdefault(w.frame.node, (name, w.locations(), []))[2].append(new.ir)
+            results = [new.ir]
+        elif isinstance(old, Matrix) and old.is_copy:
+            results = [entry.ir for entry in new.entries]
+        else:
+            return
+        self._changes.setdefault(w.frame.node, (name, w.locations(), []))[2].extend(results)
 
     def check(self, live: set[Instruction]) -> None:
         """Raises if the result of a change to a copy is dead."""

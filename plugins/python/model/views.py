@@ -19,7 +19,7 @@ from spvbuild.lang import saturating_cast
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model.convert import as_type
 from spvbuild_plugins.python.model.storage import Storage
-from spvbuild_plugins.python.model.types import I32, Element, Type, field_of, promoted
+from spvbuild_plugins.python.model.types import I32, Compound, Element, Type, field_of, promoted
 from spvbuild_plugins.python.model.values import Dynamic, Label, Node, Number, describe, kind_of
 
 if TYPE_CHECKING:
@@ -124,6 +124,27 @@ def indexed(w: Walker, view: View, key: Any) -> View:
     """NumPy's basic indexing. Indices past the last axis choose a vector's component."""
     if isinstance(key, str):
         return field(w, view, key)
+    if isinstance(view.element, Compound) and view.element.shape:
+        return _indexed_matrices(w, view, view.element, key)
+    return _indexed_elements(w, view, key)
+
+
+def _indexed_matrices(w: Walker, view: View, matrix: Compound, key: Any) -> View:
+    *outer, row, column = expanded(key, len(view.axes) + 2, view)
+    place = _indexed_elements(w, view, tuple(outer))
+    if all(isinstance(each, slice) and each == slice(None) for each in (row, column)):
+        return place
+    axes = dense_axes(w, matrix.shape, "a matrix of {}")
+    entries = View(view.storage, matrix.scalar, axes, within=place, is_checked=view.is_checked)
+    found = indexed(w, entries, (row, column))
+    if not found.axes and not found.limits and isinstance(found.offset, int):
+        return replace(place, element=matrix.scalar, path=(*place.path, found.offset))
+    if place.axes:
+        raise CompileError("choose a matrix first, as in a[i][:, 0]")
+    return found
+
+
+def _indexed_elements(w: Walker, view: View, key: Any) -> View:
     components = view.element.components if isinstance(view.element, Type) else 1
     keys = expanded(key, len(view.axes) + (components > 1), view)
     offset, kept, limits, axes = view.offset, [], list(view.limits), iter(view.axes)
@@ -173,7 +194,9 @@ def component_of(view: View, component: Any) -> View:
 
 
 def field(w: Walker, view: View, name: str) -> View:
-    """The view of one field of each struct."""
+    """The view of one field of each struct, or of one part of each complex number."""
+    if isinstance(view.element, Compound) and not view.element.shape and name in ("real", "imag"):
+        return component_of(replace(view, element=view.element.pair), int(name == "imag"))
     names = view.element.names if isinstance(view.element, np.dtype) else None
     if not names or name not in names:
         raise CompileError(f"{describe(view)} has no field {name!r}{suggestion(name, names or ())}")

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ForwardRef, get_args, get_origin
 import numpy as np
 
 from spvbuild import lang
-from spvbuild.lang.types import Vector
+from spvbuild.lang.types import AnyMatrix, Vector
 from spvbuild_plugins.python.errors import CompileError, MissingUsed, evaluated
 from spvbuild_plugins.python.model.values import is_static
 from spvbuild_plugins.python.syntax.environment import require_present
@@ -38,7 +38,11 @@ def evaluate(w: Walker, annotation: Any, depth: int = _MAX_DEPTH) -> Any:
         return Annotated[(evaluate(w, inner[0], depth - 1), *inner[1:])]
     if isinstance(annotation, GenericAlias):
         return GenericAlias(origin, tuple(evaluate(w, each, depth - 1) for each in inner))
-    if isinstance(annotation, type) and issubclass(annotation, Vector) and annotation.scalar_type:
+    if (
+        isinstance(annotation, type)
+        and issubclass(annotation, Vector | AnyMatrix)
+        and annotation.scalar_type
+    ):
         return annotation[evaluate(w, annotation.scalar_type, depth - 1)]  # type: ignore[index]
     return require_present(annotation, "this type")
 

@@ -16,7 +16,8 @@ import numpy as np
 
 from spvbuild.lang import decorators
 from spvbuild.lang.dependencies.functions import unchecked
-from spvbuild.lang.types import Vector
+from spvbuild.lang.types import AnyMatrix, Vector
+from spvbuild_plugins.python import algebra
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.intrinsics import (  # noqa: F401  They register their handlers.
     atomics,
@@ -36,7 +37,7 @@ from spvbuild_plugins.python.model.limits import require_small
 from spvbuild_plugins.python.model.merging import RESULT, RETURNED
 from spvbuild_plugins.python.model.objects import HEAP
 from spvbuild_plugins.python.model.promotion import like_operands
-from spvbuild_plugins.python.model.types import Type, element_of
+from spvbuild_plugins.python.model.types import Compound, Type, element_of
 from spvbuild_plugins.python.model.values import (
     Dynamic,
     Method,
@@ -56,12 +57,7 @@ _ON_ANY_OBJECT = (len, pow, isinstance, type, hasattr, print, typing.cast, *clas
 _NOT_HELPERS = sys.stdlib_module_names | {"numpy", "spvbuild"}
 _GENERAL_ADVICE = "write a helper for it, or call it on the host and pass the result as an argument"
 _ADVICE = {
-    "array asarray empty empty_like full ones zeros zeros_like": (
-        "make a small array with spv.local(T, shape), or a vector with Vec3(x, y, z)"
-    ),
     attributes.BY_A_LOOP: "write a loop",
-    "complex complex64 complex128": "keep the two parts in two variables, or in a Vec2",
-    "norm": "write np.sqrt(v @ v)",
 }
 
 
@@ -106,6 +102,8 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
         type_named = element_of(callee, w.options.types)
         if issubclass(callee, Vector):
             return vectors.make(w, callee.components, getattr(type_named, "scalar", None), args)
+        if issubclass(callee, AnyMatrix) or isinstance(type_named, Compound):
+            return algebra.construct(w, callee, args)
         if isinstance(type_named, Type):
             return cast(w, type_named, *args)
     if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
@@ -174,7 +172,10 @@ def _is_helper(function: FunctionType) -> bool:
     is_stdlib = function.__code__.co_filename.startswith((sys.base_prefix, "<frozen"))
     top = module.partition(".")[0]
     is_foreign = top in ("numpy", "spvbuild") or (top in _NOT_HELPERS and is_stdlib)
-    return module.startswith(("spvbuild.lang.", "spvbuild.cli.selftest.")) or not is_foreign
+    return (
+        module.startswith(("spvbuild.lang.", "spvbuild.operations.", "spvbuild.cli.selftest."))
+        or not is_foreign
+    )
 
 
 def _not_callable(callee: Any) -> CompileError:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from spvbuild.ir import OUTSIDE, Block, Instruction, Line, Op
+from spvbuild_plugins.python import algebra
 from spvbuild_plugins.python.errors import CompileError, Location
 from spvbuild_plugins.python.model import (
     access,
@@ -115,7 +116,7 @@ class Walker:
     def _as_value(self, value: Any, is_indexed: bool) -> Any:
         if not isinstance(value, View):
             limits.require_small(value)
-        elif is_indexed and not access.is_number(value):
+        elif is_indexed and not access.is_number(value) and not access.is_compound(value):
             access.require_limits(self, value)
         return self.read(value)
 
@@ -239,6 +240,8 @@ class Walker:
         """Loads an element that is a value, such as a number. Anything else is unchanged."""
         if access.is_number(value):
             self.copies.borrow(value := access.load(self, value))
+        elif access.is_compound(value):
+            self.copies.borrow(value := algebra.load(self, value))
         elif struct_arrays.is_element(value) and struct_arrays.is_immutable(value):
             return struct_arrays.load(self, value, objects.ELEMENT)
         return value

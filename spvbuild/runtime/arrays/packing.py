@@ -18,6 +18,8 @@ from spvbuild.runtime.device.views import native
 _MAX_GROWTH, _SMALL_BYTES = 256, 64 << 20
 """Limits on padding, against a damaged layout. Real padding grows data at most 16-fold."""
 _MAX_AXES = 64
+_INEXACT = {"f": (float, np.floating), "c": (float, complex, np.inexact)}
+"""The numbers that each kind of dtype takes, besides integers."""
 
 
 class Field(NamedTuple):
@@ -237,9 +239,8 @@ def _has_no_structs(layout: Layout) -> bool:
 
 def _convert_numbers(value: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
     """Numbers as a `dtype`, if they fit. A float is never taken for an integer."""
-    wants_float = dtype.kind == "f"
     numbers = np.array(None if isinstance(value, DeviceArray) else value, object)
-    kinds = (int, np.integer, np.bool_, *((float, np.floating) if wants_float else ()))
+    kinds = (int, np.integer, np.bool_, *_INEXACT.get(dtype.kind, ()))
     for number in numbers.flat:
         if not isinstance(number, kinds):
             what = describe(value if number is None else number)
@@ -252,6 +253,8 @@ def _convert_numbers(value: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any
 def _fits(number: Any, dtype: np.dtype[Any]) -> bool:
     if dtype.kind == "b":
         return number in (0, 1)
+    if dtype.kind == "c":
+        return all(_fits(part, np.finfo(dtype).dtype) for part in (number.real, number.imag))
     if dtype.kind != "f":
         return bool(np.iinfo(dtype).min <= int(number) <= np.iinfo(dtype).max)
     try:

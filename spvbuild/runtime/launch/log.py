@@ -72,6 +72,7 @@ def _text(message: Message, words: Any) -> str:
         else:
             dtype, own, words = np.dtype(part.dtype), words[: part.words], words[part.words :]
             values = (own if dtype.itemsize >= 4 else own.astype(f"u{dtype.itemsize}")).view(dtype)
+            values = values.reshape(-1, part.columns) if part.columns else values
             value = _CONVERSIONS[part.conversion](values if part.components > 1 else values[0])
             texts.append(format(value, part.format))
     return "".join(texts)

@@ -7,12 +7,12 @@ import re
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
 from inspect import Parameter, Signature
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from spvbuild.artifact.conditions import Value
-from spvbuild.artifact.layout import Member, Scalar, extent
+from spvbuild.artifact.layout import Layout, Member, Scalar, extent
 from spvbuild.artifact.manifest import Constant, Entry
 from spvbuild.errors import ArgumentTypeError, suggestion
 from spvbuild.runtime.arrays.packing import Packed
@@ -101,6 +101,10 @@ def _identifier(name: str) -> str:
     return name if name.isidentifier() else re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII)
 
 
+def _is_real(layout: Layout) -> TypeGuard[Scalar]:
+    return isinstance(layout, Scalar) and layout.dtype in FORMATS
+
+
 class PushConstants:
     """Packs a call's scalar arguments into the push constant block."""
 
@@ -108,11 +112,11 @@ class PushConstants:
         self._members, self._names = members, names
         format, end = "<", 0
         for _, offset, layout in members:
-            code = FORMATS[layout.dtype] if isinstance(layout, Scalar) else f"{extent(layout)}s"
+            code = FORMATS[layout.dtype] if _is_real(layout) else f"{extent(layout)}s"
             format, end = f"{format}{offset - end}x{code}", offset + extent(layout)
         self._struct = struct.Struct(f"{format}{-end % 4}x")
         self.nbytes = self._struct.size
-        self._are_scalars = all(isinstance(member.layout, Scalar) for member in members)
+        self._are_scalars = all(_is_real(member.layout) for member in members)
         self.pack_fast: Callable[..., bytes] = self._struct.pack if self._are_scalars else self.pack
 
     def pack(self, *values: Any) -> bytes:

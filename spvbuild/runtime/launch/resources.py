@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from spvbuild.artifact.function import ArrayParameter
 from spvbuild.artifact.launch import MAX_ELEMENTS
-from spvbuild.artifact.layout import ArrayLayout, Layout, Member, Struct, extent
+from spvbuild.artifact.layout import ArrayLayout, Layout, Member, Struct, extent, without_axes
 from spvbuild.artifact.manifest import BUFFERS, Resource
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, DeviceError, Error
 from spvbuild.runtime.arrays.device_array import DeviceArray, as_array
@@ -214,7 +214,7 @@ class BufferParameter:
         return max(device.limits.buffer_alignment[self.resource.kind], self.min_alignment)
 
     def _pushed_shape(self, shape: tuple[int, ...], array: ArrayParameter) -> bytes:
-        components = (array.element.length,) if isinstance(array.element, ArrayLayout) else ()
+        _, components = without_axes(array.element)
         if len(shape) < array.axes or shape[array.axes :] != components:
             wanted = ", ".join([*"nmkl"[: array.axes], *map(str, components)])
             raise ArgumentValueError(
