@@ -1,0 +1,20 @@
+"""For type checkers. A parameter is an image in its kernel, and a launch checks its argument."""
+
+from typing import Any, Generic, TypeAlias, TypeVar
+
+__all__ = ["Image1D", "Image2D", "Image3D"]
+
+_T = TypeVar("_T")
+
+class AnyImage(Generic[_T]):
+    shape: tuple[int, ...]
+    ndim: int
+    dtype: Any
+    def sample(self, *position: Any) -> Any: ...
+    def __getitem__(self, key: Any) -> Any: ...
+    def __setitem__(self, key: Any, value: Any) -> None: ...
+    def __len__(self) -> int: ...
+
+Image1D: TypeAlias = AnyImage[_T] | Any
+Image2D: TypeAlias = Image1D[_T]
+Image3D: TypeAlias = Image1D[_T]
