@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
+import marshal
 import os
 import re
+import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -14,6 +19,8 @@ from spvbuild.files import TEMPORARY_PREFIX, write_atomically
 
 MAX_BYTES = 512 << 20
 _SHARDS = 64
+_NO_PART_IN_A_COMPILE = {"__pycache__", "runtime", "cli", "bundling", "templates"}
+_NO_PART_IN_A_COMPILE |= {"workarounds", "glsl", "slang", "project"}
 
 
 class Cache:
@@ -46,6 +53,29 @@ class Cache:
 
     def _shard(self, key: str) -> str:
         return os.path.join(self._folder, f"{int(key, 16) % _SHARDS:02}")
+
+
+@cache
+def installation_key() -> str:
+    """A key that changes with the JIT's own files. Reading them would take longer than a load."""
+    folders = os.path.dirname(__file__), *importlib.import_module("spvbuild_plugins").__path__
+    statuses = [status for folder in folders for status in _statuses(folder)]
+    if getattr(sys, "frozen", False):  # A bundle's code is inside its program.
+        statuses.append(_identity(os.stat(sys.executable)))
+    return digest(marshal.dumps((sys.version, sys.prefix, folders, statuses), 2))
+
+
+def _statuses(folder: str) -> Iterator[tuple[int, int, int]]:
+    with suppress(OSError):
+        for each in list(os.scandir(folder)):
+            if not each.is_dir():
+                yield _identity(each.stat())
+            elif each.name not in _NO_PART_IN_A_COMPILE:
+                yield from _statuses(each.path)
+
+
+def _identity(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
 
 
 def _trim(shard: str) -> None:

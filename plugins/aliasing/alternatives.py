@@ -4,22 +4,15 @@ from __future__ import annotations
 
 from spvbuild.analysis import memory
 from spvbuild.artifact.conditions import Expression, Value, lacks_feature
-from spvbuild.ir import Decoration
 from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import Unit
-from spvbuild_plugins.aliasing.bindings import is_compute_only, mark_aliased, unify_all
+from spvbuild_plugins.aliasing import is_compute_only
+from spvbuild_plugins.aliasing.bindings import mark_aliased, unify_all
 from spvbuild_plugins.aliasing.shape import Shape
 
 
 def unify_bindings(unit: Unit) -> None:
-    """Run the `aliasing` pass on a unit."""
-    bindings = memory.by_binding(unit.module.variables()).values()
-    if unit.bounds == "raise" and is_compute_only(unit.module):  # Then only our loader can bind it.
-        for view, *others in bindings:
-            if not others:
-                unit.edit.undecorate(view, Decoration.Aliased)
-    if not any(views[1:] for views in bindings):
-        return
+    """Unify the views of each binding that has several."""
     (apart, _), (scalar, _) = unit.add_alternative(0), unit.add_alternative(0)
     del unit.alternatives[-2:]  # Whether they are needed shows only once the views are one.
     split_elements = unify_all(unit)

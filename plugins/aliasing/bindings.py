@@ -6,18 +6,14 @@ from spvbuild import transform
 from spvbuild.analysis import memory
 from spvbuild.analysis.reflection import parameter_name
 from spvbuild.analysis.resources import may_be_written
-from spvbuild.ir import Decoration, Editor, ExecutionModel, Instruction, Module, Op
+from spvbuild.ir import Decoration, Editor, Instruction, Op
 from spvbuild.ir.grammar import enum_name
 from spvbuild.plugin import Unit
 from spvbuild.transform.dce import erase_variable
+from spvbuild_plugins.aliasing import is_compute_only
 from spvbuild_plugins.aliasing.accesses import Access, CannotUnify, accesses_of
 from spvbuild_plugins.aliasing.redirect import Redirector
 from spvbuild_plugins.aliasing.shape import Shape, declare_view, shape_to_keep
-
-
-def is_compute_only(module: Module) -> bool:
-    """Whether every entry point of the module is a compute shader."""
-    return all(point.operands[0] == ExecutionModel.GLCompute for point in module.entry_points)
 
 
 def unify_all(unit: Unit, keeps_vectors: bool = True) -> dict[tuple[int, int], Shape]:

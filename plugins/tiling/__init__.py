@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
+from spvbuild.artifact.conditions import OPERATORS, Value
 from spvbuild.artifact.launch import MIN_CPU_WORK, count_invocations
 from spvbuild.plugin import Pass, Unit, hookimpl
 
@@ -34,8 +38,19 @@ def _defer(unit: Unit) -> bool:
     """Leaves the schedules for a later compile, if the JIT's launch is too small to run any."""
     if unit.grid is None:
         return False
-    iterations = UNKNOWN_ITERATIONS if unit.iterations is None else unit.iterations
-    limit = max(MIN_CPU_WORK // (iterations + 1), 1) if isinstance(iterations, int) else 1
+    _, iterations = _limits(UNKNOWN_ITERATIONS if unit.iterations is None else unit.iterations)
+    limit = max(int(MIN_CPU_WORK / (max(iterations, 0) + 1)), 1)
     if count_invocations(unit.grid, unit.entries[0].workgroup) < limit:
         unit.deferred_from = limit
     return bool(unit.deferred_from)
+
+
+def _limits(expression: Any) -> tuple[float, float]:
+    """The least and the greatest value of an expression at any launch, which may be infinite."""
+    if isinstance(expression, int):
+        return expression, expression
+    if not isinstance(expression, Value) and (name := expression[0]) in ("+", "*", "min", "max"):
+        lows, highs = zip(*map(_limits, expression[1:]), strict=True)
+        if name != "*" or min(lows) > 0:
+            return OPERATORS[name](*lows), OPERATORS[name](*highs)
+    return -math.inf, math.inf

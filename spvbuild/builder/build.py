@@ -17,7 +17,7 @@ from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.plugin_errors import attribute_errors
 from spvbuild.builder.registry import registry_for
 from spvbuild.builder.trace import Trace
-from spvbuild.cache import Cache
+from spvbuild.cache import Cache, installation_key
 from spvbuild.digests import cache_key, digest
 from spvbuild.errors import BuildError
 from spvbuild.plugin import Functions, Job, Part
@@ -73,7 +73,7 @@ def build_kernels(
 
 def build_part(kernel: KernelFile, part: Part, grid: tuple[int, ...] | None) -> BuiltKernel:
     """Run the passes on a Python kernel that its front end has already compiled."""
-    (built,) = _run(list(_function_tasks(kernel, part, grid)), Snapshot(()), Trace())
+    (built,) = _run(list(_function_tasks(kernel, part, grid, is_jit=True)), Snapshot(()), Trace())
     return built
 
 
@@ -98,7 +98,7 @@ def tasks_for(kernels: list[KernelFile], snapshot: Snapshot) -> list[Task]:
 
 
 def _function_tasks(
-    kernel: KernelFile, part: Part, grid: tuple[int, ...] | None = None
+    kernel: KernelFile, part: Part, grid: tuple[int, ...] | None = None, is_jit: bool = False
 ) -> Iterator[Task]:
     if part.plugins:
         named = (*kernel.settings.plugins, *part.plugins)
@@ -108,8 +108,12 @@ def _function_tasks(
         )
     built = BuiltKernel(kernel, f"{kernel.stem}.{part.name}")
     settings = replace(kernel.settings, bounds=part.bounds or kernel.settings.bounds)
+    # A first kernel would wait for all of spvbuild's code to be read.
+    registry = kernel.registry
+    compiler = (installation_key(), registry.plugins_key) if is_jit else registry.fingerprint
     for instance in part.instances:
-        key = _key(kernel, kernel.source.name, part.name, part.bounds, instance, grid)
+        content = kernel.source.name, part.name, part.bounds, instance, grid
+        key = cache_key(compiler, kernel.settings, content)
         yield Task(built, instance.variant, settings, instance, key, grid)
 
 
@@ -122,11 +126,8 @@ def _shader_tasks(kernel: KernelFile, snapshot: Snapshot, toolchain: str) -> Ite
     variants = settings.variants if kernel.front_end.takes_defines else {}
     for variant, defines in [(None, {}), *variants.items()]:
         job = Job(kernel.source, {**settings.defines, **defines}, settings.target)
-        yield Task(built, variant, settings, job, _key(kernel, files, toolchain, variant))
-
-
-def _key(kernel: KernelFile, *content: object) -> str:
-    return cache_key(kernel.registry.fingerprint, kernel.settings, content)
+        key = cache_key(kernel.registry.fingerprint, settings, files, toolchain, variant)
+        yield Task(built, variant, settings, job, key)
 
 
 def _run(tasks: list[Task], snapshot: Snapshot, trace: Trace) -> list[BuiltKernel]:

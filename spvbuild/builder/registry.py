@@ -32,7 +32,7 @@ class Registry:
         self._made_from = (root, names, loaded is None)
         self._manager = pluggy.PluginManager(plugins.GROUP)
         self._manager.add_hookspecs(Hooks)
-        fingerprints = [plugins.our_fingerprint()]
+        fingerprints = []
         self.plugins: list[plugins.Loaded] = []
         for name in dict.fromkeys([*plugins.our_names(), *names]):
             with attribute_errors(f"the plugin {name!r} failed to load"):
@@ -41,8 +41,8 @@ class Registry:
             fingerprints += [name, found.fingerprint]
         if loaded is not None:
             self._register(loaded, getattr(loaded, "__name__", "under test"))
-        self.fingerprint = cache_key(*fingerprints)
-        """A key that changes whenever spvbuild or one of the plugins does."""
+        self.plugins_key = cache_key(*fingerprints)
+        """A key that changes whenever one of the named plugins does."""
 
         self._passes = _in_order(list(self._answers("spvbuild_passes", Pass)))
         # A project's own plugin comes later, and so takes a suffix from ours.
@@ -58,6 +58,11 @@ class Registry:
         """Another process loads the plugins for itself."""
         root, names, is_named_in_full = self._made_from
         return _loaded_again, (root, names, self.fingerprint if is_named_in_full else None)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A key that changes whenever the code of spvbuild or of one of the plugins does."""
+        return cache_key(plugins.our_fingerprint(), self.plugins_key)
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:

@@ -1,8 +1,9 @@
 """SPIR-V: one model for every front end, with its binary and text forms."""
 
-from spvbuild.ir.assembler import assemble
+import importlib
+from typing import TYPE_CHECKING
+
 from spvbuild.ir.cfg import ControlFlowGraph
-from spvbuild.ir.disassembler import disassemble
 from spvbuild.ir.editor import Editor
 from spvbuild.ir.model import OUTSIDE, Block, Function, Instruction, Line, Module
 from spvbuild.ir.names import (
@@ -42,3 +43,14 @@ __all__ = [
     "verify",
     "write",
 ]
+
+if TYPE_CHECKING:
+    from spvbuild.ir.assembler import assemble
+    from spvbuild.ir.disassembler import disassemble
+else:
+
+    def __getattr__(name: str) -> object:
+        """Import the text form on first use, as a compile has no need of it."""
+        if name not in ("assemble", "disassemble"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{name}r"), name)

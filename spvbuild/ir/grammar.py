@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,15 +26,16 @@ class Signature(NamedTuple):
     """The possible numbers of operands, if all operands are ids; otherwise empty."""
 
 
-def _form(name: str, category: str, kinds: list[str]) -> Signature:
-    operands = tuple(kind for kind in kinds if not kind.startswith("IdResult"))
+@cache
+def _operands(text: str) -> tuple[bool, bool, tuple[str, ...], range]:
+    """The last fields of a `Signature`, which many opcodes share."""
+    kinds = text.split()
+    operands = tuple([kind for kind in kinds if not kind.startswith("IdResult")])
     id_counts = range(0)
-    if all(kind.rstrip("?*") in ID_KINDS for kind in operands):
+    if ID_KINDS.issuperset([kind.rstrip("?*") for kind in operands]):
         limit = 0xFFFF if operands and operands[-1].endswith("*") else len(operands)
-        id_counts = range(sum(kind in ID_KINDS for kind in operands), limit + 1)
-    return Signature(
-        name, category, "IdResultType" in kinds, "IdResult" in kinds, operands, id_counts
-    )
+        id_counts = range(sum(map(ID_KINDS.__contains__, operands)), limit + 1)
+    return "IdResultType" in kinds, "IdResult" in kinds, operands, id_counts
 
 
 _tables = json.loads(Path(__file__).with_name("grammar.json").read_bytes())
@@ -42,7 +44,7 @@ _PARAMETERS: dict[str, dict[int, list[str]]] = defaultdict(dict)
 
 MASKS = frozenset(_tables["masks"])
 FORMS = {
-    code: _form(names[0], category, kinds.split())
+    code: Signature(names[0], category, *_operands(kinds))
     for code, names, category, kinds in _tables["instructions"]
 }
 OPCODES: dict[str, int] = {n: code for code, names, *_ in _tables["instructions"] for n in names}

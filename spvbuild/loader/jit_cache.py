@@ -10,19 +10,17 @@ import importlib.util
 import marshal
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-import spvbuild_plugins
 from spvbuild.artifact.encoding import decode
 from spvbuild.artifact.launch import count_invocations
 from spvbuild.artifact.manifest import Build
-from spvbuild.cache import Cache
-from spvbuild.digests import cache_key, digest, file_digest
+from spvbuild.cache import Cache, installation_key
+from spvbuild.digests import cache_key, file_digest
 from spvbuild.lang.definition import Definition
 from spvbuild.lang.dependencies import exact
 from spvbuild.lang.dependencies.guards import Dependencies, Guards
@@ -34,8 +32,6 @@ if TYPE_CHECKING:
 
 _MAX_INDEX_LENGTH = 8
 """Compiles that read the same paths and files share a place, whatever values they found."""
-_NO_PART_IN_A_COMPILE = {"__pycache__", "runtime", "cli", "bundling", "templates"}
-_NO_PART_IN_A_COMPILE |= {"workarounds", "glsl", "slang", "project"}
 _TRACING = ("SPVBUILD_DUMP", "SPVBUILD_TIMES")
 _UNDESCRIBED = (exact.Indescribable, RecursionError)
 
@@ -68,7 +64,8 @@ class JitCache:
     def __init__(self, definition: Definition, options: object) -> None:
         self._function, self._cache, self._key = definition.function, Cache(), ""
         with suppress(*_UNDESCRIBED):
-            self._key = cache_key(_installation(), exact.definition_key(definition), options)
+            compiler = installation_key(), np.__version__, sys.flags.optimize
+            self._key = cache_key(compiler, exact.definition_key(definition), options)
 
     def find(self, grid: Sequence[int] | None) -> tuple[list[LoadedBuild], Guards] | None:
         """The builds for the values that the kernel would read now, with the guards on those.
@@ -128,27 +125,3 @@ def _origin_of(package: str) -> str | None:
     with suppress(ImportError, ValueError):
         return getattr(importlib.util.find_spec(package), "origin", None)
     return None
-
-
-@cache
-def _installation() -> str:
-    """A key that changes with the compiler's files. Reading them would take longer than a load."""
-    folders = os.path.dirname(os.path.dirname(__file__)), *spvbuild_plugins.__path__
-    statuses = [status for folder in folders for status in _statuses(folder)]
-    if getattr(sys, "frozen", False):  # A bundle's code is inside its program.
-        statuses.append(_identity(os.stat(sys.executable)))
-    versions = sys.version, sys.prefix, sys.flags.optimize, np.__version__
-    return digest(marshal.dumps((versions, folders, statuses), 2))
-
-
-def _statuses(folder: str) -> Iterator[tuple[int, int, int]]:
-    with suppress(OSError):
-        for each in list(os.scandir(folder)):
-            if not each.is_dir():
-                yield _identity(each.stat())
-            elif each.name not in _NO_PART_IN_A_COMPILE:
-                yield from _statuses(each.path)
-
-
-def _identity(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_size

@@ -6,7 +6,7 @@ import pytest
 import spvbuild as spv
 from spvbuild_plugins.tiling import alternatives
 
-SUM = "t = 0\nfor j in range(15):\n    t += a[j]\nout[i] = t + i + SALT"
+SUM = "t = 0\nfor j in range(min(len(a), 15)):\n    t += a[j]\nout[i] = t + i + SALT"
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
+import spvbuild_plugins
 from spvbuild.builder import live
 from spvbuild.loader import jit_cache
 from tests.lang.test_live import value_of
@@ -123,8 +124,8 @@ def test_an_edited_plugin_is_seen_and_its_warning_is_kept(run, tmp_path, capfd):
 
 def test_a_change_to_the_compiler_is_seen(run, tmp_path, monkeypatch):
     (folder := tmp_path / "plugins").mkdir()
-    monkeypatch.setattr(jit_cache, "spvbuild_plugins", type("", (), {"__path__": [str(folder)]}))
-    monkeypatch.setattr(jit_cache, "_installation", jit_cache._installation.__wrapped__)
+    monkeypatch.setattr(spvbuild_plugins, "__path__", [*spvbuild_plugins.__path__, str(folder)])
+    monkeypatch.setattr(jit_cache, "installation_key", jit_cache.installation_key.__wrapped__)
     for text in ("", None, "# Edited."):
         if text is not None:
             (folder / "a_pass.py").write_text(text)

@@ -64,7 +64,8 @@ class Sources:
             file, text = self._texts[path] = self._name_of(Path(path)), source_of(function)
             self.by_name.setdefault(file, text.encode(errors="replace"))
         file, text = self._texts[path]
-        lines, functions = _functions_in(text)
+        is_ours = _is_ours(function)  # Most of a library's file is other functions.
+        lines, functions = _functions_in(_statement_at(text, code) if is_ours else text)
         tree = _definition_of(function, functions.get(name, []), text)
         if tree is None and (not text or path != code.co_filename):
             raise CompileError(
@@ -98,6 +99,21 @@ def parse(source: str | bytes, name: str = "<kernel>") -> ast.Module:
     return tree
 
 
+def _is_ours(function: FunctionType) -> bool:
+    return str(function.__globals__.get("__name__")).startswith(("spvbuild.", "spvbuild_plugins."))
+
+
+def _statement_at(text: str, code: CodeType) -> str:
+    """The top-level statement that holds the code, on its own lines. The text must be formatted."""
+    lines = text.split("\n")
+    start, end = code.co_firstlineno - 1, max(line or 0 for _, _, line in code.co_lines())
+    while 0 < start < len(lines) and lines[start][:1] in " )":
+        start -= 1
+    while end < len(lines) and (lines[end][:1] in " )" or lines[end - 1][:1] == "@"):
+        end += 1
+    return "\n" * start + "\n".join(lines[start:end])
+
+
 def _definition_of(function: FunctionType, namesakes: list[_Def], text: str) -> _Def | None:
     """The one that the function's code was compiled from, as far as that can be told."""
     code, names = function.__code__, function.__globals__
@@ -105,10 +121,9 @@ def _definition_of(function: FunctionType, namesakes: list[_Def], text: str) -> 
     in_place = [each for each in namesakes if _first_line(each) <= line <= each.lineno]
     # Only Python's own loader is sure to compile a file as it stands: pytest's rewrites it.
     is_plain = type(names.get("__loader__")) is SourceFileLoader
-    is_library = str(names.get("__name__")).startswith(("spvbuild.", "spvbuild_plugins."))
     is_its_file = names.get("__file__") == file_of(function)
     is_reloaded = code.co_filename == "<string>" and not line_offset(function)
-    if not is_reloaded and (is_library or not is_plain or not is_its_file):
+    if not is_reloaded and (_is_ours(function) or not is_plain or not is_its_file):
         return in_place[0] if in_place else None
     if in_place and code in _codes_in(text, in_place[0].lineno):
         return in_place[0]
@@ -169,7 +184,7 @@ def _imports(statement: ast.stmt) -> bool:
 _tree_of = lru_cache(maxsize=64)(parse)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=512)
 def _functions_in(text: str) -> tuple[list[str], dict[str, list[_Def]]]:
     found: dict[str, list[_Def]] = {}
     try:
