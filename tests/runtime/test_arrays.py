@@ -100,7 +100,7 @@ def test_too_much_memory_is_an_error_and_the_device_works_on(device):
     [
         (lambda: spv.zeros(3)[3], IndexError),
         (lambda: spv.zeros(3)[0, 0], IndexError),
-        (lambda: spv.zeros(3)[[0, 1]], TypeError),
+        (lambda: spv.zeros(3)[1.5], TypeError),
         (lambda: spv.zeros(3).__setitem__(slice(2), [1, 2, 3]), ValueError),
         (lambda: spv.zeros(3)[::0], ValueError),
         (lambda: spv.zeros(3)[1.5:], TypeError),

@@ -27,13 +27,13 @@ def test_an_element_that_is_copied_is_recorded(saxpy, device):
 
 READS = [
     "a.numpy()",
-    "d[:] = np.exp(a)",
+    "d[:] = np.exp(np.asarray(a))",
     "d[0] = a[0] + 1",
     "d[:2] = [a[0], a[1]]",
     "counts[0] = a[0]",
-    "d += a",
+    "d += a[0]",
     "bool(a[0] > 1)",
-    "a[::2] == 0",
+    "a[::2].tolist()",
     "sum(a)",
     "f'{a[0]}'",
     "saxpy[4](d, d.copy(), a[0])",

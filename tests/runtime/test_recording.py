@@ -141,8 +141,9 @@ def test_what_cannot_be_replayed_raises(saxpy):
         saxpy[70](np.ones(70, f32), y, 1)
     with pytest.raises(spv.Error, match="ended without an error"):
         failed.run()
+    elsewhere = spv.zeros(70, device="simulator")
     with pytest.raises(ValueError, match="cannot be recorded"), spv.record():
-        y[:] = x[:1]
+        y[:] = elsewhere
     for through_the_host in (spv.to_device, spv.Image):
         with pytest.raises(ValueError, match="cannot be recorded"), spv.record():
             through_the_host(x)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, as_argument_error
 from spvbuild.runtime.arrays.host_access import Element, HostReadable, reject_capture_by_kernel
 from spvbuild.runtime.arrays.interop import as_host_array
+from spvbuild.runtime.arrays.operators import Operators, has_index_array, operations
 from spvbuild.runtime.arrays.reshaping import Reshaping, storable
 from spvbuild.runtime.device.fault_tracking import Dataflow
 from spvbuild.runtime.device.faults import raise_faults
@@ -24,7 +25,7 @@ from spvbuild.runtime.device.write_guards import require_unguarded
 from spvbuild.runtime.devices import DeviceChoice, resolve_device
 
 
-class DeviceArray(Reshaping, HostReadable):
+class DeviceArray(Reshaping, Operators, HostReadable):
     """An array on a device, made by `to_device`, `empty` or `zeros`. A slice is a view."""
 
     __slots__ = ("__weakref__", "_allocation", "_dtype", "_identity", "_is_writable", "_view")
@@ -104,14 +105,21 @@ class DeviceArray(Reshaping, HostReadable):
     def __float__(self) -> float:
         return float(self._item())
 
-    def __eq__(self, other: object) -> Any:
-        """Compares elementwise on the host, as `!=` does."""
-        return self.numpy() == other
+    def __format__(self, spec: str) -> str:
+        return format(self._item(), spec) if spec else repr(self)
 
-    def __ne__(self, other: object) -> Any:
-        return self.numpy() != other
+    def item(self) -> Any:
+        """Waits for the queued work, and returns the only element as a Python number."""
+        return self.reshape(()).numpy().item()
+
+    def tolist(self) -> Any:
+        """Waits for the queued work, and returns the elements as nested lists."""
+        return self.numpy().tolist()
 
     def __getitem__(self, key: Any) -> Any:
+        if type(key) is not slice and has_index_array(key):
+            with as_argument_error(f"cannot index {self}"):
+                return operations().get_items(self, key)
         part = self._select(key)
         if part.shape or key is ... or isinstance(key, str):
             return part
@@ -125,6 +133,10 @@ class DeviceArray(Reshaping, HostReadable):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._require_writable()
+        if has_index_array(key):
+            with as_argument_error(f"cannot assign to {self}"):
+                operations().set_items(self, key, value)
+            return
         part, recording = self._select(key), current_recording()
         if type(value) is Element and recording and recording.is_within(value.recording):
             is_compatible = (value.on_device.device, value.on_device.dtype) == (
@@ -136,10 +148,14 @@ class DeviceArray(Reshaping, HostReadable):
         if isinstance(value, DeviceArray) and (value.device, value.dtype, value.shape) == layout:
             part._copy_from(value.copy() if overlap(part, value) else value)
             return
+        if isinstance(value, DeviceArray) and value.device is self.device:
+            with as_argument_error(f"cannot assign to {part}"):
+                operations().assign(part, value)
+            return
         if recording and isinstance(value, DeviceArray):
             raise ArgumentValueError(
                 f"assigning {value} to {part} goes through the host, and cannot be recorded;"
-                " give them one shape, dtype and device"
+                " put them on one device"
             )
         with as_argument_error(f"cannot assign to {part}"):
             values = np.asarray(as_array(value, "an assignment"), part.dtype)
@@ -200,9 +216,6 @@ class DeviceArray(Reshaping, HostReadable):
         device.read(source._allocation.memory, source._view.offset, out)
         raise_faults(device, reading=(source._allocation.memory,))
         return out
-
-    def _assign(self, values: NDArray[Any]) -> None:
-        self[...] = values
 
     def _copy_from(self, source: DeviceArray) -> None:
         if self.nbytes:

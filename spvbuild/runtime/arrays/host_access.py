@@ -38,9 +38,6 @@ class HostReadable:
     def _download(self) -> NDArray[Any]:
         raise NotImplementedError
 
-    def _assign(self, values: NDArray[Any]) -> None:
-        raise NotImplementedError
-
 
 def reject_capture_by_kernel() -> None:
     """Raises if a kernel is being compiled, as device values must not become its constants."""
@@ -49,16 +46,6 @@ def reject_capture_by_kernel() -> None:
         raise ArgumentTypeError(
             "a device array cannot be a constant of a kernel; pass it as an argument"
         )
-
-
-def _in_place(operate: Callable[[Any, Any], Any]) -> Callable[[HostReadable, Any], HostReadable]:
-    """An in-place operator. Without one, `a += b` would rebind `a` to a host array."""
-
-    def method(self: HostReadable, other: Any) -> HostReadable:
-        self._assign(operate(self.numpy(), other))
-        return self
-
-    return method
 
 
 class Element:
@@ -103,11 +90,10 @@ def _forward_with_reflection(name: str, function: Callable[[Any, Any], Any]) -> 
     _forward(f"r{name}", lambda mine, other: function(other, mine))
 
 
-_ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
-_ARITHMETIC += ["lshift", "rshift", "and", "or", "xor"]
-for _name in _ARITHMETIC:
+ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
+ARITHMETIC += ["lshift", "rshift", "and", "or", "xor"]
+for _name in ARITHMETIC:
     _forward_with_reflection(_name, getattr(operator, f"__{_name}__"))
-    setattr(HostReadable, f"__i{_name}__", _in_place(getattr(operator, f"i{_name}")))
 _forward_with_reflection("divmod", divmod)
 for _name in ("lt", "le", "eq", "ne", "gt", "ge", "neg", "pos", "invert", "index", "getitem"):
     _forward(_name, getattr(operator, _name))

@@ -14,7 +14,7 @@ from spvbuild.runtime.arrays.device_array import (
     span_of,
     to_device,
 )
-from spvbuild.runtime.arrays.host_access import HostReadable
+from spvbuild.runtime.arrays.host_access import ARITHMETIC, HostReadable
 from spvbuild.runtime.device.fault_tracking import Dataflow
 from spvbuild.runtime.device.interface import Allocation, Device, Span
 from spvbuild.runtime.device.streams import Work, queue_now
@@ -92,7 +92,7 @@ class Image(HostReadable):
         queue_now(self.device, held.copy(whole_span(array), into_image=False))
         return array._download()
 
-    def _assign(self, values: NDArray[Any]) -> None:
+    def _reject_change(self, other: object) -> None:
         raise ArgumentTypeError("only a kernel can change an image; make another from .numpy()")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -123,3 +123,7 @@ def whole_span(array: DeviceArray) -> Span:
     span = span_of(array, 1)
     assert span is not None
     return span
+
+
+for _name in ARITHMETIC:  # Otherwise `image += array` would rebind the name to a host array.
+    setattr(Image, f"__i{_name}__", Image._reject_change)

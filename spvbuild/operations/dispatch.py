@@ -1,0 +1,236 @@
+"""Routes operators, ufuncs and NumPy's functions to the operations, and rejects the rest."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from spvbuild.errors import ArgumentTypeError, as_argument_error
+from spvbuild.operations import ufuncs
+from spvbuild.operations.elementwise import apply, apply_ufunc, assign, astype, fill
+from spvbuild.operations.indexing import concatenate, take
+from spvbuild.operations.operands import common_device, on_device, require_output, unsupported
+from spvbuild.operations.products import dot, matmul
+from spvbuild.operations.reductions import reduce
+from spvbuild.operations.scans import cumsum
+from spvbuild.operations.sorting import sort
+from spvbuild.runtime.arrays.device_array import DeviceArray, empty
+from spvbuild.runtime.arrays.reshaping import VIEW_FUNCTIONS
+
+_BAD_ARGUMENTS = (TypeError, ValueError, OverflowError)
+_POWERS: dict[Any, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
+"""The exponents for which NumPy's `**` of floats calls another ufunc."""
+_REDUCING: dict[Any, str] = {
+    np.add: "sum",
+    np.minimum: "min",
+    np.maximum: "max",
+    np.logical_or: "any",
+    np.logical_and: "all",
+}
+
+
+def call_operator(ufunc: np.ufunc, *operands: Any, out: DeviceArray | None = None) -> Any:
+    """Evaluates one of Python's operators. `out` is the left operand of an in-place one."""
+    try:
+        if ufunc is np.power and type(operands[1]) in (int, float):
+            if operands[0].dtype.kind == "f" and operands[1] in _POWERS:
+                return apply(_POWERS[operands[1]], operands[0], out=out)
+        elif ufunc is np.matmul:
+            return matmul(operands[0], operands[1], out)
+        elif ufunc is np.divmod:
+            return apply_ufunc(ufunc, *operands)
+        return apply(ufunc, *operands, out=out)
+    except _BAD_ARGUMENTS:  # Only now, as the context would slow every operation.
+        with as_argument_error(ufunc.__name__):
+            raise
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+    """`__array_ufunc__`."""
+    if method == "__call__" and not ufunc.signature:
+        return _call(f"np.{ufunc.__name__}", apply_ufunc, (ufunc, *inputs), options)
+    name = f"np.{ufunc.__name__}.{method}".removesuffix(".__call__")
+    options = {**options, "out": options["out"][0]} if "out" in options else options
+    if ufunc is np.matmul and method == "__call__":
+        return _call(name, matmul, inputs, options)
+    if ufunc in _REDUCING and method == "reduce":
+        return _call(name, _reduction(_REDUCING[ufunc]), inputs, {"axis": 0, **options})
+    if ufunc is np.add and method == "accumulate":
+        return _call(name, _FUNCTIONS[np.cumsum], inputs, {"axis": 0, **options})
+    raise unsupported(name)
+
+
+def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """`__array_function__`, which the methods of the same names use too."""
+    name = f"{function.__module__.replace('numpy', 'np', 1)}.{function.__name__}"
+    if function not in _FUNCTIONS:
+        raise unsupported(name)
+    return _call(name, _FUNCTIONS[function], args, kwargs)
+
+
+def _call(name: str, operation: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    try:
+        return operation(*args, **kwargs)
+    except _BAD_ARGUMENTS:
+        try:
+            inspect.signature(operation).bind(*args, **kwargs)
+        except TypeError as error:
+            raise unsupported(f"this call of {name} ({error})") from None
+        with as_argument_error(name):
+            raise
+
+
+def _first(a: Any, out: Any, name: str) -> DeviceArray:
+    """The array of a function, which may be on the host if its output is not."""
+    return a if type(a) is DeviceArray else on_device(a, require_output(out, name).device, name)
+
+
+def _reduction(name: str) -> Callable[..., DeviceArray]:
+    """A reduction with the parameters of `np.sum`."""
+
+    def call(
+        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    ) -> DeviceArray:
+        return reduce(name, _first(a, out, name), axis, dtype, out, keepdims)
+
+    return call
+
+
+def _selection(name: str) -> Callable[..., DeviceArray]:
+    """A reduction with the parameters of `np.max`."""
+
+    def call(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> DeviceArray:
+        if name.startswith("arg") and isinstance(axis, tuple):
+            raise ArgumentTypeError(f"{name} takes one axis or None, not {axis}")
+        return reduce(name, _first(a, out, name), axis, None, out, keepdims)
+
+    return call
+
+
+def _sort(
+    gives_indices: bool,
+    a: DeviceArray,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+) -> DeviceArray:
+    """A stable sort is a right answer for every `kind`."""
+    if order is not None:
+        raise unsupported("sorting by fields")
+    return sort(a, axis, gives_indices)
+
+
+def _where(condition: Any, *choices: Any) -> DeviceArray:
+    if len(choices) != 2:
+        raise unsupported("np.where without both x and y")
+    return apply(ufuncs.where, condition, *choices)
+
+
+def _clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> DeviceArray:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    if type(a) is DeviceArray and a.dtype.kind in "iu":  # A bound may lie outside the type.
+        low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
+    if high is None:
+        return apply(np.maximum, a, a if low is None else low, out=out)
+    return (
+        apply(np.minimum, a, high, out=out)
+        if low is None
+        else apply(ufuncs.clip, a, low, high, out=out)
+    )
+
+
+def _copy_to(dst: Any, src: Any, casting: Any = "same_kind") -> None:
+    target = require_output(dst, "np.copyto")
+    source = on_device(src, common_device([dst, src], "np.copyto"), "np.copyto")
+    dtype = np.result_type(target.dtype, src) if type(src) in (int, float) else source.dtype
+    if not np.can_cast(dtype, target.dtype, casting):
+        raise ArgumentTypeError(f"casting={casting!r} does not turn {dtype} into {target.dtype}")
+    fill(target, src) if type(src) in (int, float) else assign(target, source)
+
+
+def _empty_like(a: DeviceArray, dtype: Any = None, *, shape: Any = None) -> DeviceArray:
+    item = a.dtype if dtype is None else dtype
+    return empty(a.shape if shape is None else shape, item, device=a.device)
+
+
+def _full_like(a: DeviceArray, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    fill(result := _empty_like(a, dtype, shape=shape), fill_value)
+    return result
+
+
+def _constant_like(value: int, a: DeviceArray, dtype: Any = None, *, shape: Any = None) -> Any:
+    return _full_like(a, value, dtype, shape=shape)
+
+
+def _is_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    device = common_device([a, b, rtol, atol], "isclose")
+    if type(b) not in (int, float) or type(a) is not DeviceArray:
+        b = on_device(b, device, "isclose")
+        b = astype(b, np.result_type(b.dtype, 1.0), copy=False)
+    else:
+        b = float(b)
+    close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
+
+
+def _all_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    return bool(_is_close(a, b, rtol, atol, equal_nan).all())
+
+
+def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    if np.shape(a1) != np.shape(a2):
+        return False
+    equal = np.equal(a1, a2)
+    return bool((equal | (np.isnan(a1) & np.isnan(a2)) if equal_nan else equal).all())
+
+
+def _result_type(*values: Any) -> np.dtype[Any]:
+    return np.result_type(*(each.dtype if type(each) is DeviceArray else each for each in values))
+
+
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **VIEW_FUNCTIONS,
+    **{getattr(np, name): _reduction(name) for name in ("sum", "mean")},
+    **{getattr(np, n): _selection(n) for n in ("min", "max", "any", "all", "argmin", "argmax")},
+    np.allclose: _all_close,
+    np.amax: _selection("max"),
+    np.amin: _selection("min"),
+    np.argsort: partial(_sort, True),
+    np.array_equal: _array_equal,
+    np.astype: astype,
+    np.clip: _clip,
+    np.concatenate: concatenate,
+    np.copy: lambda a: a.copy(),
+    np.copyto: _copy_to,
+    np.cumsum: lambda a, axis=None, dtype=None, out=None: cumsum(
+        _first(a, out, "cumsum"), axis, dtype, out
+    ),
+    np.dot: dot,
+    np.empty_like: _empty_like,
+    np.full_like: _full_like,
+    np.isclose: _is_close,
+    np.ndim: lambda a: a.ndim,
+    np.ones_like: partial(_constant_like, 1),
+    np.result_type: _result_type,
+    np.shape: lambda a: a.shape,
+    np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
+    np.sort: partial(_sort, False),
+    np.take: take,
+    np.where: _where,
+    np.zeros_like: partial(_constant_like, 0),
+}

@@ -1,0 +1,316 @@
+"""Elementwise operations: ufuncs, `where`, `clip` and conversions. All go through `apply`.
+
+One kernel applies any function to up to three operands. The layouts and types of a call decide
+its plan, which is kept, so a repeated call only allocates its result and launches.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import spvbuild as spv
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.operations import ufuncs
+from spvbuild.operations.kernels import DType, array_type, make_kernel, scalar_type
+from spvbuild.operations.operands import (
+    common_device,
+    on_device,
+    require_number,
+    require_output,
+    unsupported,
+)
+from spvbuild.runtime.arrays.device_array import DeviceArray, allocate, as_array, overlap
+from spvbuild.runtime.device.bounded_cache import cache_put
+from spvbuild.runtime.device.interface import Device
+from spvbuild.runtime.device.views import View, dense_view
+from spvbuild.runtime.launch.kernel import Kernel
+
+_MAX_AXES, _MAX_OPERANDS = 3, 3
+_NUMBERS = frozenset([bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQefd")])
+
+
+def _element(operand: Any, out: Any, at: Any) -> Any:
+    return operand[at]
+
+
+def _only_element(operand: Any, out: Any, at: Any) -> Any:
+    return operand[0]
+
+
+def _number(operand: Any, out: Any, at: Any) -> Any:
+    return operand
+
+
+def _element_of_output(operand: Any, out: Any, at: Any) -> Any:
+    return out[at]
+
+
+class _Input(NamedTuple):
+    """How the kernel gets one operand."""
+
+    read: Callable[[Any, Any, Any], Any]
+    annotation: Any
+    type: Any
+    """The type to which it is converted before the function sees it."""
+
+
+_UNUSED = _Input(_number, np.int32, np.int32)
+
+
+@cache
+def _kernel(
+    name: str, function: Any, inputs: tuple[_Input, ...], result: DType, stored: DType, axes: int
+) -> Kernel[...]:
+    count, result_type, stored_type = len(inputs), scalar_type(result), scalar_type(stored)
+    padded = [*inputs, _UNUSED, _UNUSED][:_MAX_OPERANDS]
+    (read_a, of_a, as_a), (read_b, of_b, as_b), (read_c, of_c, as_c) = padded
+
+    def elementwise(a: Any, b: Any, c: Any, out: Any) -> None:
+        at: Any
+        if axes == 1:
+            at = spv.global_id.x
+        elif axes == 2:
+            at = spv.global_id.y, spv.global_id.x
+        else:
+            at = spv.global_id.z, spv.global_id.y, spv.global_id.x
+        x, y, z = as_a(read_a(a, out, at)), as_b(read_b(b, out, at)), as_c(read_c(c, out, at))
+        value = function(x) if count == 1 else function(x, y) if count == 2 else function(x, y, z)
+        out[at] = stored_type(result_type(value))
+
+    return make_kernel(elementwise, name, a=of_a, b=of_b, c=of_c, out=array_type(stored, axes))
+
+
+class _Plan(NamedTuple):
+    """All of a call that its operands' layouts and types decide."""
+
+    device: Device
+    shape: tuple[int, ...]
+    dtype: DType
+    run: Callable[[Sequence[Any], DeviceArray], None]
+    """Takes the operands and the output."""
+
+
+_PLANS: dict[Any, _Plan] = {}
+
+
+def apply(
+    function: Any,
+    *operands: Any,
+    out: Any = None,
+    dtype: DType | None = None,
+    casting: str = "same_kind",
+) -> DeviceArray:
+    """Applies a ufunc, or a function of `ufuncs.py`, to operands that broadcast together."""
+    key: list[Any] = [function, dtype, casting]
+    if out is not None:
+        key += require_output(out, function.__name__)._view, out._dtype, out._allocation.device
+    for operand in operands:
+        if type(operand) is DeviceArray:
+            memory = operand._allocation
+            shares = out is not None and memory is out._allocation
+            key.append((operand._view, operand._dtype, memory.device, shares))
+        elif type(operand) in _NUMBERS:
+            key.append(type(operand))
+        else:
+            device = common_device([*operands, out], name := function.__name__)
+            operands = tuple(_as_operand(each, device, name) for each in operands)
+            return apply(function, *operands, out=out, dtype=dtype, casting=casting)
+    if (plan := _PLANS.get(found := tuple(key))) is None:
+        plan = cache_put(_PLANS, found, _plan(function, operands, out, dtype, casting))
+    result: DeviceArray = allocate(plan.device, plan.shape, plan.dtype) if out is None else out
+    try:
+        plan.run(operands, result)
+    except OverflowError:
+        if function not in ufuncs.COMPARISONS:
+            raise
+        # An integer outside the array's type compares with every element as it does with 0.
+        signs = [(each > 0) - (each < 0) if type(each) is int else 0 for each in operands]
+        fill(result, function(*signs))
+    return result
+
+
+def _as_operand(value: Any, device: Device, name: str) -> Any:
+    """A device array or a number of `_NUMBERS`."""
+    value = as_array(value, name)
+    if type(value) is DeviceArray or type(value) in _NUMBERS:
+        return value
+    if (array := np.asarray(value)).ndim:
+        return on_device(array, device, name)
+    return array.astype(require_number(array.dtype, name))[()]
+
+
+def _plan(
+    function: Any, operands: Sequence[Any], out: Any, dtype: DType | None, casting: str
+) -> _Plan:
+    name = function.__name__
+    device = common_device([*operands, out], name)
+    arrays = [each for each in (*operands, out) if type(each) is DeviceArray]
+    for array in arrays:
+        require_number(array.dtype, name)
+    *types, result = ufuncs.loop_types(function, operands, dtype, casting)
+    if out is not None and not np.can_cast(result, out.dtype, casting):  # type: ignore[arg-type]
+        raise ArgumentTypeError(
+            f"{name} gives {result}, which casting={casting!r} does not turn into the output's"
+            f" {out.dtype}; convert with .astype()"
+        )
+    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    if out is not None and out.shape != shape:
+        raise ArgumentValueError(f"{name} gives the shape {shape}, but its output has {out.shape}")
+    stored = result if out is None else out.dtype
+    written = dense_view(shape, stored.itemsize) if out is None else out._view
+
+    def is_output(array: DeviceArray) -> bool:
+        is_alike = out is not None and (array._view, array.dtype) == (written, stored)
+        return is_alike and array._allocation is out._allocation
+
+    streamed = {
+        at: each._view.broadcast(shape)
+        for at, each in enumerate(operands)
+        if type(each) is DeviceArray and not is_output(each)
+        if each.size > 1 or math.prod(shape) == 1
+    }
+    target, *merged = _with_merged_axes([written, *streamed.values()])
+
+    def through_copies(operands: Sequence[Any], out: DeviceArray) -> None:
+        dense = [each._broadcast_to(shape).copy() if np.ndim(each) else each for each in operands]
+        out._copy_from(apply(function, *dense, dtype=dtype, casting=casting).astype(stored))
+
+    if 0 in shape or len(target.shape) > _MAX_AXES:
+        return _Plan(device, shape, stored, (lambda *_: None) if 0 in shape else through_copies)
+
+    views, axes = dict(zip(streamed, merged, strict=True)), len(target.shape)
+    inputs, converters = [], []
+    for at, (operand, loop) in enumerate(zip(operands, map(scalar_type, types), strict=True)):
+        if type(operand) is not DeviceArray:
+            # A device may flush a subnormal f16 as it unpacks a push constant.
+            inputs.append(_Input(_number, np.float32 if loop is np.float16 else loop, loop))
+            converters.append(loop)
+        elif is_output(operand):
+            inputs.append(_UNUSED._replace(read=_element_of_output, type=loop))
+            converters.append(lambda _: 0)
+        elif at in views:
+            inputs.append(_Input(_element, array_type(operand.dtype, axes), loop))
+            converters.append(_viewer(operand._view, views[at]))
+        else:
+            inputs.append(_Input(_only_element, array_type(operand.dtype), loop))
+            only = dense_view((1,), operand.itemsize, operand._view.offset)
+            converters.append(_viewer(operand._view, only))
+    label = f"{name} of {', '.join(map(str, types))}"
+    scalar_function = ufuncs.scalar_function(function, types[0])
+    kernel = _kernel(label, scalar_function, tuple(inputs), result, stored, axes)
+    launch, unused = kernel[target.shape[::-1]], [0] * (_MAX_OPERANDS - len(operands))
+    as_target = _viewer(written, target)
+
+    def run(operands: Sequence[Any], out: DeviceArray) -> None:
+        given = [convert(each) for convert, each in zip(converters, operands, strict=False)]
+        launch(*given, *unused, as_target(out))
+
+    return _Plan(device, shape, stored, run)
+
+
+def _viewer(own: View, wanted: View) -> Callable[[DeviceArray], DeviceArray]:
+    """The function that gives an array with the view `own` the view `wanted`."""
+    if own == wanted:
+        return lambda array: array
+    return lambda array: DeviceArray(array._allocation, wanted, array._dtype)
+
+
+def _with_merged_axes(views: Sequence[View]) -> list[View]:
+    """Views of one shape, with the fewest axes that serve them all, and at least one."""
+    axes: list[tuple[int, list[int]]] = []
+    for at, length in enumerate(views[0].shape):
+        strides = [view.strides[at] for view in views]
+        if length > 1:
+            is_adjoining = axes and axes[-1][1] == [stride * length for stride in strides]
+            axes.append((length * axes.pop()[0] if is_adjoining else length, strides))
+    axes = axes or [(1, [view.itemsize for view in views])]
+    shape = tuple(length for length, _ in axes)
+    return [
+        view._replace(shape=shape, strides=tuple(strides[at] for _, strides in axes))
+        for at, view in enumerate(views)
+    ]
+
+
+def astype(
+    array: DeviceArray, dtype: Any, casting: Any = "unsafe", copy: bool = True
+) -> DeviceArray:
+    """The array's values as another dtype."""
+    wanted = np.dtype(dtype)
+    if wanted == array.dtype:
+        return array.copy() if copy else array
+    if not np.can_cast(array.dtype, wanted, casting):
+        raise ArgumentTypeError(f"casting={casting!r} does not turn {array.dtype} into {wanted}")
+    return apply(ufuncs.astype, array, dtype=require_number(wanted, "astype"))
+
+
+def assign(target: DeviceArray, value: DeviceArray) -> None:
+    """`target[...] = value` within one device, with broadcasting and conversion."""
+    target._require_writable()
+    extra = value.ndim - target.ndim
+    if extra > 0 and value.shape[:extra] == (1,) * extra:  # NumPy drops leading axes of one.
+        value = value.reshape(value.shape[extra:])
+    source = value if value.shape == target.shape else value._broadcast_to(target.shape)
+    if value.dtype != target.dtype:
+        apply(ufuncs.astype, value, out=target, dtype=target.dtype)
+    elif not overlap(target, value):
+        target._copy_from(source)
+    elif source._view != target._view:
+        target._copy_from(value.copy()._broadcast_to(target.shape))
+
+
+def fill(target: DeviceArray, value: Any) -> None:
+    """Sets every element to one value."""
+    if type(value) is not DeviceArray:
+        value = np.array(as_array(value, "fill"), target.dtype)
+    if value.ndim:
+        raise ArgumentValueError(f"fill takes one value, not an array of shape {value.shape}")
+    common_device([target, value], "fill")
+    if target.dtype.type in _NUMBERS:
+        apply(ufuncs.astype, value, out=target, dtype=target.dtype)
+    else:
+        assign(target, on_device(value, target.device, "fill"))
+
+
+def deliver(result: DeviceArray, out: Any, name: str, casting: Any = "unsafe") -> DeviceArray:
+    """The result of an operation, or `out` with that result in it."""
+    if out is None:
+        return result
+    common_device([result, target := require_output(out, name)], name)
+    if target.shape != result.shape:
+        raise ArgumentValueError(
+            f"{name} gives the shape {result.shape}, but its output has {target.shape}"
+        )
+    if not np.can_cast(result.dtype, target.dtype, casting):
+        raise ArgumentTypeError(
+            f"{name} gives {result.dtype}, which casting={casting!r} does not turn into the"
+            f" output's {target.dtype}; convert with .astype()"
+        )
+    assign(target, result)
+    return target
+
+
+def apply_ufunc(
+    ufunc: np.ufunc,
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    **others: Any,
+) -> Any:
+    """Calls an elementwise ufunc. `out` is a tuple, as NumPy passes it."""
+    name = ufunc.__name__
+    for keyword, value in others.items():
+        if keyword != "subok" and not (keyword == "where" and value is True):
+            raise unsupported(f"np.{name} with {keyword}=")
+    options: Any = {"dtype": None if dtype is None else np.dtype(dtype), "casting": casting}
+    outputs = out or (None,) * ufunc.nout
+    if ufunc not in ufuncs.PARTS:
+        return apply(ufunc, *operands, out=outputs[0], **options)
+    # Both results come first, as an output may be an operand.
+    results = [apply(part, *operands, **options) for part in ufuncs.PARTS[ufunc]]
+    return tuple(deliver(*pair, name, casting) for pair in zip(results, outputs, strict=True))

@@ -1,0 +1,202 @@
+"""Operations that move elements: indexing by an integer array, and `concatenate`."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+import spvbuild as spv
+from spvbuild.errors import ArgumentIndexError, ArgumentTypeError, ArgumentValueError
+from spvbuild.lang import Array, select, u32
+from spvbuild.operations.elementwise import assign, deliver
+from spvbuild.operations.kernels import DType, accumulator, array_type, make_kernel, scalar_type
+from spvbuild.operations.operands import around_axes, common_device, on_device, unsupported
+from spvbuild.runtime.arrays.device_array import DeviceArray, allocate, as_array, upload, zeros
+from spvbuild.runtime.arrays.operators import is_index_array
+from spvbuild.runtime.launch.kernel import Kernel
+
+
+def _index_function(dtype: DType) -> Any:
+    """The helper that counts a negative index from the end, unless it is out of bounds."""
+    work, is_signed = scalar_type(accumulator(dtype)), dtype.kind == "i"
+
+    def index_of(given: Any, length: Any) -> Any:
+        index = work(given)
+        if not is_signed:
+            return index
+        return select((index < 0) & (index >= -length), index + work(length), index)
+
+    return index_of
+
+
+def _position(array: Any) -> Any:
+    """This invocation's element of an array with three axes."""
+    own, length, inner = u32(spv.global_id.x), u32(array.shape[1]), u32(array.shape[2])
+    return own // inner // length, own // inner % length, own % inner
+
+
+@cache
+def _gathering_kernel(dtype: DType, index: DType, is_flat: bool) -> Kernel[...]:
+    index_of = _index_function(index)
+
+    def gather(array: Any, indices: Any, out: Any) -> None:
+        z, y, x = (0, spv.global_id.x, 0) if is_flat else _position(out)
+        at = index_of(spv.unchecked(indices)[y], array.shape[1])
+        spv.unchecked(out)[z, y, x] = array[z, at, x]
+
+    array = array_type(dtype, 3)
+    return make_kernel(gather, "take", array=array, indices=array_type(index), out=array)
+
+
+@cache
+def _claiming_kernel(index: DType) -> Kernel[...]:
+    """Finds the last position at which each index occurs."""
+    index_of = _index_function(index)
+
+    def claim(indices: Any, array: Array[u32]) -> None:
+        y = spv.global_id.x
+        spv.atomic_max(array, index_of(indices[y], len(array)), u32(y))
+
+    return make_kernel(claim, "put", indices=array_type(index))
+
+
+@cache
+def _scattering_kernel(dtype: DType, index: DType) -> Kernel[...]:
+    index_of = _index_function(index)
+
+    def scatter(array: Any, indices: Any, last: Array[u32], values: Any) -> None:
+        z, y, x = _position(values)
+        at = index_of(spv.unchecked(indices)[y], len(last))
+        if 0 <= at < len(last) and last[at] == y:  # `claim` has reported the others.
+            spv.unchecked(array)[z, at, x] = spv.unchecked(values)[z, y, x]
+
+    array = array_type(dtype, 3)
+    return make_kernel(scatter, "put", array=array, indices=array_type(index), values=array)
+
+
+def _as_numbers(array: DeviceArray, shape: tuple[int, int, int]) -> DeviceArray:
+    """The array in that shape. Other elements than numbers become words along the last axis."""
+    if array.dtype.kind in "biuf" and array.itemsize <= 8:
+        return array.reshape(shape)
+    is_in_words = array.itemsize % 4 == 0
+    return array.ravel().view(np.uint32 if is_in_words else np.uint8).reshape(*shape[:2], -1)
+
+
+def _checked_indices(given: Any, array: DeviceArray, axis: int) -> DeviceArray:
+    """The indices on the device. The host's are checked now, and the device's by the kernel."""
+    indices, length = as_array(given, "an index"), array.shape[axis]
+    if type(indices) is not DeviceArray:
+        indices = np.asarray(indices, None if np.size(indices) else np.int32)
+    if indices.dtype.kind == "b":
+        raise unsupported("a boolean index, for which np.where may do,")
+    if indices.dtype.kind not in "iu":
+        raise ArgumentIndexError(f"an index array must hold integers, not {indices.dtype}")
+    if type(indices) is DeviceArray:
+        common_device([array, indices], "indexing")
+        if indices.size and not length:
+            raise ArgumentIndexError(f"axis {axis} of {array} has no elements to index")
+        return indices
+    for index in (indices.min(), indices.max()) if indices.size else ():
+        if not -length <= int(index) < length:
+            raise ArgumentIndexError(f"index {index} is outside an axis of {length}")
+    return upload(array.device, indices.astype(np.int32))
+
+
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None) -> DeviceArray:
+    """`np.take`."""
+    array = on_device(a, common_device([a, indices, out], "take"), "take")
+    if axis is None or not array.shape:
+        array = array.reshape(-1)
+    along, shape = normalize_axis_index(axis or 0, array.ndim), array.shape
+    chosen = _checked_indices(indices, array, along)
+    result = allocate(array.device, shape[:along] + chosen.shape + shape[along + 1 :], array.dtype)
+    if result.nbytes:
+        outer, length, inner = around_axes(shape, along, along)
+        source = _as_numbers(array, (outer, length, inner))
+        target = _as_numbers(result, (outer, chosen.size, inner))
+        kernel = _gathering_kernel(target.dtype, chosen.dtype, target.size == chosen.size)
+        kernel[target.size](source, chosen.reshape(-1), target)
+    return deliver(result, out, "take")
+
+
+def _put(array: DeviceArray, indices: Any, axis: int, value: Any) -> None:
+    """Assigns along an axis. Where an index is repeated, its last value stays, as in NumPy."""
+    chosen, shape, device = _checked_indices(indices, array, axis), array.shape, array.device
+    values = allocate(device, shape[:axis] + chosen.shape + shape[axis + 1 :], array.dtype)
+    if type(value) is DeviceArray or np.ndim(value) or array.dtype.names:
+        values[...] = value
+    else:
+        values.fill(value)
+    if not values.nbytes:
+        return
+    outer, length, inner = around_axes(shape, axis, axis)
+    source, chosen = _as_numbers(values, (outer, chosen.size, inner)), chosen.reshape(-1)
+    target, last = _as_numbers(array, (outer, length, inner)), zeros(length, u32, device=device)
+    _claiming_kernel(chosen.dtype)[chosen.size](chosen, last)
+    _scattering_kernel(source.dtype, chosen.dtype)[source.size](target, chosen, last, source)
+    if target._allocation is not array._allocation:  # Its strides allowed no view.
+        assign(array, target.reshape(-1).view(array.dtype).reshape(shape))
+
+
+def _split_key(array: DeviceArray, key: Any) -> tuple[DeviceArray, Any, int]:
+    """The view that a key's basic indices select, its index array, and that array's axis."""
+    keys = list(key) if type(key) is tuple else [key]
+    at, *others = [at for at, each in enumerate(keys) if is_index_array(each)]
+    if others:
+        raise unsupported("indexing by several arrays at once")
+    indices, keys[at] = keys[at], slice(None)
+    view = array._select(tuple(keys))
+    skipped = array.ndim - sum(each is not None and each is not ... for each in keys)
+    is_integer = [isinstance(each, int | np.integer) for each in keys]
+    axis = sum(skipped if keys[k] is ... else not is_integer[k] for k in range(at))
+    # NumPy counts integers as index arrays, and puts the axes first if those are not adjacent.
+    advanced = [k for k in range(len(keys)) if is_integer[k] or k == at]
+    if advanced[-1] - advanced[0] >= len(advanced):
+        return view._moveaxis(axis, 0), indices, 0
+    return view, indices, axis
+
+
+def get_items(array: DeviceArray, key: Any) -> DeviceArray:
+    """`array[key]`, for a key with an integer array."""
+    return take(*_split_key(array, key))
+
+
+def set_items(array: DeviceArray, key: Any, value: Any) -> None:
+    """`array[key] = value`, for a key with an integer array."""
+    _put(*_split_key(array, key), value)
+
+
+def concatenate(
+    arrays: Any,
+    axis: Any = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> DeviceArray:
+    """`np.concatenate`."""
+    given = [arrays[k, ...] for k in range(len(arrays))] if type(arrays) is DeviceArray else arrays
+    if not len(given):
+        raise ArgumentValueError("concatenate needs at least one array")
+    device = common_device([*given, out], "concatenate")
+    parts = [on_device(each, device, "concatenate") for each in given]
+    if axis is None:
+        parts = [part.reshape(-1) for part in parts]
+    along, first = normalize_axis_index(axis or 0, parts[0].ndim), parts[0].shape
+    before, after = first[:along], first[along + 1 :]
+    common = np.result_type(*(part.dtype for part in parts)) if dtype is None else np.dtype(dtype)
+    for part in parts:
+        if (part.ndim, part.shape[:along], part.shape[along + 1 :]) != (len(first), before, after):
+            raise ArgumentValueError(
+                f"concatenate: the shapes {first} and {part.shape} may differ only in axis {along}"
+            )
+        if not np.can_cast(part.dtype, common, casting):
+            raise ArgumentTypeError(f"casting={casting!r} does not turn {part.dtype} into {common}")
+    result = allocate(device, (*before, sum(part.shape[along] for part in parts), *after), common)
+    start, skipped = 0, (slice(None),) * along
+    for part in parts:
+        assign(result._select((*skipped, slice(start, start := start + part.shape[along]))), part)
+    return deliver(result, out, "concatenate", casting)

@@ -1,0 +1,267 @@
+"""Reductions along any axes. All go through `reduce`.
+
+An array is taken as (outer, length, inner), and each pass shortens the middle axis. A workgroup's
+invocations are laid along `inner` first and then along `length`, so their loads are coalesced for
+any shape. There are no atomics, and the shape alone fixes the order, so a sum is repeatable.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+import spvbuild as spv
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError
+from spvbuild.lang import select, u32
+from spvbuild.operations.elementwise import deliver, fill
+from spvbuild.operations.kernels import (
+    DType,
+    accumulator,
+    array_type,
+    ceil_div,
+    make_kernel,
+    scalar_type,
+)
+from spvbuild.operations.operands import around_axes, require_number
+from spvbuild.runtime.arrays.device_array import DeviceArray, allocate
+from spvbuild.runtime.launch.kernel import Kernel
+
+_GROUP_BITS, _LINE_BITS = 8, 5
+"""The logarithms of a workgroup's size, and of the neighbours that make a coalesced load."""
+_GROUP = 1 << _GROUP_BITS
+_LOADS = 8
+"""The loads that an invocation has in flight. It combines them pairwise."""
+_MIN_STEPS, _MAX_STEPS = 4, 16
+"""An invocation adds at most 16 terms in sequence, as NumPy's pairwise sum does."""
+_FULL_GRID = 1024
+"""The workgroups that fill a large GPU."""
+_BOOL, _INDEX = np.dtype(bool), np.dtype(np.int32)
+_COMBINE: dict[str, Any] = {
+    "sum": np.add,
+    "mean": np.add,
+    "min": np.minimum,
+    "all": np.minimum,
+    "max": np.maximum,
+    "any": np.maximum,
+    "argmin": np.less,
+    "argmax": np.greater,
+}
+_OF_NOTHING = {"sum": 0, "mean": math.nan, "any": False, "all": True}
+
+
+class _Layout(NamedTuple):
+    """How one pass spreads a workgroup. What is left of its size goes to further runs."""
+
+    width_bits: int
+    """The logarithm of the invocations along `inner`."""
+    depth_bits: int
+    """The logarithm of the invocations that share a run of the middle axis."""
+    steps: int
+
+    @property
+    def run(self) -> int:
+        """The elements that become one."""
+        return self.steps * _LOADS << self.depth_bits
+
+
+@lru_cache(maxsize=512)
+def _layout(shape: tuple[int, ...], run: int | None) -> _Layout:
+    """The layout for a shape. `run`, a power of two, fixes its run."""
+    outer, length, inner = shape
+    all_columns = (inner - 1).bit_length()
+    deepest = _GROUP_BITS - min(all_columns, _LINE_BITS)
+    loads = ceil_div(run or length, _LOADS * _MIN_STEPS)
+    depth_bits = min((loads - 1).bit_length(), min(deepest, _LINE_BITS) if run else deepest)
+    steps = ceil_div(run or length, _LOADS << depth_bits)
+    if not run:
+        filling = outer * length * inner // (_FULL_GRID * _GROUP * _LOADS)
+        steps = min(steps, max(_MIN_STEPS, min(filling, _MAX_STEPS)))
+    return _Layout(min(all_columns, _GROUP_BITS - depth_bits), depth_bits, steps)
+
+
+def _wins(better: Any, x: Any, y: Any) -> Any:
+    """Whether `x` is strictly better. NaN beats every number."""
+    return better(x, y) | ((x != x) & (y == y))
+
+
+@cache
+def _kernel(
+    name: str, given: DType, dtype: DType, stored: DType, has_candidates: bool
+) -> Kernel[...]:
+    """The kernel for one pass. It works on (value, index) pairs, and keeps one of the two."""
+    combine, finds_index, divides = _COMBINE[name], name.startswith("arg"), name == "mean"
+    term_type, work, stored_type = map(scalar_type, (dtype, accumulator(dtype), stored))
+
+    def merge(a: Any, b: Any) -> Any:
+        if not finds_index:
+            return combine(a[0], b[0]), a[1]
+        is_earlier = ~_wins(combine, a[0], b[0]) & (b[1] < a[1])
+        return select(_wins(combine, b[0], a[0]) | is_earlier, b, a)
+
+    def load(line: Any, candidates: Any, at: Any) -> Any:
+        # The last element stands in for those past it, which changes only a sum.
+        length = u32(len(candidates))
+        index = min(at, length - 1)
+        if has_candidates:
+            index = u32(candidates[index])
+        value = work(term_type(line[index]))
+        return select(at < length, value, 0) if combine is np.add else value, index
+
+    def load_two(line: Any, candidates: Any, at: Any, stride: Any) -> Any:
+        return merge(load(line, candidates, at), load(line, candidates, at + stride))
+
+    def load_four(line: Any, candidates: Any, at: Any, stride: Any) -> Any:
+        later = load_two(line, candidates, at + 2 * stride, stride)
+        return merge(load_two(line, candidates, at, stride), later)
+
+    def reduction(
+        values: Any,
+        indices: Any,
+        out: Any,
+        width_bits: u32,
+        depth_bits: u32,
+        steps: u32,
+        count: Any,
+    ) -> None:
+        own, group = u32(spv.local_id.x), u32(spv.group_id.x)
+        outer, parts, inner = u32(out.shape[0]), u32(out.shape[1]), u32(out.shape[2])
+        width, depth = u32(1) << width_bits, u32(1) << depth_bits
+        columns, run_bits = (inner + width - 1) >> width_bits, width_bits + depth_bits
+        column = (group % columns << width_bits) + (own & (width - 1))
+        run = (group // columns << (_GROUP_BITS - run_bits)) + (own >> run_bits)
+        lane, part = (own >> width_bits) & (depth - 1), run % parts
+        z, x = min(run // parts, outer - 1), min(column, inner - 1)
+        line = spv.unchecked(values)[z, :, x]
+        candidates = spv.unchecked(indices)[z, :, x] if has_candidates else line
+
+        at = part * steps * _LOADS * depth + lane
+        found = load(line, candidates, at)
+        if combine is np.add:
+            found = work(0), found[1]
+        for _ in range(steps):
+            early = load_four(line, candidates, at, depth)
+            late = load_four(line, candidates, at + 4 * depth, depth)
+            found = merge(found, merge(early, late))
+            at += _LOADS * depth
+
+        shared_values = spv.unchecked(spv.shared(work, _GROUP))
+        shared_indices = spv.unchecked(spv.shared(u32, _GROUP))
+        half = depth >> 1
+        while half > 0:
+            if half <= lane < 2 * half:
+                shared_values[own] = found[0]
+                if finds_index:
+                    shared_indices[own] = found[1]
+            spv.barrier()
+            if lane < half:
+                other = own + (half << width_bits)
+                index = shared_indices[other] if finds_index else other
+                found = merge(found, (shared_values[other], index))
+            half >>= 1
+        if lane == 0 and column < inner and run < outer * parts:
+            result = found[1] if finds_index else found[0] / count if divides else found[0]
+            spv.unchecked(out)[z, part, x] = stored_type(result)
+
+    return make_kernel(
+        reduction,
+        f"{name} of {given}",
+        _GROUP,
+        values=array_type(given, 3),
+        indices=array_type(_INDEX, 3) if has_candidates else u32,
+        out=array_type(stored, 3),
+        count=work if divides else u32,
+    )
+
+
+def _run_pass(
+    name: str,
+    values: DeviceArray,
+    dtype: DType,
+    stored: DType,
+    layout: _Layout,
+    candidates: DeviceArray | None = None,
+    count: int = 1,
+) -> DeviceArray:
+    """Reduces each run of the middle axis: of the values, or of those that `candidates` index."""
+    outer, length, inner = (values if candidates is None else candidates).shape
+    parts = ceil_div(length, layout.run)
+    out = allocate(values.device, (outer, parts, inner), stored)
+    runs_in_group = _GROUP >> layout.width_bits + layout.depth_bits
+    groups = ceil_div(outer * parts, runs_in_group) * ceil_div(inner, 1 << layout.width_bits)
+    kernel = _kernel(name, values.dtype, dtype, stored, candidates is not None)
+    kernel[groups * _GROUP](values, 0 if candidates is None else candidates, out, *layout, count)
+    return out
+
+
+def partial_sums(values: DeviceArray, dtype: DType, run: int) -> DeviceArray:
+    """The sum of each `run` elements along the middle of three axes, in `dtype`'s accumulator."""
+    return _run_pass("sum", values, dtype, accumulator(dtype), _layout(values.shape, run))
+
+
+def _reduce_middle_axis(name: str, values: DeviceArray, dtype: DType, result: DType) -> DeviceArray:
+    count, candidates, shape = values.shape[1], None, values.shape
+    while (layout := _layout(shape, None)).run < shape[1]:
+        if name.startswith("arg"):
+            candidates = _run_pass(name, values, dtype, _INDEX, layout, candidates)
+            shape = candidates.shape
+        else:
+            early = "sum" if name == "mean" else name
+            values = _run_pass(early, values, dtype, accumulator(dtype), layout)
+            shape, dtype = values.shape, values.dtype
+    return _run_pass(name, values, dtype, result, layout, candidates, count)
+
+
+def sum_type(dtype: DType) -> DType:
+    """The dtype in which NumPy adds up elements."""
+    return dtype if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+
+
+def _types(name: str, given: DType, asked: Any) -> tuple[DType, DType]:
+    """The dtype to which the elements are converted, and that of the result."""
+    if name.startswith("arg"):
+        return given, np.dtype(np.intp)
+    if name in ("any", "all"):
+        return _BOOL, _BOOL
+    if asked is not None:
+        given = require_number(np.dtype(asked), name)
+        if name == "mean" and given.kind != "f":
+            raise ArgumentTypeError(f"mean takes a float dtype, not {given}")
+    elif name == "sum":
+        given = sum_type(given)
+    elif name == "mean" and given.kind != "f":
+        given = np.dtype(np.float64)
+    return given, given
+
+
+def reduce(
+    name: str,
+    array: DeviceArray,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+) -> DeviceArray:
+    """The reduction that NumPy calls `name`. Over all axes, it gives an array with no axes."""
+    dtype, result = _types(name, require_number(array.dtype, name), dtype)
+    shape, every = array.shape, range(array.ndim)
+    if not shape and axis in (0, -1):  # NumPy allows it.
+        axis = None
+    axes = list(every) if axis is None else sorted(normalize_axis_tuple(axis, len(shape)))
+    kept = [at for at in every if at not in axes]
+    final = tuple(shape[at] if at in kept else 1 for at in (every if keepdims else kept))
+    if 0 in shape:
+        reduced = allocate(array.device, final, result)
+        if any(not shape[at] for at in axes):
+            if name not in _OF_NOTHING:
+                raise ArgumentValueError(f"{name} of {array} is along an axis with no elements")
+            fill(reduced, _OF_NOTHING[name])
+        return deliver(reduced, out, name)
+    if axes and axes[-1] - axes[0] < len(axes):
+        values = array.reshape(around_axes(shape, axes[0], axes[-1]))
+    else:
+        values = array.transpose(kept + axes).reshape(math.prod(final), -1, 1)
+    return deliver(_reduce_middle_axis(name, values, dtype, result).reshape(final), out, name)

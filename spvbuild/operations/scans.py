@@ -1,0 +1,135 @@
+"""Prefix sums, by reduce-then-scan: no workgroup waits for another.
+
+The sums of all chunks are scanned first, in the same way. Each chunk then starts from its own.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+import spvbuild as spv
+from spvbuild.lang import select, u32
+from spvbuild.operations.elementwise import deliver
+from spvbuild.operations.kernels import (
+    DType,
+    accumulator,
+    array_type,
+    ceil_div,
+    make_kernel,
+    scalar_type,
+)
+from spvbuild.operations.operands import around_axes, require_number
+from spvbuild.operations.reductions import partial_sums, sum_type
+from spvbuild.runtime.arrays.device_array import DeviceArray, allocate
+from spvbuild.runtime.launch.kernel import Kernel
+
+_GROUP, _ITEMS = 128, 8
+_TILE = _GROUP * _ITEMS
+"""The elements of a row that a workgroup scans. In 64 bits they fit any device's shared memory."""
+_CHUNK = 64
+"""The elements that one invocation scans, in a column or a short row."""
+
+
+def padded(at: Any) -> Any:
+    """An index into shared memory that skips one word in 33, so that runs use different banks."""
+    return at + (at >> 5)
+
+
+@cache
+def _row_kernel(given: DType, dtype: DType, is_staged: bool) -> Kernel[...]:
+    """A workgroup for each tile of a row. `is_staged` coalesces accesses through shared memory."""
+    result_type, work = scalar_type(dtype), scalar_type(accumulator(dtype))
+
+    def load(row: Any, at: Any) -> Any:
+        length = u32(len(row))
+        return select(at < length, work(result_type(row[min(at, length - 1)])), 0)
+
+    def scan_rows(values: Any, sums: Any, out: Any) -> None:
+        own, group, length = u32(spv.local_id.x), u32(spv.group_id.x), u32(out.shape[1])
+        tiles = (length + _TILE - 1) // _TILE
+        z, part = group // tiles, group % tiles
+        row, target = spv.unchecked(values)[z, :, 0], spv.unchecked(out)[z, :, 0]
+        start, first = part * _TILE, own * _ITEMS
+        mine, total = spv.local(work, _ITEMS), work(0)
+        if is_staged:
+            tile = spv.shared(work, padded(_TILE))
+            for item in range(_ITEMS):
+                at = u32(item) * _GROUP + own
+                tile[padded(at)] = load(row, start + at)
+            spv.barrier()
+        for item in range(_ITEMS):
+            at = first + u32(item)
+            total += tile[padded(at)] if is_staged else load(row, start + at)
+            mine[item] = total
+        before = spv.group_exclusive_sum(total)
+        if part > 0:
+            before += spv.unchecked(sums)[z, part - 1, 0]
+        if is_staged:
+            for item in range(_ITEMS):
+                tile[padded(first + u32(item))] = before + mine[item]
+            spv.barrier()
+        for item in range(_ITEMS):
+            at = u32(item) * _GROUP + own if is_staged else first + u32(item)
+            if start + at < length:
+                value = tile[padded(at)] if is_staged else before + mine[item]
+                target[start + at] = result_type(value)
+
+    return make_kernel(scan_rows, f"cumsum of {given}", _GROUP, **_parameters(given, dtype))
+
+
+@cache
+def _column_kernel(given: DType, dtype: DType) -> Kernel[...]:
+    """An invocation for each chunk of a column. Neighbours take neighbouring columns."""
+    result_type, work = scalar_type(dtype), scalar_type(accumulator(dtype))
+
+    def scan_columns(values: Any, sums: Any, out: Any) -> None:
+        own, length, inner = u32(spv.global_id.x), u32(out.shape[1]), u32(out.shape[2])
+        chunks = (length + _CHUNK - 1) // _CHUNK
+        z, part, x = own // inner // chunks, own // inner % chunks, own % inner
+        total = spv.unchecked(sums)[z, part - 1, x] if part > 0 else work(0)
+        for at in range(part * _CHUNK, min(part * _CHUNK + _CHUNK, length)):
+            total += work(result_type(spv.unchecked(values)[z, at, x]))
+            spv.unchecked(out)[z, at, x] = result_type(total)
+
+    return make_kernel(scan_columns, f"cumsum of {given}", **_parameters(given, dtype))
+
+
+def _parameters(given: DType, dtype: DType) -> dict[str, Any]:
+    types = {"values": given, "sums": accumulator(dtype), "out": dtype}
+    return {name: array_type(each, 3) for name, each in types.items()}
+
+
+def scan_middle_axis(values: DeviceArray, dtype: DType) -> DeviceArray:
+    """The inclusive prefix sums along the middle of three axes, none of which is empty."""
+    (outer, length, inner), device = values.shape, values.device
+    is_by_rows = inner == 1 and length > _CHUNK
+    run = _TILE if is_by_rows else _CHUNK
+    if (parts := ceil_div(length, run)) > 1:
+        sums = scan_middle_axis(partial_sums(values, dtype, run), accumulator(dtype))
+    else:
+        sums = allocate(device, (1, 1, 1), accumulator(dtype))  # It is never read.
+    out = allocate(device, values.shape, dtype)
+    if is_by_rows:
+        # A CPU gains nothing from coalescing, and pays for each access to shared memory.
+        kernel = _row_kernel(values.dtype, dtype, device.kind != "cpu")
+        kernel[outer * parts * _GROUP](values, sums, out)
+    else:
+        _column_kernel(values.dtype, dtype)[outer * parts * inner](values, sums, out)
+    return out
+
+
+def cumsum(a: DeviceArray, axis: Any = None, dtype: Any = None, out: Any = None) -> DeviceArray:
+    """`np.cumsum`."""
+    require_number(a.dtype, "cumsum")
+    result = sum_type(a.dtype) if dtype is None else require_number(np.dtype(dtype), "cumsum")
+    if axis is None or not a.shape:
+        a = a.reshape(-1)
+    along = normalize_axis_index(axis or 0, a.ndim)
+    if not a.size:
+        return deliver(allocate(a.device, a.shape, result), out, "cumsum")
+    sums = scan_middle_axis(a.reshape(around_axes(a.shape, along, along)), result)
+    return deliver(sums.reshape(a.shape), out, "cumsum")
