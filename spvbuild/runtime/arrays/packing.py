@@ -275,5 +275,5 @@ def wrong_dtype(name: str, given: np.dtype[Any], wanted: list[np.dtype[Any]]) ->
     """The error for an array that has none of the wanted dtypes."""
     return ArgumentTypeError(
         f"{name} takes {' or '.join(map(str, wanted))}, not {given};"
-        f" convert it with .astype(np.{wanted[0]}), after .numpy() if it is on a device"
+        f" convert it with .astype(np.{wanted[0]})"
     )

@@ -9,6 +9,8 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
+_RUNTIME = ("spvbuild.runtime.", "spvbuild.operations.")
+"""The runtime, with the operations that it calls for a device array."""
 _FINALIZE = weakref.finalize.__call__.__code__
 _CLEANUPS: dict[object, Callable[[], object]] = {}
 """By a weak reference to the owner."""
@@ -73,7 +75,7 @@ def interrupting_frame(
         code = frame.f_code
         if code.co_name == "__del__" or code is _FINALIZE or (handlers and code in handlers):
             break
-        if not (module := str(frame.f_globals.get("__name__"))).startswith("spvbuild.runtime."):
+        if not (module := str(frame.f_globals.get("__name__"))).startswith(_RUNTIME):
             if module.startswith(within):
                 return None
             foreign = frame
