@@ -188,7 +188,7 @@ def _sliced(length: int, stride: int, key: slice) -> tuple[int, int, int]:
 def _integer(key: Any) -> int:
     if isinstance(key, bool) or not isinstance(key, int | np.integer):
         raise ArgumentTypeError(
-            f"a device array takes integers, slices and one integer array as indices, not {type(key).__name__};"
-            " index its .numpy() instead"
+            "a device array takes integers, slices and one integer array as indices, not"
+            f" {type(key).__name__}; index its .numpy() instead"
         )
     return operator.index(key)
