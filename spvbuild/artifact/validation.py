@@ -152,7 +152,7 @@ def _is_build(build: Build) -> bool:
 
 
 _RULES: dict[type, _Check] = {
-    Scalar: lambda scalar: _is_dtype(scalar.dtype),
+    Scalar: lambda scalar: _is_dtype(scalar.dtype) or scalar.dtype in ("c8", "c16"),
     Value: lambda value: _all_pass(_PLACES[value.kind], value.place),
     ImplicitBuffer: _is_implicit_buffer,
     Schedule: lambda schedule: schedule.device in ("gpu", "cpu"),

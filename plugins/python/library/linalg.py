@@ -254,7 +254,9 @@ def _one_or_nan(scale: Any) -> Any:
 
 def _jacobi(pp: Any, qq: Any, pq: Any) -> tuple[Any, Any]:
     """The cosine and sine of the least rotation that makes a symmetric 2 by 2 matrix diagonal."""
-    gap, twice = pp - qq, pq + pq
+    # Between equal values, rounding errors would otherwise cause large rotations without end.
+    is_noise = abs(pq) <= max(abs(pp), abs(qq)) * (np.finfo(pp.dtype).eps / 2)
+    gap, twice = pp - qq, select(is_noise, 0, pq + pq)
     square = gap * gap + twice * twice + _NEGLIGIBLE[pp.itemsize] ** 2
     return _unit(abs(gap) + square * _inverse_root(square), select(gap < 0, -twice, twice))
 
