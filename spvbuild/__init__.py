@@ -32,7 +32,8 @@ __all__ += [  # noqa: F405, RUF022
     "Mat2", "Mat3", "Mat4", "Random", "complex64", "complex128",
     "Array", "Array2D", "Array3D", "Array4D", "Const", "Vec2", "Vec3", "Vec4", "absd", "atomic_add",
     "atomic_and", "atomic_compare_exchange", "atomic_exchange", "atomic_max", "atomic_min",
-    "atomic_or", "atomic_sub", "atomic_xor", "barrier", "bf16", "bitcast", "clamp", "clz", "ctz",
+    "atomic_or", "atomic_sub", "atomic_xor", "barrier", "bf16", "bitcast", "clamp", "clz", "ctz", "dtype",
+
     "f16", "f32", "f64", "fma", "global_id", "grid_size", "group_exclusive_sum", "group_id",
     "group_inclusive_sum", "group_max", "group_min", "group_size", "group_sum", "halving_add",
     "halving_sub", "i16", "i32", "i64", "i8", "lane_id", "local", "local_id", "matrix_fill",

@@ -97,14 +97,18 @@ PUBLIC = {
     "Front ends for Python": [
         "spvbuild.lang.definition",
         "spvbuild.lang.decorators",
+        "spvbuild.lang.structs",
         "spvbuild.lang.types",
         "spvbuild.lang.invocations",
         "spvbuild.lang.maths",
+        "spvbuild.lang.random",
+        "spvbuild.lang.scripts",
         "spvbuild.lang.dependencies.functions",
         "spvbuild.lang.dependencies.recorder",
         "spvbuild.lang.dependencies.guards",
         "spvbuild.lang.dependencies.digests",
         "spvbuild.lang.dependencies.paths",
+        "spvbuild.lang.dependencies.snapshots",
     ],
 }
 """By the page's sections. A module's public names are those that it defines without an underscore,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from itertools import product
+from itertools import combinations, product
 from typing import Any
 
 from spvbuild.analysis.effects import is_removable
@@ -16,15 +17,14 @@ from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.finishing import finish
 from spvbuild_plugins.python.interface import (
     Interface,
-    Parameter,
     pick_of,
-    read_parameters,
     variants_of,
 )
 from spvbuild_plugins.python.model.access import check_unused_loads
 from spvbuild_plugins.python.model.invocations import Invocations
 from spvbuild_plugins.python.model.promotion import python_types
 from spvbuild_plugins.python.model.types import element_of
+from spvbuild_plugins.python.signature import Signature
 from spvbuild_plugins.python.syntax import calls, loops  # noqa: F401  They register their nodes.
 from spvbuild_plugins.python.syntax.annotations import evaluate
 from spvbuild_plugins.python.syntax.environment import Environment
@@ -59,7 +59,8 @@ class _Compiler:
         self._definition = definition
         self.sources, self.environment = Sources(source.name_of), Environment()
         self._first = self._walker(Options({}))
-        self._parameters: list[Parameter] = read_parameters(self._first)
+        self._signature = Signature(self._first)
+        self._parameters = self._signature.parameters
 
     def instances(self) -> Iterator[Instance]:
         variables = list(dict.fromkeys(p.variable for p in self._parameters if p.variable))
@@ -67,19 +68,20 @@ class _Compiler:
             [evaluate(self._first, type) for type in v.__constraints__] for v in variables
         ]
         names = [variants_of(each) for each in constraints]
-        chosen = list(product(*names))
-        if len(chosen) > MAX_INSTANCES:
-            raise CompileError(
-                f"the type variables give {len(chosen)} instances; the limit is {MAX_INSTANCES}"
-            )
-        for choice in chosen:
+        optional = self._signature.optional
+        if (count := math.prod(map(len, names)) << len(optional)) > MAX_INSTANCES:
+            what = "type variables and optional parameters" if optional else "type variables"
+            raise CompileError(f"the {what} give {count} instances; the limit is {MAX_INSTANCES}")
+        subsets = [s for size in range(len(optional) + 1) for s in combinations(optional, size)]
+        for absent, choice in product(subsets, product(*names)):
             types = {v: each[n] for v, each, n in zip(variables, names, choice, strict=True)}
+            options = self._options(types)._replace(absent=frozenset(absent))
+            variant = "-".join([*choice, *(f"without{optional.index(n)}" for n in absent)])
             try:
-                yield Instance("-".join(choice) or None, *self._modules(self._options(types)))
+                yield Instance(variant or None, *self._modules(options))
             except CompileError as failure:
-                where = ", ".join(
-                    f"{v.__name__} is {n}" for v, n in zip(variables, choice, strict=True)
-                )
+                given = [f"{v.__name__} is {n}" for v, n in zip(variables, choice, strict=True)]
+                where = ", ".join([*given, *(f"{name} is None" for name in absent)])
                 failure.problem = f"where {where}, {failure.problem}" if where else failure.problem
                 raise
 
@@ -90,6 +92,9 @@ class _Compiler:
 
     def _modules(self, options: Options) -> tuple[Function, list[tuple[Expression, bytes]]]:
         function, spirv, found = self._module(options)
+        if unread := self._signature.unread(found.fields_read) - options.absent:
+            options = options._replace(unread=unread)
+            function, spirv, found = self._module(options)
         if found.need_bits:
             options = options._replace(kept_as_bits=found.need_bits)
             function, spirv, found = self._module(options)
@@ -108,7 +113,8 @@ class _Compiler:
         w, workgroup = self._walker(options), self._definition.workgroup
         emit, tree = w.emit, w.frame.code.tree
         with emit.at(emit.entry):
-            interface = Interface(w, self._parameters, is_exact=workgroup is None)
+            interface = Interface(w, self._signature.passed(w), is_exact=workgroup is None)
+        self._signature.bind(w)
         w.invocations = Invocations(w, workgroup, interface.grid)
         w.run(tree.body)
         if emit.before is not None:
@@ -131,13 +137,16 @@ class _Compiler:
             tuple(w.findings.matrices),
             tuple(w.findings.sizes),
             tuple(self.environment.fingerprints.items()),
+            structs=tuple(self._signature.classes),
+            absent=tuple(sorted(options.absent)),
         )
         return function, writer.write(emit.module), w.findings
 
     def _picks(self, options: Options) -> Iterator[tuple[str, str]]:
         """Arrays decide a type variable, and scalars only one that no array has."""
-        in_arrays = {p.variable for p in self._parameters if p.axes}
-        for found in self._parameters:
+        given = [p for p in self._parameters if p.node.arg not in options.absent]
+        in_arrays = {p.variable for p in given if p.axes}
+        for found in given:
             if found.variable and (found.axes or found.variable not in in_arrays):
                 yield found.node.arg, pick_of(element_of(found.annotation, options.types))
 

@@ -15,7 +15,7 @@ from spvbuild.artifact.layout import ArrayLayout, Layout, Member, Scalar, Struct
 from spvbuild.ir import Decoration, Glsl, Op, StorageClass
 from spvbuild.ir.operations import UMIN, glsl
 from spvbuild.lang.types import CONSTANT, Array, Array2D, Array3D, Array4D
-from spvbuild_plugins.python.errors import CompileError, evaluated
+from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import vectors
 from spvbuild_plugins.python.model.compounds import Complex, Matrix
 from spvbuild_plugins.python.model.convert import as_stored, as_type
@@ -157,7 +157,8 @@ def _is_python(parameter: Parameter) -> bool:
 
 
 def _constant(w: Walker, name: str, id: int, type: Type) -> Number:
-    default = w.frame.code.signature.parameters[name].default
+    declared = w.frame.code.signature.parameters.get(name)  # A struct's field is not there.
+    default = declared.default if declared else inspect.Parameter.empty
     value = as_stored(w, True if default is inspect.Parameter.empty else default, type, name).ir
     kinds = {Op.Constant: Op.SpecConstant, Op.ConstantTrue: Op.SpecConstantTrue}
     if value.op not in (*kinds, Op.ConstantFalse):
@@ -203,21 +204,6 @@ class Parameter(NamedTuple):
         return inner if isinstance(inner, TypeVar) else None
 
 
-def read_parameters(w: Walker) -> list[Parameter]:
-    """Evaluates and checks the kernel's signature."""
-    tree = w.frame.code.tree
-    if many := tree.args.vararg or tree.args.kwarg:
-        w.at_node(many, _raise, "a kernel has a fixed number of parameters; name each one")
-    if tree.returns and ast.unparse(tree.returns).strip("'") != "None":
-        w.at_node(
-            tree.returns,
-            _raise,
-            "a kernel returns nothing; write -> None, and store into an array",
-        )
-    nodes = (*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs)
-    return [w.at_node(node.annotation or node, _parameter, node) for node in nodes]
-
-
 def variants_of(types: Sequence[Any]) -> dict[str, Any]:
     """A type variable's choices, by names that suit a file. A struct goes by its position."""
     named = {}
@@ -234,14 +220,10 @@ def pick_of(element: Element | None) -> str:
     return element.on_host.str[1:] if isinstance(element, Type) else "V"
 
 
-def _raise(w: Walker, problem: str) -> None:
-    raise CompileError(problem)
-
-
-def _parameter(w: Walker, node: ast.arg) -> Parameter:
+def parameter_of(w: Walker, node: ast.arg, annotation: Any) -> Parameter:
+    """Checks the evaluated annotation of a scalar or an array."""
     if node.annotation is None:
         raise CompileError(f"{node.arg} needs a type, such as {_EXAMPLES}")
-    annotation = evaluate(w, evaluated(lambda: w.frame.function.__annotations__[node.arg]))
     is_constant, axes = False, 0
     if get_origin(annotation) is Annotated:
         is_constant, annotation = CONSTANT in get_args(annotation)[1:], get_args(annotation)[0]

@@ -48,6 +48,10 @@ class Function(NamedTuple):
     """The reason why a launch may have only one invocation, if that is so."""
     race_checks: tuple[tuple[Any, str], ...] = ()
     """The conditions under which a launch is proved to race, each with its error message."""
+    structs: tuple[tuple[str, str], ...] = ()
+    """Each struct parameter, with its class's name. Its fields are parameters named `a.field`."""
+    absent: tuple[str, ...] = ()
+    """The optional parameters that are None in this instance."""
 
 
 def matrix_feature(use: str, rows: int, columns: int, dtype: str) -> str:

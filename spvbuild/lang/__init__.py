@@ -7,5 +7,6 @@ from spvbuild.lang.invocations import *  # noqa: F403
 from spvbuild.lang.kernel_memory import *  # noqa: F403
 from spvbuild.lang.maths import *  # noqa: F403
 from spvbuild.lang.random import *  # noqa: F403
+from spvbuild.lang.structs import *  # noqa: F403
 from spvbuild.lang.subgroups import *  # noqa: F403
 from spvbuild.lang.types import *  # noqa: F403

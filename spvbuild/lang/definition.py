@@ -19,6 +19,8 @@ from spvbuild.lang.dependencies.functions import unchecked
 _BOUNDS = ("raise", "zero", "off")
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 
+SELF = "Self"
+"""The name, among a method's `types_around`, of the class that it is compiled for."""
 RECORDER: ContextVar[Any] = ContextVar("recorder", default=None)
 """While a kernel is compiled, the `Recorder` of what it reads from the Python around it."""
 
@@ -42,6 +44,16 @@ class Definition(NamedTuple):
     def module(self) -> str:
         """The name of the module that defines the kernel."""
         return module_of(self.function)
+
+    @property
+    def is_method(self) -> bool:
+        """Whether the function's first parameter is `self`."""
+        code = self.function.__code__
+        return bool(code.co_argcount) and code.co_varnames[0] == "self"
+
+    def for_class(self, owner: type) -> Definition:
+        """The definition of a method, for the instances of one class."""
+        return self._replace(types_around={**self.types_around, SELF: owner}, is_in_its_scope=True)
 
     @property
     def origin(self) -> str | None:

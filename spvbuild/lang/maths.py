@@ -17,6 +17,8 @@ def select(condition: Any, if_true: Any, if_false: Any) -> Any:
     if isinstance(if_true, tuple) and isinstance(if_false, tuple):
         pairs = zip(tuple.__iter__(if_true), tuple.__iter__(if_false), strict=True)
         return tuple.__new__(type(if_true), (select(condition, *pair) for pair in pairs))
+    if hasattr(if_true, "__dataclass_fields__") and type(if_true) is type(if_false):
+        return if_true if condition else if_false
     kinds = {type(if_true), type(if_false)}
     if kinds <= {int, float} and not np.ndim(condition):  # Python's own numbers keep their digits.
         return (float if float in kinds else int)(if_true if condition else if_false)

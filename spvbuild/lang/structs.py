@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, ForwardRef, get_args, get_origin
 import numpy as np
 
 from spvbuild.errors import ArgumentTypeError
-from spvbuild.lang.types import AnyMatrix, matrix_dtype
+from spvbuild.lang.types import AnyMatrix, Vector, matrix_dtype
 
 __all__ = ["dtype"]
 
@@ -56,21 +56,21 @@ def annotations_of(kind: type) -> dict[str, Any]:
 
 def written_annotations(kind: type) -> dict[str, Any]:
     """A class's own annotations, where those in quotes are strings."""
-    with suppress(NameError):  # Python 3.14 evaluates them only now.
+    with suppress(Exception):  # Python 3.14 evaluates them only now.
         found = inspect.get_annotations(kind).items()
         return {n: a.__forward_arg__ if isinstance(a, ForwardRef) else a for n, a in found}
     return {}
 
 
-def struct_dtype(struct: type, keeps_classes: bool = False, outer: Any = ()) -> np.dtype[Any]:
-    """A struct's aligned dtype. `keeps_classes` puts each struct's class in the metadata."""
+def struct_dtype(struct: type, for_compiler: bool = False, outer: Any = ()) -> np.dtype[Any]:
+    """A struct's aligned dtype. `for_compiler` adds metadata: classes, and what is a matrix."""
     types, fields = annotations_of(struct), []
     for name in field_names(struct):
         annotation = types.get(name, "untyped")
         if is_struct(annotation) and annotation not in (*outer, struct):
-            fields.append((name, struct_dtype(annotation, keeps_classes, (*outer, struct))))
+            fields.append((name, struct_dtype(annotation, for_compiler, (*outer, struct))))
         elif (found := _field_dtype(annotation)) is not None:
-            fields.append((name, found))
+            fields.append((name, found if for_compiler else np.dtype((found.base, found.shape))))
         else:
             raise ArgumentTypeError(
                 f"{struct.__name__}.{name} is {inspect.formatannotation(annotation)}, which an"
@@ -79,7 +79,7 @@ def struct_dtype(struct: type, keeps_classes: bool = False, outer: Any = ()) -> 
     if not fields:
         raise ArgumentTypeError(f"{struct.__name__} has no fields for an array to hold")
     aligned = np.dtype(fields, align=True)
-    return np.dtype(aligned, metadata={"class": struct}) if keeps_classes else aligned
+    return np.dtype(aligned, metadata={"class": struct}) if for_compiler else aligned
 
 
 def _field_dtype(annotation: Any) -> np.dtype[Any] | None:
@@ -90,12 +90,12 @@ def _field_dtype(annotation: Any) -> np.dtype[Any] | None:
         return annotation
     if not isinstance(annotation, type):
         return None
-    if hasattr(annotation, "scalar_type"):
+    if issubclass(annotation, Vector | AnyMatrix):
         if (component := _field_dtype(annotation.scalar_type)) is None:
             return None
         if issubclass(annotation, AnyMatrix):
             return matrix_dtype(component, annotation.shape)
-        return np.dtype((component, (annotation.components,)))  # type: ignore[attr-defined]
+        return np.dtype((component, (annotation.components,)))
     if issubclass(annotation, np.number | np.bool_) and not annotation.__subclasses__():
         return np.dtype(annotation)
     return np.dtype(_PYTHON_NUMBERS[annotation]) if annotation in _PYTHON_NUMBERS else None

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, TypeVar, overload
 from weakref import WeakSet
 
 from spvbuild.artifact.manifest import KERNEL_FOLDER, Manifest
@@ -23,6 +23,7 @@ from spvbuild.loader import files
 from spvbuild.runtime.device.interface import Groups
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.launcher import Launcher, P
+from spvbuild.runtime.launch.methods import BoundKernel
 from spvbuild.runtime.launch.overloads import FunctionKernel, Overloads
 from spvbuild.runtime.launch.profile import Profile
 from spvbuild.runtime.launch.program import LoadedBuild
@@ -56,6 +57,13 @@ if TYPE_CHECKING:
     class _TypedKernel(Kernel[...], Generic[_Function]):
         def __getitem__(self, invocations: int | tuple[int, ...]) -> _TypedLauncher[_Function]: ...
         def groups(self, gx: int, gy: int = 1, gz: int = 1) -> _TypedLauncher[_Function]: ...
+        @overload
+        def __get__(self, instance: None, owner: type) -> _TypedKernel[_Function]: ...
+        @overload
+        def __get__(
+            self: _TypedKernel[Callable[Concatenate[Any, P], None]], instance: object, owner: type
+        ) -> _TypedKernel[Callable[P, None]]: ...
+        def __get__(self, instance: Any, owner: type) -> Any: ...
 
 
 @overload
@@ -91,6 +99,7 @@ class _PythonKernel(FunctionKernel[P]):
         exempt_from_checks(self)
         cell_of(function)  # It is surest while the cell runs, and is remembered.
         self._watch: Guards | None = None
+        self._methods: dict[type, _PythonKernel[Any]] = {}
         self._recompilations: dict[str, int] = {}
         """For each captured value, how many times a change to it has recompiled the kernel."""
         # A decorated function is not yet bound to its name. A kernel made by `spv.kernel(f)`
@@ -100,6 +109,18 @@ class _PythonKernel(FunctionKernel[P]):
             for old in same_name if _is_autoreloading() else ():
                 old._redefine(definition)
             same_name.add(self)
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        """A method has a kernel for each class, as a subclass may override what it calls."""
+        if (found := self._methods.get(owner)) is None:
+            if not self.definition.is_method:
+                return self
+            found = self._methods[owner] = _PythonKernel(self.definition.for_class(owner))
+            found.__module__, found.__qualname__ = (
+                owner.__module__,
+                f"{owner.__qualname__}.{self.name}",
+            )
+        return found if instance is None else BoundKernel(found, instance)
 
     def __reduce__(self) -> Any:
         """Pickles the kernel by reference, like a function."""

@@ -174,7 +174,7 @@ def plain_classes(i):
 
 def tables(i):
     made = (Counter(i), Counter(2 * i), TABLE[0])
-    chosen = made[0] if i > 2 else made[1]
+    chosen = spv.select(i > 2, made[0], made[1])
     return TABLE[i % 3].count, made[i % 3].count, chosen.count, sum((made[1].step, 1))
 
 

@@ -75,6 +75,7 @@ def is_instance(value: Any) -> bool:
     return isinstance(value, Object) or struct_arrays.is_element(value)
 
 
+@dispatch.attribute.register(Object)
 def attribute(w: Walker, owner: Any, name: str) -> Any:
     """Compiles `owner.name`, for an instance."""
     cls = class_of(owner)
@@ -88,7 +89,10 @@ def attribute(w: Walker, owner: Any, name: str) -> Any:
         return value
     if name == "__class__":
         return cls
+    is_argument = isinstance(owner, Object) and objects.ARGUMENT in owner.origins
     if member is not _ABSENT and not isinstance(member, MemberDescriptorType):
+        if is_argument and not hasattr(member, "__get__"):
+            _require_class_variable(w, cls, name)
         if struct_arrays.is_immutable(owner):
             owner = w.read(owner)
         return _bound(w, owner, cls.__mro__, name)
@@ -98,10 +102,18 @@ def attribute(w: Walker, owner: Any, name: str) -> Any:
         return Method(_copy, owner)
     known = [*names, *(each for each in dir(cls) if each[0] != "_")]
     hint = f"; annotate it in {cls.__name__} to pass it to the kernel"
-    is_argument = isinstance(owner, Object) and objects.ARGUMENT in owner.origins
     raise CompileError(
         f"{describe(owner)} has no {name!r}{hint if is_argument else suggestion(name, known)}"
     )
+
+
+def _require_class_variable(w: Walker, cls: type, name: str) -> None:
+    """An argument might have an attribute of its own by that name, which no launch would pass."""
+    if name not in w.environment.annotations(cls):
+        raise CompileError(
+            f"{cls.__name__}.{name} has no annotation; give it a type to pass it to the kernel,"
+            " or ClassVar if it is a constant"
+        )
 
 
 def set_attribute(w: Walker, owner: Any, name: str, value: Any) -> None:

@@ -15,7 +15,7 @@ from spvbuild.ir.intrinsics import BY_TRUTH_TABLE
 from spvbuild_plugins.python import algebra
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.library import arrays
-from spvbuild_plugins.python.model import access, sequences, vectors
+from spvbuild_plugins.python.model import access, sequences, struct_arrays, vectors
 from spvbuild_plugins.python.model.compounds import Matrix, is_complex
 from spvbuild_plugins.python.model.convert import as_type
 from spvbuild_plugins.python.model.operators import BINARY
@@ -82,7 +82,8 @@ def _rank(value: Any) -> int:
     return value.ndim if isinstance(value, np.ndarray) else 0
 
 
-def _set_struct(w: Walker, place: View, names: tuple[str, ...], value: Any) -> None:
+def _set_struct(w: Walker, place: View, names: tuple[str, ...], given: Any) -> None:
+    value = struct_arrays.fields_to_store(w, place, given)
     if isinstance(value, View) and not value.axes and isinstance(value.element, np.dtype):
         value = tuple(w.read(field(w, value, name)) for name in value.element.names or ())
     elif isinstance(value, np.void):
@@ -95,6 +96,7 @@ def _set_struct(w: Walker, place: View, names: tuple[str, ...], value: Any) -> N
         )
     for name, part in zip(names, value, strict=True):
         assign_to(w, field(w, place, name), part)
+    struct_arrays.forget_overwritten(w, place, given)
 
 
 def store_update(w: Walker, places: list[View], new: Any, op: type, term: Any) -> None:

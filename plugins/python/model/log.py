@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Callable
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from spvbuild.transform.branches import set_terminator
 from spvbuild.transform.reports import encode_message
 from spvbuild_plugins.python import algebra
 from spvbuild_plugins.python.errors import CompileError, evaluated
-from spvbuild_plugins.python.model import special_methods
+from spvbuild_plugins.python.model import dispatch, special_methods
 from spvbuild_plugins.python.model.compounds import Complex
 from spvbuild_plugins.python.model.convert import promote_all, typed
 from spvbuild_plugins.python.model.pytrees import leaves
@@ -23,6 +25,7 @@ from spvbuild_plugins.python.model.types import BOOL, Compound
 from spvbuild_plugins.python.model.values import (
     FixedList,
     Text,
+    class_of,
     describe,
     is_static,
     kind_of,
@@ -53,6 +56,8 @@ class Log:
             return [evaluated(template.format, value, spec)]
         if isinstance(value, Text) and not spec:
             return value.parts
+        if special_methods.has_generated_text(value) and not spec:
+            return self._parts_of_dataclass(value)
         special_methods.reject(value, "printing", "__format__", "__str__", "__repr__")
         if isinstance(value, tuple) and not spec:
             return self._parts_of_tuple(value)
@@ -78,6 +83,15 @@ class Log:
         evaluated(template.format, (example := np.zeros((), element.dtype))[()], spec)
         columns = example.shape[-1] if example.shape else 0
         return [(Field(example.dtype.str[1:], example.size, conversion, spec, columns), *scalars)]
+
+    def _parts_of_dataclass(self, value: Any) -> list[Any]:
+        cls = class_of(value)
+        parts: list[Any] = []
+        for each in filter(attrgetter("repr"), dataclasses.fields(cls)):
+            item = self._w.read(dispatch.attribute(self._w, value, each.name))
+            shown = self.parts_of(item, "r" if isinstance(item, str) else "s")
+            parts += [", " * bool(parts) + f"{each.name}=", *shown]
+        return [f"{cls.__qualname__}(", *parts, ")"]
 
     def _parts_of_tuple(self, value: Any) -> list[Any]:
         items, names = tuple_items(value), getattr(type(value), "_fields", None)

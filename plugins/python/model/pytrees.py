@@ -70,8 +70,9 @@ def leaves(value: Any) -> list[Any]:
 
 def mismatch(values: Sequence[Any]) -> Mismatch:
     """The error for values that one variable cannot hold."""
-    if isinstance(values[0], Dynamic) and (problem := values[0].mismatch(values)):
-        return Mismatch(problem)
+    for each in values:
+        if isinstance(each, Dynamic) and (problem := each.mismatch(values)):
+            return Mismatch(problem)
     first, *others = dict.fromkeys(map(describe, values))
     advice = "cast so that it has one type" if all(map(kind_of, values)) else "use a name for each"
     return Mismatch(f"may be {first} or {' or '.join(others) or 'another'} here; {advice}")

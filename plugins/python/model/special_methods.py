@@ -62,6 +62,13 @@ def is_generated(cls: type, name: str) -> bool:
     return "__dataclass_fields__" in vars(cls) and getattr(code, "co_filename", "") == "<string>"
 
 
+def has_generated_text(value: Any) -> bool:
+    """Whether the value prints as `dataclass` has it do."""
+    cls = class_of(value)
+    is_plain = not defines(cls, "__str__") and not defines(cls, "__format__")
+    return is_plain and cls is not type(value) and is_generated(_owner(cls, "__repr__"), "__repr__")
+
+
 def defines(cls: type, name: str) -> bool:
     """Whether the method that Python would find on `cls` is the user's."""
     if cls in _PLAIN or issubclass(cls, Dynamic) or not (owner := _owner(cls, name)):

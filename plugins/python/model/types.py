@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 import numpy as np
 
+from spvbuild.errors import Error
+from spvbuild.lang.structs import is_struct, struct_dtype
 from spvbuild.lang.types import AnyMatrix, Vector, bf16, matrix_dtype
 from spvbuild_plugins.python.errors import CompileError
 
@@ -118,6 +121,9 @@ def element_of(annotation: Any, chosen: Mapping[Any, Any]) -> Element | None:
         entry = element_of(annotation.scalar_type, chosen)
         is_scalar = isinstance(entry, Type) and entry == Type(entry.dtype)
         return Compound(entry, annotation.shape) if is_scalar else None  # type: ignore[arg-type]
+    if is_struct(annotation):
+        with suppress(Error):  # It may be a local's class, which can hold anything.
+            return struct_dtype(annotation, for_compiler=True)
     if issubclass(annotation, Vector):
         component = element_of(annotation.scalar_type, chosen)
         is_scalar = isinstance(component, Type) and component.components == 1

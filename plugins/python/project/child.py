@@ -17,10 +17,11 @@ from types import FunctionType
 from typing import Any
 
 from spvbuild.errors import Error
-from spvbuild.lang.definition import Definition, define
+from spvbuild.lang.definition import SELF, Definition, define
 from spvbuild.lang.dependencies.digests import module_of
 from spvbuild.lang.dependencies.functions import exempt_from_checks
 from spvbuild.lang.dependencies.recorder import Recorder
+from spvbuild.lang.scripts import plugins_of_script
 from spvbuild.plugin import BuildError, Part, Source
 from spvbuild_plugins.python.compiler import compile_kernel
 from spvbuild_plugins.python.errors import MissingUsed
@@ -125,17 +126,47 @@ def _is_in_project(source: Source, helper: FunctionType) -> bool:
     return module_path(module_of(helper), source.packages) == Path(helper.__code__.co_filename)
 
 
+def _for_each_class(definition: Definition) -> list[Definition]:
+    """A method's definition for its class, and for each subclass that inherits it."""
+    if not definition.is_method:
+        return [definition]
+    first, *rest = definition.function.__qualname__.split(".")[:-1] or [""]
+    owner = definition.function.__globals__.get(first)
+    for name in rest:
+        owner = getattr(owner, name, None)
+    classes = [owner, *_heirs(owner, definition)] if isinstance(owner, type) else []
+    return list(map(definition.for_class, classes))
+
+
+def _heirs(owner: type, method: Definition) -> list[type]:
+    """The subclasses that do not override the method."""
+    own: list[type] = [
+        each for each in type.__subclasses__(owner) if method.function.__name__ not in vars(each)
+    ]
+    return [found for each in own for found in (each, *_heirs(each, method))]
+
+
 def _parts(source: Source) -> Iterator[Part]:
     """The compiled kernels of a source. One with no stable origin is compiled just in time."""
     own = [each for each in _defined if each.function.__code__.co_filename == str(source.path)]
+    own = [found for each in own for found in _for_each_class(each)]
     by_origin = {each.origin: each for each in own if each.origin}
     namesakes = Counter(each.function.__code__.co_name.casefold() for each in by_origin.values())
+    directory = Path(os.path.relpath(source.path.parent, source.root))
     for origin, definition in by_origin.items():
-        with Recorder(definition.function, partial(_is_in_project, source)).active():
-            part = compile_kernel(definition, source).part
+        try:
+            with Recorder(definition.function, partial(_is_in_project, source)).active():
+                part = compile_kernel(definition, source).part
+        except BuildError:
+            owner = definition.types_around.get(SELF)
+            if owner and _heirs(owner, definition):  # It may be abstract, and never launched.
+                continue
+            raise
         # The last instance has what every one of them read.
         *others, last = part.instances
         bare = [each._replace(function=each.function._replace(constants=())) for each in others]
-        part = part._replace(instances=[*bare, last])
+        part = part._replace(
+            instances=[*bare, last], plugins=plugins_of_script(definition, directory)
+        )
         is_alone = namesakes[part.name.casefold()] == 1
         yield part if is_alone else part._replace(name=f"{part.name}-{origin}")

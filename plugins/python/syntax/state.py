@@ -29,6 +29,10 @@ class Options(NamedTuple):
     python_int: Type = I32
     python_float: Type = F32
     """The types of Python's own numbers."""
+    absent: frozenset[str] = frozenset()
+    """The parameters that are None."""
+    unread: frozenset[str] = frozenset()
+    """The fields of struct parameters that the module leaves out."""
 
 
 @dataclass

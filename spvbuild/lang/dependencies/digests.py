@@ -6,8 +6,8 @@ import sys
 import zlib
 from enum import Enum
 from functools import partial
-from types import BuiltinFunctionType, FunctionType, ModuleType
-from typing import Annotated, Any, ForwardRef, TypeVar, get_args, get_origin
+from types import BuiltinFunctionType, FunctionType, ModuleType, UnionType
+from typing import Annotated, Any, ForwardRef, TypeVar, Union, get_args, get_origin
 
 import numpy as np
 
@@ -46,7 +46,8 @@ def _described(value: Any) -> str:
     if isinstance(value, TypeVar):
         return _described((value.__name__, value.__constraints__))
     if origin := get_origin(value):
-        return _described((None if origin is Annotated else origin, get_args(value)))
+        is_nameless = origin in (Annotated, Union, UnionType)  # Python 3.14 merged the two unions.
+        return _described((None if is_nameless else origin, get_args(value)))
     if isinstance(value, ForwardRef):
         return value.__forward_arg__
     if isinstance(value, ModuleType | BuiltinFunctionType | np.ufunc):

@@ -14,9 +14,10 @@ from typing import Any, TypeVar, get_origin
 
 import numpy as np
 
-from spvbuild.lang.dependencies.digests import digest
+from spvbuild.lang.dependencies.digests import digest, module_of
 from spvbuild.lang.dependencies.functions import is_library, unchecked
 from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, Guard, has_length
+from spvbuild.lang.structs import written_annotations
 
 _EXACT = (int, str, bytes, NoneType, range, slice, complex, type(...))
 _SEQUENCES = (tuple, list, deque, set, frozenset)
@@ -107,6 +108,14 @@ class Snapshot:
         bases = list(filter(is_user_class, kind.__mro__))
         self.words += [*(base.__qualname__ for base in bases), *special_methods(kind)]
         self.guards += [(has_length, vars(base), len(vars(base)), True) for base in bases]
+        for base in bases:
+            self.words += [
+                f"{n}: {digest(a, module_of(base))}" for n, a in written_annotations(base).items()
+            ]
+        if options := getattr(kind, "__dataclass_params__", None):
+            self.words.append(f"{options.frozen} {options.eq} {options.order}")
+            for each in kind.__dataclass_fields__.values():  # type: ignore[attr-defined]
+                self.words.append(f"{each.init} {each.compare} {each.kw_only is True}")
         if issubclass(kind, tuple) and hasattr(kind, "_field_defaults"):
             fields = Snapshot((kind._fields, tuple(kind._field_defaults.values())))  # type: ignore[attr-defined]
             self.words += fields.words

@@ -23,6 +23,7 @@ from spvbuild.runtime.launch.parameters import Parameters, shader_parameters, wi
 from spvbuild.runtime.launch.profile import Profile
 from spvbuild.runtime.launch.program import LoadedBuild
 from spvbuild.runtime.launch.selection import Plan
+from spvbuild.runtime.launch.structs import Flattener
 
 _MAX_CACHED_LAUNCHERS = 16
 _LITERAL_DTYPES: dict[type, list[str]] = {float: ["f4", "f8", "f2"], bool: ["b1"]}
@@ -125,7 +126,10 @@ class FunctionKernel(Kernel[P]):
         instances, launcher._recipe = self._instances_for(grid), Recipe(make, (self,))
         return (
             launcher
-            if instances.is_single and not instances.is_current and not instances.lacks_schedules
+            if instances.is_single
+            and not instances.flatten
+            and not instances.is_current
+            and not instances.lacks_schedules
             else _DynamicLauncher(self, make, grid)
         )
 
@@ -174,11 +178,20 @@ class _Instances:
             if first.signature is None
             else Parameters(without_parameters(first.signature, fixed), name)
         )
-        names = self.parameters.names
+        self._names, self.flatten = self.parameters.names, None
+        if entry.function and entry.function.structs:
+            self.flatten = Flattener(name, self.parameters, self.builds, fixed)
+            self.builds = [each._replace(signature=self.flatten.signature) for each in self.builds]
+            self._names = self.flatten.names
+        names = self._names
+        optional = {each for build in self.builds for each in _absent(build)}
+        self._optional = [at for at, each in enumerate(names) if each in optional]
         self._constants = [names.index(c.name) for c in entry.constants if c.name in names]
         self._others = [at for at in range(len(names)) if at not in self._constants]
         signatures = list(map(_generic_parameters, self.builds))
-        self._generic = {names.index(n): f"{name}: {n}" for n in signatures[0] if n in names}
+        self._generic = {
+            names.index(n): f"{name}: {n}" for s in signatures for n in s if n in names
+        }
         self._by_shape = (
             len({tuple(p.components for p in signature.values()) for signature in signatures}) > 1
         )
@@ -191,17 +204,24 @@ class _Instances:
         """The kernel for the first overload."""
         return self._kernel(self.builds[0], self._fixed)
 
-    def resolve(self, args: tuple[Any, ...]) -> tuple[Kernel[Any], list[Any]]:
+    def resolve(self, args: Sequence[Any]) -> tuple[Kernel[Any], list[Any]]:
         """The kernel for a call, and the arguments that remain once constants are taken out."""
+        if self.flatten:
+            args = self.flatten(args)
         values = [as_array(args[at], label) for at, label in self._generic.items()]
         types = [_type_key(value, self._by_shape) for value in values]
         key = (*types, *[repr(args[at]) for at in self._constants])
+        if self._optional:
+            key += tuple(args[at] is None for at in self._optional)
         if (kernel := self._kernels.get(key)) is None:
-            names = self.parameters.names
+            names = self._names
             constants = dict(self._fixed)
             constants.update((names[at], args[at]) for at in self._constants)
             given = {names[at]: value for at, value in zip(self._generic, values, strict=True)}
-            build = _resolve(given, self.builds, self._name)
+            absent = {names[at] for at in self._optional if args[at] is None}
+            builds = [each for each in self.builds if _absent(each) == absent]
+            picks = _generic_parameters(builds[0])
+            build = _resolve({n: v for n, v in given.items() if n in picks}, builds, self._name)
             kernel = cache_put(self._kernels, key, self._kernel(build, constants))
         return kernel, [args[at] for at in self._others]
 
@@ -230,7 +250,8 @@ class _DynamicLauncher(Launcher[P]):
                 return last[1](*args, **kwargs)
             instances = self._kernel._instances_for(self._wanted_grid)
             if instances.is_single:
-                launch = self._make(instances.first).__call__
+                launch: Callable[..., None] = self._make(instances.first).__call__
+                launch = instances.flatten.before(launch) if instances.flatten else launch
                 self._last = (instances.is_current, launch) if instances.is_current else None
                 return launch(*args, **kwargs)
             kernel, rest = instances.resolve(instances.parameters.in_order(args, kwargs))
@@ -309,6 +330,11 @@ class _Expected(NamedTuple):
             if _type_name(given) == _type_name(element)
             else None
         )
+
+
+def _absent(build: LoadedBuild) -> set[str]:
+    function = build.build.entries[0].function
+    return set(function.absent if function else ())
 
 
 def _generic_parameters(build: LoadedBuild) -> dict[str, _Expected]:
