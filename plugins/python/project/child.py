@@ -140,9 +140,8 @@ def _for_each_class(definition: Definition) -> list[Definition]:
 
 def _heirs(owner: type, method: Definition) -> list[type]:
     """The subclasses that do not override the method."""
-    own: list[type] = [
-        each for each in type.__subclasses__(owner) if method.function.__name__ not in vars(each)
-    ]
+    subclasses: list[type] = type.__subclasses__(owner)
+    own = [each for each in subclasses if method.function.__name__ not in vars(each)]
     return [found for each in own for found in (each, *_heirs(each, method))]
 
 
