@@ -1,4 +1,7 @@
-"""What a bundle needs: all of the runtime, every kernel built, and no compiler."""
+"""What a bundle needs: all of the runtime, every kernel built, and the array operations.
+
+The operations are compiled on first use, so they bring the compiler for Python kernels.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import spvbuild
+import spvbuild_plugins
 from spvbuild.artifact.manifest import KERNEL_FOLDER
 from spvbuild.builder.build import build_kernels
 from spvbuild.builder.built import wheel_files
@@ -18,9 +22,9 @@ from spvbuild.builder.link_trees import resolve_link
 from spvbuild.builder.project import Project, enclosing_project, loose_packages
 from spvbuild.errors import exit_on_error
 from spvbuild.files import write_atomically
-from spvbuild.loader.pipeline_passes import RUNNER
 
-_AT_RUN_TIME = ("lang", "loader", "runtime")
+_OURS = ("spvbuild", "spvbuild_plugins")
+_AT_RUN_TIME = ("lang", "loader", "operations", "runtime")
 _OUR_DATA = ("ir/grammar.json", "runtime/vulkan/strided.spv", "runtime/vulkan/probe.spv")
 _LOADED_BY_NAME = re.compile(rb"""\bload\(\s*(?:package\s*=\s*)?["']([A-Za-z_]\w*)[\w.]*["']\s*,""")
 
@@ -31,10 +35,10 @@ def hook(api: Any) -> None:
     from PyInstaller.config import CONF
 
     home = Path(spvbuild.__file__).parent
-    files = (file for folder in _AT_RUN_TIME for file in sorted((home / folder).rglob("*.py")))
-    api.add_imports(*(each.run.partition(":")[0] for each in RUNNER.passes))
-    names = (".".join(file.relative_to(home.parent).with_suffix("").parts) for file in files)
-    api.add_imports("_cffi_backend", *(name.removesuffix(".__init__") for name in names))
+    for name in _AT_RUN_TIME:
+        api.add_imports(*_modules_in(home / name, f"spvbuild.{name}"))
+    plugins = Path(spvbuild_plugins.__file__).parent
+    api.add_imports("_cffi_backend", *_modules_in(plugins, spvbuild_plugins.__name__))
     api.add_datas([(str(home / file), f"spvbuild/{posixpath.dirname(file)}") for file in _OUR_DATA])
 
     graph, work = api.module_graph, Path(CONF["workpath"], "spvbuild")
@@ -47,11 +51,18 @@ def hook(api: Any) -> None:
         api.add_datas([(str(work / place), str(place.parent))])
 
 
+def _modules_in(folder: Path, package: str) -> Iterator[str]:
+    """Every module of one of our packages, as many are imported only by name."""
+    for file in sorted(folder.rglob("*.py")):
+        parts = file.relative_to(folder).with_suffix("").parts
+        yield ".".join((package, *parts)).removesuffix(".__init__")
+
+
 def _sources(graph: Any) -> Iterator[tuple[Any, Path]]:
     """Each module and script of the application that is there as Python text."""
     for node in graph.iter_graph():
         path = Path(getattr(node, "filename", None) or "")
-        is_ours = str(node.identifier).partition(".")[0] == "spvbuild"
+        is_ours = str(node.identifier).partition(".")[0] in _OURS
         if path.suffix in (".py", ".pyw") and not is_ours and path.is_file():
             yield node, path
 
@@ -90,7 +101,7 @@ def _kernel_files(graph: Any) -> dict[PurePosixPath, bytes]:
 
 def _top_level_packages(graph: Any) -> Iterator[tuple[str, Path]]:
     for node in graph.iter_graph():
-        if "." not in (name := str(node.identifier)) and name != "spvbuild":
+        if "." not in (name := str(node.identifier)) and name not in _OURS:
             yield from ((name, Path(each)) for each in getattr(node, "packagepath", None) or ())
 
 

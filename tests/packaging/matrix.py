@@ -146,6 +146,8 @@ for kernel in [*kernels, spv.load("unimported", "s")]:
     print(a[0])
 print(made.scaled_sum(2, [1], [1])[0])
 assert spv.to_device(np.eye(99, dtype="f")).T.numpy().sum() == 99
+values = np.random.default_rng(0).random(3000, np.float32)
+assert np.allclose(np.sort(np.exp(spv.to_device(values))).cumsum(), np.sort(np.exp(values)).cumsum())
 """
 )
 
