@@ -29,25 +29,24 @@ __all__ = [
 ]
 # What kernels are written with.
 __all__ += [  # noqa: F405, RUF022
-    "Mat2", "Mat3", "Mat4", "Random", "complex64", "complex128",
-    "Array", "Array2D", "Array3D", "Array4D", "Const", "Vec2", "Vec3", "Vec4", "absd", "atomic_add",
-    "atomic_and", "atomic_compare_exchange", "atomic_exchange", "atomic_max", "atomic_min",
-    "atomic_or", "atomic_sub", "atomic_xor", "barrier", "bf16", "bitcast", "clamp", "clz", "ctz", "dtype",
-
-    "f16", "f32", "f64", "fma", "global_id", "grid_size", "group_exclusive_sum", "group_id",
-    "group_inclusive_sum", "group_max", "group_min", "group_size", "group_sum", "halving_add",
-    "halving_sub", "i16", "i32", "i64", "i8", "lane_id", "local", "local_id", "matrix_fill",
-    "matrix_load", "matrix_multiply_add", "matrix_store", "mul_shift_right", "num_groups",
-    "num_subgroups", "popcount", "rounding_halving_add", "rounding_mul_shift_right",
-    "rounding_shift_left", "rounding_shift_right", "saturating_add", "saturating_cast",
-    "saturating_sub", "saturating_sum", "select", "shared", "subgroup_all", "subgroup_and",
-    "subgroup_any", "subgroup_ballot", "subgroup_elect", "subgroup_exclusive_product",
-    "subgroup_exclusive_sum", "subgroup_first", "subgroup_id", "subgroup_inclusive_product",
-    "subgroup_inclusive_sum", "subgroup_max", "subgroup_min", "subgroup_or", "subgroup_product",
-    "subgroup_shuffle", "subgroup_shuffle_down", "subgroup_shuffle_up", "subgroup_shuffle_xor",
-    "subgroup_size", "subgroup_sum", "subgroup_xor", "u16", "u32", "u64", "u8", "unchecked",
-    "widen_right_add", "widen_right_mul", "widen_right_sub", "widening_add", "widening_mul",
-    "widening_shift_left", "widening_shift_right", "widening_sub",
+    "Array", "Array2D", "Array3D", "Array4D", "Const", "Image1D", "Image2D", "Image3D", "Mat2",
+    "Mat3", "Mat4", "Random", "Vec2", "Vec3", "Vec4", "absd", "atomic_add", "atomic_and",
+    "atomic_compare_exchange", "atomic_exchange", "atomic_max", "atomic_min", "atomic_or",
+    "atomic_sub", "atomic_xor", "barrier", "bf16", "bitcast", "clamp", "clz", "complex128",
+    "complex64", "ctz", "dtype", "f16", "f32", "f64", "fma", "global_id", "grid_size",
+    "group_exclusive_sum", "group_id", "group_inclusive_sum", "group_max", "group_min",
+    "group_size", "group_sum", "halving_add", "halving_sub", "i16", "i32", "i64", "i8", "lane_id",
+    "local", "local_id", "matrix_fill", "matrix_load", "matrix_multiply_add", "matrix_store",
+    "mul_shift_right", "num_groups", "num_subgroups", "popcount", "rounding_halving_add",
+    "rounding_mul_shift_right", "rounding_shift_left", "rounding_shift_right", "saturating_add",
+    "saturating_cast", "saturating_sub", "saturating_sum", "select", "shared", "subgroup_all",
+    "subgroup_and", "subgroup_any", "subgroup_ballot", "subgroup_elect",
+    "subgroup_exclusive_product", "subgroup_exclusive_sum", "subgroup_first", "subgroup_id",
+    "subgroup_inclusive_product", "subgroup_inclusive_sum", "subgroup_max", "subgroup_min",
+    "subgroup_or", "subgroup_product", "subgroup_shuffle", "subgroup_shuffle_down",
+    "subgroup_shuffle_up", "subgroup_shuffle_xor", "subgroup_size", "subgroup_sum", "subgroup_xor",
+    "u16", "u32", "u64", "u8", "unchecked", "widen_right_add", "widen_right_mul", "widen_right_sub",
+    "widening_add", "widening_mul", "widening_shift_left", "widening_shift_right", "widening_sub",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -197,6 +197,8 @@ class _AccessFinder:
     def _texel_checks(self, instruction: Instruction) -> list[Check]:
         if instruction.op not in extents.TEXEL_ACCESSES:
             return []
+        if limits := _limit_intrinsics(instruction.operands[1]):  # The front end knows the size.
+            return [self._from_intrinsic(instruction, limit) for limit in limits]
         if Capability.TileShadingQCOM in self._unit.module.capabilities:
             raise uncheckable(self._unit, instruction, "a texel of what may be a tile attachment")
         pairs = extents.texel_limits(instruction, self._edit, partial(self._new, instruction))

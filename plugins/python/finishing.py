@@ -20,6 +20,7 @@ def finish(emit: Emitter, name: str, workgroup: tuple[int, ...], has_matrices: b
     edit.set_name(function, name)
     edit.finalize()
     _order_buffers_at_barriers(emit)
+    _order_images_at_barriers(emit)
     _keep_conversions(emit)
     module.memory_model.append(Instruction(Op.MemoryModel, None, [_LOGICAL, _GLSL_MODEL]))
     if has_matrices:
@@ -69,3 +70,13 @@ def _order_buffers_at_barriers(emit: Emitter) -> None:
                 emit.edit.decorate(view, Decoration.Coherent)
     for barrier in barriers if written else ():
         add_semantics(barrier, MemorySemantics.UniformMemory, emit.edit)
+
+
+def _order_images_at_barriers(emit: Emitter) -> None:
+    """A barrier covers the images that the kernel writes, too."""
+    found = emit.function.instructions()
+    barriers = [each for each in found if each.op == Op.ControlBarrier]
+    for read in (each for each in found if barriers and each.op == Op.ImageRead):
+        emit.edit.decorate(read.operands[0].operands[0], Decoration.Coherent)
+    for barrier in barriers if any(each.op == Op.ImageWrite for each in found) else ():
+        add_semantics(barrier, MemorySemantics.ImageMemory, emit.edit)

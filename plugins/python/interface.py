@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import importlib
 import inspect
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
@@ -14,6 +15,7 @@ from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.layout import ArrayLayout, Layout, Member, Scalar, Struct
 from spvbuild.ir import Decoration, Glsl, Op, StorageClass
 from spvbuild.ir.operations import UMIN, glsl
+from spvbuild.lang import Image1D, Image2D, Image3D
 from spvbuild.lang.types import CONSTANT, Array, Array2D, Array3D, Array4D
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import vectors
@@ -39,7 +41,8 @@ from spvbuild_plugins.python.syntax.annotations import evaluate
 from spvbuild_plugins.python.syntax.walker import Walker
 
 _ARRAYS: list[Any] = [Array, Array2D, Array3D, Array4D]
-_EXAMPLES = "int, float, u8, Vec3[f32], Array[f32], Array2D[i32] or Const[int]"
+_IMAGES: list[Any] = [Image1D, Image2D, Image3D]
+_EXAMPLES = "int, float, u8, Vec3[f32], Array[f32], Array2D[i32], Image2D[f32] or Const[int]"
 
 
 class Interface:
@@ -56,7 +59,8 @@ class Interface:
         scalars = {
             p.node.arg: elements[p.node.arg] for p in parameters if not p.axes and not p.is_constant
         }
-        arrays = {p.node.arg: p.axes for p in parameters if p.axes}
+        arrays = {p.node.arg: p.axes for p in parameters if p.axes and not p.is_image}
+        images = {p.node.arg: p.axes for p in parameters if p.is_image}
         self.scalars = tuple(self._add_scalar(name, type) for name, type in scalars.items())
         self.arrays = tuple(
             ArrayParameter(name, axes, layout_of(elements[name]), size_of(elements[name]))
@@ -66,6 +70,7 @@ class Interface:
         sizes += [
             f"{n}.shape[{at}]" for n, axes in arrays.items() for at in range(axes * (axes > 1))
         ]
+        sizes += [f"{n}.shape[{at}]" for n, axes in images.items() for at in range(axes)]
         for name in sizes:
             self._add_word(name, I32)
         self.is_spilled = self._end() > PUSH_BYTES
@@ -78,6 +83,9 @@ class Interface:
         self.grid = [next(counts) for _ in range(3 * is_exact)]
         for binding, (name, axes) in enumerate(arrays.items()):
             variables[name] = self._array(name, binding, elements[name], axes, counts)
+        for binding, (name, axes) in enumerate(images.items(), len(arrays) + self.is_spilled):
+            shape = tuple(next(counts) for _ in range(axes))
+            variables[name] = _images().declare(w, name, binding, elements[name], shape)
         for id, found in enumerate(p for p in parameters if p.is_constant):
             variables[found.node.arg] = w.at_node(
                 found.node, _constant, found.node.arg, id, elements[found.node.arg]
@@ -149,6 +157,11 @@ def _python_element(w: Walker, kind: type) -> Type | Compound:
     return Compound(w.options.python_float) if kind is complex else python_type(w, kind)
 
 
+def _images() -> Any:
+    """The module for image parameters, which few kernels need."""
+    return importlib.import_module("spvbuild_plugins.python.intrinsics.images")
+
+
 def _is_python(parameter: Parameter) -> bool:
     """A dtype compares equal to `int` or `float`, so identity decides."""
     return not parameter.axes and any(
@@ -196,6 +209,7 @@ class Parameter(NamedTuple):
     """The type of the value, or of an array's element."""
     axes: int
     is_constant: bool
+    is_image: bool = False
 
     @property
     def variable(self) -> Any:
@@ -229,7 +243,9 @@ def parameter_of(w: Walker, node: ast.arg, annotation: Any) -> Parameter:
         is_constant, annotation = CONSTANT in get_args(annotation)[1:], get_args(annotation)[0]
     if (origin := get_origin(annotation)) in _ARRAYS:
         axes, (annotation,) = _ARRAYS.index(origin) + 1, get_args(annotation)
-    found = Parameter(node, annotation, axes, is_constant)
+    elif origin in _IMAGES:
+        axes, annotation = _IMAGES.index(origin) + 1, get_args(annotation)[0]
+    found = Parameter(node, annotation, axes, is_constant, origin in _IMAGES)
     choices = found.variable.__constraints__ if found.variable else [None]
     elements = [element_of(annotation, {found.variable: evaluate(w, each)}) for each in choices]
     if found.variable and not elements:
@@ -239,6 +255,8 @@ def parameter_of(w: Walker, node: ast.arg, annotation: Any) -> Parameter:
             raise CompileError(
                 f"{node.arg} cannot be {ast.unparse(node.annotation)}; use {_EXAMPLES}"
             )
+        if found.is_image:
+            _images().check_element(node.arg, element)
         if not axes and (isinstance(element, np.dtype) or element.scalar.is_bf16):
             raise CompileError(
                 f"{node.arg} has a type that only arrays can hold; use an Array of one element"

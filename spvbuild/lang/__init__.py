@@ -3,6 +3,7 @@
 from spvbuild.lang.cooperative_matrices import *  # noqa: F403
 from spvbuild.lang.fixed_point import *  # noqa: F403
 from spvbuild.lang.groups import *  # noqa: F403
+from spvbuild.lang.images import *  # noqa: F403
 from spvbuild.lang.invocations import *  # noqa: F403
 from spvbuild.lang.kernel_memory import *  # noqa: F403
 from spvbuild.lang.maths import *  # noqa: F403

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spvbuild.ir import Capability, Decoration, Editor, Instruction, Op, StorageClass
 from spvbuild.ir.model import ATOMICS
-from spvbuild.ir.names import MemoryAccess, MemorySemantics, Scope
+from spvbuild.ir.names import ImageOperands, MemoryAccess, MemorySemantics, Scope
 from spvbuild.ir.types import bits_of, storage_of
 
 VULKAN_MODEL = 3
@@ -33,6 +33,11 @@ def use_vulkan_model(edit: Editor) -> None:
                 flags, *rest = found.operands[count:] or [0]
                 flags |= MemoryAccess.NonPrivatePointer
                 edit.set_operands(found, [*found.operands[:count], flags, *rest])
+        elif found.op in (Op.ImageRead, Op.ImageWrite):
+            count = 2 + (found.op == Op.ImageWrite)
+            flags, *rest = found.operands[count:] or [0]
+            flags |= ImageOperands.NonPrivateTexel
+            edit.set_operands(found, [*found.operands[:count], flags, *rest])
         elif found.op in ATOMICS and bits_of(found.operands[1]) == Scope.Device:
             pointer, _, *rest = found.operands
             scope = edit.constant(edit.int_type(), Scope.QueueFamily)

@@ -89,7 +89,8 @@ def add_scalar_parameter(
     entry = entry._replace(push_constants=now.push_constants, added=(*entry.added, name))
     if is_spilled:
         spill = next(each for each in now.resources if each.kind == "uniform")
-        entry = entry._replace(resources=(*entry.resources[:-1], spill))
+        resources = (spill if each.kind == "uniform" else each for each in entry.resources)
+        entry = entry._replace(resources=tuple(resources))
     return added.load(0, module.entry_points[0].operands[1].start, edit), entry, function
 
 

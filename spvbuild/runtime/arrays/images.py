@@ -85,6 +85,12 @@ class Image(HostReadable):
         self.shape, self.dtype, self.device = source.shape, source.dtype, source.device
         self._held: DeviceArray | Texture = source
 
+    def __class_getitem__(cls, texel: Any) -> Any:
+        """`Image[T]` is the annotation `Image2D[T]`."""
+        from spvbuild.lang.images import Image2D
+
+        return Image2D[texel]  # type: ignore[misc]
+
     def _download(self) -> NDArray[Any]:
         if isinstance(held := self._held, DeviceArray):
             return held._download()

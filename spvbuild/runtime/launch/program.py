@@ -31,7 +31,8 @@ from spvbuild.runtime.launch.parameters import (
     without_parameters,
 )
 from spvbuild.runtime.launch.pipeline_passes import ModuleCode, PassRunner, PipelinePasses
-from spvbuild.runtime.launch.resources import BufferParameter, ShaderResources
+from spvbuild.runtime.launch.python_images import PythonImageArguments
+from spvbuild.runtime.launch.resources import BufferParameter, ImageParameter, ShaderResources
 
 
 class LoadedBuild(NamedTuple):
@@ -180,6 +181,7 @@ class Program:
     def _map_resources(self) -> None:
         """Sets a parameter for each descriptor, and the function that picks their arguments."""
         name, names, resources = self.name, self.parameters.names, self.entry.resources
+        images = [resource for resource in resources if resource.kind not in BUFFERS]
         if function := self.entry.function:
             if not {name for name, *_ in (*function.arrays, *function.scalars)} <= {*names}:
                 raise manifest_mismatch(name)
@@ -187,11 +189,15 @@ class Program:
             self.buffers = [BufferParameter(r, name, array.name, array) for r, array in pairs]
             # A cooperative matrix is loaded through one pointer, which cannot follow strides.
             skips_views = STRIDED_VIEWS in self.loaded.build.skipped_passes or function.matrices
-            if self.loaded.pipeline_passes.strided_views and not skips_views:
+            if self.loaded.pipeline_passes.strided_views and not skips_views and not images:
                 for buffer in self.buffers:
                     buffer.take_views_in_place()
-            added = resources[len(function.arrays) : len(resources) - function.is_spilled]
+            added = [each for each in resources[len(function.arrays) :] if each.kind == "storage"]
             self.buffers += [BufferParameter(each, name, each.names[0]) for each in added]
+            self.buffers += [ImageParameter(each, name, each.names[0]) for each in images]
+            spilled = [each for each in resources if each.kind == "uniform"]
+            in_order = (*resources[: len(function.arrays)], *added, *spilled, *images)
+            self.entry = self.entry._replace(resources=in_order)
             self.resources_in = _picker([names.index(each.short_name) for each in self.buffers])
         else:
             declared = self.parameters.declared[: len(resources)]
@@ -201,8 +207,8 @@ class Program:
             self.entry = self.entry._replace(resources=tuple(b.resource for b in self.buffers))
             if any(r.kind not in BUFFERS or r.elements for r in resources):
                 self.resources_in = lambda args: shader.values_in(pick(args))
-        has_images = any(resource.kind not in BUFFERS for resource in resources)
-        self.check_arguments = ImageArguments if has_images else Arguments
+        with_images = PythonImageArguments if function else ImageArguments
+        self.check_arguments = with_images if images else Arguments
         self.is_written = [resource.written for resource in self.entry.resources]
         arrays = enumerate(function.arrays if function else ())
         self._bound_in_words = [at for at, array in arrays if array.is_bound_in_words]
@@ -227,7 +233,7 @@ class Program:
         if function:
             members, scalars = function.scalars, [member.name for member in function.scalars]
             if function.is_spilled:
-                resource = self.entry.resources[len(self.buffers)]
+                resource = next(each for each in self.entry.resources if each.kind == "uniform")
                 self.spill_buffer = BufferParameter(resource, self.name, "its scalars")
         self.scalars_in = _picker([names.index(scalar) for scalar in scalars])
         self.push = PushConstants(members, [f"{self.name}: {scalar}" for scalar in scalars])

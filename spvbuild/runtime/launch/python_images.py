@@ -1,0 +1,28 @@
+"""Stages the arguments of a Python kernel that has images."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from spvbuild.runtime.device.interface import Device
+from spvbuild.runtime.launch.arguments import ImageArguments
+from spvbuild.runtime.launch.resources import BufferParameter
+
+
+class PythonImageArguments(ImageArguments):
+    """The arguments of a Python kernel with images, whose shapes follow those of its arrays."""
+
+    def __init__(
+        self, parameters: Sequence[BufferParameter], values: Sequence[Any], device: Device | None
+    ) -> None:
+        super().__init__(parameters, values, device)
+        lengths = [n for each in self._handles if each.texels for n in each.texels.lengths]
+        self.shapes += struct.pack(f"<{len(lengths)}I", *lengths)
+
+    def add_spilled_scalars(self, parameter: BufferParameter, scalars: bytes) -> None:
+        super().add_spilled_scalars(parameter, scalars)
+        for each in (self._pairs, self.nbytes):  # It is a buffer, so it goes before the images.
+            each.insert(self._buffer_count, each.pop())  # type: ignore[arg-type]
+        self._buffer_count += 1
