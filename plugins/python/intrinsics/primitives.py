@@ -10,7 +10,7 @@ from spvbuild.ir import Decoration, Glsl, Op
 from spvbuild.ir.intrinsics import ACCUMULATE, DEVICE_DIVIDE, FUNCTION, MULTIPLY_ADD
 from spvbuild.ir.operations import glsl
 from spvbuild.lang import maths
-from spvbuild_plugins.python.intrinsics import random, ufuncs  # noqa: F401  They register handlers.
+from spvbuild_plugins.python.intrinsics import ufuncs  # noqa: F401  It imports the whole library.
 from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.library import primitives
 from spvbuild_plugins.python.model import convert

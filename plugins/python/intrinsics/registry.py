@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from spvbuild.lang import cooperative_matrices, groups, random
 from spvbuild_plugins.python.errors import evaluated
 from spvbuild_plugins.python.model.limits import MAX_INTEGER_BITS
 from spvbuild_plugins.python.model.literals import as_literal, fold_numpy
@@ -69,3 +70,9 @@ def _is_costly(callee: Any, values: tuple[Any, ...]) -> bool:
         return any(isinstance(value, int) and value.bit_length() > 63 for value in values)
     sizes = values[1:] if callee is round else values if callee in _GROWING else ()
     return any(isinstance(size, Integral) and abs(int(size)) > MAX_INTEGER_BITS for size in sizes)
+
+
+implemented_in(f"{__package__}.random", random.words_of, random.inclusive_bounds, random.one_of)
+for _names in (cooperative_matrices, groups):  # Each has its handlers in a module of its name.
+    _module = _names.__name__.rpartition(".")[2]
+    implemented_in(f"{__package__}.{_module}", *(getattr(_names, n) for n in _names.__all__))
