@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spvbuild.artifact.layout import ArrayLayout, Layout, Scalar, Struct
+from spvbuild.artifact.layout import ArrayLayout, Layout, Scalar, Struct, without_axes
 from spvbuild.errors import ArgumentTypeError, BuildError, drop_traceback, may_compile
 from spvbuild.runtime.arrays.device_array import as_array
 from spvbuild.runtime.arrays.packing import layout_of
@@ -26,7 +26,8 @@ from spvbuild.runtime.launch.selection import Plan
 from spvbuild.runtime.launch.structs import Flattener
 
 _MAX_CACHED_LAUNCHERS = 16
-_LITERAL_DTYPES: dict[type, list[str]] = {float: ["f4", "f8", "f2"], bool: ["b1"]}
+_LITERAL_DTYPES: dict[type, list[str]] = {complex: ["c8", "c16"], bool: ["b1"]}
+_LITERAL_DTYPES[float] = ["f4", "f8", "f2", *_LITERAL_DTYPES[complex]]
 _LITERAL_DTYPES[int] = ["i4", "i8", "u4", "u8", "i2", "u2", "i1", "u1", *_LITERAL_DTYPES[float]]
 
 
@@ -311,12 +312,12 @@ class _Expected(NamedTuple):
 
     @property
     def components(self) -> tuple[int | None, ...]:
-        return (self.element.length,) if isinstance(self.element, ArrayLayout) else ()
+        return without_axes(self.element)[1]
 
     def mismatch(self, value: Any) -> tuple[bool, int] | None:
         """Ranks an argument: less is better. None is a wrong dtype; a wrong shape raises later."""
-        element = self.element.element if isinstance(self.element, ArrayLayout) else self.element
-        shape = (len(value),) if isinstance(value, tuple | list) else getattr(value, "shape", ())
+        element, _ = without_axes(self.element)
+        shape = _shape_of(value)
         has_wrong_shape = len(shape) < self.axes or shape[self.axes :] != self.components
         if isinstance(element, Scalar):
             dtypes = _dtypes_for(value)
@@ -380,6 +381,12 @@ def _type_name(layout: Layout) -> str:
     if isinstance(layout, ArrayLayout):
         return f"{_type_name(layout.element)}[{layout.length}]"
     return str(np.dtype(layout.dtype))
+
+
+def _shape_of(value: Any) -> tuple[int, ...]:
+    if isinstance(value, tuple | list):
+        return (len(value), *(_shape_of(value[0]) if value else ()))
+    return getattr(value, "shape", ())
 
 
 def _dtypes_for(value: Any) -> list[str]:
