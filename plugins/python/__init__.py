@@ -31,6 +31,7 @@ def spvbuild_passes() -> list[Pass]:
     """Registers the passes that finish a Python kernel."""
     late: dict[str, Any] = {"stage": "legalize", "after": ["tiling"], "before": ["aliasing"]}
     return [
+        Pass("broadcasting", resolve_broadcasts, "check", before=["log", "zeroing"], required=True),
         _pass("zeroing", "zeroing:zero_arrays", stage="check", before=["races"]),
         _pass("races", "races.alternatives:resolve_races", stage="check", before=["bounds"]),
         _pass("sums", "sums:expand_sums", **late),
@@ -47,6 +48,16 @@ def _pass(name: str, function: str, **order: Any) -> Pass:
             later(f"{__name__}.{function}")(unit)
 
     return Pass(name, run, required=True, **order)
+
+
+def resolve_broadcasts(unit: Unit) -> None:
+    """Runs the `broadcasting` pass, if the kernel has array expressions that need it."""
+    from spvbuild.ir.intrinsics import IF_EQUAL, intrinsics_in
+
+    if any(each.operands[1] == IF_EQUAL for each in intrinsics_in(unit.module)):
+        from spvbuild_plugins.python import broadcasting
+
+        broadcasting.resolve_broadcasts(unit)
 
 
 def expand_positions(unit: Unit) -> None:

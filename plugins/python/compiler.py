@@ -23,6 +23,7 @@ from spvbuild_plugins.python.interface import (
 from spvbuild_plugins.python.model.access import check_unused_loads
 from spvbuild_plugins.python.model.invocations import Invocations
 from spvbuild_plugins.python.model.promotion import python_types
+from spvbuild_plugins.python.model.scopes import make_cells
 from spvbuild_plugins.python.model.types import element_of
 from spvbuild_plugins.python.signature import Signature
 from spvbuild_plugins.python.syntax import calls, loops  # noqa: F401  They register their nodes.
@@ -116,10 +117,12 @@ class _Compiler:
             interface = Interface(w, self._signature.passed(w), is_exact=workgroup is None)
         self._signature.bind(w)
         w.invocations = Invocations(w, workgroup, interface.grid)
+        make_cells(w)
         w.run(tree.body)
         if emit.before is not None:
             emit.end_block(Op.Return)
         w.invocations.enter()
+        w.reads.check(w)
         live = _live_in(emit.function.instructions())
         w.copies.check(live)
         check_unused_loads(w, live)

@@ -51,6 +51,11 @@ REPORT = 10
 
 The message is a string of JSON, as `transform.reports` writes it.
 """
+IF_EQUAL = 20
+"""(a, b, then, otherwise) chooses by whether two lengths are equal, as they are at most launches.
+
+`broadcasting` expands it, and adds an alternative for the launches at which they are.
+"""
 
 BY_TRUTH_TABLE = "?"
 """An `UPDATE` operator for bools: bit 0 of the term replaces false, and bit 1 replaces true."""
@@ -64,6 +69,7 @@ PURE_INTRINSICS = (
     DEVICE_DIVIDE,
     POSITIONS,
     UPDATE,
+    IF_EQUAL,
 )
 
 

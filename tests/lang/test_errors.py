@@ -55,7 +55,7 @@ def error_of(kernel):
             "an index is an integer, not f32; write int(...), or // in place of /",
         ),
         ("a[0, 1] = 1", "a[0, 1]", "2 indices are too many for an array of i32"),
-        ("a[0] = m[0] + 1", "m[0] + 1", "+ takes numbers, not an array of f32; index it"),
+        ("a[0] = m[0] + 1", "a[0]", "a holds i32, and this is an array expression of f32"),
         (
             "a[0] = (i > 0) + (i > 1)",
             "(i > 0) + (i > 1)",
@@ -108,11 +108,6 @@ def error_of(kernel):
         ("a[0] = TABLE[2]", "TABLE[2]", "IndexError: tuple index out of range"),
         ("try: pass\nfinally: pass", "try: pass", "a kernel cannot have `try`; test with `if`"),
         (
-            "f = lambda: 1",
-            "lambda: 1",
-            "a kernel cannot have an inner function; write a helper with def",
-        ),
-        (
             "x = [1, 2]\nx[0] = 3",
             "x[0]",
             "cannot be changed; write to an array parameter, or to spv.local",
@@ -134,18 +129,12 @@ def error_of(kernel):
         ("a[0] = min(())", "min(())", "min takes at least one value"),
         ("for _ in (1, 2): local(f32, 9000)", "local(f32, 9000)", "local arrays, 72,000, are over"),
         (
-            "a[0] = sum(x for x in a)",
-            "(x for x in a)",
-            "a kernel cannot have a comprehension; write a `for` loop",
-        ),
-        (
             "raise ValueError",
             "raise ValueError",
             'a kernel cannot have `raise`; stop with `assert condition, "why"`',
         ),
         ("for x in 5: pass", "5", "a `for` loop takes a range, an array or a tuple, not 5"),
         ("for x in range(v.x): pass", "range(v.x)", "a range's bound is an integer, not f32"),
-        ("while i: pass\nelse: pass", "while i: pass", "a kernel's loop cannot have `else`"),
         ("return i", "return i", "a kernel returns nothing; store its result in an array"),
         ("x, y = v", "x, y", "2 names take 2 values, not 3"),
         (
@@ -153,7 +142,6 @@ def error_of(kernel):
             "random.randint(0, 1)",
             "randint is not available in a kernel",
         ),
-        ("a[0] = np.linalg.norm(v)", "np.linalg.norm(v)", "norm is not available in a kernel"),
         (
             "other()",
             "other()",
@@ -197,7 +185,7 @@ def error_of(kernel):
             "atomic_add(a.view(u8), 0, 1)",
             "needs 32- or 64-bit elements, not u8",
         ),
-        ("a[1:] = a[:-1]", "a[1:]", "these two slices may overlap"),
+        ("a[1:] = a[:-1]", "a[1:]", "the two sides of this assignment may overlap"),
         ("a[0] = a[::i][0]", "a[::i]", "a slice's step must be a constant"),
         ("print(a)", "print(a)", "an array of i32 cannot be shown"),
         ("print(f'{v.x:d}')", "f'{v.x:d}'", "Unknown format code 'd'"),
@@ -221,8 +209,7 @@ def error_of(kernel):
         ("m[0, 0] = m[[0, 1]].sum()", "m[[0, 1]]", "a list cannot be an index"),
         ("x = [1]\nx += [2]", "x += [2]", "a list cannot be changed"),
         ("a[0] = [1, 2] == TABLE", "[1, 2] == TABLE", "a list and a tuple are never equal"),
-        ("t = np.zeros(3)", "np.zeros(3)", "make a small array with spv.local(T, shape)"),
-        ("m[0, 0] = m.std()", "m.std", "has no 'std'; write a loop"),
+        ("m[0, 0] = m.cumsum()", "m.cumsum", "has no 'cumsum'; keep a running total"),
         ("t = local(f32, 9000)\nt.copy()", "t.copy()", "local arrays, 72,000, are over"),
     ],
 )

@@ -5,6 +5,8 @@ The state has a row for each token of each text, and all texts are padded to one
 
 import math
 
+import numpy as np
+
 import spvbuild as spv
 from spvbuild import Array, Array2D, Array3D, f32, i32
 
@@ -20,12 +22,7 @@ def embed(ids: Array2D[i32], words: Array2D[f32], places: Array2D[f32], out: Arr
 @spv.kernel(fastmath=True)
 def layer_norm(a: Array2D[f32], scale: Array[f32], bias: Array[f32], out: Array2D[f32]) -> None:
     y = spv.global_id.x
-    mean, squares = a[y].mean(), f32(0)
-    for value in a[y]:
-        squares += (value - mean) ** 2
-    inverse = 1 / math.sqrt(squares / a.shape[1] + EPSILON)
-    for x in range(a.shape[1]):
-        out[y, x] = (a[y, x] - mean) * inverse * scale[x] + bias[x]
+    out[y] = (a[y] - a[y].mean()) * (1 / np.sqrt(a[y].var() + EPSILON)) * scale + bias
 
 
 @spv.kernel(fastmath=True)
@@ -62,16 +59,10 @@ def score(qkv: Array2D[f32], heads: int, size: int, out: Array3D[f32]) -> None:
 def softmax(scores: Array3D[f32], lengths: Array[i32], heads: int, out: Array3D[f32]) -> None:
     """Turns scores into attention weights. The padding after a text's last token gets none."""
     query, z = spv.global_id.xy
-    row, length = scores[z, query], lengths[z // heads]
-    top, total = row[0], f32(0)
-    for key in range(len(row)):
-        if key < length:
-            top = max(top, row[key])
-    for key in range(len(row)):
-        if key < length:
-            total += math.exp(row[key] - top)
-    for key in range(len(row)):
-        out[z, query, key] = math.exp(row[key] - top) / total if key < length else 0
+    row = scores[z, query]
+    is_token = np.arange(len(row)) < lengths[z // heads]
+    weights = np.where(is_token, np.exp(row - np.where(is_token, row, row[0]).max()), 0)
+    out[z, query] = weights / weights.sum()
 
 
 @spv.kernel(fastmath=True)
@@ -97,4 +88,4 @@ def average(state: Array2D[f32], lengths: Array[i32], tokens: int, out: Array2D[
 @spv.kernel(fastmath=True)
 def normalize(a: Array2D[f32]) -> None:
     row = a[spv.global_id.x]
-    row /= math.sqrt(row @ row)
+    row /= np.linalg.norm(row)

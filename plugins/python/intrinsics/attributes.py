@@ -14,23 +14,21 @@ import numpy as np
 from spvbuild.errors import suggestion
 from spvbuild.ir import Op, StorageClass
 from spvbuild.lang import popcount
+from spvbuild_plugins.python.advice import ADVICE
 from spvbuild_plugins.python.errors import CompileError
+from spvbuild_plugins.python.intrinsics import array_functions, reductions
 from spvbuild_plugins.python.intrinsics.allocation import count_local
 from spvbuild_plugins.python.intrinsics.numeric import bitcast
-from spvbuild_plugins.python.intrinsics.registry import implements
-from spvbuild_plugins.python.library import arrays, primitives
-from spvbuild_plugins.python.model import access, dispatch, vectors
+from spvbuild_plugins.python.model import access, dispatch, lazy_indexing, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.comparisons import compare
-from spvbuild_plugins.python.model.convert import as_type, cast, typed
-from spvbuild_plugins.python.model.promotion import like_operands, python_type
-from spvbuild_plugins.python.model.types import BOOL, Element, Type, element_of, size_of
+from spvbuild_plugins.python.model.convert import typed
+from spvbuild_plugins.python.model.lazy_arrays import LazyArray, is_array, operand, result
+from spvbuild_plugins.python.model.promotion import like_operands
+from spvbuild_plugins.python.model.types import Element, Type, element_of, size_of
 from spvbuild_plugins.python.model.values import Method, Number, Weak, as_python, describe, kind_of
 from spvbuild_plugins.python.model.views import Axis, View, component_of, field, times
 from spvbuild_plugins.python.syntax.walker import Walker
-
-BY_A_LOOP = "argmax argmin cumsum ndindex prod product sort sorted std var"
-"""What NumPy's users ask for, and a kernel has to spell out."""
 
 
 @dispatch.attribute.register(np.ndarray, np.generic, int, float)
@@ -41,7 +39,7 @@ def _attribute_of_constant(w: Walker, owner: Any, name: str) -> Any:
     return _attribute(w, owner, name) if is_library else NotImplemented
 
 
-@dispatch.attribute.register(Number, Weak, View)
+@dispatch.attribute.register(Number, Weak, View, LazyArray)
 def _attribute(w: Walker, owner: Any, name: str) -> Any:
     if isinstance(owner, View) and name in (getattr(owner.element, "names", None) or ()):
         return field(w, owner, name)
@@ -62,11 +60,10 @@ def _attribute(w: Walker, owner: Any, name: str) -> Any:
             components := vectors.swizzle(name, owner.type.components)
         ):
             return vectors.chosen(w, owner, components)
-    known = _OF_ARRAYS if isinstance(owner, View) else _OF_NUMBERS
+    known = {View: _OF_ARRAYS, LazyArray: _OF_EXPRESSIONS}.get(type(owner), _OF_NUMBERS)
     if name not in known:
         fields = getattr(getattr(owner, "element", None), "names", None) or ()
-        needs_loop = name in _OF_NUMBERS or name in BY_A_LOOP.split()
-        hint = "; write a loop" if needs_loop else suggestion(name, fields or known)
+        hint = f"; {ADVICE[name]}" if name in ADVICE else suggestion(name, fields or known)
         raise CompileError(f"in a kernel, {describe(owner)} has no {name!r}{hint}")
     return known[name](w, owner)
 
@@ -75,50 +72,10 @@ def _method(intrinsic: Callable[..., Any]) -> Callable[[Walker, Any], Method]:
     return lambda w, owner: Method(intrinsic, owner)
 
 
-def _reduction(function: Any, combine: Any) -> Callable[[Walker, Any], Method]:
-    @implements(function)
-    def reduced(w: Walker, values: Any) -> Any:
-        if isinstance(values := access.reducible(w, values), View):
-            start = {np.logical_and: True, np.logical_or: False}.get(combine)
-            first = w.call(arrays.first_of, values) if start is None else start
-            values = w.call(arrays.reduced, values, first, combine)
-        components = w.components_of(typed(w, values, function.__name__))
-        if combine in (np.logical_and, np.logical_or):
-            components = [as_type(w, component, BOOL) for component in components]
-        return reduce(partial(w.call, combine), components)
-
-    return _method(reduced)
-
-
-@implements(np.sum)
-def _sum(w: Walker, values: Any) -> Any:
-    values = access.reducible(w, values)
-    if not isinstance(values, View) or not isinstance(values.element, Type):
-        return vectors.total(w, values)
-    type = vectors.sum_type(w, values.element)
-    if type.kind == "f":
-        return as_type(w, _float_sum(w, values, type), type.scalar)
-    zero = w.emit.constant(type, 0)
-    return vectors.total(w, w.call(arrays.reduced, values, zero, np.add))
-
-
-@implements(np.mean)
-def _mean(w: Walker, values: Any) -> Any:
-    values = access.reducible(w, values)
-    is_array = isinstance(values, View) and isinstance(values.element, Type)
-    element = values.element if is_array else typed(w, values, "mean").type
-    bits = element.bits if element.kind == "f" else max(element.bits, python_type(w, float).bits)
-    total = _float_sum(w, values, type := element.scalar.like("f", bits))
-    count = reduce(partial(times, w), values.shape if is_array else (), element.components)
-    return as_type(w, w.binary(ast.Div, total, cast(w, total.type, count)), type)
-
-
-def _float_sum(w: Walker, values: Any, type: Type) -> Any:
-    """The sum of an array or a vector, in 32 bits at least, as NumPy sums `f16`."""
-    pair = w.emit.constant(type.like("f", max(type.bits, 32))._replace(components=2), 0)
-    if isinstance(values, View):
-        return w.components_of(w.call(arrays.reduced, values, pair, primitives.accumulate))[0]
-    return w.components_of(w.call(primitives.accumulate, pair, values))[0]
+def _by_numpy(name: str) -> Callable[[Walker, Any], Method]:
+    """The method that does what NumPy's function of that name does."""
+    function = getattr(np, name)
+    return _method(lambda w, owner, *args, **kwargs: w.call(function, owner, *args, **kwargs))
 
 
 def _transposed(w: Walker, array: View) -> View:
@@ -129,15 +86,11 @@ def _transposed(w: Walker, array: View) -> View:
     return replace(array, axes=array.axes[::-1])
 
 
-def _as_type(w: Walker, number: Number, type: Any) -> Any:
-    if not isinstance(wanted := element_of(type, w.options.types), Type):
-        raise CompileError(f"astype takes a type, not {describe(type)}")
-    return cast(w, python_type(w, type) if type is int or type is float else wanted.scalar, number)
-
-
-def _copy(w: Walker, original: View) -> View:
-    """`array.copy()`, which is made in local memory."""
+def _copy(w: Walker, original: View) -> Any:
+    """`array.copy()`, which is made in local memory if its shape is constant."""
     if not all(isinstance(length, int) and length for length in original.shape):
+        if is_array(original):
+            return result(w, operand(w, original))
         raise CompileError("only an array of known length can be copied; use spv.local and a loop")
     count_local(w, math.prod(original.shape) * size_of(original.element))
     count = w.emit.word(math.prod(original.shape))
@@ -191,41 +144,57 @@ def _held(array: View, new: Element, count: int) -> Type:
     )
 
 
+def _clip(w: Walker, value: Any, min: Any = None, max: Any = None) -> Any:
+    return w.call(np.clip, value, min, max)
+
+
+def _reshape(w: Walker, array: Any, first: Any, *others: Any) -> Any:
+    return w.call(np.reshape, array, (first, *others) if others else first)
+
+
 def _dtype(array: View) -> Any:
     return array.element.dtype if isinstance(array.element, Type) else array.element
 
 
-_REDUCTIONS: dict[str, Callable[[Walker, Any], Any]] = {
-    "sum": _method(_sum),
-    "mean": _method(_mean),
-    "dot": _method(vectors.dot),
-    "min": _reduction(np.min, np.minimum),
-    "max": _reduction(np.max, np.maximum),
-    "any": _reduction(np.any, np.logical_or),
-    "all": _reduction(np.all, np.logical_and),
-}
+_REDUCTIONS = {name: _by_numpy(name) for name in (*reductions.METHODS, "dot")}
 _OF_NUMBERS: dict[str, Callable[[Walker, Any], Any]] = {
     "dtype": lambda w, number: number.type.dtype,
     "itemsize": lambda w, number: number.type.dtype.itemsize,
     "size": lambda w, number: number.type.components,
     "shape": lambda w, number: (number.type.components,) * (number.type.components > 1),
     "ndim": lambda w, number: int(number.type.components > 1),
-    "astype": _method(_as_type),
+    "astype": _method(array_functions.as_dtype),
     "view": _method(bitcast),
     "copy": _method(lambda w, number: w.emit.op(Op.CopyObject, number.type, number)),
-    "clip": _method(lambda w, number, min=None, max=None: w.call(np.clip, number, min, max)),
+    "clip": _method(_clip),
     "bit_count": _method(lambda w, n: w.call(int, w.call(popcount, w.call(abs, n)))),
     **_REDUCTIONS,
+}
+_OF_ANY_ARRAY: dict[str, Callable[[Walker, Any], Any]] = {
+    "size": lambda w, array: as_python(reduce(partial(times, w), array.shape, 1)),
+    "shape": lambda w, array: tuple(map(as_python, array.shape)),
+    "ndim": lambda w, array: len(array.shape),
+    "astype": _method(array_functions.as_dtype),
+    "clip": _method(_clip),
+    "reshape": _method(_reshape),
+    "ravel": _by_numpy("ravel"),
+    "flatten": _method(lambda w, array: result(w, operand(w, w.call(np.ravel, array)))),
+    "round": _by_numpy("round"),
+    **_REDUCTIONS,
+}
+_OF_EXPRESSIONS: dict[str, Callable[[Walker, Any], Any]] = {
+    "dtype": lambda w, array: array.example.type.dtype,
+    "itemsize": lambda w, array: array.example.type.dtype.itemsize,
+    "T": lazy_indexing.transposed,
+    "copy": _method(lambda w, array: result(w, operand(w, array))),
+    **_OF_ANY_ARRAY,
 }
 _OF_ARRAYS: dict[str, Callable[[Walker, Any], Any]] = {
     "dtype": lambda w, array: _dtype(array),
     "itemsize": lambda w, array: _dtype(array).itemsize,
-    "size": lambda w, array: as_python(reduce(partial(times, w), array.shape, 1)),
-    "shape": lambda w, array: tuple(map(as_python, array.shape)),
-    "ndim": lambda w, array: len(array.axes),
     "T": _transposed,
     "view": _method(_view),
     "copy": _method(_copy),
     "fill": _method(lambda w, array, value: assign_to(w, array, value)),
-    **_REDUCTIONS,
+    **_OF_ANY_ARRAY,
 }

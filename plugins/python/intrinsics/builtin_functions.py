@@ -24,6 +24,7 @@ from spvbuild_plugins.python.model.sequences import items_of, unpacked
 from spvbuild_plugins.python.model.types import BOOL, I32, U32, Type
 from spvbuild_plugins.python.model.values import (
     Dynamic,
+    FixedList,
     Items,
     Number,
     Range,
@@ -112,6 +113,11 @@ def _reversed(w: Walker, sequence: Any) -> Any:
 @implements(tuple)
 def _tuple(w: Walker, values: Any = ()) -> tuple[Any, ...]:
     return (*unpacked(w, values),)
+
+
+@implements(list)
+def _list(w: Walker, values: Any = ()) -> FixedList:
+    return FixedList(unpacked(w, values))
 
 
 @implements(sum)

@@ -13,8 +13,9 @@ from spvbuild import lang
 from spvbuild.ir import Glsl, Op
 from spvbuild.ir import operations as ext
 from spvbuild_plugins.python.errors import CompileError
+from spvbuild_plugins.python.intrinsics import extremes
 from spvbuild_plugins.python.intrinsics.registry import implements
-from spvbuild_plugins.python.library import arrays, floats, powers
+from spvbuild_plugins.python.library import floats, powers
 from spvbuild_plugins.python.model import (
     comparisons,
     convert,
@@ -35,6 +36,7 @@ from spvbuild_plugins.python.model.pytrees import Mismatch, flatten, tree_map
 from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.types import I32, Type, element_of, fits, promoted
 from spvbuild_plugins.python.model.values import (
+    Method,
     Number,
     as_python,
     describe,
@@ -97,9 +99,10 @@ def extreme(which: str, for_floats: Any, w: Walker, *values: Any) -> Any:
 
 def _pythons_extreme(function: Any) -> None:
     @implements(function)
-    def work(w: Walker, first: Any, *others: Any) -> Any:
-        if not others and not isinstance(first, tuple) and not vectors.is_vector(first):
-            return w.call(arrays.best, first, function)
+    def work(w: Walker, first: Any, *others: Any, **options: Any) -> Any:
+        if options or not (others or isinstance(first, tuple) or vectors.is_vector(first)):
+            values = (first, *others) if others else first
+            return w.call(Method(partial(extremes.extreme, function), values), **options)
         if not others and isinstance(first, tuple) and not tuple_items(first):
             raise CompileError(f"{function.__name__} takes at least one value")
         if not others:

@@ -29,6 +29,12 @@ def copy_into(target: Any, source: Any) -> None:
             target[at] = value
 
 
+def for_each(count: Any, step: Any) -> None:
+    """Calls `step` with each index below `count`."""
+    for at in range(count):
+        step(at)
+
+
 def update_each(target: Any, term: Any, update: Any) -> None:
     """Calls `update(row, index, term)` for each element of `target`."""
     for at in range(len(target)):
@@ -49,6 +55,16 @@ def first_of(array: Any) -> Any:
     """The first element of an array, with which `.min()` and `.max()` start."""
     assert array.size > 0, "an empty array has no least or greatest element"
     return array[(0,) * array.ndim]
+
+
+def best_so_far(is_better: Any, found: Any, value: Any) -> Any:
+    """One step of `argmax` or `argmin`, whose state is the best value, its index and a count.
+
+    The first of equal values wins, and so does the first NaN.
+    """
+    best, index, count = found
+    wins = is_better(value, best) | ((value != value) & (best == best))
+    return select(wins, value, best), select(wins, count, index), count + 1
 
 
 def dot(a: Any, b: Any, found: Any) -> Any:
@@ -78,13 +94,11 @@ def product(values: Any, *, start: Any = 1) -> Any:
     return start
 
 
-def best(values: Any, better: Any) -> Any:
-    """Python's `min` or `max` of a sequence; `better` is that function."""
-    assert len(values) > 0, "an empty array has no least or greatest element"
-    found = values[0]
-    for value in values[1:]:
-        found = better(found, value)
-    return found
+def folded(values: Any, state: Any, step: Any) -> Any:
+    """Folds the items of any iterable into `state`, with `step`."""
+    for value in values:
+        state = step(state, value)
+    return state
 
 
 def any_of(values: Any) -> bool:

@@ -6,6 +6,7 @@ The store of an augmented assignment carries an intrinsic, so that `races` can m
 from __future__ import annotations
 
 import ast
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, sequences, struct_arrays, vectors
 from spvbuild_plugins.python.model.compounds import Matrix, is_complex
 from spvbuild_plugins.python.model.convert import as_type
+from spvbuild_plugins.python.model.lazy_arrays import VECTOR_SHAPES, is_array, rank_of
+from spvbuild_plugins.python.model.lazy_assignment import store_each
 from spvbuild_plugins.python.model.operators import BINARY
 from spvbuild_plugins.python.model.types import Compound, Type, dtype_of, promoted
 from spvbuild_plugins.python.model.values import Method, Number, describe, kind_of
@@ -49,6 +52,8 @@ def assign_to(w: Walker, target: View, value: Any) -> None:
 
 def _fill(w: Walker, target: View, value: Any) -> None:
     access.require_limits(w, target)
+    if is_array(target) and is_array(value) and not _are_of_vectors(target, value):
+        return store_each(w, target, value, partial(access.store, w))
     # The same axes from another start are another row, or this very one.
     is_near = isinstance(value, View) and value.storage.key == target.storage.key
     if is_near and value.axes and not _are_rows(target, value):
@@ -62,6 +67,12 @@ def _fill(w: Walker, target: View, value: Any) -> None:
     if isinstance(value, Number | Matrix) and given == wanted:
         value = tuple(sequences.unpacked(w, value))
     w.call(arrays.fill if given < wanted else arrays.copy_into, target, value)
+    return None
+
+
+def _are_of_vectors(*arrays: Any) -> bool:
+    """Such arrays are copied a whole vector at a time."""
+    return all(isinstance(each, View) and rank_of(each) > len(each.axes) for each in arrays)
 
 
 def _are_rows(a: View, b: View) -> bool:
@@ -115,7 +126,11 @@ def store_update(w: Walker, places: list[View], new: Any, op: type, term: Any) -
 
 
 def update_array(w: Walker, array: View, op: type, term: Any) -> None:
-    """`array op= term`. `term` is a scalar, unless the array is as short as a vector."""
+    """`array op= term`."""
+    is_vector = array.shape in VECTOR_SHAPES and vectors.is_vector(w.vectorized(term))
+    if is_array(array) and rank_of(term) and op in BINARY and not is_vector:
+        store_each(w, array, term, partial(_update_place, w, op))
+        return
     is_one_element = is_complex(term) or (kind_of(term) and not vectors.is_vector(term))
     is_one_element = is_one_element or (isinstance(term, Matrix) and _rank(array) > 2)
     if is_one_element and op in BINARY:
@@ -132,7 +147,10 @@ def update_array(w: Walker, array: View, op: type, term: Any) -> None:
 
 
 def _update_item(w: Walker, op: type, array: View, at: Any, term: Any) -> None:
-    place = indexed(w, array, at)
+    _update_place(w, op, indexed(w, array, at), term)
+
+
+def _update_place(w: Walker, op: type, place: View, term: Any) -> None:
     store_update(w, [place], w.binary(op, w.read(place), term), op, term)
 
 

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 def kind_for(value: Any, doing: str) -> Kind:
     """The kind of a number. `doing` names the operation, for the error if it is no number."""
     if (kind := kind_of(value)) is None:
-        hint = "; index it" if "array of" in describe(value) or "table" in describe(value) else ""
+        hint = "; index it" if "array" in describe(value) or "table" in describe(value) else ""
         raise CompileError(f"{doing} takes numbers, not {describe(value)}{hint}")
     return kind
 
@@ -178,7 +178,8 @@ def truth(w: Walker, value: Any) -> Any:
     if isinstance(value, Number | Weak):
         return as_type(w, value, F32.like("b"))
     if isinstance(value, Dynamic | np.ndarray):
-        raise CompileError(f"{describe(value)} is neither true nor false; compare a number")
+        advice = "use .any() or .all()" if "array" in describe(value) else "compare a number"
+        raise CompileError(f"{describe(value)} is neither true nor false; {advice}")
     return evaluated(bool, value)
 
 

@@ -85,3 +85,11 @@ iterate = Operation("a `for` loop takes a range, an array or a tuple, not {}")
 """`(w, value)`: the `values.Items` that a loop, `zip`, `enumerate` or `len` sees."""
 unpack = Operation("{} cannot be unpacked")
 """`(w, value, count)`: a list of the items. `count` is how many are expected, or None."""
+fold = Operation()
+"""`(w, value, state, step)`: the state after `step(state, item)` for each item, for an iterable
+whose items cannot be counted."""
+loop = Operation()
+"""`(w, value, node, has_break)`: a `for` statement to compile in place of one over the value."""
+merge = Operation()
+"""`(w, value, values, edges, join)`: the value at a control-flow merge, for a kind that cannot be
+flattened. `join` makes the phi of a number from each edge."""

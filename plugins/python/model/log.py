@@ -24,6 +24,7 @@ from spvbuild_plugins.python.model.pytrees import leaves
 from spvbuild_plugins.python.model.types import BOOL, Compound
 from spvbuild_plugins.python.model.values import (
     FixedList,
+    Number,
     Text,
     class_of,
     describe,
@@ -111,6 +112,12 @@ class Log:
 
     def check(self, condition: Any, message: Callable[[], Any]) -> None:
         """Assert a condition. The message is evaluated only where it fails."""
+        if condition is not True:
+            is_true = condition or self._emit.constant(BOOL, False)
+            self.fail_if(self._emit.op(Op.LogicalNot, BOOL, is_true), message)
+
+    def fail_if(self, condition: Number, message: Callable[[], Any]) -> None:
+        """Fail as an assertion does, where the condition holds."""
         w, emit = self._w, self._emit
 
         def fail() -> None:
@@ -119,9 +126,7 @@ class Log:
             w.frame.variables = variables
             self._failures.append(emit.block)
 
-        if condition is not True:
-            is_false = condition or emit.constant(BOOL, False)
-            w.branch(emit.op(Op.LogicalNot, BOOL, is_false), fail)
+        w.branch(condition, fail)
 
     def finish(self) -> None:
         """Make an invocation stop after a failure, unless others would then wait for it."""

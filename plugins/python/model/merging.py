@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spvbuild.ir import Block, Instruction, Op
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import narrowing
+from spvbuild_plugins.python.model import dispatch, narrowing
 from spvbuild_plugins.python.model.convert import as_operand
 from spvbuild_plugins.python.model.objects import HEAP, HeapMerge
 from spvbuild_plugins.python.model.promotion import is_typed, lossless_type, result_type
@@ -76,10 +76,12 @@ def merge(w: Walker, block: Block, edges: Sequence[Edge]) -> Variables:
         return _phi(w, block, [edge.block for edge in edges], values)
 
     def merge_values(values: list[Any], are_live: list[bool]) -> Any:
-        values = _fill_dead_values(w, values, are_live)
+        values = fill_dead_values(w, values, are_live)
         if unset := [value for value in values if isinstance(value, Unset)]:
             return unset[0]
         try:
+            if (own := dispatch.merge.offer(w, values, values, edges, join)) is not NotImplemented:
+                return own
             return tree_map(join, *heap.aligned(values), skip_same=True)
         except CompileError as error:
             return Unset(error.problem)
@@ -116,17 +118,19 @@ def _liveness(name: str, edges: Sequence[Edge], values: list[Any]) -> list[bool]
     return [name == RETURNED or edge.variables[RETURNED] is not True for edge in edges]
 
 
-def _fill_dead_values(w: Walker, values: list[Any], are_live: list[bool]) -> list[Any]:
+def fill_dead_values(w: Walker, values: list[Any], are_live: list[bool]) -> list[Any]:
+    """Gives a variable a value of the right structure on the paths that will not read it."""
     if all(are_live) or not any(are_live):
         return values
     live = values[are_live.index(True)]
-    filler = tree_map(partial(_zero_like, w), live)
+    filler = tree_map(partial(zero_like, w), live)
     return [
         v if is_live or v is live else filler for v, is_live in zip(values, are_live, strict=True)
     ]
 
 
-def _zero_like(w: Walker, leaf: Any) -> Any:
+def zero_like(w: Walker, leaf: Any) -> Any:
+    """A zero of a leaf's type, for a path on which its value does not matter."""
     if isinstance(leaf, Opaque):
         return Opaque(w.emit.edit.zero(leaf.ir.type))
     if isinstance(leaf, Number):

@@ -112,6 +112,7 @@ def binary(w: Walker, op: type, a: Any, b: Any) -> Any:
 def in_place(w: Walker, op: type, a: Any, b: Any) -> Any:
     """The value that `a += b` and the like assign."""
     own = special_methods.attempt(w, a, f"__i{dunder_of(op)}__", b)
+    own = dispatch.in_place(w, a, op, b) if own is NotImplemented else own
     return binary(w, op, a, b) if own is NotImplemented else own
 
 

@@ -17,7 +17,7 @@ from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import access, dispatch, objects, special_methods
 from spvbuild_plugins.python.model.comparisons import compare
 from spvbuild_plugins.python.model.convert import as_type, require_fit
-from spvbuild_plugins.python.model.limits import bounded_list
+from spvbuild_plugins.python.model.limits import MAX_ITEMS, bounded_list
 from spvbuild_plugins.python.model.narrowing import literals_of
 from spvbuild_plugins.python.model.promotion import like_operands, python_type
 from spvbuild_plugins.python.model.types import I32, I64, Type, fits, promoted
@@ -25,6 +25,7 @@ from spvbuild_plugins.python.model.values import (
     Items,
     Number,
     Range,
+    Unrolled,
     Unset,
     is_literal,
     is_static,
@@ -44,6 +45,8 @@ def unrolled(w: Walker, iterable: Any) -> Sequence[Any] | None:
     special_methods.reject(iterable, "`for`", "__iter__")
     if isinstance(iterable, Number) and iterable.type.components > 1:
         return w.components_of(iterable)
+    if isinstance(iterable, Unrolled):
+        return iterable
     if not isinstance(iterable, tuple | list):
         return None
     items = tuple(tuple_items(iterable))
@@ -73,6 +76,13 @@ def _unpack_view(w: Walker, view: View, count: int | None) -> Any:
         is_right = compare(w, ast.Eq, length, length := count)
         w.log.check(is_right, lambda: f"this array does not have {count} items to unpack")
     return [w.read(indexed(w, view, at)) for at in range(length)]
+
+
+@dispatch.unpack.register(Items)
+def _unpack_items(w: Walker, items: Items, count: int | None) -> Any:
+    if not isinstance(items.count, int):
+        return NotImplemented
+    return [items.item(at) for at in bounded_list(range(items.count))]
 
 
 def as_range(w: Walker, counted: Any, is_for_loop: bool = False) -> Range:
@@ -147,7 +157,13 @@ def _iterate_range(w: Walker, iterable: Any) -> Items:
     counted = as_range(w, iterable)
     count = w.call(arrays.range_length, counted.start, counted.stop, counted.step)
     counter = partial(w.call, arrays.range_item, counted.start, counted.step)
-    return Items(count, lambda at: range_item(w, iterable, counter(at)))
+    is_known = isinstance(iterable, range) and not iterable[MAX_ITEMS:]
+
+    def item(at: Any) -> Any:
+        is_constant = is_known and isinstance(at, int) and 0 <= at < len(iterable)
+        return iterable[at] if is_constant else range_item(w, iterable, counter(w.emit.index(at)))
+
+    return Items(len(iterable) if is_known else count, item)
 
 
 @dispatch.iterate.register(tuple, list, bytes, np.ndarray)

@@ -132,6 +132,10 @@ class FixedList(tuple[Any, ...]):
     """A list that a kernel wrote. It cannot be changed, so in most ways it is a tuple."""
 
 
+class Unrolled(tuple[Any, ...]):
+    """Items that a loop must go through at compile time, however many they are."""
+
+
 @dataclass(eq=False, slots=True)
 class Unset:
     """A variable that must not be read here."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from spvbuild.ir import Instruction
 from spvbuild_plugins.python import algebra
 from spvbuild_plugins.python.errors import CompileError, Location
-from spvbuild_plugins.python.model import narrowing
+from spvbuild_plugins.python.model import narrowing, scopes
 from spvbuild_plugins.python.model.compounds import Matrix
 from spvbuild_plugins.python.model.convert import as_operand, as_stored
 from spvbuild_plugins.python.model.promotion import python_type, result_type
@@ -47,7 +47,7 @@ def bind(w: Walker, name: str, value: Any) -> None:
         value = as_python(value) if declared.is_python else value
     narrowing.check_assignment(w, name, value)
     w.name(value, name)
-    w.frame.variables[name] = value
+    scopes.write(w, name, value)
 
 
 def _narrows(value: Any, type: Type) -> bool:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import inspect
+import itertools
+import math
 import operator
 import sys
 import typing
@@ -18,20 +20,19 @@ from spvbuild.lang import decorators
 from spvbuild.lang.dependencies.functions import unchecked
 from spvbuild.lang.types import AnyMatrix, Vector
 from spvbuild_plugins.python import algebra
+from spvbuild_plugins.python.advice import advice_for
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.intrinsics import (  # noqa: F401  They register their handlers.
     atomics,
     attributes,
     builtin_functions,
     classes,
-    cooperative_matrices,
-    groups,
     registry,
     subgroups,
 )
 from spvbuild_plugins.python.intrinsics.primitives import primitive
 from spvbuild_plugins.python.library.primitives import Primitive
-from spvbuild_plugins.python.model import dispatch, narrowing, special_methods, vectors
+from spvbuild_plugins.python.model import dispatch, narrowing, scopes, special_methods, vectors
 from spvbuild_plugins.python.model.convert import as_stored, cast, python_cast
 from spvbuild_plugins.python.model.limits import require_small
 from spvbuild_plugins.python.model.merging import RESULT, RETURNED
@@ -55,15 +56,24 @@ from spvbuild_plugins.python.syntax.walker import Walker, handles
 _MAX_DEPTH = 48
 _ON_ANY_OBJECT = (len, pow, isinstance, type, hasattr, print, typing.cast, *classes.ON_INSTANCES)
 _NOT_HELPERS = sys.stdlib_module_names | {"numpy", "spvbuild"}
-_GENERAL_ADVICE = "write a helper for it, or call it on the host and pass the result as an argument"
-_ADVICE = {
-    attributes.BY_A_LOOP: "write a loop",
-}
+_REDUCTIONS = (sum, min, max, any, all, math.prod)
+registry.implemented_in(f"{__package__}.products", itertools.product, np.ndindex)
 
 
 @handles(ast.Call)
 def _call(w: Walker, node: ast.Call) -> Any:
-    callee, args = w.value(node.func), values_of(w, node.args)
+    callee = w.value(node.func)
+    if (
+        node.args
+        and isinstance(node.args[0], ast.ListComp)
+        and not node.args[1:]
+        and any(callee is each for each in _REDUCTIONS)
+    ):
+        from spvbuild_plugins.python.syntax.comprehensions import generator
+
+        args: tuple[Any, ...] = (w.at_node(node.args[0], generator, node.args[0]),)
+    else:
+        args = values_of(w, node.args)
     if not all(keyword.arg for keyword in node.keywords):
         raise CompileError("a kernel cannot pass **keywords; name each one")
     kwargs = {k.arg: w.value(k.value) for k in node.keywords}
@@ -120,7 +130,7 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
         return _inline(w, inspect.unwrap(callee) if is_for_host else callee, args, kwargs)
     if classes.can_construct(callee):
         return classes.construct(w, callee, args, kwargs)
-    raise _not_callable(callee)
+    raise _not_callable(callee, is_static((*args, *kwargs.values())))
 
 
 @dispatch.call.register(Method)
@@ -178,15 +188,13 @@ def _is_helper(function: FunctionType) -> bool:
     )
 
 
-def _not_callable(callee: Any) -> CompileError:
+def _not_callable(callee: Any, are_constants: bool) -> CompileError:
     name = describe(callee)
     if hasattr(callee, "workgroup") or hasattr(callee, "specialize"):
         return CompileError(
             "a kernel cannot call a kernel; move the code that they share to a helper"
         )
-    instead = next(
-        (advice for names, advice in _ADVICE.items() if name in names.split()), _GENERAL_ADVICE
-    )
+    instead = advice_for(callee, name, are_constants)
     return CompileError(f"{name} is not available in a kernel; {instead}")
 
 
@@ -202,8 +210,12 @@ def _intrinsic(w: Walker, handler: Any, name: str, args: Any, kwargs: dict[str, 
 
 
 def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
-    caller, name = w.frame, function.__name__
-    frame = Frame(function, w.sources.code_of(function), caller)
+    return inline(w, Frame(function, w.sources.code_of(function), w.frame), args, kwargs)
+
+
+def inline(w: Walker, frame: Frame, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Compiles the body of a function in its new frame, and gives its result."""
+    caller, name = w.frame, frame.code.tree.name
     if frame.depth > _MAX_DEPTH:
         raise CompileError(
             f"{name} calls itself without end; a device has no stack, so write a loop"
@@ -219,13 +231,15 @@ def _inline(w: Walker, function: FunctionType, args: Any, kwargs: dict[str, Any]
     w.frame = frame
     try:
         if not frame.is_library:
-            w.environment.helper(function)
+            if not frame.enclosing:
+                w.environment.helper(frame.function)
             for value in bound.arguments.values():
                 w.copies.borrow(value)
             _type_literals(w)
+            scopes.make_cells(w)
         w.run(frame.code.tree.body)
     finally:
-        w.frame = caller
+        w.frame, frame.has_returned = caller, True
     if w.emit.before is None:
         raise CompileError(f"{name} never returns; give its loop an exit")
     caller.variables[HEAP] = frame.variables[HEAP]

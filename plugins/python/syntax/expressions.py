@@ -7,6 +7,7 @@ import inspect
 import operator
 from collections.abc import Sequence, Set
 from functools import reduce
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,11 +21,14 @@ from spvbuild_plugins.python.model import (
     access,
     comparisons,
     dispatch,
+    lazy_indexing,
     narrowing,
     operators,
+    scopes,
     special_methods,
 )
 from spvbuild_plugins.python.model.convert import truth
+from spvbuild_plugins.python.model.lazy_arrays import is_array
 from spvbuild_plugins.python.model.limits import require_count
 from spvbuild_plugins.python.model.promotion import like_operands
 from spvbuild_plugins.python.model.sequences import items_of, unpacked
@@ -35,7 +39,6 @@ from spvbuild_plugins.python.model.values import (
     Number,
     Range,
     Text,
-    Unset,
     as_python,
     class_of,
     describe,
@@ -47,25 +50,43 @@ from spvbuild_plugins.python.model.views import View, indexed
 from spvbuild_plugins.python.syntax.environment import require_present
 from spvbuild_plugins.python.syntax.walker import Walker, handles
 
-_UNASSIGNED = Unset("is used before it is assigned")
-_IN_A_LOOP = "write a `for` loop"
 _AT_MODULE_LEVEL = "put it at the top of the module"
 _UNSUPPORTED: dict[tuple[type, ...], tuple[str, str]] = {
-    (ast.Lambda, ast.FunctionDef): ("an inner function", "write a helper with def, outside it"),
     (ast.Try,): ("`try`", "test with `if`, or stop with `assert`"),
     (ast.Raise,): ("`raise`", 'stop with `assert condition, "why"`'),
-    (ast.With,): ("`with`", "do that on the host"),
-    (ast.Match,): ("`match`", "write `if` and `elif`"),
+    (ast.With,): (
+        "`with`",
+        "leave out np.errstate, as a device never warns; do the rest on the host",
+    ),
     (ast.Delete,): ("`del`", "leave it out"),
-    (ast.Global, ast.Nonlocal): ("assignment to an outer name", "pass an array, and write to it"),
+    (ast.Global,): ("`global`", "a global can be read without it; to change one, pass an array"),
     (ast.Import, ast.ImportFrom, ast.ClassDef): ("an import or a class", _AT_MODULE_LEVEL),
-    (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp): ("a comprehension", _IN_A_LOOP),
-    (ast.Yield, ast.YieldFrom, ast.Await): ("a generator", _IN_A_LOOP),
-    (ast.Dict, ast.Set): ("a dict or a set", _AT_MODULE_LEVEL),
+    (ast.Yield, ast.YieldFrom): ("`yield`", "return a generator expression"),
+    (ast.Await, ast.AsyncFunctionDef): ("`async` code", "write a plain def"),
+    (ast.Dict, ast.Set, ast.DictComp, ast.SetComp): (
+        "a dict or a set",
+        f"use a tuple or a dataclass, or if it is constant {_AT_MODULE_LEVEL}",
+    ),
 }
+_IMPORTED_LATE = {
+    ast.Lambda: "closures",
+    ast.FunctionDef: "closures",
+    ast.Nonlocal: "closures",
+    ast.ListComp: "comprehensions",
+    ast.GeneratorExp: "comprehensions",
+    ast.Match: "matching",
+}
+"""The modules that handle nodes which most kernels lack."""
 
 
 @handles(ast.AST)
+def _unhandled(w: Walker, node: ast.AST) -> Any:
+    if type(node) not in _IMPORTED_LATE:
+        unsupported(w, node)
+    import_module(f"{__package__}.{_IMPORTED_LATE[type(node)]}")
+    return w.visit(node)
+
+
 def unsupported(w: Walker, node: ast.AST) -> None:
     """Raises the error for syntax that kernels cannot use."""
     unknown = (f"`{type(node).__name__}`", "do that on the host")
@@ -83,11 +104,17 @@ def _constant(w: Walker, node: ast.Constant) -> Any:
 @handles(ast.Name)
 def _name(w: Walker, node: ast.Name) -> Any:
     frame, name = w.frame, node.id
-    if name in frame.variables or name in frame.code.variables:
-        value = w.require_defined(frame.variables.get(name, _UNASSIGNED), name)
+    if name in frame.variables and not (frame.cells or frame.enclosing):
+        owner: Any = frame
+    else:
+        owner = scopes.owner_of(frame, name) or (name in frame.variables and frame)
+    if owner is frame and name not in frame.cells:
+        value = w.require_defined(frame.variables.get(name, scopes.UNASSIGNED), name)
         if id(value) in w.iterators and not frame.is_library:
             frame.variables[name] = USED_UP
         return value
+    if owner:
+        return w.require_defined(scopes.read(w, owner, name), name)
     return _resolved(w, w.environment.name(frame.function, name, not frame.is_library))
 
 
@@ -162,6 +189,8 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
 @dispatch.item.register(View)
 def _item_of_view(w: Walker, view: View, key: Any) -> Any:
     """A slice of a vector in memory is a value: it is taken after the vector is loaded."""
+    if is_array(view) and any(map(is_array, key if isinstance(key, tuple) else [key])):
+        return lazy_indexing.item(w, view, key)
     if access.is_number(view) and (isinstance(key, slice) or view.held):
         return dispatch.item(w, access.load(w, view), key)
     if isinstance(key, tuple) and len(key) == len(view.axes) + 1 > 1:
@@ -197,7 +226,7 @@ def values_of(w: Walker, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
 def _named(w: Walker, node: ast.NamedExpr) -> Any:
     value = ast.copy_location(ast.Constant(w.value(node.value)), node.value)
     w.visit(ast.copy_location(ast.Assign([node.target], value), node))
-    return w.frame.variables[node.target.id]
+    return _name(w, node.target)
 
 
 @handles(ast.BinOp)

@@ -16,10 +16,18 @@ from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import carried, dispatch
 from spvbuild_plugins.python.model.carried_objects import CarriedObjects
 from spvbuild_plugins.python.model.comparisons import compare, select
-from spvbuild_plugins.python.model.merging import MAYBE_UNASSIGNED, Edge, Variables
+from spvbuild_plugins.python.model.merging import (
+    MAYBE_UNASSIGNED,
+    RESULT,
+    RETURNED,
+    Edge,
+    Variables,
+    fill_dead_values,
+)
+from spvbuild_plugins.python.model.scopes import in_scope, name_bound_by
 from spvbuild_plugins.python.model.sequences import as_range, items_of, range_item, unrolled
 from spvbuild_plugins.python.model.types import BOOL
-from spvbuild_plugins.python.model.values import USED_UP, Number, Range, kind_of
+from spvbuild_plugins.python.model.values import USED_UP, Number, Range, Unset, kind_of
 from spvbuild_plugins.python.syntax.state import Loop
 from spvbuild_plugins.python.syntax.statements import assign
 from spvbuild_plugins.python.syntax.walker import Walker, handles
@@ -45,7 +53,12 @@ def _while(w: Walker, node: ast.While) -> None:
 @handles(ast.For)
 def _for(w: Walker, node: ast.For) -> None:
     iterable = w.value(node.iter)
-    if not _jumps(node) and (values := w.at_node(node.iter, unrolled, iterable)) is not None:
+    if (nested := dispatch.loop(w, iterable, node, _has(node, ast.Break))) is not NotImplemented:
+        return w.visit(nested)  # type: ignore[no-any-return]
+    if (
+        not _has(node, ast.Break, ast.Continue)
+        and (values := w.at_node(node.iter, unrolled, iterable)) is not None
+    ):
         steps: list[ast.stmt] = []
         for value in values:
             binding = ast.Assign([node.target], ast.copy_location(ast.Constant(value), node.iter))
@@ -110,10 +123,6 @@ def _repeat(
     body: Callable[[], None],
     advance: Callable[[], None],
 ) -> None:
-    if node.orelse:
-        raise CompileError(
-            "a kernel's loop cannot have `else`; set a flag before `break`, and test it"
-        )
     emit, frame = w.emit, w.frame
     entry = Edge(emit.block, {**frame.variables, **state})
     changed = {*state, *_assigned(node, entry.variables)}
@@ -144,11 +153,38 @@ def _repeat(
         emit.new(Op.Branch, None, header)
     if not is_trial:
         carried.close_phis(w, opened, entry, last)
+    run_else = _prepare_else(w, node, loop) if node.orelse and loop.has_end else None
     w.arrive(loop.after, loop.breaks)
     for name in state:
         frame.variables.pop(name, None)
     for name in changed - state.keys():
         frame.variables.setdefault(name, MAYBE_UNASSIGNED)
+    if run_else:
+        run_else()
+
+
+def _prepare_else(w: Walker, node: ast.While | ast.For, loop: Loop) -> Callable[[], None]:
+    """Marks the edge on which the test fails. Returns what compiles `else`, after the merge."""
+    ended, *breaks = (edge.variables for edge in loop.breaks)
+    if not breaks:
+        return partial(w.run, node.orelse)
+    flag, unassigned = f"<{id(node)} ended>", {}
+    # A variable that is set only before `break` may still be set by `else`.
+    for variables in (each for each in breaks if each[RETURNED] is not True):
+        for name, value in variables.items():
+            own = ended.get(name, MAYBE_UNASSIGNED)
+            if isinstance(own, Unset) and not isinstance(value, Unset) and name != RESULT:
+                unassigned[name] = own
+                ended[name] = fill_dead_values(w, [own, value], [False, True])[0]
+    for variables in (ended, *breaks):
+        variables[flag] = w.emit.constant(BOOL, variables is ended)
+
+    def run() -> None:
+        w.frame.variables |= {**unassigned, RETURNED: False}
+        w.frame.variables.pop(RESULT, None)
+        w.run(node.orelse)
+
+    return lambda: w.branch(w.frame.variables.pop(flag), run)
 
 
 def _iteration(
@@ -169,6 +205,7 @@ def _iteration(
         loop.breaks.append(Edge(emit.block, dict(frame.variables)))
         emit.end_block(Op.BranchConditional, goes_on, inside := emit.add_block(), loop.after)
         emit.before = inside
+    loop.has_end = isinstance(goes_on, Number) or not goes_on
     if goes_on:
         frame.loops.append(loop)
         body()
@@ -197,22 +234,23 @@ def _repeated(loop: ast.While | ast.For) -> Iterator[ast.AST]:
 
 
 def _assigned(loop: ast.While | ast.For, variables: Variables) -> Iterator[str]:
-    for node in _repeated(loop):
-        if isinstance(getattr(node, "ctx", None), ast.Store):
+    for node in in_scope(loop.target if isinstance(loop, ast.For) else loop.test, *loop.body):
+        if name := name_bound_by(node):
+            yield name
+        elif isinstance(getattr(node, "ctx", None), ast.Store):
             root = node
             while isinstance(root, ast.Attribute | ast.Subscript):
                 root = root.value
             owner = getattr(root, "id", "")
-            if isinstance(node, ast.Name):
-                yield node.id
-            elif kind_of(value := variables.get(owner)) or dispatch.updated.supports(value):
+            if kind_of(value := variables.get(owner)) or dispatch.updated.supports(value):
                 yield owner
 
 
-def _jumps(loop: ast.For) -> bool:
-    """Whether the loop has a `break` or `continue` of its own."""
+def _has(loop: ast.For, *jumps: type) -> bool:
+    """Whether the loop has a `break` or `continue` of its own, as `jumps` says."""
     statements = list(loop.body)
     for statement in statements:
         statements += statement.body if isinstance(statement, ast.If) else []
         statements += getattr(statement, "orelse", [])
-    return any(isinstance(each, ast.Break | ast.Continue) for each in statements)
+        statements += [each for case in getattr(statement, "cases", ()) for each in case.body]
+    return any(isinstance(each, jumps) for each in statements)

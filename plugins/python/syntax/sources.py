@@ -23,6 +23,7 @@ from spvbuild.lang.dependencies.functions import (
     source_of,
 )
 from spvbuild_plugins.python.errors import CompileError
+from spvbuild_plugins.python.model.scopes import as_definition
 
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
 _ESCAPE = re.compile(r"""\\([\n\\'"abfnrtv0-7xNuU])?""")
@@ -58,15 +59,16 @@ class Sources:
     def _find(self, function: FunctionType) -> Code:
         code = function.__code__
         path, name = file_of(function), code.co_name
-        if name == "<lambda>":
-            raise CompileError("a lambda cannot be compiled; write it with def")
         if path not in self._texts:
             file, text = self._texts[path] = self._name_of(Path(path)), source_of(function)
             self.by_name.setdefault(file, text.encode(errors="replace"))
         file, text = self._texts[path]
         is_ours = _is_ours(function)  # Most of a library's file is other functions.
         lines, functions = _functions_in(_statement_at(text, code) if is_ours else text)
-        tree = _definition_of(function, functions.get(name, []), text)
+        if name == "<lambda>":
+            tree = _lambda_of(function, text)
+        else:
+            tree = _definition_of(function, functions.get(name, []), text)
         if tree is None and (not text or path != code.co_filename):
             raise CompileError(
                 f"the source of {name} cannot be read from {code.co_filename};"
@@ -136,6 +138,27 @@ def _definition_of(function: FunctionType, namesakes: list[_Def], text: str) -> 
         for other in (*in_file, *_compiled_alone(each)):
             if code_checksum(other) == code_checksum(code) or _is_instrumented(code, other):
                 return each
+    return None
+
+
+def _lambda_of(function: FunctionType, text: str) -> _Def | None:
+    """Lambdas have no names, and may share a line, so each one there is compiled and compared."""
+    code, line = function.__code__, function.__code__.co_firstlineno + line_offset(function)
+    try:
+        module = _tree_of(text)
+    except SyntaxError:
+        return None
+    around = ast.parse(f"def _({', '.join(code.co_freevars)}): pass").body
+    for node in ast.walk(module):
+        if isinstance(node, ast.Lambda) and node.lineno == line:
+            around[0].body = [ast.copy_location(ast.Return(node), node)]  # type: ignore[attr-defined]
+            # Imports affect the bytecode, but a notebook compiles each statement by itself.
+            for imports in ([*filter(_imports, module.body)], []):
+                whole = compile(ast.Module([*imports, *around], []), "", "exec", dont_inherit=True)
+                outer = next(c for c in codes_in(whole) if c.co_name == "_")
+                own = [c for c in outer.co_consts if isinstance(c, CodeType)][-1]
+                if (code_checksum(own), own.co_freevars) == (code_checksum(code), code.co_freevars):
+                    return as_definition(node)
     return None
 
 

@@ -58,6 +58,8 @@ class Loop:
     continue_target: Block
     breaks: list[Edge] = field(default_factory=list)
     continues: list[Edge] = field(default_factory=list)
+    has_end: bool = False
+    """Whether its test can fail. That edge is then the first of `breaks`."""
 
 
 class Frame:
@@ -82,6 +84,11 @@ class Frame:
         self.made_from: dict[Instruction, set[str]] = {}
         """For each narrow value that was assigned, its statement's `narrowed`."""
         self.loops: list[Loop] = []
+        self.enclosing: Frame | None = None
+        """For an inner function, the frame that defined it."""
+        self.cells: dict[str, Any] = {}
+        """For each variable that an inner function assigns, the object in the heap that has it."""
+        self.has_returned = False
         self.depth: int = caller.depth + 1 if caller else 0
         self.types_around: Mapping[str, Any] = {}
         self.node: Any = code.tree

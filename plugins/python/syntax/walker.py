@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from types import FunctionType
 from typing import Any, TypeVar
@@ -27,6 +28,7 @@ from spvbuild_plugins.python.model.emitter import Emitter
 from spvbuild_plugins.python.model.invocations import Invocations
 from spvbuild_plugins.python.model.log import Log
 from spvbuild_plugins.python.model.merging import RESULT, RETURNED, Edge, merge
+from spvbuild_plugins.python.model.stale_reads import Reads
 from spvbuild_plugins.python.model.storage import Memory
 from spvbuild_plugins.python.model.types import Type
 from spvbuild_plugins.python.model.uniformity import Uniformity
@@ -66,7 +68,7 @@ class Walker:
         self.emit = Emitter(fastmath)
         self.memory, self.log = Memory(self.emit, options.kept_as_bits), Log(self)
         self.uniformity, self.findings = Uniformity(), Findings()
-        self.copies = Copies()
+        self.copies, self.reads = Copies(), Reads()
         self.loads: list[tuple[Instruction, View]] = []
         self.iterators: dict[int, Any] = {}
         """What `zip`, `enumerate` and `reversed` gave, by identity. Each can be used once."""
@@ -216,6 +218,16 @@ class Walker:
             self.frame.variables = merge(self, block, edges)
         else:
             self.emit.end_block(Op.Unreachable)
+
+    @contextmanager
+    def discarded(self) -> Iterator[None]:
+        """Throws away the code of a `with` block, which is compiled only to find out types."""
+        emit, variables = self.emit, dict(self.frame.variables)
+        block = emit.add_block()
+        with emit.at(block, emit.line):
+            yield
+        emit.erase_blocks_from(block)
+        self.frame.variables = variables
 
     def leave(self) -> None:
         """A helper's `return`, once its result is set."""

@@ -5,6 +5,9 @@ Even the header's phis may not stay phis: the driver runs a loop's continue bloc
 next iteration, and makes selects of a short one. A second exit at the very top of the loop, which
 is never taken, makes every result a phi of the merge block. SwiftShader has the same fault for what
 a loop loads.
+
+The driver also mistakes which lanes have left a loop whose body ends in `break`, and repeats only
+by `continue`. That `break` is made conditional.
 """
 
 from __future__ import annotations
@@ -46,7 +49,10 @@ def _at_risk(function: Function) -> list[Block]:
     losing = [
         each
         for each in ending
-        if each in changing or _may_have_results(each, cfg) or _may_lose_a_phi(each, cfg)
+        if each in changing
+        or _final_break(each.header)
+        or _may_have_results(each, cfg)
+        or _may_lose_a_phi(each, cfg)
     ]
     if not losing:
         return []
@@ -79,6 +85,12 @@ def _rewrite(function: Function, edit: Editor) -> None:
         edit.insert(end, Op.Store, None, variable, edit.insert(end, Op.IMul, u32, power, three))
         never = edit.insert(end, Op.IEqual, edit.bool_type(), power, zero)
         merge, (body,) = end.operands[0], header.successors()
+        if last := _final_break(header):
+            step = end.operands[1]
+            set_terminator(last, edit, Op.BranchConditional, never, step, merge)
+            for phi in step.phis():
+                unused = edit.zero if edit.has_zero(phi.type) else edit.undefined
+                edit.set_incoming(phi, last, unused(phi.type))
         set_terminator(header, edit, Op.BranchConditional, never, merge, body)
         for phi in merge.phis():
             if edit.has_zero(phi.type):  # The driver would drop an undefined value, and the phi.
@@ -86,6 +98,21 @@ def _rewrite(function: Function, edit: Editor) -> None:
     edit.finalize()
     restore_dominance(function, edit)
     transform.promote_memory_to_registers(function, edit)
+
+
+def _final_break(header: Block) -> Block | None:
+    """The last block of the loop's body, if that ends in `break` and the loop can still repeat."""
+    merge, step = header.end.operands[:2]
+    block = header
+    while True:
+        if block is not header and block.merge:
+            block = block.merge.operands[0]
+            continue
+        inside = [each for each in block.successors() if each not in (merge, step)]
+        if len(inside) != 1:
+            is_last = block.successors() == [merge] and block.terminator.op == Op.Branch
+            return block if is_last and step.predecessors() and step is not header else None
+        block = inside[0]
 
 
 def _may_have_results(loop: Loop, cfg: ControlFlowGraph) -> bool:

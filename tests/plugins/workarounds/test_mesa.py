@@ -153,6 +153,23 @@ def test_an_invocation_that_leaves_early_keeps_the_vector_it_carried(step, expec
     assert a.tolist() == [*map(expected, range(64))]
 
 
+@pytest.mark.parametrize(
+    "end",
+    [
+        "continue; y = 100; break;",
+        "continue; else { y = 100; break; }",
+        "{ y = 0; continue; } else { y = 100; break; }",
+    ],
+)
+def test_a_loop_whose_body_ends_in_break_tells_which_lanes_took_it(end):
+    loop = f"uint y = 0, k; for (k = i % 8; k < 6; k++) {{ if (a[64 + k] != i % 5) {end} }}"
+    data = [3, 7, 4, 1, 9, 4]
+    a = np.uint32([0] * 64 + data)
+    kernel_from(tools.glslc(shader(f"{loop} a[i] = y + k;")), *PASSES)[64](a)
+    found = [[100 + k for k in range(i % 8, 6) if data[k] == i % 5] for i in range(64)]
+    assert a[:64].tolist() == [[*each, max(i % 8, 6)][0] for i, each in enumerate(found)]
+
+
 def test_short_random_loops_give_what_the_source_means(seeds, simulator):
     for seed, spirv in zip(seeds, tools.glslc_all([*map(random_loops.kernel, seeds)]), strict=True):
         expected, found = np.uint32([[0] * 64 + [*range(8)]] * 2)
