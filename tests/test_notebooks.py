@@ -9,7 +9,9 @@ import pytest
 
 import spvbuild as spv
 from spvbuild.cli import main
+from tests.lang.test_jit_cache import PLUGIN
 from tests.support import tools
+from tests.support.pages import example
 from tests.support.python_kernels import HEADER, kernel_text, module_from
 
 SHOW = "k[2](out := np.zeros(2, TYPE))\nprint('=', *out)\n"
@@ -88,6 +90,15 @@ def test_a_compile_error_has_no_frames_of_ours(tmp_path, use):
     assert shown.count(str(Path(spv.__file__).parent)) == (sys.version_info < (3, 11))
 
 
+def test_a_scripts_kernel_explains_as_the_command_does(tmp_path, capfd):
+    text = "__spvbuild_plugins__ = ['says.py']\n" + kernel_text("a: Array[i32]", "a[a[i]] = 1")
+    module = module_from(text, tmp_path)
+    Path(module.__file__).with_name("says.py").write_text(PLUGIN)
+    main(["explain", module.__file__])
+    assert capfd.readouterr().out == f"{module.k.explain()!r}\n"
+    assert "says: warning: FIRST" in module.k.explain()
+
+
 def test_a_shader_explains_as_the_command_does(project, capfd, monkeypatch):
     source = (
         "#version 450\nlayout(binding = 0) buffer B { int a[]; };\nvoid main() { a[a[0]] = 1; }"
@@ -96,3 +107,9 @@ def test_a_shader_explains_as_the_command_does(project, capfd, monkeypatch):
     monkeypatch.syspath_prepend(project.root)
     assert capfd.readouterr().out == spv.load("demo", "k").explain() + "\n"
     assert "3 | void main() { a[a[0]] = 1; }" in spv.load("demo", "k").explain()
+
+
+def test_the_example_on_the_page_explains_as_shown(tmp_path):
+    (tmp_path / "example.py").write_text(example("scripts.md", "python"))
+    shown = example("scripts.md", "text").strip()
+    assert tools.python("import example", cwd=tmp_path).startswith(shown)

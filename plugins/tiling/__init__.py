@@ -6,11 +6,15 @@ import math
 from typing import Any
 
 from spvbuild.artifact.conditions import OPERATORS, Value
-from spvbuild.artifact.launch import MIN_CPU_WORK, count_invocations
+from spvbuild.artifact.launch import count_invocations
 from spvbuild.plugin import Pass, Unit, hookimpl
 
 UNKNOWN_ITERATIONS = 16
 """The iterations that a kernel is taken to make if its loops have no known bound."""
+MIN_CPU_ITERATIONS = 4
+"""With fewer iterations for an item, a schedule does not repay a CPU driver's compiling."""
+MIN_CPU_WORK = 1 << 16
+"""Nor does it with fewer iterations than this in all."""
 
 
 @hookimpl
@@ -39,7 +43,9 @@ def _defer(unit: Unit) -> bool:
     if unit.grid is None:
         return False
     _, iterations = _limits(UNKNOWN_ITERATIONS if unit.iterations is None else unit.iterations)
-    limit = max(int(MIN_CPU_WORK / (max(iterations, 0) + 1)), 1)
+    # With shorter loops, a later and larger launch would wait only for tuning's candidates.
+    is_long = iterations >= MIN_CPU_ITERATIONS
+    limit = max(int(MIN_CPU_WORK / (iterations + 1)), 1) if is_long else 1
     if count_invocations(unit.grid, unit.entries[0].workgroup) < limit:
         unit.deferred_from = limit
     return bool(unit.deferred_from)

@@ -35,8 +35,6 @@ ENDLESS_LOOP = (
 """The `part` of a site that counts such a loop's iterations."""
 UNBOUNDED = 1 << 62
 """The trip count of a loop that has no known bound."""
-MIN_CPU_WORK = 1 << 16
-"""On a CPU driver, fewer loop iterations in all do not repay the compiling of a schedule."""
 _MAX_WORKGROUP = 1024
 
 

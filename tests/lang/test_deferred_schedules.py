@@ -35,6 +35,11 @@ def test_they_are_built_when_a_launch_is_large(summing):
     assert bool(built) == (kind != "simulator")
 
 
+def test_no_launch_is_left_to_wait_for_candidates_alone(summing, kernel):
+    kernel("out: Array[i32]", "out[i] = i")[64]
+    assert bool(summing[1]) == (spv.empty(1).device.kind != "simulator")
+
+
 def test_they_are_built_for_a_question(summing):
     kernel, _ = summing
     assert len(kernel[64].schedules(check(kernel, 64), np.zeros(15, np.int32))) > 1

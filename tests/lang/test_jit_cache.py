@@ -14,6 +14,7 @@ from tests.support import tools
 from tests.support.changes import CHANGES, IMPORTS
 from tests.support.python_kernels import HEADER, kernel_text
 
+STRUCT = "from dataclasses import dataclass\n@dataclass\nclass S:\n"
 PLUGIN = """
 from spvbuild.plugin import Pass, hookimpl
 @hookimpl
@@ -73,6 +74,9 @@ def test_a_change_before_the_first_call_is_seen(name, run, monkeypatch):
         ("def h():\n    x: {} = 0\n    return x.itemsize", "h()", "u8", "u16"),
         ("h = (lambda n: [n])({})", "h[0]", "1", "2"),
         ("class C:\n    n = property(lambda self: {})\nc = C()", "c.n", "1", "2"),
+        (STRUCT + "    n: i32 = {}", "S().n", "1", "2"),
+        ("T = {}\n" + STRUCT + "    n: 'T' = 0", "S().n.itemsize", "u8", "u16"),
+        (STRUCT + "    def get(self): return {}", "S().get()", "1", "2"),
         ("ID = spv.{}", "min(ID.x, 1) + 1", "global_id", "grid_size"),
     ],
 )

@@ -8,8 +8,8 @@ from functools import partial
 
 from spvbuild.analysis.predicates import order_of
 from spvbuild.artifact.conditions import Value
-from spvbuild.artifact.launch import MIN_CPU_WORK
 from spvbuild.ir import Instruction
+from spvbuild_plugins.tiling import MIN_CPU_ITERATIONS, MIN_CPU_WORK
 from spvbuild_plugins.tiling.emit.builder import Number
 from spvbuild_plugins.tiling.emit.module import ScheduledModule
 from spvbuild_plugins.tiling.emit.sizes import Size, product
@@ -23,8 +23,6 @@ from spvbuild_plugins.tiling.schedules.streams import local_registers, total_ite
 WORKGROUP = 8
 """How many invocations Mesa's CPU driver runs at once."""
 _CORES = Size(Value("cores", (), "the cores"))
-_MIN_ITERATIONS = 4
-"""Iterations for an item. Fewer are over too soon to repay the driver's compiling."""
 _MAX_INSTRUCTIONS = 5000
 
 
@@ -60,8 +58,10 @@ def write_cpu_tiles(code: ScheduledModule, axes: list[Axis]) -> int:
             writer.custom_loops[loop] = partial(_slide, writer, windows)
             writer.handled.update(windows)
     writer.write_kernel()
-    iterations = Size(code.unit.iterations or _MIN_ITERATIONS)
-    is_long = (iterations >= _MIN_ITERATIONS) & (total_items(kernel) * iterations >= MIN_CPU_WORK)
+    iterations = Size(code.unit.iterations or MIN_CPU_ITERATIONS)
+    is_long = (iterations >= MIN_CPU_ITERATIONS) & (
+        total_items(kernel) * iterations >= MIN_CPU_WORK
+    )
     for shape in _shapes(kernel, len(axes), slides=bool(writer.custom_loops)):
         sizes = dict(zip(axes, shape, strict=True))
         covered = {a: sizes.get(a, 1) * (WORKGROUP if a is first else 1) for a in kernel.axes}

@@ -6,6 +6,7 @@ tolerate nothing, and they run properties again as a launch's guards do.
 
 from __future__ import annotations
 
+import operator
 import re
 import sys
 from types import FunctionType, ModuleType
@@ -19,7 +20,6 @@ from spvbuild.lang.dependencies.functions import (
     code_checksum,
     codes_in,
     file_of,
-    is_library,
     line_offset,
     text_checksum,
 )
@@ -29,6 +29,11 @@ from spvbuild.lang.dependencies.snapshots import Snapshot, is_by_value, is_helpe
 
 _LITERALS = (int, float, complex, bool, str, bytes, type(None))
 _IN_TYPES = ("__constraints__", "__bound__", "scalar_type")
+_READERS = (getattr, hasattr, isinstance, issubclass, len, bool, int, float, str, tuple, sorted)
+_OPERATORS = "getitem contains index eq ne lt le gt ge add sub mul truediv floordiv mod pow neg"
+_CALLS: dict[str, Any] = {each.__name__: each for each in _READERS}
+"""The functions that a computed step may run. The cache's entries can name no others."""
+_CALLS |= {name: getattr(operator, name) for name in _OPERATORS.split()}
 _LANGUAGE_NAMES = {id(value): name for name, value in vars(lang).items() if name[0] != "_"}
 
 
@@ -69,7 +74,7 @@ def plain_paths(*groups: list[AccessPath]) -> Any:
 
     def step(each: Any) -> Any:
         if isinstance(each, Computed) and each not in numbers:
-            calls.append((_library_name(each.function), argument(each.arguments), str(each)))
+            calls.append((_call_name(each.function), argument(each.arguments), str(each)))
             numbers[each] = len(calls) - 1
         return numbers.get(each, each)
 
@@ -100,17 +105,16 @@ def paths_from(plain: Any) -> list[list[AccessPath]]:
             return tuple(map(argument, value))
         return ABSENT if value is ... else value
 
-    for (module, name), arguments, label in calls:
-        function: Any = getattr(sys.modules.get(module), name, None)
-        computed.append(Computed(function, argument(arguments), label))
+    for name, arguments, label in calls:
+        computed.append(Computed(_CALLS[name], argument(arguments), label))
     return [list(map(path, group)) for group in groups]
 
 
-def _library_name(function: Any) -> tuple[str, str]:
-    module, name = getattr(function, "__module__", ""), getattr(function, "__name__", "")
-    if not is_library(module) or getattr(sys.modules.get(module), name, None) is not function:
-        raise Indescribable
-    return module, name
+def _call_name(function: Any) -> str:
+    for name, each in _CALLS.items():
+        if each is function:
+            return name
+    raise Indescribable
 
 
 def _state(snapshot: Snapshot) -> list[str]:
