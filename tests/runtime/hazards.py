@@ -11,7 +11,17 @@ from typing import NamedTuple
 
 import vulkan as vk
 
-from spvbuild.runtime.vulkan import batch, images, pipeline, queue, replay, timestamps, transfers
+from spvbuild.runtime.vulkan import (
+    batch,
+    descriptors,
+    images,
+    pipeline,
+    queue,
+    replay,
+    timestamps,
+    transfers,
+)
+from tests.runtime.weak import as_direct
 
 COMPUTE, TRANSFER = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_PIPELINE_STAGE_TRANSFER_BIT
 SHADER_READ = COMPUTE, vk.VK_ACCESS_SHADER_READ_BIT
@@ -21,6 +31,11 @@ TRANSFER_READ = TRANSFER, vk.VK_ACCESS_TRANSFER_READ_BIT
 TRANSFER_WRITE = TRANSFER, vk.VK_ACCESS_TRANSFER_WRITE_BIT
 HOST_READ = vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT
 HOST_WRITE = vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_WRITE_BIT
+BUFFERS = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
+TEXEL_BUFFERS = (
+    vk.VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER,
+    vk.VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER,
+)
 WRITES = (SHADER_WRITE, TRANSFER_WRITE, HOST_WRITE)
 
 
@@ -63,18 +78,32 @@ class Model:
         self._recorded = defaultdict(list)
         self._accesses, self._undefined, self._fences = [], set(), {}
         self._submitted = self._finished = 0
-        for module in (batch, images, pipeline, queue, replay, timestamps, transfers):
+        self._templates, self._events, self._callbacks = {}, {}, []
+        for module in (batch, descriptors, images, pipeline, queue, replay, timestamps, transfers):
             monkeypatch.setattr(module, "lib", self)
         monkeypatch.setattr(pipeline, "_bind_sets", self.vkCmdBindDescriptorSets)
-        monkeypatch.setattr(pipeline, "_dispatch", self.vkCmdDispatch)
+        monkeypatch.setattr(pipeline, "_dispatch", as_direct("vkCmdDispatch", self.vkCmdDispatch))
+        barrier = as_direct("vkCmdPipelineBarrier", self.vkCmdPipelineBarrier)
+        monkeypatch.setattr(batch, "_barrier", barrier)
         wrappers = ["vkBindBufferMemory", "vkBindImageMemory", "vkBeginCommandBuffer"]
-        for name in [*wrappers, "vkCreateImageView", "vkCreateBufferView"]:
+        for name in [
+            *wrappers,
+            "vkCreateImageView",
+            "vkCreateBufferView",
+            "vkCreateDescriptorUpdateTemplate",
+        ]:
             monkeypatch.setattr(vk, name, self._watched(name, getattr(vk, name)))
         monkeypatch.setattr(transfers, "_mapped", self._watched("host", transfers._mapped))
 
     def __getattr__(self, name):
         found = getattr(vk.lib, name)
         return self._watched(name, found) if name.startswith("vk") else found
+
+    def vkGetDeviceProcAddr(self, device, name):
+        type, name = f"PFN_{name.decode()}", name.decode()
+        real = vk.ffi.cast(type, vk.lib.vkGetDeviceProcAddr(device, name.encode()))
+        self._callbacks.append(vk.ffi.callback(type, self._watched(name, real)))
+        return self._callbacks[-1]
 
     def _watched(self, name, call):
         note = getattr(Model, f"on_{name.removeprefix('vk')}", None)
@@ -102,19 +131,25 @@ class Model:
     def on_CreateBufferView(self, view, device, info, allocator):
         self._ranges[view] = self._ranges[info.buffer].part(info.offset, info.range)
 
-    def on_UpdateDescriptorSets(self, _, device, count, writes, *copies):
-        for write in writes[0:count]:
-            if write.pImageInfo:
-                range = self._ranges[write.pImageInfo.imageView]
-            elif write.pTexelBufferView:
-                range = self._ranges[write.pTexelBufferView[0]]
-            else:
-                info = write.pBufferInfo
+    def on_CreateDescriptorUpdateTemplate(self, template, device, info, allocator):
+        entries = info.pDescriptorUpdateEntries[0 : info.descriptorUpdateEntryCount]
+        self._templates[template] = [(e.dstBinding, e.descriptorType, e.offset) for e in entries]
+
+    def on_UpdateDescriptorSetWithTemplate(self, _, device, set, template, data):
+        data = vk.ffi.from_buffer(data) if isinstance(data, bytes) else vk.ffi.cast("char *", data)
+        for binding, type, offset in self._templates[template]:
+            if type in TEXEL_BUFFERS:
+                range = self._ranges[vk.ffi.cast("VkBufferView *", data + offset)[0]]
+            elif type in BUFFERS:
+                info = vk.ffi.cast("VkDescriptorBufferInfo *", data + offset)
                 range = self._ranges[info.buffer].part(info.offset, info.range)
-            uses = [SHADER_READ, SHADER_WRITE] if write.dstBinding else [SHADER_READ]
-            is_uniform = write.descriptorType == vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
-            uses = [UNIFORM_READ] if is_uniform else uses
-            self._sets[write.dstSet][write.dstBinding] = [(range, use) for use in uses]
+            else:
+                range = self._ranges[
+                    vk.ffi.cast("VkDescriptorImageInfo *", data + offset).imageView
+                ]
+            uses = [SHADER_READ, SHADER_WRITE] if binding else [SHADER_READ]
+            uses = [UNIFORM_READ] if type == vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER else uses
+            self._sets[set][binding] = [(range, use) for use in uses]
 
     # Commands, which take effect when they are submitted.
 
@@ -123,6 +158,13 @@ class Model:
 
     def on_CmdBindDescriptorSets(self, _, commands, point, layout, first, count, sets, *dynamic):
         self._bound[commands] = list(sets[0:count])
+
+    def on_CmdPushDescriptorSetWithTemplateKHR(self, _, commands, template, layout, number, data):
+        self._sets[commands], self._bound[commands] = {}, [commands]
+        self.on_UpdateDescriptorSetWithTemplate(None, None, commands, template, data)
+
+    def on_CmdSetEvent(self, _, commands, event, stages):
+        self._recorded[commands].append((self._set_event, event, stages))
 
     def on_CmdDispatch(self, _, commands, *groups):
         bindings = [uses for each in self._bound[commands] for uses in self._sets[each].values()]
@@ -173,6 +215,10 @@ class Model:
         if result == vk.VK_SUCCESS:
             self._finished = max(self._finished, self._fences[fences[0]])
 
+    def on_GetEventStatus(self, result, device, event):
+        if result == vk.VK_EVENT_SET:
+            self._finished = max(self._finished, self._events[event])
+
     def on_host(self, _, slot, offset, like):
         """The array that it maps may be read or written."""
         self.seen.add("host")
@@ -222,6 +268,13 @@ class Model:
             if earlier.range.overlaps(image) and not any(s & stages for s, _ in earlier.barriers):
                 self.hazards.append(f"a transition is not ordered after a {earlier.command}")
         self._add(Access("transition", image, TRANSFER_WRITE, self._submitted, {destination}))
+
+    def _set_event(self, event, stages):
+        """The host learns of a write only if one barrier has both it and the event after that."""
+        self._events[event] = self._submitted
+        for earlier in self._accesses:
+            if not any(s & stages and s & HOST_READ[0] for s, _ in earlier.barriers):
+                self.hazards.append(f"an event does not follow a {earlier.command}")
 
     def _timestamp(self):
         """Work on its two sides must not overlap, or the time would be another launch's too."""

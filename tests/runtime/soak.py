@@ -18,7 +18,7 @@ import numpy as np
 import vulkan
 
 THREADS, ROUNDS = 8, 10
-LEEWAY = {"DescriptorSet": 200, "CommandPool": 70, "Fence": 70, "MB": 30}
+LEEWAY = {"DescriptorSet": 200, "CommandPool": 70, "Fence": 70, "Event": 70, "MB": 30}
 """These keep the most that was ever in use at once, which is a matter of timing."""
 SHADERS = {
     "add": (

@@ -87,8 +87,8 @@ def test_a_driver_that_rounds_a_binding_up_spoils_no_neighbour(
     """As RADV does, to whole words."""
     bind = VulkanPipeline.bind
 
-    def rounding(pipeline, spans):
-        return bind(pipeline, [s._replace(nbytes=max(s.nbytes + -s.nbytes % 4, 4)) for s in spans])
+    def rounding(self, sizes, groups):
+        return bind(self, tuple(-(-(size or 1) // 4) * 4 for size in sizes), groups)
 
     if dtype == "u2" and not device.has("storageBuffer16BitAccess"):
         return

@@ -87,7 +87,7 @@ class Work:
             self.add(y, x), self.add(x, y)
 
     def _texels(self):
-        return self.image._identity
+        return self.image._memory
 
     def _span(self, array):
         return array._allocation.memory, 0, array.nbytes

@@ -31,6 +31,11 @@ class Driver:
     def vkGetFenceStatus(self, *arguments):
         return vk.lib.vkGetFenceStatus(*arguments) if self.ready.is_set() else vk.VK_NOT_READY
 
+    def vkGetEventStatus(self, *arguments):
+        if not self.ready.is_set():
+            return vk.VK_EVENT_RESET
+        return self.failure or vk.lib.vkGetEventStatus(*arguments)
+
     def vkWaitForFences(self, *arguments):
         self.is_waited_for.set()
         if not self.ready.wait(0.01):
@@ -38,7 +43,7 @@ class Driver:
         return vk.lib.vkWaitForFences(*arguments) or self.failure
 
 
-@pytest.fixture(params=[(), ("unmappable",)], ids=["mapped", "staged"])
+@pytest.fixture(params=[(), ("unmappable", "no features")], ids=["mapped", "staged"])
 def own_device(request):
     """It is not among `spv.devices()`, so nothing else waits for it."""
     device = spv.use_device(weak.new_device(*request.param))
@@ -92,7 +97,6 @@ def test_a_recording_that_is_collected_as_it_runs_keeps_its_descriptors(saxpy, o
     x, y, other = spv.to_device(np.ones(8, f32)), spv.zeros(8), spv.zeros(8)
     with spv.record() as steps:
         saxpy[8](x, y, 1)
-    saxpy._program.bound.clear()
     driver.ready.set(), y.copy(), own_device.wait(), driver.ready.clear()
     steps.run()
     steps.cycle = steps
@@ -155,6 +159,9 @@ def test_a_lost_device_names_the_kernel_and_then_fails_at_once(saxpy, own_device
 @pytest.mark.parametrize(
     "call",
     ["vkAllocateMemory", "vkCreateBuffer", "vkAllocateDescriptorSets", "vkCreateComputePipelines"],
+)
+@pytest.mark.parametrize(
+    "own_device", [("no features",), ("unmappable", "no features")], indirect=True
 )
 def test_after_running_out_of_memory_later_calls_work(saxpy, own_device, monkeypatch, call):
     def fail(*_):

@@ -2,7 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spvbuild.artifact.conditions import OPERATORS, UnknownValue, Value, evaluate
-from spvbuild.runtime.launch.launch_values import Evaluator, ExpressionCompiler
+from spvbuild.runtime.device.generated import define
+from spvbuild.runtime.launch.tracing import ExpressionCompiler
 
 VALUES = [Value("push", (4 * at, "i4"), name) for at, name in enumerate("abc")]
 COMPARISONS = ["<", "<=", "=="]
@@ -28,13 +29,17 @@ conditions = st.recursive(
 
 
 @given(st.lists(conditions, max_size=3), st.dictionaries(st.sampled_from(VALUES), st.integers()))
-def test_closures_agree_with_the_reference_evaluation(conditions, known):
+def test_generated_code_agrees_with_the_reference_evaluation(conditions, known):
     def value_of(value):
         if value not in known:
             raise UnknownValue
         return known[value]
 
-    holds = [bool(evaluate(condition, value_of)) for condition in conditions]
-    evaluator = Evaluator(ExpressionCompiler(lambda value: lambda _: value_of(value)), None)
-    assert [evaluator.holds(condition) for condition in conditions] == holds
-    assert [not evaluator.unmet(condition) for condition in conditions] == holds
+    def source_of(value):
+        number = value_of(value)
+        return number if value == VALUES[0] else value.name
+
+    compiler, variables = ExpressionCompiler(), {value.name: known[value] for value in known}
+    results = [str(compiler.compile(condition, source_of)) for condition in conditions]
+    compute = define("", [*compiler.lines, f"return [{', '.join(results)}]"], **variables)
+    assert compute() == [evaluate(condition, value_of) for condition in conditions]

@@ -5,6 +5,7 @@ from collections import defaultdict
 import vulkan as vk
 
 from spvbuild.runtime.vulkan import batch, pipeline, queue, replay, transfers
+from tests.runtime.weak import as_direct
 
 HOST_SECONDS = 3e-6
 """What any call to Vulkan takes."""
@@ -24,8 +25,10 @@ class VirtualGpu:
         self._recorded, self._push, self._done_at = defaultdict(list), b"", {}
         for module in (batch, queue, replay, transfers):
             monkeypatch.setattr(module, "lib", self)
-        monkeypatch.setattr(pipeline, "_push_constants", self.vkCmdPushConstants)
-        monkeypatch.setattr(pipeline, "_dispatch", self.vkCmdDispatch)
+        monkeypatch.setattr(
+            pipeline, "_push_constants", as_direct("vkCmdPushConstants", self.vkCmdPushConstants)
+        )
+        monkeypatch.setattr(pipeline, "_dispatch", as_direct("vkCmdDispatch", self.vkCmdDispatch))
         monkeypatch.setattr(queue, "perf_counter", lambda: self.now)
         monkeypatch.setattr(queue.Queue, "_submit_soon", lambda _: True)  # No thread, no real time.
 
@@ -37,7 +40,7 @@ class VirtualGpu:
         return max((sum(each) for each in self.submissions if each[1:]), default=0)
 
     def vkCmdPushConstants(self, *arguments):
-        self._push = arguments[-1]
+        self._push = vk.ffi.buffer(arguments[-1], arguments[-2])[:]
         vk.lib.vkCmdPushConstants(*arguments)
 
     def vkCmdDispatch(self, commands, x, y, z):
@@ -67,6 +70,10 @@ class VirtualGpu:
 
     def vkGetFenceStatus(self, device, fence):
         return vk.VK_SUCCESS if self._done_at[fence] <= self.now else vk.VK_NOT_READY
+
+    def vkGetEventStatus(self, device, event):
+        self.now += 100 * HOST_SECONDS
+        return vk.VK_EVENT_RESET
 
     def vkWaitForFences(self, device, count, fences, every, nanoseconds):
         left = max(self._done_at[fences[0]] - self.now, 0)

@@ -10,6 +10,7 @@ import numpy as np
 import spvbuild as spv
 from spvbuild.runtime.vulkan import allocator, pipeline
 from spvbuild.runtime.vulkan.allocator import CACHED, COHERENT, LOCAL, VISIBLE
+from spvbuild.runtime.vulkan.api import direct, ffi
 from spvbuild.runtime.vulkan.device import VulkanDevice
 from spvbuild.runtime.vulkan.physical import PhysicalDevice
 from tests.support.requirements import device_under_test
@@ -57,6 +58,11 @@ class Weakened(PhysicalDevice):
         if "no features" in kinds:
             self.version, self.extensions = (1, 1), frozenset()
 
+    @property
+    def polls_events(self):
+        """Staged memory stands for a discrete GPU, where a wait polls an event."""
+        return "unmappable" in self._kinds or super().polls_events
+
     def fill_features(self, chain):
         if "no features" not in self._kinds:
             super().fill_features(chain)
@@ -98,6 +104,14 @@ class _CachedBlock(allocator.Block):
         super().invalidate(offset, size)
         if self._behind is not None:
             self.bytes[offset : offset + size] = self._behind[offset : offset + size]
+
+
+def as_direct(name, function):
+    """Lets a function that stands for one of `vulkan.lib`'s take the place of a `direct` call."""
+    callback = ffi.callback(f"PFN_{name}", function)
+    call = direct(callback)
+    call.keeps = callback
+    return call
 
 
 def real_device():

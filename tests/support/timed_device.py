@@ -26,10 +26,10 @@ class _Named(Pipeline, Binding):
     def __init__(self, device, shader):
         self.device, self.key = device, (shader.binary.checksum, *shader.constants.items())
 
-    def bind(self, spans):
+    def bind(self, extents, groups):
         return self
 
-    def dispatch(self, push, groups):
+    def dispatch(self, memories, offsets, push):
         self.device.dispatched.append(self.key)
 
 

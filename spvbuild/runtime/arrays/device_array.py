@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, as_argument_error
 from spvbuild.runtime.arrays.host_access import Element, HostReadable, reject_capture_by_kernel
 from spvbuild.runtime.arrays.interop import as_host_array
+from spvbuild.runtime.arrays.layouts import intern_layout
 from spvbuild.runtime.arrays.operators import Operators, has_index_array, operations
 from spvbuild.runtime.arrays.reshaping import Reshaping, storable
 from spvbuild.runtime.device.fault_tracking import Dataflow
@@ -28,7 +29,15 @@ from spvbuild.runtime.devices import DeviceChoice, resolve_device
 class DeviceArray(Reshaping, Operators, HostReadable):
     """An array on a device, made by `to_device`, `empty` or `zeros`. A slice is a view."""
 
-    __slots__ = ("__weakref__", "_allocation", "_dtype", "_identity", "_is_writable", "_view")
+    __slots__ = (
+        "__weakref__",
+        "_allocation",
+        "_dtype",
+        "_is_writable",
+        "_layout",
+        "_memory",
+        "_view",
+    )
     __module__ = "spvbuild"
 
     def __init__(
@@ -36,11 +45,8 @@ class DeviceArray(Reshaping, Operators, HostReadable):
     ) -> None:
         self._allocation, self._view, self._dtype = allocation, view, dtype
         self._is_writable = is_writable
-        # Equal for arrays that a launch treats alike; it keeps no memory in use.
-        # Each launch hashes it, and a frozenset keeps its hash where a tuple does not.
-        self._identity = frozenset(
-            [(allocation.memory, allocation.nbytes, view, dtype, is_writable)]
-        )
+        self._memory = allocation.memory
+        self._layout = intern_layout(allocation, view, dtype, is_writable)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -209,11 +215,11 @@ class DeviceArray(Reshaping, Operators, HostReadable):
 
     def _download(self) -> NDArray[Any]:
         reject_capture_by_kernel()
-        out, source, device = np.empty(self.shape, self._dtype), self, self.device
+        source, device = self, self.device
         if not self._view.is_contiguous:
             source = allocate(device, self.shape, self._dtype)
             queue_now(device, copy_work(self, source))
-        device.read(source._allocation.memory, source._view.offset, out)
+        out = device.download(source._memory, source._view.offset, self.shape, self._dtype)
         raise_faults(device, reading=(source._allocation.memory,))
         return out
 

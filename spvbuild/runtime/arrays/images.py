@@ -34,23 +34,23 @@ class Sampler:
             if not isinstance(value, str) or value not in get_args(choices):
                 hint = suggestion(str(value), get_args(choices))
                 raise ArgumentValueError(f"a sampler has no {name} {value!r}{hint}")
-        self._identity = (filter, address)
+        self._layout, self._memory = (filter, address), None
 
     @property
     def filter(self) -> Filter:
         """How texels are interpolated: `nearest` or `linear`."""
-        return self._identity[0]
+        return self._layout[0]
 
     @property
     def address(self) -> Address:
         """What lies outside the image: `clamp`, `repeat`, `mirror` or `border`."""
-        return self._identity[1]
+        return self._layout[1]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sampler) and self._identity == other._identity
+        return isinstance(other, Sampler) and self._layout == other._layout
 
     def __hash__(self) -> int:
-        return hash(self._identity)
+        return hash(self._layout)
 
     def __repr__(self) -> str:
         return f"Sampler(filter={self.filter!r}, address={self.address!r})"
@@ -113,7 +113,7 @@ class Image(HostReadable):
             queue_now(self.device, texture.copy(whole_span(held), into_image=True))
             # Of several threads that get here at once, the first decides.
             self._held = held = vars(self).setdefault("_texture", texture)
-            self._identity = held.memory
+            self._layout = self._memory = held.memory
         assert isinstance(held, Texture)
         if held.texels != texels:
             raise ArgumentValueError(

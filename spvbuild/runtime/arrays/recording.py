@@ -73,7 +73,7 @@ class Recording(Recorder):
         self._outer: Recorder | None = None
         """The recording in whose block this one is made."""
         self._exit: Callable[[], object] | None = None
-        self._is_started, self.owner = False, object()
+        self._is_started, self.reports = False, {}
 
     def __enter__(self) -> Recording:
         if self._is_started:
@@ -189,7 +189,7 @@ def record() -> Recording:
 
 class _Timer(Recorder):
     def __init__(self) -> None:
-        self.seconds, self.owner = 0.0, current_stream()
+        self.seconds, self.reports = 0.0, current_stream().reports
 
     def add(self, device: Device, work: Work, kept: Any) -> None:
         measurement = device.measure(partial(queue_now, device, work))

@@ -16,21 +16,32 @@ MAX_ENTRIES = 1 << 14
 MAX_DEFERRED = 256
 
 
+class Fault:
+    """An error that a launch has reported, with that launch's number."""
+
+    def __init__(self, error: Error, launch: int = 0) -> None:
+        self.error, self.launch = error, launch
+        self.raised_in: set[object] = set()
+        """The streams that have raised the error by reading data that it reached."""
+
+
 class FaultSource:
-    """Something that may hold a fault: a buffer that a launch writes, or a deferred fault."""
+    """Something that may hold faults: a buffer that launches write, or a deferred fault."""
 
     prints = False
     """Whether collecting also prints a kernel's output."""
 
-    def __init__(self, fault: Error | None = None) -> None:
-        self.fault = fault
-        """The latest fault that was collected, until the stream that launched it has waited."""
-        self.raised_in: set[object] = set()
-        """The streams that have raised the fault by reading data that it reached."""
+    def __init__(self) -> None:
+        self.faults: dict[int, Fault] = {}
+        """The collected faults by their offsets, until the stream that launched them has waited."""
 
-    def collect(self) -> Error | None:
-        """Wait for the launches that may cause a fault, and return it. Any thread may call this."""
-        return self.fault
+    def collect(self) -> dict[int, Fault]:
+        """Wait for the launches that may cause faults, and return those. Any thread may call it."""
+        return self.faults
+
+
+Report = tuple[FaultSource, int]
+"""Where one launch reports a fault: a source, and an offset in it."""
 
 
 class _Deferred(FaultSource):
@@ -39,8 +50,11 @@ class _Deferred(FaultSource):
     A launch that writes them anew ends it, as the user may be repeating the work that failed.
     """
 
-    def collect(self) -> Error | None:
-        return None if self.raised_in else self.fault
+    def __init__(self, error: Error) -> None:
+        self.faults = {0: Fault(error)}
+
+    def collect(self) -> dict[int, Fault]:
+        return {} if self.faults[0].raised_in else self.faults
 
 
 class Dataflow(NamedTuple):
@@ -48,7 +62,7 @@ class Dataflow(NamedTuple):
 
     sources: Collection[Any]
     targets: Collection[Any]
-    reports: Sequence[FaultSource] = ()
+    reports: Sequence[Report] = ()
     replaces: bool = False
     """Whether nothing is left of the targets' earlier values."""
 
@@ -61,8 +75,11 @@ class FaultTracker(list[Sequence[Dataflow]]):
         self._limit = MAX_ENTRIES
         self.has_deferred = False
 
-    def add(self, flows: Sequence[Dataflow]) -> None:
-        """Log a step that has been queued. An empty log needs only steps that have reports."""
+    def add(self, flows: Sequence[Any]) -> None:
+        """Log a step that has been queued. An empty log needs only steps that have reports.
+
+        A plain tuple, which is quicker to make, may stand for a `Dataflow`.
+        """
         self.append(flows)
         if len(self) > self._limit:
             self.resolve()
@@ -73,29 +90,30 @@ class FaultTracker(list[Sequence[Dataflow]]):
         if self:
             self.add([Dataflow((), (memory,), (), True)])
 
-    def resolve(self) -> dict[FaultSource, set[Any]]:
+    def resolve(self) -> list[tuple[Fault, set[Any]]]:
         """Wait for the logged reports, and return the memory that each fault has reached.
 
         That result takes the place of the flows that led to it.
         """
         seen = self[:]
         distinct = {id(flows): flows for flows in seen}.values()
-        reports = {report: None for flows in distinct for flow in flows for report in flow.reports}
-        reached = {report: _follow(report, seen) for report in reports if report.collect()}
-        deferred = [each for each, found in reached.items() if found and type(each) is _Deferred]
-        kept = [each for each in reached if type(each) is not _Deferred] + deferred[-MAX_DEFERRED:]
+        reports = {report: None for flows in distinct for flow in flows for report in flow[2]}
+        collected = {source: source.collect().copy() for source in dict(reports.keys())}
+        reached = {each: _follow(each, seen) for each in reports if each[1] in collected[each[0]]}
+        deferred = [each for each, found in reached.items() if found and _is_deferred(each)]
+        kept = [each for each in reached if not _is_deferred(each)] + deferred[-MAX_DEFERRED:]
         self.has_deferred = bool(deferred)
         self.replace(seen, [[Dataflow((), reached[each], [each])] for each in kept])
-        return reached
+        return [(collected[source][offset], found) for (source, offset), found in reached.items()]
 
-    def choose(self, faults: list[tuple[FaultSource, Error]], reading: Collection[Any]) -> Error:
+    def choose(self, faults: list[tuple[Report, Error]], reading: Collection[Any]) -> Error:
         """Return the first fault that has reached `reading`, or else the first. Defer others."""
         seen = self[:]
         reach = [(fault, _follow(report, seen)) for report, fault in faults[:MAX_DEFERRED]]
         chosen, covered = next((each for each in reach if each[1] & {*reading}), reach[0])
         for fault, reached in reach:
             if others := reached - covered:
-                self.append([Dataflow((), others, [_Deferred(fault)])])
+                self.append([Dataflow((), others, [(_Deferred(fault), 0)])])
                 self.has_deferred, covered = True, covered | others
         return chosen
 
@@ -109,9 +127,13 @@ class FaultTracker(list[Sequence[Dataflow]]):
                 self._editing.release()
 
 
-def _follow(report: FaultSource, entries: list[Sequence[Dataflow]]) -> set[Any]:
+def _is_deferred(report: Report) -> bool:
+    return type(report[0]) is _Deferred
+
+
+def _follow(report: Report, entries: list[Sequence[Dataflow]]) -> set[Any]:
     reached: set[Any] = set()
-    is_ended_by_writes = type(report) is _Deferred
+    is_ended_by_writes = _is_deferred(report)
     for flows in entries:
         for sources, targets, reports, replaces in flows:
             if is_ended_by_writes and sources and reached:

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -82,19 +82,26 @@ def manifest_mismatch(kernel: str) -> LoadError:
 
 
 class Binding(ABC):
-    """A pipeline with the resources that are bound to it."""
+    """A pipeline with a grid and the sizes of its resources. Each launch brings its own memory."""
+
+    __slots__ = ()
 
     @abstractmethod
-    def dispatch(self, push: bytes, groups: Groups) -> None:
-        """Queue one launch."""
+    def dispatch(self, memories: tuple[Any, ...], offsets: tuple[int, ...], push: bytes) -> None:
+        """Queue one launch. A sampler's memory is None, and an image's offset is ignored."""
 
 
 class Pipeline(ABC):
     """A shader that a device has compiled."""
 
     @abstractmethod
-    def bind(self, spans: Sequence[Any]) -> Binding:
-        """Bind each resource to a `Span`, or to (image, sampler), of which either may be None."""
+    def bind(self, extents: tuple[Any, ...], groups: Groups) -> Binding:
+        """Fix each buffer's size, and each other resource's (image or None, sampler or None)."""
+
+    def step(self, spans: Sequence[Span], push: bytes, groups: Groups) -> Step:
+        """Return the step for one launch on buffers."""
+        memories, offsets, sizes = zip(*spans, strict=True)
+        return partial(self.bind(sizes, groups).dispatch, memories, offsets, push)
 
 
 class Measurement(ABC):
@@ -186,6 +193,11 @@ class Device(ABC):
     @abstractmethod
     def read(self, memory: Any, offset: int, out: Array) -> None:
         """Fill `out` from memory, once the work that writes the memory is done."""
+
+    def download(self, memory: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Return a new host array, filled as `read` fills one."""
+        self.read(memory, offset, out := np.empty(shape, dtype))
+        return out
 
     @abstractmethod
     def copy_step(self, source: Any, seen: View, target: Any, written: View) -> Step:

@@ -17,7 +17,7 @@ THREAD = threading.local()
 """`THREAD.stream` is the calling thread's stream, once `current_stream` has made it."""
 STREAMS: dict[Device, dict[Stream, None]] = {}
 """For each device, the streams that have launched something on it that can report a fault."""
-_LAUNCH_NUMBERS = count()
+LAUNCH_NUMBERS = count()
 
 
 class Work(NamedTuple):
@@ -35,8 +35,8 @@ class Recorder(ABC):
 
     is_deferred = False
     """Whether the steps run later, as a recording's do."""
-    owner: object
-    """The owner of the error buffers that the launches use."""
+    reports: dict[Device, Any]
+    """For each device, the `Reports` that the launches use."""
 
     @abstractmethod
     def add(self, device: Device, work: Work, kept: Any) -> None:
@@ -72,7 +72,13 @@ class Stream:
         self.guarded: tuple[Any, ...] = ()
         """The device memory that the thread's unfinished launches will overwrite with a copy."""
         self.unchecked: dict[Device, dict[FaultSource, int]] = {}
-        """The reports that the thread has yet to check, each with its last launch's number."""
+        """The buffers that the thread has yet to check, each with its first launch's number."""
+        self.last_launch = -1
+        """The number of the latest launch that can fault."""
+        self.reports: dict[Device, Any] = {}
+        """For each device, the `Reports` that the thread's launches use."""
+        self.observers: tuple[Callable[..., None], ...] = ()
+        """The functions that `observe_launches` calls."""
 
     @property
     def has_ended(self) -> bool:
@@ -81,27 +87,30 @@ class Stream:
 
     def queue(self, device: Device, work: Work, *arguments: Any) -> None:
         """Queue a step, with any arguments that it takes, and have the next wait check it."""
-        if reports := work.reports:
+        step, flows, reports, _ = work
+        if reports:
             try:
                 unchecked = self.unchecked[device]
             except KeyError:
                 STREAMS.setdefault(device, {})[self] = None
                 unchecked = self.unchecked.setdefault(device, {})
+            self.last_launch = number = next(LAUNCH_NUMBERS)
             for report in reports:
-                unchecked[report] = next(_LAUNCH_NUMBERS)
+                if report not in unchecked:
+                    unchecked[report] = number
         if self.is_in_device:
-            device.run(partial(work.step, *arguments))
+            device.run(partial(step, *arguments))
         else:
             try:  # This is all that `run` would do.
                 self.is_in_device = True
-                work.step(*arguments)
+                step(*arguments)
             finally:
                 self.is_in_device = False
         for report in reports:
             if report not in unchecked:  # A finalizer has waited meanwhile.
-                unchecked[report] = next(_LAUNCH_NUMBERS)
+                unchecked[report] = number
         if reports or device.fault_tracker:
-            device.fault_tracker.add(work.flows)
+            device.fault_tracker.add(flows)
 
 
 def current_stream() -> Stream:

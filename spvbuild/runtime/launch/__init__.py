@@ -1,6 +1,7 @@
 """Launches kernels: checks the arguments, selects a module and queues the dispatch.
 
-Indexing a `kernel.Kernel` gives a `launcher.Launcher`. A repeated call stays in `launcher`. Any
-other has `arguments` checked and staged, a module and a schedule chosen by `selection`, and the
-pipeline compiled by `program`.
+Indexing a `kernel.Kernel` gives a `launcher.Launcher`. A call on arrays whose layouts it has met
+finds its `prepared` launch by a key from `call_keys`. Any other has `arguments` checked and staged,
+a module and a schedule chosen by `selection`, and the pipeline compiled by `program`. For arrays
+that differ only in size, `call_keys` and `tracing` repeat those steps as generated code.
 """

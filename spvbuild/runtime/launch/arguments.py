@@ -230,7 +230,7 @@ class ImageArguments(Arguments):
         super().__init__([p for p, _ in staged], [v for _, v in staged], device, self._images)
         # Samplers alone do not say which device is meant.
         self.is_reusable &= bool(staged or self._images) and all(
-            hasattr(v, "_identity") or isinstance(v, Image) for v in values
+            hasattr(v, "_layout") or isinstance(v, Image) for v in values
         )
 
     def stage(self, pads_empty: bool) -> tuple[Any, ...]:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
-
 from spvbuild.runtime.device.interface import Groups
 from spvbuild.runtime.devices import chosen_device
-from spvbuild.runtime.launch.launch_values import LaunchKey, scheduling_mode
+from spvbuild.runtime.launch.launch_values import Evaluator, group_counts, scheduling_mode
 from spvbuild.runtime.launch.selection import Choice, device_class
 from spvbuild.runtime.launch.tuning import Autotuner
 
@@ -18,13 +16,14 @@ class SchedulesNeeded(Exception):
 class DeferringSelector(Autotuner):
     """Chooses as the whole kernel's selector would, or else raises `SchedulesNeeded`."""
 
-    def _choose(self, key: LaunchKey) -> Choice:
-        kind, program = device_class(key.device), self.program
-        invocations = math.prod(key.groups) * math.prod(program.entry.workgroup)
-        is_small = kind == "cpu" and invocations < program.loaded.build.deferred_from
+    def _choose(self, evaluator: Evaluator) -> Choice:
+        kind, program = device_class(evaluator.key.device), self.program
+        invocations = ("*", *group_counts(), *program.entry.workgroup)
+        limit = program.loaded.build.deferred_from
+        is_small = kind == "cpu" and evaluator.holds(("<", invocations, limit))
         if scheduling_mode() == "always" or not (is_small or kind == "simulator"):
             raise SchedulesNeeded
-        return super()._choose(key)
+        return super()._choose(evaluator)
 
 
 def grid_to_compile_for(grid: Groups) -> Groups | None:

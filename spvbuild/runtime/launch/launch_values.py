@@ -5,20 +5,19 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from spvbuild import machine
 from spvbuild.artifact.conditions import (
-    OPERATORS,
     SPLIT_KINDS,
     TILING,
     UnknownValue,
     Value,
     conjuncts,
+    evaluate,
     values_in,
 )
-from spvbuild.artifact.launch import MAX_ELEMENTS
+from spvbuild.artifact.launch import MAX_ELEMENTS, Launch
 from spvbuild.artifact.manifest import Alternative, Entry
 from spvbuild.errors import ArgumentValueError
 from spvbuild.runtime.device.interface import Device, Groups
@@ -39,90 +38,59 @@ class LaunchKey(NamedTuple):
     """The device's `settings`."""
 
 
-_Compiled = Callable[["Evaluator"], int]
-"""A compiled expression. It returns the value at a launch, or raises `UnknownValue`."""
+_GROUPS = tuple(Value("groups", (axis,), f"groups.{name}") for axis, name in enumerate("xyz"))
 
 
-class ExpressionCompiler:
-    """Compiles expressions to closures, which take a third of the time of a walk over the tree."""
-
-    def __init__(self, reader: Callable[[Value], _Compiled]) -> None:
-        self._reader = reader
-        self._by_identity: dict[int, tuple[_Compiled, Any]] = {}
-        """Each entry keeps its expression alive, so that the id is not reused."""
-        self._memoized: dict[Any, _Compiled] = {}
-
-    def compile(self, expression: Any) -> _Compiled:
-        """The closure for an expression."""
-        if (found := self._by_identity.get(id(expression))) is None:
-            found = self._by_identity[id(expression)] = self._compile(expression), expression
-        return found[0]
-
-    def _compile(self, expression: Any) -> _Compiled:
-        if type(expression) is int:
-            return lambda _: expression
-        if type(expression) is Value or expression[0] in ("<", "<=", "=="):
-            if expression not in self._memoized:
-                compute = self._reader if type(expression) is Value else self._comparison
-                self._memoized[expression] = itemgetter(compute(expression))
-            return self._memoized[expression]
-        name, parts = expression[0], list(map(self._compile, expression[1:]))
-        if name in ("and", "or"):
-            join = all if name == "and" else any
-            return lambda evaluator: join(part(evaluator) for part in parts)
-        operator = OPERATORS[name]
-        if len(parts) != 2:
-            return lambda evaluator: operator(*[part(evaluator) for part in parts])
-        left, right = parts
-        return lambda evaluator: operator(left(evaluator), right(evaluator))
-
-    def _comparison(self, expression: Any) -> _Compiled:
-        operator, (left, right) = OPERATORS[expression[0]], map(self._compile, expression[1:])
-
-        def compare(evaluator: Evaluator) -> int:
-            try:
-                return operator(left(evaluator), right(evaluator))
-            except UnknownValue:
-                return False
-
-        return compare
+def group_counts(launch: Launch | None = None) -> tuple[Any, ...]:
+    """The expressions for a module's workgroups, or for those that the caller asked for."""
+    return (launch and launch.groups) or _GROUPS
 
 
-class Evaluator(dict[_Compiled, int]):
-    """Evaluates expressions for one launch, and memoizes each value and comparison."""
+class Evaluator:
+    """Evaluates expressions for one launch, and notes the results that a choice depends on."""
 
-    __slots__ = ("_compiler", "constants", "key", "split")
-
-    def __init__(self, compiler: ExpressionCompiler, key: LaunchKey) -> None:
-        self._compiler, self.key = compiler, key
+    def __init__(self, values: LaunchValues, key: LaunchKey) -> None:
+        self._values, self.key = values, key
+        self._known: dict[Value, int] = {}
         self.constants: Mapping[int, int] = {}
         """The specialization constants that a schedule sets."""
         self.split: Mapping[str, Sequence[int]] = {}
         """The position of one dispatch in a split grid, by `SPLIT_KINDS`."""
+        self.decisions: list[tuple[Evaluator, Any, bool | int | None]] = []
+        """Each expression given to `evaluate` or `holds`, with its result or else None."""
 
-    def __missing__(self, compiled: _Compiled) -> int:
-        found = self[compiled] = compiled(self)
-        return found
+    def compute(self, expression: Any) -> int:
+        """The value of an expression that decides nothing. It may raise `UnknownValue`."""
+        return evaluate(expression, self._value_of)
 
     def evaluate(self, expression: Any) -> int:
         """The value of an expression. Raises `UnknownValue` if the host cannot know it."""
-        return expression if type(expression) is int else self._compiler.compile(expression)(self)
+        if type(expression) is int:
+            return expression
+        found = None
+        try:
+            return (found := int(self.compute(expression)))
+        finally:
+            self.decisions.append((self, expression, found))
 
     def holds(self, condition: Any) -> bool:
         """Whether a condition is known to be true."""
-        try:
-            return bool(self.evaluate(condition))
-        except UnknownValue:
-            return False
+        self.decisions.append((self, condition, found := self._is_true(condition)))
+        return found
 
     def unmet(self, condition: Any) -> list[Any]:
         """The conjuncts of a condition that do not hold."""
-        return [part for part in conjuncts(condition) if not self.holds(part)]
+        return [part for part in conjuncts(condition) if not self._is_true(part)]
+
+    def source_of(self, value: Value) -> int | str:
+        """The source for a value in a trace, or its number if the device and kernel fix it."""
+        found = self._value_of(value)
+        return self._values.source_of(value, self.key.device) or found
 
     def with_constants(self, constants: Mapping[int, int]) -> Evaluator:
         """An evaluator for the same launch, with a schedule's specialization constants."""
-        evaluator = Evaluator(self._compiler, self.key)
-        evaluator.constants = constants
+        evaluator = Evaluator(self._values, self.key)
+        evaluator.constants, evaluator.decisions = constants, self.decisions
         return evaluator
 
     def for_dispatch(
@@ -134,6 +102,17 @@ class Evaluator(dict[_Compiled, int]):
         others = [total - count for total, count in zip(whole, size, strict=True)]
         evaluator.split = dict(zip(SPLIT_KINDS, (invocations, first, others), strict=True))
         return evaluator
+
+    def _is_true(self, condition: Any) -> bool:
+        try:
+            return bool(self.compute(condition))
+        except UnknownValue:
+            return False
+
+    def _value_of(self, value: Value) -> int:
+        if (found := self._known.get(value)) is None:
+            found = self._known[value] = self._values.read(value, self)
+        return found
 
 
 class LaunchValues:
@@ -162,16 +141,31 @@ class LaunchValues:
         """The position of each value's buffer, or None if it is another entry point's."""
         pushed = {v.place for v in used if v.kind == "push" and _end_of(v.place) <= push_bytes}
         self._pushed: dict[tuple[Any, ...], int] = {}
-        format, end = "<", 0
-        for offset, dtype in (place for place in sorted(pushed) if place[0] >= end):
-            self._pushed[offset, dtype] = len(self._pushed)
-            format, end = f"{format}{offset - end}x{FORMATS[dtype]}", _end_of((offset, dtype))
-        self.read_integers = struct.Struct(format).unpack_from
-        self._compiler = ExpressionCompiler(self._reader)
+        end = 0
+        for place in sorted(pushed):
+            if place[0] >= end:
+                self._pushed[place], end = len(self._pushed), _end_of(place)
+        self.read_integers = integer_reader(list(self._pushed))
+        self._positions = {value: at for at, value in enumerate(self._from_buffers)}
 
     def evaluator(self, key: LaunchKey) -> Evaluator:
         """A new evaluator for one launch."""
-        return Evaluator(self._compiler, key)
+        return Evaluator(self, key)
+
+    def pushed_within(self, nbytes: int) -> list[tuple[Any, ...]]:
+        """The (offset, dtype) of each integer that is read from the first bytes that are pushed."""
+        return [place for place in self._pushed if _end_of(place) <= nbytes]
+
+    def buffer_sources(self, nbytes: Sequence[str]) -> list[str]:
+        """The source for what `read_buffers` gives, from variables with the arrays' sizes."""
+        found = []
+        for (kind, place, _), at in self._from_buffers.items():
+            if kind != "length" or at is None:
+                found.append("0" if kind == "length" else "None")
+            else:
+                after = f"max({nbytes[at]} - {place[2]:d}, 0)" if place[2] else nbytes[at]
+                found.append(f"{after} // {place[3]:d}")
+        return found
 
     def read_buffers(
         self, nbytes: Sequence[int], host_bytes: Callable[[int], bytes | None]
@@ -197,47 +191,70 @@ class LaunchValues:
         """The buffer values by their `Value`, for an error buffer's messages."""
         return {value: n or 0 for value, n in zip(self._from_buffers, buffer_values, strict=True)}
 
-    def check_launch(self, key: LaunchKey) -> None:
+    def check_launch(self, evaluator: Evaluator) -> None:
         """Raises if invocation ids would overflow 32 bits, or if a data race is certain."""
-        if max(key.groups) > self._max_safe_groups:
-            for axis, count, size in zip("xyz", key.groups, self._entry.workgroup, strict=True):
+        if not evaluator.holds(("and", *(("<=", each, self._max_safe_groups) for each in _GROUPS))):
+            for axis, count, size in zip(
+                "xyz", map(evaluator.evaluate, _GROUPS), self._entry.workgroup, strict=True
+            ):
                 if count * size > 1 << 32 or count >> 32:
                     raise ArgumentValueError(
                         f"{self._name}: the grid has {count} workgroups along {axis}, too many for"
                         " a shader to count its invocations in 32 bits"
                     )
         for condition, message in self._races:
-            if self.evaluator(key).holds(condition):
+            if evaluator.holds(condition):
                 raise ArgumentValueError(f"{self._name}: {message}")
 
-    def _reader(self, value: Value) -> _Compiled:
+    def read(self, value: Value, evaluator: Evaluator) -> int:
+        """One value at a launch. Raises `UnknownValue` if the host cannot know it."""
+        (kind, place, _), key = value, evaluator.key
+        if kind in ("grid", "groups"):
+            return key.groups[place[0]] * (self._entry.workgroup[place[0]] if kind == "grid" else 1)
+        if kind == "push" and place in self._pushed:
+            return key.integers[self._pushed[place]]
+        if value in self._positions:
+            return _known(key.buffer_values[self._positions[value]])
+        if kind in SPLIT_KINDS:
+            return evaluator.split[kind][place[0]] if evaluator.split else 0
+        if kind == "constant":
+            return evaluator.constants.get(place[0], self._constants.value_of(value))
+        if kind == "entry":
+            return bool(place[0] == self._entry.name)
+        if kind == "split":
+            return _is_split(key)
+        return _known(_OF_DEVICE[kind](key.device, place) if kind in _OF_DEVICE else None)
+
+    def source_of(self, value: Value, device: Device) -> str | None:
+        """The source for a value that varies between launches, in the variables of a trace."""
         kind, place, _ = value
         if kind in ("grid", "groups"):
-            axis, size = place[0], self._entry.workgroup[place[0]] if kind == "grid" else 1
-            return lambda launch: launch.key.groups[axis] * size
-        if kind == "push" and (at := self._pushed.get(place)) is not None:
-            return lambda launch: launch.key.integers[at]
-        if value in self._from_buffers:
-            position = list(self._from_buffers).index(value)
-            return lambda launch: _known(launch.key.buffer_values[position])
-        if kind in SPLIT_KINDS:
-            return lambda launch: launch.split[kind][place[0]] if launch.split else 0
-        readers: dict[str, _Compiled] = {
-            "constant": lambda launch: launch.constants.get(
-                place[0], self._constants.value_of(value)
-            ),
-            "entry": lambda _: place[0] == self._entry.name,
-            "split": lambda launch: _is_split(launch.key),
-            "feature": lambda launch: launch.key.device.has(place[0]),
-            "accurate": lambda launch: launch.key.device.is_accurate(place[0]),
-            "driver": lambda launch: launch.key.device.driver.startswith(place[0]),
-            "loop limit": lambda launch: launch.key.device.limits.max_loop_iterations,
-            "subgroup size": lambda launch: launch.key.device.subgroup_size,
-            "matrix": lambda launch: launch.key.device.matrix_shape(*place[:3])[place[3]],
-            "cores": lambda _: machine.cores(),
-            "tiling": lambda _: TILING.index(scheduling_mode()),
-        }
-        return readers.get(kind, lambda _: _known(None))
+            return f"g{place[0]:d}" + f" * {self._entry.workgroup[place[0]]:d}" * (kind == "grid")
+        if kind == "push":
+            return f"i{self._pushed[place]}"
+        if kind == "split":
+            return " or ".join(f"g{at} > {most}" for at, most in enumerate(device.limits.groups))
+        return f"b{self._positions[value]}" if value in self._positions else None
+
+
+_OF_DEVICE: dict[str, Callable[[Device, tuple[Any, ...]], int]] = {
+    "feature": lambda device, place: device.has(place[0]),
+    "accurate": lambda device, place: device.is_accurate(place[0]),
+    "driver": lambda device, place: device.driver.startswith(place[0]),
+    "loop limit": lambda device, _: device.limits.max_loop_iterations,
+    "subgroup size": lambda device, _: device.subgroup_size,
+    "matrix": lambda device, place: device.matrix_shape(*place[:3])[place[3]],
+    "cores": lambda *_: machine.cores(),
+    "tiling": lambda *_: TILING.index(scheduling_mode()),
+}
+
+
+def integer_reader(places: Sequence[tuple[Any, ...]]) -> Callable[[bytes], tuple[int, ...]]:
+    """A function that unpacks integers, given the (offset, dtype) of each in order."""
+    format, end = "<", 0
+    for offset, dtype in places:
+        format, end = f"{format}{offset - end}x{FORMATS[dtype]}", _end_of((offset, dtype))
+    return struct.Struct(format).unpack_from
 
 
 def scheduling_mode() -> str:

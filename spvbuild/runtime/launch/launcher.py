@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from itertools import chain, compress, repeat
-from operator import attrgetter, methodcaller
+from operator import methodcaller
 from typing import Any, Generic, NamedTuple, ParamSpec
 
-from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.errors import ArgumentTypeError
 from spvbuild.runtime.device.bounded_cache import cache_put
-from spvbuild.runtime.device.fault_tracking import Dataflow
-from spvbuild.runtime.device.faults import ErrorBuffer, ReportBuffer, raise_faults
+from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Device, Groups, Span
-from spvbuild.runtime.device.streams import THREAD, Recorder, Stream, Work, current_stream
+from spvbuild.runtime.device.streams import THREAD, Recorder, current_stream
 from spvbuild.runtime.device.write_guards import (
     guard_copy_back,
     guard_host_outputs,
@@ -24,17 +22,17 @@ from spvbuild.runtime.device.write_guards import (
 )
 from spvbuild.runtime.devices import profiling_simulator
 from spvbuild.runtime.launch.arguments import Arguments, host_outputs
+from spvbuild.runtime.launch.call_keys import key_reader, size_rule
 from spvbuild.runtime.launch.launch_values import LaunchKey
-from spvbuild.runtime.launch.log import Log
+from spvbuild.runtime.launch.observers import ObservedLaunch, notify
 from spvbuild.runtime.launch.parameters import PACKING_ERRORS
+from spvbuild.runtime.launch.prepared import PreparedLaunch
 from spvbuild.runtime.launch.profile import Profile, copy_to_host
 from spvbuild.runtime.launch.program import Program
-from spvbuild.runtime.launch.selection import Choice, Dispatch, ModuleSelector, Plan
+from spvbuild.runtime.launch.selection import Choice, ModuleSelector, Plan
 
 P = ParamSpec("P")
-_identity = attrgetter("_identity")
-_FAST_PATH_MISSES = (AttributeError, KeyError, *PACKING_ERRORS)
-_QueueDispatch = Callable[[bytes, Groups], None]
+_FAST_PATH_MISSES = (AttributeError, *PACKING_ERRORS)
 
 
 class Recipe(NamedTuple):
@@ -50,7 +48,7 @@ class Launcher(Generic[P]):
     A call on device arrays is queued. A call with a host array returns once the results are there.
     """
 
-    __slots__ = ("_arity", "_fast_path", "_grid", "_groups", "_program", "_recipe", "_selector")
+    __slots__ = ("_grid", "_grid_key", "_groups", "_program", "_recipe", "_selector")
     __module__ = "spvbuild"
 
     def __init__(
@@ -59,36 +57,36 @@ class Launcher(Generic[P]):
         """`grid` is the packed number of invocations, for a kernel that is pushed it."""
         self._program = program = selector.program
         self._selector, self._groups, self._grid, self._recipe = selector, groups, grid, recipe
-        self._arity = len(program.parameters.names)
-        pack, read_integers = program.push.pack_fast, program.values.read_integers
-        self._fast_path = program.resources_in, program.scalars_in, pack, read_integers
-        """These functions are quicker to call as locals than as attributes."""
+        self._grid_key = grid or groups
+        if program.key_reader is None:
+            program.key_reader = key_reader(program)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        program, selector = self._program, self._selector
+        program = self._program
         values: Any = args
-        if kwargs or len(args) != self._arity:
+        if kwargs or len(args) != program.arity:
             values = program.parameters.in_order(args, kwargs)
-        resources_in, scalars_in, pack, read_integers = self._fast_path
         try:
             stream = THREAD.stream
-            # Device arrays that were checked and bound once need neither again.
-            bound = program.bound[(*map(_identity, resources_in(values)),)]
-            push = pack(*scalars_in(values)) + self._grid + bound.shapes
+            key, memories, scalars = program.key_reader(self._grid_key, values)
+            launch: Any = self._selector.launches.get(key) or self._resize(key, scalars)
         except _FAST_PATH_MISSES:
             pass
         else:
-            if stream.recorder:
-                return self._launch(values)
-            device, integers = bound.device, read_integers(push)
-            if bound.forms:
-                selector = selector.for_views(bound.forms, device)
-            # A plain tuple finds the same entry as a `LaunchKey`, and is quicker to make.
-            key: Any = (device, self._groups, bound.buffer_values, integers, device.settings)
-            choice = selector.choices.get(key) or selector.choose(LaunchKey(*key))
-            if choice.is_tuning:
-                return choice.run(partial(bound.launch, push=push, stream=stream))
-            return bound.launch(choice, push, stream)  # type: ignore[no-any-return]
+            if launch and not stream.recorder:
+                if (dispatch := launch.direct) and not stream.is_in_device:
+                    try:  # As `Stream.queue` does, without the call.
+                        stream.is_in_device = True
+                        dispatch(memories, launch.offsets, scalars + launch.push)
+                    finally:
+                        stream.is_in_device = False
+                    if launch.fault_tracker:
+                        outputs = program.outputs_in(memories)
+                        launch.fault_tracker.add(((memories, outputs, (), False),))
+                    return None
+                if launch.settings is None or launch.settings == launch.device.settings:
+                    launch.queue(memories, scalars, stream)
+                    return None
         return self._launch(values)
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
@@ -122,13 +120,13 @@ class Launcher(Generic[P]):
         arguments, push, key, _ = self._prepare(values, device)
         try:
             choice = self._selector.for_profile(key)
-            spans = arguments.stage(program.pads_empty_arrays(choice.pipeline.alternative))
+            launch, memories = _stage(program, choice, arguments, b"")
             arguments.copy_in()
-            bound = BoundArguments(program, key, spans, arguments.shapes)
-            bound.launch(choice, push, current_stream())
+            launch.queue(memories, push, current_stream())
             raise_faults(device)
         finally:
             program.forget(device)
+            current_stream().reports.pop(device, None)
         groups = sum(math.prod(dispatch.groups) for dispatch in choice.dispatches)
         name, source = choice.schedule.name, program.loaded.source
         print(profile := Profile(program.name, name, groups, device.traffic or {}, source))
@@ -162,8 +160,24 @@ class Launcher(Generic[P]):
         key = LaunchKey(device, self._groups, buffer_values, integers, device.settings)
         return arguments, push, key, selector
 
+    def _resize(self, key: Any, scalars: bytes) -> PreparedLaunch | None:
+        """Prepares a launch that differs from earlier ones only in its sizes."""
+        selector, program = self._selector, self._program
+        for rule in selector.size_rules:
+            if found := rule(key):
+                device, sizes, offsets, shapes, lengths = found
+                shapes = self._grid + shapes
+                integers = program.values.read_integers(scalars + shapes)
+                # A plain tuple is quicker to make than a `LaunchKey`.
+                values: Any = (device, self._groups, lengths, integers, device.settings)
+                if choice := selector.traced(values):
+                    launch = PreparedLaunch(program, choice, sizes, offsets, shapes)
+                    cache_put(selector.launches, key, launch)
+                    return launch
+        return None
+
     def _launch(self, args: tuple[Any, ...], is_guarded: bool = False) -> None:
-        """The slow path: for new arrays, host arrays, views that need copies, and recordings."""
+        """The slow path: for new layouts, host arrays, views that need copies, and recordings."""
         program = self._program
         resources = program.resources_in(args)
         if not is_guarded and (outputs := host_outputs(program.buffers, resources)):
@@ -171,147 +185,74 @@ class Launcher(Generic[P]):
         stream = current_stream()
         recorder = stream.recorder and stream.recorder.resolve()
         arguments, push, key, selector = self._prepare(args)
-        program, known = selector.program, program.bound
         if recorder and recorder.is_deferred:
             arguments.prepare_to_record(recorder)
         choice = selector.choose(key)
-        pipeline = choice.best().pipeline
-        program.pipeline(key.device, pipeline)  # A missing feature raises before any copy.
-        spans = arguments.stage(program.pads_empty_arrays(pipeline.alternative))
-        identity = (key.device, spans, key.buffer_values, arguments.shapes, arguments.forms)
-        if arguments.is_reusable and spans:
-            identity = tuple(map(_identity, resources))
-        if (bound := known.get(identity)) is None:
-            bound = BoundArguments(program, key, spans, arguments.shapes)
-            bound.forms = arguments.forms
-            cache_put(known, identity, bound)
-        if recorder or arguments.copies_in or choice.is_tuning:
-            _queue_with_copies(arguments, bound, choice, push, recorder)
+        if stream.observers:
+            notify(stream, ObservedLaunch(program, self._groups, self._recipe.make, args))
+        scalars, shapes = push[: program.push.nbytes], push[program.push.nbytes :]
+        launch, memories = _stage(selector.program, choice, arguments, shapes)
+        if arguments.is_reusable and resources:
+            launch = self._remember(launch, args)
+        if recorder or arguments.copies_in:
+            _queue_with_copies(arguments, launch, memories, scalars, recorder, selector.program)
         else:
-            bound.launch(choice, push, stream)
-        return arguments.download(bound.memories)
+            launch.queue(memories, scalars, stream)
+        return arguments.download(memories)
+
+    def _remember(self, launch: PreparedLaunch, args: tuple[Any, ...]) -> PreparedLaunch:
+        """Lets later calls like this one take the fast path. Returns the launch that they share."""
+        program, selector = self._program, self._selector
+        with suppress(*_FAST_PATH_MISSES):
+            key, _, _ = program.key_reader(self._grid_key, args)
+            if (known := selector.launches.get(key)) and known.settings == launch.settings:
+                return known  # type: ignore[no-any-return]
+            cache_put(selector.launches, key, launch)
+            if (
+                len(selector.launches) > 1
+            ):  # A kernel that has met only one set of sizes needs none.
+                resources = program.resources_in(args)
+                kinds = tuple(array._layout.kind for array in resources)
+                if kinds not in selector.ruled_kinds and (rule := size_rule(program, resources)):
+                    selector.ruled_kinds.add(kinds)
+                    selector.size_rules = (rule, *selector.size_rules)
+        return launch
+
+
+def _stage(
+    program: Program, choice: Choice, arguments: Arguments, shapes: bytes
+) -> tuple[PreparedLaunch, tuple[Any, ...]]:
+    """Stages the arguments, and returns the launch with their memories."""
+    best = choice.best()
+    if not best.compiled:
+        best.compile(program)  # A missing feature raises before any copy.
+    spans = program.padded(arguments.stage(program.pads_empty_arrays(best.pipeline.alternative)))
+    extents = tuple([span[2] if type(span) is Span else span for span in spans])
+    offsets = tuple([span[1] if type(span) is Span else 0 for span in spans])
+    launch = PreparedLaunch(program, choice, extents, offsets, shapes)
+    return launch, tuple([span[0] for span in spans])
 
 
 def _queue_with_copies(
     arguments: Arguments,
-    bound: BoundArguments,
-    choice: Choice,
-    push: bytes,
+    launch: PreparedLaunch,
+    memories: tuple[Any, ...],
+    scalars: bytes,
     recorder: Recorder | None,
+    program: Program,
 ) -> None:
     """Queues or records a launch, between any copies that its arguments need on the device."""
 
     def queue() -> None:
         arguments.copy_in()
         if recorder:
-            best = choice.best()
-            for dispatch in best.dispatches:
-                work = bound.work(best, dispatch, push, recorder.owner)
-                recorder.add(bound.device, work, arguments)
+            launch.record(memories, scalars, recorder, arguments)
         else:
-            is_guarded, stream = bool(arguments.copied_back), current_stream()
-            choice.run(lambda chosen: bound.launch(chosen, push, stream, is_guarded))
+            launch.queue(memories, scalars, current_stream(), bool(arguments.copied_back))
         arguments.copy_back()
 
     if arguments.copied_back:
-        require_unguarded([*arguments.copied_back, *bound.outputs])
-        guard_copy_back(bound.device, arguments.copied_back, queue)
+        require_unguarded([*arguments.copied_back, *program.outputs_in(memories)])
+        guard_copy_back(arguments.device, arguments.copied_back, queue)
     else:
         queue()
-
-
-class BoundArguments:
-    """One set of checked buffers, bound to each pipeline that has run on them."""
-
-    def __init__(
-        self, program: Program, key: LaunchKey, spans: tuple[Any, ...], shapes: bytes
-    ) -> None:
-        self._program, self._spans = program, program.padded(spans)
-        self.device, self.buffer_values, self.shapes = key.device, key.buffer_values, shapes
-        self.forms: tuple[Any, ...] = ()
-        self._unguarded: dict[object, _QueueDispatch] = {}
-        """The pipelines that report nothing, which all threads share, by `Choice.pipeline_id`."""
-        self._cache, self._prints, self._fault_tracker = (
-            program.guarded_bindings,
-            False,
-            key.device.fault_tracker,
-        )
-        self.memories = [span[0] for span in spans]
-        self.outputs = list(compress(self.memories, program.is_written))
-        self._flows = (Dataflow(self.memories, self.outputs),)
-
-    def launch(self, choice: Choice, push: bytes, stream: Stream, is_guarded: bool = False) -> None:
-        """Queues a launch. `is_guarded` says that the caller holds its outputs' write guard."""
-        if stream.is_in_device:
-            if not is_guarded:  # It may interrupt a launch that is writing the same outputs.
-                require_unguarded(self.outputs)
-        elif (queue_dispatch := self._unguarded.get(choice.pipeline_id)) and (only := choice.only):
-            try:  # As `Stream.queue` does, without the call.
-                stream.is_in_device = True
-                queue_dispatch(push + only.push, only.groups)
-            finally:
-                stream.is_in_device = False
-            if self._fault_tracker:
-                self._fault_tracker.add(self._flows)
-            return
-        for dispatch in choice.dispatches:
-            key = (self, choice.pipeline_id, stream, dispatch.buffer_words)
-            work = self._cache.get(key) or self._binding(choice, dispatch, stream)
-            stream.queue(self.device, work, push + dispatch.push, dispatch.groups)
-        if self._prints:  # Wait now, so that the kernel's lines come in order with the host's.
-            raise_faults(self.device)
-
-    def work(self, choice: Choice, dispatch: Dispatch, push: bytes, owner: object) -> Work:
-        """One dispatch as a step, which uses the error buffers and logs of `owner`."""
-        binding = self._binding(choice, dispatch, owner)
-        return binding._replace(step=partial(binding.step, push + dispatch.push, dispatch.groups))
-
-    def _binding(self, choice: Choice, dispatch: Dispatch, owner: object) -> Work:
-        """The bound pipeline, as a step that takes the push constants and the workgroups."""
-        key = (self, choice.pipeline_id, owner, dispatch.buffer_words)
-        if (binding := self._cache.get(key)) is None:
-            binding = self._bind(choice, dispatch)
-            # Recorded launches that print must not share a log.
-            if binding.reports and (not self._prints or owner is current_stream()):
-                cache_put(self._cache, key, binding)
-        return binding
-
-    def _bind(self, choice: Choice, dispatch: Dispatch) -> Work:
-        if queue_dispatch := self._unguarded.get(choice.pipeline_id):
-            return Work(queue_dispatch, self._flows)
-        pipeline, buffers, tables = self._program.pipeline(self.device, choice.pipeline)
-        reports = self._reports(buffers, dispatch)
-        unbound = iter(reports)
-        implicit = [
-            Span(tables[at].memory, 0, tables[at].nbytes) if at in tables else next(unbound).span
-            for at in range(len(buffers))
-        ]
-        queue_dispatch = pipeline.bind((*self._spans, *implicit)).dispatch
-        if tables:  # A recording may outlive its kernel.
-            queue_dispatch = partial(_keep_alive, tables, queue_dispatch)
-        if reports:
-            # A log comes last, as an out-of-bounds read may be why an assertion failed.
-            reports.sort(key=lambda report: isinstance(report, Log))
-            return Work(queue_dispatch, [Dataflow(self.memories, self.outputs, reports)], reports)
-        self._unguarded[choice.pipeline_id] = queue_dispatch
-        return Work(queue_dispatch, self._flows)
-
-    def _reports(self, buffers: Sequence[ImplicitBuffer], dispatch: Dispatch) -> list[ReportBuffer]:
-        program, mutable = self._program, [each for each in buffers if not each.is_constant]
-        if not mutable:
-            return []
-        lengths, source = program.values.lengths(self.buffer_values), program.loaded.source
-        found: list[ReportBuffer] = []
-        for buffer, words in zip(mutable, chain(dispatch.buffer_words, repeat(())), strict=False):
-            if buffer.messages:
-                found.append(log := Log(self.device, program.name, buffer, source))
-                self._prints |= log.prints
-                continue
-            # The words that a pipeline pass has added are constants, and are not in `dispatch`.
-            words = (*words, *buffer.words[len(words) :])
-            found.append(ErrorBuffer(self.device, program.name, buffer, words, lengths, source))
-        return found
-
-
-def _keep_alive(kept: object, queue_dispatch: _QueueDispatch, push: bytes, groups: Groups) -> None:
-    queue_dispatch(push, groups)

@@ -107,6 +107,7 @@ class Program:
         self.identity: tuple[Any, ...] = (self.entry.name, sorted(self._constants.packed.items()))
         """Tells the program from the others that have the same modules."""
         self.parameters = self._parameters()
+        self.arity = len(self.parameters.names)
         self._map_resources()
         self._map_scalars()
         given = [each.resource for each in (*self.buffers, self.spill_buffer) if each]
@@ -118,10 +119,9 @@ class Program:
         self._pipelines: dict[tuple[Device, PipelineKey], Compiled] = {}
         self._supported: dict[tuple[Device, PipelineKey], bool] = {}
         self._takes_lengths: dict[int, bool] = {}
-        self.bound: dict[Any, Any] = {}
-        """The launchers' `BoundArguments`, by array identities or spans. They own no memory."""
-        self.guarded_bindings: dict[Any, Any] = {}
-        """The bindings of those arguments that hold one thread's or recording's error buffers."""
+        self.outputs_in = _picker([at for at, written in enumerate(self.is_written) if written])
+        self.key_reader: Any = None
+        """The launchers' `KeyReader`, once the first has made it."""
 
     def pipeline(self, device: Device, key: PipelineKey) -> Compiled:
         """The pipeline for a key, which is compiled on first use."""
@@ -162,8 +162,6 @@ class Program:
         for cache in (self._pipelines, self._supported):
             for key in [key for key in list(cache) if key[0] is device]:
                 del cache[key]
-        for key in [key for key in list(self.guarded_bindings) if key[0].device is device]:
-            self.guarded_bindings.pop(key, None)
 
     def is_supported(self, device: Device, key: PipelineKey) -> bool:
         """Whether the device has the features and limits that the pipeline needs."""

@@ -12,11 +12,17 @@ from spvbuild.artifact.strided import StridedForm
 from spvbuild.errors import ArgumentValueError
 from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.interface import Device, Groups
-from spvbuild.runtime.launch.launch_values import Evaluator, LaunchKey, scheduling_mode
-from spvbuild.runtime.launch.program import PipelineKey, Program
+from spvbuild.runtime.launch.launch_values import (
+    Evaluator,
+    LaunchKey,
+    group_counts,
+    scheduling_mode,
+)
+from spvbuild.runtime.launch.program import Compiled, PipelineKey, Program
 from spvbuild.runtime.launch.strided_program import StridedProgram
+from spvbuild.runtime.launch.tracing import Trace, compile_trace
 
-_PIPELINE_IDS: dict[PipelineKey, object] = {}
+_MAX_TRACES = 32
 
 
 class Dispatch(NamedTuple):
@@ -32,23 +38,29 @@ class Dispatch(NamedTuple):
 class Choice:
     """The schedule, pipeline and dispatches of one launch, with every expression evaluated."""
 
+    __slots__ = ("compiled", "dispatches", "key", "pipeline", "schedule")
+    is_tuning = False
+    """Whether `best` and `run` may put another choice in this one's place."""
+
     def __init__(
         self,
         key: LaunchKey,
         schedule: Schedule,
         pipeline: PipelineKey,
         dispatches: Sequence[Dispatch],
+        compiled: Compiled | None = None,
     ) -> None:
         self.key, self.schedule, self.pipeline = key, schedule, pipeline
-        self.pipeline_id = _PIPELINE_IDS.get(pipeline) or cache_put(
-            _PIPELINE_IDS, pipeline, object()
-        )
-        """Stands for `pipeline`, and is quicker to hash."""
-        self.dispatches = dispatches
-        self.only = dispatches[0] if len(dispatches) == 1 else None
-        """The dispatch, unless the grid is split."""
-        self.is_tuning = False
-        """Whether `best` and `run` may put another choice in this one's place."""
+        self.dispatches, self.compiled = dispatches, compiled
+
+    def compile(self, program: Program) -> Compiled:
+        """Sets and returns `compiled`."""
+        self.compiled = program.pipeline(self.key[0], self.pipeline)
+        return self.compiled
+
+    def resized(self, key: LaunchKey, dispatch: Dispatch) -> Choice:
+        """The same choice, for a launch of other sizes that leads to it."""
+        return Choice(key, self.schedule, self.pipeline, (dispatch,), self.compiled)
 
     def best(self) -> Choice:
         """The fastest choice that is known for this launch."""
@@ -95,6 +107,21 @@ class ModuleSelector:
         self._general: ModuleSelector | None = None
         self._for_views: dict[tuple[Any, ...], ModuleSelector] = {}
         self.choices: dict[LaunchKey, Choice] = {}
+        self._traces: dict[tuple[Any, ...], list[tuple[Trace, Choice]]] = {}
+        """For each device with its settings, compiled decisions and the choices that they made."""
+        self._decided: dict[Any, None] = {}
+        """The outcomes of the decisions that have been made once, and are not compiled yet."""
+        self.launches: dict[Any, Any] = {}
+        """The launchers' prepared launches, by the keys of their calls."""
+        self.size_rules: tuple[Any, ...] = ()
+        """The launchers' `SizeRule` for each of `ruled_kinds`, which are kinds of arrays."""
+        self.ruled_kinds: set[Any] = set()
+        self._base = self
+
+    def forget_choices(self) -> None:
+        """Makes every launch choose again."""
+        for cache in (self.choices, self._traces, self._decided, self._base.launches):
+            cache.clear()
 
     def pinned(self, schedule: str) -> ModuleSelector:
         """The selector that always chooses this schedule."""
@@ -111,12 +138,22 @@ class ModuleSelector:
                 found = self._general.for_views(forms, device).pinned(str(self._only))
             else:
                 found = type(self)(StridedProgram(self.program, *key))
-            self._for_views[key] = found
+            self._for_views[key], found._base = found, self
         return found
 
     def choose(self, key: LaunchKey) -> Choice:
         """The choice for a launch. Raises if the launch is not legal."""
-        return self.choices.get(key) or cache_put(self.choices, key, self._choose(key))
+        return self.choices.get(key) or cache_put(
+            self.choices, key, self.traced(key) or self._choose_and_trace(key)
+        )
+
+    def traced(self, key: LaunchKey) -> Choice | None:
+        """The choice for a launch, if it follows from the same decisions as an earlier one."""
+        device, groups, buffer_values, integers, settings = key
+        for trace, choice in self._traces.get((device, settings), ()):
+            if dispatch := trace(groups, buffer_values, integers):
+                return choice.resized(key, dispatch)
+        return None
 
     def plan(self, key: LaunchKey) -> Plan:
         """Describes the choice for a launch, and why it keeps any bounds checks."""
@@ -136,7 +173,9 @@ class ModuleSelector:
 
     def legal(self, key: LaunchKey) -> list[Choice]:
         """One choice for each legal schedule. The first is the one that a GPU starts with."""
-        evaluator = self._values.evaluator(key)
+        return self._legal(self._values.evaluator(key))
+
+    def _legal(self, evaluator: Evaluator) -> list[Choice]:
         plain = self._plain_alternative(evaluator)
         first = self._preferred(evaluator, plain, "gpu")
         others = sorted(self._choices(evaluator, plain), key=lambda c: c.schedule.device != "gpu")
@@ -145,30 +184,46 @@ class ModuleSelector:
 
     def for_profile(self, key: LaunchKey) -> Choice:
         """The pinned choice, or else the one that a GPU starts with."""
-        return self.legal(key)[0] if self._only is None else self._choose(key)
+        return (
+            self.legal(key)[0] if self._only is None else self._choose(self._values.evaluator(key))
+        )
 
-    def _named(self, key: LaunchKey, name: str) -> Choice | None:
-        evaluator = self._values.evaluator(key)
+    def _named(self, evaluator: Evaluator, name: str) -> Choice | None:
         plain = self._plain_alternative(evaluator)
         if name == PLAIN:
             return self._plain_choice(evaluator, plain)
         return next(self._choices(evaluator, plain, lambda schedule: schedule.name == name), None)
 
-    def _choose(self, key: LaunchKey) -> Choice:
-        self._values.check_launch(key)
+    def _choose_and_trace(self, key: LaunchKey) -> Choice:
+        """Chooses, and compiles the decisions once a second launch has made the same ones."""
+        choice = self._choose(evaluator := self._values.evaluator(key))
+        decided = (key.device, choice.pipeline, *(outcome for *_, outcome in evaluator.decisions))
+        if decided not in self._decided:
+            cache_put(self._decided, decided, None)
+        elif len(choice.dispatches) == 1:
+            self._decided.pop(decided, None)
+            launch = self._alternatives[choice.pipeline.alternative].launch
+            constants, push_bytes = dict(choice.pipeline.constants), self.program.push_bytes
+            if trace := compile_trace(evaluator, launch, constants, push_bytes):
+                earlier = self._traces.get(device := (key.device, key.settings), [])
+                self._traces[device] = [(trace, choice), *earlier[: _MAX_TRACES - 1]]
+        return choice
+
+    def _choose(self, evaluator: Evaluator) -> Choice:
+        self._values.check_launch(evaluator)
+        key = evaluator.key
         if self._only is not None:
-            if choice := self._named(key, self._only):
+            if choice := self._named(evaluator, self._only):
                 return choice
             raise ArgumentValueError(
                 f"{self.program.name}: the schedule {self._only!r} is not legal for this call on"
                 f" {key.device.name}; choose from"
                 f" {', '.join(choice.schedule.name for choice in self.legal(key))}"
             )
-        evaluator = self._values.evaluator(key)
         plain = self._plain_alternative(evaluator)
         mode = scheduling_mode() if self._scheduled else "off"
         if mode == "always":
-            legal = self.legal(key)
+            legal = self._legal(evaluator)
             return next((choice for choice in legal if choice.schedule.name != PLAIN), legal[0])
         if mode == "off":
             return self._plain_choice(evaluator, plain)
@@ -224,9 +279,9 @@ class ModuleSelector:
         if constants:
             evaluator = evaluator.with_constants(dict(constants))
         workgroup = tuple(map(evaluator.evaluate, launch.workgroup)) or self.program.entry.workgroup
-        groups: Any = tuple(map(evaluator.evaluate, launch.groups)) or evaluator.key.groups
-        limits = device.limits.groups
-        if groups[0] <= limits[0] and groups[1] <= limits[1] and groups[2] <= limits[2]:
+        counts, limits = group_counts(launch), device.limits.groups
+        groups: Any = tuple(map(evaluator.compute, counts))
+        if evaluator.holds(("and", *zip(["<="] * 3, counts, limits, strict=True))):
             dispatches = [self._dispatch(evaluator, launch, groups)]
         else:
             if not launch.can_split:
@@ -244,10 +299,10 @@ class ModuleSelector:
         pushed, start = bytearray(), self.program.push_bytes
         for offset, value in launch.pushed:
             pushed += bytes(max(offset + 4 - start - len(pushed), 0))
-            word = (evaluator.evaluate(value) & 0xFFFFFFFF).to_bytes(4, "little")
+            word = (evaluator.compute(value) & 0xFFFFFFFF).to_bytes(4, "little")
             pushed[offset - start : offset - start + 4] = word
         mutable = (buffer for buffer in launch.buffers if not buffer.is_constant)
-        words = tuple([tuple(map(evaluator.evaluate, buffer.words)) for buffer in mutable])
+        words = tuple([tuple(map(evaluator.compute, buffer.words)) for buffer in mutable])
         return Dispatch(groups, bytes(pushed), words)
 
     def _too_large(self, groups: Groups, device: Device) -> ArgumentValueError:

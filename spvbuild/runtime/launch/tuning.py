@@ -6,7 +6,6 @@ once the device has got past them.
 
 from __future__ import annotations
 
-import math
 import os
 import threading
 from collections import defaultdict
@@ -22,9 +21,9 @@ from spvbuild.digests import cache_key
 from spvbuild.errors import Error
 from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.interface import Device, Measurement
-from spvbuild.runtime.launch.launch_values import Evaluator, LaunchKey
+from spvbuild.runtime.launch.launch_values import Evaluator, LaunchKey, group_counts
 from spvbuild.runtime.launch.program import Program
-from spvbuild.runtime.launch.selection import Choice, ModuleSelector, device_class
+from spvbuild.runtime.launch.selection import Choice, Dispatch, ModuleSelector, device_class
 
 MIN_TUNED_WORK = 1 << 20
 """A launch of fewer loop iterations is over too soon to gain from tuning."""
@@ -72,27 +71,27 @@ class Autotuner(ModuleSelector):
         if (
             device_class(device) not in self._tuned_classes
             or os.environ.get("SPVBUILD_TUNE", "").strip() == "0"
-            or (work := self._work(evaluator, plain)) < MIN_TUNED_WORK
+            or evaluator.holds(("<", work := self._work(evaluator, plain), MIN_TUNED_WORK))
             or not device.has_timestamps
         ):
             return start
         search = self._search(evaluator, start.schedule.name)
         if search.is_over:
-            return (search.winner and self._named(start.key, search.winner)) or start
-        return _TuningChoice(start, search, work)
+            return (search.winner and self._named(evaluator, search.winner)) or start
+        return _TuningChoice(start, search, lambda key: self._values.evaluator(key).compute(work))
 
-    def _work(self, evaluator: Evaluator, plain: int) -> int:
-        """About how many loop iterations the launch runs."""
+    def _work(self, evaluator: Evaluator, plain: int) -> Any:
+        """The expression for about how many loop iterations the launch runs."""
         if (work := self._alternatives[plain].launch.work) is not None:
             with suppress(UnknownValue):
-                return evaluator.evaluate(work)
-        return math.prod(evaluator.key.groups) * math.prod(self.program.entry.workgroup)
+                evaluator.compute(work)
+                return work
+        return ("*", *group_counts(), *self.program.entry.workgroup)
 
     def _search(self, evaluator: Evaluator, schedule: str) -> _Search:
         device = evaluator.key.device
-        sizes = [evaluator.evaluate(size) if evaluator.holds(size) else 0 for size in self._sizes]
-        groups = ((count - 1).bit_length() for count in evaluator.key.groups)
-        shapes = (schedule, *groups, *map(_size_class, sizes))
+        groups = [evaluator.evaluate(("bits", ("-", count, 1))) for count in group_counts()]
+        shapes = (schedule, *groups, *(_size_class(evaluator, size) for size in self._sizes))
         if (search := self._searches.get((device, shapes))) is None:
             identity = [each.binary.checksum for each in self._alternatives], self.program.identity
             key = cache_key("tuning", device.name, device.driver, identity, shapes)
@@ -110,9 +109,16 @@ class Autotuner(ModuleSelector):
 class _TuningChoice(Choice):
     """The choice that a search starts from, while that search goes on."""
 
-    def __init__(self, start: Choice, search: _Search, work: int) -> None:
+    is_tuning = True
+
+    def __init__(self, start: Choice, search: _Search, work: Callable[[LaunchKey], int]) -> None:
         super().__init__(start.key, start.schedule, start.pipeline, start.dispatches)
-        self.is_tuning, self._search, self.work = True, search, work
+        self._search, self._find_work, self.work = search, work, work(self.key)
+
+    def resized(self, key: LaunchKey, dispatch: Dispatch) -> Choice:
+        return _TuningChoice(
+            super().resized(LaunchKey(*key), dispatch), self._search, self._find_work
+        )
 
     def best(self) -> Choice:
         return self._search.best(self)
@@ -131,7 +137,8 @@ class _Search:
 
     def __init__(self, tuner: Autotuner, device: Device, key: str) -> None:
         self._program, self._tuner, self._device, self._key = tuner.program, tuner, device, key
-        self._lock = threading.Lock()
+        self._launching: dict[None, object] = {}
+        """Holds a token of the one launch that may advance the search."""
         self._rates: dict[str, list[float]] = defaultdict(list)
         """The seconds for a unit of work, in each timed launch of each schedule."""
         self._pending: dict[str, _Trial] = {}
@@ -156,18 +163,20 @@ class _Search:
 
     def launch(self, start: _TuningChoice, run: Callable[[Choice], None]) -> None:
         """Runs the launch once: with the best choice, or as a trial between timestamps."""
-        if self.is_over or not self._lock.acquire(blocking=False):
-            return run(self.best(start))
-        try:
-            self._launches += 1
-            self._work += start.work
-            self._collect(start)
-            if (trial := self._next_trial(start)) is not None:
-                measurement = self._device.measure(partial(run, trial))
-                self._pending[trial.schedule.name] = _Trial(measurement, start.work)
-                return None
+        token = object()
+        try:  # Unlike a lock, the token shows whether a Ctrl-C came before it was taken or after.
+            if not self.is_over and self._launching.setdefault(None, token) is token:
+                self._launches += 1
+                self._work += start.work
+                self._collect(start)
+                if (trial := self._next_trial(start)) is not None:
+                    measurement = self._device.measure(partial(run, trial))
+                    self._pending[trial.schedule.name] = _Trial(measurement, start.work)
+                    return None
         finally:
-            self._lock.release()
+            # No call comes before the deletion, so Python cannot raise a Ctrl-C in between.
+            if None in self._launching and self._launching[None] is token:
+                del self._launching[None]
         return run(self.best(start))
 
     def _collect(self, start: Choice) -> None:
@@ -233,13 +242,16 @@ class _Search:
 
     def _finish(self, is_stored: bool) -> None:
         self.is_over = True
-        self._tuner.choices.clear()  # Launches now take the winner without asking the search.
+        self._tuner.forget_choices()  # Launches now take the winner without asking the search.
         if is_stored and self.winner:
             Cache().write(self._key, self.winner.encode())
 
 
-def _size_class(size: int) -> tuple[int, bool]:
+def _size_class(evaluator: Evaluator, size: Value) -> tuple[int, bool]:
     """A small size is its own class. Others are classed by power of two and by alignment."""
-    if abs(size) <= _MAX_EXACT_SIZE:
-        return size, False
-    return 1 << (size - 1).bit_length(), size % 8 == 0
+    if not evaluator.holds(size):
+        return 0, False
+    if evaluator.holds(("<=", size, _MAX_EXACT_SIZE)):
+        return evaluator.evaluate(size), False
+    is_aligned = evaluator.holds(("==", ("*", ("//", size, 8), 8), size))
+    return 1 << evaluator.evaluate(("bits", ("-", size, 1))), is_aligned

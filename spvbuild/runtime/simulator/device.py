@@ -229,8 +229,8 @@ class _Pipeline(Pipeline):
         self._programs: dict[tuple[int, bool], Program] = {}
         self.program()
 
-    def bind(self, spans: Sequence[Any]) -> Binding:
-        return _Binding(self, spans)
+    def bind(self, extents: tuple[Any, ...], groups: Groups) -> Binding:
+        return _Binding(self, extents, groups)
 
     def program(self) -> Program:
         """The program for the device's current `subgroup_size` and `sanitize`."""
@@ -244,22 +244,24 @@ class _Pipeline(Pipeline):
 
 
 class _Binding(Binding):
-    def __init__(self, pipeline: _Pipeline, spans: Sequence[Any]) -> None:
-        self._pipeline, self._spans = pipeline, spans
-        pairs = zip(pipeline.shader.entry.resources, spans, strict=False)
-        self._outputs = [span[0] for resource, span in pairs if resource.written]
+    def __init__(self, pipeline: _Pipeline, extents: tuple[Any, ...], groups: Groups) -> None:
+        self._pipeline, self._extents, self._groups = pipeline, extents, groups
 
-    def dispatch(self, push: bytes, groups: Groups) -> None:
+    def dispatch(self, memories: tuple[Any, ...], offsets: tuple[int, ...], push: bytes) -> None:
+        parts = zip(memories, offsets, self._extents, strict=True)
+        spans = [part[2] if isinstance(part[2], tuple) else Span(*part) for part in parts]
+        pairs = zip(self._pipeline.shader.entry.resources, memories, strict=True)
+        outputs = [memory for resource, memory in pairs if resource.written]
         # NumPy's error state is a context variable. Before 3.12, Python crashes if a finalizer
         # sets one while the code that it interrupts is setting one in the same context.
-        run = partial(copy_context().run, self._run, push, groups)
+        run = partial(copy_context().run, self._run, spans, push)
         # A kernel's loads and stores are apart in time, so it would undo a finalizer's writes.
-        guard_copy_back(self._pipeline.device, self._outputs, run)
+        guard_copy_back(self._pipeline.device, outputs, run)
 
-    def _run(self, push: bytes, groups: Groups) -> None:
+    def _run(self, spans: Sequence[Any], push: bytes) -> None:
         device = self._pipeline.device
         with device.lock:
-            self._pipeline.program().run(self._spans, push, groups, device.debugged)
+            self._pipeline.program().run(spans, push, self._groups, device.debugged)
 
 
 class _Buffer:

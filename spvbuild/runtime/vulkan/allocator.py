@@ -14,7 +14,15 @@ import numpy as np
 from spvbuild.errors import DeviceError
 from spvbuild.runtime.device.finalizers import run_cleanups
 from spvbuild.runtime.device.interface import Array
-from spvbuild.runtime.vulkan.api import OUT_OF_MEMORY, ffi, lib, structure, vk, vulkan_errors
+from spvbuild.runtime.vulkan.api import (
+    OUT_OF_MEMORY,
+    address_of,
+    ffi,
+    lib,
+    structure,
+    vk,
+    vulkan_errors,
+)
 from spvbuild.runtime.vulkan.batch import Tracked
 from spvbuild.runtime.vulkan.physical import PhysicalDevice
 from spvbuild.runtime.vulkan.queue import Queue
@@ -57,7 +65,9 @@ class Block:
         except BaseException:
             self.destroy()
             raise
-        self.is_coherent = bool(flags & COHERENT)
+        self.is_coherent, self.is_cached = bool(flags & COHERENT), bool(flags & CACHED)
+        self.address = address_of(self.buffer)
+        """The buffer's handle, as descriptors hold it."""
 
     def flush(self, offset: int, size: int) -> None:
         """Make the host's writes visible. Both numbers are multiples of `ALIGNMENT`."""

@@ -1,12 +1,13 @@
 """The `vulkan` package, with its failures turned into `DeviceError`.
 
 Its wrappers serve for set-up. They do not keep nested structures alive, so callers hold each in a
-variable. Launches use `lib`, which is several times quicker.
+variable. Other calls use `lib`, which is several times quicker, and launches use `direct`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import ctypes
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -44,6 +45,25 @@ def structure(kind: str, **fields: Any) -> Any:
 @cache
 def _structure_type(kind: str) -> int:
     return int(getattr(vk, f"Vk{kind}")().sType)
+
+
+def address_of(handle: Any) -> int:
+    """Return a handle or a function as an integer."""
+    return int(ffi.cast("uint64_t", handle))
+
+
+def direct(function: Any) -> Callable[..., None]:
+    """Return a call of a `vkCmd...` function that takes half as long as one through `lib`.
+
+    It keeps the GIL and checks no type. It takes 32-bit integers, bytes or None for pointers, and
+    what `as_argument` makes of handles.
+    """
+    return ctypes.PYFUNCTYPE(None)(address_of(function))
+
+
+def as_argument(handle: Any) -> Any:
+    """Return a handle in the form that `direct` functions take."""
+    return ctypes.c_void_p.from_param(address_of(handle))
 
 
 def failure(result: int) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import starmap
 from typing import Any
 
-from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk
+from spvbuild.runtime.vulkan.api import as_argument, direct, ffi, lib, structure, vk
 from spvbuild.runtime.vulkan.costs import Cost
 
 STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
@@ -16,13 +17,14 @@ READS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_UNIFORM_READ_BIT
 READS |= vk.VK_ACCESS_TRANSFER_READ_BIT
 _HOST_ACCESS = vk.VK_ACCESS_HOST_READ_BIT | vk.VK_ACCESS_HOST_WRITE_BIT
 _FOREVER_NS = (1 << 64) - 1
+_barrier = direct(lib.vkCmdPipelineBarrier)
 
 
 def barrier_in(commands: Any, stages: int = STAGES, access: int = READS | WRITES) -> Any:
     """Return a call that records a barrier between all earlier commands and later `stages`."""
     barrier = structure("MemoryBarrier", srcAccessMask=WRITES, dstAccessMask=access)
-    others = (0, ffi.NULL, 0, ffi.NULL)
-    return partial(lib.vkCmdPipelineBarrier, commands, STAGES, stages, 0, 1, barrier, *others)
+    arguments = (STAGES, stages, 0, 1, ffi.buffer(barrier)[:], 0, None, 0, None)
+    return partial(_barrier, as_argument(commands), *arguments)
 
 
 def command_buffers(device: Any, family: int, level: int, count: int) -> tuple[Any, Any]:
@@ -60,13 +62,17 @@ class Batch:
 
     end: CallOnce
     submit: CallOnce
+    set_event: CallOnce | None = None
 
-    def __init__(self, device: Any, family: int) -> None:
+    def __init__(self, device: Any, family: int, has_event: bool) -> None:
         _, (commands,) = command_buffers(device, family, vk.VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1)
-        self.commands, self._device = commands, device
+        self.commands, self.handle, self._device = commands, as_argument(commands), device
         self._queue = vk.vkGetDeviceQueue(device, family, 0)
         self.fence = vk.vkCreateFence(device, structure("FenceCreateInfo"), None)
         self.fences = ffi.new("VkFence[1]", [self.fence])
+        info = structure("EventCreateInfo")
+        self.event = vk.vkCreateEvent(device, info, None) if has_event else None
+        """An event that the last command sets, which the host sees sooner than the fence."""
         self.waiters: set[object] = set()
         """The batch is not reused while it has any, as its fence must not be reset under them."""
         self.costs: list[Cost] = []
@@ -86,6 +92,10 @@ class Batch:
         """Start recording, and return the `VkResult`."""
         self.end, self.submit = CallOnce(lib.vkEndCommandBuffer, self.commands), self.submission()
         result: int = lib.vkResetFences(self._device, 1, self.fences)
+        if self.event:
+            # It follows the final barrier, whose second scope has both these stages and the host.
+            self.set_event = CallOnce(lib.vkCmdSetEvent, self.commands, self.event, STAGES)
+            result = result or lib.vkResetEvent(self._device, self.event)
         return result or lib.vkBeginCommandBuffer(self.commands, self._begin_info)
 
     def submission(self) -> CallOnce:
@@ -117,7 +127,8 @@ class Encoder:
 
     def __init__(self, batch: Batch, number: int, epoch: int, depth: int = 0) -> None:
         self.batch, self.number = batch, number
-        self.commands, self.barrier = batch.commands, batch.barrier
+        self.commands, self.handle, self.barrier = batch.commands, batch.handle, batch.barrier
+        """The command buffer, for `lib` and for `direct`; and the call that records a barrier."""
         self.epoch = epoch
         """The barrier epoch. Commands of one epoch have no barrier between them."""
         self.depth = depth
@@ -131,27 +142,40 @@ class Encoder:
         self.seconds = 0.0
         self.bound: object = None
         """The binding of the last command, if that was a launch."""
-        self.binding: Any = None
-        """The binding and push constants of the latest launch, which may be half recorded."""
+        self.memories: object = None
+        self.offsets: object = None
+        """With `bound`: the arguments of that launch."""
+        self.pipeline: object = None
+        """The pipeline that the command buffer is known to have."""
+        self.state: Any = None
+        """The pipeline and descriptors of the latest launch, which may be half recorded."""
         self.push = b""
+        self.sets: dict[Any, Any] = {}
+        """The descriptor sets that the commands use, by their contents."""
 
     def order(self, reads: Iterable[Tracked], writes: Iterable[Tracked]) -> Any:
         """Make the next command wait for those it conflicts with, and return its command buffer."""
         self.count += 1
         self.bound = None
-        epoch, conflicts = self.epoch, False
+        epoch, number, conflicts = self.epoch, self.number, False
         for memory in reads:
-            conflicts = conflicts or memory.write_epoch >= epoch
+            if memory.write_epoch >= epoch:
+                conflicts = True
         for memory in writes:
-            conflicts = conflicts or memory.write_epoch >= epoch or memory.read_epoch >= epoch
+            if memory.write_epoch >= epoch or memory.read_epoch >= epoch:
+                conflicts = True
         if conflicts:
             self.barrier()
             epoch = self.epoch = epoch + 1
         for memory in reads:
-            memory.read_epoch, memory.batch = epoch, self.number
+            memory.read_epoch, memory.batch = epoch, number
         for memory in writes:
-            memory.write_epoch, memory.batch = epoch, self.number
+            memory.write_epoch, memory.batch = epoch, number
         return self.commands
 
-    def note_uniform_blocks(self, binding: Any, push: bytes, groups: Any) -> None:
+    def hold_sets(self, used: deque[tuple[int, Any]], sets: Any) -> None:
+        """Put descriptor sets in `used`, after the last batch that needs them."""
+        used.append((self.number, sets))
+
+    def note_uniform_blocks(self, find_cost: Callable[[], Cost], slots: Sequence[Any]) -> None:
         """Note that the next launch's cost depends on uniform blocks, which a replay must know."""

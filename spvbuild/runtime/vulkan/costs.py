@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from spvbuild.artifact.layout import ArrayLayout, Layout, Scalar, Struct, extent
 from spvbuild.runtime.device.bounded_cache import cache_put
-from spvbuild.runtime.device.interface import Groups, Shader
+from spvbuild.runtime.device.interface import Shader
 
 BUDGET = 0.02
 """The estimated seconds in one submission. The margin is for times that depend on data."""
@@ -25,7 +25,7 @@ _OVERRUN = 2
 HEAD_BYTES = 1024
 """The size of the largest uniform block whose scalars count toward a launch's class."""
 Sizes = tuple[int, ...]
-"""The bit length of each resource's size in bytes."""
+"""The bit length of each resource's size in bytes, and of the workgroups along each axis."""
 _MANTISSA_BITS = {16: 10, 32: 23, 64: 52}
 _EXACT_BITS = 3
 """An integer this small is often a mode or a flag, so each value is a class."""
@@ -118,21 +118,21 @@ class LaunchClasses:
                 self._fields.update(_fields_in(resource.views[0], end))
                 end += nbytes
         self._costs: dict[tuple[int, ...], Cost] = {}
-        self._cache: dict[tuple[Sizes, Groups], tuple[LaunchClass, ...]] = {}
+        self._cache: dict[Sizes, tuple[LaunchClass, ...]] = {}
         self._latest: tuple[Sequence[int], Cost] | None = None
 
-    def find(self, sizes: Sizes, groups: Groups, scalars: int) -> LaunchClass:
+    def find(self, sizes: Sizes, scalars: int) -> LaunchClass:
         """Return the class of a launch."""
-        for found in (cached := self._cache.get((sizes, groups), ())):
+        for found in (cached := self._cache.get(sizes, ())):
             if scalars & found[0] == found[1]:
                 return found
-        mask, magnitudes = 0, [*sizes, *map(int.bit_length, groups)]
+        mask, magnitudes = 0, list(sizes)
         for offset, dtype in self._fields.items():
             magnitude, leading = _magnitude(scalars >> 8 * offset, dtype)
             mask |= leading << 8 * offset
             magnitudes.append(magnitude)
         found = mask, scalars & mask, self._cost(tuple(magnitudes))
-        cache_put(self._cache, (sizes, groups), (found, *cached[: _MAX_CACHED - 1]))
+        cache_put(self._cache, sizes, (found, *cached[: _MAX_CACHED - 1]))
         return found
 
     def _cost(self, magnitudes: tuple[int, ...]) -> Cost:

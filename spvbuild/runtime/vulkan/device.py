@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any
 
+import numpy as np
+
 from spvbuild.artifact.launch import MIN_LOOP_LIMIT
 from spvbuild.runtime.device.interface import (
     Array,
@@ -33,6 +35,7 @@ from spvbuild.runtime.vulkan.replay import Replay
 from spvbuild.runtime.vulkan.requirements import unmet_requirements
 from spvbuild.runtime.vulkan.strided import StridedCopies
 from spvbuild.runtime.vulkan.timestamps import Timestamps
+from spvbuild.runtime.vulkan.transfers import MIN_POOLED_BYTES
 
 MAX_COPY_RUNS = 1024
 """A view that lies in more runs of bytes is copied by a shader."""
@@ -104,6 +107,12 @@ class VulkanDevice(VulkanDeviceBase):
         if out.nbytes:
             self.logical.transfers.read(memory, offset, out)
 
+    def download(self, memory: Slot, offset: int, shape: tuple[int, ...], dtype: Any) -> Array:
+        nbytes = math.prod(shape) * dtype.itemsize
+        if nbytes >= MIN_POOLED_BYTES and (data := self._download(memory, offset, nbytes)):
+            return np.ndarray(shape, dtype, data)
+        return super().download(memory, offset, shape, dtype)
+
     def copy_step(self, source: Slot, seen: View, target: Slot, written: View) -> Step:
         axes = max(seen.scattered_axes(), written.scattered_axes())
         is_scattered = math.prod(seen.shape[:axes]) > MAX_COPY_RUNS
@@ -147,8 +156,12 @@ class VulkanDevice(VulkanDeviceBase):
         return Timestamps(self.logical, step)
 
     @reentrant
+    def _download(self, memory: Slot, offset: int, nbytes: int) -> Any:
+        return self.logical.transfers.download(memory, offset, nbytes)
+
+    @reentrant
     def _wait(self) -> None:
-        self.queue.wait()
+        self.queue.wait_for_results()
 
     def _enqueue(self, record: Callable[..., None], *arguments: Any) -> None:
         with self.queue.lock:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from spvbuild.artifact.function import matrix_feature
 from spvbuild.artifact.manifest import Binary
 from spvbuild.runtime.vulkan.api import ffi, vk
-from spvbuild.runtime.vulkan.physical import PhysicalDevice
+from spvbuild.runtime.vulkan.physical import PORTABILITY_SUBSET, PhysicalDevice
 
 
 class Group(NamedTuple):
@@ -31,6 +31,7 @@ def _float_atomics(operation: str, capability: str, *widths: int) -> dict[str, s
     }
 
 
+PUSH_DESCRIPTORS = "VK_KHR_push_descriptor"
 _BASIC = {
     "shaderFloat64": "Float64",
     "shaderInt64": "Int64",
@@ -178,7 +179,8 @@ class Features:
         if "cooperativeMatrix" in self.names:
             self._add_matrices()
         wanted = [(g.extension, g.core_since) for g in groups] + [*_BY_EXTENSION_ALONE.values()]
-        wanted.append(("VK_KHR_portability_subset", None))
+        # MoltenVK is reported to give arrays a length of 0 with push descriptors.
+        wanted.append((PORTABILITY_SUBSET if physical.is_subset else PUSH_DESCRIPTORS, None))
         self.extensions = [
             name
             for name, core in wanted

@@ -12,7 +12,7 @@ from spvbuild.errors import DeviceError
 from spvbuild.runtime.device.interface import Shader, Span
 from spvbuild.runtime.device.texels import PACKED, ImageDescription, parse_format
 from spvbuild.runtime.vulkan.allocator import TRANSFERS, Slot
-from spvbuild.runtime.vulkan.api import ffi, lib, structure, vk, vulkan_errors
+from spvbuild.runtime.vulkan.api import address_of, ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import READS, STAGES, WRITES
 from spvbuild.runtime.vulkan.logical import Handles, VulkanDeviceBase
 
@@ -201,9 +201,9 @@ class VulkanImage:
 
 
 def describe(
-    device: VulkanDeviceBase, shader: Shader, spans: Sequence[Any], at: int, write: Any
-) -> Any:
-    """Fill in one resource's `VkWriteDescriptorSet`, and return what must be kept alive for it."""
+    device: VulkanDeviceBase, shader: Shader, spans: Sequence[Any], at: int
+) -> tuple[int, int, int]:
+    """Return the words of the descriptor of one image or sampler."""
     resource, (image, sampler) = shader.entry.resources[at], spans[at]
     pairs = list(zip(shader.entry.resources, spans, strict=True))
     if image:
@@ -213,15 +213,12 @@ def describe(
         if any(each and each.filter == "linear" for each in [sampler, *others]):
             image.require("filtered", asker)
         if resource.image[0] == "buffer":
-            write.pTexelBufferView = view = ffi.new("VkBufferView *", image.view)
-            return view
+            return address_of(image.view), 0, 0
     place = (resource.set, resource.binding)
     sampled = [resource] if image else [r for r, _ in pairs if place in r.samplers]
     reads_integers = any(r.image[1] != "f" for r in sampled)
     made = _sampler(device, sampler, reads_integers) if sampler else ffi.NULL
-    info = ffi.new("VkDescriptorImageInfo *", (made, image.view if image else ffi.NULL, _GENERAL))
-    write.pImageInfo = info
-    return info
+    return address_of(made), address_of(image.view) if image else 0, _GENERAL
 
 
 def _sampler(device: VulkanDeviceBase, sampler: Any, reads_integers: bool) -> Any:

@@ -59,14 +59,16 @@ class LogicalDevice:
         )
         with vulkan_errors(f"{physical.name} cannot be opened"):
             self.handle = vk.vkCreateDevice(physical.handle, info, None)
-        self.family, self.queue = family, Queue(self.handle, family, physical.name, self._trim)
+        self.family = family
+        self.queue = Queue(self.handle, family, physical.name, physical.polls_events, self._trim)
         self.allocations = Allocations(self.handle, physical)
         self.pools: list[Pool] = []
         # What an integrated GPU calls local may be a small part of the memory that it shares.
         self.local = [LOCAL, ANY] if physical.kind == "integrated" else [LOCAL]
         self.pool = self.new_pool([_SHARED_WITH_HOST] * may_map_arrays + self.local)
         self.host_pool = self.new_pool([VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT])
-        self.transfers = Transfers(self.queue, self.new_pool([VISIBLE | CACHED, VISIBLE]))
+        staging = self.new_pool([VISIBLE | CACHED, VISIBLE])
+        self.transfers = Transfers(self.queue, staging, self.new_pool([VISIBLE | CACHED]))
         self.image_pools: dict[tuple[int, int], Pool] = {}
         self.samplers: dict[Any, Any] = {}
         self._discarded: deque[tuple[int, Handles, object]] = deque()

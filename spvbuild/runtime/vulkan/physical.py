@@ -8,6 +8,7 @@ from spvbuild.runtime.vulkan.api import ffi, lib, version_of, vk, vulkan_errors
 
 _NEWEST = vk.VK_MAKE_VERSION(1, 3, 0)
 _PORTABILITY = "VK_KHR_portability_enumeration"
+PORTABILITY_SUBSET = "VK_KHR_portability_subset"
 _KINDS = ("other", "integrated", "discrete", "virtual", "cpu")
 
 
@@ -30,6 +31,16 @@ class PhysicalDevice:
         computing = (at for at, f in enumerate(families) if f.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
         self.queue_family = family = next(computing, None)
         self.timestamp_bits: int = 0 if family is None else families[family].timestampValidBits
+
+    @property
+    def is_subset(self) -> bool:
+        """Whether the device may lack parts of Vulkan, as one that runs on Metal does."""
+        return PORTABILITY_SUBSET in self.extensions
+
+    @property
+    def polls_events(self) -> bool:
+        """Whether a short wait polls an event. On a CPU that would take a core from the kernel."""
+        return self.kind != "cpu" and not self.is_subset
 
     def has(self, extension: str | None, core_since: tuple[int, int] | None) -> bool:
         """Return whether the device has an extension, or a Vulkan version that includes it."""

@@ -53,7 +53,7 @@ def _recovers_rounding_errors(device: Device) -> bool:
     shader = Shader("a probe of fma", MODULE, binary, entry, 0, {}, Launch(), lambda _: None)
     held = Allocation(device, device.allocate(cases.nbytes))
     device.write(held.memory, 0, cases)
-    binding = device.compile(shader).bind([Span(held.memory, 0, cases.nbytes)])
-    device.run(lambda: binding.dispatch(b"", (1, 1, 1)))
+    spans = [Span(held.memory, 0, cases.nbytes)]
+    device.run(device.compile(shader).step(spans, b"", (1, 1, 1)))
     device.read(held.memory, 0, cases)
     return np.array_equal(cases[:, 3], expected)

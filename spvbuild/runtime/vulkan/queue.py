@@ -1,7 +1,8 @@
 """Groups commands into numbered batches, submits them, and waits for them.
 
-A batch is open, closed, submitted and then finished, in the order of its number. Each change of
-state is one assignment, and driver calls that must not be repeated are `CallOnce`. So after a
+A batch is open, closed, submitted, completed and then finished, in the order of its number. It is
+completed when the host may read its results, and finished when its fence is signalled. Each change
+of state is one assignment, and driver calls that must not be repeated are `CallOnce`. So after a
 Ctrl-C the next call goes on from where this one stopped.
 
 Python also runs finalizers and signal handlers in the middle of any code, and they may use the
@@ -32,9 +33,12 @@ FLUSH_DELAY = 0.001
 _FEW_COMMANDS = 16
 _FEW_BATCHES = 4
 _WAIT_SLICE_NS = 50_000_000  # Python sees Ctrl-C only between calls.
+POLL_SECONDS = 300e-6
+"""How long a wait polls an event. After that, the fence's delay of about 30 µs matters little."""
 _MIN_TIMED_SECONDS = 250e-6
 """A batch that is estimated and found to take less shows little but latency."""
 _OUT_OF_MEMORY = (vk.VK_ERROR_OUT_OF_DEVICE_MEMORY, vk.VK_ERROR_OUT_OF_HOST_MEMORY)
+_SET, _RESET = vk.VK_EVENT_SET, vk.VK_EVENT_RESET
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
@@ -122,10 +126,12 @@ class Queue:
     block.
     """
 
-    def __init__(self, device: Any, family: int, name: str, make_room: Callable[[], None]) -> None:
+    def __init__(
+        self, device: Any, family: int, name: str, has_events: bool, make_room: Callable[[], None]
+    ) -> None:
         """`make_room` gives idle memory back to the device."""
         self._device, self._family, self._name, self._make_room = device, family, name, make_room
-        self.lock = reentrant_lock()
+        self._has_events, self.lock = has_events, reentrant_lock()
         self.reserved_for: Stream | None = None
         """The stream that holds the lock between two commands, only to keep other threads out."""
         self.flush_thread = FlushThread(self)
@@ -134,8 +140,8 @@ class Queue:
         self._spare: list[Batch] = []
         self._round_trip: list[CallOnce] = []
         """The calls of the latest `_run_in_place`."""
-        self.finished = self._submitted = self._waited_for = 0
-        """The numbers of the last batches that were done, submitted and waited for."""
+        self.finished = self.completed = self._submitted = self._waited_for = 0
+        """The numbers of the last batches to be finished, completed, submitted and waited for."""
         self._commands_closed, self._closed_at, self._is_exiting = 0, 0.0, False
         self._unfinished_at = self._finished_at = 0.0
         """The device got through the finished batches between these two times."""
@@ -184,7 +190,7 @@ class Queue:
             if self.open_batch != number:
                 return
             last = min(number - _FEW_BATCHES, self._submitted)
-        self._finish(last)
+        self.wait_for_fences(last)
         with self.lock:
             if self.open_batch == number:
                 self.submit()
@@ -195,20 +201,34 @@ class Queue:
             self._raise_no_room(result)
 
     def wait(self, batch: int | None = None) -> None:
-        """Wait until a batch is done, or by default all that has been queued so far."""
-        with self.lock:
-            if self.encoder.depth:
-                if batch is None or batch > self.finished:
-                    if self._submitted > self.finished:  # This part a Ctrl-C can stop.
-                        self._wait_for_fence(self._batches[self._submitted], self._submitted)
-                    self._run_in_place()
-                return
-            if batch is None or batch > self._submitted:
-                self.submit()
-                batch = self._submitted
-            if batch > self._waited_for:
-                self._waited_for = batch
-        self._finish(batch)
+        """Wait until a batch is finished, or by default all that has been queued so far."""
+        self.wait_for_fences(self._submit_for_wait(batch))
+
+    def wait_for_results(self, batch: int | None = None) -> None:
+        """Wait until the host may use the memory of a batch, or of all that has been queued.
+
+        The batch's objects may still be in use by the driver, and must not be destroyed.
+        """
+        if (number := self._submit_for_wait(batch)) > self.completed:
+            if self._has_events:
+                if number - 1 > self.completed:
+                    self.wait_for_fences(number - 1)
+                self._poll_event(number)
+            if number > self.completed:
+                self.wait_for_fences(number)
+
+    def wait_for_fences(self, last: int) -> None:
+        """Wait until the batches up to one that has been submitted are finished."""
+        while (number := self.finished + 1) <= last:
+            if (batch := self._batches.get(number)) is None:
+                continue  # Another thread has just finished it.
+            waiter = object()
+            try:
+                batch.waiters.add(waiter)
+                if self._batches.get(number) is batch:
+                    self._retire(batch, number, self._wait_for_fence(batch, number))
+            finally:
+                batch.waiters.discard(waiter)
 
     def reserve(self, calls: Callable[[], None]) -> None:
         """Make calls to the device that interrupt nothing. Hold the lock, between two commands."""
@@ -252,6 +272,22 @@ class Queue:
             finally:
                 stream.is_in_device = False
 
+    def _submit_for_wait(self, batch: int | None) -> int:
+        """Return the number of the submitted batch to wait for, or 0 if the wait is over."""
+        with self.lock:
+            if self.encoder.depth:
+                if batch is None or batch > self.finished:
+                    if self._submitted > self.finished:  # This part a Ctrl-C can stop.
+                        self._wait_for_fence(self._batches[self._submitted], self._submitted)
+                    self._run_in_place()
+                return 0
+            if batch is None or batch > self._submitted:
+                self.submit()
+                batch = self._submitted
+            if batch > self._waited_for:
+                self._waited_for = batch
+        return batch
+
     def _try_submit(self) -> int:
         """Close the open batch and submit it. Without memory for that, return the `VkResult`."""
         encoder = self.encoder
@@ -271,10 +307,12 @@ class Queue:
         """Submit the closed batches in order. Without memory for one, return the `VkResult`."""
         while (number := self._submitted + 1) < self.encoder.number:
             batch = self._batches[number]
+            if batch.set_event:
+                batch.set_event.result()
             if result := batch.end.result():
                 self._fail(result)
             if batch.submit.result() in _OUT_OF_MEMORY and not self.encoder.depth:
-                self._finish(number - 1)
+                self.wait_for_fences(number - 1)
                 self._make_room()
                 batch.submitted_at = perf_counter()
                 batch.submit = batch.submission()  # A failed submission has changed nothing.
@@ -293,7 +331,7 @@ class Queue:
                 break
         else:
             with vulkan_errors(f"{self._name} cannot make a command buffer"):
-                batch = Batch(self._device, self._family)
+                batch = Batch(self._device, self._family, self._has_events)
         if result := batch.begin():
             self._fail(result)
         batch.costs, self._batches[number] = [], batch
@@ -323,21 +361,26 @@ class Queue:
         if self.encoder is not outer and self.encoder.count:
             self._run_in_place()
         self.encoder = outer
-        if outer.binding:
-            outer.binding.bind_again(outer.batch.commands, outer.push)
+        if state := outer.state:
+            state[0].bind_again(outer, state[1])
 
-    def _finish(self, last: int) -> None:
-        """Wait for the batches up to one that has been submitted."""
-        while (number := self.finished + 1) <= last:
-            if (batch := self._batches.get(number)) is None:
-                continue  # Another thread has just finished it.
-            waiter = object()
-            try:
-                batch.waiters.add(waiter)
-                if self._batches.get(number) is batch:
-                    self._retire(batch, number, self._wait_for_fence(batch, number))
-            finally:
-                batch.waiters.discard(waiter)
+    def _poll_event(self, number: int) -> None:
+        """Complete a batch if its event is set soon. Its fence tells of a lost device."""
+        if (batch := self._batches.get(number)) is None:
+            return
+        waiter, start = object(), perf_counter()
+        try:
+            batch.waiters.add(waiter)
+            if self._batches.get(number) is batch:
+                status, device, event = lib.vkGetEventStatus, self._device, batch.event
+                while (found := status(device, event)) == _RESET:
+                    if perf_counter() - start > POLL_SECONDS:
+                        return
+                if found == _SET:
+                    with self.lock:
+                        self._complete(batch, number, 0.0)
+        finally:
+            batch.waiters.discard(waiter)
 
     def _wait_for_fence(self, batch: Batch, number: int) -> float:
         """Return the seconds waited. A first look without a wait bounds the next batch's start."""
@@ -349,18 +392,24 @@ class Queue:
             batch.unfinished_at, timeout, now = now, _WAIT_SLICE_NS, perf_counter()
         return perf_counter() - waited_from
 
-    def _retire(self, batch: Batch, number: int, waited: float) -> None:
-        """Time a batch that is done and make it spare, unless another waiter has."""
-        now, start = perf_counter(), batch.submitted_at
-        with self.lock:
-            if self.finished >= number:
-                return
+    def _complete(self, batch: Batch, number: int, waited: float) -> None:
+        """Time a batch whose commands have run, unless another waiter has. Hold the lock."""
+        if self.completed < number:
+            now, start = perf_counter(), batch.submitted_at
             if batch.costs and max(now - start, batch.seconds) > _MIN_TIMED_SECONDS:
                 at_least = max(waited, batch.unfinished_at - max(start, self._finished_at))
                 update_estimates(batch.costs, at_least, now - max(start, self._unfinished_at))
             self._finished_at = now
             if batch.unfinished_at > self._unfinished_at:
                 self._unfinished_at = batch.unfinished_at
+            self.completed = number
+
+    def _retire(self, batch: Batch, number: int, waited: float) -> None:
+        """Make a batch spare once its fence is signalled, unless another waiter has."""
+        with self.lock:
+            if self.finished >= number:
+                return
+            self._complete(batch, number, waited)
             self.finished = number
             self._spare.append(self._batches.pop(number))
         if batch.count > _FEW_COMMANDS:  # Or whoever next submits would pay for it.
@@ -373,7 +422,7 @@ class Queue:
             if lib.vkGetFenceStatus(self._device, batch.fence) != vk.VK_SUCCESS:
                 batch.unfinished_at = now
                 return
-            self._finish(number)
+            self.wait_for_fences(number)
 
     def _limit_work_in_flight(self) -> None:
         while (number := self.finished + 1) < self.open_batch:
@@ -385,7 +434,7 @@ class Queue:
                 with self.lock:
                     if number > self._submitted:
                         self.submit()
-                self._finish(number)
+                self.wait_for_fences(number)
 
     def _is_idle(self) -> bool:
         """Return whether the device is idle, and not just ahead of a run of small launches.
@@ -395,7 +444,7 @@ class Queue:
         number = self.encoder.number
         is_long_run = number - self._waited_for > _FEW_BATCHES
         is_ahead = is_long_run and perf_counter() - self._closed_at < FLUSH_DELAY
-        return self.finished + 1 == number and not is_ahead
+        return self.completed + 1 == number and not is_ahead
 
     def _submit_soon(self) -> bool:
         return not self._is_exiting and self.flush_thread.wake()

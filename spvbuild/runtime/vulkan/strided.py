@@ -9,7 +9,7 @@ from functools import partial
 
 from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry, Resource
-from spvbuild.runtime.device.interface import Binding, Device, Pipeline, Shader, Span, Step
+from spvbuild.runtime.device.interface import Device, Pipeline, Shader, Span, Step
 from spvbuild.runtime.device.views import View
 from spvbuild.runtime.vulkan.allocator import ALIGNMENT, Slot
 
@@ -46,7 +46,8 @@ class StridedCopies:
         ]
         if (kind := (unit, len(axes))) not in self._pipelines:
             self._pipelines[kind] = self._device.compile(_shader(*kind))
-        return partial(_launch_all, self._pipelines[kind].bind(spans), launches)
+        pipeline = self._pipelines[kind]
+        return partial(_run_all, [pipeline.step(spans, push, (x, 1, 1)) for push, x in launches])
 
 
 def _shader(unit: int, axes: int) -> Shader:
@@ -64,6 +65,6 @@ def _around(slot: Slot, view: View) -> Span:
     return Span(slot, start, end + -end % 4 - start)
 
 
-def _launch_all(binding: Binding, launches: list[tuple[bytes, int]]) -> None:
-    for push, groups in launches:
-        binding.dispatch(push, (groups, 1, 1))
+def _run_all(steps: list[Step]) -> None:
+    for step in steps:
+        step()

@@ -8,6 +8,7 @@ from spvbuild.errors import DeviceError, MissingFeatures
 from spvbuild.runtime.device.interface import Measurement, Step
 from spvbuild.runtime.vulkan.api import failure, ffi, lib, structure, vk, vulkan_errors
 from spvbuild.runtime.vulkan.logical import Handles, LogicalDevice
+from spvbuild.runtime.vulkan.queue import reentrant
 
 _AT_THE_END = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
 
@@ -17,6 +18,7 @@ class Timestamps(Measurement):
 
     def __init__(self, logical: LogicalDevice, step: Step) -> None:
         self._logical, physical, queue = logical, logical.physical, logical.queue
+        self.queue = queue
         if not physical.timestamp_bits:
             raise MissingFeatures("device_time", physical.name, ["timestamps"])
         info = structure("QueryPoolCreateInfo", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
@@ -42,8 +44,10 @@ class Timestamps(Measurement):
 
     def seconds(self) -> float | None:
         logical, physical = self._logical, self._logical.physical
-        if logical.queue.finished < self._batch:
+        if logical.queue.completed < self._batch:
             return None
+        if logical.queue.finished < self._batch:
+            self._wait_for_fence()
         ticks = ffi.new("uint64_t[2]")
         flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
         if result := lib.vkGetQueryPoolResults(
@@ -52,6 +56,11 @@ class Timestamps(Measurement):
             raise DeviceError(f"{physical.name} gave no timestamps: {failure(result)}")
         elapsed = (ticks[1] - ticks[0]) % (1 << physical.timestamp_bits)
         return float(elapsed * physical.limits.timestampPeriod / 1e9)
+
+    @reentrant
+    def _wait_for_fence(self) -> None:
+        """The fence follows the batch's event within microseconds."""
+        self.queue.wait(self._batch)
 
     def _stamp(self, query: int) -> None:
         queue = self._logical.queue

@@ -1,0 +1,193 @@
+"""A launch with all its checks and choices made, which needs only memory and scalars to run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import chain, repeat
+from struct import pack
+from typing import Any
+
+from spvbuild.artifact.launch import ImplicitBuffer
+from spvbuild.runtime.device.bounded_cache import cache_put
+from spvbuild.runtime.device.error_buffers import Checks, Reports
+from spvbuild.runtime.device.faults import raise_faults
+from spvbuild.runtime.device.interface import Allocation, Device
+from spvbuild.runtime.device.streams import LAUNCH_NUMBERS, Recorder, Stream, Work
+from spvbuild.runtime.device.write_guards import require_unguarded
+from spvbuild.runtime.launch.log import Log, log_bytes
+from spvbuild.runtime.launch.program import Program
+from spvbuild.runtime.launch.selection import Choice
+
+_Memories = tuple[Any, ...]
+
+
+class PreparedLaunch:
+    """One choice, bound to the sizes and offsets of its arguments. It owns none of their memory."""
+
+    __slots__ = (
+        *("_choice", "_extents", "_parts", "_prints", "_program", "_shapes", "_trials"),
+        *("direct", "fault_tracker", "offsets", "push", "settings"),
+    )
+
+    def __init__(
+        self,
+        program: Program,
+        choice: Choice,
+        extents: tuple[Any, ...],
+        offsets: tuple[int, ...],
+        shapes: bytes,
+    ) -> None:
+        """`shapes` has the packed grid and shapes, which follow the scalars in push constants."""
+        self._program, self._choice, self._extents, self._shapes = program, choice, extents, shapes
+        self.offsets = offsets
+        device, _, _, _, settings = choice.key
+        self.settings: Hashable = settings
+        self.fault_tracker = device.fault_tracker
+        self._parts: list[tuple[Callable[..., None], bytes, _Implicit]] | None = None
+        self._trials: dict[Choice, PreparedLaunch] | None = {} if choice.is_tuning else None
+        self._prints = False
+        self.direct: Callable[[_Memories, tuple[int, ...], bytes], None] | None = None
+        """The dispatch, if the launch is no more than that. It takes the scalars, then `push`."""
+        if not choice.is_tuning and settings is None and len(choice.dispatches) == 1:
+            pipeline, buffers, _ = choice.compiled or choice.compile(program)
+            if not buffers:
+                ((groups, push, _),) = choice.dispatches
+                self.direct, self.push = pipeline.bind(extents, groups).dispatch, shapes + push
+
+    @property
+    def device(self) -> Device:
+        """The device that the launch runs on."""
+        return self._choice.key[0]
+
+    def queue(
+        self, memories: _Memories, scalars: bytes, stream: Stream, is_guarded: bool = False
+    ) -> None:
+        """Queues the launch. `is_guarded` says that the caller holds its outputs' write guard."""
+        if self._trials is None:
+            return self._queue(memories, scalars, stream, is_guarded)
+        return self._choice.run(
+            lambda choice: self._trial(choice)._queue(memories, scalars, stream, is_guarded)
+        )
+
+    def record(self, memories: _Memories, scalars: bytes, recorder: Recorder, kept: Any) -> None:
+        """Hands a recorder each dispatch of the best choice that is known."""
+        best = self if self._trials is None else self._trial(self._choice.best())
+        device, parts = self.device, best._parts or best._bind()
+        reports = recorder.reports.get(device) or recorder.reports.setdefault(
+            device, Reports(device)
+        )
+        if best._prints and recorder.is_deferred:  # Recorded launches must not share a log.
+            reports.attached.clear()
+        for dispatch, push, implicit in parts:
+            found = reports.attached.get((implicit, memories))
+            bound, offsets, flows, sources = found or implicit.attach(memories, reports)
+            step = partial(_keep_alive, implicit, dispatch, bound, offsets, scalars + push)
+            recorder.add(device, Work(step, flows, sources), kept)
+
+    def _queue(self, memories: _Memories, scalars: bytes, stream: Stream, is_guarded: bool) -> None:
+        device = self._choice.key[0]
+        if stream.is_in_device and not is_guarded:
+            # It may interrupt a launch that is writing the same outputs.
+            require_unguarded(self._program.outputs_in(memories))
+        reports = stream.reports.get(device) or stream.reports.setdefault(device, Reports(device))
+        for dispatch, push, implicit in self._parts or self._bind():
+            found = reports.attached.get((implicit, memories))
+            bound, offsets, flows, sources = found or implicit.attach(memories, reports)
+            work: Any = dispatch, flows, sources, ()  # Quicker to make than a `Work`.
+            stream.queue(device, work, bound, offsets, scalars + push)
+        if self._prints:  # Wait now, so that the kernel's lines come in order with the host's.
+            raise_faults(device)
+
+    def _trial(self, choice: Choice) -> PreparedLaunch:
+        """The same launch with a choice that tuning has made."""
+        assert self._trials is not None
+        if (trial := self._trials.get(choice)) is None:
+            trial = PreparedLaunch(self._program, choice, self._extents, self.offsets, self._shapes)
+            self._trials[choice] = trial
+        return trial
+
+    def _bind(self) -> list[tuple[Callable[..., None], bytes, _Implicit]]:
+        """Binds each dispatch. Those whose implicit buffers start alike share them."""
+        program, choice, parts = self._program, self._choice, []
+        pipeline, buffers, tables = choice.compiled or choice.compile(program)
+        shared: dict[Any, _Implicit] = {}
+        for groups, push, words in choice.dispatches:
+            if (implicit := shared.get(words)) is None:
+                implicit = _Implicit(program, choice, self.offsets, buffers, tables, words)
+                shared[words], self._prints = implicit, implicit.prints
+            binding = pipeline.bind(self._extents + implicit.sizes, groups)
+            parts.append((binding.dispatch, self._shapes + push, implicit))
+        self._parts = parts
+        return parts
+
+
+class _Implicit:
+    """The implicit buffers of a dispatch: constant tables, parts of an error buffer, and logs."""
+
+    def __init__(
+        self,
+        program: Program,
+        choice: Choice,
+        offsets: tuple[int, ...],
+        buffers: Sequence[ImplicitBuffer],
+        tables: dict[int, Allocation],
+        words: Sequence[tuple[int, ...]],
+    ) -> None:
+        self._program, self._offsets, self._device = program, offsets, choice.key[0]
+        self._buffers: list[Checks | Allocation | ImplicitBuffer] = []
+        self.sizes: tuple[int, ...] = ()
+        self.prints = self._has_log = False
+        mutable = chain(words, repeat(()))
+        for at, buffer in enumerate(buffers):
+            if at in tables:
+                self._add(tables[at], tables[at].nbytes)
+                continue
+            given = next(mutable)
+            if buffer.messages:
+                self._add(buffer, log_bytes(buffer))
+                self._has_log = True
+                self.prints |= not all(message.is_failure for message in buffer.messages)
+            else:
+                # The words that a pipeline pass has added are constants, and are not given.
+                initial = [word & 0xFFFFFFFF for word in (*given, *buffer.words[len(given) :])]
+                blank = pack(f"<{len(initial)}I", *initial)
+                lengths = partial(program.values.lengths, choice.key[2])
+                checks = Checks(program.name, program.loaded.source, buffer, blank, lengths)
+                self._add(checks, len(blank))
+
+    def attach(self, memories: _Memories, reports: Reports) -> tuple[Any, ...]:
+        """A launch's memories and offsets with these buffers', its data flow, and its sources."""
+        bound, offsets, program = memories, self._offsets, self._program
+        found: tuple[Any, ...] = ()
+        sources: tuple[Any, ...] = ()
+        for each in self._buffers:
+            holder: Any
+            if type(each) is Checks:
+                holder, offset = report = reports.add(each)
+            elif type(each) is ImplicitBuffer:
+                log = Log(self._device, program.name, each, program.loaded.source)
+                holder, offset = report = log, 0
+            else:
+                bound, offsets = (*bound, each.memory), (*offsets, 0)  # type: ignore[union-attr]
+                continue
+            bound += (holder.memory,)
+            offsets += (offset,)
+            found += (report,)
+            sources += (holder,)
+        if self._has_log:
+            for source in sources:
+                # A log comes last, as an out-of-bounds read may be why an assertion failed.
+                if type(source) is Log:
+                    source.launch = next(LAUNCH_NUMBERS)
+        flows = ((memories, program.outputs_in(memories), found, False),)
+        return cache_put(reports.attached, (self, memories), (bound, offsets, flows, sources))
+
+    def _add(self, buffer: Checks | Allocation | ImplicitBuffer, nbytes: int) -> None:
+        self._buffers.append(buffer)
+        self.sizes += (nbytes,)
+
+
+def _keep_alive(kept: object, dispatch: Callable[..., None], *arguments: Any) -> None:
+    """A recording may outlive its kernel, and so the owner of its constant tables."""
+    dispatch(*arguments)
