@@ -1,6 +1,9 @@
 """The tuner, on a device with made-up times, and then on the real one."""
 
+import contextlib
+import itertools
 import os
+import sys
 import threading
 
 import numpy as np
@@ -167,3 +170,20 @@ def test_on_the_real_device_every_launch_counts_once_while_it_tunes(monkeypatch,
     assert (np.asarray(c) == 40 * 128).all()
     assert len(times) > 2
     assert all(0 < each.seconds() < 60 for each in times)
+
+
+def test_a_ctrl_c_at_any_call_in_a_search_does_not_stop_it():
+    def interrupt(frame, event, _):
+        if frame.f_code is tuning._Search.launch.__code__ and next(events) == position:
+            raise KeyboardInterrupt
+
+    device, launcher, arguments = prepared(TimedDevice(TIMES))
+    for position in range(8):  # noqa: B007
+        events = itertools.count()
+        with contextlib.suppress(KeyboardInterrupt):
+            try:
+                sys.setprofile(interrupt), launcher(*arguments)
+            finally:
+                sys.setprofile(None)
+    launch_often(launcher, arguments)
+    assert not launcher.plan(*arguments).is_tuning and device.ran()[-1] == "tile-64"
