@@ -15,7 +15,7 @@ from weakref import WeakSet
 from spvbuild.artifact.manifest import KERNEL_FOLDER, Manifest
 from spvbuild.errors import BuildError, LoadError
 from spvbuild.lang.definition import Definition, define
-from spvbuild.lang.dependencies.functions import exempt_from_checks, file_of
+from spvbuild.lang.dependencies.functions import PINNED_SOURCES, exempt_from_checks, file_of
 from spvbuild.lang.dependencies.guards import Guards, guards_from_manifest
 from spvbuild.lang.notebooks import cell_of
 from spvbuild.lang.scripts import SCRIPT_PLUGINS
@@ -99,6 +99,8 @@ class _PythonKernel(FunctionKernel[P]):
         exempt_from_checks(self)
         cell_of(function)  # It is surest while the cell runs, and is remembered.
         self._watch: Guards | None = None
+        self._sources: dict[str, str] = {}
+        """While schedules are left out, the files to compile them from: an editor may save one."""
         self._methods: dict[type, _PythonKernel[Any]] = {}
         self._recompilations: dict[str, int] = {}
         """For each captured value, how many times a change to it has recompiled the kernel."""
@@ -130,6 +132,7 @@ class _PythonKernel(FunctionKernel[P]):
         """Adopts a reloaded definition. Autoreload does this for functions, but not for kernels."""
         if new.function.__globals__ is self.definition.function.__globals__:
             self.definition, self.__wrapped__ = new, new.function
+            self._sources = {}
             self._invalidate()
             if self._watch:
                 self._watch.expire()
@@ -142,7 +145,13 @@ class _PythonKernel(FunctionKernel[P]):
             watch = guards_from_manifest(definition.function, reads)
             changed = watch.changed
         if changed or not builds:
-            builds, watch = _compile_just_in_time(definition, manifest, changed, grid)
+            is_unchanged = not (test := self._watch and self._watch.test()) or test()
+            token = PINNED_SOURCES.set(self._sources if is_unchanged else {})
+            try:
+                builds, watch = _compile_just_in_time(definition, manifest, changed, grid)
+            finally:
+                PINNED_SOURCES.reset(token)
+            self._sources = watch.sources() if any(b.build.deferred_from for b in builds) else {}
             self._warn_of_recompilation()
         self._watch = watch
         signature = inspect.signature(definition.function, follow_wrapped=False)

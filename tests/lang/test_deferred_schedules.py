@@ -1,5 +1,7 @@
 """The JIT leaves schedules out until a launch, or a question about them, needs them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -33,6 +35,14 @@ def test_they_are_built_when_a_launch_is_large(summing):
     assert bool(built) == (kind not in ("cpu", "simulator"))
     check(kernel, 4096)
     assert bool(built) == (kind != "simulator")
+
+
+def test_an_edit_in_between_does_not_stop_them(summing):
+    kernel, _ = summing
+    check(kernel, 64)
+    Path(kernel.__wrapped__.__code__.co_filename).write_text("# Saved while the script runs.")
+    check(kernel, 4096)
+    assert "; schedules " in kernel.explain()
 
 
 def test_no_launch_is_left_to_wait_for_candidates_alone(summing, kernel):

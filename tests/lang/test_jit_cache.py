@@ -103,6 +103,18 @@ def made(f):
     assert len(run.compiles) == 2
 
 
+def test_a_method_has_an_entry_for_each_class(run):
+    before = f"""{STRUCT}    n: i32
+    def get(self): return self.n
+    @spv.kernel
+    def write(self, out: Array[i32]): out[0] = self.get()
+class T(S):
+    def get(self): return 2"""
+    for module in (run(before), run(before)):
+        assert [value_of(each(1).write) for each in (module.S, module.T)] == [1, 2]
+    assert len(run.compiles) == 2
+
+
 def test_a_kernel_from_the_cache_is_still_guarded(run):
     module = run("N = 1", "N")
     assert value_of(run("N = 1", "N").k) == value_of(module.k) == 1

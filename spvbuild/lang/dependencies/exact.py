@@ -28,6 +28,7 @@ from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, look_up
 from spvbuild.lang.dependencies.snapshots import Snapshot, is_by_value, is_helper, is_user_class
 
 _LITERALS = (int, float, complex, bool, str, bytes, type(None))
+_NO_OPTIONS = ("function", "types_around", "types_in_frame")
 _IN_TYPES = ("__constraints__", "__bound__", "scalar_type")
 _READERS = (getattr, hasattr, isinstance, issubclass, len, bool, int, float, str, tuple, sorted)
 _OPERATORS = "getitem contains index eq ne lt le gt ge add sub mul truediv floordiv mod pow neg"
@@ -43,12 +44,13 @@ class Indescribable(Exception):
 
 def definition_key(definition: Definition) -> str:
     """A key for all of a kernel that is known before it is compiled."""
-    function, options = definition.function, definition[1:4]
+    function = definition.function
     defaults = digests.digest((function.__defaults__, function.__kwdefaults__), "")
     if defaults is None:
         raise Indescribable
     seen: set[type] = set()
     around = {name: _describe(each, seen) for name, each in definition.types_around.items()}
+    options = _describe([v for k, v in definition._asdict().items() if k not in _NO_OPTIONS], seen)
     cells = None if is_helper(function) else _describe(function, seen)
     return cache_key(_function(function, seen), options, defaults, around, cells, definition.origin)
 

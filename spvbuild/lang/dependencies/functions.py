@@ -6,11 +6,15 @@ import linecache
 import sys
 import zlib
 from collections.abc import Iterator
+from contextvars import ContextVar
 from importlib.util import decode_source
 from types import CodeType, FunctionType
 from typing import Any
 
 from spvbuild.lang.notebooks import cell_of
+
+PINNED_SOURCES: ContextVar[dict[str, str]] = ContextVar("pinned_sources")
+"""The text of files as an earlier compile of the same kernel read them, by their paths."""
 
 
 def unchecked(value: Any) -> Any:
@@ -46,7 +50,8 @@ def source_of(function: FunctionType) -> str:
     """The text of a function's file or cell, if any. `linecache` alone trusts file times."""
     if cell := cell_of(function):
         return cell.text
-    path = file_of(function)
+    if (text := PINNED_SOURCES.get({}).get(path := file_of(function))) is not None:
+        return text
     try:
         with open(path, "rb") as file:
             return decode_source(file.read())

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from spvbuild import lang
 from spvbuild.errors import LoadError
 from spvbuild.lang.dependencies import fingerprints
-from spvbuild.lang.dependencies.functions import is_library, unchecked
+from spvbuild.lang.dependencies.functions import file_of, is_library, source_of, unchecked
 from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, Guard, look_up, name_of
 from spvbuild.lang.dependencies.snapshots import Snapshot, is_by_value, is_helper, is_user_class
 
@@ -131,6 +131,12 @@ class Guards:
     def test(self) -> Callable[[], bool] | None:
         """A function that tells whether nothing has changed; None if nothing can change."""
         return self._is_current if self._guards else None
+
+    def sources(self) -> dict[str, str]:
+        """The text of the files of the kernel and its helpers, by their paths."""
+        values = map(self._dependencies.value, self._dependencies.states)
+        functions = {file_of(f): f for f in (*filter(is_helper, values), self._dependencies.kernel)}
+        return {path: source_of(function) for path, function in functions.items()}
 
     def expire(self) -> None:
         """Makes every later test fail."""
