@@ -12,8 +12,9 @@ from tests.support.projects import filling
 from tests.support.python_kernels import kernel_text, module_from
 
 
-def test_the_examples_on_the_language_page_run(tmp_path):
-    for text in examples("language.md", "python"):
+@pytest.mark.parametrize("page", ["language.md", "cooperation.md", "random.md"])
+def test_the_examples_on_a_page_about_the_language_run(page, tmp_path):
+    for text in examples(page, "python"):
         (tmp_path / "page.py").write_text(text)
         assert tools.python("import page", cwd=tmp_path) == ""
 
@@ -31,7 +32,8 @@ def test_every_example_on_the_page_runs(page, tmp_path):
     for source in examples(page, "glsl"):
         (demo / source.split()[1]).write_text(source)  # Its first line is a comment with its path.
     code = "".join(examples(page, "python"))
-    assert "assert" in code and tools.python(code, cwd=demo) == ""
+    (demo / "page.py").write_text(code)
+    assert "assert" in code and tools.python("import page", cwd=demo) == ""
 
 
 def test_the_first_launch_on_its_page_gives_the_sum(tmp_path):

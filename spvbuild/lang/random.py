@@ -48,13 +48,13 @@ class Random:
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: int | None = None) -> Any:
         """A float from `low` up to, but not including, `high`. It is `f32` unless one is `f64`."""
-        low, high, _ = promote_all(low, high, f32(0))
-        found = low + (high - low) * self.random(_size(size, low), low.dtype)
+        low, high = _floats(low, high)
+        found = low + (high - low) * self.random(_size(size, low))
         return select(found == high, low, found)  # The sum can round up to it.
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: int | None = None) -> Any:
         """A float from the normal distribution with the mean `loc` and the deviation `scale`."""
-        loc, scale, _ = promote_all(loc, scale, f32(0))
+        loc, scale = _floats(loc, scale)
         size = _size(size, loc)
         return loc + scale * (self._normal() if size is None else _vector(size, self._normal))
 
@@ -150,6 +150,15 @@ def _integer(value: Any, what: str) -> int:
         return operator.index(value)
     except TypeError:
         raise ArgumentTypeError(f"spv.Random: {what} is an integer, not {value!r}") from None
+
+
+def _floats(a: Any, b: Any) -> tuple[Any, ...]:
+    return promote_all(_float(a), _float(b), f32(0))[:2]
+
+
+def _float(value: Any) -> Any:
+    """An integer becomes `f32`, as in a kernel. On the host, NumPy would widen it to `f64`."""
+    return f32(value) if hasattr(value, "dtype") and value.dtype.kind != "f" else value
 
 
 def _size(size: int | None, bound: Any) -> int | None:

@@ -80,6 +80,16 @@ def test_beside_scalars_that_are_too_many_to_push(kernel):
     np.testing.assert_array_equal(dst, src * [1, 2, 3] + 7)
 
 
+def test_as_a_field_and_as_an_optional_parameter(kernel):
+    before = "from typing import NamedTuple\nclass Scene(NamedTuple):\n    sky: Image1D[f32]\n"
+    body = "out[i] = scene.sky.sample(i)\nif more is not None:\n    out[i] += more[i]"
+    k = kernel("scene: Scene, more: Image1D[f32] | None, out: Array[f32]", body, before=before)
+    line, out = np.float32([3, 4]), np.zeros(2, "f4")
+    for more, expected in [(None, [3, 4]), (line, [6, 8])]:
+        k[2](k.definition.function.__globals__["Scene"](line), more, out)
+        assert out.tolist() == expected
+
+
 def test_a_generic_image_across_a_barrier(kernel):
     body = "a[0, i] = i\nbarrier()\na[1, i] = a[0, 15 - i]"
     before = "from typing import TypeVar\nT = TypeVar('T', i32, f32)\n"

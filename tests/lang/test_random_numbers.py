@@ -47,25 +47,26 @@ def draw(seed, i, n, floats, ints):
     rng = spv.Random(seed, i - 2)
     for at in range(3):
         floats[at] = step(rng, rng.random())
-    floats[3:6] = rng.uniform(Vec3[f32](0, 1, 2), 3)
+    floats[3:6] = rng.uniform(Vec3[f32](0, 1, 2), i32(i) + 3)
     ints[0], ints[1], ints[2] = rng.integers(n), rng.integers(-n, 7), rng.integers(-(2**31), 2**31)
     ints[3:5] = rng.integers(u8(3), u8(200), size=2)
     floats[6] = rng.normal(10, 2)
 """
 
 
-@pytest.mark.parametrize(("type", "n"), [("i32", 2**30 + 12345), ("i64", 5), ("i64", 3 << 40)])
-def test_a_kernel_draws_what_the_host_does(tmp_path, type, n):
+@pytest.mark.parametrize(("type", "limits"), [("i32", [2**30 + 12345]), ("i64", [5, 3 << 40])])
+def test_a_kernel_draws_what_the_host_does(tmp_path, type, limits):
     parameters = f"seed: int, n: int, floats: Array2D[f32], ints: Array2D[{type}]"
     text = DRAWS + kernel_text(parameters, "draw(seed, i, n, floats[i], ints[i])")
     module = module_from(text, tmp_path)
     floats, ints = np.zeros((2, 20, 7), np.float32), np.zeros((2, 20, 5), getattr(spv, type))
-    module.k[20](-7, n, floats[0], ints[0])
-    for i in range(20):
-        module.draw(-7, i, n, floats[1, i], ints[1, i])
-    assert ints[0].tolist() == ints[1].tolist()
-    assert floats[0, :, :6].tolist() == floats[1, :, :6].tolist()
-    np.testing.assert_allclose(floats[0, :, 6], floats[1, :, 6], rtol=1e-6)
+    for n in limits:
+        module.k[20](-7, n, floats[0], ints[0])
+        for i in range(20):
+            module.draw(-7, i, n, floats[1, i], ints[1, i])
+        assert ints[0].tolist() == ints[1].tolist()
+        assert floats[0, :, :6].tolist() == floats[1, :, :6].tolist()
+        np.testing.assert_allclose(floats[0, :, 6], floats[1, :, 6], rtol=1e-6)
     wide = {ir.Capability.Int64, ir.Capability.Float64}
     assert type == "i64" or wide.isdisjoint(ir.read(module.k.spirv).capabilities)
 

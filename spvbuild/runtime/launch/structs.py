@@ -35,6 +35,7 @@ class Flattener:
         entries = [build.build.entries[0] for build in builds]
         functions = [entry.function for entry in entries if entry.function]
         used = [name for f in functions for name, *_ in (*f.arrays, *f.scalars)]
+        used += [r.names[0] for entry in entries for r in entry.resources if r.image]
         used += [name for f in functions for name in f.absent]
         used += [each.name for each in entries[0].constants if each.name not in fixed]
         classes = dict(functions[0].structs)
