@@ -25,7 +25,7 @@ _HAS_LOOP_LIMIT = ("<", 0, LOOP_LIMIT)
 _SUBGROUP_SIZE = Value("subgroup size", (), "subgroup size")
 OPCODES = {"ConstantComposite": 44, "ConvertSToF": 111, "ConvertUToF": 112}
 OPCODES |= {"FAdd": 129, "FSub": 131, "FMul": 133, "FDiv": 136, "LoopMerge": 246}
-OPCODES |= {"ExtInst": 12, "Label": 248, "GroupNonUniformBroadcastFirst": 338}
+OPCODES |= {"ExtInst": 12, "Load": 61, "Label": 248, "GroupNonUniformBroadcastFirst": 338}
 OPCODES |= {"BitwiseOr": 197, "BitwiseXor": 198, "BitwiseAnd": 199, "BitFieldInsert": 201}
 """These opcodes are copied here, as `spvbuild.ir` is slow to import."""
 
@@ -63,6 +63,11 @@ def _may_run_fewer_lanes(launch: Launch, workgroup: Sequence[int]) -> Expression
 
 def _may_have_a_table(contents: ModuleSummary) -> bool:
     return contents.words.get(OPCODES["ConstantComposite"], 0) > MAX_INLINE_WORDS // 2
+
+
+def _has_many_loads(contents: ModuleSummary) -> bool:
+    """A load takes four words, and the grid and the ids take several loads."""
+    return contents.words.get(OPCODES["Load"], 0) > 4 * 6
 
 
 def _may_nest_deeply(contents: ModuleSummary) -> bool:
@@ -113,6 +118,7 @@ PASSES = (
     _pass(MESA, "local_array_indexing", when=_on_old_mesa, name="indices"),
     _pass(MESA, "f64_rounding", _has("Float64"), name="rounding"),
     _pass(MESA, "ternary_logic", _has("BitwiseOr", "BitwiseXor", "BitwiseAnd", "BitFieldInsert")),
+    _pass(MESA, "vector_loads", _python_with(_has_many_loads), is_optimization=True),
     _pass(NVIDIA, "int64_float_conversion", _converts_int64),
     _pass(NVIDIA, "int64_subtraction", _has("Int64")),
     _pass(NVIDIA, "narrow_negation", _has("Int8", "Int16")),
