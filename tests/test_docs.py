@@ -19,6 +19,12 @@ def test_the_examples_on_a_page_about_the_language_run(page, tmp_path):
         assert tools.python("import page", cwd=tmp_path) == ""
 
 
+@pytest.mark.parametrize("page", ["views.md", "interop.md", "devices.md"])
+def test_the_examples_on_arrays_and_devices_run(page, tmp_path):
+    (tmp_path / "page.py").write_text(code := "".join(examples(page, "python")))
+    assert "assert" in code and tools.python("import page", cwd=tmp_path) == ""
+
+
 def test_the_error_on_the_language_page_is_shown_so(tmp_path):
     kernel = kernel_text("counts: Array[i32], total: int", "counts[i] = total / 2")
     with pytest.raises(spv.Error) as raised:

@@ -8,8 +8,9 @@ from itertools import combinations, product
 from typing import Any
 
 from spvbuild.analysis.effects import is_removable
+from spvbuild.analysis.memory import binding_of, root_of
 from spvbuild.artifact.conditions import Expression, Value, all_of
-from spvbuild.artifact.function import Function
+from spvbuild.artifact.function import ArrayParameter, Function
 from spvbuild.ir import Instruction, Op, writer
 from spvbuild.lang.definition import Definition
 from spvbuild.plugin import BuildError, Instance, Live, Part, Source
@@ -131,7 +132,7 @@ class _Compiler:
         finish(emit, tree.name, w.invocations.workgroup, bool(w.findings.matrices))
         function = Function(
             self._definition.origin or "",
-            interface.arrays,
+            _with_tiles(interface.arrays, emit.function.instructions()),
             interface.scalars,
             interface.is_spilled,
             workgroup is None,
@@ -159,6 +160,15 @@ class _Compiler:
         w.frame = Frame(function, self.sources.code_of(function), None)
         w.frame.types_around = self._definition.types_around
         return w
+
+
+def _with_tiles(
+    arrays: tuple[ArrayParameter, ...], instructions: list[Instruction]
+) -> tuple[ArrayParameter, ...]:
+    """The arrays, with a mark on those that cooperative matrices are moved from or to."""
+    moves = (Op.CooperativeMatrixLoadKHR, Op.CooperativeMatrixStoreKHR)
+    tiled = {binding_of(root_of(each.operands[0])) for each in instructions if each.op in moves}
+    return tuple(each._replace(holds_tiles=(0, at) in tiled) for at, each in enumerate(arrays))
 
 
 def _live_in(instructions: list[Instruction]) -> set[Instruction]:

@@ -20,6 +20,8 @@ class ArrayParameter(NamedTuple):
     stride: int
     is_bound_in_words: bool = False
     """Whether atomics on narrow elements reach the whole of the array's last 32-bit word."""
+    holds_tiles: bool = False
+    """Whether cooperative matrices are loaded from the array or stored to it."""
 
 
 class Function(NamedTuple):

@@ -32,6 +32,12 @@ def test_a_python_kernel_runs_plain_and_in_its_tiles(released):
     assert kinds == {"plain", "cpu"}
 
 
+def test_a_python_kernel_takes_views_through_copies(released):
+    keys, bins = spv.to_device(np.int32([1, 0, 3, 0, 1])), spv.zeros((4, 2), np.int32)
+    released.count[3](keys[::2], bins[:, 1])
+    assert bins.numpy().T.tolist() == [[0, 0, 0, 0], [0, 2, 0, 1]]
+
+
 def test_a_shader_on_a_flat_grid(released):
     a, b, c = numbers(35, 9), numbers(67, 9), numbers(35, 67)
     launcher = spv.load("released", "flat")[35 * 67]

@@ -4,11 +4,26 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
-from spvbuild import Array, Array2D, Array3D, Array4D, Vec2, Vec4, f16, f32, i32, u8, u32
-from spvbuild.runtime.arrays.reshaping import VIEW_FUNCTIONS
+from spvbuild import (
+    Array,
+    Array2D,
+    Array3D,
+    Array4D,
+    Mat3,
+    Mat4,
+    Vec2,
+    Vec4,
+    f16,
+    f32,
+    i32,
+    u8,
+    u32,
+)
 from spvbuild.runtime.launch import arguments
 from spvbuild.runtime.launch.placement import _stride_words
+from tests.lang.test_wheels import RUN, installed, setting
 from tests.runtime import weak
+from tests.support import tools
 
 POINT = np.dtype([("x", "f4"), ("id", "i4"), ("weights", "f4", 3)])
 BODY = np.dtype([("mass", "f4"), ("at", POINT), ("velocity", "f4", 2)])
@@ -58,11 +73,6 @@ def gather(x: Array[f32], at: Array[i32], y: Array[f32]) -> None:
     y[i] = x[at[i]]
 
 
-def broadcast_to(array, shape):
-    function = np.broadcast_to
-    return (function if isinstance(array, np.ndarray) else VIEW_FUNCTIONS[function])(array, shape)
-
-
 def check(launcher, bases, views, *scalars):
     """Compares a launch on views of device arrays with one on the same views of host arrays."""
     on_device = list(map(spv.to_device, bases))
@@ -88,7 +98,7 @@ def test_offsets_and_strides_are_numpys(anywhere):
     ]:
         axpy[40](on_device[0][read], on_device[1][written], 2.0)
         y[written] += 2 * x[read] + 40
-    axpy[40](broadcast_to(on_device[0][7, ...], 40), on_device[1][::-1][:40], 2.0)
+    axpy[40](np.broadcast_to(on_device[0][7, ...], 40), on_device[1][::-1][:40], 2.0)
     y[::-1][:40] += 2 * 7 + 40
     np.testing.assert_array_equal(on_device[1].numpy(), y)
 
@@ -227,6 +237,7 @@ def test_every_schedule_takes_views(anywhere):
         np.testing.assert_array_equal(c.numpy()[::-1, 1:], a[:, 4:20] @ b.T)
 
 
+@pytest.mark.needs("shaderFloat16")
 def test_vector_accesses_of_a_schedule_are_split():
     @spv.kernel
     def double(x: Array[f16], y: Array[f16]) -> None:
@@ -247,8 +258,51 @@ def test_strides_that_do_not_fit_the_push_constants(anywhere):
     bases = [numbers((5, 4, 3, 2)), numbers((3, 1, 5)), numbers((3, 2, 5, 4))]
     shape = 2, 3, 4, 5
     check(
-        add[5, 4, 3], bases, lambda a, b, c: (a.T, broadcast_to(b, shape), c.transpose(1, 0, 3, 2))
+        add[5, 4, 3],
+        bases,
+        lambda a, b, c: (a.T, np.broadcast_to(b, shape), c.transpose(1, 0, 3, 2)),
     )
+
+
+def test_a_kernel_whose_scalars_are_spilled(anywhere):
+    @spv.kernel
+    def total(y: Array[f32], a: Mat4[f32], b: Mat4[f32]) -> None:
+        y[spv.global_id.x] += a[1, 2] + b[3, 3]
+
+    check(total[5], [numbers(11)], lambda y: (y[9::-2],), numbers((4, 4)), np.eye(4, dtype="f4"))
+
+
+def test_matrices_as_elements(anywhere):
+    @spv.kernel
+    def square(a: Array[Mat3[f32]]) -> None:
+        i = spv.global_id.x
+        a[i] = a[i] @ a[i].T
+
+    check(square[4], [numbers((8, 3, 3))], lambda a: (a[1::2].swapaxes(1, 2),))
+
+
+def test_a_broadcast_view_may_be_larger_than_a_binding():
+    @spv.kernel
+    def corner(x: Array2D[f32], y: Array[f32]) -> None:
+        y[0] = x[-1, -1]
+
+    y = spv.zeros(1)
+    corner[1](np.broadcast_to(spv.to_device(np.arange(40_000, dtype="f4")), (50_000, 40_000)), y)
+    assert y[0] == 39_999
+
+
+def test_an_installed_kernel_takes_views_without_the_builder(project, tmp_path):
+    project.write({"demo/kernels.py": setting("i + 1")})
+    code = """
+from demo.kernels import k
+import spvbuild as spv
+from spvbuild.runtime.launch import arguments
+arguments.copy_work = None
+a = spv.zeros(6, np.int32)
+k[3](a[::-2])
+print(a.numpy())"""
+    printed = tools.python(RUN.format(code), installed(project, tmp_path))
+    assert printed.splitlines() == ["[0 3 0 2 0 1]", "[]"]
 
 
 def test_a_fault_has_the_views_index_and_length(anywhere):
@@ -279,6 +333,21 @@ def test_an_input_that_overlaps_an_output_is_read_as_it_was(copies):
     check(axpy[300], [numbers(301)], lambda a: (a[:0:-1], a[1:]), 1.0)
 
 
+def test_only_the_arrays_of_cooperative_matrices_are_copied(no_copies, copies):
+    @spv.kernel(workgroup=32)
+    def move(a: Array2D[f32], b: Array2D[f32], lanes: Array[i32]) -> None:
+        spv.matrix_store(b, (0, 0), spv.matrix_load(a, (0, 0), (16, 16), "accumulator"))
+        lanes[spv.global_id.x] = spv.global_id.x
+
+    values = numbers((16, 16))
+    a, b = spv.to_device(values, device="simulator"), spv.zeros((16, 16), device="simulator")
+    lanes = spv.zeros(32, np.int32, device="simulator")
+    move[32](a.T, b, lanes[::-1])
+    np.testing.assert_array_equal(b.numpy(), values.T)
+    assert lanes.tolist() == list(range(32))[::-1]
+    assert len(no_copies) == 1
+
+
 def test_outputs_must_not_share_elements():
     @spv.kernel
     def fill(x: Array[f32], y: Array[f32]) -> None:
@@ -290,9 +359,10 @@ def test_outputs_must_not_share_elements():
     with pytest.raises(ValueError, match="both written, and they overlap"):
         fill[4](a[::2], a[::3])
     with pytest.raises(ValueError, match="y is written, but a broadcast view is read-only"):
-        fill[6](a, broadcast_to(spv.zeros(1), 6))
+        fill[6](a, np.broadcast_to(spv.zeros(1), 6))
 
 
+@pytest.mark.needs("storageBuffer8BitAccess")
 def test_a_misaligned_field_and_atomics_on_bytes_go_through_copies(copies):
     @spv.kernel
     def count(keys: Array[i32], counts: Array[u8]) -> None:

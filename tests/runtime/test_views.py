@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import spvbuild as spv
-from spvbuild.runtime.arrays.reshaping import VIEW_FUNCTIONS
 from tests.support.views import random_step
 
 PARTICLE = np.dtype([("mass", "f4"), ("velocity", "f4", 3), ("tag", [("id", "i2"), ("on", "?")])])
@@ -55,9 +54,9 @@ def test_a_field_is_a_view():
         lambda a: a.transpose(0, 0),
         lambda a: a.swapaxes(0, 2),
         lambda a: a.squeeze(0),
-        lambda a: VIEW_FUNCTIONS[np.expand_dims](a, 3),
-        lambda a: VIEW_FUNCTIONS[np.broadcast_to](a, (3,)),
-        lambda a: VIEW_FUNCTIONS[np.broadcast_to](a, (4, 3)),
+        lambda a: np.expand_dims(a, 3),
+        lambda a: np.broadcast_to(a, (3,)),
+        lambda a: np.broadcast_to(a, (4, 3)),
     ],
 )
 def test_a_view_that_numpy_refuses_is_an_error_that_names_the_array(call):

@@ -18,12 +18,6 @@ def random_shape(rng, size, axes):
     return (*shape, size // math.prod(shape))
 
 
-def _call(function, array, *args):
-    from spvbuild.runtime.arrays.reshaping import VIEW_FUNCTIONS
-
-    return (function if isinstance(array, np.ndarray) else VIEW_FUNCTIONS[function])(array, *args)
-
-
 def random_step(rng, shape):
     """A function that makes one view of a non-empty array of that shape."""
     axes = len(shape)
@@ -36,15 +30,15 @@ def random_step(rng, shape):
         lambda a: a[key],
         lambda a: a[key],
         lambda a: a.reshape(-1, *reshaped[1:], order=order),
-        lambda a: _call(np.reshape, a, reshaped),
+        lambda a: np.reshape(a, reshaped),
         lambda a: a.ravel(order),
         lambda a: a.transpose(permutation),
         lambda a: a.squeeze(),
-        lambda a: _call(np.expand_dims, a, first),
-        lambda a: _call(np.broadcast_to, a, wider),
+        lambda a: np.expand_dims(a, first),
+        lambda a: np.broadcast_to(a, wider),
     ]
     steps += [
         lambda a: a.swapaxes(first, second),
-        lambda a: _call(np.moveaxis, a, first, second),
+        lambda a: np.moveaxis(a, first, second),
     ] * bool(axes)
     return steps[rng.integers(len(steps))]

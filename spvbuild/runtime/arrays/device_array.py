@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from spvbuild.errors import ArgumentTypeError, ArgumentValueError, as_argument_error
+from spvbuild.errors import ArgumentTypeError, ArgumentValueError, DeviceError, as_argument_error
 from spvbuild.runtime.arrays.host_access import Element, HostReadable, reject_capture_by_kernel
 from spvbuild.runtime.arrays.interop import as_host_array
 from spvbuild.runtime.arrays.layouts import intern_layout
 from spvbuild.runtime.arrays.operators import Operators, has_index_array, operations
 from spvbuild.runtime.arrays.reshaping import Reshaping, storable
+from spvbuild.runtime.arrays.sharing import CudaArray, Sharing, cuda_array
 from spvbuild.runtime.device.fault_tracking import Dataflow
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation, Device, Span
@@ -26,7 +27,7 @@ from spvbuild.runtime.device.write_guards import require_unguarded
 from spvbuild.runtime.devices import DeviceChoice, resolve_device
 
 
-class DeviceArray(Reshaping, Operators, HostReadable):
+class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
     """An array on a device, made by `to_device`, `empty` or `zeros`. A slice is a view."""
 
     __slots__ = (
@@ -241,6 +242,8 @@ def to_device(array: ArrayLike, *, device: DeviceChoice | None = None) -> Device
             f"a copy of {array} through the host cannot be recorded; use its .copy()"
         )
     with as_argument_error("to_device"):
+        if not isinstance(array, (np.ndarray, *_KNOWN_TYPES)) and (found := cuda_array(array)):
+            return _copy_from_cuda(resolve_device(device), found)
         values = np.asarray(as_array(array, "to_device"))
     return upload(resolve_device(device), values)
 
@@ -292,6 +295,25 @@ def upload(device: Device, array: NDArray[Any]) -> DeviceArray:
     """A contiguous copy of a host array on that device."""
     copy = allocate(device, array.shape, array.dtype)
     device.write(copy._allocation.memory, 0, array)
+    return copy
+
+
+def _copy_from_cuda(device: Device, source: CudaArray) -> DeviceArray:
+    """A contiguous copy that never leaves the card. A strided source is gathered from its span."""
+    copy = allocate(device, source.view.shape, source.dtype)
+    if not copy.nbytes:
+        return copy
+    nbytes = source.view.bounds()[1]
+    is_dense = source.view.is_contiguous
+    span = (copy if is_dense else allocate(device, (nbytes,), np.dtype(np.uint8)))._allocation
+    try:
+        device.copy_from_cuda(source.start, source.stream, span.memory, nbytes)
+    except DeviceError as error:
+        raise DeviceError(
+            f"to_device cannot copy from CUDA's memory: {error}; or move the array to the CPU first"
+        ) from None
+    if not is_dense:
+        queue_now(device, copy_work(DeviceArray(span, source.view, source.dtype), copy))
     return copy
 
 

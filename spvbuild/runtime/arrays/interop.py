@@ -13,11 +13,16 @@ from spvbuild.errors import ArgumentTypeError
 
 _HOST_DEVICE_TYPES = (1, 3, 11)
 """DLPack's device types for CPU memory, and for pinned CUDA and ROCm memory."""
+_ON_ANOTHER_DEVICE = (
+    "it is on another library's device; move it to the CPU, or from CUDA with spv.to_device"
+)
 
 
 def as_host_array(value: Any, name: str) -> Any:
     """A NumPy array on the value's memory, or the value itself if it exposes none."""
     try:
+        if not hasattr(value, "__dlpack__") and hasattr(value, "__cuda_array_interface__"):
+            raise ValueError(_ON_ANOTHER_DEVICE)
         if hasattr(value, "__dlpack__"):
             return _from_dlpack(value)
         if hasattr(value, "__array_interface__"):
@@ -38,7 +43,7 @@ def _from_dlpack(value: Any) -> NDArray[Any]:
         hasattr(value, "__dlpack_device__")
         and value.__dlpack_device__()[0] not in _HOST_DEVICE_TYPES
     ):
-        raise ValueError("it is on another library's device; move it to the CPU")
+        raise ValueError(_ON_ANOTHER_DEVICE)
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         if value.is_neg():  # It would hand over the values without their pending sign.
             raise ValueError("it is only marked as negated; call its resolve_neg()")

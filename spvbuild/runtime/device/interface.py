@@ -10,7 +10,7 @@ import numpy as np
 
 from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry
-from spvbuild.errors import LoadError
+from spvbuild.errors import DeviceError, LoadError
 from spvbuild.runtime.device.fault_tracking import FaultTracker
 from spvbuild.runtime.device.finalizers import clean_up_after, reentrant_lock
 from spvbuild.runtime.device.texels import ImageDescription
@@ -198,6 +198,22 @@ class Device(ABC):
         """Return a new host array, filled as `read` fills one."""
         self.read(memory, offset, out := np.empty(shape, dtype))
         return out
+
+    def is_on_host(self, memory: Any) -> bool:
+        """Return whether the host can see a buffer's memory, as `share_with_host` needs."""
+        return False
+
+    def share_with_host(self, memory: Any, holder: object) -> Array:
+        """Return a buffer's bytes in place. While `holder` lives, work on them is synchronous."""
+        raise DeviceError(f"the host cannot see the memory of {self.name}")
+
+    def share_with_cuda(self, memory: Any, holder: object) -> int:
+        """Return a buffer's CUDA address. While `holder` lives, work on it is synchronous."""
+        raise DeviceError(f"{self.name} is not a card with NVIDIA's driver")
+
+    def copy_from_cuda(self, source: int, stream: int | None, memory: Any, nbytes: int) -> None:
+        """Fill the start of a buffer from a CUDA address, once the work on that stream is done."""
+        raise DeviceError(f"{self.name} is not a card with NVIDIA's driver")
 
     @abstractmethod
     def copy_step(self, source: Any, seen: View, target: Any, written: View) -> Step:

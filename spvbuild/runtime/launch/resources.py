@@ -157,11 +157,13 @@ class BufferParameter:
 
     def take_views_in_place(self) -> None:
         """Sets `addressing`, from each type that the Python kernel views its array as."""
-        assert self.array
-        layouts = (self.array.element, *self.resource.views)
+        if not self.array or self.array.holds_tiles:  # A tile is moved through one pointer.
+            return
+        layouts = self.resource.views or (self.array.element,)
         sizes = [field.dtype.itemsize for layout in layouts for field in fields_of(layout)]
         widest = max(*sizes, 4 if self.array.is_bound_in_words else 1)
         self.addressing = Addressing(self.resource.binding, self.array.stride, min(sizes), widest)
+        self.min_alignment = widest  # The simulator would bind at any offset.
 
     def accept(self, value: Any) -> tuple[Any, ArgumentSize]:
         """The array itself if its layout matches, or else a `Packed` copy; and its size."""

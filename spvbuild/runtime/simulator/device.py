@@ -189,6 +189,12 @@ class Simulator(Device):
         with self.lock:
             out[...] = _typed(memory, offset, out)
 
+    def is_on_host(self, memory: Any) -> bool:
+        return True
+
+    def share_with_host(self, memory: _Buffer, holder: object) -> NDArray[Any]:
+        return memory.bytes
+
     def copy_step(self, source: Any, seen: View, target: Any, written: View) -> Step:
         def copy() -> None:
             with self.lock:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -39,6 +39,7 @@ LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 VISIBLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT
 COHERENT = vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+OPAQUE_FD = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
 
 
 class Block:
@@ -50,13 +51,22 @@ class Block:
         self.buffer = self.memory = ffi.NULL
         self.bytes: Array | None = None
         """The block as the host sees it, if it does."""
+        self.before_destroy: Callable[[], None] | None = None
+        """The call that makes another API let go of the memory, if it has imported it."""
         try:
             if not (types := heap.image_types):
                 info = structure("BufferCreateInfo", size=size, usage=heap.usage)
+                if handles := heap.exported_as:
+                    external = structure("ExternalMemoryBufferCreateInfo", handleTypes=handles)
+                    info.pNext = external
                 self.buffer = vk.vkCreateBuffer(device, info, None)
                 requirements = vk.vkGetBufferMemoryRequirements(device, self.buffer)
                 types, size = requirements.memoryTypeBits, requirements.size
-            self.memory, wanted, flags = heap.allocations.allocate(size, types, heap.preferences)
+            self.memory, wanted, flags = heap.allocations.allocate(
+                size, types, heap.preferences, heap.exported_as
+            )
+            self.allocated = size
+            """The size of the memory, which may be more than the buffer's."""
             if self.buffer:
                 vk.vkBindBufferMemory(device, self.buffer, self.memory, 0)
             if wanted & VISIBLE:
@@ -79,6 +89,8 @@ class Block:
 
     def destroy(self) -> None:
         """Give the block back to the driver."""
+        if self.before_destroy:
+            self.before_destroy()
         self.bytes = None
         lib.vkDestroyBuffer(self._device, self.buffer, ffi.NULL)
         self._allocations.free(self.memory)
@@ -117,7 +129,9 @@ class Allocations:
             physical.limits.maxMemoryAllocationCount,
         )
 
-    def allocate(self, size: int, allowed: int, preferences: Sequence[int]) -> tuple[Any, int, int]:
+    def allocate(
+        self, size: int, allowed: int, preferences: Sequence[int], exported_as: int = 0
+    ) -> tuple[Any, int, int]:
         """Return (new memory, the flags that were asked for, the flags that it has)."""
         if self.count >= self._max_count:
             raise vk.VkErrorTooManyObjects
@@ -127,6 +141,9 @@ class Allocations:
                     info = structure(
                         "MemoryAllocateInfo", allocationSize=size, memoryTypeIndex=index
                     )
+                    if exported_as:
+                        export = structure("ExportMemoryAllocateInfo", handleTypes=exported_as)
+                        info.pNext = export
                     with suppress(vk.VkErrorOutOfDeviceMemory):  # Another heap may have room.
                         memory = vk.vkAllocateMemory(self.device, info, None)
                         self.count += 1
@@ -147,6 +164,8 @@ class Heap(NamedTuple):
     """The memory's flags. The first kind that the device has, with room, is taken."""
     usage: int = _USAGE
     image_types: int = 0
+    exported_as: int = 0
+    """The kinds of handle by which another API may import the memory."""
 
 
 class _SizeClass:

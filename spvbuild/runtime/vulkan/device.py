@@ -6,12 +6,13 @@ import ctypes
 import math
 import os
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
-from typing import Any
+from functools import cache, cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spvbuild.artifact.launch import MIN_LOOP_LIMIT
+from spvbuild.errors import DeviceError
 from spvbuild.runtime.device.interface import (
     Array,
     Device,
@@ -36,6 +37,9 @@ from spvbuild.runtime.vulkan.requirements import unmet_requirements
 from spvbuild.runtime.vulkan.strided import StridedCopies
 from spvbuild.runtime.vulkan.timestamps import Timestamps
 from spvbuild.runtime.vulkan.transfers import MIN_POOLED_BYTES
+
+if TYPE_CHECKING:
+    from spvbuild.runtime.vulkan.cuda import CudaContext
 
 MAX_COPY_RUNS = 1024
 """A view that lies in more runs of bytes is copied by a shader."""
@@ -99,11 +103,15 @@ class VulkanDevice(VulkanDeviceBase):
 
     @reentrant
     def write(self, memory: Slot, offset: int, array: Array) -> None:
+        if self.queue.shared:
+            self._wait_for_other_libraries(memory)
         if array.nbytes:
             self.logical.transfers.write(memory, offset, array)
 
     @reentrant
     def read(self, memory: Slot, offset: int, out: Array) -> None:
+        if self.queue.shared:
+            self._wait_for_other_libraries(memory)
         if out.nbytes:
             self.logical.transfers.read(memory, offset, out)
 
@@ -112,6 +120,32 @@ class VulkanDevice(VulkanDeviceBase):
         if nbytes >= MIN_POOLED_BYTES and (data := self._download(memory, offset, nbytes)):
             return np.ndarray(shape, dtype, data)
         return super().download(memory, offset, shape, dtype)
+
+    def is_on_host(self, memory: Slot) -> bool:
+        return memory.block.bytes is not None
+
+    @reentrant
+    def share_with_host(self, memory: Slot, holder: object) -> Array:
+        assert memory.block.bytes is not None
+        with self.queue.lock:
+            self._wait_for_other_libraries(memory)
+            self.queue.shared.add(holder, memory)
+        return memory.block.bytes[memory.offset :]
+
+    @reentrant
+    def share_with_cuda(self, memory: Slot, holder: object) -> int:
+        with self.queue.lock:
+            pointer = self._cuda.pointer(memory)
+            self.queue.shared.add(holder, memory, self._cuda.wait)
+        return pointer
+
+    @reentrant
+    def copy_from_cuda(self, source: int, stream: int | None, memory: Slot, nbytes: int) -> None:
+        with self.queue.lock:
+            target = self._cuda.pointer(memory)
+        self.queue.wait(memory.batch)  # The array that last had the memory may still be in use.
+        self._cuda.wait()
+        self._cuda.copy(source, stream, target, nbytes)
 
     def copy_step(self, source: Slot, seen: View, target: Slot, written: View) -> Step:
         axes = max(seen.scattered_axes(), written.scattered_axes())
@@ -162,6 +196,18 @@ class VulkanDevice(VulkanDeviceBase):
     @reentrant
     def _wait(self) -> None:
         self.queue.wait_for_results()
+
+    @cached_property
+    def _cuda(self) -> CudaContext:
+        from spvbuild.runtime.vulkan.cuda import CudaContext
+
+        if obstacle := self.physical.cuda_obstacle:
+            raise DeviceError(obstacle)
+        return CudaContext(self.physical, self.logical.handle)
+
+    def _wait_for_other_libraries(self, memory: Slot) -> None:
+        """The host reaches mapped memory without a submission, which would have waited."""
+        self.queue.shared.wait_for_others(lambda shared: shared is memory)
 
     def _enqueue(self, record: Callable[..., None], *arguments: Any) -> None:
         with self.queue.lock:

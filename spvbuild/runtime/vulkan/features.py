@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from spvbuild.artifact.function import matrix_feature
 from spvbuild.artifact.manifest import Binary
 from spvbuild.runtime.vulkan.api import ffi, vk
-from spvbuild.runtime.vulkan.physical import PORTABILITY_SUBSET, PhysicalDevice
+from spvbuild.runtime.vulkan.physical import EXPORTS_MEMORY, PORTABILITY_SUBSET, PhysicalDevice
 
 
 class Group(NamedTuple):
@@ -181,6 +181,8 @@ class Features:
         wanted = [(g.extension, g.core_since) for g in groups] + [*_BY_EXTENSION_ALONE.values()]
         # MoltenVK is reported to give arrays a length of 0 with push descriptors.
         wanted.append((PORTABILITY_SUBSET if physical.is_subset else PUSH_DESCRIPTORS, None))
+        if not physical.cuda_obstacle:
+            wanted.append((EXPORTS_MEMORY, None))
         self.extensions = [
             name
             for name, core in wanted

@@ -16,6 +16,7 @@ from spvbuild.runtime.vulkan.allocator import (
     CACHED,
     COHERENT,
     LOCAL,
+    OPAQUE_FD,
     VISIBLE,
     Allocations,
     Heap,
@@ -65,7 +66,10 @@ class LogicalDevice:
         self.pools: list[Pool] = []
         # What an integrated GPU calls local may be a small part of the memory that it shares.
         self.local = [LOCAL, ANY] if physical.kind == "integrated" else [LOCAL]
-        self.pool = self.new_pool([_SHARED_WITH_HOST] * may_map_arrays + self.local)
+        self.pool = self.new_pool(
+            [_SHARED_WITH_HOST] * may_map_arrays + self.local,
+            exported_as=0 if physical.cuda_obstacle else OPAQUE_FD,
+        )
         self.host_pool = self.new_pool([VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT])
         staging = self.new_pool([VISIBLE | CACHED, VISIBLE])
         self.transfers = Transfers(self.queue, staging, self.new_pool([VISIBLE | CACHED]))
@@ -74,9 +78,10 @@ class LogicalDevice:
         self._discarded: deque[tuple[int, Handles, object]] = deque()
         """The arguments of each `discard`, after the last batch that may use them."""
 
-    def new_pool(self, preferences: list[int], *purpose: int) -> Pool:
+    def new_pool(self, preferences: list[int], *purpose: int, exported_as: int = 0) -> Pool:
         """Return a new pool. `purpose` is the `usage` and `image_types` of its `Heap`."""
-        return Pool(Heap(self.allocations, preferences, *purpose), self.queue, self.pools)
+        heap = Heap(self.allocations, preferences, *purpose)._replace(exported_as=exported_as)
+        return Pool(heap, self.queue, self.pools)
 
     def discard(self, handles: Handles, needed: object = None) -> None:
         """Destroy objects once no queued work can use them, and keep `needed` alive until then."""

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 from spvbuild.runtime.vulkan.api import ffi, lib, version_of, vk, vulkan_errors
@@ -9,6 +12,7 @@ from spvbuild.runtime.vulkan.api import ffi, lib, version_of, vk, vulkan_errors
 _NEWEST = vk.VK_MAKE_VERSION(1, 3, 0)
 _PORTABILITY = "VK_KHR_portability_enumeration"
 PORTABILITY_SUBSET = "VK_KHR_portability_subset"
+EXPORTS_MEMORY = "VK_KHR_external_memory_fd"
 _KINDS = ("other", "integrated", "discrete", "virtual", "cpu")
 
 
@@ -85,6 +89,15 @@ class PhysicalDevice:
         ask(self.handle, count, self._products)
         return list(self._products)
 
+    @cached_property
+    def cuda_obstacle(self) -> str | None:
+        """The reason why arrays cannot be shared with CUDA, or None if they can."""
+        if not self.driver().startswith("NVIDIA"):
+            return f"{self.name} is not a card with NVIDIA's driver"
+        if EXPORTS_MEMORY not in self.extensions:
+            return f"{self.name} lacks {EXPORTS_MEMORY}, which only Linux has"
+        return None if _has_cuda_bindings() else "it needs `pip install spvbuild[cuda]`"
+
     def driver(self) -> str:
         """Return the driver's name and version."""
         version = "Vulkan {}.{}".format(*version_of(self._properties.apiVersion))
@@ -119,6 +132,13 @@ def _instance(portable: bool) -> Any:
         ppEnabledExtensionNames=[_PORTABILITY] * portable or None,
     )
     return vk.vkCreateInstance(info, None)
+
+
+def _has_cuda_bindings() -> bool:
+    try:
+        return "cuda.bindings" in sys.modules or find_spec("cuda.bindings") is not None
+    except ImportError:
+        return False
 
 
 def _extensions(device: Any) -> frozenset[str]:

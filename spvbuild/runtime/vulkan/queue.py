@@ -24,6 +24,7 @@ from spvbuild.runtime.device.streams import Stream, current_stream
 from spvbuild.runtime.vulkan.api import failure, lib, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import Batch, CallOnce, Encoder
 from spvbuild.runtime.vulkan.costs import BUDGET, Cost, update_estimates
+from spvbuild.runtime.vulkan.shared_memory import SharedMemory
 
 MAX_BATCH_COMMANDS = 256
 MAX_COMMANDS_IN_FLIGHT = 4 * MAX_BATCH_COMMANDS
@@ -135,6 +136,7 @@ class Queue:
         self.reserved_for: Stream | None = None
         """The stream that holds the lock between two commands, only to keep other threads out."""
         self.flush_thread = FlushThread(self)
+        self.shared = SharedMemory()
         self._batches: dict[int, Batch] = {}
         """The unfinished batches, by number."""
         self._spare: list[Batch] = []
@@ -174,14 +176,17 @@ class Queue:
             is_full = encoder.count >= MAX_BATCH_COMMANDS or encoder.seconds >= BUDGET
             if is_full or self._is_idle() or not self._submit_soon():
                 self._try_submit()
-            else:
+            elif not self.shared:
                 encoder.check_at = MAX_BATCH_COMMANDS
+        if self.shared and self.shared.is_used_after(self.finished):
+            self.wait()
         if len(self._batches) > _FEW_BATCHES or self._is_exiting:
             self._limit_work_in_flight()
 
     def recorded(self) -> None:
         """Follow a command that is not a launch, so that the queue's memory stays bounded."""
-        if self.encoder.count >= MAX_BATCH_COMMANDS or len(self._batches) > MAX_BATCHES_IN_FLIGHT:
+        is_full = self.encoder.count >= MAX_BATCH_COMMANDS
+        if is_full or len(self._batches) > MAX_BATCHES_IN_FLIGHT or self.shared:
             self.launched()
 
     def flush(self, number: int) -> None:
@@ -294,6 +299,8 @@ class Queue:
         if encoder.depth:
             self._run_in_place()
         elif encoder.count:
+            if self.shared:
+                self._wait_for_other_libraries()
             batch, number = encoder.batch, encoder.number + 1
             batch.count, batch.costs, batch.seconds = encoder.count, encoder.costs, encoder.seconds
             batch.commands_before = self._commands_closed
@@ -302,6 +309,10 @@ class Queue:
             self.encoder = Encoder(self._begin(number), number, encoder.epoch + 1)
             self._commands_closed += encoder.count
         return self._submit_closed()
+
+    def _wait_for_other_libraries(self) -> None:
+        """Wait for their work on the shared memory that the open batch uses."""
+        self.shared.wait_for_others(lambda memory: memory.batch == self.open_batch)
 
     def _submit_closed(self) -> int:
         """Submit the closed batches in order. Without memory for one, return the `VkResult`."""
@@ -342,6 +353,8 @@ class Queue:
 
         An interrupted call can so go on with the command buffer that it has in hand.
         """
+        if self.shared:
+            self._wait_for_other_libraries()
         encoder = self.encoder
         encoder.batch.final_barrier()
         self._round_trip = encoder.batch.round_trip()
