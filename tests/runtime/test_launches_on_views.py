@@ -153,6 +153,33 @@ def test_views_of_one_form_share_a_pipeline():
     assert not compiled
 
 
+def test_views_that_slide_skip_the_checks_but_not_the_overlap_rule(copies, monkeypatch):
+    host = numbers((6, 90))
+    array, checked, check_all = spv.to_device(host), [], arguments.Arguments.__init__
+    monkeypatch.setattr(
+        arguments.Arguments, "__init__", lambda *a: checked.append(a) or check_all(*a)
+    )
+    period = max(array.device.limits.buffer_alignment["storage"], 16) // 4
+    for column in range(1, 90):
+        axpy[6](array[:, column - 1], array[::-1, column], 1.0)
+        host[::-1, column] += host[:, column - 1] + 6
+    assert len(checked) <= period + 1
+    for start in (40, 36, 4, 0):  # The last two overlap the output.
+        axpy[6](array[0, start::2][:6], array[0, 2::2][:6], 1.0)
+        host[0, 2::2][:6] += host[0, start::2][:6] + 6
+    np.testing.assert_array_equal(array.numpy(), host)
+
+
+def test_a_kernel_with_an_image():
+    @spv.kernel
+    def column(image: spv.Image2D[f32], y: Array[f32]) -> None:
+        y[spv.global_id.x] = image[spv.global_id.x, 1]
+
+    values, y = numbers((4, 3)), spv.zeros(8)
+    column[4](spv.Image(values), y[::-2])
+    np.testing.assert_array_equal(y.numpy()[::-2], values[:, 1])
+
+
 def test_fields_and_structs(anywhere):
     @spv.kernel
     def move(points: Array[POINT], velocity: Array[Vec2[f32]], mass: Array[f32]) -> None:

@@ -14,10 +14,11 @@ _INTERNED: dict[tuple[Any, ...], Layout] = {}
 class Layout:
     """An array's layout. Equal ones are usually one object, and launches compare by identity."""
 
-    __slots__ = ("ends_allocation", "kind", "nbytes", "offset", "shape")
+    __slots__ = ("ends_allocation", "kind", "nbytes", "offset", "shape", "strides")
 
     def __init__(self, allocation: Allocation, view: View, dtype: Any, is_writable: bool) -> None:
         self.offset, self.shape, self.nbytes = view.offset, view.shape, view.nbytes
+        self.strides = view.strides
         self.ends_allocation = self.offset + self.nbytes == allocation.nbytes
         self.kind = allocation.device, dtype, len(view.shape), view.is_contiguous, is_writable
         """What arrays have in common when they differ only in their lengths and offsets."""

@@ -21,6 +21,7 @@ from spvbuild.runtime.device.write_guards import (
     require_unguarded,
 )
 from spvbuild.runtime.devices import profiling_simulator
+from spvbuild.runtime.launch import sliding
 from spvbuild.runtime.launch.arguments import Arguments, host_outputs
 from spvbuild.runtime.launch.call_keys import key_reader, size_rule
 from spvbuild.runtime.launch.launch_values import LaunchKey
@@ -154,14 +155,14 @@ class Launcher(Generic[P]):
             push = b""
         if arguments.forms:
             selector = selector.for_views(arguments.forms, arguments.device)
-            push += selector.program.supply_view_words(arguments)
+            push += selector.program.pushed_view_words(arguments.view_words)
         buffer_values = program.values.read_buffers(arguments.nbytes, arguments.host_bytes)
         device, integers = arguments.device, program.values.read_integers(push)
         key = LaunchKey(device, self._groups, buffer_values, integers, device.settings)
         return arguments, push, key, selector
 
     def _resize(self, key: Any, scalars: bytes) -> PreparedLaunch | None:
-        """Prepares a launch that differs from earlier ones only in its sizes."""
+        """Prepares a launch that differs from earlier ones only in its sizes or offsets."""
         selector, program = self._selector, self._program
         for rule in selector.size_rules:
             if found := rule(key):
@@ -174,6 +175,9 @@ class Launcher(Generic[P]):
                     launch = PreparedLaunch(program, choice, sizes, offsets, shapes)
                     cache_put(selector.launches, key, launch)
                     return launch
+        if selector.sliding and (moved := sliding.find(selector.sliding, program.buffers, key)):
+            cache_put(selector.launches, key, moved)
+            return moved
         return None
 
     def _launch(self, args: tuple[Any, ...], is_guarded: bool = False) -> None:
@@ -193,14 +197,16 @@ class Launcher(Generic[P]):
         scalars, shapes = push[: program.push.nbytes], push[program.push.nbytes :]
         launch, memories = _stage(selector.program, choice, arguments, shapes)
         if arguments.is_reusable and resources:
-            launch = self._remember(launch, args)
+            launch = self._remember(launch, args, bool(arguments.forms))
         if recorder or arguments.copies_in:
             _queue_with_copies(arguments, launch, memories, scalars, recorder, selector.program)
         else:
             launch.queue(memories, scalars, stream)
         return arguments.download(memories)
 
-    def _remember(self, launch: PreparedLaunch, args: tuple[Any, ...]) -> PreparedLaunch:
+    def _remember(
+        self, launch: PreparedLaunch, args: tuple[Any, ...], has_views: bool
+    ) -> PreparedLaunch:
         """Lets later calls like this one take the fast path. Returns the launch that they share."""
         program, selector = self._program, self._selector
         with suppress(*_FAST_PATH_MISSES):
@@ -208,6 +214,8 @@ class Launcher(Generic[P]):
             if (known := selector.launches.get(key)) and known.settings == launch.settings:
                 return known  # type: ignore[no-any-return]
             cache_put(selector.launches, key, launch)
+            if has_views:
+                sliding.remember(selector.sliding, program.buffers, key, launch)
             if (
                 len(selector.launches) > 1
             ):  # A kernel that has met only one set of sizes needs none.
@@ -229,7 +237,8 @@ def _stage(
     spans = program.padded(arguments.stage(program.pads_empty_arrays(best.pipeline.alternative)))
     extents = tuple([span[2] if type(span) is Span else span for span in spans])
     offsets = tuple([span[1] if type(span) is Span else 0 for span in spans])
-    launch = PreparedLaunch(program, choice, extents, offsets, shapes)
+    table = program.view_table(arguments.view_words, arguments.device)
+    launch = PreparedLaunch(program, choice, extents, offsets, shapes, table)
     return launch, tuple([span[0] for span in spans])
 
 

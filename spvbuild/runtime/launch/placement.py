@@ -12,7 +12,7 @@ from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.strided import MAX_AXES, SHIFT_BITS, StridedForm
 from spvbuild.runtime.device.views import View
 
-_VECTOR_BYTES = 16
+VECTOR_BYTES = 16
 
 
 class Addressing(NamedTuple):
@@ -44,8 +44,8 @@ def place(view: View, sizes: Addressing, alignment: int, max_bytes: int) -> Plac
     if math.gcd(common, run) % sizes.widest:
         return None
     chunk = math.lcm(sizes.element, sizes.widest)
-    if axes and _VECTOR_BYTES % chunk == 0 and math.gcd(common, run) % _VECTOR_BYTES == 0:
-        chunk = _VECTOR_BYTES  # A schedule's vector loads stay whole.
+    if axes and VECTOR_BYTES % chunk == 0 and math.gcd(common, run) % VECTOR_BYTES == 0:
+        chunk = VECTOR_BYTES  # A schedule's vector loads stay whole.
     elif run % chunk:
         chunk = sizes.widest
     unit = sizes.widest if common % chunk else chunk

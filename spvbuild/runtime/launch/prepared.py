@@ -27,7 +27,7 @@ class PreparedLaunch:
 
     __slots__ = (
         *("_choice", "_extents", "_parts", "_prints", "_program", "_shapes", "_trials"),
-        *("direct", "fault_tracker", "offsets", "push", "settings"),
+        *("_view_table", "direct", "fault_tracker", "offsets", "push", "settings"),
     )
 
     def __init__(
@@ -37,10 +37,14 @@ class PreparedLaunch:
         extents: tuple[Any, ...],
         offsets: tuple[int, ...],
         shapes: bytes,
+        view_table: Allocation | None = None,
     ) -> None:
-        """`shapes` has the packed grid and shapes, which follow the scalars in push constants."""
+        """`shapes` has the packed grid and shapes, which follow the scalars in push constants.
+
+        `view_table` has the offsets and strides of views, where they are too many to push.
+        """
         self._program, self._choice, self._extents, self._shapes = program, choice, extents, shapes
-        self.offsets = offsets
+        self.offsets, self._view_table = offsets, view_table
         device, _, _, _, settings = choice.key
         self.settings: Hashable = settings
         self.fault_tracker = device.fault_tracker
@@ -51,7 +55,7 @@ class PreparedLaunch:
         """The dispatch, if the launch is no more than that. It takes the scalars, then `push`."""
         if not choice.is_tuning and settings is None and len(choice.dispatches) == 1:
             pipeline, buffers, _ = choice.compiled or choice.compile(program)
-            if not buffers:
+            if not buffers and not view_table:
                 ((groups, push, _),) = choice.dispatches
                 self.direct, self.push = pipeline.bind(extents, groups).dispatch, shapes + push
 
@@ -59,6 +63,10 @@ class PreparedLaunch:
     def device(self) -> Device:
         """The device that the launch runs on."""
         return self._choice.key[0]
+
+    def at_offsets(self, offsets: tuple[int, ...]) -> PreparedLaunch:
+        """The same launch, on other parts of its memories."""
+        return self._like(self._choice, offsets)
 
     def queue(
         self, memories: _Memories, scalars: bytes, stream: Stream, is_guarded: bool = False
@@ -103,9 +111,12 @@ class PreparedLaunch:
         """The same launch with a choice that tuning has made."""
         assert self._trials is not None
         if (trial := self._trials.get(choice)) is None:
-            trial = PreparedLaunch(self._program, choice, self._extents, self.offsets, self._shapes)
-            self._trials[choice] = trial
+            trial = self._trials[choice] = self._like(choice, self.offsets)
         return trial
+
+    def _like(self, choice: Choice, offsets: tuple[int, ...]) -> PreparedLaunch:
+        extents, shapes, table = self._extents, self._shapes, self._view_table
+        return PreparedLaunch(self._program, choice, extents, offsets, shapes, table)
 
     def _bind(self) -> list[tuple[Callable[..., None], bytes, _Implicit]]:
         """Binds each dispatch. Those whose implicit buffers start alike share them."""
@@ -114,7 +125,9 @@ class PreparedLaunch:
         shared: dict[Any, _Implicit] = {}
         for groups, push, words in choice.dispatches:
             if (implicit := shared.get(words)) is None:
-                implicit = _Implicit(program, choice, self.offsets, buffers, tables, words)
+                implicit = _Implicit(
+                    program, choice, self.offsets, buffers, tables, words, self._view_table
+                )
                 shared[words], self._prints = implicit, implicit.prints
             binding = pipeline.bind(self._extents + implicit.sizes, groups)
             parts.append((binding.dispatch, self._shapes + push, implicit))
@@ -133,11 +146,14 @@ class _Implicit:
         buffers: Sequence[ImplicitBuffer],
         tables: dict[int, Allocation],
         words: Sequence[tuple[int, ...]],
+        view_table: Allocation | None,
     ) -> None:
         self._program, self._offsets, self._device = program, offsets, choice.key[0]
         self._buffers: list[Checks | Allocation | ImplicitBuffer] = []
         self.sizes: tuple[int, ...] = ()
         self.prints = self._has_log = False
+        if view_table:
+            self._add(view_table, view_table.nbytes)
         mutable = chain(words, repeat(()))
         for at, buffer in enumerate(buffers):
             if at in tables:

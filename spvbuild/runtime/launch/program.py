@@ -146,9 +146,13 @@ class Program:
             self._takes_lengths[alternative] = found
         return found
 
-    def supply_view_words(self, arguments: Arguments) -> bytes:
-        """Adds the offsets and strides of views to a launch. Returns those that must be pushed."""
-        return b""
+    def pushed_view_words(self, words: bytes) -> bytes:
+        """What a launch pushes of its strided views' offsets and strides."""
+        return words
+
+    def view_table(self, words: bytes, device: Device) -> Allocation | None:
+        """A buffer of those offsets and strides, if they are too many to push."""
+        return None
 
     def padded(self, spans: tuple[Any, ...]) -> tuple[Any, ...]:
         """The spans, rounded up to whole words for arrays whose atomics work on words."""
@@ -185,9 +189,8 @@ class Program:
                 raise manifest_mismatch(name)
             pairs = zip(resources, function.arrays, strict=False)
             self.buffers = [BufferParameter(r, name, array.name, array) for r, array in pairs]
-            # A cooperative matrix is loaded through one pointer, which cannot follow strides.
-            skips_views = STRIDED_VIEWS in self.loaded.build.skipped_passes or function.matrices
-            if self.loaded.pipeline_passes.strided_views and not skips_views and not images:
+            skips_views = STRIDED_VIEWS in self.loaded.build.skipped_passes
+            if self.loaded.pipeline_passes.strided_views and not skips_views:
                 for buffer in self.buffers:
                     buffer.take_views_in_place()
             added = [each for each in resources[len(function.arrays) :] if each.kind == "storage"]

@@ -116,11 +116,14 @@ class ModuleSelector:
         self.size_rules: tuple[Any, ...] = ()
         """The launchers' `SizeRule` for each of `ruled_kinds`, which are kinds of arrays."""
         self.ruled_kinds: set[Any] = set()
+        self.sliding: dict[Any, Any] = {}
+        """The launches on strided views, as the module `sliding` keys them."""
         self._base = self
 
     def forget_choices(self) -> None:
         """Makes every launch choose again."""
-        for cache in (self.choices, self._traces, self._decided, self._base.launches):
+        base = self._base
+        for cache in (self.choices, self._traces, self._decided, base.launches, base.sliding):
             cache.clear()
 
     def pinned(self, schedule: str) -> ModuleSelector:

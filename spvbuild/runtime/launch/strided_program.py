@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from spvbuild.artifact.layout import Member, Scalar, Struct
 from spvbuild.artifact.manifest import Alternative, Resource
 from spvbuild.artifact.strided import StridedForm
-from spvbuild.runtime.launch.arguments import Arguments
+from spvbuild.runtime.device.interface import Allocation, Device
 from spvbuild.runtime.launch.program import Program
-from spvbuild.runtime.launch.resources import BufferParameter
 
 
 class StridedProgram(Program):
@@ -30,22 +31,23 @@ class StridedProgram(Program):
 
         self.identity = (*self.identity, forms)
         self.passes.start_with_strided_views(forms, base.push_bytes, None if is_pushed else free)
-        self._word_buffer = None
+        self._is_pushed = is_pushed
         if is_pushed:
             self.push_bytes += 4 * count
         else:
             block = Struct(tuple(Member("", 4 * at, Scalar("u4")) for at in range(count)))
-            resource = Resource((), 0, free, "uniform", (block,), False, False)
-            self._word_buffer = BufferParameter(resource, self.name, "its views' strides")
-            self.entry = self.entry._replace(resources=(*self.entry.resources, resource))
-            self.is_written.append(False)
+            table = Resource((), 0, free, "uniform", (block,), written=False)
+            self.entry = self.entry._replace(resources=(*self.entry.resources, table))
 
-    def supply_view_words(self, arguments: Arguments) -> bytes:
-        if self._word_buffer:
-            arguments.add_spilled_scalars(self._word_buffer, arguments.view_words)
-            return b""
-        arguments.shapes += arguments.view_words
-        return arguments.view_words
+    def pushed_view_words(self, words: bytes) -> bytes:
+        return words if self._is_pushed else b""
+
+    def view_table(self, words: bytes, device: Device) -> Allocation | None:
+        if self._is_pushed:
+            return None
+        table = Allocation(device, device.allocate(len(words)), len(words))
+        device.write(table.memory, 0, np.frombuffer(words, np.uint8))
+        return table
 
 
 def _with_later_pushes(alternative: Alternative, nbytes: int) -> Alternative:

@@ -137,6 +137,7 @@ class VulkanDevice(VulkanDeviceBase):
         with self.queue.lock:
             pointer = self._cuda.pointer(memory)
             self.queue.shared.add(holder, memory, self._cuda.wait)
+        self.queue.wait(memory.batch)  # An event shows results only to the host, not to CUDA.
         return pointer
 
     @reentrant

@@ -178,7 +178,7 @@ class Queue:
                 self._try_submit()
             elif not self.shared:
                 encoder.check_at = MAX_BATCH_COMMANDS
-        if self.shared and self.shared.is_used_after(self.finished):
+        if self.shared and self.shared.is_used_after(self.completed):
             self.wait()
         if len(self._batches) > _FEW_BATCHES or self._is_exiting:
             self._limit_work_in_flight()
