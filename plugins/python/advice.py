@@ -20,13 +20,14 @@ _BY_NAMES = {
     "append extend insert pop remove delete resize": (
         "a kernel's arrays have fixed lengths; use spv.local(T, most) and a count"
     ),
-    "einsum tensordot inner vdot kron": "write it with @, or as a product and .sum(axis=...)",
-    "stack vstack hstack column_stack": "assign each part to its own slice, or use np.concatenate",
+    "einsum tensordot kron": "write it with @, or as a product and .sum(axis=...)",
+    "hstack dstack block": "assign each part to its own slice, or use np.concatenate",
     "array_split hsplit vsplit": "use np.split, or take slices",
-    "tile repeat broadcast_to meshgrid pad roll": (
+    "tile repeat broadcast_to meshgrid": (
         "broadcast with x[:, None], or index with an expression, as in row[np.arange(n) // 2]"
     ),
-    "tril triu tri": "compare indices, as in np.arange(n) <= i",
+    "pad roll": "join the parts with np.concatenate, as in np.concatenate([row[1:], row[:1]])",
+    "tri": "compare indices, as in np.arange(n) <= i",
     "take take_along_axis choose": "index with the array, as in row[indices]",
     "put putmask place copyto": "assign to the array, as in row[:] = np.where(mask, x, row)",
     "transpose swapaxes moveaxis": "write .T, or choose the axes by indexing, as in a[:, h]",
@@ -48,7 +49,6 @@ _BY_NAMES = {
     "expit": "write 1 / (1 + np.exp(-x))",
     "erf erfc gamma gammaln": "use math's function, through np.vectorize for an array",
     "item tolist": "an element is already a number, and a row can be used as it is",
-    "empty empty_like": "make a small array with spv.local(T, shape), or pass one to work in",
     "dict set frozenset": "make it at the top of the module, or use a tuple",
     "next iter": "write a `for` loop, with `break` after the first item",
     "reduce": "write a loop, or use sum, min, max or math.prod",

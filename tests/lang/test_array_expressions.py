@@ -14,7 +14,13 @@ def floats(*shape):
     return rng.standard_normal(shape).astype(np.float32)
 
 
-@pytest.mark.parametrize("name", drafts.DRAFTS)
+def pytest_generate_tests(metafunc):
+    """A usual run takes every ninth draft, and one with `--seeds` takes them all."""
+    if "name" in metafunc.fixturenames:
+        step = 1 if metafunc.config.getoption("seeds") else 9
+        metafunc.parametrize("name", list(drafts.DRAFTS)[::step])
+
+
 def test_a_draft_of_a_transformers_kernel_matches_numpy(kernel, name):
     body = drafts.DRAFTS[name]
     used = {n: x for n, x in drafts.ARGUMENTS.items() if re.search(rf"\b{n}\b(?!\()", body)}
@@ -22,7 +28,7 @@ def test_a_draft_of_a_transformers_kernel_matches_numpy(kernel, name):
     assert_as_python(kernel, body, drafts.ROWS, *launches, before=drafts.HELPERS)
 
 
-def test_reductions_match_numpy_with_ties_and_nan(kernel):
+def test_reductions_match_numpy_with_ties_and_nan(kernel, simulator):
     body = """
         r = a[i] * 2
         out[i] = (
@@ -36,14 +42,25 @@ def test_reductions_match_numpy_with_ties_and_nan(kernel):
     assert_as_python(kernel, body, 3, {"a": a, "out": floats(3, 15)})
 
 
-def test_elements_have_numpys_types(kernel):
+def test_masks_lists_and_shapes_match_numpy(kernel, simulator):
+    body = """
+        a[i, a[i] < -1] = 0
+        e = np.ones(len(a[i])) + a[i, np.arange(6) // 2] * [1, 2, 3, 4, 5, 6]
+        e[1::2] *= 3
+        e = e.reshape(2, -1).T.ravel() if i else np.concatenate(np.split(e, 2)[::-1])
+        out[i] = np.clip(e, a_min=None, a_max=a[i, a[i] >= 0].max()) - a[i, :1] + (0 in a[i])
+    """
+    assert_as_python(kernel, body, 2, {"a": floats(2, 6) * 2, "out": floats(2, 6)})
+
+
+def test_elements_have_numpys_types(kernel, simulator):
     body = """
         assert (a[i] + 200).dtype == u8 and (a[i] * h).dtype == f16 and (h * 0.1).dtype == f16
-        out[i] = (a[i] + 200) // 3 + (a[i] * 2).sum() + divmod(a[i], 7)[1] - (~a[i] >> 1)
+        out[i] = (a[i] + 200) // 3 + (a[i] * 2).astype(i32).sum() + divmod(a[i], 7)[1] - (~a[i] >> 1)
     """
     a = rng.integers(0, 256, (2, 9), np.uint8)
     arguments = {"a": a, "h": np.ones(9, np.float16), "out": np.zeros((2, 9), np.int32)}
-    assert_as_python(kernel, body.replace("* 2).sum()", "* 2).astype(i32).sum()"), 2, arguments)
+    assert_as_python(kernel, body, 2, arguments)
 
 
 def test_lengths_of_1_broadcast_at_run_time_and_others_raise(kernel):
@@ -56,7 +73,7 @@ def test_lengths_of_1_broadcast_at_run_time_and_others_raise(kernel):
         k[2](floats(2, 5), floats(5), floats(2, 1))
 
 
-def test_lengths_from_data_broadcast_too(kernel):
+def test_lengths_from_data_broadcast_too(kernel, simulator):
     arguments = {"a": floats(6), "out": floats(4)}
     arguments["n"] = np.array([[3, 3], [1, 4], [5, 1], [0, 1]], np.int32)
     k = assert_as_python(kernel, "out[i] = (a[: n[i, 0]] - a[1:][: n[i, 1]]).sum()", 4, arguments)
@@ -64,7 +81,7 @@ def test_lengths_from_data_broadcast_too(kernel):
         k[1](floats(6), floats(1), np.array([[2, 3]], np.int32))
 
 
-def test_an_assignment_may_read_its_target_where_that_changes_nothing(kernel):
+def test_an_assignment_may_read_its_target_where_that_changes_nothing(kernel, simulator):
     body = """
         a[0] = a[0] - a[0].mean()
         a[1] = a[1] * a[n] + a[0]
@@ -79,7 +96,7 @@ def test_an_assignment_may_read_its_target_where_that_changes_nothing(kernel):
     assert_as_python(kernel, body, 1, {"a": floats(4, 6), "n": 1}, {"a": floats(4, 6), "n": 3})
 
 
-def test_one_array_for_an_input_and_an_output_gives_numpys_result(kernel):
+def test_one_array_for_an_input_and_an_output_gives_numpys_result(kernel, simulator):
     k = kernel("a: Array2D[f32], out: Array2D[f32]", "out[i] = a[i, ::-1] - a[i]")
     a = floats(2, 7)
     on_device, expected = spv.to_device(a), a[:, ::-1] - a
@@ -88,7 +105,7 @@ def test_one_array_for_an_input_and_an_output_gives_numpys_result(kernel):
     np.testing.assert_array_equal([a, on_device.numpy()], [expected, expected])
 
 
-def test_vectors_and_tables_are_arrays_too(kernel):
+def test_vectors_and_tables_are_arrays_too(kernel, simulator):
     k = kernel(
         "p: Array[Vec3[f32]], m: Array2D[f32], out: Array[Vec3[f32]]",
         "out[:] = (p - p.mean(axis=0)) * Vec3(1.0, 2.0, 3.0) + m * WEIGHTS[:, None]",
@@ -140,13 +157,13 @@ CHANGED, OVERLAP = "may change that first", "may overlap in a"
         ("a[i] = np.random.rand()", "spv.Random"),
     ],
 )
-def test_what_could_differ_from_numpy_is_a_compile_error(kernel, body, message):
+def test_what_could_differ_from_numpy_is_a_compile_error(kernel, simulator, body, message):
     k = kernel("a: Array2D[f32], b: Array[f32], n: int", body, "workgroup=8")
     with pytest.raises(spv.Error, match=re.escape(message)):
         k[1]
 
 
-def test_an_expression_has_the_schedules_and_traffic_of_a_written_loop(kernel):
+def test_an_expression_has_the_schedules_and_traffic_of_a_written_loop(kernel, simulator):
     start = "mean = x[i].mean()\nscale = 1 / np.sqrt(x[i].var() + 1e-5)\n"
     loop = "for j in range(x.shape[1]):\n    out[i, j] = (x[i, j] - mean) * scale * w[j]"
     arguments = {"x": floats(4, 64), "w": floats(64), "out": floats(4, 64)}

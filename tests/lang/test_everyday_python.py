@@ -38,7 +38,7 @@ PROGRAMS = {
         out[i, 4] = any(a[j] == 9 for j in range(100 * (i > 3))) + 2 * all(x < 4 for x in a[:i])
         out[i, 5] = max(range(i + 1), key=lambda j: a[j] % 5)
         out[i, 6] = math.prod([x for x in a[:i] if x != 4])
-        out[i, 7] = min(a[i], i, -2, key=abs)
+        out[i, 7] = min(a[i], i, -2, key=abs) + max((x % 3, j) for j, x in enumerate(a))[1]
         for x in (y * i for y in a):
             out[i, 8] += x
     """,
@@ -129,12 +129,12 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_it_means_what_it_does_in_python(kernel, name):
+def test_it_means_what_it_does_in_python(kernel, simulator, name):
     arguments = {"a": A, "out": np.zeros((7, 9), np.int32)}
     assert_as_python(kernel, PROGRAMS[name], 7, arguments, before=BEFORE)
 
 
-def test_the_greatest_of_nothing_raises(kernel):
+def test_the_greatest_of_nothing_raises(kernel, simulator):
     with pytest.raises(spv.Error, match="no least or greatest"):
         kernel("a: Array[i32]", "a[i] = max(x for x in a if x > 99)")[1](A.copy())
 
@@ -155,6 +155,6 @@ def test_the_greatest_of_nothing_raises(kernel):
         ("for k in range(i):\n    if a[k]: x = 1; break\nelse: pass\na[0] = x", "x may be used"),
     ],
 )
-def test_what_a_kernel_cannot_do_has_advice(kernel, body, message):
+def test_what_a_kernel_cannot_do_has_advice(kernel, simulator, body, message):
     with pytest.raises(spv.Error, match=re.escape(message)):
         kernel("a: Array[i32]", body)[1]

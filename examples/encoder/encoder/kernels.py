@@ -59,9 +59,8 @@ def score(qkv: Array2D[f32], heads: int, size: int, out: Array3D[f32]) -> None:
 def softmax(scores: Array3D[f32], lengths: Array[i32], heads: int, out: Array3D[f32]) -> None:
     """Turns scores into attention weights. The padding after a text's last token gets none."""
     query, z = spv.global_id.xy
-    row = scores[z, query]
-    is_token = np.arange(len(row)) < lengths[z // heads]
-    weights = np.where(is_token, np.exp(row - np.where(is_token, row, row[0]).max()), 0)
+    row = np.where(np.arange(scores.shape[2]) < lengths[z // heads], scores[z, query], -1e30)
+    weights = np.exp(row - row.max())
     out[z, query] = weights / weights.sum()
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild import lang
+from spvbuild.ir import OUTSIDE, Instruction, Op
 from spvbuild_plugins.python.algebra import is_matrix, scalars
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.intrinsics.registry import implements
@@ -18,9 +19,11 @@ from spvbuild_plugins.python.model import dispatch, vectors
 from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.compounds import SIZES, Matrix, is_complex, is_matrix_shape
 from spvbuild_plugins.python.model.convert import as_type, type_for
+from spvbuild_plugins.python.model.lazy_arrays import LazyArray
+from spvbuild_plugins.python.model.lazy_indexing import filled
 from spvbuild_plugins.python.model.promotion import python_type
 from spvbuild_plugins.python.model.types import F64, Compound, Type, dtype_of, element_of
-from spvbuild_plugins.python.model.values import as_python, describe, kind_of
+from spvbuild_plugins.python.model.values import Number, as_python, describe, kind_of
 from spvbuild_plugins.python.model.views import View
 
 if TYPE_CHECKING:
@@ -47,6 +50,8 @@ def _full(w: Walker, shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     (value,) = _typed(w, [fill_value], dtype)
     if _is_value(lengths, value):
         return _shaped(w, lengths, [value] * math.prod(lengths))
+    if not is_complex(value) and any(isinstance(n, Number) and _varies(n.ir) for n in lengths):
+        return filled(w, lengths, value)
     array = _local(w, lengths, value)
     if type(fill_value) is not int or fill_value:  # A local array starts at zero.
         assign_to(w, array, value)
@@ -136,7 +141,7 @@ def _upper(w: Walker, m: Any, k: Any = 0) -> Any:
 
 @implements(np.transpose)
 def _transpose(w: Walker, a: Any) -> Any:
-    if isinstance(a, View) or vectors.is_vector(a) and not isinstance(a, np.ndarray):  # noqa: RUF021
+    if isinstance(a, View | LazyArray) or vectors.is_vector(a) and not isinstance(a, np.ndarray):  # noqa: RUF021
         return dispatch.attribute(w, a, "T")
     is_constant = isinstance(a, np.ndarray) and not is_matrix(a)
     return a.T if is_constant else Matrix(scalars.as_matrix(w, a, "np.transpose").columns)
@@ -190,6 +195,12 @@ def _typed(w: Walker, entries: Sequence[Any], dtype: Any) -> list[Any]:
     type = python_type(w, dtype)
     typed = [as_type(w, each, type) for each in entries]
     return typed if type.bits == 64 else list(map(as_python, typed))
+
+
+def _varies(length: Instruction) -> bool:
+    """Whether a length is known only once the kernel runs, so that no local array can have it."""
+    is_arithmetic = length.op in (Op.IAdd, Op.ISub, Op.IMul, Op.SConvert)
+    return any(map(_varies, length.operands)) if is_arithmetic else length.block is not OUTSIDE
 
 
 def _is_value(shape: tuple[Any, ...], entry: Any) -> bool:

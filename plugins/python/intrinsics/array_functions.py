@@ -34,6 +34,7 @@ from spvbuild_plugins.python.model.promotion import python_type
 from spvbuild_plugins.python.model.sequences import items_of, unpacked
 from spvbuild_plugins.python.model.types import I32, Type, element_of
 from spvbuild_plugins.python.model.values import (
+    Dynamic,
     FixedList,
     Method,
     Range,
@@ -59,16 +60,22 @@ def _needs_loop(values: Any) -> bool:
 
 @dispatch.operator.register(*_ARRAYS)
 def _operator(w: Walker, value: Any, op: type, operands: tuple[Any, ...]) -> Any:
+    if any(isinstance(each, tuple | list) for each in operands) and is_array(value):
+        return _apply(w, op, *(reductions.as_array(w, each) for each in operands))
     if not _needs_loop(operands):
         return NotImplemented
     if op is ast.MatMult:
         are_stored = not any(isinstance(each, LazyArray) for each in operands)
         are_rows = all(vectors.is_vector(e) or (is_array(e) and not e.shape[1:]) for e in operands)
         return NotImplemented if are_stored and are_rows else reductions.matmul(w, *operands)
+    return result(w, mapped(w, partial(_apply, w, op), *operands))
+
+
+def _apply(w: Walker, op: type, *operands: Any) -> Any:
     if op in operators.UNARY:
-        return result(w, mapped(w, partial(operators.unary, w, op), *operands))
+        return operators.unary(w, op, *operands)
     apply = comparisons.compare if op in comparisons.COMPARISONS else operators.binary
-    return result(w, mapped(w, partial(apply, w, op), *operands))
+    return apply(w, op, *operands)
 
 
 @dispatch.function.register(*_ARRAYS)
@@ -87,6 +94,9 @@ def _function(w: Walker, value: Any, callee: Any, args: Any, kwargs: dict[str, A
     if isinstance(callee, np.ufunc) and isinstance(out := kwargs.get("out"), View):
         assign_to(w, out, w.call(callee, *args, **{k: v for k, v in kwargs.items() if k != "out"}))
         return out
+    if callee is np.clip and kwargs and args and args[0] is value and isinstance(value, Dynamic):
+        named = {name.removeprefix("a_"): bound for name, bound in kwargs.items()}
+        return w.call(dispatch.attribute(w, args[0], "clip"), *args[1:], **named)
     values = (*args, *kwargs.values())
     is_ufunc = isinstance(callee, np.ufunc) and callee.signature is None
     is_cast = isinstance(callee, type) and issubclass(callee, np.generic)
@@ -202,14 +212,13 @@ def _outer(w: Walker, a: Any, b: Any) -> Any:
     return w.binary(ast.Mult, column, _ravel(w, b))
 
 
-def _filled(w: Walker, a: Any, fill_value: Any, dtype: Any = None) -> Any:
-    array = operand(w, a)
-    value = as_dtype(w, fill_value, array.example.type.dtype if dtype is None else dtype)
-    return result(w, tabulated(w, array.shape, value, lambda *_: value))
-
-
 def _copied(w: Walker, a: Any, dtype: Any = None) -> Any:
-    return result(w, operand(w, a)) if dtype is None else as_dtype(w, a, dtype)
+    a = a if dtype is None else as_dtype(w, a, dtype)
+    return (
+        w.call(dispatch.attribute(w, a, "copy"))
+        if isinstance(a, View)
+        else result(w, operand(w, a))
+    )
 
 
 def _as_array(w: Walker, a: Any, dtype: Any = None) -> Any:
@@ -219,9 +228,6 @@ def _as_array(w: Walker, a: Any, dtype: Any = None) -> Any:
 _OF_LONG_ARRAYS: dict[int, Any] = {
     id(np.linalg.norm): reductions.norm,
     id(np.outer): _outer,
-    id(np.full_like): _filled,
-    id(np.zeros_like): lambda w, a, dtype=None: _filled(w, a, 0, dtype),
-    id(np.ones_like): lambda w, a, dtype=None: _filled(w, a, 1, dtype),
     id(np.array): _copied,
     id(np.copy): _copied,
     id(np.asarray): _as_array,

@@ -115,7 +115,7 @@ def _pythons_extreme(function: Any) -> None:
 
 def _better(w: Walker, which: str, a: Any, b: Any) -> Any:
     """Python's `min` or `max`, which gives one of the two as it is."""
-    if special_methods.has_special_methods(a) or special_methods.has_special_methods(b):
+    if any(isinstance(v, tuple) or special_methods.has_special_methods(v) for v in (a, b)):
         is_better = comparisons.compare(w, ast.Lt if which == "min" else ast.Gt, b, a)
         return w.conditional(convert.truth(w, is_better), lambda: b, lambda: a)
     operands = [w.vectorized(a), w.vectorized(b)]

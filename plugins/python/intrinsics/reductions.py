@@ -39,17 +39,22 @@ METHODS = ("sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax"
 """The reductions that are methods too."""
 
 
+def as_array(w: Walker, value: Any) -> Any:
+    """A list or a tuple as the array that NumPy would make of it. Anything else is unchanged."""
+    return w.call(np.array, value) if isinstance(value, tuple | list) else value
+
+
 def along(
     w: Walker, whole: Callable[[Any], Any], values: Any, axis: Any, keepdims: Any = False
 ) -> Any:
     """Reduces some axes. `whole` reduces all of an array, a vector or a scalar."""
-    rank = rank_of(values)
+    rank = rank_of(values := as_array(w, values))
     chosen = range(rank) if axis is None else axis if isinstance(axis, tuple) else [axis]
     axes = {axis_of(each, rank) for each in chosen}
     if not is_literal(keepdims) or len(axes) < len(chosen):
         raise CompileError("keepdims is a constant, and no axis is named twice")
     if len(axes) == rank:
-        found = whole(access.reducible(w, values))
+        found = whole(_squeezed(w, access.reducible(w, values)))
         return result(w, tabulated(w, (1,) * rank, found, lambda *_: found)) if keepdims else found
     array = operand(w, values)
     kept = [at for at in range(rank) if keepdims or at not in axes]
@@ -57,10 +62,19 @@ def along(
 
     def element(*indices: Index) -> Any:
         given = dict(zip(kept, indices, strict=True))
-        return whole(element_at(array, [None if at in axes else given[at] for at in range(rank)]))
+        part = element_at(array, [None if at in axes else given[at] for at in range(rank)])
+        return whole(_squeezed(w, part))
 
     example = probe(w, lambda: element(*(Index(0, length) for length in shape)))
     return result(w, tabulated(w, shape, example, element))
+
+
+def _squeezed(w: Walker, values: Any) -> Any:
+    """The values without their axes of length 1, which need no loop."""
+    if not is_array(values) or 1 not in values.shape:
+        return values
+    array = operand(w, values)
+    return element_at(array, [Index(0, 1) if length == 1 else None for length in array.shape])
 
 
 def _element(w: Walker, values: Any, name: str) -> Type:

@@ -127,6 +127,7 @@ def store_update(w: Walker, places: list[View], new: Any, op: type, term: Any) -
 
 def update_array(w: Walker, array: View, op: type, term: Any) -> None:
     """`array op= term`."""
+    term = w.call(np.array, term) if isinstance(term, tuple | list) and is_array(array) else term
     is_vector = array.shape in VECTOR_SHAPES and vectors.is_vector(w.vectorized(term))
     if is_array(array) and rank_of(term) and op in BINARY and not is_vector:
         store_each(w, array, term, partial(_update_place, w, op))

@@ -61,7 +61,20 @@ def compare(w: Walker, op: type, a: Any, b: Any) -> Any:
         pairs = [truth(w, is_same_item(w, *pair)) for pair in zip(a, b, strict=False)]
         are_equal = reduce(partial(w.binary, ast.BitAnd), pairs, len(a) == len(b))
         return compare(w, op, are_equal, True)
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return _in_order(w, op, a, b)
     return _on_numbers(w, op, w.vectorized(a), w.vectorized(b))
+
+
+def _in_order(w: Walker, op: type, a: tuple[Any, ...], b: tuple[Any, ...]) -> Any:
+    """Orders two tuples by the first items that differ, and otherwise by their lengths."""
+    if not a or not b:
+        return COMPARISONS[op][1](len(a), len(b))
+    return w.conditional(
+        truth(w, is_same_item(w, a[0], b[0])),
+        lambda: _in_order(w, op, a[1:], b[1:]),
+        lambda: truth(w, compare(w, op, a[0], b[0])),
+    )
 
 
 def is_same_item(w: Walker, a: Any, b: Any) -> Any:

@@ -121,6 +121,11 @@ def is_array(value: Any) -> bool:
     return isinstance(value, LazyArray)
 
 
+def has_array(key: Any) -> bool:
+    """Whether any index of a subscript is an array."""
+    return any(map(is_array, key if isinstance(key, tuple) else [key]))
+
+
 def rank_of(value: Any) -> int:
     """The number of axes, among which NumPy counts a vector's components."""
     if isinstance(value, View):

@@ -33,7 +33,7 @@ from spvbuild_plugins.python.model.overlap import Access, may_overwrite
 from spvbuild_plugins.python.model.stale_reads import marker
 from spvbuild_plugins.python.model.types import BOOL, I32
 from spvbuild_plugins.python.model.values import Method, Number, as_python, describe
-from spvbuild_plugins.python.model.views import View
+from spvbuild_plugins.python.model.views import View, indexed
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -49,6 +49,9 @@ def store_each(w: Walker, target: View, value: Any, store: Callable[[View, Any],
         if at is not None:
             indices = (*indices, Index(at, shape[len(indices)]))
             rest = taken(rest, len(indices) - len(shape) - 1, indices[-1])
+        if shape[len(indices) :][:1] == (1,):
+            write(w, (rest, indices), 0)
+            return
         if len(indices) < len(shape):
             count = as_python(w.emit.index(shape[len(indices)]))
             w.call(arrays.for_each, count, Method(write, (rest, indices)))
@@ -94,6 +97,9 @@ def store_where(w: Walker, target: View, key: Any, value: Any) -> None:
             " write a loop, or row[:] = np.where(mask, new, row)"
         )
 
+    if isinstance(key, tuple):
+        target = indexed(w, target, key[:-1])
+
     def store(place: View, is_selected: Any) -> None:
         w.branch(is_selected, partial(access.store, w, place, value))
 
@@ -126,7 +132,7 @@ def _updated(w: Walker, array: LazyArray, key: Any, value: Any) -> Any:
     """`array[key] = value`, for a mask, or for an index or a slice of the first axis."""
     if isinstance(value, LazyArray) and array.temporaries & value.replaces:
         array = replace(array, since=None)  # `array[key] += x` has read it, and then changed it.
-    if not rank_of(value) and (selected := selection(w, array, key)):
+    if not rank_of(value) and not isinstance(key, tuple) and (selected := selection(w, array, key)):
         return _changed(w, array, partial(_either, w, array), selected.spread(w), value)
     if isinstance(key, tuple | str) or rank_of(key) or rank_of(value) > 1:
         raise CompileError("an array expression cannot be changed there; use np.where")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
-from spvbuild.ir import StorageClass
+from spvbuild.ir import Op, StorageClass
 from spvbuild.ir.operations import SMAX, SMIN
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import access, dispatch
@@ -26,8 +26,15 @@ from spvbuild_plugins.python.model.lazy_arrays import (
 )
 from spvbuild_plugins.python.model.promotion import result_type
 from spvbuild_plugins.python.model.storage import Storage
-from spvbuild_plugins.python.model.types import I32
-from spvbuild_plugins.python.model.values import Dynamic, Items, Number, describe, placeholder
+from spvbuild_plugins.python.model.types import I32, U32
+from spvbuild_plugins.python.model.values import (
+    Dynamic,
+    Items,
+    Number,
+    describe,
+    kind_of,
+    placeholder,
+)
 from spvbuild_plugins.python.model.views import (
     Axis,
     View,
@@ -58,11 +65,14 @@ class Selection(Dynamic):
 
 
 def selection(w: Walker, array: Any, key: Any) -> Selection | None:
-    """`array[key]`, if the key is a mask."""
-    if not rank_of(key) or (mask := operand(w, key)).example.type.kind != "b":
+    """`array[key]`, if the key is a mask, after any integers."""
+    *before, last = key if isinstance(key, tuple) and key else [key]
+    if not rank_of(last) or (mask := operand(w, last)).example.type.kind != "b":
         return None
-    array = operand(w, array)
-    if len(mask.shape) > len(array.shape):
+    if any(rank_of(each) or not kind_of(each) for each in before):
+        return None
+    array = operand(w, dispatch.item(w, array, tuple(before)) if before else array)
+    if len(mask.shape) > rank_of(array):
         raise CompileError("this mask has more axes than its array")
     problem = ("a mask of shape ", mask.shape, " does not match the shape ", array.shape)
     for given, wanted in zip(mask.shape, array.shape, strict=False):
@@ -78,6 +88,7 @@ def item(w: Walker, value: Any, key: Any) -> Any:
     array = operand(w, value)
     keys = expanded(key, len(array.shape), value)
     _require_one_array(keys)
+    name = value.storage.name if isinstance(value, View) else "an array expression"
     shape: list[Any] = []
     sources: list[Any] = []
     lengths = iter(array.shape)
@@ -87,10 +98,10 @@ def item(w: Walker, value: Any, key: Any) -> Any:
         elif rank_of(each):
             positions = _positions(w, each)
             axes = slice(len(shape), len(shape) + len(positions.shape))
-            sources.append(partial(_gathered, w, positions, axes, next(lengths)))
+            sources.append(partial(_gathered, w, name, positions, axes, next(lengths)))
             shape += positions.shape
         else:
-            line = along(w, length := next(lengths), each)
+            line = along(w, length := next(lengths), each, name)
             sources.append(partial(_strided, w, line, len(shape), length))
             shape += line.shape
 
@@ -102,9 +113,9 @@ def item(w: Walker, value: Any, key: Any) -> Any:
     return result(w, found, None if is_copy else value.temporaries)
 
 
-def along(w: Walker, length: Any, key: Any) -> View:
+def along(w: Walker, length: Any, key: Any, name: str = "an array expression") -> View:
     """Where an index or a slice lies in an axis, as a view of no memory. An index is checked."""
-    axis = View(Storage("an array expression", StorageClass.Private), I32, (Axis(length, 1, "{}"),))
+    axis = View(Storage(name, StorageClass.Private), I32, (Axis(length, 1, "{}"),))
     access.require_limits(w, line := indexed(w, axis, key))
     return line
 
@@ -117,14 +128,18 @@ def _strided(w: Walker, line: View, axis: int, length: Any, indices: Sequence[In
     return Index(plus(w, line.offset, times(w, indices[axis].at, line.axes[0].stride)), length)
 
 
-def _gathered(w: Walker, positions: Any, axes: slice, length: Any, indices: Any) -> Index:
-    return Index(along(w, length, element_at(positions, indices[axes])).offset, length)
+def _gathered(
+    w: Walker, name: str, positions: Any, axes: slice, length: Any, indices: Any
+) -> Index:
+    return Index(along(w, length, element_at(positions, indices[axes]), name).offset, length)
 
 
 def _positions(w: Walker, key: Any) -> Any:
     positions = operand(w, key)
     if positions.example.type.kind == "b":
-        raise CompileError("a mask must be the only index; index in steps, as in m[i][mask]")
+        raise CompileError(
+            "a mask must be the last index, after only integers; index in steps, as in m[i][mask]"
+        )
     integer(positions.example, "an index")
     return positions
 
@@ -198,10 +213,28 @@ def unraveled(w: Walker, flat: Any, shape: Sequence[Any]) -> list[Index]:
     """The index along each axis of the element at a position in row-major order."""
     indices = []
     for length in shape[:0:-1]:
-        rows = w.binary(ast.FloorDiv, flat, length)
-        indices.append(Index(w.binary(ast.Sub, flat, times(w, rows, length)), length))
-        flat = rows
+        flat, rest = _divided(w, flat, length)
+        indices.append(Index(rest, length))
     return [Index(flat, shape[0]), *indices[::-1]]
+
+
+def _divided(w: Walker, a: Any, b: Any) -> tuple[Any, Any]:
+    """`divmod` of a position by a length. Neither is negative, which keeps their ranges plain."""
+    if isinstance(a, int) and isinstance(b, int):
+        return divmod(a, max(b, 1))
+    a, b = as_type(w, a, U32), as_type(w, w.emit.index_op(SMAX, as_type(w, b, I32), 1), U32)
+    quotient, rest = (as_type(w, w.emit.op(op, U32, a, b), I32) for op in (Op.UDiv, Op.UMod))
+    return quotient, rest
+
+
+def filled(w: Walker, shape: Sequence[Any], value: Number) -> Any:
+    """`np.full`, for lengths that are known only at run time."""
+    lengths = [integer(each, "a length") for each in shape]
+    for at, length in enumerate(lengths):
+        w.log.check(compare(w, ast.GtE, length, 0), lambda: "a length cannot be negative")
+        if not isinstance(length, int):
+            lengths[at] = w.emit.index_op(SMAX, as_type(w, length, I32), 0)
+    return result(w, tabulated(w, lengths, value, lambda *_: value))
 
 
 def _filled_in(w: Walker, shape: Sequence[Any], old: tuple[Any, ...]) -> list[Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 from spvbuild.ir import OUTSIDE, Instruction, Op
@@ -95,11 +94,11 @@ def _is_ahead(distance: _Polynomial, row: View) -> bool:
     if len(row.axes) > 1 or len(stride) != 1:
         return False
     ((unit, size),) = stride
-    steps = [(Counter(dict(term)), Fraction(factor, size)) for term, factor in distance]
+    steps = [(Counter(dict(term)), factor / size) for term, factor in distance]
     if not all(Counter(dict(unit)) <= atoms for atoms, _ in steps):
         return False
     steps = [(atoms - Counter(dict(unit)), factor) for atoms, factor in steps]
-    if len(steps) == 1 and not steps[0][0] and steps[0][1].denominator > 1:
+    if len(steps) == 1 and not steps[0][0] and steps[0][1] % 1:
         return True
     return all(factor > 0 and all(map(_is_never_negative, atoms)) for atoms, factor in steps)
 

@@ -28,7 +28,6 @@ from spvbuild_plugins.python.intrinsics import (  # noqa: F401  They register th
     builtin_functions,
     classes,
     registry,
-    subgroups,
 )
 from spvbuild_plugins.python.intrinsics.primitives import primitive
 from spvbuild_plugins.python.library.primitives import Primitive

@@ -28,7 +28,7 @@ from spvbuild_plugins.python.model import (
     special_methods,
 )
 from spvbuild_plugins.python.model.convert import truth
-from spvbuild_plugins.python.model.lazy_arrays import is_array
+from spvbuild_plugins.python.model.lazy_arrays import has_array, is_array
 from spvbuild_plugins.python.model.limits import require_count
 from spvbuild_plugins.python.model.promotion import like_operands
 from spvbuild_plugins.python.model.sequences import items_of, unpacked
@@ -189,7 +189,7 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
 @dispatch.item.register(View)
 def _item_of_view(w: Walker, view: View, key: Any) -> Any:
     """A slice of a vector in memory is a value: it is taken after the vector is loaded."""
-    if is_array(view) and any(map(is_array, key if isinstance(key, tuple) else [key])):
+    if is_array(view) and has_array(key):
         return lazy_indexing.item(w, view, key)
     if access.is_number(view) and (isinstance(key, slice) or view.held):
         return dispatch.item(w, access.load(w, view), key)
@@ -285,6 +285,8 @@ def _link(w: Walker, op: type, left: Any, right: Any) -> Any:
         found = evaluated(operator.contains, right, left)
     elif special_methods.defines(class_of(right), "__contains__"):
         found = truth(w, special_methods.attempt(w, right, "__contains__", left))
+    elif isinstance(right, Dynamic) and is_array(right):
+        found = w.call(np.any, comparisons.compare(w, ast.Eq, right, left))
     elif isinstance(right, range | Range):
         special_methods.require_plain(left, "`in range`")
         found = w.call(arrays.is_in_range, left, right.start, right.stop, right.step)

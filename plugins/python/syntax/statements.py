@@ -24,7 +24,7 @@ from spvbuild_plugins.python.model import (
 )
 from spvbuild_plugins.python.model.assignment import assign_to, store_update, update_array
 from spvbuild_plugins.python.model.convert import as_stored
-from spvbuild_plugins.python.model.lazy_arrays import is_array
+from spvbuild_plugins.python.model.lazy_arrays import has_array
 from spvbuild_plugins.python.model.lazy_assignment import store_where
 from spvbuild_plugins.python.model.merging import RESULT
 from spvbuild_plugins.python.model.sequences import unpacked
@@ -232,7 +232,7 @@ class _Target:
             classes.set_attribute(w, self._owner, self._key, value)
         elif self._is_by_class:
             special_methods.attempt(w, self._owner, "__setitem__", self._key, value)
-        elif isinstance(self._owner, View) and is_array(self._key):
+        elif isinstance(self._owner, View) and has_array(self._key):
             store_where(w, self._owner, self._key, value)
         elif places := self.places():  # One by one: other invocations may write the rest.
             is_split = self._is_components and isinstance(self._key, list)
