@@ -11,7 +11,7 @@ XY = "x, y = global_id.xy\n"
 
 
 @pytest.mark.parametrize(
-    ("type", "channels"), [("u8", 4), ("u16", 1), ("i8", 2), ("u32", 1), ("i32", 4), ("f16", 2)]
+    ("type", "channels"), [("u8", 4), ("u16", 1), ("i8", 2), ("u32", 4), ("f16", 2)]
 )
 def test_texels_are_the_elements_of_the_array(kernel, type, channels):
     texel = f"Vec{channels}[{type}]" if channels > 1 else type

@@ -9,7 +9,7 @@ import pytest
 import spvbuild as spv
 from spvbuild import ir
 from spvbuild.lang.random import philox
-from tests.support.python_kernels import kernel_text, module_from
+from tests.support.python_kernels import dtype_of, kernel_text, module_from
 
 # The three "philox4x32 10" lines of tests/kat_vectors in D. E. Shaw Research's Random123.
 # Each has the counter, the key and the result.
@@ -37,36 +37,40 @@ def test_the_seed_is_the_key_and_the_stream_is_half_of_the_counter():
     assert [rng.integers(2**32) for _ in range(12)] == np.ravel(blocks).tolist()
 
 
-DRAWS = """
+FLOATS = """
 def step(rng, x):
-    if x < 0.5:
-        rng.random()
-    return rng.uniform(-0.1, x)
+    return rng.uniform(-0.1, x) if x < 0.5 else x
 
-def draw(seed, i, n, floats, ints):
-    rng = spv.Random(seed, i - 2)
-    for at in range(3):
-        floats[at] = step(rng, rng.random())
-    floats[3:6] = rng.uniform(Vec3[f32](0, 1, 2), i32(i) + 3)
-    ints[0], ints[1], ints[2] = rng.integers(n), rng.integers(-n, 7), rng.integers(-(2**31), 2**31)
-    ints[3:5] = rng.integers(u8(3), u8(200), size=2)
-    floats[6] = rng.normal(10, 2)
+def draw(n, i, out):
+    rng = spv.Random(n, i - 2)
+    out[:2] = rng.uniform(Vec2[f32](0, 1), i32(i) + 3)
+    for at in range(2, 5):
+        out[at] = step(rng, rng.random())
+"""
+INTEGERS = """
+def draw(n, i, out):
+    rng = spv.Random(-n, i)
+    out[0], out[1] = rng.integers(-n, 7), rng.integers({})
 """
 
 
-@pytest.mark.parametrize(("type", "limits"), [("i32", [2**30 + 12345]), ("i64", [5, 3 << 40])])
-def test_a_kernel_draws_what_the_host_does(tmp_path, type, limits):
-    parameters = f"seed: int, n: int, floats: Array2D[f32], ints: Array2D[{type}]"
-    text = DRAWS + kernel_text(parameters, "draw(seed, i, n, floats[i], ints[i])")
-    module = module_from(text, tmp_path)
-    floats, ints = np.zeros((2, 20, 7), np.float32), np.zeros((2, 20, 5), getattr(spv, type))
-    for n in limits:
-        module.k[20](-7, n, floats[0], ints[0])
+@pytest.mark.parametrize(
+    ("helper", "type", "numbers"),
+    [
+        (FLOATS, "f32", [-7]),
+        (INTEGERS.format("-(2**31), 2**31"), "i32", [1, 2**30 + 12345]),
+        (INTEGERS.format("u8(3), u8(200)"), "i64", [5, 3 << 40]),
+    ],
+    ids=["f32", "i32", "i64"],
+)
+def test_a_kernel_draws_what_the_host_does(tmp_path, helper, type, numbers):
+    text = helper + kernel_text(f"n: int, out: Array2D[{type}]", "draw(n, i, out[i])")
+    module, (found, expected) = module_from(text, tmp_path), np.zeros((2, 20, 5), dtype_of(type))
+    for n in numbers:
+        module.k[20](n, found)
         for i in range(20):
-            module.draw(-7, i, n, floats[1, i], ints[1, i])
-        assert ints[0].tolist() == ints[1].tolist()
-        assert floats[0, :, :6].tolist() == floats[1, :, :6].tolist()
-        np.testing.assert_allclose(floats[0, :, 6], floats[1, :, 6], rtol=1e-6)
+            module.draw(n, i, expected[i])
+        assert found.tolist() == expected.tolist()
     wide = {ir.Capability.Int64, ir.Capability.Float64}
     assert type == "i64" or wide.isdisjoint(ir.read(module.k.spirv).capabilities)
 
@@ -89,14 +93,13 @@ def is_even(bins, count):
 def test_distributions(kernel):
     body = """
         rng = Random(seed, i)
-        for at in range(floats.shape[1]):
-            floats[i, at] = (rng.random(), rng.random(), rng.normal(), rng.uniform(2**22, 2**22 + 1))
-            ints[i, at] = rng.integers(0, 3 << 30)
+        floats[i] = (rng.random(), rng.random(), rng.normal(), rng.uniform(2**22, 2**22 + 1))
+        ints[i] = rng.integers(0, 3 << 30)
     """
-    k = kernel("seed: int, floats: Array2D[Vec4[f32]], ints: Array2D[u32]", body)
-    floats, ints = np.zeros((2, 8192, 4, 4), np.float32), np.zeros((8192, 4), np.uint32)
+    k = kernel("seed: int, floats: Array[Vec4[f32]], ints: Array[u32]", body)
+    floats, ints = np.zeros((2, 1 << 15, 4), np.float32), np.zeros(1 << 15, np.uint32)
     for seed in (0, 1):
-        k[8192](seed, floats[seed], ints)
+        k[len(ints)](seed, floats[seed], ints)
     first, second, normal, coarse = np.moveaxis(floats, -1, 0)
     cell = (first * 16).astype(int)
     assert is_even(first * 256, 256)
@@ -104,6 +107,9 @@ def test_distributions(kernel):
     assert is_even(cell[:, ::2] * 16 + cell[:, 1::2], 256)  # Neighbouring streams
     assert is_even(cell[0] * 16 + cell[1], 256)  # Neighbouring seeds
     assert is_even(np.searchsorted(NormalDist().quantiles(256), normal), 256)
+    host = spv.Random(1, 9)
+    host.random(2)
+    assert math.isclose(host.normal(10, 2), 10 + 2 * normal[1, 9], rel_tol=1e-6)
     assert 3.7 < abs(normal).max() < 5.5
     assert np.unique(coarse).tolist() == [2**22, 2**22 + 0.5]
     # A remainder would favour the first third, and a product with no rejection every third number.
