@@ -11,6 +11,7 @@ from pathlib import Path
 
 NAMES = [
     *("gpu", "tiling", "python_kernels", "bounds", "launch", "replay", "host_arrays"),
+    "operations",
     *("builds", "compiling", "passes", "simulator", "footprint", "interfaces"),
 ]
 CHARTED = ["gpu", "tiling", "python_kernels", "launch", "builds", "compiling"]

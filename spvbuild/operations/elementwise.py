@@ -31,7 +31,9 @@ from spvbuild.runtime.device.views import View, dense_view
 from spvbuild.runtime.launch.kernel import Kernel
 
 _MAX_AXES, _MAX_OPERANDS = 3, 3
-_NUMBERS = frozenset([bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQefd")])
+_NUMBERS = frozenset(
+    [bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")]
+)
 
 
 def _element(operand: Any, out: Any, at: Any) -> Any:
@@ -141,7 +143,7 @@ def _as_operand(value: Any, device: Device, name: str) -> Any:
         return value
     if (array := np.asarray(value)).ndim:
         return on_device(array, device, name)
-    return array.astype(require_number(array.dtype, name))[()]
+    return array.astype(require_number(array.dtype, name, may_be_complex=True))[()]
 
 
 def _plan(
@@ -151,7 +153,7 @@ def _plan(
     device = common_device([*operands, out], name)
     arrays = [each for each in (*operands, out) if type(each) is DeviceArray]
     for array in arrays:
-        require_number(array.dtype, name)
+        require_number(array.dtype, name, may_be_complex=True)
     *types, result = ufuncs.loop_types(function, operands, dtype, casting)
     if out is not None and not np.can_cast(result, out.dtype, casting):  # type: ignore[arg-type]
         raise ArgumentTypeError(
@@ -162,6 +164,9 @@ def _plan(
     if out is not None and out.shape != shape:
         raise ArgumentValueError(f"{name} gives the shape {shape}, but its output has {out.shape}")
     stored = result if out is None else out.dtype
+    for source, to in (*zip(operands, types, strict=True), (result.type(0), stored)):
+        if type(source) is not int and np.result_type(source).kind == "c" and to.kind not in "bc":
+            raise unsupported(f"a conversion of complex numbers to {to}")
     written = dense_view(shape, stored.itemsize) if out is None else out._view
 
     def is_output(array: DeviceArray) -> bool:
@@ -201,7 +206,7 @@ def _plan(
             only = dense_view((1,), operand.itemsize, operand._view.offset)
             converters.append(_viewer(operand._view, only))
     label = f"{name} of {', '.join(map(str, types))}"
-    scalar_function = ufuncs.scalar_function(function, types[0])
+    scalar_function = ufuncs.scalar_function(function, types[function is ufuncs.where])
     kernel = _kernel(label, scalar_function, tuple(inputs), result, stored, axes)
     launch, unused = kernel[target.shape[::-1]], [0] * (_MAX_OPERANDS - len(operands))
     as_target = _viewer(written, target)
@@ -245,7 +250,7 @@ def astype(
         return array.copy() if copy else array
     if not np.can_cast(array.dtype, wanted, casting):
         raise ArgumentTypeError(f"casting={casting!r} does not turn {array.dtype} into {wanted}")
-    return apply(ufuncs.astype, array, dtype=require_number(wanted, "astype"))
+    return apply(ufuncs.astype, array, dtype=require_number(wanted, "astype", may_be_complex=True))
 
 
 def assign(target: DeviceArray, value: DeviceArray) -> None:

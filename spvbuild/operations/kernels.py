@@ -10,6 +10,7 @@ import numpy as np
 
 from spvbuild.lang.types import Array, Array2D, Array3D
 from spvbuild.loader.functions import kernel
+from spvbuild.runtime.device.interface import Device
 from spvbuild.runtime.launch.kernel import Kernel
 
 DType = np.dtype[Any]
@@ -46,6 +47,14 @@ def accumulator(dtype: DType) -> DType:
     if dtype.itemsize >= 4:
         return dtype
     return np.dtype(np.float32 if dtype.kind == "f" else np.int32)
+
+
+def prefers_runs(device: Device) -> bool:
+    """Whether an invocation should walk a run of its own.
+
+    A CPU gains nothing from coalescing, and pays for each barrier and access to shared memory.
+    """
+    return device.kind == "cpu"
 
 
 def ceil_div(count: int, size: int) -> int:

@@ -21,9 +21,10 @@ def unsupported(what: str) -> ArgumentTypeError:
     )
 
 
-def require_number(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
+def require_number(dtype: np.dtype[Any], name: str, may_be_complex: bool = False) -> np.dtype[Any]:
     """Returns the dtype in the device's byte order, or raises if no kernel computes with it."""
-    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+    is_complex = may_be_complex and dtype.char in "FD"
+    if not is_complex and (dtype.kind not in "biuf" or dtype.itemsize > 8):
         raise unsupported(f"{name} with dtype {dtype}")
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 

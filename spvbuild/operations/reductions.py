@@ -2,7 +2,7 @@
 
 An array is taken as (outer, length, inner), and each pass shortens the middle axis. A workgroup's
 invocations are laid along `inner` first and then along `length`, so their loads are coalesced for
-any shape. There are no atomics, and the shape alone fixes the order, so a sum is repeatable.
+any shape. There are no atomics, and the shape and the device fix the order, so a sum is repeatable.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from spvbuild.operations.kernels import (
     array_type,
     ceil_div,
     make_kernel,
+    prefers_runs,
     scalar_type,
 )
 from spvbuild.operations.operands import around_axes, require_number
@@ -39,6 +40,8 @@ _MIN_STEPS, _MAX_STEPS = 4, 16
 """An invocation adds at most 16 terms in sequence, as NumPy's pairwise sum does."""
 _FULL_GRID = 1024
 """The workgroups that fill a large GPU."""
+_MIN_FOR_RUNS = 1 << 17
+"""On a CPU, fewer elements are not worth the further launch that unshared runs take."""
 _BOOL, _INDEX = np.dtype(bool), np.dtype(np.int32)
 _COMBINE: dict[str, Any] = {
     "sum": np.add,
@@ -69,10 +72,13 @@ class _Layout(NamedTuple):
 
 
 @lru_cache(maxsize=512)
-def _layout(shape: tuple[int, ...], run: int | None) -> _Layout:
+def _layout(shape: tuple[int, ...], is_by_runs: bool, run: int | None = None) -> _Layout:
     """The layout for a shape. `run`, a power of two, fixes its run."""
     outer, length, inner = shape
     all_columns = (inner - 1).bit_length()
+    if is_by_runs and (run or outer * length * inner >= _MIN_FOR_RUNS):
+        steps = min(ceil_div(run or length, _LOADS), _MAX_STEPS)
+        return _Layout(min(all_columns, _GROUP_BITS), 0, steps)
     deepest = _GROUP_BITS - min(all_columns, _LINE_BITS)
     loads = ceil_div(run or length, _LOADS * _MIN_STEPS)
     depth_bits = min((loads - 1).bit_length(), min(deepest, _LINE_BITS) if run else deepest)
@@ -90,7 +96,7 @@ def _wins(better: Any, x: Any, y: Any) -> Any:
 
 @cache
 def _kernel(
-    name: str, given: DType, dtype: DType, stored: DType, has_candidates: bool
+    name: str, given: DType, dtype: DType, stored: DType, has_candidates: bool, is_shared: bool
 ) -> Kernel[...]:
     """The kernel for one pass. It works on (value, index) pairs, and keeps one of the two."""
     combine, finds_index, divides = _COMBINE[name], name.startswith("arg"), name == "mean"
@@ -117,6 +123,23 @@ def _kernel(
     def load_four(line: Any, candidates: Any, at: Any, stride: Any) -> Any:
         later = load_two(line, candidates, at + 2 * stride, stride)
         return merge(load_two(line, candidates, at, stride), later)
+
+    def merge_lanes(found: Any, lane: Any, depth: Any, width_bits: Any) -> Any:
+        """A tree in shared memory, which leaves the result in lane 0 of each run."""
+        own, half = u32(spv.local_id.x), depth >> 1
+        values = spv.unchecked(spv.shared(work, _GROUP))
+        indices = spv.unchecked(spv.shared(u32, _GROUP))
+        while half > 0:
+            if half <= lane < 2 * half:
+                values[own] = found[0]
+                if finds_index:
+                    indices[own] = found[1]
+            spv.barrier()
+            if lane < half:
+                other = own + (half << width_bits)
+                found = merge(found, (values[other], indices[other] if finds_index else other))
+            half >>= 1
+        return found
 
     def reduction(
         values: Any,
@@ -148,20 +171,8 @@ def _kernel(
             found = merge(found, merge(early, late))
             at += _LOADS * depth
 
-        shared_values = spv.unchecked(spv.shared(work, _GROUP))
-        shared_indices = spv.unchecked(spv.shared(u32, _GROUP))
-        half = depth >> 1
-        while half > 0:
-            if half <= lane < 2 * half:
-                shared_values[own] = found[0]
-                if finds_index:
-                    shared_indices[own] = found[1]
-            spv.barrier()
-            if lane < half:
-                other = own + (half << width_bits)
-                index = shared_indices[other] if finds_index else other
-                found = merge(found, (shared_values[other], index))
-            half >>= 1
+        if is_shared:
+            found = merge_lanes(found, lane, depth, width_bits)
         if lane == 0 and column < inner and run < outer * parts:
             result = found[1] if finds_index else found[0] / count if divides else found[0]
             spv.unchecked(out)[z, part, x] = stored_type(result)
@@ -192,19 +203,21 @@ def _run_pass(
     out = allocate(values.device, (outer, parts, inner), stored)
     runs_in_group = _GROUP >> layout.width_bits + layout.depth_bits
     groups = ceil_div(outer * parts, runs_in_group) * ceil_div(inner, 1 << layout.width_bits)
-    kernel = _kernel(name, values.dtype, dtype, stored, candidates is not None)
+    is_shared = layout.depth_bits > 0 or not prefers_runs(values.device)  # One compile on a GPU.
+    kernel = _kernel(name, values.dtype, dtype, stored, candidates is not None, is_shared)
     kernel[groups * _GROUP](values, 0 if candidates is None else candidates, out, *layout, count)
     return out
 
 
 def partial_sums(values: DeviceArray, dtype: DType, run: int) -> DeviceArray:
     """The sum of each `run` elements along the middle of three axes, in `dtype`'s accumulator."""
-    return _run_pass("sum", values, dtype, accumulator(dtype), _layout(values.shape, run))
+    layout = _layout(values.shape, prefers_runs(values.device), run)
+    return _run_pass("sum", values, dtype, accumulator(dtype), layout)
 
 
 def _reduce_middle_axis(name: str, values: DeviceArray, dtype: DType, result: DType) -> DeviceArray:
     count, candidates, shape = values.shape[1], None, values.shape
-    while (layout := _layout(shape, None)).run < shape[1]:
+    while (layout := _layout(shape, prefers_runs(values.device))).run < shape[1]:
         if name.startswith("arg"):
             candidates = _run_pass(name, values, dtype, _INDEX, layout, candidates)
             shape = candidates.shape

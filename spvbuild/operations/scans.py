@@ -20,6 +20,7 @@ from spvbuild.operations.kernels import (
     array_type,
     ceil_div,
     make_kernel,
+    prefers_runs,
     scalar_type,
 )
 from spvbuild.operations.operands import around_axes, require_number
@@ -40,13 +41,9 @@ def padded(at: Any) -> Any:
 
 
 @cache
-def _row_kernel(given: DType, dtype: DType, is_staged: bool) -> Kernel[...]:
-    """A workgroup for each tile of a row. `is_staged` coalesces accesses through shared memory."""
+def _row_kernel(given: DType, dtype: DType) -> Kernel[...]:
+    """A workgroup for each tile of a row. Shared memory keeps its accesses coalesced."""
     result_type, work = scalar_type(dtype), scalar_type(accumulator(dtype))
-
-    def load(row: Any, at: Any) -> Any:
-        length = u32(len(row))
-        return select(at < length, work(result_type(row[min(at, length - 1)])), 0)
 
     def scan_rows(values: Any, sums: Any, out: Any) -> None:
         own, group, length = u32(spv.local_id.x), u32(spv.group_id.x), u32(out.shape[1])
@@ -54,29 +51,26 @@ def _row_kernel(given: DType, dtype: DType, is_staged: bool) -> Kernel[...]:
         z, part = group // tiles, group % tiles
         row, target = spv.unchecked(values)[z, :, 0], spv.unchecked(out)[z, :, 0]
         start, first = part * _TILE, own * _ITEMS
-        mine, total = spv.local(work, _ITEMS), work(0)
-        if is_staged:
-            tile = spv.shared(work, padded(_TILE))
-            for item in range(_ITEMS):
-                at = u32(item) * _GROUP + own
-                tile[padded(at)] = load(row, start + at)
-            spv.barrier()
+        tile, total = spv.shared(work, padded(_TILE)), work(0)
         for item in range(_ITEMS):
-            at = first + u32(item)
-            total += tile[padded(at)] if is_staged else load(row, start + at)
+            at = u32(item) * _GROUP + own
+            value = work(result_type(row[min(start + at, length - 1)]))
+            tile[padded(at)] = select(start + at < length, value, 0)
+        spv.barrier()
+        mine = spv.local(work, _ITEMS)
+        for item in range(_ITEMS):
+            total += tile[padded(first + u32(item))]
             mine[item] = total
         before = spv.group_exclusive_sum(total)
         if part > 0:
             before += spv.unchecked(sums)[z, part - 1, 0]
-        if is_staged:
-            for item in range(_ITEMS):
-                tile[padded(first + u32(item))] = before + mine[item]
-            spv.barrier()
         for item in range(_ITEMS):
-            at = u32(item) * _GROUP + own if is_staged else first + u32(item)
+            tile[padded(first + u32(item))] = before + mine[item]
+        spv.barrier()
+        for item in range(_ITEMS):
+            at = u32(item) * _GROUP + own
             if start + at < length:
-                value = tile[padded(at)] if is_staged else before + mine[item]
-                target[start + at] = result_type(value)
+                target[start + at] = result_type(tile[padded(at)])
 
     return make_kernel(scan_rows, f"cumsum of {given}", _GROUP, **_parameters(given, dtype))
 
@@ -106,7 +100,7 @@ def _parameters(given: DType, dtype: DType) -> dict[str, Any]:
 def scan_middle_axis(values: DeviceArray, dtype: DType) -> DeviceArray:
     """The inclusive prefix sums along the middle of three axes, none of which is empty."""
     (outer, length, inner), device = values.shape, values.device
-    is_by_rows = inner == 1 and length > _CHUNK
+    is_by_rows = inner == 1 and length > _CHUNK and not prefers_runs(device)
     run = _TILE if is_by_rows else _CHUNK
     if (parts := ceil_div(length, run)) > 1:
         sums = scan_middle_axis(partial_sums(values, dtype, run), accumulator(dtype))
@@ -114,9 +108,7 @@ def scan_middle_axis(values: DeviceArray, dtype: DType) -> DeviceArray:
         sums = allocate(device, (1, 1, 1), accumulator(dtype))  # It is never read.
     out = allocate(device, values.shape, dtype)
     if is_by_rows:
-        # A CPU gains nothing from coalescing, and pays for each access to shared memory.
-        kernel = _row_kernel(values.dtype, dtype, device.kind != "cpu")
-        kernel[outer * parts * _GROUP](values, sums, out)
+        _row_kernel(values.dtype, dtype)[outer * parts * _GROUP](values, sums, out)
     else:
         _column_kernel(values.dtype, dtype)[outer * parts * inner](values, sums, out)
     return out

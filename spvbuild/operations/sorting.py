@@ -1,8 +1,9 @@
 """Stable sorts: a radix sort from the lowest byte up, in which no workgroup waits for another.
 
 Each pass counts the digits of every tile, scans the counts, and scatters. A tile is first put in
-order in shared memory, so that neighbours write to neighbouring places. The elements move as they
-are: only the digits come from keys, in which NaN is the greatest and the two zeros are equal.
+order in shared memory, so that neighbours write to neighbouring places. On a CPU, one invocation
+walks each tile instead. The elements move as they are: only the digits come from keys, in which NaN
+is the greatest and the two zeros are equal.
 """
 
 from __future__ import annotations
@@ -16,7 +17,14 @@ from numpy.lib.array_utils import normalize_axis_index
 import spvbuild as spv
 from spvbuild.lang import Array3D, select, u32
 from spvbuild.operations.elementwise import astype
-from spvbuild.operations.kernels import DType, array_type, ceil_div, make_kernel, scalar_type
+from spvbuild.operations.kernels import (
+    DType,
+    array_type,
+    ceil_div,
+    make_kernel,
+    prefers_runs,
+    scalar_type,
+)
 from spvbuild.operations.operands import require_number
 from spvbuild.operations.scans import padded, scan_middle_axis
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate
@@ -25,6 +33,8 @@ from spvbuild.runtime.launch.kernel import Kernel
 _DIGITS = 256
 _GROUP, _ITEMS = _DIGITS // 2, 16
 _TILE = _GROUP * _ITEMS
+_WALKERS = 8
+"""The workgroup on a CPU, which is small so that every core gets some."""
 _MAX_SHORT_ROW = 256
 """Up to this length, comparing all pairs in one launch costs less than the passes."""
 _WORDS = 8
@@ -71,9 +81,9 @@ def _ranking_kernel(dtype: DType, gives_indices: bool) -> Kernel[...]:
     return make_kernel(rank, f"sort of {dtype}", rows=rows, out=out if gives_indices else rows)
 
 
-def _own_tile(rows: Any) -> Any:
-    """This workgroup's row, its tile in that row, the tiles of a row, and the tile's elements."""
-    length, group = u32(rows.shape[1]), u32(spv.group_id.x)
+def _tile_of(rows: Any, number: Any) -> Any:
+    """A tile's row, its position in that row, the tiles of a row, and the tile's elements."""
+    length, group = u32(rows.shape[1]), u32(number)
     tiles = (length + _TILE - 1) // _TILE
     return group // tiles, group % tiles, tiles, min(length - group % tiles * _TILE, _TILE)
 
@@ -85,7 +95,7 @@ def _counting_kernel(dtype: DType) -> Kernel[...]:
 
     def count_digits(rows: Any, counts: Array3D[u32], shift: u32) -> None:
         own, bins = u32(spv.local_id.x), spv.shared(u32, _DIGITS)
-        y, tile, tiles, size = _own_tile(rows)
+        y, tile, tiles, size = _tile_of(rows, spv.group_id.x)
         for item in range(_ITEMS):
             at = u32(item) * _GROUP + own
             key = key_of(spv.unchecked(rows)[y, tile * _TILE + min(at, size - 1)])
@@ -152,7 +162,7 @@ def _scattering_kernel(dtype: DType, has_indices: bool) -> Kernel[...]:
         shift: u32,
     ) -> None:
         own = u32(spv.local_id.x)
-        y, tile, tiles, size = _own_tile(rows)
+        y, tile, tiles, size = _tile_of(rows, spv.group_id.x)
         row, start = spv.unchecked(rows)[y], tile * _TILE
         # An entry has a digit above an index in the tile. Those past the end stay last.
         entries = spv.unchecked(spv.shared(u32, padded(_TILE)))
@@ -182,20 +192,69 @@ def _scattering_kernel(dtype: DType, has_indices: bool) -> Kernel[...]:
                 source, place = start + (entry & 0xFFFF), offsets[entry >> 16] + at
                 spv.unchecked(out)[y, place] = row[source]
                 if has_indices:
-                    index = spv.unchecked(indices)[y, source] if shift else source
-                    spv.unchecked(indices_out)[y, place] = index
+                    _move_index(indices, indices_out, y, source, place, shift)
+
+    return make_kernel(scatter, f"sort of {dtype}", _GROUP, **_parameters(dtype, has_indices))
+
+
+@cache
+def _serial_counting_kernel(dtype: DType) -> Kernel[...]:
+    """`_counting_kernel` with an invocation for each tile."""
+    key_of = _key_function(dtype)
+
+    def count_digits(rows: Any, counts: Array3D[u32], shift: u32) -> None:
+        y, tile, tiles, size = _tile_of(rows, spv.global_id.x)
+        if y < len(rows):
+            row, bins = spv.unchecked(rows)[y], spv.local(u32, _DIGITS)
+            for at in range(size):
+                bins[u32(key_of(row[tile * _TILE + u32(at)]) >> shift) & (_DIGITS - 1)] += 1
+            for digit in range(_DIGITS):
+                spv.unchecked(counts)[y, u32(digit) * tiles + tile, 0] = bins[digit]
 
     rows = array_type(_bits_of(dtype), 2)
-    indices = array_type(_WORD, 2) if has_indices else u32
-    return make_kernel(
-        scatter,
-        f"sort of {dtype}",
-        _GROUP,
-        rows=rows,
-        out=rows,
-        indices=indices,
-        indices_out=indices,
-    )
+    return make_kernel(count_digits, f"sort of {dtype}", _WALKERS, rows=rows)
+
+
+@cache
+def _serial_scattering_kernel(dtype: DType, has_indices: bool) -> Kernel[...]:
+    """`_scattering_kernel` with an invocation for each tile."""
+    key_of = _key_function(dtype)
+
+    def scatter(
+        rows: Any,
+        out: Any,
+        indices: Any,
+        indices_out: Any,
+        counts: Array3D[u32],
+        ends: Array3D[u32],
+        shift: u32,
+    ) -> None:
+        y, tile, tiles, size = _tile_of(rows, spv.global_id.x)
+        if y < len(rows):
+            places = spv.local(u32, _DIGITS)
+            for digit in range(_DIGITS):
+                own = y, u32(digit) * tiles + tile, 0
+                places[digit] = spv.unchecked(ends)[own] - spv.unchecked(counts)[own]
+            for at in range(size):
+                bits = spv.unchecked(rows)[y, source := tile * _TILE + u32(at)]
+                value = u32(key_of(bits) >> shift) & (_DIGITS - 1)
+                place = places[value]
+                places[value] = place + 1
+                spv.unchecked(out)[y, place] = bits
+                if has_indices:
+                    _move_index(indices, indices_out, y, source, place, shift)
+
+    return make_kernel(scatter, f"sort of {dtype}", _WALKERS, **_parameters(dtype, has_indices))
+
+
+def _move_index(indices: Any, out: Any, y: Any, source: Any, place: Any, shift: Any) -> None:
+    """In the first pass, an element's index is still its position."""
+    spv.unchecked(out)[y, place] = spv.unchecked(indices)[y, source] if shift else source
+
+
+def _parameters(dtype: DType, has_indices: bool) -> dict[str, Any]:
+    rows, indices = array_type(_bits_of(dtype), 2), array_type(_WORD, 2) if has_indices else u32
+    return {"rows": rows, "out": rows, "indices": indices, "indices_out": indices}
 
 
 def _sort_rows(rows: DeviceArray, gives_indices: bool) -> DeviceArray:
@@ -207,13 +266,19 @@ def _sort_rows(rows: DeviceArray, gives_indices: bool) -> DeviceArray:
         _ranking_kernel(dtype, gives_indices)[rows.size](bits, out)
         return out if gives_indices else out.view(dtype)
     tiles = ceil_div(length, _TILE)
-    counts, grid = allocate(device, (count, _DIGITS * tiles, 1), _WORD), count * tiles * _GROUP
+    if prefers_runs(device):
+        count_digits = _serial_counting_kernel(dtype)[count * tiles]
+        scatter = _serial_scattering_kernel(dtype, gives_indices)[count * tiles]
+    else:
+        count_digits = _counting_kernel(dtype)[count * tiles * _GROUP]
+        scatter = _scattering_kernel(dtype, gives_indices)[count * tiles * _GROUP]
+    counts = allocate(device, (count, _DIGITS * tiles, 1), _WORD)
     buffers = [allocate(device, rows.shape, bits.dtype) for _ in range(min(dtype.itemsize, 2))]
     indices: Any = [allocate(device, rows.shape, _WORD) if gives_indices else 0 for _ in range(2)]
     for byte in range(dtype.itemsize):
-        _counting_kernel(dtype)[grid](bits, counts, 8 * byte)
+        count_digits(bits, counts, 8 * byte)
         ends, out = scan_middle_axis(counts, _WORD), buffers[byte % 2]
-        _scattering_kernel(dtype, gives_indices)[grid](bits, out, *indices, counts, ends, 8 * byte)
+        scatter(bits, out, *indices, counts, ends, 8 * byte)
         bits, indices = out, indices[::-1]
     return astype(indices[0], _INDEX) if gives_indices else bits.view(dtype)
 

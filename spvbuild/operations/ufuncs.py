@@ -21,6 +21,11 @@ _IN_THE_LANGUAGE = """
     not_equal positive power rad2deg radians reciprocal remainder right_shift rint sign signbit sin
     sinh sqrt subtract tan tanh trunc
 """
+_ON_COMPLEX_TOO = """
+    absolute add arccos arccosh arcsin arcsinh arctan arctanh conjugate cos cosh divide equal exp
+    exp2 expm1 isfinite isinf isnan log log10 log1p log2 multiply negative not_equal positive power
+    reciprocal rint sin sinh sqrt subtract tan tanh
+"""
 
 
 def astype(x: Any) -> Any:
@@ -87,6 +92,11 @@ _FOR_ANY_TYPE: dict[Any, Any] = {
     np.float_power: np.power,
     np.square: _square,
 }
+_FOR_COMPLEX: dict[Any, Any] = {
+    **{each: each for each in (astype, where)},
+    **{getattr(np, name): getattr(np, name) for name in _ON_COMPLEX_TOO.split()},
+    np.square: _square,
+}
 _FOR_INTEGERS: dict[Any, Any] = {
     **dict.fromkeys([np.ceil, np.floor, np.trunc], astype),
     np.isfinite: _always,
@@ -103,7 +113,11 @@ _FOR_BOOL: dict[Any, Any] = {
 
 
 def scalar_function(function: Any, dtype: DType) -> Any:
-    """What a kernel calls for each element, where the first operand has that dtype."""
+    """What a kernel calls for each element, where the operands have that dtype."""
+    if dtype.kind == "c":
+        if function not in _FOR_COMPLEX:
+            raise unsupported(f"{function.__name__} of complex numbers")
+        return _FOR_COMPLEX[function]
     special = {"b": _FOR_BOOL, "f": {}}.get(dtype.kind, _FOR_INTEGERS)
     return special.get(function) or _FOR_ANY_TYPE[function]
 
@@ -122,11 +136,14 @@ def loop_types(function: Any, operands: Sequence[Any], dtype: Any, casting: Any)
     ufunc, result = _PART_OF.get(function, (function, 0))
     # NumPy takes Python's own types for its weakly typed numbers.
     given = [
-        type(x) if type(x) in (int, float) else np.result_type(getattr(x, "dtype", x))
+        type(x) if type(x) in (int, float, complex) else np.result_type(getattr(x, "dtype", x))
         for x in operands
     ]
     options: Any = (
         {} if dtype is None else {"signature": (*[None] * ufunc.nin, *[dtype] * ufunc.nout)}
     )
     types = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=casting, **options)
-    return [require_number(each, name) for each in (*types[: ufunc.nin], types[ufunc.nin + result])]
+    return [
+        require_number(each, name, may_be_complex=True)
+        for each in (*types[: ufunc.nin], types[ufunc.nin + result])
+    ]

@@ -16,7 +16,7 @@ UFUNCS = sorted(
     - {np.isnat, np.spacing},
     key=lambda ufunc: ufunc.__name__,
 )
-LONG_SHAPES = [(70_001,), (3, 2500), (1500, 3), (2, 300, 37), (300, 130), (40, 9, 40)]
+LONG_SHAPES = [(140_001,), (1100, 130), (3, 2500), (1500, 3), (2, 300, 37), (300, 130), (40, 9, 40)]
 
 
 @pytest.fixture
@@ -24,6 +24,12 @@ def rng(slow_seed, request):
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, about means of nothing.
         yield np.random.default_rng([slow_seed, *request.node.originalname.encode()])
+
+
+@pytest.fixture(autouse=True)
+def _odd_seeds_run_the_kernels_for_a_gpu(slow_seed, monkeypatch):
+    for module in ("reductions", "scans", "sorting") * (slow_seed % 2):
+        monkeypatch.setattr(f"spvbuild.operations.{module}.prefers_runs", lambda device: False)
 
 
 def any_shape(rng):
