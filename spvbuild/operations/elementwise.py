@@ -183,7 +183,8 @@ def _plan(
 
     def through_copies(operands: Sequence[Any], out: DeviceArray) -> None:
         dense = [each._broadcast_to(shape).copy() if np.ndim(each) else each for each in operands]
-        out._copy_from(apply(function, *dense, dtype=dtype, casting=casting).astype(stored))
+        whole = allocate(device, shape, stored)
+        out._copy_from(apply(function, *dense, out=whole, dtype=dtype, casting=casting))
 
     if 0 in shape or len(target.shape) > _MAX_AXES:
         return _Plan(device, shape, stored, (lambda *_: None) if 0 in shape else through_copies)

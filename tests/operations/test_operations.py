@@ -28,7 +28,7 @@ def pair(shape, dtype=f32, are_special=False):
         "(a > 0) & (a.T.T != [1, 2, 3, 4])",
         "a[:0] + a[0]",
         "a[1, 2, ...] + 1",
-        "a.reshape(3, 2, 2, 1).T + a.reshape(2, 1, 2, 3)[..., None, :, :, :].T.T",
+        "a.reshape(3, 1, 4, 1) - a.reshape(2, 1, 6)",
         "(n < 2**40) & (-(2**70) != n)",
         "a[:, :0].sum(axis=1)",
         "a[:, :0].all()",
@@ -38,6 +38,7 @@ def pair(shape, dtype=f32, are_special=False):
         "a.reshape(3, 2, 2)[1, :, [1, 0, 1]]",
         "a.ravel()[a.argmax()]",
         "np.concatenate(a)",
+        "np.conj(a * 2j + 1)",
         "a @ a.T",
         "a[0] @ a[1]",
     ],
@@ -58,6 +59,13 @@ def test_writes_reach_the_device():
         a[[3, 0, 3]] = [[1], [2], [3]]
         np.negative(np.ones(3, f32), out=a[2])
         a.sort(axis=0)
+    assert_same(device, host)
+
+
+def test_a_view_whose_axes_do_not_merge_is_filled():
+    host, device = pair((3,) * 5)
+    for a in (host, device):
+        a[1:, 1:, 1:, 1:, 1:].fill(20)
     assert_same(device, host)
 
 
@@ -121,6 +129,7 @@ def test_operations_are_recorded():
         "np.where(a)",
         "a.sum(initial=1)",
         "a.std()",
+        "(a * 1j).astype('f4')",
         "a[a > 0]",
         "a.reshape(2, 2)[[0], [1]]",
         "a + object()",
