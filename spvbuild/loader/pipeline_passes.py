@@ -56,7 +56,10 @@ def _installation() -> list[object]:
     files = [Path(sys.executable)]
     if not getattr(sys, "frozen", False):
         (directory,) = workarounds.__path__
-        files = sorted(Path(directory).rglob("*.py"))
+        files = [
+            *sorted(Path(directory).rglob("*.py")),
+            Path(__file__).with_name("strided_views.py"),
+        ]
     return [(str(file), (status := file.stat()).st_mtime_ns, status.st_size) for file in files]
 
 

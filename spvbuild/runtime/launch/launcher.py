@@ -21,7 +21,6 @@ from spvbuild.runtime.device.write_guards import (
     require_unguarded,
 )
 from spvbuild.runtime.devices import profiling_simulator
-from spvbuild.runtime.launch import sliding
 from spvbuild.runtime.launch.arguments import Arguments, host_outputs
 from spvbuild.runtime.launch.call_keys import key_reader, size_rule
 from spvbuild.runtime.launch.launch_values import LaunchKey
@@ -31,6 +30,7 @@ from spvbuild.runtime.launch.prepared import PreparedLaunch
 from spvbuild.runtime.launch.profile import Profile, copy_to_host
 from spvbuild.runtime.launch.program import Program
 from spvbuild.runtime.launch.selection import Choice, ModuleSelector, Plan
+from spvbuild.runtime.launch.sliding import SlidingLaunches
 
 P = ParamSpec("P")
 _FAST_PATH_MISSES = (AttributeError, *PACKING_ERRORS)
@@ -175,9 +175,9 @@ class Launcher(Generic[P]):
                     launch = PreparedLaunch(program, choice, sizes, offsets, shapes)
                     cache_put(selector.launches, key, launch)
                     return launch
-        if selector.sliding and (moved := sliding.find(selector.sliding, program.buffers, key)):
-            cache_put(selector.launches, key, moved)
-            return moved
+        for known in selector.sliding.copy().values():
+            if moved := known.find(key):
+                return cache_put(selector.launches, key, moved)  # type: ignore[no-any-return]
         return None
 
     def _launch(self, args: tuple[Any, ...], is_guarded: bool = False) -> None:
@@ -214,8 +214,11 @@ class Launcher(Generic[P]):
             if (known := selector.launches.get(key)) and known.settings == launch.settings:
                 return known  # type: ignore[no-any-return]
             cache_put(selector.launches, key, launch)
-            if has_views:
-                sliding.remember(selector.sliding, program.buffers, key, launch)
+            if has_views and program.check_arguments is Arguments:  # It has no images.
+                kinds = tuple(array._layout.kind for array in program.resources_in(args))
+                if kinds not in selector.sliding:
+                    selector.sliding[kinds] = SlidingLaunches(program.buffers, kinds)
+                selector.sliding[kinds].add(key, launch)
             if (
                 len(selector.launches) > 1
             ):  # A kernel that has met only one set of sizes needs none.

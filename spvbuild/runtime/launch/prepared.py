@@ -66,7 +66,15 @@ class PreparedLaunch:
 
     def at_offsets(self, offsets: tuple[int, ...]) -> PreparedLaunch:
         """The same launch, on other parts of its memories."""
-        return self._like(self._choice, offsets)
+        if not self.direct:
+            return self._like(self._choice, offsets)
+        moved = object.__new__(PreparedLaunch)  # It shares the binding, which knows no offsets.
+        moved._program, moved._choice, moved._extents = self._program, self._choice, self._extents
+        moved._shapes, moved.settings, moved.push = self._shapes, self.settings, self.push
+        moved._parts = moved._trials = moved._view_table = None
+        moved.direct, moved.fault_tracker = self.direct, self.fault_tracker
+        moved.offsets, moved._prints = offsets, False
+        return moved
 
     def queue(
         self, memories: _Memories, scalars: bytes, stream: Stream, is_guarded: bool = False

@@ -117,7 +117,7 @@ class ModuleSelector:
         """The launchers' `SizeRule` for each of `ruled_kinds`, which are kinds of arrays."""
         self.ruled_kinds: set[Any] = set()
         self.sliding: dict[Any, Any] = {}
-        """The launches on strided views, as the module `sliding` keys them."""
+        """The launchers' `SlidingLaunches`, by the kinds of their arrays."""
         self._base = self
 
     def forget_choices(self) -> None:
