@@ -13,6 +13,7 @@ NAMES = [
     *("gpu", "tiling", "python_kernels", "bounds", "launch", "replay", "host_arrays"),
     "operations",
     *("builds", "compiling", "passes", "simulator", "footprint", "interfaces"),
+    "structs",
 ]
 CHARTED = ["gpu", "tiling", "python_kernels", "launch", "builds", "compiling"]
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Collection
+from enum import IntEnum
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, Union, get_args, get_origin
 
@@ -91,6 +92,8 @@ class Signature:
             others = [each for each in get_args(annotation) if each is not NoneType]
             if is_optional := len(others) == 1:
                 annotation = evaluate(w, others[0])
+        if isinstance(annotation, type) and issubclass(annotation, IntEnum):
+            annotation = int
         if is_struct(annotation) or (can_construct(annotation) and field_names(annotation)):
             if is_optional or annotation in outer:
                 raise CompileError(f"{node.arg} is a struct, which cannot be None or hold itself")

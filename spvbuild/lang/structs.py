@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from contextlib import suppress
+from enum import IntEnum
 from typing import Annotated, Any, ClassVar, ForwardRef, get_args, get_origin
 
 import numpy as np
@@ -96,6 +97,8 @@ def _field_dtype(annotation: Any) -> np.dtype[Any] | None:
         if issubclass(annotation, AnyMatrix):
             return matrix_dtype(component, annotation.shape)
         return np.dtype((component, (annotation.components,)))
+    if issubclass(annotation, IntEnum):
+        return _field_dtype(int)
     if issubclass(annotation, np.number | np.bool_) and not annotation.__subclasses__():
         return np.dtype(annotation)
     return np.dtype(_PYTHON_NUMBERS[annotation]) if annotation in _PYTHON_NUMBERS else None

@@ -159,6 +159,15 @@ def copies(i):
     return a.count, b.count, c.next(), d.next()
 
 
+def deep_copies(i):
+    shared = Counter(i)
+    original = Pair(shared, shared)
+    deep, shallow = copy.deepcopy(original), copy.copy(original)
+    deep.left.count += 10
+    shallow.left.count += 1
+    return original.left.count, deep.left.count, deep.right.count, shallow.right.count
+
+
 def frozen(i):
     a, b = Span(i), Span(3, width=i)
     return a @ b, 4 in a, (a == b) + 2 * (a < b) + 4 * (a >= b) + 8 * (a != b), max(a, b).high
@@ -187,6 +196,7 @@ def tables(i):
         rebinding,
         nested_rebinding,
         copies,
+        deep_copies,
         frozen,
         plain_classes,
         tables,

@@ -5,6 +5,7 @@ import dataclasses
 import pickle
 from collections import Counter
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -116,6 +117,38 @@ def test_whole_elements_are_stored_swapped_and_kept_in_local_arrays():
     expected["hits"][0] = 99
     k[1](on_device := spv.to_device(ps), tags)
     assert (on_device.numpy() == expected).all() and tags.tolist() == [(0, 1.5)]
+
+
+class Side(IntEnum):
+    LEFT, RIGHT = range(2)
+
+
+@dataclass
+class Link:
+    ends: np.dtype((i32, 5))
+    side: Side
+
+
+@dataclass
+class Joint:
+    old: Link
+    new: Link
+    tag: Tag
+
+
+def test_nested_structs_are_read_before_any_is_overwritten():
+    @spv.kernel
+    def k(joints: Array[Joint], side: Side) -> None:
+        a, b = joints[0], joints[1]
+        a.old, a.new = a.new, a.old
+        joints[1] = Joint(b.new, b.old, Tag(b.old.side == side, b.tag[0]))
+
+    joints = np.array([(((1,) * 5, 0), (range(5), 1), (7, 0))] * 2, spv.dtype(Joint))
+    expected = np.array(
+        [((range(5), 1), ((1,) * 5, 0), tag) for tag in ((7, 0), (1, 7))], joints.dtype
+    )
+    k[1](joints, Side.LEFT)
+    assert (joints == expected).all()
 
 
 class Window(NamedTuple):

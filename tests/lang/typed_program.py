@@ -1,6 +1,7 @@
 """For the type checkers, which must refuse just the marked lines. It is never run."""
 
 import math
+from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -46,6 +47,15 @@ def others(
     h[0] = bf16(f[0] + b[0] + p[0]["mass"])
 
 
+@dataclass
+class Model:
+    weights: Array[f32]
+
+    @spv.kernel
+    def shift(self, by: float, bias: Array[f32] | None = None) -> None:
+        self.weights[0] += by if bias is None else bias[0]
+
+
 single, double = np.zeros(4, np.float32), np.zeros(4, np.float64)
 half, image = np.zeros(4, np.float16), np.zeros((2, 2), np.uint8)
 quads, wide_quads = np.zeros((4, 4), np.float32), np.zeros((4, 4), np.float64)
@@ -56,7 +66,9 @@ mixed.groups(1)(image, quads, up, n=8)
 scale[4](half, half)
 scale[4](single, single)
 others[1](np.zeros(1, np.bool_), single, np.zeros(1, np.uint16), np.zeros(1, PARTICLE))
+Model(single).shift[1](2.0, bias=single)
 
+Model(single).shift[1]("2")  # wrong
 saxpy[4](2.0, single, double)  # wrong
 saxpy[4](2.0, single)  # wrong
 saxpy[4]("2", single, single)  # wrong

@@ -35,11 +35,19 @@ from spvbuild_plugins.python.model.values import (
     class_of,
     describe,
     is_literal,
+    tuple_items,
 )
 from spvbuild_plugins.python.model.views import View, field
 from spvbuild_plugins.python.syntax.walker import Walker
 
-ON_INSTANCES = (copy.copy, dataclasses.replace, dataclasses.astuple, super, object.__setattr__)
+ON_INSTANCES = (
+    copy.copy,
+    copy.deepcopy,
+    dataclasses.replace,
+    dataclasses.astuple,
+    super,
+    object.__setattr__,
+)
 """The functions here that take an instance whatever its special methods."""
 _ABSENT: Any = object()
 
@@ -275,6 +283,25 @@ def _copy(w: Walker, original: Any) -> Any:
     if cls := objects.shared_class([original]):
         return objects.new(w, cls, objects.fields_in(w, {}, original) or {})
     return original
+
+
+@implements(copy.deepcopy)
+def _deep_copy(w: Walker, original: Any) -> Any:
+    copies: dict[int, Any] = {}
+
+    def copied(value: Any) -> Any:
+        special_methods.reject(value, "deepcopy", "__deepcopy__", "__copy__")
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), map(copied, tuple_items(value)))
+        if id(value) not in copies:
+            made = copies[id(value)] = _copy(w, value)
+            for name, each in (
+                objects.fields_of(w, made).items() if isinstance(made, Object) else ()
+            ):
+                objects.store(w, made, name, copied(each))
+        return copies[id(value)]
+
+    return copied(original)
 
 
 def _copy_array(w: Walker, array: View) -> Any:

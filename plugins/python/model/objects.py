@@ -49,6 +49,8 @@ class Object(Dynamic):
                 f"may be a local {self.cls.__name__} or an array's element here; copy the element"
                 " with copy.copy(...), or make the class frozen"
             )
+        if any(each is None for each in values):
+            return f"may be {self.describe()} or None here; give it a field that says which"
         return None
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import objects
+from spvbuild_plugins.python.model import dispatch, objects
 from spvbuild_plugins.python.model.objects import Object
 from spvbuild_plugins.python.model.values import Unset, class_of, describe
 from spvbuild_plugins.python.model.views import View, field
@@ -43,7 +43,7 @@ def load(w: Walker, element: View, *origins: str) -> Any:
         part = field(w, element, name)
         values[name] = load(w, part, *origins) if is_element(part) else w.read(part)
         if isinstance(values[name], View):
-            raise CompileError(f"{cls.__name__}.{name} is an array, so this cannot be copied")
+            values[name] = w.call(dispatch.attribute(w, part, "copy"))
     if issubclass(cls, tuple):
         return tuple.__new__(cls, values.values())
     return objects.new(w, cls, values, *origins)
@@ -62,7 +62,18 @@ def fields_to_store(w: Walker, place: View, value: Any) -> Any:
         return tuple(w.environment.attribute(value, name) for name in names)
     if missing := [name for name in names if name not in objects.fields_of(w, value)]:
         raise CompileError(f"{describe(value)} has no {missing[0]!r} to store")
-    return tuple(objects.load(w, value, name) for name in names)
+    return tuple(_detached(w, objects.load(w, value, name)) for name in names)
+
+
+def _detached(w: Walker, value: Any) -> Any:
+    """A field's value that refers to no array, since the store may overwrite what it did."""
+    if is_element(value):
+        return load(w, value)
+    if isinstance(value, Object):
+        fields = objects.fields_of(w, value)
+        w.findings.fields_read |= {(value.cls, name) for name in fields}
+        return objects.new(w, value.cls, {n: _detached(w, each) for n, each in fields.items()})
+    return value
 
 
 def forget_overwritten(w: Walker, place: View, value: Any) -> None:

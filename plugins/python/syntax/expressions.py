@@ -26,6 +26,7 @@ from spvbuild_plugins.python.model import (
     operators,
     scopes,
     special_methods,
+    struct_arrays,
 )
 from spvbuild_plugins.python.model.convert import truth
 from spvbuild_plugins.python.model.lazy_arrays import has_array, is_array
@@ -167,6 +168,8 @@ def as_key(key: Any) -> Any:
 
 def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
     """Compiles `owner[key]`. `name` is what messages call a constant table."""
+    if struct_arrays.is_element(owner) and not isinstance(key, str):
+        owner = w.read(owner)  # It may be a named tuple.
     if special_methods.defines(class_of(owner), "__getitem__") and not is_static((owner, key)):
         return special_methods.attempt(w, owner, "__getitem__", key)
     key = as_key(key)

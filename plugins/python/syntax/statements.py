@@ -150,11 +150,22 @@ def _assign_each(w: Walker, targets: list[ast.expr], value: Any) -> None:
         values[star:end] = [tuple(values[star:end])]
     if len(values) != len(targets):
         raise CompileError(f"{len(targets)} names take {len(targets)} values, not {len(values)}")
-    for at, target in enumerate(targets):  # So that `a[i], a[j] = a[j], a[i]` swaps.
-        if struct_arrays.is_element(values[at]) and isinstance(target, ast.Subscript):
-            values[at] = struct_arrays.load(w, values[at])
+    copies = {  # So that `a[i], a[j] = a[j], a[i]` swaps.
+        target: struct_arrays.load(w, each)
+        for target, each in zip(targets, values, strict=True)
+        if struct_arrays.is_element(each) and isinstance(target, ast.Subscript | ast.Attribute)
+    }
     for target, each in zip(targets, values, strict=True):
-        assign(w, target.value if isinstance(target, ast.Starred) else target, each)
+        if target in copies:
+            w.at_node(target, _assign_element, target, each, copies[target])
+        else:
+            assign(w, target.value if isinstance(target, ast.Starred) else target, each)
+
+
+def _assign_element(w: Walker, node: ast.expr, element: View, copied: Any) -> None:
+    """Memory takes the values that the element had, and a local object's field refers to it."""
+    target = _Target(w, node)
+    target.set(copied if target.places() else element)
 
 
 class _Target:
