@@ -11,7 +11,7 @@ import atexit
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class ReportBuffer(FaultSource, ABC):
         self._device = device
         self._allocation = Allocation(device, device.allocate(nbytes, near_host=True))
         self.memory, self.nbytes = self._allocation.memory, nbytes
-        self._write(0, blank)
+        self.write(0, blank)
         if device not in STREAMS:
             STREAMS.setdefault(device, {})
             atexit.register(print_faults, device, os.getpid())
@@ -70,7 +70,7 @@ class ReportBuffer(FaultSource, ABC):
             number, error = self._error_in(offset, np.frombuffer(data, np.uint32))
             if error:
                 self.faults[offset] = Fault(error, number)
-            self._write(offset, blank)
+            self.write(offset, blank)
 
     @abstractmethod
     def _changed_parts(self) -> Iterator[tuple[int, bytes, bytes]]:
@@ -85,26 +85,39 @@ class ReportBuffer(FaultSource, ABC):
         self._device.read(self.memory, offset, data)
         return data.tobytes()
 
-    def _write(self, offset: int, data: bytes) -> None:
+    def write(self, offset: int, data: bytes) -> None:
+        """Store bytes, in order with the queued work."""
         self._device.write(self.memory, offset, np.frombuffer(data, np.uint8))
 
 
-class Checks(NamedTuple):
+class Checks:
     """What one module's part of an error buffer holds, for launches of one shape."""
 
-    kernel: str
-    source: Callable[[str], bytes | None]
-    buffer: ImplicitBuffer
-    blank: bytes
-    """The words when a launch starts."""
-    lengths: Callable[[], Mapping[Value, int]]
+    __slots__ = ("_device", "blank", "buffer", "has_data", "kernel", "lengths", "nbytes", "source")
 
-    def error_in(self, words: Any, device: Device) -> Error | None:
+    def __init__(
+        self,
+        kernel: str,
+        source: Callable[[str], bytes | None],
+        buffer: ImplicitBuffer,
+        blank: bytes,
+        lengths: Callable[[], Mapping[Value, int]],
+        device: Device,
+    ) -> None:
+        self.kernel, self.source, self.buffer, self.lengths = kernel, source, buffer, lengths
+        self.blank, self._device = blank, device
+        """The words when a launch starts."""
+        self.has_data = bool(blank.strip(_NO_FAULT_BYTE))
+        """Whether some of those words must be written, as a new buffer does not have them."""
+        alignment = max(device.limits.buffer_alignment["storage"], _MIN_PART_BYTES)
+        self.nbytes = len(blank) + -len(blank) % alignment
+
+    def error_in(self, words: Any) -> Error | None:
         """Return the error that a launch has left in its words."""
         blank = np.frombuffer(self.blank, np.uint32)
         for position, message in self.buffer.errors:
             if words[position] != blank[position]:
-                return DeviceError(f"{self.kernel} gave no result on {device.driver}: {message}")
+                return DeviceError(f"{self.kernel} gave no result on {self._device.driver}: {message}")
         sites = self.buffer.sites
         pairs = words[self.buffer.first_site :][: 2 * len(sites)].reshape(-1, 2).tolist()
         faulted = (each for each in zip(sites, pairs, strict=True) if each[1][0] != NO_FAULT)
@@ -145,20 +158,7 @@ class ErrorBuffer(ReportBuffer):
         self.parts: dict[int, tuple[int, Checks]] = {}
         """By its offset, the number of each part's first launch, and what the part holds."""
         self.used = 0
-        self._alignment = max(device.limits.buffer_alignment["storage"], _MIN_PART_BYTES)
         super().__init__(device, nbytes, _NO_FAULT_BYTE * nbytes)
-
-    def add(self, checks: Checks) -> Report | None:
-        """Return a new part, or None if the buffer is full."""
-        blank = checks.blank
-        size = len(blank) + -len(blank) % self._alignment
-        self.used = end = self.used + size  # In one statement, as a finalizer may add one too.
-        if end > self.nbytes:
-            return None
-        if blank.strip(_NO_FAULT_BYTE):
-            self._write(end - size, blank)
-        self.parts[end - size] = next(LAUNCH_NUMBERS), checks
-        return self, end - size
 
     def _changed_parts(self) -> Iterator[tuple[int, bytes, bytes]]:
         data = self._read(0, nbytes := min(self.used, self.nbytes))
@@ -171,7 +171,7 @@ class ErrorBuffer(ReportBuffer):
 
     def _error_in(self, offset: int, words: Any) -> tuple[int, Error | None]:
         number, checks = self.parts[offset]
-        return number, checks.error_in(words, self._device)
+        return number, checks.error_in(words)
 
 
 class Reports:
@@ -185,9 +185,15 @@ class Reports:
 
     def add(self, checks: Checks) -> Report:
         """Return a new part of the error buffer."""
-        report = self._buffer and self._buffer.add(checks)
-        while not report:
-            nbytes = max(BUFFER_BYTES, 1 << len(checks.blank).bit_length())
-            self._buffer = ErrorBuffer(self._device, nbytes)
-            report = self._buffer.add(checks)
-        return report
+        size = checks.nbytes
+        while True:
+            if buffer := self._buffer:
+                buffer.used = end = buffer.used + size  # One statement: a finalizer may add too.
+                if end <= buffer.nbytes:
+                    break
+            self.attached.clear()
+            self._buffer = ErrorBuffer(self._device, max(BUFFER_BYTES, 1 << size.bit_length()))
+        if checks.has_data:
+            buffer.write(end - size, checks.blank)
+        buffer.parts[end - size] = next(LAUNCH_NUMBERS), checks
+        return buffer, end - size

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import struct
 from collections.abc import Callable, Mapping, Sequence
@@ -24,6 +23,8 @@ from spvbuild.runtime.launch.deferred import DeferringSelector
 from spvbuild.runtime.launch.launcher import Launcher, P, Recipe
 from spvbuild.runtime.launch.program import LoadedBuild, Program, entries_named
 from spvbuild.runtime.launch.tuning import Autotuner
+
+_pack_grid = struct.Struct("<3I").pack
 
 
 class Kernel(Generic[P]):
@@ -48,9 +49,8 @@ class Kernel(Generic[P]):
     def __getitem__(self, invocations: int | tuple[int, ...]) -> Launcher[P]:
         """A launcher for that many invocations, which a shader rounds up to whole workgroups."""
         try:
-            return self._launchers[invocations]
-        except KeyError:
-            key = invocations
+            if launcher := self._launchers.get(key := invocations):
+                return launcher
         except TypeError:  # Such as an array of no axes, which stands for an integer.
             key = self._grid(invocations)
         try:
@@ -63,8 +63,8 @@ class Kernel(Generic[P]):
     def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
         """A launcher for that many workgroups."""
         groups = self._grid((gx, gy, gz))
-        invocations = list(map(operator.mul, groups, self._program.entry.workgroup))
-        return self._launcher(groups, invocations, operator.methodcaller("groups", *groups))
+        invocations: Any = tuple(map(operator.mul, groups, self._program.entry.workgroup))
+        return self._launcher(groups, invocations, (operator.methodcaller("groups", *groups), (self,)))
 
     @may_compile
     def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel[...]:
@@ -145,27 +145,29 @@ class Kernel(Generic[P]):
         kernel._loaded = loaded
         return kernel
 
-    def _for_invocations(self, invocations: Any) -> Launcher[P]:
+    def _for_invocations(self, invocations: Any, owner: Kernel[P] | None = None) -> Launcher[P]:
+        """`owner` is the kernel that was indexed, if this one is its overload."""
         entry, counts = self._program.entry, self._grid(invocations)
         (x, y, z), (width, height, depth) = counts, entry.workgroup
         groups = -(-x // width), -(-y // height), -(-z // depth)
-        for axis in (1, 2):
-            if groups[axis] > 1 and not entry.axes[axis]:
-                raise ArgumentValueError(
-                    f"{self.name} does not use its {'xyz'[axis]} axis, so {invocations} would"
-                    " repeat the same work. The brackets hold invocations along x, y and z, not"
-                    " blocks and threads: write kernel[n] for n items, or kernel.groups(blocks)"
-                )
-        return self._launcher(groups, counts, operator.itemgetter(invocations))
+        if (y > height and not entry.axes[axis := 1]) or (z > depth and not entry.axes[axis := 2]):
+            raise ArgumentValueError(
+                f"{self.name} does not use its {'xyz'[axis]} axis, so {invocations} would"
+                " repeat the same work. The brackets hold invocations along x, y and z, not"
+                " blocks and threads: write kernel[n] for n items, or kernel.groups(blocks)"
+            )
+        return self._launcher(groups, counts, (operator.itemgetter(invocations), (owner or self,)))
 
-    def _launcher(self, groups: Groups, invocations: Sequence[int], make: Any) -> Launcher[P]:
-        function = self._program.entry.function
-        if function and (count := max(invocations)) > MAX_ELEMENTS:
-            raise ArgumentValueError(f"{self.name}: {count} invocations are too many for an i32")
-        if function and function.one_invocation and math.prod(invocations) > 1:
-            raise ArgumentValueError(f"{self.name} {function.one_invocation}")
-        grid = struct.pack("<3I", *invocations) if function and function.is_exact else b""
-        return Launcher(self._selector, groups, grid, Recipe(make, (self,)))
+    def _launcher(self, groups: Groups, invocations: Groups, recipe: Recipe) -> Launcher[P]:
+        (x, y, z), grid = invocations, b""
+        if function := self._program.entry.function:
+            if x > MAX_ELEMENTS or y > MAX_ELEMENTS or z > MAX_ELEMENTS:
+                count = max(invocations)
+                raise ArgumentValueError(f"{self.name}: {count} invocations are too many for an i32")
+            if function.one_invocation and x * y * z > 1:
+                raise ArgumentValueError(f"{self.name} {function.one_invocation}")
+            grid = _pack_grid(x, y, z) if function.is_exact else b""
+        return Launcher(self._selector, groups, grid, recipe)
 
     def _grid(self, given: Any) -> Groups:
         if type(given) is int and given >= 0:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from operator import methodcaller
-from typing import Any, Generic, NamedTuple, ParamSpec
+from typing import Any, Generic, ParamSpec
 
 from spvbuild.errors import ArgumentTypeError
 from spvbuild.runtime.device.bounded_cache import cache_put
@@ -26,21 +26,18 @@ from spvbuild.runtime.launch.call_keys import key_reader, size_rule
 from spvbuild.runtime.launch.launch_values import LaunchKey
 from spvbuild.runtime.launch.observers import ObservedLaunch, notify
 from spvbuild.runtime.launch.parameters import PACKING_ERRORS
-from spvbuild.runtime.launch.prepared import PreparedLaunch
+from spvbuild.runtime.launch.prepared import PreparedLaunch, TuningLaunch
 from spvbuild.runtime.launch.profile import Profile, copy_to_host
 from spvbuild.runtime.launch.program import Program
 from spvbuild.runtime.launch.selection import Choice, ModuleSelector, Plan
 from spvbuild.runtime.launch.sliding import SlidingLaunches
 
 P = ParamSpec("P")
+Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
+"""How to make a launcher again, as `pickle` does: a function and its arguments."""
 _FAST_PATH_MISSES = (AttributeError, *PACKING_ERRORS)
 
 
-class Recipe(NamedTuple):
-    """How to make a launcher again, as `pickle` does: `make(*arguments)`."""
-
-    make: Callable[..., Any]
-    arguments: tuple[Any, ...]
 
 
 class Launcher(Generic[P]):
@@ -107,7 +104,7 @@ class Launcher(Generic[P]):
         """A launcher that runs only this schedule, and raises where it is not legal."""
         if not isinstance(schedule, str):
             raise ArgumentTypeError(f"using takes the name of a schedule, not {schedule!r}")
-        recipe = Recipe(methodcaller("using", schedule), (self,))
+        recipe = methodcaller("using", schedule), (self,)
         return Launcher(self._selector.pinned(schedule), self._groups, self._grid, recipe)
 
     def profile(self, /, *args: P.args, **kwargs: P.kwargs) -> Profile:
@@ -141,7 +138,7 @@ class Launcher(Generic[P]):
         return f"<spvbuild.Launcher {self._program.name} on {self._groups} workgroups>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return tuple(self._recipe)
+        return self._recipe
 
     def _prepare(
         self, args: tuple[Any, ...], device: Device | None = None
@@ -172,7 +169,8 @@ class Launcher(Generic[P]):
                 # A plain tuple is quicker to make than a `LaunchKey`.
                 values: Any = (device, self._groups, lengths, integers, device.settings)
                 if choice := selector.traced(values):
-                    launch = PreparedLaunch(program, choice, sizes, offsets, shapes)
+                    make = TuningLaunch if choice.is_tuning else PreparedLaunch
+                    launch = make(program, choice, sizes, offsets, shapes)
                     cache_put(selector.launches, key, launch)
                     return launch
         for known in selector.sliding.copy().values():
@@ -193,7 +191,7 @@ class Launcher(Generic[P]):
             arguments.prepare_to_record(recorder)
         choice = selector.choose(key)
         if stream.observers:
-            notify(stream, ObservedLaunch(program, self._groups, self._recipe.make, args))
+            notify(stream, ObservedLaunch(program, self._groups, self._recipe[0], args))
         scalars, shapes = push[: program.push.nbytes], push[program.push.nbytes :]
         launch, memories = _stage(selector.program, choice, arguments, shapes)
         if arguments.is_reusable and resources:
@@ -219,9 +217,7 @@ class Launcher(Generic[P]):
                 if kinds not in selector.sliding:
                     selector.sliding[kinds] = SlidingLaunches(program.buffers, kinds)
                 selector.sliding[kinds].add(key, launch)
-            if (
-                len(selector.launches) > 1
-            ):  # A kernel that has met only one set of sizes needs none.
+            if len(selector.launches) > 1:  # One set of sizes needs no rule.
                 resources = program.resources_in(args)
                 kinds = tuple(array._layout.kind for array in resources)
                 if kinds not in selector.ruled_kinds and (rule := size_rule(program, resources)):
@@ -241,7 +237,8 @@ def _stage(
     extents = tuple([span[2] if type(span) is Span else span for span in spans])
     offsets = tuple([span[1] if type(span) is Span else 0 for span in spans])
     table = program.view_table(arguments.view_words, arguments.device)
-    launch = PreparedLaunch(program, choice, extents, offsets, shapes, table)
+    make = TuningLaunch if choice.is_tuning else PreparedLaunch
+    launch = make(program, choice, extents, offsets, shapes, table)
     return launch, tuple([span[0] for span in spans])
 
 

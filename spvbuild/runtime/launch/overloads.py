@@ -18,7 +18,7 @@ from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.interface import Groups
 from spvbuild.runtime.launch.deferred import SchedulesNeeded, grid_to_compile_for
 from spvbuild.runtime.launch.kernel import Kernel
-from spvbuild.runtime.launch.launcher import Launcher, P, Recipe
+from spvbuild.runtime.launch.launcher import Launcher, P
 from spvbuild.runtime.launch.parameters import Parameters, shader_parameters, without_parameters
 from spvbuild.runtime.launch.profile import Profile
 from spvbuild.runtime.launch.program import LoadedBuild
@@ -108,14 +108,16 @@ class FunctionKernel(Kernel[P]):
         self._launchers.clear()
         self._derived.clear()
 
-    def _for_invocations(self, invocations: Any) -> Launcher[P]:
+    def _for_invocations(self, invocations: Any, owner: Kernel[P] | None = None) -> Launcher[P]:
+        if (known := self._instances) and known.is_static:
+            return known.first._for_invocations(invocations, self)
         instances = self._instances_for(grid := self._grid(invocations))
         sizes = instances.builds[0].build.entries[0].workgroup
         if not instances.is_single and not all(isinstance(size, int) for size in sizes):
             # The number of workgroups waits for the call's constants.
             return _DynamicLauncher(self, itemgetter(grid), grid)
         launcher = instances.first._for_invocations(invocations)
-        return self._wrap(launcher, launcher._recipe.make, grid)
+        return self._wrap(launcher, launcher._recipe[0], grid)
 
     def _wrap(
         self,
@@ -124,15 +126,8 @@ class FunctionKernel(Kernel[P]):
         grid: Groups | None = None,
     ) -> Launcher[P]:
         """The first instance's launcher if every call resolves to it, or else a dynamic one."""
-        instances, launcher._recipe = self._instances_for(grid), Recipe(make, (self,))
-        return (
-            launcher
-            if instances.is_single
-            and not instances.flatten
-            and not instances.is_current
-            and not instances.lacks_schedules
-            else _DynamicLauncher(self, make, grid)
-        )
+        instances, launcher._recipe = self._instances_for(grid), (make, (self,))
+        return launcher if instances.is_static else _DynamicLauncher(self, make, grid)
 
 
 class _Specialized(FunctionKernel[...]):
@@ -198,6 +193,8 @@ class _Instances:
         )
         self.is_single = not self._constants and not self.builds[1:]
         self.lacks_schedules = any(each.build.deferred_from for each in self.builds)
+        self.is_static = self.is_single and not (self.flatten or self.is_current or self.lacks_schedules)
+        """Whether every call, now and later, goes to `first` as it is."""
         self._kernels: dict[tuple[Any, ...], Kernel[Any]] = {}
 
     @cached_property
@@ -241,7 +238,7 @@ class _DynamicLauncher(Launcher[P]):
     ) -> None:
         self._wanted_grid = grid
         """The grid, for as long as its launches have needed no schedule."""
-        self._kernel, self._make, self._recipe = kernel, make, Recipe(make, (kernel,))
+        self._kernel, self._make, self._recipe = kernel, make, (make, (kernel,))
         self._last: tuple[Callable[[], bool], Callable[..., None]] | None = None
         """For a kernel with one instance: its `is_current`, and its launcher's `__call__`."""
 
@@ -287,7 +284,7 @@ class _DynamicLauncher(Launcher[P]):
 
         make(self._kernel.instances.first)  # It checks the name.
         launcher = _DynamicLauncher(self._kernel, make)
-        launcher._recipe = Recipe(methodcaller("using", schedule), (self,))
+        launcher._recipe = methodcaller("using", schedule), (self,)
         return launcher
 
     def _resolve_call(self, args: Any, kwargs: Any) -> tuple[Launcher[...], list[Any]]:

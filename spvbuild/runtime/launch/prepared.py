@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, repeat
 from struct import pack
@@ -12,7 +12,7 @@ from spvbuild.artifact.launch import ImplicitBuffer
 from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.error_buffers import Checks, Reports
 from spvbuild.runtime.device.faults import raise_faults
-from spvbuild.runtime.device.interface import Allocation, Device
+from spvbuild.runtime.device.interface import Allocation
 from spvbuild.runtime.device.streams import LAUNCH_NUMBERS, Recorder, Stream, Work
 from spvbuild.runtime.device.write_guards import require_unguarded
 from spvbuild.runtime.launch.log import Log, log_bytes
@@ -20,14 +20,16 @@ from spvbuild.runtime.launch.program import Program
 from spvbuild.runtime.launch.selection import Choice
 
 _Memories = tuple[Any, ...]
+_Part = tuple[Callable[..., None], bytes, "_Implicit"]
+"""One dispatch, the push constants that follow the scalars, and its implicit buffers."""
 
 
 class PreparedLaunch:
     """One choice, bound to the sizes and offsets of its arguments. It owns none of their memory."""
 
     __slots__ = (
-        *("_choice", "_extents", "_parts", "_prints", "_program", "_shapes", "_trials"),
-        *("_view_table", "direct", "fault_tracker", "offsets", "push", "settings"),
+        *("_choice", "_extents", "_parts", "_program", "_shapes", "_view_table"),
+        *("device", "direct", "fault_tracker", "offsets", "push", "settings"),
     )
 
     def __init__(
@@ -43,104 +45,99 @@ class PreparedLaunch:
 
         `view_table` has the offsets and strides of views, where they are too many to push.
         """
-        self._program, self._choice, self._extents, self._shapes = program, choice, extents, shapes
-        self.offsets, self._view_table = offsets, view_table
-        device, _, _, _, settings = choice.key
-        self.settings: Hashable = settings
-        self.fault_tracker = device.fault_tracker
-        self._parts: list[tuple[Callable[..., None], bytes, _Implicit]] | None = None
-        self._trials: dict[Choice, PreparedLaunch] | None = {} if choice.is_tuning else None
-        self._prints = False
+        self._program, self._choice, self._extents = program, choice, extents
+        self._shapes, self.offsets, self._view_table = shapes, offsets, view_table
+        self.device, _, _, _, self.settings = choice.key
+        self.fault_tracker = self.device.fault_tracker
+        self._parts: list[_Part] | None = None
         self.direct: Callable[[_Memories, tuple[int, ...], bytes], None] | None = None
         """The dispatch, if the launch is no more than that. It takes the scalars, then `push`."""
-        if not choice.is_tuning and settings is None and len(choice.dispatches) == 1:
+        if not choice.is_tuning and self.settings is None and len(choice.dispatches) == 1:
             pipeline, buffers, _ = choice.compiled or choice.compile(program)
             if not buffers and not view_table:
                 ((groups, push, _),) = choice.dispatches
                 self.direct, self.push = pipeline.bind(extents, groups).dispatch, shapes + push
 
-    @property
-    def device(self) -> Device:
-        """The device that the launch runs on."""
-        return self._choice.key[0]
-
     def at_offsets(self, offsets: tuple[int, ...]) -> PreparedLaunch:
         """The same launch, on other parts of its memories."""
         if not self.direct:
-            return self._like(self._choice, offsets)
+            extents, shapes, table = self._extents, self._shapes, self._view_table
+            return type(self)(self._program, self._choice, extents, offsets, shapes, table)
         moved = object.__new__(PreparedLaunch)  # It shares the binding, which knows no offsets.
         moved._program, moved._choice, moved._extents = self._program, self._choice, self._extents
         moved._shapes, moved.settings, moved.push = self._shapes, self.settings, self.push
-        moved._parts = moved._trials = moved._view_table = None
+        moved._parts = moved._view_table = None
         moved.direct, moved.fault_tracker = self.direct, self.fault_tracker
-        moved.offsets, moved._prints = offsets, False
+        moved.offsets, moved.device = offsets, self.device
         return moved
 
     def queue(
         self, memories: _Memories, scalars: bytes, stream: Stream, is_guarded: bool = False
     ) -> None:
         """Queues the launch. `is_guarded` says that the caller holds its outputs' write guard."""
-        if self._trials is None:
-            return self._queue(memories, scalars, stream, is_guarded)
-        return self._choice.run(
-            lambda choice: self._trial(choice)._queue(memories, scalars, stream, is_guarded)
-        )
-
-    def record(self, memories: _Memories, scalars: bytes, recorder: Recorder, kept: Any) -> None:
-        """Hands a recorder each dispatch of the best choice that is known."""
-        best = self if self._trials is None else self._trial(self._choice.best())
-        device, parts = self.device, best._parts or best._bind()
-        reports = recorder.reports.get(device) or recorder.reports.setdefault(
-            device, Reports(device)
-        )
-        if best._prints and recorder.is_deferred:  # Recorded launches must not share a log.
-            reports.attached.clear()
-        for dispatch, push, implicit in parts:
-            found = reports.attached.get((implicit, memories))
-            bound, offsets, flows, sources = found or implicit.attach(memories, reports)
-            step = partial(_keep_alive, implicit, dispatch, bound, offsets, scalars + push)
-            recorder.add(device, Work(step, flows, sources), kept)
-
-    def _queue(self, memories: _Memories, scalars: bytes, stream: Stream, is_guarded: bool) -> None:
-        device = self._choice.key[0]
+        device = self.device
         if stream.is_in_device and not is_guarded:
             # It may interrupt a launch that is writing the same outputs.
             require_unguarded(self._program.outputs_in(memories))
         reports = stream.reports.get(device) or stream.reports.setdefault(device, Reports(device))
         for dispatch, push, implicit in self._parts or self._bind():
-            found = reports.attached.get((implicit, memories))
-            bound, offsets, flows, sources = found or implicit.attach(memories, reports)
+            found = reports.attached.get(key := (implicit, memories))
+            bound, offsets, flows, sources = found or implicit.attach(key, reports)
             work: Any = dispatch, flows, sources, ()  # Quicker to make than a `Work`.
             stream.queue(device, work, bound, offsets, scalars + push)
-        if self._prints:  # Wait now, so that the kernel's lines come in order with the host's.
+        if implicit.prints:  # Wait now, so that the kernel's lines come in order with the host's.
             raise_faults(device)
 
-    def _trial(self, choice: Choice) -> PreparedLaunch:
-        """The same launch with a choice that tuning has made."""
-        assert self._trials is not None
-        if (trial := self._trials.get(choice)) is None:
-            trial = self._trials[choice] = self._like(choice, self.offsets)
-        return trial
+    def record(self, memories: _Memories, scalars: bytes, recorder: Recorder, kept: Any) -> None:
+        """Hands a recorder each dispatch of the launch."""
+        device, parts = self.device, self._parts or self._bind()
+        reports = recorder.reports.setdefault(device, Reports(device))
+        if parts[0][2].prints and recorder.is_deferred:  # Recorded launches must not share a log.
+            reports.attached.clear()
+        for dispatch, push, implicit in parts:
+            found = reports.attached.get(key := (implicit, memories))
+            bound, offsets, flows, sources = found or implicit.attach(key, reports)
+            step = partial(_keep_alive, implicit, dispatch, bound, offsets, scalars + push)
+            recorder.add(device, Work(step, flows, sources), kept)
 
-    def _like(self, choice: Choice, offsets: tuple[int, ...]) -> PreparedLaunch:
-        extents, shapes, table = self._extents, self._shapes, self._view_table
-        return PreparedLaunch(self._program, choice, extents, offsets, shapes, table)
-
-    def _bind(self) -> list[tuple[Callable[..., None], bytes, _Implicit]]:
+    def _bind(self) -> list[_Part]:
         """Binds each dispatch. Those whose implicit buffers start alike share them."""
         program, choice, parts = self._program, self._choice, []
         pipeline, buffers, tables = choice.compiled or choice.compile(program)
         shared: dict[Any, _Implicit] = {}
         for groups, push, words in choice.dispatches:
             if (implicit := shared.get(words)) is None:
-                implicit = _Implicit(
-                    program, choice, self.offsets, buffers, tables, words, self._view_table
-                )
-                shared[words], self._prints = implicit, implicit.prints
+                implicit = _Implicit(program, choice, self.offsets, buffers, tables, words, self._view_table)
+                shared[words] = implicit
             binding = pipeline.bind(self._extents + implicit.sizes, groups)
             parts.append((binding.dispatch, self._shapes + push, implicit))
         self._parts = parts
         return parts
+
+
+class TuningLaunch(PreparedLaunch):
+    """A launch for which a search is going on, and may pick another choice each time."""
+
+    __slots__ = ("_trials",)
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._trials: dict[Choice, PreparedLaunch] = {}
+
+    def queue(
+        self, memories: _Memories, scalars: bytes, stream: Stream, is_guarded: bool = False
+    ) -> None:
+        self._choice.run(lambda each: self._with(each).queue(memories, scalars, stream, is_guarded))
+
+    def record(self, memories: _Memories, scalars: bytes, recorder: Recorder, kept: Any) -> None:
+        self._with(self._choice.best()).record(memories, scalars, recorder, kept)
+
+    def _with(self, choice: Choice) -> PreparedLaunch:
+        if (trial := self._trials.get(choice)) is None:
+            extents, shapes, table = self._extents, self._shapes, self._view_table
+            trial = PreparedLaunch(self._program, choice, extents, self.offsets, shapes, table)
+            self._trials[choice] = trial
+        return trial
 
 
 class _Implicit:
@@ -177,16 +174,25 @@ class _Implicit:
                 initial = [word & 0xFFFFFFFF for word in (*given, *buffer.words[len(given) :])]
                 blank = pack(f"<{len(initial)}I", *initial)
                 lengths = partial(program.values.lengths, choice.key[2])
-                checks = Checks(program.name, program.loaded.source, buffer, blank, lengths)
+                checks = Checks(program.name, program.loaded.source, buffer, blank, lengths, self._device)
                 self._add(checks, len(blank))
+        only = self._buffers[0] if len(self._buffers) == 1 else None
+        self._only_checks = only if isinstance(only, Checks) else None
 
-    def attach(self, memories: _Memories, reports: Reports) -> tuple[Any, ...]:
+    def attach(self, key: tuple[_Implicit, _Memories], reports: Reports) -> tuple[Any, ...]:
         """A launch's memories and offsets with these buffers', its data flow, and its sources."""
-        bound, offsets, program = memories, self._offsets, self._program
+        memories = bound = key[1]
+        offsets, program = self._offsets, self._program
+        holder: Any
+        if checks := self._only_checks:  # The usual case, at half the cost of the loop below.
+            holder, offset = report = reports.add(checks)
+            flows: Any = ((memories, program.outputs_in(memories), (report,), False),)
+            attached = memories + (holder.memory,), offsets + (offset,), flows, (holder,)  # noqa: RUF005
+            reports.attached[key] = attached
+            return attached
         found: tuple[Any, ...] = ()
         sources: tuple[Any, ...] = ()
         for each in self._buffers:
-            holder: Any
             if type(each) is Checks:
                 holder, offset = report = reports.add(each)
             elif type(each) is ImplicitBuffer:
@@ -205,7 +211,7 @@ class _Implicit:
                 if type(source) is Log:
                     source.launch = next(LAUNCH_NUMBERS)
         flows = ((memories, program.outputs_in(memories), found, False),)
-        return cache_put(reports.attached, (self, memories), (bound, offsets, flows, sources))
+        return cache_put(reports.attached, key, (bound, offsets, flows, sources))
 
     def _add(self, buffer: Checks | Allocation | ImplicitBuffer, nbytes: int) -> None:
         self._buffers.append(buffer)
