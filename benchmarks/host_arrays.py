@@ -1,12 +1,28 @@
-"""A call on 64 MB host arrays, against its kernel plus one memcpy for each direction needed."""
+"""Transfers between the host and the device.
+
+A call on 64 MB host arrays is held against its kernel plus one memcpy for each direction needed.
+Uploads and repeated downloads of 256 MiB are held against one memcpy, and against the peers.
+"""
+
+import importlib.util
 
 import numpy as np
 
 import spvbuild as spv
-from benchmarks.common import print_table, side_by_side
+from benchmarks.common import FOLDER, print_table, side_by_side
+from benchmarks.processes import in_own_process
 from spvbuild.runtime.vulkan.device import VulkanDevice
 
 COUNT = 16_000_000
+TRANSFERS = {
+    "A memcpy, to pages in use and to a new array": "memcpy",
+    "spvbuild, as the device is": "ours",
+    "spvbuild, staging forced": "staged",
+    "Taichi": "taichi",
+    "Quadrants": "quadrants",
+    "wgpu": "wgpu",
+    "CuPy": "cupy",
+}
 
 
 def measure(label):
@@ -21,10 +37,17 @@ def measure(label):
         spare_x[:], spare_y[:] = x, y
         y[:] = spare_y
 
-    times = side_by_side({"call": lambda: saxpy(x, y, 0.5), "kernel": kernel, "copies": copies}, 21)
+    times = side_by_side({"call": lambda: saxpy(x, y, 0.5), "kernel": kernel, "copies": copies}, 11)
     assert y[-1] == on_device[1][-1]
     ratio = times["call"] / (times["kernel"] + times["copies"])
     return [label, *(f"{seconds * 1e3:.1f} ms" for seconds in times.values()), f"{ratio:.2f}"]
+
+
+def transfer_rows():
+    for name, module in TRANSFERS.items():
+        if module in ("memcpy", "ours", "staged") or importlib.util.find_spec(module):
+            found = in_own_process(FOLDER / "saxpy" / "transfers.py", module)
+            yield [name, *(f"{found[way] / 1e9:.1f} GB/s" for way in ("upload", "download"))]
 
 
 def main():
@@ -34,3 +57,4 @@ def main():
     rows.append(measure("staging forced"))
     spv.use_device(device)
     print_table(["Memory", "Call", "Kernel", "Three memcpys", "Ratio"], rows)
+    print_table(["256 MiB", "Upload", "Download, repeated"], transfer_rows())

@@ -1,5 +1,6 @@
 """A 1,024-element saxpy whose scalar changes at each call, against bare Vulkan and the peers."""
 
+import importlib.util
 import os
 import statistics
 import tempfile
@@ -15,6 +16,7 @@ from tests.support import tools
 
 CONTESTANTS = {
     "bare `vulkan.lib`": "bare",
+    "bare, waiting by an event": "bare_with_event",
     "spvbuild, a shader": "ours",
     "spvbuild, a Python kernel": "ours_in_python",
     "numba-vulkan": "with_numba_vulkan",
@@ -27,8 +29,13 @@ COLUMNS = {
     "waited": "Launch and wait",
     "first": "New process to first result",
 }
-ROUNDS = 9
-STARTS_IN_A_ROUND = 3
+CASES = {
+    "new array": "On a new array",
+    "guarded": "The same, guarded",
+    "view": "On a view",
+    "new shape": "With a new shape",
+}
+ROUNDS = 3
 
 
 def run(contestant, mode, folder):
@@ -43,32 +50,54 @@ def paired(folder):
     """Times launch and wait in one process, so that both sides see the same thread scheduling."""
     os.environ["SAXPY_SPV"] = str(Path(folder, "saxpy.spv"))
 
-    def repeated(launch, wait, _):
+    def repeated(launch, wait, *_):
         return lambda: [(launch(step * 1e-6), wait()) for step in range(100)]
 
     x = np.ones(1024, np.float32)
-    times = side_by_side({each: repeated(*each.prepare(x, x)) for each in (bare, ours)}, 200)
+    times = side_by_side({each: repeated(*each.prepare(x, x)) for each in (bare, ours)}, 50)
     return (
         f"Launch and wait, alternating in one process: {times[ours] * 1e4:.1f} µs against"
         f" {times[bare] * 1e4:.1f} µs for bare calls ({times[ours] / times[bare]:.2f})."
     )
 
 
+def is_installed(module):
+    return not module.startswith("with_") or importlib.util.find_spec(module.removeprefix("with_"))
+
+
+def print_cases(medians):
+    """Each time is followed by its ratio: to bare calls, or to the contestant's repeated launch."""
+    bare_calls = next(iter(medians.values()))["queued"]
+
+    def cell(seconds, baseline):
+        return f"{seconds * 1e6:.1f} µs ({seconds / baseline:.2f})" if seconds else ""
+
+    print_table(
+        ["", "Repeated, over bare calls", *(f"{label}, over that" for label in CASES.values())],
+        [
+            [
+                name,
+                cell(found["queued"], bare_calls),
+                *(cell(found.get(case), found["queued"]) for case in CASES),
+            ]
+            for name, found in medians.items()
+        ],
+    )
+
+
 def main():
-    samples = {name: {"queued": [], "waited": [], "first": []} for name in CONTESTANTS}
+    contestants = {name: module for name, module in CONTESTANTS.items() if is_installed(module)}
+    samples = {name: {} for name in contestants}
     with tempfile.TemporaryDirectory() as folder:
         source = (FOLDER / "kernels/bench_kernels/saxpy.comp").read_text()
         Path(folder, "saxpy.spv").write_bytes(tools.glslc(source, "-O"))
         in_one_process = paired(folder)
-        for module in CONTESTANTS.values():
+        for module in contestants.values():
             run(module, "first", folder)  # Fills each one's caches.
         for _ in range(ROUNDS):
-            for name, module in CONTESTANTS.items():
-                figures = run(module, "launches", folder)
-                samples[name]["queued"].append(figures["queued"])
-                samples[name]["waited"].append(figures["waited"])
-                for _ in range(STARTS_IN_A_ROUND):
-                    samples[name]["first"].append(run(module, "first", folder)["first"])
+            for name, module in contestants.items():
+                for key, seconds in run(module, "launches", folder).items():
+                    samples[name].setdefault(key, []).append(seconds)
 
     medians = {
         n: {k: statistics.median(v) for k, v in found.items()} for n, found in samples.items()
@@ -86,7 +115,10 @@ def main():
             for name, found in medians.items()
         ],
     )
+    print_cases(medians)
     print(in_one_process)
     own = medians["spvbuild, a Python kernel"]
-    peers = [medians[name] for name, module in CONTESTANTS.items() if module.startswith("with_")]
+    peers = [medians[name] for name, module in contestants.items() if module.startswith("with_")]
+    if not peers:
+        return []
     return [(label, min(peer[key] for peer in peers) / own[key]) for key, label in COLUMNS.items()]

@@ -68,12 +68,12 @@ def bound_pipeline(device, code, buffers, push_bytes):
     return pipeline, layout, sets
 
 
-def prepare(x, y):
+def prepare(x, y, polls_event=False):
     with open(os.environ["SAXPY_SPV"], "rb") as file:
-        return prepare_any(file.read(), [x, y], "f", len(x) // 256)
+        return prepare_any(file.read(), [x, y], "f", len(x) // 256, polls_event)
 
 
-def prepare_any(code, arrays, push_format, groups):
+def prepare_any(code, arrays, push_format, groups, polls_event=False):
     """`result` gives the last array."""
     physical, device = open_device()
     buffers, views = zip(*(mapped_buffer(physical, device, a) for a in arrays), strict=True)
@@ -84,8 +84,8 @@ def prepare_any(code, arrays, push_format, groups):
     queue = vk.vkGetDeviceQueue(device, 0, 0)
     info = vk.VkCommandPoolCreateInfo(flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT)
     pool = vk.vkCreateCommandPool(device, info, None)
-    info = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
-    commands = vk.vkAllocateCommandBuffers(device, info)[0]
+    info = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=2)
+    commands, spare = vk.vkAllocateCommandBuffers(device, info)
     fences = ffi.new("VkFence[]", [vk.vkCreateFence(device, vk.VkFenceCreateInfo(), None)])
     access = (
         vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_HOST_READ_BIT
@@ -112,10 +112,35 @@ def prepare_any(code, arrays, push_format, groups):
 
     def wait(_alive=structures):
         nonlocal is_open
+        if not is_open:
+            return
         lib.vkEndCommandBuffer(commands)
         lib.vkQueueSubmit(queue, 1, submit, fences[0])
         lib.vkWaitForFences(device, 1, fences, 1, 1 << 62)
         lib.vkResetFences(device, 1, fences)
         is_open = False
 
-    return launch, wait, views[-1].copy
+    def half(commands):
+        fence = vk.vkCreateFence(device, vk.VkFenceCreateInfo(flags=1), None)
+        info = vk.VkSubmitInfo(pCommandBuffers=[commands])
+        event = vk.vkCreateEvent(device, vk.VkEventCreateInfo(), None)
+        return commands, ffi.new("VkFence[]", [fence]), event, ffi.addressof(info), info
+
+    halves = [half(commands), half(spare)]
+
+    def wait_by_event(_alive=structures):
+        """The fence is waited for only when its command buffer is next needed."""
+        nonlocal commands, is_open
+        if not is_open:
+            return
+        _, fence, event, submission, _ = halves[0]
+        lib.vkResetFences(device, 1, fence), lib.vkResetEvent(device, event)
+        lib.vkCmdSetEvent(commands, event, shader), lib.vkEndCommandBuffer(commands)
+        lib.vkQueueSubmit(queue, 1, submission, fence[0])
+        halves.reverse()
+        commands, is_open = halves[0][0], False
+        lib.vkWaitForFences(device, 1, halves[0][1], 1, 1 << 62)
+        while lib.vkGetEventStatus(device, event) == vk.VK_EVENT_RESET:
+            pass
+
+    return launch, wait_by_event if polls_event else wait, views[-1].copy

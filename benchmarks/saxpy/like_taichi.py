@@ -14,6 +14,16 @@ def preparer(ti):
         x, y = ti.ndarray(ti.f32, host_x.shape), ti.ndarray(ti.f32, host_y.shape)
         x.from_numpy(host_x)
         y.from_numpy(host_y)
-        return lambda a: saxpy(a, x, y), ti.sync, y.to_numpy
+
+        def cases():
+            return {
+                "new array": (lambda _: ti.ndarray(ti.f32, x.shape), lambda y, a: saxpy(a, x, y)),
+                "new shape": (
+                    lambda n: (ti.ndarray(ti.f32, n), ti.ndarray(ti.f32, n)),
+                    lambda each, a: saxpy(a, *each),
+                ),
+            }
+
+        return lambda a: saxpy(a, x, y), ti.sync, y.to_numpy, cases
 
     return prepare

@@ -2,6 +2,29 @@ import spvbuild as spv
 
 
 def prepare(x, y):
-    saxpy, count = spv.load("bench_kernels", "saxpy"), len(x)
-    x, y = spv.to_device(x), spv.to_device(y)
-    return lambda a: saxpy[count](x, y, a), spv.synchronize, y.numpy
+    return prepare_kernels(
+        spv.load("bench_kernels", "saxpy"), x, y, spv.load("bench_kernels", "gather")
+    )
+
+
+def prepare_kernels(saxpy, x, y, gather, takes_views=False):
+    x, y, count = spv.to_device(x), spv.to_device(y), len(x)
+
+    def cases():
+        at, wide = spv.zeros(count, "i4"), spv.zeros(2 * count + 64)
+        view = slice(1, 2 * count, 2) if takes_views else slice(64, 64 + count)
+
+        def new_array(_):
+            return spv.zeros(count)
+
+        return {
+            "new array": (new_array, lambda y, a: saxpy[count](x, y, a)),
+            "guarded": (new_array, lambda y, a: gather[count](x, at, y, a)),
+            "view": (lambda _: wide[view], lambda y, a: saxpy[count](x, y, a)),
+            "new shape": (
+                lambda n: (n, spv.zeros(n), spv.zeros(n)),
+                lambda each, a: saxpy[each[0]](each[1], each[2], a),
+            ),
+        }
+
+    return lambda a: saxpy[count](x, y, a), spv.synchronize, y.numpy, cases

@@ -1,8 +1,6 @@
-from bench_kernels.python import saxpy
-
-import spvbuild as spv
+from bench_kernels.python import gather, saxpy
+from ours import prepare_kernels
 
 
 def prepare(x, y):
-    x, y, count = spv.to_device(x), spv.to_device(y), len(x)
-    return lambda a: saxpy[count](x, y, a), spv.synchronize, y.numpy
+    return prepare_kernels(saxpy, x, y, gather, takes_views=True)

@@ -117,7 +117,9 @@ class Checks:
         blank = np.frombuffer(self.blank, np.uint32)
         for position, message in self.buffer.errors:
             if words[position] != blank[position]:
-                return DeviceError(f"{self.kernel} gave no result on {self._device.driver}: {message}")
+                return DeviceError(
+                    f"{self.kernel} gave no result on {self._device.driver}: {message}"
+                )
         sites = self.buffer.sites
         pairs = words[self.buffer.first_site :][: 2 * len(sites)].reshape(-1, 2).tolist()
         faulted = (each for each in zip(sites, pairs, strict=True) if each[1][0] != NO_FAULT)

@@ -64,7 +64,9 @@ class Kernel(Generic[P]):
         """A launcher for that many workgroups."""
         groups = self._grid((gx, gy, gz))
         invocations: Any = tuple(map(operator.mul, groups, self._program.entry.workgroup))
-        return self._launcher(groups, invocations, (operator.methodcaller("groups", *groups), (self,)))
+        return self._launcher(
+            groups, invocations, (operator.methodcaller("groups", *groups), (self,))
+        )
 
     @may_compile
     def specialize(self, by_id: Mapping[int, Any] | None = None, /, **by_name: Any) -> Kernel[...]:
@@ -163,7 +165,9 @@ class Kernel(Generic[P]):
         if function := self._program.entry.function:
             if x > MAX_ELEMENTS or y > MAX_ELEMENTS or z > MAX_ELEMENTS:
                 count = max(invocations)
-                raise ArgumentValueError(f"{self.name}: {count} invocations are too many for an i32")
+                raise ArgumentValueError(
+                    f"{self.name}: {count} invocations are too many for an i32"
+                )
             if function.one_invocation and x * y * z > 1:
                 raise ArgumentValueError(f"{self.name} {function.one_invocation}")
             grid = _pack_grid(x, y, z) if function.is_exact else b""

@@ -38,8 +38,6 @@ Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
 _FAST_PATH_MISSES = (AttributeError, *PACKING_ERRORS)
 
 
-
-
 class Launcher(Generic[P]):
     """A kernel with its grid, which is called with the kernel's arguments.
 

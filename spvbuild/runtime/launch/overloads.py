@@ -193,7 +193,9 @@ class _Instances:
         )
         self.is_single = not self._constants and not self.builds[1:]
         self.lacks_schedules = any(each.build.deferred_from for each in self.builds)
-        self.is_static = self.is_single and not (self.flatten or self.is_current or self.lacks_schedules)
+        self.is_static = self.is_single and not (
+            self.flatten or self.is_current or self.lacks_schedules
+        )
         """Whether every call, now and later, goes to `first` as it is."""
         self._kernels: dict[tuple[Any, ...], Kernel[Any]] = {}
 

@@ -174,7 +174,9 @@ class _Implicit:
                 initial = [word & 0xFFFFFFFF for word in (*given, *buffer.words[len(given) :])]
                 blank = pack(f"<{len(initial)}I", *initial)
                 lengths = partial(program.values.lengths, choice.key[2])
-                checks = Checks(program.name, program.loaded.source, buffer, blank, lengths, self._device)
+                checks = Checks(
+                    program.name, program.loaded.source, buffer, blank, lengths, self._device
+                )
                 self._add(checks, len(blank))
         only = self._buffers[0] if len(self._buffers) == 1 else None
         self._only_checks = only if isinstance(only, Checks) else None
