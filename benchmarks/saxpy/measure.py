@@ -1,7 +1,8 @@
 """Times one contestant, in a process of its own: `measure.py MODULE first|launches`.
 
-A contestant has `prepare(x, y)`, which gives `launch(a)`, `wait()`, `result()` and perhaps `cases()`.
-That names other kinds of launch, each with `make(length)` for its arrays and `launch(arrays, a)`.
+A contestant has `prepare(x, y)`, which gives `launch(a)`, `wait()`, `result()` and perhaps
+`cases()`.
+Each case is another kind of launch: `make(length)` for its arrays, and `launch(arrays, a)`.
 """
 
 import sys
