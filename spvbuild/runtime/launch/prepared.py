@@ -107,7 +107,9 @@ class PreparedLaunch:
         shared: dict[Any, _Implicit] = {}
         for groups, push, words in choice.dispatches:
             if (implicit := shared.get(words)) is None:
-                implicit = _Implicit(program, choice, self.offsets, buffers, tables, words, self._view_table)
+                implicit = _Implicit(
+                    program, choice, self.offsets, buffers, tables, words, self._view_table
+                )
                 shared[words] = implicit
             binding = pipeline.bind(self._extents + implicit.sizes, groups)
             parts.append((binding.dispatch, self._shapes + push, implicit))

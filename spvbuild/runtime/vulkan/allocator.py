@@ -75,7 +75,7 @@ class Block:
         except BaseException:
             self.destroy()
             raise
-        self.is_coherent, self.is_cached = bool(flags & COHERENT), bool(flags & CACHED)
+        self.is_coherent = bool(flags & COHERENT)
         self.address = address_of(self.buffer)
         """The buffer's handle, as descriptors hold it."""
 

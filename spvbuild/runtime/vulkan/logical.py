@@ -72,7 +72,9 @@ class LogicalDevice:
         )
         self.host_pool = self.new_pool([VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT])
         staging = self.new_pool([VISIBLE | CACHED, VISIBLE])
-        self.transfers = Transfers(self.queue, staging, self.new_pool([VISIBLE | CACHED]))
+        is_cached = any(flags & CACHED for _, flags, _ in physical.memory_types())
+        downloads = self.new_pool([VISIBLE | CACHED]) if is_cached else None
+        self.transfers = Transfers(self.queue, staging, downloads)
         self.image_pools: dict[tuple[int, int], Pool] = {}
         self.samplers: dict[Any, Any] = {}
         self._discarded: deque[tuple[int, Handles, object]] = deque()

@@ -55,7 +55,8 @@ class Transfers:
     An array passes through a few staging segments, unless a download stays in its staging memory.
     """
 
-    def __init__(self, queue: Queue, staging: Pool, downloads: Pool) -> None:
+    def __init__(self, queue: Queue, staging: Pool, downloads: Pool | None) -> None:
+        """`downloads` is None if the host reads none of the device's memory at full speed."""
         self._queue, self._staging, self._downloads = queue, staging, downloads
         self._handed_out: dict[Slot, int] = {}
         """The size of each download that is still in use."""
@@ -133,6 +134,8 @@ class Transfers:
                 return None
             self._handed_out[target] = nbytes
             data = hand_out(target, nbytes, partial(self._handed_out.pop, target))
+            # What its last owner wrote must not leave the host's caches after the copy.
+            target.block.flush(target.offset, _aligned(nbytes))
             self.copy(slot, target, np.array([[offset, 0, nbytes]], np.uint64))
         queue.wait_for_results(target.batch)
         target.block.invalidate(target.offset, _aligned(nbytes))
@@ -179,8 +182,8 @@ class Transfers:
     def _take_download(self, nbytes: int) -> Slot | None:
         """Return memory for a download, within the limit. Hold the queue's lock."""
         run_cleanups()
-        if sum(self._handed_out.values()) + nbytes <= MAX_POOLED_BYTES:
-            with suppress(DeviceError):  # The device has no such memory, or no more of it.
+        if self._downloads and sum(self._handed_out.values()) + nbytes <= MAX_POOLED_BYTES:
+            with suppress(DeviceError):  # An ordinary array may still fit.
                 return self._downloads.take(nbytes)
         return None
 
