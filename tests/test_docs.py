@@ -12,7 +12,9 @@ from tests.support.projects import filling
 from tests.support.python_kernels import kernel_text, module_from
 
 
-@pytest.mark.parametrize("page", ["language.md", "cooperation.md", "random.md"])
+@pytest.mark.parametrize(
+    "page", ["language.md", "linear-algebra.md", "cooperation.md", "random.md"]
+)
 def test_the_examples_on_a_page_about_the_language_run(page, tmp_path):
     for text in examples(page, "python"):
         (tmp_path / "page.py").write_text(text)

@@ -18,6 +18,7 @@ from spvbuild_plugins.python.library import complex_functions
 from spvbuild_plugins.python.model import comparisons, operators, vectors
 from spvbuild_plugins.python.model.compounds import Complex, is_complex, lifted
 from spvbuild_plugins.python.model.convert import as_type, type_for
+from spvbuild_plugins.python.model.lazy_arrays import rank_of
 from spvbuild_plugins.python.model.promotion import like_operands
 from spvbuild_plugins.python.model.types import Compound, Type
 from spvbuild_plugins.python.model.values import Method, describe, is_literal, is_static, kind_of
@@ -49,8 +50,7 @@ def _parts(value: Any) -> tuple[Any, Any]:
     if is_complex(value):
         return lifted(value).real, lifted(value).imag
     if not _is_real(value):
-        hint = "; vectors and matrices hold real numbers" * vectors.is_vector(value)
-        raise CompileError(f"{describe(value)} cannot meet a complex number{hint}")
+        raise CompileError(f"expected a real or a complex number, not {describe(value)}")
     return value, 0.0
 
 
@@ -73,7 +73,7 @@ def operator(w: Walker, value: Any, op: type, operands: Sequence[Any]) -> Any:
     symbol = known[0] if known else "@"
     if op not in _OPERATORS:
         raise CompileError(f"{symbol} is not defined for complex numbers; use .real or abs(...)")
-    if is_static((*operands,)) and not any(map(vectors.is_vector, operands)):
+    if is_static((*operands,)):
         return evaluated(known[1], *operands)
     return _OPERATORS[op](w, *operands)
 
@@ -145,7 +145,7 @@ def _complex(w: Walker, real: Any = 0.0, imag: Any = None) -> Any:
 
 @implements(np.real)
 def _real(w: Walker, val: Any) -> Any:
-    return val if vectors.is_vector(val) else _parts(val)[0]
+    return val if rank_of(val) else _parts(val)[0]
 
 
 @implements(np.imag)

@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spvbuild.lang.types import AnyMatrix
-from spvbuild_plugins.python.algebra import scalars
+from spvbuild_plugins.python.algebra import complex_arrays, scalars
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import access, assignment, dispatch, vectors
 from spvbuild_plugins.python.model.compounds import Complex, Matrix, is_complex, lifted
 from spvbuild_plugins.python.model.convert import as_stored, as_type
+from spvbuild_plugins.python.model.lazy_arrays import is_array
+from spvbuild_plugins.python.model.promotion import like_operands
+from spvbuild_plugins.python.model.pytrees import Mismatch, tree_map
 from spvbuild_plugins.python.model.types import Compound, element_of
-from spvbuild_plugins.python.model.values import Method, describe, kind_of
+from spvbuild_plugins.python.model.values import describe, kind_of
 from spvbuild_plugins.python.model.views import View, field, indexed
 
 if TYPE_CHECKING:
@@ -77,7 +80,7 @@ def _by_parts(w: Walker, op: type | None, term: Any) -> Any:
 def converted(w: Walker, value: Any, element: Compound, holder: str) -> Any:
     """Converts as NumPy's assignment does, with broadcasting."""
     if element.shape:
-        if not scalars.is_small(value) and not isinstance(value, View):
+        if not scalars.is_small(value) and not is_array(value):
             raise CompileError(f"{holder} holds {element}, and this is {describe(value)}")
         entries = scalars.broadcast(w, value, element.shape).entries  # type: ignore[arg-type]
         stored = [as_stored(w, each, element.scalar, holder) for each in entries]
@@ -104,6 +107,18 @@ def construct(w: Walker, callee: Any, args: tuple[Any, ...]) -> Any:
     return Matrix.from_entries(entries * (size * size // len(entries)), size)
 
 
+def chosen(w: Walker, values: tuple[Any, ...], index: Any) -> Any:
+    """The item of a tuple of matrices or complex numbers, at a run-time index."""
+
+    def one_of(*leaves: Any) -> Any:
+        return like_operands(w, w.read(indexed(w, access.copy_of(w, leaves), index)), leaves)
+
+    try:
+        return tree_map(one_of, *values)
+    except Mismatch as error:
+        raise CompileError(f"this {error.problem}") from None
+
+
 def attribute(w: Walker, view: View, name: str) -> Any:
     """An attribute of a matrix or a complex number in memory, or of an array of them."""
     element: Any = view.element
@@ -115,18 +130,6 @@ def attribute(w: Walker, view: View, name: str) -> Any:
         return element.dtype.base
     if name == "T" and element.shape:
         raise CompileError("an array of matrices has no .T, as NumPy's would move the entries too")
-    if name in ("sum", "mean"):
-        return Method(lambda w, array: w.call(getattr(np, name), array), view)
-    return NotImplemented
-
-
-def function(w: Walker, view: View, callee: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """The sum and the mean of a complex array, which are those of its parts."""
-    element: Any = view.element
-    if element.shape or view.held or len(args) > 1 or kwargs:
-        return NotImplemented
-    if callee in (np.real, np.imag):
-        return field(w, view, callee.__name__)
-    if callee in (np.sum, np.mean):
-        return Complex(*(w.call(callee, field(w, view, part)) for part in ("real", "imag")))
-    return NotImplemented
+    if element.shape and name in ("sum", "mean"):
+        raise CompileError(f"an array of matrices has no .{name}; write sum(array)")
+    return NotImplemented if element.shape else complex_arrays.attribute(w, view, name)

@@ -16,22 +16,25 @@ from spvbuild.errors import suggestion
 from spvbuild.ir import Op
 from spvbuild.lang.types import AnyMatrix, Vector
 from spvbuild_plugins.python.algebra.scalars import (
+    applied,
     as_components,
     as_matrix,
     broadcast,
     entrywise,
+    in_memory,
     is_small,
     is_two_dimensional,
     of_one_type,
     vector_of,
 )
 from spvbuild_plugins.python.errors import CompileError, evaluated
-from spvbuild_plugins.python.model import access, comparisons, dispatch, operators, vectors
+from spvbuild_plugins.python.model import access, dispatch, vectors
 from spvbuild_plugins.python.model.compounds import Matrix, is_complex
 from spvbuild_plugins.python.model.convert import as_stored, as_type, type_for
+from spvbuild_plugins.python.model.lazy_arrays import is_array, rank_of
 from spvbuild_plugins.python.model.types import element_of
 from spvbuild_plugins.python.model.values import Items, Method, Number, describe, is_static
-from spvbuild_plugins.python.model.views import View, index_of
+from spvbuild_plugins.python.model.views import index_of
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -40,24 +43,27 @@ _ENTRYWISE = (
     *(abs, pow, divmod, int, float, bool, np.where, np.clip, np.round, np.around, np.real, np.imag),
     *(lang.select, lang.clamp, lang.fma, lang.bitcast),
 )
+_OF_ANY_ARRAY = (np.count_nonzero, np.ravel, np.reshape)
 _REDUCTIONS = "sum mean min max any all prod var std argmin argmax".split()  # noqa: SIM905
-_METHODS = ("clip", "conj", "conjugate", "diagonal", "dot", "round", "trace", "transpose")
+_METHODS = ("clip", "conj", "conjugate", "diagonal", "dot", "ravel", "round", "trace", "transpose")
 """Each calls NumPy's function of the same name."""
 
 
 def operator(w: Walker, op: type, operands: Sequence[Any]) -> Any:
     """Applies an operator, of which an operand is a matrix."""
-    if op is ast.MatMult:
-        has_value = any(isinstance(each, Matrix) for each in operands)
-        return (
-            product(w, *operands) if has_value or all(map(is_small, operands)) else NotImplemented
-        )
-    if not all(is_small(each) or is_complex(each) for each in operands):
+    matrix = next((each for each in operands if isinstance(each, Matrix)), None)
+    are_small = all(is_small(each) or is_complex(each) for each in operands)
+    if not are_small and not matrix:
         return NotImplemented
-    if op in operators.UNARY:
-        return entrywise(w, partial(operators.unary, w, op), operands)
-    work = comparisons.compare if op in comparisons.COMPARISONS else operators.binary
-    return entrywise(w, partial(work, w, op), operands)
+    if op is ast.MatMult and (are_small or max(map(rank_of, operands)) < 2):
+        return product(w, *operands)
+    if matrix and not are_small:
+        if not any(map(is_array, operands)):
+            return NotImplemented
+        if op is ast.MatMult or 1 in matrix.shape or max(map(rank_of, operands)) > 2:
+            return applied(w, op, *(in_memory(w, each) for each in operands))
+        operands = [broadcast(w, each, matrix.shape) for each in operands]
+    return entrywise(w, partial(applied, w, op), operands)
 
 
 def product(w: Walker, a: Any, b: Any) -> Any:
@@ -93,7 +99,10 @@ def function(w: Walker, value: Any, callee: Any, args: Any, kwargs: dict[str, An
             else NotImplemented
         )
     operands = (*args, *kwargs.values())
-    is_large = any(isinstance(each, View | np.ndarray) and not is_small(each) for each in operands)
+    is_large = any(is_array(each) and not is_small(each) for each in operands)
+    if isinstance(value, Matrix) and (is_large or callee in _OF_ANY_ARRAY):
+        named = {key: in_memory(w, each) for key, each in kwargs.items()}
+        return w.call(callee, *(in_memory(w, each) for each in args), **named)
     if is_large or not _is_entrywise(callee, name):
         return NotImplemented
 
@@ -168,6 +177,8 @@ _ATTRIBUTES: dict[str, Callable[[Walker, Matrix], Any]] = {
     "size": lambda w, m: len(m.entries),
     "dtype": lambda w, m: type_for(w, m.entries, "dtype").dtype,
     "itemsize": lambda w, m: type_for(w, m.entries, "itemsize").dtype.itemsize,
+    "flatten": lambda w, m: Method(lambda w, m: w.call(np.ravel, m), m),
+    "reshape": lambda w, m: dispatch.attribute(w, in_memory(w, m), "reshape"),
     "copy": lambda w, m: Method(_copy, m),
     "astype": lambda w, m: Method(_as_type, m),
 }

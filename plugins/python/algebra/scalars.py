@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild_plugins.python.algebra import is_matrix
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import special_methods, vectors
+from spvbuild_plugins.python.model import access, comparisons, operators, special_methods, vectors
 from spvbuild_plugins.python.model.compounds import SIZES, Matrix, is_complex, lifted
 from spvbuild_plugins.python.model.convert import promote_all
+from spvbuild_plugins.python.model.lazy_arrays import is_array, rank_of
 from spvbuild_plugins.python.model.promotion import like_operands
 from spvbuild_plugins.python.model.sequences import unpacked
 from spvbuild_plugins.python.model.values import Number, describe, kind_of
-from spvbuild_plugins.python.model.views import View
+from spvbuild_plugins.python.model.views import dense_axes
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.walker import Walker
@@ -78,33 +78,40 @@ def as_matrix(w: Walker, value: Any, doing: str) -> Matrix:
         shape = shape_of(items := nested(w, value))
         if len(shape) == 2 and 0 < min(shape) <= max(shape) <= max(SIZES):
             return Matrix.from_entries(of_one_type(w, flattened(items)), shape[1])
-    hint = "; annotate it as in Array[Mat3[f32]], or write Mat3(...)" * isinstance(value, View)
+    hint = "; annotate it as in Array[Mat3[f32]], or write Mat3(...)" * is_array(value)
     raise CompileError(f"{doing} takes a matrix of up to 4 by 4, not {describe(value)}{hint}")
 
 
 def as_components(w: Walker, value: Any, doing: str, count: int | None = None) -> list[Any]:
     """Reads the scalars of a vector. An array of unknown length is checked against `count`."""
-    is_sequence = isinstance(value, tuple | list | np.ndarray | View) or vectors.is_vector(value)
-    is_unknown = isinstance(value, View) and not all(isinstance(n, int) for n in value.shape)
-    if is_sequence and not (is_unknown and (count is None or value.axes[1:])):
+    is_sequence = isinstance(value, tuple | list) or rank_of(value) == 1
+    if is_sequence and (count or not is_array(value) or isinstance(value.shape[0], int)):
         shape = shape_of(items := nested(w, value, (count,) if count else ()))
         if len(shape) == 1 and shape[0] in SIZES:
             return items  # type: ignore[no-any-return]
     raise CompileError(f"{doing} takes a vector of 2 to 4 numbers, not {describe(value)}")
 
 
+def in_memory(w: Walker, value: Any) -> Any:
+    """A matrix as a local array, for operations on arrays of any size; anything else as it is."""
+    if not isinstance(value, Matrix):
+        return value
+    flat = access.copy_of(w, tuple(value.entries))
+    return replace(flat, axes=dense_axes(w, value.shape))
+
+
 def is_two_dimensional(value: Any) -> bool:
     """Whether the value has rows, as a matrix or a list of vectors does."""
     if isinstance(value, tuple | list):
         first = value[0] if value else None
-        return isinstance(first, tuple | list | View) or vectors.is_vector(first)
+        return isinstance(first, tuple | list) or rank_of(first) > 0
     return is_matrix(value)
 
 
 def is_small(value: Any) -> bool:
     """Whether the value is a number, or can be read as a vector or a matrix."""
-    if isinstance(value, View) and not is_matrix(value):
-        return len(value.shape) == 1 and value.shape[0] in SIZES
+    if is_array(value) and not is_matrix(value):
+        return rank_of(value) == 1 and value.shape[0] in SIZES
     return bool(kind_of(value)) or is_matrix(value) or isinstance(value, tuple | list)
 
 
@@ -120,12 +127,20 @@ def broadcast(w: Walker, value: Any, shape: tuple[int, int]) -> Matrix:
 def _as_rows(w: Walker, value: Any, shape: tuple[int, ...] = ()) -> Matrix:
     if isinstance(value := lifted(value), Matrix):
         return value
-    items = nested(w, value, shape[-len(value.axes) :] if isinstance(value, View) else ())
+    items = nested(w, value, shape[-rank_of(value) :] if is_array(value) else ())
     if (rank := len(shape_of(items))) > 2 or not flattened(items):
         raise CompileError(f"{describe(value)} does not fit a matrix")
     if any(map(is_complex, flattened(items))):
         raise CompileError("vectors and matrices hold real numbers; use a tuple or spv.local")
     return Matrix(items if rank == 2 else [flattened(items)])
+
+
+def applied(w: Walker, op: type, *operands: Any) -> Any:
+    """Applies a unary, binary or comparison operator; `op` is its class in `ast`."""
+    if op in operators.UNARY:
+        return operators.unary(w, op, *operands)
+    work = comparisons.compare if op in comparisons.COMPARISONS else operators.binary
+    return work(w, op, *operands)
 
 
 def entrywise(w: Walker, function: Callable[..., Any], operands: Sequence[Any]) -> Any:

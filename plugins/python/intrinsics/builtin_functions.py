@@ -19,6 +19,7 @@ from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.library import arrays
 from spvbuild_plugins.python.model import dispatch, narrowing, objects, special_methods, vectors
+from spvbuild_plugins.python.model.compounds import Complex, Matrix
 from spvbuild_plugins.python.model.convert import as_type, typed
 from spvbuild_plugins.python.model.sequences import items_of, unpacked
 from spvbuild_plugins.python.model.types import BOOL, I32, U32, Type
@@ -154,6 +155,10 @@ def _all(w: Walker, values: Any) -> Any:
 def _type(w: Walker, value: Any) -> Any:
     if class_of(value) is not type(value):
         return class_of(value)
+    if isinstance(value, Matrix | Complex):
+        return (
+            np.ndarray if isinstance(value, Matrix) else dispatch.attribute(w, value, "dtype").type
+        )
     if isinstance(value, Number):
         component = value.type.dtype.type
         return (
@@ -171,7 +176,7 @@ def _is_instance(w: Walker, value: Any, types: Any) -> Any:
     for each in types if isinstance(types, tuple) else [types]:
         special_methods.reject(each, "isinstance", "__instancecheck__")
     own = _type(w, value)
-    pythons = {np.int32: int, np.float32: float, np.bool_: bool}
+    pythons = {np.int32: int, np.float32: float, np.complex64: complex, np.bool_: bool}
     pythons |= {np.int64: int} if isinstance(value, Number) and value.is_python else {}
     names = (own, pythons.get(own, own))
     return any(evaluated(issubclass, each, types) for each in names)

@@ -52,6 +52,8 @@ def assign_to(w: Walker, target: View, value: Any) -> None:
 
 def _fill(w: Walker, target: View, value: Any) -> None:
     access.require_limits(w, target)
+    if _takes_complex_array(target, value):
+        return algebra.store_complex_array(w, target, value)  # type: ignore[no-any-return]
     if is_array(target) and is_array(value) and not _are_of_vectors(target, value):
         return store_each(w, target, value, partial(access.store, w))
     # The same axes from another start are another row, or this very one.
@@ -68,6 +70,11 @@ def _fill(w: Walker, target: View, value: Any) -> None:
         value = tuple(sequences.unpacked(w, value))
     w.call(arrays.fill if given < wanted else arrays.copy_into, target, value)
     return None
+
+
+def _takes_complex_array(target: View, value: Any) -> bool:
+    is_widened = algebra.is_complex_array(target) and rank_of(value) > 0
+    return is_widened or algebra.is_complex_array(value)
 
 
 def _are_of_vectors(*arrays: Any) -> bool:
@@ -127,6 +134,9 @@ def store_update(w: Walker, places: list[View], new: Any, op: type, term: Any) -
 
 def update_array(w: Walker, array: View, op: type, term: Any) -> None:
     """`array op= term`."""
+    if _takes_complex_array(array, term) and op in BINARY:
+        algebra.store_complex_array(w, array, term, op)
+        return
     term = w.call(np.array, term) if isinstance(term, tuple | list) and is_array(array) else term
     is_vector = array.shape in VECTOR_SHAPES and vectors.is_vector(w.vectorized(term))
     if is_array(array) and rank_of(term) and op in BINARY and not is_vector:

@@ -69,6 +69,15 @@ class Complex(Dynamic):
         return Node((self.real, self.imag), None, lambda parts: Complex(*parts))
 
 
+@dataclass(eq=False, slots=True)
+class ComplexArray(Dynamic):
+    """An expression on arrays that is complex. Each part is an array expression or a vector."""
+
+    real: Any
+    imag: Any
+    noun = "a complex array expression"
+
+
 def _type_of(scalars: Sequence[Any]) -> Type:
     return promoted([kind_of(scalar) or float for scalar in scalars])
 

@@ -45,6 +45,9 @@ def bind(w: Walker, name: str, value: Any) -> None:
             )
         value = as_operand(w, value, type)
         value = as_python(value) if declared.is_python else value
+    if isinstance(value, Matrix):
+        others = (each for other, each in w.frame.variables.items() if other != name)
+        value.is_copy |= any(each is value for each in others)
     narrowing.check_assignment(w, name, value)
     w.name(value, name)
     scopes.write(w, name, value)
