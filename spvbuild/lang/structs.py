@@ -89,7 +89,7 @@ def _field_dtype(annotation: Any) -> np.dtype[Any] | None:
         return _field_dtype(next((each for each in notes if isinstance(each, np.dtype)), inner))
     if isinstance(annotation, np.dtype):
         return annotation
-    if not isinstance(annotation, type):
+    if not isinstance(annotation, type) or get_origin(annotation):  # Python 3.10 has both.
         return None
     if issubclass(annotation, Vector | AnyMatrix):
         if (component := _field_dtype(annotation.scalar_type)) is None:
