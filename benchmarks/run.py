@@ -12,6 +12,7 @@ from pathlib import Path
 NAMES = [
     *("gpu", "tiling", "python_kernels", "bounds", "launch", "replay", "host_arrays"),
     "operations",
+    "material_point",
     *("builds", "compiling", "passes", "simulator", "footprint", "interfaces"),
     "structs",
 ]

@@ -22,6 +22,7 @@ a + b; a - b; a * b; a / b; -a; 2 * a; a / 3; 1 / a; a + 1j; x - a; 1j * x; a **
 a.real; a.imag; a.conjugate(); np.conj(a); abs(a); np.angle(a); complex(x, 2); a == b; a != a
 a if x > 0 else 1j; np.where(x > 0, a, 0); TWIDDLES[k % 8] * a; escape(a); np.square(a)
 cmath.exp(1j * x); cmath.rect(*cmath.polar(a)); 1 if a else 2; np.isfinite(a); a ** b; 2 ** a
+(a, 1, b)[k % 3]
 """
 FUNCTIONS = "exp log sqrt log10 log1p expm1 sin cos tan tanh arcsin arccos arctan arccosh sign"
 

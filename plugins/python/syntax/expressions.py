@@ -14,6 +14,7 @@ import numpy as np
 
 from spvbuild.ir import Op
 from spvbuild.lang.invocations import BuiltIn, Position
+from spvbuild_plugins.python import algebra
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.intrinsics import classes
 from spvbuild_plugins.python.library import arrays
@@ -28,6 +29,7 @@ from spvbuild_plugins.python.model import (
     special_methods,
     struct_arrays,
 )
+from spvbuild_plugins.python.model.compounds import Complex, Matrix
 from spvbuild_plugins.python.model.convert import truth
 from spvbuild_plugins.python.model.lazy_arrays import has_array, is_array
 from spvbuild_plugins.python.model.limits import require_count
@@ -183,6 +185,8 @@ def item(w: Walker, owner: Any, key: Any, name: str = "") -> Any:
         raise CompileError("a tuple takes one index at a time, as in t[i][j]")
     if special_methods.any_special(owner := tuple_items(owner)):
         return items_of(w, owner).item(key)
+    if isinstance(owner, tuple) and any(isinstance(each, Matrix | Complex) for each in owner):
+        return algebra.chosen(w, owner, key)
     if isinstance(owner, tuple) and not is_static(owner):
         found = like_operands(w, w.read(indexed(w, access.copy_of(w, owner), key)), owner)
         return narrowing.one_of(found, owner) if isinstance(found, Number) else found
