@@ -1,4 +1,4 @@
-"""Four operations on large arrays, beside hand-written kernels and whichever peers are installed."""
+"""Four operations on large arrays, beside hand-written kernels and any installed peers."""
 
 import subprocess
 from importlib.util import find_spec

@@ -189,7 +189,7 @@ def _compile_just_in_time(
     why = f"{changed} is not what it was when {name} was built"
     if getattr(sys, "frozen", False) and not definition.module.startswith("spvbuild."):
         raise LoadError(
-            f"{why}, and a bundle has no compiler; pass it as an argument if it varies"
+            f"{why}, and a bundle cannot compile it again; pass it as an argument if it varies"
             if changed
             else f"{name} was not built into this bundle; define it when its module is imported"
         )

@@ -27,8 +27,8 @@ def rng(slow_seed, request):
 
 
 @pytest.fixture(autouse=True)
-def _odd_seeds_run_the_kernels_for_a_gpu(slow_seed, monkeypatch):
-    for module in ("reductions", "scans", "sorting") * (slow_seed % 2):
+def _even_seeds_run_the_kernels_for_a_gpu(slow_seed, monkeypatch):
+    for module in ("reductions", "scans", "sorting") * (slow_seed % 2 == 0):
         monkeypatch.setattr(f"spvbuild.operations.{module}.prefers_runs", lambda device: False)
 
 
