@@ -13,7 +13,7 @@ from tests.support.python_kernels import kernel_text, module_from
 
 
 @pytest.mark.parametrize(
-    "page", ["language.md", "linear-algebra.md", "cooperation.md", "random.md"]
+    "page", ["language.md", "linear-algebra.md", "cooperation.md", "random.md", "structs.md"]
 )
 def test_the_examples_on_a_page_about_the_language_run(page, tmp_path):
     for text in examples(page, "python"):
