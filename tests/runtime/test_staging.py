@@ -22,6 +22,13 @@ def staged(request):
         yield device
 
 
+@pytest.fixture(params=["unmappable", "incoherent"])
+def unused(request):
+    """A staged device on which no other test's downloads are waiting to be collected."""
+    with weak.in_use(weak.new_device(request.param)) as device:
+        yield device
+
+
 @pytest.mark.parametrize("view", [np.s_[:], np.s_[::-1, 1::2], np.s_[:2], np.s_[5, None]])
 @pytest.mark.parametrize("dtype", ["<u4", ">u2"])
 def test_an_upload_in_segments_from_threads(staged, monkeypatch, view, dtype):
@@ -33,7 +40,7 @@ def test_an_upload_in_segments_from_threads(staged, monkeypatch, view, dtype):
     np.testing.assert_array_equal(spv.to_device(values), values)
 
 
-def test_a_download_is_the_users_until_its_last_view_is_gone(staged):
+def test_a_download_is_the_users_until_its_last_view_is_gone(unused):
     array = spv.to_device(np.arange(WORDS, dtype="u4"))
     first = array.numpy()
     address, kept = first.ctypes.data, first[5:8]
@@ -47,7 +54,7 @@ def test_a_download_is_the_users_until_its_last_view_is_gone(staged):
     assert np.array(array).flags.writeable and not np.asarray(array).flags.writeable
 
 
-def test_downloads_past_the_limit_are_ordinary_arrays(staged, monkeypatch):
+def test_downloads_past_the_limit_are_ordinary_arrays(unused, monkeypatch):
     monkeypatch.setattr(transfers, "MAX_POOLED_BYTES", 2 * 4 * WORDS)
     array = spv.to_device(np.arange(WORDS, dtype="u4"))
     held = [array.numpy() for _ in range(4)]
