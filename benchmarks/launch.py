@@ -32,6 +32,7 @@ COLUMNS = {
 CASES = {
     "new array": "On a new array",
     "guarded": "The same, guarded",
+    "guarded, reused": "Guarded, on memory met before",
     "view": "On a view",
     "new shape": "With a new shape",
 }
@@ -103,6 +104,7 @@ def main():
         n: {k: statistics.median(v) for k, v in found.items()} for n, found in samples.items()
     }
     least = next(iter(medians.values()))
+    by_event = medians.pop("bare, waiting by an event")["waited"]  # Its CPU time is all polling.
     print_table(
         ["", *COLUMNS.values()],
         [
@@ -116,6 +118,10 @@ def main():
         ],
     )
     print_cases(medians)
+    waited = medians["spvbuild, a Python kernel"]["waited"]
+    print(
+        f"Bare calls that wait by an event: {by_event * 1e6:.1f} µs; ours {waited / by_event:.2f}."
+    )
     print(in_one_process)
     own = medians["spvbuild, a Python kernel"]
     peers = [medians[name] for name, module in contestants.items() if module.startswith("with_")]

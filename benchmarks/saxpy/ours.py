@@ -12,6 +12,7 @@ def prepare_kernels(saxpy, x, y, gather, takes_views=False):
 
     def cases():
         at, wide = spv.zeros(count, "i4"), spv.zeros(2 * count + 64)
+        pair = spv.zeros(count), spv.zeros(count)
         view = slice(1, 2 * count, 2) if takes_views else slice(64, 64 + count)
 
         def new_array(_):
@@ -20,6 +21,8 @@ def prepare_kernels(saxpy, x, y, gather, takes_views=False):
         return {
             "new array": (new_array, lambda y, a: saxpy[count](x, y, a)),
             "guarded": (new_array, lambda y, a: gather[count](x, at, y, a)),
+            # As when a loop drops its last output, and the pool gives the next that memory.
+            "guarded, reused": (lambda n: pair[n % 2], lambda y, a: gather[count](x, at, y, a)),
             "view": (lambda _: wide[view], lambda y, a: saxpy[count](x, y, a)),
             "new shape": (
                 lambda n: (n, spv.zeros(n), spv.zeros(n)),

@@ -156,6 +156,24 @@ def test_a_write_that_the_interrupted_launch_would_undo_raises(saxpy, kind):
     assert out[0] == 1000 + outcomes.count("added")
 
 
+def test_a_replay_that_the_interrupted_launch_would_undo_raises(saxpy):
+    ones, out, outcomes = spv.to_device(np.ones(8, f32)), spv.zeros(16), []
+    with spv.record() as steps:
+        saxpy[8](ones, out[:8], 1)
+
+    def replay():
+        try:
+            outcomes.append(steps.run())
+        except spv.Error as error:
+            outcomes.append(str(error)[:31])
+
+    saxpy[8](ones, out[::2], 0), replay()
+    with at_each_new_line(replay):
+        saxpy[8](ones, out[::2], 1000)
+    assert {*outcomes} == {None, "a finalizer or a signal handler"}
+    assert out[0] == 1000 + outcomes.count(None)
+
+
 def test_a_wait_in_a_finalizer_leaves_the_fault_to_the_thread(poke):
     class Waits:
         def __del__(self):

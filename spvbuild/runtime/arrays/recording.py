@@ -140,7 +140,7 @@ class Recording(Recorder):
         self._written.add(array)
 
     def _run_on(self, device: Device, work: Work) -> None:
-        require_unguarded(memory for flow in work.flows for memory in flow.targets)
+        require_unguarded(memory for _, targets, _, _ in work.flows for memory in targets)
         if work.copies_back:
             guard_copy_back(device, work.copies_back, partial(queue_or_record, device, work, self))
         else:
