@@ -27,6 +27,8 @@ def pair(shape, dtype=f32, are_special=False):
         "np.float32(2) * -a + np.ones(4, 'f4')",
         "(a > 0) & (a.T.T != [1, 2, 3, 4])",
         "a[:0] + a[0]",
+        "a != None",
+        "a[: a.argmax(), round(a.sum()) % 4]",
         "a[1, 2, ...] + 1",
         "a.reshape(3, 1, 4, 1) - a.reshape(2, 1, 6)",
         "(n < 2**40) & (-(2**70) != n)",
@@ -124,13 +126,13 @@ def test_operations_are_recorded():
         "np.linalg.norm(a)",
         "np.spacing(a)",
         "np.add.outer(a, a)",
-        "np.add(a, a, where=a > 0)",
+        "np.add(a, a, where=[True, False] * 2)",
         "np.add(a, a, out=np.zeros(4, 'f4'))",
         "np.where(a)",
         "a.sum(initial=1)",
         "a.std()",
         "(a * 1j).astype('f4')",
-        "a[a > 0]",
+        "a[spv.zeros(4, bool)]",
         "a.reshape(2, 2)[[0], [1]]",
         "a + object()",
         "a.view([('x', 'f4')]) == a",
@@ -138,7 +140,7 @@ def test_operations_are_recorded():
 )
 def test_what_is_not_supported_names_the_way_to_the_host(expression):
     with pytest.raises(spv.Error, match=r"\.numpy\(\)"):
-        eval(expression, {"np": np, "a": spv.zeros(4)})
+        eval(expression, {"np": np, "spv": spv, "a": spv.zeros(4)})
 
 
 @pytest.mark.parametrize(

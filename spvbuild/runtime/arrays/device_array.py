@@ -112,6 +112,12 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
     def __float__(self) -> float:
         return float(self._item())
 
+    def __index__(self) -> int:
+        return operator.index(self._item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._item(), digits)
+
     def __format__(self, spec: str) -> str:
         return format(self._item(), spec) if spec else repr(self)
 

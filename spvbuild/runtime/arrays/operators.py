@@ -60,11 +60,15 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[_Binary, _Binary, _Binary]:
 
 
 def _equality(ufunc: np.ufunc) -> _Binary:
-    """`==` or `!=`, which leave None and text to Python."""
+    """`==` or `!=`. No element is equal to None or to text."""
     compare = _forward(ufunc)
-    return lambda self, other: (
-        NotImplemented if other is None or isinstance(other, str) else compare(self, other)
-    )
+
+    def method(self: Any, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return np.full_like(self, ufunc is np.not_equal, bool)
+        return compare(self, other)
+
+    return method
 
 
 class Operators:
