@@ -29,6 +29,6 @@ for name, (d, cells, count) in CASES.items():
     run, positions = prepare(cells, *(each.astype(np.float32, order="C") for each in start))
     run(STEPS)
     moved = positions() - x.astype(np.float32)
-    seconds = min(timeit.repeat(lambda: run(STEPS), number=1, repeat=6)) / STEPS  # noqa: B023
+    seconds = min(timeit.repeat(lambda: run(STEPS), number=1, repeat=15)) / STEPS  # noqa: B023
     figures[name] = seconds, moved[:200].tolist()
 print(json.dumps(figures), flush=True)
