@@ -82,7 +82,16 @@ class PreparedLaunch:
         reports = stream.reports.get(device) or stream.reports.setdefault(device, Reports(device))
         for dispatch, push, implicit in self._parts or self._bind():
             found = reports.attached.get(key := (implicit, memories))
-            bound, offsets, flows, sources = found or implicit.attach(key, reports)
+            if checks := implicit.only_checks:
+                # The usual case keeps few objects, as each would cost the garbage collector time.
+                buffer, offset = report = found or reports.attached.setdefault(
+                    key, reports.add(checks)
+                )
+                bound, offsets = memories + (buffer.memory,), self.offsets + (offset,)  # noqa: RUF005
+                flows = ((memories, self._program.outputs_in(memories), (report,), False),)
+                sources = (buffer,)
+            else:
+                bound, offsets, flows, sources = found or implicit.attach(key, reports)
             work: Any = dispatch, flows, sources, ()  # Quicker to make than a `Work`.
             stream.queue(device, work, bound, offsets, scalars + push)
         if implicit.prints:  # Wait now, so that the kernel's lines come in order with the host's.
@@ -95,7 +104,7 @@ class PreparedLaunch:
         if parts[0][2].prints and recorder.is_deferred:  # Recorded launches must not share a log.
             reports.attached.clear()
         for dispatch, push, implicit in parts:
-            found = reports.attached.get(key := (implicit, memories))
+            found = reports.attached.get(key := (implicit, memories, None))
             bound, offsets, flows, sources = found or implicit.attach(key, reports)
             step = partial(_keep_alive, implicit, dispatch, bound, offsets, scalars + push)
             recorder.add(device, Work(step, flows, sources), kept)
@@ -181,19 +190,13 @@ class _Implicit:
                 )
                 self._add(checks, len(blank))
         only = self._buffers[0] if len(self._buffers) == 1 else None
-        self._only_checks = only if isinstance(only, Checks) else None
+        self.only_checks = only if isinstance(only, Checks) else None
 
-    def attach(self, key: tuple[_Implicit, _Memories], reports: Reports) -> tuple[Any, ...]:
+    def attach(self, key: tuple[Any, ...], reports: Reports) -> tuple[Any, ...]:
         """A launch's memories and offsets with these buffers', its data flow, and its sources."""
         memories = bound = key[1]
         offsets, program = self._offsets, self._program
         holder: Any
-        if checks := self._only_checks:  # The usual case, at half the cost of the loop below.
-            holder, offset = report = reports.add(checks)
-            flows: Any = ((memories, program.outputs_in(memories), (report,), False),)
-            attached = memories + (holder.memory,), offsets + (offset,), flows, (holder,)  # noqa: RUF005
-            reports.attached[key] = attached
-            return attached
         found: tuple[Any, ...] = ()
         sources: tuple[Any, ...] = ()
         for each in self._buffers:

@@ -141,7 +141,7 @@ class VulkanBinding(Binding):
                 encoder.costs.append(cost)
             commands = encoder.handle
             try:
-                is_bound = encoder.bound is self and encoder.offsets is offsets
+                is_bound = encoder.bound is self and encoder.offsets == offsets
                 if is_bound and encoder.memories == memories:
                     encoder.count += 1
                     encoder.barrier()
