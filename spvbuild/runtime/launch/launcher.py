@@ -169,7 +169,11 @@ class Launcher(Generic[P]):
                 if choice := selector.traced(values):
                     make = TuningLaunch if choice.is_tuning else PreparedLaunch
                     launch = make(program, choice, sizes, offsets, shapes)
-                    cache_put(selector.launches, key, launch)
+                    # Sizes that never come again would only push out those that do.
+                    if (digest := hash(key)) in selector.met_once:
+                        cache_put(selector.launches, key, launch)
+                    else:
+                        cache_put(selector.met_once, digest, None)
                     return launch
         for known in selector.sliding.copy().values():
             if moved := known.find(key):

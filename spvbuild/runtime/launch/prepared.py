@@ -80,7 +80,7 @@ class PreparedLaunch:
             # It may interrupt a launch that is writing the same outputs.
             require_unguarded(self._program.outputs_in(memories))
         reports = stream.reports.get(device) or stream.reports.setdefault(device, Reports(device))
-        for dispatch, push, implicit in self._parts or self._bind():
+        for dispatch, push, implicit in (parts := self._parts or self._bind()):
             found = reports.attached.get(key := (implicit, memories))
             if checks := implicit.only_checks:
                 # The usual case keeps few objects, as each would cost the garbage collector time.
@@ -94,14 +94,15 @@ class PreparedLaunch:
                 bound, offsets, flows, sources = found or implicit.attach(key, reports)
             work: Any = dispatch, flows, sources, ()  # Quicker to make than a `Work`.
             stream.queue(device, work, bound, offsets, scalars + push)
-        if implicit.prints:  # Wait now, so that the kernel's lines come in order with the host's.
+        if parts and implicit.prints:  # Wait, so that its lines come in order with the host's.
             raise_faults(device)
 
     def record(self, memories: _Memories, scalars: bytes, recorder: Recorder, kept: Any) -> None:
         """Hands a recorder each dispatch of the launch."""
         device, parts = self.device, self._parts or self._bind()
         reports = recorder.reports.setdefault(device, Reports(device))
-        if parts[0][2].prints and recorder.is_deferred:  # Recorded launches must not share a log.
+        if recorder.is_deferred and any(implicit.prints for *_, implicit in parts):
+            # Recorded launches must not share a log.
             reports.attached.clear()
         for dispatch, push, implicit in parts:
             found = reports.attached.get(key := (implicit, memories, None))

@@ -113,6 +113,8 @@ class ModuleSelector:
         """The outcomes of the decisions that have been made once, and are not compiled yet."""
         self.launches: dict[Any, Any] = {}
         """The launchers' prepared launches, by the keys of their calls."""
+        self.met_once: dict[int, None] = {}
+        """The hashes of the keys that a size rule has matched, and `launches` may not have."""
         self.size_rules: tuple[Any, ...] = ()
         """The launchers' `SizeRule` for each of `ruled_kinds`, which are kinds of arrays."""
         self.ruled_kinds: set[Any] = set()
