@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from functools import cache, lru_cache
+from types import GenericAlias
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 import spvbuild as spv
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
-from spvbuild.lang import select, u32
+from spvbuild.lang import Array3D, Vec4, select, u32
 from spvbuild.operations.elementwise import deliver, fill
 from spvbuild.operations.kernels import (
     DType,
@@ -40,8 +41,8 @@ _MIN_STEPS, _MAX_STEPS = 4, 16
 """An invocation adds at most 16 terms in sequence, as NumPy's pairwise sum does."""
 _FULL_GRID = 1024
 """The workgroups that fill a large GPU."""
-_MIN_FOR_RUNS = 1 << 17
-"""On a CPU, fewer elements are not worth the further launch that unshared runs take."""
+_LARGE = 1 << 17
+"""Fewer elements are worth neither a kernel with vector loads, nor a CPU's further launch."""
 _BOOL, _INDEX = np.dtype(bool), np.dtype(np.int32)
 _COMBINE: dict[str, Any] = {
     "sum": np.add,
@@ -76,7 +77,7 @@ def _layout(shape: tuple[int, ...], is_by_runs: bool, run: int | None = None) ->
     """The layout for a shape. `run`, a power of two, fixes its run."""
     outer, length, inner = shape
     all_columns = (inner - 1).bit_length()
-    if is_by_runs and (run or outer * length * inner >= _MIN_FOR_RUNS):
+    if is_by_runs and (run or outer * length * inner >= _LARGE):
         steps = min(ceil_div(run or length, _LOADS), _MAX_STEPS)
         return _Layout(min(all_columns, _GROUP_BITS), 0, steps)
     deepest = _GROUP_BITS - min(all_columns, _LINE_BITS)
@@ -85,7 +86,7 @@ def _layout(shape: tuple[int, ...], is_by_runs: bool, run: int | None = None) ->
     steps = ceil_div(run or length, _LOADS << depth_bits)
     if not run:
         filling = outer * length * inner // (_FULL_GRID * _GROUP * _LOADS)
-        steps = min(steps, max(_MIN_STEPS, min(filling, _MAX_STEPS)))
+        steps = min(steps, max(_MIN_STEPS, min(filling // 4 * 4, _MAX_STEPS)))
     return _Layout(min(all_columns, _GROUP_BITS - depth_bits), depth_bits, steps)
 
 
@@ -96,7 +97,13 @@ def _wins(better: Any, x: Any, y: Any) -> Any:
 
 @cache
 def _kernel(
-    name: str, given: DType, dtype: DType, stored: DType, has_candidates: bool, is_shared: bool
+    name: str,
+    given: DType,
+    dtype: DType,
+    stored: DType,
+    has_candidates: bool,
+    is_shared: bool,
+    is_vector: bool,
 ) -> Kernel[...]:
     """The kernel for one pass. It works on (value, index) pairs, and keeps one of the two."""
     combine, finds_index, divides = _COMBINE[name], name.startswith("arg"), name == "mean"
@@ -114,7 +121,11 @@ def _kernel(
         index = min(at, length - 1)
         if has_candidates:
             index = u32(candidates[index])
-        value = work(term_type(line[index]))
+        if is_vector:
+            x, y, z, w = work(term_type(line[index]))
+            value = combine(combine(x, y), combine(z, w))
+        else:
+            value = work(term_type(line[index]))
         return select(at < length, value, 0) if combine is np.add else value, index
 
     def load_two(line: Any, candidates: Any, at: Any, stride: Any) -> Any:
@@ -177,11 +188,12 @@ def _kernel(
             result = found[1] if finds_index else found[0] / count if divides else found[0]
             spv.unchecked(out)[z, part, x] = stored_type(result)
 
+    vectors = GenericAlias(Array3D, Vec4[scalar_type(given)])  # type: ignore[arg-type,misc]
     return make_kernel(
         reduction,
         f"{name} of {given}",
         _GROUP,
-        values=array_type(given, 3),
+        values=vectors if is_vector else array_type(given, 3),
         indices=array_type(_INDEX, 3) if has_candidates else u32,
         out=array_type(stored, 3),
         count=work if divides else u32,
@@ -203,8 +215,13 @@ def _run_pass(
     out = allocate(values.device, (outer, parts, inner), stored)
     runs_in_group = _GROUP >> layout.width_bits + layout.depth_bits
     groups = ceil_div(outer * parts, runs_in_group) * ceil_div(inner, 1 << layout.width_bits)
+    is_vector = inner == 1 and not length % 4 and not layout.steps % 4 and values.itemsize == 4
+    if is_vector := is_vector and values.size >= _LARGE and not name.startswith("arg"):
+        values, layout = values.reshape(outer, -1, 1, 4), layout._replace(steps=layout.steps // 4)
     is_shared = layout.depth_bits > 0 or not prefers_runs(values.device)  # One compile on a GPU.
-    kernel = _kernel(name, values.dtype, dtype, stored, candidates is not None, is_shared)
+    kernel = _kernel(
+        name, values.dtype, dtype, stored, candidates is not None, is_shared, is_vector
+    )
     kernel[groups * _GROUP](values, 0 if candidates is None else candidates, out, *layout, count)
     return out
 
