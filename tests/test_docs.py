@@ -13,12 +13,31 @@ from tests.support.python_kernels import kernel_text, module_from
 
 
 @pytest.mark.parametrize(
-    "page", ["language.md", "linear-algebra.md", "cooperation.md", "random.md", "structs.md"]
+    "page",
+    [
+        "array-expressions.md",
+        "bounds.md",
+        "cooperation.md",
+        "everyday-python.md",
+        "language.md",
+        "linear-algebra.md",
+        "numbers.md",
+        "performance.md",
+        "porting.md",
+        "random.md",
+        "structs.md",
+    ],
 )
-def test_the_examples_on_a_page_about_the_language_run(page, tmp_path):
-    for text in examples(page, "python"):
-        (tmp_path / "page.py").write_text(text)
-        assert tools.python("import page", cwd=tmp_path) == ""
+def test_each_example_on_the_page_runs_as_a_module(page, tmp_path):
+    modules = {f"example{n}": text for n, text in enumerate(examples(page, "python"))}
+    for name, text in modules.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    assert tools.python(f"import {', '.join(modules)}", cwd=tmp_path) == ""
+
+
+def test_the_debugging_page_prints_what_it_shows(tmp_path):
+    (tmp_path / "page.py").write_text(example("debugging.md", "python"))
+    assert tools.python("import page", cwd=tmp_path) == example("debugging.md", "text").strip()
 
 
 @pytest.mark.parametrize("page", ["views.md", "interop.md", "devices.md"])
