@@ -98,7 +98,8 @@ class LogicalDevice:
         run_cleanups()
         if self.queue.encoder.depth:
             return
-        while self._discarded and self._discarded[0][0] <= self.queue.finished:
+        while self._discarded and (batch := self._discarded[0][0]) <= self.queue.completed:
+            self.queue.wait_for_fences(batch)  # A fence follows its event within microseconds.
             for kind, handle in reversed(self._discarded.popleft()[1]):
                 getattr(lib, f"vkDestroy{kind}")(self.handle, handle, ffi.NULL)
 
