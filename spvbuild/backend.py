@@ -1,34 +1,26 @@
-"""The PEP 517 and PEP 660 hooks: setuptools builds the package, and we add its kernels."""
+"""The PEP 517 and PEP 660 hooks: another backend builds the package, and we add its kernels."""
 
 from __future__ import annotations
 
+import sys
 import tempfile
-from collections.abc import Callable
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from setuptools import build_meta
-
 from spvbuild import stubs
 from spvbuild.builder import archives, link_trees
-from spvbuild.builder.build import Snapshot, build_kernels
+from spvbuild.builder.build import build_kernels
 from spvbuild.builder.built import wheel_files
-from spvbuild.builder.discovery import build_requirements, discover, needed_files
+from spvbuild.builder.discovery import build_requirements, discover, needed_files, project_files
+from spvbuild.builder.origins import installed_files, trace_packages
 from spvbuild.builder.project import Project
-from spvbuild.builder.setuptools_support import skipping_folders_without_python, staging_in
+from spvbuild.builder.settings import read_settings
+from spvbuild.builder.wrapped import WrappedBackend
 from spvbuild.errors import exit_on_error
 from spvbuild.machine import infrequent_gc
-
-__all__ = [
-    "build_editable",
-    "build_sdist",
-    "build_wheel",
-    "get_requires_for_build_editable",
-    "get_requires_for_build_sdist",
-    "get_requires_for_build_wheel",
-    "prepare_metadata_for_build_editable",
-    "prepare_metadata_for_build_wheel",
-]
 
 ConfigSettings = dict[str, Any] | None
 _P = ParamSpec("_P")
@@ -36,25 +28,29 @@ _Result = TypeVar("_Result")
 
 
 def _hook(hook: Callable[_P, _Result]) -> Callable[_P, _Result]:
-    return exit_on_error(infrequent_gc()(skipping_folders_without_python()(hook)))
+    return exit_on_error(infrequent_gc()(hook))
 
 
-get_requires_for_build_sdist = _hook(build_meta.get_requires_for_build_sdist)
-prepare_metadata_for_build_wheel = _hook(build_meta.prepare_metadata_for_build_wheel)
+def _wrapped() -> WrappedBackend:
+    return WrappedBackend(read_settings(Path.cwd()))
+
+
+@_hook
+def get_requires_for_build_sdist(config_settings: ConfigSettings = None) -> list[str]:
+    """Return what the wrapped backend needs for an sdist."""
+    return _wrapped().requirements("sdist", config_settings)
 
 
 @_hook
 def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list[str]:
-    """Return what setuptools and the front ends in use need for a wheel."""
-    ours = build_requirements(Path.cwd())
-    return [*build_meta.get_requires_for_build_wheel(config_settings), *ours]
+    """Return what the wrapped backend and the front ends in use need for a wheel."""
+    return [*_wrapped().requirements("wheel", config_settings), *build_requirements(Path.cwd())]
 
 
 @_hook
 def get_requires_for_build_editable(config_settings: ConfigSettings = None) -> list[str]:
-    """Return what setuptools and the front ends in use need for an editable install."""
-    ours = build_requirements(Path.cwd())
-    return [*build_meta.get_requires_for_build_editable(config_settings), *ours]
+    """Return what the wrapped backend and the front ends in use need for an editable install."""
+    return [*_wrapped().requirements("editable", config_settings), *build_requirements(Path.cwd())]
 
 
 @_hook
@@ -64,18 +60,17 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     """Build the project's wheel with its kernels, and return the file's name."""
-    project = Project(Path.cwd())
-    kernels = discover(project)
-    built = build_kernels(kernels, snapshot := Snapshot(kernels))
-    with tempfile.TemporaryDirectory(prefix="spvbuild-") as drafts:
-        with staging_in(Path(drafts)):
-            name = build_meta.build_wheel(drafts, config_settings, metadata_directory)
-        if edited := snapshot.changed():  # By setup.py, or by an editor.
-            built = build_kernels(discover(project))
+    with _drafts() as drafts:
+        started = drafts.stat().st_mtime_ns  # By the clock that dates files.
+        draft, untraceable = _wrapped().draft(drafts, config_settings, metadata_directory)
+        project = _project_in(draft, untraceable)
+        built = build_kernels(discover(project))
         stubs.warn_of_stale(project, built)
-        archives.match_shipped_sources(Path(drafts, name), built, edited)
-        archives.finish_wheel(Path(drafts, name), Path(wheel_directory, name), wheel_files(built))
-    return name
+        if built:
+            _warn_unless_dependent(draft)
+        archives.match_shipped_sources(draft, built, started)
+        archives.finish_wheel(draft, Path(wheel_directory, draft.name), wheel_files(built))
+    return draft.name
 
 
 @_hook
@@ -84,36 +79,102 @@ def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) ->
     project = Project(Path.cwd())
     needed = needed_files(project, discover(project))
     files = {path.relative_to(project.root).as_posix(): path for path in needed}
-    with tempfile.TemporaryDirectory(prefix="spvbuild-") as drafts:
-        name = build_meta.build_sdist(drafts, config_settings)
-        archives.finish_sdist(Path(drafts, name), Path(sdist_directory, name), files)
+    with _drafts() as drafts:
+        name: str = _wrapped().call("build_sdist", str(drafts), config_settings)
+        archives.finish_sdist(drafts / name, Path(sdist_directory, name), files)
     return name
 
 
 @_hook
-def prepare_metadata_for_build_editable(
+def _prepare_metadata_for_build_wheel(
+    metadata_directory: str, config_settings: ConfigSettings = None
+) -> str:
+    """Write the wheel's metadata, and return its folder's name."""
+    hook = "prepare_metadata_for_build_wheel"
+    return str(_wrapped().call(hook, metadata_directory, config_settings))
+
+
+@_hook
+def _prepare_metadata_for_build_editable(
     metadata_directory: str, config_settings: ConfigSettings = None
 ) -> str:
     """Write the metadata, with the build's requirements: an editable install builds as it runs."""
-    name = build_meta.prepare_metadata_for_build_editable(metadata_directory, config_settings)
+    hook = "prepare_metadata_for_build_editable"
+    name: str = _wrapped().call(hook, metadata_directory, config_settings)
     file = Path(metadata_directory, name, "METADATA")
     file.write_bytes(archives.add_requirements(build_requirements(Path.cwd()), file.read_bytes()))
     return name
 
 
 @_hook
-def build_editable(
+def _build_editable(
     wheel_directory: str,
     config_settings: ConfigSettings = None,
     metadata_directory: str | None = None,
 ) -> str:
-    """Build an editable wheel, which has no kernels, and return the file's name."""
+    """Build an editable wheel, and return the file's name."""
     # The loader builds from the sources; building now reports a broken one and fills the cache.
     project = Project(Path.cwd())
-    wheel_files(build_kernels(discover(project)))
-    with tempfile.TemporaryDirectory(prefix="spvbuild-") as drafts:
-        name = build_meta.build_editable(drafts, config_settings, metadata_directory)
+    files = wheel_files(build_kernels(discover(project)))
+    with _drafts() as drafts:
+        arguments = str(drafts), config_settings, metadata_directory
+        draft: Path = drafts / _wrapped().call("build_editable", *arguments)
+        if files:
+            _warn_unless_dependent(draft)
+        # A package that the backend has copied has no way back to its sources.
+        with zipfile.ZipFile(draft) as wheel:
+            copied = installed_files(wheel)
+        files = {p: data for p, data in files.items() if f"{p.parts[0]}/__init__.py" in copied}
         needed = build_requirements(project.root)
-        archives.finish_wheel(Path(drafts, name), Path(wheel_directory, name), {}, needed)
+        archives.finish_wheel(draft, Path(wheel_directory, draft.name), files, needed)
     link_trees.record_origins(project.root, project.packages)
-    return name
+    return draft.name
+
+
+_OPTIONAL_HOOKS = {
+    "build_editable": _build_editable,
+    "prepare_metadata_for_build_editable": _prepare_metadata_for_build_editable,
+    "prepare_metadata_for_build_wheel": _prepare_metadata_for_build_wheel,
+}
+
+
+@exit_on_error
+def __getattr__(name: str) -> Any:
+    """An optional hook exists only if the wrapped backend has it, so installers can do without."""
+    if name == "__all__":
+        required = [each for each in globals() if each.startswith(("build_", "get_requires_"))]
+        hooks = [each for each in required if each.endswith(("wheel", "sdist", "editable"))]
+        return [*hooks, *filter(_wrapped().has, _OPTIONAL_HOOKS)]
+    if name in _OPTIONAL_HOOKS and _wrapped().has(name):
+        return _OPTIONAL_HOOKS[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+@contextmanager
+def _drafts() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
+        yield Path(folder)
+
+
+def _project_in(draft: Path, untraceable: Mapping[str, Path]) -> Project:
+    """The project, with the packages that the wheel has."""
+    project = Project(Path.cwd(), {})
+    with zipfile.ZipFile(draft) as wheel:
+        shipped = installed_files(wheel)
+    project.packages = trace_packages(project.root, shipped, project.suffixes, untraceable)
+    traced = {str(place) for _, place in project_files(project)}
+    shaders = tuple({*project.suffixes} - {".py", ".spv"})
+    for name in shipped:
+        if name.endswith(shaders) and name not in traced and "/." not in name:
+            _warn(name, "it is in the wheel but not in a package's folder, so it is not built")
+    return project
+
+
+def _warn_unless_dependent(draft: Path) -> None:
+    if not archives.depends_on_spvbuild(draft):
+        why = "the project has kernels, which need spvbuild to run"
+        _warn("pyproject.toml", f"{why}; add spvbuild to its dependencies")
+
+
+def _warn(place: str, text: str) -> None:
+    print(f"{place}: warning: {text}", file=sys.stderr)

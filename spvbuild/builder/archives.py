@@ -8,34 +8,41 @@ import gzip
 import hashlib
 import io
 import os
+import re
 import stat
 import tarfile
 import time
 import zipfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 from spvbuild.artifact.manifest import KERNEL_FOLDER, source_checksum
 from spvbuild.builder.built import BuiltKernel
+from spvbuild.builder.origins import installed_files
 from spvbuild.files import atomic_path
 
 _EARLIEST_ZIP_TIME = 315532800  # 1980
+_GENERATOR = re.compile(rb"^Generator:[^\r\n]*", re.MULTILINE)
+_OUR_REQUIREMENT = re.compile(
+    rb"^Requires-Dist:\s*spvbuild(?![\w.-])", re.MULTILINE | re.IGNORECASE
+)
 _LATEST_GZIP_TIME = (1 << 32) - 1
 
 
-def match_shipped_sources(
-    draft: Path, built: Sequence[BuiltKernel], edited: Collection[Path]
-) -> None:
-    """Take each input's checksum from the wheel's copy, which a build step may have rewritten."""
+def match_shipped_sources(draft: Path, built: Sequence[BuiltKernel], started: int) -> None:
+    """Take each input's checksum from the wheel's copy, which a build step may have rewritten.
+
+    A source that was saved after the time `started` keeps its own, as the copy may be older.
+    """
     with zipfile.ZipFile(draft) as wheel:
-        names = set(wheel.namelist())
-        shipped_checksum = cache(lambda name: source_checksum(wheel.read(name)))
+        names = installed_files(wheel)
+        shipped_checksum = cache(lambda name: source_checksum(wheel.read(names[name])))
         for each in built:
             places = each.kernel.installed_inputs().items()
             each.inputs = tuple(
                 found._replace(checksum=shipped_checksum(str(place)))
-                if str(place) in names and path not in edited
+                if str(place) in names and not started < path.stat().st_mtime_ns <= time.time_ns()
                 else found
                 for found, (place, path) in zip(each.inputs, places, strict=True)
             )
@@ -50,9 +57,7 @@ def finish_wheel(
         atomic_path(wheel) as path,
         zipfile.ZipFile(path, "w") as new,
     ):
-        record_name = next(
-            n for n in old.namelist() if PurePosixPath(n).match("*.dist-info/RECORD")
-        )
+        record_name = f"{_dist_info(old)}/RECORD"
         record = io.StringIO()
         rows = csv.writer(record, lineterminator="\n")
 
@@ -67,13 +72,29 @@ def finish_wheel(
         for name, data in sorted(added.items()):
             put(str(name), data)
         for info in old.infolist():
-            if info.filename != record_name and KERNEL_FOLDER not in info.filename.split("/"):
+            is_stale = info.filename == record_name or KERNEL_FOLDER in info.filename.split("/")
+            if not is_stale and not info.is_dir():
                 data = old.read(info)
                 if info.filename == record_name.removesuffix("RECORD") + "METADATA":
                     data = add_requirements(requirements, data)
+                elif info.filename == record_name.removesuffix("RECORD") + "WHEEL":
+                    data = _GENERATOR.sub(rb"\g<0> with spvbuild", data, 1)
                 put(info.filename, data, info.external_attr >> 16)
         rows.writerow([record_name, "", ""])
         put(record_name, record.getvalue().encode())
+
+
+def depends_on_spvbuild(draft: Path) -> bool:
+    """Whether the wheel, or one of its extras, requires spvbuild."""
+    with zipfile.ZipFile(draft) as wheel:
+        metadata = wheel.read(f"{_dist_info(wheel)}/METADATA")
+    headers = re.split(rb"\r?\n\r?\n", metadata, maxsplit=1)[0]
+    return bool(_OUR_REQUIREMENT.search(headers))
+
+
+def _dist_info(wheel: zipfile.ZipFile) -> str:
+    tops = (name.partition("/")[0] for name in wheel.namelist())
+    return next(top for top in tops if top.endswith(".dist-info"))
 
 
 def add_requirements(requirements: Sequence[str], metadata: bytes) -> bytes:
@@ -99,8 +120,11 @@ def finish_sdist(draft: Path, sdist: Path, added: Mapping[str, Path]) -> None:
                 info = tarfile.TarInfo(name)
                 info.mtime = _timestamp()
                 info.mode = _plain_mode(members[name].mode if name in members else 0)
-                if name in files:
+                # The backend's own copy wins, as it may have written a version into it.
+                if name in files and not (name in members and members[name].isfile()):
                     data = files[name].read_bytes()
+                elif members[name].issym():
+                    data, info.type, info.linkname = b"", tarfile.SYMTYPE, members[name].linkname
                 elif content := old.extractfile(members[name]):
                     data = content.read()
                 else:

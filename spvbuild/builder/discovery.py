@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -20,7 +21,8 @@ from spvbuild.errors import BuildError
 from spvbuild.plugin import FrontEnd, Scan, Source
 
 _MAX_SCANNED_FILES = 5000
-"""Past this many files, asking setuptools for the packages is quicker."""
+"""Past this many files, finding the packages is quicker."""
+_OTHER_LANGUAGES = {".wgsl": "WGSL", ".cl": "OpenCL C", ".cu": "CUDA", ".metal": "Metal"}
 
 
 class KernelFile(NamedTuple):
@@ -76,7 +78,8 @@ def _with_front_end(
 
 def discover(project: Project) -> list[KernelFile]:
     """Find every kernel in the project's packages."""
-    files = [pair for name in sorted(project.packages) for pair in package_files(project, name)]
+    files = project_files(project)
+    warn_of_other_languages(project, (path for path, _ in files))
     for glob in project.settings.overrides:
         names = (Source(path, project.root).name for path, _ in files)
         if not any(matches((glob,), name) for name in names):
@@ -115,8 +118,33 @@ def build_requirements(root: Path) -> list[str]:
         path.suffix.lower() in suffixes for path in files
     ):
         return []
-    in_use = {kernel.front_end.requires for kernel in discover(Project(root))}
+    project = Project(root)
+    kernels = kernels_among(project, project_files(project))
+    in_use = {kernel.front_end.requires for kernel in kernels}
     return sorted({requirement for requires in in_use for requirement in requires()})
+
+
+def missing_front_end(project: Project, path: Path) -> str | None:
+    """Why a file in a GPU language is not built, or None if it is built or is no such file."""
+    language = _OTHER_LANGUAGES.get(suffix := path.suffix.lower())
+    if not language or suffix in project.suffixes:
+        return None
+    return f"no front end takes {language} ({suffix}), so it is not built"
+
+
+def warn_of_other_languages(project: Project, files: Iterable[Path]) -> None:
+    """Print a warning for each file in a GPU language that no front end takes."""
+    for path in files:
+        if why := missing_front_end(project, path):
+            name = Source(path, project.root).name
+            if not matches(project.settings.for_source(name).exclude, name):
+                advice = "add a plugin that does, or list it in tool.spvbuild.exclude"
+                print(f"{name}: warning: {why}; {advice}", file=sys.stderr)
+
+
+def project_files(project: Project) -> list[tuple[Path, PurePosixPath]]:
+    """Each file of the project's packages, with its path in the wheel."""
+    return [pair for name in sorted(project.packages) for pair in package_files(project, name)]
 
 
 def package_files(project: Project, package: str) -> Iterator[tuple[Path, PurePosixPath]]:

@@ -21,7 +21,11 @@ def source_folders(package: str, path: str) -> Iterator[tuple[Path, PurePosixPat
         spec = importlib.util.find_spec(name) if "." not in "".join(parts[:depth]) else None
         if spec is None or not spec.submodule_search_locations:
             return
-        for folder in spec.submodule_search_locations:
+        # An editable install by meson-python has no real folders, but its modules are real.
+        beside = (
+            [os.path.dirname(spec.origin)] if spec.origin and os.path.isfile(spec.origin) else []
+        )
+        for folder in dict.fromkeys([*spec.submodule_search_locations, *beside]):
             yield resolve_link(Path(folder)), PurePosixPath(*parts[depth:])
 
 

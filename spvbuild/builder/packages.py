@@ -1,4 +1,4 @@
-"""Asks setuptools for a project's packages. That may run setup.py, so a child process does it."""
+"""Finds a project's packages when no wheel is being built: a child process makes a trial wheel."""
 
 from __future__ import annotations
 
@@ -7,74 +7,109 @@ import os
 import subprocess
 import sys
 import tempfile
-from importlib.util import find_spec
+import zipfile
+from collections.abc import Collection
+from importlib.machinery import PathFinder
 from pathlib import Path
 
+from spvbuild.builder.layouts import import_name, source_tree, usual_packages
+from spvbuild.builder.origins import installed_files, trace_packages
 from spvbuild.builder.plugins import our_fingerprint
+from spvbuild.builder.settings import ProjectSettings, read_pyproject, read_settings
+from spvbuild.builder.wrapped import WrappedBackend
 from spvbuild.cache import Cache
-from spvbuild.digests import cache_key
+from spvbuild.digests import cache_key, file_digest
 from spvbuild.errors import BuildError
 
 # The project's folder stays off the path, as it does in a build: it may shadow any module.
 _SCRIPT = """\
 import sys
 sys.path[:] = filter(None, sys.path)
-from spvbuild.builder.setuptools_support import report_packages
-report_packages(sys.argv[1])
+from spvbuild.builder.packages import report_packages
+report_packages(*sys.argv[1:])
 """
+_NATIVE_BUILDS = ("CMakeLists.txt", "meson.build", "Cargo.toml")
 _MAX_SCANNED_FILES = 20_000
-"""Past this many files, asking setuptools is quicker than finding that nothing has changed."""
+"""Past this many files, a trial wheel is quicker than finding that nothing has changed."""
 
 
-def find_packages(root: Path) -> dict[str, Path]:
+def find_packages(
+    root: Path, settings: ProjectSettings, suffixes: Collection[str]
+) -> dict[str, Path]:
     """The folder of each package, and the file of each lone module, by its dotted name."""
+    if settings.uses_setuptools:
+        return _unconfigured_package(root) or _from_trial_wheel(root, settings, suffixes)
+    # Such a wheel may take minutes to compile, and an isolated build's tools may not be here.
+    if not any((root / name).exists() for name in _NATIVE_BUILDS) and _version(root, settings):
+        try:
+            return _from_trial_wheel(root, settings, suffixes)
+        except BuildError:
+            pass
+    return usual_packages(root)
+
+
+def _unconfigured_package(root: Path) -> dict[str, Path]:
+    """The packages of a project that has one, under its own name, and no settings to move it."""
+    configured = "setuptools" in read_pyproject(root).get("tool", {}) or any(
+        (root / name).exists() for name in ("setup.py", "setup.cfg")
+    )
+    packages, own = {} if configured else usual_packages(root), import_name(root)
+    in_src = os.listdir(root / "src") if (root / "src").is_dir() else [own]
+    is_plain = (
+        {name.partition(".")[0] for name in packages} == {own}
+        and packages.get(own) in (root / own, root / "src" / own)
+        and [name for name in in_src if name.isidentifier()] == [own]
+    )
+    return packages if is_plain else {}
+
+
+def _from_trial_wheel(
+    root: Path, settings: ProjectSettings, suffixes: Collection[str]
+) -> dict[str, Path]:
     # A setup.py may read anything. Without one, the answer follows from settings and names.
-    layout = None if (root / "setup.py").exists() else _layout(root)
+    layout = None if (root / "setup.py").exists() else _layout(root, suffixes)
     if layout is None:
-        answer = _ask(root)
+        answer = _ask(root, settings, suffixes)
     else:
-        store, key = Cache(), _key(root, layout)
+        names = ("pyproject.toml", "setup.cfg", "hatch.toml", ".gitignore")
+        files = [*(str(root / name) for name in names), os.getenv("DIST_EXTRA_CONFIG", "")]
+        inputs = _version(root, settings), [*map(file_digest, files)], layout
+        store, key = Cache(), cache_key(our_fingerprint(), inputs)
         answer = json.loads(store.read(key) or "{}")
         if not answer:
-            answer = _ask(root)
+            answer = _ask(root, settings, suffixes)
             places = (os.path.normpath(root / path) for path in answer.values())
             if all((os.path.dirname(p) if p.endswith(".py") else p) in layout for p in places):
                 store.write(key, json.dumps(answer).encode())
     return {name: root / path for name, path in answer.items()}
 
 
-def _layout(root: Path) -> dict[str, list[str]] | None:
-    """The Python files in each folder that could be a package. None if there are too many."""
-    layout, seen = {}, 0
-    for parent, folders, files in os.walk(root, followlinks=True):
+def _layout(root: Path, suffixes: Collection[str]) -> dict[str, object] | None:
+    """Each folder's Python files, and whether it has other sources. None if there are too many."""
+    layout: dict[str, object] = {}
+    seen = 0
+    for folder, _, files in source_tree(root):
         if (seen := seen + 1 + len(files)) > _MAX_SCANNED_FILES:
             return None
-        layout[parent] = sorted(name for name in files if name.endswith(".py"))
-        outputs = ("__pycache__", *(("build", "dist") if parent == str(root) else ()))
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not (name.startswith(".") or name.endswith(".egg-info") or name in outputs)
-            and "pyvenv.cfg" not in files
-        )
+        modules = sorted(name for name in files if name.endswith(".py"))
+        layout[str(folder)] = modules or any(os.path.splitext(n)[1] in suffixes for n in files)
     return layout
 
 
-def _key(root: Path, layout: dict[str, list[str]]) -> str:
-    setuptools = find_spec("setuptools")
-    assert setuptools and setuptools.origin
-    # Its version is in its metadata's name, which is quicker to see than to ask for.
-    version = [path.name for path in Path(setuptools.origin).parents[1].glob("setuptools-*")]
-    files = [root / "pyproject.toml", root / "setup.cfg", Path(os.getenv("DIST_EXTRA_CONFIG", ""))]
-    settings = [file.is_file() and file.read_bytes() for file in files]
-    return cache_key(our_fingerprint(), version, settings, layout)
+def _version(root: Path, settings: ProjectSettings) -> tuple[str, int] | None:
+    """Something that changes when the backend is upgraded, or None if it is not installed."""
+    top = settings.backend.partition(":")[0].partition(".")[0]
+    path = [*(str(root / folder) for folder in settings.backend_path), *filter(None, sys.path)]
+    spec = PathFinder.find_spec(top, path)
+    place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+    return (place, os.stat(place).st_ctime_ns) if place and os.path.exists(place) else None
 
 
-def _ask(root: Path) -> dict[str, str]:
+def _ask(root: Path, settings: ProjectSettings, suffixes: Collection[str]) -> dict[str, str]:
     with tempfile.TemporaryDirectory(prefix="spvbuild-") as folder:
         answer = Path(folder, "packages.json")
         done = subprocess.run(
-            [sys.executable, "-W", "ignore", "-c", _SCRIPT, answer],
+            [sys.executable, "-W", "ignore", "-c", _SCRIPT, answer, *suffixes],
             cwd=root,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -83,6 +118,19 @@ def _ask(root: Path) -> dict[str, str]:
         )
         if not answer.exists():
             raise BuildError(
-                f"setuptools cannot read the project in {root}:\n{done.stderr.strip()}"
+                f"{settings.backend} cannot build the project in {root}:\n{done.stderr.strip()}"
             )
         return dict(json.loads(answer.read_bytes()))
+
+
+def report_packages(answer: str, *suffixes: str) -> None:
+    """Write the packages of the working directory's project to the file `answer`, as JSON."""
+    root = Path.cwd()
+    try:
+        draft = WrappedBackend(read_settings(root)).draft(Path(answer).parent, only_python=True)
+    except Exception as error:
+        raise SystemExit(f"{type(error).__name__}: {error}") from None
+    with zipfile.ZipFile(draft.wheel) as wheel:
+        packages = trace_packages(root, installed_files(wheel), suffixes, draft.untraceable)
+    relative = {name: os.path.relpath(path, root) for name, path in packages.items()}
+    Path(answer).write_text(json.dumps(relative), "utf-8")

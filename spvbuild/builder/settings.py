@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _MAX_STARS = 6
 """Matching a path can take its length to this power."""
+_DEFAULT_BACKEND = "setuptools.build_meta"
 _Reader = Callable[[Any, str], Any]
 
 
@@ -36,7 +37,8 @@ def _table(value: Any, where: str, example: str) -> dict[str, Any]:
     return value
 
 
-def _defines(value: Any, where: str) -> dict[str, str]:
+def read_defines(value: Any, where: str) -> dict[str, str]:
+    """Check a table of macros, and return each one's text. Errors start with `where`."""
     defines = {}
     for name, given in _table(value, where, '{ TILE = 16, T = "float" }').items():
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
@@ -55,7 +57,15 @@ def _variants(value: Any, where: str) -> dict[str, dict[str, str]]:
             raise BuildError(f"{where}: {name!r} may hold only letters, digits, `_`, `.` and `-`")
     if len({name.casefold() for name in variants}) < len(variants):
         raise BuildError(f"{where}: two names differ only in case, so their files would clash")
-    return {name: _defines(defines, f"{where}.{name}") for name, defines in variants.items()}
+    return {name: read_defines(defines, f"{where}.{name}") for name, defines in variants.items()}
+
+
+def _backend(value: Any, where: str) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"\w+(\.\w+)*(:\w+(\.\w+)*)?", value):
+        raise BuildError(f'{where} must name a module, such as "hatchling.build"')
+    if value.partition(":")[0] == "spvbuild.backend":
+        raise BuildError(f"{where} names the backend that spvbuild wraps, not spvbuild's own")
+    return value
 
 
 def _one_of(*choices: str) -> _Reader:
@@ -79,7 +89,7 @@ class Settings:
     """Globs that discovery skips."""
     include_dirs: tuple[str, ...] = _setting(_paths, ())
     """Folders, from the project's root, in which to look for includes."""
-    defines: Mapping[str, str] = _setting(_defines, {})
+    defines: Mapping[str, str] = _setting(read_defines, {})
     variants: Mapping[str, Mapping[str, str]] = _setting(_variants, {})
     """One more build for each set of defines."""
     target: str = _setting(_one_of(*TARGETS), "vulkan1.1")
@@ -100,6 +110,15 @@ class ProjectSettings(NamedTuple):
 
     common: Settings
     overrides: Mapping[str, Mapping[str, Any]]
+    backend: str = _DEFAULT_BACKEND
+    """The PEP 517 backend that `spvbuild.backend` wraps."""
+    backend_path: tuple[str, ...] = ()
+    """Folders of the project in which to look for that backend."""
+
+    @property
+    def uses_setuptools(self) -> bool:
+        """Whether the wrapped backend is one of setuptools' own."""
+        return self.backend.startswith("setuptools.")
 
     def for_source(self, name: str) -> Settings:
         """A source's settings. Later globs win; defines merge, and other settings are replaced."""
@@ -154,7 +173,10 @@ def read_settings(root: Path) -> ProjectSettings:
     for glob, values in _table(table.pop("kernels", {}), f"{where}.kernels", example).items():
         place = f'{where}.kernels."{glob}"'
         overrides[_paths([glob], place)[0]] = _read_values(_table(values, place, example), place)
-    return ProjectSettings(Settings(**_read_values(table, where, "kernels")), overrides)
+    backend = _backend(table.pop("backend", _DEFAULT_BACKEND), f"{where}.backend")
+    path = _paths(table.pop("backend-path", []), f"{where}.backend-path")
+    common = Settings(**_read_values(table, where, "kernels", "backend", "backend-path"))
+    return ProjectSettings(common, overrides, backend, path)
 
 
 def _read_values(table: dict[str, Any], where: str, *other_keys: str) -> dict[str, Any]:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import configparser
-import json
 import os
-import runpy
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import setuptools
+from setuptools.command.build import build
 from setuptools.command.build_py import build_py
 from setuptools.discovery import FlatLayoutPackageFinder as Finder
 
@@ -32,27 +30,54 @@ def skipping_folders_without_python() -> Iterator[None]:
         for folder in filter(Path.is_dir, folders)
         if (has_package or (folder / KERNEL_FOLDER).is_dir()) and not any(folder.rglob("*.py"))
     ]
-    Finder.DEFAULT_EXCLUDE = (*usual, *skipped, *(f"{name}.*" for name in skipped))
-    try:
+    excluded = (*usual, *skipped, *(f"{name}.*" for name in skipped))
+    with _patched(Finder, "DEFAULT_EXCLUDE", excluded):
         yield
-    finally:
-        Finder.DEFAULT_EXCLUDE = usual
 
 
 @contextmanager
-def staging_in(folder: Path) -> Iterator[None]:
-    """Stage the wheel in `folder`: in `build/lib`, setuptools ships whatever was ever put there."""
+def staging_in(folder: Path, only_python: bool) -> Iterator[dict[str, Path]]:
+    """Stage the wheel in `folder`: in `build/lib`, setuptools ships whatever was ever put there.
+
+    Yields a table that gets the packages which cannot be traced from the wheel. setuptools ships
+    no shader unless told to, so a package of shaders leaves nothing there to know it by.
+    """
+    untraceable: dict[str, Path] = {}
+    root, run_commands = Path.cwd(), setuptools.Distribution.run_commands
+
+    def run(distribution: Any) -> None:
+        if only_python:
+            distribution.cmdclass, distribution.ext_modules, distribution.libraries = {}, [], []
+        run_commands(distribution)
+        copier: build_py = distribution.get_command_obj("build_py")
+        for name in copier.packages or ():
+            source = Path(os.path.abspath(copier.get_package_dir(name)))
+            is_bare = all(file.name == "__init__.py" for file in source.glob("*.py"))
+            if is_bare or not source.is_relative_to(root):
+                untraceable[name] = source
+
+    place = str(folder).replace("%", "%%")
+    options = {
+        "build": {"build_lib": os.path.join(place, "lib")},
+        "bdist": {"bdist_base": os.path.join(place, "bdist")},
+    }
+    with ExitStack() as patches:
+        if only_python:
+            options["egg_info"] = {"egg_base": place}
+            options["build"]["build_base"] = os.path.join(place, "build")
+            patches.enter_context(_patched(build, "get_sub_commands", lambda _: ["build_py"]))
+        patches.enter_context(_with_options(options, folder / "options.cfg"))
+        patches.enter_context(_patched(setuptools.Distribution, "run_commands", run))
+        yield untraceable
+
+
+@contextmanager
+def _with_options(added: dict[str, dict[str, str]], path: Path) -> Iterator[None]:
     before = os.environ.get(_EXTRA_CONFIG)
     options = configparser.ConfigParser()
     options.read(before or (), "utf-8")
-    place = str(folder).replace("%", "%%")
-    options.read_dict(
-        {
-            "build": {"build_lib": os.path.join(place, "lib")},
-            "bdist": {"bdist_base": os.path.join(place, "bdist")},
-        }
-    )
-    with (folder / "options.cfg").open("w", encoding="utf-8") as file:
+    options.read_dict(added)
+    with path.open("w", encoding="utf-8") as file:
         options.write(file)
     os.environ[_EXTRA_CONFIG] = file.name  # A hook has a process of its own.
     try:
@@ -62,29 +87,11 @@ def staging_in(folder: Path) -> Iterator[None]:
         os.environ.update({_EXTRA_CONFIG: before} if before else {})
 
 
-@skipping_folders_without_python()
-def report_packages(answer: str) -> None:
-    """Write the folder of each package of the working directory's project to `answer`, as JSON."""
-
-    def report(**attributes: Any) -> NoReturn:
-        distribution = attributes.pop("distclass", setuptools.Distribution)(attributes)
-        distribution.script_name = "setup.py"
-        distribution.parse_config_files()
-        distribution.set_defaults()
-        locator = build_py(distribution)
-        locator.package_dir = distribution.package_dir or {}
-        folders = {name: locator.get_package_dir(name) for name in distribution.packages or ()}
-        for name in distribution.py_modules or ():
-            package, _, stem = name.rpartition(".")
-            folders[name] = str(Path(locator.get_package_dir(package), f"{stem}.py"))
-        Path(answer).write_text(json.dumps(folders), "utf-8")
-        raise SystemExit
-
-    setuptools.setup = sys.modules["distutils.core"].setup = report  # type: ignore[attr-defined]
+@contextmanager
+def _patched(owner: type, name: str, value: object) -> Iterator[None]:
+    usual = getattr(owner, name)
+    setattr(owner, name, value)
     try:
-        if (script := Path("setup.py").absolute()).exists():
-            sys.argv = [script.name, "egg_info"]
-            runpy.run_path(str(script), run_name="__main__")
-        report()
-    except Exception as error:
-        raise SystemExit(f"{type(error).__name__}: {error}") from None
+        yield
+    finally:
+        setattr(owner, name, usual)

@@ -5,7 +5,13 @@ from __future__ import annotations
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from spvbuild.builder.discovery import KernelFile, discover, kernels_among, source_files
+from spvbuild.builder.discovery import (
+    KernelFile,
+    discover,
+    kernels_among,
+    source_files,
+    warn_of_other_languages,
+)
 from spvbuild.builder.project import Project, absolute, enclosing_project, loose_packages
 from spvbuild.errors import BuildError
 
@@ -37,6 +43,7 @@ def select_kernels(path: Path) -> Selection:
         files = list(source_files(project, path)) if path.is_dir() else [path]
         if modules := [file for file in files if file.suffix == ".py"]:
             project = Project(project.root, loose_packages(modules))
+        warn_of_other_languages(project, files)
         places = (PurePosixPath(_STAND_IN, *file.relative_to(folder).parts) for file in files)
         kernels = kernels_among(project, zip(files, places, strict=True))
     if not kernels:
