@@ -168,6 +168,7 @@ class Instance(NamedTuple):
     function: Function
     modules: Sequence[tuple[Expression, bytes]]
     """Pairs of a condition and the SPIR-V that runs where it holds. The last is the fallback."""
+    is_differentiable: bool = False
 
 
 class Part(NamedTuple):

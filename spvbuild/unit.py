@@ -47,6 +47,8 @@ class Unit:
     """One of `BOUNDS`."""
     function: Function | None = None
     """The parameters of a Python kernel."""
+    is_differentiable: bool = False
+    """Whether the kernel's option or setting asks for an adjoint. No copy of a unit does."""
     launch: Launch = field(default_factory=Launch)
     """The module's grid, implicit arguments and schedules, which the loader evaluates."""
     iterations: Expression | None = None
@@ -74,6 +76,8 @@ class Unit:
     """Each entry point's parameters: those of the source, and those that passes have added."""
     derived_as: str = ""
     """The name that `derive` was given, if the module is a derived kernel's."""
+    repeated_passes: Sequence[str] = ()
+    """The earlier passes that a derived kernel goes through again."""
     derived: dict[str, Unit] = field(default_factory=dict, init=False)
     """The kernels that the running pass has derived from this module."""
     metadata: dict[str, Any] = field(default_factory=dict, init=False)
@@ -201,20 +205,24 @@ class Unit:
         self.alternatives.append((condition, alternative))
         return alternative, copies
 
-    def derive(self, name: str, module: Module | None = None) -> tuple[Unit, dict[Any, Any]]:
+    def derive(
+        self, name: str, source: Module | Unit | None = None, repeat: Sequence[str] = ()
+    ) -> tuple[Unit, dict[Any, Any]]:
         """Make a second kernel, `kernel.derived(name)`, which goes through the remaining passes.
 
-        By default it is a copy, with the same parameters. With `module` it is that compute shader,
-        with the parameters that it declares. Return its unit, and the copy of each instruction.
+        By default it is a copy, with the same parameters; `source` may be an alternative to copy.
+        If `source` is a module, it is that compute shader, with the parameters that it declares.
+        `repeat` names earlier passes to run again. Return its unit, and each instruction's copy.
         """
         self._require_early_stage("derive")
         if not isinstance(name, str) or not name or name in self.derived:
             raise BuildError(f"a derived kernel needs a name of its own, not {name!r}")
         unit, copies = (
-            self._copy()
-            if module is None
-            else (Unit(module, self.name, self.target, self.rules, self.bounds), {})
+            (Unit(source, self.name, self.target, self.rules, self.bounds), {})
+            if isinstance(source, Module)
+            else (source or self)._copy()
         )
+        unit.repeated_passes = repeat
         unit.running, unit.stage, unit.derived_as = self.running, self.stage, name
         self.derived[name] = unit
         return unit, copies
@@ -234,6 +242,7 @@ class Unit:
         self.edit.finalize()
         module, copies = clone(self.module)
         unit = replace(self, module=module, is_optional=False, alternatives=[], remarks=[])
+        unit.is_differentiable = False
         unit.edit.pinned = {copies[each] for each in self.edit.pinned if not each.erased}
         return unit, copies
 

@@ -84,6 +84,7 @@ PUBLIC = {
         "spvbuild.artifact.launch",
         "spvbuild.artifact.layout",
         "spvbuild.artifact.function",
+        "spvbuild.artifact.gradients",
         "spvbuild.artifact.log",
         "spvbuild.artifact.pipeline_pass",
     ],

@@ -33,7 +33,7 @@ def spvbuild_passes() -> list[Pass]:
     return [
         Pass("broadcasting", resolve_broadcasts, "check", before=["log", "zeroing"], required=True),
         _pass("zeroing", "zeroing:zero_arrays", stage="check", before=["races"]),
-        _pass("races", "races.alternatives:resolve_races", stage="check", before=["bounds"]),
+        Pass("races", resolve_races, "check", before=["bounds"], required=True),
         _pass("sums", "sums:expand_sums", **late),
         _pass("maths", "maths:expand_maths", **late),
         Pass("positions", expand_positions, required=True, **late),
@@ -58,6 +58,16 @@ def resolve_broadcasts(unit: Unit) -> None:
         from spvbuild_plugins.python import broadcasting
 
         broadcasting.resolve_broadcasts(unit)
+
+
+def resolve_races(unit: Unit) -> None:
+    """Runs the `races` pass on a Python kernel, or on a shader that a pass has given updates."""
+    from spvbuild.ir.intrinsics import UPDATE, intrinsics_in
+
+    if unit.is_python or any(each.operands[1] == UPDATE for each in intrinsics_in(unit.module)):
+        from spvbuild_plugins.python.races import alternatives
+
+        alternatives.resolve_races(unit)
 
 
 def expand_positions(unit: Unit) -> None:

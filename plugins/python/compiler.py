@@ -80,7 +80,7 @@ class _Compiler:
             options = self._options(types)._replace(absent=frozenset(absent))
             variant = "-".join([*choice, *(f"without{optional.index(n)}" for n in absent)])
             try:
-                yield Instance(variant or None, *self._modules(options))
+                yield Instance(variant or None, *self._modules(options), options.marks_derivatives)
             except CompileError as failure:
                 given = [f"{v.__name__} is {n}" for v, n in zip(variables, choice, strict=True)]
                 where = ", ".join([*given, *(f"{name} is None" for name in absent)])
@@ -90,7 +90,8 @@ class _Compiler:
     def _options(self, types: dict[Any, Any]) -> Options:
         elements: list[Any] = [element_of(p.annotation, types) for p in self._parameters]
         python_int, python_float = python_types(elements)
-        return Options(types, python_int=python_int, python_float=python_float)
+        options = Options(types, python_int=python_int, python_float=python_float)
+        return options._replace(marks_derivatives=self._definition.differentiable)
 
     def _modules(self, options: Options) -> tuple[Function, list[tuple[Expression, bytes]]]:
         function, spirv, found = self._module(options)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -53,13 +54,15 @@ def _unit(task: Task, compiled: Iterator[ir.Module]) -> Unit:
     kernel, settings = task.built.kernel, task.settings
     common = (kernel.source.name, settings.target, kernel.registry.rules, settings.bounds)
     if isinstance(task.work, Instance):
-        return function_unit(task.work, *common)
+        return replace(
+            function_unit(task.work, *common), is_differentiable=task.work.is_differentiable
+        )
     culprit = f"{kernel.source.name}: the front end {kernel.front_end.name!r}"
     with attribute_errors(f"{culprit} failed"):
         module = next(compiled, None)
     if not isinstance(module, ir.Module):
         raise BuildError(f"{culprit} gave no Module")
-    return Unit(module, *common)
+    return Unit(module, *common, is_differentiable=settings.differentiable)
 
 
 def _run_pipeline(task: Task, unit: Unit, trace: Trace) -> Result:

@@ -77,6 +77,12 @@ def _one_of(*choices: str) -> _Reader:
     return read
 
 
+def _boolean(value: Any, where: str) -> bool:
+    if not isinstance(value, bool):
+        raise BuildError(f"{where} must be true or false, not {value!r}")
+    return value
+
+
 def _setting(read: _Reader, default: Any) -> Any:
     return field(default_factory=lambda: default, metadata={"read": read})
 
@@ -96,6 +102,8 @@ class Settings:
     """The oldest Vulkan that the wheel runs on."""
     bounds: str = _setting(_one_of(*BOUNDS), "raise")
     """What an access out of bounds does."""
+    differentiable: bool = _setting(_boolean, False)
+    """Whether shaders get adjoints. A Python kernel has an option of its own."""
     plugins: tuple[str, ...] = _setting(_paths, ())
     """Entry-point names, or paths of Python files."""
     disable: tuple[str, ...] = _setting(_strings, ())

@@ -2,7 +2,7 @@
 
 They are an extended set of our own, and no driver sees one: `bounds` removes those about axes and
 slices, and `races` those of updates. `sums` expands those of whole-array reductions, `maths` those
-of functions, and `positions` those of cooperative matrices.
+of functions, and `positions` those of cooperative matrices. `gradients` removes derivatives.
 """
 
 from __future__ import annotations
@@ -45,11 +45,17 @@ UPDATE = 9
 
 The last two are strings: the operator, such as `+`, and the element's type, such as `bf16`. The
 operator is empty if the store writes only a part of the element, and so cannot be atomic.
+A pass may put updates of scalars in a shader too, with `+`, `EXCHANGE` or `OWN_EXCHANGE`.
 """
 REPORT = 10
 """(message, value, ...) prints a line or raises an error on the host. `log` expands it.
 
 The message is a string of JSON, as `transform.reports` writes it.
+"""
+DERIVATIVE = 11
+"""(value, x, slope, ...) gives the scalar `value`, whose partial derivative by each `x` is `slope`.
+
+The `gradients` pass does not look at how `value` is computed. With no `x`, it is a constant there.
 """
 IF_EQUAL = 20
 """(a, b, then, otherwise) chooses by whether two lengths are equal, as they are at most launches.
@@ -59,6 +65,10 @@ IF_EQUAL = 20
 
 BY_TRUTH_TABLE = "?"
 """An `UPDATE` operator for bools: bit 0 of the term replaces false, and bit 1 replaces true."""
+EXCHANGE = "="
+"""An `UPDATE` operator: the term is the load of the old value, which only one invocation gets."""
+OWN_EXCHANGE = "=!"
+"""Like `EXCHANGE`, but it is an error if other invocations may reach the same element."""
 
 PURE_INTRINSICS = (
     LIMIT,
@@ -69,6 +79,7 @@ PURE_INTRINSICS = (
     DEVICE_DIVIDE,
     POSITIONS,
     UPDATE,
+    DERIVATIVE,
     IF_EQUAL,
 )
 

@@ -39,6 +39,7 @@ class Definition(NamedTuple):
     """Whether `@kernel` was applied in the function or class that defines the function."""
     types_in_frame: tuple[Any, ...] = ()
     """The types in the innermost frame, which manifest format 1 put in the origin."""
+    differentiable: bool = False
 
     @property
     def module(self) -> str:
@@ -78,6 +79,7 @@ class Definition(NamedTuple):
 
     def _origin(self, types: Iterable[Any]) -> str | None:
         function, options = self.function, (self.workgroup, self.fastmath, self.bounds, *types)
+        options += ("differentiable",) * self.differentiable
         with suppress(NameError):  # Python 3.14 evaluates annotations only now.
             return digest((function, options, *function.__annotations__.values()), self.module)
         return None
@@ -89,6 +91,7 @@ def define(
     workgroup: Any = None,
     fastmath: bool = False,
     bounds: str | None = None,
+    differentiable: bool = False,
     **unknown: Any,
 ) -> Definition:
     """Checks the options of `@kernel`. `frame` is the one in which the decorator is applied."""
@@ -100,7 +103,7 @@ def define(
     function = unchecked(function)
     where = f"@spv.kernel on {function.__name__}"
     for name in unknown:
-        hint = suggestion(name, ["workgroup", "fastmath", "bounds"])
+        hint = suggestion(name, ["workgroup", "fastmath", "bounds", "differentiable"])
         raise ArgumentTypeError(f"{where}: there is no option {name!r}{hint}")
     if bounds is not None and bounds not in _BOUNDS:
         raise ArgumentValueError(f"{where}: bounds is one of {', '.join(_BOUNDS)}, not {bounds!r}")
@@ -115,7 +118,8 @@ def define(
         }
     is_in_its_scope = not is_module and _defines(frame.f_code, function)
     sizes = None if workgroup is None else _sizes(workgroup, where)
-    return Definition(function, sizes, bool(fastmath), bounds, types, is_in_its_scope, in_frame)
+    around = types, is_in_its_scope, in_frame
+    return Definition(function, sizes, bool(fastmath), bounds, *around, bool(differentiable))
 
 
 def _types_in(frame: FrameType) -> dict[str, Any]:

@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from spvbuild.lang.decorators import on_host
 
-__all__ = ["bitcast", "clamp", "clz", "ctz", "fma", "popcount", "select"]
+__all__ = ["bitcast", "clamp", "clz", "ctz", "custom_gradient", "fma", "popcount", "select"]
+
+_Helper = TypeVar("_Helper", bound=Callable[..., Any])
+
+
+def custom_gradient(rule: Callable[..., Any]) -> Callable[[_Helper], _Helper]:
+    """A decorator that gives a helper its own derivative, for differentiable kernels.
+
+    `rule` takes the helper's arguments and then the gradient of its result. It returns the gradient
+    of the argument, or a tuple of one for each. None stands for zero.
+    """
+    return lambda helper: partial(call_with_gradient, helper, rule)  # type: ignore[return-value]
+
+
+def call_with_gradient(helper: Any, rule: Any, *arguments: Any) -> Any:
+    """Calls a helper that has a `custom_gradient`."""
+    return helper(*arguments)
 
 
 @on_host

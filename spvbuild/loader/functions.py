@@ -74,6 +74,7 @@ def kernel(
     workgroup: int | str | tuple[int | str, ...] | None = None,
     fastmath: bool = False,
     bounds: Literal["raise", "zero", "off"] | None = None,
+    differentiable: bool = False,
 ) -> Callable[[_Function], _TypedKernel[_Function]]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
     """Make a typed Python function a kernel. Nothing is read or compiled until its first use.
@@ -82,6 +83,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     A string in it names the `Const[int]` parameter that gives that size.
     `fastmath` lets the device fuse and reorder floats, and forget NaN, infinity and signed zero.
     `bounds` takes the place of the project's setting.
+    `differentiable` builds the kernel's adjoint too, so that a `Tape` can take gradients.
     """
     frame = sys._getframe(1)
     if function is None:

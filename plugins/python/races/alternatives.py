@@ -9,25 +9,27 @@ from spvbuild import transform
 from spvbuild.analysis.features import required_features
 from spvbuild.analysis.launch import Assumptions
 from spvbuild.analysis.launch.inputs import GROUPS
-from spvbuild.analysis.launch.polynomials import to_expression
+from spvbuild.analysis.launch.polynomials import atom, to_expression
 from spvbuild.analysis.memory import binding_of, root_of
 from spvbuild.artifact.conditions import Expression, Value, all_of, conjuncts, summary
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.grammar import opcodes_in
 from spvbuild.ir.intrinsics import (
     BY_TRUTH_TABLE,
+    EXCHANGE,
+    OWN_EXCHANGE,
     UPDATE,
     intrinsic_of,
     intrinsics_in,
     remove_unused_intrinsics,
 )
-from spvbuild.plugin import Unit
+from spvbuild.plugin import BuildError, Unit
 from spvbuild_plugins.python.races.analyses import LONG_ATOMICS, KernelAnalyses
 from spvbuild_plugins.python.races.collisions import Collisions, first_store_without_id
 from spvbuild_plugins.python.races.ownership import Assumed, Ownership
 
 _ATOMIC_WRITES = opcodes_in("Atomic") - {Op.AtomicLoad}
-_ALWAYS_ATOMIC = ("+", "-", "|", "&", "^", BY_TRUTH_TABLE)
+_ALWAYS_ATOMIC = ("+", "-", "|", "&", "^", BY_TRUTH_TABLE, EXCHANGE)
 
 
 def resolve_races(unit: Unit) -> None:
@@ -35,12 +37,15 @@ def resolve_races(unit: Unit) -> None:
     kernel = KernelAnalyses(unit)
     stores = [each for each in kernel.function.instructions() if each.op == Op.Store]
     updates = [each for each in stores if intrinsic_of(each.operands[1]) == UPDATE]
-    if lone := first_store_without_id(kernel):
+    if lone := unit.is_python and first_store_without_id(kernel):
         unit.function = kernel.declared._replace(one_invocation=_reads_no_id(lone))
     is_alone = lone and (kernel.declared.is_exact or kernel.ids.workgroup == [1, 1, 1])
     proofs = {} if is_alone else _prove(kernel, updates)
-    if not is_alone:
+    if not unit.is_python:
+        _assume_unread_axes(kernel, proofs)
+    elif not is_alone:
         _reject_collisions(unit, kernel, stores, proofs)
+    _require_own(unit, proofs)
     shared = [store for store, proof in proofs.items() if proof is None]
     at_launch = [store for store, proof in proofs.items() if proof]
     for store, proof in proofs.items():
@@ -83,7 +88,7 @@ def _reject_collisions(
 ) -> None:
     collisions, errors = Collisions(kernel), list[tuple[Expression, str]]()
     for store in stores:
-        is_counted = store in proofs and store.operands[1].operands[4].operands[0] in _ALWAYS_ATOMIC
+        is_counted = store in proofs and _operator(store) in _ALWAYS_ATOMIC
         if not is_counted and (condition := collisions.condition(store)) is not None:
             errors.append((condition, _collides(store)))
     owned = [store for store, proof in proofs.items() if proof is not None]
@@ -92,6 +97,31 @@ def _reject_collisions(
         errors.append((("<", 1, ("*", *unread)), _REPEATS))
     assert unit.function is not None
     unit.function = unit.function._replace(race_checks=tuple(dict.fromkeys(errors)))
+
+
+def _assume_unread_axes(kernel: KernelAnalyses, proofs: dict[Instruction, Any]) -> None:
+    """The proofs take one workgroup along an axis that is not read, but a shader may get more."""
+    unread = (GROUPS[axis] for axis in (1, 2) if not kernel.declared.grid_axes[axis])
+    margins = Assumed(1 - atom(None, [each], 1, 1 << 32) for each in unread)  # type: ignore[misc]
+    proofs |= {store: proof | margins for store, proof in proofs.items() if proof is not None}
+
+
+def _require_own(unit: Unit, proofs: dict[Instruction, Any]) -> None:
+    """An `OWN_EXCHANGE` has no atomic form, so the build or the launch fails without a proof."""
+    for store in [each for each in proofs if _operator(each) == OWN_EXCHANGE]:
+        problem = (
+            f"{store.line}: this update cannot be differentiated, because other invocations may"
+            " update the same element; write a[i] = a[i] * x if it is this invocation's own"
+        )
+        if (proof := proofs[store]) is None or unit.function is None:
+            raise BuildError(problem)
+        checks = [(("==", Assumptions(proof).condition(), 0), problem)] if proof else []
+        unit.function = unit.function._replace(race_checks=(*unit.function.race_checks, *checks))
+        proofs[store] = Assumed()
+
+
+def _operator(store: Instruction) -> str:
+    return str(store.operands[1].operands[4].operands[0])
 
 
 def _is_double(store: Instruction) -> bool:

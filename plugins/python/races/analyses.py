@@ -16,6 +16,7 @@ from spvbuild.analysis.predicates import Literal, literals_of
 from spvbuild.analysis.ranges import Interval, Ranges
 from spvbuild.analysis.uniformity import Uniformity
 from spvbuild.artifact.conditions import Value
+from spvbuild.artifact.function import Function
 from spvbuild.artifact.launch import MAX_ELEMENTS
 from spvbuild.artifact.layout import extent
 from spvbuild.ir import Block, Instruction, Op
@@ -29,11 +30,16 @@ class KernelAnalyses:
     """Cached analyses of a kernel. They are invalid once the module is edited."""
 
     def __init__(self, unit: Unit) -> None:
-        assert unit.function is not None
-        self.module, self.declared = unit.module, unit.function
+        self.module = unit.module
         (self.function,) = unit.module.bodies()
+        self.declared = unit.function or self._like_a_function()
         self._reached: dict[Instruction, set[Instruction]] = {}
         self._guards: dict[Block, tuple[Literal, ...]] = {}
+
+    def _like_a_function(self) -> Function:
+        """A shader has no parameters to describe, only the axes that it reads."""
+        read = {id.axis for id in self.ids.components.values()}
+        return Function("", (), (), False, False, tuple(axis in read for axis in range(3)))
 
     @cached_property
     def ids(self) -> Ids:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from spvbuild import transform
 from spvbuild.analysis.memory import binding_of, final_uses, root_of
 from spvbuild.ir import Capability, Decoration, Editor, Instruction, Op, StorageClass
-from spvbuild.ir.intrinsics import BY_TRUTH_TABLE
+from spvbuild.ir.intrinsics import BY_TRUTH_TABLE, EXCHANGE
 from spvbuild.ir.names import Scope
 from spvbuild.ir.types import pointee_of, scalar_of, storage_of, width_of
 from spvbuild.plugin import BuildError, Unit
 from spvbuild.transform.memory_model import use_vulkan_model
+from spvbuild.transform.storage_buffers import atomic_scope
 from spvbuild_plugins.python.races.analyses import LONG_ATOMICS
 from spvbuild_plugins.python.races.words import (
     WordViews,
@@ -92,7 +93,8 @@ def make_atomic(unit: Unit, stores: list[Instruction], features: Collection[str]
         lowering.lower(update, update.feature == LONG_ATOMICS and LONG_ATOMICS not in features)
     transform.remove_dead_code(function, edit)
     transform.remove_dead_globals(edit)
-    assert unit.function is not None
+    if unit.function is None:
+        return
     arrays = list(unit.function.arrays)
     for _, at in filter(None, map(binding_of, lowering.words.views)):
         arrays[at] = arrays[at]._replace(is_bound_in_words=True)
@@ -132,6 +134,9 @@ class _Lowering:
     def lower(self, update: Update, is_in_halves: bool) -> None:
         edit, self._at = self._edit, update.store
         chain = update.store.operands[0]
+        if update.operator == EXCHANGE:
+            self._exchange(update)
+            return
         for component, term in enumerate(components_in(update.term, self._at, edit)):
             pointer = chain
             if pointee_of(chain).op == Op.TypeVector:
@@ -144,6 +149,14 @@ class _Lowering:
             else:
                 self._scalar(pointer, update.operator, term, update.element)
         edit.pinned -= {*chain.users}  # The atomic is checked in place of the old value's load.
+        edit.erase(update.store)
+
+    def _exchange(self, update: Update) -> None:
+        """The load of the old value, which by now is of bits, becomes the exchange."""
+        edit, (pointer, value) = self._edit, update.store.operands
+        self._at = load = next(each for each in pointer.users if each.op == Op.Load)
+        new = to_word(value.operands[0].operands[2], load, edit)
+        edit.replace(load, self._atomic(Op.AtomicExchange, pointer, new))
         edit.erase(update.store)
 
     def emulate(self, add: Instruction) -> None:
@@ -267,7 +280,7 @@ class _Lowering:
         if type.op == Op.TypeInt and width_of(type) == 64:
             self._edit.set_capability(Capability.Int64)
             self._edit.set_capability(Capability.Int64Atomics)
-        scope = self._word(Scope.Workgroup if is_shared else Scope.Device)
+        scope = self._word(Scope.Workgroup) if is_shared else atomic_scope(self._edit)
         return self._new(op, type, pointer, scope, self._word(0), *operands)
 
     def _float(self, op: int, type: Instruction, *operands: Instruction) -> Instruction:

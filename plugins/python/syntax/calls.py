@@ -90,6 +90,11 @@ def call(w: Walker, called: tuple[Any, tuple[Any, ...], dict[Any, Any]]) -> Any:
     callee, args, kwargs = unchecked(called[0]), *called[1:]
     if isinstance(callee, Primitive):
         return primitive(w, callee.name, *args, **kwargs)
+    if w.options.marks_derivatives and isinstance(callee, FunctionType):
+        from spvbuild_plugins.python.intrinsics import derivatives
+
+        if derivatives.has_rule(callee):
+            return derivatives.call_and_mark(w, callee, args, kwargs)
     if isinstance(callee, Dynamic) or not callable(callee):
         return dispatch.call(w, callee, args, kwargs)
     if (known := registry.fold_call(callee, args, kwargs)) is not None:

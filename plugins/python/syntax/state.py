@@ -33,6 +33,8 @@ class Options(NamedTuple):
     """The parameters that are None."""
     unread: frozenset[str] = frozenset()
     """The fields of struct parameters that the module leaves out."""
+    marks_derivatives: bool = False
+    """Whether a function that has a derivative of its own is given it, for `gradients`."""
 
 
 @dataclass
