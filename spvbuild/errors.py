@@ -62,11 +62,17 @@ class OutOfBounds(Error, IndexError):
 
     __module__ = "spvbuild"
     kernel: str | None = None
+    """The name of the kernel."""
     file: str | None = None
+    """The source file that has the access."""
     line: int | None = None
+    """The line of the access in `file`."""
     array: str | None = None
+    """The name of the array."""
     index: int | None = None
+    """The index that was out of bounds."""
     length: int | None = None
+    """The length that the index had to be below."""
 
 
 class AssertionFailed(Error, AssertionError):

@@ -31,4 +31,4 @@ def matrix_store(array: Any, corner: tuple[Any, Any], matrix: Any, clip: bool = 
 
 @device_only
 def matrix_multiply_add(a: Any, b: Any, accumulator: Any) -> Any:
-    """`a @ b + accumulator`."""
+    """Return `a @ b + accumulator`, for three cooperative matrices."""

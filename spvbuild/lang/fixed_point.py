@@ -43,7 +43,7 @@ _UNSIGNED: dict[int, Any] = {1: u8, 2: u16, 4: u32, 8: u64}
 
 @on_host
 def absd(a: Any, b: Any) -> Any:
-    """`|a - b|`, unsigned."""
+    """The absolute difference `|a - b|`, as an unsigned integer."""
     a, b = _integers(a, b)
     if a.itemsize < 4:
         return _UNSIGNED[a.itemsize](abs(i32(a) - i32(b)))
@@ -52,7 +52,7 @@ def absd(a: Any, b: Any) -> Any:
 
 @on_host
 def halving_add(a: Any, b: Any) -> Any:
-    """`(a + b) // 2`."""
+    """The average `(a + b) // 2`, with no overflow."""
     a, b = _integers(a, b)
     if a.itemsize < 4:
         return a.dtype.type((i32(a) + i32(b)) >> 1)
@@ -61,7 +61,7 @@ def halving_add(a: Any, b: Any) -> Any:
 
 @on_host
 def rounding_halving_add(a: Any, b: Any) -> Any:
-    """`(a + b + 1) // 2`."""
+    """The average `(a + b + 1) // 2`, with no overflow."""
     a, b = _integers(a, b)
     if a.itemsize < 4:
         return a.dtype.type((i32(a) + i32(b) + 1) >> 1)
@@ -204,7 +204,7 @@ def rounding_shift_right(a: Any, count: Any) -> Any:
 
 @on_host
 def mul_shift_right(a: Any, b: Any, count: Any) -> Any:
-    """`a * b >> count`, saturated."""
+    """`a * b >> count`, from the whole product, and clamped to the range of the type."""
     return _scaled_product(a, b, count, is_rounded=False)
 
 

@@ -11,24 +11,24 @@ __all__ = ["group_exclusive_sum", "group_inclusive_sum", "group_max", "group_min
 
 @device_only
 def group_sum(value: Any) -> Any:
-    """The sum over the workgroup, in an order that the device chooses."""
+    """The sum of `value` over the workgroup, in an order that the device chooses."""
 
 
 @device_only
 def group_min(value: Any) -> Any:
-    """The least over the workgroup, or NaN if there is one."""
+    """The minimum of `value` over the workgroup, or NaN if there is one."""
 
 
 @device_only
 def group_max(value: Any) -> Any:
-    """The greatest over the workgroup, or NaN if there is one."""
+    """The maximum of `value` over the workgroup, or NaN if there is one."""
 
 
 @device_only
 def group_inclusive_sum(value: Any) -> Any:
-    """The sum over this invocation and those with a lower `local_id.flat`."""
+    """The sum of `value` over this invocation and those with a lower `local_id.flat`."""
 
 
 @device_only
 def group_exclusive_sum(value: Any) -> Any:
-    """The sum over the invocations with a lower `local_id.flat`."""
+    """The sum of `value` over the invocations with a lower `local_id.flat`."""

@@ -16,5 +16,8 @@ class AnyImage(Generic[_T]):
     def __len__(self) -> int: ...
 
 Image1D: TypeAlias = AnyImage[_T] | Any
+"""An image parameter with one axis, as in `Image1D[f32]`. It takes an array or a `spv.Image`."""
 Image2D: TypeAlias = Image1D[_T]
+"""An image parameter with rows and columns, as in `Image2D[Vec4[u8]]`."""
 Image3D: TypeAlias = Image1D[_T]
+"""An image parameter with three axes."""

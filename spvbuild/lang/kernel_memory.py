@@ -25,22 +25,29 @@ __all__ = [
 
 @device_only
 def shared(element: Any, shape: Any, align: int | None = None) -> Any:
-    """An array that the whole workgroup shares. It starts at zero."""
+    """Declare an array in shared memory, as in `spv.shared(f32, (16, 16))`. It starts at zero.
+
+    The whole workgroup sees one array, so the kernel needs the option `workgroup`. A length may be
+    a `Const[int]` parameter. `align` pads the array's size.
+    """
 
 
 @device_only
 def local(element: Any, shape: Any) -> Any:
-    """An array that is private to this invocation. It starts at zero."""
+    """Declare an array for this invocation alone, as in `spv.local(f32, 8)`. It starts at zero."""
 
 
 @device_only
 def unchecked(array: Any) -> Any:
-    """The same array, with no bounds checks."""
+    """Return `array` with no bounds checks, so that a bad index into it is undefined behaviour."""
 
 
 @device_only
 def barrier() -> None:
-    """Wait for the whole workgroup, and see all that it has written."""
+    """Wait for the whole workgroup, and see all that it has written.
+
+    A barrier that only some invocations can reach is a compile error.
+    """
 
 
 @device_only
@@ -55,12 +62,12 @@ def atomic_sub(array: Any, index: Any, value: Any) -> Any:
 
 @device_only
 def atomic_min(array: Any, index: Any, value: Any) -> Any:
-    """Atomically lowers `array[index]` to `value`, and returns the old value."""
+    """Atomically stores the minimum of `array[index]` and `value`, and returns the old value."""
 
 
 @device_only
 def atomic_max(array: Any, index: Any, value: Any) -> Any:
-    """Atomically raises `array[index]` to `value`, and returns the old value."""
+    """Atomically stores the maximum of `array[index]` and `value`, and returns the old value."""
 
 
 @device_only

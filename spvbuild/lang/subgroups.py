@@ -32,57 +32,57 @@ __all__ = [
 
 @device_only
 def subgroup_sum(value: Any) -> Any:
-    """The sum over the lanes, in an order that the device chooses."""
+    """The sum of `value` over the subgroup's active lanes, in an order that the device chooses."""
 
 
 @device_only
 def subgroup_product(value: Any) -> Any:
-    """The product over the lanes."""
+    """The product of `value` over the subgroup's active lanes."""
 
 
 @device_only
 def subgroup_min(value: Any) -> Any:
-    """The least over the lanes."""
+    """The minimum of `value` over the subgroup's active lanes."""
 
 
 @device_only
 def subgroup_max(value: Any) -> Any:
-    """The greatest over the lanes."""
+    """The maximum of `value` over the subgroup's active lanes."""
 
 
 @device_only
 def subgroup_and(value: Any) -> Any:
-    """`&` over the lanes."""
+    """The bitwise and of `value` over the subgroup's active lanes."""
 
 
 @device_only
 def subgroup_or(value: Any) -> Any:
-    """`|` over the lanes."""
+    """The bitwise or of `value` over the subgroup's active lanes."""
 
 
 @device_only
 def subgroup_xor(value: Any) -> Any:
-    """`^` over the lanes."""
+    """The bitwise xor of `value` over the subgroup's active lanes."""
 
 
 @device_only
 def subgroup_inclusive_sum(value: Any) -> Any:
-    """The sum over this lane and those below it."""
+    """The sum of `value` over this lane and those below it."""
 
 
 @device_only
 def subgroup_exclusive_sum(value: Any) -> Any:
-    """The sum over the lanes below this one."""
+    """The sum of `value` over the lanes below this one."""
 
 
 @device_only
 def subgroup_inclusive_product(value: Any) -> Any:
-    """The product over this lane and those below it."""
+    """The product of `value` over this lane and those below it."""
 
 
 @device_only
 def subgroup_exclusive_product(value: Any) -> Any:
-    """The product over the lanes below this one."""
+    """The product of `value` over the lanes below this one."""
 
 
 @device_only
@@ -97,7 +97,7 @@ def subgroup_all(condition: Any) -> Any:
 
 @device_only
 def subgroup_ballot(condition: Any) -> Any:
-    """A `Vec4[u32]` with a bit for each lane in which it holds, lowest first."""
+    """A `Vec4[u32]` with a bit for each lane in which the condition holds, lowest first."""
 
 
 @device_only
@@ -107,7 +107,7 @@ def subgroup_elect() -> Any:
 
 @device_only
 def subgroup_first(value: Any) -> Any:
-    """The lowest lane's value."""
+    """The `value` of the subgroup's lowest active lane."""
 
 
 @device_only

@@ -104,6 +104,10 @@ class _OfOthers(AnyArray, Protocol[_Other]):
     def setflags(self, *, write: _Other) -> None: ...
 
 Array: TypeAlias = _OfScalars[_T] | _OfOthers[_T]
+"""An array parameter with one axis, as in `Array[f32]`. It takes a host or a device array."""
 Array2D: TypeAlias = Array[_T]
+"""An array parameter with two axes, which a kernel indexes as `a[row, column]`."""
 Array3D: TypeAlias = Array[_T]
+"""An array parameter with three axes."""
 Array4D: TypeAlias = Array[_T]
+"""An array parameter with four axes."""

@@ -121,14 +121,18 @@ class _HostMeasurement(Measurement):
 
 
 class Device(ABC):
-    """A GPU or the simulator. Work runs in the order of the calls; `read` and `wait` block."""
+    """A GPU, a CPU driver or the simulator. It runs work in the order in which that was queued."""
 
     name: str
+    """The name that the driver gives the device."""
     kind: str
     """`discrete`, `integrated`, `virtual`, `cpu`, `other` or `simulator`."""
     driver: str
+    """The driver's name and version."""
     limits: Limits
+    """The limits that a launch must keep to."""
     subgroup_size = 32
+    """The number of lanes in a subgroup."""
     settings: Hashable = None
     """A key for caches, which changes with `driver` and `subgroup_size` on the simulator."""
     has_timestamps = False

@@ -28,7 +28,11 @@ _pack_grid = struct.Struct("<3I").pack
 
 
 class Kernel(Generic[P]):
-    """A GPU kernel. `kernel[n](*args)` launches `n` invocations. It is loaded on first use."""
+    """A GPU kernel, as `@spv.kernel` and `spv.load` give one. It is loaded on first use.
+
+    `kernel[nx]`, `kernel[nx, ny]` and `kernel[nx, ny, nz]` give a `Launcher` for a grid of that
+    many invocations, so `kernel[n](*args)` launches `n` of them.
+    """
 
     __module__ = "spvbuild"
     __iter__ = None  # Otherwise Python would iterate over every grid size.
@@ -61,7 +65,7 @@ class Kernel(Generic[P]):
 
     @may_compile
     def groups(self, gx: int, gy: int = 1, gz: int = 1) -> Launcher[P]:
-        """A launcher for that many workgroups."""
+        """A launcher for a grid of `gx` by `gy` by `gz` workgroups."""
         groups = self._grid((gx, gy, gz))
         invocations: Any = tuple(map(operator.mul, groups, self._program.entry.workgroup))
         return self._launcher(

@@ -26,7 +26,10 @@ class Profile:
         source: Callable[[str], bytes | None],
     ) -> None:
         self._kernel, self._source = kernel, source
-        self.schedule, self.workgroups = schedule, workgroups
+        self.schedule = schedule
+        """The name of the schedule that ran."""
+        self.workgroups = workgroups
+        """The number of workgroups that were dispatched."""
         self.by_line = {
             line: {name: counts[name] for name in COUNTS}
             for line, counts in by_line.items()

@@ -75,6 +75,7 @@ class _Checks(NamedTuple):
     checked: bool
     """Whether accesses are checked on the device."""
     reason: str
+    """Why the launch has checks, or has none."""
 
 
 class Plan(_Checks):
