@@ -11,15 +11,12 @@ from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.finalizers import reentrant_lock, run_cleanups
 from spvbuild.runtime.device.interface import Device
 from spvbuild.runtime.device.streams import STREAMS
+from spvbuild.runtime.vulkan.loader import NoLoader, why_no_device
 
 if TYPE_CHECKING:
     from spvbuild.runtime.simulator.device import Simulator
 
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "cpu")
-_GET_A_DRIVER = (
-    "install your GPU's Vulkan driver, or Mesa's, which also runs on a CPU"
-    " (`apt install libvulkan1 mesa-vulkan-drivers`; on macOS, MoltenVK)"
-)
 _SIMULATOR = "simulator"
 DeviceChoice = Device | int | str
 """A device, its index in `devices()`, or a part of its name."""
@@ -87,7 +84,7 @@ def _vulkan_devices() -> list[Device]:
         if not _found:
             try:
                 from spvbuild.runtime.vulkan.device import find_devices
-            except OSError:  # There is no Vulkan loader.
+            except NoLoader:
                 return []
             found = sorted(find_devices(), key=lambda each: _PREFERENCE.index(each.kind))
             _found[:] = _found or found  # A finalizer may have listed them meanwhile.
@@ -110,7 +107,7 @@ def _default() -> Device:
         return found[0]
     warnings.warn(
         f"there is no Vulkan 1.1 device, so kernels run slowly on spvbuild's simulator:"
-        f" {_GET_A_DRIVER}. SPVBUILD_DEVICE=simulator chooses it without this warning",
+        f" {why_no_device()}. SPVBUILD_DEVICE=simulator chooses it without this warning",
         RuntimeWarning,
         stacklevel=1,
     )
@@ -130,5 +127,6 @@ def _find(wanted: int | str, asker: str) -> Device:
     by_name = [device for device in found if may_be_name and text in device.name.casefold()]
     if not by_index and not by_name:
         known = "; ".join(f"{index}: {device.name}" for index, device in enumerate(found))
-        raise DeviceError(f"{asker} asks for {wanted!r}, but the devices are {known}")
+        why = "" if found[1:] else f". There is no Vulkan 1.1 device: {why_no_device()}"
+        raise DeviceError(f"{asker} asks for {wanted!r}, but the devices are {known}{why}")
     return (by_index + by_name)[0]

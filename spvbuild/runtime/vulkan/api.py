@@ -12,11 +12,11 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import vulkan
-
 from spvbuild.errors import DeviceError
+from spvbuild.runtime.vulkan.loader import import_vulkan
 
-vk, ffi, lib = vulkan, vulkan.ffi, vulkan.lib
+vk = import_vulkan()
+ffi, lib = vk.ffi, vk.lib
 OUT_OF_MEMORY = (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, vk.VkErrorTooManyObjects)
 _WATCHDOG = (
     " (a likely cause is the system's watchdog, which resets a GPU when a launch runs for about"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from functools import cached_property
 from importlib.util import find_spec
@@ -97,6 +98,14 @@ class PhysicalDevice:
         if EXPORTS_MEMORY not in self.extensions:
             return f"{self.name} lacks {EXPORTS_MEMORY}, which only Linux has"
         return None if _has_cuda_bindings() else "it needs `pip install spvbuild[cuda]`"
+
+    def identity(self) -> tuple[object, ...]:
+        """Return values that change whenever the device's compiled pipelines are outdated."""
+        found = self._properties
+        uuid = bytes(ffi.buffer(found.pipelineCacheUUID))
+        # The system has the last compiler on macOS.
+        system = os.uname().release if hasattr(os, "uname") else ""
+        return found.vendorID, found.deviceID, found.driverVersion, uuid, system, sys.maxsize
 
     def driver(self) -> str:
         """Return the driver's name and version."""

@@ -8,12 +8,14 @@ from typing import Any
 from spvbuild.artifact.manifest import BUFFERS
 from spvbuild.runtime.device.float_controls import with_float_controls
 from spvbuild.runtime.device.interface import Binding, Groups, Pipeline, Shader
+from spvbuild.runtime.device.specialization import with_defaults
 from spvbuild.runtime.vulkan.api import as_argument, direct, ffi, lib, vk, vulkan_errors
 from spvbuild.runtime.vulkan.batch import Encoder
 from spvbuild.runtime.vulkan.costs import BUDGET, Cost, LaunchClasses
 from spvbuild.runtime.vulkan.descriptors import COMPUTE, COMPUTE_STAGE, Descriptors
 from spvbuild.runtime.vulkan.images import describe
 from spvbuild.runtime.vulkan.logical import Handles, VulkanDeviceBase
+from spvbuild.runtime.vulkan.pipeline_cache import create_cached
 from spvbuild.runtime.vulkan.queue import reentrant
 from spvbuild.runtime.vulkan.requirements import check_requirements, subgroup_request
 
@@ -73,6 +75,8 @@ class VulkanPipeline(Pipeline):
 
     def _create(self, shader: Shader) -> Any:
         spirv = with_float_controls(shader, self.device).spirv
+        if self.device.physical.is_subset:
+            spirv = with_defaults(spirv, shader.constants)
         module_info = vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv)
         entries = [
             vk.VkSpecializationMapEntry(id, 8 * at, len(value))
@@ -97,11 +101,15 @@ class VulkanPipeline(Pipeline):
                 pSpecializationInfo=constants if entries else None,
             )
             info = vk.VkComputePipelineCreateInfo(stage=stage, layout=self.descriptors.layout)
-            made = ffi.new("VkPipeline[1]")
-            vk.vkCreateComputePipelines(self._handle, _NULL, 1, [info], None, made)
-            return made[0]
+            options = shader.entry.name, shader.constants, subgroups
+            return create_cached(self.device, spirv, options, partial(self._compile, info))
         finally:
             lib.vkDestroyShaderModule(self._handle, module, _NULL)
+
+    def _compile(self, info: Any, cache: Any) -> Any:
+        made = ffi.new("VkPipeline[1]")
+        vk.vkCreateComputePipelines(self._handle, cache, 1, [info], None, made)
+        return made[0]
 
 
 class VulkanBinding(Binding):
