@@ -20,7 +20,8 @@ from spvbuild.files import TEMPORARY_PREFIX, write_atomically
 MAX_BYTES = 512 << 20
 _SHARDS = 64
 _NO_PART_IN_A_COMPILE = {"__pycache__", "runtime", "cli", "bundling", "templates"}
-_NO_PART_IN_A_COMPILE |= {"workarounds", "glsl", "slang", "project"}
+_NO_PART_IN_A_COMPILE |= {"workarounds", "project"}
+_SHADER_FRONT_ENDS = {"glsl", "slang"}
 
 
 class Cache:
@@ -56,22 +57,23 @@ class Cache:
 
 
 @cache
-def installation_key() -> str:
+def installation_key(with_shader_front_ends: bool = False) -> str:
     """A key that changes with the JIT's own files. Reading them would take longer than a load."""
     folders = os.path.dirname(__file__), *importlib.import_module("spvbuild_plugins").__path__
-    statuses = [status for folder in folders for status in _statuses(folder)]
+    skipped = _NO_PART_IN_A_COMPILE | (set() if with_shader_front_ends else _SHADER_FRONT_ENDS)
+    statuses = [status for folder in folders for status in _statuses(folder, skipped)]
     if getattr(sys, "frozen", False):  # A bundle's code is inside its program.
         statuses.append(_identity(os.stat(sys.executable)))
     return digest(marshal.dumps((sys.version, sys.prefix, folders, statuses), 2))
 
 
-def _statuses(folder: str) -> Iterator[tuple[int, int, int]]:
+def _statuses(folder: str, skipped: set[str]) -> Iterator[tuple[int, int, int]]:
     with suppress(OSError):
         for each in list(os.scandir(folder)):
             if not each.is_dir():
                 yield _identity(each.stat())
-            elif each.name not in _NO_PART_IN_A_COMPILE:
-                yield from _statuses(each.path)
+            elif each.name not in skipped:
+                yield from _statuses(each.path, skipped)
 
 
 def _identity(status: os.stat_result) -> tuple[int, int, int]:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-import shutil
 from abc import ABC, abstractmethod
 from functools import cache
-from pathlib import Path
 
-from spvbuild.frontend.tools import define_flags, run_tool, tool_fingerprint
+from spvbuild.frontend.tools import define_flags, find_program, run_tool, tool_fingerprint
 from spvbuild.plugin import BuildError, Job
 
 
@@ -73,8 +71,8 @@ def _identity(program: str, *file_status: int) -> str:
 def find_compiler() -> Compiler:
     """Find glslc on the path, or else glslang."""
     for name, kind in (("glslc", Glslc), ("glslang", Glslang), ("glslangValidator", Glslang)):
-        if program := shutil.which(name):
-            return kind(str(Path(program).absolute()))
+        if program := find_program(name):
+            return kind(program)
     raise BuildError(
         "A shader needs glslc or glslang, and neither is on PATH. Install one with"
         " `apt install glslc`, `brew install shaderc`, `conda install shaderc` or the Vulkan SDK"

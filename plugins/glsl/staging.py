@@ -16,6 +16,7 @@ from spvbuild.plugin import Source
 from spvbuild_plugins.glsl import sources
 
 _STAGED = re.compile(r"(?:\./)?(spvbuild\d+\.[a-z]+)(?::(\d+))?")
+_PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
 _NOISE = re.compile(r"\d+ (compilation )?(error|warning)s?\b|compilation terminated|SPIR-V is not")
 
 
@@ -27,6 +28,8 @@ class Staging:
         self._add_include_extension = add_include_extension
         self._originals: dict[str, tuple[str, Path | None]] = {}
         self._headers: dict[tuple[Path, tuple[Path, ...]], str] = {}
+        self._once: dict[Path, str] = {}
+        """For each file with `#pragma once`, which compilers ignore, the macro in its place."""
 
     def add(self, source: Source) -> str:
         """Copy a shader and what it includes, and return the shader's name in the folder."""
@@ -35,6 +38,8 @@ class Staging:
             if (path, source.include_dirs) not in self._headers:
                 name = self._new_name("glsl", source.name_of(path), path)
                 self._headers[path, source.include_dirs] = name
+                if _PRAGMA_ONCE.search(blank_comments(files[path])):
+                    self._once[path] = self._once.setdefault(path.resolve(), f"ONCE_{name[:-5]}")
         for path, text in list(files.items())[1:]:
             name = self._headers[path, source.include_dirs]
             if not (self._folder / name).exists():
@@ -79,20 +84,26 @@ class Staging:
             if found is None:  # Only the compiler knows whether a missing file is really needed.
                 return self._new_name("glsl", written, None)
             staged = self._headers[found, source.include_dirs]
-            is_header = name.endswith(".glsl")
-            return self._recursion_guard(staged, source.name_of(path)) if is_header else staged
+            if found not in self._once and not name.endswith(".glsl"):
+                return staged
+            return self._guard(staged, source.name_of(path), self._once.get(found))
 
+        if path in self._once:
+            for pragma in reversed(list(_PRAGMA_ONCE.finditer(blank_comments(text)))):
+                start = pragma.start() + pragma[0].index("#")
+                text = f"{text[:start]}#define {self._once[path]}{text[pragma.end() :]}"
         text = redirect_includes(text, path, source, staged_name)
         (self._folder / name).write_text(text, "utf-8", "surrogateescape")
 
-    def _recursion_guard(self, header: str, includer: str) -> str:
-        """A file that includes `header` unless it is being included: glslc follows cycles."""
+    def _guard(self, header: str, includer: str, once: str | None) -> str:
+        """A file that includes `header` unless `once` is defined. glslc would follow a cycle."""
         name = self._new_name("glsl", includer, None)
         flag = f"SPVBUILD_IN_{len(self._originals)}"
-        (self._folder / name).write_text(
+        text = (
             f"#ifdef {flag}\n#error it includes itself, with no guard\n#else\n"
             f'#define {flag}\n#include "{header}"\n#undef {flag}\n#endif\n'
         )
+        (self._folder / name).write_text(f"#ifndef {once}\n{text}#endif\n" if once else text)
         return name
 
     def _original_place(self, place: re.Match[str]) -> str:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import importlib.util
 import json
-import shutil
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from spvbuild.frontend.tools import run_tool, tool_fingerprint
+from spvbuild.frontend.tools import find_package, find_program, run_tool, tool_fingerprint
 from spvbuild.machine import build_processes
 from spvbuild.plugin import BuildError
 
@@ -20,12 +18,12 @@ Run = tuple[list[str], Path]
 
 def requirements() -> list[str]:
     """The packages that a build must install: slangpy, unless slangc is on the path."""
-    return [] if shutil.which("slangc") else ["slangpy>=0.43"]
+    return [] if find_program("slangc") else ["slangpy>=0.43"]
 
 
 def toolchain() -> str:
     """Identify the Slang compiler, for the cache's key."""
-    if program := shutil.which("slangc"):
+    if program := find_program("slangc"):
         return tool_fingerprint(program, "-version")
     from importlib import metadata  # Slow to import.
 
@@ -34,8 +32,8 @@ def toolchain() -> str:
 
 def run_all(runs: Sequence[Run], folder: Path) -> list[str]:
     """Write each module that compiles, and return the compiler's report for each run."""
-    if program := shutil.which("slangc"):
-        commands = [[str(Path(program).absolute()), *flags, "-o", str(out)] for flags, out in runs]
+    if program := find_program("slangc"):
+        commands = [[program, *flags, "-o", str(out)] for flags, out in runs]
         with ThreadPoolExecutor(build_processes()) as pool:
             return list(pool.map(lambda command: run_tool(command, folder), commands))
     runs_file = folder / "runs.json"
@@ -52,9 +50,8 @@ def run_all(runs: Sequence[Run], folder: Path) -> list[str]:
 
 def _library() -> Path:
     """Find slangpy's compiler. slangpy is never imported, as it needs a device to compile."""
-    spec = importlib.util.find_spec("slangpy")
-    for folder in (spec.submodule_search_locations or ()) if spec else ():
-        for path in sorted(Path(folder).glob("*slang-compiler*")):
+    for folder in find_package("slangpy"):
+        for path in sorted(folder.glob("*slang-compiler*")):
             if {".so", ".dylib", ".dll"} & set(path.suffixes):
                 return path
     raise BuildError(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from spvbuild.frontend.text import blank_comments, read_transitively
+from spvbuild.frontend.text import blank_comments, is_file, read_transitively
 from spvbuild.plugin import Scan, Source
 
 _REFERENCE = re.compile(
@@ -44,4 +44,4 @@ def _dependencies(code: str, path: Path, source: Source, imports: bool = True) -
                 names = [f"{name}.slang", f"{name.replace('_', '-')}.slang"]
             folders = [path.parent, source.path.parent, *source.include_dirs]
             candidates = (Path(os.path.normpath(f / each)) for f in folders for each in names)
-            yield from filter(Path.is_file, candidates)
+            yield from filter(is_file, candidates)

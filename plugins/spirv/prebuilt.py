@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from spvbuild import ir
-from spvbuild.frontend.tools import tool_fingerprint
+from spvbuild.frontend.tools import find_program, tool_fingerprint
 from spvbuild.ir import grammar, writer
 from spvbuild.ir.model import SourceLocations
 from spvbuild.ir.sections import linearize
@@ -27,7 +26,7 @@ _RECENT_RULES = re.compile(r"VUID-[\w-]+-(10684|10866|10870|10871)\b")
 
 def toolchain() -> str:
     """Identify the `spirv-val` on the path, so that a module is validated again by a new one."""
-    program = shutil.which("spirv-val")
+    program = find_program("spirv-val")
     return tool_fingerprint(program, "--version") if program else "no spirv-val"
 
 
@@ -54,7 +53,7 @@ def _load(parse: Callable[..., ir.Module], job: Job) -> ir.Module:
 def validate(module: ir.Module, name: str, target: str, places: SourceLocations) -> None:
     """Raise `BuildError` if the module is invalid, and warn if `spirv-val` cannot check it."""
     ir.verify(module, name, places)
-    if not (program := shutil.which("spirv-val")):
+    if not (program := find_program("spirv-val")):
         _warn(name, "spirv-val is not on PATH; install SPIRV-Tools to find any other damage")
         return
     version = max(module.version, TARGETS[target])

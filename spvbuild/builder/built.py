@@ -17,7 +17,7 @@ from spvbuild.builder.discovery import KernelFile
 from spvbuild.builder.pipeline import Result
 from spvbuild.errors import BuildError
 from spvbuild.ir import Line
-from spvbuild.plugin import Remark
+from spvbuild.plugin import TARGETS, Remark
 
 
 @dataclass
@@ -77,9 +77,25 @@ class BuiltKernel:
         return self.kernel.source.name + self.stem.removeprefix(self.kernel.stem).replace(".", ": ")
 
     def show_warnings(self) -> None:
-        """Print the passes' warnings about this kernel."""
+        """Print the warnings for a kernel that is shipped: the passes', and any about `target`."""
         for warning in self.warnings():
             print(warning, file=sys.stderr)
+        if problem := self._target_problem():
+            print(f"{self.name}: warning: {problem}", file=sys.stderr)
+
+    def _target_problem(self) -> str | None:
+        """A device that cannot run an alternative skips it, so only the fallbacks count."""
+        target = self.kernel.settings.target
+        spirv = max((each.modules[-1] for each in self.variants), key=_version_of)
+        if _version_of(spirv) <= TARGETS[target]:
+            return None
+        needed = next(name for name, newest in TARGETS.items() if newest >= _version_of(spirv))
+        has_matrices = self.kernel.front_end.functions and b"SPV_KHR_cooperative_matrix" in spirv
+        return (
+            f"it needs Vulkan {needed.removeprefix('vulkan')}"
+            f"{' for its cooperative matrices' if has_matrices else ''}, but `target` is {target};"
+            f' set target = "{needed}" under [tool.spvbuild.kernels."{self.kernel.source.name}"]'
+        )
 
     def warnings(self) -> list[str]:
         """The passes' warnings about this kernel, as they are printed."""
@@ -123,6 +139,10 @@ def show_warnings(name: str, remarks: Iterable[Remark]) -> None:
     """Print each distinct warning among the remarks. `name` stands in for a missing line."""
     for warning in _warnings(name, remarks):
         print(warning, file=sys.stderr)
+
+
+def _version_of(spirv: bytes) -> tuple[int, int]:
+    return spirv[6], spirv[5]
 
 
 def _warnings(name: str, remarks: Iterable[Remark]) -> list[str]:

@@ -49,7 +49,8 @@ def build_function(
     source = Source(path, root or path.parent)
     settings = read_settings(root).for_source(source.name) if root else Settings()
     settings = _settings_in(stale) if stale else settings
-    if own := plugins_of_script(definition, path.parent if path.is_file() else Path.cwd()):
+    folder = path.parent if path.is_file() else Path.cwd()
+    if own := plugins_of_script(definition.function.__globals__, folder):
         settings = replace(settings, plugins=(*settings.plugins, *own))
     registry = registry_for(source.root, settings.plugins)
     front_end = registry.front_ends[".py"]

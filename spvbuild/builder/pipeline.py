@@ -20,7 +20,7 @@ from spvbuild.builder.plugin_errors import attribute_errors
 from spvbuild.builder.trace import Trace
 from spvbuild.errors import BuildError
 from spvbuild.ir.intrinsics import intrinsics_in
-from spvbuild.plugin import TARGETS, Instance, Pass, Remark, Rule, Unit
+from spvbuild.plugin import Instance, Pass, Remark, Rule, Unit
 from spvbuild.transform.if_conversion import limit_branch_depth
 from spvbuild.transform.repair import make_negative_indices_unsigned
 
@@ -164,10 +164,6 @@ def _read_interface(unit: Unit) -> None:
     """Verify a kernel's modules, and read its parameters before any pass changes a layout."""
     for _, each in unit.versions():
         ir.verify(each.module, unit.name)
-    # A Python kernel's matrices need a newer Vulkan whatever the target, and a launch says so.
-    has_matrices, version = unit.function and unit.function.matrices, unit.module.version
-    if version > TARGETS[unit.target] and not has_matrices:
-        unit.warn("it is SPIR-V {}.{}, which {} need not run".format(*version, unit.target))
     with attribute_errors(f"{unit.name}: its interface cannot be read"):
         entries = unit.entries or reflect(unit.module)
     for _, each in unit.versions():

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from spvbuild.frontend.text import blank_comments, read_transitively
+from spvbuild.frontend.text import blank_comments, is_file, read_transitively
 from spvbuild.plugin import Source
 
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
@@ -39,4 +39,4 @@ def _resolve(include: re.Match[str], includer: Path, source: Source) -> Path | N
     folders = [includer.parent, *source.include_dirs] if quoted else source.include_dirs
     name = (quoted or bracketed).replace("\\", "/")
     candidates = (Path(os.path.normpath(folder / name)) for folder in folders)
-    return next((path for path in candidates if path.is_file()), None)
+    return next(filter(is_file, candidates), None)

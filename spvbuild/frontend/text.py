@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from spvbuild.frontend import probes
 from spvbuild.plugin import BuildError, Source
 
 _COMMENT_OR_STRING = re.compile(r'"[^"\n]*"|//(?:\\\n|.)*|/\*[\s\S]*?(?:\*/|\Z)')
@@ -16,10 +17,17 @@ def read_source(path: Path, source: Source) -> str:
     """Read one of a source's files as UTF-8, without a byte-order mark."""
     if source.text is not None and path == source.path:
         return source.text
+    probes.note("content", path)
     text = path.read_text("utf-8-sig", "surrogateescape")
     if "\0" in text:
         raise BuildError(f"{source.name_of(path)} is not UTF-8 text; save it as UTF-8")
     return text
+
+
+def is_file(path: Path) -> bool:
+    """Whether a place that an include may mean has a file. The cache notes the answer."""
+    probes.note("is file", path)
+    return path.is_file()
 
 
 @lru_cache(maxsize=256)

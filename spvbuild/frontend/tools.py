@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import importlib.util
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
@@ -10,10 +12,24 @@ from functools import lru_cache
 from pathlib import Path
 
 from spvbuild.errors import InvalidModule
+from spvbuild.frontend import probes
 from spvbuild.ir import Editor, Module, read
 from spvbuild.plugin import BuildError, Job
 
 _MAX_REPORT_LINES = 24
+
+
+def find_program(name: str) -> str | None:
+    """The absolute path of a program on `PATH`, or None. The cache notes the answer."""
+    probes.note("program", name)
+    return str(Path(found).absolute()) if (found := shutil.which(name)) else None
+
+
+def find_package(name: str) -> list[Path]:
+    """The folders of an installed package, which is not imported. The cache notes the answer."""
+    probes.note("package", name)
+    spec = importlib.util.find_spec(name)
+    return list(map(Path, spec.submodule_search_locations or ())) if spec else []
 
 
 def run_tool(command: Sequence[str], folder: str | Path | None = None) -> str:

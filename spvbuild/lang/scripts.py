@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from spvbuild.errors import BuildError
-from spvbuild.lang.definition import Definition
 
 SCRIPT_PLUGINS = "__spvbuild_plugins__"
 """The global variable that names them."""
 
 
-def plugins_of_script(definition: Definition, directory: Path) -> list[str]:
-    """Return the plugins that a kernel's script or notebook names. Paths start at `directory`."""
-    names = definition.function.__globals__
+def plugins_of_script(names: Mapping[str, Any], directory: Path) -> list[str]:
+    """Return the plugins that a script's globals name. Paths start at `directory`."""
     given = names.get(SCRIPT_PLUGINS, ())
-    where = f"{SCRIPT_PLUGINS} in {definition.module}"
+    where = f"{SCRIPT_PLUGINS} in {names.get('__name__')}"
     if not isinstance(given, list | tuple) or not all(
         isinstance(each, str | os.PathLike) for each in given
     ):

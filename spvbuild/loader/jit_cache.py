@@ -72,7 +72,7 @@ class JitCache:
 
         With a `grid`, they may lack schedules that it does not need.
         """
-        if any(os.environ.get(name, "0") not in ("", "0") for name in _TRACING):
+        if is_tracing():
             return None
         for plain, inputs, packages in self._index():
             if any(file_digest(path) != found for path, found in inputs.items()):
@@ -113,6 +113,11 @@ class JitCache:
     def _index(self) -> list[Any]:
         entry = self._key and self._cache.read(self._key)
         return marshal.loads(entry) if entry else []
+
+
+def is_tracing() -> bool:
+    """Whether the environment asks to see the passes run, which a cached kernel would skip."""
+    return any(os.environ.get(name, "0") not in ("", "0") for name in _TRACING)
 
 
 def _serves(build: Build, grid: Sequence[int] | None) -> bool:

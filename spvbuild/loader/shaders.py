@@ -24,16 +24,33 @@ def load(
 ) -> Kernel[...]:
     """Loads a built shader by its source's path in `package`, with or without the suffix.
 
-    Nothing is read until the kernel's first use.
+    Nothing is read until the kernel's first use. A module's name stands for its package. A
+    script's `__name__` stands for its folder, where the shader is compiled just in time.
     """
     if not isinstance(package, str) or not package or not isinstance(path, str | os.PathLike):
-        raise ArgumentTypeError('load takes a package\'s name and a path: load("demo", "blur")')
+        raise ArgumentTypeError(
+            'load takes a package\'s name and a path: load("demo", "blur"), or in a script'
+            ' load(__name__, "blur")'
+        )
+    if (module := sys.modules.get(package)) and _is_script_or_module(vars(module)):
+        if not module.__package__:
+            from spvbuild.loader.loose import load_beside  # A wheel has no use for it.
+
+            return load_beside(vars(module), os.fspath(path), variant, entry)
+        package = module.__package__
     top, *inner = package.split(".")
     inside = posixpath.normpath(posixpath.join(*inner, os.fspath(path).replace("\\", "/")))
     if inside.split("/")[0] in ("", ".", "..") or "\0" in inside:
         raise LoadError(f"{os.fspath(path)!r} is not a path inside the package {package!r}")
     name = f"{top}/{inside}" if variant is None else f"{top}/{inside}@{variant}"
     return Kernel(name, partial(_find, top, inside, variant), entry)
+
+
+def _is_script_or_module(names: dict[str, Any]) -> bool:
+    """Whether a name means the folder that its module is in: `a.b` may also be a folder, `a/b/`."""
+    file = names.get("__file__") or ""
+    has_folder = "." in names["__name__"] and os.path.isdir(os.path.splitext(file)[0])
+    return "__path__" not in names and not has_folder
 
 
 def _find(package: str, path: str, variant: str | None) -> LoadedBuild:

@@ -21,7 +21,10 @@ def test_a_glob_overrides_the_common_settings(project):
 
 def test_a_module_newer_than_the_target_gets_a_warning(project, capfd):
     project.write({"demo/k.spv": tools.glslc(filling(1), "--target-env=vulkan1.2")}).build()
-    assert "demo/k.spv: warning: it is SPIR-V 1.5" in capfd.readouterr().err
+    assert (
+        "demo/k.spv: warning: it needs Vulkan 1.2, but `target` is vulkan1.1"
+        in capfd.readouterr().err
+    )
 
 
 @pytest.mark.parametrize(

@@ -165,7 +165,8 @@ def _parts(source: Source) -> Iterator[Part]:
         *others, last = part.instances
         bare = [each._replace(function=each.function._replace(constants=())) for each in others]
         part = part._replace(
-            instances=[*bare, last], plugins=plugins_of_script(definition, directory)
+            instances=[*bare, last],
+            plugins=plugins_of_script(definition.function.__globals__, directory),
         )
         is_alone = namesakes[part.name.casefold()] == 1
         yield part if is_alone else part._replace(name=f"{part.name}-{origin}")
