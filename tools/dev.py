@@ -2,6 +2,8 @@
 
 python tools/dev.py demo
 python tools/dev.py test [PYTEST ARGUMENTS]    with arguments, only pytest runs
+python tools/dev.py portable [ARGUMENTS]       the tests that also suit Windows and macOS
+python tools/dev.py wine [ARGUMENTS]           those tests, or others, on Windows's Python
 python tools/dev.py bench [NAME ...]
 """
 
@@ -10,14 +12,17 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
 import on_driver
+import portable
 import system_packages
 
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENTS = ROOT / ".venvs"
+_BYTECODE = shutil.ignore_patterns("__pycache__")
 
 
 def run(*command: str | Path, cwd: Path = ROOT, **environment: str) -> None:
@@ -46,9 +51,19 @@ def environment_with(name: str, *requirements: str) -> Path:
     if not stamp.exists() or stamp.read_text("utf-8") != made_from:
         python = new_environment(stamp.parent)
         run(python, "-m", "pip", "install", "--quiet", "pip>=25.1")  # For dependency groups.
+        if sysconfig.get_config_var("Py_GIL_DISABLED"):
+            _install_slang_compiler(stamp.parent)
         run(python, "-m", "pip", "install", "--quiet", *requirements)
         stamp.write_text(made_from, "utf-8")
     return python_in(stamp.parent)
+
+
+def _install_slang_compiler(folder: Path) -> None:
+    """slangpy has no free-threaded wheel. Any other serves, as only its compiler is loaded."""
+    abi = "--abi=cp{}{}".format(*sys.version_info)
+    target = sysconfig.get_path("platlib", "venv", {"platbase": str(folder)})
+    options = "--quiet", "--no-deps", "--only-binary=:all:", abi, "--target", target
+    run(python_in(folder), "-m", "pip", "install", *options, "slangpy")
 
 
 def demo() -> None:
@@ -60,9 +75,11 @@ def demo() -> None:
         pip = (python, "-m", "pip", "--quiet")
         shutil.rmtree(ROOT / "build", ignore_errors=True)  # setuptools ships what is left there.
         run(*pip, "wheel", "--no-deps", "--wheel-dir", wheels, ".")
-        find = ("--find-links", wheels)
-        run(*pip, "wheel", "--no-deps", "--wheel-dir", wheels, *find, "./examples/demo")
-        run(*pip, "install", *sorted(wheels.glob("*.whl")))
+        run(*pip, "install", *wheels.glob("spvbuild-*.whl"))
+        # An isolated build would ask PyPI for a package with our name.
+        options = ("--no-deps", "--no-build-isolation", "--wheel-dir", wheels)
+        run(*pip, "wheel", *options, "./examples/demo")
+        run(*pip, "install", "--no-deps", *wheels.glob("*demo-*.whl"))
         run(python, "-m", "demo", cwd=wheels, XDG_RUNTIME_DIR=_runtime_dir())
 
 
@@ -75,7 +92,7 @@ def test(*arguments: str) -> None:
         run(python, "-m", "ruff", "format", "--check")
         with tempfile.TemporaryDirectory() as path:
             # mypy cannot follow the mapping of plugins/ to its installed name.
-            Path(path, "spvbuild_plugins").symlink_to(ROOT / "plugins", target_is_directory=True)
+            shutil.copytree(ROOT / "plugins", Path(path, "spvbuild_plugins"), ignore=_BYTECODE)
             run(python, "-m", "mypy", "-p", "spvbuild", "-p", "spvbuild_plugins", MYPYPATH=path)
         run(python, "-m", "mypy", "tools")
         run(python.with_name("lint-imports"), "--no-cache")
@@ -86,6 +103,13 @@ def test(*arguments: str) -> None:
     # Tests start hundreds of processes, which PYTHONDONTWRITEBYTECODE would have compile it all.
     run(python, "-m", "compileall", "-q", "spvbuild", "plugins")
     run(python, "-m", "pytest", *(arguments or ("-q", "-n", "auto", "--dist", "worksteal")))
+
+
+def wine(*arguments: str) -> None:
+    """Run tests under Wine: by default, the portable ones."""
+    system_packages.require(system_packages.FOR_WINE)
+    python = environment_with("test", "--editable", ".", "--group", "dev")
+    run(python, "tools/on_wine.py", "-m", "pytest", "-q", *(arguments or portable.ARGUMENTS))
 
 
 def bench(*names: str) -> None:
@@ -108,6 +132,10 @@ if __name__ == "__main__":
             demo()
         case ["test", *rest]:
             test(*rest)
+        case ["portable", *rest]:
+            test("-q", *portable.ARGUMENTS, *rest)
+        case ["wine", *rest]:
+            wine(*rest)
         case ["bench", *rest]:
             bench(*rest)
         case _:

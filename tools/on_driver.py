@@ -37,13 +37,18 @@ def system_driver(name: str) -> dict[str, str]:
     return {"VK_DRIVER_FILES": os.pathsep.join(map(str, found))}
 
 
+def create_conda_prefix(prefix: Path, *arguments: str) -> None:
+    """Install packages from conda-forge into a folder of their own."""
+    if not shutil.which("micromamba"):
+        raise SystemExit("this needs micromamba: see https://mamba.readthedocs.io")
+    create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix)]
+    subprocess.run([*create, "--channel", "conda-forge", *arguments], check=True)
+
+
 def _new_mesa() -> dict[str, str]:
     prefix = ENVIRONMENTS / "mesa"
     if not (stamp := prefix / "made-from").exists() or stamp.read_text() != _MESA_PACKAGES:
-        if not shutil.which("micromamba"):
-            raise SystemExit("this needs micromamba: see https://mamba.readthedocs.io")
-        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix)]
-        subprocess.run([*create, "--channel", "conda-forge", *_MESA_PACKAGES.split()], check=True)
+        create_conda_prefix(prefix, *_MESA_PACKAGES.split())
         stamp.write_text(_MESA_PACKAGES)
     vulkan = prefix / "share" / "vulkan"
     return {

@@ -32,7 +32,8 @@ def _program(name: str, packages: str) -> Need:
 
 
 def _vulkan_file(pattern: str) -> bool:
-    roots = ["/usr/share", "/usr/local/share", "/etc", "/opt/homebrew/share", "/opt/homebrew/etc"]
+    roots = ["/usr/share", "/usr/local/share", "/etc", "/usr/local/etc"]
+    roots += ["/opt/homebrew/share", "/opt/homebrew/etc"]
     return any(any(Path(root, "vulkan").glob(pattern)) for root in roots)
 
 
@@ -42,7 +43,11 @@ _VENV = Need(
 _VULKAN = [
     Need(
         "the Vulkan loader",
-        lambda: ctypes.util.find_library("vulkan") or ctypes.util.find_library("vulkan-1"),
+        lambda: (
+            ctypes.util.find_library("vulkan")
+            or ctypes.util.find_library("vulkan-1")
+            or Path("/opt/homebrew/lib/libvulkan.dylib").exists()
+        ),
         "libvulkan1 vulkan-loader vulkan-icd-loader vulkan-loader",
     ),
     Need(
@@ -70,10 +75,17 @@ FOR_TESTS = [
     Need(
         "the validation layer",
         lambda: (
-            os.environ.get("VK_LAYER_PATH") or _vulkan_file("explicit_layer.d/*validation.json")
+            os.environ.get("VK_LAYER_PATH")
+            or os.environ.get("VULKAN_SDK")
+            or _vulkan_file("explicit_layer.d/*validation.json")
         ),
         "vulkan-validationlayers" + " vulkan-validation-layers" * 2 + " vulkan-validationlayers",
     ),
+]
+FOR_WINE = [
+    *FOR_TESTS,
+    _program("wine", "wine wine wine wine-stable"),
+    _program("Xvfb", "xvfb xorg-x11-server-Xvfb xorg-server-xvfb xorg-server"),
 ]
 
 
