@@ -15,6 +15,7 @@ __all__ = [
     "OutOfBounds",
     "Recording",
     "Sampler",
+    "Tape",
     "current_device",
     "device_time",
     "devices",
@@ -50,6 +51,7 @@ __all__ += [  # noqa: F405, RUF022
 ]  # fmt: skip
 
 if TYPE_CHECKING:
+    from spvbuild.gradients.tape import Tape
     from spvbuild.lang import *  # noqa: F403
     from spvbuild.loader.functions import kernel
     from spvbuild.loader.shaders import load
@@ -65,6 +67,7 @@ if TYPE_CHECKING:
 else:
     # Imported on first use, so that building shaders imports neither NumPy nor the runtime.
     _MODULES = {
+        "gradients.tape": ["Tape"],
         "loader.functions": ["kernel"],
         "loader.shaders": ["load"],
         "runtime.arrays.device_array": ["DeviceArray", "empty", "to_device", "zeros"],

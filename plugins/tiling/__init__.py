@@ -40,7 +40,7 @@ def schedule(unit: Unit) -> None:
 
 def _defer(unit: Unit) -> bool:
     """Leaves the schedules for a later compile, if the JIT's launch is too small to run any."""
-    if unit.grid is None:
+    if unit.grid is None or unit.derived_as:  # A derived kernel has launches of its own.
         return False
     _, iterations = _limits(UNKNOWN_ITERATIONS if unit.iterations is None else unit.iterations)
     # With shorter loops, a later and larger launch would wait only for tuning's candidates.

@@ -24,7 +24,7 @@ from spvbuild.errors import exit_on_error
 from spvbuild.files import write_atomically
 
 _OURS = ("spvbuild", "spvbuild_plugins")
-_AT_RUN_TIME = ("lang", "loader", "operations", "runtime")
+_AT_RUN_TIME = ("gradients", "lang", "loader", "operations", "runtime")
 _OUR_DATA = ("ir/grammar.json", "runtime/vulkan/strided.spv", "runtime/vulkan/probe.spv")
 _LOADED_BY_NAME = re.compile(rb"""\bload\(\s*(?:package\s*=\s*)?["']([A-Za-z_]\w*)[\w.]*["']\s*,""")
 

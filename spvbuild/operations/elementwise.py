@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from spvbuild.operations.operands import (
 )
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate, as_array, overlap
 from spvbuild.runtime.device.bounded_cache import cache_put
+from spvbuild.runtime.device.effects import Effect, is_observed, observe
 from spvbuild.runtime.device.interface import Device
 from spvbuild.runtime.device.views import View, dense_view
 from spvbuild.runtime.launch.kernel import Kernel
@@ -122,6 +123,10 @@ def apply(
             device = common_device([*operands, out], name := function.__name__)
             operands = tuple(_as_operand(each, device, name) for each in operands)
             return apply(function, *operands, out=out, dtype=dtype, casting=casting)
+    if is_observed():
+        outputs = None if out is None else (out,)
+        again = partial(apply, function, *operands, out=out, dtype=dtype, casting=casting)
+        return observe(Effect("elementwise", operands, outputs, (function, dtype, casting)), again)
     if (plan := _PLANS.get(found := tuple(key))) is None:
         plan = cache_put(_PLANS, found, _plan(function, operands, out, dtype, casting))
     result: DeviceArray = allocate(plan.device, plan.shape, plan.dtype) if out is None else out

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from spvbuild.operations.kernels import DType, accumulator, array_type, make_ker
 from spvbuild.operations.operands import around_axes, common_device, on_device, unsupported
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate, as_array, upload, zeros
 from spvbuild.runtime.arrays.operators import is_index_array
+from spvbuild.runtime.device.effects import Effect, is_observed, observe
 from spvbuild.runtime.launch.kernel import Kernel
 
 
@@ -110,8 +111,15 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None) -> DeviceArray
     array = on_device(a, common_device([a, indices, out], "take"), "take")
     if axis is None or not array.shape:
         array = array.reshape(-1)
-    along, shape = normalize_axis_index(axis or 0, array.ndim), array.shape
-    chosen = _checked_indices(indices, array, along)
+    along = normalize_axis_index(axis or 0, array.ndim)
+    return deliver(_gather(array, _checked_indices(indices, array, along), along), out, "take")
+
+
+def _gather(array: DeviceArray, chosen: DeviceArray, along: int) -> DeviceArray:
+    if is_observed():
+        effect = Effect("take", (array, chosen), None, along)
+        return observe(effect, partial(_gather, array, chosen, along))
+    shape = array.shape
     result = allocate(array.device, shape[:along] + chosen.shape + shape[along + 1 :], array.dtype)
     if result.nbytes:
         outer, length, inner = around_axes(shape, along, along)
@@ -119,7 +127,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None) -> DeviceArray
         target = _as_numbers(result, (outer, chosen.size, inner))
         kernel = _gathering_kernel(target.dtype, chosen.dtype, target.size == chosen.size)
         kernel[target.size](source, chosen.reshape(-1), target)
-    return deliver(result, out, "take")
+    return result
 
 
 def _put(array: DeviceArray, indices: Any, axis: int, value: Any) -> None:
@@ -130,8 +138,16 @@ def _put(array: DeviceArray, indices: Any, axis: int, value: Any) -> None:
         values[...] = value
     else:
         values.fill(value)
-    if not values.nbytes:
+    if values.nbytes:
+        _scatter(array, chosen, values, axis)
+
+
+def _scatter(array: DeviceArray, chosen: DeviceArray, values: DeviceArray, axis: int) -> None:
+    if is_observed():
+        effect = Effect("put", (array, chosen, values), (array,), axis)
+        observe(effect, partial(_scatter, array, chosen, values, axis))
         return
+    shape, device = array.shape, array.device
     outer, length, inner = around_axes(shape, axis, axis)
     source, chosen = _as_numbers(values, (outer, chosen.size, inner)), chosen.reshape(-1)
     target, last = _as_numbers(array, (outer, length, inner)), zeros(length, u32, device=device)
@@ -139,6 +155,60 @@ def _put(array: DeviceArray, indices: Any, axis: int, value: Any) -> None:
     _scattering_kernel(source.dtype, chosen.dtype)[source.size](target, chosen, last, source)
     if target._allocation is not array._allocation:  # Its strides allowed no view.
         assign(array, target.reshape(-1).view(array.dtype).reshape(shape))
+
+
+@cache
+def _adding_kernel(dtype: DType, index: DType) -> Kernel[...]:
+    index_of = _index_function(index)
+
+    def add(array: Any, indices: Any, values: Any) -> None:
+        z, y, x = _position(values)
+        at = index_of(spv.unchecked(indices)[y], array.shape[1])
+        spv.atomic_add(array, (z, at, x), spv.unchecked(values)[z, y, x])
+
+    array = array_type(dtype, 3)
+    return make_kernel(add, "take's gradient", array=array, indices=array_type(index), values=array)
+
+
+def add_at(shape: tuple[int, ...], chosen: DeviceArray, values: DeviceArray, axis: int) -> Any:
+    """The transpose of `take`: zeros of that shape, with floats added at indices along an axis."""
+    outer, length, inner = around_axes(shape, axis, axis)
+    total = zeros((outer, length, inner), dtype := accumulator(values.dtype), device=values.device)
+    if values.size:
+        terms = values.astype(dtype, copy=False).reshape(outer, chosen.size, inner)
+        _adding_kernel(dtype, chosen.dtype)[terms.size](total, chosen.reshape(-1), terms)
+    return total.reshape(shape)
+
+
+@cache
+def _extracting_kernel(dtype: DType, index: DType) -> Kernel[...]:
+    index_of, element = _index_function(index), scalar_type(dtype)
+
+    def extract(array: Any, indices: Any, last: Array[u32], values: Any) -> None:
+        z, y, x = _position(values)
+        at, value = index_of(spv.unchecked(indices)[y], len(last)), element(0)
+        if 0 <= at < len(last) and last[at] == y:
+            value = spv.unchecked(array)[z, at, x]
+            spv.unchecked(array)[z, at, x] = element(0)
+        spv.unchecked(values)[z, y, x] = value
+
+    array, indices = array_type(dtype, 3), array_type(index)
+    return make_kernel(extract, "put's gradient", array=array, indices=indices, values=array)
+
+
+def extract_at(array: DeviceArray, chosen: DeviceArray, axis: int) -> DeviceArray:
+    """The transpose of an assignment by indices: moves elements out of a contiguous array.
+
+    Zeros take their places. Where an index is repeated, only its last position gets the element.
+    """
+    shape, device, flat = array.shape, array.device, chosen.reshape(-1)
+    values = allocate(device, shape[:axis] + chosen.shape + shape[axis + 1 :], array.dtype)
+    outer, length, inner = around_axes(shape, axis, axis)
+    source, last = _as_numbers(array, (outer, length, inner)), zeros(length, u32, device=device)
+    target = _as_numbers(values, (outer, flat.size, inner))
+    _claiming_kernel(flat.dtype)[flat.size](flat, last)
+    _extracting_kernel(source.dtype, flat.dtype)[target.size](source, flat, last, target)
+    return values
 
 
 def _split_key(array: DeviceArray, key: Any) -> tuple[DeviceArray, Any, int]:
@@ -195,7 +265,9 @@ def concatenate(
             )
         if not np.can_cast(part.dtype, common, casting):
             raise ArgumentTypeError(f"casting={casting!r} does not turn {part.dtype} into {common}")
-    result = allocate(device, (*before, sum(part.shape[along] for part in parts), *after), common)
+    length = sum(part.shape[along] for part in parts)
+    make = partial(allocate, device, (*before, length, *after), common)
+    result = observe(Effect("constant", ()), make) if is_observed() else make()
     start, skipped = 0, (slice(None),) * along
     for part in parts:
         assign(result._select((*skipped, slice(start, start := start + part.shape[along]))), part)

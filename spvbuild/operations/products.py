@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from spvbuild.operations.kernels import DType, accumulator, array_type, make_ker
 from spvbuild.operations.operands import common_device, on_device, require_number, unsupported
 from spvbuild.operations.reductions import reduce
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate
+from spvbuild.runtime.device.effects import Effect, is_observed, observe
 from spvbuild.runtime.launch.kernel import Kernel
 
 _MAX_DEPTH, _CHUNK = 16384, 4096
@@ -47,6 +48,8 @@ def _vector_kernel(dtype: DType, is_matrix_first: bool) -> Kernel[...]:
 
 def _multiply(a: DeviceArray, b: DeviceArray) -> DeviceArray:
     """The products of two stacks of matrices, which have three axes and one dtype."""
+    if is_observed():
+        return observe(Effect("matmul", (a, b)), partial(_multiply, a, b))
     (count, height, depth), width, dtype = a.shape, b.shape[2], a.dtype
     if height == width == 1:
         terms = apply(np.multiply, a, b.mT, dtype=accumulator(dtype))

@@ -8,7 +8,7 @@ any shape. There are no atomics, and the shape and the device fix the order, so 
 from __future__ import annotations
 
 import math
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from types import GenericAlias
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ from spvbuild.operations.kernels import (
 )
 from spvbuild.operations.operands import around_axes, require_number
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate
+from spvbuild.runtime.device.effects import Effect, is_observed, observe
 from spvbuild.runtime.launch.kernel import Kernel
 
 _GROUP_BITS, _LINE_BITS = 8, 5
@@ -233,6 +234,9 @@ def partial_sums(values: DeviceArray, dtype: DType, run: int) -> DeviceArray:
 
 
 def _reduce_middle_axis(name: str, values: DeviceArray, dtype: DType, result: DType) -> DeviceArray:
+    if is_observed():
+        again = partial(_reduce_middle_axis, name, values, dtype, result)
+        return observe(Effect(name, (values,), None, dtype), again)
     count, candidates, shape = values.shape[1], None, values.shape
     while (layout := _layout(shape, prefers_runs(values.device))).run < shape[1]:
         if name.startswith("arg"):

@@ -5,7 +5,7 @@ The sums of all chunks are scanned first, in the same way. Each chunk then start
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from spvbuild.operations.kernels import (
 from spvbuild.operations.operands import around_axes, require_number
 from spvbuild.operations.reductions import partial_sums, sum_type
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate
+from spvbuild.runtime.device.effects import Effect, is_observed, observe
 from spvbuild.runtime.launch.kernel import Kernel
 
 _GROUP, _ITEMS = 128, 8
@@ -99,6 +100,8 @@ def _parameters(given: DType, dtype: DType) -> dict[str, Any]:
 
 def scan_middle_axis(values: DeviceArray, dtype: DType) -> DeviceArray:
     """The inclusive prefix sums along the middle of three axes, none of which is empty."""
+    if is_observed():
+        return observe(Effect("cumsum", (values,)), partial(scan_middle_axis, values, dtype))
     (outer, length, inner), device = values.shape, values.device
     is_by_rows = inner == 1 and length > _CHUNK and not prefers_runs(device)
     run = _TILE if is_by_rows else _CHUNK

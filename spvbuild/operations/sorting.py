@@ -8,7 +8,7 @@ is the greatest and the two zeros are equal.
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from spvbuild.operations.kernels import (
 from spvbuild.operations.operands import require_number
 from spvbuild.operations.scans import padded, scan_middle_axis
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate
+from spvbuild.runtime.device.effects import Effect, is_observed, observe
 from spvbuild.runtime.launch.kernel import Kernel
 
 _DIGITS = 256
@@ -259,6 +260,9 @@ def _parameters(dtype: DType, has_indices: bool) -> dict[str, Any]:
 
 def _sort_rows(rows: DeviceArray, gives_indices: bool) -> DeviceArray:
     """Each row of a matrix in order, or the indices that put it so."""
+    if is_observed():
+        effect = Effect("argsort" if gives_indices else "sort", (rows,))
+        return observe(effect, partial(_sort_rows, rows, gives_indices))
     (count, length), device, dtype = rows.shape, rows.device, rows.dtype
     bits = rows.view(_bits_of(dtype))
     if length <= _MAX_SHORT_ROW:

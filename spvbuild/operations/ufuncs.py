@@ -110,10 +110,14 @@ _FOR_BOOL: dict[Any, Any] = {
     **dict.fromkeys([np.multiply, np.minimum, np.fmin], np.logical_and),
     np.absolute: astype,
 }
+FORMULAS: set[Any] = set()
+"""Further functions that `apply` takes, with a `dtype` for all their operands and the result."""
 
 
 def scalar_function(function: Any, dtype: DType) -> Any:
     """What a kernel calls for each element, where the operands have that dtype."""
+    if function in FORMULAS:
+        return function
     if dtype.kind == "c":
         if function not in _FOR_COMPLEX:
             raise unsupported(f"{function.__name__} of complex numbers")
@@ -125,10 +129,10 @@ def scalar_function(function: Any, dtype: DType) -> Any:
 def loop_types(function: Any, operands: Sequence[Any], dtype: Any, casting: Any) -> list[DType]:
     """The dtypes to which the operands are converted, and then that of the result."""
     name = function.__name__
+    if function is astype or function in FORMULAS:
+        return [dtype] * (len(operands) + 1)
     if function not in _FOR_ANY_TYPE:
         raise unsupported(f"the ufunc {name}")
-    if function is astype:
-        return [dtype, dtype]
     if function is where or function is clip:
         values = operands[function is where :]
         common = np.result_type(*(getattr(each, "dtype", each) for each in values))

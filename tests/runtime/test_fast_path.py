@@ -9,7 +9,6 @@ import spvbuild as spv
 from spvbuild import Array, Array2D, f32, i32, u8
 from spvbuild.runtime.device import error_buffers
 from spvbuild.runtime.launch.launcher import Launcher
-from spvbuild.runtime.launch.observers import observe_launches
 from tests.runtime import weak
 from tests.support.projects import shader
 
@@ -125,17 +124,3 @@ def test_the_earliest_fault_is_raised_whatever_ran_before(build):
             spv.synchronize()
         with pytest.raises(spv.OutOfBounds, match=r"a\[8\]"):
             first.numpy()
-
-
-def test_an_observer_sees_each_launch_before_it_runs(saxpy):
-    x, y, seen = spv.to_device(np.ones(8, f32)), spv.zeros(8), []
-
-    def note(launch):
-        launch.on_grid(saxpy)(x, spv.zeros(8), 0)
-        seen.append((launch.program.name, launch.groups, launch.arguments[2], y[0]))
-
-    saxpy[8](x, y, 1), saxpy[8](x, y, 1)
-    with observe_launches(note):
-        saxpy[8](x, y, 2), saxpy[8](x, y=y, a=3)
-    saxpy[8](x, y, 4)
-    assert seen == [(saxpy.name, (1, 1, 1), 2, 2), (saxpy.name, (1, 1, 1), 3, 4)] and y[0] == 11

@@ -18,11 +18,12 @@ from spvbuild.runtime.arrays.layouts import intern_layout
 from spvbuild.runtime.arrays.operators import Operators, has_index_array, operations
 from spvbuild.runtime.arrays.reshaping import Reshaping, storable
 from spvbuild.runtime.arrays.sharing import CudaArray, Sharing, cuda_array
+from spvbuild.runtime.device.effects import Effect, is_observed, is_on_tape, observe
 from spvbuild.runtime.device.fault_tracking import Dataflow
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation, Device, Span
 from spvbuild.runtime.device.streams import Work, current_recording, queue_now, queue_or_record
-from spvbuild.runtime.device.views import View, dense_view, native
+from spvbuild.runtime.device.views import View, dense_view, has_floats, native
 from spvbuild.runtime.device.write_guards import require_unguarded
 from spvbuild.runtime.devices import DeviceChoice, resolve_device
 
@@ -91,6 +92,8 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
 
     def copy(self) -> DeviceArray:
         """A contiguous copy on the same device."""
+        if is_observed():
+            return observe(Effect("copy", (self,)), self.copy)
         copy = allocate(self.device, self.shape, self._dtype)
         copy._copy_from(self)
         return copy
@@ -138,6 +141,8 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
             return part
         if type(key) is tuple and any(k is ... for k in key):
             return part
+        if is_on_tape() and has_floats(part.dtype) and not current_recording():
+            return part.copy()  # A number on the host would have no gradient.
         values = part._download()
         values.flags.writeable = False  # A struct's fields could be assigned to.
         if recording := current_recording():
@@ -170,20 +175,19 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
                 f"assigning {value} to {part} goes through the host, and cannot be recorded;"
                 " put them on one device"
             )
+        _reject_on_tape(value, "assigning it to an array on another device")
         with as_argument_error(f"cannot assign to {part}"):
             values = np.asarray(as_array(value, "an assignment"), part.dtype)
             leading = (1,) * (values.ndim - part.ndim)  # NumPy drops leading axes of one.
             values = np.broadcast_to(values, leading + part.shape).reshape(part.shape)
         if part._view.is_contiguous and not recording:
-            require_unguarded([memory := self._allocation.memory])
-            self.device.write(memory, part._view.offset, values)
-            if part._is_whole():
-                self.device.fault_tracker.overwritten(memory)
+            part._write(values)
         else:
             part._copy_from(upload(self.device, values))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the values. They are unpickled onto the device that is then in use."""
+        _reject_on_tape(self, "pickling it, or the copy module,")
         return to_device, (self.numpy(),)
 
     def __repr__(self) -> str:
@@ -230,8 +234,19 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
         raise_faults(device, reading=(source._allocation.memory,))
         return out
 
+    def _write(self, values: NDArray[Any]) -> None:
+        if is_observed():
+            return observe(Effect("constant", (), (self,)), partial(self._write, values))
+        require_unguarded([memory := self._allocation.memory])
+        self.device.write(memory, self._view.offset, values)
+        if tracker := self.device.fault_tracker:
+            tracker.add([Dataflow((), (memory,), (), self._is_whole())])
+        return None
+
     def _copy_from(self, source: DeviceArray) -> None:
-        if self.nbytes:
+        if is_observed():
+            observe(Effect("copy", (source,), (self,)), partial(self._copy_from, source))
+        elif self.nbytes:
             require_unguarded([self._allocation.memory])
             if recording := current_recording():
                 recording.note_write(self)
@@ -247,6 +262,9 @@ def to_device(array: ArrayLike, *, device: DeviceChoice | None = None) -> Device
         raise ArgumentValueError(
             f"a copy of {array} through the host cannot be recorded; use its .copy()"
         )
+    if isinstance(array, DeviceArray) and is_on_tape() and array.device is resolve_device(device):
+        return array.copy()
+    _reject_on_tape(array, "a copy to another device")
     with as_argument_error("to_device"):
         if not isinstance(array, (np.ndarray, *_KNOWN_TYPES)) and (found := cuda_array(array)):
             return _copy_from_cuda(resolve_device(device), found)
@@ -277,7 +295,9 @@ def zeros(
     device.run(clear := partial(device.clear, memory, array.nbytes))
     if recording := current_recording():
         # Each run starts from zeros, as it would if it were not recorded.
-        recording.add(device, Work(clear, [Dataflow((), (memory,), replaces=True)]), array)
+        work = Work(clear, [Dataflow((), (memory,), replaces=True)])
+        add = partial(recording.add, device, work, array)
+        observe(Effect("constant", (), (array,)), add) if is_observed() else add()
     return array
 
 
@@ -302,6 +322,14 @@ def upload(device: Device, array: NDArray[Any]) -> DeviceArray:
     copy = allocate(device, array.shape, array.dtype)
     device.write(copy._allocation.memory, 0, array)
     return copy
+
+
+def _reject_on_tape(value: Any, what: str) -> None:
+    if type(value) is DeviceArray and is_on_tape() and has_floats(value.dtype):
+        raise ArgumentValueError(
+            f"{value!r} is used on a tape, and {what} goes through the host, where its gradient"
+            " would be lost; use its .copy(), or its .numpy() if it is meant as a constant"
+        )
 
 
 def _copy_from_cuda(device: Device, source: CudaArray) -> DeviceArray:

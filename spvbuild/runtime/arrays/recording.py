@@ -9,6 +9,7 @@ from typing import Any, NoReturn, ParamSpec
 
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError, Error
 from spvbuild.runtime.arrays.device_array import DeviceArray
+from spvbuild.runtime.device.effects import Effect, is_observed, observe
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.finalizers import interrupting_frame, signal_handlers
 from spvbuild.runtime.device.interface import Device
@@ -67,6 +68,10 @@ class Recording(Recorder):
     def __init__(self) -> None:
         self._steps: dict[Device, list[Work]] = {}
         self._kept: list[Any] = []
+        self._effects: list[tuple[Effect, list[tuple[Device, Work]]]] = []
+        """The same steps by their effects, for a tape."""
+        self._latest: list[tuple[Device, Work]] = []
+        """The steps since the last effect."""
         self._replays: list[tuple[Device, Work, bool]] | None = None
         self._read, self._written = _Footprint(), _Footprint()
         """What the host has read in the block, and what the steps write."""
@@ -91,7 +96,8 @@ class Recording(Recorder):
     def _end(self, failure: object, *_: object) -> None:
         self._stream.recorder, self._previous, self._outer = self._previous, None, None
         if failure is None:
-            self._replays = [_replay(device, steps) for device, steps in self._steps.items()]
+            self.before(Effect("constant", (), ()))()  # The steps of an effect that has failed.
+            self._replays = [_replay(d, steps, type(d).record) for d, steps in self._steps.items()]
 
     def run(self) -> None:
         """Queue all the recorded steps. A fault is raised at the next wait, as a launch's is."""
@@ -102,6 +108,10 @@ class Recording(Recorder):
         stream = current_stream()
         if stream.recorder and (outer := current_recording()):
             self._record_in(outer)
+            return
+        if stream.observers and is_observed():  # A tape may save arrays between the steps.
+            for effect, steps in self._effects:
+                observe(effect, partial(self._run_steps, steps))
             return
         for device, work, prints in self._replays:
             if stream.recorder or stream.guarded or work.copies_back:
@@ -114,6 +124,17 @@ class Recording(Recorder):
     def add(self, device: Device, work: Work, kept: Any) -> None:
         self._steps.setdefault(device, []).append(work)
         self._kept.append(kept)
+        self._latest.append((device, work))
+
+    def before(self, effect: Effect) -> Callable[[], None]:
+        """Return the call that gives an effect the steps that have been added for it."""
+
+        def after() -> None:
+            if self._latest:
+                self._effects.append((effect, self._latest))
+                self._latest = []
+
+        return after
 
     def resolve(self) -> Recorder | None:
         if self._exit and not self._exit():  # A Ctrl-C has skipped `_end`.
@@ -139,6 +160,17 @@ class Recording(Recorder):
             raise _stale(array)
         self._written.add(array)
 
+    def _run_steps(self, steps: list[tuple[Device, Work]]) -> None:
+        """Queue one effect's steps, or add them to the recording that is being made."""
+        if outer := current_recording():
+            for device, work in steps:
+                outer.add(device, work, self)
+            return
+        device, work, prints = _replay(steps[0][0], [work for _, work in steps], Device.record)
+        self._run_on(device, work)
+        if prints:
+            raise_faults(device)
+
     def _run_on(self, device: Device, work: Work) -> None:
         require_unguarded(memory for _, targets, _, _ in work.flows for memory in targets)
         if work.copies_back:
@@ -151,19 +183,18 @@ class Recording(Recorder):
             outer.note_read(array)
         for array in self._written.arrays():
             outer.note_write(array)
-        for device, steps in self._steps.items():
-            for work in steps:
-                outer.add(device, work, self)
+        for effect, steps in self._effects:
+            observe(effect, partial(self._run_steps, steps))
 
     def __reduce__(self) -> NoReturn:
         raise ArgumentTypeError("a recording belongs to its process, and cannot be pickled")
 
 
-def _replay(device: Device, steps: list[Work]) -> tuple[Device, Work, bool]:
+def _replay(device: Device, steps: list[Work], join: Any) -> tuple[Device, Work, bool]:
     """Return (the device, all the steps as one, whether they print)."""
     reports = list({report: None for work in steps for report in work.reports})
     whole = Work(
-        device.record([work.step for work in steps]),
+        join(device, [work.step for work in steps]),
         [flow for work in steps for flow in work.flows],
         reports,
         {memory for work in steps for memory in work.copies_back},

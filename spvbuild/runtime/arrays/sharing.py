@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spvbuild.errors import DeviceError
+from spvbuild.runtime.device.effects import Effect, is_observed, observe
+from spvbuild.runtime.device.fault_tracking import Dataflow
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Allocation
 from spvbuild.runtime.device.streams import current_recording
@@ -16,6 +19,8 @@ from spvbuild.runtime.device.views import View, dense_view
 
 _CPU, _VULKAN = (1, 0), (7, 0)
 """DLPack's device types, each with the only number that we give."""
+EXPORTED: WeakSet[Allocation] = WeakSet()
+"""The allocations that another library has been given, and may write at any time."""
 
 
 class _HostMemory:
@@ -98,9 +103,18 @@ class Sharing:
         values.flags.writeable = self._is_writable
         return values
 
+    def _note_export(self) -> None:
+        if is_observed():
+            observe(Effect("export", (), (self,)), self._note_export)
+        else:
+            EXPORTED.add(allocation := self._allocation)
+            if tracker := allocation.device.fault_tracker:
+                tracker.add([Dataflow((), (allocation.memory,))])
+
     def _finish_writes(self) -> None:
         if recording := current_recording():
             recording.note_read(self)
+        self._note_export()
         device = self._allocation.device
         device.wait()
         raise_faults(device, reading=(self._allocation.memory,))

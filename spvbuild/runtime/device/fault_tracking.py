@@ -1,19 +1,23 @@
 """Tracks the data flow between queued steps, so that a fault can follow its launch's output.
 
 The steps are only logged, and only while a launch that can fault is unchecked. The log is read
-when a thread reads an array and another thread has such launches.
+when a thread reads an array and another thread has such launches. A tape uses the same path to
+learn of every thread's writes, so that no launch pays for another test.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Sequence
+import weakref
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from spvbuild.errors import Error
 
 MAX_ENTRIES = 1 << 14
 MAX_DEFERRED = 256
+_WATCHED: list[Sequence[Any]] = [()]
+"""A log with one empty entry. While a log has any entry, every step is passed to `add`."""
 
 
 class Fault:
@@ -74,12 +78,23 @@ class FaultTracker(list[Sequence[Dataflow]]):
         self._editing = threading.RLock()
         self._limit = MAX_ENTRIES
         self.has_deferred = False
+        self._watchers: list[weakref.ref[Callable[[Any], None]]] = []
+
+    def watch(self, on_write: Callable[[Any], None]) -> None:
+        """Call a method with the memory of each write that is queued, while its object lives."""
+        with self._editing:
+            self._watchers = [*filter(lambda each: each(), self._watchers)]
+            self._watchers.append(weakref.WeakMethod(on_write))
+            if () not in self:
+                self.append(())
 
     def add(self, flows: Sequence[Any]) -> None:
         """Log a step that has been queued. An empty log needs only steps that have reports.
 
         A plain tuple, which is quicker to make, may stand for a `Dataflow`.
         """
+        if self._watchers and not self._tell_watchers(flows):
+            return
         self.append(flows)
         if len(self) > self._limit:
             self.resolve()
@@ -122,9 +137,23 @@ class FaultTracker(list[Sequence[Dataflow]]):
         if self._editing.acquire(blocking=False):
             try:
                 if self[: len(start)] == start:
-                    self[: len(start)] = summary
+                    self._watchers = [*filter(lambda each: each(), self._watchers)]
+                    self[: len(start)] = summary + _WATCHED if self._watchers else summary
             finally:
                 self._editing.release()
+
+    def _tell_watchers(self, flows: Sequence[Any]) -> bool:
+        """Report a step's writes, and return whether the log needs the step."""
+        is_needed, is_watched = self != _WATCHED, False
+        for watcher in self._watchers:
+            if on_write := watcher():
+                is_watched = True
+                for _, targets, _, _ in flows:
+                    for memory in targets:
+                        on_write(memory)
+        if not is_watched:
+            self.replace(_WATCHED, [])
+        return is_needed or any(flow[2] for flow in flows)
 
 
 def _is_deferred(report: Report) -> bool:

@@ -77,8 +77,10 @@ class Stream:
         """The number of the latest launch that can fault."""
         self.reports: dict[Device, Any] = {}
         """For each device, the `Reports` that the thread's launches use."""
-        self.observers: tuple[Callable[..., None], ...] = ()
-        """The functions that `observe_launches` calls."""
+        self.observers: tuple[weakref.ref[Any], ...] = ()
+        """The tapes that are told of the thread's effects."""
+        self.is_in_effect = False
+        """Whether the thread's steps are parts of an effect that its observers know of."""
 
     @property
     def has_ended(self) -> bool:

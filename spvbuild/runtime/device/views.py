@@ -161,6 +161,13 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.isnative and dtype.names is None else dtype.newbyteorder("=")
 
 
+def has_floats(dtype: np.dtype[Any]) -> bool:
+    """Return whether a dtype is a real or a complex float, or is a struct with such a field."""
+    if (base := dtype.base).names is None:
+        return base.kind in "fc" or base.name == "bfloat16"
+    return any(has_floats(base[name]) for name in base.names)
+
+
 def dense_view(shape: tuple[int, ...], itemsize: int, offset: int = 0) -> View:
     """Return the contiguous view of a shape, in C order."""
     strides = [itemsize] * len(shape)

@@ -125,8 +125,13 @@ class LaunchValues:
         entry: Entry,
         constants: Constants,
         push_bytes: int,
+        others: Sequence[Any] = (),
     ) -> None:
-        """The entry's resources are the buffers that a launch is given."""
+        """The entry's resources are the buffers that a launch is given.
+
+        `others` are expressions to read besides the alternatives'.
+        """
+        self._push_bytes = push_bytes
         self._name, self._entry, self._constants = name, entry, constants
         self._max_safe_groups = ((1 << 32) - 1) // max(entry.workgroup)
         """Up to this many workgroups along an axis, every id fits in 32 bits."""
@@ -134,6 +139,7 @@ class LaunchValues:
         used = values_in(
             *(e for v in alternatives for e in (v.condition, *v.launch.expressions())),
             *(condition for condition, _ in self._races),
+            *others,
         )
         places = {(r.set, r.binding): at for at, r in enumerate(entry.resources) if not r.elements}
         of_buffers = (value for value in used if value.kind in ("length", "uniform"))
@@ -147,6 +153,12 @@ class LaunchValues:
                 self._pushed[place], end = len(self._pushed), _end_of(place)
         self.read_integers = integer_reader(list(self._pushed))
         self._positions = {value: at for at, value in enumerate(self._from_buffers)}
+
+    def of_expressions(self, expressions: Sequence[Any]) -> LaunchValues:
+        """The values that other expressions read from the same launches."""
+        return LaunchValues(
+            self._name, (), self._entry, self._constants, self._push_bytes, expressions
+        )
 
     def evaluator(self, key: LaunchKey) -> Evaluator:
         """A new evaluator for one launch."""

@@ -12,6 +12,7 @@ from typing import Any, Generic, ParamSpec
 
 from spvbuild.errors import ArgumentTypeError
 from spvbuild.runtime.device.bounded_cache import cache_put
+from spvbuild.runtime.device.effects import DETOUR, is_observed
 from spvbuild.runtime.device.faults import raise_faults
 from spvbuild.runtime.device.interface import Device, Groups, Span
 from spvbuild.runtime.device.streams import THREAD, Recorder, current_stream
@@ -24,7 +25,7 @@ from spvbuild.runtime.devices import profiling_simulator
 from spvbuild.runtime.launch.arguments import Arguments, host_outputs
 from spvbuild.runtime.launch.call_keys import key_reader, size_rule
 from spvbuild.runtime.launch.launch_values import LaunchKey
-from spvbuild.runtime.launch.observers import ObservedLaunch, notify
+from spvbuild.runtime.launch.observers import observe_launch
 from spvbuild.runtime.launch.parameters import PACKING_ERRORS
 from spvbuild.runtime.launch.prepared import PreparedLaunch, TuningLaunch
 from spvbuild.runtime.launch.profile import Profile, copy_to_host
@@ -83,6 +84,8 @@ class Launcher(Generic[P]):
                 if launch.settings is None or launch.settings == launch.device.settings:
                     launch.queue(memories, scalars, stream)
                     return None
+            elif launch and stream.recorder is DETOUR and launch.settings == launch.device.settings:
+                return self._queue(values, partial(launch.queue, memories, scalars, stream))
         return self._launch(values)
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
@@ -192,17 +195,23 @@ class Launcher(Generic[P]):
         if recorder and recorder.is_deferred:
             arguments.prepare_to_record(recorder)
         choice = selector.choose(key)
-        if stream.observers:
-            notify(stream, ObservedLaunch(program, self._groups, self._recipe[0], args))
         scalars, shapes = push[: program.push.nbytes], push[program.push.nbytes :]
         launch, memories = _stage(selector.program, choice, arguments, shapes)
         if arguments.is_reusable and resources:
             launch = self._remember(launch, args, bool(arguments.forms))
         if recorder or arguments.copies_in:
-            _queue_with_copies(arguments, launch, memories, scalars, recorder, selector.program)
+            given = arguments, launch, memories, scalars, recorder, selector.program
+            self._queue(args, partial(_queue_with_copies, *given))
         else:
-            launch.queue(memories, scalars, stream)
+            self._queue(args, partial(launch.queue, memories, scalars, stream))
         return arguments.download(memories)
+
+    def _queue(self, args: tuple[Any, ...], queue: Callable[[], None]) -> None:
+        """Calls `queue`, and tells any tape or recording of the launch."""
+        if is_observed():
+            observe_launch(self._program, self._groups, self._grid, args, queue)
+        else:
+            queue()
 
     def _remember(
         self, launch: PreparedLaunch, args: tuple[Any, ...], has_views: bool

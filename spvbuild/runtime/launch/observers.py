@@ -1,66 +1,53 @@
-"""Lets code see each launch that a thread makes, as a tape for differentiation must."""
+"""Describes a launch as an effect, for a tape or a recording."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import copy
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from spvbuild.runtime.device.finalizers import interrupting_frame, signal_handlers
-from spvbuild.runtime.device.interface import Device, Groups
-from spvbuild.runtime.device.streams import Recorder, Stream, Work, current_stream
+from spvbuild.artifact.gradients import ADJOINT
+from spvbuild.runtime.arrays.device_array import DeviceArray, as_array
+from spvbuild.runtime.arrays.images import Image
+from spvbuild.runtime.device.effects import Effect, observe
+from spvbuild.runtime.device.interface import Groups
 from spvbuild.runtime.launch.program import Program
+
+_IMMUTABLE_OR_SHARED = (DeviceArray, int, float, Image)
 
 
 class ObservedLaunch(NamedTuple):
-    """A launch that has passed its checks, and is about to be queued or recorded."""
+    """The details of a launch's effect, whose inputs are the arguments in order."""
 
     program: Program
     """The kernel: the overload that the call resolved to, with its constants."""
     groups: Groups
-    on_grid: Callable[[Any], Any]
-    """Takes a kernel, and gives its launcher for the grid that the caller asked for."""
-    arguments: tuple[Any, ...]
-    """The arguments, in the order of `program.parameters.names`."""
+    grid: bytes
+    """The packed number of invocations, for a kernel that is pushed it."""
+    scalar_arrays: tuple[DeviceArray, ...]
+    """The device arrays that were given as scalars, and so were read on the host."""
 
 
-class _Detour(Recorder):
-    """Records nothing. It keeps a stream off the fast path, which tests only for a recorder."""
-
-    def add(self, device: Device, work: Work, kept: Any) -> None:
-        raise AssertionError("resolve gives no recorder")
-
-    def resolve(self) -> None:
-        return None
-
-
-@contextmanager
-def observe_launches(observer: Callable[[ObservedLaunch], None]) -> Iterator[None]:
-    """Calls `observer` before each launch that this thread makes in the block.
-
-    It is not told of its own launches, of a finalizer's or a signal handler's, or of the steps that
-    a recording replays.
-    """
-    stream, handlers = current_stream(), signal_handlers()
-    recorder, observers, frame = stream.recorder, stream.observers, interrupting_frame(handlers)
-
-    def unless_interrupting(launch: ObservedLaunch) -> None:
-        if interrupting_frame(handlers) is frame:
-            observer(launch)
-
-    try:
-        stream.recorder, stream.observers = recorder or _Detour(), (*observers, unless_interrupting)
-        yield
-    finally:
-        stream.recorder, stream.observers = recorder, observers
+def observe_launch(
+    program: Program, groups: Groups, grid: bytes, args: tuple[Any, ...], queue: Callable[[], None]
+) -> None:
+    """Calls `queue` as a launch's effect. The host's values are copied if an adjoint needs them."""
+    outputs, inputs = program.outputs_in(program.resources_in(args)), list(args)
+    scalar_arrays: tuple[DeviceArray, ...] = ()
+    if any(key == ADJOINT for key, _ in program.loaded.build.metadata):
+        inputs = list(map(_snapshot, args))
+        for at in program.scalars_in(tuple(range(len(args)))):
+            if type(args[at]) is DeviceArray:
+                inputs[at], scalar_arrays = args[at].numpy()[()], (*scalar_arrays, args[at])
+    details = ObservedLaunch(program, groups, grid, scalar_arrays)
+    observe(Effect("launch", inputs, outputs, details), queue)
 
 
-def notify(stream: Stream, launch: ObservedLaunch) -> None:
-    """Tells a stream's observers of a launch."""
-    observers = stream.observers
-    try:
-        stream.observers = ()
-        for observer in observers:
-            observer(launch)
-    finally:
-        stream.observers = observers
+def _snapshot(value: Any) -> Any:
+    if isinstance(value, _IMMUTABLE_OR_SHARED):
+        return value
+    if isinstance(value, Mapping):
+        return {key: _snapshot(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return tuple(map(_snapshot, value))
+    return copy.deepcopy(as_array(value, "an argument"))
