@@ -16,6 +16,7 @@ __all__ = [
     "Recording",
     "Sampler",
     "Tape",
+    "compile",
     "current_device",
     "device_time",
     "devices",
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from spvbuild.gradients.tape import Tape
     from spvbuild.lang import *  # noqa: F403
     from spvbuild.loader.functions import kernel
+    from spvbuild.loader.loose import compile
     from spvbuild.loader.shaders import load
     from spvbuild.runtime.arrays.device_array import DeviceArray, empty, to_device, zeros
     from spvbuild.runtime.arrays.images import Image, Sampler
@@ -69,6 +71,7 @@ else:
     _MODULES = {
         "gradients.tape": ["Tape"],
         "loader.functions": ["kernel"],
+        "loader.loose": ["compile"],
         "loader.shaders": ["load"],
         "runtime.arrays.device_array": ["DeviceArray", "empty", "to_device", "zeros"],
         "runtime.device.interface": ["Device"],

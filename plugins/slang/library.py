@@ -24,6 +24,8 @@ _SIGNATURES = {
 def main(library: str, runs_file: str) -> None:
     """Compile each run in the JSON file, leaving its report in a `.txt` beside its output."""
     slang = ctypes.CDLL(library)
+    for part in Path(library).parent.glob("slang-glslang.dll"):
+        ctypes.CDLL(str(part))  # The compiler loads it by name, and Windows does not look there.
     for name, (result, parameters) in _SIGNATURES.items():
         getattr(slang, name).restype, getattr(slang, name).argtypes = result, parameters
     session = slang.spCreateSession(None)
