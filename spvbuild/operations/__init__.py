@@ -4,7 +4,7 @@ A `DeviceArray` reaches this package by name, from `runtime/arrays/operators.py`
 the functions below.
 """
 
-from spvbuild.operations.dispatch import call_function, call_operator, call_ufunc
+from spvbuild.operations.dispatch import call_function, call_operator, call_ufunc, compare_structs
 from spvbuild.operations.elementwise import assign, fill
 from spvbuild.operations.indexing import get_items, set_items
 
@@ -13,6 +13,7 @@ __all__ = [
     "call_function",
     "call_operator",
     "call_ufunc",
+    "compare_structs",
     "fill",
     "get_items",
     "set_items",

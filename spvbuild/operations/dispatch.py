@@ -18,7 +18,7 @@ from spvbuild.operations.products import dot, matmul
 from spvbuild.operations.reductions import reduce
 from spvbuild.operations.scans import cumsum
 from spvbuild.operations.sorting import sort
-from spvbuild.runtime.arrays.device_array import DeviceArray, empty
+from spvbuild.runtime.arrays.device_array import DeviceArray, empty, overlap
 from spvbuild.runtime.arrays.reshaping import VIEW_FUNCTIONS
 
 _BAD_ARGUMENTS = (TypeError, ValueError, OverflowError)
@@ -49,6 +49,19 @@ def call_operator(ufunc: np.ufunc, *operands: Any, out: DeviceArray | None = Non
             raise
 
 
+def compare_structs(ufunc: np.ufunc, a: DeviceArray, b: Any) -> Any:
+    """`a == b` or `a != b` of structs, which are equal if all their fields are."""
+    b, names = on_device(b, a.device, "a comparison"), a.dtype.names or ()
+    if b.dtype.names != names or any(a.dtype[n].shape != b.dtype[n].shape for n in names):
+        raise ArgumentTypeError(f"structs of {a.dtype} cannot be compared with {b.dtype}")
+    equal: Any = True
+    for name in names:
+        same = a[name] == b[name]
+        inner = tuple(range(-a.dtype[name].ndim, 0))
+        equal = equal & (same.all(inner) if inner else same)
+    return equal if ufunc is np.equal else ~equal
+
+
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     """`__array_ufunc__`."""
     if method == "__call__" and not ufunc.signature:
@@ -60,7 +73,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any
     if ufunc in _REDUCING and method == "reduce":
         return _call(name, _reduction(_REDUCING[ufunc]), inputs, {"axis": 0, **options})
     if ufunc is np.add and method == "accumulate":
-        return _call(name, _FUNCTIONS[np.cumsum], inputs, {"axis": 0, **options})
+        return _call(name, _cumsum, inputs, {"axis": 0, **options})
     raise unsupported(name)
 
 
@@ -95,9 +108,27 @@ def _reduction(name: str) -> Callable[..., DeviceArray]:
     def call(
         a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
     ) -> DeviceArray:
-        return reduce(name, _first(a, out, name), axis, dtype, out, keepdims)
+        a = _first(a, out, name)
+        if name == "sum" or a.dtype.kind == "f":
+            dtype = _summed_in(a, dtype, out)
+        return reduce(name, a, axis, dtype, out, keepdims)
 
     return call
+
+
+def _summed_in(a: DeviceArray, dtype: Any, out: Any) -> Any:
+    """The dtype of a sum. As in NumPy, a wider output makes it more exact."""
+    is_by_output = dtype is None and type(out) is DeviceArray
+    return np.result_type(a.dtype, out.dtype) if is_by_output else dtype
+
+
+def _cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> DeviceArray:
+    a = _first(a, out, "cumsum")
+    return cumsum(a, axis, _summed_in(a, dtype, out), out)
+
+
+def _count_nonzero(a: DeviceArray, axis: Any = None, *, keepdims: bool = False) -> DeviceArray:
+    return reduce("sum", astype(a, bool, copy=False), axis, keepdims=keepdims)
 
 
 def _selection(name: str) -> Callable[..., DeviceArray]:
@@ -169,7 +200,11 @@ def _empty_like(a: DeviceArray, dtype: Any = None, *, shape: Any = None) -> Devi
 
 
 def _full_like(a: DeviceArray, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    fill(result := _empty_like(a, dtype, shape=shape), fill_value)
+    result = _empty_like(a, dtype, shape=shape)
+    if np.ndim(fill_value):
+        result[...] = fill_value
+    else:
+        fill(result, fill_value)
     return result
 
 
@@ -188,14 +223,27 @@ def _is_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: boo
     return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 
 
+def _is_host_array(value: Any) -> bool:
+    return type(value) is not DeviceArray and np.ndim(value) > 0
+
+
+def _test_on_host(test: Callable[..., Any], *values: Any) -> bool:
+    """A test against a host array moves one array either way, and the host has every dtype."""
+    return bool(test(*(each.numpy() if type(each) is DeviceArray else each for each in values)))
+
+
 def _all_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    if _is_host_array(a) or _is_host_array(b):
+        return _test_on_host(np.allclose, a, b, rtol, atol, equal_nan)
     return bool(_is_close(a, b, rtol, atol, equal_nan).all())
 
 
 def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     if np.shape(a1) != np.shape(a2):
         return False
-    equal = np.equal(a1, a2)
+    if _is_host_array(a1) or _is_host_array(a2):
+        return _test_on_host(np.array_equal, a1, a2, equal_nan)
+    equal = a1 == a2
     return bool((equal | (np.isnan(a1) & np.isnan(a2)) if equal_nan else equal).all())
 
 
@@ -217,17 +265,19 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.concatenate: concatenate,
     np.copy: lambda a: a.copy(),
     np.copyto: _copy_to,
-    np.cumsum: lambda a, axis=None, dtype=None, out=None: cumsum(
-        _first(a, out, "cumsum"), axis, dtype, out
-    ),
+    np.count_nonzero: _count_nonzero,
+    np.cumsum: _cumsum,
     np.dot: dot,
     np.empty_like: _empty_like,
     np.full_like: _full_like,
     np.isclose: _is_close,
+    np.iscomplexobj: lambda x: x.dtype.kind == "c",
+    np.isrealobj: lambda x: x.dtype.kind != "c",
     np.ndim: lambda a: a.ndim,
     np.ones_like: partial(_constant_like, 1),
     np.result_type: _result_type,
     np.shape: lambda a: a.shape,
+    np.shares_memory: lambda a, b: type(a) is type(b) and overlap(a, b),
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
     np.sort: partial(_sort, False),
     np.take: take,

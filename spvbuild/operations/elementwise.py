@@ -16,7 +16,9 @@ import numpy as np
 import spvbuild as spv
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
 from spvbuild.operations import ufuncs
+from spvbuild.operations.bools import as_stored, low_bytes, storage_type
 from spvbuild.operations.kernels import DType, array_type, make_kernel, scalar_type
+from spvbuild.operations.large import apply_in_pieces
 from spvbuild.operations.operands import (
     common_device,
     on_device,
@@ -28,6 +30,7 @@ from spvbuild.runtime.arrays.device_array import DeviceArray, allocate, as_array
 from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.device.effects import Effect, is_observed, observe
 from spvbuild.runtime.device.interface import Device
+from spvbuild.runtime.device.pieces import split
 from spvbuild.runtime.device.views import View, dense_view
 from spvbuild.runtime.launch.kernel import Kernel
 
@@ -67,9 +70,16 @@ _UNUSED = _Input(_number, np.int32, np.int32)
 
 @cache
 def _kernel(
-    name: str, function: Any, inputs: tuple[_Input, ...], result: DType, stored: DType, axes: int
+    name: str,
+    function: Any,
+    inputs: tuple[_Input, ...],
+    result: DType,
+    stored: DType,
+    storage: DType,
+    axes: int,
 ) -> Kernel[...]:
     count, result_type, stored_type = len(inputs), scalar_type(result), scalar_type(stored)
+    element = scalar_type(storage)
     padded = [*inputs, _UNUSED, _UNUSED][:_MAX_OPERANDS]
     (read_a, of_a, as_a), (read_b, of_b, as_b), (read_c, of_c, as_c) = padded
 
@@ -83,9 +93,9 @@ def _kernel(
             at = spv.global_id.z, spv.global_id.y, spv.global_id.x
         x, y, z = as_a(read_a(a, out, at)), as_b(read_b(b, out, at)), as_c(read_c(c, out, at))
         value = function(x) if count == 1 else function(x, y) if count == 2 else function(x, y, z)
-        out[at] = stored_type(result_type(value))
+        out[at] = element(stored_type(result_type(value)))
 
-    return make_kernel(elementwise, name, a=of_a, b=of_b, c=of_c, out=array_type(stored, axes))
+    return make_kernel(elementwise, name, a=of_a, b=of_b, c=of_c, out=array_type(storage, axes))
 
 
 class _Plan(NamedTuple):
@@ -174,8 +184,10 @@ def _plan(
             raise unsupported(f"a conversion of complex numbers to {to}")
     written = dense_view(shape, stored.itemsize) if out is None else out._view
 
+    storage = storage_type(stored, device)
+
     def is_output(array: DeviceArray) -> bool:
-        is_alike = out is not None and (array._view, array.dtype) == (written, stored)
+        is_alike = out is not None and (array._view, array.dtype) == (written, storage)
         return is_alike and array._allocation is out._allocation
 
     streamed = {
@@ -184,6 +196,12 @@ def _plan(
         if type(each) is DeviceArray and not is_output(each)
         if each.size > 1 or math.prod(shape) == 1
     }
+    bound = [written, *streamed.values()]
+    if storage != stored or any(storage_type(each.dtype, device) != each.dtype for each in arrays):
+        bound.append(dense_view(shape, 4))
+    if 0 not in shape and (pieces := split(device, bound)):
+        again = partial(apply, function, dtype=dtype, casting=casting)
+        return _Plan(device, shape, stored, partial(apply_in_pieces, again, pieces))
     target, *merged = _with_merged_axes([written, *streamed.values()])
 
     def through_copies(operands: Sequence[Any], out: DeviceArray) -> None:
@@ -205,15 +223,15 @@ def _plan(
             inputs.append(_UNUSED._replace(read=_element_of_output, type=loop))
             converters.append(lambda _: 0)
         elif at in views:
-            inputs.append(_Input(_element, array_type(operand.dtype, axes), loop))
-            converters.append(_viewer(operand._view, views[at]))
+            inputs.append(_Input(_element, _annotation(operand, axes), loop))
+            converters.append(_reader(operand, views[at]))
         else:
-            inputs.append(_Input(_only_element, array_type(operand.dtype), loop))
+            inputs.append(_Input(_only_element, _annotation(operand, 1), loop))
             only = dense_view((1,), operand.itemsize, operand._view.offset)
-            converters.append(_viewer(operand._view, only))
+            converters.append(_reader(operand, only))
     label = f"{name} of {', '.join(map(str, types))}"
     scalar_function = ufuncs.scalar_function(function, types[function is ufuncs.where])
-    kernel = _kernel(label, scalar_function, tuple(inputs), result, stored, axes)
+    kernel = _kernel(label, scalar_function, tuple(inputs), result, stored, storage, axes)
     launch, unused = kernel[target.shape[::-1]], [0] * (_MAX_OPERANDS - len(operands))
     as_target = _viewer(written, target)
 
@@ -221,7 +239,24 @@ def _plan(
         given = [convert(each) for convert, each in zip(converters, operands, strict=False)]
         launch(*given, *unused, as_target(out))
 
-    return _Plan(device, shape, stored, run)
+    def run_on_words(operands: Sequence[Any], out: DeviceArray) -> None:
+        given = [convert(each) for convert, each in zip(converters, operands, strict=False)]
+        launch(*given, *unused, words := allocate(device, target.shape, storage))
+        as_target(out)._copy_from(low_bytes(words))
+
+    return _Plan(device, shape, stored, run if storage == stored else run_on_words)
+
+
+def _annotation(operand: DeviceArray, axes: int) -> Any:
+    return array_type(storage_type(operand.dtype, operand.device), axes)
+
+
+def _reader(operand: DeviceArray, wanted: View) -> Callable[[DeviceArray], DeviceArray]:
+    """The function that turns an operand like this one into the kernel's argument."""
+    view = _viewer(operand._view, wanted)
+    if storage_type(operand.dtype, operand.device) == operand.dtype:
+        return view
+    return lambda array: as_stored(view(array))
 
 
 def _viewer(own: View, wanted: View) -> Callable[[DeviceArray], DeviceArray]:

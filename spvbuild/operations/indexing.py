@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import cache, partial
 from typing import Any
 
@@ -11,8 +12,10 @@ from numpy.lib.array_utils import normalize_axis_index
 import spvbuild as spv
 from spvbuild.errors import ArgumentIndexError, ArgumentTypeError, ArgumentValueError
 from spvbuild.lang import Array, select, u32
-from spvbuild.operations.elementwise import assign, deliver
+from spvbuild.operations import ufuncs
+from spvbuild.operations.elementwise import apply, assign, deliver, fill
 from spvbuild.operations.kernels import DType, accumulator, array_type, make_kernel, scalar_type
+from spvbuild.operations.large import gather_in_pieces, pieces_to_index, scatter_in_pieces
 from spvbuild.operations.operands import around_axes, common_device, on_device, unsupported
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate, as_array, upload, zeros
 from spvbuild.runtime.arrays.operators import is_index_array
@@ -53,13 +56,15 @@ def _gathering_kernel(dtype: DType, index: DType, is_flat: bool) -> Kernel[...]:
 
 
 @cache
-def _claiming_kernel(index: DType) -> Kernel[...]:
+def _claiming_kernel(index: DType, skips_outside: bool = False) -> Kernel[...]:
     """Finds the last position at which each index occurs."""
     index_of = _index_function(index)
 
     def claim(indices: Any, array: Array[u32]) -> None:
         y = spv.global_id.x
-        spv.atomic_max(array, index_of(indices[y], len(array)), u32(y))
+        at = index_of(indices[y], len(array))
+        if not skips_outside or at < len(array):
+            spv.atomic_max(array, at, u32(y))
 
     return make_kernel(claim, "put", indices=array_type(index))
 
@@ -98,12 +103,33 @@ def _checked_indices(given: Any, array: DeviceArray, axis: int) -> DeviceArray:
     if type(indices) is DeviceArray:
         common_device([array, indices], "indexing")
         if indices.size and not length:
-            raise ArgumentIndexError(f"axis {axis} of {array} has no elements to index")
+            raise ArgumentIndexError(f"axis {axis} of {array!r} has no elements to index")
         return indices
     for index in (indices.min(), indices.max()) if indices.size else ():
         if not -length <= int(index) < length:
             raise ArgumentIndexError(f"index {index} is outside an axis of {length}")
     return upload(array.device, indices.astype(np.int32))
+
+
+def _launch_gather(array: DeviceArray, indices: DeviceArray, out: DeviceArray) -> None:
+    kernel = _gathering_kernel(out.dtype, indices.dtype, out.size == indices.size)
+    kernel[out.size](array, indices, out)
+
+
+def _launch_scatter(
+    array: DeviceArray, indices: DeviceArray, values: DeviceArray, skips_outside: bool = False
+) -> None:
+    """With `skips_outside`, the index just past the axis's end is no fault."""
+    last = zeros(array.shape[1], u32, device=array.device)
+    _claiming_kernel(indices.dtype, skips_outside)[indices.size](indices, last)
+    _scattering_kernel(values.dtype, indices.dtype)[values.size](array, indices, last, values)
+
+
+def _check_bounds(indices: DeviceArray, length: int) -> None:
+    """Has the next wait raise if an index is outside an axis, by gathering with the extremes."""
+    extremes = concatenate([indices.min(keepdims=True), indices.max(keepdims=True)])
+    axis = zeros((), u32, device=indices.device)._broadcast_to((1, length, 1))
+    _launch_gather(axis, extremes, allocate(indices.device, (1, 2, 1), axis.dtype))
 
 
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None) -> DeviceArray:
@@ -125,8 +151,12 @@ def _gather(array: DeviceArray, chosen: DeviceArray, along: int) -> DeviceArray:
         outer, length, inner = around_axes(shape, along, along)
         source = _as_numbers(array, (outer, length, inner))
         target = _as_numbers(result, (outer, chosen.size, inner))
-        kernel = _gathering_kernel(target.dtype, chosen.dtype, target.size == chosen.size)
-        kernel[target.size](source, chosen.reshape(-1), target)
+        flat = chosen.reshape(-1)
+        if pieces := pieces_to_index(source, flat, target):
+            _check_bounds(flat, length)
+            gather_in_pieces(_launch_gather, pieces, source, flat, target)
+        else:
+            _launch_gather(source, flat, target)
     return result
 
 
@@ -147,12 +177,16 @@ def _scatter(array: DeviceArray, chosen: DeviceArray, values: DeviceArray, axis:
         effect = Effect("put", (array, chosen, values), (array,), axis)
         observe(effect, partial(_scatter, array, chosen, values, axis))
         return
-    shape, device = array.shape, array.device
+    shape = array.shape
     outer, length, inner = around_axes(shape, axis, axis)
     source, chosen = _as_numbers(values, (outer, chosen.size, inner)), chosen.reshape(-1)
-    target, last = _as_numbers(array, (outer, length, inner)), zeros(length, u32, device=device)
-    _claiming_kernel(chosen.dtype)[chosen.size](chosen, last)
-    _scattering_kernel(source.dtype, chosen.dtype)[source.size](target, chosen, last, source)
+    target = _as_numbers(array, (outer, length, inner))
+    if pieces := pieces_to_index(target, chosen, source):
+        _check_bounds(chosen, length)
+        scatter = partial(_launch_scatter, skips_outside=True)
+        scatter_in_pieces(scatter, pieces, target, chosen, source)
+    else:
+        _launch_scatter(target, chosen, source)
     if target._allocation is not array._allocation:  # Its strides allowed no view.
         assign(array, target.reshape(-1).view(array.dtype).reshape(shape))
 
@@ -214,9 +248,12 @@ def extract_at(array: DeviceArray, chosen: DeviceArray, axis: int) -> DeviceArra
 def _split_key(array: DeviceArray, key: Any) -> tuple[DeviceArray, Any, int]:
     """The view that a key's basic indices select, its index array, and that array's axis."""
     keys = list(key) if type(key) is tuple else [key]
-    at, *others = [at for at, each in enumerate(keys) if is_index_array(each)]
-    if others:
-        raise unsupported("indexing by several arrays at once")
+    arrays = [at for at, each in enumerate(keys) if is_index_array(each)]
+    *others, at = sorted(arrays, key=lambda at: np.ndim(keys[at]) > 0)
+    for other in others:
+        if np.ndim(keys[other]):
+            raise unsupported("indexing by several arrays at once")
+        keys[other] = operator.index(keys[other])
     indices, keys[at] = keys[at], slice(None)
     view = array._select(tuple(keys))
     skipped = array.ndim - sum(each is not None and each is not ... for each in keys)
@@ -235,8 +272,15 @@ def get_items(array: DeviceArray, key: Any) -> DeviceArray:
 
 
 def set_items(array: DeviceArray, key: Any, value: Any) -> None:
-    """`array[key] = value`, for a key with an integer array."""
-    _put(*_split_key(array, key), value)
+    """`array[key] = value`, for a key with an integer array, or for a mask and one value."""
+    if getattr(key, "dtype", None) != np.dtype(bool) or np.ndim(value):
+        _put(*_split_key(array, key), value)
+        return
+    if key.shape != array.shape[: key.ndim]:
+        raise ArgumentIndexError(f"a mask of shape {key.shape} does not fit {array!r}")
+    fill(chosen := allocate(array.device, (), array.dtype), value)
+    mask = key[(..., *[None] * (array.ndim - key.ndim))]
+    apply(ufuncs.where, mask, chosen, array, out=array)
 
 
 def concatenate(

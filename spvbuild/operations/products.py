@@ -12,6 +12,7 @@ import spvbuild as spv
 from spvbuild.errors import ArgumentValueError
 from spvbuild.operations.elementwise import apply, astype, deliver, fill
 from spvbuild.operations.kernels import DType, accumulator, array_type, make_kernel, scalar_type
+from spvbuild.operations.large import multiply_in_pieces, pieces_to_multiply
 from spvbuild.operations.operands import common_device, on_device, require_number, unsupported
 from spvbuild.operations.reductions import reduce
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate
@@ -54,6 +55,8 @@ def _multiply(a: DeviceArray, b: DeviceArray) -> DeviceArray:
     if height == width == 1:
         terms = apply(np.multiply, a, b.mT, dtype=accumulator(dtype))
         return astype(reduce("sum", terms, 2, terms.dtype, keepdims=True), dtype, copy=False)
+    if pieces := pieces_to_multiply(a, b):
+        return multiply_in_pieces(_multiply, pieces, a, b)
     if depth > _MAX_DEPTH:
         wide = (astype(each, accumulator(dtype), copy=False) for each in (a, b))
         return astype(_multiply_in_chunks(*wide), dtype, copy=False)

@@ -18,6 +18,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 import spvbuild as spv
 from spvbuild.errors import ArgumentTypeError, ArgumentValueError
 from spvbuild.lang import Array3D, Vec4, select, u32
+from spvbuild.operations.bools import as_stored, storage_type
 from spvbuild.operations.elementwise import deliver, fill
 from spvbuild.operations.kernels import (
     DType,
@@ -28,6 +29,7 @@ from spvbuild.operations.kernels import (
     prefers_runs,
     scalar_type,
 )
+from spvbuild.operations.large import pieces_to_reduce, reduce_in_pieces
 from spvbuild.operations.operands import around_axes, require_number
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate
 from spvbuild.runtime.device.effects import Effect, is_observed, observe
@@ -237,6 +239,11 @@ def _reduce_middle_axis(name: str, values: DeviceArray, dtype: DType, result: DT
     if is_observed():
         again = partial(_reduce_middle_axis, name, values, dtype, result)
         return observe(Effect(name, (values,), None, dtype), again)
+    if (storage := storage_type(result, values.device)) != result:
+        return _reduce_middle_axis(name, values, dtype, storage).astype(result)
+    values = as_stored(values)
+    if pieces := pieces_to_reduce(values, max(dtype, result, key=lambda each: each.itemsize)):
+        return reduce_in_pieces(_reduce_middle_axis, pieces, name, values, dtype, result)
     count, candidates, shape = values.shape[1], None, values.shape
     while (layout := _layout(shape, prefers_runs(values.device))).run < shape[1]:
         if name.startswith("arg"):
@@ -291,7 +298,7 @@ def reduce(
         reduced = allocate(array.device, final, result)
         if any(not shape[at] for at in axes):
             if name not in _OF_NOTHING:
-                raise ArgumentValueError(f"{name} of {array} is along an axis with no elements")
+                raise ArgumentValueError(f"{name} of {array!r} is along an axis with no elements")
             fill(reduced, _OF_NOTHING[name])
         return deliver(reduced, out, name)
     if axes and axes[-1] - axes[0] < len(axes):

@@ -23,10 +23,13 @@ from spvbuild.operations.kernels import (
     prefers_runs,
     scalar_type,
 )
+from spvbuild.operations.large import scan_in_pieces
 from spvbuild.operations.operands import around_axes, require_number
 from spvbuild.operations.reductions import partial_sums, sum_type
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate
 from spvbuild.runtime.device.effects import Effect, is_observed, observe
+from spvbuild.runtime.device.pieces import split
+from spvbuild.runtime.device.views import dense_view
 from spvbuild.runtime.launch.kernel import Kernel
 
 _GROUP, _ITEMS = 128, 8
@@ -103,6 +106,8 @@ def scan_middle_axis(values: DeviceArray, dtype: DType) -> DeviceArray:
     if is_observed():
         return observe(Effect("cumsum", (values,)), partial(scan_middle_axis, values, dtype))
     (outer, length, inner), device = values.shape, values.device
+    if pieces := split(device, [values._view, dense_view(values.shape, dtype.itemsize)]):
+        return scan_in_pieces(scan_middle_axis, pieces, values, dtype)
     is_by_rows = inner == 1 and length > _CHUNK and not prefers_runs(device)
     run = _TILE if is_by_rows else _CHUNK
     if (parts := ceil_div(length, run)) > 1:

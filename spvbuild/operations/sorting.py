@@ -25,10 +25,12 @@ from spvbuild.operations.kernels import (
     prefers_runs,
     scalar_type,
 )
+from spvbuild.operations.large import sort_in_pieces
 from spvbuild.operations.operands import require_number
 from spvbuild.operations.scans import padded, scan_middle_axis
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate
 from spvbuild.runtime.device.effects import Effect, is_observed, observe
+from spvbuild.runtime.device.pieces import max_piece_bytes
 from spvbuild.runtime.launch.kernel import Kernel
 
 _DIGITS = 256
@@ -264,8 +266,14 @@ def _sort_rows(rows: DeviceArray, gives_indices: bool) -> DeviceArray:
         effect = Effect("argsort" if gives_indices else "sort", (rows,))
         return observe(effect, partial(_sort_rows, rows, gives_indices))
     (count, length), device, dtype = rows.shape, rows.device, rows.dtype
+    is_short = length <= _MAX_SHORT_ROW
+    index_bytes = (_INDEX if is_short else _WORD).itemsize * gives_indices
+    count_bytes = 0 if is_short else ceil_div(length, _TILE) * _DIGITS * _WORD.itemsize
+    row_bytes = max(length * max(dtype.itemsize, index_bytes), count_bytes)
+    if count * row_bytes > max_piece_bytes(device):
+        return sort_in_pieces(_sort_rows, rows, gives_indices, row_bytes)
     bits = rows.view(_bits_of(dtype))
-    if length <= _MAX_SHORT_ROW:
+    if is_short:
         out = allocate(device, rows.shape, _INDEX if gives_indices else bits.dtype)
         _ranking_kernel(dtype, gives_indices)[rows.size](bits, out)
         return out if gives_indices else out.view(dtype)

@@ -135,7 +135,7 @@ def test_operations_are_recorded():
         "a[spv.zeros(4, bool)]",
         "a.reshape(2, 2)[[0], [1]]",
         "a + object()",
-        "a.view([('x', 'f4')]) == a",
+        "a.view([('x', 'f4')]) + a",
     ],
 )
 def test_what_is_not_supported_names_the_way_to_the_host(expression):
@@ -155,6 +155,7 @@ def test_what_is_not_supported_names_the_way_to_the_host(expression):
         ("a.sum(axis=1)", ValueError, "axis 1"),
         ("a[:0].max()", ValueError, "no elements"),
         ("a @ a[:3]", ValueError, r"\(4,\) and \(3,\)"),
+        ("a.view([('x', 'f4')]) == a", TypeError, "cannot be compared"),
         ("a[[4]]", IndexError, "index 4"),
         ("a[a]", IndexError, "integers"),
         ("a[spv.to_device(np.int32([-5]))].numpy()", spv.OutOfBounds, "-5"),

@@ -115,6 +115,9 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
     def __float__(self) -> float:
         return float(self._item())
 
+    def __complex__(self) -> complex:
+        return complex(self._item())
+
     def __index__(self) -> int:
         return operator.index(self._item())
 
@@ -122,7 +125,11 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
         return round(self._item(), digits)
 
     def __format__(self, spec: str) -> str:
-        return format(self._item(), spec) if spec else repr(self)
+        return format(self._item(), spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        """An array of no axes prints as its number, as the result of NumPy's reduction does."""
+        return repr(self) if self.shape else str(self._item())
 
     def item(self) -> Any:
         """Waits for the queued work, and returns the only element as a Python number."""
@@ -134,7 +141,7 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is not slice and has_index_array(key):
-            with as_argument_error(f"cannot index {self}"):
+            with as_argument_error(f"cannot index {self!r}"):
                 return operations().get_items(self, key)
         part = self._select(key)
         if part.shape or key is ... or isinstance(key, str):
@@ -152,7 +159,7 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
     def __setitem__(self, key: Any, value: Any) -> None:
         self._require_writable()
         if has_index_array(key):
-            with as_argument_error(f"cannot assign to {self}"):
+            with as_argument_error(f"cannot assign to {self!r}"):
                 operations().set_items(self, key, value)
             return
         part, recording = self._select(key), current_recording()
@@ -167,16 +174,16 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
             part._copy_from(value.copy() if overlap(part, value) else value)
             return
         if isinstance(value, DeviceArray) and value.device is self.device:
-            with as_argument_error(f"cannot assign to {part}"):
+            with as_argument_error(f"cannot assign to {part!r}"):
                 operations().assign(part, value)
             return
         if recording and isinstance(value, DeviceArray):
             raise ArgumentValueError(
-                f"assigning {value} to {part} goes through the host, and cannot be recorded;"
+                f"assigning {value!r} to {part!r} goes through the host, and cannot be recorded;"
                 " put them on one device"
             )
         _reject_on_tape(value, "assigning it to an array on another device")
-        with as_argument_error(f"cannot assign to {part}"):
+        with as_argument_error(f"cannot assign to {part!r}"):
             values = np.asarray(as_array(value, "an assignment"), part.dtype)
             leading = (1,) * (values.ndim - part.ndim)  # NumPy drops leading axes of one.
             values = np.broadcast_to(values, leading + part.shape).reshape(part.shape)
@@ -200,7 +207,7 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
             view = self._view.select(key)
             return DeviceArray(self._allocation, view, self._dtype, self._is_writable)
         except (TypeError, ValueError):  # Only now, as the context would double a slice's cost.
-            with as_argument_error(f"cannot index {self}"):
+            with as_argument_error(f"cannot index {self!r}"):
                 raise
 
     def _viewed(
@@ -213,12 +220,13 @@ class DeviceArray(Reshaping, Operators, HostReadable, Sharing):
         """Raises if the array is a broadcast view. `name` is the parameter that would write it."""
         if not self._is_writable:
             raise ArgumentValueError(
-                f"{name or self} is written, but a broadcast view is read-only; use its .copy()"
+                f"{name or repr(self)} is written, but a broadcast view is read-only;"
+                " use its .copy()"
             )
 
     def _item(self) -> Any:
         if self.shape:
-            raise ArgumentTypeError(f"{self} has axes, so it is not a number; index it")
+            raise ArgumentTypeError(f"{self!r} has axes, so it is not a number; index it")
         return self.numpy()[()]
 
     def _is_whole(self) -> bool:
@@ -260,7 +268,7 @@ def to_device(array: ArrayLike, *, device: DeviceChoice | None = None) -> Device
     """A copy of `array` on that device, or by default on the current one."""
     if isinstance(array, DeviceArray) and current_recording():
         raise ArgumentValueError(
-            f"a copy of {array} through the host cannot be recorded; use its .copy()"
+            f"a copy of {array!r} through the host cannot be recorded; use its .copy()"
         )
     if isinstance(array, DeviceArray) and is_on_tape() and array.device is resolve_device(device):
         return array.copy()

@@ -30,7 +30,7 @@ class HostReadable:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """A host copy. It is read-only where NumPy would not have copied its own array."""
         if copy is False:
-            raise ArgumentValueError(f"{self} cannot reach the host without a copy")
+            raise ArgumentValueError(f"{self!r} cannot reach the host without a copy")
         values = self.numpy()
         values.flags.writeable = bool(copy)
         return np.asarray(values, dtype)

@@ -60,15 +60,25 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[_Binary, _Binary, _Binary]:
 
 
 def _equality(ufunc: np.ufunc) -> _Binary:
-    """`==` or `!=`. No element is equal to None or to text."""
+    """`==` or `!=`. No element is equal to text, or to an object that equals only itself."""
     compare = _forward(ufunc)
 
     def method(self: Any, other: Any) -> Any:
-        if other is None or isinstance(other, str):
+        if other is None or isinstance(other, str) or _is_plain_object(other):
             return np.full_like(self, ufunc is np.not_equal, bool)
+        if self.dtype.names and getattr(other, "__array_ufunc__", True) is not None:
+            return operations().compare_structs(ufunc, self, other)
         return compare(self, other)
 
     return method
+
+
+def _is_plain_object(value: Any) -> bool:
+    """Whether NumPy would take a value as one object, which it compares by identity."""
+    equals: Any = type(value).__eq__
+    if equals is not object.__eq__ or hasattr(value, "__dlpack__"):
+        return False
+    return not hasattr(value, "__array_ufunc__") and np.asarray(value).dtype.hasobject
 
 
 class Operators:
@@ -95,6 +105,9 @@ class Operators:
     __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
     __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return operations().call_ufunc(ufunc, method, inputs, options)

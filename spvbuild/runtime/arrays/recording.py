@@ -204,7 +204,7 @@ def _replay(device: Device, steps: list[Work], join: Any) -> tuple[Device, Work,
 
 def _stale(array: object) -> Error:
     return ArgumentValueError(
-        f"a recorded step writes {array}, and the host reads it in the same recording, where no"
+        f"a recorded step writes {array!r}, and the host reads it in the same recording, where no"
         " step has run. Compute with a kernel, copy between device arrays of one dtype, or read it"
         " outside the block"
     )

@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from spvbuild.errors import ArgumentTypeError, as_argument_error, suggestion
-from spvbuild.runtime.device.views import View, dense_view
+from spvbuild.runtime.device.views import View, dense_view, native
 
 _Array = TypeVar("_Array", bound="Reshaping")
 _P = ParamSpec("_P")
@@ -30,7 +30,7 @@ def _explained(
         try:
             return method(self, *args, **kwargs)
         except (TypeError, ValueError):
-            with as_argument_error(f"{method.__name__.lstrip('_')} of {self}"):
+            with as_argument_error(f"{method.__name__.lstrip('_')} of {self!r}"):
                 raise
 
     return call
@@ -126,7 +126,27 @@ class Reshaping:
     def view(self: _Array, dtype: DTypeLike | None = None) -> _Array:
         """The same bytes as another dtype. The last axis changes its length, as in NumPy."""
         item = self._dtype if dtype is None else storable(np.dtype(dtype))
+        if item != native(item):
+            raise ValueError(f"a device array has the native byte order, which {item} lacks")
         return self._viewed(self._view.recast(item.itemsize), item)
+
+    @property
+    def real(self: _Array) -> _Array:
+        """A view of the real parts."""
+        return self._complex_part(0) if self._dtype.kind == "c" else self
+
+    @property
+    def imag(self: _Array) -> _Array:
+        """A view of the imaginary parts. Those of real numbers are read-only zeros."""
+        if self._dtype.kind == "c":
+            return self._complex_part(1)
+        zeros: Any = np.zeros_like(self, shape=())
+        return zeros._broadcast_to(self._view.shape)  # type: ignore[no-any-return]
+
+    def _complex_part(self: _Array, number: int) -> _Array:
+        size = self._view.itemsize // 2
+        view = self._view._replace(offset=self._view.offset + number * size, itemsize=size)
+        return self._viewed(view, np.finfo(self._dtype).dtype)
 
     @_explained
     def _broadcast_to(self: _Array, shape: Axes) -> _Array:
@@ -210,9 +230,11 @@ VIEW_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.broadcast_arrays: _broadcast_arrays,
     np.broadcast_to: lambda array, shape, subok=False: array._broadcast_to(shape),
     np.expand_dims: lambda a, axis: a._expand_dims(axis),
+    np.imag: lambda val: val.imag,
     np.matrix_transpose: lambda x: x.mT,
     np.moveaxis: lambda a, source, destination: a._moveaxis(source, destination),
     np.ravel: lambda a, order="C": a.ravel(order),
+    np.real: lambda val: val.real,
     np.reshape: _reshape,
     np.squeeze: lambda a, axis=None: a.squeeze(axis),
     np.swapaxes: lambda a, axis1, axis2: a.swapaxes(axis1, axis2),

@@ -66,10 +66,10 @@ class Sharing:
         wanted = own if dl_device is None else tuple(dl_device)
         if wanted != _CPU or (own != _CPU and copy is False):
             raise BufferError(
-                f"DLPack shares only memory that the host can see, and {self} is on"
+                f"DLPack shares only memory that the host can see, and {self!r} is on"
                 f" {self._allocation.device.name}; copy it with .numpy()"
                 if own != _CPU
-                else f"{self} is in the host's memory, and DLPack cannot move it to {wanted}"
+                else f"{self!r} is in the host's memory, and DLPack cannot move it to {wanted}"
             )
         values = self.numpy() if copy or own != _CPU else self._on_host()
         options: dict[str, Any] = {} if max_version is None else {"max_version": max_version}
@@ -82,7 +82,7 @@ class Sharing:
         try:
             pointer = allocation.device.share_with_cuda(allocation.memory, allocation)
         except DeviceError as error:  # Libraries look for the attribute, to choose a protocol.
-            raise AttributeError(f"{self} has no __cuda_array_interface__: {error}") from None
+            raise AttributeError(f"{self!r} has no __cuda_array_interface__: {error}") from None
         self._finish_writes()
         return {
             "shape": view.shape,

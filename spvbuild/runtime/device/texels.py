@@ -77,7 +77,7 @@ def _declared_channels(format: str, dtype: np.dtype[Any], name: str) -> int:
     if dtype != (wanted := np.dtype(f"{kind}{bits // 8}")):
         raise ArgumentTypeError(
             f"{name} ({format}) takes {wanted}, not {dtype};"
-            f" convert the NumPy array with .astype(np.{wanted})"
+            f" convert the array with .astype(np.{wanted})"
         )
     return len(channels)
 

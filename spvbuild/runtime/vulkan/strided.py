@@ -10,6 +10,7 @@ from functools import partial
 from spvbuild.artifact.launch import Launch
 from spvbuild.artifact.manifest import Binary, Entry, Resource
 from spvbuild.runtime.device.interface import Device, Pipeline, Shader, Span, Step
+from spvbuild.runtime.device.pieces import split
 from spvbuild.runtime.device.views import View
 from spvbuild.runtime.vulkan.allocator import ALIGNMENT, Slot
 
@@ -27,7 +28,14 @@ class StridedCopies:
         self._pipelines: dict[tuple[int, int], Pipeline] = {}
 
     def copy_step(self, source: Slot, seen: View, target: Slot, written: View) -> Step | None:
-        """Return the step, or None if the views have too many axes or reach too far to bind."""
+        """Return the step, or None if the views have too many axes, or one element is too big."""
+        parts = [
+            self._bound_step(source, seen.select(piece), target, written.select(piece))
+            for piece in split(self._device, [seen, written]) or [()]
+        ]
+        return partial(_run_all, list(filter(None, parts))) if all(parts) else None
+
+    def _bound_step(self, source: Slot, seen: View, target: Slot, written: View) -> Step | None:
         axes = [a for a in zip(seen.shape, seen.strides, written.strides, strict=True) if a[0] > 1]
         strides = [stride for _, *pair in axes for stride in pair]
         unit = math.gcd(4, seen.itemsize, seen.offset, written.offset, *strides)
