@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import io
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from spvbuild import stubs
 from spvbuild.builder import archives, link_trees
-from spvbuild.builder.build import build_kernels
-from spvbuild.builder.built import wheel_files
 from spvbuild.builder.discovery import build_requirements, discover, needed_files, project_files
 from spvbuild.builder.origins import installed_files, trace_packages
 from spvbuild.builder.project import Project
 from spvbuild.builder.settings import read_settings
-from spvbuild.builder.wrapped import WrappedBackend
+from spvbuild.builder.wheel_cache import WheelCache
+from spvbuild.builder.wrapped import Draft, WrappedBackend
 from spvbuild.errors import exit_on_error
 from spvbuild.machine import infrequent_gc
 
@@ -62,15 +61,13 @@ def build_wheel(
     """Build the project's wheel with its kernels, and return the file's name."""
     with _drafts() as drafts:
         started = drafts.stat().st_mtime_ns  # By the clock that dates files.
-        draft, untraceable = _wrapped().draft(drafts, config_settings, metadata_directory)
-        project = _project_in(draft, untraceable)
-        built = build_kernels(discover(project))
-        stubs.warn_of_stale(project, built)
-        if built:
-            _warn_unless_dependent(draft)
-        archives.match_shipped_sources(draft, built, started)
-        archives.finish_wheel(draft, Path(wheel_directory, draft.name), wheel_files(built))
-    return draft.name
+        project = Project(Path.cwd(), {})
+        draft = _wrapped().draft(drafts, config_settings, metadata_directory)
+        cache = WheelCache(project, draft)
+        packed, warnings = cache.find() or _build_for(project, draft, started, cache)
+        print(warnings, end="", file=sys.stderr)
+        archives.finish_wheel(draft.wheel, Path(wheel_directory, draft.wheel.name), packed)
+    return draft.wheel.name
 
 
 @_hook
@@ -113,6 +110,9 @@ def _build_editable(
     metadata_directory: str | None = None,
 ) -> str:
     """Build an editable wheel, and return the file's name."""
+    from spvbuild.builder.build import build_kernels
+    from spvbuild.builder.built import wheel_files
+
     # The loader builds from the sources; building now reports a broken one and fills the cache.
     project = Project(Path.cwd())
     files = wheel_files(build_kernels(discover(project)))
@@ -126,7 +126,9 @@ def _build_editable(
             copied = installed_files(wheel)
         files = {p: data for p, data in files.items() if f"{p.parts[0]}/__init__.py" in copied}
         needed = build_requirements(project.root)
-        archives.finish_wheel(draft, Path(wheel_directory, draft.name), files, needed)
+        archives.finish_wheel(
+            draft, Path(wheel_directory, draft.name), archives.pack(files), needed
+        )
     link_trees.record_origins(project.root, project.packages)
     return draft.name
 
@@ -156,18 +158,34 @@ def _drafts() -> Iterator[Path]:
         yield Path(folder)
 
 
-def _project_in(draft: Path, untraceable: Mapping[str, Path]) -> Project:
-    """The project, with the packages that the wheel has."""
-    project = Project(Path.cwd(), {})
-    with zipfile.ZipFile(draft) as wheel:
+def _build_for(
+    project: Project, draft: Draft, started: int, cache: WheelCache
+) -> tuple[archives.Packed, str]:
+    """Build the kernels of the packages that the draft has. Also returns the warnings' text."""
+    # An unchanged build would spend most of its time on these imports.
+    from spvbuild import stubs
+    from spvbuild.builder.build import build_kernels
+    from spvbuild.builder.built import wheel_files
+
+    with zipfile.ZipFile(draft.wheel) as wheel:
         shipped = installed_files(wheel)
-    project.packages = trace_packages(project.root, shipped, project.suffixes, untraceable)
-    traced = {str(place) for _, place in project_files(project)}
-    shaders = tuple({*project.suffixes} - {".py", ".spv"})
-    for name in shipped:
-        if name.endswith(shaders) and name not in traced and "/." not in name:
-            _warn(name, "it is in the wheel but not in a package's folder, so it is not built")
-    return project
+    project.packages = trace_packages(project.root, shipped, project.suffixes, draft.untraceable)
+    files = project_files(project)
+    with redirect_stderr(warnings := io.StringIO()):
+        kernels = discover(project)
+    built = build_kernels(kernels)
+    archives.match_shipped_sources(draft.wheel, built, started)
+    with redirect_stderr(warnings):
+        packed = archives.pack(wheel_files(built))
+        stubs.warn_of_stale(project, built)
+        shaders = tuple({*project.suffixes} - {".py", ".spv"})
+        for name in sorted(shipped.keys() - {str(place) for _, place in files}):
+            if name.endswith(shaders) and "/." not in name:
+                _warn(name, "it is in the wheel but not in a package's folder, so it is not built")
+        if built:
+            _warn_unless_dependent(draft.wheel)
+    cache.store((path for path, _ in files), kernels, packed, warnings.getvalue())
+    return packed, warnings.getvalue()
 
 
 def _warn_unless_dependent(draft: Path) -> None:

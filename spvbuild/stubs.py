@@ -15,7 +15,6 @@ from spvbuild.artifact.layout import ArrayLayout, Layout, Scalar, Struct
 from spvbuild.artifact.manifest import BUFFERS, Entry, Resource
 from spvbuild.builder.built import BuiltKernel
 from spvbuild.builder.project import Project
-from spvbuild.runtime.launch.parameters import shader_parameters
 
 FILE = "typed_shaders.py"
 FIRST_LINE = '"""The shaders, with their signatures. `spvbuild types` writes this file."""'
@@ -134,6 +133,8 @@ def _identifier(words: list[str]) -> str:
 
 
 def _parameters(entry: Entry) -> str:
+    from spvbuild.runtime.launch.parameters import shader_parameters  # It imports NumPy.
+
     if entry.stage != "compute":
         return ""
     parameters = shader_parameters(entry, "")

@@ -10,24 +10,30 @@ import io
 import os
 import re
 import stat
-import tarfile
+import struct
 import time
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from spvbuild.artifact.manifest import KERNEL_FOLDER, source_checksum
-from spvbuild.builder.built import BuiltKernel
 from spvbuild.builder.origins import installed_files
 from spvbuild.files import atomic_path
 
+if TYPE_CHECKING:
+    from spvbuild.builder.built import BuiltKernel
+
 _EARLIEST_ZIP_TIME = 315532800  # 1980
+_LATEST_GZIP_TIME = (1 << 32) - 1
+_LOCAL_HEADER = struct.Struct("<26xHH")
+"""A zip member's header, which ends with the lengths of its name and its extra field."""
 _GENERATOR = re.compile(rb"^Generator:[^\r\n]*", re.MULTILINE)
 _OUR_REQUIREMENT = re.compile(
     rb"^Requires-Dist:\s*spvbuild(?![\w.-])", re.MULTILINE | re.IGNORECASE
 )
-_LATEST_GZIP_TIME = (1 << 32) - 1
 
 
 def match_shipped_sources(draft: Path, built: Sequence[BuiltKernel], started: int) -> None:
@@ -48,40 +54,86 @@ def match_shipped_sources(draft: Path, built: Sequence[BuiltKernel], started: in
             )
 
 
-def finish_wheel(
-    draft: Path, wheel: Path, added: Mapping[PurePosixPath, bytes], requirements: Sequence[str] = ()
-) -> None:
+class Packed(NamedTuple):
+    """Files that are ready to start a wheel."""
+
+    archive: bytes
+    """A zip file of them."""
+    record: str
+    """Their rows of the wheel's RECORD."""
+
+
+def pack(files: Mapping[PurePosixPath, bytes]) -> Packed:
+    """Compress the files, each given by its path in the wheel."""
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as new:
+        writer = _WheelWriter(new)
+        for name, data in sorted(files.items()):
+            writer.put(str(name), data)
+    return Packed(archive.getvalue(), writer.record.getvalue())
+
+
+def finish_wheel(draft: Path, wheel: Path, added: Packed, requirements: Sequence[str] = ()) -> None:
     """Copy `draft` to `wheel` with the added files, in place of any stale `__spv__` files."""
-    with (
-        zipfile.ZipFile(draft) as old,
-        atomic_path(wheel) as path,
-        zipfile.ZipFile(path, "w") as new,
-    ):
-        record_name = f"{_dist_info(old)}/RECORD"
-        record = io.StringIO()
-        rows = csv.writer(record, lineterminator="\n")
-
-        def put(name: str, data: bytes, mode: int = 0) -> None:
-            info = zipfile.ZipInfo(name, time.gmtime(_timestamp())[:6])
-            info.external_attr = (stat.S_IFREG | _plain_mode(mode)) << 16
-            info.create_system = 3  # Unix, wherever it is built.
-            new.writestr(info, data, zipfile.ZIP_DEFLATED)
-            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
-            rows.writerow([name, f"sha256={digest.decode()}", len(data)])
-
-        for name, data in sorted(added.items()):
-            put(str(name), data)
-        for info in old.infolist():
-            is_stale = info.filename == record_name or KERNEL_FOLDER in info.filename.split("/")
-            if not is_stale and not info.is_dir():
+    with zipfile.ZipFile(draft) as old, draft.open("rb") as raw, atomic_path(wheel) as path:
+        path.write_bytes(added.archive)
+        with zipfile.ZipFile(path, "a") as new:
+            writer, folder = _WheelWriter(new), _dist_info(old)
+            writer.record.write(added.record)
+            for info in old.infolist():
+                name, mode = info.filename, info.external_attr >> 16
+                if name == f"{folder}/RECORD" or KERNEL_FOLDER in name.split("/") or info.is_dir():
+                    continue
                 data = old.read(info)
-                if info.filename == record_name.removesuffix("RECORD") + "METADATA":
-                    data = add_requirements(requirements, data)
-                elif info.filename == record_name.removesuffix("RECORD") + "WHEEL":
-                    data = _GENERATOR.sub(rb"\g<0> with spvbuild", data, 1)
-                put(info.filename, data, info.external_attr >> 16)
-        rows.writerow([record_name, "", ""])
-        put(record_name, record.getvalue().encode())
+                if name == f"{folder}/METADATA":
+                    writer.put(name, add_requirements(requirements, data), mode)
+                elif name == f"{folder}/WHEEL":
+                    writer.put(name, _GENERATOR.sub(rb"\g<0> with spvbuild", data, 1), mode)
+                else:
+                    writer.put(name, data, mode, _deflated(raw, info))
+            writer.finish(f"{folder}/RECORD")
+
+
+class _WheelWriter:
+    """Writes files with the same dates and modes anywhere, and lists them for RECORD."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive, self._date = archive, time.gmtime(timestamp())[:6]
+        self.record = io.StringIO()
+        self._rows = csv.writer(self.record, lineterminator="\n")
+
+    def put(self, name: str, data: bytes, mode: int = 0, deflated: bytes | None = None) -> None:
+        archive, info = self._archive, zipfile.ZipInfo(name, self._date)
+        info.external_attr = (stat.S_IFREG | _plain_mode(mode)) << 16
+        info.create_system = 3  # Unix, wherever it is built.
+        info.compress_type = zipfile.ZIP_DEFLATED
+        if deflated is None or archive.fp is None:
+            archive.writestr(info, data)
+        else:  # zipfile cannot copy a member, and an extension may take seconds to compress.
+            info.CRC, info.file_size, info.compress_size = (
+                zlib.crc32(data),
+                len(data),
+                len(deflated),
+            )
+            info.header_offset = archive.fp.seek(archive.start_dir)
+            archive.fp.write(info.FileHeader() + deflated)
+            archive.start_dir = archive.fp.tell()
+            archive.filelist.append(info)
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
+        self._rows.writerow([name, f"sha256={digest.decode()}", len(data)])
+
+    def finish(self, record_name: str) -> None:
+        self._rows.writerow([record_name, "", ""])
+        self.put(record_name, self.record.getvalue().encode())
+
+
+def _deflated(archive: BinaryIO, info: zipfile.ZipInfo) -> bytes | None:
+    """A member's bytes as the archive holds them, if they are compressed as we would."""
+    if info.compress_type != zipfile.ZIP_DEFLATED:
+        return None
+    archive.seek(info.header_offset)
+    archive.seek(sum(_LOCAL_HEADER.unpack(archive.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
+    return archive.read(info.compress_size)
 
 
 def depends_on_spvbuild(draft: Path) -> bool:
@@ -106,6 +158,8 @@ def add_requirements(requirements: Sequence[str], metadata: bytes) -> bytes:
 
 def finish_sdist(draft: Path, sdist: Path, added: Mapping[str, Path]) -> None:
     """Copy `draft` to `sdist` with the added files, each given by its path in the project."""
+    import tarfile  # A wheel's build has no use for it.
+
     with tarfile.open(draft) as old:
         members = {member.name: member for member in old.getmembers()}
         top = next(iter(members)).split("/")[0]
@@ -113,12 +167,12 @@ def finish_sdist(draft: Path, sdist: Path, added: Mapping[str, Path]) -> None:
         with (
             atomic_path(sdist) as path,
             path.open("wb") as file,
-            gzip.GzipFile(sdist.name, "wb", fileobj=file, mtime=_timestamp()) as compressed,
+            gzip.GzipFile(sdist.name, "wb", fileobj=file, mtime=timestamp()) as compressed,
             tarfile.open(fileobj=compressed, mode="w", format=tarfile.PAX_FORMAT) as new,
         ):
             for name in sorted({*members, *files}):
                 info = tarfile.TarInfo(name)
-                info.mtime = _timestamp()
+                info.mtime = timestamp()
                 info.mode = _plain_mode(members[name].mode if name in members else 0)
                 # The backend's own copy wins, as it may have written a version into it.
                 if name in files and not (name in members and members[name].isfile()):
@@ -133,7 +187,8 @@ def finish_sdist(draft: Path, sdist: Path, added: Mapping[str, Path]) -> None:
                 new.addfile(info, io.BytesIO(data))
 
 
-def _timestamp() -> int:
+def timestamp() -> int:
+    """The date of every file in an archive: `SOURCE_DATE_EPOCH`, as far as the formats allow."""
     return min(
         max(int(os.environ.get("SOURCE_DATE_EPOCH") or 0), _EARLIEST_ZIP_TIME), _LATEST_GZIP_TIME
     )

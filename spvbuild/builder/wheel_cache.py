@@ -1,0 +1,112 @@
+"""Keeps the packed kernels of a project's last wheel, so that an unchanged build only copies them.
+
+The entry holds while the draft wheel, the names of the project's files, the content of its sources
+and includes, the plugins and the compilers are all as they were.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+import zipfile
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from spvbuild.builder.archives import Packed, timestamp
+from spvbuild.builder.layouts import source_tree
+from spvbuild.builder.plugin_errors import attribute_errors
+from spvbuild.builder.project import Project, absolute
+from spvbuild.builder.wrapped import Draft
+from spvbuild.cache import Cache
+from spvbuild.digests import cache_key, file_digest
+
+if TYPE_CHECKING:
+    from spvbuild.builder.discovery import KernelFile
+
+_MAX_SCANNED_FILES = 50_000
+_MAX_ENTRY_BYTES = 4 << 20
+"""A larger entry would push the modules that it was made of out of the cache."""
+_OUTPUTS = (".so", ".pyd", ".dll", ".dylib", ".whl", ".tar.gz", "/RECORD", ".cyclonedx.json")
+"""Files that may differ from build to build, and that no kernel depends on."""
+_TRACING = ("SPVBUILD_DUMP", "SPVBUILD_TIMES")
+
+
+class WheelCache:
+    """The cache's one entry for a project. Make it before discovery, as it lists the files."""
+
+    def __init__(self, project: Project, draft: Draft) -> None:
+        self._project, self._store = project, Cache()
+        self._key = cache_key("wheel", str(project.root))
+        self._drafted = draft.wheel.stat().st_mtime_ns
+        self._state = _state(project, draft)
+
+    def find(self) -> tuple[Packed, str] | None:
+        """The packed kernels and the text of their warnings, if nothing has changed."""
+        if not self._state or not (entry := self._store.read(self._key)):
+            return None
+        state, _, rest = entry.partition(b"\n")
+        if state.decode() != self._state:
+            return None
+        digests, toolchains, packed, warnings = marshal.loads(rest)
+        if any(file_digest(path) != found for path, found in digests.items()):
+            return None
+        return (Packed(*packed), warnings) if self._toolchains(toolchains) == toolchains else None
+
+    def store(
+        self, files: Iterable[Path], kernels: Sequence[KernelFile], packed: Packed, warnings: str
+    ) -> None:
+        """Keep what was built from `kernels`, which were found among `files`."""
+        # What a Python kernel reads is known only by importing its module.
+        if not self._state or any(kernel.front_end.functions for kernel in kernels):
+            return
+        registry = self._project.registry(self._project.settings.all_plugins())
+        used = {kernel.source.path.suffix.lower(): kernel for kernel in kernels}
+        if any(k.front_end.name != registry.front_ends[s].name for s, k in used.items()):
+            return
+        sources = {path for path in files if path.suffix.lower() in registry.front_ends}
+        sources |= {path for kernel in kernels for path in kernel.files}
+        digests = {str(path): file_digest(str(path)) for path in sources}
+        if all(path.exists() and _changed_at(path) < self._drafted for path in sources):
+            entry = marshal.dumps((digests, self._toolchains(used), tuple(packed), warnings))
+            if len(entry) <= _MAX_ENTRY_BYTES:
+                self._store.write(self._key, f"{self._state}\n".encode() + entry)
+
+    def _toolchains(self, suffixes: Iterable[str]) -> dict[str, str]:
+        front_ends = self._project.registry(self._project.settings.all_plugins()).front_ends
+        found = {}
+        for suffix in suffixes:
+            with attribute_errors(f"the front end {front_ends[suffix].name!r} failed"):
+                found[suffix] = front_ends[suffix].toolchain()
+        return found
+
+
+def _changed_at(path: Path) -> int:
+    status = path.stat()
+    return max(status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _state(project: Project, draft: Draft) -> str | None:
+    """A key for all that is known before discovery, or None if the entry must not be used."""
+    if any(os.environ.get(name, "0") not in ("", "0") for name in _TRACING):
+        return None
+    root, settings = project.root, project.settings
+    included = [*settings.common.include_dirs]
+    included += [f for each in settings.overrides.values() for f in each.get("include_dirs", ())]
+    tops = [root, *(absolute(root / folder) for folder in included), *draft.untraceable.values()]
+    files = (
+        f"{folder}/{name}"
+        for top in tops
+        for folder, _, names in source_tree(root, top)
+        for name in sorted(names)
+        if not name.endswith(_OUTPUTS)
+    )
+    if len(names := list(islice(files, _MAX_SCANNED_FILES))) == _MAX_SCANNED_FILES:
+        return None
+    with zipfile.ZipFile(draft.wheel) as wheel:
+        shipped = [
+            (i.filename, i.CRC) for i in wheel.infolist() if not i.filename.endswith(_OUTPUTS)
+        ]
+    code = project.registry(settings.all_plugins()).fingerprint
+    return cache_key(code, settings, names, shipped, draft.untraceable, timestamp())
