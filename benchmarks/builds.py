@@ -12,12 +12,14 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import print_table
-from tests.support import projects, rasptorch
+from tests.support import backends, projects, rasptorch
 
 ROUNDS = 2
 PYPROJECT = projects.PYPROJECT.format(name="many", settings="")
 BUILD = [sys.executable, "-m", "spvbuild", "build"]
-WHEEL = [sys.executable, "-c", "from spvbuild.backend import build_wheel; build_wheel('dist')"]
+HOOK = "from {} import build_wheel; build_wheel('dist')"
+WHEEL = [sys.executable, "-c", HOOK.format("spvbuild.backend")]
+BACKENDS = ("setuptools", "hatchling", "flit_core", "poetry-core", "uv_build", "pdm-backend")
 GLSLC = ["glslc", "-O", "-c", "--target-env=vulkan1.1"]
 
 
@@ -40,7 +42,7 @@ class Shaders:
         path.write_bytes(re.sub(rb"(?=void\s+main)", constant, self.files[path], count=1))
 
     def run(self, command, folder="."):
-        environment = {**os.environ, "SPVBUILD_CACHE": str(self.root / ".cache")}
+        environment = {**backends.with_tools(), "SPVBUILD_CACHE": str(self.root / ".cache")}
         (self.root / folder).mkdir(exist_ok=True)
         start = time.perf_counter()
         with subprocess.Popen(
@@ -60,6 +62,17 @@ class Shaders:
     def edited(self, command):
         self._write(self.root / "many" / "softmax2d_0.comp")
         return self.run(command)
+
+    def wrapping(self, name):
+        """The seconds of an unchanged wheel by that backend alone, and with ours around it."""
+        module = backends.BACKENDS[name].module
+        settings = f'backend = "{module}"\n[tool.uv.build-backend]\nmodule-root = ""'
+        text = projects.PYPROJECT.format(name="many", settings=settings)
+        text = text.replace("[project]", '[project]\ndescription = "Shaders"')
+        (self.root / "pyproject.toml").write_text(text)
+        commands = [sys.executable, "-c", HOOK.format(module)], WHEEL
+        rounds = [[self.run(command) for command in commands] for _ in range(5)]
+        return map(min, zip(*rounds, strict=True))
 
     def glslc_for_each(self, every):
         sample = list(self.files)[::every]
@@ -84,6 +97,7 @@ def main():
                 actions[name, case] = partial(action, command)
         rounds = [{name: action() for name, action in actions.items()} for _ in range(ROUNDS)]
         least = {name: min(each[name] for each in rounds) for name in actions}
+        wrapping = {name: tuple(few.wrapping(name)) for name in BACKENDS}
         all_of_many, cold_of_many = many.glslc_for_all(), many.cold(BUILD)
 
     def row(label, seconds, each, together, wheel=None):
@@ -110,6 +124,10 @@ def main():
         f" {together:.2f} s.\nTen times the shaders take"
         f" {cold_of_many / least['build', 'cold']:.1f} times as long, and the largest process has"
         f" {many.peak} MiB against {few.peak} MiB."
+    )
+    print_table(
+        [f"Unchanged wheel of {len(few.files)} shaders", "Alone", "Wrapped", "Added"],
+        [[name, *(f"{s:.2f} s" for s in (a, b, b - a))] for name, (a, b) in wrapping.items()],
     )
     return [
         (f"Build of {len(few.files)} shaders, {case} (glslc for each)", each / least["build", case])

@@ -75,7 +75,7 @@ def test_the_race_on_the_simulators_page_is_reported_as_shown(tmp_path):
 
 
 def test_the_settings_on_the_building_page_are_accepted(project):
-    project.configure(example("building.md", "toml").removeprefix("[tool.spvbuild]"))
+    project.configure(example("building.md", "toml", "## Settings").removeprefix("[tool.spvbuild]"))
     project.write({"demo/shaders/matmul.comp": filling("TILE")})
     assert sorted(project.modules()) == ["shaders/matmul.spv", "shaders/matmul@half.spv"]
 

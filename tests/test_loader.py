@@ -77,7 +77,7 @@ def test_stages_that_share_a_name_keep_their_suffixes(demo):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("demo", "sub/my-k.v3"), "no built shader demo/sub/my-k.v3; did you mean 'my-k.v2'"),
+        (("demo", "sub/my-k.v3"), "no built shader demo/sub/my-k.v3; did you mean 'sub/my-k.v2'"),
         (("demo", "v.frag"), "no built shader demo/v.frag"),
         (("demo", "v", "tw"), "no variant 'tw'; did you mean 'two'"),
         (("demo", "v", None, "start"), "no entry point 'start'"),

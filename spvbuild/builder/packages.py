@@ -37,6 +37,7 @@ def find_packages(
     root: Path, settings: ProjectSettings, suffixes: Collection[str]
 ) -> dict[str, Path]:
     """The folder of each package, and the file of each lone module, by its dotted name."""
+    settings = _with_actual_backend(root, settings)
     if settings.uses_setuptools:
         return _unconfigured_package(root) or _from_trial_wheel(root, settings, suffixes)
     # Such a wheel may take minutes to compile, and an isolated build's tools may not be here.
@@ -46,6 +47,14 @@ def find_packages(
         except BuildError:
             pass
     return usual_packages(root)
+
+
+def _with_actual_backend(root: Path, settings: ProjectSettings) -> ProjectSettings:
+    """A command may be run on a project that another backend builds alone."""
+    match read_pyproject(root).get("build-system"):
+        case {"build-backend": str(name), **others} if "backend-path" not in others:
+            return settings if name == "spvbuild.backend" else settings._replace(backend=name)
+    return settings
 
 
 def _unconfigured_package(root: Path) -> dict[str, Path]:
@@ -127,7 +136,8 @@ def report_packages(answer: str, *suffixes: str) -> None:
     """Write the packages of the working directory's project to the file `answer`, as JSON."""
     root = Path.cwd()
     try:
-        draft = WrappedBackend(read_settings(root)).draft(Path(answer).parent, only_python=True)
+        settings = _with_actual_backend(root, read_settings(root))
+        draft = WrappedBackend(settings).draft(Path(answer).parent, only_python=True)
     except Exception as error:
         raise SystemExit(f"{type(error).__name__}: {error}") from None
     with zipfile.ZipFile(draft.wheel) as wheel:

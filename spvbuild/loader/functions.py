@@ -197,6 +197,11 @@ def _compile_just_in_time(
         )
     from spvbuild.loader.jit_cache import CompiledKernel, JitCache  # A wheel has no use for it.
 
+    if definition.module.partition(".")[0] not in ("__main__", "spvbuild") and not stale:
+        from spvbuild.loader.other_backends import warn_of_other_backend
+
+        if os.path.isfile(file := file_of(definition.function)):
+            warn_of_other_backend(file)
     cache = JitCache(definition, _options(definition, stale))
     if found := cache.find(grid):
         return found

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import sys
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -66,10 +67,7 @@ def _find(package: str, path: str, variant: str | None) -> LoadedBuild:
 
     if found_in_project := _from_project(package, path, variant, label):
         return found_in_project
-    directories = filter(
-        os.path.isdir, (os.path.join(root, KERNEL_FOLDER, parent) for root in readers)
-    )
-    raise _not_found(label, name, [file for each in directories for file in os.listdir(each)])
+    raise _not_found(package, path, readers)
 
 
 def _from_project(package: str, path: str, variant: str | None, label: str) -> LoadedBuild | None:
@@ -77,15 +75,20 @@ def _from_project(package: str, path: str, variant: str | None, label: str) -> L
     if getattr(sys, "frozen", False):  # A bundle has no builder.
         return None
     from spvbuild.builder.editable import build_matching_sources, source_folders
+    from spvbuild.loader.other_backends import warn_of_other_backend
 
     for directory, rest in source_folders(package, path):
         built = build_matching_sources(package, directory, rest)
         if found := _manifest(built.get, rest.name, label):
+            warn_of_other_backend(directory)
             return _variant(
                 built.get, files.directory_reader(str(directory)), *found, variant, label
             )
         if built:
-            raise _not_found(label, rest.name, list(built))
+            choices = " or ".join(
+                sorted(n.removesuffix(".json") for n in built if n.endswith(".json"))
+            )
+            raise LoadError(f"{label} could be {choices}; give the suffix")
     return None
 
 
@@ -111,9 +114,7 @@ def _variant(
     return files.load_build(read, stem, builds[variant], label, sources)
 
 
-def _not_found(label: str, name: str, neighbours: list[str]) -> LoadError:
-    stems = sorted(file.removesuffix(".json") for file in neighbours if file.endswith(".json"))
-    if same_stem := [stem for stem in stems if posixpath.splitext(stem)[0] == name]:
-        return LoadError(f"{label} could be {' or '.join(same_stem)}; give the suffix")
-    hint = suggestion(name, stems) or '; is its build-backend "spvbuild.backend"?'
-    return LoadError(f"there is no built shader {label}{hint}")
+def _not_found(package: str, path: str, directories: Collection[str]) -> LoadError:
+    from spvbuild.loader.missing import missing_shader  # Only an error has a use for it.
+
+    return missing_shader(package, path, directories)

@@ -62,7 +62,12 @@ def test_rasptorch_built_by_pip_agrees_with_numpy(checkout, tmp_path):
     project.write({f"real/shaders/{name}.comp": text for name, text in shaders.items()})
     wheels = tmp_path / "wheels"
     tools.run(*PIP, "wheel", "--no-deps", "-w", wheels, checkout)
-    tools.run(*PIP, "wheel", "--no-deps", "-w", wheels, "--find-links", wheels, project.root)
+    (ours,) = wheels.iterdir()
+    text = (project.root / "pyproject.toml").read_text()
+    project.write(
+        {"pyproject.toml": text.replace('spvbuild"]', f'spvbuild @ {ours.as_uri()}"]', 1)}
+    )
+    tools.run(*PIP, "wheel", "--no-deps", "-w", wheels, project.root)
     contents = projects.wheel_contents(wheels / "real-1.0-py3-none-any.whl")
     assert {f"real/__spv__/shaders/{name}.spv" for name in shaders} <= set(contents)
 

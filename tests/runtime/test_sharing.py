@@ -196,7 +196,7 @@ def test_other_devices_have_no_cuda_interface(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda", None)
     monkeypatch.delitem(sys.modules, "cuda.bindings", raising=False)
     card = VulkanDevice(cuda_stand_in.Card(weak.real_device().physical, ()))
-    with pytest.raises(AttributeError, match=r"pip install spvbuild\[cuda\]"):
+    with pytest.raises(AttributeError, match=r"pip install cuda-bindings"):
         _ = spv.zeros(4, device=card).__cuda_array_interface__
 
 

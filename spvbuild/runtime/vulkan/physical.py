@@ -97,7 +97,7 @@ class PhysicalDevice:
             return f"{self.name} is not a card with NVIDIA's driver"
         if EXPORTS_MEMORY not in self.extensions:
             return f"{self.name} lacks {EXPORTS_MEMORY}, which only Linux has"
-        return None if _has_cuda_bindings() else "it needs `pip install spvbuild[cuda]`"
+        return None if _has_cuda_bindings() else "it needs `pip install cuda-bindings`"
 
     def identity(self) -> tuple[object, ...]:
         """Return values that change whenever the device's compiled pipelines are outdated."""
