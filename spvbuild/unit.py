@@ -126,11 +126,12 @@ class Unit:
         self._require_early_stage("report_error")
         add_report(at, True, parts, when, self.edit)
 
-    def add_buffer(self, name: str, type: Instruction) -> Instruction:
+    def add_buffer(self, name: str, type: Instruction, like: int | None = None) -> Instruction:
         """Add a storage buffer that callers pass by name, and return its variable.
 
         With a scalar or vector type, the buffer is an array of any length. With a struct type that
-        has offsets, such as another buffer's block, it has that layout.
+        has offsets, such as another buffer's block, it has that layout. `like` is then the
+        position of the Python kernel's array whose dtype it takes, which may be complex or bool.
         """
         from spvbuild.transform.parameters import add_buffer_parameter
 
@@ -139,6 +140,8 @@ class Unit:
             name, type, self._entries_without(name), self.launch.buffers, is_spilled, self.edit
         )
         self.launch = self.launch._replace(buffers=buffers)
+        if self.function and like is not None:
+            self.function = self.function._replace(like=(*self.function.like, (name, like)))
         for function in self.module.bodies():
             self.edit.use_in_entry_point(variable, function)
         return variable

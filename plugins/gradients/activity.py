@@ -22,6 +22,7 @@ from spvbuild_plugins.gradients.accesses import (
     variable_of,
     written_values,
 )
+from spvbuild_plugins.gradients.geometry import WITH_POINTERS
 from spvbuild_plugins.gradients.terms import float_widths, types_in
 
 _WITHOUT_VALUES = TERMINATORS | MERGES | {Op.ImageWrite, Op.MemoryBarrier, Op.Nop}
@@ -44,6 +45,7 @@ def check_instructions(unit: Unit, function: Function) -> None:
             refuse(unit, found, "its pointer may be into any of several variables")
         is_known = is_access(found) or is_removable(found) or found.op in _WITHOUT_VALUES
         is_note = found.op == Op.ExtInst and found.type.op == Op.TypeVoid
+        is_note |= operation_of(found)[0] in WITH_POINTERS
         if not (is_known or is_note) or found.type.op == Op.TypeCooperativeMatrixKHR:
             refuse(unit, found, f"Op{FORMS[found.op].name} has no adjoint")
 

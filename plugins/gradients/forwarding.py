@@ -13,7 +13,7 @@ from spvbuild.analysis.affine import ZERO, AffineForm
 from spvbuild.analysis.loops import Loop
 from spvbuild.ir import Block, Function, Instruction, Op
 from spvbuild.ir.intrinsics import DERIVATIVE
-from spvbuild.ir.types import pointee_of, width_of
+from spvbuild.ir.types import pointee_of
 from spvbuild.plugin import Unit
 from spvbuild_plugins.gradients.accesses import WRITES, Addresses, accesses_by_binding, variable_of
 from spvbuild_plugins.gradients.terms import Builder, Path, Term, scalars_in
@@ -197,6 +197,4 @@ def _new_cell(unit: Unit, scalar: _Scalar, loop: Loop | None) -> _Cell:
 def _word(code: Builder, index: Instruction | int) -> Term:
     if isinstance(index, int):
         return code.constant(code.u32, index)
-    if index.type is code.u32:
-        return Term(code, index)
-    return code.term(Op.Bitcast if width_of(index.type) == 32 else Op.UConvert, code.u32, index)
+    return Term(code, index).resized(code.u32)

@@ -7,24 +7,29 @@ from typing import Any
 
 from spvbuild.ir import Function, Glsl, Instruction, Op
 from spvbuild.ir.operations import glsl, operation_of
-from spvbuild.ir.types import length_of, part_type
+from spvbuild.ir.types import length_of, part_type, pointee_of
 from spvbuild.plugin import Unit
 from spvbuild_plugins.gradients.terms import Builder, Term, total
 
 Vector = list[Term]
 Columns = list[Vector]
+WITH_POINTERS = {glsl(Glsl.Modf): glsl(Glsl.ModfStruct), glsl(Glsl.Frexp): glsl(Glsl.FrexpStruct)}
+"""The functions that store a second result, each with the one that returns both."""
 
 
 def expand_geometry(function: Function, unit: Unit) -> None:
     """Replaces each such operation in the function."""
     for found in function.instructions():
         operation, operands = operation_of(found)
-        if operation == glsl(Glsl.Modf):
-            code = Builder(unit, found)
-            whole = (x := Term(code, operands[0])).apply(glsl(Glsl.Trunc))
-            code.store(operands[1], whole)
-            unit.edit.replace(found, x.apply(Op.FSub, whole).ir)
-        elif formula := _FORMULAS.get(operation):
+        if operation in WITH_POINTERS:
+            code, (x, pointer) = Builder(unit, found), operands
+            pair = unit.edit.declare(Op.TypeStruct, None, x.type, pointee_of(pointer))
+            both = code.term(WITH_POINTERS[operation], pair, x)
+            code.store(pointer, both[(1,)])
+            unit.edit.replace(found, both[(0,)].ir)
+    for found in function.instructions():
+        operation, operands = operation_of(found)
+        if formula := _FORMULAS.get(operation):
             code = Builder(unit, found)
             result = formula(*(_unpacked(Term(code, each)) for each in operands))
             unit.edit.replace(found, _packed(code, found.type, result))

@@ -14,6 +14,7 @@ from spvbuild_plugins.gradients import logs
 from spvbuild_plugins.gradients.activity import Activity
 from spvbuild_plugins.gradients.forwarding import forward_stores
 from spvbuild_plugins.gradients.geometry import expand_geometry
+from spvbuild_plugins.gradients.ids import split_ids
 from spvbuild_plugins.gradients.parameters import Parameters
 from spvbuild_plugins.gradients.regions import tree_of
 from spvbuild_plugins.gradients.sweeps import Sweep
@@ -32,6 +33,7 @@ class Template:
         self.unit, copies = unit.derive(name, source, repeat=["folding"])
         self.parameters, (self.function,) = Parameters(self.unit), self.unit.module.bodies()
         _forget_float_atomics(self.unit)
+        split_ids(self.function, self.unit)
         expand_geometry(self.function, self.unit)
         rewritten = forward_stores(self.function, self.unit)
         transform.eliminate_common_subexpressions(self.function, self.unit.edit)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from spvbuild import transform
+from spvbuild.analysis.launch.inputs import GRID
 from spvbuild.artifact.gradients import LOG_TOO_LONG
 from spvbuild.ir import Instruction, Op
 from spvbuild.ir.intrinsics import UNCHECKED
@@ -29,10 +30,14 @@ class _Log:
         unit = parameters.unit
         self.buffer = parameters.add_buffer("adjoint_log", unit.edit.int_type(), "log", None)
         start = loads[0].block.function.start
-        parameters.forward_grid()  # It loads its scalars before `start`.
         code = Builder(unit, start)
-        number, count = parameters.invocation(code, parameters.global_id(code))
-        self._stride, self._position = count.ir, code.variable_with(number + 1)
+        width, height, depth = (
+            Term(code, parameters.add_scalar(f"forward_{name}", code.u32, size))
+            for name, size in zip("xyz", GRID, strict=True)
+        )
+        x, y, z = parameters.global_id(code)
+        self._stride = (width * height * depth).ir
+        self._position = code.variable_with((z * height + y) * width + x + 1)
 
     def advance(self, code: Builder, is_capped: bool) -> Term:
         """The position of the next entry."""

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from spvbuild import transform
-from spvbuild.analysis.launch.inputs import GRID
 from spvbuild.analysis.memory import binding_of, by_binding, final_uses, is_written
 from spvbuild.analysis.resources import may_be_written
 from spvbuild.artifact.gradients import Argument
@@ -34,26 +33,16 @@ class Parameters:
         }
         self._added: list[Argument] = []
         self._gradients: dict[Instruction, Instruction] = {}
-        self._grid: list[Instruction] = []
 
     def add_buffer(self, name: str, type: Instruction, role: str, operand: Any) -> Instruction:
         """Adds a buffer, and returns its variable."""
         self._added.append(Argument(name, role, operand))
-        return self.unit.add_buffer(name, type)
+        return self.unit.add_buffer(name, type, operand if role == "gradient" else None)
 
     def add_scalar(self, name: str, type: Instruction, expression: Any) -> Instruction:
         """Adds a value of the forward launch, which is loaded at the start of the kernel."""
         self._added.append(Argument(name, "scalar", expression))
         return self.unit.add_scalar(name, type)
-
-    def forward_grid(self) -> list[Instruction]:
-        """The invocations of the forward launch along each axis, in whole workgroups."""
-        if not self._grid:
-            u32 = self._edit.int_type()
-            self._grid = [
-                self.add_scalar(f"forward_{a}", u32, GRID[n]) for n, a in enumerate("xyz")
-            ]
-        return self._grid
 
     def global_id(self, code: Builder) -> list[Term]:
         """The invocation's id along each axis, unsigned."""
@@ -61,14 +50,7 @@ class Parameters:
         if variable not in (point := self.unit.module.entry_points[0]).operands:
             self._edit.set_operands(point, [*point.operands, variable])
         id = code.load(variable)
-        return [id[(axis,)].apply(Op.Bitcast, type=code.u32) for axis in range(3)]
-
-    def invocation(
-        self, code: Builder, id: Sequence[Term], value_of: Any = None
-    ) -> tuple[Term, Term]:
-        """The number of an invocation of the forward launch, and how many there are."""
-        width, height, depth = (value_of(n) if value_of else Term(code, n) for n in self._grid)
-        return (id[2] * height + id[1]) * width + id[0], width * height * depth
+        return [id[(axis,)].resized(code.u32) for axis in range(3)]
 
     def gradient_pointer(
         self, code: Builder, variable: Instruction, indices: Sequence[Any], type: Instruction

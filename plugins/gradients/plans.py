@@ -15,6 +15,7 @@ from spvbuild_plugins.gradients.accesses import (
     variable_of,
 )
 from spvbuild_plugins.gradients.activity import check_instructions, closure, inputs_of, refuse
+from spvbuild_plugins.gradients.gathers import gathering_plan
 from spvbuild_plugins.gradients.kernels import Template, adjoint_steps, remove_derivatives
 from spvbuild_plugins.gradients.terms import float_widths
 
@@ -32,7 +33,8 @@ def derive_adjoint(unit: Unit) -> None:
     used = closure(filter(_is_observed, function.instructions()), _observed_by)
     letters = tuple(_letters(unit, accesses.get(each, []), used) for each in bindings)
     template = Template(unit, source, ADJOINT, differentiated)
-    plans = [Plan(1, adjoint_steps(template, unit, source))]
+    gathering = gathering_plan(template, lambda name: Template(unit, source, name, differentiated))
+    plans = [*filter(None, [gathering]), Plan(1, adjoint_steps(template, unit, source))]
     adjoint = Adjoint(letters, tuple(map(bindings.index, differentiated)), tuple(plans))
     unit.metadata[ADJOINT] = adjoint.as_metadata()
     for _, each in unit.versions():

@@ -10,12 +10,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
-from operator import and_, or_
+from operator import and_
 
 from spvbuild.analysis.loops import Loop, Loops
 from spvbuild.ir import Block, Function, Instruction, Op
 from spvbuild.plugin import Unit
-from spvbuild_plugins.gradients.terms import Builder, Term
 
 _CANNOT_BE_STORED = (Op.TypePointer, Op.TypeImage, Op.TypeSampler, Op.TypeSampledImage)
 
@@ -40,11 +39,13 @@ class Edge:
 
 @dataclass(eq=False)
 class Choice:
-    """An `if`. Its test is a bool, or the flag of a block."""
+    """An `if`. Its test is a bool, the flag of a block, or the selector of a switch."""
 
     test: Instruction
     then: list[Node]
     otherwise: list[Node]
+    cases: tuple[int, ...] = ()
+    """For a switch, the values that take the first arm."""
 
 
 @dataclass(eq=False)
@@ -86,13 +87,11 @@ def instructions_in(nodes: list[Node]) -> Iterator[Instruction]:
 
 
 def tree_of(function: Function, unit: Unit) -> list[Node]:
-    """The function's tree. It adds a test for each case of a switch."""
+    """The function's tree."""
     loops = Loops(function)
     _keep_pointers_local(function, unit)
     inner = {loop.header: _blocks_of(loop, loops) for loop in loops}
-    return _Region(unit, loops, inner, dict.fromkeys(loops.cfg.order), None).sequence(
-        function.entry
-    )
+    return _Region(loops, inner, dict.fromkeys(loops.cfg.order), None).sequence(function.entry)
 
 
 def _keep_pointers_local(function: Function, unit: Unit) -> None:
@@ -117,13 +116,12 @@ class _Region:
 
     def __init__(
         self,
-        unit: Unit,
         loops: Loops,
         inner: dict[Block, dict[Block, None]],
         blocks: dict[Block, None],
         header: Block | None,
     ) -> None:
-        self._unit, self._loops, self._inner = unit, loops, inner
+        self._loops, self._inner = loops, inner
         self._blocks, self._header = blocks, header
         node_of: dict[Block, Block] = {}
         for block in blocks:
@@ -176,7 +174,7 @@ class _Region:
 
     def _repeat(self, header: Block, flags: list[Block]) -> list[Node]:
         blocks = self._inner[header]
-        body = _Region(self._unit, self._loops, self._inner, blocks, header).sequence(header)
+        body = _Region(self._loops, self._inner, blocks, header).sequence(header)
         further = [each for each in self._targets[header] if each not in self._blocks]
         escaping = [
             value
@@ -196,10 +194,10 @@ class _Region:
         if len(targets) < 2:
             return taking(targets[0]) if targets else []
         if branch.op == Op.BranchConditional:
-            return [Choice(branch.operands[0], *map(taking, targets))]
+            return [Choice(branch.operands[0], taking(targets[0]), taking(targets[1]))]
         selector, default, *cases = branch.operands
-        value, found = Term(Builder(self._unit, block.end), selector), taking(default)
+        found = taking(default)
         for target in (each for each in targets if each is not default):
             numbers = (n for n, to in zip(cases[::2], cases[1::2], strict=True) if to is target)
-            found = [Choice(reduce(or_, map(value.equals, numbers)).ir, taking(target), found)]
+            found = [Choice(selector, taking(target), found, tuple(numbers))]
         return found

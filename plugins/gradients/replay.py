@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import Any
 
 from spvbuild import transform
@@ -59,6 +60,8 @@ class Replay:
 
     def test(self, choice: Choice) -> Term:
         """Whether a choice takes its first arm."""
+        if choice.cases:
+            return reduce(or_, map(self.value(choice.test).equals, choice.cases))
         is_flag = isinstance(choice.test, Block)
         return self.code.load(self._flag(choice.test)) if is_flag else self.value(choice.test)
 

@@ -41,7 +41,7 @@ from spvbuild_plugins.gradients.regions import (
 )
 from spvbuild_plugins.gradients.replay import Replay, arriving
 from spvbuild_plugins.gradients.rules import Gradient
-from spvbuild_plugins.gradients.terms import Builder, Path, Term, floats_in
+from spvbuild_plugins.gradients.terms import Path, Term, floats_in
 
 
 @dataclass
@@ -308,7 +308,7 @@ class Sweep:
             code.leave_unless(code.load(left) > 0)
             code.store(left, number := code.load(left) - 1)
             for phi, _, _, step, sign in order.inductions or ():
-                distance = _resized(code, number, phi.type) * replay.value(step)
+                distance = number.resized(phi.type) * replay.value(step)
                 value = replay.firsts[phi].apply(Op.IAdd if sign > 0 else Op.ISub, distance)
                 code.store(replay.next_value(phi), value)
             self.sweep(body)
@@ -336,12 +336,6 @@ class Sweep:
         steps: Any = partial(replay.run, body), partial(self.sweep, body)
         slots = checkpoints.run_backwards(self.code, state, count, *steps)
         return f"from {slots} checkpoints of {size} bytes"
-
-
-def _resized(code: Builder, number: Term, type: Instruction) -> Term:
-    unsigned = code.edit.int_type(width_of(type))
-    number = number if unsigned is code.u32 else number.apply(Op.UConvert, type=unsigned)
-    return number.apply(Op.Bitcast, type=type)
 
 
 def _place_of(node: Repeat) -> Instruction:

@@ -56,6 +56,13 @@ class Term:
         """The float in another width."""
         return self if self.ir.type is type else self.apply(Op.FConvert, type=type)
 
+    def resized(self, type: Instruction) -> Term:
+        """The integer, which is not negative, in another type."""
+        unsigned = self.code.edit.int_type(width_of(type))
+        is_as_wide = width_of(self.ir.type) == width_of(type)
+        found = self if is_as_wide else self.apply(Op.UConvert, type=unsigned)
+        return found if found.ir.type is type else found.apply(Op.Bitcast, type=type)
+
     def test(self, op: int, other: Term | float) -> Term:
         """A comparison."""
         return self.apply(op, other, type=self.code.edit.bool_type())

@@ -54,6 +54,8 @@ class Function(NamedTuple):
     """Each struct parameter, with its class's name. Its fields are parameters named `a.field`."""
     absent: tuple[str, ...] = ()
     """The optional parameters that are None in this instance."""
+    like: tuple[tuple[str, int], ...] = ()
+    """The added buffers that take the elements of one of `arrays`, each with its position."""
 
 
 def matrix_feature(use: str, rows: int, columns: int, dtype: str) -> str:

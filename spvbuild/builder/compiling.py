@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -54,9 +53,7 @@ def _unit(task: Task, compiled: Iterator[ir.Module]) -> Unit:
     kernel, settings = task.built.kernel, task.settings
     common = (kernel.source.name, settings.target, kernel.registry.rules, settings.bounds)
     if isinstance(task.work, Instance):
-        return replace(
-            function_unit(task.work, *common), is_differentiable=task.work.is_differentiable
-        )
+        return function_unit(task.work, *common)
     culprit = f"{kernel.source.name}: the front end {kernel.front_end.name!r}"
     with attribute_errors(f"{culprit} failed"):
         module = next(compiled, None)

@@ -50,6 +50,7 @@ def function_unit(
         for condition, data in instance.modules
     ]
     unit.alternatives += alternatives
+    unit.is_differentiable = instance.is_differentiable
     return unit
 
 
@@ -129,7 +130,11 @@ def run_passes(unit: Unit, passes: Sequence[Pass], trace: Trace | None = None) -
                     raise BuildError(f"{whose} derived a second {child.derived_as!r}")
                 changes += undeclared_changes(child)
                 # A module that is no copy must be normalized, like any from a front end.
-                missed = [each for each in passes[:position] if each.required and not child.entries]
+                missed = [
+                    each
+                    for each in passes[:position]
+                    if (each.required and not child.entries) or each.name in child.repeated_passes
+                ]
                 derived.append(Derived(child, [*missed, *passes[position + 1 :]]))
         for change in changes:
             if change not in known_changes:

@@ -83,13 +83,15 @@ def make_atomic(unit: Unit, stores: list[Instruction], features: Collection[str]
     )
     for update in updates:
         _require_one_piece(update)
+    intrinsics = [store.operands[1] for store in stores]
     in_words = [each for each in updates if each.feature not in features and _needs_words(each)]
     for variable, scalar in dict.fromkeys((each.variable, each.scalar) for each in in_words):
         uses = [user for user, _ in final_uses(variable)]
         keep_as_words(variable, scalar, edit)
         for add in (each for each in uses if each.op == Op.AtomicFAddEXT and each.type is scalar):
             lowering.emulate(add)
-    for update in updates:
+    for update, intrinsic in zip(updates, intrinsics, strict=True):
+        update = update._replace(term=intrinsic.operands[3])  # It may be loaded from those words.
         lowering.lower(update, update.feature == LONG_ATOMICS and LONG_ATOMICS not in features)
     transform.remove_dead_code(function, edit)
     transform.remove_dead_globals(edit)
@@ -154,7 +156,7 @@ class _Lowering:
     def _exchange(self, update: Update) -> None:
         """The load of the old value, which by now is of bits, becomes the exchange."""
         edit, (pointer, value) = self._edit, update.store.operands
-        self._at = load = next(each for each in pointer.users if each.op == Op.Load)
+        self._at = load = update.term.operands[0]
         new = to_word(value.operands[0].operands[2], load, edit)
         edit.replace(load, self._atomic(Op.AtomicExchange, pointer, new))
         edit.erase(update.store)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from inspect import Parameter, Signature
+from itertools import product
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -195,6 +196,9 @@ class Program:
                     buffer.take_views_in_place()
             added = [each for each in resources[len(function.arrays) :] if each.kind == "storage"]
             self.buffers += [BufferParameter(each, name, each.names[0]) for each in added]
+            for (like, at), buffer in product(function.like, self.buffers):
+                if buffer.short_name == like:
+                    buffer.take_elements_of(function.arrays[at])
             self.buffers += [ImageParameter(each, name, each.names[0]) for each in images]
             spilled = [each for each in resources if each.kind == "uniform"]
             in_order = (*resources[: len(function.arrays)], *added, *spilled, *images)

@@ -149,11 +149,14 @@ class BufferParameter:
         """The alignment that the kernel needs, which may be more than the device does."""
         self.array = array
         if array:
-            self.views = [
-                BufferView(Struct((Member("", 0, ArrayLayout(array.element, None, array.stride)),)))
-            ]
+            self.take_elements_of(array)
         self._accepted: dict[tuple[Any, ...], ArgumentSize] = {}
         """The sizes of the arrays that needed no packing, by shape and dtype."""
+
+    def take_elements_of(self, array: ArrayParameter) -> None:
+        """Makes the buffer take only the element type of a Python kernel's array."""
+        elements = ArrayLayout(array.element, None, array.stride)
+        self.views = [BufferView(Struct((Member("", 0, elements),)))]
 
     def take_views_in_place(self) -> None:
         """Sets `addressing`, from each type that the Python kernel views its array as."""
