@@ -15,6 +15,7 @@ from tests.support.changes import CHANGES, IMPORTS
 from tests.support.python_kernels import HEADER, kernel_text
 
 STRUCT = "from dataclasses import dataclass\n@dataclass\nclass S:\n"
+WITH_DEFAULT = "import typing\nclass T(typing.NamedTuple):\n    a: int\n    s: S = S({})"
 PLUGIN = """
 from spvbuild.plugin import Pass, hookimpl
 @hookimpl
@@ -77,6 +78,10 @@ def test_a_change_before_the_first_call_is_seen(name, run, monkeypatch):
         (STRUCT + "    n: i32 = {}", "S().n", "1", "2"),
         ("T = {}\n" + STRUCT + "    n: 'T' = 0", "S().n.itemsize", "u8", "u16"),
         (STRUCT + "    def get(self): return {}", "S().get()", "1", "2"),
+        ("T = dict(a={})\n" + STRUCT + "    n: 'T[\"a\"]' = 0", "S().n.itemsize", "u8", "u16"),
+        ("import enum\nE = enum.IntEnum('E', {})", "len(E)", "'A'", "'A B'"),
+        ("import enum\nE = enum.IntEnum('E', dict(A={}))", "E['A']", "1", "2"),
+        (STRUCT + "    n: int\n" + WITH_DEFAULT, "T(out[0]).s.n", "1", "2"),
         ("ID = spv.{}", "min(ID.x, 1) + 1", "global_id", "grid_size"),
     ],
 )

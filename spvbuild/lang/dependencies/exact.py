@@ -7,8 +7,6 @@ tolerate nothing, and they run properties again as a launch's guards do.
 from __future__ import annotations
 
 import operator
-import re
-import sys
 from types import FunctionType, ModuleType
 from typing import Any, ForwardRef, TypeVar, get_args, get_origin
 
@@ -26,6 +24,7 @@ from spvbuild.lang.dependencies.functions import (
 from spvbuild.lang.dependencies.guards import ByPath, Computed, Dependencies
 from spvbuild.lang.dependencies.paths import ABSENT, AccessPath, look_up
 from spvbuild.lang.dependencies.snapshots import Snapshot, is_by_value, is_helper, is_user_class
+from spvbuild.lang.structs import annotations_of
 
 _LITERALS = (int, float, complex, bool, str, bytes, type(None))
 _NO_OPTIONS = ("function", "types_around", "types_in_frame")
@@ -187,30 +186,11 @@ def _class(kind: type, seen: set[type]) -> Any:
     parts: list[Any] = [[base.__qualname__ for base in kind.__mro__]]
     parts.append(getattr(getattr(kind, "__dataclass_params__", None), "frozen", None))
     for base in filter(is_user_class, kind.__mro__):
-        names = getattr(sys.modules.get(base.__module__), "__dict__", {})
         parts.append(sorted(name for name, member in vars(base).items() if is_helper(member)))
-        for name, annotation in _annotations(base).items():
+        for name in _annotations(base):
             default = vars(base).get(name)
-            parts += [name, described := _describe(annotation, seen)]
             parts.append(_state(Snapshot(default)) if is_by_value(default) else None)
-            for dotted in re.findall(r"[^\W\d][\w.]*", str(described)):
-                if (found := _named(names, dotted)) is not ABSENT and not is_helper(found):
-                    parts.append(_describe(found, seen) if _may_be_in_type(found) else None)
-    return parts
-
-
-def _named(names: dict[str, Any], dotted: str) -> Any:
-    """What a name means, in an annotation that is only text."""
-    first, *rest = dotted.split(".")
-    found = names.get(first, ABSENT)
-    for name in rest:
-        found = look_up(found, f".{name}")[0]
-    return found
-
-
-def _may_be_in_type(value: Any) -> bool:
-    kinds = (type, TypeVar, int, str, tuple)
-    return isinstance(value, kinds) or bool(get_origin(value)) or "DType" in type(value).__name__
+    return parts, [(name, _describe(each, seen)) for name, each in annotations_of(kind).items()]
 
 
 def _annotations(owner: Any) -> dict[str, Any]:

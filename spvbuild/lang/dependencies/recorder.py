@@ -145,6 +145,8 @@ class Recorder:
         elif function is eval or type(getattr(function, "__self__", None)) in _METHODS:
             return  # An annotation's names are read one by one, and a method when it is inlined.
         elif isinstance(function, type) and is_user_class(function):
+            if getattr(function, "_field_defaults", None):  # Objects among them need paths.
+                self.part(self.part(self._class_with_path(function), "._field_defaults"), "{}")
             if _has_own_new(function):
                 _read_reachable(self, [function], ["__new__"])
         elif function is operator.getitem and self._is_plain_item(

@@ -101,6 +101,9 @@ class Snapshot:
             self.words.append(f"{kind is bool}{int.__format__(value, 'x')}")
         elif issubclass(kind, type) and is_user_class(value):
             self._add_class(value)
+            for name, member in vars(value).get("_member_map_", {}).items():  # Of an enum.
+                self.words += [name, *(inner := Snapshot(member._value_)).words]
+                self.floats += inner.floats
         else:
             self.words.append(_word_for(value))
 
