@@ -98,6 +98,8 @@ PUBLIC = {
     "Front ends for Python": [
         "spvbuild.lang.definition",
         "spvbuild.lang.decorators",
+        "spvbuild.lang.cooperative_matrices",
+        "spvbuild.lang.groups",
         "spvbuild.lang.structs",
         "spvbuild.lang.types",
         "spvbuild.lang.invocations",
