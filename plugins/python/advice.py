@@ -18,8 +18,14 @@ _BY_NAMES = {
         " slots from a counter with spv.atomic_add"
     ),
     "append extend insert pop remove delete resize": (
-        "a kernel's arrays have fixed lengths; use spv.local(T, most) and a count"
+        "a kernel's arrays have fixed lengths; use spv.local(T, most) and a count, or make a"
+        " longer one with np.concatenate([v, [x]])"
     ),
+    "isclose allclose": "write abs(a - b) <= atol + rtol * abs(b), with .all() for an array",
+    "array_equal": "write (a == b).all()",
+    "eig eigvals": "use np.linalg.eigh or eigvalsh, if the matrix is symmetric",
+    "pinv lstsq matrix_rank cond": "derive it from np.linalg.svd",
+    "cholesky qr slogdet": "use np.linalg's solve, inv, det or svd, or write it as a helper",
     "einsum tensordot kron": "write it with @, or as a product and .sum(axis=...)",
     "hstack dstack block": "assign each part to its own slice, or use np.concatenate",
     "array_split hsplit vsplit": "use np.split, or take slices",

@@ -124,6 +124,7 @@ class _Compiler:
         if emit.before is not None:
             emit.end_block(Op.Return)
         w.invocations.enter()
+        w.aliases.check()
         w.reads.check(w)
         live = _live_in(emit.function.instructions())
         w.copies.check(live)

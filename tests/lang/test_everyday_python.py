@@ -72,6 +72,22 @@ PROGRAMS = {
         if any((last := x) > i for x in a):
             out[i, 3] = last
     """,
+    "walrus": """
+        if i > 0 and (t := a[i - 1] * 2) < 5 and (u := t + 1) != 3:
+            out[i, 0] = t * u
+        k = 0
+        while k < i and (x := a[k]) != -5:
+            out[i, 1] += x
+            k += 1
+        for k in range(4):
+            if a[k] < 0 or (v := np.array([k, i]))[1] > 4:
+                continue
+            if not (i and (s := v.sum()) > 2):
+                continue
+            out[i, 2] += s * v[0]
+        out[i, 3] = sum(y for x in a if x > 0 and (y := x * i) < 9)
+        out[i, 4:6] = np.concatenate([[z if i and (z := a[i]) else 7], a[:1]])
+    """,
     "else": """
         for k in range(i):
             if a[k] < 0:
@@ -149,6 +165,12 @@ def test_the_greatest_of_nothing_raises(kernel, simulator):
         ("a[0] = sum(u8(x) for x in a)", "this sum starts as a literal"),
         ("f = (lambda: 1) if i else (lambda: 2)", "one of several functions"),
         ("v = Vec2(i, i)\ndef f(): v.x = 1\nf()", "write `nonlocal v`"),
+        ("if i or (t := a[0]): a[0] = t", "t may be used before"),
+        ("if i and (t := a[0]): pass\na[0] = t", "t may be used before"),
+        ("t = [0, 0]\nt[i] = 1", "write to np.array of it"),
+        ("t = np.stack([a, a])", "assign each row to its own slice"),
+        ("t = np.linalg.eig(np.eye(2))", "use np.linalg.eigh"),
+        ("spv.Random(1, i).exponential()", "choose from integers, normal"),
         ("def f(): return f()\nf()", "calls itself without end"),
         ("match i > 0:\n    case True: pass", "write `case 1`"),
         ("for k in range(i):\n    if a[k]: x = 1; break\nelse: a[0] = x", "x may be used before"),

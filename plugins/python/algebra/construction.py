@@ -151,6 +151,9 @@ def _transpose(w: Walker, a: Any) -> Any:
 def _stack(w: Walker, arrays: Any, axis: Any = 0) -> Any:
     if type(axis) is not int or not -2 <= axis < 2:
         raise CompileError(f"vectors are stacked along axis 0 or 1, not {describe(axis)}")
+    rows = arrays if isinstance(arrays, tuple | list) else ()
+    if any(type(n) is not int for row in rows for n in getattr(row, "shape", ())):
+        raise CompileError("only vectors can be stacked; assign each row to its own slice")
     matrix = scalars.as_matrix(w, arrays, "stacking")
     return Matrix(matrix.columns) if axis % 2 else matrix
 

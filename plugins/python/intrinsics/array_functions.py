@@ -182,7 +182,8 @@ def _ravel(w: Walker, a: Any) -> Any:
 
 @implements(np.concatenate)
 def _concatenate(w: Walker, arrays: Any, axis: Any = 0) -> Any:
-    return lazy_indexing.joined(w, unpacked(w, arrays), axis)
+    parts = [w.call(np.array, a) if isinstance(a, tuple | list) else a for a in unpacked(w, arrays)]
+    return lazy_indexing.joined(w, parts, axis)
 
 
 @implements(np.split)

@@ -23,6 +23,7 @@ from spvbuild.lang.structs import field_names, is_struct
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.intrinsics.registry import implements
 from spvbuild_plugins.python.model import dispatch, objects, special_methods, struct_arrays
+from spvbuild_plugins.python.model.aliases import field_places
 from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.comparisons import compare, is_same_item
 from spvbuild_plugins.python.model.convert import as_stored, truth
@@ -93,7 +94,8 @@ def attribute(w: Walker, owner: Any, name: str) -> Any:
     if name in names and not isinstance(member, property):
         if isinstance(owner, View):
             return field(w, owner, name)
-        w.copies.borrow(value := objects.load(w, owner, name))
+        value = w.aliases.read(objects.load(w, owner, name), field_places(owner, name))
+        w.copies.borrow(value)
         return value
     if name == "__class__":
         return cls
@@ -108,7 +110,7 @@ def attribute(w: Walker, owner: Any, name: str) -> Any:
         return found
     if name == "copy" and isinstance(owner, View):
         return Method(_copy, owner)
-    known = [*names, *(each for each in dir(cls) if each[0] != "_")]
+    known = [each for each in (*names, *dir(cls)) if each[0] != "_"]
     hint = f"; annotate it in {cls.__name__} to pass it to the kernel"
     raise CompileError(
         f"{describe(owner)} has no {name!r}{hint if is_argument else suggestion(name, known)}"
@@ -154,6 +156,7 @@ def _set_plainly(w: Walker, owner: Any, name: str, value: Any) -> None:
     elif member is _ABSENT and not cls.__dictoffset__:
         raise CompileError(f"{describe(owner)} has no slot {name!r}")
     else:
+        w.aliases.assign(field_places(owner, name), value)
         objects.store(w, owner, name, _typed(w, cls, name, value))
 
 
@@ -279,7 +282,11 @@ def _copy(w: Walker, original: Any) -> Any:
     if isinstance(original, Object):
         values = objects.fields_of(w, original)
         w.findings.fields_read |= {(original.cls, name) for name in values}
-        return objects.new(w, original.cls, dict(values))
+        made = objects.new(w, original.cls, dict(values))
+        for name, each in values.items():
+            shared = w.aliases.read(each, field_places(original, name))
+            w.aliases.assign(field_places(made, name), shared)
+        return made
     if cls := objects.shared_class([original]):
         return objects.new(w, cls, objects.fields_in(w, {}, original) or {})
     return original
@@ -298,6 +305,7 @@ def _deep_copy(w: Walker, original: Any) -> Any:
             for name, each in (
                 objects.fields_of(w, made).items() if isinstance(made, Object) else ()
             ):
+                w.aliases.assign(field_places(made, name), each, is_copy=True)
                 objects.store(w, made, name, copied(each))
         return copies[id(value)]
 

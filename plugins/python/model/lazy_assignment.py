@@ -73,8 +73,11 @@ def _require_apart(w: Walker, store: Access, load: Access) -> None:
         return
     problem = (
         f"the two sides of this assignment may overlap in {store.array.storage.name or 'memory'},"
-        " so that an element is read after it is written; store the result in another array, or"
-        " write a loop in the right order"
+        " so that an element is read after it is written; store the result in another array, or "
+    ) + (
+        "assign one row or column at a time, as in `for row in a: row -= row.mean()`"
+        if len(store.indices) > 1 and store.array.axes == load.array.axes
+        else "write a loop in the right order"
     )
     choices = [
         at.ir for at in load.indices if isinstance(at, Number) and intrinsic_of(at.ir) == IF_EQUAL

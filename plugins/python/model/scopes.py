@@ -132,6 +132,22 @@ def _outlives(tree: ast.FunctionDef, name: str) -> bool:
     return not returns_early or name not in map(name_bound_by, nodes)
 
 
+def dropped_by_merge(edge: dict[Any, Any], merged: dict[Any, Any]) -> dict[Any, Any]:
+    """The variables that an edge has and a merge lacks. Cells and objects come in a whole heap."""
+
+    def dropped(before: dict[Any, Any], after: dict[Any, Any]) -> dict[Any, Any]:
+        return {name: v for name, v in before.items() if isinstance(after.get(name), Unset)}
+
+    heap = edge.get(objects.HEAP, {}) | merged[objects.HEAP]
+    cells = {
+        owner: heap[owner] | found
+        for owner, values in edge.get(objects.HEAP, {}).items()
+        if owner.cls is Nonlocal and (found := dropped(values, heap[owner]))
+    }
+    found = dropped(edge, merged)
+    return found | {objects.HEAP: heap | cells} if found or cells else {}
+
+
 def write(w: Walker, name: str, value: Any) -> None:
     """Sets a variable of the current function, or one that it has declared `nonlocal`."""
     frame = w.frame

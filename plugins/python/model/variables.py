@@ -8,6 +8,7 @@ from spvbuild.ir import Instruction
 from spvbuild_plugins.python import algebra
 from spvbuild_plugins.python.errors import CompileError, Location
 from spvbuild_plugins.python.model import narrowing, scopes
+from spvbuild_plugins.python.model.aliases import Place
 from spvbuild_plugins.python.model.compounds import Matrix
 from spvbuild_plugins.python.model.convert import as_operand, as_stored
 from spvbuild_plugins.python.model.promotion import python_type, result_type
@@ -36,6 +37,7 @@ def declare(w: Walker, name: str, annotation: Any, value: Any) -> Any:
 
 def bind(w: Walker, name: str, value: Any) -> None:
     """Assigns to a variable, converting to its declared type if it has one."""
+    w.aliases.assign([Place(scopes.owner_of(w.frame, name) or w.frame, name)], value)
     if declared := w.frame.declared.get(name):
         type = declared.type
         if kind_of(value) is None or result_type(w, [value, placeholder(type)]) != type:
@@ -45,9 +47,6 @@ def bind(w: Walker, name: str, value: Any) -> None:
             )
         value = as_operand(w, value, type)
         value = as_python(value) if declared.is_python else value
-    if isinstance(value, Matrix):
-        others = (each for other, each in w.frame.variables.items() if other != name)
-        value.is_copy |= any(each is value for each in others)
     narrowing.check_assignment(w, name, value)
     w.name(value, name)
     scopes.write(w, name, value)

@@ -32,6 +32,7 @@ from spvbuild_plugins.python.intrinsics import (  # noqa: F401  They register th
 from spvbuild_plugins.python.intrinsics.primitives import primitive
 from spvbuild_plugins.python.library.primitives import Primitive
 from spvbuild_plugins.python.model import dispatch, narrowing, scopes, special_methods, vectors
+from spvbuild_plugins.python.model.aliases import Place
 from spvbuild_plugins.python.model.convert import as_stored, cast, python_cast
 from spvbuild_plugins.python.model.limits import require_small
 from spvbuild_plugins.python.model.merging import RESULT, RETURNED
@@ -237,7 +238,8 @@ def inline(w: Walker, frame: Frame, args: Any, kwargs: dict[str, Any]) -> Any:
         if not frame.is_library:
             if not frame.enclosing:
                 w.environment.helper(frame.function)
-            for value in bound.arguments.values():
+            for parameter, value in bound.arguments.items():
+                w.aliases.assign([Place(frame, parameter)], value)
                 w.copies.borrow(value)
             _type_literals(w)
             scopes.make_cells(w)
@@ -251,7 +253,8 @@ def inline(w: Walker, frame: Frame, args: Any, kwargs: dict[str, Any]) -> Any:
     result = frame.variables.get(RESULT)
     if result is not None and frame.variables[RETURNED] is not True:
         raise CompileError(f"{name} returns a value on some paths only; end it with `return`")
-    return w.require_defined(result, f"what {name} returns")
+    result = w.require_defined(result, f"what {name} returns")
+    return result if frame.is_library else w.aliases.read(result, [Place(frame, RESULT)])
 
 
 def _type_literals(w: Walker) -> None:

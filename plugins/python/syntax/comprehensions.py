@@ -93,7 +93,8 @@ def _loops(node: _Node, body: ast.stmt, iterable: Any, test: Any) -> ast.stmt:
 
     for clause in reversed(node.generators):
         for condition in reversed(clause.ifs):
-            body = ast.If(through(test, condition, condition), [body], [])
+            holds = condition if test is _same else through(test, condition, condition)
+            body = ast.If(holds, [body], [])
         source = _name(_FIRST) if clause is node.generators[0] else clause.iter
         body = ast.For(clause.target, through(iterable, source, clause.iter), [body], [])
     return body

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from spvbuild.ir import Op
 from spvbuild.lang.invocations import BuiltIn, Position
 from spvbuild_plugins.python import algebra
 from spvbuild_plugins.python.errors import CompileError, evaluated
@@ -29,6 +28,7 @@ from spvbuild_plugins.python.model import (
     special_methods,
     struct_arrays,
 )
+from spvbuild_plugins.python.model.aliases import Place
 from spvbuild_plugins.python.model.compounds import Complex, Matrix
 from spvbuild_plugins.python.model.convert import truth
 from spvbuild_plugins.python.model.lazy_arrays import has_array, is_array
@@ -115,10 +115,11 @@ def _name(w: Walker, node: ast.Name) -> Any:
         value = w.require_defined(frame.variables.get(name, scopes.UNASSIGNED), name)
         if id(value) in w.iterators and not frame.is_library:
             frame.variables[name] = USED_UP
-        return value
-    if owner:
-        return w.require_defined(scopes.read(w, owner, name), name)
-    return _resolved(w, w.environment.name(frame.function, name, not frame.is_library))
+    elif owner:
+        value = w.require_defined(scopes.read(w, owner, name), name)
+    else:
+        return _resolved(w, w.environment.name(frame.function, name, not frame.is_library))
+    return w.aliases.read(value, [Place(owner, name)])
 
 
 @handles(ast.Attribute)
@@ -129,7 +130,7 @@ def _attribute(w: Walker, node: ast.Attribute) -> Any:
     if classes.is_instance(owner):
         return classes.attribute(w, owner, name)
     if (found := dispatch.attribute(w, owner, name)) is not NotImplemented:
-        return found
+        return w.aliases.view(owner, found)
     if isinstance(owner, Dynamic):
         raise CompileError(f"in a kernel, {describe(owner)} has no {name!r}")
     if not is_static(owner) and (own := _computed(w, owner, name)) is not NotImplemented:
@@ -158,7 +159,8 @@ def _resolved(w: Walker, value: Any) -> Any:
 @handles(ast.Subscript)
 def _subscript(w: Walker, node: ast.Subscript) -> Any:
     owner, key = w.visit(node.value), w.value(node.slice)
-    return item(w, owner, key, getattr(node.value, "id", None) or getattr(node.value, "attr", ""))
+    name = getattr(node.value, "id", None) or getattr(node.value, "attr", "")
+    return w.aliases.view(owner, item(w, owner, key, name))
 
 
 def as_key(key: Any) -> Any:
@@ -244,14 +246,8 @@ def _binary(w: Walker, node: ast.BinOp) -> Any:
 @handles(ast.UnaryOp)
 def _unary(w: Walker, node: ast.UnaryOp) -> Any:
     if isinstance(node.op, ast.Not):
-        return negated(w, w.test(node.operand))
+        return w.negated(w.test(node.operand))
     return operators.unary(w, type(node.op), w.value(node.operand))
-
-
-def negated(w: Walker, condition: Any) -> Any:
-    """The logical negation of a run-time or constant condition."""
-    is_known = not isinstance(condition, Number)
-    return not condition if is_known else w.emit.op(Op.LogicalNot, condition.type, condition)
 
 
 @handles(ast.BoolOp)
@@ -261,9 +257,14 @@ def _and_or(w: Walker, node: ast.BoolOp) -> Any:
 
 @handles(ast.IfExp)
 def _conditional(w: Walker, node: ast.IfExp) -> Any:
-    return w.conditional(
-        w.test(node.test), lambda: w.value(node.body), lambda: w.value(node.orelse)
-    )
+    places = [Place(w.frame, node)]
+
+    def arm(chosen: ast.expr) -> Any:
+        w.aliases.assign(places, value := w.value(chosen))
+        return value
+
+    found = w.conditional(w.test(node.test), lambda: arm(node.body), lambda: arm(node.orelse))
+    return w.aliases.read(found, places)
 
 
 @handles(ast.Compare)
@@ -301,7 +302,7 @@ def _link(w: Walker, op: type, left: Any, right: Any) -> Any:
         items = evaluated(sorted, right) if isinstance(right, Set) else unpacked(w, right)
         each = [comparisons.is_same_item(w, item, left) for item in items]
         found = truth(w, reduce(lambda a, b: w.binary(ast.BitOr, a, b), each, False))
-    return found if op is ast.In else negated(w, found)
+    return found if op is ast.In else w.negated(found)
 
 
 @handles(ast.JoinedStr)

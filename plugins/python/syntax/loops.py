@@ -61,7 +61,8 @@ def _for(w: Walker, node: ast.For) -> None:
     ):
         steps: list[ast.stmt] = []
         for value in values:
-            binding = ast.Assign([node.target], ast.copy_location(ast.Constant(value), node.iter))
+            constant = ast.Constant(w.aliases.view(iterable, value))
+            binding = ast.Assign([node.target], ast.copy_location(constant, node.iter))
             steps += [ast.copy_location(binding, node.target), *node.body]
         return w.run(steps + node.orelse)
     items = (
@@ -75,7 +76,7 @@ def _for(w: Walker, node: ast.For) -> None:
         assign(w, node.target, item(counter.first))
 
     def body() -> None:
-        assign(w, node.target, item(counter.value))
+        assign(w, node.target, w.aliases.view(iterable, item(counter.value)))
         w.run(node.body)
 
     return _repeat(w, node, counter.state, counter.goes_on, body, counter.advance)
@@ -202,9 +203,9 @@ def _iteration(
     emit.end_block(Op.Branch, first)
     emit.before = first
     if isinstance(goes_on := test(), Number):
-        loop.breaks.append(Edge(emit.block, dict(frame.variables)))
+        loop.breaks.append(Edge(emit.block, w.variables_if(goes_on, False)))
         emit.end_block(Op.BranchConditional, goes_on, inside := emit.add_block(), loop.after)
-        emit.before = inside
+        emit.before, frame.variables = inside, w.variables_if(goes_on, True)
     loop.has_end = isinstance(goes_on, Number) or not goes_on
     if goes_on:
         frame.loops.append(loop)

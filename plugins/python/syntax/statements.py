@@ -22,6 +22,7 @@ from spvbuild_plugins.python.model import (
     variables,
     vectors,
 )
+from spvbuild_plugins.python.model.aliases import Place
 from spvbuild_plugins.python.model.assignment import assign_to, store_update, update_array
 from spvbuild_plugins.python.model.convert import as_stored
 from spvbuild_plugins.python.model.lazy_arrays import has_array
@@ -63,6 +64,7 @@ def _if(w: Walker, node: ast.If) -> None:
 def _return(w: Walker, node: ast.Return) -> None:
     value = w.value(node.value) if node.value else None
     if w.frame.caller:
+        w.aliases.assign([Place(w.frame, RESULT)], value)
         w.frame.variables[RESULT] = value
         w.leave()
     elif value is None:
@@ -100,6 +102,9 @@ def _raise(w: Walker, node: Any) -> None:
 @handles(ast.Assign)
 def _assign(w: Walker, node: ast.Assign) -> None:
     value = w.value(node.value)
+    if node.targets[1:]:
+        w.aliases.assign(places := [Place(w.frame, node)], value)
+        value = w.aliases.read(value, places)
     for target in node.targets:
         assign(w, target, value)
 
@@ -123,7 +128,7 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
         update_array(w, old, op, value)
         return
     if isinstance(old, list | FixedList):
-        raise CompileError("a list cannot be changed; use a tuple, or spv.local(...)")
+        raise CompileError("a list cannot be changed; use a tuple, or np.array of it")
     new = operators.in_place(w, op, old, value)
     if isinstance(old, Number) and old.type.components > 1:  # In NumPy, an array keeps its type.
         new = as_stored(w, new, old.type, ast.unparse(node.target))
@@ -132,7 +137,7 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
     if not classes.is_instance(old) and not isinstance(old, tuple) and (places := target.places()):
         store_update(w, places, new, op, value)
     else:
-        target.set(new)
+        target.change(old, new)
 
 
 def assign(w: Walker, node: ast.expr, value: Any) -> None:
@@ -145,7 +150,8 @@ def assign(w: Walker, node: ast.expr, value: Any) -> None:
 
 def _assign_each(w: Walker, targets: list[ast.expr], value: Any) -> None:
     star = next((at for at, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
-    values = list(unpacked(w, value, len(targets) if star is None else None))
+    count = len(targets) if star is None else None
+    values = [w.aliases.view(value, each) for each in unpacked(w, value, count)]
     if star is not None and (end := len(values) - len(targets) + star + 1) >= star:
         values[star:end] = [tuple(values[star:end])]
     if len(values) != len(targets):
@@ -205,9 +211,10 @@ class _Target:
             if hasattr(owner, "_fields"):
                 struct_arrays.require_mutable(owner)
             is_constant = isinstance(owner, np.ndarray | list | dict)
+            instead = "np.array of it" if isinstance(owner, FixedList) else "an array parameter"
             raise CompileError(
                 f"{_text_of(w, node.value)} is {'a constant' if is_constant else describe(owner)},"
-                " and cannot be changed; write to an array parameter, or to spv.local(...)"
+                f" and cannot be changed; write to {instead}, or to spv.local(...)"
             )
 
     def get(self) -> Any:
@@ -256,7 +263,13 @@ class _Target:
             new = dispatch.updated(w, old := w.value(self._outer), self._key, value)
             if isinstance(self._outer, ast.Name):
                 w.copies.change(w, self._outer.id, old, new)
-            _Target(w, self._outer).set(new)
+            _Target(w, self._outer).change(old, new)
+
+    def change(self, old: Any, new: Any) -> None:
+        """Sets the target to the result of a change that Python makes in place."""
+        if isinstance(self._node, ast.Name) or self._is_by_class:
+            self._w.aliases.change(old)
+        self.set(new)
 
 
 def _text_of(w: Walker, node: ast.expr) -> str:

@@ -19,10 +19,12 @@ from spvbuild_plugins.python.model import (
     limits,
     objects,
     operators,
+    scopes,
     special_methods,
     struct_arrays,
     vectors,
 )
+from spvbuild_plugins.python.model.aliases import Aliases
 from spvbuild_plugins.python.model.convert import as_type, promote_all, truth
 from spvbuild_plugins.python.model.emitter import Emitter
 from spvbuild_plugins.python.model.invocations import Invocations
@@ -68,7 +70,9 @@ class Walker:
         self.emit = Emitter(fastmath)
         self.memory, self.log = Memory(self.emit, options.kept_as_bits), Log(self)
         self.uniformity, self.findings = Uniformity(), Findings()
-        self.copies, self.reads = Copies(), Reads()
+        self.copies, self.reads, self.aliases = Copies(), Reads(), Aliases(self)
+        self._assigned_if: dict[tuple[Number, bool], dict[Any, Any]] = {}
+        """For a test and its outcome, the variables that its `:=` has then assigned."""
         self.loads: list[tuple[Instruction, View]] = []
         self.iterators: dict[int, Any] = {}
         """What `zip`, `enumerate` and `reversed` gave, by identity. Each can be used once."""
@@ -87,7 +91,8 @@ class Walker:
                 f"with its helpers inlined and its tuples unrolled, this kernel exceeds"
                 f" {limits.MAX_STEPS:,} steps; compute constants at module level"
             )
-        return self.at_node(node, _HANDLERS.get(type(node)) or _HANDLERS[ast.AST], node)
+        found = self.at_node(node, _HANDLERS.get(type(node)) or _HANDLERS[ast.AST], node)
+        return self.aliases.result(found, node)
 
     def at_node(self, node: Any, step: Callable[..., Any], *arguments: Any) -> Any:
         """Calls `step(self, *arguments)`. Its instructions and its errors are at `node`."""
@@ -126,7 +131,18 @@ class Walker:
         """The node's truth: a `Number`, or a Python bool if it is known."""
         if isinstance(node, ast.BoolOp):
             return self.short_circuit(node, self.test)
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            found = self.at_node(node, Walker.negated, inner := self.test(node.operand))
+            for holds in (False, True) if isinstance(inner, Number) else ():
+                self._assigned_if[found, holds] = self._assigned_if.pop((inner, not holds), {})
+            return found
         return self.at_node(node, truth, self.value(node))
+
+    def negated(self, condition: Any) -> Any:
+        """The logical negation of a run-time or constant condition."""
+        if isinstance(condition, Number):
+            return self.emit.op(Op.LogicalNot, condition.type, condition)
+        return not condition
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         """Compiles statements in order, as far as control can reach."""
@@ -170,16 +186,22 @@ class Walker:
                 taken()
             return
         emit, frame = self.emit, self.frame
-        before = Edge(emit.block, frame.variables)
+        starts = [self.variables_if(condition, holds) for holds in (True, False)]
         arms = [(emit.add_block(), arm) for arm in (when_true, when_false) if arm]
-        after, edges = emit.add_block(), [] if when_false else [before]
+        after, edges = emit.add_block(), [] if when_false else [Edge(emit.block, starts[1])]
         emit.new(Op.SelectionMerge, None, after, 0)
         emit.end_block(Op.BranchConditional, condition, *[*(block for block, _ in arms), after][:2])
-        for block, arm in arms:
-            emit.before, frame.variables = block, dict(before.variables)
+        for (block, arm), variables in zip(arms, starts, strict=False):
+            emit.before, frame.variables = block, variables
             arm()
             self.jump(after, edges)
         self.arrive(after, edges)
+
+    def variables_if(self, condition: Number, holds: bool) -> dict[Any, Any]:
+        """The variables on one edge out of a test that has just been compiled."""
+        assigned = self._assigned_if.pop((condition, holds), {})
+        self.reads.has_delayed_code |= bool(assigned)
+        return self.frame.variables | assigned
 
     def conditional(
         self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]
@@ -199,11 +221,19 @@ class Walker:
         if at + 1 == len(node.values):
             return first
         holds, is_and = truth(self, first), isinstance(node.op, ast.And)
-        arms = (
-            lambda: self.short_circuit(node, of, at + 1),
-            lambda: (not is_and) if first is holds else first,
-        )
-        return self.conditional(holds, *arms[:: 1 if is_and else -1])
+        at_end: dict[Any, Any] = {}
+
+        def rest() -> Any:
+            last = self.short_circuit(node, of, at + 1)
+            is_dynamic = isinstance(last, Number)
+            at_end.update(self.variables_if(last, is_and) if is_dynamic else self.frame.variables)
+            return last
+
+        arms = (rest, lambda: (not is_and) if first is holds else first)
+        found = self.conditional(holds, *arms[:: 1 if is_and else -1])
+        if of == self.test and isinstance(found, Number):  # With this outcome, every operand ran.
+            self._assigned_if[found, is_and] = scopes.dropped_by_merge(at_end, self.frame.variables)
+        return found
 
     def jump(self, target: Block, edges: list[Edge]) -> None:
         """Ends the current block with a branch to `target`, and adds that edge to `edges`."""

@@ -1,0 +1,74 @@
+"""Two names for one vector or matrix mean what they do in NumPy, or are a compile error."""
+
+import numpy as np
+import pytest
+
+import spvbuild as spv
+from tests.support.as_python import assert_as_python
+
+BEFORE = """
+import copy, dataclasses
+@dataclasses.dataclass
+class Body:
+    x: object
+    @property
+    def place(self):
+        return self.x
+def doubled(m):
+    m *= 2
+    return m
+"""
+START = "u, w = np.array([a[0], a[1]]), np.array([a[2], a[3]]); m = np.array([u, w])\n"
+
+
+@pytest.mark.parametrize(
+    ("lines", "read"),
+    [
+        ("b = u; b += 1", "u + b"),
+        ("b = u; u[0] = 1", "u + b"),
+        ("b = c = u + w; b *= 2", "b + c"),
+        ("b = u\nfor _ in range(a[0]): b += 1", "u + b"),
+        ("b = u if a[0] else w; b += 1", "w + b"),
+        ("p = Body(u); p.x[0] = 3", "u + p.x"),
+        ("p = Body(u + w); b = p.place; p.x += 1", "b + p.x"),
+        ("p = Body(u + w); q = copy.copy(p); q.x += 1", "p.x + q.x"),
+        ("b = m; b[0, 0] = 1", "(m + b)[0]"),
+        ("b = m.T; m *= 2", "(m + b)[0]"),
+        ("b = m[0]; b *= 2", "m[0] + b"),
+        ("for b in m: b *= 2; out[0, 0] += b[0]", "m[0]"),
+        ("b = doubled(m)", "(m + b)[0]"),
+    ],
+)
+def test_a_change_that_numpy_would_share_is_refused(lines, read, kernel):
+    body = f"{START}{lines}\nout[0, :2] = {read}"
+    with pytest.raises(spv.Error, match="would change this array too"):
+        kernel("a: Array[i32], out: Array2D[i32]", body, before=BEFORE)[1]
+
+
+def test_changes_that_no_other_name_sees(kernel):
+    body = """
+b, c, d = u.copy(), np.array(u), +u
+u += 1
+out[0, :2] = u + b + c + d
+for _ in range(a[0]):
+    u += w
+    u, w = w, u
+    last = u
+    u = u * 2
+    u += 1
+    out[1, :2] = u - last
+m = doubled(doubled(m))
+m[0][1] = 3
+x, y = m
+x *= 2
+y -= x
+out[2, :2] = x + y
+p = Body(u)
+q = copy.deepcopy(p)
+v = p.x
+v += 1
+p.x = v
+out[3, :2] = p.x + q.x
+"""
+    arguments = {"a": np.array([3, -1, 4, 1], np.int32), "out": np.zeros((4, 2), np.int32)}
+    assert_as_python(kernel, START + body, 1, arguments, before=BEFORE)
