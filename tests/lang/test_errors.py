@@ -110,7 +110,7 @@ def error_of(kernel):
         (
             "x = [1, 2]\nx[0] = 3",
             "x[0]",
-            "cannot be changed; write to an array parameter, or to spv.local",
+            "cannot be changed; write to np.array of it, or to spv.local",
         ),
         ("x: u8 = i", "x", "x is declared u8, and this is i32"),
         (

@@ -259,8 +259,8 @@ def test_an_array_of_the_wrong_shape_is_refused(kernel):
         ("a[i] = m * 1j", "hold real numbers"),
         ("m[0, 0] = 1", "is a copy, so this change is lost"),
         ("m += 1", "is a copy, so this change is lost"),
-        ("row = m[0]; row[1] = 2; a[i] = m", "is a copy, so this change is lost"),
-        ("n = np.eye(3); o = n; o[0] = 2; a[i] = n", "is a copy, so this change is lost"),
+        ("row = m[0]; row[1] = 2; a[i] = m", "may change this array too"),
+        ("n = np.eye(3); o = n; o[0] = 2; a[i] = n", "may change this array too"),
         ("n = i32(m); n += 0.5; a[i] = n", "holds i32, and this is f32"),
     ],
 )

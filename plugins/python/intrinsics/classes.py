@@ -93,7 +93,7 @@ def attribute(w: Walker, owner: Any, name: str) -> Any:
     names = objects.fields_of(w, owner) if isinstance(owner, Object) else owner.element.names
     if name in names and not isinstance(member, property):
         if isinstance(owner, View):
-            return field(w, owner, name)
+            return w.aliases.read(field(w, owner, name), field_places(owner, name))
         value = w.aliases.read(objects.load(w, owner, name), field_places(owner, name))
         w.copies.borrow(value)
         return value
@@ -152,6 +152,7 @@ def _set_plainly(w: Walker, owner: Any, name: str, value: Any) -> None:
         if special_methods.attempt(w, member, "__set__", owner, value) is NotImplemented:
             raise CompileError(f"{cls.__name__}.{name} has no setter")
     elif isinstance(owner, View):
+        w.aliases.assign(field_places(owner, name), value, is_copy=True)
         assign_to(w, field(w, owner, name), value)
     elif member is _ABSENT and not cls.__dictoffset__:
         raise CompileError(f"{describe(owner)} has no slot {name!r}")

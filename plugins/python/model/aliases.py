@@ -2,7 +2,8 @@
 
 In a kernel they are values, but in NumPy `b = a` gives one array two names. The walk records each
 assignment, change and read, and a may-alias analysis of those finds where the two would differ.
-A load from memory is a copy. So is a vector that a helper changes, for its caller's variables.
+An array's element is loaded as a copy, unless it is an instance with fields. A vector that a helper
+changes is a copy too, for its caller's variables.
 """
 
 from __future__ import annotations
@@ -16,7 +17,10 @@ from spvbuild.ir import Block
 from spvbuild_plugins.python.errors import CompileError, Location
 from spvbuild_plugins.python.model.compounds import Matrix
 from spvbuild_plugins.python.model.objects import Object
+from spvbuild_plugins.python.model.overlap import address_of
+from spvbuild_plugins.python.model.types import dtype_of
 from spvbuild_plugins.python.model.values import Number
+from spvbuild_plugins.python.model.views import View
 
 if TYPE_CHECKING:
     from spvbuild_plugins.python.syntax.state import Frame
@@ -61,12 +65,16 @@ _State = dict[Place, frozenset[tuple[Any, bool | None]]]
 """For each place: its aliases with True, what it overlaps with False, and changes with None."""
 
 
-def field_places(owner: Object, name: str) -> list[Place]:
-    """The places of an object's field, one for each object that it may be."""
+def field_places(owner: Object | View, name: str) -> list[Place]:
+    """The places of an instance's field, one for each instance that it may be."""
+    if isinstance(owner, View):
+        return [Place(None, (address_of(owner), name))]
     return [Place(None, (owner if type(o) is str else o, name)) for o in owner.origins]
 
 
 def _is_array(value: Any) -> bool:
+    if type(value) is View:
+        return not value.axes and dtype_of(value.element).ndim > 0
     return type(value) is Matrix or (type(value) is Number and value.type.components > 1)
 
 
@@ -88,6 +96,16 @@ class Aliases:
         self._add(_Read(places, self._w.locations()))
         return self._temporary(value, places, is_view=False)
 
+    def use(self, value: Any) -> None:
+        """Records a use of a value that was read earlier, such as one of a tuple's."""
+        if places := self._source_of(value):
+            self._add(_Read(places, self._w.locations()))
+
+    def loaded(self, view: View, value: Any) -> Any:
+        """Returns what was loaded from memory, as an alias if that is an instance's field."""
+        found = self._temporaries.get(id(view))
+        return self._temporary(value, found.assigned.sources, is_view=False) if found else value
+
     def view(self, whole: Any, part: Any) -> Any:
         """Returns a part of a value, which NumPy has as a view if the value is a matrix."""
         if type(whole) is not Matrix or not _is_array(part) or id(whole) not in self._temporaries:
@@ -102,7 +120,7 @@ class Aliases:
 
     def assign(self, places: Iterable[Place], value: Any, is_copy: bool = False) -> None:
         """Records that a variable or a field is given a value, or a copy of it."""
-        if _is_array(value) and not self._w.frame.is_library:
+        if not self._w.frame.is_library:
             for place in places:
                 self._add(_Assign(place, [] if is_copy else self._source_of(value)))
 
@@ -172,7 +190,7 @@ def _apply(event: _Assign | _Change | _Read, state: _State) -> None:
     for other, kind in (fact for place in event.places for fact in state.get(place, ())):
         if isinstance(event, _Read) and kind is None:
             raise CompileError(
-                f"in NumPy, the change at {other} would change this array too, as the two names"
+                f"in NumPy, the change at {other} may change this array too, as the two names"
                 " share it; take a .copy() where one is assigned from the other, or write"
                 " x = x + y in place of x += y",
                 *event.locations,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from spvbuild.ir import OUTSIDE, Instruction, Op
@@ -29,6 +30,12 @@ class Access(NamedTuple):
 def are_same(a: Any, b: Any) -> bool:
     """Whether two indices or lengths are known to be equal."""
     return a is b or _polynomial(a) == _polynomial(b)
+
+
+def address_of(element: View) -> Hashable:
+    """A key that two elements share if they are known to be the same."""
+    outer = element.within and address_of(element.within)
+    return element.storage.key, outer, _polynomial(element.offset), element.path
 
 
 def is_at_most_one(length: Any) -> bool:

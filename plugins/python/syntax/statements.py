@@ -135,6 +135,7 @@ def _augmented(w: Walker, node: ast.AugAssign) -> None:
         if isinstance(node.target, ast.Name):
             w.copies.change(w, node.target.id, old, new)
     if not classes.is_instance(old) and not isinstance(old, tuple) and (places := target.places()):
+        w.aliases.change(old if target.is_field else target.owner)
         store_update(w, places, new, op, value)
     else:
         target.change(old, new)
@@ -182,10 +183,10 @@ class _Target:
         if isinstance(node, ast.Name):
             return
         self._outer = _pinned(w, node.value)
-        self._owner = owner = w.visit(self._outer)
+        self.owner = owner = w.visit(self._outer)
         self._key: Any = w.value(node.slice) if isinstance(node, ast.Subscript) else node.attr
-        is_field = isinstance(node, ast.Attribute) and classes.is_instance(owner)
-        self._is_by_class = is_field or special_methods.defines(class_of(owner), "__setitem__")
+        self.is_field = isinstance(node, ast.Attribute) and classes.is_instance(owner)
+        self._is_by_class = self.is_field or special_methods.defines(class_of(owner), "__setitem__")
         """Whether the owner's class decides what the assignment does."""
         if self._is_by_class and not isinstance(owner, Dynamic | tuple):
             raise CompileError(f"{_text_of(w, node.value)} is a constant, and cannot be changed")
@@ -222,44 +223,46 @@ class _Target:
         if isinstance(self._node, ast.Name):
             return w.value(self._node)
         if self._is_components:
-            return vectors.chosen(w, w.read(self._owner), self._key)
+            return vectors.chosen(w, w.read(self.owner), self._key)
         if isinstance(self._node, ast.Attribute):
-            owner = ast.copy_location(ast.Constant(self._owner), self._node.value)
+            owner = ast.copy_location(ast.Constant(self.owner), self._node.value)
             return w.value(ast.copy_location(ast.Attribute(owner, self._key), self._node))
-        return w.read(item(w, self._owner, self._key))
+        return w.read(item(w, self.owner, self._key))
 
     def places(self) -> list[View]:
         """The element in memory, or each of its components that is meant. A variable has none."""
-        if isinstance(self._node, ast.Name) or not isinstance(self._owner, View):
+        if isinstance(self._node, ast.Name) or not isinstance(self.owner, View):
             return []
-        if self._is_by_class and not classes.is_stored_directly(self._owner, self._key):
+        if self._is_by_class and not classes.is_stored_directly(self.owner, self._key):
             return []
         if self._is_components:
             components = [self._key] if isinstance(self._key, Number) else self._key
             if len(set(components)) < len(components):
                 raise CompileError("one component is assigned twice")
-            return [component_of(self._owner, component) for component in components]
+            return [component_of(self.owner, component) for component in components]
         place = field if isinstance(self._node, ast.Attribute) else indexed
-        return [place(self._w, self._owner, self._key)]
+        return [place(self._w, self.owner, self._key)]
 
     def set(self, value: Any) -> None:
         w, node = self._w, self._node
         if isinstance(node, ast.Name):
             variables.bind(w, node.id, value)
         elif self._is_by_class and isinstance(node, ast.Attribute):
-            classes.set_attribute(w, self._owner, self._key, value)
+            classes.set_attribute(w, self.owner, self._key, value)
         elif self._is_by_class:
-            special_methods.attempt(w, self._owner, "__setitem__", self._key, value)
-        elif isinstance(self._owner, View) and has_array(self._key):
-            store_where(w, self._owner, self._key, value)
+            special_methods.attempt(w, self.owner, "__setitem__", self._key, value)
+        elif isinstance(self.owner, View) and has_array(self._key):
+            store_where(w, self.owner, self._key, value)
         elif places := self.places():  # One by one: other invocations may write the rest.
+            w.aliases.change(self.owner)
             is_split = self._is_components and isinstance(self._key, list)
             parts = (
-                vectors.parts_for(w, self._owner.element, self._key, value) if is_split else [value]
+                vectors.parts_for(w, self.owner.element, self._key, value) if is_split else [value]
             )
             for place, part in zip(places, parts, strict=True):
                 assign_to(w, place, part)
         else:
+            w.aliases.use(value)
             new = dispatch.updated(w, old := w.value(self._outer), self._key, value)
             if isinstance(self._outer, ast.Name):
                 w.copies.change(w, self._outer.id, old, new)

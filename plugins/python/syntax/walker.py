@@ -281,9 +281,9 @@ class Walker:
     def read(self, value: Any) -> Any:
         """Loads an element that is a value, such as a number. Anything else is unchanged."""
         if access.is_number(value):
-            self.copies.borrow(value := access.load(self, value))
+            self.copies.borrow(value := self.aliases.loaded(value, access.load(self, value)))
         elif access.is_compound(value):
-            self.copies.borrow(value := algebra.load(self, value))
+            self.copies.borrow(value := self.aliases.loaded(value, algebra.load(self, value)))
         elif struct_arrays.is_element(value) and struct_arrays.is_immutable(value):
             return struct_arrays.load(self, value, objects.ELEMENT)
         return value
