@@ -56,10 +56,23 @@ def _number(name: str) -> Any:
     return BuiltIn(name)
 
 
-global_id, grid_size = Position("global_id"), Position("grid_size")
-local_id, group_size = Position("local_id"), Position("group_size")
-group_id, num_groups = Position("group_id"), Position("num_groups")
+global_id = Position("global_id")
+"""The invocation's index in the grid, as `.x`, `.y`, `.z`, a swizzle such as `.xy`, or `.flat`."""
+grid_size = Position("grid_size")
+"""The number of invocations along each axis of the grid. `.flat` is their product."""
+local_id = Position("local_id")
+"""The invocation's index in its workgroup, like CUDA's `threadIdx`."""
+group_size = Position("group_size")
+"""The number of invocations along each axis of a workgroup, like CUDA's `blockDim`."""
+group_id = Position("group_id")
+"""The workgroup's index in the grid, like CUDA's `blockIdx`."""
+num_groups = Position("num_groups")
+"""The number of workgroups along each axis of the grid, like CUDA's `gridDim`."""
 lane_id: int = _number("lane_id")
+"""The invocation's index in its subgroup."""
 subgroup_size: int = _number("subgroup_size")
+"""The number of lanes in a subgroup, like CUDA's `warpSize`."""
 subgroup_id: int = _number("subgroup_id")
+"""The subgroup's index in its workgroup."""
 num_subgroups: int = _number("num_subgroups")
+"""The number of subgroups in a workgroup."""

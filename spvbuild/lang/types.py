@@ -37,10 +37,32 @@ __all__ = [
     "u64",
 ]
 
-i8, i16, i32, i64 = np.int8, np.int16, np.int32, np.int64
-u8, u16, u32, u64 = np.uint8, np.uint16, np.uint32, np.uint64
-f16, f32, f64 = np.float16, np.float32, np.float64
-complex64, complex128 = np.complex64, np.complex128
+i8 = np.int8
+"""A signed integer of 8 bits: NumPy's `int8`."""
+i16 = np.int16
+"""A signed integer of 16 bits: NumPy's `int16`."""
+i32 = np.int32
+"""A signed integer of 32 bits: NumPy's `int32`."""
+i64 = np.int64
+"""A signed integer of 64 bits: NumPy's `int64`."""
+u8 = np.uint8
+"""An unsigned integer of 8 bits: NumPy's `uint8`."""
+u16 = np.uint16
+"""An unsigned integer of 16 bits: NumPy's `uint16`."""
+u32 = np.uint32
+"""An unsigned integer of 32 bits: NumPy's `uint32`."""
+u64 = np.uint64
+"""An unsigned integer of 64 bits: NumPy's `uint64`."""
+f16 = np.float16
+"""A float of 16 bits: NumPy's `float16`."""
+f32 = np.float32
+"""A float of 32 bits: NumPy's `float32`."""
+f64 = np.float64
+"""A float of 64 bits: NumPy's `float64`."""
+complex64 = np.complex64
+"""A complex number of two `f32`: NumPy's `complex64`."""
+complex128 = np.complex128
+"""A complex number of two `f64`: NumPy's `complex128`."""
 
 _T = TypeVar("_T")
 CONSTANT = "specialization constant"
@@ -146,7 +168,7 @@ class Array(AnyArray):
 
 
 class Array2D(AnyArray):
-    """An array parameter with two axes."""
+    """An array parameter with two axes, which a kernel indexes as `a[row, column]`."""
 
 
 class Array3D(AnyArray):
