@@ -5,6 +5,7 @@ python -m tests.support.amd examples     every module that the examples build
 python -m tests.support.amd benchmarks   every module that the benchmarks build
 """
 
+import gc
 import json
 import os
 import re
@@ -53,10 +54,10 @@ def compiled(program, device, key):
 
 def of_schedules(launcher, arguments):
     """For each legal schedule that is meant for a GPU, the compiler's figures."""
-    *_, key = launcher._prepare(tuple(arguments))
+    *_, key, selector = launcher._prepare(tuple(arguments))
     return {
-        choice.schedule.name: compiled(launcher._program, key.device, choice.pipeline)
-        for choice in launcher._selector.legal(key)
+        choice.schedule.name: compiled(selector.program, key.device, choice.pipeline)
+        for choice in selector.legal(key)
         if choice.schedule.device == "gpu"
     }
 
@@ -122,6 +123,7 @@ def of_every_schedule():
 
 
 if __name__ == "__main__":
+    gc.set_threshold(20_000)  # As in conftest.py.
     match sys.argv[1:]:
         case []:
             use_amd()
