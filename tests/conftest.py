@@ -1,5 +1,6 @@
 """Every test runs under Vulkan's validation layer, and every module written passes spirv-val."""
 
+import gc
 import importlib
 import os
 import sys
@@ -12,7 +13,8 @@ import spvbuild as spv
 from spvbuild import ir
 from spvbuild.runtime.devices import current_device
 from spvbuild.runtime.simulator.device import Simulator
-from tests.support import projects, requirements, tools
+from spvbuild_plugins.glsl.compilers import Glslc
+from tests.support import glslc_server, projects, requirements, tools
 from tests.support.both_devices import runs_on_both
 
 os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
@@ -22,6 +24,7 @@ os.environ["VK_LAYER_MESSAGE_ID_FILTER"] = "VALIDATION-SETTINGS"
 os.environ["VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC"] = "1"
 os.environ["VK_LAYER_DUPLICATE_MESSAGE_LIMIT"] = "0"  # Or it goes quiet after ten of one kind.
 os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads spin in each process that starts.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,6 +37,13 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for marker in requirements.MARKERS:
         config.addinivalue_line("markers", marker)
+
+
+def pytest_collection_finish():
+    """The collector would walk every test and module again and again, as compiles allocate."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -67,7 +77,9 @@ def _private_cache_and_validated_modules(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPVBUILD_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("SPVBUILD_JOBS", "1")  # A worker would not validate what it writes.
+        patch.setenv("SPVBUILD_TUNE", "0")  # Or the machine's load would choose what runs.
         patch.setattr(ir, "write", lambda module: tools.validated(write(module)))
+        patch.setattr(Glslc, "run", glslc_server.tried_first(Glslc.run))
         yield
 
 

@@ -189,10 +189,10 @@ def test_integers_give_floats_of_32_bits_unless_they_have_64(tmp_path, type):
 
 def by_python(expression, inputs):
     """Where Python raises, there is nothing to compare."""
-    values = []
+    values, code = [], compile(expression, "<expression>", "eval")
     for row in zip(*(x.tolist() for x in inputs), strict=True):
         try:
-            values.append(eval(expression, {"math": math, **dict(zip("ab", row, strict=False))}))
+            values.append(eval(code, {"math": math, **dict(zip("ab", row, strict=False))}))
         except (ArithmeticError, ValueError):
             values.append(None)
     return np.array([v is not None for v in values]), np.array(

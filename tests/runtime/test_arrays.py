@@ -84,6 +84,7 @@ def test_many_arrays_share_few_allocations_and_reuse_them(device):
 
 
 def test_idle_memory_goes_back_to_the_device(device):
+    gc.collect()  # Earlier tests' arrays.
     for megabytes in range(40, 400, 30):
         spv.empty(megabytes << 20, np.uint8)
     assert sum(block.size for block in device.logical.pool.blocks()) < 800 << 20

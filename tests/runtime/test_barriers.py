@@ -160,9 +160,10 @@ with weak.in_use("unmappable") as device:
     x, y = spv.zeros(4, "u4"), spv.zeros(4, "u4")
     launch(x, y), device.wait()
     print("Without a barrier", flush=True)
-    device.logical.queue.encoder.barrier = lambda: None
-    y[:] = x
-    launch(x, y)
+    with device.logical.queue.lock:  # Or the flush thread could end the batch in between.
+        device.logical.queue.encoder.barrier = lambda: None
+        y[:] = x
+        launch(x, y)
 """
 
 

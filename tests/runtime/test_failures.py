@@ -37,7 +37,8 @@ class Driver:
         return self.failure or vk.lib.vkGetEventStatus(*arguments)
 
     def vkWaitForFences(self, *arguments):
-        self.is_waited_for.set()
+        if threading.current_thread().name != "spvbuild flush":  # It waits when it likes.
+            self.is_waited_for.set()
         if not self.ready.wait(0.01):
             return vk.VK_TIMEOUT
         return vk.lib.vkWaitForFences(*arguments) or self.failure

@@ -1,5 +1,6 @@
 """Expected texels follow the specification's rules for formats, filters and address modes."""
 
+import gc
 import pickle
 
 import numpy as np
@@ -208,6 +209,7 @@ def test_dropped_images_are_destroyed_and_their_memory_reused(mirror, device):
         mirror[5, 3](spv.Image(PICTURE + n), total)
     np.testing.assert_array_equal(total, PICTURE[:, ::-1] + 600)
     assert held() <= before + (64 << 10)
+    gc.collect()  # Or it might discard earlier tests' objects just before they are counted.
     spv.synchronize(), mirror[5, 3](PICTURE, total)
     assert len(device.logical._discarded) < 5
 

@@ -42,9 +42,10 @@ def test_the_layer_would_notice_a_missing_barrier(saxpy, device, capfd):
     x, y, launcher = spv.zeros(8), spv.zeros(8), saxpy[8]
     launcher(x, y, 1)  # A first launch may start a new batch.
     device.wait()
-    device.logical.queue.encoder.barrier = lambda: None  # Until the next batch.
-    y[:] = x
-    launcher(x, y, 1)
+    with device.logical.queue.lock:  # Or the flush thread could end the batch in between.
+        device.logical.queue.encoder.barrier = lambda: None  # Until the next batch.
+        y[:] = x
+        launcher(x, y, 1)
     device.wait()
     assert "SYNC-HAZARD" in capfd.readouterr().out
 
@@ -53,7 +54,8 @@ def test_a_device_that_has_gone_idle_starts_on_a_launch_at_once(saxpy, device):
     x, y, queue = spv.zeros(8), spv.zeros(8), device.logical.queue
     device.wait()
     saxpy[8](x, y, 1)
-    vulkan.vkDeviceWaitIdle(device.logical.handle)
+    with queue.lock:
+        vulkan.vkDeviceWaitIdle(device.logical.handle)
     saxpy[8](x, y, 1)
     assert queue.encoder.count == 0
 

@@ -28,6 +28,7 @@ print(*device.ran(), device.measured)
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SPVBUILD_CACHE", str(tmp_path))
+    monkeypatch.delenv("SPVBUILD_TUNE")
     yield tmp_path
     spv.use_device(0)
 

@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import lru_cache
 from pathlib import Path
 
+from tests.support import glslc_server
 from tools import on_driver
 
 ROOT = Path(__file__).parents[2]
@@ -31,6 +33,7 @@ def run(*command, input=None, **options):
     return done.stdout
 
 
+@lru_cache(maxsize=256)
 def validated(spirv):
     environment = "vulkan1.1" if spirv[5] <= 3 else "vulkan1.3"
     command = ["spirv-val", "--target-env", environment, "--scalar-block-layout", "-"]
@@ -57,8 +60,10 @@ def _environment_of(driver, installer):
 
 
 def glslc(source, *flags, stage="comp"):
-    command = ["glslc", f"-fshader-stage={stage}", "--target-env=vulkan1.1", *flags, "-o", "-", "-"]
-    return run(*command, input=source.encode())
+    is_plain, source = stage == "comp" and "-g" not in flags, source.encode()  # -g names the file.
+    flags, program = ("-c", "--target-env=vulkan1.1", *flags), shutil.which("glslc")
+    spirv = is_plain and glslc_server.compiled(program, flags, "k.comp", source)
+    return spirv or run("glslc", f"-fshader-stage={stage}", *flags, "-o", "-", "-", input=source)
 
 
 def glslc_all(sources, *flags):

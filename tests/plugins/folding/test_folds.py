@@ -163,5 +163,6 @@ def test_long_and_deep_kernels_meet_no_recursion_limit():
     chain = "x = x * 3 + (x >> 5);" * 3000
     nest = "".join(f"if (x > {n}) {{ x -= 1;" for n in range(300)) + "}" * 300
     loops = "".join(f"for (uint k{n} = 0; k{n} < x; k{n}++)" for n in range(200)) + "a[1]++;"
-    unit = after(tools.glslc(shader(f"uint x = a[0]; {chain} {nest} {loops} a[0] = x;")), *PASSES)
+    for code in (chain, nest, loops):  # spirv-val would take far longer on all three together.
+        unit = after(tools.glslc(shader(f"uint x = a[0]; {code} a[0] = x;")), *PASSES)
     assert opcodes(unit).count("LoopMerge") == 200
