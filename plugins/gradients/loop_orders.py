@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from spvbuild.analysis.loops import Counter, Induction
+from spvbuild.analysis.memory import path_of
 from spvbuild.ir import Glsl, Instruction, Op, intrinsics
 from spvbuild.ir.intrinsics import intrinsic_of
 from spvbuild.ir.operations import glsl, operation_of
@@ -29,6 +30,7 @@ class LoopOrder:
         self._loops = addresses.loops
         self._loop = self._loops.by_header[node.loop.header]
         self._instructions = [each for block in node.blocks for each in block.instructions()]
+        self.blocks = node.blocks
         self.needed = activity.needed(node.blocks)
         """What the reversal of an iteration reads."""
         self.phis = [phi for phi in node.loop.header.phis() if phi in self.needed]
@@ -91,6 +93,13 @@ class LoopOrder:
         for found in filter(self._activity.has_adjoint, filter(is_access, self._instructions)):
             by_variable.setdefault(variable_of(found), []).append(found)
         return all(map(self._commute, by_variable.values())) and all(map(self._is_sum, self.sums))
+
+    def is_hoistable(self, load: Instruction) -> bool:
+        """Whether a load's gradient can be summed over the loop, and added to its buffer once."""
+        variable, indices = path_of(load.operands[0])
+        is_written = any(e.op in WRITES and variable_of(e) is variable for e in self._instructions)
+        is_invariant = all(self._loops.is_invariant(self._loop, each) for each in indices)
+        return is_invariant and not is_local(variable) and not is_written
 
     def _is_exit(self, edge: Edge) -> bool:
         return edge.target not in self._node.blocks

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from spvbuild.analysis.memory import by_binding, is_storage_buffer, resource_type
 from spvbuild.analysis.resources import may_be_written
 from spvbuild.artifact.gradients import ADJOINT, Adjoint, Plan
@@ -15,8 +17,10 @@ from spvbuild_plugins.gradients.accesses import (
     variable_of,
 )
 from spvbuild_plugins.gradients.activity import check_instructions, closure, inputs_of, refuse
-from spvbuild_plugins.gradients.gathers import gathering_plan
+from spvbuild_plugins.gradients.grids import can_gather
 from spvbuild_plugins.gradients.kernels import Template, adjoint_steps, remove_derivatives
+from spvbuild_plugins.gradients.products import product_plan
+from spvbuild_plugins.gradients.stencils import stencil_plan
 from spvbuild_plugins.gradients.terms import float_widths
 
 
@@ -33,7 +37,9 @@ def derive_adjoint(unit: Unit) -> None:
     used = closure(filter(_is_observed, function.instructions()), _observed_by)
     letters = tuple(_letters(unit, accesses.get(each, []), used) for each in bindings)
     template = Template(unit, source, ADJOINT, differentiated)
-    gathering = gathering_plan(template, lambda name: Template(unit, source, name, differentiated))
+    find_plan = product_plan if function.has_loop else stencil_plan
+    copy = partial(Template, unit, source, differentiated=differentiated)
+    gathering = find_plan(template, copy) if can_gather(template) else None
     plans = [*filter(None, [gathering]), Plan(1, adjoint_steps(template, unit, source))]
     adjoint = Adjoint(letters, tuple(map(bindings.index, differentiated)), tuple(plans))
     unit.metadata[ADJOINT] = adjoint.as_metadata()

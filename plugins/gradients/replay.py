@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from functools import partial, reduce
 from operator import or_
 from typing import Any
@@ -15,6 +15,7 @@ from spvbuild.ir.intrinsics import intrinsic_of
 from spvbuild.ir.model import BRANCHES, MERGES, incoming
 from spvbuild.plugin import Unit
 from spvbuild.transform.branches import set_terminator
+from spvbuild_plugins.gradients.activity import inputs_of
 from spvbuild_plugins.gradients.regions import Choice, Edge, Leave, Node, Repeat, Straight, walk
 from spvbuild_plugins.gradients.terms import Builder, Term
 
@@ -94,6 +95,17 @@ class Replay:
         self.code.line = found.line
         self.values[found] = made = self.code.new(found.op, found.type, *operands)
         self.code.edit.copy_attributes(found, made)
+
+    def compute(self, values: Iterable[Instruction], done: set[Instruction]) -> None:
+        """Writes values, after those that they need. `done` has the values that are in scope."""
+        pending = [each for each in values if each.block is not OUTSIDE]
+        while pending:
+            inputs = () if pending[-1] in done else inputs_of(pending[-1])
+            if missing := [e for e in inputs if e not in done and e.block is not OUTSIDE]:
+                pending += missing
+            elif (found := pending.pop()) not in done:
+                self.copy(found)
+                done.add(found)
 
     def finish(self) -> None:
         """Puts the new function in the place of the kernel's, and cleans it up."""

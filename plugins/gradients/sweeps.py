@@ -43,6 +43,9 @@ from spvbuild_plugins.gradients.replay import Replay, arriving
 from spvbuild_plugins.gradients.rules import Gradient
 from spvbuild_plugins.gradients.terms import Path, Term, floats_in
 
+Totals = dict[tuple[Instruction, Path], Instruction]
+"""The variable that sums the gradient of each float of some loads."""
+
 
 @dataclass
 class _Sum:
@@ -66,6 +69,8 @@ class Sweep:
         self.code = self.replay.code
         self.scatter: Callable[[Instruction, Gradient], None] = self.add_to_memory
         """Takes the gradient of an active load."""
+        self.seed: Callable[[Instruction, Path, Instruction], Term] = self.take_from_memory
+        """Gives the gradient of one float of a write."""
         self.on_sums: Callable[[Repeat, dict[Instruction, Gradient]], None] = lambda *_: None
         """Is told the gradients of a loop's sums, if its iterations are independent."""
         self.carried: dict[Instruction, Gradient | dict[Path, Instruction]] = {}
@@ -78,6 +83,8 @@ class Sweep:
         for variable in (each for each in activity.stores if each in activity.active):
             self._shadows[variable] = shadow = self.code.variable(pointee_of(variable))
             self.code.store(shadow, unit.edit.zero(pointee_of(variable)))
+        self._hoisted: list[tuple[LoopOrder, Totals]] = []
+        """The loops that are being reversed, outermost first, with their invariant loads' sums."""
         self._remarked: set[Repeat] = set()
 
     def sweep(self, nodes: list[Node]) -> None:
@@ -107,9 +114,37 @@ class Sweep:
 
     def add_to_memory(self, load: Instruction, gradient: Gradient) -> None:
         """Adds to the gradient of the element that a load reads."""
+        for order, totals in self._hoisted:
+            if order.is_hoistable(load):
+                self.add_to_totals(totals, load, gradient)
+                return
         for path, term in gradient.items():
             pointer = self._pointer(load, path, term.ir.type)
             self._update(load, pointer, self.code.load(pointer) + term, term, "+")
+
+    def add_to_totals(self, totals: Totals, load: Instruction, gradient: Gradient) -> None:
+        """Adds a load's gradient to variables, which `flush` adds to memory."""
+        for path, term in gradient.items():
+            if (load, path) not in totals:
+                totals[load, path] = self.code.variable(term.ir.type)
+            self.code.store(totals[load, path], self.code.load(totals[load, path]) + term)
+
+    def flush(self, totals: Totals, in_scope: set[Instruction]) -> None:
+        """Adds the totals to memory, and clears them."""
+        for (load, path), variable in totals.items():
+            self.replay.compute(path_of(load.operands[0])[1], in_scope)
+            term = self.code.load(variable)
+            # A load that no iteration made may have an address that is out of bounds.
+            self.code.branch(~term.equals(0), partial(self.add_to_memory, load, {path: term}))
+            self.code.store(variable, term.like(0))
+
+    def take_from_memory(self, write: Instruction, path: Path, type: Instruction) -> Term:
+        """The gradient of a float that is written. Unless the write adds, it is consumed."""
+        gradient = self.code.load(pointer := self._pointer(write, path, type))
+        if not accumulates(write):
+            exchange = EXCHANGE if update_operator(write) is None else OWN_EXCHANGE
+            self._update(write, pointer, gradient.like(0), gradient, exchange)
+        return gradient
 
     # Gradients of values
 
@@ -207,12 +242,9 @@ class Sweep:
             code.store(self._shadows[variable], code.edit.zero(value.type))
             return
         for path, type in floats_in(pointee_of(target)):
-            gradient = code.load(pointer := self._pointer(write, path, type))
+            gradient = self.seed(write, path, type)
             if accumulates(write):
                 gradient = gradient.converted(scalar_of(value.type))
-            else:
-                exchange = EXCHANGE if operator is None else OWN_EXCHANGE
-                self._update(write, pointer, gradient.like(0), gradient, exchange)
             gradient.is_masked = is_local(variable)
             self._add(value, path, -gradient if operator == "-" else gradient)
 
@@ -273,8 +305,10 @@ class Sweep:
         outer, self.replay.wanted = self.replay.wanted, order.needed
         held = self.code.variable_with
         self._results.append({v: {p: held(g) for p, g in gs.items()} for v, gs in results.items()})
+        self._hoisted.append((order, {}))
         yield
         self._results.pop()
+        self.flush(self._hoisted.pop()[1], {e for e in order.needed if e.block not in order.blocks})
         self.replay.wanted = outer
 
     def _forwards(self, order: LoopOrder, body: list[Node]) -> str:

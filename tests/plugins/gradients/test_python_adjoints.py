@@ -202,3 +202,14 @@ def test_what_has_no_adjoint_is_an_error_at_its_line(body, problem, tmp_path):
     text = kernel_text(parameters, body, "differentiable=True, workgroup=8")
     with pytest.raises(BuildError, match=rf"k.py:5: .*cannot be differentiated.*{problem}"):
         _ = module_from(text, tmp_path).k.spirv
+
+
+def test_a_linear_stencil_is_gathered(kernel):
+    body = """
+        j = spv.global_id.y
+        if 1 < i < x.shape[0] and j < x.shape[1] - 1:
+            y[i, j] += y[i, j] * (x[i - 2, j] + 2 * x[i, j + 1] + 3 * x[i - 1, j + 1] - x[i, j])
+    """
+    k = kernel(ROWS, body)
+    check_gradients(k, (5, 3), *values((5, 4), (5, 4)), plan=0)
+    assert [step.produces for step in adjoint_of(k).plans[0].steps] == [(), (0,)]

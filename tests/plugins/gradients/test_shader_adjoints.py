@@ -126,3 +126,9 @@ def test_repeated_workgroups_do_not_repeat_an_overwrite(build):
 def test_what_has_no_adjoint_is_an_error_at_its_line(body, problem, build):
     with pytest.raises(BuildError, match=rf"k.comp:7: this cannot be differentiated.*{problem}"):
         build(shader(body, "float"), SETTINGS)
+
+
+def test_a_stencil_is_gathered(build):
+    k = build(shader("if (i < y.length()) y[i] = x[i + 1] - 2 * x[i] + 3 * x[i + 3];"), SETTINGS)
+    assert len(adjoint_of(k).plans[0].steps) == 2
+    check_gradients(k, 7, *values(10, 7), plan=0)

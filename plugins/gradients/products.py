@@ -5,42 +5,33 @@ A first kernel reverses all else, and leaves the gradient of each invocation's s
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import reduce
 from operator import and_
 
-from spvbuild.analysis.memory import path_of
 from spvbuild.analysis.predicates import Literal, order_of
-from spvbuild.artifact.conditions import Expression, Value, all_of
-from spvbuild.artifact.function import PUSH_BYTES
+from spvbuild.artifact.conditions import Expression, Value
 from spvbuild.artifact.gradients import ADJOINT, Plan, Step
-from spvbuild.artifact.launch import MAX_ELEMENTS
-from spvbuild.artifact.layout import Struct, extent
-from spvbuild.ir import OUTSIDE, Instruction, Op
+from spvbuild.ir import Instruction, Op
 from spvbuild.ir.operations import SMAX, UMIN
 from spvbuild.ir.types import width_of
-from spvbuild_plugins.gradients.activity import inputs_of
-from spvbuild_plugins.gradients.interchange import Grid, find_interchanges, uncast
+from spvbuild_plugins.gradients.grids import Grid, GridKernel, plan_of, uncast
+from spvbuild_plugins.gradients.interchange import find_interchanges
 from spvbuild_plugins.gradients.kernels import Template
 from spvbuild_plugins.gradients.regions import Repeat
 from spvbuild_plugins.gradients.rules import Gradient
-from spvbuild_plugins.gradients.sweeps import Sweep
+from spvbuild_plugins.gradients.sweeps import Totals
 from spvbuild_plugins.gradients.terms import Path, Term, floats_in
 
 Seeds = list[tuple[int, Path]]
 """The floats in a loop's work buffer: the number of a sum, and a path in it."""
-_SCALAR_BYTES = 16
 _LOOP_LIMIT = Value("loop limit", (), "the driver's limit on loop iterations")
 _MAX_TERMS_PER_ITEM = 256
 """With longer sums for fewer invocations, atomics keep more of a device busy."""
 
 
-def gathering_plan(first: Template, new_template: Callable[[str], Template]) -> Plan | None:
+def product_plan(first: Template, new_template: Callable[[str], Template]) -> Plan | None:
     """Derives the plan's kernels, if the kernel that `first` is a copy of has any interchange."""
-    is_spilled = first.unit.function and first.unit.function.is_spilled
-    pushed = 0 if is_spilled else extent(Struct(first.unit.entries[0].push_constants))
-    if first.logged or pushed + _SCALAR_BYTES > PUSH_BYTES or not first.function.has_loop:
-        return None
     grid = Grid(first)
     if not (found := find_interchanges(first, grid, first.activity())):
         return None
@@ -56,59 +47,15 @@ def gathering_plan(first: Template, new_template: Callable[[str], Template]) -> 
         ]
         gather = _Gather(new_template(f"{ADJOINT}-{number}"), number)
         steps.append(gather.write(seeds, (*sizes, 1, 1)[:3]))
-    lengths = [each.operand[1] for each in steps[0].arguments if each.role == "work"]
-    return Plan(all_of(*conditions, *(("<", n, MAX_ELEMENTS // 8) for n in lengths)), tuple(steps))
+    return plan_of(steps, conditions)
 
 
-class _Kernel:
-    """What both kinds of kernel share: the forward grid's extents, and the work buffers."""
-
+class _Kernel(GridKernel):
     def __init__(self, template: Template) -> None:
-        self._template, self._parameters = template, template.parameters
-        self._grid, activity = Grid(template), template.activity()
-        self._found = find_interchanges(template, self._grid, activity)
+        super().__init__(template, grid := Grid(template))
+        self._found = find_interchanges(template, grid, self._activity)
         self._loops = list(dict.fromkeys(each.node for each in self._found))
-        self._sweep = Sweep(self._parameters, template.tree, activity)
-        self._code, self._replay = self._sweep.code, self._sweep.replay
-        self._extents = [
-            self._scalar(f"forward_{'xyz'[at]}", a.extent) for at, a in enumerate(self._grid.ids)
-        ]
-
-    def _scalar(self, name: str, expression: Expression) -> Term:
-        load = self._parameters.add_scalar(name, self._code.u32, expression)
-        self._compute([load], set())
-        return self._replay.value(load)
-
-    def _compute(self, values: Iterable[Instruction], done: set[Instruction]) -> None:
-        """Writes values of the template, after those that they need. `done` has those in scope."""
-        pending = list(values)
-        while pending:
-            if pending[-1] in done or pending[-1].block is OUTSIDE:
-                pending.pop()
-            elif missing := [
-                each
-                for each in inputs_of(pending[-1])
-                if each not in done and each.block is not OUTSIDE
-            ]:
-                pending += missing
-            else:
-                self._replay.copy(pending[-1])
-                done.add(pending.pop())
-
-    def _slots(
-        self, loop: int, seeds: Seeds, type: Instruction, id: list[Term]
-    ) -> list[Instruction]:
-        """Adds a loop's work buffer, and gives the pointers to one invocation's seeds."""
-        length = ("*", len(seeds), *(axis.extent for axis in self._grid.ids))
-        operand = f"f{width_of(type) // 8}", length
-        buffer = self._parameters.add_buffer(f"adjoint_sums_{loop}", type, "work", operand)
-        pointers = []
-        for number in range(len(seeds)):
-            position = self._code.constant(self._code.u32, number)
-            for coordinate, size in zip(id[::-1], self._extents[::-1], strict=True):
-                position = position * size + coordinate
-            pointers.append(self._code.pointer(buffer, type, 0, position))
-        return pointers
+        self._start()
 
 
 class _Outer(_Kernel):
@@ -125,9 +72,9 @@ class _Outer(_Kernel):
             terms = {(at, p): g for at, each in enumerate(sums.values()) for p, g in each.items()}
             if node in self._loops and terms:
                 seeds[loop := self._loops.index(node)] = list(terms)
-                slots = self._slots(loop, seeds[loop], terms[seeds[loop][0]].ir.type, id)
-                for pointer, term in zip(slots, terms.values(), strict=True):
-                    self._code.store(pointer, term)
+                work = self._add_work(loop, len(terms), terms[seeds[loop][0]].ir.type)
+                for number, term in enumerate(terms.values()):
+                    self._code.store(self._slot(work, number, id), term)
 
         sweep.scatter, sweep.on_sums = scatter, keep
         sweep.sweep(self._template.tree)
@@ -141,8 +88,7 @@ class _Gather(_Kernel):
         self._change = self._found[number]
         assert self._change.order.counter is not None
         self._counter = self._change.order.counter
-        self._totals: dict[tuple[Instruction, Path], Instruction] = {}
-        self._done: set[Instruction] = set()
+        self._totals: Totals = {}
         self._coordinates = self._parameters.global_id(self._code)[: len(self._grid.axes)]
         self._sizes = self._extents
         if self._grid.axes is not self._grid.ids:
@@ -154,15 +100,12 @@ class _Gather(_Kernel):
     def write(self, seeds: dict[int, Seeds], grid: tuple[Expression, ...]) -> Step:
         """Writes the kernel, whose invocations along the interchanged axis are the iterations."""
         code, replay, change, counter = self._code, self._replay, self._change, self._counter
-        for load, axis in self._grid.sizes.items():
-            self._set(
-                [load], self._extents[axis] if self._extents[axis:] else code.constant(code.u32, 1)
-            )
+        self._set_sizes()
         others = [at for at in range(len(self._sizes)) if at != change.axis]
         for at in others:
             self._set(self._grid.axes[at].values, self._coordinates[at])
         first, limit = map(uncast, (counter.induction.first, counter.limit))
-        self._compute([first, limit], self._done)
+        self._replay.compute([first, limit], self._done)
         index = self._coordinates[change.axis].apply(Op.IAdd, replay.value(first), type=first.type)
         self._set([counter.induction.phi], index)
         tests = [index.test(Op.SLessThan, replay.value(limit))]
@@ -173,7 +116,7 @@ class _Gather(_Kernel):
             if not self._varies(guard[0]):
                 tests.append(self._holds(guard, self._done))
             elif order and self._is_bound(*order):
-                self._compute([order.high], self._done)
+                self._replay.compute([order.high], self._done)
                 bound = replay.value(order.high)
                 bound = bound.apply(SMAX, 0) if order.is_signed else bound
                 count = count.apply(UMIN, bound)
@@ -196,13 +139,8 @@ class _Gather(_Kernel):
         is_of_axis = uncast(low) in self._grid.axes[self._change.axis].values
         return is_of_axis and width_of(high.type) == 32 and not (may_be_equal or self._varies(high))
 
-    def _set(self, values: list[Instruction], term: Term) -> None:
-        for value in values:
-            self._replay.values[value] = term.resized(value.type).ir
-            self._done.add(value)
-
     def _holds(self, literal: Literal, done: set[Instruction]) -> Term:
-        self._compute(literal[:1], done)
+        self._replay.compute(literal[:1], done)
         return self._replay.value(literal[0]) if literal[1] else ~self._replay.value(literal[0])
 
     def _sum(self, count: Term, guards: list[Literal], seeds: Seeds) -> None:
@@ -222,21 +160,19 @@ class _Gather(_Kernel):
             code.branch(reduce(and_, tests), lambda: self._iteration(index, seeds, id))
             code.store(at, coordinate + 1)
         self._replay.values |= kept
-        for (load, path), variable in self._totals.items():
-            self._compute(path_of(load.operands[0])[1], outside)
-            term = code.load(variable)
-            # A load that no iteration made may have an address that is out of bounds.
-            code.branch(~term.equals(0), lambda: self._sweep.add_to_memory(load, {path: term}))  # noqa: B023
+        self._sweep.flush(self._totals, outside)
 
     def _iteration(self, index: Term, seeds: Seeds, id: list[Term]) -> None:
         code, sweep, node, order = self._code, self._sweep, *self._change[:2]
         assert order.test is not None
-        self._compute((each for each in order.needed if each.block not in node.blocks), self._done)
+        self._replay.compute(
+            (each for each in order.needed if each.block not in node.blocks), self._done
+        )
         slots = {}
         if seeds:
             type = floats_in(order.sums[0].type)[0][1]
-            pointers = self._slots(self._loops.index(node), seeds, type, id)
-            slots = dict(zip(seeds, pointers, strict=True))
+            work = self._add_work(self._loops.index(node), len(seeds), type)
+            slots = {seed: self._slot(work, number, id) for number, seed in enumerate(seeds)}
         for at, phi in enumerate(order.sums):
             sweep.carried[phi] = {p: code.load(slot) for (n, p), slot in slots.items() if n == at}
         code.store(self._replay.next_value(self._counter.induction.phi), index)
@@ -244,6 +180,5 @@ class _Gather(_Kernel):
         sweep.sweep([*order.test[0], *order.test[3]])
 
     def _add_to_total(self, load: Instruction, gradient: Gradient) -> None:
-        for path, term in gradient.items() if load in self._change.loads else ():
-            total = self._totals[load, path] = self._code.variable(term.ir.type)
-            self._code.store(total, self._code.load(total) + term)
+        if load in self._change.loads:
+            self._sweep.add_to_totals(self._totals, load, gradient)
