@@ -1,4 +1,4 @@
-"""Two names for one vector or matrix mean what they do in NumPy, or are a compile error."""
+"""A variable's vector is a value. Other aliases mean what they do in NumPy, or are an error."""
 
 import numpy as np
 import pytest
@@ -29,11 +29,6 @@ START = "u, w = np.array([a[0], a[1]]), np.array([a[2], a[3]]); m = np.array([u,
 @pytest.mark.parametrize(
     ("lines", "read"),
     [
-        ("b = u; b += 1", "u + b"),
-        ("b = u; u[0] = 1", "u + b"),
-        ("b = c = u + w; b *= 2", "b + c"),
-        ("b = u\nfor _ in range(a[0]): b += 1", "u + b"),
-        ("b = u if a[0] else w; b += 1", "w + b"),
         ("p = Body(u); p.x[0] = 3", "u + p.x"),
         ("p = Body(u + w); b = p.place; p.x += 1", "b + p.x"),
         ("p = Body(u + w); q = copy.copy(p); q.x += 1", "p.x + q.x"),
@@ -53,6 +48,23 @@ def test_a_change_that_numpy_would_share_is_refused(lines, read, kernel):
     body = f"{START}{lines}\nout[0, :2] = {read}"
     with pytest.raises(spv.Error, match="may change this array too"):
         kernel("a: Array[i32], out: Array2D[i32]", body, before=BEFORE)[1]
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("b = u; b += 1", [3, -1, 4, 0]),
+        ("b = u; u[0] = 1", [1, -1, 3, -1]),
+        ("b = u = u + w; b *= 2", [7, 0, 14, 0]),
+        ("b = u\nfor _ in range(a[0]): b += 1", [3, -1, 6, 2]),
+        ("b = u if a[0] else w; b += 1", [3, -1, 4, 0]),
+    ],
+)
+def test_each_variable_has_its_own_vector(lines, expected, kernel):
+    body = f"{START}{lines}\nout[:2] = u\nout[2:] = b"
+    out = np.zeros(4, np.int32)
+    kernel("a: Array[i32], out: Array[i32]", body)[1](np.int32([3, -1, 4, 1]), out)
+    assert out.tolist() == expected
 
 
 def test_an_element_s_field_can_be_changed_and_stored_back(kernel):

@@ -2,8 +2,8 @@
 
 In a kernel they are values, but in NumPy `b = a` gives one array two names. The walk records each
 assignment, change and read, and a may-alias analysis of those finds where the two would differ.
-An array's element is loaded as a copy, unless it is an instance with fields. A vector that a helper
-changes is a copy too, for its caller's variables.
+An array's element is loaded as a copy, unless it is an instance with fields. A variable's vector is
+its own: changing it changes no other variable's, in its own frame or in a caller's.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ class _Assign(NamedTuple):
 class _Change(NamedTuple):
     places: Sequence[Place]
     within: Frame | None
-    """If given, the variables of other frames keep their value."""
+    """For a variable's vector, its frame. Other variables then keep their vectors."""
     line: str
 
 
@@ -196,7 +196,7 @@ def _apply(event: _Assign | _Change | _Read, state: _State) -> None:
                 *event.locations,
             )
         if isinstance(event, _Change) and kind is not None:
-            is_kept = event.within and other.frame and other.frame is not event.within
+            is_kept = event.within and other.frame and (kind or other.frame is not event.within)
             state[other] = state[other] if is_kept else state[other] | {(event.line, None)}
 
 
