@@ -47,7 +47,9 @@ def staging_in(folder: Path, only_python: bool) -> Iterator[dict[str, Path]]:
 
     def run(distribution: Any) -> None:
         if only_python:
-            distribution.cmdclass, distribution.ext_modules, distribution.libraries = {}, [], []
+            distribution.cmdclass = {}
+            for name in ("ext_modules", "libraries", "scripts", "data_files", "headers"):
+                setattr(distribution, name, [])
         run_commands(distribution)
         copier: build_py = distribution.get_command_obj("build_py")
         for name in copier.packages or ():
