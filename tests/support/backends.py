@@ -51,7 +51,9 @@ class Backend(NamedTuple):
 
 BACKENDS = {
     "setuptools": Backend("setuptools.build_meta", "src/demo"),
-    "hatchling": Backend("hatchling.build", "demo"),
+    "hatchling": Backend(
+        "hatchling.build", "demo", "[tool.hatch.metadata]\nallow-direct-references = true"
+    ),
     "flit_core": Backend("flit_core.buildapi", "src/demo"),
     "poetry-core": Backend("poetry.core.masonry.api", "demo"),
     "uv_build": Backend("uv_build", "src/demo"),
