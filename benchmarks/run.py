@@ -13,6 +13,7 @@ NAMES = [
     *("gpu", "tiling", "python_kernels", "bounds", "launch", "replay", "host_arrays"),
     "operations",
     "material_point",
+    "gradients",
     *("builds", "compiling", "passes", "simulator", "footprint", "interfaces"),
     "structs",
 ]

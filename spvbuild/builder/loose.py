@@ -38,6 +38,7 @@ def build_shader(
     defines: Mapping[str, object],
     variant: str | None,
     plugins: Sequence[str],
+    differentiable: bool,
 ) -> tuple[BuiltKernel, dict[str, bytes]]:
     """Build a shader, with the settings of any project that has the first of the `folders`.
 
@@ -47,6 +48,7 @@ def build_shader(
     for file in pyproject_files(folders[0]):
         probes.note("content", file)
     root, settings = _settings(folders[0], source, plugins)
+    settings = replace(settings, differentiable=differentiable or settings.differentiable)
     registry = registry_for(root, settings.plugins)
     front_end, suffix = _front_end(registry, source, language)
     if defines and not front_end.takes_defines:

@@ -101,7 +101,7 @@ def launch_entry(effect: Effect, values: Values, host_arrays: dict[Any, Any]) ->
         return None
     if (known := _KNOWN.get(program)) is None:
         if (adjoint := Adjoint.of(program.loaded.build.metadata)) is None:
-            how = "the setting differentiable = true"
+            how = "the setting differentiable = true, or spv.compile(..., differentiable=True)"
             if program.entry.function:
                 how = "@spv.kernel(differentiable=True)"
             raise Error(

@@ -82,6 +82,10 @@ class Values:
         if not known:
             del self._in_place[written._memory]
 
+    def are_in(self, memory: Any) -> bool:
+        """Whether that memory holds a value which has not been copied."""
+        return memory in self._in_place
+
     def lose(self, memory: Any) -> None:
         """Notes that memory has been written without a call of `save`."""
         for value in list(self._in_place.pop(memory, {}).values()):

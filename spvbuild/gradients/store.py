@@ -13,9 +13,12 @@ import numpy as np
 from spvbuild.gradients.places import Buffer, Place, float_fields
 from spvbuild.operations import ufuncs
 from spvbuild.operations.elementwise import apply
+from spvbuild.operations.kernels import prefers_runs
 from spvbuild.runtime.arrays.device_array import DeviceArray, allocate, zeros
 from spvbuild.runtime.device.interface import Allocation, Device
 from spvbuild.runtime.device.views import dense_view
+
+_MAX_SCRATCH, _BLOCK = 16, 1 << 14
 
 
 class Gradients:
@@ -38,7 +41,7 @@ class Gradients:
             if (number := self._uniform.pop(place.buffer, None)) is None:
                 whole = zeros(place.buffer_bytes, np.uint8, device=place.device)
             else:
-                whole = _dense(number._broadcast_to(place.buffer_bytes // number.itemsize))
+                whole = _repeated(number, place.buffer_bytes // number.itemsize)
             allocation = self._adopt(place, whole)
         return DeviceArray(allocation, place.view, place.dtype)
 
@@ -125,9 +128,6 @@ class Gradients:
         return allocation
 
 
-_MAX_SCRATCH = 16
-
-
 def as_number_if_uniform(array: DeviceArray) -> DeviceArray:
     """The element, with no axes, of an array that repeats one; or else the array."""
     if array.size > 1 and not any(
@@ -137,6 +137,14 @@ def as_number_if_uniform(array: DeviceArray) -> DeviceArray:
     return array
 
 
-def _dense(array: DeviceArray) -> DeviceArray:
-    out = allocate(array.device, array.shape, array.dtype)
-    return apply(ufuncs.astype, as_number_if_uniform(array), out=out, dtype=array.dtype)
+def _repeated(number: DeviceArray, count: int) -> DeviceArray:
+    """A new array of that many equal elements."""
+    out = allocate(number.device, (count,), number.dtype)
+    # A CPU driver copies several times faster than it runs a kernel.
+    rows = count // _BLOCK if prefers_runs(number.device) and count > 2 * _BLOCK else 0
+    filled = out[max(rows - 1, 0) * _BLOCK :]
+    apply(ufuncs.astype, number, out=filled, dtype=number.dtype)
+    if rows:
+        copies = out[: (rows - 1) * _BLOCK].reshape(-1, _BLOCK)
+        copies._copy_from(filled[:_BLOCK]._broadcast_to(copies.shape))
+    return out

@@ -68,10 +68,11 @@ class _Trace:
 
     def _on_write(self, memory: Any) -> None:
         """Called for each write of any thread, once it is queued."""
-        stream = current_stream()
-        is_noted = self.is_listening and stream is self._stream and stream.is_in_effect
-        if not is_noted or current_recording():
-            self.values.lose(memory)
+        if self.values.are_in(memory):
+            stream = current_stream()
+            is_noted = self.is_listening and stream is self._stream and stream.is_in_effect
+            if not is_noted or current_recording():
+                self.values.lose(memory)
 
 
 def _device_arrays(values: Iterable[Any]) -> Iterable[DeviceArray]:

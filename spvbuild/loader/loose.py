@@ -35,11 +35,14 @@ def compile(
     language: str | None = None,
     defines: Mapping[str, object] | None = None,
     entry: str | None = None,
+    *,
+    differentiable: bool = False,
 ) -> Kernel[...]:
     """Compile a shader's text or file now, or take it from the cache, and return its kernel.
 
     `language` is a front end's name, such as "hlsl". Without it, text is GLSL, and a file goes by
     its suffix. `defines` has macros: numbers, booleans or text. `entry` names an entry point.
+    `differentiable` builds the adjoint too, as the setting of that name does.
     """
     _check_types(source, language, defines, entry)
     caller = sys._getframe(2).f_globals
@@ -53,12 +56,12 @@ def compile(
         path = Path(os.path.abspath(os.fsdecode(source)))
         if not path.is_file():
             raise _no_such_file(path)
-        compiled = _compiled(path, [path.parent], language, macros, None, plugins)
+        compiled = _compiled(path, [path.parent], language, macros, None, plugins, differentiable)
     else:
         text = source if isinstance(source, bytes) else source.encode("utf-8", "replace")
         language = language or ("spv" if text.startswith(_SPIRV_MAGIC) else None)
         folders = list(dict.fromkeys([folder, Path.cwd()]))
-        compiled = _compiled(text, folders, language, macros, None, plugins)
+        compiled = _compiled(text, folders, language, macros, None, plugins, differentiable)
     name = next(iter(compiled.sources))
     key = name, entry, digest(marshal.dumps(tuple[Any, ...](compiled), 2))
     if (kernel := _KERNELS.get(key)) is None:
@@ -120,9 +123,10 @@ def _compiled(
     defines: Mapping[str, object],
     variant: str | None,
     plugins: Sequence[str],
+    differentiable: bool = False,
 ) -> CompiledKernel:
     """The cache's entry for a call holds while all that the compile looked at is unchanged."""
-    request = source, folders, language, defines, variant, plugins
+    request = source, folders, language, defines, variant, plugins, bool(differentiable)
     key = cache_key(installation_key(with_shader_front_ends=True), request)
     if not is_tracing() and (entry := Cache().read(key)):
         answers, fields = marshal.loads(entry)

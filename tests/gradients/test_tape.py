@@ -248,6 +248,13 @@ def test_results_are_new_arrays():
     assert nothing.tolist() == [0, 0] and seed.tolist() == list(Y)
 
 
+def test_a_uniform_gradient_fills_a_large_array():
+    x = spv.to_device(values := np.linspace(0, 1, 50_001))
+    with spv.Tape() as tape:
+        multiply[x.size](x, x, out := np.empty_like(x))
+    np.testing.assert_allclose(tape.gradient(out, x, seed=3), 6 * values)
+
+
 def test_tapes_nest():
     x = spv.to_device(X)
     with spv.Tape() as outer:
@@ -287,6 +294,47 @@ def test_structs_methods_and_constants():
     whole, speeds = tape.gradient(out, [bodies, bodies["speed"]])
     np.testing.assert_allclose(whole.tolist(), [(4.5, 0, 6), (25, 0, 40)], rtol=1e-6)
     np.testing.assert_allclose(speeds, [6, 40], rtol=1e-6)
+
+
+SHADER = """#version 450
+layout(local_size_x = 4) in;
+layout(constant_id = 0) const float K = 1;
+layout(binding = 3) buffer Products { float products[]; };
+layout(binding = 0) uniform Options { float scale; uint count; } options;
+layout(binding = 1) readonly buffer Pairs { vec2 pairs[]; };
+void main() {
+    uint i = gl_GlobalInvocationID.x;
+    if (i < options.count) products[i] = K * options.scale * pairs[i].x * pairs[i].y;
+}
+"""
+
+
+def test_a_shader_with_constants_and_a_uniform_block():
+    shader = spv.compile(SHADER, differentiable=True).specialize(K=2)
+    pairs, out = spv.to_device(np.array([[1, 2], [3, 4]], f32)), spv.zeros(2)
+    with spv.Tape() as tape:
+        shader[2](options := {"scale": 3, "count": 2}, pairs, out)
+        options["scale"] = 0
+    assert tape.gradient(out, pairs).tolist() == [[12, 6], [24, 18]]
+    block = spv.to_device(np.array([(3, 2)], [("scale", "f4"), ("count", "u4")]))
+    with spv.Tape() as tape:
+        shader[2](block, pairs, out)
+    with pytest.raises(spv.Error, match="options lies between a source and the target"):
+        tape.gradient(out, block)
+
+
+def test_a_log_that_is_too_short_is_made_again(monkeypatch):
+    @spv.kernel(differentiable=True)
+    def running_product(x: Array[f64]):
+        for at in range(1, len(x)):
+            x[at] = x[at] * x[at - 1]
+
+    def program(x):
+        running_product[1](x)
+        return x
+
+    monkeypatch.setattr("spvbuild.gradients.launches._FIRST_LOG_WORDS", 2)
+    check_gradients(program, X, reference=np.cumprod)
 
 
 def test_what_would_lose_a_gradient_is_refused_where_it_happens(simulator):
