@@ -15,6 +15,7 @@ from tests.support.python_kernels import kernel_text, module_from
 @pytest.mark.parametrize(
     "page",
     [
+        "adjoints.md",
         "array-expressions.md",
         "bounds.md",
         "cooperation.md",

@@ -16,6 +16,7 @@ from spvbuild_plugins.gradients.accesses import (
     is_access,
     is_local,
     variable_of,
+    written_values,
 )
 from spvbuild_plugins.gradients.activity import Activity, closure
 from spvbuild_plugins.gradients.regions import Choice, Edge, Leave, Node, Repeat, Straight, walk
@@ -126,10 +127,13 @@ class LoopOrder:
 
         partial_sums = closure([phi], users)
         following = [last for each, _, last in self._loops.carried(self._loop) if each is phi]
-        for value in partial_sums:
-            is_stored = any(u.op in WRITES and u.block in self._node.blocks for u in value.users)
-            if is_stored or (value is not phi and not self._adds_to(value, partial_sums)):
-                return False
+        stored = (
+            v for each in self._instructions if each.op in WRITES for v in written_values(each)
+        )
+        if any(value in partial_sums for value in stored):
+            return False
+        if not all(self._adds_to(each, partial_sums) for each in partial_sums if each is not phi):
+            return False
         return bool(following) and following[0] in partial_sums
 
     def _adds_to(self, found: Instruction, sums: dict[Instruction, None]) -> bool:

@@ -58,7 +58,6 @@ def _find_stencils(template: Template, grid: Grid, activity: Activity) -> list[S
     function, types = template.function, list(_seeds(template, activity).values())
     if function.variables() or len(set(types)) != 1 or len(types) > _MAX_SEEDS:
         return []
-    ids = {value for axis in grid.ids for value in axis.values}
     read = grid.sources(each for each in function.instructions() if each.op in _OBSERVED)
     if grid.axes is not grid.ids or not are_known([e for e in read if e.op == Op.Variable]):
         return []

@@ -108,7 +108,9 @@ class _Writer:
             before = [f"{indent}    {line.strip()}" for line in before if len(before) == 1]
             return [f"{indent}if {self.test(counters)}:", *before, f"{indent}    {jump}"]
         value = f"0.5 * math.sin({self.value(counters)})"
-        if kind < 0.5:
+        if kind < 0.52 and self.random.random() < 0.5:
+            value = choice("abc")
+        if kind < 0.52:
             at = self.index(counters)
             return [
                 indent + choice([f"sums[{at}] += {value}", f"spv.atomic_add(sums, {at}, {value})"])

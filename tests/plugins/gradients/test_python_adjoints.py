@@ -130,6 +130,7 @@ def test_a_loop_keeps_checkpoints_only_if_it_needs_them(how, kernel):
         ("y[i, 0] = 2 * x[i, 0]\ny[i, 1] += x[i, 1]", ["adjoint"], set()),
         ("y[i, 0] = x[i, 0] ** 2\ny[i, 1] = y[i, 0] * y[i, i]", ["adjoint"], {0, 1}),
         ("for k in range(4):\n    y[i, k] *= y[i, k]\n    x[i, 0] *= y[i, k]", ["adjoint"], {0, 1}),
+        ("s = 0.0\nfor k in range(4):\n    s += x[i, k]\n    y[i, k] += s", ["adjoint"], set()),
         ("for k in range(1, 4):\n    y[i, k] *= y[i, k - 1]", ["record", "adjoint"], {1}),
     ],
 )
