@@ -99,6 +99,7 @@ class Builder:
         self.frames = [Frame()]
         self.line: Line | None = None
         self.constants: dict[Expression, Instruction] = {}
+        self._zeroing_loops: dict[Expression, tuple[Index, Instruction]] = {}
         entry, self.block = edit.add_block(function), edit.add_block(function)
         self._before: Instruction | None = None
         self._end_of_entry = edit.append(entry, Op.Branch, None, self.block)
@@ -214,8 +215,28 @@ class Builder:
 
     def local(self, type: Instruction, length: Size | int | None = None) -> Instruction:
         """Declares a zeroed variable of each invocation; with a length, an array."""
-        type = self._array(type, length)
-        return self.edit.local_variable(self.function, type, self.edit.zero(type))
+        whole = self._array(type, length)
+        if length is None or isinstance(Size(length).expression, int):
+            return self.edit.local_variable(self.function, whole, self.edit.zero(whole))
+        # SPIRV-Cross, and so MoltenVK, rejects a null constant whose length is specialized.
+        variable = self.edit.local_variable(self.function, whole)
+        outer, (counter, self._before) = self._before, self._zeroing_loop(Size(length))
+        self.store(self.edit.zero(type), variable, counter)
+        self._before = outer
+        return variable
+
+    def _zeroing_loop(self, length: Size) -> tuple[Index, Instruction]:
+        """The counter and the body's end of the loop, after the entry block, for that length."""
+        if length.expression not in self._zeroing_loops:
+            outer, (rest,) = (self.block, self._before), self._end_of_entry.operands
+            self.block, self._before = self._new_block(), None
+            self.edit.set_operands(self._end_of_entry, [self.block])
+            with self.unrolled(length) as counter:
+                body = self.block
+            self.add(Op.Branch, None, rest)
+            self.block, self._before = outer
+            self._zeroing_loops[length.expression] = counter, body.terminator
+        return self._zeroing_loops[length.expression]
 
     def shared(self, type: Instruction, length: Size | int | None, name: str) -> Instruction:
         """Declares a variable in shared memory; with a length, an array."""
