@@ -73,6 +73,11 @@ def test_text_in_another_language(folder, language):
     assert "spvbuild-" not in str(raised.value)
 
 
+def test_text_may_end_in_an_accent():
+    for padding in range(4):
+        assert spv.compile(f"{filling(1)}{' ' * padding}// é").spirv
+
+
 def test_spirv_as_bytes_and_as_text(capfd):
     spirv = tools.glslc(filling(3), "--target-env=vulkan1.2")
     assert value_of(spv.compile(spirv)) == 3
@@ -198,6 +203,17 @@ def test_a_kernel_that_needs_a_newer_vulkan_says_so_once_and_not_in_a_script(pro
     project.configure('[tool.spvbuild.kernels."demo/k.comp"]\ntarget = "vulkan1.2"').build()
     assert spv.compile(text).spirv[5] == 5
     assert capfd.readouterr().err == ""
+
+
+def test_a_generic_kernel_with_cooperative_matrices_gets_one_warning(project, capfd):
+    text = (
+        "import typing, spvbuild as spv\nT = typing.TypeVar('T', spv.f16, spv.f32)\n"
+        "@spv.kernel(workgroup=32)\ndef k(a: spv.Array2D[T]):\n"
+        "    spv.matrix_store(a, (0, 0), spv.matrix_fill(T, (8, 8), 1))\n"
+    )
+    assert len(project.write({"demo/m.py": text}).modules()) == 2
+    (warning,) = capfd.readouterr().err.splitlines()
+    assert warning.startswith("demo/m.py: k: warning: it needs Vulkan 1.3 for its cooperative")
 
 
 def test_the_example_on_the_page_runs(folder):

@@ -93,7 +93,8 @@ class Staging:
                 start = pragma.start() + pragma[0].index("#")
                 text = f"{text[:start]}#define {self._once[path]}{text[pragma.end() :]}"
         text = redirect_includes(text, path, source, staged_name)
-        (self._folder / name).write_text(text, "utf-8", "surrogateescape")
+        # Older compilers garble their copy of a source whose last bytes are not all ASCII.
+        (self._folder / name).write_text(text + "\n" * 3, "utf-8", "surrogateescape")
 
     def _guard(self, header: str, includer: str, once: str | None) -> str:
         """A file that includes `header` unless `once` is defined. glslc would follow a cycle."""
