@@ -76,7 +76,7 @@ def test_an_error_names_the_cell_and_its_line(notebook):
     assert f"Cell In[15]:{line}:14: unknown is not defined" in notebook["timed and wrong"]
     assert f"Cell In[16]:{line}" in notebook["faults"]
     assert f"{line} |     out[i + 1] = 1\n" in notebook["explains"]
-    assert ".py" not in notebook["called"]
+    assert notebook["called"].count(".py") == (sys.version_info < (3, 11))
 
 
 @pytest.mark.parametrize("use", ["k[1]", "k.groups(1)", "k.spirv", "k.explain()", "launch(out)"])

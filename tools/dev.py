@@ -106,10 +106,10 @@ def test(*arguments: str) -> None:
 
 
 def wine(*arguments: str) -> None:
-    """Run tests under Wine: by default, the portable ones."""
+    """Run tests under Wine: by default, the portable ones and a comparison of wheels."""
     system_packages.require(system_packages.FOR_WINE)
     python = environment_with("test", "--editable", ".", "--group", "dev")
-    run(python, "tools/on_wine.py", "-m", "pytest", "-q", *(arguments or portable.ARGUMENTS))
+    run(python, "tools/on_wine.py", *(("-m", "pytest", *arguments) if arguments else ("check",)))
 
 
 def bench(*names: str) -> None:

@@ -1,18 +1,22 @@
 """Run a Windows Python under Wine, on the system's Mesa. What is missing goes into .venvs/wine/.
 
 .venvs/test/bin/python tools/on_wine.py ARGUMENTS...    such as `-m spvbuild selftest`
+.venvs/test/bin/python tools/on_wine.py check           compares wheels, and runs the portable tests
 """
 
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import on_driver
+import portable
 import wine_tools
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -28,6 +32,10 @@ wine_tools.redirect_subprocess()
 """
 _PIPES: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 """Python does not start under Wine with a file as one of its standard streams."""
+_BUILD = (
+    "import sys, spvbuild.backend as b; sys.path.pop(0); sys.stdout = open('log', 'w');"
+    " b.build_wheel('dist')"
+)
 _KEEP_OPEN = "import spvbuild; print(spvbuild.devices()[0].name, flush=True); input()"
 
 
@@ -74,6 +82,31 @@ def python(*arguments: str | Path, environment: dict[str, str], cwd: Path = ROOT
     return process.returncode or int(b"Validation Error" in shown)
 
 
+def check(environment: dict[str, str]) -> int:
+    """Compare the kernels of wheels from both systems, then run the portable tests."""
+    for example in ("demo", "glsl"):
+        with tempfile.TemporaryDirectory() as folder:
+            kernels = [_built_kernels(example, Path(folder, "linux"), None)]
+            kernels += [_built_kernels(example, Path(folder, "windows"), environment)]
+        if not kernels[0] or kernels[0] != kernels[1]:
+            raise SystemExit(f"examples/{example} has other kernels when it is built on Windows")
+        print(f"examples/{example}: {len(kernels[0])} files are the same on both", flush=True)
+    return python("-m", "pytest", "-q", *portable.ARGUMENTS, environment=environment)
+
+
+def _built_kernels(example: str, folder: Path, wine: dict[str, str] | None) -> dict[str, bytes]:
+    """The built files in an example's wheel. For Windows its sources get CRLF, as from git."""
+    shutil.copytree(ROOT / "examples" / example, folder, ignore=shutil.ignore_patterns("__pyc*"))
+    if wine:
+        for source in filter(Path.is_file, folder.rglob("*")):
+            source.write_bytes(source.read_bytes().replace(b"\n", b"\r\n"))
+        python("-c", _BUILD, environment=wine, cwd=folder)
+    else:
+        subprocess.run([sys.executable, "-c", _BUILD], cwd=folder, check=True)
+    with zipfile.ZipFile(next(folder.glob("dist/*.whl"))) as wheel:
+        return {name: wheel.read(name) for name in wheel.namelist() if "__spv__" in name}
+
+
 def windows_path(path: Path) -> str:
     """The name that an absolute path has inside Wine."""
     return "Z:" + str(path).replace("/", "\\")
@@ -116,5 +149,6 @@ if __name__ == "__main__":
     if not sys.argv[1:]:
         raise SystemExit(__doc__)
     with session() as variables:
-        status = python(*sys.argv[1:], environment=variables, cwd=Path.cwd())
-    raise SystemExit(status)
+        if sys.argv[1:] == ["check"]:
+            raise SystemExit(check(variables))
+        raise SystemExit(python(*sys.argv[1:], environment=variables, cwd=Path.cwd()))

@@ -1,14 +1,17 @@
 """The portable part of the suite: what depends on the system, and needs nothing of Linux's own."""
 
 _FILES = {
-    "": "compile loader stubs",
+    "": "compile loader",
     "builder/": "cache discovery settings plugins",
-    "lang/": "control jit_cache",
-    "packaging/": "backend",
-    "plugins/": "glsl slang prebuilt",
-    "runtime/": "arrays launch recording views",
+    "lang/": "jit_cache live",
+    "plugins/": "glsl slang",
+    "runtime/": "arrays launch recording",
 }
-_NOT_PORTABLE: dict[str, str] = {}
+_NOT_PORTABLE = {
+    "test_compile.py::test_the_cache_follows_the_compiler": "a shell script as a program",
+    "test_compile.py::test_pragma_once": "symbolic links",
+    "test_compile.py::test_a_generic_kernel_with_cooperative": "conda-forge's spirv-val",
+}
 """The tests in those files that are left out, each with what it needs."""
 
 ARGUMENTS = [

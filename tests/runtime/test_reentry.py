@@ -4,6 +4,7 @@ import contextlib
 import gc
 import signal
 import sys
+import sysconfig
 import weakref
 
 import numpy as np
@@ -98,6 +99,9 @@ def test_a_finalizer_may_use_the_device_at_any_line(saxpy, poke, device):
     assert not failures and counter.total[0] == len(places) + 2 > 500
 
 
+@pytest.mark.skipif(
+    bool(sysconfig.get_config_var("Py_GIL_DISABLED")), reason="it collects only as the heap grows"
+)
 def test_the_collector_may_call_back_at_any_allocation(saxpy, poke, device):
     class Cycle:
         def __init__(self):
