@@ -1,7 +1,4 @@
-import os
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -59,19 +56,7 @@ def typed(project):
 def test_right_calls_run_and_mypy_catches_the_wrong_ones(typed):
     typed.write({"calls.py": CALLS})
     assert tools.python("import calls", cwd=typed.root) == "7 7.5 True"
-    command = [
-        sys.executable,
-        "-m",
-        "mypy",
-        "--strict",
-        "--follow-imports=silent",
-        "calls.py",
-        "demo",
-    ]
-    environment = {**os.environ, "MYPYPATH": str(tools.ROOT)}
-    report = subprocess.run(
-        command, cwd=typed.root, env=environment, capture_output=True, text=True
-    ).stdout
+    report = tools.mypy("calls.py", "demo", cwd=typed.root)
     expected = {f"calls.py:{n}" for n, line in enumerate(CALLS.splitlines(), 1) if "Caught" in line}
     assert set(re.findall(r"(\S+): error", report)) == expected, report
 

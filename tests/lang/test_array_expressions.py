@@ -10,6 +10,11 @@ from tests.support.as_python import assert_as_python, copied, parameters_for
 rng = np.random.default_rng(1)
 
 
+@pytest.fixture(autouse=True)
+def _same_numbers_whatever_ran_before():
+    rng.bit_generator.state = np.random.PCG64(1).state
+
+
 def floats(*shape):
     return rng.standard_normal(shape).astype(np.float32)
 

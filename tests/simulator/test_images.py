@@ -10,7 +10,6 @@ from tests.simulator.both import on_both
 from tests.support.projects import shader
 
 pytestmark = pytest.mark.usefixtures("simulator")
-RANDOM = np.random.default_rng(0)
 OUT = "layout(binding = 1) buffer O { vec4 o[]; };"
 
 
@@ -33,9 +32,8 @@ def test_a_texel_is_written_and_read_in_its_format(build, format, dtype, channel
     code = f"""ivec2 at = ivec2(i % 8, i / 8);
         if (o[i].x != 0) imageStore(m, at, {prefix}vec4(o[i])); else o[i] = imageLoad(m, at);"""
     launcher = build(shader(code, declarations))[64]
-    values = RANDOM.uniform(-0.5 * (prefix != "u"), 1.2, (64, 4)).astype("f4") * (
-        99 if prefix else 1
-    )
+    rng = np.random.default_rng(0)
+    values = rng.uniform(-0.5 * (prefix != "u"), 1.2, (64, 4)).astype("f4") * (99 if prefix else 1)
 
     def write_then_read(values):
         image = np.zeros((8, 8, channels), dtype)
@@ -60,7 +58,8 @@ def test_a_texel_is_written_and_read_in_its_format(build, format, dtype, channel
 def test_each_filter_and_address_mode(build, sampler, read, shape):
     declarations = f"layout(binding = 0) uniform {sampler} m; {OUT}"
     launcher = build(shader(f"vec4 p = o[i]; o[i] = {read};", declarations))[64]
-    image, points = RANDOM.random(shape, "f4"), RANDOM.uniform(-1.5, 2.5, (64, 4)).astype("f4")
+    rng = np.random.default_rng(0)
+    image, points = rng.random(shape, "f4"), rng.uniform(-1.5, 2.5, (64, 4)).astype("f4")
     for modes in itertools.product(["nearest", "linear"], ["clamp", "repeat", "mirror", "border"]):
         found = on_both(launcher, (image, spv.Sampler(*modes)), points)
         np.testing.assert_allclose(*found, atol=1e-2, err_msg=str(modes))

@@ -10,7 +10,6 @@ from tests.support.modules import kernel_from
 from tests.support.projects import shader
 
 pytestmark = pytest.mark.usefixtures("simulator")
-RANDOM = np.random.default_rng(0)
 
 UNARY = "round roundEven trunc floor ceil fract abs sign radians degrees sin cos atan sinh cosh"
 FLOATS = [
@@ -40,7 +39,7 @@ def test_float_functions_and_matrices(build):
     for at, text in enumerate(FLOATS):
         code += f"results[i * {len(FLOATS)} + {at}] = vec4({text});\n"
     buffers = "layout(binding = 0) buffer G { vec4 given[]; }; layout(binding = 1) buffer R { vec4 results[]; };"
-    given = RANDOM.uniform(-0.99, 0.99, (64 * 3, 4)).astype("f4")
+    given = np.random.default_rng(0).uniform(-0.99, 0.99, (64 * 3, 4)).astype("f4")
     results = np.zeros((64 * len(FLOATS), 4), "f4")
     ours, theirs = (
         r.reshape(64, -1, 4) for r in on_both(build(shader(code, buffers))[64], given, results)
@@ -80,14 +79,14 @@ def test_structs_move_between_every_kind_of_memory(passes):
         ("flag", "u4"),
         ("big", "i8"),
     ]
-    items = np.zeros(48, item)
+    items, rng = np.zeros(48, item), np.random.default_rng(0)
     for field in [
         items["place"],
         items["turn"],
         items["big"],
         *(items["inner"][n] for n, *_ in inner),
     ]:
-        field[...] = RANDOM.integers(0, 4, field.shape)
+        field[...] = rng.integers(0, 4, field.shape)
 
     def launch(items, count=np.zeros(1, "u4")):  # noqa: B008
         kernel[48]({"count": count, "items": items})
@@ -163,7 +162,8 @@ def test_atomics_apply_in_lane_order_in_long_and_short_queues(build):
     buffers = "".join(
         f"layout(binding = {at}) buffer B{at} {{ int {n}[]; }};" for at, n in enumerate(names)
     )
-    keys, values = RANDOM.geometric(0.2, 1024).astype("i4"), RANDOM.integers(-99, 99, 1024, "i4")
+    rng = np.random.default_rng(0)
+    keys, values = rng.geometric(0.2, 1024).astype("i4"), rng.integers(-99, 99, 1024, "i4")
     a, found = np.ones((keys.max() + 1, 8), "i4"), np.zeros((1024, 8), "i4")
     held, seen = a.tolist(), []
     build(shader(code, buffers))[1024](keys, values, a, found)

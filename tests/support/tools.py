@@ -99,6 +99,16 @@ def python(code, *arguments, executable=sys.executable, **options):
     return done.stdout.strip()
 
 
+def mypy(*paths, cwd):
+    """mypy's report in strict mode. It starts from a copy of the checkout's cache, if any."""
+    if (cache := ROOT / ".mypy_cache").exists():
+        shutil.copytree(cache, cwd / cache.name)
+    (cwd / "spvbuild_plugins").symlink_to(ROOT / "plugins", target_is_directory=True)
+    command = [sys.executable, "-m", "mypy", "--config-file", ROOT / "pyproject.toml", *paths]
+    environment = os.environ | {"MYPYPATH": str(ROOT)}
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True).stdout
+
+
 def assert_layer_is_silent(output):
     output = _FALSE_HAZARD.sub("", output)
     assert not re.search("Validation Error|VUID-|SYNC-HAZARD", output), output[:4000]

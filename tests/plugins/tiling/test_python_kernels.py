@@ -147,14 +147,15 @@ def test_an_iteration_that_reads_what_the_last_one_wrote_stays_in_order():
 @pytest.mark.parametrize(
     ("dtype", "fastmath"), [(f16, False), (f32, False), (f32, True), (f64, False)]
 )
-def test_sums_and_means_are_as_accurate_as_numpys(dtype, fastmath):
+def test_sums_and_means_are_as_accurate_as_numpys(dtype, fastmath, either_device):
     @spv.kernel(fastmath=fastmath)
     def both(a: Array2D[dtype], out: Array2D[dtype]) -> None:
         i = spv.global_id.x
         out[0, i], out[1, i] = a[i].sum(), a[i].mean()
 
-    a = np.stack([np.full(3000, 0.1), np.random.default_rng(0).random(3000)]).astype(dtype)
-    exact = np.array([math.fsum(row) for row in a.tolist()]) / [[1], [3000]]
+    n = 600 if either_device.kind == "simulator" else 3000  # A naive sum is far off at either.
+    a = np.stack([np.full(n, 0.1), np.random.default_rng(0).random(n)]).astype(dtype)
+    exact = np.array([math.fsum(row) for row in a.tolist()]) / [[1], [n]]
     error = abs(np.stack([a.sum(1), a.mean(1)]) - exact) + 2 * np.finfo(dtype).eps * exact
     arguments = a, np.zeros((2, 2), dtype)
     for name in (names := [*both[2].schedules(*arguments)]):
