@@ -18,8 +18,10 @@ from spvbuild.artifact.gradients import Plan, Step
 from spvbuild.artifact.layout import Struct, extent
 from spvbuild.ir import OUTSIDE, BuiltIn, Decoration, Instruction, Op
 from spvbuild.ir.types import bits_of, part_type, pointee_of, width_of
+from spvbuild.plugin import Unit
 from spvbuild_plugins.gradients.activity import closure, inputs_of
 from spvbuild_plugins.gradients.kernels import Template
+from spvbuild_plugins.gradients.regions import tree_of
 from spvbuild_plugins.gradients.sweeps import Sweep
 from spvbuild_plugins.gradients.terms import Term
 
@@ -38,12 +40,16 @@ class Axis(NamedTuple):
 
 
 class Grid:
-    """The coordinates of a kernel's invocations. `i // n` and `i % n` of one id are two."""
+    """The coordinates of a kernel's invocations. `i // n` and `i % n` of one id are two.
+
+    It simplifies the template for the launches that meet `condition`.
+    """
 
     def __init__(self, template: Template) -> None:
         unit, ids = template.unit, Ids(template.unit.module)
         inputs = LaunchInputs(unit.module, unit.module.entry_points[0], unit.function)
         self._launch, self._conditions = LaunchExpressions(inputs, {}), list[Expression]()
+        self._assume_positive_divisors(template)
         self.sizes: dict[Instruction, int] = {}
         """The loads of a Python kernel's `grid_size`, with their axes."""
         for load in (each for each in template.function.instructions() if each.op == Op.Load):
@@ -71,6 +77,25 @@ class Grid:
             return None
         self._conditions.append(assumed_by(number))
         return to_expression(number)
+
+    def _assume_positive_divisors(self, template: Template) -> None:
+        """Removes the selects that give `//` and `%` Python's meaning for other divisors."""
+        function, edit = template.function, template.unit.edit
+        outcomes: dict[Instruction, int | None] = {}
+        for found in (each for each in function.instructions() if each.op in (Op.UDiv, Op.UMod)):
+            test = found.operands[1].operands[0] if found.operands[1].op == Op.Select else found
+            is_of_sign = test.op == Op.SGreaterThan and bits_of(test.operands[1]) == 0
+            if is_of_sign and (divisor := self.expression(test.operands[0])) is not None:
+                self._conditions.append(("<", 0, divisor))
+                same = (each for each in test.operands[0].users if each.operands == test.operands)
+                outcomes |= {each: 0 for each in same if each.op == Op.IEqual} | {test: 1}
+        for found in (
+            each for each in function.instructions() if outcomes and each.op == Op.Select
+        ):
+            if (outcome := outcomes.get(found.operands[0], bits_of(found.operands[0]))) is not None:
+                edit.replace(found, found.operands[2 - outcome])
+        if outcomes:
+            template.tree = tree_of(function, template.unit)
 
     def _delinearized(self) -> list[Axis]:
         (flat, *others), divided = self.ids, []
@@ -149,12 +174,11 @@ class GridKernel:
         return self._code.pointer(work, part_type(part_type(pointee_of(work), 0), 0), 0, position)
 
 
-def can_gather(template: Template) -> bool:
-    """Whether the kernel needs no log, and has room for the forward grid's extents."""
-    unit = template.unit
+def can_gather(unit: Unit) -> bool:
+    """Whether the kernel's push constants have room for the forward grid's extents."""
     is_spilled = unit.function and unit.function.is_spilled
     pushed = 0 if is_spilled else extent(Struct(unit.entries[0].push_constants))
-    return not template.logged and pushed + _SCALAR_BYTES <= PUSH_BYTES
+    return pushed + _SCALAR_BYTES <= PUSH_BYTES
 
 
 def plan_of(steps: list[Step], conditions: list[Expression]) -> Plan:

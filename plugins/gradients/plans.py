@@ -23,6 +23,9 @@ from spvbuild_plugins.gradients.products import product_plan
 from spvbuild_plugins.gradients.stencils import stencil_plan
 from spvbuild_plugins.gradients.terms import float_widths
 
+_PROBE = "probe"
+"""The name of a copy that is only analysed."""
+
 
 def derive_adjoint(unit: Unit) -> None:
     """Derives the kernels of the adjoint, and describes them in the unit's metadata."""
@@ -37,10 +40,12 @@ def derive_adjoint(unit: Unit) -> None:
     used = closure(filter(_is_observed, function.instructions()), _observed_by)
     letters = tuple(_letters(unit, accesses.get(each, []), used) for each in bindings)
     template = Template(unit, source, ADJOINT, differentiated)
-    find_plan = product_plan if function.has_loop else stencil_plan
-    copy = partial(Template, unit, source, differentiated=differentiated)
-    gathering = find_plan(template, copy) if can_gather(template) else None
-    plans = [*filter(None, [gathering]), Plan(1, adjoint_steps(template, unit, source))]
+    plans = [Plan(1, adjoint_steps(template, unit, source))]
+    if can_gather(unit) and not template.logged:
+        copy = partial(Template, unit, source, differentiated=differentiated)
+        find_plan = product_plan if function.has_loop else stencil_plan
+        plans[:0] = filter(None, [find_plan(copy(_PROBE), copy)])
+        del unit.derived[_PROBE]
     adjoint = Adjoint(letters, tuple(map(bindings.index, differentiated)), tuple(plans))
     unit.metadata[ADJOINT] = adjoint.as_metadata()
     for _, each in unit.versions():

@@ -27,7 +27,9 @@ def test_a_trial_wheel_is_made_again_only_when_it_may_differ(project, monkeypatc
     assert found({}) == (["demo"], 1)
     assert found({"demo/k.comp": "", "build/spvbuild/demo/k.spv": ""}) == (["demo"], 1)
     assert found({"demo/more/__init__.py": ""}) == (["demo", "demo.more"], 2)
-    script = "from setuptools import *; setup(ext_modules=[Extension('x', ['x.c'])], scripts=['x.c'])"
+    script = (
+        "from setuptools import *; setup(ext_modules=[Extension('x', ['x.c'])], scripts=['x.c'])"
+    )
     assert found({"setup.py": script, "x.c": "not C"}) == (["demo", "demo.more"], 3)
     assert found({})[1] == 4
     assert not list(project.root.glob("*.egg-info"))

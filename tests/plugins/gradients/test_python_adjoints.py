@@ -214,3 +214,10 @@ def test_a_linear_stencil_is_gathered(kernel):
     k = kernel(ROWS, body)
     check_gradients(k, (5, 3), *values((5, 4), (5, 4)), plan=0)
     assert [step.produces for step in adjoint_of(k).plans[0].steps] == [(), (0,)]
+
+
+def test_a_product_on_a_flat_grid_is_gathered(kernel):
+    body = "for k in range(4):\n    c[i] += x[i // n * 4 + k] * y[k * n + i % n]"
+    k = kernel(f"{ARRAYS}, c: spv.Array[spv.f64], n: spv.i32", body)
+    assert len(adjoint_of(k).plans[0].steps) == 3
+    check_gradients(k, 14, *values(12, 20, 14), 5, plan=0)
