@@ -15,6 +15,7 @@ __all__ = ["bitcast", "clamp", "clz", "ctz", "custom_gradient", "fma", "popcount
 _Helper = TypeVar("_Helper", bound=Callable[..., Any])
 
 
+@on_host
 def custom_gradient(rule: Callable[..., Any]) -> Callable[[_Helper], _Helper]:
     """A decorator that gives a helper its own derivative, for differentiable kernels.
 
