@@ -15,11 +15,13 @@ from spvbuild.gradients.operations import OperationEntry
 from spvbuild.gradients.places import Buffer, Place, float_fields, place_of, reinterprets
 from spvbuild.gradients.saving import Values
 from spvbuild.gradients.store import Gradients
+from spvbuild.gradients.threads import OtherThreads
 from spvbuild.runtime.arrays.device_array import DeviceArray, as_array, upload, zeros
 from spvbuild.runtime.device.effects import Effect, add_observer, is_on_tape, observers_of
 from spvbuild.runtime.device.interface import Device
 from spvbuild.runtime.device.streams import current_recording, current_stream
 from spvbuild.runtime.device.views import has_floats
+from spvbuild.runtime.devices import chosen_device
 
 
 class _Trace:
@@ -30,7 +32,7 @@ class _Trace:
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        self.values = Values()
+        self.values, self.other_threads = Values(), OtherThreads()
         self.places: dict[Buffer, set[Place]] = {}
         """Every array that the block used."""
         self.results: set[Buffer] = set()
@@ -38,9 +40,12 @@ class _Trace:
         self.is_open = self.is_listening = True
         self._stream, self._devices = current_stream(), set[Device]()
         self._host_arrays: dict[Any, Any] = {}
+        self._watch(chosen_device())
 
     def before(self, effect: Effect) -> Callable[[], None] | None:
         entry: Entry | None = None
+        for array in _device_arrays(effect.inputs) if self.is_open else ():
+            self._use(array)
         if self.is_open and effect.kind == "launch":
             entry = launch_entry(effect, self.values, self._host_arrays)
         elif self.is_open and effect.kind != "export":
@@ -53,12 +58,7 @@ class _Trace:
         return lambda: self._add(effect, entry, is_new)
 
     def _add(self, effect: Effect, entry: Entry | None, is_new: bool) -> None:
-        outputs = list(map(place_of, _device_arrays(effect.outputs or ())))
-        for place in (*outputs, *map(place_of, _device_arrays(effect.inputs))):
-            self.places.setdefault(place.buffer, set()).add(place)
-            if place.device not in self._devices:
-                self._devices.add(place.device)
-                place.device.fault_tracker.watch(self._on_write)
+        outputs = list(map(self._use, _device_arrays(effect.outputs or ())))
         if is_new:
             self.results.add(outputs[0].buffer)
         if isinstance(entry, OperationEntry):
@@ -66,10 +66,26 @@ class _Trace:
         if entry and entry.writes:
             self.entries.append(entry)
 
-    def _on_write(self, memory: Any) -> None:
-        """Called for each write of any thread, once it is queued."""
-        if self.values.are_in(memory):
-            stream = current_stream()
+    def _use(self, array: DeviceArray) -> Place:
+        place = place_of(array)
+        self.places.setdefault(place.buffer, set()).add(place)
+        self.other_threads.note_use(array)
+        self._watch(place.device)
+        return place
+
+    def _watch(self, device: Device | None) -> None:
+        if device and device not in self._devices:
+            self._devices.add(device)
+            device.fault_tracker.watch(self._on_flow)
+
+    def _on_flow(self, flow: Any) -> None:
+        """Called for each step of any thread, once it is queued."""
+        (sources, targets, _, replaces), stream = flow, current_stream()
+        if self.is_open and stream is not self._stream:
+            self.other_threads.note_step(sources, targets, replaces)
+        elif self.is_open and replaces:
+            self.other_threads.forget(targets)
+        for memory in filter(self.values.are_in, targets):
             is_noted = self.is_listening and stream is self._stream and stream.is_in_effect
             if not is_noted or current_recording():
                 self.values.lose(memory)
@@ -132,12 +148,18 @@ class Tape:
         if type(sources) is DeviceArray:
             return self.gradient(target, [sources], seed)[0]
         trace = self._finished_trace()
-        if not isinstance(sources, Iterable) or isinstance(sources, np.ndarray):
-            sources = [sources]
+        is_list = isinstance(sources, Iterable) and not isinstance(sources, np.ndarray)
+        sources = list(sources) if is_list else [sources]
         end = _checked(target, "the target")
         starts = [_checked(each, f"source {at}") for at, each in enumerate(sources)]
+        steps, dependent = _with_activity(trace.entries, starts)
+        if trace.other_threads.depend_on(sources, dependent, target):
+            raise Error(
+                "gradient: during the tape's block another thread worked on an array that depends"
+                " on a source, and a tape notes only its own thread; do that work on this one"
+            )
         _require_on_tape(trace, end, starts)
-        steps = _with_activity(trace, end, starts)
+        _require_one_type(trace, [end, *starts], dependent)
         stream, gradients = current_stream(), Gradients()
         trace.is_listening = False
         observers_of(stream)
@@ -199,29 +221,32 @@ def _require_on_tape(trace: _Trace, target: Place, sources: Sequence[Place]) -> 
 
 
 def _with_activity(
-    trace: _Trace, target: Place, sources: Sequence[Place]
-) -> list[tuple[Entry, set[Place]]]:
-    """Each entry, with those of its arrays that depended on a source before it ran."""
+    entries: Sequence[Entry], sources: Sequence[Place]
+) -> tuple[list[tuple[Entry, set[Place]]], set[Buffer]]:
+    """Each entry, with those of its arrays that depended on a source; and all that ever did."""
     active = {source.buffer for source in sources}
     ever, steps = set(active), []
-    for entry in trace.entries:
+    for entry in entries:
         steps.append((entry, {p for p in (*entry.reads, *entry.writes) if p.buffer in active}))
         if any(place.buffer in active for place in entry.reads):
             active.update(written := [place.buffer for place in entry.writes])
             ever.update(written)
         elif entry.replaces and entry.writes[0].is_whole:
             active.discard(entry.writes[0].buffer)
+    return steps, ever
+
+
+def _require_one_type(trace: _Trace, arguments: Sequence[Place], dependent: set[Buffer]) -> None:
     given: dict[Buffer, list[Place]] = {}
-    for place in (target, *sources):
+    for place in arguments:
         given.setdefault(place.buffer, []).append(place)
-    for buffer in ever:
+    for buffer in dependent:
         if reinterprets(places := [*trace.places.get(buffer, ()), *given.get(buffer, ())]):
             dtypes = " and as ".join(sorted({str(place.dtype) for place in places}))
             raise Error(
                 f"an array that depends on a source is viewed as {dtypes}, and bits have no"
                 " gradient; convert with .astype() in place of .view()"
             )
-    return steps
 
 
 def _seed_for(target: DeviceArray, seed: Any) -> DeviceArray:

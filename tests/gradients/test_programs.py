@@ -83,7 +83,7 @@ def random_program(seed, is_varied):
             repeat,
             lambda: indices.__setitem__(..., rng.integers(0, SIZE, SIZE)),
             lambda: row().__setitem__(slice(1, 3), rng.uniform(-1, 1, 2)),
-            lambda: np.copyto(row(), row()),
+            lambda: np.copyto(row(), row() if is_on_device else row().copy()),  # NumPy's may alias.
             lambda: row().__imul__(row()),
             lambda: replace(matrix() * matrix()),
             lambda: replace(matrix() + matrix()),

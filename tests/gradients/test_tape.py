@@ -2,8 +2,8 @@
 
 import copy
 import gc
-import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -218,13 +218,49 @@ def test_a_write_that_the_tape_cannot_save_is_an_error(write, is_on_another_thre
     tape, x, out = squared()
     spv.synchronize()
     if is_on_another_thread:
-        (thread := threading.Thread(target=lambda: (write(other), write(x)))).start()
-        thread.join()
+        on_another_thread(lambda: (write(other), write(x)))
     else:
         tape.gradient(out, x)
         write(x)
     with pytest.raises(spv.Error, match="where the tape could not save it"):
         tape.gradient(out, x)
+
+
+def on_another_thread(function):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda x, y: x.copy().copy(),
+        lambda x, y: (halve[6](y), y)[1],
+        lambda x, y: (y.__setitem__(..., 1), y)[1],
+    ],
+)
+def test_a_gradient_through_another_thread_is_an_error(work):
+    x = spv.to_device(X)
+    with spv.Tape() as tape:
+        y = x.copy()
+        z = on_another_thread(lambda: work(x, y)) + y
+    with pytest.raises(spv.Error, match="another thread worked on an array"):
+        tape.gradient(z, x)
+
+
+def test_other_threads_may_load_data_and_have_tapes_on_the_same_source():
+    def gradient(work):
+        with spv.Tape() as tape:
+            y = x + x
+            y += work()
+        return tape.gradient(y, x)
+
+    def load():
+        assert gradient(lambda: x).tolist() == [3] * 6
+        return spv.to_device(Y).copy()
+
+    x = spv.to_device(X)
+    assert gradient(lambda: on_another_thread(load)).tolist() == [2] * 6
 
 
 def test_the_fast_path_comes_back():

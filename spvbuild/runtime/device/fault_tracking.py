@@ -80,11 +80,11 @@ class FaultTracker(list[Sequence[Dataflow]]):
         self.has_deferred = False
         self._watchers: list[weakref.ref[Callable[[Any], None]]] = []
 
-    def watch(self, on_write: Callable[[Any], None]) -> None:
-        """Call a method with the memory of each write that is queued, while its object lives."""
+    def watch(self, on_flow: Callable[[Any], None]) -> None:
+        """Call a method with the `Dataflow` of each step that is queued, while its object lives."""
         with self._editing:
             self._watchers = [*filter(lambda each: each(), self._watchers)]
-            self._watchers.append(weakref.WeakMethod(on_write))
+            self._watchers.append(weakref.WeakMethod(on_flow))
             if () not in self:
                 self.append(())
 
@@ -143,14 +143,13 @@ class FaultTracker(list[Sequence[Dataflow]]):
                 self._editing.release()
 
     def _tell_watchers(self, flows: Sequence[Any]) -> bool:
-        """Report a step's writes, and return whether the log needs the step."""
+        """Report a step's data flow, and return whether the log needs the step."""
         is_needed, is_watched = self != _WATCHED, False
         for watcher in self._watchers:
-            if on_write := watcher():
+            if on_flow := watcher():
                 is_watched = True
-                for _, targets, _, _ in flows:
-                    for memory in targets:
-                        on_write(memory)
+                for flow in flows:
+                    on_flow(flow)
         if not is_watched:
             self.replace(_WATCHED, [])
         return is_needed or any(flow[2] for flow in flows)
