@@ -94,7 +94,18 @@ def test_another_host_finds_the_interface_in_the_manifest(project, monkeypatch, 
     assert built[0] == built[1] and tools.spirv_dis(built[0]).count(" Binding ") == 1
 
 
+def test_the_shader_on_its_page_doubles(project):
+    project.write({"demo/double.comp": examples("shaders.md", "glsl")[0]})
+    code = examples("shaders.md", "python")[0] + "print(data[0])"
+    assert tools.python(code, cwd=project.root) == "2.0"
+
+
 def test_the_typed_shader_runs(tmp_path):
     demo = shutil.copytree(tools.ROOT / "examples/glsl", tmp_path / "demo")
     main(["types", str(demo)])
-    assert tools.python(examples("building.md", "python")[0] + "print(y[0])", cwd=demo) == "3.0"
+    assert (
+        tools.python(
+            examples("shaders.md", "python", "## Typed shaders")[0] + "print(y[0])", cwd=demo
+        )
+        == "3.0"
+    )

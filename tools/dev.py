@@ -1,9 +1,10 @@
-"""Set up what is missing, then run the demo, the checks or the benchmarks.
+"""Set up what is missing, then run the demo, the checks, the site's build or the benchmarks.
 
 python tools/dev.py demo
 python tools/dev.py test [PYTEST ARGUMENTS]    with arguments, only pytest runs
 python tools/dev.py portable [ARGUMENTS]       the tests that also suit Windows and macOS
 python tools/dev.py wine [ARGUMENTS]           those tests, or others, on Windows's Python
+python tools/dev.py docs                       the manual, as a site in build/site
 python tools/dev.py bench [NAME ...]
 """
 
@@ -96,6 +97,7 @@ def test(*arguments: str) -> None:
             run(python, "-m", "mypy", "-p", "spvbuild", "-p", "spvbuild_plugins", MYPYPATH=path)
         run(python, "-m", "mypy", "tools")
         run(python.with_name("lint-imports"), "--no-cache")
+        docs()
     # Now, or several of pytest's workers would install a driver at once.
     for driver, installer in (("new-mesa", "micromamba"), ("swiftshader", "apt-get")):
         if shutil.which(installer):
@@ -103,6 +105,12 @@ def test(*arguments: str) -> None:
     # Tests start hundreds of processes, which PYTHONDONTWRITEBYTECODE would have compile it all.
     run(python, "-m", "compileall", "-q", "spvbuild", "plugins")
     run(python, "-m", "pytest", *(arguments or ("-q", "-n", "auto", "--dist", "worksteal")))
+
+
+def docs() -> None:
+    """Build the site. A broken link or a missing entry in the reference is a failure."""
+    python = environment_with("test", "--editable", ".", "--group", "dev")
+    run(python, "-m", "mkdocs", "build")
 
 
 def wine(*arguments: str) -> None:
@@ -136,6 +144,8 @@ if __name__ == "__main__":
             test("-q", *portable.ARGUMENTS, *rest)
         case ["wine", *rest]:
             wine(*rest)
+        case ["docs"]:
+            docs()
         case ["bench", *rest]:
             bench(*rest)
         case _:
