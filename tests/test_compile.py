@@ -73,6 +73,12 @@ def test_text_in_another_language(folder, language):
     assert "spvbuild-" not in str(raised.value)
 
 
+def test_text_includes_from_beside_its_script_wherever_it_runs(folder):
+    """Under Wine, this file and the temporary folder are on different drives."""
+    header = "../tests/support/value.glsl"
+    assert value_of(spv.compile(including(f'#include "{header}"'))) == 8
+
+
 def test_text_may_end_in_an_accent():
     for padding in range(4):
         assert spv.compile(f"{filling(1)}{' ' * padding}// é").spirv

@@ -2,14 +2,15 @@
 
 _FILES = {
     "": "compile loader",
-    "builder/": "cache discovery settings plugins",
-    "lang/": "jit_cache live",
-    "plugins/": "glsl slang",
+    "builder/": "discovery settings plugins",
+    "lang/": "jit_cache",
+    "plugins/": "glsl",
     "runtime/": "arrays launch recording",
 }
 _NOT_PORTABLE = {
     "test_compile.py::test_the_cache_follows_the_compiler": "a shell script as a program",
     "test_compile.py::test_pragma_once": "symbolic links",
+    "builder/test_discovery.py::test_a_linked_folder": "symbolic links",
     "test_compile.py::test_a_generic_kernel_with_cooperative": "conda-forge's spirv-val",
 }
 """The tests in those files that are left out, each with what it needs."""

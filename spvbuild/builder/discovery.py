@@ -61,6 +61,8 @@ class KernelFile(NamedTuple):
         """The source and its includes, by where they would be in its top-level package."""
         source, found = self.source.path, {}
         for path in self.files:
+            if path.drive.casefold() != source.drive.casefold():  # No relative path leads there.
+                continue
             relative = Path(os.path.relpath(path, source.parent)).as_posix()
             place = PurePosixPath(posixpath.normpath(self.installed.parent / relative))
             if place.is_relative_to(self.top) and place.parts[0] != "..":
