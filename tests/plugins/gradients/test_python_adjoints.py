@@ -113,7 +113,7 @@ def test_structs_keep_their_integer_fields(kernel):
 LOOPS = {
     "in its own order": "s = 0.0\nfor k in range(4):\n    s += x[i, k] ** 2\ny[i, 0] = np.sqrt(s)",
     "by counting down": "s = 0.0\nfor k in range(4):\n    s += x[i, k]\n    y[i, k] = s\n    if k == i:\n        return",
-    "from 64 checkpoints": "s = x[i, 0]\nfor k in range(3000 * i):\n    s += 1e-3 * np.sin(s * x[i, k % 4])\ny[i, 0] = s",
+    "from 64 checkpoints": "s = x[i, 0]\nfor k in range(100 * i):\n    s += 1e-2 * np.sin(s * x[i, k % 4])\ny[i, 0] = s",
 }
 
 

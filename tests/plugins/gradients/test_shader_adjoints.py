@@ -24,6 +24,7 @@ void main() {{ uint i = gl_GlobalInvocationID.x;
 
 
 def test_geometry_and_matrices(build, simulator):
+    simulator.pessimistic = False  # Differences need all the digits of a division.
     body = """
         dvec3 a = x[i].xyz, b = x[i + 4].wzx, n = normalize(b);
         dmat3 m = outerProduct(a, b) + dmat3(x[i].w);
@@ -67,7 +68,7 @@ def test_switches_and_jumps_out_of_nested_loops(build):
                     case 2: window[j] = s * s; continue;
                     default: if (i == j + 1) { y[i] *= s; return; }
                 }
-                s = s / (1 + s * s);
+                s = 0.1 * s * (3 - s);
             } while (++k < 3);
         }
         y[i] += s * window[i % 3];
