@@ -18,7 +18,8 @@ from spvbuild.errors import ArgumentTypeError, suggestion
 from spvbuild.runtime.arrays.packing import Packed
 
 FORMATS = {np.dtype(code).str[1:]: code for code in "bBhHiIqQefd"} | {"b1": "B"}
-PACKING_ERRORS = (struct.error, OverflowError, TypeError)
+# Before NumPy 2.3, a `np.bool` warns where it is packed as an integer, and a filter may raise that.
+PACKING_ERRORS = (struct.error, OverflowError, TypeError, DeprecationWarning)
 """What `PushConstants.pack_fast` raises for a value that does not fit."""
 
 
