@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-RANDOM, SECONDS = np.random.default_rng(0), 1.2
+RANDOM, SECONDS = np.random.default_rng(0), 1.0
 
 
 def floats(*shape):
@@ -21,7 +21,8 @@ N = 1 << 21
 CASES = {
     "multiply, 2M": ("multiply", [floats(N), floats(N)], (N,)),
     "activation, 2M": ("activation", [floats(N)], (N,)),
-    "stencil, 1024 x 1024": ("stencil", [floats(1026, 1026)], (1024, 1024)),
+    "linear stencil, 1024 x 1024": ("diffusion", [floats(1026, 1026)], (1024, 1024)),
+    "nonlinear stencil, 1024 x 1024": ("stencil", [floats(1026, 1026)], (1024, 1024)),
     "gather, 2M": ("gather", [floats(N // 8), RANDOM.integers(0, N // 8, N, np.int32)], (N,)),
     "product, 256": ("product", [floats(256, 256), floats(256, 256)], (256, 256)),
     "n-body, 2048": ("n_body", [floats(2048, 3)], (2048,)),

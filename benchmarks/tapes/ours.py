@@ -21,6 +21,13 @@ def activation(a: Array[f32], out: Array[f32]):
 
 
 @kernel
+def diffusion(u: Array2D[f32], out: Array2D[f32]):
+    x, y = spv.global_id.xy
+    around = u[y, x + 1] + u[y + 2, x + 1] + u[y + 1, x] + u[y + 1, x + 2]
+    out[y, x] = 0.2 * (around + u[y + 1, x + 1])
+
+
+@kernel
 def stencil(u: Array2D[f32], out: Array2D[f32]):
     x, y = spv.global_id.xy
     around = u[y, x + 1] + u[y + 2, x + 1] + u[y + 1, x] + u[y + 1, x + 2]

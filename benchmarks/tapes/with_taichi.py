@@ -19,6 +19,13 @@ def activation(a: Field, out: Field):
 
 
 @ti.kernel
+def diffusion(u: Field, out: Field):
+    for y, x in out:
+        around = u[y, x + 1] + u[y + 2, x + 1] + u[y + 1, x] + u[y + 1, x + 2]
+        out[y, x] = 0.2 * (around + u[y + 1, x + 1])
+
+
+@ti.kernel
 def stencil(u: Field, out: Field):
     for y, x in out:
         around = u[y, x + 1] + u[y + 2, x + 1] + u[y + 1, x] + u[y + 1, x + 2]
