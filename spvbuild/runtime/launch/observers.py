@@ -6,7 +6,6 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from spvbuild.artifact.gradients import ADJOINT
 from spvbuild.runtime.arrays.device_array import DeviceArray, as_array
 from spvbuild.runtime.arrays.images import Image
 from spvbuild.runtime.device.effects import Effect, observe
@@ -32,6 +31,8 @@ def observe_launch(
     program: Program, groups: Groups, grid: bytes, args: tuple[Any, ...], queue: Callable[[], None]
 ) -> None:
     """Calls `queue` as a launch's effect. The host's values are copied if an adjoint needs them."""
+    from spvbuild.artifact.gradients import ADJOINT  # Few launches are observed.
+
     outputs, inputs = program.outputs_in(program.resources_in(args)), list(args)
     scalar_arrays: tuple[DeviceArray, ...] = ()
     if any(key == ADJOINT for key, _ in program.loaded.build.metadata):
