@@ -72,7 +72,10 @@ def _minus(a: Vector, b: Vector) -> Vector:
 
 
 def _length(a: Vector) -> Term:
-    return dot(a, a).call("sqrt") if a[1:] else abs(a[0])
+    if not a[1:]:
+        return abs(a[0])
+    square = dot(a, a)
+    return square.equals(0).where(0, square.call("sqrt"))  # So that the slope at 0 is 0.
 
 
 def _cross(a: Vector, b: Vector) -> Vector:

@@ -71,7 +71,10 @@ def _minus_one(*_: Term) -> float:
 FUNCTIONS: dict[str, Slopes] = {
     "sqrt": (lambda r, x: 0.5 / r,),
     "cbrt": (lambda r, x: 1 / (3 * r * r),),
-    "hypot": (lambda r, x, y: x / r, lambda r, x, y: y / r),
+    "hypot": (
+        lambda r, x, y: r.equals(0).where(0, x / r),
+        lambda r, x, y: r.equals(0).where(0, y / r),
+    ),
     "exp": (lambda r, x: r,),
     "exp2": (lambda r, x: r * _LOG_2,),
     "expm1": (lambda r, x: x.call("exp"),),

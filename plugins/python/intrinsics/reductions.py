@@ -149,7 +149,7 @@ def _spread(w: Walker, is_root: bool, ddof: Any, values: Any) -> Any:
     )
     count = count if ddof == 0 else w.call(max, w.binary(ast.Sub, as_python(count), ddof), 0)
     variance = _wide_mean(w, squares, type, count)
-    return as_type(w, w.call(np.sqrt, variance) if is_root else variance, type)
+    return as_type(w, w.call(arrays.norm_from, variance, 2) if is_root else variance, type)
 
 
 def _square(w: Walker, x: Any) -> Any:
@@ -186,14 +186,15 @@ def norm(w: Walker, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = F
         type = _float_type(w, values, "norm")
         sizes = mapped(w, lambda x: cast(w, _wide(type), x), values)
         if ord in (None, "fro", 2):
-            return as_type(w, w.call(np.sqrt, _sum(w, mapped(w, partial(_square, w), sizes))), type)
+            total = _sum(w, mapped(w, partial(_square, w), sizes))
+            return as_type(w, w.call(arrays.norm_from, total, 2), type)
         sizes = mapped(w, partial(w.call, np.abs), sizes)
         if math.isinf(ord):
             return as_type(w, _combined(w, np.maximum if ord > 0 else np.minimum, sizes), type)
         if ord in (0, 1):
             return as_type(w, _sum(w, sizes) if ord else _count_nonzero(w, sizes), type)
         total = _sum(w, mapped(w, lambda x: w.binary(ast.Pow, x, ord), sizes))
-        return as_type(w, w.binary(ast.Pow, total, 1 / ord), type)
+        return as_type(w, w.call(arrays.norm_from, total, ord), type)
 
     return along(w, whole, x, axis, keepdims)
 

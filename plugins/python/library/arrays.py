@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from spvbuild.lang import bitcast, select
 from spvbuild_plugins.python.library.integers import UNSIGNED
 from spvbuild_plugins.python.library.primitives import (
@@ -125,6 +127,11 @@ def update_float(place: Any, value: Any, combine: Any) -> Any:
         seen = compare_exchange_bits(place, expected, bitcast(combine(old, value), seen.dtype.type))
         if seen == expected:
             return old
+
+
+def norm_from(total: Any, order: Any) -> Any:
+    """A norm, from the sum of its entries' powers. Unlike a plain root, it has slope 0 at 0."""
+    return np.sqrt(total) if order == 2 else total ** (1 / order)
 
 
 def range_length(start: Any, stop: Any, step: Any) -> Any:

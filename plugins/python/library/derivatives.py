@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild.lang import select
-from spvbuild_plugins.python.library import complex_functions, floats
+from spvbuild_plugins.python.library import arrays, complex_functions, floats
 
 
 def _of_copysign(x: Any, y: Any, result: Any, gradient: Any) -> Any:
@@ -36,6 +36,10 @@ def _of_nextafter(x: Any, towards: Any, result: Any, gradient: Any) -> Any:
 
 def _of_remainder(a: Any, b: Any, result: Any, gradient: Any) -> Any:
     return gradient, gradient * np.rint((result - a) / b)
+
+
+def _of_norm(total: Any, order: Any, result: Any, gradient: Any) -> Any:
+    return select(total == 0, 0, gradient * result / total / order), None
 
 
 def _times_conjugate(gradient: Any, slope: Any) -> Any:
@@ -73,6 +77,7 @@ RULES: dict[Any, Any] = {
     floats.nearest_remainder: _of_remainder,
     floats.quotient: None,
     floats.exponent_of: None,
+    arrays.norm_from: _of_norm,
     complex_functions.sqrt: _of_complex_sqrt,
     complex_functions.log: _of_complex_log,
     complex_functions.arctanh: _of_complex_arctanh,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from spvbuild.lang import clamp, select
+from spvbuild_plugins.python.library.arrays import norm_from
 from spvbuild_plugins.python.library.floats import exponent_of, scaled_far, two_to
 from spvbuild_plugins.python.library.primitives import is_fast, spirv
 
@@ -36,7 +37,7 @@ def norm(entries: Any, order: Any) -> Any:
             found = np.maximum(found, abs(x)) if order > 0 else np.minimum(found, abs(x))
         else:
             found += _term(x, order)
-    return found if order in (0, 1, math.inf, -math.inf) else found ** (1 / order)
+    return found if order in (0, 1, math.inf, -math.inf) else norm_from(found, order)
 
 
 def _term(x: Any, order: Any) -> Any:
@@ -48,12 +49,12 @@ def _term(x: Any, order: Any) -> Any:
 def _length(entries: Any) -> Any:
     square = _sum_of_squares(entries, 1)
     if is_fast():
-        return np.sqrt(square)
+        return norm_from(square, 2)
     far, one = _FAR[square.itemsize], square.dtype.type(1)
     is_huge, is_tiny = square > far, square < 1 / far
     there = select(is_huge, 1 / far, select(is_tiny, far, one))
     back = select(is_huge, far, select(is_tiny, 1 / far, one))
-    return np.sqrt(_sum_of_squares(entries, there)) * back
+    return norm_from(_sum_of_squares(entries, there), 2) * back
 
 
 def _sum_of_squares(entries: Any, factor: Any) -> Any:
