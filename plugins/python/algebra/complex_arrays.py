@@ -13,9 +13,9 @@ import numpy as np
 from spvbuild import lang
 from spvbuild.errors import suggestion
 from spvbuild_plugins.python.algebra import is_complex_array
-from spvbuild_plugins.python.algebra.scalars import applied
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.model import assignment, dispatch
+from spvbuild_plugins.python.model.application import apply_operator
 from spvbuild_plugins.python.model.compounds import Complex, ComplexArray, is_complex
 from spvbuild_plugins.python.model.lazy_arrays import (
     LazyArray,
@@ -86,7 +86,7 @@ def operator(w: Walker, value: Any, op: type, operands: Sequence[Any]) -> Any:
         return NotImplemented
     if op is ast.MatMult:
         return _product(w, *operands)
-    return _each(w, partial(applied, w, op), *operands)
+    return _each(w, partial(apply_operator, op, w), *operands)
 
 
 def _product(w: Walker, a: Any, b: Any) -> Any:

@@ -16,7 +16,6 @@ from spvbuild.errors import suggestion
 from spvbuild.ir import Op
 from spvbuild.lang.types import AnyMatrix, Vector
 from spvbuild_plugins.python.algebra.scalars import (
-    applied,
     as_components,
     as_matrix,
     broadcast,
@@ -29,6 +28,7 @@ from spvbuild_plugins.python.algebra.scalars import (
 )
 from spvbuild_plugins.python.errors import CompileError, evaluated
 from spvbuild_plugins.python.model import access, dispatch, vectors
+from spvbuild_plugins.python.model.application import apply_operator
 from spvbuild_plugins.python.model.compounds import Matrix, is_complex
 from spvbuild_plugins.python.model.convert import as_stored, as_type, type_for
 from spvbuild_plugins.python.model.lazy_arrays import is_array, rank_of
@@ -61,9 +61,9 @@ def operator(w: Walker, op: type, operands: Sequence[Any]) -> Any:
         if not any(map(is_array, operands)):
             return NotImplemented
         if op is ast.MatMult or 1 in matrix.shape or max(map(rank_of, operands)) > 2:
-            return applied(w, op, *(in_memory(w, each) for each in operands))
+            return apply_operator(op, w, *(in_memory(w, each) for each in operands))
         operands = [broadcast(w, each, matrix.shape) for each in operands]
-    return entrywise(w, partial(applied, w, op), operands)
+    return entrywise(w, partial(apply_operator, op, w), operands)
 
 
 def product(w: Walker, a: Any, b: Any) -> Any:

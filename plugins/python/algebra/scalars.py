@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from spvbuild.ir import Op
 from spvbuild_plugins.python.algebra import is_matrix
 from spvbuild_plugins.python.errors import CompileError
-from spvbuild_plugins.python.model import access, comparisons, operators, special_methods, vectors
+from spvbuild_plugins.python.model import access, special_methods, vectors
 from spvbuild_plugins.python.model.compounds import SIZES, Matrix, is_complex, lifted
 from spvbuild_plugins.python.model.convert import promote_all
 from spvbuild_plugins.python.model.lazy_arrays import is_array, rank_of
@@ -133,14 +133,6 @@ def _as_rows(w: Walker, value: Any, shape: tuple[int, ...] = ()) -> Matrix:
     if any(map(is_complex, flattened(items))):
         raise CompileError("vectors and matrices hold real numbers; use a tuple or spv.local")
     return Matrix(items if rank == 2 else [flattened(items)])
-
-
-def applied(w: Walker, op: type, *operands: Any) -> Any:
-    """Applies a unary, binary or comparison operator; `op` is its class in `ast`."""
-    if op in operators.UNARY:
-        return operators.unary(w, op, *operands)
-    work = comparisons.compare if op in comparisons.COMPARISONS else operators.binary
-    return work(w, op, *operands)
 
 
 def entrywise(w: Walker, function: Callable[..., Any], operands: Sequence[Any]) -> Any:

@@ -15,7 +15,8 @@ from spvbuild import lang
 from spvbuild_plugins.python.errors import CompileError
 from spvbuild_plugins.python.intrinsics import reductions, selections  # noqa: F401  It registers its handlers.
 from spvbuild_plugins.python.intrinsics.registry import find, implements
-from spvbuild_plugins.python.model import comparisons, dispatch, lazy_indexing, operators, vectors
+from spvbuild_plugins.python.model import dispatch, lazy_indexing, vectors
+from spvbuild_plugins.python.model.application import apply_operator
 from spvbuild_plugins.python.model.assignment import assign_to
 from spvbuild_plugins.python.model.convert import as_type, cast
 from spvbuild_plugins.python.model.lazy_arrays import (
@@ -61,21 +62,14 @@ def _needs_loop(values: Any) -> bool:
 @dispatch.operator.register(*_ARRAYS)
 def _operator(w: Walker, value: Any, op: type, operands: tuple[Any, ...]) -> Any:
     if any(isinstance(each, tuple | list) for each in operands) and is_array(value):
-        return _apply(w, op, *(reductions.as_array(w, each) for each in operands))
+        return apply_operator(op, w, *(reductions.as_array(w, each) for each in operands))
     if not _needs_loop(operands):
         return NotImplemented
     if op is ast.MatMult:
         are_stored = not any(isinstance(each, LazyArray) for each in operands)
         are_rows = all(vectors.is_vector(e) or (is_array(e) and not e.shape[1:]) for e in operands)
         return NotImplemented if are_stored and are_rows else reductions.matmul(w, *operands)
-    return result(w, mapped(w, partial(_apply, w, op), *operands))
-
-
-def _apply(w: Walker, op: type, *operands: Any) -> Any:
-    if op in operators.UNARY:
-        return operators.unary(w, op, *operands)
-    apply = comparisons.compare if op in comparisons.COMPARISONS else operators.binary
-    return apply(w, op, *operands)
+    return result(w, mapped(w, partial(apply_operator, op, w), *operands))
 
 
 @dispatch.function.register(*_ARRAYS)

@@ -25,6 +25,7 @@ from spvbuild_plugins.python.library import (
     trigonometry,
 )
 from spvbuild_plugins.python.model import comparisons, operators
+from spvbuild_plugins.python.model.application import apply_operator
 from spvbuild_plugins.python.model.convert import as_type, promote_all, type_for
 from spvbuild_plugins.python.model.promotion import python_type
 from spvbuild_plugins.python.model.values import as_python
@@ -99,15 +100,8 @@ def _operands(function: Any) -> int:
     return int(function.__code__.co_argcount)
 
 
-def _operator(op: type, w: Walker, *values: Any) -> Any:
-    if op in operators.UNARY:
-        return operators.unary(w, op, *values)
-    work = comparisons.compare if op in comparisons.COMPARISONS else operators.binary
-    return work(w, op, *values)
-
-
 def _logical(op: type, w: Walker, *values: Any) -> Any:
-    return _operator(op, w, *(w.call(np.bool_, value) for value in values))
+    return apply_operator(op, w, *(w.call(np.bool_, value) for value in values))
 
 
 def _by_kind(name: str, on_integers: Any, on_floats: Any, w: Walker, *values: Any) -> Any:
@@ -134,11 +128,13 @@ def _on_ints(name: str, function: Any, w: Walker, *values: Any) -> Any:
 
 def _define_all() -> None:
     for name, op in _OPERATORS.items():
-        _define(np, name, 2 - (op in operators.UNARY), partial(_operator, op))
+        _define(np, name, 2 - (op in operators.UNARY), partial(apply_operator, op))
     for op, how in {**operators.BINARY, **operators.UNARY}.items():
-        _define(operator, how.python.__name__, 2 - (op in operators.UNARY), partial(_operator, op))
+        _define(
+            operator, how.python.__name__, 2 - (op in operators.UNARY), partial(apply_operator, op)
+        )
     for op, (_, python, _) in comparisons.COMPARISONS.items():
-        _define(operator, python.__name__, 2, partial(_operator, op))
+        _define(operator, python.__name__, 2, partial(apply_operator, op))
     for name, op in _LOGICAL.items():
         _define(np, f"logical_{name}", 2 - (op in operators.UNARY), partial(_logical, op))
     for library, names in _ON_FLOATS.items():
