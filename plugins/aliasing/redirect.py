@@ -7,10 +7,10 @@ from typing import Any
 
 from spvbuild.analysis.features import missing_capability
 from spvbuild.analysis.layouts import Place
+from spvbuild.analysis.memory import without_alignment
 from spvbuild.ir import Editor, Instruction, Op
-from spvbuild.ir.names import MemoryAccess
 from spvbuild.ir.operations import UMAX
-from spvbuild.ir.types import NUMBERS, lanes_of, length_of, scalar_of, storage_of, width_of
+from spvbuild.ir.types import NUMBERS, lanes_of, scalar_of, storage_of, width_of
 from spvbuild_plugins.aliasing.accesses import Access
 from spvbuild_plugins.aliasing.shape import Shape, is_dense
 
@@ -48,9 +48,9 @@ class Redirector:
 
     def _load(self, place: Place) -> Instruction:
         if not self._is_contiguous(place):
-            parts = [self._load(part) for part in _parts(place)]
+            parts = [self._load(part) for part in place.parts()]
             return self._new(Op.CompositeConstruct, place.type, *parts)
-        memory = _without_alignment(self._at.operands[1:])
+        memory = without_alignment(self._at.operands[1:])
         chunks = [
             self._new(Op.Load, type, pointer, *memory) for pointer, type in self._pointers(place)
         ]
@@ -58,13 +58,13 @@ class Redirector:
 
     def _store(self, place: Place, value: Instruction) -> None:
         if not self._is_contiguous(place):
-            for index, part in enumerate(_parts(place)):
+            for index, part in enumerate(place.parts()):
                 self._store(part, self._new(Op.CompositeExtract, part.type, value, index))
             return
         pointers = list(self._pointers(place))
         chunks = self._split(value, pointers[0][1], len(pointers))
         for (pointer, _), chunk in zip(pointers, chunks, strict=True):
-            self._new(Op.Store, None, pointer, chunk, *_without_alignment(self._at.operands[2:]))
+            self._new(Op.Store, None, pointer, chunk, *without_alignment(self._at.operands[2:]))
 
     def _atomic(self, instruction: Instruction) -> None:
         ((pointer, component),) = self._pointers(self._access.place)
@@ -195,14 +195,3 @@ class Redirector:
                 if needed := missing_capability(value.type, self._edit.module):
                     self._edit.set_capability(needed)
         return made
-
-
-def _parts(place: Place) -> list[Place]:
-    return [place.part(index) for index in range(length_of(place.type) or 0)]
-
-
-def _without_alignment(memory: list[Any]) -> list[Any]:
-    """A chunk is not aligned as the whole was."""
-    if memory and memory[0] & MemoryAccess.Aligned:
-        return [memory[0] & ~MemoryAccess.Aligned, *memory[2:]]
-    return memory

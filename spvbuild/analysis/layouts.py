@@ -47,6 +47,10 @@ class Place(NamedTuple):
         offset = self.offset + _number(type, Decoration.Offset, index)
         return Place(part, offset, matrix_stride, is_row_major)
 
+    def parts(self) -> list[Place]:
+        """The places of all the value's parts; empty unless their number is a constant."""
+        return [self.part(index) for index in range(length_of(self.type) or 0)]
+
 
 def dtype_of(type: Instruction) -> str:
     """The NumPy type code of a scalar type, such as `u4`."""

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from spvbuild.ir import OUTSIDE, Decoration, Function, Instruction, Module, Op, StorageClass
 from spvbuild.ir.cfg import postorder
 from spvbuild.ir.model import ACCESS_CHAINS
+from spvbuild.ir.names import MemoryAccess
 from spvbuild.ir.types import CONSTANTS, bits_of, indexed_types, length_of, pointee_of, storage_of
 from spvbuild.ir.verifier import callees
 
@@ -76,6 +78,13 @@ def final_uses(variable: Instruction) -> Iterator[tuple[Instruction, Instruction
                 continue
             pending += [found for found in derived if found not in seen]
             seen.update(derived)
+
+
+def without_alignment(options: list[Any]) -> list[Any]:
+    """The memory operands of an access, for a part of it, which is less aligned."""
+    if options and options[0] & MemoryAccess.Aligned:
+        return [options[0] & ~MemoryAccess.Aligned, *options[2:]]
+    return options
 
 
 def is_written(variable: Instruction) -> bool:

@@ -15,8 +15,7 @@ from spvbuild.artifact.strided import SHIFT_BITS, StridedForm
 from spvbuild.errors import DeviceError
 from spvbuild.ir import Capability, Decoration, Editor, Function, Instruction, Op, StorageClass
 from spvbuild.ir.model import ATOMICS
-from spvbuild.ir.names import MemoryAccess
-from spvbuild.ir.types import NUMBERS, bits_of, length_of, pointee_of, width_of
+from spvbuild.ir.types import NUMBERS, bits_of, pointee_of, width_of
 from spvbuild.transform import eliminate_common_subexpressions, remove_dead_code
 from spvbuild.transform.dce import erase_variable
 from spvbuild.transform.push_constants import PushConstantWords, add_members, push_blocks
@@ -128,9 +127,9 @@ class _StridedBinding:
     def _load(self, variable: Instruction, steps: _Steps, place: Place) -> Instruction:
         type = place.type
         if type.op not in NUMBERS:
-            parts = [self._load(variable, steps, part) for part in _parts(place)]
+            parts = [self._load(variable, steps, part) for part in place.parts()]
             return self._new(Op.CompositeConstruct, type, *parts)
-        piece, options = self._piece(type), _without_alignment(self._at.operands[1:])
+        piece, options = self._piece(type), memory.without_alignment(self._at.operands[1:])
         parts = []
         for shift in range(0, width_of(type), width_of(piece)):
             pointer = self._pointer(variable, steps, place.offset + shift // 8, piece)
@@ -151,11 +150,11 @@ class _StridedBinding:
     ) -> None:
         type = place.type
         if type.op not in NUMBERS:
-            for number, part in enumerate(_parts(place)):
+            for number, part in enumerate(place.parts()):
                 inner = self._new(Op.CompositeExtract, part.type, value, number)
                 self._store(variable, steps, part, inner)
             return
-        piece, options = self._piece(type), _without_alignment(self._at.operands[2:])
+        piece, options = self._piece(type), memory.without_alignment(self._at.operands[2:])
         for shift in range(0, width_of(type), width_of(piece)):
             stored = value
             if piece is not type:
@@ -263,14 +262,3 @@ class _StridedBinding:
 def _indices(pointer: Instruction) -> list[Instruction]:
     chains = reversed(memory.access_chains_of(pointer))
     return [index for chain in chains for index in chain.operands[1:]]
-
-
-def _parts(place: Place) -> list[Place]:
-    return [place.part(index) for index in range(length_of(place.type) or 0)]
-
-
-def _without_alignment(options: list[Any]) -> list[Any]:
-    """The memory operands of an access, for a part of it, which is less aligned."""
-    if options and options[0] & MemoryAccess.Aligned:
-        return [options[0] & ~MemoryAccess.Aligned, *options[2:]]
-    return options
