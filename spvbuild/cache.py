@@ -22,6 +22,7 @@ _SHARDS = 64
 _NO_PART_IN_A_COMPILE = {"__pycache__", "runtime", "cli", "bundling", "templates"}
 _NO_PART_IN_A_COMPILE |= {"workarounds", "project"}
 _SHADER_FRONT_ENDS = {"glsl", "slang"}
+_TRACING = ("SPVBUILD_DUMP", "SPVBUILD_TIMES")
 
 
 class Cache:
@@ -54,6 +55,11 @@ class Cache:
 
     def _shard(self, key: str) -> str:
         return os.path.join(self._folder, f"{int(key, 16) % _SHARDS:02}")
+
+
+def is_tracing() -> bool:
+    """Whether the environment asks to see the passes run, which a cached result would skip."""
+    return any(os.environ.get(name, "0") not in ("", "0") for name in _TRACING)
 
 
 @cache

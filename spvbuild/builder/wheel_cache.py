@@ -7,7 +7,6 @@ and includes, the plugins and the compilers are all as they were.
 from __future__ import annotations
 
 import marshal
-import os
 import zipfile
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -19,7 +18,7 @@ from spvbuild.builder.layouts import source_tree
 from spvbuild.builder.plugin_errors import attribute_errors
 from spvbuild.builder.project import Project, absolute
 from spvbuild.builder.wrapped import Draft
-from spvbuild.cache import Cache
+from spvbuild.cache import Cache, is_tracing
 from spvbuild.digests import cache_key, file_digest
 
 if TYPE_CHECKING:
@@ -30,7 +29,6 @@ _MAX_ENTRY_BYTES = 4 << 20
 """A larger entry would push the modules that it was made of out of the cache."""
 _OUTPUTS = (".so", ".pyd", ".dll", ".dylib", ".whl", ".tar.gz", "/RECORD", ".cyclonedx.json")
 """Files that may differ from build to build, and that no kernel depends on."""
-_TRACING = ("SPVBUILD_DUMP", "SPVBUILD_TIMES")
 
 
 class WheelCache:
@@ -89,7 +87,7 @@ def _changed_at(path: Path) -> int:
 
 def _state(project: Project, draft: Draft) -> str | None:
     """A key for all that is known before discovery, or None if the entry must not be used."""
-    if any(os.environ.get(name, "0") not in ("", "0") for name in _TRACING):
+    if is_tracing():
         return None
     root, settings = project.root, project.settings
     included = [*settings.common.include_dirs]

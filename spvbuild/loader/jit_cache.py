@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import importlib.util
 import marshal
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +18,7 @@ import numpy as np
 from spvbuild.artifact.encoding import decode
 from spvbuild.artifact.launch import count_invocations
 from spvbuild.artifact.manifest import Build
-from spvbuild.cache import Cache, installation_key
+from spvbuild.cache import Cache, installation_key, is_tracing
 from spvbuild.digests import cache_key, file_digest
 from spvbuild.lang.definition import Definition
 from spvbuild.lang.dependencies import exact
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 
 _MAX_INDEX_LENGTH = 8
 """Compiles that read the same paths and files share a place, whatever values they found."""
-_TRACING = ("SPVBUILD_DUMP", "SPVBUILD_TIMES")
 _UNDESCRIBED = (exact.Indescribable, RecursionError)
 
 
@@ -113,11 +111,6 @@ class JitCache:
     def _index(self) -> list[Any]:
         entry = self._key and self._cache.read(self._key)
         return marshal.loads(entry) if entry else []
-
-
-def is_tracing() -> bool:
-    """Whether the environment asks to see the passes run, which a cached kernel would skip."""
-    return any(os.environ.get(name, "0") not in ("", "0") for name in _TRACING)
 
 
 def _serves(build: Build, grid: Sequence[int] | None) -> bool:

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from spvbuild.cache import Cache, installation_key
+from spvbuild.cache import Cache, installation_key, is_tracing
 from spvbuild.digests import cache_key, digest
 from spvbuild.errors import ArgumentTypeError, LoadError, may_compile, suggestion
 from spvbuild.frontend import probes
 from spvbuild.lang.scripts import plugins_of_script
-from spvbuild.loader.jit_cache import CompiledKernel, is_tracing
+from spvbuild.loader.jit_cache import CompiledKernel
 from spvbuild.runtime.device.bounded_cache import cache_put
 from spvbuild.runtime.launch.kernel import Kernel
 from spvbuild.runtime.launch.program import LoadedBuild, entries_named
