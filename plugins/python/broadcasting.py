@@ -68,7 +68,7 @@ class _Lengths:
         return value
 
     def _by_structure(self, a: Instruction, b: Instruction, depth: int) -> Expression | None:
-        """Both are launch values, or the same function of values that are equal in turn."""
+        """When two values are equal, as launch values or as one function of equal values."""
         if (a := self._usual(a)) is (b := self._usual(b)):
             return 1
         x, y = self._launch.of(a), self._launch.of(b)

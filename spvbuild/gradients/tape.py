@@ -100,8 +100,9 @@ def _device_arrays(values: Iterable[Any]) -> Iterable[DeviceArray]:
 
 
 class Tape:
-    """In `with spv.Tape() as tape:`, this thread's work on device arrays runs and is noted.
+    """A log of work on device arrays, from which gradients are computed.
 
+    In `with spv.Tape() as tape:`, this thread's work on device arrays runs and is noted.
     That covers launches, array operations, copies, assignments and the runs of recordings.
     """
 

@@ -94,7 +94,7 @@ class Random:
                 return select(count == 0, word, found)
 
     def _up_to_long(self, last: Any) -> Any:
-        """The same for a `u64`, with the same result where `last` fits 32 bits."""
+        """A `u64` from 0 to `last`, which equals that of `_up_to` where `last` fits 32 bits."""
         is_long, found = last >> 32 != 0, u64(0)
         while True:
             found = u64(self._up_to(u32(select(is_long, last >> 32, last))))

@@ -119,7 +119,7 @@ def _launch_gather(array: DeviceArray, indices: DeviceArray, out: DeviceArray) -
 def _launch_scatter(
     array: DeviceArray, indices: DeviceArray, values: DeviceArray, skips_outside: bool = False
 ) -> None:
-    """With `skips_outside`, the index just past the axis's end is no fault."""
+    """Stores values at indices. With `skips_outside`, one just past the end is no fault."""
     last = zeros(array.shape[1], u32, device=array.device)
     _claiming_kernel(indices.dtype, skips_outside)[indices.size](indices, last)
     _scattering_kernel(values.dtype, indices.dtype)[values.size](array, indices, last, values)

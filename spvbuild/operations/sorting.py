@@ -251,7 +251,7 @@ def _serial_scattering_kernel(dtype: DType, has_indices: bool) -> Kernel[...]:
 
 
 def _move_index(indices: Any, out: Any, y: Any, source: Any, place: Any, shift: Any) -> None:
-    """In the first pass, an element's index is still its position."""
+    """Moves an element's index, which in the first pass is still its position."""
     spv.unchecked(out)[y, place] = spv.unchecked(indices)[y, source] if shift else source
 
 
