@@ -10,6 +10,8 @@ _FILES = {
 _NOT_PORTABLE = {
     "test_compile.py::test_the_cache_follows_the_compiler": "a shell script as a program",
     "test_compile.py::test_pragma_once": "symbolic links",
+    "builder/test_plugins.py::test_a_first_call_imports": "no `subprocess` in sitecustomize",
+    "runtime/test_launch.py::test_the_layer_would_notice": "the layer's output in `capfd`",
     "builder/test_discovery.py::test_a_linked_folder": "symbolic links",
     "test_compile.py::test_a_generic_kernel_with_cooperative": "conda-forge's spirv-val",
 }
