@@ -350,5 +350,6 @@ def test_a_file_as_people_save_it_builds_the_same(project):
 )
 def test_a_broken_kernel_fails_the_build_with_no_traceback(project, tmp_path, text, message):
     done = project.write({"demo/k.py": text}).try_hook("build_wheel", tmp_path / "dist")
-    assert done.stderr.startswith(f"spvbuild: error: {message}")
+    # The wrapped backend runs first, and may have printed warnings of its own.
+    assert f"\nspvbuild: error: {message}" in f"\n{done.stderr}"
     assert "Traceback" not in done.stderr
