@@ -1,19 +1,39 @@
 """The adjoints of `eigh` and `svd`. Matrices are lists of rows.
 
-The vectors of a repeated value can turn freely among themselves, so that turn has no derivative.
-Its term, which would divide by zero, is left out.
+The vectors of a repeated value have no derivative, although a product such as `U f(S) Vh` has one.
+So the adjoint's forward sweep separates equal values, and gives the gradient at a nearby matrix.
 """
 
 from __future__ import annotations
 
 from itertools import combinations, islice
 
+from spvbuild.ir import Instruction, Op
 from spvbuild.ir.types import width_of
 from spvbuild_plugins.gradients.geometry import Columns, product, transposed
 from spvbuild_plugins.gradients.terms import Term, total
 
 _ROUNDING = {32: 2.0**-21, 64: 2.0**-50}
 """Values that differ by less than this part of their sum count as equal."""
+_SEPARATION = {32: 2.0**-13, 64: 2.0**-28}
+"""About the square root of the rounding error, which balances it against the shift's own error."""
+
+
+def separated(name: str, height: int, width: int, original: Instruction, results: Term) -> Term:
+    """A decomposition's results, with equal values moved apart if its vectors are used."""
+    first = height * height if name == "svd" else 0
+    ascending = range(first, first + width)[:: -1 if name == "svd" else 1]
+    if all(u.op == Op.CompositeExtract and u.operands[1] in ascending for u in original.users):
+        return results
+    scale, below = total(abs(results[(at,)]) for at in ascending), results[(ascending[0],)]
+    bits = width_of(scale.ir.type)
+    for at in ascending[1:]:
+        value = results[(at,)]
+        apart = below + (abs(below) + abs(value)) * _SEPARATION[bits]
+        is_equal = (value - below < scale * _ROUNDING[bits]) & (apart > value)
+        below = is_equal.where(apart, value)
+        results = results.code.term(Op.CompositeInsert, results.ir.type, below, results, at)
+    return results
 
 
 def of_eigh(size: int, _: int, results: list[Term], gradients: list[Term]) -> list[Term]:

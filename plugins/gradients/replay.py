@@ -17,6 +17,7 @@ from spvbuild.plugin import Unit
 from spvbuild.transform.branches import set_terminator
 from spvbuild_plugins.gradients.activity import inputs_of
 from spvbuild_plugins.gradients.regions import Choice, Edge, Leave, Node, Repeat, Straight, walk
+from spvbuild_plugins.gradients.rules import replayed
 from spvbuild_plugins.gradients.terms import Builder, Term
 
 _CONTROL = BRANCHES | MERGES
@@ -93,8 +94,9 @@ class Replay:
             return
         operands = (self.value(o) if isinstance(o, Instruction) else o for o in found.operands)
         self.code.line = found.line
-        self.values[found] = made = self.code.new(found.op, found.type, *operands)
-        self.code.edit.copy_attributes(found, made)
+        made = self.code.term(found.op, found.type, *operands)
+        self.code.edit.copy_attributes(found, made.ir)
+        self.values[found] = replayed(found, made).ir
 
     def compute(self, values: Iterable[Instruction], done: set[Instruction]) -> None:
         """Writes values, after those that they need. `done` has the values that are in scope."""

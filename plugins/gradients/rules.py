@@ -130,6 +130,14 @@ def _slopes(found: Instruction) -> slopes.Slopes | None:
     return slopes.FUNCTIONS.get(name) or slopes.OPERATIONS.get(_operation(found)[0])
 
 
+def replayed(found: Instruction, copy: Term) -> Term:
+    """The value that an adjoint takes for an instruction, given the copy that recomputes it."""
+    if not (rule := _decomposition(found)):
+        return copy
+    height, width = rule[1]
+    return decompositions.separated(_name(found)[0], height, width, found, copy)
+
+
 def _decomposition(found: Instruction) -> tuple[Any, list[int]] | None:
     name, *literals = _name(found)
     rule = _DECOMPOSITIONS.get(name)

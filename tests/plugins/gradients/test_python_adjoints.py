@@ -75,9 +75,7 @@ def test_complex_functions_are_right_on_the_axes_too(simulator, kernel):
     check_gradients(k, 4, x, x.copy(), reference=reference)
 
 
-def test_linear_algebra_is_right_and_a_rotation_has_its_gradient_at_repeated_values(
-    simulator, kernel
-):
+def test_linear_algebra_is_right_at_repeated_values_too(simulator, kernel):
     body = """
         u, s, vh = np.linalg.svd(x[i])
         w, v = np.linalg.eigh(x[i])
@@ -87,7 +85,7 @@ def test_linear_algebra_is_right_and_a_rotation_has_its_gradient_at_repeated_val
     """
     k = kernel("x: spv.Array[spv.Mat3[spv.f64]], y: spv.Array[spv.Mat3[spv.f64]]", body)
     x, y = values((3, 3, 3), (3, 3, 3))
-    x[0] = np.eye(3)
+    x[0], x[1] = np.eye(3), np.diag([2, 0.5, 2])
 
     def reference(x, y):
         for i, m in enumerate(x):
@@ -99,6 +97,15 @@ def test_linear_algebra_is_right_and_a_rotation_has_its_gradient_at_repeated_val
     repeated = np.array([np.eye(3), np.eye(3), np.zeros((3, 3))])
     repeated[2, 0, 0] = repeated[2, 1, 1] = repeated[2, 2, 2] = 2
     assert np.isfinite(backward(k, 3, (repeated, y), (y, y))[0]).all()
+
+
+def test_a_function_of_the_singular_values_has_its_gradient_at_the_identity_in_f32(kernel):
+    body = "u, s, vh = np.linalg.svd(x[i]); y[i] = u @ np.diag(np.log(s)) @ vh"
+    k = kernel("x: spv.Array[spv.Mat3[spv.f32]], y: spv.Array[spv.Mat3[spv.f32]]", body)
+    x, seed = np.eye(3, dtype=np.float32)[None], np.float32(values((1, 3, 3))[0])
+    found = backward(k, 1, (x, 0 * x), (0 * x, seed))[0]
+    # To first order, the result is the symmetric part of x - I.
+    np.testing.assert_allclose(found[0], (seed[0] + seed[0].T) / 2, atol=3e-3)
 
 
 def test_structs_keep_their_integer_fields(kernel):
