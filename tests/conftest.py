@@ -37,6 +37,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for marker in requirements.MARKERS:
         config.addinivalue_line("markers", marker)
+    # Hypothesis looks for its generator's referrers, and cannot see those that are frozen below.
+    config.addinivalue_line("filterwarnings", "ignore:It looks like `register_random` was passed")
 
 
 def pytest_collection_finish():

@@ -73,7 +73,7 @@ def _bytes(values: Components) -> Components:
 
 
 def _count_bits(values: Components) -> Components:
-    return np.unpackbits(_bytes(values), axis=-1).sum(-1, dtype=np.int8)  # type: ignore[no-any-return]
+    return np.unpackbits(_bytes(values), axis=-1).sum(-1, dtype=np.int8)  # type: ignore[no-any-return, unused-ignore]
 
 
 def _highest_bit(values: Components) -> Components:
@@ -89,7 +89,7 @@ def _reverse(values: Components) -> Components:
 
 def _extract_field(base: Components, offset: Components, count: Components) -> Components:
     spare = _width(base) - count.astype(base.dtype)
-    return np.where(count == 0, 0, base << (spare - offset.astype(base.dtype)) >> spare)
+    return np.where(count == 0, 0, base << (spare - offset.astype(base.dtype)) >> spare)  # type: ignore[no-any-return, unused-ignore]
 
 
 def _insert_field(

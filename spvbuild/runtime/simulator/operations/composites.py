@@ -29,7 +29,7 @@ def blend(condition: Components, a: Components, b: Components) -> Components:
         return a if taken else b
     # `np.where` branches for each lane, which takes several times longer.
     x, y = a.view(bits := f"u{a.itemsize}"), b.view(bits)
-    return (y ^ (x ^ y) * condition).view(a.dtype)  # type: ignore[no-any-return]
+    return (y ^ (x ^ y) * condition).view(a.dtype)  # type: ignore[no-any-return, unused-ignore]
 
 
 @rule(Op.Select)

@@ -101,7 +101,7 @@ def reduce_by(
         totals: Components
         if operation in (GroupOperation.Reduce, GroupOperation.ClusteredReduce):
             totals = scan(rows)[:, -1] if scan else combine.reduce(rows, 1, dtype)
-            return totals.take(slots // size).view(values.dtype)
+            return totals.take(slots // size).view(values.dtype)  # type: ignore[no-any-return, unused-ignore]
         if operation == GroupOperation.ExclusiveScan:
             rows[:, 1:], rows[:, 0] = rows[:, :-1], identity
         totals = scan(rows) if scan else combine.accumulate(rows, 1, dtype)
@@ -133,7 +133,7 @@ def _first_active_slot(build: Builder) -> Register:
 
     def first(slots: Components) -> Components:
         leads = np.diff(slots // size, prepend=-1) != 0
-        return np.maximum.accumulate(slots * leads)
+        return np.maximum.accumulate(slots * leads)  # type: ignore[no-any-return, unused-ignore]
 
     return _collective(build, first, INDEX)  # type: ignore[no-any-return]
 
@@ -154,7 +154,7 @@ def read_slots(
     """The value in each source slot, or `inactive` if that is -1 or has no active lane."""
     row = np.full(int(slots[-1]) + 2, inactive, values.dtype)
     row[slots] = values
-    return row[np.minimum(sources, len(row) - 1)]
+    return row[np.minimum(sources, len(row) - 1)]  # type: ignore[no-any-return, unused-ignore]
 
 
 def _read_from(build: Builder, source: Register, value: Value) -> Value:
@@ -174,7 +174,7 @@ def _shuffle(
     def source(slots: Components, operand: Components) -> Components:
         own = slots & (size - 1)
         other = choose(own, operand.astype(INDEX))
-        return np.where((other >= 0) & (other < size), slots - own + other, -1)
+        return np.where((other >= 0) & (other < size), slots - own + other, -1)  # type: ignore[no-any-return, unused-ignore]
 
     return _read_from(build, build.compute(source, [SLOT, operand], [INDEX])[0], value)
 

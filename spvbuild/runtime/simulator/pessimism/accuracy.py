@@ -45,7 +45,7 @@ def _ulp(exact: Components, dtype: Any) -> Components:
     fraction, exponent = np.frexp(abs(exact))
     info = np.finfo(dtype)
     gap = np.ldexp(1.0, exponent - (fraction == 0.5) - min(info.nmant, 23) - 1)
-    return np.maximum(gap * (exact != 0), float(info.smallest_subnormal))  # type: ignore[no-any-return]
+    return np.maximum(gap * (exact != 0), float(info.smallest_subnormal))  # type: ignore[no-any-return, unused-ignore]
 
 
 def _by_width(x: Components, half: float, wider: float) -> float:
@@ -117,7 +117,7 @@ _INHERITED: dict[Any, Callable[..., Any]] = {
 class _Inexact(np.ndarray[Any, Any]):
     functions: ClassVar[dict[Any, Callable[..., Components]]]
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *given: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *given: Any, **options: Any) -> Any:  # type: ignore[override, unused-ignore]
         if ufunc in _INHERITED:
             return _INHERITED[ufunc](*given)
         plain = [np.asarray(x, self.dtype if np.isscalar(x) else None) for x in given]
