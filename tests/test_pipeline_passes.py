@@ -1,6 +1,6 @@
 """Drivers' workarounds are in no wheel. They run when a pipeline is made, and are cached."""
 
-import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,9 +95,9 @@ def test_a_result_is_cached_until_spvbuild_is_installed_again(monkeypatch, tmp_p
         entry.write_bytes(entry.read_bytes()[:-9])
     assert run(built("loop_limit"), old_mesa()) == first and len(calls) == 2
 
-    stat = os.stat
+    stat, other = Path.stat, Path(__file__)
     monkeypatch.setattr(
-        os, "stat", lambda p, **k: stat(__file__ if "zero_folding.py" in str(p) else p, **k)
+        Path, "stat", lambda p, **k: stat(other if p.name == "zero_folding.py" else p, **k)
     )
     monkeypatch.setattr(pipeline_passes, "_installation", pipeline_passes._installation.__wrapped__)
     assert run(built("loop_limit"), old_mesa()) == first and len(calls) == 3

@@ -58,7 +58,8 @@ def test_right_calls_run_and_mypy_catches_the_wrong_ones(typed):
     assert tools.python("import calls", cwd=typed.root) == "7 7.5 True"
     report = tools.mypy("calls.py", "demo", cwd=typed.root)
     expected = {f"calls.py:{n}" for n, line in enumerate(CALLS.splitlines(), 1) if "Caught" in line}
-    assert set(re.findall(r"(\S+): error", report)) == expected, report
+    # Users' mypy is silent about an installed package, whose errors vary with NumPy's version.
+    assert set(re.findall(r"^((?:calls|demo)\S+): error", report, re.M)) == expected, report
 
 
 def test_a_stale_module_is_reported_and_ones_own_is_kept(typed, tmp_path):

@@ -88,6 +88,7 @@ def test_a_first_call_imports_only_what_it_needs_whatever_metadata_lies_about(pr
     )
     loaded = set(tools.python("import s", cwd=project.root.parent).split())
     slow = {"importlib.metadata", "pathspec", "tomli", "subprocess", "spvbuild.frontend"}
+    slow -= set(tools.python("import sys, numpy; print(*sys.modules)").split())
     assert "spvbuild_plugins.folding" in loaded and not loaded & slow
 
 

@@ -145,6 +145,8 @@ class Tensor:
 def as_tensor(array):
     """What `torch.as_tensor` does: it keeps the array, and reads its interface once."""
     interface = array.__cuda_array_interface__
+    if not interface["data"][0]:  # An empty array has a null pointer, which NumPy 2.2 rejects.
+        return np.empty(interface["shape"], interface["typestr"])
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 
 

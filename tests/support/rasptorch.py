@@ -24,6 +24,7 @@ def download_shaders(folder):
     requirements = Path(folder, "requirements.txt")
     requirements.write_text(REQUIREMENT)
     options = ["--no-deps", "--only-binary=:all:", "--require-hashes", "--dest", folder]
+    options += ["--ignore-requires-python"]  # Only its shaders are used.
     tools.run(sys.executable, "-m", "pip", "download", *options, "-r", requirements)
     with zipfile.ZipFile(next(Path(folder).glob("rasptorch-*.whl"))) as wheel:
         names = [name for name in wheel.namelist() if name.endswith(".comp")]

@@ -67,7 +67,9 @@ def can_construct(cls: Any) -> bool:
     if not isinstance(cls, type) or issubclass(cls, BaseException):
         return False
     is_ordinary = cls.__new__ is object.__new__ and type(cls).__call__ is type.__call__
-    is_ours = cls.__module__.startswith("spvbuild.lang.") and cls.__init__ is not object.__init__
+    is_ours = (
+        str(cls.__module__).startswith("spvbuild.lang.") and cls.__init__ is not object.__init__
+    )
     return is_ordinary and (is_user_class(cls) or is_ours)
 
 

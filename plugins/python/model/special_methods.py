@@ -74,7 +74,7 @@ def defines(cls: type, name: str) -> bool:
     if cls in _PLAIN or issubclass(cls, Dynamic) or not (owner := _owner(cls, name)):
         return False
     found = getattr(vars(owner)[name], "__func__", vars(owner)[name])
-    modules = (owner.__module__, str(getattr(found, "__module__", "")))
+    modules = (str(owner.__module__), str(getattr(found, "__module__", "")))
     tops = [module.partition(".")[0] for module in modules]
     is_known = any(top in _KNOWN_MODULES or top.startswith("namedtuple_") for top in tops)
     return not is_known and not isinstance(found, _IN_C)
@@ -203,7 +203,7 @@ def _owner(cls: type, name: str) -> Any:
 
 
 def _special_names(cls: type) -> list[str]:
-    classes = (c for c in cls.__mro__ if c.__module__.partition(".")[0] not in _KNOWN_MODULES)
+    classes = (c for c in cls.__mro__ if str(c.__module__).partition(".")[0] not in _KNOWN_MODULES)
     methods = (name for c in classes for name, found in vars(c).items() if callable(found))
     return [name for name in methods if name.startswith("__") and name not in _NOT_OF_VALUES]
 

@@ -53,7 +53,9 @@ def _described(value: Any) -> str:
     if isinstance(value, ModuleType | BuiltinFunctionType | np.ufunc):
         home = value.__module__ if isinstance(value, BuiltinFunctionType) else ""
         return f"{home}.{value.__name__}"
-    if isinstance(value, type) and value.__module__.startswith(("builtins", "numpy", "spvbuild.")):
+    if isinstance(value, type) and str(value.__module__).startswith(
+        ("builtins", "numpy", "spvbuild.")
+    ):
         scalar_type = _described(getattr(value, "scalar_type", None))
         return f"{value.__module__.partition('.')[0]}.{value.__name__.rstrip('_')}{scalar_type}"
     if isinstance(value, type) and "<locals>" not in value.__qualname__:

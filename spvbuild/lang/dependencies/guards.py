@@ -207,7 +207,7 @@ def _is_from_library(value: Any) -> bool:
     if issubclass(type(value), type):
         return not is_user_class(value)
     kind = type(value)
-    is_function = kind.__module__.startswith("numpy") or kind is type(len)
+    is_function = str(kind.__module__).startswith("numpy") or kind is type(len)
     return is_function and callable(value) and is_library(kind.__module__)
 
 

@@ -296,7 +296,9 @@ def _has_own_new(kind: type) -> bool:
 
 def _is_compiler_value(value: Any) -> bool:
     """Such as a value that only the device knows."""
-    return type(value).__module__.startswith("spvbuild_plugins.") and not isinstance(value, tuple)
+    return str(type(value).__module__).startswith("spvbuild_plugins.") and not isinstance(
+        value, tuple
+    )
 
 
 def _is_fixed_module(value: Any) -> bool:
@@ -408,7 +410,7 @@ class _Reachability:
 def _can_differ(value: Any) -> bool:
     """A library's own code is left out, as it differs with its version and means the same."""
     kind = type(value)
-    if value is ABSENT or kind.__module__.startswith("spvbuild_plugins."):
+    if value is ABSENT or str(kind.__module__).startswith("spvbuild_plugins."):
         return False
     if kind is ModuleType:
         return not is_library(value.__name__)

@@ -164,7 +164,7 @@ def _word_for(value: Any) -> str:
     kind = type(value)
     if value is ABSENT:
         return "absent"
-    if kind.__module__.startswith("pathlib"):
+    if str(kind.__module__).startswith("pathlib"):
         return f"'{value.as_posix()}"
     if is_user_class(kind) or issubclass(kind, ModuleType):
         return "object"
