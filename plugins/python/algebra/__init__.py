@@ -121,7 +121,7 @@ def _attribute(w: Walker, value: Any, name: str) -> Any:
 
 
 _METHODS = ("diagonal", "dot", "trace", "transpose")
-"""Those of a matrix that an array of its shape has too."""
+"""The methods of a matrix that an array of its shape has too."""
 
 
 @dispatch.attribute.register(Number, first=True)

@@ -1,4 +1,4 @@
-"""Rejects the two ways in which a literal would silently become an 8- or 16-bit number.
+"""Rejects the two cases in which a literal would silently become an 8- or 16-bit number.
 
 In `200 if c else bytes[i]` Python keeps the literal, so adding 100 gives 300 where a `u8` would
 wrap. A number remembers such literals, and a result that would differ from Python's is an error.

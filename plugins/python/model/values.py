@@ -17,9 +17,9 @@ class Node(NamedTuple):
     """One level of a compound value, as `Dynamic.flatten` returns it."""
 
     children: Sequence[Any]
-    """Its parts, which may be compound themselves."""
+    """The value's parts, which may be compound themselves."""
     key: Any
-    """All the rest, which is known at compile time. Only values with equal keys can be merged."""
+    """What is known at compile time. Only values with equal keys can be merged."""
     unflatten: Callable[[Sequence[Any]], Any]
     """Makes the same kind of value from other children."""
 
